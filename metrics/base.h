@@ -1,0 +1,57 @@
+/* What every module needs: units of time, allocation that cannot fail, and errors for people. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF_LIKE(format_at) __attribute__((format(printf, (format_at), (format_at) + 1)))
+
+#define MICROSECOND INT64_C(1000)
+#define MILLISECOND INT64_C(1000000)
+#define SECOND INT64_C(1000000000)
+
+#define KIBIBYTE ((size_t)1024)
+#define MEBIBYTE (KIBIBYTE * 1024)
+
+static inline int64_t min_i64(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t max_i64(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline size_t min_size(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* For numbers from outside, where an overflow must not be undefined. */
+static inline int64_t wrapping_add(int64_t a, int64_t b)
+{
+    return (int64_t)((uint64_t)a + (uint64_t)b);
+}
+
+static inline int64_t wrapping_sub(int64_t a, int64_t b)
+{
+    return (int64_t)((uint64_t)a - (uint64_t)b);
+}
+
+/* These end the process when memory runs out, so nothing inside a traced program calls them. */
+void *must_calloc(size_t count, size_t size) __attribute__((returns_nonnull));
+void *must_realloc(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
+char *must_strdup(const char *string) __attribute__((returns_nonnull));
+char *must_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
+
+/* One line that names the cause, with no final newline. */
+struct error {
+    char message[512];
+};
+
+/* Returns false, for `return error_set(...)`. Control characters are escaped. The arguments may
+ * point into `error`, to add context to an earlier message. */
+bool error_set(struct error *error, const char *format, ...) PRINTF_LIKE(2);

@@ -1,0 +1,59 @@
+/*
+ * An event's own typed fields, packed into bytes.
+ *
+ * Values are normalised as they are added, so that packed fields and their JSON form convert to
+ * each other exactly, and a filter gives one result on either side of the wire. Packed fields are
+ * made only by the functions here; reading them checks bounds all the same.
+ */
+#pragma once
+
+#include "metrics/text.h"
+
+enum field_type {
+    FIELD_INT,
+    FIELD_UINT,   /* only above INT64_MAX */
+    FIELD_DOUBLE, /* finite */
+    FIELD_BOOL,
+    FIELD_STRING, /* valid UTF-8; may hold NUL and control characters */
+    FIELD_JSON,   /* null, an array or an object, as compact JSON */
+};
+
+enum {
+    FIELD_KEY_MAX = 255
+};
+
+struct field {
+    struct text key;
+    enum field_type type;
+    union {
+        int64_t integer;
+        uint64_t unsigned_integer;
+        double real;
+        bool boolean;
+        struct text string; /* FIELD_STRING and FIELD_JSON */
+    };
+};
+
+/* Keys and strings may hold any bytes: see buffer_add_utf8(). Keys must differ from each other. */
+void fields_add_int(struct buffer *fields, struct text key, int64_t value);
+void fields_add_uint(struct buffer *fields, struct text key, uint64_t value);
+void fields_add_bool(struct buffer *fields, struct text key, bool value);
+void fields_add_string(struct buffer *fields, struct text key, struct text value);
+/* Becomes the string "nan", "inf" or "-inf" where JSON has no such number. */
+void fields_add_double(struct buffer *fields, struct text key, double value);
+/* Becomes a string of hexadecimal digits. */
+void fields_add_bytes(struct buffer *fields, struct text key, const void *data, size_t length);
+/* A number where `value` is one written the usual way (so not 007 or 1.10), else a string. */
+void fields_add_guessed(struct buffer *fields, struct text key, struct text value);
+/* Copies a field that fields_next() or fields_find() gave. */
+void fields_add(struct buffer *fields, const struct field *field);
+
+/* Takes the first field off `rest`; false at the end. The field points into the packed bytes. */
+bool fields_next(struct text *rest, struct field *field);
+bool fields_find(struct text fields, struct text key, struct field *field);
+
+/* Adds `first`, less the keys that `second` has too, and then `second`. */
+void fields_merge(struct buffer *fields, struct text first, struct text second);
+
+/* Adds as much of `all` as fits in `limit` bytes, long strings shortened first, and cut=true. */
+void fields_cut(struct buffer *fields, struct text all, size_t limit);

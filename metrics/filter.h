@@ -1,0 +1,39 @@
+/*
+ * The filter language, for the agent, archives, the screen and exports alike.
+ * A filter owns scratch space, so only one thread at a time may test with it.
+ */
+#pragma once
+
+#include "metrics/event.h"
+
+enum {
+    FILTER_LENGTH_MAX = 2048
+};
+
+enum verdict {
+    VERDICT_NO,
+    VERDICT_YES,
+    VERDICT_UNKNOWN
+};
+
+struct filter;
+
+/* Blank text passes everything. On failure: NULL, and "column N: ..." in `error`. */
+struct filter *filter_compile(const char *text, struct error *error);
+void filter_free(struct filter *filter);
+
+/*
+ * VERDICT_UNKNOWN comes only for a running span, whose `duration` is then the time that it has
+ * run so far, and for a loss, of which only host, source, uid and name can be known. A NULL
+ * filter passes everything.
+ */
+enum verdict filter_test(struct filter *filter, const struct event *event, struct text host);
+
+/* Whether a client that asked for `filter` is sent the event. Loss always is. */
+static inline bool filter_passes(struct filter *filter, const struct event *event, struct text host)
+{
+    return event->head.type == EVENT_LOSS || filter_test(filter, event, host) == VERDICT_YES;
+}
+
+/* How many regular-expression matches were given up at the work limit so far. */
+uint64_t filter_abandoned_matches(const struct filter *filter);

@@ -1,0 +1,94 @@
+/* Borrowed text with a length, and a buffer that owns its bytes and grows. */
+#pragma once
+
+#include "metrics/base.h"
+
+#include <string.h>
+
+/* Not NUL-terminated; print it with "%.*s" and TEXT_ARGS. */
+struct text {
+    const char *data;
+    size_t length;
+};
+
+#define TEXT(literal) ((struct text){"" literal, sizeof(literal) - 1})
+#define TEXT_ARGS(text) (int)(text).length, (text).length ? (text).data : ""
+
+static inline struct text text_of(const char *string)
+{
+    return (struct text){string, strlen(string)};
+}
+
+static inline bool text_equal(struct text a, struct text b)
+{
+    return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
+}
+
+/* The same in every process and release, so it may be stored. */
+uint64_t text_hash(struct text text);
+
+/* A NUL-terminated copy, for the caller to free. */
+char *text_dup(struct text text);
+
+/* At most `limit` bytes of `text`, not splitting a UTF-8 character. */
+struct text text_cut(struct text text, size_t limit);
+
+/* The length of the UTF-8 character that starts `text`, or 0 if it is malformed. */
+size_t text_decode_utf8(struct text text, uint32_t *code_point);
+
+/* Whether every byte is ASCII from space to tilde. */
+bool text_is_plain(struct text text);
+
+/* All zeros is an empty buffer. */
+struct buffer {
+    char *data;
+    size_t length, capacity;
+};
+
+void buffer_grow(struct buffer *buffer, size_t extra);
+void buffer_free(struct buffer *buffer);
+
+/* Makes room for `extra` more bytes and returns where they go; the caller adds to `length`. */
+static inline char *buffer_reserve(struct buffer *buffer, size_t extra)
+{
+    if (!buffer->data || buffer->capacity - buffer->length < extra)
+        buffer_grow(buffer, extra);
+    return buffer->data + buffer->length;
+}
+
+static inline void buffer_add(struct buffer *buffer, const void *data, size_t length)
+{
+    if (length == 0)
+        return;
+    memcpy(buffer_reserve(buffer, length), data, length);
+    buffer->length += length;
+}
+
+static inline void buffer_add_char(struct buffer *buffer, char c)
+{
+    buffer_add(buffer, &c, 1);
+}
+
+static inline void buffer_add_text(struct buffer *buffer, struct text text)
+{
+    buffer_add(buffer, text.data, text.length);
+}
+
+static inline struct text buffer_text(const struct buffer *buffer)
+{
+    return (struct text){buffer->data, buffer->length};
+}
+
+void buffer_format(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
+void buffer_add_int(struct buffer *buffer, int64_t value);
+void buffer_add_uint(struct buffer *buffer, uint64_t value);
+void buffer_add_hex(struct buffer *buffer, const void *data, size_t length);
+
+/* Adds `text` as valid UTF-8: each byte of a malformed character is spelled \xNN. */
+void buffer_add_utf8(struct buffer *buffer, struct text text);
+
+/* As buffer_add_utf8(), with control characters spelled out too: safe on a terminal. */
+void buffer_add_printable(struct buffer *buffer, struct text text);
+
+/* The contents with a NUL after them, valid until the buffer changes. */
+const char *buffer_string(struct buffer *buffer);

@@ -1,0 +1,26 @@
+/*
+ * The agent's clock: it places the stamps of sources on the reference host's wall clock.
+ * Probing registers itself as a source, and steers the clock from its own thread. Every function
+ * here may be called from any thread, and none blocks.
+ */
+#pragma once
+
+#include "metrics/event.h"
+
+struct clock;
+
+struct placed_time {
+    int64_t time;
+    struct clock_tag tag;
+};
+
+/* CLOCK_MONOTONIC_RAW, in ns. */
+int64_t clock_raw_now(void);
+
+/* The clock may keep what it needs across restarts in `state_directory`. */
+struct clock *clock_new(const char *state_directory);
+void clock_free(struct clock *clock);
+
+/* These run for every event. The stamp may be old, or come from a hostile producer. */
+struct placed_time clock_place_raw(struct clock *clock, int64_t raw);
+struct placed_time clock_place_wall(struct clock *clock, int64_t wall);

@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# What benchmarks share, beside the helpers of the system tests.
+
+# shellcheck source=../system/lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/../system/lib.sh"
+
+# figure WHAT UNIT OURS PEER PEERS_VALUE [at_most|at_least RATIO]: the ratio is ours / peer's.
+figure() {
+    awk -v what="$1" -v unit="$2" -v ours="$3" -v peer="$4" -v theirs="$5" -v how="${6-}" \
+        -v target="${7-}" 'BEGIN {
+        ratio = ours / theirs
+        met = how == "at_most" ? ratio <= target : ratio >= target
+        sub(/_/, " ", how)
+        printf "%-46s %10.4g %-9s %s %.4g, ratio %.3g%s\n", what, ours, unit, peer, theirs, ratio,
+            how == "" ? "" : " (" how " " target ": " (met ? "met" : "MISSED") ")" }'
+}
+
+# limit WHAT UNIT OURS MOST: for a target that has no peer.
+limit() {
+    awk -v what="$1" -v unit="$2" -v ours="$3" -v most="$4" 'BEGIN {
+        printf "%-46s %10.4g %-9s (at most %s: %s)\n", what, ours, unit, most,
+            ours <= most ? "met" : "MISSED" }'
+}
+
+# The median of the numbers on standard input.
+median() {
+    sort -g | awk '{ value[NR] = $1 } END { print value[int((NR + 1) / 2)] }'
+}
+
+# calculate EXPRESSION: in floating point.
+calculate() {
+    awk "BEGIN { printf \"%.10g\\n\", $1 }"
+}

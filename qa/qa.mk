@@ -1,0 +1,76 @@
+# The targets that test, lint and measure. check, lint and bench first install what they lack.
+
+.PHONY: check unit unit-sanitized system test-programs bench bench-programs lint format tidy
+
+DEMO_PACKAGES += pcp
+CHECK_PACKAGES += check tmux jq curl xz-utils procps util-linux iproute2
+LINT_PACKAGES := clang-format clang-tidy shellcheck mandoc
+
+JOBS ?= $(shell nproc)
+SUBMAKE = $(MAKE) --no-print-directory -j$(JOBS)
+need_packages = qa/packaging/need-packages $(sort $(BUILD_PACKAGES) $(1))
+
+UNIT_TESTS := $(patsubst qa/unit/%.c,%,$(wildcard qa/unit/test_*.c))
+UNIT ?= $(UNIT_TESTS)
+UNIT_SUPPORT := $(filter-out $(BUILD)/obj/qa/unit/test_%,$(call objects_under,qa/unit))
+$(BUILD)/libunit.a: $(UNIT_SUPPORT)
+
+$(BUILD)/unit/%: $(BUILD)/obj/qa/unit/%.o $(BUILD)/libunit.a $(BUILD)/libclient.a \
+		$(BUILD)/libagent.a $(BUILD)/libmetrics.a
+	@mkdir -p $(@D)
+	@$(LINK) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(call package_libs,check) \
+		$(CLIENT_LIBS) $(AGENT_LIBS) $(METRICS_LIBS)
+
+# `make unit UNIT=test_filter` runs one file's tests.
+unit: $(UNIT:%=$(BUILD)/unit/%)
+	@set -e; for test in $^; do $$test; done
+
+unit-sanitized:
+	@$(SUBMAKE) unit BUILD=$(BUILD)/sanitized SANITIZE=address,undefined CFLAGS='-O1 -g'
+
+test-programs: all $(TEST_PROGRAMS)
+
+# `make system SYSTEM='agent access:remote'` runs a file, or those of its tests that match.
+system: test-programs
+	@WEAVE_BUILD=$(abspath $(BUILD)) qa/system/run $(SYSTEM)
+
+check:
+	@$(call need_packages,$(DEMO_PACKAGES) $(CHECK_PACKAGES))
+	@$(SUBMAKE) unit
+	@$(SUBMAKE) unit-sanitized
+	@$(SUBMAKE) system
+
+bench-programs: all $(BENCH_PROGRAMS)
+
+# `make bench BENCH=shell` runs qa/bench/shell.sh alone.
+bench:
+	@$(call need_packages,$(DEMO_PACKAGES) $(CHECK_PACKAGES) $(BENCH_PACKAGES))
+	@$(SUBMAKE) bench-programs
+	@WEAVE_BUILD=$(abspath $(BUILD)) qa/bench/run $(BENCH)
+
+SOURCE_DIRECTORIES := metrics pmda shell client qa
+C_FILES = $(sort $(shell find $(SOURCE_DIRECTORIES) -name '*.[ch]' -o -name '*.cc'))
+SHELL_FILES = $(sort $(shell find $(SOURCE_DIRECTORIES) -name '*.sh' -o -name '*.bash') \
+	$(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' $(SOURCE_DIRECTORIES) .ci))
+
+# A file is tidied again whenever its object is rebuilt.
+$(BUILD)/tidy/%.ok: %.c $(BUILD)/obj/%.o .clang-tidy
+	@mkdir -p $(@D)
+	@echo "  TIDY  $<"
+	@clang-tidy --quiet $< -- $(COMPILE_FLAGS) -Wno-unknown-warning-option >$@.log 2>&1 || \
+		{ cat $@.log; exit 1; }
+	@touch $@
+
+# `make tidy TIDY='pmda/sink.c'` checks some files only.
+TIDY ?= $(filter-out $(NOT_TIDIED),$(filter %.c,$(C_FILES)))
+tidy: $(TIDY:%.c=$(BUILD)/tidy/%.ok)
+
+lint:
+	@$(call need_packages,$(DEMO_PACKAGES) $(CHECK_PACKAGES) $(BENCH_PACKAGES) $(LINT_PACKAGES))
+	@clang-format --dry-run --Werror $(C_FILES)
+	@shellcheck $(SHELL_FILES)
+	@mandoc -Tlint -W warning $(MAN_PAGES)
+	@$(SUBMAKE) all test-programs bench-programs tidy BUILD=$(BUILD)/lint WERROR=-Werror
+
+format:
+	@clang-format -i $(C_FILES)
