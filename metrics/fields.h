@@ -43,8 +43,10 @@ void fields_add_string(struct buffer *fields, struct text key, struct text value
 void fields_add_double(struct buffer *fields, struct text key, double value);
 /* Becomes a string of hexadecimal digits. */
 void fields_add_bytes(struct buffer *fields, struct text key, const void *data, size_t length);
-/* A number where `value` is one written the usual way (so not 007 or 1.10), else a string. */
+/* A number where `value` is one written the usual way (so not 007 or 1e5), else a string. */
 void fields_add_guessed(struct buffer *fields, struct text key, struct text value);
+/* `value` must be null, an array or an object, as json.h writes them. */
+void fields_add_json(struct buffer *fields, struct text key, struct text value);
 /* Copies a field that fields_next() or fields_find() gave. */
 void fields_add(struct buffer *fields, const struct field *field);
 

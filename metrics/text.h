@@ -3,6 +3,7 @@
 
 #include "metrics/base.h"
 
+#include <locale.h>
 #include <string.h>
 
 /* Not NUL-terminated; print it with "%.*s" and TEXT_ARGS. */
@@ -24,6 +25,12 @@ static inline bool text_equal(struct text a, struct text b)
     return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
 }
 
+/* `text` without its first `count` bytes. */
+static inline struct text text_after(struct text text, size_t count)
+{
+    return (struct text){text.data + count, text.length - count};
+}
+
 /* The same in every process and release, so it may be stored. */
 uint64_t text_hash(struct text text);
 
@@ -36,8 +43,41 @@ struct text text_cut(struct text text, size_t limit);
 /* The length of the UTF-8 character that starts `text`, or 0 if it is malformed. */
 size_t text_decode_utf8(struct text text, uint32_t *code_point);
 
+/* Reads exactly `length` bytes from their hexadecimal digits, in either case. */
+bool text_decode_hex(struct text digits, void *data, size_t length);
+
+static inline bool is_control_character(uint32_t code_point)
+{
+    return code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0);
+}
+
 /* Whether every byte is ASCII from space to tilde. */
 bool text_is_plain(struct text text);
+
+/* For numbers that must read and print alike in every user's locale. */
+locale_t c_locale(void);
+
+/* For testing eight bytes at a time. */
+#define EVERY_BYTE(byte) (UINT64_C(0x0101010101010101) * (uint8_t)(byte))
+
+static inline uint64_t word_at(const char *data)
+{
+    uint64_t word;
+
+    memcpy(&word, data, sizeof word);
+    return word;
+}
+
+static inline bool word_has_unprintable(uint64_t word)
+{
+    return ((word - EVERY_BYTE(' ')) | (word + EVERY_BYTE(1)) | word) & EVERY_BYTE(0x80);
+}
+
+static inline bool word_has_byte(uint64_t word, char byte)
+{
+    word ^= EVERY_BYTE(byte);
+    return (word - EVERY_BYTE(1)) & ~word & EVERY_BYTE(0x80);
+}
 
 /* All zeros is an empty buffer. */
 struct buffer {
@@ -83,6 +123,8 @@ void buffer_format(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2
 void buffer_add_int(struct buffer *buffer, int64_t value);
 void buffer_add_uint(struct buffer *buffer, uint64_t value);
 void buffer_add_hex(struct buffer *buffer, const void *data, size_t length);
+/* As UTF-8; what is no character becomes U+FFFD. */
+void buffer_add_code_point(struct buffer *buffer, uint32_t code_point);
 
 /* Adds `text` as valid UTF-8: each byte of a malformed character is spelled \xNN. */
 void buffer_add_utf8(struct buffer *buffer, struct text text);
