@@ -1,0 +1,162 @@
+#include "pmda/clock/steer.h"
+#include "pmda/clock/wall.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#define STATE_MAGIC "weave clock 1\n"
+
+enum {
+    BOOT_ID_SIZE = 40
+};
+
+/* The file `clock` in the state directory. */
+struct clock_state {
+    char magic[16];
+    char boot[BOOT_ID_SIZE]; /* raw stamps mean something within one boot only */
+    struct timeline timeline;
+};
+
+struct clock {
+    _Atomic uint64_t version; /* changes whenever the timeline may; no two clocks share one */
+    pthread_mutex_t lock;
+    struct clock_state *state;
+    bool is_mapped;
+};
+
+static _Atomic uint64_t last_version;
+
+/* Nearly every stamp falls in the window of the one before it. */
+static _Thread_local struct {
+    uint64_t version;
+    struct timeline_window window;
+} cached;
+
+int64_t clock_raw_now(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC_RAW, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+static void read_boot_id(char boot[BOOT_ID_SIZE])
+{
+    int descriptor = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+
+    if (descriptor < 0)
+        return;
+    if (read(descriptor, boot, BOOT_ID_SIZE - 1) < 0)
+        boot[0] = '\0';
+    close(descriptor);
+}
+
+static struct clock_state *map_state(const char *directory)
+{
+    char *path = must_format("%s/clock", directory);
+    int descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    void *state = MAP_FAILED;
+
+    free(path);
+    if (descriptor < 0)
+        return NULL;
+    if (posix_fallocate(descriptor, 0, sizeof(struct clock_state)) == 0)
+        state = mmap(NULL, sizeof(struct clock_state), PROT_READ | PROT_WRITE, MAP_SHARED,
+                     descriptor, 0);
+    close(descriptor);
+    return state == MAP_FAILED ? NULL : state;
+}
+
+/* Keeps the timeline of an earlier run if it is of this boot; the source steers it from here. */
+static void adopt_state(struct clock_state *state)
+{
+    char boot[BOOT_ID_SIZE] = "";
+    struct wall wall = {0};
+
+    read_boot_id(boot);
+    wall_read(&wall);
+    if (memcmp(state->magic, STATE_MAGIC, sizeof STATE_MAGIC) != 0 ||
+        !timeline_is_valid(&state->timeline)) {
+        state->timeline.first = state->timeline.end = 0;
+        memcpy(state->magic, STATE_MAGIC, sizeof STATE_MAGIC);
+    } else if (boot[0] && memcmp(state->boot, boot, sizeof boot) == 0) {
+        return;
+    }
+    struct clock_aim aim = wall_aim(&wall, wall.raw);
+
+    timeline_restart(&state->timeline, &aim);
+    memcpy(state->boot, boot, sizeof boot);
+}
+
+struct clock *clock_new(const char *state_directory)
+{
+    struct clock *clock = must_calloc(1, sizeof *clock);
+
+    pthread_mutex_init(&clock->lock, NULL);
+    clock->version = ++last_version;
+    clock->state = state_directory ? map_state(state_directory) : NULL;
+    clock->is_mapped = clock->state != NULL;
+    if (!clock->is_mapped)
+        clock->state = must_calloc(1, sizeof *clock->state);
+    adopt_state(clock->state);
+    return clock;
+}
+
+void clock_free(struct clock *clock)
+{
+    if (!clock)
+        return;
+    if (clock->is_mapped)
+        munmap(clock->state, sizeof *clock->state);
+    else
+        free(clock->state);
+    pthread_mutex_destroy(&clock->lock);
+    free(clock);
+}
+
+static __attribute__((noinline)) struct placed_time place_in_new_window(struct clock *clock,
+                                                                        int64_t raw)
+{
+    raw = max_i64(-CLOCK_STAMP_MAX, min_i64(raw, CLOCK_STAMP_MAX));
+    pthread_mutex_lock(&clock->lock);
+    cached.version = clock->version;
+    cached.window = timeline_window(&clock->state->timeline, raw);
+    pthread_mutex_unlock(&clock->lock);
+    return (struct placed_time){timeline_window_place(&cached.window, raw), cached.window.tag};
+}
+
+struct placed_time clock_place_raw(struct clock *clock, int64_t raw)
+{
+    if (cached.version != clock->version || raw < cached.window.from || raw >= cached.window.until)
+        return place_in_new_window(clock, raw);
+    return (struct placed_time){timeline_window_place(&cached.window, raw), cached.window.tag};
+}
+
+struct placed_time clock_place_wall(struct clock *clock, int64_t wall)
+{
+    struct placed_time placed;
+
+    pthread_mutex_lock(&clock->lock);
+    placed.time = timeline_place_wall(&clock->state->timeline, wall, &placed.tag);
+    pthread_mutex_unlock(&clock->lock);
+    return placed;
+}
+
+struct timeline *clock_begin_steering(struct clock *clock, int64_t *now)
+{
+    pthread_mutex_lock(&clock->lock);
+    /* Whoever still saw the old version had taken its stamp by then, and so before `*now`. */
+    clock->version = ++last_version;
+    *now = clock_raw_now() + 1;
+    return &clock->state->timeline;
+}
+
+void clock_end_steering(struct clock *clock)
+{
+    pthread_mutex_unlock(&clock->lock);
+}
