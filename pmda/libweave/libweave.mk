@@ -1,0 +1,3 @@
+# What writes to the rings, behind emit.h. The bash builtin links these too.
+EMIT_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard pmda/libweave/*.c))
+$(BUILD)/obj/pmda/libweave/%.o: EXTRA_CFLAGS += -fPIC -fvisibility=hidden
