@@ -7,7 +7,9 @@
 #include "metrics/event.h"
 
 enum {
-    FILTER_LENGTH_MAX = 2048
+    FILTER_LENGTH_MAX = 2048,
+    FILTER_DEPTH_MAX = 32,
+    FILTER_REGEXES_MAX = 16 /* regex.h limits the work of each */
 };
 
 enum verdict {
@@ -26,6 +28,9 @@ void filter_free(struct filter *filter);
  * VERDICT_UNKNOWN comes only for a running span, whose `duration` is then the time that it has
  * run so far, and for a loss, of which only host, source, uid and name can be known. A NULL
  * filter passes everything.
+ *
+ * YES or NO for a running span holds for the finished one too, provided that its end only adds
+ * fields and never shortens it. A verdict that hangs on an abandoned match is never YES.
  */
 enum verdict filter_test(struct filter *filter, const struct event *event, struct text host);
 

@@ -1,0 +1,237 @@
+/* Tests events against a filter's tree, in Kleene's three-valued logic. */
+#include "metrics/filter/glob.h"
+#include "metrics/filter/parse.h"
+#include "metrics/json.h"
+#include "metrics/number.h"
+#include "metrics/regex.h"
+
+#include <stdlib.h>
+
+struct filter {
+    struct filter_node *tree;
+    struct buffer spelling; /* a value that is not a string, as text */
+    uint64_t abandoned;
+
+    /* What is being tested. */
+    const struct event *event;
+    struct text host;
+};
+
+struct filter *filter_compile(const char *text, struct error *error)
+{
+    struct filter_node *tree;
+    if (!filter_parse(text, &tree, error))
+        return NULL;
+    struct filter *filter = must_calloc(1, sizeof *filter);
+    filter->tree = tree;
+    return filter;
+}
+
+void filter_free(struct filter *filter)
+{
+    if (!filter)
+        return;
+    filter_free_tree(filter->tree);
+    buffer_free(&filter->spelling);
+    free(filter);
+}
+
+const struct filter_node *filter_tree(const struct filter *filter)
+{
+    return filter ? filter->tree : NULL;
+}
+
+uint64_t filter_abandoned_matches(const struct filter *filter)
+{
+    return filter ? filter->abandoned : 0;
+}
+
+static enum verdict verdict_of(bool truth)
+{
+    return truth ? VERDICT_YES : VERDICT_NO;
+}
+
+static bool is_running(const struct event_head *head)
+{
+    return head->type == EVENT_SPAN && head->state == SPAN_RUNNING;
+}
+
+static bool set_string(struct field *value, struct text string)
+{
+    value->type = FIELD_STRING;
+    value->string = string;
+    return true;
+}
+
+static bool set_integer(struct field *value, int64_t integer)
+{
+    value->type = FIELD_INT;
+    value->integer = integer;
+    return true;
+}
+
+/* False if the event has no such value, or none yet. */
+static bool look_up(struct filter *filter, const struct filter_node *node, struct field *value)
+{
+    const struct event *event = filter->event;
+    const struct event_head *head = &event->head;
+    bool is_loss = head->type == EVENT_LOSS;
+    switch (node->subject) {
+    case SUBJECT_FIELD:
+        return !is_loss && fields_find(event->fields, node->key, value);
+    case SUBJECT_SOURCE:
+        return head->source != SOURCE_NONE &&
+               set_string(value, text_of(event_source_name(head->source)));
+    case SUBJECT_NAME:
+        return !(is_loss && event->name.length == 0) && set_string(value, event->name);
+    case SUBJECT_HOST:
+        return set_string(value, filter->host);
+    case SUBJECT_TRACE:
+        if (is_loss || !event_has_trace(head))
+            return false;
+        filter->spelling.length = 0;
+        buffer_add_hex(&filter->spelling, head->trace, TRACE_ID_SIZE);
+        return set_string(value, buffer_text(&filter->spelling));
+    case SUBJECT_PID:
+        return !is_loss && head->pid != 0 && set_integer(value, head->pid);
+    case SUBJECT_TID:
+        return !is_loss && head->tid != 0 && set_integer(value, head->tid);
+    case SUBJECT_UID:
+        return head->uid != UID_UNKNOWN && set_integer(value, head->uid);
+    case SUBJECT_STATUS:
+        return !is_loss && !is_running(head) && head->has_status &&
+               set_integer(value, head->status);
+    case SUBJECT_DURATION:
+        return head->type == EVENT_SPAN && set_integer(value, head->duration);
+    }
+    return false;
+}
+
+/* A loss may stand for events of any kind, and a span's end may bring a status and more fields. */
+static bool may_be_hidden(const struct event_head *head, enum filter_subject subject)
+{
+    return head->type == EVENT_LOSS ||
+           (is_running(head) && (subject == SUBJECT_FIELD || subject == SUBJECT_STATUS));
+}
+
+static struct text spelled(struct filter *filter, const struct field *value)
+{
+    if (value->type == FIELD_STRING || value->type == FIELD_JSON)
+        return value->string;
+    filter->spelling.length = 0;
+    json_add_value(&filter->spelling, value);
+    return buffer_text(&filter->spelling);
+}
+
+static enum verdict match(struct filter *filter, const struct filter_node *node, struct text text)
+{
+    if (!node->regex)
+        return verdict_of(glob_match_simple(node->value.string, text));
+    enum regex_result result = regex_match(node->regex, text);
+    if (result == REGEX_ABANDONED) {
+        /* Not "no", which a ! would turn into "yes". */
+        filter->abandoned++;
+        return VERDICT_UNKNOWN;
+    }
+    return verdict_of((result == REGEX_YES) != (node->operation == OPERATOR_NOT_MATCH));
+}
+
+/* How a value stands to another. One bit each, so that an operator is a set of them. */
+enum order {
+    BELOW = 1,
+    SAME = 2,
+    ABOVE = 4,
+    UNLIKE = 8 /* different, and in no order */
+};
+
+static const unsigned accepted_orders[] = {
+    [OPERATOR_EQUAL] = SAME,    [OPERATOR_NOT_EQUAL] = BELOW | ABOVE | UNLIKE,
+    [OPERATOR_LESS] = BELOW,    [OPERATOR_LESS_OR_EQUAL] = BELOW | SAME,
+    [OPERATOR_GREATER] = ABOVE, [OPERATOR_GREATER_OR_EQUAL] = SAME | ABOVE,
+};
+
+#define ORDER_OF(a, b) ((a) < (b) ? BELOW : (a) > (b) ? ABOVE : SAME)
+
+static enum order order_texts(struct text a, struct text b)
+{
+    size_t common = min_size(a.length, b.length);
+    int difference = common ? memcmp(a.data, b.data, common) : 0;
+    return difference ? ORDER_OF(difference, 0) : ORDER_OF(a.length, b.length);
+}
+
+static enum order order_numbers(struct field value, const struct field *wanted)
+{
+    if (value.type == FIELD_STRING) {
+        struct text rest = value.string;
+        if (!number_take(&rest, &value) || rest.length > 0)
+            return UNLIKE;
+    }
+    if (value.type == FIELD_BOOL || value.type == FIELD_JSON)
+        return UNLIKE;
+    if (value.type == FIELD_INT && wanted->type == FIELD_INT)
+        return ORDER_OF(value.integer, wanted->integer);
+    long double a = number_value(&value), b = number_value(wanted);
+    return ORDER_OF(a, b);
+}
+
+/* The filter's value decides how the two are compared. */
+static enum order order_values(struct filter *filter, const struct field *value,
+                               const struct field *wanted)
+{
+    if (wanted->type == FIELD_STRING)
+        return order_texts(spelled(filter, value), wanted->string);
+    if (wanted->type != FIELD_BOOL)
+        return order_numbers(*value, wanted);
+    struct text word = wanted->boolean ? TEXT("true") : TEXT("false");
+    return text_equal(spelled(filter, value), word) ? SAME : UNLIKE;
+}
+
+static enum verdict compare(struct filter *filter, const struct filter_node *node)
+{
+    const struct event_head *head = &filter->event->head;
+    struct field value;
+    if (!look_up(filter, node, &value))
+        return may_be_hidden(head, node->subject) ? VERDICT_UNKNOWN : VERDICT_NO;
+    if (node->operation >= OPERATOR_GLOB)
+        return match(filter, node, spelled(filter, &value));
+
+    unsigned possible = order_values(filter, &value, &node->value);
+    if (node->subject == SUBJECT_DURATION && is_running(head))
+        possible |= possible == BELOW ? SAME | ABOVE : ABOVE; /* it can only grow */
+    unsigned accepted = possible & accepted_orders[node->operation];
+    return accepted == possible ? VERDICT_YES : accepted ? VERDICT_UNKNOWN : VERDICT_NO;
+}
+
+static enum verdict evaluate(struct filter *filter, const struct filter_node *node)
+{
+    if (node->kind == FILTER_COMPARISON)
+        return compare(filter, node);
+    if (node->kind == FILTER_NOT) {
+        enum verdict inner = evaluate(filter, node->child);
+        return inner == VERDICT_UNKNOWN ? inner : verdict_of(inner == VERDICT_NO);
+    }
+    enum verdict decisive = verdict_of(node->kind == FILTER_OR);
+    enum verdict result = verdict_of(node->kind == FILTER_AND);
+    for (const struct filter_node *child = node->child; child; child = child->next) {
+        enum verdict verdict = evaluate(filter, child);
+        if (verdict == decisive)
+            return verdict;
+        if (verdict == VERDICT_UNKNOWN)
+            result = verdict;
+    }
+    return result;
+}
+
+enum verdict filter_test(struct filter *filter, const struct event *event, struct text host)
+{
+    if (!filter || !filter->tree)
+        return VERDICT_YES;
+    uint64_t abandoned_before = filter->abandoned;
+    filter->event = event;
+    filter->host = host;
+    enum verdict verdict = evaluate(filter, filter->tree);
+    if (verdict == VERDICT_UNKNOWN && filter->abandoned != abandoned_before &&
+        !is_running(&event->head))
+        return VERDICT_NO;
+    return verdict;
+}

@@ -1,0 +1,347 @@
+/*
+ *   any        = all { "||" all }
+ *   all        = term { "&&" term }
+ *   term       = "!" term | "(" any ")" | comparison
+ *   comparison = subject operator value
+ */
+#include "metrics/filter/parse.h"
+
+#include "metrics/filter/glob.h"
+#include "metrics/number.h"
+#include "metrics/regex.h"
+
+#include <stdlib.h>
+
+struct parser {
+    const char *text, *at;
+    int depth, regexes;
+    struct buffer string; /* the last quoted string, decoded */
+    struct error *error;
+};
+
+static bool refuse(const struct parser *parser, const char *where, const char *cause)
+{
+    int column = 1;
+    for (const char *c = parser->text; c < where; c++)
+        column += (*c & 0xc0) != 0x80;
+    return error_set(parser->error, "column %d: %s", column, cause);
+}
+
+static bool expected(const struct parser *parser, const char *what)
+{
+    struct text found = text_cut((struct text){parser->at, strcspn(parser->at, " \t\r\n")}, 24);
+    if (found.length == 0)
+        error_set(parser->error, "expected %s, but the filter ends", what);
+    else
+        error_set(parser->error, "expected %s, not '%.*s'", what, TEXT_ARGS(found));
+    return refuse(parser, parser->at, parser->error->message);
+}
+
+static void skip_blanks(struct parser *parser)
+{
+    parser->at += strspn(parser->at, " \t\r\n");
+}
+
+static bool take(struct parser *parser, const char *symbol)
+{
+    skip_blanks(parser);
+    if (strncmp(parser->at, symbol, strlen(symbol)) != 0)
+        return false;
+    parser->at += strlen(symbol);
+    return true;
+}
+
+static bool starts_word(char c)
+{
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '@' || (c & 0x80);
+}
+
+static struct text name_at(const char *at)
+{
+    size_t length = 0;
+    while (starts_word(at[length]) || (at[length] && strchr("0123456789.-", at[length])))
+        length++;
+    return (struct text){at, length};
+}
+
+static bool is_quote(char c)
+{
+    return c == '"' || c == '\'';
+}
+
+/* Decodes one byte of a string. Other escapes keep their backslash, for regular expressions. */
+static const char *decode_byte(const char *at, char *byte)
+{
+    static const char letters[] = "\\\"'nrt", meanings[] = "\\\"'\n\r\t";
+    const char *known = at[0] == '\\' && at[1] ? strchr(letters, at[1]) : NULL;
+    *byte = known ? meanings[known - letters] : at[0];
+    return at + (known ? 2 : 1);
+}
+
+static bool parse_string(struct parser *parser, struct text *copy)
+{
+    const char *open = parser->at++;
+    parser->string.length = 0;
+    while (*parser->at != *open) {
+        char byte;
+        if (*parser->at == '\0')
+            return refuse(parser, open, "expected a closing quote for this string");
+        parser->at = decode_byte(parser->at, &byte);
+        buffer_add_char(&parser->string, byte);
+    }
+    parser->at++;
+    *copy = text_of(text_dup(buffer_text(&parser->string)));
+    return true;
+}
+
+static bool has_prefix(struct text word, struct text prefix)
+{
+    return word.length >= prefix.length && memcmp(word.data, prefix.data, prefix.length) == 0;
+}
+
+static bool is_reserved(struct text word)
+{
+    static const char *const reserved[] = {"id", "parent", "state", "type", "time", "bound"};
+    for (size_t i = 0; i < COUNT_OF(reserved); i++)
+        if (text_equal(word, text_of(reserved[i])))
+            return true;
+    return has_prefix(word, TEXT("weave."));
+}
+
+static bool parse_subject(struct parser *parser, struct filter_node *node)
+{
+    static const char *const built_in[] = {
+        [SUBJECT_SOURCE] = "source", [SUBJECT_NAME] = "name",         [SUBJECT_HOST] = "host",
+        [SUBJECT_TRACE] = "trace",   [SUBJECT_PID] = "pid",           [SUBJECT_TID] = "tid",
+        [SUBJECT_UID] = "uid",       [SUBJECT_DURATION] = "duration", [SUBJECT_STATUS] = "status",
+    };
+    const struct text own = TEXT("fields.");
+    if (!starts_word(*parser->at))
+        return expected(parser, "a field's name, ! or (");
+    struct text word = name_at(parser->at);
+    if (is_reserved(word)) {
+        error_set(parser->error, "'%.*s' is reserved; for an event's own field, write fields.%.*s",
+                  TEXT_ARGS(text_cut(word, 60)), TEXT_ARGS(text_cut(word, 60)));
+        return refuse(parser, parser->at, parser->error->message);
+    }
+    parser->at += word.length;
+
+    for (size_t i = SUBJECT_SOURCE; i < COUNT_OF(built_in); i++) {
+        if (text_equal(word, text_of(built_in[i]))) {
+            node->subject = (enum filter_subject)i;
+            return true;
+        }
+    }
+    if (text_equal(word, own))
+        return is_quote(*parser->at) ? parse_string(parser, &node->key)
+                                     : expected(parser, "a field's name after 'fields.'");
+    if (has_prefix(word, own))
+        word = (struct text){word.data + own.length, word.length - own.length};
+    node->key = text_of(text_dup(word));
+    return true;
+}
+
+static bool parse_operator(struct parser *parser, struct filter_node *node)
+{
+    static const struct {
+        const char *symbol;
+        enum filter_operator operation;
+    } operators[] = {
+        {"==", OPERATOR_EQUAL},         {"!=", OPERATOR_NOT_EQUAL},
+        {"<=", OPERATOR_LESS_OR_EQUAL}, {">=", OPERATOR_GREATER_OR_EQUAL},
+        {"=~", OPERATOR_MATCH},         {"!~", OPERATOR_NOT_MATCH},
+        {"<", OPERATOR_LESS},           {">", OPERATOR_GREATER},
+        {"~", OPERATOR_GLOB},
+    };
+    for (size_t i = 0; i < COUNT_OF(operators); i++) {
+        if (take(parser, operators[i].symbol)) {
+            node->operation = operators[i].operation;
+            return true;
+        }
+    }
+    return expected(parser, "an operator (== != < <= > >= ~ =~ !~)");
+}
+
+static bool parse_number(struct parser *parser, struct filter_node *node, const char *wanted)
+{
+    const char *start = parser->at;
+    struct text rest = text_of(start);
+    if (!number_take(&rest, &node->value))
+        return expected(parser, wanted);
+    struct text unit_name = name_at(rest.data);
+    parser->at = rest.data;
+    if (unit_name.length == 0)
+        return true;
+
+    if (node->subject != SUBJECT_DURATION && node->subject != SUBJECT_FIELD)
+        return expected(parser, "a number without a unit");
+    int64_t unit = number_time_unit(unit_name), length;
+    if (unit == 0)
+        return expected(parser, "a unit of time (" TIME_UNITS ")");
+    if (!number_scale(&node->value, unit, &length))
+        return refuse(parser, start, "expected a length of time under 292 years");
+    node->value = (struct field){.type = FIELD_INT, .integer = length};
+    parser->at += unit_name.length;
+    return true;
+}
+
+/* `quote` is where the value's string opens. */
+static bool compile_pattern(struct parser *parser, struct filter_node *node, const char *quote)
+{
+    bool is_glob = node->operation == OPERATOR_GLOB;
+    struct text pattern = node->value.string;
+    if (is_glob && glob_is_simple(pattern))
+        return true;
+    if (++parser->regexes > FILTER_REGEXES_MAX) {
+        error_set(parser->error, "expected at most %d regular expressions and globs with ? [ or \\",
+                  FILTER_REGEXES_MAX);
+        return refuse(parser, quote, parser->error->message);
+    }
+    if (is_glob) {
+        parser->string.length = 0;
+        glob_to_regex(&parser->string, pattern);
+        pattern = buffer_text(&parser->string);
+    }
+    size_t offset;
+    node->regex = regex_compile(pattern, &offset, parser->error);
+    if (node->regex)
+        return true;
+
+    const char *where = quote + 1;
+    for (char byte; !is_glob && offset > 0; offset--)
+        where = decode_byte(where, &byte);
+    error_set(parser->error, "expected a valid %s: %s", is_glob ? "glob" : "regular expression",
+              parser->error->message);
+    return refuse(parser, where, parser->error->message);
+}
+
+static bool parse_value(struct parser *parser, struct filter_node *node)
+{
+    bool is_pattern = node->operation >= OPERATOR_GLOB;
+    skip_blanks(parser);
+    const char *start = parser->at;
+    if (node->subject == SUBJECT_DURATION && is_pattern)
+        return refuse(parser, start, "expected duration to be compared, as in duration > 10ms");
+    if (node->subject == SUBJECT_DURATION)
+        return parse_number(parser, node, "a length of time such as 10ms");
+    if (node->subject >= SUBJECT_PID && !is_pattern)
+        return parse_number(parser, node, "a number");
+
+    if (is_quote(*start)) {
+        node->value.type = FIELD_STRING;
+        return parse_string(parser, &node->value.string) &&
+               (!is_pattern || compile_pattern(parser, node, start));
+    }
+    if (is_pattern || node->subject != SUBJECT_FIELD)
+        return expected(parser, "a string in \" or ' quotes");
+
+    struct text word = name_at(start);
+    bool is_true = text_equal(word, TEXT("true"));
+    if (!is_true && !text_equal(word, TEXT("false")))
+        return parse_number(parser, node, "a string in \" or ' quotes, a number, true or false");
+    if (node->operation > OPERATOR_NOT_EQUAL)
+        return expected(parser, "a number or a string, which have an order");
+    node->value = (struct field){.type = FIELD_BOOL, .boolean = is_true};
+    parser->at += word.length;
+    return true;
+}
+
+static struct filter_node *new_node(enum filter_kind kind, struct filter_node *child)
+{
+    struct filter_node *node = must_calloc(1, sizeof *node);
+    node->kind = kind;
+    node->child = child;
+    return node;
+}
+
+/* The functions below leave what they have made in `*node` even if they fail. */
+static bool parse_list(struct parser *parser, enum filter_kind kind, struct filter_node **node);
+
+static bool parse_term(struct parser *parser, struct filter_node **node)
+{
+    bool negated = take(parser, "!");
+    if (!negated && !take(parser, "(")) {
+        *node = new_node(FILTER_COMPARISON, NULL);
+        return parse_subject(parser, *node) && parse_operator(parser, *node) &&
+               parse_value(parser, *node);
+    }
+    if (++parser->depth > FILTER_DEPTH_MAX) {
+        error_set(parser->error, "expected ( and ! to be nested at most %d deep", FILTER_DEPTH_MAX);
+        return refuse(parser, parser->at - 1, parser->error->message);
+    }
+    bool good;
+    if (negated) {
+        *node = new_node(FILTER_NOT, NULL);
+        good = parse_term(parser, &(*node)->child);
+    } else {
+        good = parse_list(parser, FILTER_OR, node) &&
+               (take(parser, ")") || expected(parser, "&&, || or )"));
+    }
+    parser->depth--;
+    return good;
+}
+
+static bool parse_list(struct parser *parser, enum filter_kind kind, struct filter_node **node)
+{
+    for (struct filter_node **item = node;;) {
+        if (!(kind == FILTER_OR ? parse_list(parser, FILTER_AND, item) : parse_term(parser, item)))
+            return false;
+        if (!take(parser, kind == FILTER_OR ? "||" : "&&"))
+            return true;
+        struct filter_node *last = *item;
+        if (item == node)
+            *node = new_node(kind, last);
+        item = &last->next;
+    }
+}
+
+static bool check_text(const struct parser *parser)
+{
+    struct text rest = {parser->text, strnlen(parser->text, FILTER_LENGTH_MAX + 1)};
+    if (rest.length > FILTER_LENGTH_MAX) {
+        error_set(parser->error, "expected the end: a filter may be at most %d bytes long",
+                  FILTER_LENGTH_MAX);
+        return refuse(parser, parser->text + FILTER_LENGTH_MAX, parser->error->message);
+    }
+    for (uint32_t c; rest.length > 0;) {
+        size_t length = text_decode_utf8(rest, &c);
+        if (length == 0)
+            return refuse(parser, rest.data, "expected UTF-8 text");
+        rest = (struct text){rest.data + length, rest.length - length};
+    }
+    return true;
+}
+
+bool filter_parse(const char *text, struct filter_node **tree, struct error *error)
+{
+    struct parser parser = {.text = text, .at = text, .error = error};
+    *tree = NULL;
+    if (!check_text(&parser))
+        return false;
+    skip_blanks(&parser);
+    if (*parser.at == '\0')
+        return true;
+
+    bool good = parse_list(&parser, FILTER_OR, tree) &&
+                (*parser.at == '\0' || expected(&parser, "&&, || or the end"));
+    buffer_free(&parser.string);
+    if (!good) {
+        filter_free_tree(*tree);
+        *tree = NULL;
+    }
+    return good;
+}
+
+void filter_free_tree(struct filter_node *tree)
+{
+    while (tree) {
+        struct filter_node *next = tree->next;
+        filter_free_tree(tree->child);
+        regex_free(tree->regex);
+        free((char *)tree->key.data);
+        if (tree->value.type == FIELD_STRING)
+            free((char *)tree->value.string.data);
+        free(tree);
+        tree = next;
+    }
+}

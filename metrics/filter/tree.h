@@ -1,0 +1,57 @@
+/*
+ * A filter as it was parsed, for those who hand parts of it to another engine, such as ftrace's.
+ * weave-filter(7) says what each comparison means. The tree belongs to its filter.
+ */
+#pragma once
+
+#include "metrics/filter.h"
+
+enum filter_kind {
+    FILTER_AND, /* of two children or more */
+    FILTER_OR,
+    FILTER_NOT,
+    FILTER_COMPARISON
+};
+
+enum filter_subject {
+    SUBJECT_FIELD, /* one of the event's own */
+    SUBJECT_SOURCE,
+    SUBJECT_NAME,
+    SUBJECT_HOST,
+    SUBJECT_TRACE,
+    SUBJECT_PID,
+    SUBJECT_TID,
+    SUBJECT_UID,
+    SUBJECT_STATUS,
+    SUBJECT_DURATION
+};
+
+enum filter_operator {
+    OPERATOR_EQUAL,
+    OPERATOR_NOT_EQUAL,
+    OPERATOR_LESS,
+    OPERATOR_LESS_OR_EQUAL,
+    OPERATOR_GREATER,
+    OPERATOR_GREATER_OR_EQUAL,
+    OPERATOR_GLOB,
+    OPERATOR_MATCH,
+    OPERATOR_NOT_MATCH
+};
+
+struct filter_node {
+    enum filter_kind kind;
+    struct filter_node *child; /* the first */
+    struct filter_node *next;  /* the parent's next child */
+
+    /* A comparison: SUBJECT OPERATION VALUE. */
+    enum filter_subject subject;
+    enum filter_operator operation;
+    struct text key;    /* of SUBJECT_FIELD, without "fields." */
+    struct field value; /* never FIELD_JSON; a length of time is FIELD_INT, in nanoseconds */
+
+    /* The evaluator's own. A glob with more than stars is a regex too. */
+    struct regex *regex;
+};
+
+/* NULL if the filter passes everything. */
+const struct filter_node *filter_tree(const struct filter *filter);
