@@ -24,6 +24,7 @@ struct batch_header {
     uint64_t stream;        /* names one subscription; its batches follow each other */
     uint64_t sequence;      /* records sent on the stream before, not counting running spans */
     struct position resume; /* where the next batch starts */
+    int64_t time;           /* for writing: stamps the leading record if no event follows */
     bool more;              /* the batch is full, and more is waiting */
 };
 
@@ -37,7 +38,8 @@ void batch_writer_free(struct batch_writer *writer);
 void batch_write(struct batch_writer *writer, const struct event *event, bool was_running);
 /* The bytes written so far, before any compression. */
 size_t batch_size(const struct batch_writer *writer);
-/* Returns the value, for the caller to free(), and starts the next batch. */
+/* Returns the value, for the caller to free(), and starts the next batch. `header` may be NULL
+ * if nothing was written: the value then has no records at all. */
 pmValueBlock *batch_finish(struct batch_writer *writer, const struct batch_header *header);
 
 struct batch_reader;

@@ -95,3 +95,12 @@ int64_t clock_tag_raw_time(const struct clock_tag *tag, int64_t time)
 
     return wrapping_sub(time, wrapping_add(tag->offset, into_stretch * tag->rate_ppb / SECOND));
 }
+
+struct text event_clean_name(struct text name, struct buffer *scratch)
+{
+    if (name.length <= EVENT_NAME_MAX && text_is_plain(name))
+        return name;
+    scratch->length = 0;
+    buffer_add_printable(scratch, text_cut(name, EVENT_NAME_MAX));
+    return text_cut(buffer_text(scratch), EVENT_NAME_MAX);
+}

@@ -119,6 +119,9 @@ enum span_state span_state_named(struct text name);
 enum loss_cause loss_cause_named(struct text name);
 enum clock_quality clock_quality_named(struct text name);
 
+/* `name` as an event may have it: itself, or an escaped and shortened copy in `scratch`. */
+struct text event_clean_name(struct text name, struct buffer *scratch);
+
 bool event_has_trace(const struct event_head *head);
 
 static inline bool clock_tag_is_bounded(const struct clock_tag *tag)

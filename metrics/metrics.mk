@@ -1,5 +1,5 @@
-BUILD_PACKAGES += libpcp3-dev
-METRICS_LIBS += -lpcp -lm
+BUILD_PACKAGES += libpcp3-dev libzstd-dev
+METRICS_LIBS += -lpcp -lzstd -lm
 
 CATALOG := $(sort $(wildcard metrics/catalog/*.metrics))
 GENERATED += $(BUILD)/gen/catalog.h

@@ -1,0 +1,106 @@
+#include "metrics/batch/codec.h"
+
+#include <stdlib.h>
+
+struct batch_writer {
+    struct packed_writer *packed; /* NULL when writing records */
+    struct records_writer records;
+};
+
+struct batch_reader {
+    enum batch_format format;
+    struct records_reader records;
+    struct packed_reader *packed;
+};
+
+pmValueBlock *value_block_from(struct buffer *buffer, int type)
+{
+    /* libpcp copies whole words, and pmValueBlock has room for one. */
+    memset(buffer_reserve(buffer, sizeof(pmValueBlock)), 0, sizeof(pmValueBlock));
+    pmValueBlock *value = (pmValueBlock *)buffer->data;
+
+    value->vtype = type;
+    value->vlen = buffer->length;
+    *buffer = (struct buffer){0};
+    return value;
+}
+
+struct batch_writer *batch_writer_new(enum batch_format format, int domain)
+{
+    struct batch_writer *writer = must_calloc(1, sizeof *writer);
+
+    writer->records.domain = domain;
+    if (format == BATCH_PACKED)
+        writer->packed = packed_writer_new();
+    return writer;
+}
+
+void batch_writer_free(struct batch_writer *writer)
+{
+    if (!writer)
+        return;
+    packed_writer_free(writer->packed);
+    buffer_free(&writer->records.value);
+    buffer_free(&writer->records.scratch);
+    free(writer);
+}
+
+void batch_write(struct batch_writer *writer, const struct event *event, bool was_running)
+{
+    if (writer->packed)
+        packed_write(writer->packed, event);
+    else
+        records_write(&writer->records, event, was_running);
+}
+
+size_t batch_size(const struct batch_writer *writer)
+{
+    return writer->packed ? packed_size(writer->packed) : writer->records.value.length;
+}
+
+pmValueBlock *batch_finish(struct batch_writer *writer, const struct batch_header *header)
+{
+    return writer->packed ? packed_finish(writer->packed, header)
+                          : records_finish(&writer->records, header);
+}
+
+struct batch_reader *batch_reader_new(void)
+{
+    return must_calloc(1, sizeof(struct batch_reader));
+}
+
+void batch_reader_free(struct batch_reader *reader)
+{
+    if (!reader)
+        return;
+    packed_reader_free(reader->packed);
+    buffer_free(&reader->records.name);
+    buffer_free(&reader->records.fields);
+    free(reader);
+}
+
+bool batch_open(struct batch_reader *reader, const pmValueBlock *value, struct batch_header *header,
+                struct error *error)
+{
+    *header = (struct batch_header){0};
+    reader->format = BATCH_RECORDS;
+    reader->records.records = 0;
+    if (value->vlen < PM_VAL_HDR_SIZE)
+        return error_set(error, "a batch of events is shorter than its own length");
+    struct text bytes = {(const char *)value + PM_VAL_HDR_SIZE, value->vlen - PM_VAL_HDR_SIZE};
+
+    if (value->vtype == PM_TYPE_HIGHRES_EVENT)
+        return records_open(&reader->records, bytes, header, error);
+    if (value->vtype != PM_TYPE_AGGREGATE)
+        return error_set(error, "a value of type %d is not a batch of events", value->vtype);
+    if (!reader->packed)
+        reader->packed = packed_reader_new();
+    reader->format = BATCH_PACKED;
+    return packed_open(reader->packed, bytes, header, error);
+}
+
+int batch_read(struct batch_reader *reader, struct event *event, struct error *error)
+{
+    return reader->format == BATCH_PACKED ? packed_read(reader->packed, event, error)
+                                          : records_read(&reader->records, event, error);
+}

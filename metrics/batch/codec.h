@@ -1,0 +1,43 @@
+/* What batch.c needs of each format. The contracts are those of batch.h. */
+#pragma once
+
+#include "metrics/batch.h"
+
+struct records_writer {
+    int domain;
+    struct buffer value;
+    int32_t records;
+    struct clock_tag clock;
+    struct buffer scratch;
+};
+
+struct records_reader {
+    struct text rest;
+    int32_t records;
+    struct clock_tag clock;
+    struct buffer name, fields;
+};
+
+void records_write(struct records_writer *writer, const struct event *event, bool was_running);
+pmValueBlock *records_finish(struct records_writer *writer, const struct batch_header *header);
+bool records_open(struct records_reader *reader, struct text value, struct batch_header *header,
+                  struct error *error);
+int records_read(struct records_reader *reader, struct event *event, struct error *error);
+
+struct packed_writer;
+struct packed_reader;
+
+struct packed_writer *packed_writer_new(void);
+void packed_writer_free(struct packed_writer *writer);
+void packed_write(struct packed_writer *writer, const struct event *event);
+size_t packed_size(const struct packed_writer *writer);
+pmValueBlock *packed_finish(struct packed_writer *writer, const struct batch_header *header);
+
+struct packed_reader *packed_reader_new(void);
+void packed_reader_free(struct packed_reader *reader);
+bool packed_open(struct packed_reader *reader, struct text value, struct batch_header *header,
+                 struct error *error);
+int packed_read(struct packed_reader *reader, struct event *event, struct error *error);
+
+/* Takes over a buffer that starts with PM_VAL_HDR_SIZE spare bytes. */
+pmValueBlock *value_block_from(struct buffer *buffer, int type);

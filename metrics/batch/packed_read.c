@@ -1,0 +1,279 @@
+#include "metrics/batch/packed.h"
+#include "metrics/json.h"
+
+#include <endian.h>
+#include <stdlib.h>
+#include <zstd.h>
+
+/* Reading past the end gives zeros and sets `damaged`, so that it is checked once an event. */
+struct input {
+    struct text rest;
+    bool damaged;
+};
+
+struct packed_reader {
+    struct packed_state state;
+    struct input input;
+    uint64_t events;
+    struct buffer body, fields, scratch;
+    ZSTD_DCtx *decompressor;
+};
+
+struct packed_reader *packed_reader_new(void)
+{
+    return must_calloc(1, sizeof(struct packed_reader));
+}
+
+void packed_reader_free(struct packed_reader *reader)
+{
+    if (!reader)
+        return;
+    packed_state_free(&reader->state);
+    buffer_free(&reader->body);
+    buffer_free(&reader->fields);
+    buffer_free(&reader->scratch);
+    ZSTD_freeDCtx(reader->decompressor);
+    free(reader);
+}
+
+static inline struct text take_bytes(struct input *input, uint64_t length)
+{
+    if (length > input->rest.length) {
+        input->damaged = true;
+        length = 0;
+    }
+    struct text bytes = {input->rest.data, length};
+    input->rest = text_after(input->rest, length);
+    return bytes;
+}
+
+static inline uint8_t take_byte(struct input *input)
+{
+    struct text byte = take_bytes(input, 1);
+
+    return byte.length ? (uint8_t)byte.data[0] : 0;
+}
+
+static inline uint64_t take_varint(struct input *input)
+{
+    uint64_t value = 0;
+
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+        uint8_t byte = take_byte(input);
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return value;
+    }
+    input->damaged = true;
+    return 0;
+}
+
+static inline int64_t take_difference(struct input *input, int64_t last)
+{
+    return wrapping_add(last, unzigzag(take_varint(input)));
+}
+
+static inline struct text take_text(struct input *input)
+{
+    return take_bytes(input, take_varint(input));
+}
+
+static bool decompress(struct packed_reader *reader)
+{
+    struct text frame = reader->input.rest;
+    unsigned long long size = ZSTD_getFrameContentSize(frame.data, frame.length);
+
+    if (!reader->decompressor)
+        reader->decompressor = ZSTD_createDCtx();
+    if (size > PACKED_BODY_MAX || !reader->decompressor)
+        return false;
+    char *body = buffer_reserve(&reader->body, size);
+    reader->input.rest = (struct text){body, size};
+    return ZSTD_decompressDCtx(reader->decompressor, body, size, frame.data, frame.length) == size;
+}
+
+bool packed_open(struct packed_reader *reader, struct text value, struct batch_header *header,
+                 struct error *error)
+{
+    struct input *input = &reader->input;
+
+    packed_state_reset(&reader->state);
+    reader->events = 0;
+    *input = (struct input){.rest = value};
+    if (!text_equal(take_bytes(input, strlen(PACKED_MAGIC)), TEXT(PACKED_MAGIC)))
+        return error_set(error, "a value is not a packed block of events");
+    unsigned version = take_byte(input);
+    if (version > PACKED_VERSION)
+        return error_set(error,
+                         "events are packed in format %u, and this release reads %d: upgrade Weave",
+                         version, PACKED_VERSION);
+    if (version > 0 && input->rest.length == 0)
+        return true;
+    header->stream = take_varint(input);
+    header->sequence = take_varint(input);
+    header->resume.epoch = take_varint(input);
+    header->resume.index = take_varint(input);
+    header->more = take_varint(input);
+    uint64_t events = take_varint(input);
+    if ((take_byte(input) && !decompress(reader)) || input->damaged)
+        return error_set(error, "a packed block of events is damaged");
+    reader->events = events;
+    return true;
+}
+
+static struct packed_slot *take_slot(struct packed_reader *reader)
+{
+    uint64_t number = take_varint(&reader->input);
+
+    if (number == 0)
+        return packed_state_add(&reader->state,
+                                event_clean_name(take_text(&reader->input), &reader->scratch));
+    return number <= reader->state.slot_count ? &reader->state.slots[number - 1] : NULL;
+}
+
+static void take_kind(struct input *input, struct event_head *head)
+{
+    head->type = take_byte(input);
+    head->source = take_byte(input);
+    head->state = take_byte(input);
+    head->has_status = take_byte(input) != 0;
+    /* Callers index tables with these. A later release's become what their names would. */
+    if (head->source >= SOURCE_COUNT)
+        head->source = SOURCE_NONE;
+    if (head->type > EVENT_LOSS)
+        head->type = EVENT_POINT;
+    if (head->state >= (head->type == EVENT_LOSS ? LOSS_CAUSE_COUNT : SPAN_UNFINISHED + 1))
+        head->state = 0;
+}
+
+static void take_clock(struct input *input, struct clock_tag *clock)
+{
+    clock->offset = take_difference(input, clock->offset);
+    clock->bound = take_difference(input, 0);
+    clock->rate_ppb = (int32_t)take_difference(input, 0);
+    clock->epoch = (uint16_t)take_varint(input);
+    uint64_t quality = take_varint(input);
+    clock->quality = quality < CLOCK_QUALITY_COUNT ? quality : CLOCK_UNSYNCHRONISED;
+}
+
+static void take_head(struct input *input, struct packed_state *state, struct event_head *head)
+{
+    uint64_t changes = take_varint(input);
+
+    input->damaged |= changes > CHANGED_ANY;
+    head->time = state->time = take_difference(input, state->time);
+    if (changes & CHANGED_ID)
+        head->id = (uint64_t)take_difference(input, (int64_t)head->id);
+    if (changes & CHANGED_DURATION)
+        head->duration = take_difference(input, 0);
+    if (changes & CHANGED_PARENT)
+        head->parent = (uint64_t)take_difference(input, (int64_t)head->parent);
+    if (changes & CHANGED_PID)
+        head->pid = (int32_t)take_difference(input, head->pid);
+    if (changes & CHANGED_TID)
+        head->tid = (int32_t)take_difference(input, head->tid);
+    if (changes & CHANGED_STATUS)
+        head->status = (int32_t)take_difference(input, 0);
+    if (changes & CHANGED_KIND)
+        take_kind(input, head);
+    if (changes & CHANGED_TRACE) {
+        struct text trace = take_bytes(input, sizeof head->trace);
+        memcpy(head->trace, trace.data, trace.length);
+    }
+    if (changes & CHANGED_UID)
+        head->uid = (uint32_t)take_varint(input);
+    if (changes & CHANGED_CLOCK)
+        take_clock(input, &state->clock);
+    head->clock = state->clock;
+}
+
+/* Nested JSON is printed as it stands, so it must go through the parser. */
+static bool add_nested(struct packed_reader *reader, struct text key, struct text json)
+{
+    struct buffer *object = &reader->scratch;
+
+    object->length = 0;
+    buffer_add_char(object, '{');
+    json_add_string(object, key);
+    buffer_add_char(object, ':');
+    buffer_add_text(object, json);
+    buffer_add_char(object, '}');
+    return json_to_fields(buffer_text(object), &reader->fields);
+}
+
+/* `last` is the field in this place of the last event, or all zeros. */
+static bool take_field(struct packed_reader *reader, unsigned tag, const struct field *last)
+{
+    struct input *input = &reader->input;
+    struct buffer *fields = &reader->fields;
+    enum field_type type = tag & FIELD_TYPE_BITS;
+    bool same_key = tag & SAME_KEY;
+    struct text key = same_key ? last->key : take_text(input), bytes;
+    struct field real;
+
+    if (same_key ? last->type != type : tag != type)
+        return false;
+    if (tag & SAME_VALUE) {
+        fields_add(fields, last);
+        return true;
+    }
+    switch (type) {
+    case FIELD_INT:
+        fields_add_int(fields, key, take_difference(input, same_key ? last->integer : 0));
+        return true;
+    case FIELD_UINT:
+        fields_add_uint(fields, key, take_difference(input, same_key ? last->integer : 0));
+        return true;
+    case FIELD_DOUBLE:
+        bytes = take_bytes(input, sizeof(uint64_t));
+        real.unsigned_integer = bytes.length ? le64toh(word_at(bytes.data)) : 0;
+        fields_add_double(fields, key, real.real);
+        return true;
+    case FIELD_BOOL:
+        fields_add_bool(fields, key, take_varint(input));
+        return true;
+    case FIELD_STRING:
+        fields_add_string(fields, key, take_text(input));
+        return true;
+    case FIELD_JSON:
+        return add_nested(reader, key, take_text(input));
+    }
+    return false;
+}
+
+static bool take_fields(struct packed_reader *reader, struct packed_slot *slot)
+{
+    struct text last_fields = buffer_text(&slot->fields);
+
+    reader->fields.length = 0;
+    for (unsigned tag; (tag = take_byte(&reader->input)) != FIELDS_END;) {
+        struct field last;
+        if (!fields_next(&last_fields, &last))
+            last = (struct field){0};
+        if (!take_field(reader, tag, &last) || reader->input.damaged)
+            return false;
+    }
+    struct buffer spare = slot->fields;
+    slot->fields = reader->fields;
+    reader->fields = spare;
+    return true;
+}
+
+int packed_read(struct packed_reader *reader, struct event *event, struct error *error)
+{
+    if (reader->events == 0)
+        return 0;
+    struct packed_slot *slot = take_slot(reader);
+
+    if (slot)
+        take_head(&reader->input, &reader->state, &slot->head);
+    if (!slot || !take_fields(reader, slot) || reader->input.damaged) {
+        error_set(error, "a packed block of events is damaged, with %llu records still to come",
+                  (unsigned long long)reader->events);
+        reader->events = 0;
+        return -1;
+    }
+    reader->events--;
+    *event = (struct event){slot->head, buffer_text(&slot->name), buffer_text(&slot->fields)};
+    return 1;
+}

@@ -1,0 +1,225 @@
+#include "metrics/batch/records.h"
+#include "metrics/json.h"
+
+/* The array's length and its count of records. */
+enum {
+    ARRAY_HEAD_SIZE = PM_VAL_HDR_SIZE + sizeof(int32_t)
+};
+
+/* Room for every parameter of a record but the bytes of its name and its JSON. */
+enum {
+    RECORD_ROOM = 512
+};
+
+/* A record being written into room that is already reserved. */
+struct record {
+    char *start, *at;
+    int32_t parameters;
+    uint32_t domain_bits;
+};
+
+static struct record start_record(const struct records_writer *writer, char *start)
+{
+    return (struct record){start, start + sizeof(struct record_head), 0,
+                           (uint32_t)writer->domain << 22};
+}
+
+static inline void put(struct record *record, enum metric_id name, int type, const void *value,
+                       size_t size)
+{
+    const struct metric *metric = &catalog_metrics[name];
+    pmEventParameter head = {
+        /* What pmID_build() gives, without a call into libpcp. */
+        .ep_pmid = record->domain_bits | metric->cluster << 10 | metric->item,
+        .ep_len = PM_VAL_HDR_SIZE + size,
+        .ep_type = type,
+    };
+    char *end = record->at + sizeof head + padded_size(size);
+
+    memset(end - 4, 0, 4);
+    memcpy(record->at, &head, sizeof head);
+    memcpy(record->at + sizeof head, value, size);
+    record->at = end;
+    record->parameters++;
+}
+
+static inline void put_text(struct record *record, enum metric_id name, struct text text)
+{
+    put(record, name, PM_TYPE_STRING, text.length ? text.data : "", text.length);
+}
+
+static inline void put_u64(struct record *record, enum metric_id name, uint64_t value)
+{
+    put(record, name, PM_TYPE_U64, &value, sizeof value);
+}
+
+static inline void put_u32(struct record *record, enum metric_id name, uint32_t value)
+{
+    put(record, name, PM_TYPE_U32, &value, sizeof value);
+}
+
+static inline void put_i32(struct record *record, enum metric_id name, int32_t value)
+{
+    put(record, name, PM_TYPE_32, &value, sizeof value);
+}
+
+static void end_record(struct records_writer *writer, const struct record *record, uint32_t flags,
+                       int64_t time)
+{
+    struct record_head head = {time / SECOND, time % SECOND, flags, record->parameters};
+
+    if (head.nanoseconds < 0) {
+        head.nanoseconds += SECOND;
+        head.seconds--;
+    }
+    memcpy(record->start, &head, sizeof head);
+    writer->value.length += record->at - record->start;
+    writer->records++;
+}
+
+/* Always of one size, so that records_finish() can write it again in place. */
+static void put_header(struct record *record, const struct batch_header *header)
+{
+    put_u32(record, METRIC_PARAM_VERSION, RECORDS_VERSION);
+    put_u64(record, METRIC_PARAM_STREAM, header->stream);
+    put_u64(record, METRIC_PARAM_SEQUENCE, header->sequence);
+    put_u64(record, METRIC_PARAM_EPOCH, header->resume.epoch);
+    put_u64(record, METRIC_PARAM_RESUME, header->resume.index);
+    put_u32(record, METRIC_PARAM_MORE, header->more);
+}
+
+static void put_clock(struct records_writer *writer, struct record *record)
+{
+    const struct clock_tag *clock = &writer->clock;
+    struct buffer *json = &writer->scratch;
+
+    json->length = 0;
+    buffer_format(json, "{\"state\":\"%s\",\"epoch\":%u", clock_quality_name(clock->quality),
+                  clock->epoch);
+    if (clock->offset || clock->rate_ppb)
+        buffer_format(json, ",\"offset_ns\":%lld,\"rate_ppb\":%d", (long long)clock->offset,
+                      clock->rate_ppb);
+    if (clock->bound)
+        buffer_format(json, ",\"bound_ns\":%lld", (long long)clock->bound);
+    buffer_add_char(json, '}');
+    put_text(record, METRIC_PARAM_CLOCK, buffer_text(json));
+}
+
+static void start_array(struct records_writer *writer)
+{
+    buffer_add(&writer->value, (char[ARRAY_HEAD_SIZE]){0}, ARRAY_HEAD_SIZE);
+}
+
+/* The leading record, or one that changes the clock for the records after it. */
+static void write_context(struct records_writer *writer, const struct clock_tag *clock,
+                          int64_t time)
+{
+    if (writer->records == 0)
+        start_array(writer);
+    struct record record = start_record(writer, buffer_reserve(&writer->value, RECORD_ROOM));
+
+    if (writer->records == 0)
+        put_header(&record, &(struct batch_header){0});
+    if (clock) {
+        writer->clock = *clock;
+        put_clock(writer, &record);
+    }
+    end_record(writer, &record, PM_EVENT_FLAG_POINT, time);
+}
+
+/* PCP wants an id first and a parent second, so without an id the name goes first. */
+static uint32_t put_identity(struct record *record, const struct event *event)
+{
+    const struct event_head *head = &event->head;
+    bool has_id = head->type != EVENT_LOSS && head->id != 0;
+
+    if (has_id)
+        put_u64(record, METRIC_PARAM_ID, head->id);
+    else if (event->name.length > 0 || head->parent)
+        put_text(record, METRIC_PARAM_NAME, event->name);
+    if (head->parent)
+        put_u64(record, METRIC_PARAM_PARENT, head->parent);
+    if (has_id)
+        put_text(record, METRIC_PARAM_NAME, event->name);
+    if (head->source != SOURCE_NONE)
+        put_text(record, METRIC_PARAM_SOURCE, text_of(event_source_name(head->source)));
+    return (has_id ? PM_EVENT_FLAG_ID : 0) | (head->parent ? PM_EVENT_FLAG_PARENT : 0);
+}
+
+static void put_outcome(struct record *record, const struct event_head *head)
+{
+    if (head->type == EVENT_LOSS) {
+        put_text(record, METRIC_PARAM_CAUSE, text_of(loss_cause_name(head->cause)));
+        if (head->count >= 0)
+            put_u64(record, METRIC_PARAM_COUNT, head->count);
+    }
+    if (head->duration != 0)
+        put(record, METRIC_PARAM_DURATION, PM_TYPE_64, &head->duration, sizeof head->duration);
+    if (head->has_status)
+        put_i32(record, METRIC_PARAM_STATUS, head->status);
+    if (head->type == EVENT_SPAN && head->state == SPAN_UNFINISHED)
+        put_text(record, METRIC_PARAM_STATE, text_of(span_state_name(head->state)));
+}
+
+static void put_origin(struct records_writer *writer, struct record *record,
+                       const struct event_head *head)
+{
+    if (head->pid)
+        put_i32(record, METRIC_PARAM_PID, head->pid);
+    if (head->tid)
+        put_i32(record, METRIC_PARAM_TID, head->tid);
+    if (head->uid != UID_UNKNOWN)
+        put_u32(record, METRIC_PARAM_UID, head->uid);
+    if (event_has_trace(head)) {
+        size_t start = writer->scratch.length;
+        buffer_add_hex(&writer->scratch, head->trace, sizeof head->trace);
+        put_text(record, METRIC_PARAM_TRACE, text_after(buffer_text(&writer->scratch), start));
+    }
+}
+
+void records_write(struct records_writer *writer, const struct event *event, bool was_running)
+{
+    const struct event_head *head = &event->head;
+    int64_t time = head->time;
+    uint32_t flags = PM_EVENT_FLAG_POINT;
+
+    if (head->type == EVENT_SPAN && head->state == SPAN_RUNNING) {
+        flags = PM_EVENT_FLAG_START;
+    } else if (head->type == EVENT_SPAN && was_running) {
+        flags = PM_EVENT_FLAG_END;
+        time = wrapping_add(time, head->duration);
+    } else if (head->type == EVENT_SPAN) {
+        flags = PM_EVENT_FLAG_START | PM_EVENT_FLAG_END;
+    }
+    if (writer->records == 0 || memcmp(&writer->clock, &head->clock, sizeof head->clock) != 0)
+        write_context(writer, &head->clock, time);
+
+    writer->scratch.length = 0;
+    if (event->fields.length > 0)
+        json_add_fields(&writer->scratch, event->fields);
+    size_t json_length = writer->scratch.length;
+    size_t room = RECORD_ROOM + event->name.length + json_length;
+    struct record record = start_record(writer, buffer_reserve(&writer->value, room));
+
+    flags |= put_identity(&record, event);
+    put_outcome(&record, head);
+    put_origin(writer, &record, head);
+    if (json_length > 0)
+        put_text(&record, METRIC_PARAM_FIELDS, (struct text){writer->scratch.data, json_length});
+    end_record(writer, &record, flags, time);
+}
+
+pmValueBlock *records_finish(struct records_writer *writer, const struct batch_header *header)
+{
+    if (!header) {
+        start_array(writer);
+    } else {
+        if (writer->records == 0)
+            write_context(writer, NULL, header->time);
+        struct record leading = start_record(writer, writer->value.data + ARRAY_HEAD_SIZE);
+        put_header(&leading, header);
+    }
+    memcpy(writer->value.data + PM_VAL_HDR_SIZE, &writer->records, sizeof writer->records);
+    writer->records = 0;
+    return value_block_from(&writer->value, PM_TYPE_HIGHRES_EVENT);
+}
