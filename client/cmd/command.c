@@ -1,0 +1,349 @@
+/* Finds the subcommand, parses its arguments and prints its help. */
+#include "client/cmd/command.h"
+
+#include "client/feed/pcp.h"
+#include "metrics/filter.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+extern const struct command *const __start_weave_commands[] __attribute__((weak));
+extern const struct command *const __stop_weave_commands[] __attribute__((weak));
+
+enum {
+    OPTIONS_MAX = 64,
+    FIRST_LONG_CODE = 256,
+    HELP_COLUMN = 26
+};
+
+static const struct {
+    unsigned group;
+    struct command_option option;
+} shared_options[] = {
+    {TAKES_HOSTS, {"host", 'h', "HOST", "a live host; may be repeated"}},
+    {TAKES_ARCHIVES,
+     {"archive", 'a', "ARCHIVE", "an archive, a directory of them or a trace; may be repeated"}},
+    {TAKES_WINDOW, {"start", 'S', "TIME", "the start of the time window, as in PCPIntro(1)"}},
+    {TAKES_WINDOW, {"finish", 'T', "TIME", "its end, or its length"}},
+    {TAKES_INTERVAL, {"interval", 't', "DELTA", "the time between samples of a live host"}},
+    {TAKES_ZONE, {"timezone", 'Z', "ZONE", "read and show times in this zone"}},
+    {TAKES_ZONE, {"hostzone", 'z', NULL, "read and show times in the first host's zone"}},
+    {TAKES_FILTER, {"filter", 'x', "FILTER", "only events that pass; see weave-filter(7)"}},
+};
+
+/* The running subcommand's options: its own, then the shared ones that it takes. */
+static const struct command_option *options[OPTIONS_MAX];
+static size_t option_count;
+static const char *command_name;
+
+static void complain(const char *format, va_list arguments, bool point_to_help)
+{
+    const char *space = command_name ? " " : "", *name = command_name ? command_name : "";
+    struct buffer line = {0};
+    char *message;
+
+    if (vasprintf(&message, format, arguments) < 0)
+        return;
+    buffer_format(&line, "pmweave%s%s: ", space, name);
+    buffer_add_printable(&line, text_of(message));
+    if (point_to_help)
+        buffer_format(&line, "; see 'pmweave%s%s --help'", space, name);
+    fprintf(stderr, "%s\n", buffer_string(&line));
+    buffer_free(&line);
+    free(message);
+}
+
+#define COMPLAIN(format, point_to_help) \
+    do { \
+        va_list arguments; \
+        va_start(arguments, format); \
+        complain(format, arguments, point_to_help); \
+        va_end(arguments); \
+    } while (0)
+
+void command_warn(const char *format, ...)
+{
+    COMPLAIN(format, false);
+}
+
+int command_fail(const char *format, ...)
+{
+    COMPLAIN(format, false);
+    return EXIT_FAILED;
+}
+
+int command_misuse(const char *format, ...)
+{
+    COMPLAIN(format, true);
+    return EXIT_MISUSED;
+}
+
+static void gather_options(const struct command *command)
+{
+    for (const struct command_option *own = command->options; own && own->name; own++) {
+        assert(option_count + COUNT_OF(shared_options) < OPTIONS_MAX);
+        options[option_count++] = own;
+    }
+    for (size_t i = 0; i < COUNT_OF(shared_options); i++)
+        if (command->takes & shared_options[i].group)
+            options[option_count++] = &shared_options[i].option;
+}
+
+struct string_list option_values(const struct invocation *invocation, const char *name)
+{
+    for (size_t i = 0; i < option_count; i++)
+        if (!strcmp(options[i]->name, name))
+            return invocation->values[i];
+    return (struct string_list){0};
+}
+
+bool option_given(const struct invocation *invocation, const char *name)
+{
+    return option_values(invocation, name).count > 0;
+}
+
+const char *option_value(const struct invocation *invocation, const char *name)
+{
+    struct string_list values = option_values(invocation, name);
+
+    return values.count ? values.items[values.count - 1] : NULL;
+}
+
+static void print_option(const struct command_option *option)
+{
+    int width = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
+
+    width += printf("--%s", option->name);
+    if (option->argument)
+        width += printf(" %s", option->argument);
+    if (width >= HELP_COLUMN) {
+        putchar('\n');
+        width = 0;
+    }
+    printf("%*s%s\n", HELP_COLUMN - width, "", option->help);
+}
+
+static void print_subcommands(void)
+{
+    const char *previous = "";
+
+    puts("\nSubcommands, each with a --help of its own:");
+    for (;;) {
+        const struct command *next = NULL;
+        for (const struct command *const *c = __start_weave_commands; c < __stop_weave_commands;
+             c++)
+            if ((*c)->name && strcmp((*c)->name, previous) > 0 &&
+                (!next || strcmp((*c)->name, next->name) < 0))
+                next = *c;
+        if (!next)
+            return;
+        printf("  %-8s %s\n", next->name, next->summary);
+        previous = next->name;
+    }
+}
+
+static void print_help(const struct command *command)
+{
+    const char *lead = "Usage:", *name = command->name ? command->name : "";
+
+    for (const char *line = command->usage; *line; lead = "      ") {
+        int length = (int)strcspn(line, "\n");
+        printf("%s pmweave %s%s%.*s\n", lead, name, *name ? " " : "", length, line);
+        line += length + (line[length] == '\n');
+    }
+    if (!command->name)
+        puts("       pmweave SUBCOMMAND [ARGUMENT]...");
+    const char *description = command->description ? command->description : command->summary;
+    printf("\n%s%s", description, description[strlen(description) - 1] == '\n' ? "" : "\n");
+    if (!command->name)
+        print_subcommands();
+    puts("\nOptions:");
+    for (size_t i = 0; i < option_count; i++)
+        print_option(options[i]);
+    print_option(&(struct command_option){"help", '?', NULL, "show this help"});
+    if (!command->name)
+        print_option(&(struct command_option){"version", 0, NULL, "show the release"});
+    printf("\nThe manual is pmweave%s%s(1).\n", *name ? "-" : "", name);
+}
+
+static void add_value(struct string_list *list, const char *value)
+{
+    const char **items = must_realloc((void *)list->items, list->count + 1, sizeof *items);
+
+    items[list->count++] = value;
+    list->items = items;
+}
+
+static int option_code(size_t index)
+{
+    return options[index]->letter ? options[index]->letter : FIRST_LONG_CODE + (int)index;
+}
+
+enum {
+    PARSED = -1
+};
+
+static int refuse_option(int code, const char *word)
+{
+    bool is_long = !strncmp(word, "--", 2);
+
+    if (code == ':')
+        return is_long ? command_misuse("%s needs a value", word)
+                       : command_misuse("-%c needs a value", optopt);
+    if (optopt == 0)
+        return command_misuse("unknown option '%s'", word);
+    for (size_t i = 0; i < option_count; i++)
+        if (optopt == option_code(i))
+            return command_misuse("--%s takes no value", options[i]->name);
+    return command_misuse("unknown option '-%c'", optopt);
+}
+
+/* Returns PARSED, or the status to exit with. */
+static int parse_options(struct invocation *invocation, int argc, char **argv)
+{
+    struct option longs[OPTIONS_MAX + 2] = {{"help", no_argument, NULL, 1}};
+    char letters[2 * OPTIONS_MAX + 3];
+    char *end = stpcpy(letters, invocation->command->runs_command ? "+:" : ":");
+
+    for (size_t i = 0; i < option_count; i++) {
+        longs[i + 1] =
+            (struct option){options[i]->name, options[i]->argument != NULL, NULL, option_code(i)};
+        if (options[i]->letter)
+            end += sprintf(end, "%c%s", options[i]->letter, options[i]->argument ? ":" : "");
+    }
+    for (int code; (code = getopt_long(argc, argv, letters, longs, NULL)) != -1;) {
+        if (code == 1 || (code == '?' && optopt == '?')) {
+            print_help(invocation->command);
+            return EXIT_OK;
+        }
+        if (code == '?' || code == ':')
+            return refuse_option(code, argv[optind - 1]);
+        for (size_t i = 0; i < option_count; i++)
+            if (code == option_code(i))
+                add_value(&invocation->values[i], optarg ? optarg : "");
+    }
+    invocation->operands = (struct string_list){(const char *const *)argv + optind, argc - optind};
+    if (optind < argc && !invocation->command->takes_operands && !invocation->command->runs_command)
+        return command_misuse("unexpected argument '%s'", argv[optind]);
+    return PARSED;
+}
+
+/* libc takes any word for UTC, so a misspelt zone would pass unnoticed. */
+static bool zone_exists(const char *zone)
+{
+    const char *directory = getenv("TZDIR");
+
+    zone += *zone == ':';
+    if (!strcmp(zone, "UTC") || !strcmp(zone, "GMT") || strpbrk(zone, "0123456789"))
+        return true;
+    char *path = must_format("%s/%s", directory ? directory : "/usr/share/zoneinfo", zone);
+    bool exists = *zone && access(*zone == '/' ? zone : path, R_OK) == 0;
+    free(path);
+    return exists;
+}
+
+static int set_zone(const struct invocation *invocation)
+{
+    const char *zone = option_value(invocation, "timezone");
+
+    if (!zone)
+        return PARSED;
+    if (invocation->sources.host_zone)
+        return command_misuse("give -Z or -z, not both");
+    if (!zone_exists(zone))
+        return command_misuse("unknown time zone '%s'", zone);
+    setenv("TZ", zone, 1);
+    tzset();
+    return PARSED;
+}
+
+/* A subcommand may give the name of a shared option that it does not take another meaning. */
+static int read_shared_options(struct invocation *invocation)
+{
+    struct feed_options *sources = &invocation->sources;
+    unsigned takes = invocation->command->takes;
+    struct error error;
+
+    if (takes & TAKES_HOSTS)
+        sources->hosts = option_values(invocation, "host");
+    if (takes & TAKES_ARCHIVES)
+        sources->archives = option_values(invocation, "archive");
+    if (takes & TAKES_WINDOW) {
+        sources->start = option_value(invocation, "start");
+        sources->finish = option_value(invocation, "finish");
+    }
+    if ((takes & TAKES_INTERVAL) && option_given(invocation, "interval")) {
+        if (!pcp_parse_interval(option_value(invocation, "interval"), &sources->interval, &error))
+            return command_misuse("-t: %s", error.message);
+        if (sources->interval < MILLISECOND)
+            return command_misuse("-t: the shortest interval is 1ms");
+    }
+    if ((takes & TAKES_FILTER) && option_given(invocation, "filter")) {
+        if (option_values(invocation, "filter").count > 1)
+            return command_misuse("-x is given twice: join the filters with && or ||");
+        sources->filter = option_value(invocation, "filter");
+        struct filter *filter = filter_compile(sources->filter, &error);
+        if (!filter)
+            return command_misuse("-x: %s", error.message);
+        filter_free(filter);
+    }
+    if (!(takes & TAKES_ZONE))
+        return PARSED;
+    sources->host_zone = option_given(invocation, "hostzone");
+    return set_zone(invocation);
+}
+
+static const struct command *find_command(const char *name)
+{
+    for (const struct command *const *c = __start_weave_commands; c < __stop_weave_commands; c++)
+        if (name && (*c)->name ? !strcmp((*c)->name, name) : name == (*c)->name)
+            return *c;
+    return NULL;
+}
+
+static int run_command(const struct command *command, int argc, char **argv)
+{
+    struct string_list values[OPTIONS_MAX] = {0};
+    struct invocation invocation = {.command = command, .values = values};
+
+    command_name = command->name;
+    gather_options(command);
+    int status = parse_options(&invocation, argc, argv);
+    if (status == PARSED)
+        status = read_shared_options(&invocation);
+    if (status == PARSED)
+        status = command->run(&invocation);
+    for (size_t i = 0; i < option_count; i++)
+        free((void *)values[i].items);
+    return status;
+}
+
+static int dispatch(int argc, char **argv)
+{
+    const char *word = argc > 1 ? argv[1] : "-";
+
+    if (!strcmp(word, "--version") || !strcmp(word, "-V")) {
+        puts("pmweave " WEAVE_VERSION);
+        return EXIT_OK;
+    }
+    /* Anything else that comes first is an option or a metric for the dashboard. */
+    bool is_name = *word != '-' && !strpbrk(word, ".=");
+    const struct command *command = find_command(is_name ? word : NULL);
+    if (!command)
+        return command_misuse("unknown subcommand '%s'", word);
+    return run_command(command, argc - is_name, argv + is_name);
+}
+
+int command_main(int argc, char **argv)
+{
+    pmSetProgname("pmweave");
+    int status = dispatch(argc, argv);
+
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_OK)
+        return command_fail("cannot write to standard output: %s", strerror(errno));
+    return status;
+}

@@ -1,0 +1,164 @@
+#include "client/feed/pcp.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+
+struct pcp_error_text pcp_error_text(int code)
+{
+    struct pcp_error_text result;
+
+    pmErrStr_r(code, result.text, sizeof result.text);
+    return result;
+}
+
+int64_t nanoseconds_of(struct timespec time)
+{
+    const int64_t limit = INT64_MAX / SECOND - 5;
+
+    return max_i64(-limit, min_i64(time.tv_sec, limit)) * SECOND + (int32_t)time.tv_nsec;
+}
+
+struct timespec timespec_of(int64_t time)
+{
+    int64_t rest = time % SECOND;
+
+    return (struct timespec){time / SECOND - (rest < 0), rest < 0 ? rest + SECOND : rest};
+}
+
+int64_t clock_read(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return nanoseconds_of(now);
+}
+
+void sleep_for(int64_t duration)
+{
+    struct timespec time = timespec_of(duration);
+
+    nanosleep(&time, NULL);
+}
+
+pmID pcp_lookup(const char *name)
+{
+    pmID pmid;
+
+    return pmLookupName(1, &name, &pmid) == 1 ? pmid : PM_ID_NULL;
+}
+
+static int fetch_one(const char *name, int type, pmAtomValue *value)
+{
+    pcp_result *result;
+    pmDesc desc;
+    pmID pmid;
+    int code;
+
+    if ((code = pmLookupName(1, &name, &pmid)) < 0 || (code = pmLookupDesc(pmid, &desc)) < 0 ||
+        (code = pmFetchHighRes(1, &pmid, &result)) < 0)
+        return code;
+    const pmValueSet *values = result->vset[0];
+    if (values->numval > 0)
+        code = pmExtractValue(values->valfmt, values->vlist, desc.type, value, type);
+    else
+        code = values->numval < 0 ? values->numval : PM_ERR_VALUE;
+    pcp_free_result(result);
+    return code;
+}
+
+int pcp_fetch_integer(const char *name, int64_t *value)
+{
+    pmAtomValue atom = {0};
+    int code = fetch_one(name, PM_TYPE_64, &atom);
+
+    *value = atom.ll;
+    return code;
+}
+
+char *pcp_fetch_string(const char *name)
+{
+    pmAtomValue atom = {0};
+
+    return fetch_one(name, PM_TYPE_STRING, &atom) < 0 ? NULL : atom.cp;
+}
+
+int pcp_store_u32(const char *name, uint32_t value)
+{
+    pmValueSet values = {.numval = 1, .valfmt = PM_VAL_INSITU};
+    pcp_result result = {.numpmid = 1, .vset = {&values}};
+    int code = pmLookupName(1, &name, &values.pmid);
+
+    values.vlist[0] = (pmValue){.inst = PM_IN_NULL, .value.lval = (int)value};
+    return code < 0 ? code : pmStoreHighRes(&result);
+}
+
+bool pcp_value_i64(const pmValueSet *values, int64_t *value)
+{
+    if (values->numval < 1 || values->valfmt == PM_VAL_INSITU ||
+        values->vlist[0].value.pval->vlen != PM_VAL_HDR_SIZE + sizeof *value)
+        return false;
+    memcpy(value, values->vlist[0].value.pval->vbuf, sizeof *value);
+    return true;
+}
+
+/* Filters and weave.conf say "10ms", where PCP wants "10msec". */
+static char *spell_out_units(const char *text)
+{
+    if (!text)
+        return NULL;
+    size_t length = strlen(text);
+    bool is_short =
+        length > 2 && isdigit((unsigned char)text[length - 3]) && !strcmp(text + length - 2, "ms");
+    return must_format("%s%s", text, is_short ? "ec" : "");
+}
+
+/* PCP's messages repeat the text and point into it; the cause follows the pointer. */
+static const char *cause_in(char *message)
+{
+    char *cause = strstr(message, "^ -- ");
+
+    cause = cause ? cause + strlen("^ -- ") : message;
+    cause[strcspn(cause, "\n")] = '\0';
+    return cause;
+}
+
+bool pcp_parse_interval(const char *text, int64_t *interval, struct error *error)
+{
+    char *spelled = spell_out_units(text), *message;
+    struct timespec parsed;
+    bool ok = pmParseHighResInterval(spelled, &parsed, &message) >= 0;
+
+    if (ok) {
+        *interval = nanoseconds_of(parsed);
+    } else {
+        error_set(error, "'%s' is not an interval such as 0.5 or 2min: %s", text,
+                  cause_in(message));
+        free(message);
+    }
+    free(spelled);
+    return ok;
+}
+
+bool pcp_parse_window(const char *start, const char *finish, int64_t *first, int64_t *last,
+                      struct error *error)
+{
+    char *from = spell_out_units(start), *to = spell_out_units(finish), *message;
+    struct timespec begin = timespec_of(*first), end = timespec_of(*last), window[2], origin;
+
+    if (*last == INT64_MAX)
+        end = (struct timespec){PM_MAX_TIME_T, 0};
+    bool ok = pmParseHighResTimeWindow(from, to, NULL, NULL, &begin, &end, &window[0], &window[1],
+                                       &origin, &message) >= 0;
+    if (ok) {
+        *first = nanoseconds_of(window[0]);
+        *last = nanoseconds_of(window[1]);
+    } else {
+        error_set(error, "bad time window%s%s%s%s: %s", start ? " -S " : "", start ? start : "",
+                  finish ? " -T " : "", finish ? finish : "", cause_in(message));
+        free(message);
+    }
+    free(from);
+    free(to);
+    return ok;
+}

@@ -1,0 +1,50 @@
+/*
+ * libpcp as pmweave uses it: times in nanoseconds, and the same names in PCP 6 and 7.
+ * The functions act on the calling thread's current context, and return PCP's error codes.
+ */
+#pragma once
+
+#include "metrics/text.h"
+
+#include <pcp/pmapi.h>
+
+#ifdef PMAPI_VERSION_4
+typedef pmResult pcp_result;
+typedef pmLogLabel pcp_label;
+#define pcp_free_result pmFreeResult
+#else
+typedef pmHighResResult pcp_result;
+typedef pmHighResLogLabel pcp_label;
+#define pcp_free_result pmFreeHighResResult
+#endif
+
+/* A value in a struct, since pmErrStr() is not for threads: use PCP_ERROR(code). */
+struct pcp_error_text {
+    char text[PM_MAXERRMSGLEN];
+};
+struct pcp_error_text pcp_error_text(int code);
+#define PCP_ERROR(code) (pcp_error_text(code).text)
+
+/* Times beyond the year 2262 are cut. */
+int64_t nanoseconds_of(struct timespec time);
+struct timespec timespec_of(int64_t time);
+int64_t clock_read(clockid_t clock);
+void sleep_for(int64_t duration);
+
+/* PM_ID_NULL if there is no such metric. */
+pmID pcp_lookup(const char *name);
+
+/* The first value of a metric without instances. */
+int pcp_fetch_integer(const char *name, int64_t *value);
+/* For the caller to free; NULL if there is none. */
+char *pcp_fetch_string(const char *name);
+int pcp_store_u32(const char *name, uint32_t value);
+
+/* The first value in `values`, which are of a 64-bit type. */
+bool pcp_value_i64(const pmValueSet *values, int64_t *value);
+
+/* These take what PCPIntro(1) describes, and "ms" as a unit too. */
+bool pcp_parse_interval(const char *text, int64_t *interval, struct error *error);
+/* `start` and `finish` may be NULL. `*first` and `*last` come in as the source's range. */
+bool pcp_parse_window(const char *start, const char *finish, int64_t *first, int64_t *last,
+                      struct error *error);

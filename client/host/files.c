@@ -1,0 +1,156 @@
+#include "client/host/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <pcp/pmapi.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+char *library_path(const char *name)
+{
+    char program[PATH_MAX] = "";
+
+    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
+        return must_format("/usr/lib/weave/%s", name);
+    const char *prefix = dirname(dirname(program));
+    return must_format("%s/lib/weave/%s", strcmp(prefix, "/") ? prefix : "", name);
+}
+
+char *pcp_program_path(const char *name)
+{
+    char *path = must_format("%s/%s", pmGetConfig("PCP_BINADM_DIR"), name);
+
+    if (access(path, X_OK) == 0)
+        return path;
+    free(path);
+    return must_format("%s/%s", pmGetConfig("PCP_BIN_DIR"), name);
+}
+
+char *absolute_path(const char *path)
+{
+    char here[PATH_MAX];
+
+    if (*path == '/' || !getcwd(here, sizeof here))
+        return must_strdup(path);
+    while (!strncmp(path, "./", 2))
+        path += 1 + strspn(path + 1, "/");
+    return must_format("%s/%s", strcmp(here, "/") ? here : "", path);
+}
+
+bool file_read(const char *path, struct buffer *contents, struct error *error)
+{
+    enum {
+        STEP = 16384
+    };
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = -1;
+
+    while (file >= 0 && (length = read(file, buffer_reserve(contents, STEP), STEP)) > 0)
+        contents->length += length;
+    if (length < 0)
+        error_set(error, "cannot read %s: %s", path, strerror(errno));
+    if (file >= 0)
+        close(file);
+    return length == 0;
+}
+
+bool file_write(const char *path, struct text contents, struct error *error)
+{
+    int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    ssize_t length = 0;
+
+    while (file >= 0 && contents.length > 0 &&
+           (length = write(file, contents.data, contents.length)) > 0)
+        contents = (struct text){contents.data + length, contents.length - length};
+    if (file < 0 || close(file) < 0 || length < 0)
+        return error_set(error, "cannot write %s: %s", path, strerror(errno));
+    return true;
+}
+
+char *file_last_complaint(const char *path)
+{
+    struct buffer contents = {0};
+    struct error ignored;
+    const char *best = "";
+    bool is_error = false;
+    char *rest;
+
+    file_read(path, &contents, &ignored);
+    buffer_string(&contents);
+    for (char *line = strtok_r(contents.data, "\n", &rest); line;
+         line = strtok_r(NULL, "\n", &rest)) {
+        bool says_error = strcasestr(line, "error") || strcasestr(line, "cannot");
+        if (strncmp(line, "Log f", 5) != 0 && !strstr(line, "not started due to") &&
+            !strstr(line, "invalid address") && (says_error || !is_error)) {
+            best = line;
+            is_error = says_error;
+        }
+    }
+    char *complaint = must_strdup(best);
+    buffer_free(&contents);
+    return complaint;
+}
+
+bool directory_make(const char *path, struct error *error)
+{
+    char *part = must_strdup(path);
+    struct stat status;
+    int failure = 0;
+
+    for (char *slash = part; *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (mkdir(part, 0700) < 0 && errno != EEXIST && !failure)
+            failure = errno;
+        *slash = '/';
+    }
+    free(part);
+    if (mkdir(path, 0700) == 0)
+        return true;
+    if (errno == EEXIST && stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        return true;
+    return error_set(error, "cannot make the directory %s: %s", path,
+                     strerror(failure ? failure : errno));
+}
+
+/* Rings and the agent's history are mapped files, which are faster where no disk is behind them. */
+static const char *scratch_parent(void)
+{
+    const char *chosen = getenv("TMPDIR");
+    struct statvfs room;
+
+    if (chosen && *chosen)
+        return chosen;
+    if (access("/dev/shm", W_OK) == 0 && statvfs("/dev/shm", &room) == 0 &&
+        (uint64_t)room.f_bavail * room.f_frsize >= (uint64_t)2048 * MEBIBYTE)
+        return "/dev/shm";
+    return "/tmp";
+}
+
+char *directory_make_scratch(struct error *error)
+{
+    const char *parent = scratch_parent();
+    char *path = must_format("%s/pmweave.XXXXXX", parent), *absolute = NULL;
+
+    if (mkdtemp(path))
+        absolute = absolute_path(path);
+    else
+        error_set(error, "cannot make a directory in %s: %s; set TMPDIR to another place", parent,
+                  strerror(errno));
+    free(path);
+    return absolute;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void)status, (void)type, (void)place;
+    remove(path);
+    return 0;
+}
+
+void directory_remove(const char *path)
+{
+    nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}

@@ -1,0 +1,24 @@
+/* Small jobs on files and paths. Every path that is returned is the caller's to free. */
+#pragma once
+
+#include "metrics/text.h"
+
+/* `name` in the lib/weave directory that belongs to this pmweave. */
+char *library_path(const char *name);
+/* One of PCP's own programs, such as pmcd. */
+char *pcp_program_path(const char *name);
+/* Symbolic links stay as they are, and the file need not exist. */
+char *absolute_path(const char *path);
+
+/* Adds the whole file to `contents`. */
+bool file_read(const char *path, struct buffer *contents, struct error *error);
+/* A new file is for its owner alone. */
+bool file_write(const char *path, struct text contents, struct error *error);
+/* The line of a program's log that best says why it failed, or "". */
+char *file_last_complaint(const char *path);
+
+/* Makes what is missing of `path` and its parents, for the owner alone. */
+bool directory_make(const char *path, struct error *error);
+/* A new directory for the owner alone, in memory if there is room; NULL on failure. */
+char *directory_make_scratch(struct error *error);
+void directory_remove(const char *path);

@@ -1,0 +1,7 @@
+/* pmweave. Each subcommand is a file in cmd/. */
+#include "client/cmd/command.h"
+
+int main(int argc, char **argv)
+{
+    return command_main(argc, argv);
+}
