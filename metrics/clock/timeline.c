@@ -165,14 +165,6 @@ void timeline_slew(struct timeline *timeline, const struct clock_aim *aim, int64
     append(timeline, keeping, epoch);
 }
 
-int64_t clock_bound_round(int64_t bound)
-{
-    if (bound < 32 || bound > CLOCK_STAMP_MAX)
-        return bound;
-    int64_t step = INT64_C(1) << (59 - __builtin_clzll((uint64_t)bound));
-
-    return (bound + step - 1) & -step;
-}
 
 /* The first raw time in [low, high] that `window` places at or after `time`, or else `high`. */
 static int64_t raw_reaching(const struct timeline_window *window, int64_t time, int64_t low,

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "metrics/event.h"
+#include "metrics/clock/line.h"
 
 enum {
     TIMELINE_PIECES = 4096
@@ -79,5 +79,3 @@ int64_t timeline_place_wall(const struct timeline *timeline, int64_t wall, struc
 /* The piece in force at `raw`, moved to start there. */
 struct clock_aim timeline_line(const struct timeline *timeline, int64_t raw);
 
-/* Rounds up by at most a sixteenth, so that neighbours get equal bounds. */
-int64_t clock_bound_round(int64_t bound);
