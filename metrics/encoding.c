@@ -48,17 +48,6 @@ enum encoding encoding_detect(struct text start)
     return ENCODING_UTF8;
 }
 
-static void add_code_point(struct buffer *utf8, uint32_t c)
-{
-    static const unsigned char first_byte[] = {0, 0xc0, 0xe0, 0xf0};
-    if (c > 0x10ffff || (c >= 0xd800 && c <= 0xdfff))
-        c = REPLACEMENT;
-    int more = (c >= 0x80) + (c >= 0x800) + (c >= 0x10000);
-    buffer_add_char(utf8, (char)(first_byte[more] | c >> 6 * more));
-    while (more-- > 0)
-        buffer_add_char(utf8, (char)(0x80 | (c >> 6 * more & 0x3f)));
-}
-
 static uint32_t from_windows_1252(uint32_t byte)
 {
     static const uint16_t differing[32] = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
@@ -82,8 +71,8 @@ void encoding_convert(struct buffer *utf8, enum encoding encoding, struct text t
                 at += size;
             }
         }
-        add_code_point(utf8, encoding == ENCODING_WINDOWS_1252 ? from_windows_1252(c) : c);
+        buffer_add_code_point(utf8, encoding == ENCODING_WINDOWS_1252 ? from_windows_1252(c) : c);
     }
     if (at < text.length)
-        add_code_point(utf8, REPLACEMENT);
+        buffer_add_code_point(utf8, REPLACEMENT);
 }

@@ -1,6 +1,5 @@
 #include "metrics/number.h"
 
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -48,10 +47,8 @@ static bool read_double(struct text text, struct field *number)
     memcpy(copy, text.data, text.length);
     copy[text.length] = '\0';
 
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     number->type = FIELD_DOUBLE;
-    number->real = strtod_l(copy, NULL, plain);
-    freelocale(plain);
+    number->real = strtod_l(copy, NULL, c_locale());
     return isfinite(number->real);
 }
 

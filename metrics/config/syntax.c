@@ -32,11 +32,6 @@ static bool refuse(const struct reader *reader, const char *cause, struct text q
                      quoted.length ? "'" : "");
 }
 
-static struct text after(struct text text, size_t count)
-{
-    return (struct text){text.data + count, text.length - count};
-}
-
 static bool starts_with(struct text text, const char *start)
 {
     return text.length >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
@@ -51,12 +46,12 @@ static struct text trim(struct text text)
 {
     for (;;) {
         if (text.length > 0 && is_blank(text.data[0]))
-            text = after(text, 1);
+            text = text_after(text, 1);
         else if (starts_with(text, NO_BREAK_SPACE))
-            text = after(text, 2);
+            text = text_after(text, 2);
         else if (text.length > 0 && is_blank(text.data[text.length - 1]))
             text.length--;
-        else if (text.length >= 2 && starts_with(after(text, text.length - 2), NO_BREAK_SPACE))
+        else if (text.length >= 2 && starts_with(text_after(text, text.length - 2), NO_BREAK_SPACE))
             text.length -= 2;
         else
             return text;
@@ -80,8 +75,8 @@ static size_t find_any(struct text text, const char *characters)
 static struct text take_line(struct reader *reader)
 {
     struct text line = {reader->rest.data, find_any(reader->rest, "\r\n")};
-    struct text rest = after(reader->rest, line.length);
-    reader->rest = after(rest, starts_with(rest, "\r\n") ? 2 : rest.length > 0);
+    struct text rest = text_after(reader->rest, line.length);
+    reader->rest = text_after(rest, starts_with(rest, "\r\n") ? 2 : rest.length > 0);
     reader->lines_taken++;
     /* Files that were joined have marks in the middle, and DOS ends a file with Ctrl-Z. */
     return text_equal(line, TEXT("\x1a")) ? TEXT("") : trim(encoding_skip_mark(line));
@@ -97,7 +92,7 @@ static bool check_characters(const struct reader *reader, struct text text)
 {
     uint32_t c;
     for (size_t at = 0, length; at < text.length; at += length) {
-        length = text_decode_utf8(after(text, at), &c);
+        length = text_decode_utf8(text_after(text, at), &c);
         if (length == 0)
             return refuse(reader, "the line is not UTF-8; save the file in that encoding", text);
         if (c < ' ' && !is_blank((char)c))
@@ -118,7 +113,7 @@ static size_t quoted_length(struct text text, struct text *inside)
             continue;
         size_t start = strlen(q->open);
         for (size_t at = start; at < text.length; at += text.data[at] == '\\' ? 2 : 1) {
-            if (starts_with(after(text, at), q->close)) {
+            if (starts_with(text_after(text, at), q->close)) {
                 *inside = (struct text){text.data + start, at - start};
                 return at + strlen(q->close);
             }
@@ -134,7 +129,7 @@ static struct text without_comment(struct text value)
         unsigned char before = at > 0 ? value.data[at - 1] : 0;
         if (is_blank((char)before) && (value.data[at] == '#' || value.data[at] == ';'))
             return trim((struct text){value.data, at});
-        size_t quoted = isalnum(before) ? 0 : quoted_length(after(value, at), &inside);
+        size_t quoted = isalnum(before) ? 0 : quoted_length(text_after(value, at), &inside);
         at += quoted - (quoted > 0);
     }
     return value;
@@ -145,14 +140,14 @@ static int escaped_byte(struct text *rest)
     static const char letters[] = "\\'nrt", meanings[] = "\\'\n\r\t";
     const char *known = memchr(letters, rest->data[0], strlen(letters));
     if (known) {
-        *rest = after(*rest, 1);
+        *rest = text_after(*rest, 1);
         return meanings[known - letters];
     }
     if (rest->length < 3 || rest->data[0] != 'x' || !isxdigit((unsigned char)rest->data[1]) ||
         !isxdigit((unsigned char)rest->data[2]))
         return 0;
     char digits[] = {rest->data[1], rest->data[2], '\0'};
-    *rest = after(*rest, 3);
+    *rest = text_after(*rest, 3);
     return (int)strtol(digits, NULL, 16);
 }
 
@@ -162,7 +157,7 @@ static char *unescape(struct text rest)
     char *result = must_calloc(rest.length + 1, 1);
     for (char *to = result; rest.length > 0; to++) {
         *to = rest.data[0];
-        rest = after(rest, 1);
+        rest = text_after(rest, 1);
         if (*to == '\\' && (*to = (char)escaped_byte(&rest)) == 0) {
             free(result);
             return NULL;
@@ -190,11 +185,11 @@ static bool read_section(struct reader *reader, struct text line)
     size_t close = find_any(line, "]");
     if (close == line.length)
         return refuse(reader, "the section's heading lacks its ]", line);
-    if (!is_comment_or_empty(after(line, close + 1)))
+    if (!is_comment_or_empty(text_after(line, close + 1)))
         return refuse(reader, "a section's heading must stand alone on its line", line);
     struct text heading = trim((struct text){line.data + 1, close - 1}), inside;
     struct text kind = {heading.data, find_any(heading, " \t\xc2")};
-    struct text name = trim(after(heading, kind.length));
+    struct text name = trim(text_after(heading, kind.length));
     if (kind.length == 0)
         return refuse(reader, "expected [KIND] or [KIND NAME]", line);
 
@@ -224,8 +219,8 @@ static bool read_entry(struct reader *reader, struct text line)
     if (reader->config->section_count == 0)
         return refuse(reader, "this setting comes before any [section]", line);
 
-    struct text whole = trim(after(line, separator + 1)), inside;
-    struct text bare = trim(without_comment(after(line, separator + 1)));
+    struct text whole = trim(text_after(line, separator + 1)), inside;
+    struct text bare = trim(without_comment(text_after(line, separator + 1)));
     bool quoted = is_quoted(bare, &inside);
     if (!check_characters(reader, key) || !check_characters(reader, bare))
         return false;

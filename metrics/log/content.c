@@ -1,0 +1,226 @@
+#include "metrics/log/content.h"
+
+#include "metrics/event.h"
+#include "metrics/json.h"
+#include "metrics/log/logfmt.h"
+#include "metrics/log/prefix.h"
+
+#define MESSAGE TEXT("message")
+
+static bool find(const struct log_content *content, struct text key, struct field *field)
+{
+    return fields_find(buffer_text(&content->fields), key, field);
+}
+
+static bool lacks(const struct log_content *content, struct text key)
+{
+    struct field field;
+    return content->fields.length == 0 || !find(content, key, &field);
+}
+
+/* Makes what was built in the scratch buffer the entry's fields. */
+static void adopt_scratch(struct log_content *content)
+{
+    struct buffer fields = content->fields;
+    content->fields = content->scratch;
+    content->scratch = fields;
+}
+
+static bool read_json(struct log_content *content, struct text text)
+{
+    return text.length > 0 && text.data[0] == '{' && json_to_fields(text, &content->fields);
+}
+
+/* `rest` is `text` after its time and level. */
+static bool read_syntax(struct log_content *content, struct text text, struct text rest)
+{
+    switch (content->format->syntax) {
+    case SYNTAX_PLAIN:
+        return false;
+    case SYNTAX_JSON:
+        return read_json(content, rest);
+    case SYNTAX_LOGFMT:
+        return logfmt_to_fields(rest, true, &content->fields, &content->scratch) ||
+               logfmt_to_fields(text, true, &content->fields, &content->scratch);
+    default:
+        return read_json(content, rest) ||
+               logfmt_to_fields(rest, false, &content->fields, &content->scratch);
+    }
+}
+
+/* `tail` is the lines after those that `regex` matched: they belong to the message. */
+static void add_groups(struct log_content *content, const struct regex *regex, struct text tail)
+{
+    for (size_t group = 1; group <= regex_group_count(regex); group++) {
+        struct text name = regex_group_name(regex, group), value;
+        if (name.length == 0 || !regex_group(regex, group, &value) || !lacks(content, name))
+            continue;
+        if (!text_equal(name, MESSAGE)) {
+            fields_add_guessed(&content->fields, name, value);
+            continue;
+        }
+        content->scratch.length = 0;
+        buffer_add_text(&content->scratch, value);
+        buffer_add_text(&content->scratch, tail);
+        fields_add_string(&content->fields, name, buffer_text(&content->scratch));
+    }
+}
+
+/* Tries the first line, where ^ and $ mean what they usually do, and then the whole entry. */
+static bool apply(struct log_content *content, struct regex *regex, struct text text)
+{
+    const char *newline = memchr(text.data, '\n', text.length);
+    struct text subject = {text.data, newline ? (size_t)(newline - text.data) : text.length};
+    if (regex_match(regex, subject) != REGEX_YES) {
+        subject = text;
+        if (!newline || regex_match(regex, subject) != REGEX_YES)
+            return false;
+    }
+    add_groups(content, regex, text_after(text, subject.length));
+    return true;
+}
+
+static bool apply_patterns(struct log_content *content, struct text text)
+{
+    for (size_t i = 0; i < content->format->pattern_count; i++)
+        if (apply(content, content->format->patterns[i], text))
+            return true;
+    return false;
+}
+
+/* The spans' key; false if the entry lacks it. 7 and "7" are the same key. */
+static bool read_key(struct log_content *content, uint64_t *key)
+{
+    struct field field;
+    if (!content->format->span_key)
+        return true;
+    if (!find(content, text_of(content->format->span_key), &field))
+        return false;
+    if (field.type != FIELD_STRING) {
+        content->scratch.length = 0;
+        json_add_value(&content->scratch, &field);
+        field.string = buffer_text(&content->scratch);
+    }
+    *key = text_hash(field.string);
+    return true;
+}
+
+static bool is_success(struct text word)
+{
+    static const char *const words[] = {"ok", "success", "succeeded", "done", "passed", "0"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (strlen(words[i]) == word.length && strncasecmp(words[i], word.data, word.length) == 0)
+            return true;
+    return false;
+}
+
+/* From the end pattern's own group only: a status that the line has anyway may be HTTP's. */
+static void read_status(const struct regex *end_pattern, struct log_entry *entry)
+{
+    for (size_t group = 1; group <= regex_group_count(end_pattern); group++) {
+        struct text value;
+        struct field number;
+        if (!text_equal(regex_group_name(end_pattern, group), TEXT("status")) ||
+            !regex_group(end_pattern, group, &value) || value.length == 0)
+            continue;
+        bool is_number = json_read_number(value, &number) == value.length &&
+                         number.type == FIELD_INT && number.integer == (int32_t)number.integer;
+        entry->has_status = true;
+        entry->status = is_number ? (int32_t)number.integer : !is_success(value);
+        return;
+    }
+}
+
+static enum log_role read_role(struct log_content *content, struct text text,
+                               struct log_entry *entry)
+{
+    const struct log_format *format = content->format;
+    if (!format->start_pattern)
+        return ROLE_POINT;
+    if (apply(content, format->end_pattern, text)) {
+        read_status(format->end_pattern, entry);
+        return read_key(content, &entry->key) ? ROLE_END : ROLE_POINT;
+    }
+    return apply(content, format->start_pattern, text) && read_key(content, &entry->key)
+               ? ROLE_START
+               : ROLE_POINT;
+}
+
+static bool read_time_field(struct log_content *content, int64_t *time)
+{
+    static const char *const usual[] = {"time", "timestamp", "ts",       "@timestamp", "@t",
+                                        "t",    "asctime",   "datetime", "date"};
+    const char *configured = content->format->time_field;
+    const char *const *keys = configured ? &configured : usual;
+    for (size_t i = 0; i < (configured ? 1 : COUNT_OF(usual)); i++) {
+        struct field field;
+        if (find(content, text_of(keys[i]), &field) &&
+            timestamp_of_field(&content->times, &field, time))
+            return true;
+    }
+    return false;
+}
+
+/* Gives `key` the string in the field `other`, if it has no value of its own. */
+static void copy_field(struct log_content *content, struct text key, struct text other)
+{
+    struct field field;
+    if (!find(content, other, &field) || field.type != FIELD_STRING || !lacks(content, key))
+        return;
+    content->scratch.length = 0;
+    fields_add_string(&content->scratch, key, field.string);
+    buffer_add_text(&content->fields, buffer_text(&content->scratch));
+}
+
+/* Filters and the screen can count on `message`, and on `level` where there is any sign of one. */
+static void add_usual_fields(struct log_content *content, struct text text, struct text level)
+{
+    if (content->fields.length > 0) {
+        copy_field(content, MESSAGE, TEXT("msg"));
+        copy_field(content, TEXT("level"), TEXT("severity"));
+        copy_field(content, TEXT("level"), TEXT("levelname"));
+        copy_field(content, TEXT("level"), TEXT("lvl"));
+    }
+    bool needs_level = level.length > 0 && lacks(content, TEXT("level"));
+    if (lacks(content, MESSAGE))
+        fields_add_string(&content->fields, MESSAGE, text);
+    if (needs_level)
+        fields_add_string(&content->fields, TEXT("level"), level);
+}
+
+void log_content_read(struct log_content *content, struct text text, struct text known,
+                      struct log_entry *entry)
+{
+    const struct log_format *format = content->format;
+    struct log_prefix prefix = {0};
+    content->fields.length = 0;
+
+    bool allows_json = format->syntax == SYNTAX_AUTO || format->syntax == SYNTAX_JSON;
+    bool parsed = allows_json && read_json(content, text);
+    if (!parsed) {
+        log_prefix_read(&content->times, text, &prefix);
+        parsed = read_syntax(content, text, prefix.rest);
+    }
+    parsed |= apply_patterns(content, text);
+    entry->unparsed = !parsed && (format->pattern_count > 0 || format->syntax >= SYNTAX_JSON);
+    entry->role = read_role(content, text, entry);
+
+    entry->time = prefix.time;
+    entry->has_time =
+        !format->ignores_times &&
+        ((content->fields.length > 0 && read_time_field(content, &entry->time)) || prefix.has_time);
+    add_usual_fields(content, text, prefix.level);
+
+    if (known.length > 0) {
+        content->scratch.length = 0;
+        fields_merge(&content->scratch, buffer_text(&content->fields), known);
+        adopt_scratch(content);
+    }
+    if (content->fields.length > EVENT_FIELDS_MAX) {
+        content->scratch.length = 0;
+        fields_cut(&content->scratch, buffer_text(&content->fields), EVENT_FIELDS_MAX);
+        adopt_scratch(content);
+        entry->cut = true;
+    }
+    entry->fields = buffer_text(&content->fields);
+}

@@ -1,0 +1,15 @@
+/* From an entry's text to its time, fields and role. Private to metrics/log/. */
+#pragma once
+
+#include "metrics/log/parser.h"
+#include "metrics/log/timestamp.h"
+
+struct log_content {
+    const struct log_format *format;
+    struct timestamp_reader times;
+    struct buffer fields, scratch;
+};
+
+/* Fills in all of `entry` but `lines`. `known` are fields that win over those of the text. */
+void log_content_read(struct log_content *content, struct text text, struct text known,
+                      struct log_entry *entry);

@@ -1,0 +1,154 @@
+#include "metrics/log/prefix.h"
+
+enum {
+    TIME_SEARCH_MAX = 160, /* how far into a line a time may start */
+    LEVEL_LENGTH_MAX = 9
+};
+
+struct text log_level_name(unsigned severity)
+{
+    static const char *const names[] = {"emergency", "alert",  "critical", "error",
+                                        "warning",   "notice", "info",     "debug"};
+    return text_of(names[severity % COUNT_OF(names)]);
+}
+
+static bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+static bool is_letter(char c)
+{
+    return (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
+}
+
+/* Brackets, separators and colours. */
+static struct text skip_decoration(struct text text)
+{
+    static const bool decorates[256] = {
+        [' '] = true, ['\t'] = true, ['['] = true, [']'] = true, ['('] = true, [')'] = true,
+        ['"'] = true, ['|'] = true,  [':'] = true, ['-'] = true, [','] = true, [';'] = true,
+    };
+    size_t at = 0;
+    for (; at < text.length; at++) {
+        if (text.data[at] == '\033') {
+            const char *end = memchr(text.data + at, 'm', min_size(text.length - at, 24));
+            if (!end)
+                break;
+            at = (size_t)(end - text.data);
+        } else if (!decorates[(unsigned char)text.data[at]]) {
+            break;
+        }
+    }
+    return text_after(text, at);
+}
+
+/* <PRIORITY> of syslog, and the version that RFC 5424 puts after it. */
+static void take_priority(struct log_prefix *prefix)
+{
+    struct text text = prefix->rest;
+    unsigned priority = 0;
+    size_t at = 1;
+    if (text.length == 0 || text.data[0] != '<')
+        return;
+    for (; at < text.length && at <= 3 && is_digit(text.data[at]); at++)
+        priority = priority * 10 + (unsigned)(text.data[at] - '0');
+    if (at == 1 || at == text.length || text.data[at++] != '>')
+        return;
+    if (text.length - at >= 2 && memcmp(text.data + at, "1 ", 2) == 0)
+        at += 2;
+    prefix->level = log_level_name(priority);
+    prefix->rest = text_after(text, at);
+}
+
+static struct text level_named(struct text word)
+{
+    static const struct {
+        char spelling[LEVEL_LENGTH_MAX + 1];
+        const char *level;
+    } levels[] = {
+        {"info", "info"},       {"debug", "debug"},     {"error", "error"},
+        {"warn", "warning"},    {"warning", "warning"}, {"trace", "trace"},
+        {"notice", "notice"},   {"err", "error"},       {"severe", "error"},
+        {"fatal", "fatal"},     {"panic", "fatal"},     {"critical", "critical"},
+        {"crit", "critical"},   {"alert", "alert"},     {"emergency", "emergency"},
+        {"emerg", "emergency"},
+    };
+    char lower[LEVEL_LENGTH_MAX + 1] = "";
+    for (size_t i = 0; i < word.length; i++)
+        lower[i] = (char)(word.data[i] | 0x20);
+    for (size_t i = 0; i < COUNT_OF(levels); i++)
+        if (lower[0] == levels[i].spelling[0] &&
+            memcmp(lower, levels[i].spelling, sizeof lower) == 0)
+            return text_of(levels[i].level);
+    return TEXT("");
+}
+
+/* In "Trace written to disk" the word is prose: a level is in capitals, or before ] or : */
+static void take_level(struct log_prefix *prefix)
+{
+    struct text text = skip_decoration(prefix->rest), word = {text.data, 0};
+    bool in_capitals = true;
+    for (; word.length < text.length && is_letter(text.data[word.length]); word.length++)
+        in_capitals &= text.data[word.length] <= 'Z';
+    char next = word.length < text.length ? text.data[word.length] : ' ';
+    if (prefix->level.length > 0 || word.length > LEVEL_LENGTH_MAX || next == '=' || next == '_' ||
+        is_digit(next) || !(in_capitals || next == ']' || next == ':'))
+        return;
+    prefix->level = level_named(word);
+    if (prefix->level.length > 0)
+        prefix->rest = text_after(text, word.length);
+}
+
+static bool take_time(struct timestamp_reader *times, struct text from, struct log_prefix *prefix)
+{
+    prefix->has_time = timestamp_take(times, &from, &prefix->time);
+    if (prefix->has_time)
+        prefix->rest = from;
+    return prefix->has_time;
+}
+
+/* A configured format may start at any word. */
+static void search_formatted(struct timestamp_reader *times, struct text line,
+                             struct log_prefix *prefix)
+{
+    for (size_t at = 0; at < min_size(line.length, TIME_SEARCH_MAX); at++)
+        if ((at == 0 || !(is_letter(line.data[at - 1]) || is_digit(line.data[at - 1]))) &&
+            take_time(times, text_after(line, at), prefix))
+            return;
+}
+
+/*
+ * Further into a line, a date may be what the line is about. So look only where access logs have
+ * it, in brackets, and leave plain numbers alone.
+ */
+static void search_bracketed(struct timestamp_reader *times, struct log_prefix *prefix)
+{
+    struct text text = prefix->rest;
+    const char *open = memchr(text.data, '[', min_size(text.length, TIME_SEARCH_MAX));
+    if (!open)
+        return;
+    text = text_after(text, (size_t)(open + 1 - text.data));
+    if (memchr(text.data, ':', min_size(text.length, 20)) &&
+        timestamp_take(times, &text, &prefix->time) && text.length > 0 && text.data[0] == ']') {
+        prefix->has_time = true;
+        prefix->rest = text;
+    }
+}
+
+void log_prefix_read(struct timestamp_reader *times, struct text line, struct log_prefix *prefix)
+{
+    *prefix = (struct log_prefix){.rest = line};
+    take_priority(prefix);
+    if (!take_time(times, skip_decoration(prefix->rest), prefix)) {
+        take_level(prefix);
+        if (times->format)
+            search_formatted(times, line, prefix);
+        else if (prefix->level.length == 0 ||
+                 !take_time(times, skip_decoration(prefix->rest), prefix))
+            search_bracketed(times, prefix);
+    }
+    if (prefix->has_time)
+        take_level(prefix);
+    prefix->rest = skip_decoration(prefix->rest);
+}

@@ -1,0 +1,16 @@
+/* What commonly comes before a line's message: a time and a level, in either order. */
+#pragma once
+
+#include "metrics/log/timestamp.h"
+
+struct log_prefix {
+    bool has_time;
+    int64_t time;
+    struct text level; /* a word of log_level_name(), "trace" or "fatal"; empty for none */
+    struct text rest;  /* of the line */
+};
+
+void log_prefix_read(struct timestamp_reader *times, struct text line, struct log_prefix *prefix);
+
+/* For a severity of syslog, from 0 to 7. */
+struct text log_level_name(unsigned severity);

@@ -1,0 +1,20 @@
+/*
+ * Time zones. The C library knows one zone for a whole process, and each log may have its own.
+ * A zone does not change once made, so any thread may use it.
+ */
+#pragma once
+
+#include "metrics/text.h"
+
+struct zone;
+
+/* From a file of the time zone database (RFC 8536). NULL if it is not one. */
+struct zone *zone_from_file(struct text contents);
+
+/* From UTC, an offset such as +02:00, or a rule as in TZ: CET-1CEST,M3.5.0,M10.5.0/3. Or NULL. */
+struct zone *zone_from_rule(const char *rule);
+
+void zone_free(struct zone *zone);
+
+/* Seconds east of Greenwich at a time since 1970. A NULL zone is that of the process. */
+int32_t zone_offset(const struct zone *zone, int64_t seconds);
