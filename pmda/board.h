@@ -19,3 +19,19 @@ void board_withdraw(enum metric_id metric, const char *instance);
 
 /* Removes an instance, and its values of every metric. */
 void board_remove(enum indom_id indom, const char *instance);
+
+/* For the thread that serves pmcd. The visitor must not call the board. */
+
+/* `instance` is PM_IN_NULL for a metric without instances. */
+typedef void board_value_visitor(void *context, int instance, pmAtomValue value);
+void board_visit_values(enum metric_id metric, board_value_visitor *visit, void *context);
+
+typedef void instance_visitor(void *context, int instance, const char *name);
+void board_visit_instances(enum indom_id indom, instance_visitor *visit, void *context);
+
+/* The same in every run of the agent, because pmlogger keeps numbers across a restart. It is
+ * below INSTANCE_NUMBER_LIMIT. */
+enum {
+    INSTANCE_NUMBER_LIMIT = 1 << 30
+};
+int instance_number(const char *name);

@@ -67,6 +67,8 @@ BEGIN {
 
 $1 == "indom" && /^indom/ {
     claim("indom " $2); claim("indom " $3)
+    if ($3 + 1 > serials)
+        serials = $3 + 1
     indom_name[++indoms] = $2
     serial[$2] = $3
     sub(/^indom +[^ ]+ +[^ ]+ +/, "")
@@ -109,7 +111,7 @@ function print_header(    i) {
     print "    INDOM_NONE = -1,"
     for (i = 1; i <= indoms; i++)
         printf "    %s = %d,\n", identifier("INDOM_", indom_name[i]), serial[indom_name[i]]
-    print "};\n\nenum metric_id {"
+    print "};\n\nenum { INDOM_SERIALS = " serials " };\n\nenum metric_id {"
     for (i = 1; i <= metrics; i++)
         printf "    %s,\n", identifier("METRIC_", name[i])
     print "    METRIC_COUNT\n};\n\n#define CATALOG_INDOMS \\"

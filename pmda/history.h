@@ -1,0 +1,68 @@
+/*
+ * The history: the latest records in a mapped ring, and the bookmarks of the sources.
+ *
+ * A record is found by its offset, which only grows. What is appended becomes part of the history
+ * at history_commit(), in one store, together with a bookmark. Call all of this with the agent's
+ * lock held.
+ */
+#pragma once
+
+#include "pmda/record.h"
+#include "pmda/sink.h"
+#include "pmda/state_file.h"
+
+enum {
+    HISTORY_SIZE_MIN = 2 << 20
+};
+
+struct history {
+    uint64_t epoch;
+    uint64_t tail, head; /* the offsets of the oldest record, and after the last committed one */
+    uint64_t next_index; /* of the first final record after `head` */
+    size_t capacity;
+    bool from_earlier_boot; /* as found by history_open() */
+
+    /* Called before the records below `offset` are overwritten. */
+    void (*before_eviction)(void *context, uint64_t offset);
+    void *eviction_context;
+
+    /* Private. */
+    uint64_t appended, appended_index;
+    char *ring;
+    struct state_file file;
+    const char *directory;
+};
+
+/* Opens the directory's history at the size that it has, or makes one of `capacity` bytes. */
+void history_open(struct history *history, const char *directory, size_t capacity);
+void history_close(struct history *history);
+
+/* With nothing uncommitted. Offsets stay as they are; the oldest records go if they must. */
+void history_resize(struct history *history, size_t capacity);
+
+/* The record is for the caller to finish with its trailer. What is uncommitted must stay below
+ * half the capacity. */
+struct record *history_append(struct history *history, enum record_kind kind,
+                              const struct event *event, size_t trailer_size);
+
+/* `bookmark` may be NULL. False if there was no room for it. */
+bool history_commit(struct history *history, uint32_t source, const struct bookmark *bookmark);
+
+struct bookmark *history_bookmarks(const struct history *history, uint32_t source, size_t *count);
+
+static inline size_t history_uncommitted(const struct history *history)
+{
+    return history->appended - history->head;
+}
+
+/* Valid until the next append. */
+static inline const struct record *history_at(const struct history *history, uint64_t offset)
+{
+    return (const struct record *)(history->ring + offset % history->capacity);
+}
+
+/* The index of the first final record at or after `offset`. */
+static inline uint64_t history_index_at(const struct history *history, uint64_t offset)
+{
+    return offset < history->head ? history_at(history, offset)->index : history->next_index;
+}

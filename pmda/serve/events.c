@@ -1,0 +1,114 @@
+/* Fetches of the event metrics. Records are copied out under the lock, and encoded outside it. */
+#include "pmda/serve/serve.h"
+
+/* For all instances of a metric together. A value's length has only 24 bits. */
+#define FETCH_BYTES (4 * MEBIBYTE)
+
+struct choice {
+    const struct reply *reply;
+    struct buffer instances;
+};
+
+static void choose(void *context, int instance, const char *name)
+{
+    struct choice *choice = context;
+
+    (void)name;
+    if (reply_wants(choice->reply, instance))
+        buffer_add(&choice->instances, &instance, sizeof instance);
+}
+
+static struct buffer chosen_instances(const struct reply *reply, const struct client *client,
+                                      enum stream_kind kind)
+{
+    struct core *core = served_agent->core;
+    const pmInDomProfile *profile = reply_profile(reply);
+    struct choice choice = {.reply = reply};
+
+    lock_take(&core->lock);
+    if (profile && profile->state != PM_PROFILE_INCLUDE)
+        for (int i = 0; i < profile->instances_len && i < SUBSCRIPTIONS_PER_USER; i++)
+            streams_reclaim(core->subscriptions, client, kind, profile->instances[i]);
+    streams_list(core->subscriptions, client, kind, choose, &choice);
+    lock_release(&core->lock);
+    return choice.instances;
+}
+
+static void encode(struct batch_writer *writer, const struct buffer *records)
+{
+    for (size_t at = 0; at < records->length;) {
+        const struct record *record = (const struct record *)(records->data + at);
+        struct event event = record_event(record);
+        batch_write(writer, &event, record->kind == RECORD_END);
+        at += record->size;
+    }
+}
+
+static struct batch_writer *writer_for(enum stream_kind kind, int domain)
+{
+    static struct batch_writer *writers[2];
+    enum batch_format format = kind == STREAM_PACKED ? BATCH_PACKED : BATCH_RECORDS;
+
+    if (!writers[format])
+        writers[format] = batch_writer_new(format, domain);
+    return writers[format];
+}
+
+static pmValueBlock *next_batch(struct subscription *subscription, struct batch_writer *writer,
+                                size_t limit, int64_t deadline)
+{
+    static struct buffer records;
+    struct core *core = served_agent->core;
+    struct batch_header header = {
+        .stream = subscription->stored->stream,
+        .sequence = subscription->progress.sequence, /* which only this thread changes */
+        .time = clock_place_raw(core->clock, clock_raw_now()).time,
+    };
+    enum delivery delivery;
+
+    do {
+        records.length = 0;
+        lock_take(&core->lock);
+        subscription_collect(core->subscriptions, subscription);
+        delivery = subscription_deliver(core->subscriptions, subscription, &records);
+        header.resume = subscription_position(core->subscriptions, subscription);
+        lock_release(&core->lock);
+        encode(writer, &records);
+    } while (delivery == DELIVERED_PART && batch_size(writer) < limit &&
+             clock_raw_now() < deadline);
+    header.more = delivery != DELIVERED_ALL;
+
+    /* People read records, so those are left out when they would say only that time has passed. */
+    bool has_news = batch_size(writer) > 0 || header.more || !subscription->has_sent ||
+                    subscription->terms->kind == STREAM_PACKED;
+    subscription->has_sent = true;
+    return batch_finish(writer, has_news ? &header : NULL);
+}
+
+void reply_with_events(struct reply *reply, struct client *client, enum stream_kind kind,
+                       int domain, int64_t deadline)
+{
+    static int64_t sent;
+    struct core *core = served_agent->core;
+    struct buffer chosen = chosen_instances(reply, client, kind);
+    const int *instances = (const int *)chosen.data;
+    size_t count = chosen.length / sizeof *instances;
+
+    for (size_t i = 0; i < count; i++) {
+        int status;
+        lock_take(&core->lock);
+        struct subscription *subscription =
+            streams_open(core->subscriptions, client, kind, instances[i], &status);
+        lock_release(&core->lock);
+        if (!subscription) {
+            reply->status = status;
+            continue;
+        }
+        pmValueBlock *batch =
+            next_batch(subscription, writer_for(kind, domain), FETCH_BYTES / count, deadline);
+        sent += batch->vlen;
+        reply_add_block(reply, instances[i], batch);
+    }
+    board_post_int(METRIC_AGENT_SENT, NULL, sent);
+    buffer_free(&chosen);
+}

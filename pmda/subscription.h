@@ -1,0 +1,150 @@
+/*
+ * A subscription is one client's place in one stream of events.
+ *
+ * It reads the history through the client's view and filter, and what passes goes to its queue.
+ * The history is the longer buffer, so a subscription queues only a little ahead of its client,
+ * and the rest when the history is about to overwrite it. When the queues' memory runs out, the
+ * longest queue loses its oldest records, and its client is told how many.
+ *
+ * Call all of this with the agent's lock held. Only the thread that serves pmcd makes and frees
+ * subscriptions.
+ */
+#pragma once
+
+#include "metrics/request.h"
+#include "pmda/core.h"
+#include "pmda/effort.h"
+#include "pmda/queue.h"
+
+enum {
+    SUBSCRIPTIONS_MAX = 512,
+    REQUEST_LENGTH_MAX = 4095,
+    ANNOUNCED_MAX = 4096
+};
+
+/* The instance of weave.packed that has what weave.events has. */
+#define WHOLE_STREAM "all"
+
+enum stream_kind {
+    STREAM_EVENTS,
+    STREAM_FILTERED,
+    STREAM_PACKED
+};
+
+enum subscription_phase {
+    PHASE_NAMED,      /* asked for, and not yet fetched */
+    PHASE_COLLECTING, /* whether or not its client is connected */
+    PHASE_DORMANT,    /* it keeps only its place, in case its client comes back */
+};
+
+/* Whose it is and what it asks for. */
+struct subscription_terms {
+    struct identity who;
+    int32_t pmcd, context;
+    int32_t kind, instance;
+    uint32_t phase, durable;
+    int64_t left_at; /* wall-clock seconds */
+    char name[REQUEST_LENGTH_MAX + 1];
+    char narrowing[FILTER_LENGTH_MAX + 8]; /* from pmStore() */
+};
+
+struct progress {
+    uint64_t sequence;
+    uint64_t settled;    /* every record with a lower index is sent, reported lost, or unwanted */
+    uint64_t scan_index; /* every record with a lower index is settled or queued */
+    uint64_t scan_at;    /* the offset of that record in the history, or a lower one */
+    uint64_t queued;     /* one more than the index of the last record in the queue, or 0 */
+    struct event_head counted_loss, uncounted_loss; /* yet to be reported, if of type EVENT_LOSS */
+};
+
+/* What outlives the agent. */
+struct stored_subscription {
+    uint64_t stream; /* 0 for a free place */
+    uint64_t saves;  /* the progress is saved[saves % 2] */
+    struct progress saved[2];
+    struct subscription_terms terms;
+};
+
+struct subscription {
+    struct stored_subscription *stored;
+    struct subscription_terms *terms;
+    bool connected;
+    bool has_sent;
+
+    struct progress progress;
+    struct view view;
+    struct filter *filter; /* its own, or the policy's */
+    struct filter *own_filter, *narrowing;
+    bool costly;
+    struct queue queue;
+    uint64_t *announced; /* the serials of the spans sent as running, in order */
+    size_t announced_count;
+};
+
+struct subscriptions {
+    struct core *core;
+    const struct policy *policy;
+    struct subscription *all[SUBSCRIPTIONS_MAX];
+    size_t count;
+    struct queue_pool pool;
+    struct credit credits[SHARE_COUNT];
+    uint64_t abandoned_matches; /* of filters that are gone */
+    struct state_file file;
+};
+
+/* subscription.c: making, keeping and freeing them. */
+
+/* Those from before a restart are not connected. They collect once there is a policy. */
+struct subscriptions *subscriptions_open(struct core *core, const char *directory, size_t memory);
+void subscriptions_close(struct subscriptions *subscriptions);
+void subscriptions_set_policy(struct subscriptions *subscriptions, const struct policy *policy);
+void subscriptions_set_memory(struct subscriptions *subscriptions, size_t memory);
+uint64_t subscriptions_abandoned_matches(const struct subscriptions *subscriptions);
+
+/* There must be room for one more. NULL if its name is a request that cannot be met. */
+struct subscription *subscription_new(struct subscriptions *subscriptions,
+                                      const struct subscription_terms *terms, struct error *error);
+void subscription_free(struct subscriptions *subscriptions, struct subscription *subscription);
+
+/* Replaces the narrowing filter; blank text removes it. */
+bool subscription_narrow(struct subscriptions *subscriptions, struct subscription *subscription,
+                         const char *filter, struct error *error);
+
+/* Each moves it to that phase. */
+void subscription_collect(struct subscriptions *subscriptions, struct subscription *subscription);
+void subscription_rest(struct subscriptions *subscriptions, struct subscription *subscription);
+
+/* delivery.c: moving their records. */
+
+/* After a commit. */
+void subscriptions_collect(struct subscriptions *subscriptions);
+/* Queues all that is wanted below `offset`, whatever that pushes out. */
+void subscriptions_rescue(struct subscriptions *subscriptions, uint64_t offset);
+/* Queues all that is wanted, as far as that pushes nothing out. */
+void subscription_read_ahead(struct subscriptions *subscriptions,
+                             struct subscription *subscription);
+/* Takes a chunk from the longest queue. */
+void subscriptions_shed(struct subscriptions *subscriptions);
+
+/* Goes on from `index`, or from the oldest record and with a report of loss. */
+void subscription_seek(struct subscriptions *subscriptions, struct subscription *subscription,
+                       uint64_t index);
+void subscription_note_loss(struct subscriptions *subscriptions, struct subscription *subscription,
+                            enum loss_cause cause, int64_t count);
+void subscription_save(struct subscription *subscription);
+
+enum delivery {
+    DELIVERED_ALL,
+    DELIVERED_PART,
+    DELIVERY_RATIONED
+};
+
+/* Adds the next records to `records`, taking no more than a millisecond or so. A RECORD_START is
+ * a running span, and a RECORD_END the end of one that was delivered so. */
+enum delivery subscription_deliver(struct subscriptions *subscriptions,
+                                   struct subscription *subscription, struct buffer *records);
+
+struct position subscription_position(const struct subscriptions *subscriptions,
+                                      const struct subscription *subscription);
+uint64_t subscription_backlog(const struct subscriptions *subscriptions,
+                              const struct subscription *subscription);
