@@ -1,0 +1,240 @@
+#include "client/archive/archive.h"
+
+#include "client/archive/input.h"
+#include "client/archive/reader.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+enum {
+    NOT_A_VOLUME = -3
+};
+
+/* The volume that a name ends in, and where that ending starts. */
+static int volume_in(const char *path, size_t *base_length)
+{
+    struct text name = {path, strlen(path) - input_suffix_length(path)};
+    const char *dot = memrchr(name.data, '.', name.length);
+
+    if (!dot)
+        return NOT_A_VOLUME;
+    *base_length = dot - path;
+    struct text ending = {dot + 1, name.length - *base_length - 1};
+    if (text_equal(ending, TEXT("meta")))
+        return VOLUME_META;
+    if (text_equal(ending, TEXT("index")))
+        return VOLUME_INDEX;
+    if (ending.length == 0 || ending.length > 7 || (ending.length > 1 && *ending.data == '0') ||
+        strspn(ending.data, "0123456789") < ending.length)
+        return NOT_A_VOLUME;
+    return (int)strtol(ending.data, NULL, 10);
+}
+
+char *archive_base_of(const char *path)
+{
+    size_t length;
+
+    return volume_in(path, &length) == NOT_A_VOLUME ? NULL : text_dup((struct text){path, length});
+}
+
+char **archive_list_files(const char *base)
+{
+    const char *slash = strrchr(base, '/'), *name = slash ? slash + 1 : base;
+    char *parent = text_dup((struct text){base, name - base});
+    DIR *directory = opendir(*parent ? parent : ".");
+    char **paths = must_calloc(1, sizeof *paths);
+    size_t count = 0, length;
+
+    for (struct dirent *entry; directory && (entry = readdir(directory));) {
+        if (volume_in(entry->d_name, &length) == NOT_A_VOLUME ||
+            !text_equal((struct text){entry->d_name, length}, text_of(name)))
+            continue;
+        paths = must_realloc(paths, count + 2, sizeof *paths);
+        paths[count++] = must_format("%s%s", parent, entry->d_name);
+        paths[count] = NULL;
+    }
+    if (directory)
+        closedir(directory);
+    free(parent);
+    return paths;
+}
+
+static int compare_volumes(const void *left, const void *right)
+{
+    const struct archive_volume *a = left, *b = right;
+
+    return a->number != b->number ? a->number - b->number : strcmp(a->path, b->path);
+}
+
+/* While a volume is being compressed it is there twice, and the plain one is whole. */
+static void drop_twins(struct archive *archive)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < archive->volume_count; i++)
+        if (kept > 0 && archive->volumes[kept - 1].number == archive->volumes[i].number)
+            free(archive->volumes[i].path);
+        else
+            archive->volumes[kept++] = archive->volumes[i];
+    archive->volume_count = kept;
+}
+
+static void list_volumes(struct archive *archive)
+{
+    char **paths = archive_list_files(archive->base);
+    struct stat status;
+    size_t length;
+
+    for (char **path = paths; *path; path++) {
+        int number = volume_in(*path, &length);
+        if (number < 0 || stat(*path, &status) < 0 || !S_ISREG(status.st_mode)) {
+            free(*path);
+            continue;
+        }
+        archive->volumes =
+            must_realloc(archive->volumes, archive->volume_count + 1, sizeof *archive->volumes);
+        archive->volumes[archive->volume_count++] =
+            (struct archive_volume){number, *path, status.st_size};
+    }
+    free(paths);
+    if (archive->volume_count > 0)
+        qsort(archive->volumes, archive->volume_count, sizeof *archive->volumes, compare_volumes);
+    drop_twins(archive);
+}
+
+static int read_label(const char *path, struct archive_label *label, struct error *error)
+{
+    struct input *input = input_open(path, error);
+    struct text bytes = {NULL, LABEL_V3_SIZE};
+    int found = -1;
+
+    if (!input)
+        return -1;
+    if (!(bytes.data = input_peek(input, bytes.length)))
+        bytes = (struct text){input_peek(input, LABEL_V2_SIZE), LABEL_V2_SIZE};
+    if (!bytes.data && input_failure(input))
+        error_set(error, "cannot read %s: %s", path, input_failure(input));
+    else
+        found = bytes.data && wire_read_label(bytes, label);
+    input_close(input);
+    return found;
+}
+
+static off_t wire_offset(const char *bytes, int version)
+{
+    if (version == 2)
+        return wire_word(bytes);
+    return (off_t)((uint64_t)(wire_word(bytes) & INT32_MAX) << 32 | wire_word(bytes + WORD));
+}
+
+static void use_index_entry(struct archive *archive, const char *entry,
+                            struct archive_position *last)
+{
+    int version = archive->label.version;
+    const char *after_time = entry + wire_time_size(version);
+    off_t offset = wire_offset(after_time + (version == 2 ? 2 : 3) * WORD, version);
+    int number = (int)wire_word(after_time);
+    size_t index = last->volume;
+
+    while (index < archive->volume_count && archive->volumes[index].number < number)
+        index++;
+    if (index == archive->volume_count) {
+        archive->is_cut_short = true;
+    } else if (archive->volumes[index].number == number) {
+        struct archive_volume *volume = &archive->volumes[index];
+        if (input_suffix_length(volume->path))
+            volume->size = max_i64(volume->size, offset);
+        if (offset > volume->size) {
+            archive->is_cut_short |= index + 1 == archive->volume_count;
+            return;
+        }
+        *last = (struct archive_position){index, offset};
+        archive->end = max_i64(archive->end, wire_time(entry, version));
+    }
+}
+
+/* Returns the last place that the index knows of. */
+static struct archive_position read_index(struct archive *archive)
+{
+    size_t entry_size = (archive->label.version == 2 ? 5 : 8) * WORD;
+    char *name = must_format("%s.index", archive->base), *path = input_locate(name);
+    struct archive_position last = {0};
+    struct error ignored;
+    struct input *input = path ? input_open(path, &ignored) : NULL;
+
+    if (input)
+        input_seek(input, (off_t)archive->label.size);
+    for (const char *entry; input && (entry = input_peek(input, entry_size));) {
+        use_index_entry(archive, entry, &last);
+        input_skip(input, entry_size);
+    }
+    input_close(input);
+    free(path);
+    free(name);
+    return last;
+}
+
+/* The index of a growing archive lags. A compressed one is finished, and slow to seek in. */
+static void find_end(struct archive *archive)
+{
+    archive->end = archive->label.start;
+    struct archive_position last = read_index(archive);
+    if (input_suffix_length(archive->volumes[last.volume].path) &&
+        archive->end > archive->label.start)
+        return;
+    struct archive_reader *reader = archive_reader_new(archive);
+    struct archive_record record;
+    struct error ignored;
+
+    archive_reader_seek(reader, last);
+    for (int got; (got = archive_reader_next(reader, &record, &ignored)) != 0;)
+        if (got > 0)
+            archive->end = max_i64(archive->end, record.time);
+    archive_reader_free(reader);
+}
+
+/* Every file of an archive has the label, so any that is intact will do. */
+static int find_label(struct archive *archive, struct error *error)
+{
+    char *name = must_format("%s.meta", archive->base), *meta = input_locate(name);
+    int found = 0;
+
+    for (size_t i = 0; found == 0 && i < archive->volume_count; i++)
+        found = read_label(archive->volumes[i].path, &archive->label, error);
+    if (found == 0 && meta)
+        found = read_label(meta, &archive->label, error);
+    if (meta && archive->volume_count == 0 && found > 0) {
+        error_set(error, "the archive %s has no data: %s.0 is missing", archive->base,
+                  archive->base);
+        found = -1;
+    } else if (meta && archive->volume_count > 0 && found == 0) {
+        error_set(error, "%s is not a PCP archive, or is damaged from its first byte",
+                  archive->base);
+        found = -1;
+    }
+    free(meta);
+    free(name);
+    return found;
+}
+
+int archive_find(const char *base, struct archive *archive, struct error *error)
+{
+    *archive = (struct archive){.base = must_strdup(base)};
+    list_volumes(archive);
+    int found = find_label(archive, error);
+    if (found > 0)
+        find_end(archive);
+    else
+        archive_free(archive);
+    return found;
+}
+
+void archive_free(struct archive *archive)
+{
+    for (size_t i = 0; i < archive->volume_count; i++)
+        free(archive->volumes[i].path);
+    free(archive->volumes);
+    free(archive->base);
+    *archive = (struct archive){0};
+}

@@ -1,0 +1,35 @@
+/* A PCP archive on disk: its files, label and extent. It does not change once it is found. */
+#pragma once
+
+#include "client/archive/wire.h"
+
+struct archive_volume {
+    int number;
+    char *path;
+    off_t size; /* decompressed, as far as that is known */
+};
+
+struct archive_position {
+    size_t volume; /* an index into `volumes` */
+    off_t offset;  /* 0 for the volume's first record */
+};
+
+struct archive {
+    char *base; /* the name that libpcp knows it by */
+    struct archive_label label;
+    int64_t end; /* the time of its last record */
+    struct archive_volume *volumes;
+    size_t volume_count;
+    bool is_cut_short; /* its index tells of records that are not there */
+};
+
+/* If `path` ends as the name of an archive's file does: the rest, for the caller to free. */
+char *archive_base_of(const char *path);
+
+/* The paths of the files that exist with that base, up to a NULL. Free them and the array. */
+char **archive_list_files(const char *base);
+
+/* 1 if it is found; 0 if there is no archive of that name; -1, with `error`, if it is unreadable.
+ */
+int archive_find(const char *base, struct archive *archive, struct error *error);
+void archive_free(struct archive *archive);

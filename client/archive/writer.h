@@ -1,0 +1,35 @@
+/*
+ * Writes a standard PCP archive of version 3, for its owner alone. libpcp_import cannot: it
+ * refuses event records. One thread at a time.
+ *
+ * Each record is in the file when the call returns. After a failure nothing more is written, and
+ * every call that can fail gives the same error.
+ */
+#pragma once
+
+#include "metrics/base.h"
+
+#include <pcp/pmapi.h>
+
+struct archive_writer;
+
+/* `zone` is a value for TZ, and `domain` that of the weave metrics. It never replaces a file. */
+struct archive_writer *archive_writer_open(const char *base, const char *host, const char *zone,
+                                           int64_t start, int domain, struct error *error);
+/* Frees the writer. An archive should have a record by then. */
+bool archive_writer_close(struct archive_writer *writer, struct error *error);
+
+/* Once for each metric, before its first value. The texts may be NULL. */
+void archive_writer_describe(struct archive_writer *writer, const pmDesc *desc, const char *name,
+                             const char *summary, const char *description);
+/* All the instances of a domain, in order of their numbers, before a value of a new one. */
+void archive_writer_instances(struct archive_writer *writer, pmInDom indom, int64_t time,
+                              size_t count, const int *numbers, const char *const *names);
+
+/*
+ * Adds a record; its time is raised, if need be, to that of the one before. `batch`, which is from
+ * batch_finish() or NULL, becomes the value of weave.events or weave.packed["all"], and needs no
+ * describing. With no batch and no sets the record is a mark.
+ */
+bool archive_writer_put(struct archive_writer *writer, int64_t time, const pmValueBlock *batch,
+                        const pmValueSet *const *sets, size_t count, struct error *error);
