@@ -8,46 +8,31 @@
 /* No clock is this wrong, and it keeps the arithmetic within 64 bits. */
 #define RATE_MAX 0.25
 /* A window is short, since all of it gets the bound of its worse end. */
-#define WINDOW_SHIFT 28
-
-static int64_t clamp(int64_t value, int64_t limit)
-{
-    return max_i64(-limit, min_i64(value, limit));
-}
-
-static int64_t scale(int64_t elapsed, double rate)
-{
-    return (int64_t)((double)elapsed * rate);
-}
+#define WINDOW_LENGTH (INT64_C(1) << 27)
 
 static const struct timeline_piece *piece_at(const struct timeline *timeline, uint64_t index)
 {
     return &timeline->pieces[index % TIMELINE_PIECES];
 }
 
-static struct clock_aim line_moved(struct clock_aim line, int64_t raw)
+static int64_t start_of(const struct timeline *timeline, uint64_t index)
 {
-    int64_t elapsed = raw - line.raw;
-
-    line.raw = raw;
-    line.time += elapsed + scale(elapsed, line.rate);
-    line.offset += scale(elapsed, line.offset_rate);
-    line.bound = max_i64(0, line.bound + scale(elapsed, line.bound_rate));
-    return line;
+    return piece_at(timeline, index)->aim.line.from;
 }
 
-static bool is_within(int64_t value, int64_t limit)
+static struct clock_aim aim_move(struct clock_aim aim, int64_t raw)
 {
-    return value >= -limit && value <= limit;
+    aim.offset += clock_scale(raw - aim.line.from, aim.offset_rate);
+    aim.line = clock_line_move(aim.line, raw);
+    return aim;
 }
 
-static bool line_is_valid(const struct clock_aim *line)
+static bool aim_is_valid(const struct clock_aim *aim)
 {
-    return is_within(line->raw, CLOCK_STAMP_MAX / 2) &&
-           is_within(line->time, CLOCK_STAMP_MAX * 2) && is_within(line->offset, CLOCK_STAMP_MAX) &&
-           is_within(line->bound, CLOCK_STAMP_MAX) && fabs(line->rate) <= RATE_MAX &&
-           fabs(line->offset_rate) <= RATE_MAX && fabs(line->bound_rate) <= RATE_MAX &&
-           line->quality < CLOCK_QUALITY_COUNT;
+    return clock_time_is_valid(aim->line.from) && clock_time_is_valid(aim->line.to) &&
+           clock_time_is_valid(aim->line.bound) && aim->offset == timeline_limit(aim->offset) &&
+           fabs(aim->line.rate) <= RATE_MAX && fabs(aim->line.bound_rate) <= RATE_MAX &&
+           fabs(aim->offset_rate) <= RATE_MAX && aim->quality < CLOCK_QUALITY_COUNT;
 }
 
 bool timeline_is_valid(const struct timeline *timeline)
@@ -56,10 +41,8 @@ bool timeline_is_valid(const struct timeline *timeline)
         timeline->end > INT64_MAX)
         return false;
     for (uint64_t i = timeline->first; i < timeline->end; i++) {
-        const struct clock_aim *line = &piece_at(timeline, i)->line;
-
-        if (!line_is_valid(line) ||
-            (i > timeline->first && line->raw < piece_at(timeline, i - 1)->line.raw))
+        if (!aim_is_valid(&piece_at(timeline, i)->aim) ||
+            (i > timeline->first && start_of(timeline, i) < start_of(timeline, i - 1)))
             return false;
     }
     return true;
@@ -73,7 +56,7 @@ static uint64_t find_piece(const struct timeline *timeline, int64_t raw)
     while (low < high) {
         uint64_t middle = high - (high - low) / 2;
 
-        if (piece_at(timeline, middle)->line.raw <= raw)
+        if (start_of(timeline, middle) <= raw)
             low = middle;
         else
             high = middle - 1;
@@ -81,9 +64,14 @@ static uint64_t find_piece(const struct timeline *timeline, int64_t raw)
     return low;
 }
 
-struct clock_aim timeline_line(const struct timeline *timeline, int64_t raw)
+struct clock_aim timeline_aim(const struct timeline *timeline, int64_t raw)
 {
-    return line_moved(piece_at(timeline, find_piece(timeline, raw))->line, raw);
+    return aim_move(piece_at(timeline, find_piece(timeline, raw))->aim, raw);
+}
+
+const struct clock_aim *timeline_last_aim(const struct timeline *timeline)
+{
+    return &piece_at(timeline, timeline->end - 1)->aim;
 }
 
 static double limit_rate(double rate)
@@ -91,17 +79,20 @@ static double limit_rate(double rate)
     return fmax(-RATE_MAX, fmin(rate, RATE_MAX));
 }
 
-static void append(struct timeline *timeline, struct clock_aim line, uint64_t epoch)
+static void append(struct timeline *timeline, struct clock_aim aim, uint64_t epoch)
 {
-    line.rate = limit_rate(line.rate);
-    line.offset_rate = limit_rate(line.offset_rate);
-    line.bound_rate = limit_rate(line.bound_rate);
+    aim.line.to = max_i64(0, timeline_limit(aim.line.to));
+    aim.line.bound = timeline_limit(aim.line.bound);
+    aim.line.rate = limit_rate(aim.line.rate);
+    aim.line.bound_rate = limit_rate(aim.line.bound_rate);
+    aim.offset = timeline_limit(aim.offset);
+    aim.offset_rate = limit_rate(aim.offset_rate);
     if (timeline->end - timeline->first == TIMELINE_PIECES)
         timeline->first++;
     /* The order of these stores keeps the file valid if the process is killed. */
     atomic_signal_fence(memory_order_seq_cst);
     timeline->pieces[timeline->end % TIMELINE_PIECES] =
-        (struct timeline_piece){line, INT64_MAX, epoch};
+        (struct timeline_piece){aim, INT64_MAX, epoch};
     atomic_signal_fence(memory_order_seq_cst);
     timeline->end++;
 }
@@ -121,63 +112,62 @@ void timeline_restart(struct timeline *timeline, const struct clock_aim *aim)
     append(timeline, *aim, epoch);
 }
 
-void timeline_jump(struct timeline *timeline, const struct clock_aim *aim, int64_t sure_until)
+void timeline_jump(struct timeline *timeline, const struct clock_aim *aim)
 {
-    if (timeline->first == timeline->end ||
-        aim->raw < piece_at(timeline, timeline->first)->line.raw) {
+    if (aim->line.from < start_of(timeline, timeline->first))
         timeline_restart(timeline, aim);
-        return;
-    }
-    uint64_t epoch = drop_future(timeline, aim->raw);
+    else
+        append(timeline, *aim, drop_future(timeline, aim->line.from) + 1);
+}
 
-    for (uint64_t i = find_piece(timeline, sure_until); i < timeline->end; i++) {
+void timeline_doubt(struct timeline *timeline, int64_t since)
+{
+    for (uint64_t i = find_piece(timeline, since); i < timeline->end; i++) {
         struct timeline_piece *piece = &timeline->pieces[i % TIMELINE_PIECES];
 
-        piece->uncertain_from = min_i64(piece->uncertain_from, sure_until);
+        piece->uncertain_from = min_i64(piece->uncertain_from, since);
     }
-    append(timeline, *aim, epoch + 1);
 }
 
 void timeline_slew(struct timeline *timeline, const struct clock_aim *aim, int64_t period,
                    double slew_max)
 {
-    uint64_t epoch = drop_future(timeline, aim->raw);
-    int64_t behind = aim->time - timeline_line(timeline, aim->raw).time;
+    int64_t raw = aim->line.from;
+    uint64_t epoch = drop_future(timeline, raw);
+    int64_t behind = aim->line.to - timeline_aim(timeline, raw).line.to;
     double length = fmax((double)period, fabs((double)behind) / slew_max);
     double slew = (double)behind / length;
     struct clock_aim closing = *aim;
 
-    closing.time -= behind;
-    closing.rate += slew;
+    closing.line.to -= behind;
+    closing.line.rate += slew;
     if (!aim->is_wall) {
         closing.offset -= behind;
         closing.offset_rate += slew;
-        closing.bound += llabs(behind);
-        closing.bound_rate -= fabs(slew);
+        closing.line.bound += llabs(behind);
+        closing.line.bound_rate -= fabs(slew);
     }
     append(timeline, closing, epoch);
-    if (behind == 0 || length > (double)(CLOCK_STAMP_MAX / 4))
+    if (behind == 0 || length > (double)(CLOCK_TIME_MAX - raw))
         return;
 
-    struct clock_aim keeping = line_moved(*aim, aim->raw + (int64_t)length);
+    struct clock_aim keeping = aim_move(*aim, raw + (int64_t)length);
 
-    keeping.time = timeline_line(timeline, keeping.raw).time;
+    keeping.line.to = timeline_aim(timeline, keeping.line.from).line.to;
     append(timeline, keeping, epoch);
 }
 
-
-/* The first raw time in [low, high] that `window` places at or after `time`, or else `high`. */
-static int64_t raw_reaching(const struct timeline_window *window, int64_t time, int64_t low,
-                            int64_t high)
+/* The first raw time in [low, high] that `line` places at or after `time`, or else `high`. */
+static int64_t raw_reaching(const struct clock_line *line, int64_t time, int64_t low, int64_t high)
 {
-    if (timeline_window_place(window, low) >= time)
+    if (clock_line_at(line, low) >= time)
         return low;
-    if (timeline_window_place(window, high) < time)
+    if (clock_line_at(line, high) < time)
         return high;
     while (low < high) {
         int64_t middle = low + (high - low) / 2;
 
-        if (timeline_window_place(window, middle) >= time)
+        if (clock_line_at(line, middle) >= time)
             high = middle;
         else
             low = middle + 1;
@@ -186,14 +176,14 @@ static int64_t raw_reaching(const struct timeline_window *window, int64_t time, 
 }
 
 /* A tag holds for one stretch of corrected time: narrows the window to that of `raw`. */
-static void set_offset(struct timeline_window *window, const struct clock_aim *line, int64_t raw)
+static void set_offset(struct timeline_window *window, const struct clock_aim *aim, int64_t raw)
 {
-    int64_t start = timeline_window_place(window, raw) & -STRETCH;
-    double rate = line->offset_rate / (1 + line->rate);
+    int64_t start = clock_line_at(&aim->line, raw) & -STRETCH;
+    double rate = aim->offset_rate / (1 + aim->line.rate);
 
-    window->from = raw_reaching(window, start, window->from, raw);
-    window->until = raw_reaching(window, start + STRETCH, raw + 1, window->until);
-    window->tag.offset = line->offset + scale(start - line->time, rate);
+    window->from = raw_reaching(&aim->line, start, window->from, raw);
+    window->until = raw_reaching(&aim->line, start + STRETCH, raw + 1, window->until);
+    window->tag.offset = aim->offset + clock_scale(start - aim->line.to, rate);
     window->tag.rate_ppb = (int32_t)lround(rate * 1e9);
 }
 
@@ -201,14 +191,13 @@ static void set_bound(struct timeline_window *window, const struct timeline_piec
 {
     if (!clock_tag_is_bounded(&window->tag))
         return;
-    if (window->from >= piece->uncertain_from || window->from < piece->line.raw) {
+    if (window->from >= piece->uncertain_from || window->from < window->line.from) {
         window->tag.quality = CLOCK_UNCERTAIN;
         return;
     }
-    int64_t bound = max_i64(line_moved(piece->line, window->from).bound,
-                            line_moved(piece->line, window->until).bound);
-
-    window->tag.bound = clock_bound_round(bound);
+    window->tag.bound =
+        clock_bound_round(max_i64(clock_line_move(window->line, window->from).bound,
+                                  clock_line_move(window->line, window->until).bound));
 }
 
 static void split_window(struct timeline_window *window, int64_t at, int64_t raw)
@@ -221,25 +210,22 @@ static void split_window(struct timeline_window *window, int64_t at, int64_t raw
 
 struct timeline_window timeline_window(const struct timeline *timeline, int64_t raw)
 {
-    raw = clamp(raw, CLOCK_STAMP_MAX);
+    raw = timeline_limit(raw);
     uint64_t index = find_piece(timeline, raw);
     const struct timeline_piece *piece = piece_at(timeline, index);
-    const int64_t length = INT64_C(1) << WINDOW_SHIFT;
     struct timeline_window window = {
-        .from = raw & -length,
-        .until = (raw & -length) + length,
-        .raw = piece->line.raw,
-        .time = piece->line.time,
-        .rate = piece->line.rate,
-        .tag = {.epoch = (uint16_t)piece->epoch, .quality = (uint16_t)piece->line.quality},
+        .from = raw & -WINDOW_LENGTH,
+        .until = (raw & -WINDOW_LENGTH) + WINDOW_LENGTH,
+        .line = piece->aim.line,
+        .tag = {.epoch = (uint16_t)piece->epoch, .quality = (uint16_t)piece->aim.quality},
     };
 
-    split_window(&window, piece->line.raw, raw);
+    split_window(&window, window.line.from, raw);
     split_window(&window, piece->uncertain_from, raw);
     if (index + 1 < timeline->end)
-        split_window(&window, piece_at(timeline, index + 1)->line.raw, raw);
-    if (!piece->line.is_wall)
-        set_offset(&window, &piece->line, raw);
+        split_window(&window, start_of(timeline, index + 1), raw);
+    if (!piece->aim.is_wall)
+        set_offset(&window, &piece->aim, raw);
     set_bound(&window, piece);
     return window;
 }
@@ -249,37 +235,44 @@ int64_t timeline_place(const struct timeline *timeline, int64_t raw, struct cloc
     struct timeline_window window = timeline_window(timeline, raw);
 
     *tag = window.tag;
-    return timeline_window_place(&window, clamp(raw, CLOCK_STAMP_MAX));
+    return clock_line_at(&window.line, timeline_limit(raw));
+}
+
+static int64_t wall_at_start(const struct timeline *timeline, uint64_t index)
+{
+    const struct clock_aim *aim = &piece_at(timeline, index)->aim;
+
+    return aim->line.to - aim->offset;
 }
 
 int64_t timeline_place_wall(const struct timeline *timeline, int64_t wall, struct clock_tag *tag)
 {
-    const struct timeline_piece *first = piece_at(timeline, timeline->first);
-    uint64_t index = timeline->end;
-
-    *tag = (struct clock_tag){.epoch = (uint16_t)first->epoch};
-    if (wall < first->line.time - first->line.offset || wall > CLOCK_STAMP_MAX * 2)
+    *tag = (struct clock_tag){.epoch = (uint16_t)piece_at(timeline, timeline->first)->epoch};
+    if (!clock_time_is_valid(wall) || wall < wall_at_start(timeline, timeline->first))
         return wall;
 
     /* The wall clock may have been set back, so the pieces are not in its order. */
-    const struct clock_aim *line;
-    do
-        line = &piece_at(timeline, --index)->line;
-    while (line->time - line->offset > wall);
+    uint64_t index = timeline->end - 1;
 
-    int64_t elapsed = wall - (line->time - line->offset);
-    double rate = line->rate - line->offset_rate;
-    int64_t raw = line->raw + clamp(elapsed - scale(elapsed, rate / (1 + rate)), CLOCK_STAMP_MAX);
+    while (wall_at_start(timeline, index) > wall)
+        index--;
 
-    if (index + 1 < timeline->end && raw >= piece_at(timeline, index + 1)->line.raw) {
-        /* The wall clock was set forward over this reading. */
-        raw = piece_at(timeline, index + 1)->line.raw;
-        line = &piece_at(timeline, index + 1)->line;
+    const struct clock_aim *aim = &piece_at(timeline, index)->aim;
+    struct clock_line to_raw = clock_line_invert((struct clock_line){
+        .from = aim->line.from,
+        .to = wall_at_start(timeline, index),
+        .rate = limit_rate(aim->line.rate - aim->offset_rate),
+    });
+    int64_t raw = clock_line_at(&to_raw, wall);
+
+    /* If the clock was set forward, the reading may be from before that came to light. */
+    if (index + 1 < timeline->end && raw >= start_of(timeline, index + 1)) {
+        raw = start_of(timeline, index + 1);
+        aim = &piece_at(timeline, index + 1)->aim;
     }
     int64_t time = timeline_place(timeline, raw, tag);
 
-    if (line->is_wall)
+    if (aim->is_wall)
         return wall;
-    /* Rounding must not keep the reading from being recovered. */
-    return time + (wall - clock_tag_raw_time(tag, time));
+    return wrapping_add(time, wrapping_sub(wall, clock_tag_raw_time(tag, time)));
 }

@@ -13,35 +13,31 @@ enum {
     TIMELINE_PIECES = 4096
 };
 
-/* Where corrected time should be. Rates are in ns for each ns of the raw clock. */
+/* Where corrected time should be. */
 struct clock_aim {
-    int64_t raw, time;
-    double rate;        /* how much faster than the raw clock it runs */
-    int64_t offset;     /* `time` less the host's wall clock */
-    double offset_rate; /* how fast that grows */
-    int64_t bound;
-    double bound_rate;
-    uint32_t quality; /* enum clock_quality */
+    struct clock_line line; /* from the raw clock */
+    int64_t offset;         /* corrected time less the host's wall clock, at the line's anchor */
+    double offset_rate;     /* how fast that grows, for each ns of the raw clock */
+    uint32_t quality;       /* enum clock_quality */
     uint32_t is_wall; /* it is the wall clock itself, so tags say that nothing was corrected */
 };
 
 struct timeline_piece {
-    struct clock_aim line;  /* holds from line.raw until the next piece */
+    struct clock_aim aim;   /* holds from its anchor until the next piece */
     int64_t uncertain_from; /* raw; INT64_MAX unless a step came to light afterwards */
     uint64_t epoch;
 };
 
-/* All zeros is empty; it must be given a jump before anything is placed. */
+/* All zeros is empty; it must be restarted before anything is placed. */
 struct timeline {
     uint64_t first, end; /* the pieces in use, counted from the first ever */
     struct timeline_piece pieces[TIMELINE_PIECES];
 };
 
-/* The stamps in [from, until) have one tag, and are placed by timeline_window_place(). */
+/* The stamps in [from, until) have one tag, and are placed by one line. */
 struct timeline_window {
     int64_t from, until;
-    int64_t raw, time;
-    double rate;
+    struct clock_line line;
     struct clock_tag tag;
 };
 
@@ -51,24 +47,24 @@ bool timeline_is_valid(const struct timeline *timeline);
 /* Forgets every piece, for a raw clock that has started again, and begins the next epoch. */
 void timeline_restart(struct timeline *timeline, const struct clock_aim *aim);
 
-/* Begins a new epoch at aim->raw. Bounds since the raw time `sure_until` are withdrawn. */
-void timeline_jump(struct timeline *timeline, const struct clock_aim *aim, int64_t sure_until);
+/* Begins a new epoch at the aim's anchor. */
+void timeline_jump(struct timeline *timeline, const struct clock_aim *aim);
+
+/* Withdraws the bounds from the raw time `since` up to the next jump or slew. Times stay. */
+void timeline_doubt(struct timeline *timeline, int64_t since);
 
 /* Closes on `aim` over `period`, or longer if that needs a rate above `slew_max`, and then keeps
  * to it. What is not yet corrected counts in the bound. */
 void timeline_slew(struct timeline *timeline, const struct clock_aim *aim, int64_t period,
                    double slew_max);
 
-/* Stamps are taken to be within CLOCK_STAMP_MAX of zero; others count as that. */
-#define CLOCK_STAMP_MAX (INT64_C(1) << 61)
-struct timeline_window timeline_window(const struct timeline *timeline, int64_t raw);
-
-static inline int64_t timeline_window_place(const struct timeline_window *window, int64_t raw)
+/* A stamp that is further from zero than CLOCK_TIME_MAX counts as that far. */
+static inline int64_t timeline_limit(int64_t raw)
 {
-    int64_t elapsed = raw - window->raw;
-
-    return window->time + elapsed + (int64_t)((double)elapsed * window->rate);
+    return max_i64(-CLOCK_TIME_MAX, min_i64(raw, CLOCK_TIME_MAX));
 }
+
+struct timeline_window timeline_window(const struct timeline *timeline, int64_t raw);
 
 int64_t timeline_place(const struct timeline *timeline, int64_t raw, struct clock_tag *tag);
 
@@ -76,6 +72,7 @@ int64_t timeline_place(const struct timeline *timeline, int64_t raw, struct cloc
  * before the timeline is left as it is. */
 int64_t timeline_place_wall(const struct timeline *timeline, int64_t wall, struct clock_tag *tag);
 
-/* The piece in force at `raw`, moved to start there. */
-struct clock_aim timeline_line(const struct timeline *timeline, int64_t raw);
-
+/* The piece in force at `raw`, anchored there. */
+struct clock_aim timeline_aim(const struct timeline *timeline, int64_t raw);
+/* What the timeline keeps to once it has finished slewing. */
+const struct clock_aim *timeline_last_aim(const struct timeline *timeline);

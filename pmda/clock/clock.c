@@ -1,15 +1,16 @@
+#include "pmda/clock/host_clock.h"
 #include "pmda/clock/steer.h"
-#include "pmda/clock/wall.h"
 
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
 
-#define STATE_MAGIC "weave clock 1\n"
+#define STATE_MAGIC "weave clock 2\n"
 
 enum {
     BOOT_ID_SIZE = 40
@@ -18,7 +19,9 @@ enum {
 /* The file `clock` in the state directory. */
 struct clock_state {
     char magic[16];
+    uint64_t identity;
     char boot[BOOT_ID_SIZE]; /* raw stamps mean something within one boot only */
+    struct pilot pilot;
     struct timeline timeline;
 };
 
@@ -27,6 +30,7 @@ struct clock {
     pthread_mutex_t lock;
     struct clock_state *state;
     bool is_mapped;
+    struct clock_line wall_error;
 };
 
 static _Atomic uint64_t last_version;
@@ -72,24 +76,31 @@ static struct clock_state *map_state(const char *directory)
     return state == MAP_FAILED ? NULL : state;
 }
 
+static void reset_state(struct clock_state *state)
+{
+    state->timeline.first = state->timeline.end = 0;
+    if (getrandom(&state->identity, sizeof state->identity, GRND_NONBLOCK) < 0)
+        state->identity = (uint64_t)clock_raw_now();
+    memcpy(state->magic, STATE_MAGIC, sizeof STATE_MAGIC);
+}
+
 /* Keeps the timeline of an earlier run if it is of this boot; the source steers it from here. */
 static void adopt_state(struct clock_state *state)
 {
     char boot[BOOT_ID_SIZE] = "";
-    struct wall wall = {0};
+    struct host_clock host;
 
     read_boot_id(boot);
-    wall_read(&wall);
     if (memcmp(state->magic, STATE_MAGIC, sizeof STATE_MAGIC) != 0 ||
-        !timeline_is_valid(&state->timeline)) {
-        state->timeline.first = state->timeline.end = 0;
-        memcpy(state->magic, STATE_MAGIC, sizeof STATE_MAGIC);
-    } else if (boot[0] && memcmp(state->boot, boot, sizeof boot) == 0) {
+        !timeline_is_valid(&state->timeline) || !clock_time_is_valid(state->pilot.confirmed))
+        reset_state(state);
+    else if (boot[0] && memcmp(state->boot, boot, sizeof boot) == 0 &&
+             state->pilot.confirmed <= clock_raw_now())
         return;
-    }
-    struct clock_aim aim = wall_aim(&wall, wall.raw);
 
-    timeline_restart(&state->timeline, &aim);
+    host_clock_init(&host, (struct simulation){0});
+    state->pilot = (struct pilot){0};
+    timeline_restart(&state->timeline, &(struct clock_aim){.line = host.wall, .is_wall = true});
     memcpy(state->boot, boot, sizeof boot);
 }
 
@@ -122,19 +133,19 @@ void clock_free(struct clock *clock)
 static __attribute__((noinline)) struct placed_time place_in_new_window(struct clock *clock,
                                                                         int64_t raw)
 {
-    raw = max_i64(-CLOCK_STAMP_MAX, min_i64(raw, CLOCK_STAMP_MAX));
+    raw = timeline_limit(raw);
     pthread_mutex_lock(&clock->lock);
     cached.version = clock->version;
     cached.window = timeline_window(&clock->state->timeline, raw);
     pthread_mutex_unlock(&clock->lock);
-    return (struct placed_time){timeline_window_place(&cached.window, raw), cached.window.tag};
+    return (struct placed_time){clock_line_at(&cached.window.line, raw), cached.window.tag};
 }
 
 struct placed_time clock_place_raw(struct clock *clock, int64_t raw)
 {
     if (cached.version != clock->version || raw < cached.window.from || raw >= cached.window.until)
         return place_in_new_window(clock, raw);
-    return (struct placed_time){timeline_window_place(&cached.window, raw), cached.window.tag};
+    return (struct placed_time){clock_line_at(&cached.window.line, raw), cached.window.tag};
 }
 
 struct placed_time clock_place_wall(struct clock *clock, int64_t wall)
@@ -142,21 +153,37 @@ struct placed_time clock_place_wall(struct clock *clock, int64_t wall)
     struct placed_time placed;
 
     pthread_mutex_lock(&clock->lock);
+    /* A simulated clock has drifted only since the agent started. */
+    if (wall >= clock->wall_error.from)
+        wall = clock_line_at(&clock->wall_error, wall);
+    else
+        wall = wrapping_add(wall, clock->wall_error.to - clock->wall_error.from);
     placed.time = timeline_place_wall(&clock->state->timeline, wall, &placed.tag);
     pthread_mutex_unlock(&clock->lock);
     return placed;
 }
 
-struct timeline *clock_begin_steering(struct clock *clock, int64_t *now)
+uint64_t clock_identity(const struct clock *clock)
 {
-    pthread_mutex_lock(&clock->lock);
-    /* Whoever still saw the old version had taken its stamp by then, and so before `*now`. */
-    clock->version = ++last_version;
-    *now = clock_raw_now() + 1;
-    return &clock->state->timeline;
+    return clock->state->identity;
 }
 
-void clock_end_steering(struct clock *clock)
+bool clock_recall(struct clock *clock, const struct clock_line *to_local,
+                  struct host_status *status)
 {
+    return pilot_recall(&clock->state->pilot, &clock->state->timeline, to_local, status);
+}
+
+struct pilot clock_steer(struct clock *clock, const struct clock_line *to_local,
+                         const struct clock_line *wall_error, const struct host_status *status,
+                         bool stepped)
+{
+    pthread_mutex_lock(&clock->lock);
+    /* Whoever still saw the old version had taken its stamp by then, and so before the change. */
+    clock->version = ++last_version;
+    pilot_steer(&clock->state->pilot, &clock->state->timeline, clock_raw_now() + 1, to_local,
+                status, stepped);
+    clock->wall_error = *wall_error;
     pthread_mutex_unlock(&clock->lock);
+    return clock->state->pilot;
 }

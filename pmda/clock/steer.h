@@ -1,10 +1,18 @@
 /* What the clock's own source may do to it, from the source's thread. */
 #pragma once
 
-#include "metrics/clock/timeline.h"
 #include "pmda/clock/clock.h"
+#include "pmda/clock/pilot.h"
 
-/* Holds up placing until clock_end_steering(), so do no I/O in between. Every stamp that has been
- * placed is older than `*now`: change the timeline from then on only. */
-struct timeline *clock_begin_steering(struct clock *clock, int64_t *now);
-void clock_end_steering(struct clock *clock);
+/* A random number that the state directory keeps for good. */
+uint64_t clock_identity(const struct clock *clock);
+
+/* See pilot_recall(). */
+bool clock_recall(struct clock *clock, const struct clock_line *to_local,
+                  struct host_status *status);
+
+/* See pilot_steer(); returns the pilot as it is afterwards. `wall_error` is applied to the readings
+ * that clock_place_wall() is given from now on. */
+struct pilot clock_steer(struct clock *clock, const struct clock_line *to_local,
+                         const struct clock_line *wall_error, const struct host_status *status,
+                         bool stepped);

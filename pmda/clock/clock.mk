@@ -1,0 +1,2 @@
+BUILD_PACKAGES += libsodium-dev
+AGENT_LIBS += -lsodium
