@@ -39,6 +39,7 @@ struct emit_event {
      * for the process that forked the caller, which can then end it after reaping the caller.
      */
     bool parent_may_end;
+    bool infer_end; /* makes it done instead of unfinished, with inferred=true and no status */
     const struct weave_field *fields; /* of two with one key, the later counts */
     size_t field_count;
 };
@@ -60,6 +61,11 @@ static inline struct weave_field emit_int(const char *key, int64_t value)
 static inline struct weave_field emit_bool(const char *key, bool value)
 {
     return (struct weave_field){key, WEAVE_TYPE_BOOL, 0, {.integer = value}};
+}
+
+static inline struct weave_field emit_double(const char *key, double value)
+{
+    return (struct weave_field){key, WEAVE_TYPE_DOUBLE, 0, {.real = value}};
 }
 
 static inline struct weave_field emit_text(const char *key, const char *text, size_t length)
