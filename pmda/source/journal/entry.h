@@ -1,0 +1,28 @@
+/* From the fields of a journal entry to those of an event. */
+#pragma once
+
+#include "metrics/fields.h"
+
+/* All zeros is empty. */
+struct journal_entry {
+    struct buffer message;
+    struct buffer fields; /* packed; all but the message */
+    int64_t time;         /* the sender's, or 0 */
+    int32_t pid;
+    uint64_t matched; /* a bit for each of the matches that it has */
+};
+
+enum {
+    JOURNAL_MATCHES_MAX = 64
+};
+
+void journal_entry_reset(struct journal_entry *entry);
+void journal_entry_free(struct journal_entry *entry);
+
+/* `item` is FIELD=VALUE, and so is each of `matches`. */
+void journal_entry_add(struct journal_entry *entry, struct text item, char *const *matches,
+                       size_t match_count);
+
+/* As in journalctl: every field that is named must have one of the values given for it. */
+bool journal_entry_matches(const struct journal_entry *entry, char *const *matches,
+                           size_t match_count);

@@ -1,0 +1,3 @@
+BUILD_PACKAGES += libsystemd-dev
+AGENT_LIBS += -lsystemd
+CHECK_PACKAGES += systemd-journal-remote

@@ -1,0 +1,370 @@
+#include "pmda/source/log/find.h"
+
+#include "pmda/source/log/names.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+enum {
+    DIRECTORIES_MAX = 2000,
+    VISITS_MAX = 50000,
+    DEPTH_MAX = 100, /* of directories and links */
+    NAME_EVENTS = IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_MOVE_SELF | IN_DELETE_SELF
+};
+
+#define NOBODY UINT32_MAX
+#define UNSAFE_LINK "unsafe link"
+
+/* A directory that the walk has come to. */
+struct place {
+    int directory;
+    const char *path; /* for messages; "" is the root */
+    int depth;
+    uint32_t link_owner; /* the user who made a link on the way here, or NOBODY */
+};
+
+bool file_facts_read(int directory, const char *name, struct file_facts *facts)
+{
+    struct statx status;
+    if (statx(directory, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME,
+              &status) != 0)
+        return false;
+    /* Anyone can set a file's time to anything. */
+    int64_t modified = max_i64(0, min_i64(status.stx_mtime.tv_sec, INT64_MAX / SECOND - 1));
+    int64_t born = max_i64(0, min_i64(status.stx_btime.tv_sec, INT64_MAX / SECOND - 1));
+    *facts = (struct file_facts){
+        .device = makedev(status.stx_dev_major, status.stx_dev_minor),
+        .inode = status.stx_ino,
+        .size = status.stx_size,
+        .born = status.stx_mask & STATX_BTIME ? born * SECOND + status.stx_btime.tv_nsec : 0,
+        .modified = modified * SECOND + status.stx_mtime.tv_nsec,
+        .uid = status.stx_uid,
+        .gid = status.stx_gid,
+        .mode = status.stx_mode,
+        .links = status.stx_nlink,
+    };
+    return true;
+}
+
+static void note(struct trouble *trouble, const char *cause, const char *path, const char *name)
+{
+    if (!trouble->cause)
+        *trouble = (struct trouble){cause, must_format("%s%s%s", path, *name ? "/" : "", name)};
+}
+
+void listing_fail(struct listing *listing, const char *cause, const char *path)
+{
+    note(&listing->failure, cause, path, "");
+}
+
+static void note_errno(struct listing *listing, const char *path, const char *name)
+{
+    if (errno != ENOENT)
+        note(&listing->failure, errno == EACCES ? "permission denied" : strerrordesc_np(errno),
+             path, name);
+}
+
+static void watch(const struct listing *listing, int directory, uint32_t events)
+{
+    char path[40];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", directory);
+    /* Without the watch, changes are still seen by polling. */
+    inotify_add_watch(listing->inotify, path, events | IN_MASK_ADD);
+}
+
+static bool is_trusted(uint32_t uid)
+{
+    return uid == 0 || uid == geteuid();
+}
+
+static bool is_shared(const struct file_facts *directory)
+{
+    return (directory->mode & (S_IWGRP | S_IWOTH)) != 0;
+}
+
+/* Whether someone who may not read the file could have put it here, by a link of either kind. */
+static bool may_be_planted(const struct file_facts *file, const struct file_facts *directory,
+                           uint32_t link_owner)
+{
+    if (link_owner != NOBODY && file->uid != link_owner)
+        return true;
+    if (!is_trusted(directory->uid) && file->uid != directory->uid)
+        return file->links > 1 || !(file->mode & S_IROTH);
+    return is_shared(directory) && file->links > 1;
+}
+
+static void walk(struct listing *listing, const struct place *place, const char *glob);
+
+/* Reads the link's owner and target from one descriptor, so that it cannot be swapped between. */
+static bool read_link(const struct place *place, const char *name, struct file_facts *facts,
+                      char target[PATH_MAX])
+{
+    int link = openat(place->directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (link < 0)
+        return false;
+    ssize_t length = file_facts_read(link, "", facts) ? readlinkat(link, "", target, PATH_MAX) : -1;
+    close(link);
+    if (length <= 0 || length == PATH_MAX)
+        return false;
+    target[length] = '\0';
+    return true;
+}
+
+/* `rest` is what the glob has after the link's name, from its slash on. */
+static void follow_link(struct listing *listing, const struct place *place, const char *name,
+                        const char *rest)
+{
+    struct file_facts link;
+    char target[PATH_MAX];
+    if (!read_link(place, name, &link, target))
+        return;
+    struct place next = *place;
+    next.depth++;
+    if (!is_trusted(link.uid))
+        next.link_owner = link.uid;
+    if (link.links > 1 || (place->link_owner != NOBODY && next.link_owner != place->link_owner)) {
+        note(&listing->failure, UNSAFE_LINK, place->path, name);
+        return;
+    }
+    struct buffer glob = {0};
+    log_name_escape(&glob, target);
+    buffer_add_text(&glob, text_of(rest));
+    walk(listing, &next, buffer_string(&glob));
+    buffer_free(&glob);
+}
+
+static void descend(struct listing *listing, const struct place *place, const char *name,
+                    const char *glob)
+{
+    int directory = openat(place->directory, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (directory < 0) {
+        note_errno(listing, place->path, name);
+        return;
+    }
+    char *path = name[0] == '/' ? must_strdup("") : must_format("%s/%s", place->path, name);
+    walk(listing, &(struct place){directory, path, place->depth + 1, place->link_owner}, glob);
+    free(path);
+    close(directory);
+}
+
+/* `rest` starts with a slash. False if `name` is not there. */
+static bool pass_through(struct listing *listing, const struct place *place, const char *name,
+                         const char *rest)
+{
+    struct file_facts facts;
+    if (!file_facts_read(place->directory, name, &facts)) {
+        note_errno(listing, place->path, name);
+        return false;
+    }
+    if (S_ISLNK(facts.mode))
+        follow_link(listing, place, name, rest);
+    else if (S_ISDIR(facts.mode))
+        descend(listing, place, name, rest + strspn(rest, "/"));
+    return true;
+}
+
+static DIR *open_names(const struct place *place)
+{
+    int directory = openat(place->directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *names = directory < 0 ? NULL : fdopendir(directory);
+    if (!names && directory >= 0)
+        close(directory);
+    return names;
+}
+
+static const char *next_name(DIR *names)
+{
+    for (const struct dirent *entry; (entry = readdir(names));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            return entry->d_name;
+    return NULL;
+}
+
+/* `glob` is `part` and then `rest`. */
+static void walk_wildcard(struct listing *listing, const struct place *place, const char *glob,
+                          const char *part, const char *rest)
+{
+    bool recursive = strcmp(part, "**") == 0;
+    watch(listing, place->directory, NAME_EVENTS);
+    if (recursive)
+        walk(listing, place, rest + strspn(rest, "/"));
+    DIR *names = open_names(place);
+    if (!names) {
+        note_errno(listing, place->path, "");
+        return;
+    }
+    for (const char *name; (name = next_name(names));) {
+        struct file_facts facts;
+        if (fnmatch(part, name, FNM_PERIOD) != 0)
+            continue;
+        if (!recursive)
+            pass_through(listing, place, name, rest);
+        else if (file_facts_read(place->directory, name, &facts) && S_ISDIR(facts.mode))
+            descend(listing, place, name, glob);
+    }
+    closedir(names);
+}
+
+static const char *why_no_log(const struct file_facts *facts, const char *name)
+{
+    if (S_ISREG(facts->mode))
+        return name[log_name_uncompressed(name)] ? "compressed" : NULL;
+    return S_ISDIR(facts->mode)    ? "is a directory"
+           : S_ISFIFO(facts->mode) ? "is a FIFO"
+                                   : "not a regular file";
+}
+
+static void add_file(struct listing *listing, const struct place *place,
+                     const struct file_facts *directory, const char *name, enum found_kind kind)
+{
+    struct file_facts facts;
+    if (!file_facts_read(place->directory, name, &facts)) {
+        if (kind == FOUND_MATCH)
+            note_errno(listing, place->path, name);
+        return;
+    }
+    if (kind == FOUND_MATCH && S_ISLNK(facts.mode)) {
+        follow_link(listing, place, name, "");
+        return;
+    }
+    if (kind == FOUND_MATCH && why_no_log(&facts, name)) {
+        note(&listing->absence, why_no_log(&facts, name), place->path, name);
+        kind = FOUND_COMPRESSED;
+    }
+    if (!S_ISREG(facts.mode))
+        return;
+    char *path = must_format("%s/%s", place->path, name);
+    listing->files = must_realloc(listing->files, listing->count + 1, sizeof *listing->files);
+    listing->files[listing->count++] = (struct found_file){
+        .kind = kind,
+        .path = path,
+        .name = path + strlen(place->path) + 1,
+        .directory = place->directory,
+        .facts = facts,
+        .unsafe = may_be_planted(&facts, directory, place->link_owner),
+    };
+}
+
+static enum found_kind kind_of(const char *glob, const char *name)
+{
+    size_t length = log_name_uncompressed(name);
+    if (fnmatch(glob, name, FNM_PERIOD) == 0)
+        return FOUND_MATCH;
+    if (!log_name_is_rotated(glob, name, length))
+        return FOUND_OTHER;
+    return name[length] ? FOUND_COMPRESSED : FOUND_ROTATED;
+}
+
+/* The end of the walk. `literal` is NULL if `glob` has wildcards. */
+static void list_files(struct listing *listing, struct place place, const char *glob,
+                       const char *literal)
+{
+    struct file_facts directory;
+    if (!file_facts_read(place.directory, "", &directory) ||
+        (place.directory = fcntl(place.directory, F_DUPFD_CLOEXEC, 0)) < 0) {
+        note_errno(listing, place.path, "");
+        return;
+    }
+    listing->directories = must_realloc(listing->directories, listing->directory_count + 1,
+                                        sizeof *listing->directories);
+    listing->directories[listing->directory_count++] = place.directory;
+    watch(listing, place.directory, NAME_EVENTS | IN_MODIFY);
+
+    /* A directory may let us open a name and not list it. */
+    if (literal)
+        add_file(listing, &place, &directory, literal, FOUND_MATCH);
+    DIR *names = open_names(&place);
+    if (!names) {
+        if (!literal)
+            note_errno(listing, place.path, "");
+        return;
+    }
+    for (const char *name; (name = next_name(names));) {
+        enum found_kind kind = kind_of(glob, name);
+        if (kind == FOUND_MATCH ? !literal : kind != FOUND_OTHER || listing->with_others)
+            add_file(listing, &place, &directory, name, kind);
+    }
+    closedir(names);
+}
+
+static void walk(struct listing *listing, const struct place *place, const char *glob)
+{
+    if (place->depth > DEPTH_MAX || ++listing->visits > VISITS_MAX ||
+        listing->directory_count >= DIRECTORIES_MAX) {
+        listing_fail(listing, "too many directories or links", place->path);
+        return;
+    }
+    if (glob[0] == '/') {
+        descend(listing, place, "/", glob + strspn(glob, "/"));
+        return;
+    }
+    const char *rest = strchrnul(glob, '/');
+    char *part = text_dup((struct text){glob, (size_t)(rest - glob)});
+    char *literal = log_name_literal(part);
+    if (*rest == '\0')
+        list_files(listing, *place, part, literal);
+    else if (!literal)
+        walk_wildcard(listing, place, glob, part, rest);
+    else if (!pass_through(listing, place, literal, rest))
+        watch(listing, place->directory, NAME_EVENTS);
+    free(literal);
+    free(part);
+}
+
+void listing_add(struct listing *listing, const char *glob)
+{
+    walk(listing, &(struct place){AT_FDCWD, "", 0, NOBODY}, glob);
+}
+
+void listing_clear(struct listing *listing)
+{
+    for (size_t i = 0; i < listing->count; i++)
+        free(listing->files[i].path);
+    for (size_t i = 0; i < listing->directory_count; i++)
+        close(listing->directories[i]);
+    free(listing->files);
+    free(listing->directories);
+    free(listing->failure.path);
+    free(listing->absence.path);
+}
+
+int listing_open(struct listing *listing, const struct found_file *file)
+{
+    if (file->unsafe) {
+        listing_fail(listing, UNSAFE_LINK, file->path);
+        return -1;
+    }
+    int opened = openat(file->directory, file->name,
+                        O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (opened < 0) {
+        note_errno(listing, file->path, "");
+        return -1;
+    }
+    /* What was judged safe must be what was opened. If not, the next listing will tell. */
+    struct file_facts facts;
+    if (file_facts_read(opened, "", &facts) && facts.device == file->facts.device &&
+        facts.inode == file->facts.inode && facts.born == file->facts.born &&
+        facts.uid == file->facts.uid && facts.mode == file->facts.mode &&
+        facts.links <= file->facts.links)
+        return opened;
+    close(opened);
+    return -1;
+}
+
+bool listing_changed_since(const struct listing *listing, int64_t since)
+{
+    struct file_facts facts;
+    for (size_t i = 0; i < listing->directory_count; i++)
+        if (!file_facts_read(listing->directories[i], "", &facts) || facts.modified >= since)
+            return true;
+    return false;
+}

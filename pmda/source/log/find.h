@@ -1,0 +1,71 @@
+/*
+ * Finds the files that a glob names, and their rotated forms, without being led astray.
+ *
+ * The agent may be root, and others may write in a log's directory. So the kernel follows no link
+ * for us: each is read here, and one that a user made leads only to that user's own files.
+ */
+#pragma once
+
+#include "metrics/base.h"
+
+#include <sys/types.h>
+
+struct file_facts {
+    uint64_t device, inode, size;
+    int64_t born; /* 0 where the file system does not say */
+    int64_t modified;
+    uint32_t uid, gid, mode, links;
+};
+
+/* Of `name` in `directory`, not following a link; or of `directory` itself, given "". */
+bool file_facts_read(int directory, const char *name, struct file_facts *facts);
+
+enum found_kind {
+    FOUND_MATCH,
+    FOUND_ROTATED,    /* named as a rotation of a match */
+    FOUND_COMPRESSED, /* the same, and compressed */
+    FOUND_OTHER
+};
+
+/* A regular file. */
+struct found_file {
+    enum found_kind kind;
+    char *path;
+    const char *name; /* the end of `path` */
+    int directory;
+    struct file_facts facts;
+    bool unsafe;
+    bool taken; /* the caller's */
+};
+
+/* Why something is not read. `cause` is a constant, and NULL for none. */
+struct trouble {
+    const char *cause;
+    char *path;
+};
+
+struct listing {
+    /* Set by the caller, who zeroes the rest. */
+    int inotify; /* comes to watch the directories; may be -1 */
+    bool with_others;
+
+    struct found_file *files;
+    size_t count;
+    int *directories; /* in which files were looked for */
+    size_t directory_count, visits;
+    struct trouble failure; /* a file is or may be there, and cannot be read */
+    struct trouble absence; /* what is there instead of a file */
+};
+
+/* `glob` is an absolute path. The component ** stands for any number of directories. */
+void listing_add(struct listing *listing, const char *glob);
+void listing_clear(struct listing *listing);
+
+/* Keeps the first failure only. */
+void listing_fail(struct listing *listing, const char *cause, const char *path);
+
+/* A descriptor for reading, or -1 with the failure noted in `listing`. */
+int listing_open(struct listing *listing, const struct found_file *file);
+
+/* Whether a name in the directories has come or gone since the wall time `since`. */
+bool listing_changed_since(const struct listing *listing, int64_t since);

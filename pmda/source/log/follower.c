@@ -1,0 +1,112 @@
+#include "pmda/source/log/follower.h"
+
+#include <stdlib.h>
+
+void follower_add(struct follower *follower, struct tail *tail)
+{
+    follower->tails = must_realloc(follower->tails, follower->count + 1, sizeof *follower->tails);
+    follower->tails[follower->count++] = tail;
+}
+
+void follower_drop(struct follower *follower, size_t index, bool lost)
+{
+    struct tail *tail = follower->tails[index];
+    const struct bookmark deletion = {.key = tail->key};
+    if (lost)
+        log_output_lose(&follower->output, tail->mark.last_read, COUNT_UNKNOWN, &deletion);
+    else
+        log_store_bookmark(follower->output.sink, &deletion);
+    tail_free(tail);
+    memmove(&follower->tails[index], &follower->tails[index + 1],
+            (--follower->count - index) * sizeof *follower->tails);
+}
+
+static int by_start(const void *a, const void *b)
+{
+    const struct tail *const *one = a, *const *other = b;
+    return ((*one)->mark.started > (*other)->mark.started) -
+           ((*one)->mark.started < (*other)->mark.started);
+}
+
+struct follower *follower_open(struct sink *sink, const struct file_settings *settings,
+                               const struct bookmark *bookmarks, size_t bookmark_count)
+{
+    struct follower *follower = must_calloc(1, sizeof *follower);
+    follower->settings = settings;
+    follower->needs_scan = follower->resuming = true;
+    log_output_open(&follower->output, sink, &settings->shared);
+
+    for (const struct bookmark *at = bookmarks; at < bookmarks + bookmark_count; at++) {
+        struct tail *tail = tail_restore(at, settings->shared.key);
+        if (tail)
+            follower_add(follower, tail);
+        else if (at->key == settings->shared.key && at->length == sizeof follower->mark)
+            memcpy(&follower->mark, at->value, sizeof follower->mark);
+    }
+    if (follower->mark.kind != MARK_SECTION_1)
+        follower->mark = (struct section_mark){.kind = MARK_SECTION_1};
+    if (follower->count > 1)
+        qsort(follower->tails, follower->count, sizeof *follower->tails, by_start);
+    return follower;
+}
+
+void follower_reconfigure(struct follower *follower, const struct file_settings *settings)
+{
+    follower->settings = settings;
+    follower->needs_scan = true;
+    log_output_reconfigure(&follower->output, &settings->shared);
+    for (size_t i = 0; i < follower->count; i++)
+        follower->tails[i]->tried = -1;
+}
+
+void follower_close(struct follower *follower)
+{
+    for (size_t i = 0; i < follower->count; i++)
+        tail_free(follower->tails[i]);
+    free(follower->tails);
+    log_output_close(&follower->output);
+    free(follower);
+}
+
+bool follower_owns(const struct follower *follower, uint64_t bookmark_key)
+{
+    for (size_t i = 0; i < follower->count; i++)
+        if (follower->tails[i]->key == bookmark_key)
+            return true;
+    return bookmark_key == follower->settings->shared.key;
+}
+
+static void count_files(struct follower *follower)
+{
+    struct log_counters *counters = &follower->output.counters;
+    counters->files = counters->backlog = 0;
+    for (size_t i = 0; i < follower->count; i++) {
+        const struct tail *tail = follower->tails[i];
+        counters->files += tail->file >= 0;
+        counters->backlog += tail->size > tail->mark.offset ? tail->size - tail->mark.offset : 0;
+    }
+    log_output_post(&follower->output);
+}
+
+bool follower_read(struct follower *follower, bool flush, struct buffer *window)
+{
+    struct tail_patience patience = {follower->settings->join_wait, follower->settings->line_wait,
+                                     SEQUEL_ANY};
+    bool more = false;
+    for (size_t i = 0; i < follower->count; i++) {
+        struct tail *tail = follower->tails[i];
+        if (tail->file < 0)
+            continue;
+        patience.at_least = flush || tail->finished ? SEQUEL_NONE : SEQUEL_ANY;
+        bool has_more = tail_read(tail, &follower->output, &patience, window);
+        follower->needs_scan |= tail->truncated;
+        more |= has_more;
+        /* What was rotated away comes before what took its place. */
+        if (has_more && tail->rotated_at != 0)
+            break;
+        if (tail->finished && !tail->truncated)
+            follower_drop(follower, i--, tail->error != 0);
+    }
+    count_files(follower);
+    return more || follower->needs_scan;
+}

@@ -1,0 +1,77 @@
+#include "pmda/source/log/names.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdlib.h>
+
+size_t log_name_uncompressed(const char *name)
+{
+    static const char *const endings[] = {".gz", ".xz", ".zst", ".bz2", ".lz4", ".zip", ".Z"};
+    const char *dot = strrchr(name, '.');
+    for (size_t i = 0; dot && i < COUNT_OF(endings); i++)
+        if (strcmp(dot, endings[i]) == 0)
+            return (size_t)(dot - name);
+    return strlen(name);
+}
+
+static bool is_rotation_mark(struct text mark)
+{
+    if (mark.length < 2 || !strchr(".-_", mark.data[0]) || mark.data[1] < '0' || mark.data[1] > '9')
+        return text_equal(mark, TEXT(".old"));
+    for (size_t i = 2; i < mark.length; i++)
+        if (!strchr("0123456789.-_:T", mark.data[i]))
+            return false;
+    return true;
+}
+
+bool log_name_is_rotated(const char *glob, const char *name, size_t length)
+{
+    char stem[NAME_MAX + 1];
+    for (size_t at = 1; at < min_size(length, sizeof stem); at++) {
+        if (!is_rotation_mark((struct text){name + at, length - at}))
+            continue;
+        memcpy(stem, name, at);
+        stem[at] = '\0';
+        if (fnmatch(glob, stem, FNM_PERIOD) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Whether `name` is `original` with a mark put in at `at`. */
+static bool is_marked_at(const char *name, const char *original, size_t at)
+{
+    size_t length = strlen(name), original_length = strlen(original);
+    return length > original_length && memcmp(name, original, at) == 0 &&
+           strcmp(name + at + length - original_length, original + at) == 0 &&
+           is_rotation_mark((struct text){name + at, length - original_length});
+}
+
+bool log_name_derives_from(const char *name, const char *original)
+{
+    const char *dot = strrchr(original, '.');
+    return is_marked_at(name, original, strlen(original)) ||
+           (dot && is_marked_at(name, original, (size_t)(dot - original)));
+}
+
+void log_name_escape(struct buffer *glob, const char *literal)
+{
+    for (; *literal; literal++) {
+        if (strchr("*?[\\", *literal))
+            buffer_add_char(glob, '\\');
+        buffer_add_char(glob, *literal);
+    }
+}
+
+char *log_name_literal(const char *glob)
+{
+    char *literal = must_calloc(strlen(glob) + 1, 1);
+    for (char *to = literal; *glob; *to++ = *glob++) {
+        if (strchr("*?[", *glob)) {
+            free(literal);
+            return NULL;
+        }
+        glob += glob[0] == '\\' && glob[1] != '\0';
+    }
+    return literal;
+}

@@ -1,0 +1,256 @@
+#include "pmda/source/log/output.h"
+
+#include "pmda/board.h"
+#include "pmda/clock/clock.h"
+
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+struct staged_entry {
+    struct log_entry entry;
+    size_t fields_at; /* the buffer may move */
+    int32_t pid;
+};
+
+int64_t log_wall_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+bool log_store_bookmark(struct sink *sink, const struct bookmark *bookmark)
+{
+    sink_begin_batch(sink);
+    return sink_commit(sink, bookmark);
+}
+
+static void post_counters(struct log_output *output)
+{
+    const char *instance = output->settings->instance;
+    const struct log_counters *counters = &output->counters;
+    board_post_int(METRIC_LOG_FILES, instance, (int64_t)counters->files);
+    board_post_int(METRIC_LOG_BACKLOG, instance, (int64_t)counters->backlog);
+    board_post_int(METRIC_LOG_BYTES, instance, (int64_t)counters->bytes);
+    board_post_int(METRIC_LOG_LINES, instance, (int64_t)counters->lines);
+    board_post_int(METRIC_LOG_ENTRIES, instance, (int64_t)counters->entries);
+    board_post_int(METRIC_LOG_UNTIMED, instance, (int64_t)counters->untimed);
+    board_post_int(METRIC_LOG_UNPARSED, instance, (int64_t)counters->unparsed);
+    board_post_int(METRIC_LOG_CUT, instance, (int64_t)counters->cut);
+    board_post_int(METRIC_LOG_ROTATIONS, instance, (int64_t)counters->rotations);
+    board_post_int(METRIC_LOG_LOSSES, instance, (int64_t)counters->losses);
+    output->posted = *counters;
+}
+
+void log_output_post(struct log_output *output)
+{
+    if (memcmp(&output->counters, &output->posted, sizeof output->posted) != 0)
+        post_counters(output);
+}
+
+void log_output_set_state(struct log_output *output, const char *state, const char *where)
+{
+    if (output->state && strcmp(output->state, state) == 0)
+        return;
+    output->state = state;
+    board_post_string(METRIC_LOG_STATE, output->settings->instance, state);
+    if (!where)
+        return;
+    struct error note;
+    error_set(&note, "log %s: %s: %s", output->settings->instance, where, state);
+    pmNotifyErr(LOG_NOTICE, "%s", note.message);
+}
+
+void log_output_open(struct log_output *output, struct sink *sink,
+                     const struct log_settings *settings)
+{
+    *output = (struct log_output){
+        .sink = sink,
+        .uid = geteuid(),
+        .staged = must_calloc(STAGED_MAX, sizeof *output->staged),
+    };
+    log_output_reconfigure(output, settings);
+    log_output_set_state(output, "starting", NULL);
+    post_counters(output);
+}
+
+void log_output_reconfigure(struct log_output *output, const struct log_settings *settings)
+{
+    log_parser_free(output->parser);
+    output->settings = settings;
+    output->parser = log_parser_new(&settings->format);
+}
+
+void log_output_close(struct log_output *output)
+{
+    board_remove(INDOM_LOG, output->settings->instance);
+    log_parser_free(output->parser);
+    log_spans_clear(&output->spans);
+    free(output->staged);
+    buffer_free(&output->fields);
+    buffer_free(&output->end_fields);
+}
+
+size_t log_output_stage(struct log_output *output, const struct log_entry *entry, int32_t pid)
+{
+    output->staged[output->staged_count] =
+        (struct staged_entry){*entry, output->fields.length, pid};
+    buffer_add_text(&output->fields, entry->fields);
+
+    struct log_counters *counters = &output->counters;
+    counters->lines += entry->lines;
+    if (entry->role != ROLE_NONE) {
+        counters->entries++;
+        counters->untimed += !entry->has_time;
+        counters->unparsed += entry->unparsed;
+        counters->cut += entry->cut;
+    }
+    return output->staged_count++;
+}
+
+static struct event new_event(const struct log_output *output, enum event_type type, int64_t time)
+{
+    return (struct event){
+        .head = {.time = time,
+                 .uid = output->uid,
+                 .audience = output->settings->audience,
+                 .type = type,
+                 .source = SOURCE_LOG},
+        .name = text_of(output->settings->event_name),
+    };
+}
+
+/* False if the line starts no span after all. */
+static bool start_span(struct log_output *output, uint64_t key, struct event *event,
+                       enum stamp stamp)
+{
+    uint64_t overtaken = log_spans_remove(&output->spans, key);
+    if (overtaken != 0)
+        sink_end_span(
+            output->sink, output->uid, overtaken,
+            &(struct span_end){.time = event->head.time, .stamp = stamp, .state = SPAN_UNFINISHED});
+
+    const uint64_t unique[] = {output->settings->key, key, (uint64_t)event->head.time,
+                               (uint64_t)output->arrival};
+    uint64_t id = text_hash((struct text){(const char *)unique, sizeof unique}) | 1;
+    if (!log_spans_add(&output->spans, (struct log_span){key, id, output->arrival}))
+        return false;
+    event->head.type = EVENT_SPAN;
+    event->head.state = SPAN_RUNNING;
+    event->head.id = id;
+    if (!sink_start_span(output->sink, event, stamp, key))
+        log_spans_remove(&output->spans, key);
+    return true;
+}
+
+/* False if no span was waiting for the line. */
+static bool end_span(struct log_output *output, const struct log_entry *entry,
+                     const struct event *event, enum stamp stamp)
+{
+    uint64_t id = log_spans_remove(&output->spans, entry->key);
+    if (id == 0)
+        return false;
+    output->end_fields.length = 0;
+    log_spans_end_fields(&output->end_fields, event->fields);
+    struct span_end end = {.time = event->head.time,
+                           .stamp = stamp,
+                           .state = SPAN_DONE,
+                           .has_status = entry->has_status,
+                           .status = entry->status,
+                           .fields = buffer_text(&output->end_fields)};
+    return sink_end_span(output->sink, output->uid, id, &end);
+}
+
+static void send_entry(struct log_output *output, const struct event *blank,
+                       const struct staged_entry *staged)
+{
+    const struct log_entry *entry = &staged->entry;
+    if (entry->role == ROLE_NONE)
+        return;
+    /* Lines that arrive together keep their order when they are sorted by time. */
+    output->arrival++;
+    enum stamp stamp = entry->has_time ? STAMP_WALL : STAMP_RAW;
+    struct event event = *blank;
+    event.head.time = entry->has_time ? entry->time : output->arrival;
+    event.head.pid = staged->pid;
+    event.fields = (struct text){output->fields.data + staged->fields_at, entry->fields.length};
+
+    if (entry->role == ROLE_START && start_span(output, entry->key, &event, stamp))
+        return;
+    if (entry->role == ROLE_END && end_span(output, entry, &event, stamp))
+        return;
+    sink_add(output->sink, &event, stamp);
+}
+
+void log_output_commit(struct log_output *output, log_bookmarker *bookmarker, void *context)
+{
+    const struct event blank = new_event(output, EVENT_POINT, 0);
+    output->arrival = clock_raw_now();
+    for (size_t next = 0; next < output->staged_count;) {
+        struct bookmark bookmark;
+        sink_begin_batch(output->sink);
+        do
+            send_entry(output, &blank, &output->staged[next++]);
+        while (next < output->staged_count && !sink_batch_is_full(output->sink));
+        bookmarker(context, next - 1, &bookmark);
+        sink_commit(output->sink, &bookmark);
+    }
+    output->staged_count = output->fields.length = 0;
+}
+
+void log_output_lose(struct log_output *output, int64_t since, int64_t count,
+                     const struct bookmark *bookmark)
+{
+    int64_t now = log_wall_now();
+    struct event loss = new_event(output, EVENT_LOSS, min_i64(since, now));
+    loss.head.duration = now - loss.head.time;
+    loss.head.cause = LOSS_LOG_GONE;
+    loss.head.count = count;
+    output->counters.losses++;
+    sink_begin_batch(output->sink);
+    sink_add(output->sink, &loss, STAMP_WALL);
+    sink_commit(output->sink, bookmark);
+}
+
+struct sweep {
+    struct log_output *const *outputs;
+    size_t count;
+    int64_t now;
+};
+
+static bool may_run_on(struct log_output *output, uint64_t key, uint64_t id, int64_t now)
+{
+    const struct log_span *span = log_spans_find(&output->spans, key);
+    if (!span)
+        return output->settings->format.start_pattern &&
+               log_spans_add(&output->spans, (struct log_span){key, id, now});
+    if (output->settings->format.start_pattern &&
+        now - span->since < output->settings->span_timeout)
+        return true;
+    log_spans_remove(&output->spans, key);
+    return false;
+}
+
+static bool sweep_span(void *context, const struct event *span, int64_t start, uint64_t owner,
+                       struct span_end *end)
+{
+    const struct sweep *sweep = context;
+    (void)start;
+    for (size_t i = 0; i < sweep->count; i++)
+        if (sweep->outputs[i]->settings->audience == span->head.audience &&
+            may_run_on(sweep->outputs[i], owner, span->head.id, sweep->now))
+            return false;
+    *end = (struct span_end){.time = sweep->now, .stamp = STAMP_RAW, .state = SPAN_UNFINISHED};
+    return true;
+}
+
+void log_outputs_sweep(struct sink *sink, struct log_output *const *outputs, size_t count)
+{
+    struct sweep sweep = {outputs, count, clock_raw_now()};
+    for (bool done = false; !done;) {
+        sink_begin_batch(sink);
+        done = sink_visit_spans(sink, sweep_span, &sweep);
+        sink_commit(sink, NULL);
+    }
+}

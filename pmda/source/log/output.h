@@ -1,0 +1,74 @@
+/*
+ * One log's way into the sink, for files and the journal alike: its parser, its running spans and
+ * its metrics. Entries are parsed and staged first, so that the agent's lock is held only to copy
+ * them. It belongs to the source's thread.
+ */
+#pragma once
+
+#include "metrics/log/parser.h"
+#include "metrics/log/spans.h"
+#include "pmda/sink.h"
+#include "pmda/source/log/settings.h"
+
+enum {
+    STAGED_MAX = 1024
+};
+
+#define STATE_FOLLOWING "following"
+
+struct log_counters {
+    uint64_t files, backlog, bytes, lines, entries, untimed, unparsed, cut, rotations, losses;
+};
+
+struct log_output {
+    struct sink *sink;
+    const struct log_settings *settings;
+    struct log_parser *parser;
+    struct log_counters counters;
+
+    /* The rest is private. */
+    struct log_counters posted;
+    const char *state;
+    uint32_t uid;
+    struct log_spans spans;
+    struct staged_entry *staged;
+    size_t staged_count;
+    struct buffer fields, end_fields;
+    int64_t arrival;
+};
+
+void log_output_open(struct log_output *output, struct sink *sink,
+                     const struct log_settings *settings);
+void log_output_reconfigure(struct log_output *output, const struct log_settings *settings);
+void log_output_close(struct log_output *output);
+
+/* Returns the entry's index, which is below STAGED_MAX if the caller commits in time. */
+size_t log_output_stage(struct log_output *output, const struct log_entry *entry, int32_t pid);
+
+/* Gives the bookmark that stands after the staged entry `index`. It runs under the agent's lock. */
+typedef void log_bookmarker(void *context, size_t index, struct bookmark *bookmark);
+
+/* Sends all that is staged. */
+void log_output_commit(struct log_output *output, log_bookmarker *bookmarker, void *context);
+
+/* Reports that lines written after the wall time `since` are gone, and stores `bookmark`. */
+void log_output_lose(struct log_output *output, int64_t since, int64_t count,
+                     const struct bookmark *bookmark);
+
+/* `state` is public, and must outlive the output. `where` goes to the agent's log only. */
+void log_output_set_state(struct log_output *output, const char *state, const char *where);
+
+/* Posts the counters if they have changed. */
+void log_output_post(struct log_output *output);
+
+/*
+ * Given all of a source's outputs, it takes up their spans from before a restart, and ends those
+ * that have timed out or whose section is gone. Call it before staging anything, and now and then.
+ */
+void log_outputs_sweep(struct sink *sink, struct log_output *const *outputs, size_t count);
+
+/* A batch of nothing but `bookmark`. False if there is no room for it. */
+bool log_store_bookmark(struct sink *sink, const struct bookmark *bookmark);
+
+/* The wall clock as the kernel stamps files with it. */
+int64_t log_wall_now(void);

@@ -1,0 +1,375 @@
+/*
+ * Works out from a listing what has happened to a log's files, whether a moment ago or while the
+ * agent was down. Each step is stored as it is taken, and any may be the last before a crash.
+ *
+ *   1. A tail is paired with the file that has its inode, under whatever name.
+ *   2. A tail whose file is truncated or gone moves to a copy. Without one, that is a loss.
+ *   3. Files that are left over get new tails, unless they are old or are copies in the making.
+ */
+#include "pmda/source/log/follower.h"
+
+#include "pmda/clock/clock.h"
+#include "pmda/source/log/names.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* How long a rotated file must be quiet to be finished: with no writer, and if we cannot tell. */
+#define QUIET_UNUSED (5 * SECOND)
+#define QUIET_UNKNOWN (600 * SECOND)
+
+/* How long after it was written a copy may wait for the truncation of its original. */
+#define COPY_WAIT (10 * SECOND)
+
+enum {
+    FILES_MAX = 2000,
+    CONVINCING_LENGTH = 1024 /* files that agree on fewer bytes may do so by chance */
+};
+
+struct scan {
+    struct follower *follower;
+    struct listing listing;
+    int64_t started; /* wall time */
+    bool is_first;   /* with these globs */
+    bool unsettled;  /* a file is still to be decided on, so the horizon must not pass it */
+    bool has_lost;
+};
+
+static uint64_t hash_globs(const struct file_settings *settings)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < settings->glob_count; i++)
+        hash += text_hash(text_of(settings->globs[i]));
+    return hash | 1;
+}
+
+/* Marks every name that the tail's file has, and returns the best. */
+static struct found_file *take_names(struct scan *scan, const struct tail *tail)
+{
+    struct found_file *best = NULL;
+    for (size_t i = 0; i < scan->listing.count; i++) {
+        struct found_file *file = &scan->listing.files[i];
+        if (!tail_is_of(tail, &file->facts))
+            continue;
+        file->taken = true;
+        if (!best || file->kind < best->kind || (file->kind == best->kind && best->unsafe))
+            best = file;
+    }
+    return best;
+}
+
+/* `file` is NULL if the tail's file has no name here. */
+static void note_name(struct follower *follower, struct tail *tail, const struct found_file *file)
+{
+    tail->listed = file != NULL;
+    if (file && file->kind == FOUND_MATCH) {
+        tail->rotated_at = 0;
+        free(tail->name);
+        tail->name = must_strdup(file->name);
+    } else if (tail->rotated_at == 0) {
+        tail->rotated_at = clock_raw_now();
+        follower->output.counters.rotations++;
+    }
+}
+
+static void reopen(struct scan *scan, struct tail *tail, const struct found_file *file)
+{
+    int opened = listing_open(&scan->listing, file);
+    if (opened < 0)
+        return;
+    if (tail_fits(tail, opened)) {
+        tail_attach(tail, opened, &file->facts);
+    } else {
+        tail->truncated = true;
+        close(opened);
+    }
+}
+
+static void pair_tails(struct scan *scan)
+{
+    struct follower *follower = scan->follower;
+    for (size_t i = 0; i < follower->count; i++) {
+        struct tail *tail = follower->tails[i];
+        for (size_t f = 0; f < scan->listing.count && tail->file < 0; f++)
+            if (tail_is_of(tail, &scan->listing.files[f].facts))
+                reopen(scan, tail, &scan->listing.files[f]);
+
+        const struct found_file *file = take_names(scan, tail);
+        tail->listed = file != NULL;
+        if (scan->is_first && (!file || file->kind == FOUND_OTHER))
+            follower_drop(follower, i--, false); /* it is no longer asked for */
+        else if (tail->file >= 0)
+            note_name(follower, tail, file);
+    }
+}
+
+/* Content alone must not lead to a file that the configuration does not cover. */
+static bool may_be_copy(const struct tail *tail, const struct found_file *file)
+{
+    const struct file_facts *facts = &file->facts;
+    if (file->taken || file->unsafe || file->kind == FOUND_COMPRESSED ||
+        tail->mark.head_length == 0 || max_i64(facts->born, facts->modified) < tail->mark.started)
+        return false;
+    if (file->kind == FOUND_OTHER)
+        return facts->uid == tail->mark.uid && facts->gid == tail->mark.gid &&
+               facts->mode == tail->mark.mode;
+    if (file->kind == FOUND_ROTATED)
+        return true;
+    /* A program that is run again may write the same lines into a new file. */
+    return tail->truncated ? facts->inode != tail->mark.inode
+                           : tail->mark.offset >= CONVINCING_LENGTH;
+}
+
+static bool holds_copy(const struct tail *tail, const struct found_file *file, int opened)
+{
+    if (!tail_starts_like(tail, opened))
+        return false;
+    if (file->facts.size >= tail->mark.offset)
+        return tail_fits(tail, opened);
+    /* We read on while the copy was being made. Only its name can confirm it then. */
+    return tail->truncated && (file->kind == FOUND_ROTATED ||
+                               (tail->name && log_name_derives_from(file->name, tail->name)));
+}
+
+/* The longest copy, open in `*descriptor`; or NULL. */
+static struct found_file *find_copy(struct scan *scan, const struct tail *tail, int *descriptor)
+{
+    struct found_file *best = NULL;
+    for (size_t i = 0; i < scan->listing.count; i++) {
+        struct found_file *file = &scan->listing.files[i];
+        if (!may_be_copy(tail, file) || (best && file->facts.size <= best->facts.size))
+            continue;
+        int opened = listing_open(&scan->listing, file);
+        if (opened < 0)
+            continue;
+        if (!holds_copy(tail, file, opened)) {
+            close(opened);
+            continue;
+        }
+        if (best)
+            close(*descriptor);
+        best = file;
+        *descriptor = opened;
+    }
+    return best;
+}
+
+static void move_to_copy(struct scan *scan, struct tail *tail, const struct found_file *copy,
+                         int opened)
+{
+    struct follower *follower = scan->follower;
+    /* What is written between the copy and the truncation is in neither file. */
+    bool lost = tail->size > copy->facts.size && (tail->busy || tail->size > tail->mark.offset);
+    tail_attach(tail, opened, &copy->facts);
+    if (tail->mark.offset > copy->facts.size || tail->mark.head_length > copy->facts.size)
+        tail_skip(tail);
+    note_name(follower, tail, take_names(scan, tail));
+
+    struct bookmark bookmark = tail_bookmark(tail);
+    if (lost)
+        log_output_lose(&follower->output, tail->mark.last_read, COUNT_UNKNOWN, &bookmark);
+    else
+        log_store_bookmark(follower->output.sink, &bookmark);
+}
+
+static void settle_orphans(struct scan *scan)
+{
+    struct follower *follower = scan->follower;
+    for (size_t i = 0; i < follower->count; i++) {
+        struct tail *tail = follower->tails[i];
+        if (tail->file >= 0 || tail->listed)
+            continue;
+        int opened = -1;
+        const struct found_file *copy = find_copy(scan, tail, &opened);
+        if (copy) {
+            move_to_copy(scan, tail, copy, opened);
+        } else if (!tail->searched && listing_changed_since(&scan->listing, scan->started)) {
+            tail->searched = follower->needs_scan = true; /* a listing can miss a moving file */
+        } else if (tail->truncated || scan->listing.directory_count > 0) {
+            /* With no directory at all, a file system may be yet to be mounted. */
+            bool lost = tail->rotated_at == 0 || tail->size > tail->mark.offset;
+            follower->output.counters.rotations += tail->rotated_at == 0;
+            scan->has_lost |= lost;
+            follower_drop(follower, i--, lost);
+        }
+    }
+}
+
+static int64_t age_of(const struct file_facts *facts)
+{
+    return facts->born != 0 ? min_i64(facts->born, facts->modified) : facts->modified;
+}
+
+/* Whether the file is to be left alone for now, as the first half of a copy and truncation. */
+static bool is_pending_copy(struct scan *scan, const struct found_file *file, int opened)
+{
+    const struct follower *follower = scan->follower;
+    bool is_fresh = scan->started - max_i64(file->facts.born, file->facts.modified) < COPY_WAIT;
+    if (file->kind == FOUND_MATCH && !is_fresh)
+        return false;
+    for (size_t i = 0; i < follower->count; i++) {
+        struct tail *tail = follower->tails[i];
+        if (tail->file < 0 || tail->rotated_at != 0 ||
+            !log_name_derives_from(file->name, tail->name))
+            continue;
+        bool is_copy = tail_is_copied_in(tail, opened, file->facts.size);
+        /* The comparison is void if the original was truncated since the scan began. */
+        if (!tail_check(tail))
+            scan->follower->needs_scan = true;
+        if (is_copy || tail->truncated) {
+            scan->unsettled |= is_fresh;
+            return true;
+        }
+    }
+    return false;
+}
+
+static const char *why_unreadable(const struct follower *follower, int opened)
+{
+    char start[8];
+    ssize_t length = pread(opened, start, sizeof start, 0);
+    if (length > 0 && log_compression((struct text){start, (size_t)length}))
+        return "compressed";
+    return follower->count >= FILES_MAX ? "too many files" : NULL;
+}
+
+static void start_tail(struct scan *scan, const struct found_file *file, int opened)
+{
+    struct follower *follower = scan->follower;
+    const struct log_settings *settings = &follower->settings->shared;
+    struct tail *tail =
+        tail_new(settings->key, opened, &file->facts, scan->is_first && !settings->from_beginning);
+    struct bookmark bookmark = tail_bookmark(tail);
+    if (!log_store_bookmark(follower->output.sink, &bookmark)) {
+        listing_fail(&scan->listing, "too many files", file->path);
+        tail_free(tail);
+        return;
+    }
+    follower_add(follower, tail);
+    note_name(follower, tail, take_names(scan, tail));
+}
+
+static void consider(struct scan *scan, const struct found_file *file)
+{
+    struct follower *follower = scan->follower;
+    bool is_new = !scan->is_first && age_of(&file->facts) >= follower->mark.horizon;
+    if (file->kind == FOUND_COMPRESSED && is_new && follower->resuming && !scan->has_lost) {
+        log_output_lose(&follower->output, follower->mark.horizon, COUNT_UNKNOWN, NULL);
+        scan->has_lost = true;
+    }
+    if (file->kind != FOUND_MATCH && !(file->kind == FOUND_ROTATED && is_new))
+        return;
+
+    int opened = listing_open(&scan->listing, file);
+    if (opened < 0)
+        return;
+    const char *obstacle = why_unreadable(follower, opened);
+    if (obstacle)
+        listing_fail(&scan->listing, obstacle, file->path);
+    if (obstacle || (!scan->is_first && is_pending_copy(scan, file, opened)))
+        close(opened);
+    else
+        start_tail(scan, file, opened);
+}
+
+static int oldest_first(const void *a, const void *b)
+{
+    const struct found_file *one = a, *other = b;
+    if ((one->kind == FOUND_MATCH) != (other->kind == FOUND_MATCH))
+        return one->kind == FOUND_MATCH ? 1 : -1;
+    if (one->facts.modified != other->facts.modified)
+        return one->facts.modified > other->facts.modified ? 1 : -1;
+    return strverscmp(other->name, one->name); /* app.log.2 is older than app.log.1 */
+}
+
+static void adopt_files(struct scan *scan)
+{
+    struct listing *listing = &scan->listing;
+    if (listing->count > 1)
+        qsort(listing->files, listing->count, sizeof *listing->files, oldest_first);
+    for (size_t i = 0; i < listing->count && !scan->follower->needs_scan; i++)
+        if (!listing->files[i].taken)
+            consider(scan, &listing->files[i]);
+}
+
+static void advance_horizon(struct scan *scan)
+{
+    struct follower *follower = scan->follower;
+    if (!scan->is_first && (scan->unsettled || scan->listing.directory_count == 0 ||
+                            listing_changed_since(&scan->listing, scan->started)))
+        return;
+    follower->mark.globs_hash = hash_globs(follower->settings);
+    follower->mark.horizon = scan->started;
+    struct bookmark bookmark = {.key = follower->settings->shared.key,
+                                .length = sizeof follower->mark};
+    memcpy(bookmark.value, &follower->mark, sizeof follower->mark);
+    log_store_bookmark(follower->output.sink, &bookmark);
+}
+
+static bool is_finished(const struct follower *follower, const struct tail *tail)
+{
+    if (tail->rotated_at == 0)
+        return false;
+    /* Until the horizon has passed the file, a scan would take it for a new one. */
+    if (tail->listed &&
+        (tail->mark.born ? tail->mark.born : tail->modified) >= follower->mark.horizon)
+        return false;
+    int64_t quiet = clock_raw_now() - max_i64(tail->rotated_at, tail->changed_at);
+    if (quiet < QUIET_UNUSED)
+        return false;
+    enum tail_writers writers = tail_writers(tail);
+    return writers == WRITERS_NONE || (writers == WRITERS_UNKNOWN && quiet >= QUIET_UNKNOWN);
+}
+
+static void report_state(struct scan *scan)
+{
+    struct follower *follower = scan->follower;
+    const struct listing *listing = &scan->listing;
+    bool is_following = false;
+    for (size_t i = 0; i < follower->count; i++) {
+        const struct tail *tail = follower->tails[i];
+        is_following |= tail->file >= 0 && tail->rotated_at == 0;
+        if (tail->error != 0)
+            listing_fail(&scan->listing, strerrordesc_np(tail->error),
+                         tail->name ? tail->name : "");
+    }
+    if (listing->failure.cause)
+        log_output_set_state(&follower->output, listing->failure.cause, listing->failure.path);
+    else if (is_following)
+        log_output_set_state(&follower->output, STATE_FOLLOWING, NULL);
+    else if (listing->absence.cause)
+        log_output_set_state(&follower->output, listing->absence.cause, listing->absence.path);
+    else
+        log_output_set_state(&follower->output, "missing", follower->settings->globs[0]);
+}
+
+void follower_scan(struct follower *follower, int inotify)
+{
+    struct scan scan = {
+        .follower = follower,
+        .listing = {.inotify = inotify},
+        .started = log_wall_now(),
+        .is_first = follower->mark.globs_hash != hash_globs(follower->settings),
+    };
+    follower->needs_scan = false;
+    /* Truncations are looked for first, so that the listing has the copies made before them. */
+    for (size_t i = 0; i < follower->count; i++) {
+        tail_check(follower->tails[i]);
+        scan.listing.with_others |= follower->tails[i]->file < 0;
+    }
+    for (size_t i = 0; i < follower->settings->glob_count; i++)
+        listing_add(&scan.listing, follower->settings->globs[i]);
+
+    pair_tails(&scan);
+    settle_orphans(&scan);
+    adopt_files(&scan);
+    if (!follower->needs_scan) {
+        advance_horizon(&scan);
+        report_state(&scan);
+        follower->resuming = false;
+    }
+    for (size_t i = 0; i < follower->count; i++)
+        follower->tails[i]->finished =
+            follower->tails[i]->file >= 0 && is_finished(follower, follower->tails[i]);
+    listing_clear(&scan.listing);
+}
