@@ -205,13 +205,12 @@ static size_t join_lines(const struct splitter *splitter, struct text bytes, siz
     return size;
 }
 
-/* A writer that does not append leaves a hole when its file is truncated under it. */
-static size_t hole_size(const struct splitter *splitter, struct text bytes)
+static size_t count_zeros(struct text bytes)
 {
-    size_t size = 0;
-    while (size < bytes.length && bytes.data[size] == '\0')
-        size++;
-    return size < HOLE_MIN ? 0 : size - size % splitter->unit;
+    size_t count = 0;
+    while (count < bytes.length && bytes.data[count] == '\0')
+        count++;
+    return count;
 }
 
 /* False while there are too few bytes to tell. */
@@ -231,37 +230,31 @@ static bool settle_encoding(struct splitter *splitter, struct text bytes)
     return true;
 }
 
-size_t log_parser_take(struct log_parser *parser, struct log_cursor *cursor, struct text bytes,
-                       enum log_sequel sequel, struct log_entry *entry)
+static size_t take_entry(const struct splitter *splitter, struct text bytes,
+                         struct log_entry *entry)
 {
-    struct splitter splitter = {.parser = parser, .cursor = cursor, .sequel = sequel};
-    *entry = (struct log_entry){.role = ROLE_NONE};
-    bytes.length = min_size(bytes.length, LOG_ENTRY_MAX);
-    if (bytes.length == 0 || !settle_encoding(&splitter, bytes))
-        return 0;
-    size_t size = hole_size(&splitter, bytes);
-    if (size > 0)
-        return size;
-
+    struct log_parser *parser = splitter->parser;
+    struct log_cursor *cursor = splitter->cursor;
+    enum log_sequel sequel = splitter->sequel;
     struct line line;
-    bool ends = find_line(&splitter, bytes, &line);
+    bool ends = find_line(splitter, bytes, &line);
     if (cursor->in_long_line) {
         cursor->in_long_line = !ends;
-        return sequel == SEQUEL_NONE ? line.size : line.size - line.size % splitter.unit;
+        return sequel == SEQUEL_NONE ? line.size : line.size - line.size % splitter->unit;
     }
     entry->cut = !ends && bytes.length == LOG_ENTRY_MAX;
     cursor->in_long_line = entry->cut;
     if (!ends && !entry->cut && sequel < SEQUEL_LATE)
         return 0;
 
-    struct text text = line_text(&splitter, &line);
+    struct text text = line_text(splitter, &line);
     entry->lines = 1;
     if (is_blank(text))
         return line.size;
     parser->content.times.previous = cursor->last_time;
-    size = line.size;
+    size_t size = line.size;
     if (ends && parser->content.format->join != JOIN_NONE &&
-        (size = join_lines(&splitter, bytes, size, &text, &entry->lines)) == 0)
+        (size = join_lines(splitter, bytes, size, &text, &entry->lines)) == 0)
         return 0;
 
     parser->marks.length = 0;
@@ -273,6 +266,26 @@ size_t log_parser_take(struct log_parser *parser, struct log_cursor *cursor, str
     if (entry->has_time)
         cursor->last_time = entry->time;
     return size;
+}
+
+size_t log_parser_take(struct log_parser *parser, struct log_cursor *cursor, struct text bytes,
+                       enum log_sequel sequel, struct log_entry *entry)
+{
+    struct splitter splitter = {.parser = parser, .cursor = cursor, .sequel = sequel};
+    *entry = (struct log_entry){.role = ROLE_NONE};
+    bytes.length = min_size(bytes.length, LOG_ENTRY_MAX);
+
+    /*
+     * A writer that does not append leaves a hole when its file is truncated under it. The end of
+     * the hole is kept until it is known what encoding follows.
+     */
+    size_t zeros = count_zeros(bytes);
+    if (zeros >= 2 * HOLE_MIN)
+        return zeros - zeros % HOLE_MIN - HOLE_MIN;
+    if (bytes.length == 0 || (zeros == bytes.length && sequel < SEQUEL_LATE) ||
+        !settle_encoding(&splitter, bytes))
+        return 0;
+    return zeros >= HOLE_MIN ? zeros - zeros % splitter.unit : take_entry(&splitter, bytes, entry);
 }
 
 void log_parser_read(struct log_parser *parser, struct text text, struct text known,

@@ -129,8 +129,8 @@ static void search_bracketed(struct timestamp_reader *times, struct log_prefix *
     if (!open)
         return;
     text = text_after(text, (size_t)(open + 1 - text.data));
-    if (memchr(text.data, ':', min_size(text.length, 20)) &&
-        timestamp_take(times, &text, &prefix->time) && text.length > 0 && text.data[0] == ']') {
+    if (timestamp_take(times, &text, &prefix->time) && text.length > 0 && text.data[0] == ']' &&
+        memchr(open, ':', (size_t)(text.data - open))) {
         prefix->has_time = true;
         prefix->rest = text;
     }
