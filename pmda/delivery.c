@@ -43,15 +43,17 @@ static struct pass begin_pass(struct subscriptions *subscriptions,
 static void end_pass(struct pass *pass)
 {
     effort_end(&pass->effort);
-    subscription_save(pass->subscription);
+    subscription_save(pass->subscriptions, pass->subscription);
 }
 
-void subscription_save(struct subscription *subscription)
+void subscription_save(const struct subscriptions *subscriptions, struct subscription *subscription)
 {
     struct stored_subscription *stored = subscription->stored;
+    const struct record *oldest = queue_peek(&subscriptions->pool, &subscription->queue);
 
-    subscription->progress.queued =
-        subscription->queue.record_count ? subscription->queue.next_index : 0;
+    /* A record is settled and saved before it is popped, since that may free its chunk. */
+    subscription->progress.queued = subscription->queue.record_count -
+                                    (oldest && oldest->index < subscription->progress.settled);
     if (memcmp(&stored->saved[stored->saves % 2], &subscription->progress,
                sizeof subscription->progress) == 0)
         return;
@@ -121,7 +123,7 @@ void subscription_seek(struct subscriptions *subscriptions, struct subscription 
     progress->scan_at = index < history->next_index ? history->tail : history->head;
     progress->settled = progress->scan_index =
         index < history->next_index ? index : history->next_index;
-    subscription_save(subscription);
+    subscription_save(subscriptions, subscription);
 }
 
 static int compare_serials(const void *left, const void *right)
@@ -194,7 +196,7 @@ void subscriptions_shed(struct subscriptions *subscriptions)
         longest->progress.settled = record->index + 1;
         last = queue_is_at_chunk_end(pool, &longest->queue);
         if (last)
-            subscription_save(longest);
+            subscription_save(subscriptions, longest);
     }
 }
 
@@ -307,7 +309,7 @@ static void give_queued(struct pass *pass, struct buffer *records)
         pass->progress->settled = record->index + 1;
         examined += record->size;
         if (queue_is_at_chunk_end(pool, queue))
-            subscription_save(pass->subscription);
+            subscription_save(pass->subscriptions, pass->subscription);
     }
 }
 

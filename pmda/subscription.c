@@ -169,7 +169,7 @@ void subscription_rest(struct subscriptions *subscriptions, struct subscription 
     if (subscription->terms->phase != PHASE_COLLECTING)
         return;
     subscription->progress.settled = subscription_position(subscriptions, subscription).index;
-    subscription_save(subscription);
+    subscription_save(subscriptions, subscription);
     subscription->terms->phase = PHASE_DORMANT;
     queue_clear(&subscriptions->pool, &subscription->queue);
     free(subscription->announced);
@@ -220,7 +220,7 @@ static void resume(struct subscriptions *subscriptions, struct subscription *sub
         queue_pop(&subscriptions->pool, queue);
     if (subscription->terms->phase == PHASE_DORMANT)
         return;
-    if (queue->next_index < progress->queued ||
+    if (queue->record_count < progress->queued ||
         progress->scan_index < history_index_at(history, history->tail)) {
         /* Some of its records did not reach the disk; the history may still have them. */
         subscription_seek(subscriptions, subscription, progress->settled);

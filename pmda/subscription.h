@@ -53,7 +53,7 @@ struct progress {
     uint64_t settled;    /* every record with a lower index is sent, reported lost, or unwanted */
     uint64_t scan_index; /* every record with a lower index is settled or queued */
     uint64_t scan_at;    /* the offset of that record in the history, or a lower one */
-    uint64_t queued;     /* one more than the index of the last record in the queue, or 0 */
+    uint64_t queued;     /* records in the queue that are not settled */
     struct event_head counted_loss, uncounted_loss; /* yet to be reported, if of type EVENT_LOSS */
 };
 
@@ -131,7 +131,8 @@ void subscription_seek(struct subscriptions *subscriptions, struct subscription 
                        uint64_t index);
 void subscription_note_loss(struct subscriptions *subscriptions, struct subscription *subscription,
                             enum loss_cause cause, int64_t count);
-void subscription_save(struct subscription *subscription);
+void subscription_save(const struct subscriptions *subscriptions,
+                       struct subscription *subscription);
 
 enum delivery {
     DELIVERED_ALL,
