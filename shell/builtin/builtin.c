@@ -1,0 +1,164 @@
+/* pcp_trace as a builtin of bash: what pcp.sh and auto.bash load. */
+#include "shell/builtin/environment.h"
+#include "shell/builtin/hooks.h"
+#include "shell/builtin/interpreter.h"
+#include "shell/builtin/tracer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "shell/builtin/bash.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+/* What auto.bash would otherwise leave changed for the script. */
+static struct {
+    char *last_argument;
+    int xtrace;
+} before_start;
+
+static void restore_last_argument(void)
+{
+    bind_variable("_", before_start.last_argument, 0);
+    free(before_start.last_argument);
+    before_start.last_argument = NULL;
+}
+
+static void run_users_bash_env(const char *value)
+{
+    char *path = expand_string_unsplit_to_string((char *)value, Q_DOUBLE_QUOTES);
+
+    if (path && *path)
+        maybe_execute_file(path, 1);
+    free(path);
+}
+
+/* The rest of auto.bash: puts the user's BASH_ENV back, runs it, and starts tracing. */
+static void start_unasked(void)
+{
+    const char *chained = bash_variable(CHAINED_VARIABLE);
+    char *users = chained ? strdup(chained) : NULL;
+
+    if (users)
+        bind_variable("BASH_ENV", users, 0);
+    else
+        unbind_variable("BASH_ENV");
+    unbind_variable(CHAINED_VARIABLE);
+    echo_command_at_execute = before_start.xtrace;
+    tracer_on();
+    unbind_variable(SCRIPT_VARIABLE);
+    array_needs_making = 1;
+
+    if (users) {
+        bind_variable("_", before_start.last_argument, 0);
+        run_users_bash_env(users);
+        free(before_start.last_argument);
+        before_start.last_argument = strdup(bash_variable("_") ?: "");
+    }
+    free(users);
+    hooks_after_builtin(restore_last_argument);
+}
+
+/* ssh and sudo are the helper's work, which is run as `command` would run it. */
+static int run_helper(WORD_LIST *words)
+{
+    WORD_DESC helper = {.word = (char *)installed_file("pcp_trace_helper")};
+    WORD_LIST command = {.next = words, .word = &helper};
+
+    tracer_delegate();
+    return command_builtin(&command);
+}
+
+static void print_context(void)
+{
+    struct context context;
+    char text[EMIT_TRACEPARENT_SIZE];
+
+    if (tracer_context(&context)) {
+        traceparent_format(text, context.trace, context.parent);
+        puts(text);
+    }
+}
+
+static void carry_out(const struct call *call)
+{
+    switch (call->verb) {
+    case VERB_ON:
+        tracer_on();
+        break;
+    case VERB_OFF:
+        tracer_off();
+        break;
+    case VERB_BEGIN:
+        tracer_begin(call);
+        break;
+    case VERB_END:
+        tracer_end(call);
+        break;
+    case VERB_MARK:
+        tracer_mark(call);
+        break;
+    case VERB_VALUE:
+        tracer_value(call);
+        break;
+    case VERB_CONTEXT:
+        print_context();
+        break;
+    default:
+        break;
+    }
+}
+
+static int pcp_trace_builtin(WORD_LIST *words)
+{
+    if (before_start.last_argument && !words) {
+        start_unasked();
+        return 0;
+    }
+
+    struct call call;
+    char **arguments = strvec_from_word_list(words, 0, 0, NULL);
+    int status = call_parse(arguments, &call);
+
+    carry_out(&call);
+    free(arguments);
+    return call.verb == VERB_SSH || call.verb == VERB_SUDO ? run_helper(words) : status;
+}
+
+EXPORTED int pcp_trace_builtin_load(char *name);
+
+/* `enable` fails if this returns 0. */
+int pcp_trace_builtin_load(char *name)
+{
+    (void)name;
+    if (strcmp(dist_version, DISTVERSION) != 0)
+        return 0;
+
+    bool is_unasked = bash_file() && strcmp(file_name(bash_file()), "auto.bash") == 0;
+    char *last_argument = is_unasked ? strdup(bash_variable("_") ?: "") : NULL;
+    if (!hooks_install()) {
+        free(last_argument);
+        return 0;
+    }
+    if (last_argument) {
+        before_start.last_argument = last_argument;
+        before_start.xtrace = echo_command_at_execute;
+        echo_command_at_execute = 0;
+    }
+    return 1;
+}
+
+static char *const documentation[] = {
+    "Record what a script does, for Performance Co-Pilot.",
+    "",
+    "See pcp_trace(1).",
+    NULL,
+};
+
+EXPORTED struct builtin pcp_trace_struct = {
+    .name = "pcp_trace",
+    .function = pcp_trace_builtin,
+    .flags = BUILTIN_ENABLED,
+    .long_doc = documentation,
+    .short_doc = "pcp_trace on|off|begin|end|mark|value|context|ssh|sudo [arg ...]",
+};

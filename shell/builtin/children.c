@@ -1,0 +1,273 @@
+#include "shell/builtin/children.h"
+
+#include "shell/builtin/interpreter.h"
+#include "shell/builtin/legacy.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    FINISHED_MAX = 1024,
+    WAITED_MAX = 512,
+    ID_DIGITS = 16,
+};
+
+/* A signal handler cannot free one, so the next pipeline that needs one reuses it. */
+struct pipeline {
+    struct pipeline *next;
+    uint64_t id;
+    int stages, running;
+    bool has_pipefail;
+    int deciding_stage; /* whose status is the pipeline's so far */
+    int status;
+    pid_t first, last;
+    char command[SPAN_COMMAND_SIZE];
+};
+
+struct child {
+    pid_t pid;
+    uint64_t id;
+    bool background;
+    struct pipeline *pipeline;
+    int stage;
+};
+
+/* A background job that has ended, until a `wait` collects it. */
+struct finished_job {
+    uint64_t id;
+    pid_t first, last;
+};
+
+static struct child *children;
+static volatile size_t child_count;
+static size_t child_capacity;
+
+static struct pipeline *pipelines, *open_pipeline;
+
+static struct finished_job finished[FINISHED_MAX];
+static volatile size_t finished_count; /* ever; the oldest are overwritten */
+static size_t first_uncollected;
+
+static struct {
+    bool is_under_way, for_any, has_operands;
+    pid_t operands[FINISHED_MAX];
+    size_t operand_count;
+} waiting;
+
+static struct pipeline *idle_pipeline(void)
+{
+    for (struct pipeline *pipeline = pipelines; pipeline; pipeline = pipeline->next)
+        if (pipeline->running == 0)
+            return pipeline;
+
+    struct pipeline *pipeline = calloc(1, sizeof *pipeline);
+    if (pipeline) {
+        pipeline->next = pipelines;
+        pipelines = pipeline;
+    }
+    return pipeline;
+}
+
+static struct pipeline *start_pipeline(const struct span *first_stage)
+{
+    static struct span span;
+    struct pipeline *pipeline = idle_pipeline();
+
+    if (!pipeline)
+        return NULL;
+    span_init(&span, KIND_PIPELINE, first_stage->file, first_stage->line);
+    span.context = first_stage->context;
+    span.start = first_stage->start;
+    span.background = first_stage->background;
+    span.pid = first_stage->pid;
+    span_start(&span);
+
+    pipeline->id = span.id;
+    pipeline->stages = pipeline->deciding_stage = pipeline->status = 0;
+    pipeline->has_pipefail = bash_has_pipefail();
+    pipeline->first = first_stage->pid;
+    pipeline->command[0] = '\0';
+    return pipeline;
+}
+
+static void join_pipeline(struct child *child, struct span *stage)
+{
+    if (!open_pipeline || open_pipeline->running == 0)
+        open_pipeline = start_pipeline(stage);
+
+    struct pipeline *pipeline = open_pipeline;
+    if (!pipeline)
+        return;
+    size_t length = strlen(pipeline->command);
+    const char *separator = length ? " | " : "";
+    if (length + strlen(separator) + strlen(stage->command) < sizeof pipeline->command)
+        stpcpy(stpcpy(pipeline->command + length, separator), stage->command);
+    pipeline->running++;
+    pipeline->last = child->pid;
+    child->pipeline = pipeline;
+    child->stage = ++pipeline->stages;
+    stage->context.parent = pipeline->id;
+    stage->background = false;
+}
+
+static bool make_room(void)
+{
+    if (child_count < child_capacity)
+        return true;
+
+    size_t capacity = child_capacity * 2 + 16;
+    struct child *grown = reallocarray(children, capacity, sizeof *grown);
+    if (grown) {
+        children = grown;
+        child_capacity = capacity;
+    }
+    return grown != NULL;
+}
+
+void children_add(pid_t pid, struct span *span, bool is_started, bool is_stage)
+{
+    struct child child = {.pid = pid, .id = span->id, .background = span->background};
+    bool has_room = make_room();
+
+    span->pid = pid;
+    if (is_stage && has_room)
+        join_pipeline(&child, span);
+    if (!is_started)
+        span_start(span);
+    if (has_room)
+        children[child_count++] = child;
+    else
+        span_infer_end(span->id);
+}
+
+void children_close_pipeline(void)
+{
+    if (open_pipeline)
+        open_pipeline = NULL;
+}
+
+static void note_finished(uint64_t id, pid_t first, pid_t last)
+{
+    finished[finished_count % FINISHED_MAX] = (struct finished_job){id, first, last};
+    finished_count++;
+}
+
+static void end_stage(const struct child *child, const struct outcome *outcome)
+{
+    struct pipeline *pipeline = child->pipeline;
+
+    if (child->stage > pipeline->deciding_stage && (outcome->status || !pipeline->has_pipefail)) {
+        pipeline->deciding_stage = child->stage;
+        pipeline->status = outcome->status;
+    }
+    if (--pipeline->running > 0)
+        return;
+    span_end(pipeline->id, &(struct outcome){.time = outcome->time,
+                                             .status = pipeline->status,
+                                             .command = pipeline->command});
+    if (child->background)
+        note_finished(pipeline->id, pipeline->first, pipeline->last);
+}
+
+static void end_child(const struct child *child, struct outcome outcome)
+{
+    struct legacy legacy;
+
+    if (legacy_take(child->pid, child->id, &legacy)) {
+        outcome.is_script = legacy.is_script;
+        outcome.arguments = legacy.arguments;
+        for (size_t i = 0; i < LEGACY_SPANS && legacy.spans[i]; i++) {
+            span_end(legacy.spans[i], &outcome);
+            outcome.is_script = false;
+            outcome.arguments = NULL;
+        }
+    }
+    span_end(child->id, &outcome);
+}
+
+void children_reaped(pid_t pid, int wait_status)
+{
+    size_t index = child_count;
+
+    while (index > 0 && children[index - 1].pid != pid)
+        index--;
+    if (index == 0)
+        return;
+    struct child child = children[index - 1];
+    children[index - 1] = children[--child_count];
+
+    struct outcome outcome = outcome_of_process(wait_status);
+    outcome.time = emit_now();
+    end_child(&child, outcome);
+    if (child.pipeline)
+        end_stage(&child, &outcome);
+    else if (child.background)
+        note_finished(child.id, pid, pid);
+}
+
+void children_forget(void)
+{
+    child_count = finished_count = first_uncollected = 0;
+    pipelines = open_pipeline = NULL;
+}
+
+void children_abandon(void)
+{
+    for (size_t i = 0; i < child_count; i++)
+        span_infer_end(children[i].id);
+    for (const struct pipeline *pipeline = pipelines; pipeline; pipeline = pipeline->next)
+        if (pipeline->running > 0)
+            span_infer_end(pipeline->id);
+}
+
+static void add_operand(pid_t pid)
+{
+    /* What cannot be told from the operands is taken to be any job. */
+    if (pid == 0 || waiting.operand_count == FINISHED_MAX)
+        waiting.has_operands = false;
+    else
+        waiting.operands[waiting.operand_count++] = pid;
+}
+
+void children_start_wait(bool for_any)
+{
+    waiting.is_under_way = waiting.has_operands = true;
+    waiting.for_any = for_any;
+    waiting.operand_count = 0;
+    if (!bash_visit_wait_operands(add_operand))
+        waiting.has_operands = false;
+}
+
+static bool is_wanted(const struct finished_job *job)
+{
+    for (size_t i = 0; waiting.has_operands && i < waiting.operand_count; i++)
+        if (waiting.operands[i] == job->first || waiting.operands[i] == job->last)
+            return true;
+    return !waiting.has_operands;
+}
+
+const char *children_finish_wait(void)
+{
+    static char text[FINISHED_MAX * (ID_DIGITS + 1) + 1];
+    size_t end = finished_count, length = 0;
+
+    if (!waiting.is_under_way)
+        return NULL;
+    waiting.is_under_way = false;
+    if (end - first_uncollected > FINISHED_MAX)
+        first_uncollected = end - FINISHED_MAX;
+    for (size_t i = first_uncollected; i < end && !(waiting.for_any && length); i++) {
+        struct finished_job *job = &finished[i % FINISHED_MAX];
+        if (job->id && is_wanted(job)) {
+            length += snprintf(text + length, sizeof text - length, " %016" PRIx64, job->id);
+            job->id = 0;
+        }
+    }
+    while (first_uncollected < end && !finished[first_uncollected % FINISHED_MAX].id)
+        first_uncollected++;
+
+    /* Of too many, those that ended last are the ones that held the wait up. */
+    size_t limit = WAITED_MAX * (ID_DIGITS + 1);
+    return length == 0 ? "" : text + (length > limit ? length - limit : 0) + 1;
+}

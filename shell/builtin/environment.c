@@ -1,0 +1,129 @@
+#include "shell/builtin/environment.h"
+
+#include "shell/builtin/interpreter.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    ADDITIONS_MAX = 8
+};
+
+struct environment {
+    char **entries;
+    size_t count;
+};
+
+const char *installed_file(const char *name)
+{
+    static char path[PATH_MAX];
+    static size_t directory_length;
+    Dl_info library;
+
+    if (!directory_length && dladdr(path, &library) && library.dli_fname) {
+        snprintf(path, sizeof path - NAME_MAX, "%s", library.dli_fname);
+        directory_length = file_name(path) - path;
+    }
+    if (strcmp(path + directory_length, name) != 0)
+        snprintf(path + directory_length, NAME_MAX, "%s", name);
+    return path;
+}
+
+static char **find(const struct environment *environment, const char *name)
+{
+    size_t length = strlen(name);
+
+    for (char **entry = environment->entries; *entry; entry++)
+        if (**entry == *name && strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
+            return entry;
+    return NULL;
+}
+
+static const char *get(const struct environment *environment, const char *name)
+{
+    char **entry = find(environment, name);
+
+    return entry ? *entry + strlen(name) + 1 : NULL;
+}
+
+static void set(struct environment *environment, const char *name, const char *value)
+{
+    char *entry = malloc(strlen(name) + strlen(value) + sizeof "=");
+
+    if (!entry)
+        return;
+    stpcpy(stpcpy(stpcpy(entry, name), "="), value);
+    *(find(environment, name) ?: &environment->entries[environment->count++]) = entry;
+}
+
+/* bash expands the value of BASH_ENV as if it stood in double quotes. */
+static void add_auto_start(struct environment *environment)
+{
+    const char *own = get(environment, "BASH_ENV");
+    char escaped[2 * PATH_MAX], *out = escaped;
+
+    for (const char *at = installed_file("auto.bash"); *at; *out++ = *at++)
+        if (strchr("$`\\", *at))
+            *out++ = '\\';
+    *out = '\0';
+    if (own && strcmp(file_name(own), "auto.bash") == 0 && strcmp(own, escaped) == 0)
+        return;
+    if (own)
+        set(environment, CHAINED_VARIABLE, own);
+    set(environment, "BASH_ENV", escaped);
+}
+
+static void add_context(struct environment *environment, const struct bequest *bequest)
+{
+    const char *own = get(environment, "TRACEPARENT");
+    char text[EMIT_TRACEPARENT_SIZE];
+
+    /* A script that has set another since is running a trace of its own. */
+    if (own && *own && strcmp(own, bequest->inherited ?: "") != 0)
+        return;
+    traceparent_format(text, bequest->context.trace, bequest->context.parent);
+    set(environment, "TRACEPARENT", text);
+
+    if (bequest->script) {
+        char script[COMMAND_NAME_SIZE + 32];
+        snprintf(script, sizeof script, "%d:%d:%s", getpid(), bequest->reaper, bequest->script);
+        set(environment, SCRIPT_VARIABLE, script);
+    }
+}
+
+char **environment_with(char *const original[], const struct bequest *bequest)
+{
+    static const char *const settings[] = {"WEAVE_DIR", "PCP_TRACE_MASK", "PCP_TRACE_EXPAND"};
+    struct environment environment = {0};
+
+    while (original[environment.count])
+        environment.count++;
+    environment.entries = calloc(environment.count + ADDITIONS_MAX + 1, sizeof(char *));
+    if (!environment.entries)
+        return NULL;
+    memcpy(environment.entries, original, environment.count * sizeof(char *));
+
+    add_context(&environment, bequest);
+    if (bequest->traces_commands)
+        add_auto_start(&environment);
+    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
+        const char *value = bash_variable(settings[i]);
+        if (value && !find(&environment, settings[i]))
+            set(&environment, settings[i], value);
+    }
+    return environment.entries;
+}
+
+bool environment_names_script(const char *script, pid_t *reaper)
+{
+    const char *value = bash_variable(SCRIPT_VARIABLE);
+    char *rest;
+
+    if (!value || strtol(value, &rest, 10) != getpid() || *rest != ':')
+        return false;
+    *reaper = (pid_t)strtol(rest + 1, &rest, 10);
+    return *rest == ':' && strcmp(rest + 1, file_name(script)) == 0;
+}

@@ -1,0 +1,31 @@
+/*
+ * What a traced shell passes to the programs that it runs. It is added at each exec, so the
+ * script's own variables stay as they were.
+ */
+#pragma once
+
+#include "shell/common/span.h"
+
+#include <sys/types.h>
+
+/* Names the script whose span the caller has started already: PID:REAPER:NAME. */
+#define SCRIPT_VARIABLE "WEAVE_SCRIPT"
+/* The user's own BASH_ENV, while that names auto.bash. */
+#define CHAINED_VARIABLE "WEAVE_BASH_ENV"
+
+struct bequest {
+    struct context context;
+    const char *inherited; /* the TRACEPARENT that this shell took up, or NULL */
+    bool traces_commands;
+    const char *script; /* the name of the span, if it is the script that is about to run */
+    pid_t reaper;       /* who will end that span, or 0 */
+};
+
+/* The path of a file that is installed beside this library, valid until the next call. */
+const char *installed_file(const char *name);
+
+/* `original` with the additions, or NULL. It is never freed, as an exec follows. */
+char **environment_with(char *const original[], const struct bequest *bequest);
+
+/* Whether the caller has started this script's span, and if so who will end it. */
+bool environment_names_script(const char *script, pid_t *reaper);

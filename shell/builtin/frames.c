@@ -1,0 +1,142 @@
+#include "shell/builtin/frames.h"
+
+#include <stdlib.h>
+
+struct frame {
+    uint64_t id;
+    uint64_t order; /* of opening, across both stacks */
+    int depth;
+    bool is_dropped; /* its start was, so it needs no end */
+    char *arguments;
+};
+
+struct stack {
+    struct frame *frames;
+    size_t count, capacity;
+};
+
+static struct context root;
+static struct stack commands, manual;
+static struct span held;
+static bool is_held;
+
+static struct frame *top(const struct stack *stack)
+{
+    return stack->count ? &stack->frames[stack->count - 1] : NULL;
+}
+
+static bool push(struct stack *stack, uint64_t id, int depth)
+{
+    static uint64_t order;
+
+    if (stack->count == stack->capacity) {
+        size_t capacity = stack->capacity * 2 + 16;
+        struct frame *frames = reallocarray(stack->frames, capacity, sizeof *frames);
+        if (!frames)
+            return false;
+        stack->frames = frames;
+        stack->capacity = capacity;
+    }
+    stack->frames[stack->count++] = (struct frame){.id = id, .order = ++order, .depth = depth};
+    return true;
+}
+
+void frames_reset(const struct context *new_root)
+{
+    root = *new_root;
+    commands.count = manual.count = 0;
+    is_held = false;
+}
+
+void frames_set_root(uint64_t id)
+{
+    root.parent = id;
+}
+
+struct context frames_context(void)
+{
+    const struct frame *command = top(&commands), *span = top(&manual);
+    const struct frame *last = !command || (span && span->order > command->order) ? span : command;
+    struct context context = root;
+
+    if (last)
+        context.parent = last->id;
+    return context;
+}
+
+struct span *frames_open(int depth, enum span_kind kind, const char *file, int line)
+{
+    frames_start_held();
+    span_init(&held, kind, file, line);
+    held.context = frames_context();
+    is_held = push(&commands, held.id, depth);
+    if (!is_held)
+        span_report_loss(1);
+    return frames_held();
+}
+
+struct span *frames_held(void)
+{
+    return is_held ? &held : NULL;
+}
+
+void frames_start_held(void)
+{
+    if (is_held)
+        top(&commands)->is_dropped = !span_start(&held);
+    is_held = false;
+}
+
+void frames_set_arguments(char *arguments)
+{
+    top(&commands)->arguments = arguments;
+}
+
+uint64_t frames_command_at(int depth)
+{
+    return commands.count && top(&commands)->depth == depth ? top(&commands)->id : 0;
+}
+
+void frames_hand_over(void)
+{
+    commands.count--;
+    is_held = false;
+}
+
+bool frames_any_from(int depth)
+{
+    return commands.count && top(&commands)->depth >= depth;
+}
+
+void frames_close_from(int depth, const struct outcome *outcome)
+{
+    struct outcome own = *outcome;
+
+    while (frames_any_from(depth)) {
+        const struct frame *frame = &commands.frames[--commands.count];
+
+        own.arguments = frame->arguments;
+        if (is_held)
+            span_whole(&held, &own);
+        else if (!frame->is_dropped)
+            span_end(frame->id, &own);
+        free(frame->arguments);
+        own.waited = NULL;
+        is_held = false;
+    }
+}
+
+uint64_t frames_command(size_t nth)
+{
+    return nth < commands.count ? commands.frames[commands.count - 1 - nth].id : 0;
+}
+
+bool frames_push_manual(uint64_t id)
+{
+    return push(&manual, id, 0);
+}
+
+uint64_t frames_pop_manual(void)
+{
+    return manual.count ? manual.frames[--manual.count].id : 0;
+}

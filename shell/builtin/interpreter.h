@@ -1,0 +1,46 @@
+/* What the tracer needs to know of the bash that it runs in. Nothing here changes the shell. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+/* The functions and builtins (eval, source) that are under way. A command that runs within
+ * another is deeper than it. */
+int bash_depth(void);
+int bash_function_depth(void);
+
+/* Where the current command stands. The file may be NULL. */
+const char *bash_file(void);
+int bash_line(void);
+
+/* $0 */
+const char *bash_script(void);
+
+/* The function that is running, or NULL. */
+const char *bash_function(void);
+
+/* NULL if it is not set. */
+const char *bash_variable(const char *name);
+
+/* The last simple command's status, before any `!` or `if` has had its way with $?. */
+int bash_status(void);
+
+bool bash_in_trap(void);
+/* What $? was when the trap began. */
+int bash_status_before_trap(void);
+
+bool bash_has_function(const char *name);
+bool bash_has_builtin(const char *name);
+bool bash_has_pipefail(void);
+
+/* Whether a forked child is a background job or a process substitution. */
+bool bash_forked_in_background(pid_t child);
+/* Whether this process is, or is within, a background job. */
+bool bash_in_background(void);
+
+/* The positional parameters, up to a NULL, for the caller to free; the strings are bash's. */
+char **bash_parameters(void);
+
+/* Within `wait`: calls `visit` with each process that it names, and says whether it names any. */
+bool bash_visit_wait_operands(void (*visit)(pid_t pid));

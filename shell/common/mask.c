@@ -1,0 +1,400 @@
+#include "shell/common/mask.h"
+
+#include "shell/common/words.h"
+
+#include <locale.h>
+#include <regex.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+/* Names */
+
+static bool is_listed(const char *word, const char *const *list, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(word, list[i]) == 0)
+            return true;
+    return false;
+}
+
+bool is_secret_name(const char *name, size_t length)
+{
+    static const char *const anywhere[] = {
+        "passw",     "passphrase", "secret",        "token",  "credential",    "apikey",
+        "accesskey", "privatekey", "authorization", "cookie", "pcp_trace_mask"};
+    static const char *const as_a_part[] = {"pass", "pw", "auth", "creds"};
+    static const char *const as_a_later_part[] = {"key", "pwd", "pin"};
+    char lower[128];
+
+    if (length < 2)
+        return false;
+    if (length == 3 && memcmp(name, "KEY", 3) == 0)
+        return true;
+    if (length >= sizeof lower) {
+        name += length - (sizeof lower - 1);
+        length = sizeof lower - 1;
+    }
+    for (size_t i = 0; i < length; i++)
+        lower[i] = name[i] >= 'A' && name[i] <= 'Z' ? name[i] - 'A' + 'a' : name[i];
+    lower[length] = '\0';
+
+    if (length >= 4 && strcmp(lower + length - 4, "pass") == 0)
+        return true;
+    if (length == 3 && memcmp(name, "PWD", 3) != 0 && strcmp(lower, "pwd") == 0)
+        return true;
+    for (size_t i = 0; length >= 5 && i < COUNT(anywhere); i++)
+        if (strstr(lower, anywhere[i]))
+            return true;
+
+    char *rest;
+    bool later = false;
+    for (char *part = strtok_r(lower, "_-", &rest); part; part = strtok_r(NULL, "_-", &rest)) {
+        if (is_listed(part, as_a_part, COUNT(as_a_part)) ||
+            (later && is_listed(part, as_a_later_part, COUNT(as_a_later_part))))
+            return true;
+        later = true;
+    }
+    return false;
+}
+
+/* The built-in rules */
+
+struct scan {
+    const char *text; /* all of it */
+    const char *at;   /* the first byte not yet copied */
+    char quote;       /* the one that is open there, or 0 */
+    char *out;
+    size_t room;
+    bool takes_dash_p; /* a program was named whose -p is a password */
+    struct masking masking;
+};
+
+static void put(struct scan *scan, const char *data, size_t length)
+{
+    if (length > scan->room) {
+        length = scan->room;
+        while (length > 0 && (data[length] & 0xc0) == 0x80)
+            length--;
+        scan->room = length;
+        scan->masking.cut = true;
+    }
+    scan->out = mempcpy(scan->out, data, length);
+    scan->room -= length;
+}
+
+static void copy_to(struct scan *scan, const char *end)
+{
+    for (const char *at = scan->at; at < end; at++) {
+        if (*at == '\n') /* or one apostrophe in a here document would upset all that follows */
+            scan->quote = 0;
+        else if (*at == scan->quote)
+            scan->quote = 0;
+        else if (!scan->quote && (*at == '"' || *at == '\''))
+            scan->quote = *at;
+    }
+    put(scan, scan->at, end - scan->at);
+    scan->at = end;
+}
+
+/* Whether the text is empty or only names a variable, so that it shows no value. */
+static bool is_harmless(const char *at, const char *end, char quote)
+{
+    if (quote != '\'' && at < end && *at == '"')
+        at++;
+    if (quote != '\'' && at < end && *at == '$') {
+        bool braced = at[1] == '{';
+        for (at += 1 + braced; at < end && is_name_character(*at);)
+            at++;
+        at += braced && *at == '}';
+    }
+    while (at < end && (*at == '"' || *at == '\''))
+        at++;
+    return at >= end;
+}
+
+/* Hides from `value`, which lies ahead, to `end`. */
+static void hide(struct scan *scan, const char *value, const char *end)
+{
+    copy_to(scan, value);
+    if (is_harmless(value, end, scan->quote)) {
+        copy_to(scan, end);
+        return;
+    }
+    if (memmem(value, end - value, "$(", 2) || memchr(value, '`', end - value))
+        scan->masking.hid_substitution = true;
+    put(scan, MASK, strlen(MASK));
+    if (scan->quote && memchr(value, scan->quote, end - value)) {
+        put(scan, &scan->quote, 1);
+        scan->quote = 0;
+    }
+    scan->at = end;
+}
+
+static void hide_word(struct scan *scan, const char *value)
+{
+    copy_to(scan, value);
+    hide(scan, value, word_end(value, scan->quote));
+}
+
+static const char *skip_blanks(const char *at)
+{
+    return at + strspn(at, " \t");
+}
+
+/* scheme://user:password@host, or a token in place of both. */
+static void hide_credentials(struct scan *scan, const char *scheme, const char *authority)
+{
+    const char *end = authority + strcspn(authority, " \t\n");
+    const char *colon = memchr(authority, ':', end - authority);
+    const char *slash = memchr(authority, '/', end - authority);
+
+    /* A password may hold a slash; a port is followed by one, and the path may hold an @. */
+    bool has_password =
+        colon && (!slash || colon < slash) && colon + 1 + strspn(colon + 1, "0123456789") != slash;
+    if (slash && !has_password)
+        end = slash;
+    const char *sign = memrchr(authority, '@', end - authority);
+
+    if (sign && has_password && colon < sign)
+        hide(scan, colon + 1, sign);
+    else if (sign && strncmp(scheme, "http", 4) == 0)
+        hide(scan, authority, sign);
+}
+
+/* The options of well-known programs that do not say what they hold. */
+static bool hide_option(struct scan *scan, const char *option, const char *end)
+{
+    const char *value = skip_blanks(end);
+
+    if (scan->takes_dash_p && option[1] == 'p') {
+        scan->takes_dash_p = false;
+        hide_word(scan, skip_blanks(option + 2));
+        return true;
+    }
+    if (word_is(option, "-u") || word_is(option, "--user") || strncmp(option, "--user=", 7) == 0) {
+        const char *colon = memchr(value, ':', word_end(value, 0) - value);
+        if (colon)
+            hide_word(scan, colon + 1);
+        return colon != NULL;
+    }
+    return false;
+}
+
+/* Hides what the name from `name` to `end` introduces, if that is a secret. */
+static void hide_after(struct scan *scan, const char *name, const char *end)
+{
+    const char *sign = end;
+
+    if (*name == '-' && hide_option(scan, name, end))
+        return;
+    if (strncmp(name, "mysql", 5) == 0 || strncmp(name, "mariadb", 7) == 0 ||
+        word_is(name, "sshpass"))
+        scan->takes_dash_p = true;
+
+    if (*sign == '[' && strchr(sign, ']'))
+        sign = strchr(sign, ']') + 1;
+    else if (*sign == '"' || *sign == '\'' || *sign == '\\' || *sign == ']') /* a quoted key */
+        sign += strspn(sign, "\\\"']");
+    const char *spaced = skip_blanks(sign);
+    bool assigns = *spaced == '=' || (sign[0] == '+' && sign[1] == '=');
+    bool is_expanded = name - scan->text >= 2 && name[-2] == '$' && name[-1] == '{';
+    bool is_option = name[0] == '-' && spaced > end && sign == end && *spaced != '-';
+    bool quotes = spaced > end && sign == end && *spaced == '\'';
+
+    if (!(assigns || *sign == ':' || is_option || quotes) || !is_secret_name(name, end - name))
+        return;
+    if (is_expanded) { /* ${NAME:-default} */
+        const char *close = word_end(name - 2, 0);
+        close = memrchr(name, '}', close - name) ?: close;
+        if (sign < close && sign[1] != '?')
+            hide(scan, sign + strspn(sign, ":=-+"), close);
+    } else if (assigns) {
+        const char *value = spaced + strspn(spaced, "+=~");
+        hide_word(scan, spaced > sign ? skip_blanks(value) : value);
+    } else if (*sign == ':') {
+        const char *value = skip_blanks(sign + 1);
+        copy_to(scan, value);
+        hide(scan, value, scan->quote ? word_end(value, scan->quote) : strchrnul(value, '\n'));
+    } else {
+        hide_word(scan, spaced);
+    }
+}
+
+static struct masking apply_rules(const char *text, char *result, size_t size)
+{
+    struct scan scan = {.text = text, .at = text, .out = result, .room = size - 1};
+    const char *at = text;
+
+    while (*at && (size_t)(at - scan.at) <= scan.room) {
+        const char *end = at;
+        while (is_name_character(*end) || *end == '-')
+            end++;
+        if (end == at)
+            end++;
+        else if (end[0] == ':' && end[1] == '/' && end[2] == '/')
+            hide_credentials(&scan, at, end + 3);
+        else if (*end)
+            hide_after(&scan, at, end);
+        else if (scan.takes_dash_p && *at == '-')
+            hide_option(&scan, at, end);
+        at = end > scan.at ? end : scan.at;
+    }
+    put(&scan, scan.at, at - scan.at);
+    *scan.out = '\0';
+    scan.masking.cut |= *at != '\0';
+    return scan.masking;
+}
+
+/* The user's patterns. They match bytes, so that no locale and no bad UTF-8 hides a match. */
+
+static struct {
+    char *source;
+    regex_t *compiled;
+    size_t count;
+    bool is_bad;
+    locale_t locale;
+} patterns;
+
+static void forget_patterns(void)
+{
+    while (patterns.count > 0)
+        regfree(&patterns.compiled[--patterns.count]);
+    free(patterns.compiled);
+    free(patterns.source);
+    patterns.compiled = NULL;
+    patterns.source = NULL;
+    patterns.is_bad = false;
+}
+
+static int compile_lines(char *lines)
+{
+    char *rest;
+
+    for (char *line = strtok_r(lines, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        regex_t *grown = reallocarray(patterns.compiled, patterns.count + 1, sizeof *grown);
+        if (!grown)
+            return REG_ESPACE;
+        patterns.compiled = grown;
+        int error = regcomp(&grown[patterns.count], line, REG_EXTENDED);
+        if (error)
+            return error;
+        patterns.count++;
+    }
+    return 0;
+}
+
+const char *mask_set_patterns(const char *source)
+{
+    static char cause[128];
+
+    if (strcmp(source ?: "", patterns.source ?: "") == 0)
+        return NULL;
+    forget_patterns();
+    if (!source)
+        return NULL;
+
+    char *lines = strdup(source);
+    int error = REG_ESPACE;
+    patterns.source = strdup(source);
+    patterns.locale = patterns.locale ?: newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (lines && patterns.source && patterns.locale) {
+        locale_t before = uselocale(patterns.locale);
+        error = compile_lines(lines);
+        uselocale(before);
+    }
+    free(lines);
+    if (!error)
+        return NULL;
+    patterns.is_bad = true;
+    regerror(error, NULL, cause, sizeof cause);
+    return cause;
+}
+
+/* A copy of `text` with MASK for each run of bytes that any pattern matches, or NULL. */
+static char *apply_patterns(const char *text)
+{
+    size_t length = strlen(text);
+    bool *hidden = calloc(length + 1, sizeof *hidden);
+    char *result = hidden ? malloc(length * strlen(MASK) + 1) : NULL;
+
+    if (!result) {
+        free(hidden);
+        return NULL;
+    }
+    locale_t before = uselocale(patterns.locale);
+    for (size_t i = 0; i < patterns.count; i++) {
+        regmatch_t match = {0, length};
+        while (match.rm_so < match.rm_eo &&
+               regexec(&patterns.compiled[i], text, 1, &match, REG_STARTEND) == 0) {
+            memset(hidden + match.rm_so, true, match.rm_eo - match.rm_so);
+            match = (regmatch_t){match.rm_eo + (match.rm_eo == match.rm_so), length};
+        }
+    }
+    uselocale(before);
+
+    char *out = result;
+    for (size_t i = 0; i < length; i++) {
+        if (!hidden[i])
+            *out++ = text[i];
+        else if (!hidden[i + 1])
+            out = stpcpy(out, MASK);
+    }
+    *out = '\0';
+    free(hidden);
+    return result;
+}
+
+static void mask_arguments(const char *command, char *result, size_t size)
+{
+    char name[COMMAND_NAME_SIZE];
+
+    command_name(command, name);
+    const char *rest = strcmp(name, command) == 0 ? "" : command_word(command) ? " " MASK : MASK;
+    snprintf(result, size, "%s%s", name, rest);
+}
+
+struct masking mask_text(const char *text, char *result, size_t size)
+{
+    if (patterns.count == 0 && !patterns.is_bad)
+        return apply_rules(text, result, size);
+
+    /* Rules first: a pattern could hide the name by which a rule knows a secret. */
+    size_t whole = strlen(text) * strlen(MASK) + 1;
+    char *ruled = patterns.is_bad ? NULL : malloc(whole);
+    struct masking masking = ruled ? apply_rules(text, ruled, whole) : (struct masking){0};
+    char *matched = ruled ? apply_patterns(ruled) : NULL;
+
+    if (matched) {
+        struct scan scan = {.out = result, .room = size - 1};
+        put(&scan, matched, strlen(matched));
+        *scan.out = '\0';
+        masking.cut = scan.masking.cut;
+    } else {
+        mask_arguments(text, result, size);
+    }
+    free(matched);
+    free(ruled);
+    return masking;
+}
+
+void mask_words(const char *program, char *const *words, char *result, size_t size)
+{
+    char *text = NULL;
+    size_t length;
+    FILE *stream = open_memstream(&text, &length);
+
+    result[0] = '\0';
+    if (!stream)
+        return;
+    fputs(file_name(program), stream);
+    for (; *words; words++) {
+        fputc(' ', stream);
+        write_quoted(stream, *words);
+    }
+    if (fclose(stream) == 0)
+        mask_text(text, result, size);
+    free(text);
+}

@@ -1,0 +1,183 @@
+#include "shell/common/span.h"
+
+#include "shell/common/mask.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+enum {
+    FIELDS_MAX = 8
+};
+
+static const char *const kind_names[] = {
+    [KIND_COMMAND] = "command",   [KIND_FUNCTION] = "function",
+    [KIND_SOURCE] = "source",     [KIND_SCRIPT] = "script",
+    [KIND_SUBSHELL] = "subshell", [KIND_SUBSTITUTION] = "substitution",
+    [KIND_PIPELINE] = "pipeline", [KIND_SPAN] = "span",
+};
+
+static void copy_string(char *to, size_t size, const char *from)
+{
+    *(char *)mempcpy(to, from, strnlen(from, size - 1)) = '\0';
+}
+
+void span_init(struct span *span, enum span_kind kind, const char *file, int line)
+{
+    memset(span, 0, offsetof(struct span, name));
+    span->id = emit_new_id();
+    span->start = emit_now();
+    span->kind = kind;
+    span->line = line;
+    span->command[0] = '\0';
+    span_set_name(span, kind_names[kind]);
+    copy_string(span->file, sizeof span->file, file ?: "");
+}
+
+void span_set_name(struct span *span, const char *name)
+{
+    copy_string(span->name, sizeof span->name, name);
+}
+
+void span_copy(struct span *to, const struct span *from)
+{
+    memcpy(to, from, offsetof(struct span, file));
+    copy_string(to->file, sizeof to->file, from->file);
+    copy_string(to->command, sizeof to->command, from->command);
+}
+
+static bool is_loop(const char *text)
+{
+    return word_is(text, "while") || word_is(text, "until") || word_is(text, "for");
+}
+
+void span_set_command(struct span *span, const char *text, bool withheld)
+{
+    struct masking masking = mask_text(text, span->command, sizeof span->command);
+
+    if (span->kind != KIND_SUBSHELL || is_loop(text))
+        command_name(span->command, span->name);
+    span->cut = masking.cut && !withheld;
+    span->makes_secret = masking.hid_substitution;
+    if (withheld && strcmp(span->command, span->name) != 0)
+        strcpy(stpcpy(span->command, span->name), " " MASK); /* NOLINT(*strcpy): a name is short */
+
+    const char *word = command_word(text);
+    if (span->kind == KIND_COMMAND && (word_is(word, ".") || word_is(word, "source")))
+        span->kind = KIND_SOURCE;
+}
+
+static struct emit_event start_event(const struct span *span, struct weave_field *fields)
+{
+    size_t count = 0;
+
+    fields[count++] = emit_string("kind", kind_names[span->kind]);
+    if (span->command[0])
+        fields[count++] = emit_string("command", span->command);
+    if (span->file[0])
+        fields[count++] = emit_string("file", span->file);
+    if (span->line > 0)
+        fields[count++] = emit_int("line", span->line);
+    if (span->background)
+        fields[count++] = emit_bool("background", true);
+    if (span->cut)
+        fields[count++] = emit_bool("cut", true);
+    return (struct emit_event){
+        .source = EMIT_SHELL,
+        .name = span->name,
+        .id = span->id,
+        .parent = span->context.parent,
+        .trace = span->context.trace,
+        .pid = span->pid,
+        .time = span->start,
+        .parent_may_end = span->parent_may_end,
+        .fields = fields,
+        .field_count = count,
+    };
+}
+
+static bool is_interruption(int signal)
+{
+    return signal == SIGINT || signal == SIGQUIT || signal == SIGTERM || signal == SIGHUP;
+}
+
+static struct emit_end end_event(const struct outcome *outcome, struct weave_field *fields)
+{
+    size_t count = 0;
+
+    if (outcome->signal)
+        fields[count++] = emit_int("signal", outcome->signal);
+    if (is_interruption(outcome->signal))
+        fields[count++] = emit_bool("interrupted", true);
+    if (outcome->inferred)
+        fields[count++] = emit_bool("inferred", true);
+    if (outcome->background)
+        fields[count++] = emit_bool("background", true);
+    if (outcome->is_script)
+        fields[count++] = emit_string("kind", kind_names[KIND_SCRIPT]);
+    if (outcome->command && *outcome->command)
+        fields[count++] = emit_string("command", outcome->command);
+    if (outcome->waited && *outcome->waited)
+        fields[count++] = emit_string("waited", outcome->waited);
+    if (outcome->arguments && *outcome->arguments)
+        fields[count++] = emit_string("arguments", outcome->arguments);
+    return (struct emit_end){
+        .time = outcome->time,
+        .has_status = outcome->status != NO_STATUS,
+        .status = outcome->status,
+        .unfinished = outcome->unfinished,
+        .fields = fields,
+        .field_count = count,
+    };
+}
+
+bool span_start(const struct span *span)
+{
+    struct weave_field fields[FIELDS_MAX];
+    struct emit_event event = start_event(span, fields);
+
+    return emit_start(&event);
+}
+
+void span_end(uint64_t id, const struct outcome *outcome)
+{
+    struct weave_field fields[FIELDS_MAX];
+    struct emit_end end = end_event(outcome, fields);
+
+    emit_end(id, &end);
+}
+
+void span_whole(const struct span *span, const struct outcome *outcome)
+{
+    struct weave_field start_fields[FIELDS_MAX], end_fields[FIELDS_MAX];
+    struct emit_event event = start_event(span, start_fields);
+    struct emit_end end = end_event(outcome, end_fields);
+
+    emit_span(&event, &end);
+}
+
+struct outcome outcome_of_process(int wait_status)
+{
+    int signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
+
+    return (struct outcome){.status = signal ? 128 + signal : WEXITSTATUS(wait_status),
+                            .signal = signal};
+}
+
+struct context context_from(const char *traceparent)
+{
+    struct context context = {0};
+
+    if (!traceparent_parse(traceparent, context.trace, &context.parent))
+        emit_new_trace(context.trace);
+    return context;
+}
+
+void span_infer_end(uint64_t id)
+{
+    (void)id;
+}
+
+void span_report_loss(int64_t count)
+{
+    (void)count;
+}

@@ -1,0 +1,90 @@
+/* A shell's spans and their fields, on the way to the ring. */
+#pragma once
+
+#include "pmda/libweave/emit.h"
+#include "shell/common/words.h"
+
+enum span_kind {
+    KIND_COMMAND,
+    KIND_FUNCTION,
+    KIND_SOURCE,
+    KIND_SCRIPT,
+    KIND_SUBSHELL,
+    KIND_SUBSTITUTION,
+    KIND_PIPELINE,
+    KIND_SPAN
+};
+
+enum {
+    SPAN_COMMAND_SIZE = 2048,
+    SPAN_FILE_SIZE = 512,
+};
+
+/* Where in a trace new spans belong. */
+struct context {
+    uint8_t trace[EMIT_TRACE_SIZE];
+    uint64_t parent; /* or 0 */
+};
+
+/* All that is known of a span at its start. */
+struct span {
+    uint64_t id;
+    struct context context;
+    int64_t start;
+    enum span_kind kind;
+    int32_t pid; /* 0 for this process */
+    int line;    /* 0 for none */
+    bool background;
+    bool parent_may_end; /* see emit.h */
+    bool cut;
+    bool makes_secret; /* its substitutions are part of a secret */
+    char name[COMMAND_NAME_SIZE];
+    char file[SPAN_FILE_SIZE];
+    char command[SPAN_COMMAND_SIZE];
+};
+
+/* How a span ended. */
+struct outcome {
+    int64_t time; /* 0 for now */
+    int status;   /* or NO_STATUS */
+    int signal;   /* that killed it, or 0 */
+    bool inferred;
+    bool unfinished;
+    bool background;       /* which was not known at its start */
+    bool is_script;        /* the command turned out to be one */
+    const char *command;   /* of a pipeline, whose stages were not known at its start */
+    const char *waited;    /* these three may be NULL */
+    const char *arguments; /* expanded, and already masked */
+};
+
+enum {
+    NO_STATUS = -1
+};
+
+/* Fills in a new span with no text. `file` may be NULL. */
+void span_init(struct span *span, enum span_kind kind, const char *file, int line);
+
+/* Gives it its masked text and a name to match. `withheld` keeps nothing but the name. */
+void span_set_command(struct span *span, const char *text, bool withheld);
+
+void span_set_name(struct span *span, const char *name);
+
+/* Copies no more of the buffers than is in use. */
+void span_copy(struct span *to, const struct span *from);
+
+/* These may run in a signal handler. span_start() is false if the span was dropped. */
+bool span_start(const struct span *span);
+void span_end(uint64_t id, const struct outcome *outcome);
+void span_whole(const struct span *span, const struct outcome *outcome);
+
+/* From the status that wait(2) gives. */
+struct outcome outcome_of_process(int wait_status);
+
+/* Joins the trace that a TRACEPARENT names, or makes a new one if it is NULL or malformed. */
+struct context context_from(const char *traceparent);
+
+/* Nobody may see this span's end: when its process has gone, it is done and not unfinished. */
+void span_infer_end(uint64_t id);
+
+/* Spans that never reached the ring; -1 for a number that is not known. */
+void span_report_loss(int64_t count);

@@ -1,0 +1,41 @@
+/*
+ * Just enough of the shell's grammar to find words in a command's source text. Any text is safe:
+ * an unclosed quote or bracket runs to its end. It keeps no state.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+enum {
+    COMMAND_NAME_SIZE = 96
+};
+
+static inline bool is_name_character(char c)
+{
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
+}
+
+/* The end of the word at `text`. `quote` is the quote that is open there, or 0. */
+const char *word_end(const char *text, char quote);
+
+/* The command word, after any assignments; NULL if the command has none. */
+const char *command_word(const char *command);
+
+/* Whether the word at `word` is exactly `literal`. `word` may be NULL. */
+bool word_is(const char *word, const char *literal);
+
+/* The word that follows `word`, or NULL. */
+const char *next_word(const char *word);
+
+/*
+ * What a command's span is called: its command word without quotes or directories, the file that
+ * it sources, or "NAME=" for an assignment. It never holds an argument.
+ */
+void command_name(const char *command, char name[COMMAND_NAME_SIZE]);
+
+/* What follows the last slash. */
+const char *file_name(const char *path);
+
+/* Writes `word` so that any POSIX shell reads it back as one word. */
+void write_quoted(FILE *stream, const char *word);
