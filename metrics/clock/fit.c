@@ -3,6 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* A range of rates that is wider than that of real clocks. */
+#define OPEN_RANGE (400 * PPM)
+
 /* Whether `middle` lies strictly below the chord between its neighbours. This test is exact. */
 static bool is_below(struct fit_point left, struct fit_point middle, struct fit_point right)
 {
@@ -181,7 +184,7 @@ bool clock_fit_solve(const struct clock_fit *fit, double rate_limit, struct fit_
         return false;
     }
     /* Messages that leave the rate open say little about which is best. */
-    if (solution->rate_low == -rate_limit || solution->rate_high == rate_limit)
+    if (solution->rate_high - solution->rate_low > OPEN_RANGE)
         solution->rate = (solution->rate_low + solution->rate_high) / 2;
     struct fit_estimate corridor = clock_fit_wandering(
         fit, &(struct fit_solution){solution->rate, solution->rate, solution->rate, 0},

@@ -20,6 +20,13 @@ static int64_t start_of(const struct timeline *timeline, uint64_t index)
     return piece_at(timeline, index)->aim.line.from;
 }
 
+static int64_t wall_at_start(const struct timeline *timeline, uint64_t index)
+{
+    const struct clock_aim *aim = &piece_at(timeline, index)->aim;
+
+    return aim->line.to - aim->offset;
+}
+
 static struct clock_aim aim_move(struct clock_aim aim, int64_t raw)
 {
     aim.offset += clock_scale(raw - aim.line.from, aim.offset_rate);
@@ -42,26 +49,31 @@ bool timeline_is_valid(const struct timeline *timeline)
         return false;
     for (uint64_t i = timeline->first; i < timeline->end; i++) {
         if (!aim_is_valid(&piece_at(timeline, i)->aim) ||
+            piece_at(timeline, i)->wall_rising_since > i ||
             (i > timeline->first && start_of(timeline, i) < start_of(timeline, i - 1)))
             return false;
     }
     return true;
 }
 
-/* The last piece that starts at or before `raw`, or else the first. */
-static uint64_t find_piece(const struct timeline *timeline, int64_t raw)
+/* The last piece from `low` to `high` whose `key` is at most `value`, or else `low`. */
+static uint64_t search(const struct timeline *timeline, uint64_t low, uint64_t high,
+                       int64_t (*key)(const struct timeline *, uint64_t), int64_t value)
 {
-    uint64_t low = timeline->first, high = timeline->end - 1;
-
     while (low < high) {
         uint64_t middle = high - (high - low) / 2;
 
-        if (start_of(timeline, middle) <= raw)
+        if (key(timeline, middle) <= value)
             low = middle;
         else
             high = middle - 1;
     }
     return low;
+}
+
+static uint64_t find_piece(const struct timeline *timeline, int64_t raw)
+{
+    return search(timeline, timeline->first, timeline->end - 1, start_of, raw);
 }
 
 struct clock_aim timeline_aim(const struct timeline *timeline, int64_t raw)
@@ -81,18 +93,23 @@ static double limit_rate(double rate)
 
 static void append(struct timeline *timeline, struct clock_aim aim, uint64_t epoch)
 {
+    uint64_t rising_since = timeline->end;
+
     aim.line.to = max_i64(0, timeline_limit(aim.line.to));
     aim.line.bound = timeline_limit(aim.line.bound);
     aim.line.rate = limit_rate(aim.line.rate);
     aim.line.bound_rate = limit_rate(aim.line.bound_rate);
     aim.offset = timeline_limit(aim.offset);
     aim.offset_rate = limit_rate(aim.offset_rate);
+    if (timeline->end > timeline->first &&
+        aim.line.to - aim.offset >= wall_at_start(timeline, timeline->end - 1))
+        rising_since = piece_at(timeline, timeline->end - 1)->wall_rising_since;
     if (timeline->end - timeline->first == TIMELINE_PIECES)
         timeline->first++;
     /* The order of these stores keeps the file valid if the process is killed. */
     atomic_signal_fence(memory_order_seq_cst);
     timeline->pieces[timeline->end % TIMELINE_PIECES] =
-        (struct timeline_piece){aim, INT64_MAX, epoch};
+        (struct timeline_piece){aim, INT64_MAX, epoch, rising_since};
     atomic_signal_fence(memory_order_seq_cst);
     timeline->end++;
 }
@@ -238,25 +255,28 @@ int64_t timeline_place(const struct timeline *timeline, int64_t raw, struct cloc
     return clock_line_at(&window.line, timeline_limit(raw));
 }
 
-static int64_t wall_at_start(const struct timeline *timeline, uint64_t index)
+/* The last piece that starts when the wall clock reads `wall` or less, or else timeline->end. */
+static uint64_t find_piece_by_wall(const struct timeline *timeline, int64_t wall)
 {
-    const struct clock_aim *aim = &piece_at(timeline, index)->aim;
+    for (uint64_t end = timeline->end; end > timeline->first;) {
+        uint64_t low = piece_at(timeline, end - 1)->wall_rising_since;
 
-    return aim->line.to - aim->offset;
+        low = low < timeline->first ? timeline->first : low;
+        if (wall_at_start(timeline, low) <= wall)
+            return search(timeline, low, end - 1, wall_at_start, wall);
+        end = low;
+    }
+    return timeline->end;
 }
 
 int64_t timeline_place_wall(const struct timeline *timeline, int64_t wall, struct clock_tag *tag)
 {
-    *tag = (struct clock_tag){.epoch = (uint16_t)piece_at(timeline, timeline->first)->epoch};
-    if (!clock_time_is_valid(wall) || wall < wall_at_start(timeline, timeline->first))
+    uint64_t index = find_piece_by_wall(timeline, wall);
+
+    if (index == timeline->end || !clock_time_is_valid(wall)) {
+        *tag = (struct clock_tag){.epoch = (uint16_t)piece_at(timeline, timeline->first)->epoch};
         return wall;
-
-    /* The wall clock may have been set back, so the pieces are not in its order. */
-    uint64_t index = timeline->end - 1;
-
-    while (wall_at_start(timeline, index) > wall)
-        index--;
-
+    }
     const struct clock_aim *aim = &piece_at(timeline, index)->aim;
     struct clock_line to_raw = clock_line_invert((struct clock_line){
         .from = aim->line.from,

@@ -26,6 +26,7 @@ struct timeline_piece {
     struct clock_aim aim;   /* holds from its anchor until the next piece */
     int64_t uncertain_from; /* raw; INT64_MAX unless a step came to light afterwards */
     uint64_t epoch;
+    uint64_t wall_rising_since; /* the first piece since the wall clock was last set back */
 };
 
 /* All zeros is empty; it must be restarted before anything is placed. */

@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define STATE_MAGIC "weave clock 2\n"
+#define STATE_MAGIC "weave clock 3\n"
 
 enum {
     BOOT_ID_SIZE = 40

@@ -107,6 +107,14 @@ START_TEST(wall_readings_are_placed_like_raw_stamps)
     ck_assert_int_le(llabs(time - timeline_place(&timeline, 15 * SECOND, &raw_tag)), 2);
     ck_assert_mem_eq(&tag, &raw_tag, sizeof tag);
     ck_assert_int_eq(clock_tag_raw_time(&tag, time), WALL + 15 * SECOND);
+
+    /* The wall clock is set back to before the timeline began. */
+    struct clock_aim aim = locked_at(20 * SECOND, 2 * SECOND);
+
+    aim.offset += 100 * SECOND;
+    timeline_slew(&timeline, &aim, SECOND, 500 * PPM);
+    time = timeline_place_wall(&timeline, WALL - 75 * SECOND, &tag);
+    ck_assert_int_le(llabs(time - timeline_place(&timeline, 25 * SECOND, &raw_tag)), 2);
 }
 END_TEST
 

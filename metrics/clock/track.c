@@ -1,0 +1,404 @@
+#include "metrics/clock/track.h"
+
+#include "metrics/clock/link.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* A join steeper than this is a step. */
+#define JOIN_RATE_MAX 0.1
+
+/* Messages that one line fits. */
+struct segment {
+    size_t start, end;
+    bool is_two_way;
+    struct fit_solution solution;
+    struct clock_line line;
+};
+
+/* Segments that are joined: an epoch. */
+struct run {
+    size_t start, end; /* its messages */
+    int64_t base;      /* the offset that its limits are measured from */
+    double rate_low, rate_high;
+    int64_t sure_from, sure_until; /* bounded in between */
+};
+
+/* A line that holds from its anchor until the next. */
+struct piece {
+    struct clock_line line;
+    size_t run;
+};
+
+/* What all the messages of a run allow the offset to be, at the time of one of them. */
+struct limits {
+    int64_t local;
+    double low, high;
+};
+
+struct clock_track {
+    struct track_summary summary;
+    struct piece *pieces;
+    struct run *runs;
+    struct limits *limits;
+    size_t piece_count, run_count;
+};
+
+struct builder {
+    struct clock_track *track;
+    const struct clock_message *messages;
+    size_t count;
+    struct clock_fit fit;
+    struct segment longest;
+};
+
+void clock_fit_add_message(struct clock_fit *fit, const struct clock_message *message)
+{
+    if (message->is_outbound)
+        clock_fit_add_outbound(fit, message->local, message->remote);
+    else
+        clock_fit_add_inbound(fit, message->remote, message->local);
+}
+
+static int compare_messages(const void *left, const void *right)
+{
+    const struct clock_message *a = left, *b = right;
+
+    if (a->local != b->local)
+        return a->local < b->local ? -1 : 1;
+    return (a->remote > b->remote) - (a->remote < b->remote);
+}
+
+/* Arrays double whenever their count reaches a power of two. */
+static void *make_room(void *array, size_t count, size_t size)
+{
+    return count & (count - 1) ? array : must_realloc(array, count ? 2 * count : 1, size);
+}
+
+static bool is_two_way(const struct clock_fit *fit)
+{
+    return fit->ceilings.count > 0 && fit->floors.count > 0;
+}
+
+static bool is_in_order(const struct clock_line *line, const struct clock_message *message)
+{
+    int64_t placed = clock_line_at(line, message->local);
+
+    return message->is_outbound ? placed < message->remote : placed > message->remote;
+}
+
+static struct clock_line middle_line(const struct clock_fit *fit,
+                                     const struct fit_solution *solution, int64_t local)
+{
+    struct fit_estimate estimate = clock_fit_hull(fit, solution, local);
+
+    return fit_estimate_line(&estimate, local);
+}
+
+static void load_fit(struct builder *builder, size_t start, size_t end)
+{
+    clock_fit_clear(&builder->fit);
+    for (size_t i = start; i < end; i++)
+        clock_fit_add_message(&builder->fit, &builder->messages[i]);
+}
+
+/* The first message from `start` on that no line fits together with those before it. */
+static size_t find_conflict(struct builder *builder, size_t start)
+{
+    struct fit_solution solution;
+    struct clock_line line = {0};
+    bool has_line = false;
+
+    clock_fit_clear(&builder->fit);
+    for (size_t i = start; i < builder->count; i++) {
+        const struct clock_message *message = &builder->messages[i];
+
+        clock_fit_add_message(&builder->fit, message);
+        if (!is_two_way(&builder->fit) || (has_line && is_in_order(&line, message)))
+            continue;
+        if (!clock_fit_solve(&builder->fit, TRACK_RATE_LIMIT, &solution))
+            return i;
+        line = middle_line(&builder->fit, &solution, message->local);
+        has_line = true;
+    }
+    return builder->count;
+}
+
+/* The offset nearest to `wanted` that puts one-way messages in order. */
+static int64_t least_shift(const struct builder *builder, size_t start, size_t end, int64_t wanted)
+{
+    for (size_t i = start; i < end; i++) {
+        const struct clock_message *message = &builder->messages[i];
+        int64_t offset = message->remote - message->local;
+
+        wanted = message->is_outbound ? min_i64(wanted, offset) : max_i64(wanted, offset);
+    }
+    return wanted;
+}
+
+static const struct clock_line *last_line(const struct clock_track *track)
+{
+    return &track->pieces[track->piece_count - 1].line;
+}
+
+static struct segment make_segment(struct builder *builder, size_t start)
+{
+    struct segment segment = {.start = start, .end = find_conflict(builder, start)};
+    int64_t local = builder->messages[start].local;
+
+    load_fit(builder, start, segment.end);
+    segment.is_two_way = is_two_way(&builder->fit);
+    if (segment.is_two_way) {
+        clock_fit_solve(&builder->fit, TRACK_RATE_LIMIT, &segment.solution);
+        segment.line = middle_line(&builder->fit, &segment.solution, local);
+    } else {
+        int64_t so_far = start ? clock_line_at(last_line(builder->track), local) - local : 0;
+
+        segment.line.from = local;
+        segment.line.to = local + least_shift(builder, start, segment.end, so_far);
+    }
+    return segment;
+}
+
+static void add_piece(struct clock_track *track, int64_t from, int64_t to, double rate)
+{
+    track->pieces = make_room(track->pieces, track->piece_count, sizeof *track->pieces);
+    track->pieces[track->piece_count++] =
+        (struct piece){{.from = from, .to = to, .rate = rate}, track->run_count - 1};
+}
+
+static int64_t length_of(const struct builder *builder, const struct segment *segment)
+{
+    if (!segment->is_two_way)
+        return -1;
+    return builder->messages[segment->end - 1].local - builder->messages[segment->start].local;
+}
+
+static void add_to_run(struct builder *builder, const struct segment *segment)
+{
+    struct clock_track *track = builder->track;
+    struct run *run = &track->runs[track->run_count - 1];
+
+    run->end = segment->end;
+    run->rate_low = fmin(run->rate_low, segment->solution.rate_low - CLOCK_WANDER);
+    run->rate_high = fmax(run->rate_high, segment->solution.rate_high + CLOCK_WANDER);
+    if (track->summary.segments++ == 0 ||
+        length_of(builder, segment) > length_of(builder, &builder->longest))
+        builder->longest = *segment;
+}
+
+static void start_run(struct builder *builder, const struct segment *segment)
+{
+    struct clock_track *track = builder->track;
+
+    track->runs = make_room(track->runs, track->run_count, sizeof *track->runs);
+    track->runs[track->run_count++] = (struct run){
+        .start = segment->start,
+        .base = segment->line.to - segment->line.from,
+        .rate_low = INFINITY,
+        .rate_high = -INFINITY,
+    };
+    add_piece(track, segment->line.from, segment->line.to, segment->line.rate);
+    add_to_run(builder, segment);
+}
+
+/* Both lines fit the messages where the segments overlap, and so does whatever lies between them.
+ */
+static bool join(struct builder *builder, const struct segment *before, const struct segment *after)
+{
+    struct clock_track *track = builder->track;
+
+    if (!after->is_two_way || after->end <= before->end)
+        return false;
+    const struct clock_line old = *last_line(track), *new = &after->line;
+    int64_t from = max_i64(new->from, old.from), until = builder->messages[before->end - 1].local;
+    double at_from = (double)(clock_line_at(new, from) - clock_line_at(&old, from));
+    double at_until = (double)(clock_line_at(new, until) - clock_line_at(&old, until));
+
+    if (at_from * at_until < 0) {
+        until = from + clock_scale(until - from, at_from / (at_from - at_until));
+    } else if (fabs(at_until) < JOIN_RATE_MAX * (double)(until - from)) {
+        add_piece(track, from, clock_line_at(&old, from),
+                  old.rate + at_until / (double)(until - from));
+    } else {
+        return false;
+    }
+    add_piece(track, until, clock_line_at(last_line(track), until), new->rate);
+    add_to_run(builder, after);
+    return true;
+}
+
+static size_t second_half_of(const struct builder *builder, const struct segment *segment)
+{
+    int64_t middle = builder->messages[segment->start].local + length_of(builder, segment) / 2;
+    size_t index = segment->start + 1;
+
+    while (index < segment->end && builder->messages[index].local < middle)
+        index++;
+    return index;
+}
+
+static void make_segments(struct builder *builder)
+{
+    struct segment segment = make_segment(builder, 0);
+
+    start_run(builder, &segment);
+    while (segment.end < builder->count) {
+        struct segment next = {0};
+
+        if (segment.is_two_way)
+            next = make_segment(builder, second_half_of(builder, &segment));
+        if (!join(builder, &segment, &next)) {
+            next = make_segment(builder, segment.end);
+            start_run(builder, &next);
+        }
+        segment = next;
+    }
+}
+
+/* Narrows `limits` by those at another time. */
+static void carry(struct limits *limits, const struct limits *other, const struct run *run)
+{
+    double elapsed = (double)wrapping_sub(limits->local, other->local);
+    double slow = elapsed * run->rate_low, fast = elapsed * run->rate_high;
+
+    limits->low = fmax(limits->low, other->low + fmin(slow, fast));
+    limits->high = fmin(limits->high, other->high + fmax(slow, fast));
+}
+
+static void find_limits(struct builder *builder, struct run *run)
+{
+    struct limits *limits = builder->track->limits;
+    int64_t first[2] = {INT64_MAX, INT64_MAX}, last[2] = {INT64_MIN, INT64_MIN};
+
+    for (size_t i = run->start; i < run->end; i++) {
+        const struct clock_message *message = &builder->messages[i];
+        double offset = (double)(message->remote - message->local - run->base);
+
+        limits[i] = message->is_outbound ? (struct limits){message->local, -INFINITY, offset}
+                                         : (struct limits){message->local, offset, INFINITY};
+        if (i > run->start)
+            carry(&limits[i], &limits[i - 1], run);
+        first[message->is_outbound] = min_i64(first[message->is_outbound], message->local);
+        last[message->is_outbound] = message->local;
+    }
+    for (size_t i = run->end - 1; i > run->start; i--)
+        carry(&limits[i - 1], &limits[i], run);
+
+    /* A step shows in one direction only, so it may lie anywhere since both last agreed. */
+    run->sure_from = max_i64(first[0], first[1]);
+    run->sure_until = min_i64(last[0], last[1]);
+    if (run->sure_from == INT64_MAX)
+        return;
+    if (run->start == 0)
+        run->sure_from = INT64_MIN;
+    if (run->end == builder->count)
+        run->sure_until = INT64_MAX;
+}
+
+static void summarise(struct builder *builder)
+{
+    struct track_summary *summary = &builder->track->summary;
+    const struct segment *segment = &builder->longest;
+    const struct clock_message *first = &builder->messages[segment->start];
+
+    for (size_t i = 0; i < builder->count; i++)
+        summary->outbound += builder->messages[i].is_outbound;
+    summary->inbound = builder->count - summary->outbound;
+    summary->steps = builder->track->run_count - 1;
+    summary->first = builder->messages[0].local;
+    summary->last = builder->messages[builder->count - 1].local;
+    summary->middle = first->local + (builder->messages[segment->end - 1].local - first->local) / 2;
+
+    load_fit(builder, segment->start, segment->end);
+    summary->hull_points = clock_fit_hull_points(&builder->fit);
+    summary->has_regression =
+        clock_fit_regression(&builder->fit, summary->middle, &summary->regression);
+    summary->has_hull = segment->is_two_way;
+    if (summary->has_hull) {
+        summary->hull = clock_fit_hull(&builder->fit, &segment->solution, summary->middle);
+        summary->round_trip = segment->solution.gap;
+        return;
+    }
+    int64_t limit =
+        least_shift(builder, segment->start, segment->end, first->remote - first->local);
+
+    summary->hull.offset_low = first->is_outbound ? INT64_MIN : limit;
+    summary->hull.offset_high = first->is_outbound ? limit : INT64_MAX;
+}
+
+struct clock_track *clock_track_new(struct clock_message *messages, size_t count)
+{
+    struct clock_track *track = must_calloc(1, sizeof *track);
+    struct builder builder = {.track = track, .messages = messages, .count = count};
+
+    qsort(messages, count, sizeof *messages, compare_messages);
+    make_segments(&builder);
+    track->limits = must_calloc(count, sizeof *track->limits);
+    for (size_t i = 0; i < track->run_count; i++)
+        find_limits(&builder, &track->runs[i]);
+    summarise(&builder);
+    clock_fit_free(&builder.fit);
+    return track;
+}
+
+void clock_track_free(struct clock_track *track)
+{
+    if (!track)
+        return;
+    free(track->pieces);
+    free(track->runs);
+    free(track->limits);
+    free(track);
+}
+
+/* In an array whose elements start with a time: the last that is at most `time`, or else 0. */
+static size_t find_last(const void *array, size_t count, size_t size, int64_t time)
+{
+    size_t low = 0, high = count - 1;
+
+    while (low < high) {
+        size_t middle = high - (high - low) / 2;
+
+        if (*(const int64_t *)((const char *)array + middle * size) <= time)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
+}
+
+static int64_t bound_of(const struct clock_track *track, const struct run *run,
+                        const struct clock_line *line)
+{
+    const struct limits *all = track->limits + run->start;
+    size_t count = run->end - run->start, before = find_last(all, count, sizeof *all, line->from);
+    struct limits here = {line->from, -INFINITY, INFINITY};
+    double offset = (double)wrapping_sub(wrapping_sub(line->to, line->from), run->base);
+
+    carry(&here, &all[before], run);
+    if (before + 1 < count)
+        carry(&here, &all[before + 1], run);
+    return (int64_t)ceil(fmax(fabs(here.high - offset), fabs(offset - here.low)));
+}
+
+struct track_point clock_track_at(const struct clock_track *track, int64_t local)
+{
+    const struct piece *piece =
+        &track->pieces[find_last(track->pieces, track->piece_count, sizeof *piece, local)];
+    const struct run *run = &track->runs[piece->run];
+    struct track_point point = {
+        .line = clock_line_move(piece->line, local),
+        .is_bounded = local >= run->sure_from && local <= run->sure_until,
+        .epoch = (uint16_t)piece->run,
+    };
+
+    if (point.is_bounded)
+        point.line.bound = bound_of(track, run, &point.line);
+    return point;
+}
+
+const struct track_summary *clock_track_summary(const struct clock_track *track)
+{
+    return &track->summary;
+}
