@@ -130,7 +130,7 @@ static bool add_to_tally(int fd, uint64_t count)
 
 bool directory_tally(const struct directory *directory, enum ring_account account, uint64_t count)
 {
-    static const char *const endings[RING_ACCOUNTS] = {"shell.lost", "marker.lost", "gauge.lost"};
+    static const char *const endings[RING_ACCOUNTS] = RING_TALLY_ENDINGS;
     char path[DIRECTORY_PATH_MAX];
     struct stat status;
     directory_name_file(directory, endings[account], path);

@@ -110,6 +110,18 @@ void emit_end(uint64_t id, const struct emit_end *end)
                                   .span = ending(id, end)});
 }
 
+void emit_infer(uint64_t id)
+{
+    writer_write(&(struct record){.kind = RECORD_END, .span = {id, SPAN_INFER_END, 0}});
+}
+
+void emit_loss(enum emit_source source, int64_t count)
+{
+    struct emit_event event = {.source = source, .id = count};
+    struct record record = record_of(RECORD_LOSS, &event);
+    writer_write(&record);
+}
+
 void emit_value(const char *name, double value)
 {
     struct weave_field field = emit_double("", value);

@@ -22,7 +22,7 @@ enum emit_source {
 enum {
     EMIT_TRACE_SIZE = 16,
     EMIT_TRACEPARENT_SIZE = 56, /* with its NUL */
-    EMIT_FIELDS_MAX = 64, /* more fields, or over some 15 kB of text, are cut, with cut=true */
+    EMIT_FIELDS_MAX = 63, /* more fields, or over some 15 kB of text, are cut, with cut=true */
 };
 
 struct emit_event {
@@ -111,6 +111,12 @@ bool emit_span(const struct emit_event *event, const struct emit_end *end);
  * their own in the ring, so leave out the call where emit_start() is known to have failed.
  */
 void emit_end(uint64_t id, const struct emit_end *end);
+
+/* Gives a running span `infer_end`. A real end that comes first still counts. */
+void emit_infer(uint64_t id);
+
+/* Reports records that were dropped before they got here; `count` is -1 if unknown. */
+void emit_loss(enum emit_source source, int64_t count);
 
 /* Sets a gauge of weave.value. */
 void emit_value(const char *name, double value);

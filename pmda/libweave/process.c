@@ -205,9 +205,9 @@ void process_prepare_to_write(void)
 }
 
 /* A tally takes system calls, so a busy program sends them in bulk. */
-static void count_without_ring(enum ring_account account)
+static void count_without_ring(enum ring_account account, uint64_t count)
 {
-    SHARED_ADD(tally.waiting[account], 1);
+    SHARED_ADD(tally.waiting[account], count);
     int64_t now = system_clock(CLOCK_MONOTONIC_COARSE);
     if (SHARED_LOAD(tally.made) >= TALLIES_AT_ONCE && now < SHARED_LOAD(tally.next))
         return;
@@ -216,12 +216,13 @@ static void count_without_ring(enum ring_account account)
     send_tally();
 }
 
-void process_count_loss(enum ring_account account, enum ring_loss_cause cause, uint32_t stripe)
+void process_count_loss(enum ring_account account, enum ring_loss_cause cause, uint64_t count,
+                        uint32_t stripe)
 {
     struct pool *pool = SHARED_LOAD(process.pool);
     if (!pool) {
         if (SHARED_LOAD(process.has_directory))
-            count_without_ring(account);
+            count_without_ring(account, count);
         return;
     }
     struct ring_loss *loss = &pool->header->losses[stripe % RING_LOSS_STRIPES][cause][account];
@@ -231,5 +232,5 @@ void process_count_loss(enum ring_account account, enum ring_loss_cause cause, u
         SHARED_STORE(pool->header->wall_offset, system_clock(CLOCK_REALTIME) - now);
     }
     SHARED_STORE(loss->last, now);
-    SHARED_ADD(loss->count, 1);
+    SHARED_ADD(loss->count, count);
 }

@@ -62,4 +62,5 @@ uint64_t random_next(uint64_t *state);
 /* Notes how the clocks stand, so that a child can tell that it is in another time namespace. */
 void process_note_clocks(int64_t raw, int64_t wall);
 
-void process_count_loss(enum ring_account account, enum ring_loss_cause cause, uint32_t stripe);
+void process_count_loss(enum ring_account account, enum ring_loss_cause cause, uint64_t count,
+                        uint32_t stripe);

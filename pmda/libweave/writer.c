@@ -317,11 +317,12 @@ bool writer_write(const struct record *record)
         written = write_with(writer, record);
         writer_leave(writer);
     }
+    bool has_count = record->kind == RECORD_LOSS && record->span.id != UINT64_MAX;
     /* A span whose end is dropped is still delivered, as unfinished. */
     if (!written && record->kind != RECORD_END)
         process_count_loss(record->account,
                            writer && writer->slot ? RING_WAS_FULL : RING_HAD_NO_SLOT,
-                           thread_writers[0].tid);
+                           has_count ? record->span.id : 1, thread_writers[0].tid);
     errno = saved_errno;
     return written;
 }

@@ -16,6 +16,10 @@
 #define RING_MAGIC UINT64_C(0x31676e6972767765) /* "ewvring1" */
 /* The names are UID.BOOT.v1.ring and UID.BOOT.v1.SOURCE.lost. */
 #define RING_VERSION_TAG "v1"
+#define RING_TALLY_ENDINGS \
+    { \
+        "shell.lost", "marker.lost", "gauge.lost" \
+    }
 
 #define SHARED_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define SHARED_STORE(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELEASE)
@@ -105,8 +109,9 @@ struct ring_header {
 
 struct ring_chunk {
     uint32_t written; /* bytes of `data` that are complete */
-    uint32_t read;    /* the agent's: bytes that are in its history */
-    char data[RING_CHUNK_SIZE - 8];
+    uint32_t spare;
+    uint64_t read; /* the agent's: bytes that are in its history */
+    char data[RING_CHUNK_SIZE - 16];
 };
 
 _Static_assert(sizeof(struct ring_header) <= RING_HEADER_SIZE, "the header fits");
@@ -179,6 +184,7 @@ enum ring_kind {
     RECORD_END,   /* [time] ring_span values */
     RECORD_SPAN,  /* [parent] [time] ring_span end_time values */
     RECORD_GAUGE, /* values: one double */
+    RECORD_LOSS,  /* ring_span, whose id is the count or all ones */
     RECORD_KIND_MASK = 0x0f,
     RECORD_HAS_TIME = 0x40,
     RECORD_HAS_PARENT = 0x80,
@@ -187,7 +193,7 @@ enum ring_kind {
 enum {
     RING_DEFINITIONS = 64,
     RING_NO_DEFINITION = 0xff, /* for an end without fields */
-    RING_FIELDS_MAX = 66,
+    RING_FIELDS_MAX = 64,
     RING_NAME_MAX = 255,
     RING_ANCHOR_REACH = 1 << 26, /* ticks */
 };
@@ -232,7 +238,7 @@ enum ring_span_flag {
     SPAN_HAS_STATUS = 1,
     SPAN_WAS_CUT_SHORT = 2,
     SPAN_PARENT_MAY_END = 4,
-    SPAN_INFER_END = 8,
+    SPAN_INFER_END = 8, /* in an end: the span goes on, as if it had started with this flag */
 };
 
 struct ring_span {

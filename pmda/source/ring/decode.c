@@ -1,0 +1,270 @@
+#include "pmda/source/ring/decode.h"
+
+#include "pmda/source/ring/message.h"
+
+/* What is left of a record. */
+struct bytes {
+    const char *at, *end;
+};
+
+static inline bool take(struct bytes *bytes, void *value, size_t size)
+{
+    if ((size_t)(bytes->end - bytes->at) < size)
+        return false;
+    memcpy(value, bytes->at, size);
+    bytes->at += size;
+    return true;
+}
+
+static inline bool take_text(struct bytes *bytes, struct text *text, size_t length)
+{
+    if ((size_t)(bytes->end - bytes->at) < length)
+        return false;
+    *text = (struct text){bytes->at, length};
+    bytes->at += length;
+    return true;
+}
+
+/* The head of the record at `position`, and all of its bytes. */
+static inline bool record_at(const struct decoder *decoder, size_t position,
+                             struct ring_record *head, struct bytes *bytes)
+{
+    if (decoder->size - position < sizeof *head)
+        return false;
+    memcpy(head, decoder->data + position, sizeof *head);
+    if (head->size < sizeof *head || head->size % 8 || head->size > decoder->size - position)
+        return false;
+    *bytes = (struct bytes){decoder->data + position, decoder->data + position + head->size};
+    return true;
+}
+
+/* Takes in an anchor, a context or a definition. */
+static bool note_setting(struct decoder *decoder, struct ring_record head, struct bytes bytes)
+{
+    if (head.kind == RECORD_ANCHOR)
+        return take(&bytes, &decoder->anchor, sizeof decoder->anchor);
+    if (head.kind == RECORD_CONTEXT)
+        return take(&bytes, &decoder->context, sizeof decoder->context);
+    if (head.kind != RECORD_DEFINITION || head.definition >= RING_DEFINITIONS)
+        return false;
+    decoder->definitions[head.definition].offset = bytes.at - decoder->data + 1;
+    decoder->definitions[head.definition].is_parsed = false;
+    return true;
+}
+
+void decoder_start(struct decoder *decoder, const char *data, size_t size, size_t position)
+{
+    decoder->data = data;
+    decoder->size = size;
+    decoder->anchor.head.kind = decoder->context.head.kind = 0;
+    for (size_t i = 0; i < RING_DEFINITIONS; i++)
+        decoder->definitions[i].offset = 0;
+
+    struct ring_record head;
+    struct bytes bytes;
+    for (size_t at = 0; at < position && record_at(decoder, at, &head, &bytes); at += head.size)
+        if (head.kind <= RECORD_DEFINITION)
+            note_setting(decoder, head, bytes);
+    decoder->position = min_size(position, size);
+}
+
+static bool parse_keys(struct definition *definition, struct bytes bytes)
+{
+    struct text keys[RING_FIELDS_MAX];
+    definition->keys = bytes.at;
+    definition->hidden = 0;
+    for (size_t i = 0; i < definition->field_count; i++) {
+        uint8_t prefix[2];
+        if (!take(&bytes, prefix, sizeof prefix) || !take_text(&bytes, &keys[i], prefix[1]) ||
+            prefix[0] < WEAVE_TYPE_INT || prefix[0] > WEAVE_TYPE_WORD)
+            return false;
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (text_equal(keys[earlier], keys[i]))
+                definition->hidden |= UINT64_C(1) << earlier;
+    }
+    return true;
+}
+
+static bool parse_definition(const struct decoder *decoder, struct definition *definition)
+{
+    struct ring_definition stored;
+    struct bytes bytes;
+    if (!record_at(decoder, definition->offset - 1, &stored.head, &bytes) ||
+        !take(&bytes, &stored, sizeof stored) || stored.field_count > RING_FIELDS_MAX ||
+        !take_text(&bytes, &definition->name, stored.name_length) ||
+        !take_text(&bytes, &definition->format, stored.format_length))
+        return false;
+    definition->source = stored.source == RING_SHELL ? SOURCE_SHELL : SOURCE_MARKER;
+    definition->has_format = stored.has_format;
+    definition->field_count = stored.field_count;
+    return definition->is_parsed = parse_keys(definition, bytes);
+}
+
+static inline const struct definition *find_definition(struct decoder *decoder, uint8_t index)
+{
+    static const struct definition none = {.source = SOURCE_MARKER};
+    if (index >= RING_DEFINITIONS)
+        return index == RING_NO_DEFINITION ? &none : NULL;
+    struct definition *definition = &decoder->definitions[index];
+    if (!definition->offset || !(definition->is_parsed || parse_definition(decoder, definition)))
+        return NULL;
+    return definition;
+}
+
+/* `keys` has been checked by parse_keys(). */
+static inline bool take_field(const char **keys, struct bytes *bytes, struct text *key,
+                              struct weave_field *field)
+{
+    field->type = (uint8_t)(*keys)[0];
+    *key = (struct text){*keys + 2, (uint8_t)(*keys)[1]};
+    *keys = key->data + key->length;
+    if (field->type < WEAVE_TYPE_STR)
+        return take(bytes, &field->value.integer, sizeof field->value.integer);
+
+    uint16_t length;
+    struct text text;
+    if (!take(bytes, &length, sizeof length) || !take_text(bytes, &text, length))
+        return false;
+    field->value.data = text.data;
+    field->length = length;
+    return true;
+}
+
+static inline void add_field(struct buffer *fields, struct text key,
+                             const struct weave_field *field)
+{
+    if (field->type == WEAVE_TYPE_INT)
+        fields_add_int(fields, key, field->value.integer);
+    else if (field->type == WEAVE_TYPE_UINT)
+        fields_add_uint(fields, key, field->value.unsigned_integer);
+    else if (field->type == WEAVE_TYPE_DOUBLE)
+        fields_add_double(fields, key, field->value.real);
+    else if (field->type == WEAVE_TYPE_BOOL)
+        fields_add_bool(fields, key, field->value.integer != 0);
+    else if (field->type == WEAVE_TYPE_BYTES)
+        fields_add_bytes(fields, key, field->value.data, field->length);
+    else if (field->type == WEAVE_TYPE_WORD)
+        fields_add_guessed(fields, key, (struct text){field->value.data, field->length});
+    else
+        fields_add_string(fields, key, (struct text){field->value.data, field->length});
+}
+
+static inline bool read_fields(struct decoder *decoder, const struct definition *definition,
+                               struct bytes *bytes)
+{
+    const char *keys = definition->keys;
+    for (size_t i = 0; i < definition->field_count; i++) {
+        struct weave_field field = {0};
+        struct text key;
+        if (!take_field(&keys, bytes, &key, &field))
+            return false;
+        if (!(definition->hidden >> i & 1))
+            add_field(&decoder->fields, key, &field);
+    }
+    return true;
+}
+
+/* Arguments have no keys. A field that has one is the producer's cut=true. */
+static bool read_message(struct decoder *decoder, const struct definition *definition,
+                         struct bytes *bytes)
+{
+    struct weave_field arguments[RING_FIELDS_MAX];
+    struct text key = {0};
+    arguments[0] = (struct weave_field){0}; /* for the compiler, where there are none */
+    const char *keys = definition->keys;
+    for (size_t i = 0; i < definition->field_count; i++)
+        if (!take_field(&keys, bytes, &key, &arguments[i]))
+            return false;
+    decoder->message.length = 0;
+    message_format(&decoder->message, definition->format, arguments, definition->field_count);
+    fields_add_string(&decoder->fields, TEXT("message"), buffer_text(&decoder->message));
+    if (key.length)
+        fields_add_bool(&decoder->fields, TEXT("cut"), true);
+    return true;
+}
+
+static inline int64_t on_wanted_clock(const struct decoder *decoder, int64_t raw)
+{
+    const struct ring_anchor *anchor = &decoder->anchor;
+    return decoder->wants_wall ? wrapping_add(anchor->wall, wrapping_sub(raw, anchor->raw)) : raw;
+}
+
+static bool read_span(const struct decoder *decoder, struct bytes *bytes, struct decoded *record)
+{
+    struct event_head *head = &record->event.head;
+    struct ring_span span;
+    if (!take(bytes, &span, sizeof span))
+        return false;
+    head->type = record->kind == RECORD_LOSS ? EVENT_LOSS : EVENT_SPAN;
+    head->id = span.id;
+    head->has_status = (span.flags & SPAN_HAS_STATUS) != 0;
+    head->status = span.status;
+    head->state = span.flags & SPAN_WAS_CUT_SHORT ? SPAN_UNFINISHED : SPAN_DONE;
+    record->flags = span.flags;
+    if (record->kind != RECORD_SPAN)
+        return true;
+    int64_t end;
+    if (!take(bytes, &end, sizeof end))
+        return false;
+    head->duration = max_i64(wrapping_sub(on_wanted_clock(decoder, end), head->time), 0);
+    return true;
+}
+
+static inline bool read_event(struct decoder *decoder, struct ring_record stored,
+                              struct bytes bytes, struct decoded *record)
+{
+    const struct definition *definition = find_definition(decoder, stored.definition);
+    record->kind = stored.kind & RECORD_KIND_MASK;
+    if (!definition || !decoder->anchor.head.kind || !decoder->context.head.kind ||
+        record->kind < RECORD_POINT || record->kind > RECORD_LOSS)
+        return false;
+
+    struct event_head *head = &record->event.head;
+    *head =
+        (struct event_head){.type = EVENT_POINT,
+                            .source = definition->source,
+                            .pid = decoder->context.pid,
+                            .tid = definition->source == SOURCE_SHELL ? 0 : decoder->context.tid};
+    memcpy(head->trace, decoder->context.trace, sizeof head->trace);
+    uint64_t since_anchor =
+        decoder->anchor.ticks_are_tsc ? stored.ticks * decoder->tsc_period >> 32 : stored.ticks;
+    int64_t time = record->written = wrapping_add(decoder->anchor.raw, (int64_t)since_anchor);
+    bytes.at += sizeof stored;
+    if (((stored.kind & RECORD_HAS_PARENT) && !take(&bytes, &head->parent, sizeof head->parent)) ||
+        ((stored.kind & RECORD_HAS_TIME) && !take(&bytes, &time, sizeof time)))
+        return false;
+    head->time = on_wanted_clock(decoder, time);
+    record->event.name = definition->name;
+
+    if (record->kind == RECORD_GAUGE)
+        return take(&bytes, &record->value, sizeof record->value);
+    if (record->kind != RECORD_POINT && !read_span(decoder, &bytes, record))
+        return false;
+    decoder->fields.length = 0;
+    bool is_whole = definition->has_format ? read_message(decoder, definition, &bytes)
+                                           : read_fields(decoder, definition, &bytes);
+    record->event.fields = buffer_text(&decoder->fields);
+    return is_whole;
+}
+
+enum decode_result decoder_next(struct decoder *decoder, struct decoded *record)
+{
+    while (decoder->position < decoder->size) {
+        struct ring_record head;
+        struct bytes bytes;
+        if (!record_at(decoder, decoder->position, &head, &bytes))
+            return DECODE_DAMAGED;
+        decoder->position += head.size;
+        if (head.kind > RECORD_DEFINITION)
+            return read_event(decoder, head, bytes, record) ? DECODE_RECORD : DECODE_DAMAGED;
+        if (!note_setting(decoder, head, bytes))
+            return DECODE_DAMAGED;
+    }
+    return DECODE_END;
+}
+
+void decoder_free(struct decoder *decoder)
+{
+    buffer_free(&decoder->fields);
+    buffer_free(&decoder->message);
+}

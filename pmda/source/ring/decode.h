@@ -1,0 +1,50 @@
+/* Reads the records of one chunk, whatever its bytes are. Free of I/O. */
+#pragma once
+
+#include "metrics/event.h"
+#include "pmda/ring/format.h"
+
+/* What a chunk's definition says. */
+struct definition {
+    size_t offset; /* of its record, + 1; 0 for none */
+    bool is_parsed, has_format;
+    uint8_t source, field_count;
+    uint64_t hidden; /* a bit for each field whose key comes again */
+    struct text name, format;
+    const char *keys;
+};
+
+/* Set the first two members and zero the rest; free with decoder_free(). */
+struct decoder {
+    uint64_t tsc_period; /* ns a tick, times 2^32 */
+    bool wants_wall;     /* times on the wall clock, instead of raw */
+
+    const char *data;
+    size_t position, size;
+    struct ring_anchor anchor;
+    struct ring_context context;
+    struct definition definitions[RING_DEFINITIONS];
+    struct buffer fields, message;
+};
+
+struct decoded {
+    enum ring_kind kind;
+    int64_t written;    /* when the record was, whatever time it gives */
+    struct event event; /* all but its uid; an end has only id, time, status and fields */
+    uint32_t flags;     /* enum ring_span_flag */
+    double value;       /* of a gauge */
+};
+
+enum decode_result {
+    DECODE_RECORD,
+    DECODE_END,
+    DECODE_DAMAGED
+};
+
+/* Gets ready to read `data`, which must not change meanwhile, from `position` on. */
+void decoder_start(struct decoder *decoder, const char *data, size_t size, size_t position);
+
+/* The record is valid until the next call. `position` is then just past it. */
+enum decode_result decoder_next(struct decoder *decoder, struct decoded *record);
+
+void decoder_free(struct decoder *decoder);

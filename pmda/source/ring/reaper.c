@@ -1,0 +1,282 @@
+#include "pmda/source/ring/reaper.h"
+
+#include "pmda/clock/clock.h"
+#include "pmda/ring/system.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* An owner is two tokens and these flags. It is stored, so its layout is for good. */
+#define OWNER_INFERS (UINT64_C(1) << 63)
+#define OWNER_HAS_OUR_PIDS (UINT64_C(1) << 62)
+#define OWNER_IS_OF_EARLIER_BOOT (UINT64_C(1) << 61)
+
+enum {
+    TOKEN_BITS = 30,
+    TOKEN_MASK = (1 << TOKEN_BITS) - 1,
+    SIGHTINGS = 8192,
+    INFERRED_MAX = 1 << 16,
+    PID_CHECKS_MAX = 1024, /* at one go */
+};
+
+/* Added to, then sorted, then searched. */
+struct set {
+    struct buffer keys;
+};
+
+/* A span whose writer has gone. */
+struct suspect {
+    uint64_t key;
+    int64_t time;
+    uint32_t uid, token;
+    int32_t pid; /* 0 if it cannot be looked up */
+};
+
+struct reaper {
+    struct sink *sink;
+    struct clock *clock;
+    uint64_t pid_namespace;
+    struct set alive, condemned, inferred, still_inferred;
+    uint64_t alive_digest, last_digest;
+    bool must_look;
+    struct buffer suspects, fields;
+    size_t turn; /* whose pid is checked first */
+    const struct ring_file *rings;
+    struct {
+        uint64_t key;
+        int64_t time;
+    } sightings[SIGHTINGS];
+};
+
+static size_t set_count(const struct set *set)
+{
+    return set->keys.length / sizeof(uint64_t);
+}
+
+static void set_add(struct set *set, uint64_t key)
+{
+    buffer_add(&set->keys, &key, sizeof key);
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+    return (left > right) - (left < right);
+}
+
+static void set_sort(struct set *set)
+{
+    if (set_count(set))
+        qsort(set->keys.data, set_count(set), sizeof(uint64_t), compare_keys);
+}
+
+static bool set_has(const struct set *set, uint64_t key)
+{
+    return set_count(set) &&
+           bsearch(&key, set->keys.data, set_count(set), sizeof key, compare_keys) != NULL;
+}
+
+static uint64_t process_key(uint32_t uid, uint64_t token)
+{
+    return (uint64_t)uid << 32 | (token & TOKEN_MASK);
+}
+
+/* Users choose their ids, so the key must not let one aim at another's span. */
+static uint64_t span_key(uint32_t uid, uint64_t id)
+{
+    return (uint64_t)(uid & 0xfffff) << 44 ^ (id * UINT64_C(0x9e3779b97f4a7c15) + uid) >> 20;
+}
+
+struct reaper *reaper_new(const struct source_context *context)
+{
+    struct reaper *reaper = must_calloc(1, sizeof *reaper);
+    reaper->sink = context->sink;
+    reaper->clock = context->clock;
+    reaper->pid_namespace = system_pid_namespace();
+    reaper->must_look = true;
+    fields_add_bool(&reaper->fields, TEXT("inferred"), true);
+    return reaper;
+}
+
+void reaper_free(struct reaper *reaper)
+{
+    buffer_free(&reaper->alive.keys);
+    buffer_free(&reaper->condemned.keys);
+    buffer_free(&reaper->inferred.keys);
+    buffer_free(&reaper->still_inferred.keys);
+    buffer_free(&reaper->suspects);
+    buffer_free(&reaper->fields);
+    free(reaper);
+}
+
+uint64_t reaper_owner(struct reaper *reaper, const struct ring_context *writer, uint32_t flags,
+                      enum stamp stamp)
+{
+    uint64_t owner = writer->token & TOKEN_MASK;
+    if (flags & SPAN_PARENT_MAY_END)
+        owner |= (uint64_t)(writer->parent_token & TOKEN_MASK) << TOKEN_BITS;
+    if (flags & SPAN_INFER_END)
+        owner |= OWNER_INFERS;
+    if (stamp == STAMP_WALL)
+        owner |= OWNER_IS_OF_EARLIER_BOOT;
+    else if (writer->pid_namespace == reaper->pid_namespace)
+        owner |= OWNER_HAS_OUR_PIDS;
+    reaper->must_look = true;
+    return owner;
+}
+
+void reaper_infer(struct reaper *reaper, uint32_t uid, uint64_t id)
+{
+    if (set_count(&reaper->inferred) < INFERRED_MAX)
+        set_add(&reaper->inferred, span_key(uid, id));
+    reaper->must_look = true;
+}
+
+void reaper_note_sighting(struct reaper *reaper, uint32_t uid, uint32_t token, int64_t time)
+{
+    uint64_t key = process_key(uid, token);
+    if (reaper->sightings[key % SIGHTINGS].key == key)
+        time = max_i64(time, reaper->sightings[key % SIGHTINGS].time);
+    reaper->sightings[key % SIGHTINGS].key = key;
+    reaper->sightings[key % SIGHTINGS].time = time;
+}
+
+void reaper_note_alive(struct reaper *reaper, uint32_t uid, uint32_t token)
+{
+    set_add(&reaper->alive, process_key(uid, token));
+    reaper->alive_digest += process_key(uid, token);
+    reaper_note_sighting(reaper, uid, token, clock_raw_now());
+}
+
+/* Whether the pid is alive, and is not that of a process younger than the span. */
+static bool is_running(const struct reaper *reaper, const struct suspect *suspect)
+{
+    enum {
+        FIELDS_TO_START_TIME = 20
+    };
+    char path[32], text[1024];
+    if (suspect->pid <= 0 || (kill(suspect->pid, 0) != 0 && errno == ESRCH))
+        return false;
+    snprintf(path, sizeof path, "/proc/%d/stat", suspect->pid);
+    if (!system_read_file(path, text, sizeof text))
+        return true; /* hidden from us, or going: the next look will tell */
+    const char *field = strrchr(text, ')');
+    if (!field || strncmp(field, ") Z", 3) == 0)
+        return false;
+    for (int i = 0; i < FIELDS_TO_START_TIME && field; i++)
+        field = strchr(field + 1, ' ');
+    if (!field)
+        return false;
+    int64_t age =
+        system_clock(CLOCK_BOOTTIME) - strtoll(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK));
+    int64_t slack = SECOND + age / 1000; /* the two clocks run at different rates */
+    return clock_place_raw(reaper->clock, clock_raw_now() - age - slack).time <= suspect->time;
+}
+
+static bool look_at_span(void *context, const struct event *span, int64_t start, uint64_t owner,
+                         struct span_end *end)
+{
+    struct reaper *reaper = context;
+    const struct event_head *head = &span->head;
+    uint64_t key = span_key(head->uid, head->id), parent = owner >> TOKEN_BITS & TOKEN_MASK;
+    (void)start, (void)end;
+    if (set_has(&reaper->inferred, key))
+        set_add(&reaper->still_inferred, key);
+    if (set_has(&reaper->alive, process_key(head->uid, owner)) ||
+        (parent && set_has(&reaper->alive, process_key(head->uid, parent))))
+        return false;
+    struct suspect suspect = {key, head->time, head->uid, owner & TOKEN_MASK,
+                              owner & OWNER_HAS_OUR_PIDS ? head->pid : 0};
+    buffer_add(&reaper->suspects, &suspect, sizeof suspect);
+    return false;
+}
+
+static void find_suspects(struct reaper *reaper)
+{
+    set_sort(&reaper->alive);
+    set_sort(&reaper->inferred);
+    reaper->suspects.length = reaper->still_inferred.keys.length = 0;
+    sink_begin_batch(reaper->sink);
+    sink_visit_spans(reaper->sink, look_at_span, reaper);
+    sink_commit(reaper->sink, NULL);
+    reaper->inferred.keys.length = 0;
+    buffer_add_text(&reaper->inferred.keys, buffer_text(&reaper->still_inferred.keys));
+}
+
+static void judge_suspects(struct reaper *reaper)
+{
+    const struct suspect *suspects = (const struct suspect *)reaper->suspects.data, *last = NULL;
+    size_t count = reaper->suspects.length / sizeof *suspects, checks = 0, i;
+    bool runs = false;
+    for (i = 0; i < count && checks < PID_CHECKS_MAX; i++) {
+        const struct suspect *suspect = &suspects[(reaper->turn + i) % count];
+        if (!last || last->pid != suspect->pid || last->token != suspect->token) {
+            runs = is_running(reaper, suspect);
+            checks += runs;
+        }
+        last = suspect;
+        if (runs)
+            reaper_note_sighting(reaper, suspect->uid, suspect->token ^ suspect->pid,
+                                 clock_raw_now());
+        else
+            set_add(&reaper->condemned, suspect->key);
+    }
+    reaper->turn = i < count ? reaper->turn + i : 0;
+    reaper->must_look = count > 0;
+}
+
+bool reaper_condemn(struct reaper *reaper)
+{
+    reaper->condemned.keys.length = 0;
+    if (reaper->must_look || reaper->alive_digest != reaper->last_digest) {
+        find_suspects(reaper);
+        judge_suspects(reaper);
+        set_sort(&reaper->condemned);
+    }
+    reaper->last_digest = reaper->alive_digest;
+    reaper->alive_digest = reaper->alive.keys.length = 0;
+    return set_count(&reaper->condemned) > 0;
+}
+
+static int64_t last_sighting(const struct reaper *reaper, uint32_t uid, uint64_t token)
+{
+    uint64_t key = process_key(uid, token);
+    return reaper->sightings[key % SIGHTINGS].key == key ? reaper->sightings[key % SIGHTINGS].time
+                                                         : INT64_MIN;
+}
+
+static bool reap_span(void *context, const struct event *span, int64_t start, uint64_t owner,
+                      struct span_end *end)
+{
+    const struct reaper *reaper = context;
+    const struct event_head *head = &span->head;
+    uint64_t key = span_key(head->uid, head->id);
+    if (!set_has(&reaper->condemned, key))
+        return false;
+    for (const struct ring_file *ring = reaper->rings; ring; ring = ring->next)
+        if (ring->name.uid == head->uid && !ring->is_caught_up)
+            return false;
+
+    /* The writer, or the span's own process where that outlived it. */
+    end->time = max_i64(start, max_i64(last_sighting(reaper, head->uid, owner),
+                                       last_sighting(reaper, head->uid, owner ^ head->pid)));
+    end->stamp = owner & OWNER_IS_OF_EARLIER_BOOT ? STAMP_WALL : STAMP_RAW;
+    end->state = SPAN_UNFINISHED;
+    if ((owner & OWNER_INFERS) || set_has(&reaper->inferred, key)) {
+        end->state = SPAN_DONE;
+        end->fields = buffer_text(&reaper->fields);
+    }
+    return true;
+}
+
+bool reaper_reap(struct reaper *reaper, const struct ring_file *rings)
+{
+    reaper->rings = rings;
+    set_sort(&reaper->inferred);
+    sink_begin_batch(reaper->sink);
+    bool is_done = sink_visit_spans(reaper->sink, reap_span, reaper);
+    sink_commit(reaper->sink, NULL);
+    return is_done;
+}

@@ -1,0 +1,31 @@
+/*
+ * Ends the spans of processes that have gone. A span is condemned first, and reaped only after its
+ * rings have been read again, since its end may be waiting there. For the source's thread.
+ */
+#pragma once
+
+#include "pmda/source/ring/file.h"
+#include "pmda/source/source.h"
+
+struct reaper;
+
+struct reaper *reaper_new(const struct source_context *context);
+void reaper_free(struct reaper *reaper);
+
+/* The `owner` for a span that is about to start. */
+uint64_t reaper_owner(struct reaper *reaper, const struct ring_context *writer, uint32_t flags,
+                      enum stamp stamp);
+/* Gives a running span SPAN_INFER_END. This is not kept across a restart. */
+void reaper_infer(struct reaper *reaper, uint32_t uid, uint64_t id);
+
+/* The process was alive at `time`, which is where its unfinished spans will end. */
+void reaper_note_sighting(struct reaper *reaper, uint32_t uid, uint32_t token, int64_t time);
+
+/* Before each reaper_condemn(), for every process that is known to be running. */
+void reaper_note_alive(struct reaper *reaper, uint32_t uid, uint32_t token);
+
+/* Returns whether any span is condemned. */
+bool reaper_condemn(struct reaper *reaper);
+
+/* Leaves out users with a ring that is not caught up. False if there is more to do. */
+bool reaper_reap(struct reaper *reaper, const struct ring_file *rings);

@@ -1,0 +1,184 @@
+/* The source of shell and marker events: it drains the rings that programs write to. */
+#include "pmda/board.h"
+#include "pmda/clock/clock.h"
+#include "pmda/ring/system.h"
+#include "pmda/source/ring/drain.h"
+#include "pmda/source/ring/finder.h"
+
+#include <fcntl.h>
+
+#define RETIRE_AFTER (60 * SECOND)
+
+enum {
+    BUSY_SLEEP_MS = 2,
+    IDLE_SLEEP_MS = 50,
+    BUSY_BYTES = 4096
+};
+
+struct ring_source {
+    struct sink *sink;
+    int64_t time_shift;
+    struct finder finder;
+    struct reaper *reaper;
+    struct drainer *drainer;
+    int sleep_ms;
+};
+
+static void *read_settings(const struct config *config, struct error *error)
+{
+    (void)config, (void)error;
+    return must_calloc(1, 1);
+}
+
+static void *open_source(const struct source_context *context, const void *settings)
+{
+    (void)settings;
+    struct ring_source *source = must_calloc(1, sizeof *source);
+    source->sink = context->sink;
+    source->time_shift = system_time_shift();
+    source->reaper = reaper_new(context);
+    source->drainer = drainer_new(source->sink, source->reaper, source->time_shift);
+    source->sleep_ms = IDLE_SLEEP_MS;
+    finder_open(&source->finder, context->ring_directory, source->sink);
+    board_post_int(METRIC_RING_DAMAGED, NULL, 0);
+    board_post_int(METRIC_RING_LOST_VALUES, NULL, 0);
+    return source;
+}
+
+static void reconfigure(void *opaque, const void *settings)
+{
+    (void)opaque, (void)settings;
+}
+
+static void drop_ring(struct ring_source *source, struct ring_file *ring, bool unlink)
+{
+    char instance[16];
+    snprintf(instance, sizeof instance, "%u", ring->name.uid);
+    board_remove(INDOM_RING, instance);
+    finder_remove(&source->finder, ring, unlink);
+}
+
+static void close_source(void *opaque)
+{
+    struct ring_source *source = opaque;
+    while (source->finder.rings)
+        drop_ring(source, source->finder.rings, false);
+    finder_close(&source->finder);
+    drainer_free(source->drainer);
+    reaper_free(source->reaper);
+    free(source);
+}
+
+static size_t read_ring(struct ring_source *source, struct ring_file *ring)
+{
+    ring_file_check(ring, source->sink);
+    ring->is_caught_up = true;
+    if (!ring->allocated)
+        return 0;
+    size_t bytes = drainer_pass(source->drainer, ring);
+    losses_report_ring(ring, source->sink, source->time_shift);
+    if (bytes)
+        ring->last_active = clock_raw_now();
+    return bytes;
+}
+
+/* Each ring gets the same share, so one user's flood holds up no other. */
+static size_t read_rings(struct ring_source *source)
+{
+    size_t bytes = 0;
+    for (struct ring_file *ring = source->finder.rings; ring; ring = ring->next)
+        bytes += read_ring(source, ring);
+    return bytes;
+}
+
+/* A ring that no process has mapped only takes up memory. The lock keeps newcomers out. */
+static bool may_retire(struct ring_source *source, struct ring_file *ring)
+{
+    if (ring->name.is_of_this_boot && !ring->is_unlinked &&
+        clock_raw_now() - ring->last_active < RETIRE_AFTER)
+        return false;
+    ring->last_active = clock_raw_now();
+    if (!system_lock_byte(ring->fd, F_WRLCK, RING_LOCK_MAPPED))
+        return false;
+    if (read_ring(source, ring) == 0 && ring->is_caught_up)
+        return true;
+    system_lock_byte(ring->fd, F_UNLCK, RING_LOCK_MAPPED);
+    return false;
+}
+
+static void drop_spent_rings(struct ring_source *source)
+{
+    for (struct ring_file *ring = source->finder.rings, *next; ring; ring = next) {
+        next = ring->next;
+        if (!ring->is_caught_up)
+            continue;
+        bool is_spent = may_retire(source, ring);
+        bool is_damaged = ring->health == RING_TRUNCATED || ring->health == RING_RUINED;
+        if (is_damaged) {
+            pmNotifyErr(LOG_WARNING, "removing the damaged ring %s", ring->name.text);
+            sink_begin_batch(source->sink);
+            add_damage(source->sink, ring->name.uid);
+            sink_commit(source->sink, NULL);
+        }
+        if (is_spent || is_damaged)
+            drop_ring(source, ring, true);
+    }
+}
+
+static void survey_writers(struct ring_source *source, struct ring_file *ring)
+{
+    uint32_t writers = 0;
+    for (uint32_t i = 0, count = ring_file_slot_count(ring); i < count; i++) {
+        const struct ring_slot *slot = &ring->header->slots[i];
+        if (ring_slot_is_held(slot)) {
+            reaper_note_alive(source->reaper, ring->name.uid, SHARED_LOAD(slot->token));
+            writers++;
+        }
+    }
+    char instance[16];
+    snprintf(instance, sizeof instance, "%u", ring->name.uid);
+    board_post_int(METRIC_RING_SIZE, instance, (int64_t)ring_file_size(ring->allocated));
+    board_post_int(METRIC_RING_USED, instance, (int64_t)ring->chunks_used * RING_CHUNK_SIZE);
+    board_post_int(METRIC_RING_WRITERS, instance, writers);
+}
+
+/* False if there is more to do. */
+static bool end_abandoned_spans(struct ring_source *source)
+{
+    for (struct ring_file *ring = source->finder.rings; ring; ring = ring->next)
+        if (ring->allocated && ring->name.is_of_this_boot)
+            survey_writers(source, ring);
+    if (!reaper_condemn(source->reaper) || !source->finder.has_searched)
+        return true;
+    read_rings(source);
+    return reaper_reap(source->reaper, source->finder.rings);
+}
+
+static int drain(void *opaque, bool flush)
+{
+    struct ring_source *source = opaque;
+    (void)flush;
+    finder_search(&source->finder);
+    size_t bytes = read_rings(source);
+    bool is_done = source->finder.has_searched;
+    for (const struct ring_file *ring = source->finder.rings; ring; ring = ring->next)
+        is_done &= ring->is_caught_up;
+    is_done &= end_abandoned_spans(source);
+    drop_spent_rings(source);
+
+    source->sleep_ms =
+        bytes >= BUSY_BYTES ? BUSY_SLEEP_MS : (int)min_i64(2 * source->sleep_ms, IDLE_SLEEP_MS);
+    return is_done ? source->sleep_ms : DRAIN_AGAIN;
+}
+
+static const struct source_type ring_source = {
+    .name = "ring",
+    .sections = (const char *const[]){NULL},
+    .read_settings = read_settings,
+    .free_settings = free,
+    .open = open_source,
+    .reconfigure = reconfigure,
+    .drain = drain,
+    .close = close_source,
+};
+SOURCE_REGISTER(ring_source);
