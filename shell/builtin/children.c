@@ -138,7 +138,7 @@ void children_add(pid_t pid, struct span *span, bool is_started, bool is_stage)
     if (has_room)
         children[child_count++] = child;
     else
-        span_infer_end(span->id);
+        emit_infer(span->id);
 }
 
 void children_close_pipeline(void)
@@ -215,10 +215,10 @@ void children_forget(void)
 void children_abandon(void)
 {
     for (size_t i = 0; i < child_count; i++)
-        span_infer_end(children[i].id);
+        emit_infer(children[i].id);
     for (const struct pipeline *pipeline = pipelines; pipeline; pipeline = pipeline->next)
         if (pipeline->running > 0)
-            span_infer_end(pipeline->id);
+            emit_infer(pipeline->id);
 }
 
 static void add_operand(pid_t pid)

@@ -71,7 +71,7 @@ struct span *frames_open(int depth, enum span_kind kind, const char *file, int l
     held.context = frames_context();
     is_held = push(&commands, held.id, depth);
     if (!is_held)
-        span_report_loss(1);
+        emit_loss(EMIT_SHELL, 1);
     return frames_held();
 }
 

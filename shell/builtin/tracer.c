@@ -399,10 +399,10 @@ static void bequeath_spans(struct legacy *legacy)
     for (size_t nth = 0; (id = frames_command(nth)); nth++) {
         if (has_heir && nth < LEGACY_SPANS)
             legacy->spans[nth] = id;
-        span_infer_end(id);
+        emit_infer(id);
     }
     if (self.own_span && !self.reaper)
-        span_infer_end(self.own_span);
+        emit_infer(self.own_span);
     if (has_heir && (legacy->spans[0] || legacy->is_script || legacy->arguments[0]))
         legacy_leave(self.own_span, legacy);
     children_abandon();

@@ -171,13 +171,3 @@ struct context context_from(const char *traceparent)
         emit_new_trace(context.trace);
     return context;
 }
-
-void span_infer_end(uint64_t id)
-{
-    (void)id;
-}
-
-void span_report_loss(int64_t count)
-{
-    (void)count;
-}

@@ -82,9 +82,3 @@ struct outcome outcome_of_process(int wait_status);
 
 /* Joins the trace that a TRACEPARENT names, or makes a new one if it is NULL or malformed. */
 struct context context_from(const char *traceparent);
-
-/* Nobody may see this span's end: when its process has gone, it is done and not unfinished. */
-void span_infer_end(uint64_t id);
-
-/* Spans that never reached the ring; -1 for a number that is not known. */
-void span_report_loss(int64_t count);

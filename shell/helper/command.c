@@ -32,7 +32,7 @@ struct command *command_new(const struct note *note, struct context context, boo
     bool is_subshell = note->text[0] == '(' && note->text[1] != '(';
 
     if (!command) {
-        span_report_loss(1);
+        emit_loss(EMIT_SHELL, 1);
         return NULL;
     }
     struct span *span = &command->span;

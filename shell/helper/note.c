@@ -1,6 +1,6 @@
 #include "shell/helper/note.h"
 
-#include "shell/common/span.h"
+#include "pmda/libweave/emit.h"
 
 #include <stdlib.h>
 

@@ -92,7 +92,7 @@ static bool read_lines(struct relay *relay)
             if (note_parse(line, clock_offset, &note))
                 replay_note(&note);
             else
-                span_report_loss(1);
+                emit_loss(EMIT_SHELL, 1);
         }
         if (line == buffer && length < BUFFER_SIZE)
             break;
@@ -141,7 +141,7 @@ static void run(struct relay *relay)
     }
     remove_spool(relay->directory, relay->path);
     if (read_lines(relay))
-        span_report_loss(-1); /* a script joined at the last moment, and will go unheard */
+        emit_loss(EMIT_SHELL, -1); /* a script joined at the last moment, and will go unheard */
 }
 
 bool relay_start(void)
@@ -155,7 +155,7 @@ bool relay_start(void)
     bool is_limited =
         getrlimit(RLIMIT_FSIZE, &file_size) < 0 || file_size.rlim_cur != RLIM_INFINITY;
     if (is_limited || !make_spool(&relay)) {
-        span_report_loss(-1);
+        emit_loss(EMIT_SHELL, -1);
         return false;
     }
     relay.shell = getppid();
@@ -168,7 +168,7 @@ bool relay_start(void)
     }
     if (child < 0) {
         remove_spool(relay.directory, relay.path);
-        span_report_loss(-1);
+        emit_loss(EMIT_SHELL, -1);
         return false;
     }
     traceparent_format(traceparent, context.trace, emit_new_id());
@@ -191,7 +191,7 @@ void relay_finish(const char *path)
         if (pread(progress, &done, sizeof done, 0) < 0 || done >= written.st_size)
             return;
         if (relay_has_gone) {
-            span_report_loss(-1);
+            emit_loss(EMIT_SHELL, -1);
             remove_spool(directory, path);
             return;
         }

@@ -185,7 +185,7 @@ static void replay_call(struct process *process, const struct note *note)
         call_begin(&call, &site, note->id);
     } else if (call.verb == VERB_BEGIN) {
         process->manual_excess++;
-        span_report_loss(1);
+        emit_loss(EMIT_SHELL, 1);
     } else if (call.verb == VERB_END && process->manual_excess > 0) {
         process->manual_excess--;
     } else if (call.verb == VERB_END && process->manual_count > 0) {
@@ -239,7 +239,7 @@ void replay_note(const struct note *note)
         process_advance(process, note);
         process_end(process,
                     &(struct outcome){.time = note->time, .status = NO_STATUS, .unfinished = true});
-        span_report_loss(-1);
+        emit_loss(EMIT_SHELL, -1);
     }
 }
 
