@@ -1,0 +1,73 @@
+/* The time axis of a frame: equal columns, aligned to absolute time so that nothing shimmers. */
+#pragma once
+
+#include "client/feed/feed.h"
+
+/* Times are held within these, so that sums and differences cannot overflow. */
+#define TIME_EARLIEST (-(INT64_C(1) << 60))
+#define TIME_LATEST (INT64_C(1) << 62)
+/* The end of a span that is running. */
+#define TIME_OPEN TIME_MAX
+
+#define NO_RANGE ((struct time_range){TIME_MAX, TIME_MIN})
+
+struct axis {
+    int64_t start; /* of the first column; a multiple of `step` */
+    int64_t step;  /* ns a column */
+    int columns;
+};
+
+static inline int64_t clamp_i64(int64_t value, int64_t low, int64_t high)
+{
+    return max_i64(low, min_i64(value, high));
+}
+
+static inline int64_t time_clamp(int64_t time)
+{
+    return clamp_i64(time, TIME_EARLIEST, TIME_LATEST);
+}
+
+/* The greatest multiple of `step` that is not above `time`. */
+static inline int64_t time_floor(int64_t time, int64_t step)
+{
+    return time - ((time % step) + step) % step;
+}
+
+static inline bool range_is_empty(struct time_range range)
+{
+    return range.start > range.end;
+}
+
+static inline bool range_holds(struct time_range range, int64_t time)
+{
+    return range.start <= time && time <= range.end;
+}
+
+static inline bool ranges_meet(struct time_range a, struct time_range b)
+{
+    return a.start <= b.end && b.start <= a.end;
+}
+
+static inline struct time_range range_union(struct time_range a, struct time_range b)
+{
+    return (struct time_range){min_i64(a.start, b.start), max_i64(a.end, b.end)};
+}
+
+static inline int64_t axis_time(const struct axis *axis, int column)
+{
+    return axis->start + column * axis->step;
+}
+
+static inline struct time_range axis_range(const struct axis *axis)
+{
+    return (struct time_range){axis->start, axis_time(axis, axis->columns) - 1};
+}
+
+/* -1 before the first column, and `columns` after the last. */
+static inline int axis_column(const struct axis *axis, int64_t time)
+{
+    if (time < axis->start)
+        return -1;
+    return time >= axis_time(axis, axis->columns) ? axis->columns
+                                                  : (int)((time - axis->start) / axis->step);
+}

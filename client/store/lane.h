@@ -1,0 +1,62 @@
+/* A lane: the spans of one thread or group, stacked so that none hides another, and its points. */
+#pragma once
+
+#include "client/store/row.h"
+
+enum {
+    LANE_DEPTH_MAX = 64 /* in the last row, spans may overlap */
+};
+
+#define NO_HOST UINT32_MAX
+
+enum lane_kind {
+    LANE_LOSS,
+    LANE_THREAD,
+    LANE_LOG,
+    LANE_KERNEL, /* named by a pairing rule */
+    LANE_VALUE,  /* of the field that lanes are grouped by */
+};
+
+struct lane {
+    enum lane_kind kind;
+    uint32_t host;    /* NO_HOST for a value that has a lane for each host below it */
+    const char *path; /* names it within its host, in every layout of the same events */
+    char *name;
+    struct lane *parent;
+    uint32_t number; /* in its layout */
+    int level;       /* how many lanes are above it */
+
+    /* Processes of one name and parent share a lane where they follow each other. */
+    uint32_t thread_count;
+    uint32_t thread; /* the latest */
+    int32_t pid, tid;
+
+    ARRAY_OF(struct row) rows; /* the outermost spans first */
+    struct row points;
+    struct row states; /* of a thread: running, runnable or blocked */
+};
+
+void lane_clear(struct lane *lane);
+
+/* Spans may come in any order, but it is quickest with parents first. */
+void lane_add_span(struct lane *lane, const struct timebase *timebase, const struct entry *span);
+void lane_remove_span(struct lane *lane, const struct timebase *timebase, const struct entry *span);
+
+/* Rows keep these numbers as the lane deepens. Those of spans count from 0. */
+enum {
+    ROW_POINTS = -1,
+    ROW_STATES = -2,
+    ROW_FIRST = ROW_STATES
+};
+
+/* NULL if there is no such row. */
+struct row *lane_row(const struct lane *lane, int number);
+
+/* Its rows are numbered from ROW_FIRST to just below this. */
+static inline int lane_depth(const struct lane *lane)
+{
+    return lane->rows.count;
+}
+
+/* The sum of its rows, with `busy` from the outermost only. */
+struct digest lane_digest(const struct lane *lane);
