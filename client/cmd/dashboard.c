@@ -1,0 +1,69 @@
+#include "client/cmd/command.h"
+#include "client/view/dashboard.h"
+#include "metrics/config.h"
+
+#include <stdlib.h>
+
+enum {
+    SCREENSHOT_SIDE_MAX = 2000,
+    MEMORY_MIN = 2 * MEBIBYTE,
+};
+
+static bool parse_screen_size(const char *text, struct dashboard_options *options)
+{
+    char *end;
+    long columns = strtol(text, &end, 10), rows = *end == 'x' ? strtol(end + 1, &end, 10) : 0;
+
+    options->columns = columns;
+    options->rows = rows;
+    return !*end && columns > 0 && rows > 0 && columns <= SCREENSHOT_SIDE_MAX &&
+           rows <= SCREENSHOT_SIDE_MAX;
+}
+
+static bool parse_memory(const char *text, size_t *size)
+{
+    struct config_entry entry = {.key = "memory", .value = text, .file = ""};
+    struct error unused;
+
+    return config_get_size(&entry, size, &unused) && *size >= MEMORY_MIN;
+}
+
+static int run(const struct invocation *invocation)
+{
+    const char *screenshot = option_value(invocation, "screenshot");
+    const char *memory = option_value(invocation, "memory");
+    struct dashboard_options options = {
+        .sources = invocation->sources,
+        .view_file = option_value(invocation, "view"),
+        .commands = option_values(invocation, "command"),
+    };
+
+    options.sources.metrics = invocation->operands;
+    if (screenshot && !parse_screen_size(screenshot, &options))
+        return command_misuse("--screenshot needs COLSxROWS, such as 120x40, each up to %d",
+                              SCREENSHOT_SIDE_MAX);
+    if (memory && !parse_memory(memory, &options.memory_limit))
+        return command_misuse("--memory needs a size of at least 2M, such as 256M or 4G");
+    return dashboard_run(&options);
+}
+
+static const struct command_option options[] = {
+    {"view", 0, "FILE", "start from a view saved with :save"},
+    {"command", 'c', "COMMAND", "run COMMAND as if typed after a colon; repeatable"},
+    {"memory", 0, "SIZE", "hold no more than SIZE of events (default 1G)"},
+    {"screenshot", 0, "COLSxROWS", "print one frame as text, and exit"},
+    {0},
+};
+
+static const struct command dashboard = {
+    .summary = "the dashboard: counters and spans on one time axis",
+    .usage = "[OPTION]... [METRIC]...",
+    .description = "Shows live hosts or archives; by default the local host. Each METRIC is\n"
+                   "charted, in the place of the usual charts. Press ? for the keys.",
+    .takes = TAKES_SOURCES,
+    .options = options,
+    .takes_operands = true,
+    .run = run,
+};
+
+COMMAND_REGISTER(dashboard);

@@ -1,0 +1,127 @@
+#include "client/view/draw.h"
+
+#include "client/view/overlay.h"
+#include "client/view/pane.h"
+
+enum {
+    WIDTH_MIN = 24,
+    HEIGHT_MIN = 5
+};
+
+struct strip strip_at(const struct frame *frame, int y)
+{
+    const struct plan *plan = &frame->view->plan;
+    struct pen pen = pen_at(frame->grid, y, 0, plan->width);
+    struct strip strip = {.label = pen_take(&pen, plan->label_width)};
+
+    pen_glyph(&pen, STYLE_FAINT, U'│');
+    strip.track = pen_take(&pen, frame->axis->columns);
+    pen_glyph(&pen, STYLE_FAINT, U'│');
+    strip.value = pen;
+    return strip;
+}
+
+struct pen track_part(struct pen track, int column, int width)
+{
+    pen_take(&track, column);
+    return pen_take(&track, width);
+}
+
+uint32_t block_glyph(int eighths)
+{
+    return U'▁' + clamp_i64(eighths, 1, 8) - 1;
+}
+
+unsigned name_style(uint32_t hash)
+{
+    return STYLE_NAME + hash % NAME_COLOURS;
+}
+
+unsigned record_style(const struct store *store, record_ref ref)
+{
+    return record_has_failed(store_record(store, ref)) ? STYLE_FAILURE
+                                                       : name_style(store_name_hash(store, ref));
+}
+
+struct words lane_title(const struct lane *lane)
+{
+    struct text name = text_cut(text_of(lane->name), 46);
+
+    if (lane->kind != LANE_THREAD || !strcmp(lane->path, "others"))
+        return say("%s", lane->name);
+    if (lane->thread_count > 1)
+        return say("%.*s ×%u", TEXT_ARGS(name), lane->thread_count);
+    if (name.length == 0)
+        name = lane->tid == lane->pid ? TEXT("pid") : TEXT("thread");
+    return say("%.*s %d", TEXT_ARGS(name), lane->tid);
+}
+
+struct words chart_title(const struct chart *chart)
+{
+    const struct series *series = &chart->series;
+    const char *colon = series->instance ? strchr(series->instance, ':') : NULL;
+
+    if (colon && !strcmp(series->metric, GAUGES_METRIC))
+        return say("%s", colon + 1);
+    return series->instance ? say("%s[%s]", series->metric, series->instance)
+                            : say("%s", series->metric);
+}
+
+struct words say_clock(const struct model *model, size_t host, int64_t corrected)
+{
+    const struct model_host *known = &model->hosts[host];
+    struct clock_tag tag = known->health.clocks.count ? health_clock(&known->health, corrected).tag
+                                                      : known->feed->clock;
+
+    if (tag.quality == CLOCK_REFERENCE)
+        return say("clock reference");
+    if (tag.quality == CLOCK_UNCERTAIN)
+        return say("clock uncertain");
+    if (!clock_tag_is_bounded(&tag))
+        return say(model->host_count > 1 ? "wall clock, unbounded" : "wall clock");
+    return say("%s%s %s ±%s", model_is_raw(model) ? "uncorrected " : "",
+               tag.quality == CLOCK_HOLDOVER ? "holdover" : "offset",
+               say_offset(health_offset(&known->health, corrected)).text,
+               say_length(tag.bound).text);
+}
+
+struct words say_lost(const struct health *health)
+{
+    if (health->lost == 0 && health->lost_uncounted)
+        return say("some");
+    return say("%s%s", say_count(health->lost).text, health->lost_uncounted ? "+" : "");
+}
+
+struct words say_loss_count(const struct record *loss)
+{
+    int64_t count = loss->id;
+
+    return count < 0 ? say("events") : say("%lld event%s", (long long)count, count == 1 ? "" : "s");
+}
+
+bool host_is_troubled(enum host_state state)
+{
+    return state != HOST_CONNECTED && state != HOST_ENDED;
+}
+
+void draw_frame(struct view *view, struct grid *grid)
+{
+    struct frame frame = {view, view->model, view->model->store, &view->axis, grid, NULL};
+
+    grid_reset(grid, view->plan.width, view->plan.height);
+    if (grid->width < WIDTH_MIN || grid->height < HEIGHT_MIN) {
+        struct pen pen = pen_at(grid, 0, 0, grid->width);
+        pen_format(&pen, STYLE_WARNING, "too small: pmweave needs %dx%d", WIDTH_MIN, HEIGHT_MIN);
+        return;
+    }
+    if (view->overlay != OVERLAY_NONE) {
+        overlay_draw(view, grid);
+        return;
+    }
+    frame.columns = must_calloc(view->axis.columns, sizeof *frame.columns);
+    draw_header(&frame);
+    draw_timeline(&frame);
+    pane_draw(&frame);
+    draw_footer(&frame);
+    free(frame.columns);
+}

@@ -1,0 +1,324 @@
+#define NCURSES_WIDECHAR 1
+
+#include "client/view/terminal.h"
+
+#include <curses.h>
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
+
+enum {
+    ESCAPE_DELAY_MS = 25
+};
+
+/* The first are dealt with between frames; the rest end the process at once. */
+static const int handled_signals[] = {SIGWINCH, SIGCONT, SIGTSTP, SIGINT, SIGTERM, SIGHUP,
+                                      SIGQUIT,  SIGABRT, SIGSEGV, SIGBUS, SIGFPE,  SIGILL};
+enum {
+    GENTLE_SIGNALS = 6
+};
+
+static struct {
+    SCREEN *screen;
+    int wakeup;
+    struct sigaction old_actions[COUNT_OF(handled_signals)];
+    struct termios modes;
+    struct buffer farewell; /* what endwin() would send, for when it cannot be called */
+    attr_t attributes[STYLE_COLOURS];
+    bool has_colours;
+} terminal;
+
+static volatile sig_atomic_t is_resized, wants_stop, ending_signal;
+
+static void note_signal(int number)
+{
+    int saved = errno;
+
+    if (number == SIGWINCH || number == SIGCONT)
+        is_resized = true;
+    else if (number == SIGTSTP)
+        wants_stop = true;
+    else
+        ending_signal = number;
+    eventfd_write(terminal.wakeup, 1);
+    errno = saved;
+}
+
+static void restore_abruptly(void)
+{
+    if (terminal.screen &&
+        write(STDOUT_FILENO, terminal.farewell.data, terminal.farewell.length) >= 0)
+        tcsetattr(STDIN_FILENO, TCSANOW, &terminal.modes);
+}
+
+static void die_of_signal(int number)
+{
+    restore_abruptly();
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+/* Before curses starts, or it would install handlers of its own. */
+static void catch_signals(void)
+{
+    for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
+        struct sigaction action = {.sa_handler = i < GENTLE_SIGNALS ? note_signal : die_of_signal,
+                                   .sa_flags = SA_RESTART};
+        sigaction(handled_signals[i], NULL, &terminal.old_actions[i]);
+        if (terminal.old_actions[i].sa_handler != SIG_IGN)
+            sigaction(handled_signals[i], &action, NULL);
+    }
+}
+
+static void release_signals(void)
+{
+    for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
+        sigaction(handled_signals[i], &terminal.old_actions[i], NULL);
+    close(terminal.wakeup);
+}
+
+static const char *capability(const char *name)
+{
+    const char *value = tigetstr(name);
+
+    return value && value != (char *)-1 ? value : "";
+}
+
+static void prepare_farewell(void)
+{
+    static const char *const names[] = {"sgr0", "cnorm", "rmkx", "rmcup"};
+
+    if (*capability("kmous"))
+        buffer_add_text(&terminal.farewell, TEXT("\033[?1006;1000l"));
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (!strstr(capability(names[i]), "$<"))
+            buffer_add_text(&terminal.farewell, text_of(capability(names[i])));
+}
+
+/* Mid tones, which can be read on dark and on light backgrounds. Red is kept for failure. */
+static void choose_colours(void)
+{
+    static const short rich[STYLE_COLOURS] = {-1,  244, 196, 172, 33, 31, 109, 34, 68, 71,
+                                              136, 134, 37,  101, 98, 66, 137, 32, 64, 133};
+    static const short basic[STYLE_NAME] = {-1,         -1,         COLOR_RED,  COLOR_YELLOW,
+                                            COLOR_CYAN, COLOR_CYAN, COLOR_CYAN, COLOR_GREEN};
+    static const short basic_names[] = {COLOR_GREEN, COLOR_MAGENTA, COLOR_CYAN, COLOR_YELLOW,
+                                        COLOR_BLUE};
+    const char *no_colour = getenv("NO_COLOR");
+
+    terminal.has_colours = !(no_colour && *no_colour) && has_colors() && start_color() == OK &&
+                           use_default_colors() == OK && COLOR_PAIRS > STYLE_COLOURS;
+
+    bool is_rich = terminal.has_colours && COLORS == 256;
+    for (short style = 1; terminal.has_colours && style < STYLE_COLOURS; style++)
+        init_pair(style,
+                  is_rich              ? rich[style]
+                  : style < STYLE_NAME ? basic[style]
+                                       : basic_names[style % COUNT_OF(basic_names)],
+                  -1);
+    terminal.attributes[STYLE_FAINT] = is_rich ? A_NORMAL : A_DIM;
+    terminal.attributes[STYLE_CHART_PEAK] = is_rich ? A_NORMAL : A_DIM;
+    terminal.attributes[STYLE_FAILURE] = terminal.has_colours ? A_NORMAL : A_BOLD;
+}
+
+bool terminal_open(struct error *error)
+{
+    const char *type = getenv("TERM");
+
+    if (!isatty(STDOUT_FILENO) || tcgetattr(STDIN_FILENO, &terminal.modes) != 0)
+        return error_set(error, "the dashboard needs a terminal; without one, use "
+                                "--screenshot COLSxROWS or pmweave dump");
+    terminal.wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    catch_signals();
+    terminal.screen = newterm(NULL, stdout, stdin);
+    if (!terminal.screen || !*capability("cup")) {
+        if (terminal.screen)
+            terminal_close();
+        else
+            release_signals();
+        return error_set(error, "cannot draw on a terminal of type \"%s\"; set TERM, say to xterm",
+                         type ? type : "");
+    }
+    prepare_farewell();
+    atexit(restore_abruptly);
+    cbreak();
+    noecho();
+    nonl();
+    curs_set(0);
+    keypad(stdscr, TRUE);
+    nodelay(stdscr, TRUE);
+    typeahead(-1);
+    if (!getenv("ESCDELAY"))
+        set_escdelay(ESCAPE_DELAY_MS);
+    mousemask(BUTTON1_PRESSED | BUTTON1_RELEASED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
+    mouseinterval(0);
+    choose_colours();
+    return true;
+}
+
+int terminal_close(void)
+{
+    SCREEN *screen = terminal.screen;
+
+    endwin();
+    terminal.screen = NULL;
+    delscreen(screen);
+    buffer_free(&terminal.farewell);
+    release_signals();
+    return ending_signal;
+}
+
+void terminal_size(int *width, int *height)
+{
+    getmaxyx(stdscr, *height, *width);
+}
+
+static void show_cell(const struct cell *cell, cchar_t *shown)
+{
+    const wchar_t characters[] = {cell->glyph, cell->accent, 0};
+    unsigned colour = cell->style & STYLE_COLOUR_MASK;
+    attr_t attributes = terminal.attributes[colour] | (cell->style & STYLE_BOLD ? A_BOLD : 0) |
+                        (cell->style & STYLE_REVERSE ? A_REVERSE : 0) |
+                        (cell->style & STYLE_UNDERLINE ? A_UNDERLINE : 0);
+
+    setcchar(shown, characters, attributes, terminal.has_colours ? colour : 0, NULL);
+}
+
+void terminal_show(const struct grid *grid)
+{
+    cchar_t *line = must_calloc(grid->width + 1, sizeof *line);
+
+    for (int y = 0; y < grid->height; y++) {
+        const struct cell *cells = &grid->cells[y * grid->width];
+        int count = 0;
+        for (int x = 0; x < grid->width; x++)
+            if (cells[x].glyph)
+                show_cell(&cells[x], &line[count++]);
+        mvadd_wchnstr(y, 0, line, count);
+    }
+    free(line);
+    refresh();
+}
+
+static void stop_until_continued(void)
+{
+    struct sigaction ours;
+
+    endwin();
+    sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &ours);
+    raise(SIGTSTP);
+    sigaction(SIGTSTP, &ours, NULL);
+    is_resized = true;
+}
+
+static void adapt_to_size(void)
+{
+    struct winsize size;
+
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row && size.ws_col)
+        resize_term(size.ws_row, size.ws_col);
+    /* After SIGSTOP, a shell may have changed the modes without curses knowing. */
+    if (!isendwin())
+        reset_prog_mode();
+    clearok(curscr, TRUE);
+}
+
+static bool read_mouse(struct input *input)
+{
+    MEVENT event;
+
+    if (getmouse(&event) != OK)
+        return false;
+    *input = (struct input){0, event.y, event.x};
+    if (event.bstate & BUTTON4_PRESSED)
+        input->key = INPUT_WHEEL_UP;
+    else if (event.bstate & BUTTON5_PRESSED)
+        input->key = INPUT_WHEEL_DOWN;
+    else if (event.bstate & BUTTON1_PRESSED)
+        input->key = INPUT_PRESS;
+    else if (event.bstate & BUTTON1_RELEASED)
+        input->key = INPUT_RELEASE;
+    return input->key != 0;
+}
+
+static int function_key(wint_t code)
+{
+    static const int keys[][2] = {
+        {KEY_UP, INPUT_UP},
+        {KEY_DOWN, INPUT_DOWN},
+        {KEY_LEFT, INPUT_LEFT},
+        {KEY_RIGHT, INPUT_RIGHT},
+        {KEY_PPAGE, INPUT_PAGE_UP},
+        {KEY_NPAGE, INPUT_PAGE_DOWN},
+        {KEY_HOME, INPUT_HOME},
+        {KEY_END, INPUT_END},
+        {KEY_DC, INPUT_DELETE},
+        {KEY_BACKSPACE, INPUT_BACKSPACE},
+        {KEY_BTAB, INPUT_BACK_TAB},
+        {KEY_ENTER, INPUT_ENTER},
+        {KEY_F(1), '?'},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if ((wint_t)keys[i][0] == code)
+            return keys[i][1];
+    return 0;
+}
+
+static bool is_lost(void)
+{
+    struct pollfd input = {.fd = STDIN_FILENO};
+
+    return poll(&input, 1, 0) > 0;
+}
+
+enum terminal_news terminal_read(struct input *input)
+{
+    wint_t code;
+    int kind;
+
+    if (ending_signal || is_lost())
+        return TERMINAL_END;
+    if (wants_stop) {
+        wants_stop = false;
+        stop_until_continued();
+    }
+    while (!is_resized && (kind = get_wch(&code)) != ERR) {
+        if (kind == KEY_CODE_YES && code == KEY_MOUSE) {
+            if (read_mouse(input))
+                return TERMINAL_INPUT;
+            continue;
+        }
+        *input = (struct input){.key = kind == KEY_CODE_YES ? function_key(code) : (int)code};
+        if (input->key == '\r')
+            input->key = INPUT_ENTER;
+        if (input->key == 0x7f || input->key == '\b')
+            input->key = INPUT_BACKSPACE;
+        if (input->key == INPUT_CONTROL('L'))
+            is_resized = true;
+        else if (input->key)
+            return TERMINAL_INPUT;
+    }
+    if (!is_resized)
+        return TERMINAL_QUIET;
+    is_resized = false;
+    adapt_to_size();
+    return TERMINAL_REDRAW;
+}
+
+void terminal_wait(int descriptor, int64_t timeout)
+{
+    struct pollfd watched[] = {{.fd = STDIN_FILENO, .events = POLLIN},
+                               {.fd = terminal.wakeup, .events = POLLIN},
+                               {.fd = descriptor, .events = POLLIN}};
+    eventfd_t count;
+
+    if (poll(watched, COUNT_OF(watched), (timeout + MILLISECOND - 1) / MILLISECOND) > 0 &&
+        watched[1].revents)
+        eventfd_read(terminal.wakeup, &count);
+}
