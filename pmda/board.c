@@ -1,7 +1,7 @@
 #include "pmda/board.h"
 
 #include "metrics/text.h"
-#include "pmda/table.h"
+#include "pmda/hash_table.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -13,7 +13,7 @@ struct cell {
 
 /* One instance; the metrics without instances share a row of INDOM_NONE. */
 struct row {
-    struct table_link link; /* by `number` */
+    struct hash_link link; /* by `number` */
     struct row *previous, *next;
     enum indom_id indom;
     int number;
@@ -28,7 +28,7 @@ enum {
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct table table;
+static struct hash_table table;
 static struct row *first_rows[1 + INDOM_SERIALS], *last_rows[1 + INDOM_SERIALS];
 
 int instance_number(const char *name)
@@ -40,7 +40,7 @@ static struct row *row_numbered(enum indom_id indom, int number)
 {
     struct row *row = NULL;
 
-    while ((row = table_find(&table, (uint64_t)number, row)) && row->indom != indom)
+    while ((row = hash_table_find(&table, (uint64_t)number, row)) && row->indom != indom)
         ;
     return row;
 }
@@ -69,7 +69,7 @@ static struct row *add_row(enum indom_id indom, const char *name, int number)
         .previous = *last, .indom = indom, .number = number, .name = must_strdup(name)};
     *(*last ? &(*last)->next : &first_rows[1 + indom]) = row;
     *last = row;
-    table_insert(&table, &row->link, (uint64_t)number);
+    hash_table_insert(&table, &row->link, (uint64_t)number);
     return row;
 }
 
@@ -159,7 +159,7 @@ void board_remove(enum indom_id indom, const char *instance)
     if (row) {
         *(row->previous ? &row->previous->next : &first_rows[1 + indom]) = row->next;
         *(row->next ? &row->next->previous : &last_rows[1 + indom]) = row->previous;
-        table_remove(&table, &row->link);
+        hash_table_remove(&table, &row->link);
         for (size_t i = 0; i < row->cell_count; i++)
             clear_cell(&row->cells[i]);
         free(row->cells);

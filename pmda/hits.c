@@ -3,13 +3,13 @@
 #include "pmda/board.h"
 #include "pmda/histogram.h"
 #include "pmda/shares.h"
-#include "pmda/table.h"
+#include "pmda/hash_table.h"
 
 #include <stdlib.h>
 
 /* Gauges are kept as hits of no source. */
 struct hit {
-    struct table_link link;
+    struct hash_link link;
     struct hit *next;
     uint32_t uid;
     enum event_source source;
@@ -25,7 +25,7 @@ struct name_limit {
 };
 
 struct hits {
-    struct table table;
+    struct hash_table table;
     struct hit *all;
     struct hit *last; /* events come in runs of one name */
     struct name_limit counters, overflows, gauges;
@@ -49,7 +49,7 @@ void hits_free(struct hits *hits)
         free(hit->lengths);
         free(hit);
     }
-    table_free(&hits->table);
+    hash_table_free(&hits->table);
     free(hits);
 }
 
@@ -117,13 +117,13 @@ static struct hit *find(struct hits *hits, uint32_t uid, enum event_source sourc
     uint64_t hash = text_hash(name) + uid * UINT64_C(7) + source;
     struct hit *hit = NULL;
 
-    while ((hit = table_find(&hits->table, hash, hit)))
+    while ((hit = hash_table_find(&hits->table, hash, hit)))
         if (is_for(hit, uid, source, name))
             return hit;
     if (limit && !take_name(limit, uid))
         return NULL;
     hit = add(hits, uid, source, name);
-    table_insert(&hits->table, &hit->link, hash);
+    hash_table_insert(&hits->table, &hit->link, hash);
     return hit;
 }
 

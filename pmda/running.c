@@ -16,7 +16,7 @@ void running_free(struct running *running)
 {
     while (running->oldest)
         running_remove(running, running->oldest);
-    table_free(&running->table);
+    hash_table_free(&running->table);
 }
 
 static uint64_t hash_of(const struct running *running, uint32_t uid, uint64_t id)
@@ -34,7 +34,7 @@ struct running_span *running_find(const struct running *running, uint32_t uid, u
     uint64_t hash = hash_of(running, uid, id);
     struct running_span *span = NULL;
 
-    while ((span = table_find(&running->table, hash, span)))
+    while ((span = hash_table_find(&running->table, hash, span)))
         if (span->event.head.id == id && span->event.head.uid == uid)
             break;
     return span;
@@ -66,7 +66,8 @@ struct running_span *running_add(struct running *running, const struct event *ev
         memcpy(span->bytes + event->name.length, event->fields.data, event->fields.length);
     *(running->newest ? &running->newest->newer : &running->oldest) = span;
     running->newest = span;
-    table_insert(&running->table, &span->link, hash_of(running, event->head.uid, event->head.id));
+    hash_table_insert(&running->table, &span->link,
+                      hash_of(running, event->head.uid, event->head.id));
     running->used += size;
     running->used_by[share_of(event->head.uid)] += size;
     return span;
@@ -78,7 +79,7 @@ void running_remove(struct running *running, struct running_span *span)
 
     *(span == running->oldest ? &running->oldest : &span->older->newer) = span->newer;
     *(span->newer ? &span->newer->older : &running->newest) = span->older;
-    table_remove(&running->table, &span->link);
+    hash_table_remove(&running->table, &span->link);
     running->used -= size;
     running->used_by[share_of(span->event.head.uid)] -= size;
     free(span);

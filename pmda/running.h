@@ -4,7 +4,7 @@
 
 #include "pmda/record.h"
 #include "pmda/shares.h"
-#include "pmda/table.h"
+#include "pmda/hash_table.h"
 
 /* The trailer of a RECORD_START. */
 struct span_origin {
@@ -15,7 +15,7 @@ struct span_origin {
 };
 
 struct running_span {
-    struct table_link link;
+    struct hash_link link;
     struct running_span *older, *newer;
     uint64_t serial; /* grows along the list; the trailer of the span's RECORD_END */
     bool in_history;
@@ -30,7 +30,7 @@ struct running {
     size_t limit; /* in bytes */
 
     /* Private. */
-    struct table table;
+    struct hash_table table;
     size_t used, used_by[SHARE_COUNT];
     uint64_t seed, next_serial;
 };
