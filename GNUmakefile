@@ -44,7 +44,8 @@ BENCH_PACKAGES :=
 all:
 
 include $(sort $(shell find metrics pmda shell client man -name '*.mk'))
-include $(sort $(shell find qa -name '*.mk'))
+include $(sort $(shell find qa -mindepth 2 -name '*.mk'))
+include qa/qa.mk
 
 template_path = $(word 1,$(subst =, ,$(1)))
 template_source = $(word 2,$(subst =, ,$(1)))
