@@ -4,11 +4,10 @@
  */
 #include "pmda/clock/node.h"
 #include "pmda/clock/pilot.h"
+#include "qa/fuzz/fuzz.h"
 
 #include <sodium.h>
 #include <stdlib.h>
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void deliver(struct node *node, const uint8_t *packet, size_t length, int64_t now)
 {
