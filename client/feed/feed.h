@@ -37,7 +37,8 @@ struct feed_options {
     /* Each is NAME, NAME[INSTANCE,...], a branch of the name space, or NAME=EXPRESSION for a
      * derived metric. Counters come as rates. */
     struct string_list metrics;
-    bool every_metric; /* also all the numbers that an archive holds */
+    bool metrics_optional; /* no NOTICE_METRIC for one that a host lacks */
+    bool every_metric;     /* also all the numbers that an archive holds */
     bool no_events;
     bool probes; /* deliver FEED_PROBE */
 
@@ -47,6 +48,8 @@ struct feed_options {
     bool early_spans;  /* archives give a span as running too, before its final record */
     bool sorted;       /* see feed_next() */
     bool no_alignment; /* do not run the FEED_ALIGNER */
+
+    const struct feed_tap *tap; /* for recording: see tap.h */
 };
 
 enum host_state {
@@ -188,7 +191,7 @@ void feed_close(struct feed *feed);
  * span once: as running only if it never ends. Missing batches come as a loss.
  *
  * With options.sorted, the events and samples of all hosts come in order of time (a span's start):
- * exactly where the feed has an end, and otherwise as far as a short wait for slow hosts allows.
+ * exactly for files and options.until_now, and otherwise as far as a short wait for hosts allows.
  */
 enum feed_status feed_next(struct feed *feed, struct feed_item *item, int64_t timeout);
 
@@ -197,9 +200,14 @@ int feed_descriptor(const struct feed *feed);
 /* Makes feed_next() return FEED_IDLE soon. Safe in a signal handler and on any thread. */
 void feed_interrupt(struct feed *feed);
 
+/* Live hosts end once all that has happened so far is delivered. */
+void feed_finish(struct feed *feed);
+
 /* Fixed from feed_open() on. All hosts are live, or none is. */
 size_t feed_host_count(const struct feed *feed);
 bool feed_is_live(const struct feed *feed);
+/* Whether a host without events has nothing to give. */
+bool feed_wants_only_events(const struct feed *feed);
 /* As of the items delivered so far. The pointer and its strings last until feed_close(). */
 const struct feed_host *feed_host(const struct feed *feed, size_t host);
 
@@ -215,8 +223,9 @@ int64_t feed_now(const struct feed *feed);
 /* Files only: drops what is not yet delivered, and reads all that overlaps `window`. */
 void feed_read_window(struct feed *feed, struct time_range window);
 
-/* Live hosts change over with no gap or repeat. For files these two take effect at the next
- * feed_read_window(). On failure, which is a fault in the text, nothing changes. */
+/* Live hosts change over with no gap or repeat, but a running span that the new filter rejects is
+ * not heard of again. For files these two take effect at the next feed_read_window(). On failure,
+ * which is a fault in the text, nothing changes. */
 bool feed_set_filter(struct feed *feed, const char *filter, struct error *error);
 bool feed_set_metrics(struct feed *feed, struct string_list metrics, struct error *error);
 

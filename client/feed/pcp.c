@@ -83,6 +83,17 @@ char *pcp_fetch_string(const char *name)
     return fetch_one(name, PM_TYPE_STRING, &atom) < 0 ? NULL : atom.cp;
 }
 
+char *pcp_fetch_zone(void)
+{
+    char *zone = pcp_fetch_string("pmcd.zoneinfo");
+
+    if (zone && *zone)
+        return zone;
+    free(zone);
+    zone = pcp_fetch_string("pmcd.timezone");
+    return zone ? zone : must_strdup("");
+}
+
 int pcp_store_u32(const char *name, uint32_t value)
 {
     pmValueSet values = {.numval = 1, .valfmt = PM_VAL_INSITU};
@@ -93,12 +104,32 @@ int pcp_store_u32(const char *name, uint32_t value)
     return code < 0 ? code : pmStoreHighRes(&result);
 }
 
-bool pcp_value_i64(const pmValueSet *values, int64_t *value)
+int pcp_await_drain(int64_t patience)
 {
-    if (values->numval < 1 || values->valfmt == PM_VAL_INSITU ||
-        values->vlist[0].value.pval->vlen != PM_VAL_HDR_SIZE + sizeof *value)
+    int64_t deadline = clock_read(CLOCK_MONOTONIC) + patience, now, drained;
+    int code = pcp_fetch_integer("weave.clock.now", &now);
+
+    while (code >= 0) {
+        code = pcp_fetch_integer("weave.agent.drained", &drained);
+        if (code >= 0 && drained >= now)
+            return 0;
+        if (code >= 0 || code == PM_ERR_VALUE)
+            code = clock_read(CLOCK_MONOTONIC) < deadline ? 0 : -ETIME;
+        sleep_for(MILLISECOND);
+    }
+    return code;
+}
+
+bool pcp_integer_value(const pmValueSet *values, int64_t *value)
+{
+    if (values->numval < 1)
         return false;
-    memcpy(value, values->vlist[0].value.pval->vbuf, sizeof *value);
+    if (values->valfmt == PM_VAL_INSITU)
+        *value = (uint32_t)values->vlist[0].value.lval;
+    else if (values->vlist[0].value.pval->vlen == PM_VAL_HDR_SIZE + sizeof *value)
+        memcpy(value, (const char *)values->vlist[0].value.pval + PM_VAL_HDR_SIZE, sizeof *value);
+    else
+        return false;
     return true;
 }
 

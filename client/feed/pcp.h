@@ -38,10 +38,15 @@ pmID pcp_lookup(const char *name);
 int pcp_fetch_integer(const char *name, int64_t *value);
 /* For the caller to free; NULL if there is none. */
 char *pcp_fetch_string(const char *name);
+/* A live host's value for TZ, or "", for the caller to free. */
+char *pcp_fetch_zone(void);
 int pcp_store_u32(const char *name, uint32_t value);
 
-/* The first value in `values`, which are of a 64-bit type. */
-bool pcp_value_i64(const pmValueSet *values, int64_t *value);
+/* Waits until the weave agent has read its sources up to the present; else gives -ETIME. */
+int pcp_await_drain(int64_t patience);
+
+/* The first value in `values`, which are unsigned 32-bit or any 64-bit integers. */
+bool pcp_integer_value(const pmValueSet *values, int64_t *value);
 
 /* These take what PCPIntro(1) describes, and "ms" as a unit too. */
 bool pcp_parse_interval(const char *text, int64_t *interval, struct error *error);

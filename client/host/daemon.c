@@ -34,7 +34,9 @@ static bool names_variable(const char *const *settings, const char *variable)
 static const char **make_environment(const char *const *settings)
 {
     /* What would trace, or load wrappers into, the tracing machinery itself. */
-    static const char *const unwanted[] = {"BASH_ENV", "LD_PRELOAD", "WEAVE_DIR", NULL};
+    static const char *const unwanted[] = {
+        "BASH_ENV",     "LD_PRELOAD",  "WEAVE_DIR", "WEAVE_BASH_ENV",
+        "WEAVE_SCRIPT", "WEAVE_RELAY", NULL};
     size_t count = 0, room = 1;
 
     for (char **variable = environ; *variable; variable++)

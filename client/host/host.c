@@ -15,6 +15,7 @@
 #include <sys/stat.h>
 
 #define START_PATIENCE (60 * SECOND)
+#define DRAIN_PATIENCE (10 * SECOND)
 
 static char *path_in(const struct private_host *host, const char *name)
 {
@@ -147,7 +148,7 @@ static bool blame(const struct private_host *host, const char *program, const ch
 
 static bool await_agent(struct private_host *host, struct error *error)
 {
-    int64_t deadline = clock_read(CLOCK_MONOTONIC) + START_PATIENCE, agent;
+    int64_t deadline = clock_read(CLOCK_MONOTONIC) + START_PATIENCE;
     int previous = pmWhichContext(), context;
 
     while ((context = pmNewContext(PM_CONTEXT_HOST, host->address)) < 0) {
@@ -157,11 +158,12 @@ static bool await_agent(struct private_host *host, struct error *error)
             return blame(host, "pmcd", HOST_PMCD_LOG, error);
         sleep_for(2 * MILLISECOND);
     }
-    int code = pcp_fetch_integer("weave.agent.pid", &agent);
+    /* A log takes its place in the first drain: a line written before that would count as old. */
+    int code = pcp_await_drain(DRAIN_PATIENCE);
     pmDestroyContext(context);
     if (previous >= 0)
         pmUseContext(previous);
-    return code >= 0 || blame(host, "pmdaweave", HOST_AGENT_LOG, error);
+    return code >= 0 || code == -ETIME || blame(host, "pmdaweave", HOST_AGENT_LOG, error);
 }
 
 static bool write_pid(const struct private_host *host, struct error *error)

@@ -1,0 +1,24 @@
+/* Events and samples as the lines that `pmweave dump` prints. For one thread; it reads TZ. */
+#pragma once
+
+#include "client/feed/feed.h"
+
+/* Formatting a date is slow, so the last one is kept. All zeros has none. */
+struct time_cache {
+    bool is_valid;
+    int64_t second;
+    char date[32], zone[8];
+    size_t date_length, zone_length;
+};
+
+struct line_format {
+    bool json;
+    bool marks_unbounded; /* in text: several hosts are shown, and not by their raw clocks */
+    struct time_cache cache;
+};
+
+/* Each adds one line, with its newline. */
+void line_add_event(struct line_format *format, struct buffer *line, struct text host,
+                    const struct event *event);
+void line_add_sample(struct line_format *format, struct buffer *line, struct text host,
+                     const struct sample *sample);

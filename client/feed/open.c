@@ -1,0 +1,215 @@
+/* Opens a feed: finds its hosts, works out the window and starts the threads. */
+#include "client/feed/feed.h"
+
+#include "client/feed/foreign.h"
+#include "client/feed/live.h"
+#include "client/feed/pcp.h"
+#include "client/feed/replay.h"
+#include "client/feed/state.h"
+
+#include <stdlib.h>
+
+typedef void aligner(struct feed *feed);
+extern aligner *const __start_weave_aligners[] __attribute__((weak));
+extern aligner *const __stop_weave_aligners[] __attribute__((weak));
+
+#define STRAGGLER_PATIENCE SECOND
+
+static const struct time_range everything = {TIME_MIN, TIME_MAX};
+
+static bool make_hub(struct feed *feed, size_t host_count, const struct feed_options *options,
+                     struct error *error)
+{
+    feed->host_count = host_count;
+    feed->hosts = must_calloc(host_count, sizeof *feed->hosts);
+    feed->hub = hub_new(host_count, feed->live, options->tap, error);
+    return feed->hub;
+}
+
+static void use_zone(const char *zone)
+{
+    if (*zone) {
+        setenv("TZ", zone, 1);
+        tzset();
+    }
+}
+
+static bool parse_window(const struct feed_options *options, struct time_range range,
+                         struct time_range *window, struct error *error)
+{
+    if (!pcp_parse_window(options->start, options->finish, &range.start, &range.end, error))
+        return false;
+    *window = (struct time_range){options->start ? range.start : TIME_MIN,
+                                  options->finish ? range.end : TIME_MAX};
+    return true;
+}
+
+static bool is_absolute(const char *time)
+{
+    return time && strpbrk(time, "@:");
+}
+
+/* A live window begins in the past where its start is counted back from now. */
+static bool set_live_window(struct feed *feed, const struct feed_options *options,
+                            struct error *error)
+{
+    struct feed_options forwards = *options;
+    struct time_range *window = &feed->orders.window, range = feed->range;
+    int64_t now = range.start, back;
+
+    if (options->start && options->start[0] == '-') {
+        if (!pcp_parse_interval(options->start + 1, &back, error))
+            return false;
+        range.start -= min_i64(back, now);
+        forwards.start = "+0";
+    }
+    if (!parse_window(&forwards, range, window, error))
+        return false;
+    feed->orders.fixed.recent |= options->start && window->start < now;
+    hub_finish_at(feed->hub, options->until_now ? now : window->end);
+    /* A host's clock may be wrong, but "for five seconds" is on ours. */
+    if (window->end > now && !is_absolute(options->finish))
+        window->end = TIME_MAX;
+    return true;
+}
+
+static void learn_zone(const char *address)
+{
+    int context = pmNewContext(PM_CONTEXT_HOST, address);
+    char *zone = context >= 0 ? pcp_fetch_zone() : NULL;
+
+    if (zone)
+        use_zone(zone);
+    if (context >= 0)
+        pmDestroyContext(context);
+    free(zone);
+}
+
+static bool await_greetings(struct feed *feed, struct error *error)
+{
+    int64_t deadline = TIME_MAX;
+
+    for (;;) {
+        size_t greeted = 0, reached = 0;
+        for (size_t i = 0; i < feed->host_count; i++) {
+            bool has_greeted = hub_greeting(feed->hub, i, &feed->hosts[i].status);
+            greeted += has_greeted;
+            reached += has_greeted && feed->hosts[i].status.state != HOST_LOST;
+        }
+        if (reached > 0)
+            deadline = min_i64(deadline, hub_now(feed->hub) + STRAGGLER_PATIENCE);
+        if (greeted == feed->host_count && reached == 0)
+            return error_set(error, "%s%s", feed->hosts[0].status.problem.message,
+                             greeted > 1 ? "; no other host answers either" : "");
+        if (greeted == feed->host_count || hub_now(feed->hub) >= deadline)
+            return true;
+        hub_wait(feed->hub, STRAGGLER_PATIENCE / 10);
+    }
+}
+
+static bool open_hosts(struct feed *feed, const struct feed_options *options,
+                       enum feed_failure *failure, struct error *error)
+{
+    static const char *const local[] = {"local:"};
+    struct string_list hosts =
+        options->hosts.count ? options->hosts : (struct string_list){local, 1};
+
+    if (!make_hub(feed, hosts.count, options, error))
+        return false;
+    if (options->host_zone)
+        learn_zone(hosts.items[0]);
+    feed->range = (struct time_range){hub_now(feed->hub), TIME_MAX};
+    if (!set_live_window(feed, options, error)) {
+        *failure = FEED_MISUSED;
+        return false;
+    }
+    feed_restart(feed);
+    for (size_t i = 0; i < hosts.count; i++)
+        live_start(feed->hub, i, hosts.items[i], &feed->hosts[i].status);
+    bool ok = await_greetings(feed, error);
+    hub_wake(feed->hub); /* waiting may have cleared the descriptor */
+    return ok;
+}
+
+static void align(struct feed *feed)
+{
+    struct orders wanted = feed->orders;
+    bool is_needed = false;
+
+    for (size_t i = 0; i < feed->host_count; i++)
+        is_needed |= feed->hosts[i].status.clock_origin == ORIGIN_NONE;
+    if (!is_needed || feed->host_count < 2 || wanted.fixed.raw || wanted.fixed.no_alignment)
+        return;
+    feed->orders = (struct orders){.window = everything, .filter = must_strdup("")};
+    for (aligner *const *run = __start_weave_aligners; run < __stop_weave_aligners; run++) {
+        feed_read_window(feed, everything);
+        (*run)(feed);
+    }
+    wanted.generation = feed->orders.generation;
+    orders_free(&feed->orders);
+    feed->orders = wanted;
+}
+
+static bool start_files(struct feed *feed, const struct feed_options *options, struct error *error)
+{
+    struct stored_list list = {0};
+    bool ok = true;
+
+    for (size_t i = 0; ok && i < options->archives.count; i++)
+        ok = stored_find(options->archives.items[i], &list, error);
+    ok = ok && make_hub(feed, list.count, options, error);
+    for (size_t i = 0; i < list.count; i++) {
+        if (!ok)
+            stored_free(&list.items[i]);
+        else if (list.items[i].format)
+            foreign_start(feed->hub, i, &list.items[i], &feed->hosts[i].status);
+        else
+            replay_start(feed->hub, i, &list.items[i], options->raw, &feed->hosts[i].status);
+    }
+    free(list.items);
+    return ok;
+}
+
+static bool open_files(struct feed *feed, const struct feed_options *options,
+                       enum feed_failure *failure, struct error *error)
+{
+    if (!start_files(feed, options, error))
+        return false;
+    if (options->host_zone)
+        use_zone(feed->hosts[0].status.zone);
+    feed_measure_range(feed);
+    align(feed);
+    if (!parse_window(options, feed->range, &feed->orders.window, error)) {
+        *failure = FEED_MISUSED;
+        return false;
+    }
+    feed_restart(feed);
+    return true;
+}
+
+struct feed *feed_open(const struct feed_options *options, enum feed_failure *failure,
+                       struct error *error)
+{
+    struct feed *feed = must_calloc(1, sizeof *feed);
+
+    /* libpcp would print its own messages, on a terminal that may be drawn on. Its settings are
+     * read into the environment, which has to be done before there are threads. */
+    setenv("PCP_STDERR", "/dev/null", 0);
+    pmGetOptionalConfig("PCP_VERSION");
+    feed->live = options->archives.count == 0;
+    feed->orders.fixed = *options;
+    feed->orders.no_events = options->no_events;
+    *failure = FEED_MISUSED;
+    bool ok = feed_set_filter(feed, options->filter, error) &&
+              feed_set_metrics(feed, options->metrics, error) &&
+              (feed->live || options->hosts.count == 0 ||
+               error_set(error, "give live hosts with -h or archives with -a, not both"));
+    if (ok) {
+        *failure = FEED_FAILED;
+        ok = (feed->live ? open_hosts : open_files)(feed, options, failure, error);
+    }
+    if (ok)
+        return feed;
+    feed_close(feed);
+    return NULL;
+}

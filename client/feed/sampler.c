@@ -1,0 +1,529 @@
+#include "client/feed/sampler.h"
+
+#include "client/feed/pcp.h"
+#include "client/feed/units.h"
+
+#include <ctype.h>
+#include <float.h>
+#include <math.h>
+#include <search.h>
+#include <stdlib.h>
+
+enum {
+    DERIVED_DOMAIN = 511,
+    LOGGED_DERIVED_CLUSTER = 2048
+};
+
+/* A series and its last value. It outlives contexts, since the consumer keeps the series. */
+struct track {
+    struct series series;
+    char units_text[UNITS_TEXT_SIZE];
+    unsigned stretch; /* the sampler's, when `previous` was taken */
+    long double previous;
+    int64_t previous_time;
+};
+
+struct instance {
+    int number;
+    struct track *track; /* NULL if it is not wanted */
+};
+
+/* One metric, as one request wants it. */
+struct column {
+    pmDesc desc;
+    struct plain_units plain;
+    const char *request; /* in the orders */
+    char *metric;
+    void *instances; /* a tree */
+};
+
+struct sampler {
+    struct outlet *outlet;
+    struct column *columns; /* in order of PMID */
+    size_t column_count;
+    struct buffer pmids;
+    void *tracks; /* a tree */
+    unsigned stretch;
+};
+
+/* The name ends where the instances or the expression begin. */
+static size_t name_length(const char *request)
+{
+    size_t length = 0;
+
+    while (isalnum((unsigned char)request[length]) || request[length] == '_' ||
+           request[length] == '.')
+        length++;
+    return length;
+}
+
+static const char *after_name(const char *request)
+{
+    request += name_length(request);
+    return request + strspn(request, " ");
+}
+
+bool metric_request_check(const char *request, struct error *error)
+{
+    const char *rest = after_name(request);
+    size_t length = strlen(rest);
+
+    if (isalpha((unsigned char)*request) &&
+        (length == 0 || (*rest == '=' && length > 1) ||
+         (*rest == '[' && length > 2 && rest[length - 1] == ']')))
+        return true;
+    return error_set(error, "'%s' is not NAME, NAME[INSTANCE,...] or NAME=EXPRESSION", request);
+}
+
+/* As everywhere in PCP, an instance's first word will do. */
+static bool wants_instance(const char *request, const char *name)
+{
+    const char *list = after_name(request), *end = list + strlen(list) - 1;
+
+    if (*list != '[')
+        return true;
+    while (list < end) {
+        list += 1 + strspn(list + 1, " ");
+        const char *closing = *list == '"' || *list == '\'' ? strchr(list + 1, *list) : NULL;
+        struct text word = {list, min_size(strcspn(list, ","), end - list)};
+        if (closing)
+            word = (struct text){list + 1, closing - list - 1};
+        if (text_equal(word, text_of(name)) ||
+            text_equal(word, (struct text){name, strcspn(name, " ")}))
+            return true;
+        list = strchrnul(word.data + word.length, ',');
+    }
+    return false;
+}
+
+bool pmid_is_derived(pmID pmid)
+{
+    return pmID_domain(pmid) == DERIVED_DOMAIN && !(pmID_cluster(pmid) & LOGGED_DERIVED_CLUSTER);
+}
+
+struct sampler *sampler_new(struct outlet *outlet)
+{
+    struct sampler *sampler = must_calloc(1, sizeof *sampler);
+
+    sampler->outlet = outlet;
+    sampler->stretch = 1;
+    return sampler;
+}
+
+static void drop_columns(struct sampler *sampler)
+{
+    for (size_t i = 0; i < sampler->column_count; i++) {
+        free(sampler->columns[i].metric);
+        tdestroy(sampler->columns[i].instances, free);
+    }
+    sampler->column_count = sampler->pmids.length = 0;
+}
+
+static void leave_to_hub(void *track)
+{
+    (void)track;
+}
+
+void sampler_free(struct sampler *sampler)
+{
+    drop_columns(sampler);
+    free(sampler->columns);
+    buffer_free(&sampler->pmids);
+    tdestroy(sampler->tracks, leave_to_hub);
+    free(sampler);
+}
+
+static void collect_name(const char *name, void *names)
+{
+    buffer_add(names, name, strlen(name) + 1);
+}
+
+#define FOR_EACH_NAME(name, names) \
+    for (const char *name = (names).data; name && name < (names).data + (names).length; \
+         name += strlen(name) + 1)
+
+static int describe(const char *name, pmDesc *desc)
+{
+    pmID pmid;
+    int code = pmLookupName(1, &name, &pmid);
+
+    return code < 0 ? code : pmLookupDesc(pmid, desc);
+}
+
+static void add_column(struct sampler *sampler, const char *request, const char *name,
+                       const pmDesc *desc)
+{
+    sampler->columns =
+        must_realloc(sampler->columns, sampler->column_count + 1, sizeof *sampler->columns);
+    sampler->columns[sampler->column_count++] =
+        (struct column){*desc, plain_units_of(desc), request, must_strdup(name), NULL};
+}
+
+/* Returns 0 if any metric at or under `branch` has values that can be shown. */
+static int bind_branch(struct sampler *sampler, const char *request, const char *branch)
+{
+    size_t before = sampler->column_count;
+    struct buffer names = {0};
+    int code = pmTraversePMNS_r(branch, collect_name, &names);
+    pmDesc desc;
+
+    FOR_EACH_NAME(name, names)
+    {
+        if ((code = describe(name, &desc)) < 0)
+            continue;
+        if (type_is_number(desc.type) || desc.type == PM_TYPE_STRING)
+            add_column(sampler, request, name, &desc);
+        else
+            code = PM_ERR_TYPE;
+    }
+    buffer_free(&names);
+    return sampler->column_count > before ? 0 : code < 0 ? code : PM_ERR_NAME;
+}
+
+static bool define(struct sampler *sampler, const char *request, const char *name)
+{
+    char *message = NULL;
+    bool ok = pmAddDerivedMetric(name, after_name(request) + 1, &message) >= 0;
+
+    if (!ok) {
+        const char *cause = message ? message : "";
+        for (const char *line; (line = strchr(cause, '\n')) && line[1];)
+            cause = line + 1;
+        outlet_notice(sampler->outlet, NOTICE_METRIC, request, "cannot derive %s: %.*s", request,
+                      (int)strcspn(cause, "\n"), cause);
+    }
+    free(message);
+    return ok;
+}
+
+static void bind_request(struct sampler *sampler, const char *request)
+{
+    struct outlet *outlet = sampler->outlet;
+    char *name = text_dup((struct text){request, name_length(request)});
+    int code = 0;
+
+    if (*after_name(request) != '=' || define(sampler, request, name))
+        code = bind_branch(sampler, request, name);
+    if (outlet->orders.fixed.metrics_optional)
+        code = 0;
+    if (code == PM_ERR_NAME)
+        outlet_notice(outlet, NOTICE_METRIC, request, "no metric %s; 'pminfo -%c %s' lists them",
+                      name, outlet->status.live ? 'h' : 'a', outlet->status.source);
+    else if (code == PM_ERR_TYPE)
+        outlet_notice(outlet, NOTICE_METRIC, request, "%s is neither a number nor a string", name);
+    else if (code < 0)
+        outlet_notice(outlet, NOTICE_METRIC, request, "%s: %s", name, PCP_ERROR(code));
+    free(name);
+}
+
+/* Not the machinery of logging, nor the times that place everything else. */
+static bool is_measurement(const char *name, const pmDesc *desc)
+{
+    static const char *const others[] = {"pmcd.",           "event.",
+                                         "weave.param.",    "weave.probe.",
+                                         "weave.clock.now", "weave.clock.reference_id"};
+
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (!strncmp(name, others[i], strlen(others[i])))
+            return false;
+    return type_is_number(desc->type);
+}
+
+static void bind_the_rest(struct sampler *sampler)
+{
+    size_t requested = sampler->column_count;
+    struct buffer names = {0};
+    pmDesc desc;
+
+    pmTraversePMNS_r("", collect_name, &names);
+    FOR_EACH_NAME(name, names)
+    {
+        bool is_new = !pmid_is_derived(pcp_lookup(name)) && describe(name, &desc) >= 0 &&
+                      is_measurement(name, &desc);
+        for (size_t i = 0; is_new && i < requested; i++)
+            is_new = sampler->columns[i].desc.pmid != desc.pmid;
+        if (is_new)
+            add_column(sampler, "", name, &desc);
+    }
+    buffer_free(&names);
+}
+
+static int compare_columns(const void *left, const void *right)
+{
+    const struct column *a = left, *b = right;
+
+    if (a->desc.pmid != b->desc.pmid)
+        return a->desc.pmid < b->desc.pmid ? -1 : 1;
+    return strcmp(a->request, b->request);
+}
+
+void sampler_bind(struct sampler *sampler, bool has_context)
+{
+    const struct orders *orders = &sampler->outlet->orders;
+
+    drop_columns(sampler);
+    if (!has_context)
+        return;
+    for (size_t i = 0; i < orders->metric_count; i++)
+        bind_request(sampler, orders->metrics[i]);
+    if (orders->fixed.every_metric && !sampler->outlet->status.live)
+        bind_the_rest(sampler);
+    if (sampler->column_count > 0)
+        qsort(sampler->columns, sampler->column_count, sizeof *sampler->columns, compare_columns);
+    for (size_t i = 0; i < sampler->column_count; i++)
+        if (i == 0 || sampler->columns[i].desc.pmid != sampler->columns[i - 1].desc.pmid)
+            buffer_add(&sampler->pmids, &sampler->columns[i].desc.pmid, sizeof(pmID));
+}
+
+const pmID *sampler_metrics(const struct sampler *sampler, size_t *count)
+{
+    *count = sampler->pmids.length / sizeof(pmID);
+    return (const pmID *)sampler->pmids.data;
+}
+
+bool sampler_has_derived(const struct sampler *sampler)
+{
+    for (size_t i = 0; i < sampler->column_count; i++)
+        if (pmid_is_derived(sampler->columns[i].desc.pmid))
+            return true;
+    return false;
+}
+
+static int compare_tracks(const void *left, const void *right)
+{
+    const struct series *a = left, *b = right;
+    int order = strcmp(a->metric, b->metric);
+
+    if (order == 0)
+        order = strcmp(a->request, b->request);
+    return order ? order : strcmp(a->instance ? a->instance : "", b->instance ? b->instance : "");
+}
+
+static const char *keep(struct sampler *sampler, const char *string)
+{
+    return string ? hub_keep(sampler->outlet->hub, must_strdup(string)) : NULL;
+}
+
+static struct track *track_of(struct sampler *sampler, const struct column *column,
+                              const char *instance)
+{
+    struct series key = {
+        .request = column->request, .metric = column->metric, .instance = instance};
+    struct track *const *found = tfind(&key, &sampler->tracks, compare_tracks);
+    struct hub *hub = sampler->outlet->hub;
+
+    if (found)
+        return *found;
+    struct track *track = hub_keep(hub, must_calloc(1, sizeof *track));
+    track->series = (struct series){
+        .id = hub_new_series_id(hub),
+        .host = sampler->outlet->host,
+        .request = keep(sampler, column->request),
+        .metric = keep(sampler, column->metric),
+        .instance = keep(sampler, instance),
+        .units = column->plain.units,
+        .units_text = memcpy(track->units_text, column->plain.text, UNITS_TEXT_SIZE),
+        .is_rate = column->plain.is_rate,
+        .is_utilisation = column->plain.is_utilisation,
+    };
+    tsearch(track, &sampler->tracks, compare_tracks);
+    return track;
+}
+
+static struct track *track_of_instance(struct sampler *sampler, const struct column *column,
+                                       int number)
+{
+    const struct outlet *outlet = sampler->outlet;
+    struct buffer printable = {0};
+    struct track *track = NULL;
+    char *name;
+
+    if (column->desc.indom == PM_INDOM_NULL)
+        return track_of(sampler, column, NULL);
+    hub_set_waiting(outlet->hub, outlet->host, outlet->status.live);
+    if ((outlet->status.live ? pmNameInDom : pmNameInDomArchive)(column->desc.indom, number,
+                                                                 &name) < 0)
+        name = must_format("%d", number);
+    hub_set_waiting(outlet->hub, outlet->host, false);
+    buffer_add_printable(&printable, text_of(name));
+    if (wants_instance(column->request, name))
+        track = track_of(sampler, column, buffer_string(&printable));
+    buffer_free(&printable);
+    free(name);
+    return track;
+}
+
+static int compare_instances(const void *left, const void *right)
+{
+    const struct instance *a = left, *b = right;
+
+    return (a->number > b->number) - (a->number < b->number);
+}
+
+static struct track *find_track(struct sampler *sampler, struct column *column, int number)
+{
+    struct instance *const *found =
+        tfind(&(struct instance){.number = number}, &column->instances, compare_instances);
+
+    if (found)
+        return (*found)->track;
+    struct instance *instance = must_calloc(1, sizeof *instance);
+    *instance = (struct instance){number, track_of_instance(sampler, column, number)};
+    tsearch(instance, &column->instances, compare_instances);
+    return instance->track;
+}
+
+/* A load average of 0.44 is not to become 0.4399999976. */
+static double widen(float value)
+{
+    double scale = value == 0 ? 1 : pow(10, FLT_DIG - floor(log10(fabsf(value))));
+    double rounded = round(value * scale) / scale;
+
+    return (float)rounded == value ? rounded : value;
+}
+
+static bool extract_number(int format, const pmValue *value, int type, long double *number)
+{
+    bool is_long = type == PM_TYPE_64 || type == PM_TYPE_U64 || type == PM_TYPE_DOUBLE;
+    pmAtomValue atom;
+
+    if ((is_long && format == PM_VAL_INSITU) ||
+        pmExtractValue(format, value, type, &atom, type) < 0)
+        return false;
+    *number = type == PM_TYPE_32      ? (long double)atom.l
+              : type == PM_TYPE_U32   ? (long double)atom.ul
+              : type == PM_TYPE_64    ? (long double)atom.ll
+              : type == PM_TYPE_U64   ? (long double)atom.ull
+              : type == PM_TYPE_FLOAT ? (long double)widen(atom.f)
+                                      : (long double)atom.d;
+    return isfinite(*number);
+}
+
+/* False if there is nothing to show: a counter's first value, or one after it was reset. */
+static bool make_number(const struct column *column, struct track *track, long double number,
+                        struct sample *sample)
+{
+    long double change = number - track->previous;
+    bool is_whole = column->desc.type < PM_TYPE_FLOAT && column->plain.scale >= 1;
+
+    track->previous = number;
+    if (column->plain.is_rate && (sample->interval == 0 || change < 0))
+        return false;
+    number = column->plain.is_rate ? change * SECOND / sample->interval : number;
+    number *= column->plain.scale;
+    sample->value = (double)number;
+    if (column->plain.is_rate || !is_whole || number > UINT64_MAX || number < INT64_MIN)
+        sample->exact = (struct field){.type = FIELD_DOUBLE, .real = sample->value};
+    else if (number > INT64_MAX)
+        sample->exact = (struct field){.type = FIELD_UINT, .unsigned_integer = (uint64_t)number};
+    else
+        sample->exact = (struct field){.type = FIELD_INT, .integer = (int64_t)number};
+    return isfinite(sample->value);
+}
+
+static void take_value(struct sampler *sampler, struct column *column, int format,
+                       const pmValue *value, struct stamp now)
+{
+    struct track *track = find_track(sampler, column, value->inst);
+    long double number = 0;
+
+    if (!track || (track->stretch == sampler->stretch && track->previous_time == now.time))
+        return;
+    struct sample sample = {.series = &track->series, .time = now.time, .clock = now.tag};
+    if (track->stretch == sampler->stretch)
+        sample.interval = max_i64(0, wrapping_sub(now.time, track->previous_time));
+    track->stretch = sampler->stretch;
+    track->previous_time = now.time;
+
+    if (column->desc.type == PM_TYPE_STRING && format != PM_VAL_INSITU) {
+        const pmValueBlock *block = value->value.pval;
+        sample.value = NAN;
+        sample.exact = (struct field){
+            .type = FIELD_STRING,
+            .string = {block->vbuf, strnlen(block->vbuf, block->vlen - PM_VAL_HDR_SIZE)}};
+    } else if (!type_is_number(column->desc.type) ||
+               !extract_number(format, value, column->desc.type, &number)) {
+        track->stretch = 0;
+        return;
+    } else if (!make_number(column, track, number, &sample)) {
+        return;
+    }
+    outlet_put_sample(sampler->outlet, &sample);
+}
+
+void sampler_take(struct sampler *sampler, const pmValueSet *values, struct stamp now)
+{
+    size_t low = 0, high = values->numval > 0 ? sampler->column_count : 0;
+
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (sampler->columns[middle].desc.pmid < values->pmid)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (; low < sampler->column_count && sampler->columns[low].desc.pmid == values->pmid; low++)
+        for (const pmValue *value = values->vlist; value - values->vlist < values->numval; value++)
+            take_value(sampler, &sampler->columns[low], values->valfmt, value, now);
+}
+
+void sampler_break(struct sampler *sampler)
+{
+    sampler->stretch++;
+}
+
+static int compare_help(const void *a, const void *b)
+{
+    return strcmp(((const struct metric_help *)a)->name, ((const struct metric_help *)b)->name);
+}
+
+static struct metric_help help_for(const char *name, const pmDesc *desc)
+{
+    struct buffer summary = {0};
+    char *text = NULL;
+
+    if (pmLookupText(desc->pmid, PM_TEXT_ONELINE, &text) >= 0) {
+        buffer_add_printable(&summary, text_of(text));
+        free(text);
+    }
+    buffer_string(&summary);
+    return (struct metric_help){name, summary.data, must_strdup(plain_units_of(desc).text),
+                                desc->indom != PM_INDOM_NULL};
+}
+
+void sampler_list_metrics(struct outlet *outlet, bool has_context)
+{
+    struct chunk *chunk = chunk_new(outlet->host);
+    struct buffer names = {0}, list = {0};
+    pmDesc desc;
+
+    hub_set_waiting(outlet->hub, outlet->host, outlet->status.live);
+    if (has_context)
+        pmTraversePMNS_r("", collect_name, &names);
+    FOR_EACH_NAME(name, names)
+    {
+        hub_set_waiting(outlet->hub, outlet->host, outlet->status.live);
+        int code = describe(name, &desc);
+        if (code == PM_ERR_TIMEOUT || (hub_news(outlet->hub, outlet->host) & HUB_CLOSED))
+            break;
+        if (code >= 0 && is_measurement(name, &desc)) {
+            struct metric_help help = help_for(name, &desc);
+            buffer_add(&list, &help, sizeof help);
+        }
+    }
+    hub_set_waiting(outlet->hub, outlet->host, false);
+
+    buffer_reserve(&list, 1);
+    struct metric_help *helps = (struct metric_help *)list.data;
+    size_t count = list.length / sizeof *helps;
+    qsort(helps, count, sizeof *helps, compare_help);
+    chunk_add_metrics(chunk, helps, count);
+    chunk->answers_request = true;
+    hub_put_chunk(outlet->hub, chunk);
+    for (size_t i = 0; i < count; i++) {
+        free((char *)helps[i].summary);
+        free((char *)helps[i].units_text);
+    }
+    buffer_free(&list);
+    buffer_free(&names);
+}

@@ -1,0 +1,33 @@
+/* The consumer's side of a feed, shared by open.c, which makes it, and feed.c, which reads it. */
+#pragma once
+
+#include "client/feed/hub.h"
+
+#include <stdatomic.h>
+
+struct host_view {
+    struct feed_host status;
+    enum host_state announced; /* by the last FEED_STATE */
+    bool has_ended;
+    bool knows_now;
+    int64_t now_offset;
+};
+
+struct feed {
+    struct hub *hub;
+    struct orders orders; /* the latest, whether given to the hub yet or not */
+    bool live;
+    struct host_view *hosts;
+    size_t host_count;
+    struct time_range range;
+
+    struct chunk *chunk; /* the one being delivered */
+    size_t delivered;    /* bytes of it */
+    struct sorter *sorter;
+    atomic_bool is_interrupted;
+};
+
+/* Drops what is not yet delivered, and has the hosts' threads start on feed->orders. */
+void feed_restart(struct feed *feed);
+/* Sets feed->range from the hosts'. */
+void feed_measure_range(struct feed *feed);

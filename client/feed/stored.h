@@ -1,0 +1,24 @@
+/* Finds what `-a` names: PCP archives, foreign traces, and directories of either. */
+#pragma once
+
+#include "client/archive/archive.h"
+#include "client/feed/format.h"
+
+/* One host's data: archives that follow each other, or else a trace. */
+struct stored {
+    char *source;
+    struct archive *archives;
+    size_t archive_count;
+    const struct trace_format *format;
+    void *trace;
+    struct trace_info info;
+};
+
+struct stored_list {
+    struct stored *items;
+    size_t count;
+};
+
+/* Adds to `list`, on failure too. */
+bool stored_find(const char *path, struct stored_list *list, struct error *error);
+void stored_free(struct stored *stored);

@@ -1,0 +1,23 @@
+/*
+ * A tap sees what a live feed fetches, as PCP gave it, in order to record it. It is called on the
+ * host's thread with the host's context current, and never once feed_close() has returned.
+ */
+#pragma once
+
+#include "client/feed/feed.h"
+
+struct tap_record {
+    const struct feed_host *host;
+    int domain;                /* the agent's */
+    int64_t time;              /* pmcd's */
+    const pmValueBlock *batch; /* or NULL */
+    const pmValueSet *const *sets;
+    size_t count;
+    bool after_gap; /* the host was away */
+};
+
+struct feed_tap {
+    void *context;
+    bool packed; /* ask for weave.packed, and not for standard records */
+    void (*record)(void *context, size_t host, const struct tap_record *record);
+};
