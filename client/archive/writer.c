@@ -11,6 +11,7 @@ enum {
     TAG_DESC = 1,
     TAG_TEXT = 4,
     TAG_INDOM = 5,
+    TAG_INDOM_DELTA = 6,
     INDEX_SPACING = 100000,
     PACKED_ALL = 0, /* the number that we give the instance "all" */
 };
@@ -40,7 +41,7 @@ struct archive_writer {
     bool described_events, described_packed;
     struct index_entry last; /* of the latest record; `data` is 0 before the first */
     off_t indexed;           /* the `data` of the latest entry in the index */
-    struct buffer blocks;
+    struct buffer blocks, indoms;
     struct error failure;
 };
 
@@ -85,6 +86,7 @@ static bool release(struct archive_writer *writer, bool ok, struct error *error)
         free(file->path);
     }
     buffer_free(&writer->blocks);
+    buffer_free(&writer->indoms);
     free(writer);
     return ok;
 }
@@ -172,22 +174,41 @@ void archive_writer_describe(struct archive_writer *writer, const pmDesc *desc, 
     add_text(meta, desc->pmid, PM_TEXT_HELP, description);
 }
 
-void archive_writer_instances(struct archive_writer *writer, pmInDom indom, int64_t time,
-                              size_t count, const int *numbers, const char *const *names)
+static int compare_instances(const void *left, const void *right)
+{
+    const struct archive_instance *a = left, *b = right;
+
+    return (a->number > b->number) - (a->number < b->number);
+}
+
+static bool is_first_mention(struct archive_writer *writer, pmInDom indom)
+{
+    const pmInDom *known = (const pmInDom *)writer->indoms.data;
+
+    for (size_t i = 0; i < writer->indoms.length / sizeof indom; i++)
+        if (known[i] == indom)
+            return false;
+    buffer_add(&writer->indoms, &indom, sizeof indom);
+    return true;
+}
+
+void archive_writer_add_instances(struct archive_writer *writer, pmInDom indom, int64_t time,
+                                  struct archive_instance *instances, size_t count)
 {
     struct buffer *meta = &writer->files[FILE_META].pending;
     size_t start = begin_record(meta), offset = 0;
 
-    wire_add_word(meta, TAG_INDOM);
+    qsort(instances, count, sizeof *instances, compare_instances);
+    wire_add_word(meta, is_first_mention(writer, indom) ? TAG_INDOM : TAG_INDOM_DELTA);
     wire_add_time(meta, max_i64(time, writer->last.time));
     wire_add_word(meta, indom);
     wire_add_word(meta, count);
     for (size_t i = 0; i < count; i++)
-        wire_add_word(meta, numbers[i]);
-    for (size_t i = 0; i < count; offset += strlen(names[i++]) + 1)
+        wire_add_word(meta, instances[i].number);
+    for (size_t i = 0; i < count; offset += strlen(instances[i++].name) + 1)
         wire_add_word(meta, offset);
     for (size_t i = 0; i < count; i++)
-        buffer_add(meta, names[i], strlen(names[i]) + 1);
+        buffer_add(meta, instances[i].name, strlen(instances[i].name) + 1);
     end_record(meta, start);
 }
 
@@ -214,8 +235,8 @@ static void describe_batch(struct archive_writer *writer, bool is_packed, int64_
     pmDesc desc =
         describe_ours(writer, &catalog_metrics[is_packed ? METRIC_PACKED : METRIC_EVENTS]);
     if (is_packed)
-        archive_writer_instances(writer, desc.indom, time, 1, (const int[]){PACKED_ALL},
-                                 (const char *const[]){"all"});
+        archive_writer_add_instances(writer, desc.indom, time,
+                                     &(struct archive_instance){PACKED_ALL, "all"}, 1);
     for (size_t i = 0; !is_packed && i < METRIC_COUNT; i++)
         if (is_parameter(&catalog_metrics[i]))
             describe_ours(writer, &catalog_metrics[i]);

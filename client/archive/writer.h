@@ -22,9 +22,15 @@ bool archive_writer_close(struct archive_writer *writer, struct error *error);
 /* Once for each metric, before its first value. The texts may be NULL. */
 void archive_writer_describe(struct archive_writer *writer, const pmDesc *desc, const char *name,
                              const char *summary, const char *description);
-/* All the instances of a domain, in order of their numbers, before a value of a new one. */
-void archive_writer_instances(struct archive_writer *writer, pmInDom indom, int64_t time,
-                              size_t count, const int *numbers, const char *const *names);
+
+struct archive_instance {
+    int number;
+    char *name;
+};
+
+/* Each instance once, before its first value. The array is sorted. */
+void archive_writer_add_instances(struct archive_writer *writer, pmInDom indom, int64_t time,
+                                  struct archive_instance *instances, size_t count);
 
 /*
  * Adds a record; its time is raised, if need be, to that of the one before. `batch`, which is from

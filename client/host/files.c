@@ -135,7 +135,7 @@ char *directory_make_scratch(struct error *error)
     char *path = must_format("%s/pmweave.XXXXXX", parent), *absolute = NULL;
 
     if (mkdtemp(path))
-        absolute = absolute_path(path);
+        absolute = realpath(path, NULL);
     else
         error_set(error, "cannot make a directory in %s: %s; set TMPDIR to another place", parent,
                   strerror(errno));

@@ -37,7 +37,7 @@ static bool describe(struct private_host *host, const char *directory, struct er
         return error_set(error, "%s: %s; make a host with 'pmweave host start'", directory,
                          strerror(errno));
     host->address = layout_address(host->directory);
-    host->rings = path_in(host, "rings");
+    host->rings = path_in(host, HOST_RINGS);
     return true;
 }
 

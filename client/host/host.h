@@ -8,6 +8,8 @@
 
 #include <sys/types.h>
 
+#define HOST_RINGS "rings" /* in the directory */
+
 struct private_host_options {
     const char *name;        /* NULL for the machine's */
     int port;                /* on 127.0.0.1; 0 for the socket alone */

@@ -89,9 +89,9 @@ static bool write_in(const char *directory, const char *name, struct text conten
     return ok;
 }
 
-bool layout_make_directories(const char *directory, struct error *error)
+static bool make_directories(const char *directory, struct error *error)
 {
-    static const char *const names[] = {"log", "pcp/config/pmda"};
+    static const char *const names[] = {"log", "state", "pcp/config/pmda"};
     bool ok = true;
 
     for (size_t i = 0; ok && i < COUNT_OF(names); i++) {
@@ -217,7 +217,7 @@ static bool write_pmcd_config(const char *directory, const char *name, struct er
     buffer_format(&config, "linux 60 dso linux_init %s/linux/pmda_linux.so\n", agents);
     buffer_format(&config,
                   "weave %d pipe binary %s/" AGENT_LINK " -d %d -p -l %s/" HOST_AGENT_LOG
-                  " -c %s/" HOST_CONFIG " -r %s/rings -s %s/state%s%s\n",
+                  " -c %s/" HOST_CONFIG " -r %s/" HOST_RINGS " -s %s/state%s%s\n",
                   WEAVE_DEFAULT_DOMAIN, base, WEAVE_DEFAULT_DOMAIN, base, base, base, base,
                   name ? " -H " : "", name ? name : "");
     bool ok = make_link(directory, AGENT_LINK, agent, error) &&
@@ -230,11 +230,6 @@ static bool write_pmcd_config(const char *directory, const char *name, struct er
 bool layout_write(const char *directory, const struct private_host_options *options,
                   struct error *error)
 {
-    char *state = must_format("%s/state", directory);
-    bool ok = layout_make_directories(directory, error) && directory_make(state, error) &&
-              write_config(directory, options, error) && write_name_space(directory, error) &&
-              write_pmcd_config(directory, options->name, error);
-
-    free(state);
-    return ok;
+    return make_directories(directory, error) && write_config(directory, options, error) &&
+           write_name_space(directory, error) && write_pmcd_config(directory, options->name, error);
 }

@@ -14,11 +14,9 @@
 
 /* Keeps PCP's programs, when run in the directory, from writing anywhere else. */
 #define HOST_PCP_ENVIRONMENT \
-    "PCP_RUN_DIR=pcp", "PCP_TMP_DIR=pcp", "PCP_TMPFILE_DIR=pcp", "PCP_VAR_DIR=pcp", \
+    "PCP_RUN_DIR=/proc/self/cwd/pcp", "PCP_TMP_DIR=pcp", "PCP_TMPFILE_DIR=pcp", "PCP_VAR_DIR=pcp", \
         "PCP_LOG_DIR=log", "PCP_DERIVED_CONFIG="
 
-/* Makes the subdirectories, which is all that a pmlogger needs. */
-bool layout_make_directories(const char *directory, struct error *error);
 /* Writes all that pmcd needs into the directory, which exists. A bad configuration is refused. */
 bool layout_write(const char *directory, const struct private_host_options *options,
                   struct error *error);

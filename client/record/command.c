@@ -1,0 +1,217 @@
+/* Records a command: a private host in a scratch directory, and a pmlogger on it. */
+#include "client/record/record.h"
+
+#include "client/cmd/command.h"
+#include "client/feed/pcp.h"
+#include "client/host/files.h"
+#include "client/record/child.h"
+#include "client/record/logger.h"
+#include "client/record/setup.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#define CHECK_PERIOD SECOND
+#define PATIENCE (30 * SECOND)
+
+struct session {
+    const struct recording *recording;
+    struct child child;
+    struct private_host host;
+    int context;
+    struct logger logger;
+    int abandoned_by; /* a signal that came before the command ran */
+};
+
+static bool check_output(const struct recording *recording, struct error *error)
+{
+    const char *output = recording->output;
+    char *copy = must_strdup(output);
+    const char *parent = dirname(copy);
+    struct stat status;
+    bool ok = true;
+
+    if (output[strlen(output) - 1] == '/' ||
+        (stat(output, &status) == 0 && S_ISDIR(status.st_mode)))
+        ok = error_set(error, "%s is a directory; give a name inside it, such as %s%sjob", output,
+                       output, output[strlen(output) - 1] == '/' ? "" : "/");
+    else if (!recording->replaces && archive_exists(output))
+        ok = error_set(error, "the archive %s already exists; choose another name, or give --force",
+                       output);
+    else if (!directory_make(parent, error))
+        ok = false;
+    else if (access(parent, W_OK | X_OK) < 0)
+        ok = error_set(error, "cannot write the archive %s: %s", output, strerror(errno));
+    free(copy);
+    return ok;
+}
+
+/* One that is not there yet may be made by the command. */
+static bool check_logs(struct string_list paths, struct error *error)
+{
+    struct stat status;
+
+    for (size_t i = 0; i < paths.count; i++) {
+        const char *path = paths.items[i];
+        if (access(path, R_OK) < 0 && errno != ENOENT)
+            return error_set(error, "--log: cannot read %s: %s", path, strerror(errno));
+        if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+            return error_set(error, "--log: %s is not a regular file", path);
+    }
+    return true;
+}
+
+static bool await_kernel(const struct recording *recording, struct error *error)
+{
+    int64_t deadline = clock_read(CLOCK_MONOTONIC) + PATIENCE;
+    bool is_tracing = false;
+
+    for (bool is_settled = false; !is_settled && clock_read(CLOCK_MONOTONIC) < deadline;) {
+        char *state = pcp_fetch_string("weave.kernel.state");
+        is_tracing = state && !strcmp(state, "tracing");
+        is_settled = !state || is_tracing || !strcmp(state, "failed");
+        free(state);
+        sleep_for(2 * MILLISECOND);
+    }
+    char *failure = pcp_fetch_string("weave.kernel.error");
+    char *notice = pcp_fetch_string("weave.kernel.notice");
+    bool ok = is_tracing && !(failure && *failure);
+    if (!ok)
+        error_set(error, "-k: %s", failure && *failure ? failure : "kernel tracing did not start");
+    else if (notice && *notice && !recording->quiet)
+        command_warn("%s", notice);
+    free(failure);
+    free(notice);
+    return ok;
+}
+
+static bool start_host(struct session *session, const char *directory, struct error *error)
+{
+    struct buffer config = {0};
+
+    setup_agent_config(session->recording, session->child.pid, &config);
+    bool ok = private_host_start(
+        &session->host, directory,
+        &(struct private_host_options){.config = buffer_text(&config), .ends_with_caller = true},
+        error);
+    buffer_free(&config);
+    if (ok && (session->context = pmNewContext(PM_CONTEXT_HOST, session->host.address)) < 0)
+        return error_set(error, "cannot connect to the private pmcd: %s",
+                         PCP_ERROR(session->context));
+    return ok && (session->recording->kernel_events.count == 0 ||
+                  await_kernel(session->recording, error));
+}
+
+static void revive_agent(const struct session *session)
+{
+    int64_t agent;
+
+    if (pcp_fetch_integer("weave.agent.pid", &agent) < 0)
+        private_host_revive(&session->host);
+}
+
+static bool drain(struct session *session, struct error *error)
+{
+    int64_t deadline = clock_read(CLOCK_MONOTONIC) + PATIENCE;
+    int code;
+
+    while ((code = pcp_store_u32("weave.control.flush", 1)) < 0 ||
+           (code = pcp_await_drain(PATIENCE)) < 0) {
+        if (clock_read(CLOCK_MONOTONIC) > deadline || pmReconnectContext(session->context) < 0)
+            return error_set(error, "the agent does not answer: %s", PCP_ERROR(code));
+        revive_agent(session);
+        sleep_for(CHECK_PERIOD / 10);
+    }
+    return logger_catch_up(&session->logger, error);
+}
+
+static void summarise(const struct recording *recording)
+{
+    int64_t lost = 0;
+
+    pcp_fetch_integer("weave.lost.total", &lost);
+    if (lost > 0)
+        command_warn("%" PRId64 " events were lost; the archive says when and why%s", lost,
+                     recording->packed ? "" : ", and --packed keeps up with more");
+    command_warn("wrote the archive %s; 'pmweave -a %s' shows it", recording->output,
+                 recording->output);
+}
+
+/* Returns whether the recording is whole. The child has ended either way. */
+static bool trace(struct session *session, const char *directory, struct error *error)
+{
+    const struct recording *recording = session->recording;
+
+    if (!start_host(session, directory, error)) {
+        child_cancel(&session->child);
+        return false;
+    }
+    if (recording->replaces)
+        archive_remove(recording->output);
+    bool has_run = logger_start(&session->logger, &session->host, recording, error) &&
+                   !(session->abandoned_by = child_take_signal(&session->child));
+    bool has_made_files = session->logger.pid > 0;
+    int failure = has_run ? child_release(&session->child) : 0;
+    if (!has_run)
+        child_cancel(&session->child);
+    if (failure)
+        has_run = error_set(error, "cannot run %s: %s", *recording->command, strerror(failure));
+    while (has_run && !child_wait(&session->child, CHECK_PERIOD))
+        revive_agent(session);
+
+    bool ok = has_run && (drain(session, error) ||
+                          error_set(error, "the archive %s may lack the last events: %s",
+                                    recording->output, error->message));
+    logger_stop(&session->logger);
+    if (!has_run && has_made_files)
+        archive_remove(recording->output);
+    if (ok && !recording->quiet)
+        summarise(recording);
+    return ok;
+}
+
+static void free_settings(char **settings)
+{
+    for (char **setting = settings; setting && *setting; setting++)
+        free(*setting);
+    free(settings);
+}
+
+int record_command(const struct recording *recording)
+{
+    struct session session = {.recording = recording, .context = -1};
+    struct error error;
+    char *directory = NULL;
+
+    if (!check_logs(recording->logs, &error) || !check_output(recording, &error) ||
+        !(directory = directory_make_scratch(&error)))
+        return command_fail("%s", error.message);
+    char *rings = must_format("%s/" HOST_RINGS, directory);
+    char **settings = setup_environment(recording, rings, &error);
+    bool is_misused = !settings;
+    bool ok = settings && child_hold(&session.child, recording->command, settings, &error) &&
+              trace(&session, directory, &error);
+
+    if (session.context >= 0)
+        pmDestroyContext(session.context);
+    if (session.host.directory) {
+        private_host_stop(&session.host);
+        private_host_free(&session.host);
+    }
+    directory_remove(directory);
+    free_settings(settings);
+    free(rings);
+    free(directory);
+
+    if (session.abandoned_by)
+        die_of_signal(session.abandoned_by);
+    if (is_misused)
+        return command_misuse("%s", error.message);
+    if (!ok)
+        command_warn("%s", error.message);
+    int status = child_pass_on_status(&session.child);
+    return ok || status != EXIT_OK ? status : EXIT_FAILED;
+}

@@ -1,0 +1,305 @@
+/*
+ * Records live hosts, one archive each. A pmlogger could neither resume a stream after a lost
+ * connection nor keep the clock probes, so a feed fetches and this writes what it fetched.
+ */
+#include "client/record/record.h"
+
+#include "client/archive/archive.h"
+#include "client/archive/writer.h"
+#include "client/cmd/command.h"
+#include "client/feed/pcp.h"
+#include "client/feed/probe_record.h"
+#include "client/feed/tap.h"
+#include "client/host/files.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <search.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+struct known_metric {
+    pmID pmid; /* first, as the key */
+    pmInDom indom;
+};
+
+struct known_instance {
+    pmInDom indom;
+    int number;
+};
+
+/* Belongs to its host's thread until the feed is closed. */
+struct track {
+    char *base;
+    struct archive_writer *writer;
+    void *metrics, *instances; /* trees of what the metadata has */
+    struct buffer sets;
+};
+
+struct recorder {
+    const struct recording *recording;
+    struct track *tracks;
+    size_t count;
+    pthread_mutex_t lock; /* for the names of archives, and `failure` */
+    atomic_bool has_failed;
+    struct error failure;
+    uint64_t events, lost;
+};
+
+static void fail(struct recorder *recorder, const struct error *error)
+{
+    pthread_mutex_lock(&recorder->lock);
+    if (!recorder->has_failed)
+        recorder->failure = *error;
+    recorder->has_failed = true;
+    pthread_mutex_unlock(&recorder->lock);
+}
+
+static bool is_taken(const struct recorder *recorder, const char *base)
+{
+    for (size_t i = 0; i < recorder->count; i++)
+        if (recorder->tracks[i].base && !strcmp(recorder->tracks[i].base, base))
+            return true;
+    return false;
+}
+
+/* A host names itself, so the name is not trusted. It must not end as a volume does. */
+static void choose_base(struct recorder *recorder, struct track *track, const char *host)
+{
+    char *name = text_dup(text_cut(text_of(host), 100));
+
+    for (char *c = name; *c; c++)
+        if (!isalnum((unsigned char)*c) && *c != '-' &&
+            (*c != '.' || !isalpha((unsigned char)c[1]) || c == name))
+            *c = '_';
+    char *base = must_format("%s/%s", recorder->recording->output, name);
+    pthread_mutex_lock(&recorder->lock);
+    for (int number = 2; is_taken(recorder, base); number++) {
+        free(base);
+        base = must_format("%s/%s-%d", recorder->recording->output, name, number);
+    }
+    track->base = base;
+    pthread_mutex_unlock(&recorder->lock);
+    free(name);
+}
+
+static int compare_metrics(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(pmID));
+}
+
+static int compare_instances(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct known_instance));
+}
+
+static void remember(void **tree, const void *entry, size_t size,
+                     int (*compare)(const void *, const void *))
+{
+    tsearch(memcpy(must_calloc(1, size), entry, size), tree, compare);
+}
+
+static char *help_text(pmID pmid, int kind)
+{
+    char *text;
+
+    return pmLookupText(pmid, kind, &text) < 0 ? NULL : text;
+}
+
+static bool describe(struct track *track, pmID pmid, int domain, pmDesc *desc)
+{
+    const char *probe_name, *probe_summary;
+    char *name;
+
+    if (probe_metric_describe(pmid, domain, desc, &probe_name, &probe_summary)) {
+        archive_writer_describe(track->writer, desc, probe_name, probe_summary, NULL);
+        return true;
+    }
+    if (pmLookupDesc(pmid, desc) < 0 || pmNameID(pmid, &name) < 0)
+        return false;
+    char *summary = help_text(pmid, PM_TEXT_ONELINE), *description = help_text(pmid, PM_TEXT_HELP);
+    archive_writer_describe(track->writer, desc, name, summary, description);
+    free(description);
+    free(summary);
+    free(name);
+    return true;
+}
+
+static void name_instances(struct track *track, pmInDom indom, const pmValueSet *values,
+                           int64_t time)
+{
+    struct buffer added = {0};
+
+    for (const pmValue *value = values->vlist; value - values->vlist < values->numval; value++) {
+        struct known_instance key = {indom, value->inst};
+        struct archive_instance instance = {.number = value->inst};
+        if (tfind(&key, &track->instances, compare_instances))
+            continue;
+        remember(&track->instances, &key, sizeof key, compare_instances);
+        if (pmNameInDom(indom, value->inst, &instance.name) < 0)
+            instance.name = must_format("%d", value->inst);
+        buffer_add(&added, &instance, sizeof instance);
+    }
+    struct archive_instance *instances = (struct archive_instance *)added.data;
+    size_t count = added.length / sizeof *instances;
+    if (count > 0)
+        archive_writer_add_instances(track->writer, indom, time, instances, count);
+    for (size_t i = 0; i < count; i++)
+        free(instances[i].name);
+    buffer_free(&added);
+}
+
+/* Returns whether the values can go into the archive. */
+static bool prepare(struct track *track, const struct tap_record *record, const pmValueSet *values)
+{
+    const pmValueSet *const *chosen = (const pmValueSet *const *)track->sets.data;
+    struct known_metric *const *found = tfind(&values->pmid, &track->metrics, compare_metrics);
+    pmDesc desc = {.indom = found ? (*found)->indom : PM_INDOM_NULL};
+
+    for (size_t i = 0; i < track->sets.length / sizeof *chosen; i++)
+        if (chosen[i]->pmid == values->pmid)
+            return false;
+    if (values->numval <= 0 || (!found && !describe(track, values->pmid, record->domain, &desc)))
+        return false;
+    if (!found)
+        remember(&track->metrics, &(struct known_metric){values->pmid, desc.indom},
+                 sizeof(struct known_metric), compare_metrics);
+    if (desc.indom != PM_INDOM_NULL)
+        name_instances(track, desc.indom, values, record->time);
+    return true;
+}
+
+static bool write_record(struct recorder *recorder, struct track *track,
+                         const struct tap_record *record, struct error *error)
+{
+    if (track->writer && record->after_gap &&
+        !archive_writer_put(track->writer, 0, NULL, NULL, 0, error))
+        return false;
+    if (!track->writer) {
+        choose_base(recorder, track, record->host->name);
+        if (recorder->recording->replaces)
+            archive_remove(track->base);
+        track->writer = archive_writer_open(track->base, record->host->name, record->host->zone,
+                                            record->time, record->domain, error);
+        if (!track->writer)
+            return false;
+    }
+    track->sets.length = 0;
+    for (size_t i = 0; i < record->count; i++)
+        if (prepare(track, record, record->sets[i]))
+            buffer_add(&track->sets, &record->sets[i], sizeof *record->sets);
+    return (!record->batch && track->sets.length == 0) ||
+           archive_writer_put(track->writer, record->time, record->batch,
+                              (const pmValueSet *const *)track->sets.data,
+                              track->sets.length / sizeof *record->sets, error);
+}
+
+static void take_record(void *context, size_t host, const struct tap_record *record)
+{
+    struct recorder *recorder = context;
+    struct error error;
+
+    if (!recorder->has_failed && !write_record(recorder, &recorder->tracks[host], record, &error))
+        fail(recorder, &error);
+}
+
+static bool count_item(void *context, const struct feed_item *item)
+{
+    struct recorder *recorder = context;
+    const struct event_head *head = item && item->type == FEED_EVENT ? &item->event->head : NULL;
+
+    if (head && head->type == EVENT_LOSS)
+        recorder->lost += max_i64(head->count, 1);
+    else if (head && (head->type != EVENT_SPAN || head->state != SPAN_RUNNING))
+        recorder->events++;
+    return !recorder->has_failed;
+}
+
+static bool holds_archive(const char *path)
+{
+    DIR *directory = opendir(path);
+    bool found = false;
+
+    for (struct dirent *entry; directory && !found && (entry = readdir(directory));) {
+        char *base = strstr(entry->d_name, ".meta") ? archive_base_of(entry->d_name) : NULL;
+        found = base;
+        free(base);
+    }
+    if (directory)
+        closedir(directory);
+    return found;
+}
+
+static size_t close_tracks(struct recorder *recorder)
+{
+    size_t written = 0;
+    struct error error;
+
+    for (struct track *track = recorder->tracks; track < recorder->tracks + recorder->count;
+         track++) {
+        written += track->writer != NULL;
+        if (track->writer && !archive_writer_close(track->writer, &error))
+            fail(recorder, &error);
+        tdestroy(track->metrics, free);
+        tdestroy(track->instances, free);
+        buffer_free(&track->sets);
+        free(track->base);
+    }
+    free(recorder->tracks);
+    return written;
+}
+
+static int follow_hosts(struct recorder *recorder)
+{
+    const struct recording *recording = recorder->recording;
+    const struct string_list lists[] = {record_counters, record_summaries, recording->metrics};
+    struct feed_tap tap = {recorder, recording->packed, take_record};
+    struct feed_options options = recording->sources;
+    struct buffer metrics = {0};
+    int status;
+
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        buffer_add(&metrics, lists[i].items, lists[i].count * sizeof *lists[i].items);
+    options.metrics = (struct string_list){(const char *const *)metrics.data,
+                                           metrics.length / sizeof *options.metrics.items};
+    options.metrics_optional = true;
+    options.tap = &tap;
+    struct feed *feed = command_open_feed(&options, &status);
+    buffer_free(&metrics);
+    if (feed)
+        status = command_read_feed(feed, count_item, recorder);
+    feed_close(feed);
+    return status;
+}
+
+int record_hosts(const struct recording *recording)
+{
+    struct recorder recorder = {.recording = recording,
+                                .count = recording->sources.hosts.count,
+                                .lock = PTHREAD_MUTEX_INITIALIZER};
+    bool is_new = access(recording->output, F_OK) < 0;
+    struct error error;
+
+    if (!recording->replaces && holds_archive(recording->output))
+        return command_fail("%s already holds archives; choose another directory, or give --force",
+                            recording->output);
+    if (!directory_make(recording->output, &error))
+        return command_fail("%s", error.message);
+    recorder.tracks = must_calloc(recorder.count, sizeof *recorder.tracks);
+    int status = follow_hosts(&recorder);
+    size_t written = close_tracks(&recorder);
+
+    if (written == 0 && is_new)
+        rmdir(recording->output);
+    if (recorder.has_failed)
+        return command_fail("%s", recorder.failure.message);
+    if (recorder.lost > 0 && !recording->quiet)
+        command_warn("at least %" PRIu64 " events were lost; the archives say when and why",
+                     recorder.lost);
+    if (status == EXIT_OK && !recording->quiet)
+        command_warn("wrote %" PRIu64 " events of %zu host%s; 'pmweave -a %s' shows them",
+                     recorder.events, written, written == 1 ? "" : "s", recording->output);
+    return status;
+}
