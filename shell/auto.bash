@@ -1,4 +1,4 @@
-if { [[ ${PCP_TRACE_BUILTIN-} != no ]] && builtin enable -f "${BASH_SOURCE[0]%/*}/pcp_trace.so" pcp_trace; } 2>/dev/null; then pcp_trace; return; fi
+if { [[ ${PCP_TRACE_BUILTIN-} != no ]] && builtin enable -f "${BASH_SOURCE[0]%/*}/pcp_trace.so" pcp_trace; } 2>/dev/null; then pcp_trace; { return; } 2>/dev/null; fi
 # BASH_ENV names this file so that scripts are traced unedited. The builtin does all the rest, and
 # stands first because `bash -v` prints each line that it reads. Without the builtin:
 {

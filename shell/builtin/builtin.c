@@ -17,8 +17,12 @@ static struct {
     int xtrace;
 } before_start;
 
-static void restore_last_argument(void)
+static void cover_tracks(void)
 {
+    SHELL_VAR *statuses = find_variable("PIPESTATUS");
+
+    if (statuses && array_p(statuses) && !bash_variable("BASH_ENV"))
+        array_flush(array_cell(statuses));
     bind_variable("_", before_start.last_argument, 0);
     free(before_start.last_argument);
     before_start.last_argument = NULL;
@@ -56,7 +60,7 @@ static void start_unasked(void)
         before_start.last_argument = strdup(bash_variable("_") ?: "");
     }
     free(users);
-    hooks_after_builtin(restore_last_argument);
+    hooks_after_builtin(cover_tracks);
 }
 
 /* ssh and sudo are the helper's work, which is run as `command` would run it. */

@@ -204,7 +204,7 @@ static void close_from(int depth)
 /* Our own commands are left out, but for those that run a program. */
 static bool is_worth_a_span(const char *word, const char *file)
 {
-    if (file && strcmp(file_name(file), "pcp.sh") == 0)
+    if (file && (strcmp(file_name(file), "pcp.sh") == 0 || strcmp(file_name(file), "auto.bash") == 0))
         return false;
     if (!word_is(word, "pcp_trace"))
         return true;

@@ -68,7 +68,11 @@ struct scan {
     char quote;       /* the one that is open there, or 0 */
     char *out;
     size_t room;
-    bool takes_dash_p; /* a program was named whose -p is a password */
+    enum {
+        NO_PASSWORD,
+        PASSWORD_JOINED,
+        PASSWORD_FOLLOWS
+    } dash_p; /* what -p means to the program that was named */
     struct masking masking;
 };
 
@@ -169,9 +173,9 @@ static bool hide_option(struct scan *scan, const char *option, const char *end)
 {
     const char *value = skip_blanks(end);
 
-    if (scan->takes_dash_p && option[1] == 'p') {
-        scan->takes_dash_p = false;
-        hide_word(scan, skip_blanks(option + 2));
+    if (scan->dash_p != NO_PASSWORD && option[1] == 'p') {
+        hide_word(scan, scan->dash_p == PASSWORD_JOINED ? option + 2 : skip_blanks(option + 2));
+        scan->dash_p = NO_PASSWORD;
         return true;
     }
     if (word_is(option, "-u") || word_is(option, "--user") || strncmp(option, "--user=", 7) == 0) {
@@ -190,29 +194,30 @@ static void hide_after(struct scan *scan, const char *name, const char *end)
 
     if (*name == '-' && hide_option(scan, name, end))
         return;
-    if (strncmp(name, "mysql", 5) == 0 || strncmp(name, "mariadb", 7) == 0 ||
-        word_is(name, "sshpass"))
-        scan->takes_dash_p = true;
+    if (strncmp(name, "mysql", 5) == 0 || strncmp(name, "mariadb", 7) == 0)
+        scan->dash_p = PASSWORD_JOINED;
+    if (word_is(name, "sshpass"))
+        scan->dash_p = PASSWORD_FOLLOWS;
 
     if (*sign == '[' && strchr(sign, ']'))
         sign = strchr(sign, ']') + 1;
     else if (*sign == '"' || *sign == '\'' || *sign == '\\' || *sign == ']') /* a quoted key */
         sign += strspn(sign, "\\\"']");
     const char *spaced = skip_blanks(sign);
-    bool assigns = *spaced == '=' || (sign[0] == '+' && sign[1] == '=');
+    bool assigns = spaced[0] == '=' || ((spaced[0] == '+' || spaced[0] == '!') && spaced[1] == '=');
     bool is_expanded = name - scan->text >= 2 && name[-2] == '$' && name[-1] == '{';
     bool is_option = name[0] == '-' && spaced > end && sign == end && *spaced != '-';
     bool quotes = spaced > end && sign == end && *spaced == '\'';
 
-    if (!(assigns || *sign == ':' || is_option || quotes) || !is_secret_name(name, end - name))
+    if (!(assigns || *sign == ':' || is_option || is_expanded || quotes) || !is_secret_name(name, end - name))
         return;
     if (is_expanded) { /* ${NAME:-default} */
         const char *close = word_end(name - 2, 0);
-        close = memrchr(name, '}', close - name) ?: close;
-        if (sign < close && sign[1] != '?')
+        close = close > name ? memrchr(name, '}', close - name) ?: close : name;
+        if (sign < close && sign[*sign == ':'] != '?')
             hide(scan, sign + strspn(sign, ":=-+"), close);
     } else if (assigns) {
-        const char *value = spaced + strspn(spaced, "+=~");
+        const char *value = spaced + strspn(spaced, "+!=~");
         hide_word(scan, spaced > sign ? skip_blanks(value) : value);
     } else if (*sign == ':') {
         const char *value = skip_blanks(sign + 1);
@@ -230,7 +235,7 @@ static struct masking apply_rules(const char *text, char *result, size_t size)
 
     while (*at && (size_t)(at - scan.at) <= scan.room) {
         const char *end = at;
-        while (is_name_character(*end) || *end == '-')
+        while (is_name_character(*end) || (*end == '-' && (at == text || at[-1] != '{')))
             end++;
         if (end == at)
             end++;
@@ -238,7 +243,7 @@ static struct masking apply_rules(const char *text, char *result, size_t size)
             hide_credentials(&scan, at, end + 3);
         else if (*end)
             hide_after(&scan, at, end);
-        else if (scan.takes_dash_p && *at == '-')
+        else if (*at == '-')
             hide_option(&scan, at, end);
         at = end > scan.at ? end : scan.at;
     }
