@@ -7,15 +7,31 @@
 
 #define MESSAGE TEXT("message")
 
-static bool find(const struct log_content *content, struct text key, struct field *field)
+static uint64_t key_bit(struct text key)
 {
-    return fields_find(buffer_text(&content->fields), key, field);
+    return UINT64_C(1) << (key.length ? (key.length * 5 + (size_t)key.data[0]) % 64 : 0);
 }
 
-static bool lacks(const struct log_content *content, struct text key)
+static void index_keys(struct log_content *content)
+{
+    struct text rest = text_after(buffer_text(&content->fields), content->indexed);
+    for (struct field field; fields_next(&rest, &field);)
+        content->keys_seen |= key_bit(field.key);
+    content->indexed = content->fields.length;
+}
+
+static inline bool find(struct log_content *content, struct text key, struct field *field)
+{
+    if (content->indexed < content->fields.length)
+        index_keys(content);
+    return (content->keys_seen & key_bit(key)) &&
+           fields_find(buffer_text(&content->fields), key, field);
+}
+
+static inline bool lacks(struct log_content *content, struct text key)
 {
     struct field field;
-    return content->fields.length == 0 || !find(content, key, &field);
+    return !find(content, key, &field);
 }
 
 /* Makes what was built in the scratch buffer the entry's fields. */
@@ -24,6 +40,7 @@ static void adopt_scratch(struct log_content *content)
     struct buffer fields = content->fields;
     content->fields = content->scratch;
     content->scratch = fields;
+    content->indexed = 0;
 }
 
 static bool read_json(struct log_content *content, struct text text)
@@ -44,7 +61,8 @@ static bool read_syntax(struct log_content *content, struct text text, struct te
                logfmt_to_fields(text, true, &content->fields, &content->scratch);
     default:
         return read_json(content, rest) ||
-               logfmt_to_fields(rest, false, &content->fields, &content->scratch);
+               (memchr(rest.data, '=', rest.length) &&
+                logfmt_to_fields(rest, false, &content->fields, &content->scratch));
     }
 }
 
@@ -185,7 +203,7 @@ static void add_usual_fields(struct log_content *content, struct text text, stru
     if (lacks(content, MESSAGE))
         fields_add_string(&content->fields, MESSAGE, text);
     if (needs_level)
-        fields_add_string(&content->fields, TEXT("level"), level);
+        fields_add(&content->fields, &(struct field){TEXT("level"), FIELD_STRING, .string = level});
 }
 
 void log_content_read(struct log_content *content, struct text text, struct text known,
@@ -193,13 +211,18 @@ void log_content_read(struct log_content *content, struct text text, struct text
 {
     const struct log_format *format = content->format;
     struct log_prefix prefix = {0};
-    content->fields.length = 0;
+    content->fields.length = content->indexed = content->keys_seen = 0;
 
     bool allows_json = format->syntax == SYNTAX_AUTO || format->syntax == SYNTAX_JSON;
     bool parsed = allows_json && read_json(content, text);
     if (!parsed) {
         log_prefix_read(&content->times, text, &prefix);
         parsed = read_syntax(content, text, prefix.rest);
+    }
+    if (known.length > 0) {
+        content->scratch.length = 0;
+        fields_merge(&content->scratch, buffer_text(&content->fields), known);
+        adopt_scratch(content);
     }
     parsed |= apply_patterns(content, text);
     entry->unparsed = !parsed && (format->pattern_count > 0 || format->syntax >= SYNTAX_JSON);
@@ -211,11 +234,6 @@ void log_content_read(struct log_content *content, struct text text, struct text
         ((content->fields.length > 0 && read_time_field(content, &entry->time)) || prefix.has_time);
     add_usual_fields(content, text, prefix.level);
 
-    if (known.length > 0) {
-        content->scratch.length = 0;
-        fields_merge(&content->scratch, buffer_text(&content->fields), known);
-        adopt_scratch(content);
-    }
     if (content->fields.length > EVENT_FIELDS_MAX) {
         content->scratch.length = 0;
         fields_cut(&content->scratch, buffer_text(&content->fields), EVENT_FIELDS_MAX);

@@ -8,6 +8,11 @@ struct log_content {
     const struct log_format *format;
     struct timestamp_reader times;
     struct buffer fields, scratch;
+
+    /* A bit for each key in the first `indexed` bytes of fields: most searches are for absent keys.
+     */
+    uint64_t keys_seen;
+    size_t indexed;
 };
 
 /* Fills in all of `entry` but `lines`. `known` are fields that win over those of the text. */

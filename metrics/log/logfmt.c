@@ -76,6 +76,7 @@ static bool take_value(struct text *rest, struct text key, struct buffer *fields
 static bool take_pairs(struct text rest, bool flags, struct buffer *fields, struct buffer *scratch)
 {
     bool has_value = false;
+    uint64_t seen = 0; /* a bit for each key so far */
     for (int count = 0; count <= PAIRS_MAX; count++) {
         while (rest.length > 0 && is_blank(rest.data[0]))
             take_until(&rest, 1);
@@ -96,8 +97,10 @@ static bool take_pairs(struct text rest, bool flags, struct buffer *fields, stru
             return false;
         }
         struct field earlier;
-        if (fields_find((struct text){fields->data, length_before}, key, &earlier))
+        uint64_t bit = UINT64_C(1) << (key.length * 5 + (size_t)key.data[key.length - 1]) % 64;
+        if ((seen & bit) && fields_find((struct text){fields->data, length_before}, key, &earlier))
             fields->length = length_before;
+        seen |= bit;
     }
     return false;
 }

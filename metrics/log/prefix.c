@@ -1,8 +1,10 @@
 #include "metrics/log/prefix.h"
 
+#include <endian.h>
+
 enum {
     TIME_SEARCH_MAX = 160, /* how far into a line a time may start */
-    LEVEL_LENGTH_MAX = 9
+    LEVEL_LENGTH_MAX = 8
 };
 
 struct text log_level_name(unsigned severity)
@@ -61,43 +63,45 @@ static void take_priority(struct log_prefix *prefix)
     prefix->rest = text_after(text, at);
 }
 
-static struct text level_named(struct text word)
+/* `word` has its first letter in the lowest byte. */
+static struct text level_named(uint64_t word)
 {
     static const struct {
         char spelling[LEVEL_LENGTH_MAX + 1];
-        const char *level;
+        struct text level;
     } levels[] = {
-        {"info", "info"},       {"debug", "debug"},     {"error", "error"},
-        {"warn", "warning"},    {"warning", "warning"}, {"trace", "trace"},
-        {"notice", "notice"},   {"err", "error"},       {"severe", "error"},
-        {"fatal", "fatal"},     {"panic", "fatal"},     {"critical", "critical"},
-        {"crit", "critical"},   {"alert", "alert"},     {"emergency", "emergency"},
-        {"emerg", "emergency"},
+        {"info", TEXT("info")},     {"debug", TEXT("debug")},     {"error", TEXT("error")},
+        {"warn", TEXT("warning")},  {"warning", TEXT("warning")}, {"trace", TEXT("trace")},
+        {"notice", TEXT("notice")}, {"err", TEXT("error")},       {"severe", TEXT("error")},
+        {"fatal", TEXT("fatal")},   {"panic", TEXT("fatal")},     {"critical", TEXT("critical")},
+        {"crit", TEXT("critical")}, {"alert", TEXT("alert")},     {"emerg", TEXT("emergency")},
     };
-    char lower[LEVEL_LENGTH_MAX + 1] = "";
-    for (size_t i = 0; i < word.length; i++)
-        lower[i] = (char)(word.data[i] | 0x20);
     for (size_t i = 0; i < COUNT_OF(levels); i++)
-        if (lower[0] == levels[i].spelling[0] &&
-            memcmp(lower, levels[i].spelling, sizeof lower) == 0)
-            return text_of(levels[i].level);
+        if (le64toh(word_at(levels[i].spelling)) == word)
+            return levels[i].level;
     return TEXT("");
 }
 
 /* In "Trace written to disk" the word is prose: a level is in capitals, or before ] or : */
 static void take_level(struct log_prefix *prefix)
 {
-    struct text text = skip_decoration(prefix->rest), word = {text.data, 0};
-    bool in_capitals = true;
-    for (; word.length < text.length && is_letter(text.data[word.length]); word.length++)
-        in_capitals &= text.data[word.length] <= 'Z';
-    char next = word.length < text.length ? text.data[word.length] : ' ';
-    if (prefix->level.length > 0 || word.length > LEVEL_LENGTH_MAX || next == '=' || next == '_' ||
-        is_digit(next) || !(in_capitals || next == ']' || next == ':'))
+    struct text text = skip_decoration(prefix->rest);
+    size_t length = 0;
+    uint64_t word = 0;
+    char cases = 0;
+    for (; length < min_size(text.length, LEVEL_LENGTH_MAX) && is_letter(text.data[length]);
+         length++) {
+        word |= (uint64_t)(text.data[length] | 0x20) << 8 * length;
+        cases |= text.data[length];
+    }
+    char next = length < text.length ? text.data[length] : ' ';
+    bool in_capitals = !(cases & 0x20);
+    if (prefix->level.length > 0 || length == 0 || is_letter(next) || is_digit(next) ||
+        next == '=' || next == '_' || !(in_capitals || next == ']' || next == ':'))
         return;
     prefix->level = level_named(word);
     if (prefix->level.length > 0)
-        prefix->rest = text_after(text, word.length);
+        prefix->rest = text_after(text, length);
 }
 
 static bool take_time(struct timestamp_reader *times, struct text from, struct log_prefix *prefix)

@@ -29,15 +29,16 @@ static const char *const worded_formats[] = {
     NULL,
 };
 
-static const char *const months[] = {"january",   "february", "march",    "april",
-                                     "may",       "june",     "july",     "august",
-                                     "september", "october",  "november", "december"};
-static const char *const weekdays[] = {"monday", "tuesday",  "wednesday", "thursday",
-                                       "friday", "saturday", "sunday"};
-
 enum {
-    YEAR_MAX = 2261 /* of what int64_t holds in nanoseconds */
+    YEAR_MAX = 2261, /* of what int64_t holds in nanoseconds */
+    NAME_SIZE = sizeof "wednesday"
 };
+
+static const char months[][NAME_SIZE] = {"january",   "february", "march",    "april",
+                                         "may",       "june",     "july",     "august",
+                                         "september", "october",  "november", "december"};
+static const char weekdays[][NAME_SIZE] = {"monday", "tuesday",  "wednesday", "thursday",
+                                           "friday", "saturday", "sunday"};
 
 /* A time as it is written. Year, month and day are 0 where they are not. */
 struct scan {
@@ -85,10 +86,10 @@ static inline bool take_number(struct scan *scan, int digits_min, int digits_max
 
 static bool take_fraction(struct scan *scan)
 {
+    static const int scales[] = {0, 100000000, 10000000, 1000000, 100000, 10000, 1000, 100, 10, 1};
     const char *start = scan->at;
     take_number(scan, 1, 9, INT32_MAX, &scan->nanosecond);
-    for (ptrdiff_t digits = scan->at - start; digits < 9; digits++)
-        scan->nanosecond *= 10;
+    scan->nanosecond *= scales[scan->at - start];
     while (is_digit(peek(scan, 0)))
         scan->at++;
     return scan->at > start;
@@ -108,34 +109,33 @@ static void take_any_fraction(struct scan *scan)
     }
 }
 
-/* One of `names` or its first three letters, in any case. `index` counts from 1. */
-static bool take_name(struct scan *scan, const char *const *names, int count, int *index)
+/* `word` is in lower case. */
+static inline bool take_word(struct scan *scan, struct text word)
 {
-    size_t length = 0;
-    while (length < sizeof "wednesday" && is_letter(peek(scan, (ptrdiff_t)length)))
-        length++;
-    for (int i = 0; i < count && length >= 3; i++) {
-        if ((scan->at[0] | 0x20) == names[i][0] && strncasecmp(names[i], scan->at, length) == 0 &&
-            (length == 3 || names[i][length] == '\0')) {
-            scan->at += length;
-            *index = i + 1;
-            return true;
-        }
-    }
-    return false;
-}
-
-/* The functions down to take_zone() take nothing when they fail. */
-static bool take_word(struct scan *scan, struct text word)
-{
-    if (scan->end - scan->at < (ptrdiff_t)word.length ||
-        is_letter(peek(scan, (ptrdiff_t)word.length)) ||
-        strncasecmp(scan->at, word.data, word.length) != 0)
+    for (size_t i = 0; i < word.length; i++)
+        if ((peek(scan, (ptrdiff_t)i) | 0x20) != word.data[i])
+            return false;
+    if (is_letter(peek(scan, (ptrdiff_t)word.length)))
         return false;
     scan->at += word.length;
     return true;
 }
 
+/* One of `names` or its first three letters, in any case. `index` counts from 1. */
+static bool take_name(struct scan *scan, const char names[][NAME_SIZE], int count, int *index)
+{
+    const char start[3] = {(char)(peek(scan, 0) | 0x20), (char)(peek(scan, 1) | 0x20),
+                           (char)(peek(scan, 2) | 0x20)};
+    for (*index = 1; *index <= count; ++*index) {
+        const char *name = names[*index - 1];
+        if (memcmp(name, start, sizeof start) == 0)
+            return take_word(scan, (struct text){name, sizeof start}) ||
+                   take_word(scan, text_of(name));
+    }
+    return false;
+}
+
+/* The functions down to take_zone() take nothing when they fail. */
 static bool take_half_day(struct scan *scan)
 {
     if (take_word(scan, TEXT("am")))
@@ -305,10 +305,10 @@ static void take_suffixes(struct scan *scan)
 
 static void look_up_offsets(struct timestamp_reader *reader, int64_t local)
 {
-    int32_t before = zone_offset(reader->zone, local - DAY_SECONDS);
-    int32_t after = zone_offset(reader->zone, local + DAY_SECONDS);
-    bool before_fits = zone_offset(reader->zone, local - before) == before;
-    bool after_fits = zone_offset(reader->zone, local - after) == after;
+    int32_t before = zone_offset_at(reader->zone, local - DAY_SECONDS);
+    int32_t after = zone_offset_at(reader->zone, local + DAY_SECONDS);
+    bool before_fits = zone_offset_at(reader->zone, local - before) == before;
+    bool after_fits = zone_offset_at(reader->zone, local - after) == after;
     /* In the hour that spring skips, neither fits: the writer has not yet changed its clock. */
     reader->early_offset = before_fits || !after_fits ? before : after;
     reader->late_offset = after_fits ? after : before;
@@ -331,12 +331,12 @@ static int64_t local_to_utc(struct timestamp_reader *reader, int64_t local)
 
 /* Days since 1970, or -1. What is not written makes the latest date that is not far ahead. */
 static int64_t date_of(const struct timestamp_reader *reader, const struct scan *scan,
-                       int64_t time_of_day)
+                       int64_t seconds)
 {
     int64_t now = reader->now / SECOND;
     if (scan->day == 0) {
-        int32_t offset = scan->has_offset ? scan->offset : zone_offset(reader->zone, now);
-        return (now + offset + HOUR_SECONDS - time_of_day) / DAY_SECONDS;
+        int32_t offset = scan->has_offset ? scan->offset : zone_offset_at(reader->zone, now);
+        return (now + offset + HOUR_SECONDS - seconds) / DAY_SECONDS;
     }
     if (scan->year != 0)
         return scan->day <= 28 || scan->day <= calendar_month_length(scan->year, scan->month)
@@ -351,6 +351,20 @@ static int64_t date_of(const struct timestamp_reader *reader, const struct scan 
     return -1;
 }
 
+static int64_t time_of_day(const struct scan *scan)
+{
+    int hour =
+        scan->hours == HOURS_24 ? scan->hour : scan->hour % 12 + 12 * (scan->hours == HOURS_PM);
+    return hour * HOUR_SECONDS + scan->minute * 60 + scan->second;
+}
+
+static int64_t time_of(struct timestamp_reader *reader, const struct scan *scan, int64_t days)
+{
+    int64_t local = days * DAY_SECONDS + time_of_day(scan);
+    return (scan->has_offset ? local - scan->offset : local_to_utc(reader, local)) * SECOND +
+           scan->nanosecond;
+}
+
 static bool take_formatted(struct timestamp_reader *reader, const char *format, struct text *rest,
                            int64_t *time)
 {
@@ -358,16 +372,37 @@ static bool take_formatted(struct timestamp_reader *reader, const char *format, 
     if (!scan_format(&scan, format) || is_digit(peek(&scan, 0)))
         return false;
     take_suffixes(&scan);
-    if (scan.hours != HOURS_24)
-        scan.hour = scan.hour % 12 + (scan.hours == HOURS_PM ? 12 : 0);
-
-    int64_t time_of_day = scan.hour * HOUR_SECONDS + scan.minute * 60 + scan.second;
-    int64_t days = date_of(reader, &scan, time_of_day);
+    int64_t days = date_of(reader, &scan, time_of_day(&scan));
     if (days < 0)
         return false;
-    int64_t local = days * DAY_SECONDS + time_of_day;
-    int64_t seconds = scan.has_offset ? local - scan.offset : local_to_utc(reader, local);
-    *time = seconds * SECOND + scan.nanosecond;
+    const size_t length = sizeof reader->iso_minute;
+    if (format == numeric_formats[0] && rest->length > length && rest->data[length - 1] == ':' &&
+        rest->data[length - 4] == ':') {
+        memcpy(reader->iso_minute, rest->data, length);
+        reader->iso_days = days;
+        reader->iso_hour = scan.hour;
+        reader->iso_minutes = scan.minute;
+    }
+    *time = time_of(reader, &scan, days);
+    *rest = text_after(*rest, (size_t)(scan.at - rest->data));
+    return true;
+}
+
+/* In a busy log nearly every line starts as the one before it did. */
+static bool take_same_minute(struct timestamp_reader *reader, struct text *rest, int64_t *time)
+{
+    const size_t length = sizeof reader->iso_minute;
+    if (rest->length <= length || memcmp(rest->data, reader->iso_minute, length) != 0)
+        return false;
+    struct scan scan = {.at = rest->data + length,
+                        .end = rest->data + rest->length,
+                        .hour = reader->iso_hour,
+                        .minute = reader->iso_minutes};
+    if (!take_number(&scan, 2, 2, 60, &scan.second) || is_digit(peek(&scan, 0)))
+        return false;
+    take_any_fraction(&scan);
+    take_suffixes(&scan);
+    *time = time_of(reader, &scan, reader->iso_days);
     *rest = text_after(*rest, (size_t)(scan.at - rest->data));
     return true;
 }
@@ -421,6 +456,8 @@ bool timestamp_take(struct timestamp_reader *reader, struct text *rest, int64_t 
     if (reader->format)
         return take_formatted(reader, reader->format, rest, time);
     bool numeric = is_digit(rest->data[0]);
+    if (numeric && take_same_minute(reader, rest, time))
+        return true;
     if (!numeric && !starts_with_name(*rest))
         return false;
     for (const char *const *format = numeric ? numeric_formats : worded_formats; *format; format++)

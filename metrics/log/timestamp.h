@@ -14,6 +14,11 @@ struct timestamp_reader {
     bool cached;
     int64_t minute;
     int32_t early_offset, late_offset;
+
+    /* How the last time in ISO 8601 began, up to its seconds, and what that meant. */
+    char iso_minute[sizeof "2025-01-15T12:00:" - 1];
+    int64_t iso_days;
+    int iso_hour, iso_minutes;
 };
 
 bool timestamp_check_format(const char *format, struct error *error);

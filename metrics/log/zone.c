@@ -206,7 +206,7 @@ static int32_t rule_offset(const struct rule *rule, int64_t seconds)
     return is_summer ? rule->summer : rule->standard;
 }
 
-int32_t zone_offset(const struct zone *zone, int64_t seconds)
+int32_t zone_offset_at(const struct zone *zone, int64_t seconds)
 {
     if (!zone) {
         time_t time = (time_t)seconds;

@@ -17,4 +17,4 @@ struct zone *zone_from_rule(const char *rule);
 void zone_free(struct zone *zone);
 
 /* Seconds east of Greenwich at a time since 1970. A NULL zone is that of the process. */
-int32_t zone_offset(const struct zone *zone, int64_t seconds);
+int32_t zone_offset_at(const struct zone *zone, int64_t seconds);

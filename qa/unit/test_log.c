@@ -181,7 +181,7 @@ START_TEST(zones_agree_with_the_c_library)
         setenv("TZ", names[i], 1);
         tzset();
         for (int64_t time = NOON - 20 * 365 * 86400; time < 2 * NOON; time += 23 * 3600 + 1800)
-            if (zone_offset(settings.format.zone, time) != zone_offset(NULL, time))
+            if (zone_offset_at(settings.format.zone, time) != zone_offset_at(NULL, time))
                 ck_abort_msg("%s differs at %lld", names[i], (long long)time);
     }
 }
@@ -246,7 +246,7 @@ START_TEST(half_a_line_waits)
     configure("");
     ck_assert_str_eq(read_in_steps(TEXT("a\njob "), 1, SEQUEL_NEW_ENTRY), "{'message':'a'}");
     ck_assert_str_eq(read_in_steps(TEXT("job "), 1, SEQUEL_LATE),
-                     "{'message':'job ','partial':true}");
+                     "{'partial':true,'message':'job '}");
     ck_assert_str_eq(read_in_steps(TEXT("a\n1%\r2%\r3%\n"), 1, SEQUEL_ANY),
                      "{'message':'a'}{'message':'1%\\r2%\\r3%'}");
 }
@@ -258,7 +258,7 @@ START_TEST(a_long_line_is_one_entry_and_is_marked)
     for (int length = 70000; length < 3000000; length *= 5) {
         char *bytes = must_format("%0*d\nok\n", length, 0);
         const char *read = read_in_steps(text_of(bytes), 65536, SEQUEL_ANY);
-        ck_assert_str_eq(strchr(read, ','), ",'cut':true}{'message':'ok'}");
+        ck_assert_str_eq(strrchr(read, ','), ",'cut':true}{'message':'ok'}");
         ck_assert_uint_lt(strlen(read), EVENT_FIELDS_MAX + 100);
         free(bytes);
     }

@@ -79,6 +79,7 @@ void log_output_reconfigure(struct log_output *output, const struct log_settings
 {
     log_parser_free(output->parser);
     output->settings = settings;
+    output->name = text_of(settings->event_name);
     output->parser = log_parser_new(&settings->format);
 }
 
@@ -117,7 +118,7 @@ static struct event new_event(const struct log_output *output, enum event_type t
                  .audience = output->settings->audience,
                  .type = type,
                  .source = SOURCE_LOG},
-        .name = text_of(output->settings->event_name),
+        .name = output->name,
     };
 }
 
@@ -162,8 +163,7 @@ static bool end_span(struct log_output *output, const struct log_entry *entry,
     return sink_end_span(output->sink, output->uid, id, &end);
 }
 
-static void send_entry(struct log_output *output, const struct event *blank,
-                       const struct staged_entry *staged)
+static void send_entry(struct log_output *output, const struct staged_entry *staged)
 {
     const struct log_entry *entry = &staged->entry;
     if (entry->role == ROLE_NONE)
@@ -171,8 +171,8 @@ static void send_entry(struct log_output *output, const struct event *blank,
     /* Lines that arrive together keep their order when they are sorted by time. */
     output->arrival++;
     enum stamp stamp = entry->has_time ? STAMP_WALL : STAMP_RAW;
-    struct event event = *blank;
-    event.head.time = entry->has_time ? entry->time : output->arrival;
+    struct event event =
+        new_event(output, EVENT_POINT, entry->has_time ? entry->time : output->arrival);
     event.head.pid = staged->pid;
     event.fields = (struct text){output->fields.data + staged->fields_at, entry->fields.length};
 
@@ -185,13 +185,12 @@ static void send_entry(struct log_output *output, const struct event *blank,
 
 void log_output_commit(struct log_output *output, log_bookmarker *bookmarker, void *context)
 {
-    const struct event blank = new_event(output, EVENT_POINT, 0);
     output->arrival = clock_raw_now();
     for (size_t next = 0; next < output->staged_count;) {
         struct bookmark bookmark;
         sink_begin_batch(output->sink);
         do
-            send_entry(output, &blank, &output->staged[next++]);
+            send_entry(output, &output->staged[next++]);
         while (next < output->staged_count && !sink_batch_is_full(output->sink));
         bookmarker(context, next - 1, &bookmark);
         sink_commit(output->sink, &bookmark);

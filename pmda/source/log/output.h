@@ -29,6 +29,7 @@ struct log_output {
     /* The rest is private. */
     struct log_counters posted;
     const char *state;
+    struct text name;
     uint32_t uid;
     struct log_spans spans;
     struct staged_entry *staged;
