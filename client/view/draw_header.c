@@ -176,7 +176,7 @@ static struct words say_tick(int64_t time, int64_t tick)
     if (tick >= DAY)
         return say_date(time, "%F");
     if (tick >= MINUTE)
-        return say_date(time, (time + zone_offset(time)) % DAY ? "%R" : "%F");
+        return say_date(time, (time + local_offset(time)) % DAY ? "%R" : "%F");
     if (tick >= SECOND || time % SECOND == 0)
         return say_time(time, SECOND);
     return say("%s", strchr(say_time(time, tick).text, '.'));
@@ -198,7 +198,7 @@ static void draw_ruler(const struct frame *frame, int y)
     struct strip strip = strip_at(frame, y);
     struct time_range range = axis_range(axis), marked = view_marked_range(view);
     int64_t tick = tick_length(min_i64(axis->step, -TIME_EARLIEST / 64) * 14);
-    int64_t zone = zone_offset(range.start);
+    int64_t zone = local_offset(range.start);
 
     pen_format(&strip.label, STYLE_PLAIN, " %s", say_time(range.start, SECOND).text);
     for (int i = 0; i < axis->columns; i++) {

@@ -114,7 +114,7 @@ static struct tm local_of(int64_t time)
     return local;
 }
 
-int64_t zone_offset(int64_t time)
+int64_t local_offset(int64_t time)
 {
     return local_of(time).tm_gmtoff * SECOND;
 }

@@ -29,7 +29,7 @@ struct words say_date(int64_t time, const char *format);
 /* Seconds since 1970 with nine decimals, after an @: it reads back exactly. */
 struct words say_exact_time(int64_t time);
 /* What the zone adds to UTC, in ns. */
-int64_t zone_offset(int64_t time);
+int64_t local_offset(int64_t time);
 
 /* "[YYYY-MM-DD] HH:MM[:SS[.FRACTION]]" on the day of `near`, "+2s" or "-1.5m" from it, or
  * "@SECONDS". */
