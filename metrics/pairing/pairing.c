@@ -1,0 +1,500 @@
+/*
+ * Applies the rules. All steps see the spans that were open before the point came, so the order of
+ * the rules does not matter; within a rule, the first step that acts on a key has the last word.
+ */
+#include "metrics/pairing/map.h"
+#include "metrics/pairing/rules.h"
+#include "metrics/pairing/tasks.h"
+
+#include <stdlib.h>
+
+struct open_span {
+    struct open_span *older, *newer; /* of all; spares are linked by `newer` */
+    struct open_span *same_hash;     /* newest first */
+    struct open_span *next_ended;
+    const struct rule *rule;
+    uint64_t hash;
+    uint64_t started_by, touched_by; /* points, by their serial */
+    bool ended, shown;
+    struct event event;
+    struct buffer key, name, fields;
+};
+
+/* The steps that are for events of one name. */
+struct kind {
+    char *name;
+    size_t count;
+    struct binding {
+        const struct rule *rule;
+        const struct step *step;
+        uint64_t bit;
+        struct text star;
+    } bindings[];
+};
+
+struct pairing {
+    const struct pairing_rules *rules;
+    struct tasks *tasks;
+    struct pairing_options options;
+    struct map kinds, by_hash;
+    struct open_span *oldest, *newest, *first_unoffered, *ended, *spares;
+    size_t open_count;
+    uint64_t serial, span_count;
+    uint64_t rules_with_ends;
+    struct buffer key, scratch, added, merged;
+};
+
+/* One step being tried on one point. */
+struct attempt {
+    const struct rule *rule;
+    const struct step *step;
+    struct stencil_scope scope;
+    uint64_t hash;
+    struct open_span *first; /* with that hash */
+};
+
+struct pairing *pairing_new(const struct pairing_rules *rules, struct tasks *tasks,
+                            const struct pairing_options *options)
+{
+    struct pairing *pairing = must_calloc(1, sizeof *pairing);
+
+    pairing->rules = rules;
+    pairing->tasks = tasks;
+    pairing->options = *options;
+    pairing->rules_with_ends = options->ends_are_traced ? EVERY_RULE : 0;
+    return pairing;
+}
+
+static void free_spans(struct open_span *span)
+{
+    for (struct open_span *newer; span; span = newer) {
+        newer = span->newer;
+        buffer_free(&span->key);
+        buffer_free(&span->name);
+        buffer_free(&span->fields);
+        free(span);
+    }
+}
+
+static void free_kind(void *kind)
+{
+    free(((struct kind *)kind)->name);
+    free(kind);
+}
+
+void pairing_free(struct pairing *pairing)
+{
+    if (!pairing)
+        return;
+    free_spans(pairing->oldest);
+    free_spans(pairing->spares);
+    map_free(&pairing->kinds, free_kind);
+    map_free(&pairing->by_hash, NULL);
+    buffer_free(&pairing->key);
+    buffer_free(&pairing->scratch);
+    buffer_free(&pairing->added);
+    buffer_free(&pairing->merged);
+    free(pairing);
+}
+
+static uint64_t bit_of(const struct pairing *pairing, const struct rule *rule)
+{
+    return UINT64_C(1) << (rule - pairing->rules->all);
+}
+
+static struct kind *bind_kind(const struct pairing *pairing, struct text name)
+{
+    const struct pairing_rules *rules = pairing->rules;
+    struct kind *kind = must_calloc(1, sizeof *kind);
+
+    kind->name = text_dup(name);
+    for (const struct rule *rule = rules->all; rule < rules->all + rules->count; rule++) {
+        for (size_t i = 0; i < rule->step_count; i++) {
+            struct binding binding = {rule, &rule->steps[i], bit_of(pairing, rule), {0}};
+            if (!step_matches(binding.step, text_of(kind->name), &binding.star))
+                continue;
+            kind = must_realloc(kind, 1, sizeof *kind + (kind->count + 1) * sizeof binding);
+            kind->bindings[kind->count++] = binding;
+        }
+    }
+    return kind;
+}
+
+static const struct kind *kind_of(struct pairing *pairing, struct text name)
+{
+    uint64_t hash = text_hash(name);
+    struct kind *kind;
+
+    while ((kind = map_get(&pairing->kinds, hash)) && !text_equal(text_of(kind->name), name))
+        hash++;
+    if (!kind)
+        map_set(&pairing->kinds, hash, kind = bind_kind(pairing, name));
+    return kind;
+}
+
+/* The span stays findable until sweep(). */
+static void end_span(struct pairing *pairing, struct open_span *span, int64_t time,
+                     enum span_state state)
+{
+    struct event_head *head = &span->event.head;
+
+    span->ended = true;
+    span->touched_by = pairing->serial;
+    span->next_ended = pairing->ended;
+    pairing->ended = span;
+    head->duration = max_i64(0, wrapping_sub(time, head->time));
+    head->state = state;
+    if (state == SPAN_DONE || span->shown ||
+        (pairing->rules_with_ends & bit_of(pairing, span->rule)))
+        pairing->options.take(pairing->options.context, &span->event, span->shown);
+}
+
+static void unlink_span(struct pairing *pairing, struct open_span *span)
+{
+    struct open_span *first = map_get(&pairing->by_hash, span->hash), **link = &first;
+
+    while (*link != span)
+        link = &(*link)->same_hash;
+    *link = span->same_hash;
+    map_set(&pairing->by_hash, span->hash, first);
+    *(span->older ? &span->older->newer : &pairing->oldest) = span->newer;
+    *(span->newer ? &span->newer->older : &pairing->newest) = span->older;
+    if (pairing->first_unoffered == span)
+        pairing->first_unoffered = span->newer;
+    pairing->open_count--;
+}
+
+static void sweep(struct pairing *pairing)
+{
+    for (struct open_span *span; (span = pairing->ended);) {
+        pairing->ended = span->next_ended;
+        unlink_span(pairing, span);
+        span->newer = pairing->spares;
+        pairing->spares = span;
+    }
+}
+
+static struct open_span *link_new_span(struct pairing *pairing, const struct attempt *attempt)
+{
+    struct open_span *span = pairing->spares;
+
+    if (span)
+        pairing->spares = span->newer;
+    else
+        span = must_calloc(1, sizeof *span);
+    span->older = pairing->newest;
+    span->newer = NULL;
+    *(span->older ? &span->older->newer : &pairing->oldest) = span;
+    pairing->newest = span;
+    if (!pairing->first_unoffered)
+        pairing->first_unoffered = span;
+    span->same_hash = attempt->first;
+    map_set(&pairing->by_hash, attempt->hash, span);
+    pairing->open_count++;
+
+    span->rule = attempt->rule;
+    span->hash = attempt->hash;
+    span->started_by = span->touched_by = pairing->serial;
+    span->ended = span->shown = false;
+    span->key.length = span->name.length = span->fields.length = 0;
+    buffer_add_text(&span->key, attempt->scope.key);
+    return span;
+}
+
+static bool has_key(const struct open_span *span, struct text key)
+{
+    return text_equal(buffer_text(&span->key), key);
+}
+
+/* A span of any rule that was open under the key before this point, and has one of the names. */
+static const struct open_span *find_named(const struct pairing *pairing,
+                                          const struct attempt *attempt, const char *names)
+{
+    for (const struct open_span *span = attempt->first; span; span = span->same_hash) {
+        struct text name;
+        if (span->started_by == pairing->serial || !has_key(span, attempt->scope.key))
+            continue;
+        for (const char *rest = names; list_take(&rest, &name);)
+            if (text_equal(name, span->event.name))
+                return span;
+    }
+    return NULL;
+}
+
+/* The rule's span under the key: one that this point has touched, or else the next to end. */
+static struct open_span *find_own(const struct pairing *pairing, struct open_span *span,
+                                  const struct rule *rule, struct text key)
+{
+    struct open_span *found = NULL;
+
+    for (; span; span = span->same_hash) {
+        if (span->rule != rule || !has_key(span, key))
+            continue;
+        if (span->touched_by == pairing->serial || rule->overlap != OVERLAP_QUEUE)
+            return span;
+        found = span;
+    }
+    return found;
+}
+
+static bool meets_condition(struct pairing *pairing, const struct attempt *attempt)
+{
+    struct event point = *attempt->scope.point;
+
+    if (attempt->scope.open) {
+        struct field field;
+        pairing->merged.length = 0;
+        buffer_add_text(&pairing->merged, point.fields);
+        for (struct text rest = attempt->scope.open->fields; fields_next(&rest, &field);) {
+            pairing->scratch.length = 0;
+            buffer_add_text(&pairing->scratch, TEXT("open."));
+            buffer_add_text(&pairing->scratch, field.key);
+            field.key = buffer_text(&pairing->scratch);
+            fields_add(&pairing->merged, &field);
+        }
+        point.fields = buffer_text(&pairing->merged);
+    }
+    return filter_test(attempt->step->condition, &point, TEXT("")) == VERDICT_YES;
+}
+
+static const struct stencil *setting(const struct attempt *attempt, enum setting which)
+{
+    return attempt->step->settings[which] ?: attempt->rule->settings[which];
+}
+
+static bool number_setting(struct pairing *pairing, const struct attempt *attempt,
+                           enum setting which, int32_t *number)
+{
+    const struct stencil *stencil = setting(attempt, which);
+    struct field value;
+
+    if (!stencil || !stencil_value(stencil, &attempt->scope, &pairing->scratch, &value) ||
+        value.type != FIELD_INT)
+        return false;
+    *number = (int32_t)value.integer;
+    return true;
+}
+
+static void add_unless_there(struct buffer *fields, const struct field *field)
+{
+    struct field earlier;
+
+    if (!fields_find(buffer_text(fields), field->key, &earlier))
+        fields_add(fields, field);
+}
+
+static void assign(struct pairing *pairing, const struct attempt *attempt,
+                   const struct assignment *assignment, struct buffer *fields)
+{
+    for (struct field value; assignment; assignment = assignment->next) {
+        if (!stencil_value(assignment->value, &attempt->scope, &pairing->scratch, &value))
+            continue;
+        value.key = text_of(assignment->key);
+        add_unless_there(fields, &value);
+    }
+}
+
+static void copy_fields(const struct attempt *attempt, struct buffer *fields)
+{
+    struct field field;
+
+    if (attempt->rule->copies_fields && !attempt->step->incidental)
+        for (struct text rest = attempt->scope.point->fields; fields_next(&rest, &field);)
+            add_unless_there(fields, &field);
+}
+
+static uint64_t parent_of(struct pairing *pairing, const struct attempt *attempt,
+                          const struct open_span *outer)
+{
+    const struct stencil *stencil = setting(attempt, SETTING_PARENT);
+    struct buffer *key = &pairing->scratch;
+
+    key->length = 0;
+    if (stencil && stencil_expand(stencil, &attempt->scope, key))
+        outer = find_own(pairing, map_get(&pairing->by_hash, text_hash(buffer_text(key))),
+                         attempt->rule, buffer_text(key));
+    else if (attempt->rule->overlap != OVERLAP_NEST)
+        return 0;
+    return outer ? outer->event.head.id : 0;
+}
+
+static uint64_t next_id(struct pairing *pairing)
+{
+    /* An odd factor gives each count an id of its own. */
+    uint64_t id = pairing->options.seed + ++pairing->span_count * UINT64_C(0x9e3779b97f4a7c15);
+
+    return id ? id : next_id(pairing);
+}
+
+static void describe(struct pairing *pairing, const struct attempt *attempt, struct open_span *span,
+                     const struct task *task)
+{
+    struct field lane = {.key = TEXT("lane"), .type = FIELD_STRING}, earlier;
+
+    stencil_expand(setting(attempt, SETTING_NAME), &attempt->scope, &span->name);
+    assign(pairing, attempt, attempt->step->assignments, &span->fields);
+    assign(pairing, attempt, attempt->rule->assignments, &span->fields);
+    pairing->scratch.length = 0;
+    stencil_expand(setting(attempt, SETTING_LANE), &attempt->scope, &pairing->scratch);
+    lane.string = buffer_text(&pairing->scratch);
+    add_unless_there(&span->fields, &lane);
+    if (*task->name && !fields_find(buffer_text(&span->fields), TEXT("process"), &earlier))
+        fields_add_string(&span->fields, TEXT("process"), text_of(task->name));
+    copy_fields(attempt, &span->fields);
+
+    struct text name = event_clean_name(buffer_text(&span->name), &pairing->scratch);
+    if (name.data != span->name.data) {
+        span->name.length = 0;
+        buffer_add_text(&span->name, name);
+    }
+    span->event.name = buffer_text(&span->name);
+    span->event.fields = buffer_text(&span->fields);
+}
+
+static bool may_start(struct pairing *pairing, const struct rule *rule, int32_t tid)
+{
+    return tid == 0 || (tasks_is_of_interest(pairing->tasks, tid) &&
+                        (rule->threads || tasks_get(pairing->tasks, tid)->pid == tid));
+}
+
+static bool start_span(struct pairing *pairing, const struct attempt *attempt,
+                       struct open_span *own)
+{
+    const struct event_head *point = &attempt->scope.point->head;
+    enum overlap overlap = attempt->rule->overlap;
+    int32_t tid = 0;
+
+    number_setting(pairing, attempt, SETTING_TID, &tid);
+    if (own && (overlap == OVERLAP_FOLLOW || overlap == OVERLAP_REPLACE))
+        end_span(pairing, own, point->time,
+                 overlap == OVERLAP_FOLLOW ? SPAN_DONE : SPAN_UNFINISHED);
+    if (!may_start(pairing, attempt->rule, tid))
+        return own && own->ended;
+
+    uint64_t parent = parent_of(pairing, attempt, own);
+    const struct task *task = tasks_get(pairing->tasks, tid);
+    struct open_span *span = link_new_span(pairing, attempt);
+    span->event.head = (struct event_head){
+        .time = point->time,
+        .id = next_id(pairing),
+        .parent = parent,
+        .clock = point->clock,
+        .pid = task->pid,
+        .tid = tid,
+        .uid = point->uid,
+        .audience = point->audience,
+        .type = EVENT_SPAN,
+        .source = SOURCE_KERNEL,
+        .state = SPAN_RUNNING,
+    };
+    describe(pairing, attempt, span, task);
+    return true;
+}
+
+/* What a step assigns replaces what the span has; what it only copies does not. */
+static void amend_span(struct pairing *pairing, const struct attempt *attempt,
+                       struct open_span *span)
+{
+    if (attempt->step->assignments) {
+        struct buffer old = span->fields;
+        pairing->added.length = pairing->merged.length = 0;
+        assign(pairing, attempt, attempt->step->assignments, &pairing->added);
+        fields_merge(&pairing->merged, buffer_text(&old), buffer_text(&pairing->added));
+        span->fields = pairing->merged;
+        pairing->merged = old;
+    }
+    copy_fields(attempt, &span->fields);
+    span->event.fields = buffer_text(&span->fields);
+    span->touched_by = pairing->serial;
+    if (number_setting(pairing, attempt, SETTING_STATUS, &span->event.head.status))
+        span->event.head.has_status = true;
+}
+
+static bool try_step(struct pairing *pairing, struct attempt *attempt)
+{
+    const struct step *step = attempt->step;
+
+    pairing->key.length = 0;
+    if (!stencil_expand(setting(attempt, SETTING_KEY), &attempt->scope, &pairing->key))
+        return false;
+    attempt->scope.key = buffer_text(&pairing->key);
+    attempt->hash = text_hash(attempt->scope.key);
+    attempt->first = map_get(&pairing->by_hash, attempt->hash);
+
+    struct open_span *own = find_own(pairing, attempt->first, attempt->rule, attempt->scope.key);
+    if (own ? own->touched_by == pairing->serial : step->action != STEP_START)
+        return false;
+    if (step->during) {
+        const struct open_span *open = find_named(pairing, attempt, step->during);
+        if (!open)
+            return false;
+        attempt->scope.open = &open->event;
+    }
+    if ((step->unless && find_named(pairing, attempt, step->unless)) ||
+        (step->condition && !meets_condition(pairing, attempt)))
+        return false;
+
+    if (step->action == STEP_START)
+        return start_span(pairing, attempt, own);
+    amend_span(pairing, attempt, own);
+    if (step->action == STEP_END)
+        end_span(pairing, own, attempt->scope.point->head.time, SPAN_DONE);
+    return true;
+}
+
+bool pairing_add(struct pairing *pairing, const struct event *point, int cpu, uint64_t rules)
+{
+    const struct kind *kind = kind_of(pairing, point->name);
+    bool acted = false;
+
+    if (kind->count == 0)
+        return false;
+    pairing->serial++;
+    struct text process = text_of(tasks_get(pairing->tasks, point->head.tid)->name);
+    for (const struct binding *at = kind->bindings; at < kind->bindings + kind->count; at++) {
+        if (!(rules & at->bit))
+            continue;
+        struct attempt attempt = {
+            .rule = at->rule,
+            .step = at->step,
+            .scope = {.point = point, .cpu = cpu, .process = process, .star = at->star},
+        };
+        if (at->step->action == STEP_END && !at->step->incidental)
+            pairing->rules_with_ends |= at->bit;
+        acted |= try_step(pairing, &attempt);
+    }
+    sweep(pairing);
+    while (pairing->open_count > PAIRING_OPEN_MAX) {
+        end_span(pairing, pairing->oldest, point->head.time, SPAN_UNFINISHED);
+        sweep(pairing);
+    }
+    return acted;
+}
+
+void pairing_finish(struct pairing *pairing, int64_t time, uint64_t rules)
+{
+    for (struct open_span *span = pairing->oldest; span; span = span->newer)
+        if (rules & bit_of(pairing, span->rule))
+            end_span(pairing, span, time, SPAN_UNFINISHED);
+    sweep(pairing);
+}
+
+void pairing_break(struct pairing *pairing, int64_t time)
+{
+    uint64_t rules = 0;
+
+    for (size_t i = 0; i < pairing->rules->count; i++)
+        if (!pairing->rules->all[i].lasting)
+            rules |= UINT64_C(1) << i;
+    pairing_finish(pairing, time, rules);
+}
+
+void pairing_show_running(struct pairing *pairing, int64_t time,
+                          bool (*show)(void *context, const struct event *span))
+{
+    for (struct open_span *span;
+         (span = pairing->first_unoffered) && span->event.head.time <= time;) {
+        span->shown = show(pairing->options.context, &span->event);
+        pairing->first_unoffered = span->newer;
+    }
+}

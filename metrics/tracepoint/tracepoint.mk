@@ -1,0 +1,3 @@
+BUILD_PACKAGES += libtraceevent-dev
+INCLUDES += $(call package_cflags,libtraceevent)
+METRICS_LIBS += -ltraceevent
