@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# What the tests of log files and of the journal share.
+
+# shellcheck source=lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+
+drained_past() {
+    local drained
+    drained=$(metric weave.agent.drained)
+    ((${drained:-0} > $1))
+}
+
+# Waits until the agent has read all that is written so far.
+settle() {
+    wait_until drained_past "$(metric weave.clock.now)"
+}
+
+# start_with LINE...: a host with that configuration.
+start_with() {
+    printf '%s\n' "$@" >weave.conf
+    resume
+}
+
+# The agent is killed outright, and stays down until `resume`.
+crash() {
+    kill -KILL "$(metric weave.agent.pid)"
+    pmweave host stop "$PWD/host" >/dev/null
+}
+
+resume() {
+    start_host host --config weave.conf
+    settle
+}
+
+# stalled COMMAND...: runs it while the agent is stopped, with its files open.
+stalled() {
+    local agent
+    agent=$(metric weave.agent.pid)
+    at_exit kill -CONT "$agent"
+    kill -STOP "$agent"
+    wait_until all_threads_stopped "$agent"
+    "$@"
+    kill -CONT "$agent"
+}
+
+all_threads_stopped() {
+    ! ps -L -o stat= -p "$1" | grep -v '^T' >/dev/null
+}
+
+# reload_with LINE...
+reload_with() {
+    local reloads
+    reloads=$(metric weave.agent.reloads)
+    printf '%s\n' "$@" >host/weave.conf
+    kill -HUP "$(metric weave.agent.pid)"
+    wait_until metric_is $((reloads + 1)) weave.agent.reloads
+    settle
+}
+
+# events JQ_FILTER [OPTION]...: of the history, on one line.
+events() {
+    settle
+    recent "${@:2}" | jq -rc "$1" | paste -sd ' '
+}
+
+# Each message, and then LOSS for each report of loss.
+messages() {
+    events '[., inputs] | sort_by(.type == "loss")[] | .fields.message // "LOSS"'
+}
+
+messages_are() {
+    [[ $(messages) == "$1" ]]
+}
+
+# state_is STATE [LOG]
+state_is() {
+    metric_is "$1" weave.log.state "${2:-app}"
+}

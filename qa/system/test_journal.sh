@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# The journal, in real journal files that systemd-journal-remote writes into the test's directory.
+
+# shellcheck source=log_lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/log_lib.sh"
+
+readonly WRITER=/lib/systemd/systemd-journal-remote
+sent=0 file=first
+
+# send MESSAGE [FIELD=VALUE]...
+send() {
+    [[ -x $WRITER ]] || skip "needs systemd-journal-remote"
+    mkdir -p journal
+    sent=$((sent + 1))
+    printf '%s\n' "__REALTIME_TIMESTAMP=$((1736942400 + sent))000000" \
+        "__MONOTONIC_TIMESTAMP=$sent" _BOOT_ID=0123456789abcdef0123456789abcdef "MESSAGE=$1" \
+        "${@:2}" '' | "$WRITER" --split-mode=none --output="journal/$file.journal" - 2>/dev/null
+}
+
+follow() {
+    start_with '[journal app]' "directory = $PWD/journal" "$@"
+}
+
+test_entries_become_events() {
+    send old
+    follow
+    send 'rows=3' PRIORITY=3 _PID=812 _COMM=import _SYSTEMD_UNIT=import.service UNIT=forged \
+        TABLE=orders _CMDLINE=secret
+    assert_equal '["log","app",812,"2025-01-15T12:00:02.000000000Z"]' \
+        "$(events '[.source, .name, .pid, .time]')"
+    assert_equal 'level=error message=rows=3 process=import rows=3 sent_unit=forged table=orders unit=import.service' \
+        "$(events '.fields | to_entries | sort_by(.key)[] | "\(.key)=\(.value)"')"
+    state_is following
+}
+
+test_units_and_matches_select_entries() {
+    send a _SYSTEMD_UNIT=one.service PRIORITY=3
+    send b _SYSTEMD_UNIT=one.service PRIORITY=6
+    send c _SYSTEMD_UNIT=two.scope PRIORITY=3
+    send d _SYSTEMD_UNIT=three.service PRIORITY=3
+    follow 'start = beginning' 'unit = one' 'unit = two.scope' 'match = PRIORITY=3'
+    assert_equal 'a c' "$(messages)"
+}
+
+test_nothing_is_lost_or_repeated_across_new_files_and_a_crash() {
+    follow
+    state_is missing
+    send a
+    wait_until messages_are a
+    file=second send b
+    assert_equal 'a b' "$(messages)"
+    crash
+    file=second send c
+    file=third send d
+    resume
+    rm journal/first.journal
+    file=third send e
+    assert_equal 'a b c d e' "$(messages)"
+}
+
+test_entries_that_are_vacuumed_unread_are_reported() {
+    send a
+    follow 'start = beginning'
+    crash
+    send lost
+    file=second send b
+    rm journal/first.journal
+    resume
+    assert_equal 'a b LOSS' "$(messages)"
+}
+
+test_entries_start_and_end_spans() {
+    send old
+    follow 'start_pattern = ^Starting' 'end_pattern = ^Finished' 'span_key = job_id'
+    send Starting JOB_ID=7
+    send Finished JOB_ID=7
+    assert_equal '["span",1000000000]' "$(events '[.type, .duration_ns]')"
+}

@@ -1,0 +1,208 @@
+# shellcheck shell=bash
+# No line is lost or repeated when a log is rotated, whatever the agent is doing meanwhile.
+
+# shellcheck source=log_lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/log_lib.sh"
+
+# follow [GLOB]: logs/app.log, with the line "a" read.
+follow() {
+    mkdir logs
+    start_with '[log app]' "path = $PWD/logs/${1:-app.log}"
+    write a
+    settle
+}
+
+write() {
+    printf '%s\n' "$@" >>logs/app.log
+}
+
+# rotate DIRECTIVE...
+rotate() {
+    printf '%s\n' "$PWD/logs/app.log {" 'rotate 9' "$@" '}' >logrotate.conf
+    chmod 644 logrotate.conf
+    chmod 755 logs
+    logrotate --force --state logrotate.state logrotate.conf
+}
+
+down() {
+    crash
+    "$@"
+    resume
+}
+
+test_the_old_descriptor_is_read_after_a_rename() {
+    follow
+    exec 7>>logs/app.log
+    mv logs/app.log logs/app.log.1
+    write b
+    settle
+    sleep 1 # the pause is the input
+    echo c >&7
+    assert_equal 'a b c' "$(messages)"
+    assert_equal 1 "$(metric weave.log.rotations app)"
+}
+
+test_a_deleted_file_is_read_until_its_writer_closes_it() {
+    follow
+    exec 7>>logs/app.log
+    rm logs/app.log
+    wait_until state_is missing
+    printf 'b\nunended' >&7
+    exec 7>&-
+    wait_until metric_is 0 weave.log.files app
+    write c
+    assert_equal 'a b unended c' "$(messages)"
+}
+
+test_a_finished_rotation_is_not_read_again() {
+    follow
+    rotate create
+    write b
+    settle
+    wait_until metric_is 1 weave.log.files app
+    down rotate create compress delaycompress
+    write c
+    assert_equal 'a b c' "$(messages)"
+}
+
+# rotate_twice WORD DIRECTIVE...: the last line takes the file past where it was read to.
+rotate_twice() {
+    write "$1-1"
+    rotate "${@:2}"
+    write "$1-2"
+    rotate "${@:2}"
+    write "$1-3" "$1-4" "$1-5"
+}
+
+# check_rotations GLOB DIRECTIVE...: with the agent running, stopped and dead.
+check_rotations() {
+    local expected=a way
+    follow "$1"
+    for way in settling stalled down; do
+        "$way" rotate_twice "$way" "${@:2}"
+        expected+=$(printf " $way-%s" 1 2 3 4 5)
+        assert_equal "$expected" "$(messages)" "$way"
+    done
+    down true
+    assert_equal "$expected" "$(messages)" "after a restart"
+}
+
+settling() {
+    "$@"
+    settle
+}
+
+test_renaming() {
+    check_rotations app.log create
+}
+
+test_renaming_within_the_glob() {
+    check_rotations 'app*' create
+}
+
+test_copying_and_truncating() {
+    check_rotations app.log copytruncate
+}
+
+test_copying_and_truncating_within_the_glob() {
+    check_rotations 'app*' copytruncate
+}
+
+test_a_copy_is_not_read_while_it_waits_for_the_truncation() {
+    follow '*.log'
+    cp logs/app.log logs/app-20250115.log
+    settle
+    write b
+    assert_equal 'a b' "$(messages)"
+    : >logs/app.log
+    write c
+    assert_equal 'a b c' "$(messages)"
+}
+
+copy_to_any_name() {
+    write b
+    cp logs/app.log logs/saved
+    echo c >logs/app.log
+}
+
+test_a_copy_is_known_by_its_contents() {
+    follow
+    stalled copy_to_any_name
+    assert_equal 'a b c' "$(messages)"
+}
+
+test_a_writer_that_does_not_append_leaves_a_hole() {
+    mkdir logs
+    start_with '[log app]' "path = $PWD/logs/app.log"
+    exec 7>logs/app.log
+    echo 'before the hole' >&7
+    settle
+    rotate copytruncate
+    echo after >&7
+    assert_equal 'before the hole after' "$(messages)"
+}
+
+test_a_link_is_followed_to_where_rotation_happens() {
+    mkdir links logs
+    ln -s ../logs/app.log links/current
+    start_with '[log app]' "path = $PWD/links/*"
+    write a
+    settle
+    down rotate_twice b create
+    assert_equal 'a b-1 b-2 b-3 b-4 b-5' "$(messages)"
+}
+
+# lose_by NEXT_LINE COMMAND...
+lose_by() {
+    write lost
+    "${@:2}"
+    write "$1"
+}
+
+test_what_cannot_be_recovered_is_reported() {
+    follow
+    stalled lose_by b truncate -s 0 logs/app.log
+    assert_equal 'a b LOSS' "$(messages)"
+    down lose_by c rm logs/app.log
+    down lose_by d rotate create compress
+    assert_equal 'a b c d LOSS LOSS LOSS' "$(messages)"
+    assert_equal '["log","app",null]' "$(events 'select(.type == "loss") | [.source, .name, .count]' |
+        tr ' ' '\n' | sort -u)"
+}
+
+test_an_empty_file_that_fills_and_is_compressed_unseen_is_reported() {
+    mkdir logs
+    : >logs/app.log
+    start_with '[log app]' "path = $PWD/logs/app.log"
+    down lose_by b rotate copytruncate compress
+    assert_equal 'b LOSS' "$(messages)"
+}
+
+# Numbered lines in bursts, with each kind of rotation in turn between them.
+write_and_rotate() {
+    local burst=0
+    until [[ -e enough ]]; do
+        seq $((burst * 500 + 1)) $((++burst * 500)) >>logs/app.log
+        case $((burst % 6)) in
+        2) mv logs/app.log "logs/app.log.$burst" ;;
+        5) cp logs/app.log "logs/app.log.$burst" && : >logs/app.log ;;
+        esac
+        sleep 0.02
+    done
+    echo $((burst * 500)) >total
+}
+
+test_crashes_amid_writing_and_rotation() {
+    local round
+    mkdir logs
+    start_with '[agent]' 'memory = 256M' '[log app]' "path = $PWD/logs/app.log"
+    background write_and_rotate
+    for ((round = 0; round < 6; round++)); do
+        down true
+    done
+    touch enough
+    wait_until test -s total
+    settle
+    messages | tr ' ' '\n' | sort -n >got
+    seq "$(cat total)" | cmp - got
+}
