@@ -1,0 +1,156 @@
+/* pmweave import: makes a PCP archive of another tool's trace. */
+#include "client/cmd/command.h"
+
+#include "client/cmd/progress.h"
+#include "client/host/files.h"
+#include "client/import/packet.h"
+#include "client/import/recorder.h"
+#include "client/import/settings.h"
+
+#include <signal.h>
+
+struct import {
+    struct feed *feed;
+    struct recorder *recorder;
+    struct progress progress;
+    struct error failure;
+};
+
+static bool take_item(void *context, const struct feed_item *item)
+{
+    struct import *import = context;
+
+    progress_update(&import->progress, import->feed, !item);
+    return !item || item->type != FEED_EVENT ||
+           recorder_add(import->recorder, item->event, &import->failure);
+}
+
+static int convert(const struct invocation *invocation, struct import *import)
+{
+    const char *output = option_value(invocation, "output");
+    const struct feed_host *host = feed_host(import->feed, 0);
+    struct time_range range = feed_range(import->feed);
+
+    if (feed_host_count(import->feed) > 1)
+        return command_fail("%s holds several hosts; import each by itself", host->source);
+    import->recorder = recorder_open(
+        output, option_value(invocation, "name") ?: host->name,
+        max_i64(range.start, min_i64(feed_window(import->feed).start, range.end)),
+        option_given(invocation, "packed") ? BATCH_PACKED : BATCH_RECORDS, &import->failure);
+    if (!import->recorder)
+        return command_fail("%s", import->failure.message);
+    int status = command_read_feed(import->feed, take_item, import);
+    bool is_partial = option_given(invocation, "partial") && host->state == HOST_DAMAGED;
+
+    progress_end(&import->progress);
+    if (import->failure.message[0] || (status != EXIT_OK && !is_partial))
+        recorder_abandon(import->recorder);
+    else
+        recorder_commit(import->recorder, &import->failure);
+    return import->failure.message[0] ? command_fail("%s", import->failure.message) : status;
+}
+
+/* The one that --section names, or else the only one. */
+static bool choose_log_section(const struct config *config, const char *name, struct error *error)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < config->section_count; i++) {
+        const struct config_section *section = &config->sections[i];
+        if (!strcmp(section->kind, "log") && (!name || !strcmp(section->name, name)))
+            import_settings.log_section = count++ == 0 ? section : NULL;
+    }
+    return !name || count > 0 || error_set(error, "the configuration has no [log %s]", name);
+}
+
+static struct config *read_config(const char *path, struct error *error)
+{
+    struct buffer contents = {0};
+    struct config *config = file_read(path, &contents, error)
+                                ? config_parse(path, buffer_text(&contents), error)
+                                : NULL;
+
+    buffer_free(&contents);
+    return config;
+}
+
+static int import_file(const struct invocation *invocation)
+{
+    struct feed_options options = invocation->sources;
+    struct import import = {0};
+    int status;
+
+    options.archives = invocation->operands;
+    if (!recorder_name_is_free(option_value(invocation, "output"), &import.failure))
+        return command_fail("%s", import.failure.message);
+    if (!(import.feed = command_open_feed(&options, &status)))
+        return status;
+    signal(SIGXFSZ, SIG_IGN);
+    status = convert(invocation, &import);
+    feed_close(import.feed);
+    return status;
+}
+
+static int check_call(const struct invocation *invocation)
+{
+    struct string_list local = option_values(invocation, "local");
+    const char *output = option_value(invocation, "output"),
+               *name = option_value(invocation, "name");
+    struct address address;
+
+    if (!output || !*path_last_part(output))
+        return command_misuse("name the new archive with -o");
+    if (invocation->operands.count != 1)
+        return command_misuse("name one file or directory to import");
+    if (name && (!*name || strlen(name) >= PM_MAX_HOSTNAMELEN || !text_is_plain(text_of(name))))
+        return command_misuse("--name takes up to %d printable ASCII characters",
+                              PM_MAX_HOSTNAMELEN - 1);
+    if (option_given(invocation, "section") && !option_given(invocation, "config"))
+        return command_misuse("--section needs --config");
+    for (size_t i = 0; i < local.count; i++)
+        if (!address_parse(local.items[i], &address))
+            return command_misuse("--local takes an IPv4 or IPv6 address, not '%s'",
+                                  local.items[i]);
+    return EXIT_OK;
+}
+
+static int run(const struct invocation *invocation)
+{
+    const char *path = option_value(invocation, "config");
+    int status = check_call(invocation);
+    struct error error;
+
+    if (status != EXIT_OK)
+        return status;
+    import_settings.local_addresses = option_values(invocation, "local");
+    if (path &&
+        (!(import_settings.config = read_config(path, &error)) ||
+         !choose_log_section(import_settings.config, option_value(invocation, "section"), &error)))
+        return command_fail("%s", error.message);
+    return import_file(invocation);
+}
+
+static const struct command import_command = {
+    .name = "import",
+    .summary = "make a PCP archive of a trace.dat, CTF trace, capture or log",
+    .usage = "-o ARCHIVE [OPTION]... FILE",
+    .description =
+        "Reads FILE, whose format is found from its content, and writes its events as a\n"
+        "standard PCP archive. Kernel events are also paired into spans. To look at FILE\n"
+        "without converting it, give it to -a of any other subcommand.",
+    .takes = TAKES_WINDOW | TAKES_ZONE | TAKES_FILTER,
+    .options =
+        (const struct command_option[]){
+            {"output", 'o', "ARCHIVE", "the archive to make; it must not exist"},
+            {"name", 0, "HOST", "the host's name; by default the trace's, or the file's"},
+            {"config", 0, "FILE", "a weave.conf with [pair] rules or a [log] format"},
+            {"section", 0, "NAME", "which [log NAME] to use, if it has several"},
+            {"local", 0, "ADDRESS", "an address of the host that made a capture; repeatable"},
+            {"packed", 0, NULL, "write weave.packed, which is smaller, not weave.events"},
+            {"partial", 0, NULL, "keep what is intact of a damaged file"},
+            {0},
+        },
+    .takes_operands = true,
+    .run = run,
+};
+COMMAND_REGISTER(import_command);

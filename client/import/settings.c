@@ -1,0 +1,3 @@
+#include "client/import/settings.h"
+
+struct import_settings import_settings;

@@ -1,0 +1,19 @@
+/*
+ * Guesses which end of a TCP conversation a capture was made on, where its packets do not say.
+ * Seen from its own host, an address acknowledges data sooner than one across the network does.
+ */
+#pragma once
+
+#include "client/import/packet.h"
+
+/* All zeros has seen nothing. */
+struct vantage {
+    void *conversations; /* a tree, by pair of addresses */
+    size_t count;
+};
+
+/* Every TCP packet of the capture goes in, in order, before the first guess. */
+void vantage_observe(struct vantage *vantage, const struct packet *packet, int64_t time);
+/* WAY_OUT or WAY_IN; opposite for the two directions of a conversation. */
+enum packet_way vantage_guess(const struct vantage *vantage, const struct packet *packet);
+void vantage_free(struct vantage *vantage);
