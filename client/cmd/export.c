@@ -1,0 +1,114 @@
+/* pmweave export: writes events and counters in the formats of other tools. */
+#include "client/cmd/command.h"
+
+#include "client/cmd/progress.h"
+#include "client/export/export.h"
+
+#include <signal.h>
+
+#define FLUSH_SIZE (256 * KIBIBYTE)
+
+struct exporting {
+    const struct export_format *format;
+    struct destination destination;
+    struct feed *feed;
+    void *export;
+    struct progress progress;
+};
+
+static bool take_item(void *context, const struct feed_item *item)
+{
+    struct exporting *exporting = context;
+
+    progress_update(&exporting->progress, exporting->feed, !item);
+    if (item && item->type == FEED_EVENT)
+        exporting->format->put_event(exporting->export, item->host, item->event);
+    else if (item && item->type == FEED_SAMPLE)
+        exporting->format->put_sample(exporting->export, item->host, item->sample);
+    if (!item || exporting->destination.pending.length >= FLUSH_SIZE)
+        destination_flush(&exporting->destination);
+    return destination_is_well(&exporting->destination);
+}
+
+static int export_feed(struct exporting *exporting, const char *path, bool keeps_partial)
+{
+    struct destination *destination = &exporting->destination;
+    int status = EXIT_FAILED;
+
+    signal(SIGXFSZ, SIG_IGN);
+    if (destination_open(destination, path, exporting->format->is_directory)) {
+        exporting->export = exporting->format->begin(destination, exporting->feed);
+        status = command_read_feed(exporting->feed, take_item, exporting);
+        exporting->format->end(exporting->export);
+        progress_end(&exporting->progress);
+    }
+    destination_close(destination, status == EXIT_OK || keeps_partial);
+    return destination_is_well(destination) ? status
+                                            : command_fail("%s", destination->failure.message);
+}
+
+static const struct export_format *format_named(const char *name)
+{
+    static const struct export_format *const formats[] = {&chrome_format, &otlp_format,
+                                                          &ctf2_format};
+
+    for (size_t i = 0; name && i < COUNT_OF(formats); i++)
+        if (!strcmp(name, formats[i]->name))
+            return formats[i];
+    return NULL;
+}
+
+static int run(const struct invocation *invocation)
+{
+    struct exporting exporting = {.format = format_named(option_value(invocation, "format"))};
+    const char *path = option_value(invocation, "output");
+    struct feed_options options = invocation->sources;
+    int status;
+
+    if (!exporting.format)
+        return command_misuse("give --format chrome, otlp or ctf2");
+    if (!path || !*path)
+        return command_misuse("name the output with -o");
+    if (exporting.format->is_directory && !strcmp(path, "-"))
+        return command_misuse("%s is a directory, and cannot go to standard output",
+                              exporting.format->name);
+    options.metrics = invocation->operands;
+    options.every_metric = !options.metrics.count && !option_given(invocation, "no-counters");
+    options.raw = option_given(invocation, "raw");
+    options.recent = options.until_now = option_given(invocation, "recent");
+    options.sorted = true;
+    if (options.recent && options.archives.count > 0)
+        return command_misuse("--recent is for live hosts, not archives");
+    if (options.metrics.count > 0 && option_given(invocation, "no-counters"))
+        return command_misuse("give --no-counters or metrics, not both");
+    if (!(exporting.feed = command_open_feed(&options, &status)))
+        return status;
+    status = export_feed(&exporting, path, option_given(invocation, "partial"));
+    feed_close(exporting.feed);
+    return status;
+}
+
+static const struct command export_command = {
+    .name = "export",
+    .summary = "write Chrome JSON, OTLP JSON or CTF 2",
+    .usage = "--format chrome|otlp|ctf2 -o OUT [OPTION]... [METRIC]...",
+    .description =
+        "Writes events and counters, with corrected times, for Perfetto and DevTools\n"
+        "(chrome), Jaeger and the OpenTelemetry Collector (otlp), or babeltrace2 and\n"
+        "Trace Compass (ctf2). Without a METRIC, all the counters of an archive go along.\n"
+        "Live hosts are followed until -T or Ctrl-C.",
+    .takes = TAKES_SOURCES,
+    .options =
+        (const struct command_option[]){
+            {"format", 0, "FORMAT", "chrome, otlp or ctf2"},
+            {"output", 'o', "OUT", "the file, or - for standard output; for ctf2, a new directory"},
+            {"recent", 0, NULL, "export the agents' history, then exit"},
+            {"raw", 0, NULL, "give each host's own wall-clock times, uncorrected"},
+            {"no-counters", 0, NULL, "export events only"},
+            {"partial", 0, NULL, "keep the output even if a source is damaged or fails"},
+            {0},
+        },
+    .takes_operands = true,
+    .run = run,
+};
+COMMAND_REGISTER(export_command);

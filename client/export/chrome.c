@@ -1,0 +1,247 @@
+/* Chrome's trace event JSON, for Perfetto and DevTools. A host is a process there. */
+#include "client/export/export.h"
+#include "client/export/tracks.h"
+#include "client/store/table.h"
+#include "metrics/json.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+struct chrome {
+    const struct feed *feed;
+    struct buffer *json;
+    /* Times are microseconds in a double, which since 1970 would not hold nanoseconds. */
+    int64_t origin;
+    bool has_origin, has_records;
+    bool *is_host_named;
+    struct table threads; /* of struct tracks, by host and the thread's label */
+    uint64_t track_count;
+    struct buffer key, scratch;
+};
+
+struct place {
+    size_t host;
+    uint64_t track;
+};
+
+static void add_microseconds(struct buffer *json, int64_t nanoseconds)
+{
+    uint64_t size = nanoseconds < 0 ? -(uint64_t)nanoseconds : (uint64_t)nanoseconds;
+    const char fraction[] = {'.', (char)('0' + size / 100 % 10), (char)('0' + size / 10 % 10),
+                             (char)('0' + size % 10)};
+
+    if (nanoseconds < 0)
+        buffer_add_char(json, '-');
+    buffer_add_uint(json, size / MICROSECOND);
+    buffer_add(json, fraction, sizeof fraction);
+}
+
+/* The caller adds the other members, and the closing brace. */
+static void open_record(struct chrome *chrome, char phase, struct place place, const char *category,
+                        struct text name, int64_t time)
+{
+    struct buffer *json = chrome->json;
+
+    buffer_add_text(json, chrome->has_records ? TEXT(",\n{\"ph\":\"") : TEXT("{\"ph\":\""));
+    chrome->has_records = true;
+    buffer_add_char(json, phase);
+    buffer_add_text(json, TEXT("\",\"pid\":"));
+    buffer_add_uint(json, place.host + 1);
+    buffer_add_text(json, TEXT(",\"tid\":"));
+    buffer_add_uint(json, place.track);
+    buffer_add_text(json, TEXT(",\"cat\":\""));
+    buffer_add_text(json, text_of(category));
+    buffer_add_text(json, TEXT("\",\"name\":"));
+    json_add_string(json, name);
+    buffer_add_text(json, TEXT(",\"ts\":"));
+    add_microseconds(json, wrapping_sub(time, chrome->origin));
+}
+
+static void add_name(struct chrome *chrome, struct place place, struct text kind, struct text name)
+{
+    open_record(chrome, 'M', place, "__metadata", kind, chrome->origin);
+    buffer_add_text(chrome->json, TEXT(",\"args\":{\"name\":"));
+    json_add_string(chrome->json, name);
+    buffer_add_text(chrome->json, TEXT("}}"));
+}
+
+static void prepare(struct chrome *chrome, size_t host, int64_t time)
+{
+    if (!chrome->has_origin)
+        chrome->origin = time - time % SECOND;
+    chrome->has_origin = true;
+    if (!chrome->is_host_named[host])
+        add_name(chrome, (struct place){host, 0}, TEXT("process_name"),
+                 text_of(feed_host(chrome->feed, host)->name));
+    chrome->is_host_named[host] = true;
+}
+
+static bool find_string(const struct event *event, struct text key, struct text *value)
+{
+    struct field field;
+
+    if (!fields_find(event->fields, key, &field) || field.type != FIELD_STRING)
+        return false;
+    *value = field.string;
+    return true;
+}
+
+/* Returns whether it is a real thread. */
+static bool add_thread_label(struct buffer *label, const struct event *event)
+{
+    const struct event_head *head = &event->head;
+    struct text lane;
+
+    if (head->type == EVENT_LOSS) {
+        buffer_add_text(label, TEXT("lost"));
+    } else if (head->source == SOURCE_KERNEL && find_string(event, TEXT("lane"), &lane)) {
+        buffer_add_text(label, lane);
+    } else if (head->source == SOURCE_LOG) {
+        buffer_add_text(label, TEXT("log "));
+        buffer_add_text(label, event->name);
+    } else if (head->pid == 0 && head->tid == 0) {
+        buffer_add_text(label, text_of(event_source_name(head->source)));
+    } else {
+        buffer_add_text(label, head->pid ? TEXT("pid ") : TEXT("tid "));
+        buffer_add_int(label, head->pid ? head->pid : head->tid);
+        if (head->pid && head->tid && head->tid != head->pid) {
+            buffer_add_text(label, TEXT(" tid "));
+            buffer_add_int(label, head->tid);
+        }
+        return true;
+    }
+    return false;
+}
+
+static struct place place_event(struct chrome *chrome, size_t host, const struct event *event)
+{
+    struct buffer *key = &chrome->key;
+    struct text process;
+
+    key->length = 0;
+    buffer_add(key, &host, sizeof host);
+    bool is_thread = add_thread_label(key, event);
+    struct tracks *tracks =
+        table_value(&chrome->threads, table_add(&chrome->threads, buffer_text(key), NULL));
+    struct track *track = event->head.type == EVENT_POINT
+                              ? tracks_first(tracks)
+                              : tracks_place(tracks, event->head.time,
+                                             wrapping_add(event->head.time, event->head.duration));
+    if (track->label == 0) {
+        /* Viewers take a thread with its process's number to be the main one. */
+        track->label = feed_host_count(chrome->feed) + ++chrome->track_count;
+        if (is_thread && find_string(event, TEXT("process"), &process))
+            buffer_format(key, " %.*s", TEXT_ARGS(process));
+        if (track != tracks->items)
+            buffer_format(key, " (%td)", track - tracks->items + 1);
+        add_name(chrome, (struct place){host, track->label}, TEXT("thread_name"),
+                 text_after(buffer_text(key), sizeof host));
+    }
+    return (struct place){host, track->label};
+}
+
+static void add_arguments(struct chrome *chrome, const struct event *event)
+{
+    struct buffer *json = chrome->json;
+
+    chrome->scratch.length = 0;
+    export_describe(&event->head, &chrome->scratch);
+    if (event->head.type == EVENT_LOSS && event->name.length > 0)
+        fields_add_string(&chrome->scratch, TEXT("name"), event->name);
+    buffer_add_text(json, TEXT(",\"args\":"));
+    json_add_fields(json, buffer_text(&chrome->scratch));
+    if (event->fields.length == 0)
+        return;
+    json->length--; /* the closing brace */
+    buffer_add_text(json, chrome->scratch.length ? TEXT(",\"fields\":") : TEXT("\"fields\":"));
+    json_add_fields(json, event->fields);
+    buffer_add_char(json, '}');
+}
+
+static void add_flow(struct chrome *chrome, char phase, struct place place, struct text key,
+                     int64_t time)
+{
+    open_record(chrome, phase, place, "message", TEXT("message"), time);
+    /* As many bits as a reader's double holds. */
+    buffer_format(chrome->json, ",\"id\":%" PRIu64 ",\"bp\":\"e\"}", text_hash(key) >> 11);
+}
+
+static void put_event(void *export, size_t host, const struct event *event)
+{
+    struct chrome *chrome = export;
+    const struct event_head *head = &event->head;
+    struct text sent, received;
+    bool sends = find_string(event, TEXT("send"), &sent);
+    bool receives = find_string(event, TEXT("receive"), &received);
+    /* A flow attaches only to a slice, be it of no length. */
+    bool is_slice = head->type != EVENT_POINT || sends || receives;
+
+    prepare(chrome, host, head->time);
+    struct place place = place_event(chrome, host, event);
+    open_record(chrome, is_slice ? 'X' : 'i', place,
+                head->type == EVENT_LOSS ? "loss" : event_source_name(head->source),
+                export_name(event), head->time);
+    buffer_add_text(chrome->json, is_slice ? TEXT(",\"dur\":") : TEXT(",\"s\":\"t\""));
+    if (is_slice)
+        add_microseconds(chrome->json, head->duration);
+    add_arguments(chrome, event);
+    buffer_add_char(chrome->json, '}');
+    if (sends)
+        add_flow(chrome, 's', place, sent, head->time);
+    /* A span has its message in its last nanosecond. */
+    if (receives)
+        add_flow(chrome, 'f', place, received,
+                 wrapping_add(head->time, max_i64(head->duration, 1) - 1));
+}
+
+static void put_sample(void *export, size_t host, const struct sample *sample)
+{
+    struct chrome *chrome = export;
+    const struct series *series = sample->series;
+
+    if (!isfinite(sample->value))
+        return;
+    prepare(chrome, host, sample->time);
+    chrome->scratch.length = 0;
+    buffer_add_text(&chrome->scratch, text_of(series->metric));
+    if (series->instance)
+        buffer_format(&chrome->scratch, "[%s]", series->instance);
+    open_record(chrome, 'C', (struct place){host, 0}, "counter", buffer_text(&chrome->scratch),
+                sample->time);
+    buffer_add_text(chrome->json, TEXT(",\"args\":{"));
+    json_add_string(chrome->json, text_of(*series->units_text ? series->units_text : "value"));
+    buffer_add_char(chrome->json, ':');
+    json_add_double(chrome->json, sample->value);
+    buffer_add_text(chrome->json, TEXT("}}"));
+}
+
+static void *begin(struct destination *destination, const struct feed *feed)
+{
+    struct chrome *chrome = must_calloc(1, sizeof *chrome);
+
+    chrome->feed = feed;
+    chrome->json = &destination->pending;
+    chrome->is_host_named = must_calloc(feed_host_count(feed), sizeof(bool));
+    chrome->threads.value_size = sizeof(struct tracks);
+    buffer_add_text(chrome->json, TEXT("{\"traceEvents\":[\n"));
+    return chrome;
+}
+
+static void end(void *export)
+{
+    struct chrome *chrome = export;
+
+    buffer_format(chrome->json,
+                  "\n],\"displayTimeUnit\":\"ns\",\"otherData\":{\"origin_ns\":\"%" PRId64 "\"}}\n",
+                  chrome->origin);
+    for (uint32_t i = 0; i < table_limit(&chrome->threads); i++)
+        tracks_free(table_value(&chrome->threads, i));
+    table_clear(&chrome->threads);
+    buffer_free(&chrome->key);
+    buffer_free(&chrome->scratch);
+    free(chrome->is_host_named);
+    free(chrome);
+}
+
+const struct export_format chrome_format = {"chrome", false, begin, put_event, put_sample, end};
