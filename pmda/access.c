@@ -9,10 +9,22 @@ static bool is_user(const struct identity *who, uint32_t uid)
     return uid != UID_UNKNOWN && who->uid == uid;
 }
 
+static bool is_master(const struct policy *policy, const struct identity *who)
+{
+    return is_user(who, 0) || is_user(who, policy->trust.owner);
+}
+
+/* pmproxy lends its uid to any HTTP client, also where root runs it by hand. Any program can claim
+ * that name, so the name only ever takes rights away. */
+static bool is_lent(const struct policy *policy, const struct identity *who)
+{
+    return (who->uid != 0 && is_user(who, policy->trust.pcp)) ||
+           (is_master(policy, who) && strncmp(who->program, "pmproxy", sizeof who->program) == 0);
+}
+
 bool policy_lets_control(const struct policy *policy, const struct identity *who)
 {
-    return is_user(who, 0) ||
-           (is_user(who, policy->trust.owner) && !is_user(who, policy->trust.pcp));
+    return is_master(policy, who) && !is_lent(policy, who);
 }
 
 static struct view view_by_rule(const struct access_rule *rule)
@@ -24,17 +36,17 @@ struct view policy_view(const struct policy *policy, const struct identity *who)
 {
     if (policy_lets_control(policy, who))
         return (struct view){.sight = SEES_ALL};
-    if (is_user(who, policy->trust.pcp))
+    if (is_lent(policy, who))
         return view_by_rule(&policy->pcp);
-    if (who->uid == UID_UNKNOWN && !who->user[0])
+    if (who->uid == UID_UNKNOWN)
         return view_by_rule(&policy->remote);
 
-    struct view view = {.uid = who->uid,
+    struct view view = {.sight = SEES_SOME,
+                        .uid = who->uid,
                         .audiences = must_calloc(policy->reader_count, sizeof *view.audiences)};
     for (size_t i = 0; i < policy->reader_count; i++)
         if (reader_is(&policy->readers[i], who))
             view.audiences[view.audience_count++] = policy->readers[i].audience;
-    view.sight = who->uid != UID_UNKNOWN || view.audience_count > 0 ? SEES_SOME : SEES_NONE;
     return view;
 }
 
@@ -65,10 +77,5 @@ bool view_shows(const struct view *view, const struct event *event, struct text 
     }
     if (head->source == SOURCE_LOG || head->source == SOURCE_KERNEL)
         return is_in_audience(view, head->audience);
-    return view->uid != UID_UNKNOWN && head->uid == view->uid;
-}
-
-bool identity_is_same_user(const struct identity *a, const struct identity *b)
-{
-    return a->uid == b->uid && (a->uid != UID_UNKNOWN || strcmp(a->user, b->user) == 0);
+    return head->uid == view->uid;
 }

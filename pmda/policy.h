@@ -8,16 +8,14 @@
 #include "metrics/filter.h"
 
 enum {
-    NAMED_SUBSCRIPTIONS_MAX = 32,
-    USER_NAME_SIZE = 64
+    NAMED_SUBSCRIPTIONS_MAX = 32
 };
 
 /* A client, as far as PCP vouches for it. The agent's state holds it as it is. */
 struct identity {
-    uint32_t uid, gid;         /* UID_UNKNOWN for none */
-    int32_t pid;               /* 0 unless it is local */
-    char user[USER_NAME_SIZE]; /* from SASL, or "" */
-    char program[16];          /* its own word, and no proof of anything */
+    uint32_t uid, gid; /* UID_UNKNOWN for none */
+    int32_t pid;       /* 0 unless it is local */
+    char program[16];  /* its own word, and no proof of anything */
 };
 
 #define NO_IDENTITY ((struct identity){.uid = UID_UNKNOWN, .gid = UID_UNKNOWN})
@@ -82,4 +80,7 @@ void view_free(struct view *view);
 bool view_shows(const struct view *view, const struct event *event, struct text host);
 
 /* Whether two connections are of one user. All those without an identity are. */
-bool identity_is_same_user(const struct identity *a, const struct identity *b);
+static inline bool identity_is_same_user(const struct identity *a, const struct identity *b)
+{
+    return a->uid == b->uid;
+}

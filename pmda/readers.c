@@ -4,7 +4,6 @@
 
 #include <grp.h>
 #include <pwd.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 enum {
@@ -61,23 +60,11 @@ static bool add_group(struct policy *policy, uint32_t audience, const char *name
 static bool add_word(struct policy *policy, uint32_t audience, const char *word,
                      const struct config_entry *entry, struct error *error)
 {
-    static const char sasl[] = "sasl:";
-
     if (word[0] == '@')
         return add_group(policy, audience, word + 1) ||
                config_entry_error(entry, error, "there is no group '%s'", word + 1);
-    if (strncmp(word, sasl, strlen(sasl)) != 0)
-        return add_user(policy, audience, word) ||
-               config_entry_error(entry, error,
-                                  "there is no user '%s'; for a SASL user with no account here, "
-                                  "write sasl:%s",
-                                  word, word);
-    const char *user = word + strlen(sasl);
-    if (!*user || strlen(user) >= USER_NAME_SIZE)
-        return config_entry_error(
-            entry, error, "expected a name of 1 to %d bytes after sasl:", USER_NAME_SIZE - 1);
-    snprintf(add_reader(policy, audience)->user, USER_NAME_SIZE, "%s", user);
-    return true;
+    return add_user(policy, audience, word) ||
+           config_entry_error(entry, error, "there is no user '%s'", word);
 }
 
 static bool add_words(struct policy *policy, uint32_t audience, const struct config_entry *entry,
@@ -123,6 +110,5 @@ bool readers_read(struct policy *policy, const struct config *config, struct err
 bool reader_is(const struct reader *reader, const struct identity *who)
 {
     return (reader->uid != UID_UNKNOWN && reader->uid == who->uid) ||
-           (reader->gid != UID_UNKNOWN && reader->gid == who->gid) ||
-           (reader->user[0] && strcmp(reader->user, who->user) == 0);
+           (reader->gid != UID_UNKNOWN && reader->gid == who->gid);
 }

@@ -3,11 +3,10 @@
 
 #include "pmda/policy.h"
 
-/* One of uid, gid and user is set. */
+/* One of uid and gid is set. */
 struct reader {
     uint32_t audience;
     uint32_t uid, gid;
-    char user[USER_NAME_SIZE];
 };
 
 /* Adds those of every section to the policy. */

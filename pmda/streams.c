@@ -59,9 +59,8 @@ static int check_sight(const struct policy *policy, struct client *client)
     if (!blind)
         return 0;
     if (client->who.uid != UID_UNKNOWN)
-        error_set(&client->refusal, "the user pcp sees no events until [access] pcp says so");
-    else if (client->who.user[0])
-        error_set(&client->refusal, "this user has no account here, and is among no readers");
+        error_set(&client->refusal,
+                  "pmproxy and the user pcp see no events until [access] pcp says so");
     else
         error_set(&client->refusal,
                   "a client without an identity sees no events until [access] remote says so");

@@ -189,8 +189,7 @@ static void recover_one(struct subscriptions *subscriptions, struct stored_subsc
     struct error error;
 
     if (!ends_within(terms->name, sizeof terms->name) ||
-        !ends_within(terms->narrowing, sizeof terms->narrowing) ||
-        !ends_within(terms->who.user, sizeof terms->who.user) || terms->phase > PHASE_DORMANT ||
+        !ends_within(terms->narrowing, sizeof terms->narrowing) || terms->phase > PHASE_DORMANT ||
         !compile_request(terms->name, &filter, &error)) {
         pmNotifyErr(LOG_WARNING, "a stored subscription is damaged, and is dropped");
         stored->stream = 0;

@@ -55,8 +55,8 @@ static void read_program(struct identity *who)
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return;
-    if (read(descriptor, who->program, sizeof who->program) < 0)
-        who->program[0] = '\0';
+    ssize_t length = read(descriptor, who->program, sizeof who->program);
+    who->program[length > 0 ? length - 1 : 0] = '\0'; /* in place of the newline */
     close(descriptor);
 }
 
@@ -73,9 +73,6 @@ int serve_attribute(int context, int attribute, const char *value, int length, p
     } else if (attribute == PMDA_ATTR_PROCESSID && id_from(text) <= INT32_MAX) {
         who->pid = (int32_t)id_from(text);
         read_program(who);
-    } else if (attribute == PMDA_ATTR_USERNAME && text.length < sizeof who->user) {
-        /* A longer name is left out, since its start could be another user's. */
-        snprintf(who->user, sizeof who->user, "%.*s", TEXT_ARGS(text));
     }
     return 0;
 }

@@ -55,18 +55,13 @@ END_TEST
 START_TEST(access_rules_and_readers_open_just_what_they_name)
 {
     open_with_events("[access]\nremote = source != 'log'\npcp = all\n"
-                     "[log open]\nreaders = 1001, @2000 sasl:carol\n[log secret]");
-    struct client in_group = rig_connect(&rig, BOB), carol = rig_connect(&rig, UID_UNKNOWN);
-    struct client dave = rig_connect(&rig, UID_UNKNOWN), pcp = rig_connect(&rig, PCP);
+                     "[log open]\nreaders = 1001, @2000\n[log secret]");
+    struct client in_group = rig_connect(&rig, BOB), pcp = rig_connect(&rig, PCP);
     in_group.who.gid = 2000;
-    memcpy(carol.who.user, "carol", 5);
-    memcpy(dave.who.user, "dave", 4);
     ck_assert_int_eq(seen_by(rig_connect(&rig, UID_UNKNOWN)), 2);
     ck_assert_int_eq(seen_by(pcp), 4);
     ck_assert_int_eq(seen_by(rig_connect(&rig, ALICE)), 2);
     ck_assert_int_eq(seen_by(in_group), 1);
-    ck_assert_int_eq(seen_by(carol), 1);
-    ck_assert_int_eq(seen_by(dave), -1);
     ck_assert(!policy_lets_control(rig.policy, &pcp.who));
     rig_close(&rig);
 }

@@ -1,0 +1,5 @@
+CHECK_PACKAGES += sasl2-bin libsasl2-modules
+
+TEST_PROGRAMS += $(BUILD)/fetcher
+$(BUILD)/fetcher: $(BUILD)/obj/qa/system/fetcher.o $(BUILD)/libmetrics.a
+	@$(LINK) -o $@ $^ $(METRICS_LIBS)

@@ -1,0 +1,102 @@
+# shellcheck shell=bash
+# Clients of the current host that fetch when they are told to: see fetcher.c.
+
+# shellcheck source=lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+
+declare -A questions answers
+
+# connect NAME METRIC [INSTANCE]: as the user $AS and through $VIA, where these are set.
+connect() {
+    local name=$1 to from
+    [[ -e fetcher ]] || cp "$WEAVE_BUILD/fetcher" .
+    mkfifo "$name.in" "$name.out"
+    ${AS:+as_user "$AS"} ./fetcher "${VIA:-$WEAVE_HOST}" "${@:2}" <"$name.in" >"$name.out" &
+    at_exit kill $!
+    exec {to}>"$name.in" {from}<"$name.out"
+    questions[$name]=$to answers[$name]=$from
+}
+
+# ask NAME COMMAND: prints the answer, without its "ok".
+ask() {
+    echo "${*:2}" >&"${questions[$1]}"
+    sed -n '/^ok$/q; p; /^error:/q' <&"${answers[$1]}"
+}
+
+# once METRIC [INSTANCE]: one fetch by a client of its own.
+once() {
+    [[ -e fetcher ]] || cp "$WEAVE_BUILD/fetcher" .
+    ${AS:+as_user "$AS"} ./fetcher "${VIA:-$WEAVE_HOST}" "$@" <<<fetch | sed '/^ok$/d' || true
+}
+
+# The names in what a fetch gave, on one line.
+names() {
+    cut -d ' ' -f 2 | paste -s -d ' '
+}
+
+# emit COMMANDS: runs them in a bash that has pcp_trace, and returns when the agent has it all.
+emit() {
+    ${AS:+as_user "$AS"} bash -c ". \"\$PCP_TRACE_SH\"; $1"
+    settle
+}
+
+settle() {
+    wait_until has_drained "$(metric weave.clock.now)"
+}
+
+has_drained() {
+    (($(metric weave.agent.drained) >= $1))
+}
+
+# reconfigure: standard input becomes the weave.conf of ./host, and is read by the agent.
+reconfigure() {
+    local reloads
+    reloads=$(metric weave.agent.reloads)
+    cat >host/weave.conf
+    kill -HUP "$(metric weave.agent.pid)"
+    wait_until metric_is $((reloads + 1)) weave.agent.reloads
+}
+
+# Kills the agent of ./host, and has pmcd start another.
+kill_agent() {
+    killed_agent=$(metric weave.agent.pid)
+    kill -KILL "$killed_agent"
+    wait_until is_gone "$killed_agent"
+}
+
+revive_agent() {
+    wait_until agent_is_back
+}
+
+agent_is_back() {
+    [[ $(metric weave.agent.pid 2>/dev/null) =~ ^[0-9]+$ ]] && return
+    kill -HUP "$(<host/pmcd.pid)"
+    return 1
+}
+
+# start_logger ARCHIVE SPECIFICATION: the stock pmlogger, whose pid is left in $logger.
+start_logger() {
+    printf 'log mandatory on 50 msec { weave.param %s }\n' "$2" >"$1.config"
+    mkdir -p logger/pmlogger
+    PCP_TMP_DIR=$PWD/logger PCP_RUN_DIR=$PWD/logger PMLOGGER_LOCAL=1 PMLOGGER_PORT=$(free_port) \
+        background pmlogger -V3 -h "${VIA:-$WEAVE_HOST}" -c "$1.config" -l "$1.log" "$1"
+    logger=$!
+    wait_until has_logged_a_batch "$1"
+}
+
+has_logged_a_batch() {
+    [[ $(pmdumplog "$1" 2>/dev/null) == *weave.param.stream* ]]
+}
+
+stop_logger() {
+    kill "$logger"
+    wait "$logger" || true
+}
+
+# archived ARCHIVE...: the names of the events there, or "loss", on one line.
+archived() {
+    local archive
+    for archive; do
+        pmweave dump -a "$archive" --json | jq -r 'select(.type != "sample") | .name // .type'
+    done | paste -s -d ' '
+}

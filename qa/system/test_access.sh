@@ -1,0 +1,146 @@
+# shellcheck shell=bash
+# Nobody sees events that are not theirs to see.
+
+# shellcheck source=fetcher.sh
+. "$(dirname "${BASH_SOURCE[0]}")/fetcher.sh"
+
+readonly ALICE=61001 BOB=61002
+
+# A host that every user can reach, with one event of root's, one of Alice's and one of a log.
+start_shared_host() {
+    need_root "to act as other users"
+    port=$(free_port)
+    : >app.log
+    printf '[log app]\npath = %s\n' "$PWD/app.log" | tee base.conf >weave.conf
+    start_host host --config weave.conf --port "$port"
+    chmod 711 host
+    emit 'pcp_trace mark roots'
+    AS=$ALICE emit 'pcp_trace mark alices'
+    echo "a line" >>app.log
+    settle
+}
+
+add_to_configuration() {
+    printf '%b\n' "$(<base.conf)\n$1" | reconfigure
+}
+
+history_seen() {
+    once weave.filtered '@recent?' | names
+}
+
+test_users_see_their_own_events_and_the_logs_they_read() {
+    start_shared_host
+    assert_equal "roots alices app" "$(history_seen)"
+    assert_equal alices "$(AS=$ALICE history_seen)"
+    assert_equal "" "$(AS=$BOB history_seen)"
+    assert_equal "" "$(AS=$BOB once weave.filtered "@recent?uid == $ALICE || source == 'log'")"
+    add_to_configuration "readers = $BOB"
+    assert_equal app "$(AS=$BOB history_seen)"
+    assert_equal alices "$(AS=$ALICE history_seen)"
+    if as_user "$BOB" cat host/state/history >/dev/null 2>&1; then
+        fail "another user can read the history"
+    fi
+}
+
+test_a_client_without_identity_sees_what_remote_allows() {
+    start_shared_host
+    assert_contains "$(VIA=127.0.0.1:$port once weave.events)" "until [access] remote says so"
+    assert_contains "$(VIA=127.0.0.1:$port once weave.packed '@recent?')" "No permission"
+    assert_contains "$(pminfo -h "127.0.0.1:$port" -f weave.hits.count)" "$ALICE:shell:alices"
+    add_to_configuration '[access]\nremote = source != "log"'
+    assert_equal "roots alices" "$(VIA=127.0.0.1:$port history_seen)"
+}
+
+test_a_new_connection_inherits_nothing_from_the_last_of_its_number() {
+    start_shared_host
+    for _ in 1 2 3; do
+        assert_equal "roots alices app" "$(history_seen)"
+        assert_contains "$(VIA=127.0.0.1:$port once weave.events)" "No permission"
+    done
+}
+
+test_a_filter_is_shown_only_to_the_client_that_made_it() {
+    start_shared_host
+    add_to_configuration '[access]\nremote = all'
+    VIA=127.0.0.1:$port connect maker weave.filtered '?card=="4111"'
+    VIA=127.0.0.1:$port connect other weave.filtered
+    connect root weave.filtered
+    assert_equal '?card=="4111"' "$(ask maker list)"
+    assert_equal "" "$(ask other list)$(ask root list)"
+    assert_contains "$(ask other name "$(ask maker number)")" "error: Unknown or illegal instance"
+    assert_contains "$(ask maker 'store card == "4111" &&')" "column"
+    assert_lacks "$(pminfo -h "127.0.0.1:$port" -fl weave)" '"4111"'
+    assert_equal "" "$(metric weave.agent.refusal)"
+}
+
+test_only_root_and_the_owner_control_tracing() {
+    start_shared_host
+    add_to_configuration '[access]\nremote = all\npcp = all'
+    AS=$ALICE connect alice weave.control.disable
+    AS=$(id -u pcp) connect pcp weave.control.disable
+    VIA=127.0.0.1:$port connect remote weave.control.disable
+    local client
+    for client in alice pcp remote; do
+        assert_contains "$(ask "$client" 'store *')" "No permission"
+    done
+    assert_contains "$(as_user "$ALICE" pminfo -h "$WEAVE_HOST" -f weave.agent.config.error)" \
+        "No permission"
+    pmstore -h "$WEAVE_HOST" weave.control.flush 1
+}
+
+rest() {
+    curl -sS --noproxy '*' -G "http://127.0.0.1:$proxy_port$1" "${@:2}"
+}
+
+test_pmproxy_lends_no_sight_to_its_http_clients() {
+    check_pmproxy_run_by pcp
+}
+
+test_pmproxy_lends_no_sight_even_if_root_runs_it() {
+    check_pmproxy_run_by root
+}
+
+check_pmproxy_run_by() {
+    start_shared_host
+    proxy_port=$(free_port)
+    install -d -o pcp proxy
+    printf '[pmproxy]\nredis.enabled = false\nsecure.enabled = false\n[discover]\nenabled = false\n[pmseries]\nenabled = false\n[redis]\nenabled = false\n[keys]\nenabled = false\n' >proxy/pmproxy.conf
+    PMCD_SOCKET=$PWD/host/pmcd.socket PCP_RUN_DIR=$PWD/proxy PCP_TMP_DIR=$PWD/proxy \
+        background setpriv --reuid "$1" --regid "$1" --clear-groups \
+        pmproxy -f -A -U pcp -i 127.0.0.1 -p "$proxy_port" -s "$PWD/proxy/socket" \
+        -c proxy/pmproxy.conf -l proxy/log
+    wait_until rest /pmapi/fetch -d names=weave.agent.access -d hostspec=local: -o answer 2>/dev/null
+    assert_equal none "$(jq -r '.values[0].instances[0].value' answer)"
+    assert_equal "[]" \
+        "$(rest /pmapi/fetch -d names=weave.packed -d hostspec=local: | jq -c '.values[0].instances')"
+    assert_contains "$(rest /metrics -d names=weave.hits.count -d hostspec=local:)" \
+        'weave_name="alices"'
+
+    add_to_configuration '[access]\npcp = all'
+    assert_equal 1 \
+        "$(rest /pmapi/fetch -d names=weave.packed -d hostspec=local: | jq '.values[0].instances | length')"
+    assert_contains "$(rest /pmapi/store -d name=weave.control.flush -d value=1 -d hostspec=local:)" \
+        "No permission"
+}
+
+test_sasl_users_are_known_by_their_accounts() {
+    need_root "to act as other users"
+    mkdir sasl
+    printf 'mech_list: scram-sha-256\nsasldb_path: %s\n' "$PWD/sasl/users" >sasl/pmcd.conf
+    local user
+    for user in nobody carol; do
+        saslpasswd2 -p -c -f sasl/users -a pmcd "$user" <<<"secret-of-$user"
+    done
+    PCP_SASL2_PATH=$PWD/sasl SASL_CONF_PATH=$PWD/sasl start_shared_host
+    AS=$(id -u nobody) emit 'pcp_trace mark nobodys'
+    assert_equal nobodys "$(VIA=$(login nobody) history_seen)"
+    add_to_configuration 'readers = nobody'
+    assert_equal "app nobodys" "$(VIA=$(login nobody) history_seen)"
+    # pmcd itself turns away a user who has no account.
+    assert_contains "$(VIA=$(login carol) once weave.events)" "error:"
+    assert_contains "$(VIA=$(login nobody wrong) once weave.events)" "error: Authentication"
+}
+
+login() {
+    echo "pcp://127.0.0.1:$port?username=$1&password=${2:-secret-of-$1}&method=scram-sha-256"
+}
