@@ -38,6 +38,14 @@ DEMO_PACKAGES :=
 CHECK_PACKAGES :=
 BENCH_PACKAGES :=
 
+# $(eval $(call stage_copy,PATH,SOURCE)) stages a file as it is.
+define stage_copy
+STAGED += $(STAGE)/$(1)
+$(STAGE)/$(1): $(2)
+	@mkdir -p $$(@D)
+	@cp --remove-destination $$< $$@
+endef
+
 .PHONY: all install clean
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -92,7 +100,8 @@ install: all
 		else install -D -m 644 $$from "$$to"; fi; \
 	done
 	$(foreach template,$(TEMPLATES),$(call install_template,$(template)))
-	@echo "Installed under $(TARGET)"
+	@echo "Installed under $(TARGET). To add the agent to the system's pmcd, run as root:"
+	@echo "  $(PREFIX)/$(PRIVATE)/Install"
 
 clean:
 	rm -rf $(BUILD)

@@ -11,3 +11,6 @@ $(BUILD)/gen/catalog.h $(STAGE)/$(PRIVATE)/pmns $(STAGE)/$(PRIVATE)/help: \
 	@awk -v output=$(@F) -f $^ >$@
 
 $(BUILD)/libmetrics.a: $(call objects_under,metrics)
+
+$(foreach file,$(shell find metrics/pcp -type f), \
+	$(eval $(call stage_copy,$(file:metrics/%=$(PRIVATE)/%),$(file))))

@@ -9,3 +9,5 @@ $(STAGE)/$(PRIVATE)/pmdaweave: $(AGENT_OBJECTS) $(BUILD)/libmetrics.a
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
 	@$(LINK) -o $@ $^ $(AGENT_LIBS) $(METRICS_LIBS)
+
+$(foreach file,Install Remove system.sh weave.conf,$(eval $(call stage_copy,$(PRIVATE)/$(file),pmda/$(file))))
