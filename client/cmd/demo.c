@@ -1,0 +1,206 @@
+#include "client/cmd/command.h"
+#include "client/host/daemon.h"
+#include "client/host/files.h"
+#include "client/host/host.h"
+#include "client/report/report.h"
+#include "client/view/dashboard.h"
+#include "metrics/config.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <sys/random.h>
+
+enum {
+    HOST_COUNT = 3,
+    LOCK_PATIENCE_SAMPLES = 100
+};
+
+static const struct {
+    const char *name, *clock_error;
+} cast[HOST_COUNT] = {{"etl", NULL}, {"db1", "+2.5s +50ppm"}, {"db2", "-1.2s -30ppm"}};
+
+struct demo {
+    char *site, *key, *endpoint;
+    struct private_host hosts[HOST_COUNT];
+    const char *addresses[HOST_COUNT];
+    size_t started;
+    pid_t workload;
+
+    /* While the clocks lock. */
+    bool bounded[HOST_COUNT];
+    int samples;
+};
+
+static bool choose_endpoint(struct demo *demo, struct error *error)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t size = sizeof address;
+    int probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    if (probe < 0)
+        return error_set(error, "cannot make a socket: %s", strerror(errno));
+    bool found = (bind(probe, (struct sockaddr *)&address, size) == 0 &&
+                  getsockname(probe, (struct sockaddr *)&address, &size) == 0) ||
+                 error_set(error, "cannot find a port on 127.0.0.1: %s", strerror(errno));
+    close(probe);
+    demo->endpoint = must_format("127.0.0.1:%u", ntohs(address.sin_port));
+    return found;
+}
+
+static bool write_key(struct demo *demo, struct error *error)
+{
+    char secret[32];
+
+    demo->key = must_format("%s/clock.key", demo->site);
+    if (getrandom(secret, sizeof secret, 0) != sizeof secret)
+        return error_set(error, "cannot get random numbers: %s", strerror(errno));
+    return file_write(demo->key, (struct text){secret, sizeof secret}, error);
+}
+
+static void write_config(struct buffer *config, const struct demo *demo, const char *clock_error)
+{
+    buffer_format(config, "[agent]\nmemory = 8M\n[clock]\n");
+    config_add_entry(config, "key", demo->key);
+    config_add_entry(config, clock_error ? "peer" : "listen", demo->endpoint);
+    if (clock_error) {
+        config_add_entry(config, "simulate", clock_error);
+        return;
+    }
+    char *log = must_format("%s/import.log", demo->site);
+    buffer_format(config, "reference = yes\n[log import]\n");
+    config_add_entry(config, "path", log);
+    free(log);
+}
+
+static bool start_next_host(struct demo *demo, struct error *error)
+{
+    struct private_host *host = &demo->hosts[demo->started];
+    char *directory = must_format("%s/%s", demo->site, cast[demo->started].name);
+    struct buffer config = {0};
+
+    write_config(&config, demo, cast[demo->started].clock_error);
+    struct private_host_options options = {
+        .name = cast[demo->started].name, .config = buffer_text(&config), .ends_with_caller = true};
+    bool started = private_host_start(host, directory, &options, error);
+    if (started)
+        demo->addresses[demo->started++] = host->address;
+    buffer_free(&config);
+    free(directory);
+    return started;
+}
+
+static bool await_lock(void *context, const struct feed_item *item)
+{
+    struct demo *demo = context;
+
+    if (!item || item->type != FEED_SAMPLE)
+        return true;
+    demo->bounded[item->host] =
+        clock_tag_is_bounded(&(struct clock_tag){.quality = (uint16_t)item->sample->value});
+    return memchr(demo->bounded, false, HOST_COUNT) &&
+           ++demo->samples < LOCK_PATIENCE_SAMPLES * HOST_COUNT;
+}
+
+static int await_clocks(struct demo *demo)
+{
+    struct feed_options options = {
+        .hosts = {demo->addresses, HOST_COUNT},
+        .metrics = {(const char *[]){"weave.clock.quality"}, 1},
+        .interval = 100 * MILLISECOND,
+        .no_events = true,
+    };
+    int status;
+    struct feed *feed = command_open_feed(&options, &status);
+
+    if (!feed)
+        return status;
+    status = command_read_feed(feed, await_lock, demo);
+    feed_close(feed);
+    if (status == EXIT_OK && memchr(demo->bounded, false, HOST_COUNT))
+        return command_fail("the hosts' clocks did not lock through %s", demo->endpoint);
+    return status;
+}
+
+static bool run_workload(struct demo *demo, bool watched, struct error *error)
+{
+    char *script = library_path("demo/nights.sh"), *helper = library_path("pcp.sh");
+    char *rings = must_format("WEAVE_DIR=%s", demo->hosts[0].rings);
+    char *source = must_format("PCP_TRACE_SH=%s", helper);
+    struct daemon_options options = {
+        .arguments = (const char *[]){script, demo->site, watched ? "10000" : "1", NULL},
+        .environment = (const char *[]){rings, source, "TRACEPARENT", "BASH_ENV", NULL},
+        .directory = demo->site,
+        .log = "workload.log",
+        .ends_with_caller = true,
+    };
+    bool ran = watched ? (demo->workload = daemon_start(&options, error)) > 0
+                       : daemon_run(&options, error);
+
+    free(script);
+    free(helper);
+    free(rings);
+    free(source);
+    return ran;
+}
+
+static int perform(struct demo *demo)
+{
+    struct feed_options sources = {.hosts = {demo->addresses, HOST_COUNT}, .recent = true};
+    bool watched = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+    struct error error;
+    int status;
+
+    if (!choose_endpoint(demo, &error) || !write_key(demo, &error))
+        return command_fail("%s", error.message);
+    while (demo->started < HOST_COUNT)
+        if (!start_next_host(demo, &error))
+            return command_fail("%s", error.message);
+    if ((status = await_clocks(demo)) != EXIT_OK)
+        return status;
+    if (!run_workload(demo, watched, &error))
+        return command_fail("%s", error.message);
+    if (watched)
+        return dashboard_run(&(struct dashboard_options){
+            .sources = sources,
+            .greeting =
+                "A nightly import on three hosts, two of them with wrong clocks. ? is for help."});
+    printf("A nightly import on three hosts; the clocks of %s (%s) and %s (%s) were corrected.\n"
+           "In a terminal, this shows it live.\n\n",
+           cast[1].name, cast[1].clock_error, cast[2].name, cast[2].clock_error);
+    return report_run(&(struct report_options){.sources = sources, .top = 5});
+}
+
+static int run(const struct invocation *invocation)
+{
+    struct error error;
+    struct demo demo = {.site = directory_make_scratch(&error)};
+
+    (void)invocation;
+    if (!demo.site)
+        return command_fail("%s", error.message);
+    int status = perform(&demo);
+
+    if (demo.workload > 0)
+        daemon_stop(demo.workload);
+    while (demo.started-- > 0) {
+        private_host_stop(&demo.hosts[demo.started]);
+        private_host_free(&demo.hosts[demo.started]);
+    }
+    directory_remove(demo.site);
+    free(demo.site);
+    free(demo.key);
+    free(demo.endpoint);
+    return status;
+}
+
+static const struct command demo_command = {
+    .name = "demo",
+    .summary = "watch a real workload on three private hosts",
+    .usage = "",
+    .description =
+        "Starts three private hosts, two with wrong clocks, runs a nightly import across\n"
+        "them, and shows the dashboard. With no terminal it prints a report instead.",
+    .run = run,
+};
+
+COMMAND_REGISTER(demo_command);

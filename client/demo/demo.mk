@@ -1,0 +1,8 @@
+$(foreach script,$(wildcard client/demo/*.sh), \
+	$(eval $(call stage_copy,$(PRIVATE)/demo/$(notdir $(script)),$(script))))
+
+.PHONY: demo
+demo:
+	@$(call need_packages,$(DEMO_PACKAGES))
+	@$(SUBMAKE) all
+	@$(STAGE)/bin/pmweave demo
