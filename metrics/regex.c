@@ -5,6 +5,8 @@
  */
 #include "metrics/regex.h"
 
+#include "metrics/search.h"
+
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 #include <stdlib.h>
@@ -23,7 +25,8 @@ struct regex {
     size_t unseen_max;      /* the bytes that one item may read and then fail */
     uint32_t group_count;
     struct text *names;
-    uint64_t spent;
+    struct text start; /* what every match starts with */
+    bool is_literal;   /* and that is all of it */
 
     /* The current match. Work is counted in bytes. */
     const char *subject;
@@ -61,6 +64,20 @@ static size_t unseen_reach(const pcre2_code *code, struct text pattern)
         reach = count > reach ? count : reach;
     }
     return reach;
+}
+
+/* Most subjects can be ruled out by a plain search, without starting PCRE2. */
+static void read_start(struct regex *regex, struct text pattern)
+{
+    size_t length = 0;
+    while (length < pattern.length && !strchr("\\^$.[|()?*+{", pattern.data[length]))
+        length++;
+    regex->is_literal = length == pattern.length;
+    if (!regex->is_literal && (length == 0 || memchr(pattern.data, '|', pattern.length)))
+        return;
+    /* The last character may be one that a repeat makes optional. */
+    struct text start = regex->is_literal ? pattern : text_cut(pattern, length - 1);
+    regex->start = (struct text){text_dup(start), start.length};
 }
 
 static void read_names(struct regex *regex)
@@ -116,6 +133,7 @@ struct regex *regex_compile(struct text pattern, size_t *offset, struct error *e
     struct regex *regex = must_calloc(1, sizeof *regex);
     regex->code = code;
     regex->unseen_max = unseen_reach(code, pattern);
+    read_start(regex, pattern);
     *offset = 0;
     if (prepare(regex, error))
         return regex;
@@ -132,28 +150,27 @@ void regex_free(struct regex *regex)
     pcre2_match_data_free(regex->match);
     pcre2_code_free(regex->code);
     free(regex->names);
+    free((char *)regex->start.data);
     free(regex);
 }
 
 enum regex_result regex_match(struct regex *regex, struct text subject)
 {
-    int64_t allowance =
-        STEP_BYTES * (REGEX_STEPS_BASE + REGEX_STEPS_PER_BYTE * (int64_t)subject.length);
+    if (regex->start.length > 0 && !text_search(subject, regex->start))
+        return REGEX_NO;
+    if (regex->is_literal)
+        return REGEX_YES;
+
     regex->subject = subject.length ? subject.data : "";
     regex->position = 0;
     regex->item_cost = STEP_BYTES + min_size(regex->unseen_max, subject.length);
-    regex->allowance = allowance;
+    regex->allowance =
+        STEP_BYTES * (REGEX_STEPS_BASE + REGEX_STEPS_PER_BYTE * (int64_t)subject.length);
 
     int result = (regex->stack ? pcre2_jit_match
                                : pcre2_match)(regex->code, (PCRE2_SPTR)regex->subject,
                                               subject.length, 0, 0, regex->match, regex->context);
-    regex->spent += (uint64_t)(allowance - regex->allowance);
     return result >= 0 ? REGEX_YES : result == PCRE2_ERROR_NOMATCH ? REGEX_NO : REGEX_ABANDONED;
-}
-
-uint64_t regex_steps(const struct regex *regex)
-{
-    return regex->spent / STEP_BYTES;
 }
 
 size_t regex_group_count(const struct regex *regex)

@@ -27,9 +27,6 @@ void regex_free(struct regex *regex);
 /* Searches `subject`. The same subject always gives the same result. */
 enum regex_result regex_match(struct regex *regex, struct text subject);
 
-/* The steps of all matches so far. */
-uint64_t regex_steps(const struct regex *regex);
-
 /* Groups count from 1. Several may have one name. */
 size_t regex_group_count(const struct regex *regex);
 /* Empty for a group that has no name. */

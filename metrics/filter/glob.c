@@ -1,5 +1,7 @@
 #include "metrics/filter/glob.h"
 
+#include "metrics/search.h"
+
 bool glob_is_simple(struct text glob)
 {
     for (size_t i = 0; i < glob.length; i++)
@@ -26,7 +28,8 @@ bool glob_match_simple(struct text glob, struct text subject)
     for (at += head; star < last;) {
         const char *piece = star + 1;
         star = rawmemchr(piece, '*');
-        at = memmem(at, (size_t)(end - at), piece, (size_t)(star - piece));
+        at = text_search((struct text){at, (size_t)(end - at)},
+                         (struct text){piece, (size_t)(star - piece)});
         if (!at)
             return false;
         at += star - piece;

@@ -37,9 +37,19 @@ static bool expected(const struct parser *parser, const char *what)
     return refuse(parser, parser->at, parser->error->message);
 }
 
+/* Filters are copied from web pages too. */
+static bool is_no_break_space(const char *at)
+{
+    return at[0] == '\xc2' && at[1] == '\xa0';
+}
+
 static void skip_blanks(struct parser *parser)
 {
-    parser->at += strspn(parser->at, " \t\r\n");
+    for (;; parser->at += 2) {
+        parser->at += strspn(parser->at, " \t\r\n");
+        if (!is_no_break_space(parser->at))
+            return;
+    }
 }
 
 static bool take(struct parser *parser, const char *symbol)
@@ -59,7 +69,8 @@ static bool starts_word(char c)
 static struct text name_at(const char *at)
 {
     size_t length = 0;
-    while (starts_word(at[length]) || (at[length] && strchr("0123456789.-", at[length])))
+    while (starts_word(at[length]) ? !is_no_break_space(at + length)
+                                   : at[length] && strchr("0123456789.-", at[length]))
         length++;
     return (struct text){at, length};
 }

@@ -43,9 +43,46 @@ static void adopt_scratch(struct log_content *content)
     content->indexed = 0;
 }
 
+/* The length of NaN or the like at the start of `text`, or 0. */
+static size_t non_number_length(struct text text)
+{
+    static const struct text words[] = {TEXT("NaN"), TEXT("Infinity"), TEXT("-Infinity")};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (text.length >= words[i].length &&
+            memcmp(text.data, words[i].data, words[i].length) == 0)
+            return words[i].length;
+    return 0;
+}
+
+/* Python writes NaN and Infinity bare, and an array's items end in a comma. */
+static struct text mend_json(struct buffer *mended, struct text json)
+{
+    bool in_string = false;
+    mended->length = 0;
+    json.length -= json.data[json.length - 1] == ',';
+    for (size_t length; json.length > 0; json = text_after(json, length)) {
+        length = in_string ? 0 : non_number_length(json);
+        if (length > 0) {
+            buffer_format(mended, "\"%.*s\"", (int)length, json.data);
+            continue;
+        }
+        in_string ^= json.data[0] == '"';
+        length = json.data[0] == '\\' && json.length > 1 ? 2 : 1;
+        buffer_add(mended, json.data, length);
+    }
+    return buffer_text(mended);
+}
+
+static bool starts_object(struct text text)
+{
+    return text.length > 0 && text.data[0] == '{';
+}
+
 static bool read_json(struct log_content *content, struct text text)
 {
-    return text.length > 0 && text.data[0] == '{' && json_to_fields(text, &content->fields);
+    return starts_object(text) &&
+           (json_to_fields(text, &content->fields) ||
+            json_to_fields(mend_json(&content->scratch, text), &content->fields));
 }
 
 /* `rest` is `text` after its time and level. */
@@ -225,7 +262,8 @@ void log_content_read(struct log_content *content, struct text text, struct text
         adopt_scratch(content);
     }
     parsed |= apply_patterns(content, text);
-    entry->unparsed = !parsed && (format->pattern_count > 0 || format->syntax >= SYNTAX_JSON);
+    entry->unparsed = !parsed && (format->pattern_count > 0 || format->syntax >= SYNTAX_JSON ||
+                                  (allows_json && starts_object(text)));
     entry->role = read_role(content, text, entry);
 
     entry->time = prefix.time;

@@ -40,7 +40,7 @@ struct log_entry {
     enum log_role role;
     uint32_t lines;
     bool has_time;
-    bool unparsed; /* it has neither the configured format nor any configured pattern */
+    bool unparsed; /* broken JSON, or it fits neither the configured format nor any pattern */
     bool cut;
     bool has_status; /* ROLE_END */
     int32_t status;

@@ -33,12 +33,16 @@ static struct text skip_decoration(struct text text)
     };
     size_t at = 0;
     for (; at < text.length; at++) {
-        if (text.data[at] == '\033') {
+        if (decorates[(unsigned char)text.data[at]])
+            continue;
+        if (text.data[at] == '\xc2' && at + 1 < text.length && text.data[at + 1] == '\xa0') {
+            at++; /* a no-break space */
+        } else if (text.data[at] == '\033') {
             const char *end = memchr(text.data + at, 'm', min_size(text.length - at, 24));
             if (!end)
                 break;
             at = (size_t)(end - text.data);
-        } else if (!decorates[(unsigned char)text.data[at]]) {
+        } else {
             break;
         }
     }

@@ -245,18 +245,24 @@ static bool scan_conversion(struct scan *scan, char letter, const char *next)
     }
 }
 
+static bool take_blanks(struct scan *scan)
+{
+    const char *start = scan->at;
+    for (;;) {
+        if (peek(scan, 0) == '\xc2' && peek(scan, 1) == '\xa0')
+            scan->at += 2; /* a no-break space */
+        else if (!take(scan, ' ') && !take(scan, '\t'))
+            return scan->at > start;
+    }
+}
+
 static bool scan_character(struct scan *scan, char wanted)
 {
     if (wanted == DASH[0])
         return take(scan, '-') || take(scan, '/') || take(scan, '.');
     if (wanted == GAP[0])
-        return take(scan, 'T') || take(scan, ' ') || take(scan, 't') || take(scan, '_') ||
-               take(scan, '\t');
-    if (!take(scan, wanted))
-        return false;
-    while (wanted == ' ' && peek(scan, 0) == ' ')
-        scan->at++;
-    return true;
+        return take(scan, 'T') || take_blanks(scan) || take(scan, 't') || take(scan, '_');
+    return wanted == ' ' ? take_blanks(scan) : take(scan, wanted);
 }
 
 static bool scan_format(struct scan *scan, const char *format)

@@ -51,6 +51,8 @@ START_TEST(finished_events)
         {"!(status == 0) || rows >= 1000", VERDICT_YES},
         {"status == 3 && fields.status == 404 && fields.type == 'a'", VERDICT_YES},
         {"host == 'web1' && pid == 812 && uid == 0x3e8 && trace ~ '4b0*01'", VERDICT_YES},
+        {"rows\u00a0==\u00a012\u00a0", VERDICT_YES},
+        {"message =~ 'timedé?' && message =~ 'x|after' && message =~ 'outz{0}'", VERDICT_YES},
         {"pid == 812 || pid == 1 && pid == 2", VERDICT_YES},
         {"duration == 0.02s && duration == 20000µs && duration == 20000000", VERDICT_YES},
         {"duration > 1m || duration >= 1h", VERDICT_NO},

@@ -4,6 +4,7 @@
  * matches with the C library's fnmatch() and regexec().
  */
 #include "metrics/filter.h"
+#include "metrics/search.h"
 #include "qa/unit/unit.h"
 
 #include <fnmatch.h>
@@ -252,4 +253,19 @@ START_TEST(the_engine_agrees_with_a_naive_evaluator)
 }
 END_TEST
 
-UNIT_SUITE("filter property", the_engine_agrees_with_a_naive_evaluator)
+START_TEST(searching_agrees_with_the_c_library)
+{
+    for (int round = 0; round < 30000; round++) {
+        char letters[300];
+        size_t length = below(sizeof letters - 12), needle_length = below(12);
+        for (size_t i = 0; i < length + needle_length; i++)
+            letters[i] = (char)('a' + below(2 + round % 5));
+        struct text haystack = {letters, length}, needle = {letters + length, needle_length};
+        if (text_search(haystack, needle) != memmem(letters, length, needle.data, needle_length))
+            ck_abort_msg("%.*s in %.*s", TEXT_ARGS(needle), TEXT_ARGS(haystack));
+    }
+}
+END_TEST
+
+UNIT_SUITE("filter property", the_engine_agrees_with_a_naive_evaluator,
+           searching_agrees_with_the_c_library)

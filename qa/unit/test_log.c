@@ -90,6 +90,7 @@ START_TEST(well_known_times)
         {"2025/01/15 12:00:00 [error] 7#7: a", 0},
         {"[2025-01-15 12:00:00 UTC] a", 0},
         {"2025-01-15 12:00:00 PM a", 0},
+        {"2025-01-15\u00a012:00:00 a", 0},
         {"20250115T120000Z a", 0},
         {"ERROR 2025-01-15 12:00:00 a", 0},
         {"\033[32m2025-01-15 12:00:00\033[0m a", 0},
@@ -112,6 +113,7 @@ START_TEST(well_known_times)
     configure("");
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_time(cases[i].line, 0, cases[i].nanoseconds);
+    assert_time("2025-01-15 01:00:00 AM a\n2025-01-15 01:00:07.5 PM +0100 b", 7, 500000000);
     assert_time("Dec 31 12:00:00 last year's", -15 * 86400, 0);
     assert_time("Jan  5 12:00:00 a", -10 * 86400, 0);
 }
@@ -194,7 +196,7 @@ START_TEST(lines_become_typed_fields)
         {"", "[WARN] low", "{'message':'[WARN] low','level':'warning'}"},
         {"", "{\"msg\":\"a\",\"n\":1.5,\"o\":{\"p\": []},\"severity\":\"E\"}",
          "{'msg':'a','n':1.5,'o':{'p':[]},'severity':'E','message':'a','level':'E'}"},
-        {"", "{\"a\":1", "{'message':'{\\'a\\':1'}"},
+        {"", "{\"message\":\"NaN\\\"\",\"n\":-Infinity},", "{'message':'NaN\\'','n':'-Infinity'}"},
         {"", "n=3 id=007 ok=true n=4 message=\"a \\\"b\\\"\" e=",
          "{'n':3,'id':'007','ok':true,'message':'a \\'b\\'','e':''}"},
         {"", "1736942400 INFO n=3", "{'n':3,'message':'1736942400 INFO n=3','level':'info'}"},
@@ -210,6 +212,9 @@ START_TEST(lines_become_typed_fields)
         ck_assert(!entry.unparsed);
     }
     ck_assert_str_eq(read_all("other"), "{'message':'other'}");
+    ck_assert(entry.unparsed);
+    configure("");
+    ck_assert_str_eq(read_all("{broken"), "{'message':'{broken'}");
     ck_assert(entry.unparsed);
 }
 END_TEST

@@ -295,8 +295,11 @@ static void adopt_files(struct scan *scan)
 static void advance_horizon(struct scan *scan)
 {
     struct follower *follower = scan->follower;
-    if (!scan->is_first && (scan->unsettled || scan->listing.directory_count == 0 ||
-                            listing_changed_since(&scan->listing, scan->started)))
+    /* With no new name there is nothing to pass, and an idle agent should leave the disk at rest.
+     */
+    if (!scan->is_first &&
+        (scan->unsettled || !listing_changed_since(&scan->listing, follower->mark.horizon) ||
+         listing_changed_since(&scan->listing, scan->started)))
         return;
     follower->mark.globs_hash = hash_globs(follower->settings);
     follower->mark.horizon = scan->started;
