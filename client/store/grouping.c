@@ -13,6 +13,7 @@ void grouping_init(struct grouping *grouping, const struct store *store, const c
     *grouping = (struct grouping){
         .store = store,
         .field = field ? must_strdup(field) : NULL,
+        .is_flow = field && !strcmp(field, GROUP_BY_FLOW),
         .lanes.value_size = sizeof(struct lane),
         .orphans_checked = store->end,
     };
@@ -132,37 +133,48 @@ bool grouping_check(struct grouping *grouping)
     return grouping->is_stale;
 }
 
-static struct lane *thread_lane(struct grouping *grouping, uint32_t number, record_ref near,
-                                int reach);
+/* A search for a thread's lane. `reach` ends it, where parents form a loop or a very long chain. */
+struct climb {
+    uint32_t thread;
+    bool for_shell; /* the lane is for a shell's span */
+    record_ref near;
+    int reach;
+};
 
-/* `reach` ends the climb, where parents form a loop or a very long chain. */
-static struct lane *parent_lane(struct grouping *grouping, const struct thread *thread,
-                                record_ref near, int reach)
+static struct lane *thread_lane(struct grouping *grouping, struct climb climb);
+
+/* The lane of what started the thread, on the same host; or NULL. */
+static struct lane *origin_lane(struct grouping *grouping, struct climb climb)
 {
     const struct store *store = grouping->store;
-    uint32_t number = TABLE_NONE;
+    const struct thread *thread = store_thread(store, climb.thread);
+    struct climb up = {TABLE_NONE, false, climb.near, climb.reach - 1};
 
     if (thread->tid != thread->pid)
-        number = threads_leader(&store->threads, thread);
-    if (number == TABLE_NONE && thread->parent) {
-        record_ref parent = find_parent(grouping, thread, near);
-        if (parent && store_origin(store, parent)->host == thread->host)
-            number = store_origin(store, parent)->thread;
+        up.thread = threads_leader(&store->threads, thread->host, thread->pid);
+    if (up.thread == TABLE_NONE && thread->parent && !grouping->is_flow) {
+        record_ref parent = find_parent(grouping, thread, climb.near);
+        if (parent && store_origin(store, parent)->host == thread->host) {
+            up.thread = store_origin(store, parent)->thread;
+            up.for_shell = store_origin(store, parent)->source == SOURCE_SHELL;
+        }
     }
-    if (number == TABLE_NONE || store_thread(store, number) == thread || reach == 0)
+    if (up.thread == TABLE_NONE && thread->ppid)
+        up.thread = threads_leader(&store->threads, thread->host, thread->ppid);
+    if (up.thread == TABLE_NONE || up.thread == climb.thread || climb.reach == 0)
         return NULL;
-
-    struct lane *lane = thread_lane(grouping, number, near, reach - 1);
-    return lane->level < LEVEL_MAX ? lane : lane->parent;
+    return thread_lane(grouping, up);
 }
 
 static bool is_vacant(const struct grouping *grouping, const struct lane *lane,
                       const struct thread *thread)
 {
     const struct thread *last = store_thread(grouping->store, lane->thread);
+    struct time_range lifetime = thread_lifetime(thread);
 
-    return !last || last == thread || !last->is_shell || last->root.end <= thread->root.start ||
-           thread->root.end <= lane_digest(lane).extent.start;
+    return !last || last == thread || last->pid != lane->pid ||
+           thread_lifetime(last).end <= lifetime.start ||
+           lifetime.end <= lane_digest(lane).extent.start;
 }
 
 /* A shell forks thousands of short processes, which would each have a lane that is all but empty.
@@ -203,28 +215,57 @@ static struct lane *own_lane(struct grouping *grouping, const struct thread *thr
     return lane;
 }
 
-static struct lane *thread_lane(struct grouping *grouping, uint32_t number, record_ref near,
-                                int reach)
+static struct lane *take_lane(struct grouping *grouping, struct climb climb)
 {
-    const struct thread *thread = store_thread(grouping->store, number);
+    const struct thread *thread = store_thread(grouping->store, climb.thread);
+    struct lane *parent = origin_lane(grouping, climb);
 
-    while (grouping->seats.count <= number)
-        *ARRAY_PUSH(grouping->seats) = (struct seat){0};
-    if (grouping->seats.items[number].serial == thread->serial)
-        return grouping->seats.items[number].lane;
+    if (parent && parent->level >= LEVEL_MAX)
+        parent = parent->parent;
 
-    struct lane *parent = parent_lane(grouping, thread, near, reach);
-    struct seat *seat = &grouping->seats.items[number];
-    struct lane *lane = thread->is_shell ? shared_lane(grouping, thread, parent)
-                                         : own_lane(grouping, thread, parent);
-    /* A number that eviction has freed comes back with another serial too. */
-    if (seat->lane && seat->lane != lane && seat->pid == thread->pid)
-        grouping->is_stale = true;
-    *seat = (struct seat){lane, thread->serial, thread->pid};
+    struct lane *lane = range_is_empty(thread_lifetime(thread)) || grouping->is_flow
+                            ? own_lane(grouping, thread, parent)
+                            : shared_lane(grouping, thread, parent);
     lane->thread_count += lane->thread_count == 0 || lane->pid != thread->pid;
-    lane->thread = number;
+    lane->thread = climb.thread;
     lane->pid = thread->pid;
     lane->tid = thread->tid;
+    return lane;
+}
+
+static struct lane *find_lane(struct grouping *grouping, struct climb climb)
+{
+    struct lane *lane = NULL;
+
+    if (!climb.for_shell)
+        return take_lane(grouping, climb);
+    if (store_thread(grouping->store, climb.thread)->is_guest)
+        lane = origin_lane(grouping, climb);
+    climb.for_shell = false;
+    return lane ? lane : thread_lane(grouping, climb);
+}
+
+static struct lane *thread_lane(struct grouping *grouping, struct climb climb)
+{
+    const struct thread *thread = store_thread(grouping->store, climb.thread);
+
+    while (grouping->seats.count <= climb.thread)
+        *ARRAY_PUSH(grouping->seats) = (struct seat){0};
+
+    struct seat *seat = &grouping->seats.items[climb.thread], old = *seat;
+    struct lane *was = climb.for_shell ? old.shell_lane : old.lane;
+    if (old.serial == thread->serial && was)
+        return was;
+    if (old.serial != thread->serial)
+        *seat = (struct seat){NULL, NULL, thread->serial, thread->pid};
+
+    struct lane *lane = find_lane(grouping, climb);
+    seat = &grouping->seats.items[climb.thread];
+    *(climb.for_shell ? &seat->shell_lane : &seat->lane) = lane;
+    /* Its earlier events are elsewhere, unless eviction has given the number to another thread. */
+    if (old.serial != thread->serial && old.pid == thread->pid &&
+        ((old.lane && old.lane != lane) || (old.shell_lane && old.shell_lane != lane)))
+        grouping->is_stale = true;
     return lane;
 }
 
@@ -284,24 +325,58 @@ static struct lane *value_lane(struct grouping *grouping, record_ref ref, uint32
     return lane_at_path(grouping, LANE_VALUE, text_of(host_name), group);
 }
 
-struct lane *grouping_lane_for(struct grouping *grouping, record_ref ref, bool *is_state)
+/* Pairing rules give each of these kinds of span a lane for every thread; here they share its own.
+ */
+static bool is_threads_own(struct text lane)
+{
+    static const char *const kinds[] = {"thread ", "process ", "syscall ", "raw_syscall ",
+                                        "uprobe "};
+
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (lane.length > strlen(kinds[i]) && !memcmp(lane.data, kinds[i], strlen(kinds[i])))
+            return true;
+    return false;
+}
+
+/* Sets `*row` for a thread's state, and returns a lane only for a span that is no thread's. */
+static struct lane *kernel_lane(struct grouping *grouping, record_ref ref, int *row)
+{
+    struct event event;
+    struct field lane;
+
+    store_event(grouping->store, ref, &event);
+    if (thread_state_of(&event) != THREAD_UNKNOWN || is_process_life(&event)) {
+        *row = ROW_STATES - thread_state_of(&event);
+        return NULL;
+    }
+    if (grouping->is_flow || !fields_find(event.fields, TEXT("lane"), &lane) ||
+        lane.type != FIELD_STRING || (is_threads_own(lane.string) && event.head.tid))
+        return NULL;
+    return named_lane(grouping, LANE_KERNEL, store_origin(grouping->store, ref)->host, "kernel/",
+                      lane.string, NULL);
+}
+
+struct lane *grouping_lane_for(struct grouping *grouping, record_ref ref, int *row)
 {
     const struct store *store = grouping->store;
     const struct origin *origin = store_origin(store, ref);
-    struct field lane;
+    enum event_type type = store_record(store, ref)->type;
+    struct lane *lane;
 
-    *is_state = false;
-    if (store_record(store, ref)->type == EVENT_LOSS)
+    *row = type == EVENT_SPAN ? 0 : ROW_POINTS;
+    if (type == EVENT_LOSS)
         return named_lane(grouping, LANE_LOSS, origin->host, "", TEXT("loss"), NULL);
-    if (grouping->field)
+    if (grouping->field && !grouping->is_flow)
         return value_lane(grouping, ref, origin->host);
+    if (origin->source == SOURCE_KERNEL && (lane = kernel_lane(grouping, ref, row)))
+        return lane;
+    if (grouping->is_flow && *row > ROW_STATES)
+        return NULL;
     if (origin->source == SOURCE_LOG)
         return named_lane(grouping, LANE_LOG, origin->host, "log/", store_name(store, ref), NULL);
-    if (origin->source == SOURCE_KERNEL &&
-        fields_find(store_fields(store, ref), TEXT("lane"), &lane) && lane.type == FIELD_STRING)
-        return named_lane(grouping, LANE_KERNEL, origin->host, "kernel/", lane.string, NULL);
     if (!origin->has_pid && !origin->has_tid)
         return named_lane(grouping, LANE_KERNEL, origin->host, "source/",
                           text_of(event_source_name(origin->source)), NULL);
-    return thread_lane(grouping, origin->thread, ref, 2 * LEVEL_MAX);
+    return thread_lane(grouping, (struct climb){origin->thread, origin->source == SOURCE_SHELL, ref,
+                                                2 * LEVEL_MAX});
 }

@@ -11,7 +11,8 @@ enum {
 
 /* A thread's lane, as long as the thread has that serial. */
 struct seat {
-    struct lane *lane;
+    struct lane *lane;       /* NULL until something needs it */
+    struct lane *shell_lane; /* likewise: for its shell spans, which a guest puts in its parent's */
     uint64_t serial;
     int32_t pid;
 };
@@ -19,6 +20,7 @@ struct seat {
 struct grouping {
     const struct store *store;
     char *field;
+    bool is_flow;
     struct table lanes;
     ARRAY_OF(struct seat) seats; /* by thread */
     struct buffer path, value;   /* scratch */
@@ -38,12 +40,15 @@ struct grouping {
     } parents[PARENT_CACHE_SIZE];
 };
 
+/* In the place of a field: the control flow, which is one line of states for each thread. */
+#define GROUP_BY_FLOW "@flow"
+
 /* `field` is an event's own field or a built-in word of filters; NULL is the process tree. */
 void grouping_init(struct grouping *grouping, const struct store *store, const char *field);
 void grouping_clear(struct grouping *grouping);
 
-/* `*is_state`: it tells what its thread was doing, and belongs in the lane's row of states. */
-struct lane *grouping_lane_for(struct grouping *grouping, record_ref ref, bool *is_state);
+/* `*row` is the row of points or of a state, or 0 for any row of spans. NULL: it is not shown. */
+struct lane *grouping_lane_for(struct grouping *grouping, record_ref ref, int *row);
 /* NULL if there is none. */
 struct lane *grouping_find(const struct grouping *grouping, uint32_t host, const char *path);
 

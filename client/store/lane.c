@@ -4,8 +4,8 @@ struct row *lane_row(const struct lane *lane, int number)
 {
     if (number == ROW_POINTS)
         return (struct row *)&lane->points;
-    if (number == ROW_STATES)
-        return (struct row *)&lane->states;
+    if (number <= ROW_STATES)
+        return (struct row *)&lane->states[ROW_STATES - number];
     return number >= 0 && number < (int)lane->rows.count ? &lane->rows.items[number] : NULL;
 }
 
@@ -26,8 +26,8 @@ struct digest lane_digest(const struct lane *lane)
         sum.extent = range_union(sum.extent, row_extent(row));
         sum.count += row_count(row);
         sum.failures += row->root.digest.failures;
-        if (number == 0)
-            sum.busy = row->root.digest.busy;
+        if (number == 0 || number == ROW_STATES - THREAD_RUNNING)
+            sum.busy = max_i64(sum.busy, row->root.digest.busy);
     }
     return sum;
 }

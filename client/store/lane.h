@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/store/row.h"
+#include "metrics/pairing/breakdown.h"
 
 enum {
     LANE_DEPTH_MAX = 64 /* in the last row, spans may overlap */
@@ -33,7 +34,7 @@ struct lane {
 
     ARRAY_OF(struct row) rows; /* the outermost spans first */
     struct row points;
-    struct row states; /* of a thread: running, runnable or blocked */
+    struct row states[THREAD_STATE_COUNT]; /* of a thread; THREAD_UNKNOWN has processes' lives */
 };
 
 void lane_clear(struct lane *lane);
@@ -45,9 +46,15 @@ void lane_remove_span(struct lane *lane, const struct timebase *timebase, const 
 /* Rows keep these numbers as the lane deepens. Those of spans count from 0. */
 enum {
     ROW_POINTS = -1,
-    ROW_STATES = -2,
-    ROW_FIRST = ROW_STATES
+    ROW_STATES = -2, /* less the state; they are drawn as one */
+    ROW_FIRST = ROW_STATES - THREAD_UNKNOWN
 };
+
+/* The row on whose line that one is drawn. */
+static inline int row_line(int number)
+{
+    return number < ROW_STATES ? ROW_STATES : number;
+}
 
 /* NULL if there is no such row. */
 struct row *lane_row(const struct lane *lane, int number);
@@ -58,5 +65,5 @@ static inline int lane_depth(const struct lane *lane)
     return lane->rows.count;
 }
 
-/* The sum of its rows, with `busy` from the outermost only. */
+/* The sum of its rows, with `busy` from the outermost, or the time on a CPU if that is more. */
 struct digest lane_digest(const struct lane *lane);

@@ -91,17 +91,15 @@ static void sort_entries(struct entry *entries, size_t count, struct entry *scra
 static struct lane *place(struct layout *layout, const struct entry *entry)
 {
     const struct store *store = layout->timebase.store;
-    bool is_state;
+    int row;
 
     if (!sieve_passes(&layout->sieve, store, entry->ref))
         return NULL;
 
-    struct lane *lane = grouping_lane_for(&layout->grouping, entry->ref, &is_state);
-    if (store_record(store, entry->ref)->type != EVENT_SPAN)
-        row_insert(&lane->points, &layout->timebase, entry);
-    else if (is_state)
-        row_insert(&lane->states, &layout->timebase, entry);
-    else
+    struct lane *lane = grouping_lane_for(&layout->grouping, entry->ref, &row);
+    if (lane && row < 0)
+        row_insert(lane_row(lane, row), &layout->timebase, entry);
+    else if (lane)
         lane_add_span(lane, &layout->timebase, entry);
     return lane;
 }

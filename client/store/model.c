@@ -2,6 +2,7 @@
 
 enum {
     CHARTS_MAX = 1024, /* for each host */
+    STATE_BYTES = 32,
     CHECK_EVERY = 256, /* records, or readings of a curve, between looks at the memory */
 };
 
@@ -51,6 +52,16 @@ void model_forget_overview(struct model *model)
     memset(&model->density, 0, sizeof model->density);
 }
 
+static void forget_states(struct model *model)
+{
+    for (size_t i = 0; i < model->host_count; i++) {
+        if (model->hosts[i].breakdown)
+            breakdown_free(model->hosts[i].breakdown);
+        model->hosts[i].breakdown = NULL;
+    }
+    model->state_count = 0;
+}
+
 void model_free(struct model *model)
 {
     model_forget_overview(model);
@@ -61,6 +72,7 @@ void model_free(struct model *model)
     }
     for (size_t i = 0; i < model->host_count; i++)
         free(model->hosts[i].charts.items);
+    forget_states(model);
     layout_free(model->layout);
     layout_free(model->next_layout);
     store_free(model->store);
@@ -107,6 +119,7 @@ void model_forget_events(struct model *model, int64_t start)
     set_next_layout(model, layout_again(model, model->store));
     show_next_layout(model);
     store_free(old);
+    forget_states(model);
     model->loaded = (struct time_range){start, TIME_MAX};
     model->is_full = false;
     for (size_t i = 0; i < model->host_count; i++)
@@ -150,14 +163,17 @@ static size_t curves_bytes(const struct model *model)
 size_t model_bytes(const struct model *model)
 {
     return store_bytes(model->store) + layout_bytes(model->layout) + curves_bytes(model) +
+           model->state_count * STATE_BYTES +
            (model->next_layout ? layout_bytes(model->next_layout) : 0);
 }
 
 static void evict(struct model *model, size_t bytes)
 {
     struct store *store = model->store;
+    size_t before = store->count;
 
     store_evict(store, bytes);
+    model->state_count = model->state_count * (double)store->count / (before + 1);
     layout_purge(model->layout);
     if (model->next_layout)
         layout_purge(model->next_layout);
@@ -168,6 +184,9 @@ static void evict(struct model *model, size_t bytes)
             break;
         }
     }
+    for (size_t i = 0; i < model->host_count; i++)
+        if (model->hosts[i].breakdown)
+            breakdown_forget(model->hosts[i].breakdown, model->loaded.start);
 }
 
 /* Files are read side by side, so all is there only as far as the one that is furthest behind. */
@@ -233,12 +252,18 @@ static void take_event(struct model *model, size_t index, const struct event *ev
         density_add(&model->density, end, is_loss || (head->has_status && head->status));
         if (is_loss)
             health_note_loss(&host->health, head->count);
-        else
+        else if (host->charts.count == 0) /* Samples come in order, so they tell it better. */
             health_note_clock(&host->health, start, &head->clock);
     }
     if (!wants(model, index, event))
         return;
     store_add(model->store, index, event);
+    if (head->source == SOURCE_KERNEL &&
+        (thread_state_of(event) != THREAD_UNKNOWN || is_process_life(event))) {
+        host->breakdown = host->breakdown ? host->breakdown : breakdown_new();
+        breakdown_add(host->breakdown, event);
+        model->state_count++;
+    }
     if (model->store->end % CHECK_EVERY == 0 || event->fields.length > 4 * KIBIBYTE)
         keep_within_limit(model);
 }

@@ -22,7 +22,8 @@ struct model_host {
     struct health health;
     ARRAY_OF(struct chart *) charts;
     struct chart *totals[SUM_COUNT];
-    int64_t latest; /* the end of its last event or sample */
+    struct breakdown *breakdown; /* of its threads' states; NULL until there are any */
+    int64_t latest;              /* the end of its last event or sample */
 };
 
 struct known_metric {
@@ -52,6 +53,7 @@ struct model {
     struct time_range loaded;          /* where no event is left out for want of memory */
     bool is_full;                      /* of files: events after `loaded` are being left out */
     bool takes_events, takes_overview; /* the overview: counters, density and health */
+    size_t state_count;                /* the spans that breakdowns hold, roughly */
     bool is_loading;
     double progress;
     int64_t now; /* live */

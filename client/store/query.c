@@ -137,7 +137,7 @@ static void collect_row(const struct layout *layout, struct collection *found,
     struct row_walk walk = {found->starts, found->query->backwards, found->query->only_failures,
                             collect, found};
 
-    found->where = (struct spot){.lane = lane, .row = number};
+    found->where = (struct spot){.lane = lane, .row = row_line(number)};
     if (row)
         row_walk(row, &layout->timebase, &walk);
 }
@@ -152,7 +152,9 @@ size_t query_run(const struct layout *layout, const struct query *query, struct 
     if (limit == 0)
         return 0;
     if (query->lane) {
-        collect_row(layout, &found, query->lane, query->row);
+        for (int number = ROW_FIRST; number <= query->row; number++)
+            if (row_line(number) == query->row)
+                collect_row(layout, &found, query->lane, number);
         return found.count;
     }
     for (uint32_t i = 0; i < layout_lane_count(layout); i++) {
@@ -180,7 +182,7 @@ bool query_locate(const struct layout *layout, record_ref ref, struct spot *spot
             continue;
         for (int number = ROW_FIRST; number < lane_depth(lane); number++) {
             if (!row_walk(lane_row(lane, number), &layout->timebase, &walk)) {
-                *spot = (struct spot){entry, lane, number};
+                *spot = (struct spot){entry, lane, row_line(number)};
                 return true;
             }
         }

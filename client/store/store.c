@@ -14,7 +14,7 @@ struct store *store_new(void)
 
     /* References wrap after the first chunk, so that wrapping is no rare case. */
     store->first = store->end = -(record_ref)CHUNK_RECORDS;
-    store->names.value_size = sizeof(struct name);
+    store->names.value_size = sizeof(record_ref);
     store->open.value_size = sizeof(record_ref);
     threads_init(&store->threads);
     return store;
@@ -173,15 +173,11 @@ static uint16_t intern_trace(struct store *store, struct chunk *chunk,
     return id + 1;
 }
 
-static uint32_t intern_name(struct store *store, struct text text)
+static uint32_t intern_name(struct store *store, struct text name)
 {
-    bool added;
-    uint32_t id = table_add(&store->names, text, &added);
-    struct name *name = table_value(&store->names, id);
+    uint32_t id = table_add(&store->names, name, NULL);
 
-    if (added)
-        name->hash = name_hash(text);
-    name->newest = store->end;
+    *(record_ref *)table_value(&store->names, id) = store->end;
     return id;
 }
 
@@ -339,18 +335,13 @@ void store_evict(struct store *store, size_t bytes)
         freed += chunk_bytes(store->chunks.items[0]);
         evict_chunk(store);
     }
-    sweep(store, &store->names, offsetof(struct name, newest));
+    sweep(store, &store->names, 0);
     sweep(store, &store->threads.table, offsetof(struct thread, newest));
 }
 
 struct text store_name(const struct store *store, record_ref ref)
 {
     return table_key(&store->names, store_record(store, ref)->name);
-}
-
-uint32_t store_name_hash(const struct store *store, record_ref ref)
-{
-    return ((const struct name *)table_value(&store->names, store_record(store, ref)->name))->hash;
 }
 
 const struct thread *store_thread(const struct store *store, uint32_t thread)
@@ -455,7 +446,8 @@ record_ref store_find_since(const struct store *store, uint64_t id, record_ref f
 {
     record_ref found = NO_RECORD;
 
-    for (size_t index = chunk_index(store, from); !found && index < store->chunks.count; index++)
+    for (size_t index = chunk_index(store, from); id && !found && index < store->chunks.count;
+         index++)
         found = find_in_chunk(store, index, id);
     return found;
 }

@@ -58,17 +58,12 @@ struct chunk {
     struct record records[CHUNK_RECORDS];
 };
 
-struct name {
-    uint32_t hash;
-    record_ref newest;
-};
-
 struct store {
     ARRAY_OF(struct chunk *) chunks;
     record_ref first, end;
     size_t count;                 /* of events, with a span counted once */
     size_t chunk_bytes;           /* of all chunks but the last */
-    struct table names;           /* of struct name */
+    struct table names;           /* the last record_ref with each */
     struct table open;            /* the record_ref of each span that is running */
     struct table origins, traces; /* of the last chunk */
     struct threads threads;
@@ -131,13 +126,6 @@ static inline struct time_range record_extent(const struct record *record)
 }
 
 struct text store_name(const struct store *store, record_ref ref);
-/* The same in every run. */
-static inline uint32_t name_hash(struct text name)
-{
-    return text_hash(name) * UINT64_C(0x9e3779b97f4a7c15) >> 40;
-}
-
-uint32_t store_name_hash(const struct store *store, record_ref ref);
 const struct thread *store_thread(const struct store *store, uint32_t thread);
 uint64_t store_parent_id(const struct store *store, record_ref ref);
 struct text store_fields(const struct store *store, record_ref ref);

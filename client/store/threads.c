@@ -23,6 +23,7 @@ static uint32_t intern(struct threads *threads, struct thread_key key)
             .tid = key.tid,
             .serial = ++threads->serials,
             .root = NO_RANGE,
+            .life = NO_RANGE,
         };
     return id;
 }
@@ -71,14 +72,22 @@ static struct text string_field(const struct event *event, struct text key)
                                                                                  : TEXT("");
 }
 
-static bool is_whole_process(const struct event *event)
+bool is_process_life(const struct event *event)
 {
-    struct text kind = string_field(event, TEXT("kind"));
-    struct field background;
+    return event->head.source == SOURCE_KERNEL && event->head.type == EVENT_SPAN &&
+           text_equal(event->name, TEXT("process:life"));
+}
 
-    return text_equal(kind, TEXT("script")) || text_equal(kind, TEXT("subshell")) ||
-           text_equal(kind, TEXT("substitution")) ||
-           fields_find(event->fields, TEXT("background"), &background);
+static void set_life(struct threads *threads, struct thread *thread, const struct event *event,
+                     struct time_range extent)
+{
+    struct field ppid;
+
+    if (range_is_empty(thread->life))
+        thread->serial = ++threads->serials;
+    thread->life = extent;
+    if (fields_find(event->fields, TEXT("ppid"), &ppid) && ppid.type == FIELD_INT)
+        thread->ppid = ppid.integer;
 }
 
 static struct text last_part(struct text path)
@@ -115,8 +124,17 @@ static void set_root(struct threads *threads, struct thread *thread, const struc
     thread->root = extent;
     if (event->head.source != SOURCE_SHELL)
         return;
+
+    struct field unused;
+    struct text kind = string_field(event, TEXT("kind"));
+    bool is_script = text_equal(kind, TEXT("script"));
+    bool is_job = fields_find(event->fields, TEXT("background"), &unused);
+    bool is_guest = kind.length && !is_script && !is_job;
+    if (is_guest != thread->is_guest || !thread->is_shell)
+        thread->serial = ++threads->serials;
     thread->is_shell = true;
-    thread->has_ended = extent.end != TIME_OPEN && is_whole_process(event);
+    thread->is_guest = is_guest;
+    thread->has_ended = extent.end != TIME_OPEN && (is_script || is_job);
     set_name(threads, thread, last_part(event->name));
 }
 
@@ -131,14 +149,16 @@ uint32_t threads_note(struct threads *threads, size_t host, const struct event *
     struct thread *thread = table_value(&threads->table, threads->last);
     if (is_new_root(thread, head, extent))
         set_root(threads, thread, event, extent);
+    if (is_process_life(event))
+        set_life(threads, thread, event, extent);
     if (!thread->is_shell && (!thread->name[0] || head->source == SOURCE_KERNEL))
         set_name(threads, thread, string_field(event, TEXT("process")));
     return threads->last;
 }
 
-uint32_t threads_leader(const struct threads *threads, const struct thread *thread)
+uint32_t threads_leader(const struct threads *threads, uint32_t host, int32_t pid)
 {
-    struct thread_key key = {thread->host, thread->pid, thread->pid, 0};
+    struct thread_key key = {host, pid, pid, 0};
 
     return table_find(&threads->table, KEY_OF(key));
 }

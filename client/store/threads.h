@@ -17,9 +17,12 @@ struct thread {
     uint64_t root_id; /* its outermost span */
     uint64_t parent;  /* that span's parent */
     struct time_range root;
-    uint32_t newest; /* the last record that is its */
-    bool is_shell;   /* the root is a shell's span, so the thread begins and ends with it */
+    struct time_range life; /* of a process, by the kernel's account; or NO_RANGE */
+    int32_t ppid;           /* likewise; or 0 */
+    uint32_t newest;        /* the last record that is its */
+    bool is_shell;          /* the root is a shell's span, so the thread begins and ends with it */
     bool has_ended;
+    bool is_guest; /* a shell runs it in the foreground, and it is no script of its own */
 };
 
 struct threads {
@@ -34,5 +37,14 @@ void threads_init(struct threads *threads);
 uint32_t threads_note(struct threads *threads, size_t host, const struct event *event,
                       struct time_range extent);
 
-/* The number of the first thread of the process that `thread` is in, or TABLE_NONE. */
-uint32_t threads_leader(const struct threads *threads, const struct thread *thread);
+/* The number of a process's first thread, or TABLE_NONE. */
+uint32_t threads_leader(const struct threads *threads, uint32_t host, int32_t pid);
+
+/* When it began and ended; NO_RANGE if that cannot be told. */
+static inline struct time_range thread_lifetime(const struct thread *thread)
+{
+    return thread->is_shell ? thread->root : thread->life;
+}
+
+/* Whether it is the kernel's span for the life of a process. */
+bool is_process_life(const struct event *event);

@@ -1,5 +1,7 @@
 #include "client/view/actions.h"
 
+#include "client/store/messages.h"
+#include "client/view/commands.h"
 #include "client/view/navigate.h"
 #include "client/view/overlay.h"
 #include "client/view/pane.h"
@@ -176,6 +178,19 @@ void act_child(struct view *view, int unused)
     navigate_to_record(view, selection->children[best]);
 }
 
+void act_other_end(struct view *view, int unused)
+{
+    const struct selection *selection = &view->selection;
+
+    (void)unused;
+    if (!selection->ref || message_side_of(view->model->store, selection->ref) == MESSAGE_NONE)
+        view_say(view, "Select an event with the field send or receive first.");
+    else if (store_holds(view->model->store, selection->other_end))
+        navigate_to_record(view, selection->other_end);
+    else
+        view_say(view, "The other end of this message is not among the events held.");
+}
+
 static bool go_round(struct view *view, struct query query)
 {
     bool was_following = view->motion == MOTION_FOLLOWING;
@@ -314,6 +329,19 @@ void act_order(struct view *view, int unused)
     (void)unused;
     view->outline.order = (view->outline.order + 1) % ORDER_KINDS;
     view_say(view, "Lanes are sorted by %s.", lane_order_names[view->outline.order]);
+}
+
+void act_flow(struct view *view, int unused)
+{
+    struct error error;
+
+    (void)unused;
+    if (!strcmp(view->group, GROUP_BY_FLOW))
+        command_run(view, "group", "", &error);
+    else if (view->model->state_count)
+        command_run(view, "group", GROUP_BY_FLOW, &error);
+    else
+        view_say(view, "No thread states: trace the kernel's spans:thread and spans:process.");
 }
 
 void act_charts(struct view *view, int unused)

@@ -32,15 +32,31 @@ uint32_t block_glyph(int eighths)
     return U'▁' + clamp_i64(eighths, 1, 8) - 1;
 }
 
-unsigned name_style(uint32_t hash)
+unsigned name_style(struct text name)
 {
-    return STYLE_NAME + hash % NAME_COLOURS;
+    return STYLE_NAME + (text_hash(name) * UINT64_C(0x9e3779b97f4a7c15) >> 40) % NAME_COLOURS;
+}
+
+struct text record_label(const struct store *store, record_ref ref)
+{
+    struct text name = store_name(store, ref);
+    struct field process;
+
+    if (text_equal(name, TEXT("cpu:busy")) &&
+        fields_find(store_fields(store, ref), TEXT("process"), &process) &&
+        process.type == FIELD_STRING)
+        return process.string;
+    return name;
+}
+
+unsigned label_style(const struct store *store, record_ref ref)
+{
+    return name_style(record_label(store, ref));
 }
 
 unsigned record_style(const struct store *store, record_ref ref)
 {
-    return record_has_failed(store_record(store, ref)) ? STYLE_FAILURE
-                                                       : name_style(store_name_hash(store, ref));
+    return record_has_failed(store_record(store, ref)) ? STYLE_FAILURE : label_style(store, ref);
 }
 
 struct words lane_title(const struct lane *lane)

@@ -28,8 +28,12 @@ struct strip strip_at(const struct frame *frame, int y);
 struct pen track_part(struct pen track, int column, int width);
 /* From a block of one eighth to a full one. */
 uint32_t block_glyph(int eighths);
-unsigned name_style(uint32_t hash);
-/* Its name's colour, or that of failure. */
+/* The same in every run. */
+unsigned name_style(struct text name);
+/* Its name; for what ran on a CPU, the program's. */
+struct text record_label(const struct store *store, record_ref ref);
+unsigned label_style(const struct store *store, record_ref ref);
+/* Its label's colour, or that of failure. */
 unsigned record_style(const struct store *store, record_ref ref);
 /* "httpd 812", "sleep x40". */
 struct words lane_title(const struct lane *lane);

@@ -29,7 +29,7 @@ static struct scale scale_for(const struct series *series, struct level level)
 
     /* Samples jitter a little above a full load. */
     if (series->is_utilisation)
-        scale.top = fmax(1, ceil(level.most - 0.15));
+        scale.top = fmax(1, ceil(level.most * 0.9 * 2) / 2);
     if (scale.top == scale.bottom)
         scale.top = 1;
     return scale;

@@ -83,7 +83,7 @@ static bool draw_emptiness(const struct frame *frame, struct pen *pen)
     return true;
 }
 
-static void draw_hints(struct pen pen)
+static void draw_hints(const struct view *view, struct pen pen)
 {
     const struct binding *last = NULL;
 
@@ -95,10 +95,12 @@ static void draw_hints(struct pen pen)
     }
     for (const struct binding *binding = bindings; binding != last; binding++) {
         if (!binding->hint ||
-            (int)(strlen(binding->hint_keys) + strlen(binding->hint) + 3) > pen_room(&pen))
+            (int)(strlen(binding->hint_keys) + strlen(binding->hint) + 4) > pen_room(&pen))
             continue;
         pen_format(&pen, STYLE_ACCENT | STYLE_BOLD, "%s", binding->hint_keys);
-        pen_format(&pen, STYLE_PLAIN, " %s  ", binding->hint);
+        pen_format(&pen, STYLE_PLAIN, " %s  ",
+                   binding->keys[0] == ' ' && view->motion != MOTION_PAUSED ? "Pause"
+                                                                            : binding->hint);
     }
 }
 
@@ -125,5 +127,5 @@ void draw_footer(const struct frame *frame)
     if (has_own_line)
         pen_format_right(&status, STYLE_FAINT, "  ░▒▓ merged spans  ◂▸ continues");
     if (has_own_line || !has_said)
-        draw_hints(pen_at(frame->grid, last, 1, width));
+        draw_hints(view, pen_at(frame->grid, last, 1, width));
 }

@@ -199,16 +199,17 @@ static void draw_ruler(const struct frame *frame, int y)
     struct time_range range = axis_range(axis), marked = view_marked_range(view);
     int64_t tick = tick_length(min_i64(axis->step, -TIME_EARLIEST / 64) * 14);
     int64_t zone = local_offset(range.start);
+    int64_t first_tick = time_floor(range.start + zone + tick - 1, tick) - zone;
 
-    pen_format(&strip.label, STYLE_PLAIN, " %s", say_time(range.start, SECOND).text);
+    if (tick < SECOND)
+        pen_format(&strip.label, STYLE_PLAIN, " %s", say_time(first_tick, SECOND).text);
     for (int i = 0; i < axis->columns; i++) {
         struct pen pen = track_part(strip.track, i, 1);
         bool is_marked =
             ranges_meet(marked, axis_range(&(struct axis){axis_time(axis, i), axis->step, 1}));
         pen_glyph(&pen, is_marked ? STYLE_ACCENT : STYLE_FAINT, is_marked ? U'━' : U'─');
     }
-    for (int64_t time = time_floor(range.start + zone + tick - 1, tick) - zone; time <= range.end;
-         time += tick) {
+    for (int64_t time = first_tick; time <= range.end; time += tick) {
         struct pen pen = track_part(strip.track, axis_column(axis, time), axis->columns);
         struct words label = say_tick(time, tick);
         pen_glyph(&pen, STYLE_FAINT, U'┬');

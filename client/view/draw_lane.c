@@ -1,6 +1,8 @@
 /* One row of a lane: bars for spans that are wide enough, shades where they merge, and points. */
 #include "client/view/draw.h"
 
+#include <math.h>
+
 enum {
     /* A summary of many lanes draws this many exactly, and the rest in steps of a few columns. */
     EXACT_ROWS = 16,
@@ -16,6 +18,8 @@ static bool is_relative(const struct frame *frame, record_ref ref)
     for (size_t i = 0; i < selection->ancestor_count; i++)
         if (selection->ancestors[i] == ref)
             return true;
+    if (ref == selection->other_end)
+        return true;
     return selection->id && store_parent_id(frame->store, ref) == selection->id;
 }
 
@@ -49,7 +53,7 @@ static void draw_bar(const struct frame *frame, struct pen pen, record_ref ref)
     if (record->has_bad_status)
         pen_glyph(&pen, text_style, '!');
     pen_text(&pen, text_style,
-             grid_text_prefix(pen.grid, store_name(frame->store, ref), pen_room(&pen)));
+             grid_text_prefix(pen.grid, record_label(frame->store, ref), pen_room(&pen)));
     pen_fill(&pen, style, fill);
 }
 
@@ -62,7 +66,7 @@ static uint32_t shade_for(const struct frame *frame, const struct column *column
 
 static void draw_merged(const struct frame *frame, struct pen pen, const struct column *column)
 {
-    unsigned style = name_style(store_name_hash(frame->store, column->longest));
+    unsigned style = label_style(frame->store, column->longest);
 
     if (column->failures)
         style = STYLE_FAILURE | (column->failures < column->count ? STYLE_UNDERLINE : 0);
@@ -107,8 +111,8 @@ static record_ref dominant_in(const struct frame *frame, int start, int end)
     for (int i = start; i < end; i++) {
         const struct column *column = &frame->columns[i];
         int64_t weight = clamp_i64(column->busy, 1, frame->axis->step);
-        bool is_same = store_record(frame->store, column->longest)->name ==
-                       store_record(frame->store, leader)->name;
+        bool is_same = text_equal(record_label(frame->store, column->longest),
+                                  record_label(frame->store, leader));
         lead += is_same ? weight : -weight;
         if (lead < 0) {
             leader = column->longest;
@@ -121,7 +125,7 @@ static record_ref dominant_in(const struct frame *frame, int start, int end)
 static void name_shades(const struct frame *frame, struct pen track, int start, int end)
 {
     record_ref ref = dominant_in(frame, start, end);
-    struct text name = store_name(frame->store, ref);
+    struct text name = record_label(frame->store, ref);
     int width = grid_text_width(frame->grid, name, end - start);
     struct pen pen = track_part(track, start + 1, width);
 
@@ -129,7 +133,7 @@ static void name_shades(const struct frame *frame, struct pen track, int start, 
         if (frame->columns[i].failures && !record_has_failed(store_record(frame->store, ref)))
             return;
     if (end - start >= width + 4)
-        pen_text(&pen, name_style(store_name_hash(frame->store, ref)), name);
+        pen_text(&pen, label_style(frame->store, ref), name);
 }
 
 static void draw_spans(const struct frame *frame, struct pen track)
@@ -203,8 +207,10 @@ static void draw_selection(const struct frame *frame, const struct line *line, s
     int last = min_i64(frame->axis->columns - 1,
                        axis_column(frame->axis, max_i64(range.start, range.end - 1)));
     struct pen pen = track_part(track, first, last - first + 1);
-    if (last > first && line->row != ROW_POINTS)
+    if (last > first && line->row >= 0)
         draw_bar(frame, pen, frame->view->selection.ref);
+    else if (line->row == ROW_STATES)
+        grid_flip(frame->grid, pen.y, pen.x, pen_room(&pen), STYLE_UNDERLINE | STYLE_BOLD);
     else if (line->row == ROW_POINTS)
         grid_flip(frame->grid, pen.y, pen.x, pen_room(&pen), STYLE_REVERSE);
     else
@@ -241,8 +247,49 @@ static void sample(const struct frame *frame, const struct lane *lane, int numbe
                    model_host_now(frame->model, lane->host), grain, frame->columns);
 }
 
+/* A block is as high as the share of the column that was spent on a CPU. */
+static void draw_states(const struct frame *frame, const struct line *line, struct strip *strip)
+{
+    int count = frame->axis->columns, at = axis_column(frame->axis, frame->view->cursor);
+    int64_t(*times)[THREAD_STATE_COUNT] = must_calloc(count, sizeof *times);
+    struct pen track = strip->track;
+
+    for (int state = 0; state < THREAD_STATE_COUNT; state++) {
+        memset(frame->columns, 0, count * sizeof *frame->columns);
+        sample(frame, line->lane, ROW_STATES - state, 0);
+        for (int i = 0; i < count; i++)
+            times[i][state] = frame->columns[i].count ? max_i64(1, frame->columns[i].busy) : 0;
+    }
+    for (int i = 0; i < count; i++) {
+        const int64_t *time = times[i];
+        const char *word = time[THREAD_BLOCKED] ? "blocked" : "";
+        if (time[THREAD_RUNNABLE] > time[THREAD_RUNNING]) {
+            word = "waiting";
+            pen_glyph(&track, STYLE_WARNING, U'▒');
+        } else if (time[THREAD_RUNNING]) {
+            word = "on CPU";
+            pen_glyph(&track, STYLE_RUNNING,
+                      block_glyph((int)lround(
+                          8.0 * fmin(1, (double)time[THREAD_RUNNING] / frame->axis->step))));
+        } else {
+            pen_glyph(&track, *word || time[THREAD_UNKNOWN] ? STYLE_FAINT : STYLE_PLAIN,
+                      *word                  ? U'─'
+                      : time[THREAD_UNKNOWN] ? U'╌'
+                                             : ' ');
+        }
+        if (i == at)
+            pen_format_right(&strip->value, STYLE_PLAIN, "%s", word);
+    }
+    free(times);
+}
+
 void draw_lane(const struct frame *frame, const struct line *line, struct strip *strip)
 {
+    if (line->row == ROW_STATES) {
+        draw_states(frame, line, strip);
+        draw_selection(frame, line, strip->track);
+        return;
+    }
     memset(frame->columns, 0, frame->axis->columns * sizeof *frame->columns);
     sample(frame, line->lane, line->row, 0);
     if (line->row == ROW_POINTS)
@@ -268,6 +315,7 @@ void draw_activity(const struct frame *frame, struct pen track,
         int grain = rows++ < EXACT_ROWS ? 0 : COARSE_GRAIN;
         sample(frame, lane, 0, grain);
         sample(frame, lane, ROW_POINTS, grain);
+        sample(frame, lane, ROW_STATES - THREAD_RUNNING, grain);
     }
     for (int i = 0; i < frame->axis->columns; i++)
         if (frame->columns[i].count)

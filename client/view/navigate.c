@@ -1,5 +1,7 @@
 #include "client/view/navigate.h"
 
+#include "client/store/messages.h"
+
 /* No axis is longer, so that its end can always be computed. */
 #define AXIS_LENGTH_MAX (INT64_C(1) << 61)
 
@@ -123,7 +125,24 @@ void navigate_to_time(struct view *view, int64_t time)
     navigate_set_axis(view, axis->step, is_near ? cursor_column(view) : axis->columns / 2);
 }
 
-static void find_relatives(struct view *view)
+static void split_by_state(struct view *view)
+{
+    const struct model *model = view->model;
+    struct selection *selection = &view->selection;
+    struct breakdown *breakdown =
+        model->hosts[store_origin(model->store, selection->ref)->host].breakdown;
+    struct time_range range = model_span_range(model, selection->ref);
+    struct event event;
+
+    store_event(model->store, selection->ref, &event);
+    event.head.duration = range.end - range.start;
+    selection->has_states = breakdown && event.head.type == EVENT_SPAN && event.head.pid &&
+                            thread_state_of(&event) == THREAD_UNKNOWN &&
+                            breakdown_split(breakdown, &event.head, selection->states);
+}
+
+/* A message's other end is looked for from `from` on, unless it is known. */
+static void find_relatives(struct view *view, record_ref from)
 {
     const struct store *store = view->model->store;
     struct selection *selection = &view->selection;
@@ -135,6 +154,9 @@ static void find_relatives(struct view *view)
         selection->ancestors[selection->ancestor_count++] = ref;
     selection->child_count =
         store_children(store, selection->ref, selection->children, CHILDREN_MAX);
+    if (!store_holds(store, selection->other_end))
+        selection->other_end = message_other_end(store, selection->ref, from);
+    split_by_state(view);
     selection->seen = store->end;
     selection->first = store->first;
     selection->seen_at = view->clock;
@@ -150,6 +172,7 @@ void navigate_select(struct view *view, record_ref ref)
         return;
     selection->ref = ref;
     selection->id = 0;
+    selection->other_end = NO_RECORD;
     selection->ancestor_count = selection->child_count = 0;
     if (view->pane == PANE_DETAIL || view->pane == PANE_TREE)
         view->pane_row = view->pane_scroll = 0;
@@ -157,7 +180,7 @@ void navigate_select(struct view *view, record_ref ref)
         return;
     if (store_record(store, ref)->type == EVENT_SPAN)
         selection->id = store_record(store, ref)->id;
-    find_relatives(view);
+    find_relatives(view, store->first);
     if (view->pane == PANE_TREE)
         view->pane_row = selection->ancestor_count;
 }
@@ -173,7 +196,7 @@ void navigate_keep_selection(struct view *view)
         selection->ancestor_count = selection->child_count = 0;
         selection->seen = store->end;
         if (selection->ref)
-            find_relatives(view);
+            find_relatives(view, store->first);
         return;
     }
 
@@ -181,21 +204,25 @@ void navigate_keep_selection(struct view *view)
     bool is_due = !model->is_live || view->clock - selection->seen_at > SECOND / 2;
     if (latest != selection->ref || selection->first != store->first ||
         (selection->seen != store->end && is_due && !model->is_loading)) {
+        record_ref from = latest == selection->ref ? selection->seen : store->first;
         selection->ref = latest;
-        find_relatives(view);
+        find_relatives(view, from);
     }
 }
 
 void navigate_select_at_cursor(struct view *view)
 {
     const struct line *line = outline_current(&view->outline);
-    const struct row *row = line->lane ? lane_row(line->lane, line->row) : NULL;
     struct axis cell = {view_cursor_range(view).start, view->axis.step, 1};
     struct column column = {0};
 
-    if (row && line->host != NO_HOST)
-        row_sample(row, &view->model->layout->timebase, &cell,
-                   model_host_now(view->model, line->host), 0, &column);
+    /* Of a line of states, the first that is there: on a CPU counts for more than blocked. */
+    for (int number = line->row;
+         line->lane && number >= ROW_FIRST && row_line(number) == line->row && !column.count;
+         number--)
+        if (lane_row(line->lane, number) && line->host != NO_HOST)
+            row_sample(lane_row(line->lane, number), &view->model->layout->timebase, &cell,
+                       model_host_now(view->model, line->host), 0, &column);
     navigate_select(view, column.count ? column.longest : NO_RECORD);
 }
 

@@ -202,8 +202,9 @@ static void add_rows(struct builder *builder, const struct node *node, bool is_p
 
     while (deepest >= 0 && deepest != kept && !shows_row(builder, lane, deepest))
         deepest--;
-    if (row_count(&lane->states))
-        rows[count++] = ROW_STATES;
+    for (int number = ROW_STATES; number >= ROW_FIRST && count == 0; number--)
+        if (row_count(lane_row(lane, number)))
+            rows[count++] = ROW_STATES;
     for (int number = 0; number <= deepest; number++)
         rows[count++] = number;
     if (row_count(&lane->points) && (kept == ROW_POINTS || shows_row(builder, lane, ROW_POINTS)))

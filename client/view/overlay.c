@@ -15,6 +15,7 @@ static const char *const symbols[][2] = {
     {"[name═══]", "its ancestors and children"},
     {"░▒▓", "spans too short for a bar, darker where they fill more time"},
     {"• ! 3 #", "a point, a failed one, three in a column, ten or more"},
+    {"▃█ ▒ ─ ╌", "a thread: on a CPU, waiting for one, blocked, not traced"},
     {"╳ ╌ ~ ?", "loss, no connection, clock in holdover, clock uncertain"},
     {"·", "not loaded, for want of memory"},
 };

@@ -1,6 +1,7 @@
 /* The selected event in full, and what the counters did meanwhile. */
 #include "client/view/pane.h"
 
+#include "client/store/messages.h"
 #include "metrics/json.h"
 
 #include <inttypes.h>
@@ -26,7 +27,8 @@ static struct pen keyed_line(struct sheet *sheet, struct text key)
 static void draw_title(const struct frame *frame, struct sheet *sheet, const struct event *event)
 {
     const struct selection *selection = &frame->view->selection;
-    const struct lane *lane = selection->spot.lane;
+    const struct thread *thread =
+        store_thread(frame->store, store_origin(frame->store, selection->ref)->thread);
     struct pen pen = sheet_line(sheet);
 
     pen_take(&pen, 1);
@@ -34,8 +36,8 @@ static void draw_title(const struct frame *frame, struct sheet *sheet, const str
               event->head.type == EVENT_LOSS ? TEXT("loss") : event->name);
     pen_format(&pen, STYLE_PLAIN, "   %s",
                store_host_name(frame->store, store_origin(frame->store, selection->ref)->host));
-    if (lane && lane->kind == LANE_THREAD && *lane->name)
-        pen_format(&pen, STYLE_PLAIN, " / %s %d", lane->name, event->head.pid);
+    if (event->head.pid && *thread->name)
+        pen_format(&pen, STYLE_PLAIN, " / %s %d", thread->name, event->head.pid);
     else if (event->head.pid)
         pen_format(&pen, STYLE_PLAIN, " / pid %d", event->head.pid);
     if (event->head.tid && event->head.tid != event->head.pid)
@@ -176,29 +178,59 @@ static void draw_loss_within(const struct frame *frame, struct sheet *sheet, siz
         pen_format(&pen, STYLE_PLAIN, "none inside this span");
 }
 
-/* Always by corrected time, whatever the axis shows. */
-static void draw_order(const struct frame *frame, struct sheet *sheet)
+/* How `ref` stands in time to what caused it; by corrected time, whatever the axis shows. */
+static void draw_order(const struct frame *frame, struct pen pen, record_ref ref, record_ref cause,
+                       const char *what)
 {
-    record_ref ref = frame->view->selection.ref, parent = frame->view->selection.ancestors[0];
     const struct origin *ours = store_origin(frame->store, ref);
-    const struct origin *theirs = store_origin(frame->store, parent);
-    int64_t gap = store_record(frame->store, ref)->time - store_record(frame->store, parent)->time;
-    int64_t bound = time_clamp(ours->clock.bound) / 2 + time_clamp(theirs->clock.bound) / 2;
-    struct pen pen = keyed_line(sheet, TEXT("order"));
-    struct words by = say_length(llabs(gap)), within = say_length(wrapping_add(bound, bound));
-    const char *side = gap < 0 ? "before" : "after";
+    const struct origin *theirs = store_origin(frame->store, cause);
+    int64_t gap = store_record(frame->store, ref)->time - store_record(frame->store, cause)->time;
+    int64_t bound = clamp_i64(ours->clock.bound, 0, TIME_LATEST / 2) +
+                    clamp_i64(theirs->clock.bound, 0, TIME_LATEST / 2);
+    struct words order =
+        say("%s %s %s", say_length(llabs(gap)).text, gap < 0 ? "before" : "after", what);
 
     if (ours->host == theirs->host && ours->clock.epoch == theirs->clock.epoch)
-        pen_format(&pen, STYLE_PLAIN, "certain: %s %s its parent, on one clock", by.text, side);
+        pen_format(&pen, STYLE_PLAIN, "certain: %s, on one clock", order.text);
     else if (!clock_tag_is_bounded(&ours->clock) || !clock_tag_is_bounded(&theirs->clock))
-        pen_format(&pen, STYLE_WARNING, "unknown: %s %s its parent, clocks unbounded", by.text,
-                   side);
-    else if (llabs(gap) / 2 > bound)
-        pen_format(&pen, gap < 0 ? STYLE_FAILURE : STYLE_PLAIN, "certain: %s %s its parent (±%s)",
-                   by.text, side, within.text);
+        pen_format(&pen, STYLE_WARNING, "unknown: %s, no bound", order.text);
+    else if (llabs(gap) > bound)
+        pen_format(&pen, gap < 0 ? STYLE_FAILURE : STYLE_PLAIN, "certain: %s (±%s)", order.text,
+                   say_length(bound).text);
     else
-        pen_format(&pen, STYLE_WARNING, "uncertain: %s %s its parent (±%s)", by.text, side,
-                   within.text);
+        pen_format(&pen, STYLE_WARNING, "uncertain: %s (±%s)", order.text, say_length(bound).text);
+}
+
+static void draw_message(const struct frame *frame, struct sheet *sheet)
+{
+    record_ref ref = frame->view->selection.ref, other = frame->view->selection.other_end;
+    bool is_send = message_side_of(frame->store, ref) == MESSAGE_SEND;
+    struct pen pen = keyed_line(sheet, TEXT("message"));
+
+    pen_format(&pen, STYLE_PLAIN, "%s %s, by %.*s", is_send ? "received on" : "sent from",
+               store_host_name(frame->store, store_origin(frame->store, other)->host),
+               TEXT_ARGS(store_name(frame->store, other)));
+    pen_format(&pen, STYLE_FAINT, "  (%% goes there)");
+    draw_order(frame, keyed_line(sheet, TEXT("receive")), is_send ? other : ref,
+               is_send ? ref : other, "the send");
+}
+
+static void draw_states(const struct frame *frame, struct sheet *sheet)
+{
+    static const unsigned styles[THREAD_STATE_COUNT] = {STYLE_RUNNING, STYLE_WARNING, STYLE_PLAIN,
+                                                        STYLE_FAINT};
+    const int64_t *times = frame->view->selection.states;
+    double total = 0;
+
+    for (int state = 0; state < THREAD_STATE_COUNT; state++)
+        total += times[state];
+    for (int state = 0; state < THREAD_STATE_COUNT; state++) {
+        if (times[state] == 0)
+            continue;
+        struct pen pen = sheet_line(sheet);
+        pen_format(&pen, styles[state], "%-18s %7s %3.0f%%", thread_state_label(state),
+                   say_length(times[state]).text, 100 * (double)times[state] / total);
+    }
 }
 
 static void draw_event(const struct frame *frame, struct sheet *sheet)
@@ -218,11 +250,14 @@ static void draw_event(const struct frame *frame, struct sheet *sheet)
                    say_loss_count(store_record(frame->store, selection->ref)).text,
                    say_length(range.end - range.start).text, loss_cause_name(event.head.cause));
     }
+    if (store_holds(frame->store, selection->other_end))
+        draw_message(frame, sheet);
     draw_all_fields(frame, sheet, &event);
     if (event.head.parent)
         draw_ancestors(frame, sheet);
     if (selection->ancestor_count)
-        draw_order(frame, sheet);
+        draw_order(frame, keyed_line(sheet, TEXT("order")), selection->ref, selection->ancestors[0],
+                   "its parent");
     if (event.head.type == EVENT_SPAN)
         draw_loss_within(frame, sheet, store_origin(frame->store, selection->ref)->host, range);
 }
@@ -249,7 +284,7 @@ static void draw_place(const struct frame *frame, struct sheet *sheet)
                    sum ? sum->summary : line->chart->series.units_text);
     }
     pen = keyed_line(sheet, TEXT(""));
-    pen_format(&pen, STYLE_FAINT, "Select a span with the arrow keys, . or a click.");
+    pen_format(&pen, STYLE_FAINT, "Arrows, . or a click select a span.");
 }
 
 static void draw_counter(const struct frame *frame, struct sheet *sheet, const struct chart *chart,
@@ -297,6 +332,8 @@ static void draw_counters(const struct frame *frame, struct sheet *sheet)
                has_marks  ? "Between the marks"
                : has_span ? "During this span"
                           : "At the cursor");
+    if (has_span && !has_marks && view->selection.has_states)
+        draw_states(frame, sheet);
     for (size_t i = 0; i < model->host_count; i++) {
         const struct model_host *host = &model->hosts[(first + i) % model->host_count];
         for (size_t metric = 0; metric < view->metrics.count; metric++)

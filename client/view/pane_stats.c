@@ -38,7 +38,7 @@ struct text pane_marked_name(const struct view *view)
 
 static unsigned style_of(const struct name_stats *name)
 {
-    return name_style(name_hash(name->name));
+    return name_style(name->name);
 }
 
 static struct words say_total(double ns)

@@ -74,6 +74,9 @@ struct selection {
     size_t ancestor_count;
     record_ref children[CHILDREN_MAX];
     size_t child_count;
+    record_ref other_end; /* of its message, or NO_RECORD */
+    bool has_states;      /* how its time was spent is known: */
+    int64_t states[THREAD_STATE_COUNT];
     record_ref first, seen; /* what the store held when they were looked for */
     int64_t seen_at;
 };
