@@ -30,12 +30,13 @@ static bool take_prefix(struct text *text, struct text prefix)
     return true;
 }
 
-/* The sequence number, which Linux 6.2 renamed, counts for each pair of nodes. The other parts
- * tell apart what one node sends to several. */
+/* The sequence number counts for each pair of nodes. Early forms of these tracepoints call it seq
+ * and have no dst; there the other parts tell apart what one node sends to several. */
 static void add_dlm_key(struct buffer *fields, enum message_side side)
 {
-    static const char *const parts[] = {"h_nodeid", "seq",     "h_seq",   "h_lockspace", "m_type",
-                                        "m_lkid",   "m_remid", "rc_type", "rc_id",       "rc_seq"};
+    static const char *const parts[] = {"h_nodeid",    "dst",    "seq",    "h_seq",
+                                        "h_lockspace", "m_type", "m_lkid", "m_remid",
+                                        "rc_type",     "rc_id",  "rc_seq"};
     struct buffer key = {0};
     struct field part;
 

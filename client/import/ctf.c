@@ -10,9 +10,11 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 enum {
     DEPTH_MAX = 6, /* SESSION/archives/CHUNK/ust/uid/1000/64-bit */
+    HEAD_SIZE = 4096,
     METADATA_MAGIC = 0x75d11d57,
     PACKET_VERSION_AT = 35, /* in the header of a packet of metadata */
     RECORD_SEPARATOR = 0x1e
@@ -22,6 +24,8 @@ struct found_traces {
     char **paths;
     size_t count;
     bool has_version_2;
+    bool is_mixed; /* with other hosts' traces or other files: the feed opens each by itself */
+    uint64_t host;
 };
 
 /* A stream, and the message that is next in it. */
@@ -38,7 +42,6 @@ struct ctf_reading {
     struct ctf_converter converter;
     struct kernel_trace *kernel;
     struct error damage; /* the first */
-    bool mixes_hosts;
 };
 
 /* The major version of CTF whose metadata starts so, or 0. */
@@ -56,40 +59,59 @@ static int metadata_version(struct text head)
     return memcmp(head.data, "/* CTF 1", 8) == 0;
 }
 
-static int version_in(const char *directory)
+/* Either version gives it near the start, as hostname = "NAME" or "hostname": "NAME". */
+static uint64_t hash_of_host(struct text head)
 {
-    char *path = must_format("%s/metadata", directory), head[512];
+    const char *end = head.data + head.length;
+    const char *key = memmem(head.data, head.length, "hostname", strlen("hostname"));
+    const char *stop = key ? key + strlen("hostname") : NULL, *start = NULL;
+
+    for (int quotes = 0; quotes < 2 && stop && stop + 1 < end; quotes++) {
+        start = stop + 1;
+        stop = memchr(start, '"', end - start);
+    }
+    return start && stop ? text_hash((struct text){start, stop - start}) : 0;
+}
+
+static bool add_if_trace(const char *directory, struct found_traces *found)
+{
+    char *path = must_format("%s/metadata", directory), bytes[HEAD_SIZE];
     int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 
     free(path);
     if (descriptor < 0)
-        return 0;
-    ssize_t length = read(descriptor, head, sizeof head);
+        return false;
+    struct text head = {bytes, max_i64(read(descriptor, bytes, sizeof bytes), 0)};
     close(descriptor);
-    return metadata_version((struct text){head, max_i64(length, 0)});
+    if (!metadata_version(head))
+        return false;
+    found->has_version_2 |= metadata_version(head) == 2;
+    found->is_mixed |= found->count > 0 && found->host != hash_of_host(head);
+    found->host = hash_of_host(head);
+    found->paths = must_realloc(found->paths, found->count + 1, sizeof *found->paths);
+    found->paths[found->count++] = must_strdup(directory);
+    return true;
 }
 
-static int may_be_directory(const struct dirent *entry)
+static int is_visible(const struct dirent *entry)
 {
-    return entry->d_name[0] != '.' && (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN);
+    return entry->d_name[0] != '.';
 }
 
 static void find_below(const char *directory, int depth, struct found_traces *found)
 {
-    int version = version_in(directory);
     struct dirent **entries;
+    struct stat status;
 
-    if (version) {
-        found->paths = must_realloc(found->paths, found->count + 1, sizeof *found->paths);
-        found->paths[found->count++] = must_strdup(directory);
-        found->has_version_2 |= version == 2;
+    if (add_if_trace(directory, found) || depth == DEPTH_MAX)
         return;
-    }
-    int count =
-        depth < DEPTH_MAX ? scandir(directory, &entries, may_be_directory, versionsort) : -1;
+    int count = scandir(directory, &entries, is_visible, versionsort);
     for (int i = 0; i < count; i++) {
         char *path = must_format("%s/%s", directory, entries[i]->d_name);
-        find_below(path, depth + 1, found);
+        if (found->is_mixed || stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+            found->is_mixed = true;
+        else
+            find_below(path, depth + 1, found);
         free(path);
         free(entries[i]);
     }
@@ -124,7 +146,7 @@ static bool detect(const char *path, struct text head)
     struct found_traces found = find_traces(path);
 
     free_found(&found);
-    return found.count > 0;
+    return found.count > 0 && !found.is_mixed;
 }
 
 static const char *environment_string(const bt_trace *trace, const char *name)
@@ -134,23 +156,14 @@ static const char *environment_string(const bt_trace *trace, const char *name)
     return value && bt_value_is_string(value) ? bt_value_string_get(value) : "";
 }
 
-/* One feed host has one clock, so traces of several machines must not be mixed. */
 static void learn_stream(struct ctf_reading *reading, struct cursor *cursor,
                          const bt_stream *stream)
 {
     const bt_trace *trace = bt_stream_borrow_trace_const(stream);
-    const char *host = environment_string(trace, "hostname");
-    char *known = reading->info.host;
 
     cursor->is_kernel = !strcmp(environment_string(trace, "domain"), "kernel");
-    if (!*known)
-        snprintf(known, sizeof reading->info.host, "%s", host);
-    if (!*host || strncmp(host, known, sizeof reading->info.host - 1) == 0)
-        return;
-    reading->mixes_hosts = true;
-    error_set(&reading->damage,
-              "it has traces of the hosts %s and %s; name each host's directory by itself", known,
-              host);
+    snprintf(reading->info.host, sizeof reading->info.host, "%s",
+             environment_string(trace, "hostname"));
 }
 
 static int64_t time_of(const bt_clock_snapshot *snapshot, int64_t otherwise)
@@ -275,9 +288,8 @@ static void read_streams(struct ctf_reading *reading, const struct ctf_streams *
         if (advance(reading, &cursors[i]))
             merge_add(&merge, i, cursors[i].time);
     }
-    if (!reading->mixes_hosts)
-        relay_describe(reading->output, &reading->info);
-    while (merge.count > 0 && !reading->mixes_hosts) {
+    relay_describe(reading->output, &reading->info);
+    while (merge.count > 0) {
         struct cursor *cursor = &cursors[merge.entries[0].stream];
         deliver(reading, cursor);
         if (advance(reading, cursor))
