@@ -39,18 +39,18 @@ static struct route *route_share(struct route *route)
     return route;
 }
 
-void route_release(void *opaque)
+void route_release(void *context)
 {
-    for (struct route *route = opaque, *next; route && --route->users == 0; route = next) {
+    for (struct route *route = context, *next; route && --route->users == 0; route = next) {
         next = route->next;
         clock_track_free(route->track);
         free(route);
     }
 }
 
-int64_t route_correct(const void *opaque, int64_t wall, struct clock_tag *tag)
+int64_t route_correct(const void *context, int64_t wall, struct clock_tag *tag)
 {
-    const struct route *route = opaque;
+    const struct route *route = context;
     struct clock_line line = {.from = wall, .to = wall};
     bool is_bounded = !route->is_off_axis;
 

@@ -21,6 +21,6 @@ struct route;
 void routes_find(const struct route_host *hosts, size_t host_count, const struct matches *matches,
                  struct route **routes);
 
-/* A feed_correction, and its `release`. */
-int64_t route_correct(const void *route, int64_t wall, struct clock_tag *tag);
-void route_release(void *route);
+/* A feed_correction, and its `release`; the context is a route. */
+int64_t route_correct(const void *context, int64_t wall, struct clock_tag *tag);
+void route_release(void *context);

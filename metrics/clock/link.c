@@ -50,7 +50,6 @@ bool clock_link_add(struct clock_link *link, const struct clock_exchange *exchan
         link->window = must_calloc(EXCHANGES_MAX, sizeof *link->window);
     if (link->is_fitted && !link->has_stepped && contradicts(link, exchange)) {
         link->has_stepped = true;
-        link->sure_until = link->last;
         link->count = 0;
     }
     if (link->count == EXCHANGES_MAX)

@@ -25,7 +25,6 @@ struct clock_link {
     int64_t round_trip; /* the shortest in the window */
     uint64_t segments;  /* how often part of the window had to go before a line fitted */
     uint64_t steps;
-    int64_t sure_until; /* the local time of the last exchange before the latest step */
     struct clock_fit fit;
 
     struct fit_solution solution;
@@ -38,7 +37,7 @@ struct clock_link {
 bool clock_link_add(struct clock_link *link, const struct clock_exchange *exchange);
 
 /* Fits the window again. Returns whether a clock was stepped since the last update: then all from
- * before is forgotten, and bounds that were given for times after `sure_until` may be wrong. */
+ * before is forgotten, and bounds that were given since the last update may be wrong. */
 bool clock_link_update(struct clock_link *link);
 
 /* At any local time, before, in or after the window. The ranges allow for CLOCK_WANDER. */

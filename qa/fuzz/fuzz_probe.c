@@ -1,6 +1,6 @@
 /*
- * Probe packets. The input is a series of packets, each given to a node as a request and as a
- * reply: as it is, and then signed, since a host that has the key may be broken too.
+ * Probe packets. The input is a series of them, each given to a node as a request and as a reply.
+ * Each is also laid over a true reply and signed, since a host that has the key may be broken too.
  */
 #include "pmda/clock/node.h"
 #include "pmda/clock/pilot.h"
@@ -8,6 +8,23 @@
 
 #include <sodium.h>
 #include <stdlib.h>
+
+enum {
+    SIGNATURE_SIZE = 32,
+    SIGNED_SIZE = PROBE_SIZE - SIGNATURE_SIZE,
+    ROUNDS_MIN = 5 /* enough to lock */
+};
+
+static const struct clock_line wall = {.to = 1800000000 * SECOND};
+
+static struct node *make_node(uint64_t id, const struct node_settings *settings)
+{
+    struct node *node = node_new(id, "fuzz");
+
+    node_configure(node, settings, SECOND);
+    node_update(node, SECOND, wall);
+    return node;
+}
 
 static void deliver(struct node *node, const uint8_t *packet, size_t length, int64_t now)
 {
@@ -18,55 +35,50 @@ static void deliver(struct node *node, const uint8_t *packet, size_t length, int
     node_take_reply(node, node->peers[0], packet, length, now);
 }
 
-/* Gives `packet` the header of `request`, with its own type, and a signature. */
-static void make_authentic(uint8_t *packet, const uint8_t *request, const struct probe_key *key)
+static void exchange(struct node *node, struct node *reference, const uint8_t *changes,
+                     size_t length, int64_t now)
 {
-    enum {
-        TYPE_AT = 5,
-        SESSION_AT = 8,
-        SIGNED_SIZE = PROBE_SIZE - 32
-    };
+    uint8_t request[PROBE_SIZE], reply[PROBE_SIZE];
 
-    memcpy(packet, request, TYPE_AT);
-    packet[TYPE_AT] = packet[TYPE_AT] & 1 ? PROBE_REQUEST : PROBE_REPLY;
-    memcpy(packet + SESSION_AT, request + SESSION_AT, PROBE_HEADER_SIZE - SESSION_AT);
-    crypto_generichash(packet + SIGNED_SIZE, 32, packet, SIGNED_SIZE, key->bytes,
-                       sizeof key->bytes);
+    if (!node_request(node, node->peers[0], now, request) ||
+        !node_answer(reference, request, PROBE_SIZE, now + MICROSECOND, now + MICROSECOND, reply))
+        return;
+    for (size_t i = 0; i < length; i++)
+        reply[i] ^= changes[i];
+    crypto_generichash(reply + SIGNED_SIZE, SIGNATURE_SIZE, reply, SIGNED_SIZE, node->key.bytes,
+                       PROBE_KEY_SIZE);
+    deliver(node, reply, PROBE_SIZE, now + 2 * MICROSECOND);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct timeline timeline;
-    const struct clock_line same = {0}, wall = {.to = 1800000000 * SECOND};
-    struct node_settings settings = {.interval = SECOND / 4, .peers = {"peer"}, .peer_count = 1};
+    const struct node_settings settings = {.interval = SECOND / 4, .peers = {"a"}, .peer_count = 1};
     struct pilot pilot = {0};
+    struct clock_tag tag;
     int64_t now = SECOND;
 
     if (sodium_init() < 0)
         abort();
-    struct node *node = node_new(1, "fuzz");
+    struct node *node = make_node(1, &settings);
+    struct node *reference = make_node(2, &(struct node_settings){.is_reference = true});
 
-    node_configure(node, &settings, now);
     timeline_restart(&timeline, &(struct clock_aim){.line = wall, .is_wall = true});
-    node_update(node, now, wall);
-    for (size_t at = 0; at < size; at += PROBE_SIZE) {
-        uint8_t request[PROBE_SIZE], packet[PROBE_SIZE] = {0};
-        size_t length = min_size(size - at, PROBE_SIZE);
-        struct clock_tag tag;
+    for (int round = 0; size > 0 || round < ROUNDS_MIN; round++) {
+        size_t length = min_size(size, PROBE_SIZE);
 
-        deliver(node, data + at, length, now);
-        memcpy(packet, data + at, length);
-        if (node_request(node, node->peers[0], now, request)) {
-            make_authentic(packet, request, &settings.key);
-            deliver(node, packet, PROBE_SIZE, now + MILLISECOND);
-        }
+        deliver(node, data, length, now);
+        exchange(node, reference, data, length, now);
         now += settings.interval;
         node_update(node, now, wall);
-        pilot_steer(&pilot, &timeline, now, &same, &node->status, false);
+        pilot_steer(&pilot, &timeline, now, &(struct clock_line){0}, &node->status, false);
         timeline_place_wall(&timeline, timeline_place(&timeline, now + SECOND, &tag), &tag);
         if (!timeline_is_valid(&timeline))
             abort();
+        data += length;
+        size -= length;
     }
     node_free(node);
+    node_free(reference);
     return 0;
 }

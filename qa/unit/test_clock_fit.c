@@ -170,7 +170,6 @@ START_TEST(a_link_holds_over_and_notices_a_step)
 
     add_exchange(&link, START + 41 * SECOND, -START + SECOND - 100000);
     ck_assert(clock_link_update(&link));
-    ck_assert_int_eq(link.sure_until, START + 40 * SECOND + 20000);
     ck_assert_uint_eq(link.count, 1);
     clock_link_free(&link);
 }

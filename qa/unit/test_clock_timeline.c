@@ -25,6 +25,11 @@ static struct clock_aim locked_at(int64_t raw, int64_t offset)
     };
 }
 
+static bool is_uncorrected(struct clock_tag tag, uint16_t epoch)
+{
+    return memcmp(&tag, &(struct clock_tag){.epoch = epoch}, sizeof tag) == 0;
+}
+
 static void start_timeline(void)
 {
     struct clock_aim aim = locked_at(10 * SECOND, 2 * SECOND);
@@ -100,7 +105,7 @@ START_TEST(wall_readings_are_placed_like_raw_stamps)
     start_timeline();
     ck_assert_int_eq(timeline_place_wall(&timeline, 12345, &tag), 12345);
     ck_assert_int_eq(timeline_place_wall(&timeline, WALL + 5 * SECOND, &tag), WALL + 5 * SECOND);
-    ck_assert_mem_eq(&tag, &(struct clock_tag){0}, sizeof tag);
+    ck_assert(is_uncorrected(tag, 0));
 
     int64_t time = timeline_place_wall(&timeline, WALL + 15 * SECOND, &tag);
 
@@ -169,7 +174,7 @@ START_TEST(a_stamp_keeps_its_time_across_a_step_and_a_restart)
     struct placed_time first = clock_place_raw(clock, early);
 
     ck_assert(first.time > before - MILLISECOND && first.time < after + MILLISECOND);
-    ck_assert_mem_eq(&first.tag, &(struct clock_tag){0}, sizeof first.tag);
+    ck_assert(is_uncorrected(first.tag, 0));
 
     host_clock_init(&host, (struct simulation){0});
     host_clock_simulate(&host, (struct simulation){.offset = -3600 * SECOND});
@@ -178,7 +183,7 @@ START_TEST(a_stamp_keeps_its_time_across_a_step_and_a_restart)
     int64_t late = clock_raw_now() + MICROSECOND;
     struct placed_time second = clock_place_raw(clock, late);
 
-    ck_assert_mem_eq(&second.tag, &(struct clock_tag){.epoch = 1}, sizeof second.tag);
+    ck_assert(is_uncorrected(second.tag, 1));
     ck_assert_int_lt(llabs(second.time - first.time - (late - early) + 3600 * SECOND), SECOND);
     ck_assert_int_eq(clock_place_wall(clock, 7200 * SECOND).time, 3600 * SECOND);
 
