@@ -11,8 +11,9 @@ _pcp_trace_exit_trap+=' 2>"/dev/null${BASH_VERSION:_pcp_trace_is_exiting=1:0}"; 
 
 # _pcp_trace_note TYPE FRAMES_OF_OURS LINE STATUS STAGES TEXT [FILE]
 _pcp_trace_note() {
-    local from=$_pcp_trace_id function=${FUNCNAME[$2]-} file=${7-${BASH_SOURCE[$2]-}}
-    local format='%s\37%s\37%s\37%s\37%s\37%s\37%s\37%s\37%s\37%s\37%s\37%.200s\37%.500s\37%.2000s\n'
+    local from function file format
+    from=$_pcp_trace_id function=${FUNCNAME[$2]-} file=${7-${BASH_SOURCE[$2]-}}
+    format='%s\37%s\37%s\37%s\37%s\37%s\37%s\37%s\37%s\37%s\37%s\37%.200s\37%.500s\37%.2000s\n'
     [[ $function != main && $function != source ]] || function=
     builtin printf -v _pcp_trace_id %08x%08x "$((_pcp_trace_salt ^ BASHPID))" \
         "$((_pcp_trace_count = (_pcp_trace_count + 1) & 0xffffffff))"
@@ -24,14 +25,14 @@ _pcp_trace_note() {
     _pcp_trace_pid=$BASHPID
 }
 
-# Puts ours before the script's EXIT trap, unless it is there already.
-_pcp_trace_watch_exit() {
+# Makes $1 the part of the EXIT trap that comes before the script's own.
+_pcp_trace_prefix_exit_trap() {
     local action
     action=$(builtin trap -p EXIT)
     action=${action#trap -- } && action=${action% EXIT}
     [[ $action != - ]] && builtin eval "action=$action" || action=
-    # shellcheck disable=SC2064
-    [[ $action == "$_pcp_trace_exit_trap"* ]] || builtin trap -- "$_pcp_trace_exit_trap$action" EXIT
+    action=$1${action#"$_pcp_trace_exit_trap"}
+    builtin trap -- "${action:--}" EXIT
 }
 
 # Whether the command needs the DEBUG trap or `set -T` for itself, would see that a RETURN trap is
@@ -51,7 +52,7 @@ _pcp_trace_debug() {
         # shellcheck disable=SC2064
         builtin trap -- "$_pcp_trace_exit_trap" EXIT
     elif [[ $_pcp_trace_previous == *trap\ * ]]; then
-        _pcp_trace_watch_exit
+        _pcp_trace_prefix_exit_trap "$_pcp_trace_exit_trap"
     fi
     _pcp_trace_previous=$BASH_COMMAND
     if [[ ${PCP_TRACE_MASK-} != "$_pcp_trace_mask" ]]; then
@@ -64,7 +65,8 @@ _pcp_trace_debug() {
         return 0
     fi
     _pcp_trace_note c 2 "$3" "$1" "$2" "$BASH_COMMAND"
-    [[ $BASH_COMMAND == pcp_trace\ [!s]* ]] || export TRACEPARENT=$_pcp_trace_trace-$_pcp_trace_id-01
+    [[ $BASH_COMMAND == pcp_trace\ [!s]* ]] || TRACEPARENT=$_pcp_trace_trace-$_pcp_trace_id-01
+    builtin export TRACEPARENT
 }
 
 _pcp_trace_exit() {
@@ -77,6 +79,7 @@ _pcp_trace_exit() {
 
 _pcp_trace_unhook() {
     builtin trap - DEBUG
+    _pcp_trace_prefix_exit_trap ''
     [[ $_pcp_trace_had_functrace ]] || builtin set +T
     _pcp_trace_leave
 }
@@ -93,7 +96,7 @@ _pcp_trace_hook_on() {
         _pcp_trace_leave
         return
     fi
-    _pcp_trace_watch_exit
+    _pcp_trace_prefix_exit_trap "$_pcp_trace_exit_trap"
     builtin set -T
     # shellcheck disable=SC2064
     builtin trap -- "$_pcp_trace_debug_trap" DEBUG
@@ -105,7 +108,8 @@ _pcp_trace_hook_off() {
 }
 
 _pcp_trace_hook_call() {
-    local text frames=1
+    local text frames
+    frames=1
     while [[ ${FUNCNAME[frames - 1]} != pcp_trace ]]; do frames=$((frames + 1)); done
     builtin printf -v text '%s\37' "$@"
     _pcp_trace_note v "$((frames + 1))" "${BASH_LINENO[frames - 1]}" 0 0 "$text" 2>/dev/null

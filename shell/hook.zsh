@@ -4,7 +4,7 @@
 _pcp_trace_note() {
     emulate -L zsh -o no_xtrace -o no_multibyte
     local from=$_pcp_trace_id place=${funcfiletrace[$2]-} caller=${funcstack[$2 + 1]-} line
-    local file=${6-${place%:*}} separator=$'\37'
+    local file=${6-${place%:*}} separator=$'\37' newline=$'\36'
     (( $+functions[$caller] )) || caller=
     (( _pcp_trace_count = (_pcp_trace_count + 1) & 0xffffffff ))
     printf -v _pcp_trace_id %08x%08x $(( _pcp_trace_salt ^ sysparams[pid] )) $_pcp_trace_count
@@ -12,7 +12,7 @@ _pcp_trace_note() {
         $(( $#funcstack - $2 )) "${place##*:}" $3 "$4" $! "${caller[1,200]}" "${file[1,500]}"
         "${5[1,2000]}")
     [[ -O $_pcp_trace_spool && ! -L $_pcp_trace_spool ]] &&
-        print -r -- "${${(pj:$separator:)line}//$'\n'/$'\36'}" >>$_pcp_trace_spool/spool
+        print -r -- "${${(pj:$separator:)line}//$'\n'/$newline}" >>$_pcp_trace_spool/spool
     _pcp_trace_pid=$sysparams[pid]
     return 0
 }

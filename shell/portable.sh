@@ -1,6 +1,7 @@
 # shellcheck shell=sh
 # pcp_trace for any POSIX shell, by way of pcp_trace_helper. TRACEPARENT holds the current span.
 # In bash and zsh, `on` adds a hook that notes each command for a relay (see helper/relay.h).
+# Assignments stand apart from `export` and `local`, which `set -k` would rob of them.
 
 : "${_pcp_trace_lib:?}"
 _pcp_trace_is_defined=yes
@@ -62,7 +63,7 @@ _pcp_trace_begin() {
     fi
     case ${TRACEPARENT-} in *[!0-9a-f-]*) TRACEPARENT= ;; esac
     _pcp_trace_stack="$_pcp_trace_span/${TRACEPARENT-} $_pcp_trace_stack"
-    export TRACEPARENT="$_pcp_trace_span"
+    TRACEPARENT="$_pcp_trace_span" && export TRACEPARENT
 }
 
 _pcp_trace_end() {
@@ -73,7 +74,7 @@ _pcp_trace_end() {
     none) _pcp_trace_helper --check "$@" ;;
     hook) [ -z "$_pcp_trace_spool" ] || _pcp_trace_record "$@" ;;
     *)
-        export TRACEPARENT="${_pcp_trace_span%/*}"
+        TRACEPARENT="${_pcp_trace_span%/*}" && export TRACEPARENT
         _pcp_trace_helper "$@"
         TRACEPARENT=${_pcp_trace_span#*/}
         [ -n "$TRACEPARENT" ] || unset TRACEPARENT
@@ -85,9 +86,9 @@ _pcp_trace_on() {
     [ -d "${WEAVE_DIR:-/run/pcp-weave}" ] || return 0
     case ${BASH_ENV-} in
     */auto.bash | '') ;;
-    *) export WEAVE_BASH_ENV="$BASH_ENV" ;;
+    *) WEAVE_BASH_ENV="$BASH_ENV" && export WEAVE_BASH_ENV ;;
     esac
-    export BASH_ENV="$_pcp_trace_lib/auto.bash"
+    BASH_ENV="$_pcp_trace_lib/auto.bash" && export BASH_ENV
     [ -z "${WEAVE_DIR-}" ] || export WEAVE_DIR
     [ -z "${PCP_TRACE_MASK-}" ] || export PCP_TRACE_MASK
     [ -n "$_pcp_trace_spool" ] || _pcp_trace_hook_on
@@ -110,7 +111,7 @@ _pcp_trace_join() {
     # shellcheck disable=SC3067 # only bash and zsh come here
     [ -O "${_pcp_trace_relay#* }" ] && [ -n "$_pcp_trace_inherited" ] ||
         _pcp_trace_relay=$(_pcp_trace_exec='exec' _pcp_trace_helper --relay) || return
-    export WEAVE_RELAY="$_pcp_trace_relay"
+    WEAVE_RELAY="$_pcp_trace_relay" && export WEAVE_RELAY
     _pcp_trace_spool=${_pcp_trace_relay#* }
     _pcp_trace_salt=${_pcp_trace_relay#*-*-}
     _pcp_trace_salt=$((0x${_pcp_trace_salt%%?????????-01 *}))

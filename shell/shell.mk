@@ -1,5 +1,6 @@
 BUILD_PACKAGES += bash-builtins
-CHECK_PACKAGES += zsh dash busybox openssh-server openssh-client sudo
+CHECK_PACKAGES += zsh dash busybox openssh-server openssh-client sudo locales
+BENCH_PACKAGES += zsh
 
 SHELL_SCRIPTS := pcp.sh auto.bash portable.sh hook.bash hook.zsh
 TEMPLATES += $(foreach file,$(SHELL_SCRIPTS),$(PRIVATE)/$(file)=shell/$(file))
@@ -22,3 +23,5 @@ $(STAGE)/$(PRIVATE)/pcp_trace_helper: $(call objects_under,shell/helper) $(SHELL
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
 	@$(LINK) -o $@ $^
+
+$(BUILD)/unit/test_shell_text $(BUILD)/fuzz_shell_text: $(filter %/mask.o %/words.o,$(SHELL_COMMON))

@@ -14,16 +14,19 @@
 /* What auto.bash would otherwise leave changed for the script. */
 static struct {
     char *last_argument;
+    int last_argument_attributes;
     int xtrace;
 } before_start;
 
 static void cover_tracks(void)
 {
-    SHELL_VAR *statuses = find_variable("PIPESTATUS");
+    SHELL_VAR *last_argument = bind_variable("_", before_start.last_argument, 0);
 
-    if (statuses && array_p(statuses) && !bash_variable("BASH_ENV"))
-        array_flush(array_cell(statuses));
-    bind_variable("_", before_start.last_argument, 0);
+    /* As they are before any command has run. */
+    if (last_argument && !bash_variable("BASH_ENV")) {
+        VSETATTR(last_argument, before_start.last_argument_attributes & att_exported);
+        unbind_variable("PIPESTATUS");
+    }
     free(before_start.last_argument);
     before_start.last_argument = NULL;
 }
@@ -138,17 +141,17 @@ int pcp_trace_builtin_load(char *name)
     if (strcmp(dist_version, DISTVERSION) != 0)
         return 0;
 
+    SHELL_VAR *last_argument = find_variable("_");
     bool is_unasked = bash_file() && strcmp(file_name(bash_file()), "auto.bash") == 0;
-    char *last_argument = is_unasked ? strdup(bash_variable("_") ?: "") : NULL;
-    if (!hooks_install()) {
-        free(last_argument);
-        return 0;
-    }
-    if (last_argument) {
-        before_start.last_argument = last_argument;
+    if (is_unasked) {
+        before_start.last_argument = strdup(bash_variable("_") ?: "");
+        before_start.last_argument_attributes = last_argument ? last_argument->attributes : 0;
         before_start.xtrace = echo_command_at_execute;
-        echo_command_at_execute = 0;
     }
+    if (!hooks_install())
+        return 0;
+    if (before_start.last_argument)
+        echo_command_at_execute = 0;
     return 1;
 }
 

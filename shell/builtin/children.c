@@ -175,11 +175,11 @@ static void end_child(const struct child *child, struct outcome outcome)
     struct legacy legacy;
 
     if (legacy_take(child->pid, child->id, &legacy)) {
-        outcome.is_script = legacy.is_script;
+        outcome.kind = legacy.is_script ? KIND_SCRIPT : KIND_COMMAND;
         outcome.arguments = legacy.arguments;
         for (size_t i = 0; i < LEGACY_SPANS && legacy.spans[i]; i++) {
             span_end(legacy.spans[i], &outcome);
-            outcome.is_script = false;
+            outcome.kind = KIND_COMMAND;
             outcome.arguments = NULL;
         }
     }

@@ -51,6 +51,11 @@ int bash_status(void)
     return status ? (int)strtol(status, NULL, 10) : last_command_exit_value;
 }
 
+int bash_exit_status(void)
+{
+    return last_command_exit_value;
+}
+
 bool bash_in_trap(void)
 {
     return running_trap != 0;

@@ -26,6 +26,9 @@ const char *bash_variable(const char *name);
 /* The last simple command's status, before any `!` or `if` has had its way with $?. */
 int bash_status(void);
 
+/* $? */
+int bash_exit_status(void);
+
 bool bash_in_trap(void);
 /* What $? was when the trap began. */
 int bash_status_before_trap(void);

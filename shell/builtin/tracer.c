@@ -71,8 +71,6 @@ static void start_script(void)
         return;
     }
     span_init(&span, KIND_SCRIPT, script, 0);
-    mask_text(script, span.command, sizeof span.command);
-    span_set_name(&span, file_name(span.command));
     span.context = frames_context();
     span_start(&span);
     self.own_span = span.id;
@@ -188,23 +186,27 @@ static void start_enclosing(void)
     frames_start_held();
 }
 
+static int last_status(void)
+{
+    /* An ERR trap runs before bash has noted the status of [[ ]] or (( )), and `exit` never does.
+     */
+    if (bash_in_trap() && !current.in_trap)
+        return bash_status_before_trap();
+    return strcmp(current.name, "exit") == 0 ? bash_exit_status() : bash_status();
+}
+
 static void close_from(int depth)
 {
-    if (!frames_any_from(depth))
-        return;
-    /* An ERR trap runs before bash has noted the status of [[ ]] or (( )). */
-    bool is_before_trap = bash_in_trap() && !current.in_trap;
-    frames_close_from(depth,
-                      &(struct outcome){
-                          .status = is_before_trap ? bash_status_before_trap() : bash_status(),
-                          .waited = children_finish_wait(),
-                      });
+    if (frames_any_from(depth))
+        frames_close_from(
+            depth, &(struct outcome){.status = last_status(), .waited = children_finish_wait()});
 }
 
 /* Our own commands are left out, but for those that run a program. */
 static bool is_worth_a_span(const char *word, const char *file)
 {
-    if (file && (strcmp(file_name(file), "pcp.sh") == 0 || strcmp(file_name(file), "auto.bash") == 0))
+    if (file &&
+        (strcmp(file_name(file), "pcp.sh") == 0 || strcmp(file_name(file), "auto.bash") == 0))
         return false;
     if (!word_is(word, "pcp_trace"))
         return true;
@@ -453,7 +455,7 @@ void tracer_exit(int status, int signal)
         span_end(id, &(struct outcome){.status = NO_STATUS, .signal = signal, .unfinished = true});
     children_abandon();
     if (self.own_span && (!self.reaper || self.reaper != getppid())) {
-        outcome.is_script = !self.is_subshell;
+        outcome.kind = self.is_subshell ? KIND_COMMAND : KIND_SCRIPT;
         span_end(self.own_span, &outcome);
     }
     self.is_open = self.is_on = false;

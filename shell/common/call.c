@@ -131,7 +131,7 @@ static bool find_verb(const char *word, enum verb *verb)
 
 int call_parse(char *const *arguments, struct call *call)
 {
-    *call = (struct call){.verb = VERB_NOTHING};
+    *call = (struct call){.verb = VERB_NOTHING, .status = NO_STATUS};
     if (!arguments[0]) {
         complain("expected " VERBS "; see pcp_trace(1)");
         return WRONG_CALL;

@@ -209,7 +209,8 @@ static void hide_after(struct scan *scan, const char *name, const char *end)
     bool is_option = name[0] == '-' && spaced > end && sign == end && *spaced != '-';
     bool quotes = spaced > end && sign == end && *spaced == '\'';
 
-    if (!(assigns || *sign == ':' || is_option || is_expanded || quotes) || !is_secret_name(name, end - name))
+    if (!(assigns || *sign == ':' || is_option || is_expanded || quotes) ||
+        !is_secret_name(name, end - name))
         return;
     if (is_expanded) { /* ${NAME:-default} */
         const char *close = word_end(name - 2, 0);

@@ -28,9 +28,9 @@ void span_init(struct span *span, enum span_kind kind, const char *file, int lin
     span->start = emit_now();
     span->kind = kind;
     span->line = line;
-    span->command[0] = '\0';
-    span_set_name(span, kind_names[kind]);
     copy_string(span->file, sizeof span->file, file ?: "");
+    copy_string(span->command, sizeof span->file, kind == KIND_SCRIPT ? span->file : "");
+    span_set_name(span, kind == KIND_SCRIPT ? file_name(span->file) : kind_names[kind]);
 }
 
 void span_set_name(struct span *span, const char *name)
@@ -112,8 +112,8 @@ static struct emit_end end_event(const struct outcome *outcome, struct weave_fie
         fields[count++] = emit_bool("inferred", true);
     if (outcome->background)
         fields[count++] = emit_bool("background", true);
-    if (outcome->is_script)
-        fields[count++] = emit_string("kind", kind_names[KIND_SCRIPT]);
+    if (outcome->kind != KIND_COMMAND)
+        fields[count++] = emit_string("kind", kind_names[outcome->kind]);
     if (outcome->command && *outcome->command)
         fields[count++] = emit_string("command", outcome->command);
     if (outcome->waited && *outcome->waited)

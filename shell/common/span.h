@@ -51,7 +51,7 @@ struct outcome {
     bool inferred;
     bool unfinished;
     bool background;       /* which was not known at its start */
-    bool is_script;        /* the command turned out to be one */
+    enum span_kind kind;   /* what it turned out to be; KIND_COMMAND changes nothing */
     const char *command;   /* of a pipeline, whose stages were not known at its start */
     const char *waited;    /* these three may be NULL */
     const char *arguments; /* expanded, and already masked */
@@ -61,7 +61,8 @@ enum {
     NO_STATUS = -1
 };
 
-/* Fills in a new span with no text. `file` may be NULL. */
+/* Fills in a new span, named after its kind, or after its file if it is a script. `file` may be
+ * NULL. */
 void span_init(struct span *span, enum span_kind kind, const char *file, int line);
 
 /* Gives it its masked text and a name to match. `withheld` keeps nothing but the name. */

@@ -143,6 +143,7 @@ void command_write_stages(const struct command *command, const struct note *next
 
 void command_finish(struct command *command)
 {
+    command->outcome.kind = command->is_started ? command->span.kind : KIND_COMMAND;
     if (command->is_started && !command->is_placeholder)
         span_end(command->span.id, &command->outcome);
     else if (!command->is_placeholder)

@@ -7,7 +7,7 @@
 
 enum {
     /* The next note may show that a command is a stage or a job, and soon comes if so. */
-    UNDECIDED_NS = 20000000,
+    UNDECIDED_NS = 500000000,
 };
 
 static struct command *pop(struct command **list)
@@ -145,10 +145,11 @@ static void close_command(struct process *process, struct command *command, cons
 /* In zsh, the note after `f || g` has only the status of the whole. */
 static void close_deeper(struct process *process, const struct note *note)
 {
-    int stated = process->open ? command_stated_status(process->open) : NO_STATUS;
+    int stated = NO_STATUS; /* by the command within */
 
     while (process->open && process->open->depth >= note->depth) {
         struct command *command = pop(&process->open);
+        int states = command_stated_status(command);
 
         if (process->is_zsh && command->span.kind == KIND_FUNCTION && !command->span.command[0]) {
             command->outcome =
@@ -157,7 +158,7 @@ static void close_deeper(struct process *process, const struct note *note)
         } else {
             close_command(process, command, note);
         }
-        stated = NO_STATUS;
+        stated = states;
     }
 }
 

@@ -60,10 +60,6 @@ static void start_own_span(struct process *process, enum span_kind kind, const s
     own->span.context = process->root;
     own->span.start = note->time;
     own->span.pid = note->pid;
-    if (kind == KIND_SCRIPT) {
-        mask_text(note->file, own->span.command, sizeof own->span.command);
-        span_set_name(&own->span, file_name(own->span.command));
-    }
     command_start(own);
     process->own = own;
     process->root.parent = own->span.id;
@@ -74,7 +70,7 @@ static bool adopt_calling_span(const struct process *script, const struct note *
 {
     for (const struct process *process = processes; process; process = process->next) {
         struct command *call = process_find_command(process, script->root.parent);
-        if (call && !call->is_started && strcmp(call->span.name, file_name(note->file)) == 0) {
+        if (call && strcmp(call->span.name, file_name(note->file)) == 0) {
             call->span.kind = KIND_SCRIPT;
             return true;
         }

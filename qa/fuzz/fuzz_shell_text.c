@@ -1,0 +1,19 @@
+#include "qa/fuzz/fuzz.h"
+#include "shell/common/mask.h"
+#include "shell/common/words.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    char *text = strndup((const char *)data, size);
+    char name[COMMAND_NAME_SIZE], result[100];
+
+    command_name(text, name);
+    mask_text(text, result, sizeof result);
+    if (!name[0] || strlen(name) >= sizeof name || strlen(result) >= sizeof result)
+        abort();
+    free(text);
+    return 0;
+}

@@ -1,0 +1,408 @@
+# shellcheck shell=bash disable=SC2016
+# The spans that the bash builtin records.
+
+# shellcheck source=shell/lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/shell/lib.sh"
+
+test_commands_functions_and_child_scripts() {
+    start_host host
+    script child.sh <<'END'
+sleep 0.05
+exit 4
+END
+    script other.sh /bin/sh <<<'exit 0'
+    traced_script job.sh <<'END'
+step() {
+    ./child.sh "$1"
+}
+for i in 1 2; do step "$i"; done
+bash child.sh
+./other.sh
+echo $$
+END
+    local pid
+    pid=$(./job.sh)
+    await job.sh
+    expect_at job.sh '[.fields.kind, .status, .pid, .source]' "[\"script\",0,$pid,\"shell\"]"
+    expect_at job.sh/step '[.fields.kind, .status, .fields.line]' '["function",4,6] ["function",4,6]'
+    expect_at job.sh/step/child.sh '.fields | [.kind, .command, .file, .line] | join(",")' \
+        'script,./child.sh "$1",./job.sh,4 script,./child.sh "$1",./job.sh,4'
+    expect_at job.sh/step/child.sh/sleep '.duration_ns >= 5e7 and .fields.line == 2' 'true true'
+    expect_at job.sh/bash/child.sh/exit .status 4
+    expect_at job.sh/other.sh .fields.kind script
+    assert_equal 1 "$(events 'map(.trace) | unique | length')" traces
+    assert_equal 15 "$(events length)" events
+}
+
+test_statuses_are_each_commands_own() {
+    start_host host
+    traced_script job.sh <<'END'
+f() { if test a = b; then :; fi; }
+f
+! false
+x=$(exit 5)
+[[ a = b ]] || ((0))
+nothing_of_this_name 2>/dev/null
+trap : ERR; [[ c = d ]]
+END
+    expect_run 1 '' ./job.sh
+    await job.sh
+    assert_equal 'f=0 test=1 false=1 x==5 substitution=5 exit=5 [[=1 ((=1 nothing_of_this_name=127 trap=0 [[=1 :=0' \
+        "$(events '.[1:] | map("\(.name)=\(.status)") | join(" ")')"
+}
+
+test_exit_trap_set_before_or_after() {
+    start_host host
+    script before.sh <<<'trap "echo bye" EXIT; . "$PCP_TRACE_SH"; pcp_trace on; exit 7'
+    traced_script after.sh <<<'trap "echo bye" EXIT; exit 7'
+    for name in before.sh after.sh; do
+        expect_run 7 bye "./$name"
+        await "$name"
+        expect_at "$name" '[.state, .status]' '["done",7]'
+        expect_at "$name/exit/echo" .fields.command 'echo bye'
+    done
+}
+
+test_function_status_under_errexit() {
+    start_host host
+    traced_script job.sh <<<'set -euf; f(){ return 3; }; f || echo $?; g(){ false; }; g; echo never'
+    expect_run 1 3 ./job.sh
+    await job.sh
+    expect_at job.sh/f .status 3
+    expect_at job.sh/g .status 1
+}
+
+test_last_argument_and_pipeline_stages() {
+    start_host host
+    traced_script job.sh <<'END'
+: pear; echo $_; false|true; echo ${PIPESTATUS[*]}
+f() { echo $BASHPID >f.pid; return 2; }
+set -o pipefail
+f | sh -c 'echo $$ >sh.pid; sleep 0.2' | while read -r; do :; done
+END
+    expect_run 2 $'pear\n1 0' ./job.sh
+    await job.sh
+    expect_at job.sh/pipeline .status '0 2'
+    expect_at job.sh/pipeline/false .status 1
+    expect_at job.sh/pipeline/true .status 0
+    expect_at job.sh/pipeline/f '[.pid, .status, .fields.kind]' "[$(<f.pid),2,\"function\"]"
+    expect_at job.sh/pipeline/f/return .status 2
+    expect_at job.sh/pipeline/sh '[.pid, .duration_ns >= 2e8]' "[$(<sh.pid),true]"
+    expect_at job.sh/pipeline/while/read .status 1
+    assert_equal 'false | true' "$(events 'map(select(.name == "pipeline"))[0].fields.command')"
+}
+
+test_xtrace_shows_only_the_users_commands() {
+    start_host host
+    traced_script job.sh <<<"PS4='> '; set -x; : a; set +x; : b"
+    expect_run 0 $'> : a\n> set +x' ./job.sh
+    await job.sh
+    expect_at job.sh/: .fields.command ': a : b'
+}
+
+test_a_value_cannot_forge_a_command() {
+    start_host host
+    traced_script job.sh <<'END'
+v=$'a\n+ c'; : "$v"
+END
+    ./job.sh
+    await job.sh
+    assert_equal '["job.sh","v=",":"]' "$(events 'map(.name)')"
+}
+
+# expect_no_secret WORD: it is in no record, no instance name and no file of the host's.
+expect_no_secret() {
+    assert_lacks "$(<events.json)" "$1"
+    assert_lacks "$(pminfo -h "$WEAVE_HOST" -f weave.hits.count weave.value)" "$1"
+    ! grep -rlaF -D skip "$1" host || fail "$1 is in the host's files"
+}
+
+test_secrets_reach_no_record() {
+    start_host host
+    mkdir bin && script bin/curl <<<''
+    traced_script job.sh <<'END'
+curl -H "Auth: $TOKEN"
+PASSWORD=hunter2
+curl https://me:hunter2@example.invalid/ | (API_KEY='hunter2 too' curl)
+SECRET=$(echo hunter2 | base64)
+pcp_trace mark login token="$TOKEN" user=me
+PCP_TRACE_MASK='hunter[0-9]'
+bash -c 'curl hunter2'
+END
+    PATH=$PWD/bin:$PATH TOKEN=hunter2 ./job.sh
+    await job.sh
+    expect_no_secret hunter2
+    expect_at job.sh/curl .fields.command 'curl -H "Auth: $TOKEN"'
+    expect_at job.sh/PASSWORD= .fields.command 'PASSWORD=***'
+    expect_at job.sh/login '.fields | [.token, .user]' '["***","me"]'
+    expect_at job.sh/bash/bash/curl .fields.command 'curl ***'
+}
+
+test_a_bad_mask_withholds_arguments() {
+    start_host host
+    traced_script job.sh <<<': hunter2; : again'
+    assert_contains "$(PCP_TRACE_MASK='(' ./job.sh 2>&1)" 'PCP_TRACE_MASK: Unmatched'
+    await job.sh
+    expect_no_secret hunter2
+}
+
+test_expanded_arguments_on_request() {
+    start_host host
+    traced_script job.sh <<'END'
+f() { /bin/true "$1" --password=$2; }
+x='a b'
+f "$x" plain
+PCP_TRACE_EXPAND=1
+f "$x" "$OTHER" | cat
+f "$x"
+END
+    OTHER=hunter2 ./job.sh
+    await job.sh
+    expect_at job.sh/f .fields.arguments "null f 'a b'"
+    expect_at job.sh/pipeline/f/true .fields.arguments "true 'a b' --password=***"
+}
+
+test_ctrl_c() {
+    start_host host
+    traced_script job.sh <<<'f() { sleep 30; }; f; echo never >never'
+    set -m
+    ./job.sh &
+    set +m
+    local job=$! status=0
+    wait_until is_running job.sh/f/sleep
+    sleep 1
+    kill -INT -- "-$job"
+    trap : INT # or bash would take its child's end for its own
+    wait "$job" || status=$?
+    assert_equal 130 "$status"
+    [[ ! -e never ]]
+    await job.sh
+    for path in job.sh job.sh/f job.sh/f/sleep; do
+        expect_at "$path" '[.status, .fields.signal, .fields.interrupted]' '[130,2,true]'
+    done
+    expect_at job.sh/f/sleep '.duration_ns >= 1e9 and .duration_ns < 3e10' true
+}
+
+test_kill_9_leaves_spans_unfinished() {
+    start_host host
+    traced_script job.sh <<<': one; f() { : two; kill -9 $$; }; f'
+    expect_run 137 '' ./job.sh
+    await job.sh
+    assert_equal 'job.sh=unfinished :=done f=unfinished :=done kill=unfinished' \
+        "$(events 'map("\(.name)=\(.state)") | join(" ")')"
+}
+
+test_subshells_and_substitutions() {
+    start_host host
+    echo 'g() { return 1; }; g; return 6' >lib.sh
+    traced_script job.sh <<'END'
+(echo $BASHPID >subshell.pid; exit 3)
+x=$(sh -c 'echo $$; exit 4')
+echo "$x" >substitution.pid
+cat <(echo a) >/dev/null; wait $!
+. "$(pwd)/lib.sh"
+eval 'true; false'
+(exec sh -c 'kill -9 $$') 2>/dev/null
+coproc cat; kill $COPROC_PID; wait
+END
+    ./job.sh 2>/dev/null
+    await job.sh
+    expect_at job.sh/subshell '[.status, .fields.signal]' '[3,null] [137,9] [143,15]'
+    expect_at job.sh/subshell/exit .pid "$(<subshell.pid)"
+    expect_at job.sh/subshell/exec '[.status, .fields.inferred]' '[137,null]'
+    for path in job.sh/x=/substitution{,/sh}; do
+        expect_at "$path" '[.pid, .status, .fields.inferred]' "[$(<substitution.pid),4,null]"
+    done
+    expect_at job.sh/cat/substitution .fields.background true
+    expect_at job.sh/lib.sh '[.fields.kind, .status]' '["source",6]'
+    expect_at job.sh/lib.sh/g '[.fields.file, .status]' "[\"$PWD/lib.sh\",1]"
+    expect_at job.sh/eval/false .status 1
+}
+
+test_background_jobs_and_waits() {
+    start_host host
+    mkfifo gate
+    traced_script job.sh <<'END'
+sh -c 'exit 3' & first=$!
+{ read -r <gate; exit 4; } & second=$!
+echo "$first $second" >pids
+wait $first
+sleep 0.2; echo >gate
+wait -n
+true | tr a b &
+sleep 0.2
+wait
+END
+    ./job.sh
+    await job.sh
+    local first second
+    read -r first second <pids
+    expect_at job.sh/sh '[.pid, .status, .fields.background]' "[$first,3,true]"
+    expect_at job.sh/subshell '[.pid, .status, .fields.background]' "[$second,4,true]"
+    expect_at job.sh/wait .fields.waited \
+        "$(at job.sh/sh .id) $(at job.sh/subshell .id) $(at job.sh/pipeline .id)"
+    expect_at job.sh/pipeline .fields.background true
+}
+
+test_a_jobs_end_is_when_it_ended() {
+    start_host host
+    traced_script job.sh <<'END'
+/bin/true &
+while kill -0 $! 2>/dev/null; do :; done
+cd .
+wait
+END
+    ./job.sh
+    await job.sh
+    (($(at job.sh/true '(.time_ns + .duration_ns) / 1000 | floor') <= $(at job.sh/cd '.time_ns / 1000 | ceil')))
+}
+
+test_jobs_that_outlive_the_script() {
+    start_host host
+    mkfifo gate{1,2,3}
+    script child.sh <<<'read -r <gate3; exit 6'
+    traced_script job.sh <<'END'
+cat gate1 >/dev/null &
+{ read -r <gate2; exit 5; } &
+./child.sh &
+END
+    ./job.sh
+    wait_until is_running job.sh/child.sh/read
+    expect_at job.sh .state 'done'
+    expect_at job.sh/cat .state running
+    for gate in gate{1,2,3}; do echo >"$gate"; done
+    await job.sh
+    expect_at job.sh/cat '[.state, .status, .fields.inferred]' '["done",null,true]'
+    expect_at job.sh/subshell '[.status, .fields.inferred]' '[5,null]'
+    expect_at job.sh/child.sh '[.status, .fields.kind]' '[6,"script"]'
+}
+
+test_exec_is_inferred() {
+    start_host host
+    script next.sh <<<'exit 2'
+    traced_script job.sh <<<'exec ./next.sh'
+    expect_run 2 '' ./job.sh
+    await job.sh
+    expect_at job.sh '[.state, .fields.inferred]' '["done",true]'
+    expect_at job.sh/exec '[.state, .fields.inferred]' '["done",true]'
+    expect_at job.sh/exec/next.sh .status 2
+}
+
+test_commands_in_traps() {
+    start_host host
+    traced_script job.sh <<'END'
+tidy() { /bin/true | cat; x=$(echo a); }
+trap tidy USR1
+kill -USR1 $$
+END
+    ./job.sh
+    await job.sh
+    assert_equal 'pipeline pipeline/cat pipeline/true x= x=/substitution x=/substitution/echo' \
+        "$(events '[.[].path | capture("tidy/(?<rest>.*)").rest] | sort | join(" ")')"
+}
+
+test_begin_end_mark_and_value() {
+    start_host host
+    traced_script job.sh <<'END'
+pcp_trace begin load table=orders
+sleep 0.01
+pcp_trace mark checkpoint rows=1200 note='a b'
+pcp_trace value queue.depth 17.5
+pcp_trace context >context
+pcp_trace end 3 rows=5
+pcp_trace off
+: unseen; bash -c ': unseen'
+pcp_trace begin open
+END
+    ./job.sh
+    await open
+    expect_at job.sh/load '[.status, .fields.kind, .fields.table, .fields.rows]' '[3,"span","orders",5]'
+    expect_at job.sh/load/checkpoint '[.type, .fields.rows, .fields.note]' '["point",1200,"a b"]'
+    expect_at job.sh/load '"00-\(.trace)-\(.id)-01"' "$(<context)"
+    expect_at open .state unfinished
+    assert_equal '["job.sh","load","sleep","checkpoint","open"]' "$(events 'map(.name)')"
+    assert_equal 17.5 "$(metric weave.value "$EUID:queue.depth")"
+}
+
+test_traceparent_is_taken_up_and_passed_on() {
+    start_host host
+    local trace=4bf92f3577b34da6a3ce929d0e0e4736
+    traced_script job.sh <<<'printenv TRACEPARENT'
+    local passed
+    passed=$(TRACEPARENT=00-$trace-00f067aa0ba902b7-01 ./job.sh)
+    await job.sh
+    expect_at job.sh '[.trace, .parent]' "[\"$trace\",\"00f067aa0ba902b7\"]"
+    assert_equal "00-$trace-$(at job.sh/printenv .id)-01" "$passed"
+    [[ $(TRACEPARENT=rubbish ./job.sh) == 00-*-01 ]]
+}
+
+test_unedited_scripts_and_the_users_bash_env() {
+    start_host host
+    echo 'greeting=hello' >rc
+    script job.sh <<<'echo "$greeting $BASH_ENV"; . "$PCP_TRACE_SH"; pcp_trace on; pcp_trace mark here'
+    WEAVE_BASH_ENV=./rc expect_run 0 'hello ./rc' unedited ./job.sh
+    await job.sh
+    assert_equal '["job.sh","greeting=","echo","pcp.sh","here"]' "$(events 'map(.name)')"
+}
+
+test_under_record() {
+    script child.sh <<<'exit 3'
+    script job.sh <<<'f() { ./child.sh; }; f; echo out'
+    expect_run 0 out pmweave record -q -o archive -- ./job.sh
+    assert_equal 'child.sh=3 echo=0 exit=3 f=3 job.sh=0' "$(pmweave dump -a archive --json |
+        jq -rs 'map(select(.type == "span") | "\(.name)=\(.status)") | sort | join(" ")')"
+}
+
+test_100000_commands_arrive_once() {
+    script job.sh <<<'for ((i = 0; i < 100000; i++)); do : "$i"; done'
+    pmweave record -q -o archive -- ./job.sh
+    pmweave dump -a archive --json >events
+    assert_equal 0 "$(grep -c '"type":"loss"' events || :)" losses
+    grep -F '"name":":"' events | grep -o '"id":"[^"]*"' >ids
+    assert_equal '100000 100000' "$(wc -l <ids) $(sort -u ids | wc -l)"
+}
+
+agent_pid() {
+    pgrep -P "$(<host/pmcd.pid)" pmdaweave
+}
+
+# Whether the spans that were counted and those that were lost make $1.
+accounts_for() {
+    (($(metric weave.hits.count | paste -sd+) + $(metric weave.lost.total) == $1))
+}
+
+test_agent_stopped_during_a_loop() {
+    start_host host
+    local agent
+    agent=$(agent_pid)
+    at_exit kill -CONT "$agent"
+    # Long commands, so that the ring is sure to fill.
+    traced_script job.sh <<END
+for ((i = 0; i < 100000; i++)); do
+    ((i != 1000)) || kill -STOP $agent
+    x='$(printf '%01900d' 0)'
+done
+END
+    expect_run 0 '' ./job.sh
+    kill -CONT "$agent"
+    wait_until accounts_for 200002
+    (($(metric weave.lost.total) > 0))
+}
+
+history_has_loop() {
+    (($(recent -x 'name == ":"' | grep -c '"type":"span"') == 100000))
+}
+
+test_agent_killed_during_a_loop() {
+    start_host host
+    traced_script job.sh <<'END'
+for ((i = 0; i < 80000; i++)); do :; done
+kill -9 "$1"
+for ((i = 0; i < 20000; i++)); do :; done
+echo finished
+END
+    expect_run 0 finished ./job.sh "$(agent_pid)"
+    pmweave host stop "$PWD/host"
+    start_host host
+    wait_until history_has_loop
+}

@@ -1,0 +1,150 @@
+#include "qa/unit/unit.h"
+#include "shell/common/mask.h"
+#include "shell/common/words.h"
+
+#include <string.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+static const char *masked(const char *text)
+{
+    static char result[512];
+
+    mask_text(text, result, sizeof result);
+    return result;
+}
+
+START_TEST(a_name_holds_no_argument_and_no_path)
+{
+    static const char *const names[][2] = {
+        {"sleep $1", "sleep"},
+        {"/usr/bin/env a", "env"},
+        {"\"$dir/my job.sh\" a", "my job.sh"},
+        {"\"$(dirname \"$0\")/child.sh\" a", "child.sh"},
+        {"$(find-tool --for /a/b) c", "$(...)"},
+        {"${TOOL:-/opt/tool} c", "${TOOL}"},
+        {"\\ls -l", "ls"},
+        {"A='b c' D=(e f) G[h i]+=$(j k) make all", "make"},
+        {"x=$(a b) y=2", "x="},
+        {"x=1 2> file", "x="},
+        {"> file", "command"},
+        {". ./lib/common.sh a", "common.sh"},
+        {"[[ a = b ]]", "[["},
+        {"[ a ]", "["},
+        {"((i++))", "(("},
+        {"", "command"},
+        {"'unclosed a", "unclosed a"},
+    };
+    char name[COMMAND_NAME_SIZE];
+
+    for (size_t i = 0; i < COUNT(names); i++) {
+        command_name(names[i][0], name);
+        ck_assert_str_eq(name, names[i][1]);
+    }
+}
+END_TEST
+
+START_TEST(literal_secrets_are_masked)
+{
+    static const char *const cases[][2] = {
+        {"PASSWORD=hunter2", "PASSWORD=***"},
+        {"PGPASSWORD='a b' psql -c x", "PGPASSWORD=*** psql -c x"},
+        {"export A=1 API_KEY=\"a\\\" b\"c B=2", "export A=1 API_KEY=*** B=2"},
+        {"local dbPass=$'a\\' b' x", "local dbPass=*** x"},
+        {"tokens+=(a b) x", "tokens+=*** x"},
+        {"secret[prod]=a", "secret[prod]=***"},
+        {"conf[password]=a", "conf[password]=***"},
+        {"MYSQL_PWD=a$b mysql", "MYSQL_PWD=*** mysql"},
+        {"PASSWORD='$literal'", "PASSWORD=***"},
+        {"SECRET='a\nb' x", "SECRET=*** x"},
+        {": ${PASSWORD:=a b} c", ": ${PASSWORD:=***} c"},
+        {": \"${TOKEN-a}\" c", ": \"${TOKEN-***}\" c"},
+        {"[[ $PASSWORD == a ]]", "[[ $PASSWORD == *** ]]"},
+        {"[ \"$password\" != a ]", "[ \"$password\" != *** ]"},
+        {"docker run -e \"DB_PASSWORD=a b\" x", "docker run -e \"DB_PASSWORD=***\" x"},
+        {"login --password=a --token b -v", "login --password=*** --token *** -v"},
+        {"curl -H 'Authorization: Bearer a' x", "curl -H 'Authorization: ***' x"},
+        {"curl -d '{\"password\": \"a\"}' x", "curl -d '{\"password\": ***' x"},
+        {"curl -u me:a x", "curl -u me:*** x"},
+        {"curl 'https://h/?a=1&access_token=b'", "curl 'https://h/?a=1&access_token=***'"},
+        {"psql postgres://me:a@b/c@h:5432/db", "psql postgres://me:***@h:5432/db"},
+        {"git clone https://a@h/r", "git clone https://***@h/r"},
+        {"mysql -u me -pa db", "mysql -u me -p*** db"},
+        {"mysql -pa", "mysql -p***"},
+        {"sshpass -p a ssh -p 22 h", "sshpass -p *** ssh -p 22 h"},
+        {"psql -c \"ALTER ROLE r PASSWORD 'a'\"", "psql -c \"ALTER ROLE r PASSWORD ***\""},
+        {"cat <<E\nit's\npassword: a b\nsecret = c\nE",
+         "cat <<E\nit's\npassword: ***\nsecret = ***\nE"},
+        {"sh -c 'a; PASSWORD=b c'", "sh -c 'a; PASSWORD=***'"},
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++)
+        ck_assert_str_eq(masked(cases[i][0]), cases[i][1]);
+}
+END_TEST
+
+START_TEST(other_text_is_kept)
+{
+    static const char *const cases[] = {
+        "curl -H \"Auth: $TOKEN\"",
+        "PASSWORD=$1 TOKEN=\"${other}\" SECRET= x",
+        ": ${PASSWORD:?is needed} $TOKEN",
+        "PWD=/a key=b keys=c monkey=d author=e",
+        "git clone ssh://git@h/r https://h:8080/a@b",
+        "psql postgres://$user:$password@h/db",
+        "grep password /etc/passwd",
+        "mkdir -p a; sort -u b",
+        "mysql -p db",
+        "login --password-stdin < file",
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++)
+        ck_assert_str_eq(masked(cases[i]), cases[i]);
+}
+END_TEST
+
+START_TEST(a_cut_shows_no_secret_and_splits_no_character)
+{
+    const char *text = "備份 https://me:hunter2@h PASSWORD='hunter2' end";
+    const char *whole = "備份 https://me:***@h PASSWORD=*** end";
+    char result[64];
+
+    for (size_t size = 1; size < sizeof result; size++) {
+        struct masking masking = mask_text(text, result, size);
+        size_t length = strlen(result);
+        ck_assert_uint_lt(length, size);
+        ck_assert_mem_eq(result, whole, length);
+        ck_assert_int_ne(whole[length] & 0xc0, 0x80);
+        ck_assert_int_eq(masking.cut, length < strlen(whole));
+    }
+}
+END_TEST
+
+START_TEST(the_users_patterns_add_to_the_rules)
+{
+    ck_assert_ptr_null(mask_set_patterns("AKIA[A-Z0-9]+\n\nPASS|x*"));
+    ck_assert_str_eq(masked("a \xff AKIA12 PASSWORD=b AKIA3"), "a \xff *** ***WORD=*** ***");
+
+    ck_assert_ptr_nonnull(mask_set_patterns("good\n("));
+    ck_assert_ptr_null(mask_set_patterns("good\n("));
+    ck_assert_str_eq(masked("curl a b"), "curl ***");
+    ck_assert_str_eq(masked("x=a"), "x=***");
+
+    ck_assert_ptr_null(mask_set_patterns(NULL));
+    ck_assert_str_eq(masked("AKIA12"), "AKIA12");
+}
+END_TEST
+
+START_TEST(expanded_words_are_quoted)
+{
+    char result[64];
+
+    mask_words("/bin/a", (char *[]){"b c", "", "it's", "--token", "x", NULL}, result,
+               sizeof result);
+    ck_assert_str_eq(result, "a 'b c' '' 'it'\\''s' --token ***");
+}
+END_TEST
+
+UNIT_SUITE("shell text", a_name_holds_no_argument_and_no_path, literal_secrets_are_masked,
+           other_text_is_kept, a_cut_shows_no_secret_and_splits_no_character,
+           the_users_patterns_add_to_the_rules, expanded_words_are_quoted)
