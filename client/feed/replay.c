@@ -26,9 +26,14 @@ struct place {
 struct stretch {
     struct place start;
     size_t records;
-    int64_t first_time;       /* pmcd's */
     struct agent_clock clock; /* after its first record */
     struct time_range extent; /* on the axis */
+};
+
+/* The agent's clock as of a record of counters, for placing what is derived from them. */
+struct clock_note {
+    int64_t time; /* pmcd's */
+    struct agent_clock clock;
 };
 
 /* What the first reading has learnt, up to the frontier. */
@@ -40,6 +45,7 @@ struct survey {
     struct agent_clock clock;
     struct stamp last;
     struct buffer damage; /* struct error, one after the other */
+    struct buffer clock_notes;
     bool has_events, skips_events;
 };
 
@@ -271,6 +277,20 @@ static bool is_long_enough(struct archive_position from, struct archive_position
     return to.volume != from.volume || to.offset - from.offset >= STRETCH_SIZE;
 }
 
+static void note_clock(struct replay *replay, const struct archive_record *record)
+{
+    struct survey *survey = &replay->survey;
+    const struct clock_note *notes = (const struct clock_note *)survey->clock_notes.data;
+    size_t count = survey->clock_notes.length / sizeof *notes;
+    bool has_counters = false;
+
+    for (size_t i = 0; i < record->count && !has_counters; i++)
+        has_counters = (int)pmID_domain(record->sets[i]->pmid) != replay->member.domain;
+    if (count == 0 || (has_counters && notes[count - 1].clock.lead != survey->clock.lead))
+        buffer_add(&survey->clock_notes, &(struct clock_note){record->time, survey->clock},
+                   sizeof *notes);
+}
+
 /* Reads one more stretch at the frontier, and moves that on. */
 static void survey_stretch(struct replay *replay)
 {
@@ -284,15 +304,14 @@ static void survey_stretch(struct replay *replay)
     while ((got = archive_reader_next(replay->member.reader, &record, &damage)) != 0) {
         if (got > 0) {
             survey->last = take_record(replay, &record, &survey->clock, true);
+            note_clock(replay, &record);
         } else {
             if (!survey->skips_events)
                 streams_lose(survey->streams, LOSS_ARCHIVE_DAMAGED, survey->last);
             found_damage(replay, &damage);
         }
-        if (stretch.records++ == 0) {
+        if (stretch.records++ == 0)
             stretch.clock = survey->clock;
-            stretch.first_time = wrapping_sub(survey->last.time, survey->clock.lead);
-        }
         survey->frontier.position = archive_reader_tell(replay->member.reader);
         if (is_long_enough(stretch.start.position, survey->frontier.position))
             break;
@@ -326,7 +345,8 @@ static bool survey_the_rest(struct replay *replay)
 static void read_derived(struct replay *replay, size_t member)
 {
     const struct survey *survey = &replay->survey;
-    const struct stretch *stretch = survey->stretches, *end = stretch + survey->stretch_count;
+    const struct clock_note *note = (const struct clock_note *)survey->clock_notes.data;
+    size_t notes_left = survey->clock_notes.length / sizeof *note;
     struct buffer derived = {0};
     pcp_result *result;
     size_t count;
@@ -342,15 +362,14 @@ static void read_derived(struct replay *replay, size_t member)
                       "derived metrics cannot be computed from a damaged archive");
         count = 0;
     }
-    while (count > 0 && stretch < end && !outlet_is_recalled(&replay->outlet) &&
+    while (count > 0 && notes_left > 0 && !outlet_is_recalled(&replay->outlet) &&
            pmFetchHighRes((int)count, (pmID *)derived.data, &result) >= 0) {
         int64_t time = nanoseconds_of(result->timestamp);
-        while (stretch + 1 < end && stretch[1].first_time <= time)
-            stretch++;
+        for (; notes_left > 1 && note[1].time <= time; notes_left--)
+            note++;
         for (int i = 0; i < result->numpmid; i++)
-            sampler_take(
-                replay->sampler, result->vset[i],
-                (struct stamp){wrapping_add(time, stretch->clock.lead), stretch->clock.tag});
+            sampler_take(replay->sampler, result->vset[i],
+                         (struct stamp){wrapping_add(time, note->clock.lead), note->clock.tag});
         pcp_free_result(result);
     }
     buffer_free(&derived);
@@ -363,6 +382,7 @@ static void forget_survey(struct replay *replay)
     free(survey->stretches);
     streams_free(survey->streams);
     buffer_free(&survey->damage);
+    buffer_free(&survey->clock_notes);
     *survey = (struct survey){0};
     correction_clear(&replay->outlet.probes);
 }

@@ -34,7 +34,10 @@ struct column {
     struct plain_units plain;
     const char *request; /* in the orders */
     char *metric;
-    void *instances; /* a tree */
+    void *instances;     /* a tree */
+    bool starts_at_zero; /* an instance appears with its first hit */
+    unsigned stretch;    /* the sampler's, when the metric was last fetched */
+    int64_t fetched;
 };
 
 struct sampler {
@@ -156,7 +159,12 @@ static void add_column(struct sampler *sampler, const char *request, const char 
     sampler->columns =
         must_realloc(sampler->columns, sampler->column_count + 1, sizeof *sampler->columns);
     sampler->columns[sampler->column_count++] =
-        (struct column){*desc, plain_units_of(desc), request, must_strdup(name), NULL};
+        (struct column){.desc = *desc,
+                        .plain = plain_units_of(desc),
+                        .request = request,
+                        .metric = must_strdup(name),
+                        .starts_at_zero = desc->sem == PM_SEM_COUNTER &&
+                                          !strncmp(name, "weave.hits.", strlen("weave.hits."))};
 }
 
 /* Returns 0 if any metric at or under `branch` has values that can be shown. */
@@ -432,6 +440,10 @@ static void take_value(struct sampler *sampler, struct column *column, int forma
     struct sample sample = {.series = &track->series, .time = now.time, .clock = now.tag};
     if (track->stretch == sampler->stretch)
         sample.interval = max_i64(0, wrapping_sub(now.time, track->previous_time));
+    else if (column->starts_at_zero && column->stretch == sampler->stretch) {
+        sample.interval = max_i64(0, wrapping_sub(now.time, column->fetched));
+        track->previous = 0;
+    }
     track->stretch = sampler->stretch;
     track->previous_time = now.time;
 
@@ -453,7 +465,10 @@ static void take_value(struct sampler *sampler, struct column *column, int forma
 
 void sampler_take(struct sampler *sampler, const pmValueSet *values, struct stamp now)
 {
-    size_t low = 0, high = values->numval > 0 ? sampler->column_count : 0;
+    size_t low = 0, high = sampler->column_count;
+
+    if (values->numval < 0)
+        return;
 
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -462,9 +477,13 @@ void sampler_take(struct sampler *sampler, const pmValueSet *values, struct stam
         else
             high = middle;
     }
-    for (; low < sampler->column_count && sampler->columns[low].desc.pmid == values->pmid; low++)
+    for (; low < sampler->column_count && sampler->columns[low].desc.pmid == values->pmid; low++) {
+        struct column *column = &sampler->columns[low];
         for (const pmValue *value = values->vlist; value - values->vlist < values->numval; value++)
-            take_value(sampler, &sampler->columns[low], values->valfmt, value, now);
+            take_value(sampler, column, values->valfmt, value, now);
+        column->stretch = sampler->stretch;
+        column->fetched = now.time;
+    }
 }
 
 void sampler_break(struct sampler *sampler)

@@ -161,7 +161,7 @@ static bool prepare(struct track *track, const struct tap_record *record, const 
     for (size_t i = 0; i < track->sets.length / sizeof *chosen; i++)
         if (chosen[i]->pmid == values->pmid)
             return false;
-    if (values->numval <= 0 || (!found && !describe(track, values->pmid, record->domain, &desc)))
+    if (values->numval < 0 || (!found && !describe(track, values->pmid, record->domain, &desc)))
         return false;
     if (!found)
         remember(&track->metrics, &(struct known_metric){values->pmid, desc.indom},
