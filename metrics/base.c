@@ -3,6 +3,7 @@
 #include "metrics/text.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,6 +41,12 @@ char *must_format(const char *format, ...)
     int length = vasprintf(&string, format, arguments);
     va_end(arguments);
     return must_have(length < 0 ? NULL : string);
+}
+
+void keep_freed_memory(void)
+{
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 24 << 20);
 }
 
 bool error_set(struct error *error, const char *format, ...)

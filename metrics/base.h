@@ -47,6 +47,14 @@ void *must_realloc(void *memory, size_t count, size_t size) __attribute__((retur
 char *must_strdup(const char *string) __attribute__((returns_nonnull));
 char *must_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
 
+/* For programs that pass batches of events. Each is a large buffer that lives for one fetch, and
+ * fresh pages for each would cost more than all else. */
+void keep_freed_memory(void);
+
+/* The same, in the environment of one of PCP's programs. */
+#define KEEP_FREED_MEMORY \
+    "GLIBC_TUNABLES=glibc.malloc.mmap_threshold=16777216:glibc.malloc.trim_threshold=25165824"
+
 /* One line that names the cause, with no final newline. */
 struct error {
     char message[512];

@@ -32,7 +32,7 @@ static const char *const quality_names[CLOCK_QUALITY_COUNT] = {
 static unsigned number_of(const char *const *names, size_t count, struct text name)
 {
     for (unsigned i = 0; i < count; i++)
-        if (text_equal(text_of(names[i]), name))
+        if (name.length > 0 && names[i][0] == name.data[0] && text_equal(text_of(names[i]), name))
             return i;
     return 0;
 }

@@ -16,7 +16,7 @@ struct parser {
     struct buffer nested;
 };
 
-static size_t count_digits(struct text text, size_t at)
+static inline size_t count_digits(struct text text, size_t at)
 {
     size_t start = at;
 
@@ -84,7 +84,7 @@ static struct text rest_of(const struct parser *parser)
 }
 
 /* The next character that is not white space, or NUL at the end. */
-static char peek(struct parser *parser)
+static inline char peek(struct parser *parser)
 {
     for (; parser->at < parser->end; parser->at++) {
         char c = *parser->at;
@@ -94,7 +94,7 @@ static char peek(struct parser *parser)
     return '\0';
 }
 
-static bool take(struct parser *parser, char expected)
+static inline bool take(struct parser *parser, char expected)
 {
     if (peek(parser) != expected)
         return false;
@@ -271,9 +271,18 @@ static void remove_field(struct buffer *fields, size_t start, size_t end, struct
     }
 }
 
+static unsigned rough_hash(struct text key)
+{
+    unsigned hash = 0;
+
+    for (size_t i = 0; i < key.length; i++)
+        hash = hash * 33 + (uint8_t)key.data[i];
+    return hash;
+}
+
 static bool take_object(struct parser *parser, struct buffer *fields)
 {
-    uint64_t keys_seen[16] = {0}; /* a bit a hash: most keys are known to be new without a search */
+    uint64_t keys_seen[4] = {0}; /* a bit a hash: most keys are known to be new without a search */
     size_t start = fields->length;
 
     if (!take(parser, '{'))
@@ -286,10 +295,12 @@ static bool take_object(struct parser *parser, struct buffer *fields)
         struct text added = text_after(buffer_text(fields), member);
         struct field field;
         fields_next(&added, &field);
-        uint64_t hash = text_hash(field.key), bit = UINT64_C(1) << (hash & 63);
+        struct text key = field.key;
+        unsigned hash = rough_hash(key);
+        uint64_t bit = UINT64_C(1) << (hash & 63);
         uint64_t *word = &keys_seen[(hash >> 6) % COUNT_OF(keys_seen)];
         if (*word & bit)
-            remove_field(fields, start, member, field.key);
+            remove_field(fields, start, member, key);
         *word |= bit;
     }
     return peek(parser) == '\0' && parser->at == parser->end;
@@ -305,8 +316,10 @@ bool json_to_fields(struct text json, struct buffer *fields)
 
     if (!valid)
         fields->length = start;
-    buffer_free(&parser.key);
-    buffer_free(&parser.string);
-    buffer_free(&parser.nested);
+    if (parser.key.data || parser.string.data || parser.nested.data) {
+        buffer_free(&parser.key);
+        buffer_free(&parser.string);
+        buffer_free(&parser.nested);
+    }
     return valid;
 }

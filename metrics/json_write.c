@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* How many bytes at the start of `text` stand in a JSON string as they are. */
-static size_t plain_run(struct text text)
+static inline size_t plain_run(struct text text)
 {
     size_t at = 0;
 
@@ -124,17 +124,30 @@ void json_add_value(struct buffer *json, const struct field *field)
     }
 }
 
+static inline void add_key(struct buffer *json, char before, struct text key)
+{
+    char *out = buffer_reserve(json, key.length + 4);
+
+    out[0] = before;
+    if (plain_run(key) < key.length) {
+        json->length++;
+        json_add_string(json, key);
+        buffer_add_char(json, ':');
+        return;
+    }
+    out[1] = '"';
+    memcpy(copy_short(out + 2, key.data, key.length), "\":", 2);
+    json->length += key.length + 4;
+}
+
 void json_add_fields(struct buffer *json, struct text fields)
 {
     struct field field;
+    char before = '{';
 
-    buffer_add_char(json, '{');
-    for (bool first = true; fields_next(&fields, &field); first = false) {
-        if (!first)
-            buffer_add_char(json, ',');
-        json_add_string(json, field.key);
-        buffer_add_char(json, ':');
+    for (; fields_next(&fields, &field); before = ',') {
+        add_key(json, before, field.key);
         json_add_value(json, &field);
     }
-    buffer_add_char(json, '}');
+    buffer_add_text(json, before == '{' ? TEXT("{}") : TEXT("}"));
 }

@@ -140,12 +140,14 @@ void buffer_format(struct buffer *buffer, const char *format, ...)
 
 void buffer_add_uint(struct buffer *buffer, uint64_t value)
 {
-    char digits[20], *first = digits + sizeof digits;
+    size_t length = 1;
 
-    do
-        *--first = (char)('0' + value % 10);
-    while (value /= 10);
-    buffer_add(buffer, first, digits + sizeof digits - first);
+    for (uint64_t limit = 10; length < 20 && value >= limit; limit *= 10)
+        length++;
+    char *digits = buffer_reserve(buffer, length);
+    buffer->length += length;
+    for (; length > 0; value /= 10)
+        digits[--length] = (char)('0' + value % 10);
 }
 
 void buffer_add_int(struct buffer *buffer, int64_t value)

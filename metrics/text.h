@@ -79,6 +79,28 @@ static inline bool word_has_byte(uint64_t word, char byte)
     return (word - EVERY_BYTE(1)) & ~word & EVERY_BYTE(0x80);
 }
 
+/* mempcpy() for names, keys and numbers, which are too short to be worth a call. `from` may be
+ * NULL if `length` is 0. */
+static inline char *copy_short(char *to, const void *from, size_t length)
+{
+    const char *bytes = from;
+
+    if (length > 16) {
+        memcpy(to, bytes, length);
+    } else if (length >= 8) {
+        memcpy(to, bytes, 8);
+        memcpy(to + length - 8, bytes + length - 8, 8);
+    } else if (length >= 4) {
+        memcpy(to, bytes, 4);
+        memcpy(to + length - 4, bytes + length - 4, 4);
+    } else if (length > 0) {
+        to[0] = bytes[0];
+        to[length / 2] = bytes[length / 2];
+        to[length - 1] = bytes[length - 1];
+    }
+    return to + length;
+}
+
 /* All zeros is an empty buffer. */
 struct buffer {
     char *data;
@@ -111,7 +133,8 @@ static inline void buffer_add_char(struct buffer *buffer, char c)
 
 static inline void buffer_add_text(struct buffer *buffer, struct text text)
 {
-    buffer_add(buffer, text.data, text.length);
+    copy_short(buffer_reserve(buffer, text.length), text.data, text.length);
+    buffer->length += text.length;
 }
 
 static inline struct text buffer_text(const struct buffer *buffer)

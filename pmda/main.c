@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <malloc.h>
 #include <poll.h>
 #include <pwd.h>
 #include <signal.h>
@@ -171,9 +170,7 @@ int main(int argc, char **argv)
         return check_configuration(&options);
     pmdaOpenLog(&dispatch);
 
-    /* A batch is megabytes that live for one fetch; fresh pages for each would cost the most. */
-    mallopt(M_MMAP_THRESHOLD, 16 << 20);
-    mallopt(M_TRIM_THRESHOLD, 24 << 20);
+    keep_freed_memory();
     int signals = watch_signals();
     if (!agent_start(&agent, &options, &error)) {
         pmNotifyErr(LOG_CRIT, "%s", error.message);

@@ -43,10 +43,8 @@ static inline void record_fill(struct record *record, size_t size, enum record_k
     record->fields_length = (uint16_t)event->fields.length;
     record->index = 0;
     record->head = event->head;
-    if (event->name.length)
-        memcpy(record->bytes, event->name.data, event->name.length);
-    if (event->fields.length)
-        memcpy(record->bytes + event->name.length, event->fields.data, event->fields.length);
+    copy_short(copy_short(record->bytes, event->name.data, event->name.length), event->fields.data,
+               event->fields.length);
 }
 
 static inline void *record_trailer(const struct record *record, size_t trailer_size)

@@ -60,10 +60,8 @@ struct running_span *running_add(struct running *running, const struct event *ev
                   {span->bytes, event->name.length},
                   {span->bytes + event->name.length, event->fields.length}},
     };
-    if (event->name.length)
-        memcpy(span->bytes, event->name.data, event->name.length);
-    if (event->fields.length)
-        memcpy(span->bytes + event->name.length, event->fields.data, event->fields.length);
+    copy_short(copy_short(span->bytes, event->name.data, event->name.length), event->fields.data,
+               event->fields.length);
     *(running->newest ? &running->newest->newer : &running->oldest) = span;
     running->newest = span;
     hash_table_insert(&running->table, &span->link,

@@ -31,7 +31,7 @@ static struct subscription *hand_to(struct subscriptions *subscriptions,
     struct subscription_terms *terms = subscription->terms;
 
     subscription->connected = true;
-    subscription->has_sent = false;
+    subscription->fetched_at = 0;
     /* A new connection knows of no running span. */
     if (terms->pmcd != client->pmcd || terms->context != client->context)
         subscription->announced_count = 0;

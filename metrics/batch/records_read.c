@@ -147,24 +147,25 @@ static bool read_record(struct records_reader *reader, struct record *record)
     if (!take(&reader->rest, &head, sizeof head) || (head.flags & PM_EVENT_FLAG_MISSED))
         return false;
     bool starts = head.flags & PM_EVENT_FLAG_START, ends = head.flags & PM_EVENT_FLAG_END;
-    *record->event = (struct event){
-        .head.time = (int64_t)((uint64_t)head.seconds * SECOND + (uint64_t)head.nanoseconds),
-        .head.clock = reader->clock,
-        .head.uid = UID_UNKNOWN,
-        .head.type = starts || ends ? EVENT_SPAN : EVENT_POINT,
-        .head.state = starts && !ends ? SPAN_RUNNING : SPAN_DONE,
-    };
+    static const struct event blank;
+    *record->event = blank;
+    event->time = (int64_t)((uint64_t)head.seconds * SECOND + (uint64_t)head.nanoseconds);
+    event->clock = reader->clock;
+    event->uid = UID_UNKNOWN;
+    event->type = starts || ends ? EVENT_SPAN : EVENT_POINT;
+    event->state = starts && !ends ? SPAN_RUNNING : SPAN_DONE;
+    struct text rest = reader->rest;
     for (; head.parameters > 0; head.parameters--) {
         pmEventParameter parameter;
-        if (!take(&reader->rest, &parameter, sizeof parameter) ||
-            parameter.ep_len < PM_VAL_HDR_SIZE)
+        if (!take(&rest, &parameter, sizeof parameter) || parameter.ep_len < PM_VAL_HDR_SIZE)
             return false;
-        struct text value = {reader->rest.data, parameter.ep_len - PM_VAL_HDR_SIZE};
-        if (padded_size(value.length) > reader->rest.length ||
+        struct text value = {rest.data, parameter.ep_len - PM_VAL_HDR_SIZE};
+        if (padded_size(value.length) > rest.length ||
             !read_parameter(reader, record, parameter_named(parameter.ep_pmid), value))
             return false;
-        reader->rest = text_after(reader->rest, padded_size(value.length));
+        rest = text_after(rest, padded_size(value.length));
     }
+    reader->rest = rest;
     if (ends && !starts)
         event->time = wrapping_sub(event->time, event->duration);
     if (event->type == EVENT_LOSS)

@@ -38,14 +38,14 @@ static inline void put(struct record *record, enum metric_id name, int type, con
 
     memset(end - 4, 0, 4);
     memcpy(record->at, &head, sizeof head);
-    memcpy(record->at + sizeof head, value, size);
+    copy_short(record->at + sizeof head, value, size);
     record->at = end;
     record->parameters++;
 }
 
 static inline void put_text(struct record *record, enum metric_id name, struct text text)
 {
-    put(record, name, PM_TYPE_STRING, text.length ? text.data : "", text.length);
+    put(record, name, PM_TYPE_STRING, text.data, text.length);
 }
 
 static inline void put_u64(struct record *record, enum metric_id name, uint64_t value)
@@ -63,8 +63,8 @@ static inline void put_i32(struct record *record, enum metric_id name, int32_t v
     put(record, name, PM_TYPE_32, &value, sizeof value);
 }
 
-static void end_record(struct records_writer *writer, const struct record *record, uint32_t flags,
-                       int64_t time)
+static inline void end_record(struct records_writer *writer, const struct record *record,
+                              uint32_t flags, int64_t time)
 {
     struct record_head head = {time / SECOND, time % SECOND, flags, record->parameters};
 
@@ -72,7 +72,10 @@ static void end_record(struct records_writer *writer, const struct record *recor
         head.nanoseconds += SECOND;
         head.seconds--;
     }
-    memcpy(record->start, &head, sizeof head);
+    /* Member by member: reading the structure back whole would stall on its stores. */
+    char *out = mempcpy(record->start, &head.seconds, sizeof head.seconds);
+    out = mempcpy(out, &head.nanoseconds, sizeof head.nanoseconds);
+    memcpy(mempcpy(out, &head.flags, sizeof head.flags), &head.parameters, sizeof head.parameters);
     writer->value.length += record->at - record->start;
     writer->records++;
 }

@@ -4,6 +4,13 @@
 /* For all instances of a metric together. A value's length has only 24 bits. */
 #define FETCH_BYTES (4 * MEBIBYTE)
 
+/* A client that comes straight back gets small batches: they stay in every cache on their way, and
+ * delay other clients less. Each 8 ns since its last fetch earn it a byte. */
+enum {
+    NS_PER_BYTE = 8,
+    LEAST_BATCH_BYTES = 128 << 10
+};
+
 struct choice {
     const struct reply *reply;
     struct buffer instances;
@@ -66,6 +73,9 @@ static pmValueBlock *next_batch(struct subscription *subscription, struct batch_
     };
     enum delivery delivery;
 
+    limit = min_size(limit, LEAST_BATCH_BYTES +
+                                (clock_raw_now() - subscription->fetched_at) / NS_PER_BYTE);
+
     do {
         records.length = 0;
         lock_take(&core->lock);
@@ -79,9 +89,9 @@ static pmValueBlock *next_batch(struct subscription *subscription, struct batch_
     header.more = delivery != DELIVERED_ALL;
 
     /* People read records, so those are left out when they would say only that time has passed. */
-    bool has_news = batch_size(writer) > 0 || header.more || !subscription->has_sent ||
+    bool has_news = batch_size(writer) > 0 || header.more || subscription->fetched_at == 0 ||
                     subscription->terms->kind == STREAM_PACKED;
-    subscription->has_sent = true;
+    subscription->fetched_at = clock_raw_now();
     return batch_finish(writer, has_news ? &header : NULL);
 }
 

@@ -98,6 +98,7 @@ int main(int argc, char **argv)
         write_events(strtol(argv[2], NULL, 10));
         return EXIT_SUCCESS;
     }
+    keep_freed_memory();
     must(argc == 4 ? pmNewContext(PM_CONTEXT_HOST, argv[2]) : -EINVAL);
     printf("%.0f\n", strcmp(argv[1], "peer") == 0 ? read_peer((int)strtol(argv[3], NULL, 10))
                                                   : read_weave(argv[3]));
