@@ -93,10 +93,10 @@ void directory_read_rules(const struct directory *directory, char rules[RULES_SI
 {
     char path[DIRECTORY_PATH_MAX];
     stpcpy(stpcpy(path, directory->path), "/" RULES_FILE);
-    rules[0] = '\0';
     int fd = system_open(path, O_RDONLY | O_NOFOLLOW, 0);
     if (fd < 0)
         return;
+    rules[0] = '\0';
     struct stat status;
     if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
         (status.st_uid == directory->owner || status.st_uid == 0))

@@ -18,7 +18,7 @@ struct directory {
     bool has_group;
 };
 
-/* False unless `path` is a directory that this user may write to. */
+/* False unless `path` is a directory. */
 bool directory_find(struct directory *directory, const char *path);
 
 /* The path of this user's file with the given ending. */
@@ -31,7 +31,8 @@ int directory_open_file(const char *path, struct stat *status);
 /* Lets the agent, and nobody else, use a file that has just been made. */
 void directory_share_file(const struct directory *directory, int fd);
 
-/* Empty unless the directory's owner, or root, wrote them. */
+/* Empty unless the directory's owner, or root, wrote them. Where the file cannot be opened, as
+ * after a chroot, `rules` is left as it is. */
 void directory_read_rules(const struct directory *directory, char rules[RULES_SIZE_MAX]);
 
 /* Reports records that were lost for want of a ring. It needs no space on the filesystem. */

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "pmda/libweave/weave.h"
+#include "pmda/libweave/weave_field.h"
 
 #include <stdbool.h>
 #include <string.h>

@@ -25,6 +25,7 @@ struct process process = {.life = &unmapped_life};
 
 static uint32_t generations;
 static bool has_looked;
+static char rules[RULES_SIZE_MAX];
 static uint64_t random_state;
 static int64_t wall_less_raw, retry_at;
 
@@ -131,9 +132,13 @@ __attribute__((constructor(101))) static void follow_forks(void)
     pthread_atfork(NULL, NULL, wipe_life);
 }
 
+const char *process_rules(void)
+{
+    return rules;
+}
+
 const char *process_read_rules(void)
 {
-    static char rules[RULES_SIZE_MAX];
     directory_read_rules(&process.directory, rules);
     return rules;
 }
@@ -173,6 +178,7 @@ void process_open(const char *path)
     if (!has_looked)
         process.uses_tsc = system_trusts_tsc() && !secure_getenv("WEAVE_NO_TSC");
     has_looked = true;
+    rules[0] = '\0';
     SHARED_STORE(process.pool, NULL);
     SHARED_STORE(process.has_directory, directory_find(&process.directory, path));
     if (!process.has_directory || !open_pool())

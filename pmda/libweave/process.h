@@ -50,7 +50,8 @@ void process_open_once(void);
 /* Under the lock, before a thread's first record: the first of all settles whose ring it is. */
 void process_prepare_to_write(void);
 
-/* Under the lock. The result is valid until process_unlock(). */
+/* Under the lock, and valid until process_unlock(): the rules as last read, and as they are now. */
+const char *process_rules(void);
 const char *process_read_rules(void);
 
 /* For a writer without room: true, at most ten times a second, when it is time to look again. */

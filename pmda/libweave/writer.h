@@ -5,7 +5,7 @@
 #pragma once
 
 #include "pmda/libweave/process.h"
-#include "pmda/libweave/weave.h"
+#include "pmda/libweave/weave_field.h"
 #include "pmda/ring/system.h"
 
 #include <string.h>

@@ -44,8 +44,8 @@ struct ring_file {
     struct {
         uint64_t name;
         int64_t time;
-    } gauges[GAUGE_MEMORY]; /* when each was last set, since writers are not read in order */
-    struct marker_table *tables;
+    } gauges[GAUGE_MEMORY];       /* when each was last set, since writers are not read in order */
+    struct marker_tables *tables; /* see markers.h */
 };
 
 /* Takes over `fd`. */

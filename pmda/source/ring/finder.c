@@ -23,7 +23,6 @@ static void open_directory(struct finder *finder)
         chmod(finder->path, DIRECTORY_MODE);
     int reason = errno;
     finder->directory = opendir(finder->path);
-    finder->is_new = finder->directory != NULL;
     if (!finder->directory)
         error_set(&finder->problem, "cannot use the ring directory %s: %s", finder->path,
                   strerror(reason == EEXIST ? errno : reason));

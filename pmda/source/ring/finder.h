@@ -15,7 +15,6 @@ struct finder {
     char boot[RING_BOOT_LENGTH + 1];
     struct ring_file *rings;
     struct tally *tallies;
-    bool is_new;       /* the directory has just been opened; the caller clears this */
     bool has_searched; /* to the end, at least once */
     uint64_t refused;
     struct error problem, last_problem;

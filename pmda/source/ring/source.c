@@ -3,8 +3,9 @@
 #include "pmda/clock/clock.h"
 #include "pmda/ring/system.h"
 #include "pmda/source/ring/drain.h"
-#include "pmda/source/ring/finder.h"
+#include "pmda/source/ring/markers.h"
 
+#include <errno.h>
 #include <fcntl.h>
 
 #define RETIRE_AFTER (60 * SECOND)
@@ -19,6 +20,7 @@ struct ring_source {
     struct sink *sink;
     int64_t time_shift;
     struct finder finder;
+    struct rulebook book;
     struct reaper *reaper;
     struct drainer *drainer;
     int sleep_ms;
@@ -26,13 +28,16 @@ struct ring_source {
 
 static void *read_settings(const struct config *config, struct error *error)
 {
-    (void)config, (void)error;
-    return must_calloc(1, 1);
+    return ring_settings_read(config, error);
+}
+
+static void free_settings(void *settings)
+{
+    ring_settings_free(settings);
 }
 
 static void *open_source(const struct source_context *context, const void *settings)
 {
-    (void)settings;
     struct ring_source *source = must_calloc(1, sizeof *source);
     source->sink = context->sink;
     source->time_shift = system_time_shift();
@@ -40,6 +45,7 @@ static void *open_source(const struct source_context *context, const void *setti
     source->drainer = drainer_new(source->sink, source->reaper, source->time_shift);
     source->sleep_ms = IDLE_SLEEP_MS;
     finder_open(&source->finder, context->ring_directory, source->sink);
+    rulebook_open(&source->book, &source->finder, settings);
     board_post_int(METRIC_RING_DAMAGED, NULL, 0);
     board_post_int(METRIC_RING_LOST_VALUES, NULL, 0);
     return source;
@@ -47,7 +53,14 @@ static void *open_source(const struct source_context *context, const void *setti
 
 static void reconfigure(void *opaque, const void *settings)
 {
-    (void)opaque, (void)settings;
+    struct ring_source *source = opaque;
+    rulebook_configure(&source->book, settings);
+}
+
+static int control(void *opaque, const struct control *request, struct error *error)
+{
+    struct ring_source *source = opaque;
+    return rulebook_add(&source->book, request, error);
 }
 
 static void drop_ring(struct ring_source *source, struct ring_file *ring, bool unlink)
@@ -55,6 +68,7 @@ static void drop_ring(struct ring_source *source, struct ring_file *ring, bool u
     char instance[16];
     snprintf(instance, sizeof instance, "%u", ring->name.uid);
     board_remove(INDOM_RING, instance);
+    markers_forget(ring);
     finder_remove(&source->finder, ring, unlink);
 }
 
@@ -63,6 +77,7 @@ static void close_source(void *opaque)
     struct ring_source *source = opaque;
     while (source->finder.rings)
         drop_ring(source, source->finder.rings, false);
+    rulebook_close(&source->book);
     finder_close(&source->finder);
     drainer_free(source->drainer);
     reaper_free(source->reaper);
@@ -142,12 +157,30 @@ static void survey_writers(struct ring_source *source, struct ring_file *ring)
     board_post_int(METRIC_RING_WRITERS, instance, writers);
 }
 
+static bool has_markers(void *context, int32_t pid)
+{
+    const struct ring_source *source = context;
+    for (const struct ring_file *ring = source->finder.rings; ring; ring = ring->next)
+        if (markers_have_pid(ring, pid))
+            return true;
+    return pid > 0 && (kill(pid, 0) == 0 || errno == EPERM); /* it may be about to list some */
+}
+
+static void survey_processes(struct ring_source *source)
+{
+    for (struct ring_file *ring = source->finder.rings; ring; ring = ring->next) {
+        if (ring->allocated)
+            markers_tend(ring, &source->book, source->sink, source->reaper);
+        if (ring->allocated && ring->name.is_of_this_boot)
+            survey_writers(source, ring);
+    }
+    if (source->finder.has_searched)
+        rulebook_prune(&source->book, has_markers, source);
+}
+
 /* False if there is more to do. */
 static bool end_abandoned_spans(struct ring_source *source)
 {
-    for (struct ring_file *ring = source->finder.rings; ring; ring = ring->next)
-        if (ring->allocated && ring->name.is_of_this_boot)
-            survey_writers(source, ring);
     if (!reaper_condemn(source->reaper) || !source->finder.has_searched)
         return true;
     read_rings(source);
@@ -159,7 +192,9 @@ static int drain(void *opaque, bool flush)
     struct ring_source *source = opaque;
     (void)flush;
     finder_search(&source->finder);
+    rulebook_publish(&source->book, &source->finder);
     size_t bytes = read_rings(source);
+    survey_processes(source);
     bool is_done = source->finder.has_searched;
     for (const struct ring_file *ring = source->finder.rings; ring; ring = ring->next)
         is_done &= ring->is_caught_up;
@@ -173,12 +208,13 @@ static int drain(void *opaque, bool flush)
 
 static const struct source_type ring_source = {
     .name = "ring",
-    .sections = (const char *const[]){NULL},
+    .sections = (const char *const[]){"markers", "rings", NULL},
     .read_settings = read_settings,
-    .free_settings = free,
+    .free_settings = free_settings,
     .open = open_source,
     .reconfigure = reconfigure,
     .drain = drain,
     .close = close_source,
+    .control = control,
 };
 SOURCE_REGISTER(ring_source);

@@ -1,0 +1,72 @@
+/* A point for each allocation and each release of memory. */
+#include "pmda/libweave/preload/wrap.h"
+
+#include <malloc.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+#define ADDRESS(key, pointer) WEAVE_UINT(key, (uintptr_t)(pointer))
+
+/* dlsym() before glibc 2.34 calls calloc(), and makes do without. */
+static __thread __attribute__((tls_model("initial-exec"))) volatile bool is_looking_up;
+
+WRAPPER void *malloc(size_t size)
+{
+    void *memory = NEXT(malloc)(size);
+    weave_mark("malloc.malloc", WEAVE_UINT("size", size), ADDRESS("address", memory));
+    return memory;
+}
+
+WRAPPER void *calloc(size_t nmemb, size_t size)
+{
+    if (is_looking_up)
+        return NULL;
+    is_looking_up = true;
+    __auto_type next = NEXT(calloc);
+    is_looking_up = false;
+    void *memory = next(nmemb, size);
+    weave_mark("malloc.calloc", WEAVE_UINT("size", nmemb * size), ADDRESS("address", memory));
+    return memory;
+}
+
+WRAPPER void *realloc(void *ptr, size_t size)
+{
+    uintptr_t old = (uintptr_t)ptr;
+    void *memory = NEXT(realloc)(ptr, size);
+    weave_mark("malloc.realloc", WEAVE_UINT("size", size), ADDRESS("address", memory),
+               WEAVE_UINT("old", old));
+    return memory;
+}
+
+/* Marked first, or another thread could be seen to get the address while it is still in use. */
+WRAPPER void free(void *ptr)
+{
+    if (!ptr)
+        return;
+    weave_mark("malloc.free", ADDRESS("address", ptr));
+    NEXT(free)(ptr);
+}
+
+static void *mark_aligned(void *memory, size_t alignment, size_t size)
+{
+    weave_mark("malloc.aligned", WEAVE_UINT("size", size), ADDRESS("address", memory),
+               WEAVE_UINT("alignment", alignment));
+    return memory;
+}
+
+WRAPPER void *aligned_alloc(size_t alignment, size_t size)
+{
+    return mark_aligned(NEXT(aligned_alloc)(alignment, size), alignment, size);
+}
+
+WRAPPER void *memalign(size_t alignment, size_t size)
+{
+    return mark_aligned(NEXT(memalign)(alignment, size), alignment, size);
+}
+
+WRAPPER int posix_memalign(void **memptr, size_t alignment, size_t size)
+{
+    int result = NEXT(posix_memalign)(memptr, alignment, size);
+    mark_aligned(result == 0 ? *memptr : NULL, alignment, size);
+    return result;
+}

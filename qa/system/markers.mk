@@ -1,0 +1,23 @@
+# The programs that test and measure libpcp_weave. They are built as a user's would be.
+CHECK_PACKAGES += g++ clang acl slapd ldap-utils python3 openmpi-bin
+BENCH_PACKAGES += liblttng-ust-dev lttng-tools babeltrace2
+
+MARKER_OBJECTS := $(BUILD)/obj/qa/system/marker_cases.o $(BUILD)/obj/qa/bench/marker_loop.o
+$(MARKER_OBJECTS) $(MARKER_OBJECTS:$(BUILD)/obj/%.o=$(BUILD)/tidy/%.ok): \
+	EXTRA_CFLAGS += -I$(STAGE)/include
+$(MARKER_OBJECTS): $(STAGE)/include/pcp/weave.h $(STAGE)/include/pcp/weave_field.h
+
+TEST_PROGRAMS += $(BUILD)/markers/marker_cases
+$(BUILD)/markers/marker_cases: $(BUILD)/obj/qa/system/marker_cases.o $(STAGE)/lib/libpcp_weave.a
+	@mkdir -p $(@D)
+	@$(LINK) -o $@ $^
+
+BENCH_PROGRAMS += $(BUILD)/markers/marker_loop $(BUILD)/markers/marker_loop_lttng
+$(BUILD)/markers/marker_loop: $(BUILD)/obj/qa/bench/marker_loop.o $(LIBWEAVE)
+	@mkdir -p $(@D)
+	@$(LINK) -o $@ $^ -Wl,-rpath,$(abspath $(STAGE)/lib)
+
+$(BUILD)/markers/marker_loop_lttng: qa/bench/marker_loop.c $(wildcard qa/bench/marker_lttng.*)
+	@mkdir -p $(@D)
+	@$(LINK) -I. -DWITH_LTTNG -o $@ $(filter %.c,$^) -llttng-ust -llttng-ust-common -ldl
+NOT_TIDIED += qa/bench/marker_lttng.c # nothing but LTTng's macros
