@@ -1,0 +1,130 @@
+#include "metrics/pairing/select.h"
+
+#include "metrics/pairing/rules.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+
+/* An event that one of a rule's steps is for. */
+struct match {
+    struct pairing_need *need;
+    const struct step *step;
+    struct text star;
+    bool paired; /* it was asked for, and so was its other half */
+};
+
+struct matches {
+    struct match *all;
+    size_t count;
+    bool any_paired;
+};
+
+static struct text family_of(const struct rule *rule)
+{
+    return (struct text){rule->name, strcspn(rule->name, ".")};
+}
+
+uint64_t pairing_rules_named(const struct pairing_rules *rules, const char *glob)
+{
+    uint64_t named = 0;
+
+    for (size_t i = 0; i < rules->count; i++) {
+        char *family = text_dup(family_of(&rules->all[i]));
+        if (fnmatch(glob, rules->all[i].name, 0) == 0 || fnmatch(glob, family, 0) == 0)
+            named |= UINT64_C(1) << i;
+        free(family);
+    }
+    return named;
+}
+
+const char *pairing_rule_name(const struct pairing_rules *rules, size_t index)
+{
+    return index < rules->count ? rules->all[index].name : NULL;
+}
+
+static bool was_asked_as(const struct match *match, enum step_action action)
+{
+    return match->need->asked && match->step->action == action && !match->step->incidental;
+}
+
+static void find_pairs(struct matches *matches)
+{
+    struct match *last = matches->all + matches->count;
+
+    for (struct match *start = matches->all; start < last; start++) {
+        for (struct match *end = matches->all; was_asked_as(start, STEP_START) && end < last; end++)
+            if (was_asked_as(end, STEP_END) &&
+                (!start->star.length || !end->star.length || text_equal(start->star, end->star)))
+                matches->any_paired = start->paired = end->paired = true;
+    }
+}
+
+static struct matches find_matches(const struct rule *rule, struct pairing_need *needs,
+                                   size_t count)
+{
+    struct buffer found = {0};
+
+    buffer_reserve(&found, sizeof(struct match));
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = 0; j < rule->step_count; j++) {
+            struct match match = {.need = &needs[i], .step = &rule->steps[j]};
+            if (step_matches(match.step, text_of(needs[i].name), &match.star))
+                buffer_add(&found, &match, sizeof match);
+        }
+    }
+    return (struct matches){(struct match *)found.data, found.length / sizeof(struct match), false};
+}
+
+/* Asking for the two halves of one system call does not bring in all the others. */
+static bool goes_with_a_pair(const struct matches *matches, const struct match *match)
+{
+    if (match->step->incidental || match->step->action == STEP_NOTE)
+        return true;
+    for (size_t i = 0; i < matches->count; i++)
+        if (matches->all[i].paired && text_equal(matches->all[i].star, match->star))
+            return true;
+    return false;
+}
+
+static bool apply_rule(const struct matches *matches, uint64_t bit, bool wholly)
+{
+    bool can_start = false;
+
+    for (size_t i = 0; i < matches->count; i++)
+        can_start |= matches->all[i].step->action == STEP_START;
+    if (!can_start || (!wholly && !matches->any_paired))
+        return false;
+    for (const struct match *at = matches->all; at < matches->all + matches->count; at++) {
+        if ((at->step->optional && !at->need->asked) || (!wholly && !goes_with_a_pair(matches, at)))
+            continue;
+        at->need->rules |= bit;
+        at->need->anywhere |= at->step->anywhere;
+    }
+    return true;
+}
+
+uint64_t pairing_select(const struct pairing_rules *rules, uint64_t wanted, uint64_t allowed,
+                        struct pairing_need *needs, size_t count)
+{
+    struct matches matches[PAIRING_RULES_MAX];
+    uint64_t applied = 0;
+
+    for (size_t i = 0; i < rules->count; i++) {
+        matches[i] = find_matches(&rules->all[i], needs, count);
+        if (allowed >> i & 1)
+            find_pairs(&matches[i]);
+        /* The rules of a family look at each other's spans, so they come together. */
+        if (!strchr(rules->all[i].name, '.') || !(matches[i].any_paired || (wanted >> i & 1)))
+            continue;
+        char *family = text_dup(family_of(&rules->all[i]));
+        wanted |= pairing_rules_named(rules, family);
+        free(family);
+    }
+    for (size_t i = 0; i < rules->count; i++) {
+        uint64_t bit = UINT64_C(1) << i;
+        if (apply_rule(&matches[i], bit, wanted & bit))
+            applied |= bit;
+        free(matches[i].all);
+    }
+    return applied;
+}

@@ -1,0 +1,208 @@
+#include "pmda/source/kernel/flow.h"
+
+#include "metrics/message.h"
+#include "pmda/clock/clock.h"
+#include "pmda/source/kernel/processes.h"
+
+#include <stdlib.h>
+#include <sys/random.h>
+#include <tracefs.h>
+
+/* Most spans are over long before this, and cost one record rather than two. */
+#define RUNNING_AFTER (100 * MILLISECOND)
+
+/* Further spans are delivered only when they end, to leave the sink room for other sources'. */
+enum {
+    RUNNING_MAX = 2048
+};
+
+static bool passes(struct flow *flow, const struct event *event)
+{
+    return filter_test(flow->filter, event, flow->host) == VERDICT_YES;
+}
+
+static void take_span(void *context, const struct event *span, bool shown)
+{
+    struct flow *flow = context;
+
+    flow->running -= shown;
+    if (shown || passes(flow, span))
+        output_add(flow->output, shown ? DELIVER_END : DELIVER_WHOLE, span);
+}
+
+static bool show_span(void *context, const struct event *span)
+{
+    struct flow *flow = context;
+    struct event so_far = *span;
+
+    so_far.head.duration = flow->horizon - span->head.time;
+    if (flow->running == RUNNING_MAX || !passes(flow, &so_far))
+        return false;
+    flow->running++;
+    output_add(flow->output, DELIVER_START, span);
+    return true;
+}
+
+static void take_record(void *context, const struct raw_record *record)
+{
+    struct flow *flow = context;
+    const struct channel *channel = flow->by_id[record->id];
+    struct event point = {.head = {.time = record->time, .uid = flow->output->uid}};
+
+    if (!channel)
+        return;
+    const struct treatment *treatment = &channel->treatment;
+    /* What started on other CPUs during the gap may have ended in it. */
+    if (record->follows_loss && treatment->place != PLACE_TASKS)
+        pairing_break(flow->pairing, record->time);
+    tracepoint_decode(channel->tracepoint, record->data, record->size, record->cpu, &flow->fields,
+                      &point);
+    struct text process = tasks_learn(flow->tasks, &point, record->cpu);
+    bool is_ours = !treatment->may_be_foreign || tasks_is_of_interest(flow->tasks, point.head.tid);
+    if (treatment->rules)
+        is_ours |= pairing_add(flow->pairing, &point, record->cpu, treatment->rules);
+    if (treatment->use == USE_NONE || !is_ours)
+        return;
+
+    message_add_key(point.name, &flow->fields);
+    point.fields = buffer_text(&flow->fields);
+    tracepoint_add_process(channel->tracepoint, process, &flow->fields, &point);
+    if (treatment->needs_filter && !passes(flow, &point))
+        return;
+    if (treatment->use == USE_POINT)
+        output_add(flow->output, DELIVER_WHOLE, &point);
+    else
+        flow->client.counts[record->id]++;
+}
+
+static void take_loss(void *context, int place, int64_t count, int64_t from, int64_t until)
+{
+    struct flow *flow = context;
+    struct event loss = {.head = {.time = from,
+                                  .duration = until - from,
+                                  .count = count,
+                                  .type = EVENT_LOSS,
+                                  .cause = LOSS_KERNEL_OVERRUN}};
+
+    flow->has_lost = true;
+    if (place == PLACE_TASKS)
+        return;
+    pairing_break(flow->pairing, from);
+    if (count != 0)
+        output_add(flow->output, DELIVER_WHOLE, &loss);
+}
+
+struct flow *flow_new(struct output *output, const struct kernel_settings *settings,
+                      const char *host)
+{
+    struct flow *flow = must_calloc(1, sizeof *flow);
+    struct pairing_options options = {.take = take_span, .context = flow, .ends_are_traced = true};
+
+    if (getrandom(&options.seed, sizeof options.seed, GRND_NONBLOCK) < 0)
+        options.seed = (uint64_t)clock_raw_now();
+    flow->output = output;
+    flow->filter = settings->filter;
+    flow->show = settings->show;
+    flow->host = text_of(host);
+    flow->tasks = tasks_new(processes_have_kernel_ids() ? processes_find : NULL, NULL);
+    flow->pairing = pairing_new(settings->rules, flow->tasks, &options);
+    flow->client.take = take_record;
+    flow->client.lose = take_loss;
+    flow->client.context = flow;
+    flow->reader = reader_new(&flow->client);
+    flow->formats = tep_alloc();
+    tep_set_long_size(flow->formats, sizeof(long));
+    tep_set_file_bigendian(flow->formats, tep_is_bigendian());
+    return flow;
+}
+
+void flow_free(struct flow *flow)
+{
+    pairing_finish(flow->pairing, flow->horizon, EVERY_RULE);
+    output_rest(flow->output);
+    for (struct channel *channel = flow->channels, *next; channel; channel = next) {
+        next = channel->next;
+        tracepoint_free(channel->tracepoint);
+        free(channel->name);
+        free(channel->event);
+        free(channel);
+    }
+    reader_free(flow->reader);
+    pairing_free(flow->pairing);
+    tasks_free(flow->tasks);
+    tep_free(flow->formats);
+    buffer_free(&flow->fields);
+    free(flow);
+}
+
+/* Only the formats that are needed are read: all of them would take half a second. */
+static struct tep_event *read_format(struct flow *flow, const char *event)
+{
+    char *file = must_format("events/%s/format", event);
+    char *system = text_dup((struct text){event, strcspn(event, "/")});
+    struct tep_event *format = NULL;
+    int size = 0;
+    char *text = tracefs_instance_file_read(NULL, file, &size);
+
+    if (text)
+        tep_parse_format(flow->formats, &format, text, (unsigned long)size, system);
+    free(text);
+    free(system);
+    free(file);
+    return format && format->id > 0 && format->id < EVENT_ID_COUNT ? format : NULL;
+}
+
+struct channel *flow_channel(struct flow *flow, const char *name, const char *event)
+{
+    for (struct channel *channel = flow->channels; channel; channel = channel->next)
+        if (strcmp(channel->name, name) == 0)
+            return channel;
+    struct tep_event *format = read_format(flow, event);
+    if (!format)
+        return NULL;
+    struct channel *channel = must_calloc(1, sizeof *channel);
+    *channel = (struct channel){
+        .next = flow->channels,
+        .tracepoint = tracepoint_new(format, name, flow->show),
+        .name = must_strdup(name),
+        .event = must_strdup(event),
+        .id = (uint16_t)format->id,
+    };
+    return flow->channels = flow->by_id[channel->id] = channel;
+}
+
+void flow_treat(struct flow *flow, struct channel *channel, const struct treatment *treatment)
+{
+    channel->treatment = *treatment;
+    flow->client.only_counted[channel->id] = treatment->use == USE_COUNT && !treatment->rules &&
+                                             !treatment->needs_filter &&
+                                             !treatment->may_be_foreign && !treatment->tracks_tasks;
+}
+
+static void deliver_counts(struct flow *flow)
+{
+    for (const struct channel *channel = flow->channels; channel; channel = channel->next) {
+        uint64_t *count = &flow->client.counts[channel->id];
+        if (*count)
+            output_add(
+                flow->output, DELIVER_COUNT,
+                &(struct event){.head.count = (int64_t)*count, .name = text_of(channel->name)});
+        *count = 0;
+    }
+}
+
+bool flow_drain(struct flow *flow, bool flush, int64_t patience)
+{
+    uint64_t before = flow->client.records;
+
+    flow->horizon = clock_raw_now();
+    bool done = reader_drain(flow->reader, flow->horizon, flow->horizon + patience);
+    if (flow->client.records != before)
+        deliver_counts(flow);
+    if (done) {
+        pairing_show_running(flow->pairing, flow->horizon - (flush ? 0 : RUNNING_AFTER), show_span);
+        flow->noted = flow->horizon;
+    }
+    output_commit(flow->output, flow->noted ? flow->noted : flow->horizon);
+    return done;
+}

@@ -1,0 +1,74 @@
+/*
+ * The way from the kernel's buffers to the output: decoding, pairing, the filter and counting.
+ * For the source's thread.
+ */
+#pragma once
+
+#include "metrics/pairing/tasks.h"
+#include "metrics/tracepoint/tracepoint.h"
+#include "pmda/source/kernel/output.h"
+#include "pmda/source/kernel/plan.h"
+#include "pmda/source/kernel/reader.h"
+
+/* A session has up to one instance for each. */
+enum place {
+    /* Events that only keep track of threads: their overruns are no loss of anything asked for. */
+    PLACE_TASKS,
+    PLACE_MAIN,
+    /* Events that end the spans of followed threads while some other thread is running. */
+    PLACE_ANYWHERE,
+    PLACE_COUNT
+};
+
+/* What becomes of one kind of record. */
+struct treatment {
+    enum use use;
+    uint64_t rules;
+    enum place place;
+    bool needs_filter, tracks_tasks;
+    bool may_be_foreign; /* the kernel does not limit it to the followed threads */
+};
+
+/* One kind of record. */
+struct channel {
+    struct channel *next;
+    struct tracepoint *tracepoint;
+    char *name;
+    char *event; /* the kernel's SYSTEM/EVENT */
+    uint16_t id;
+    bool enabled, is_filtered;
+    struct treatment treatment;
+};
+
+struct flow {
+    struct reader *reader;
+    struct tasks *tasks;
+    struct pairing *pairing;
+    struct channel *channels;
+    bool has_lost; /* set here, for the caller to clear */
+
+    /* Private. */
+    struct output *output;
+    struct filter *filter;
+    struct text host;
+    struct tep_handle *formats;
+    unsigned show;
+    struct buffer fields;
+    size_t running;
+    int64_t horizon, noted;
+    struct channel *by_id[EVENT_ID_COUNT];
+    struct reader_client client;
+};
+
+/* All three must outlive it. */
+struct flow *flow_new(struct output *output, const struct kernel_settings *settings,
+                      const char *host);
+/* Ends open spans as unfinished. */
+void flow_free(struct flow *flow);
+
+/* The channel for that event, which is made if need be; NULL if its format cannot be read. */
+struct channel *flow_channel(struct flow *flow, const char *name, const char *event);
+void flow_treat(struct flow *flow, struct channel *channel, const struct treatment *treatment);
+
+/* Moves what has happened until now into the sink. False if there was no time for all of it. */
+bool flow_drain(struct flow *flow, bool flush, int64_t patience);

@@ -1,0 +1,30 @@
+/*
+ * One stretch of kernel tracing under the same settings: its instances, uprobes and what is
+ * switched on. For the source's thread.
+ */
+#pragma once
+
+#include "pmda/source/kernel/output.h"
+#include "pmda/source/kernel/settings.h"
+
+struct session;
+
+/* Every event that the kernel has, a line each. Any thread, once tracefs has been reached. */
+void session_list_events(struct buffer *names);
+
+/* The arguments must outlive it. NULL on failure. */
+struct session *session_open(struct output *output, const struct kernel_settings *settings,
+                             const char *host, struct error *error);
+/* Delivers the last events, and leaves nothing in the kernel. */
+void session_close(struct session *session);
+
+/* Traces what it can of `wishes`, and nothing else. False with the first thing that it cannot.
+ * Whether there are any pids must be the same in every call. */
+bool session_apply(struct session *session, const struct wishes *wishes, struct error *error);
+
+/* Whether any of the wishes was granted. */
+bool session_is_tracing(const struct session *session);
+const char *session_notice(struct session *session);
+
+/* Returns what a source's drain() does, and adds the number of records read to `*records`. */
+int session_drain(struct session *session, bool flush, uint64_t *records);

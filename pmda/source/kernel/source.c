@@ -1,0 +1,281 @@
+/* The kernel source: keeps a session that traces what the configuration and clients ask for. */
+#include "pmda/board.h"
+#include "pmda/clock/clock.h"
+#include "pmda/source/kernel/leftovers.h"
+#include "pmda/source/kernel/plan.h"
+#include "pmda/source/kernel/privilege.h"
+#include "pmda/source/kernel/session.h"
+#include "pmda/source/kernel/uprobes.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+
+/* A module that is missing now may be loaded later. */
+#define RETRY_AFTER (5 * SECOND)
+
+enum {
+    CLIENT_WISHES_MAX = 1024,
+    OFF_PAUSE_MS = 250
+};
+
+struct kernel {
+    const char *host;
+    struct sink *sink;
+    struct output output;
+    struct session *session;
+    struct error failure;
+    int64_t retry_at;
+    uint64_t event_names; /* their hash at the last retry */
+    uint64_t records;
+    bool started;
+
+    /* Shared with control(); only the source's thread changes `settings`. */
+    pthread_mutex_t lock;
+    struct kernel_settings *settings;
+    struct wishes of_clients;
+    bool changed, traces_everybody;
+};
+
+static void *read_settings(const struct config *config, struct error *error)
+{
+    return kernel_settings_read(config, error);
+}
+
+static void free_settings(void *settings)
+{
+    kernel_settings_release(settings);
+}
+
+static void *open_source(const struct source_context *context, const void *settings)
+{
+    struct kernel *kernel = must_calloc(1, sizeof *kernel);
+
+    kernel->host = context->host;
+    kernel->sink = context->sink;
+    kernel->settings = kernel_settings_hold(settings);
+    kernel->changed = true;
+    pthread_mutex_init(&kernel->lock, NULL);
+    board_post_string(METRIC_KERNEL_STATE, NULL,
+                      kernel->settings->wishes.count ? "starting" : "off");
+    board_post_string(METRIC_KERNEL_ERROR, NULL, "");
+    board_post_string(METRIC_KERNEL_NOTICE, NULL, "");
+    return kernel;
+}
+
+static void end_session(struct kernel *kernel)
+{
+    if (kernel->session)
+        session_close(kernel->session);
+    kernel->session = NULL;
+}
+
+/* A reload that leaves our sections alone does not interrupt tracing. */
+static void reconfigure(void *source, const void *new_settings)
+{
+    struct kernel *kernel = source;
+    const struct kernel_settings *settings = new_settings;
+
+    if (text_equal(buffer_text(&settings->text), buffer_text(&kernel->settings->text)))
+        return;
+    board_post_string(METRIC_KERNEL_STATE, NULL, "starting");
+    end_session(kernel);
+    pthread_mutex_lock(&kernel->lock);
+    kernel_settings_release(kernel->settings);
+    kernel->settings = kernel_settings_hold(settings);
+    wishes_clear(&kernel->of_clients);
+    kernel->changed = true;
+    pthread_mutex_unlock(&kernel->lock);
+}
+
+static bool asks_for_anything(const struct wishes *wishes)
+{
+    for (size_t i = 0; i < wishes->count; i++)
+        if (wishes->all[i].action != CONTROL_DISABLE)
+            return true;
+    return false;
+}
+
+static void report(struct kernel *kernel, const struct error *failure)
+{
+    if (*failure->message && strcmp(failure->message, kernel->failure.message) != 0)
+        pmNotifyErr(LOG_ERR, "%s", failure->message);
+    kernel->failure = *failure;
+    board_post_string(METRIC_KERNEL_ERROR, NULL, failure->message);
+    board_post_string(METRIC_KERNEL_NOTICE, NULL,
+                      kernel->session ? session_notice(kernel->session) : "");
+    board_post_string(METRIC_KERNEL_STATE, NULL,
+                      kernel->session     ? "tracing"
+                      : *failure->message ? "failed"
+                                          : "off");
+}
+
+static void apply(struct kernel *kernel, const struct wishes *wishes)
+{
+    struct error failure = {""};
+
+    if (!kernel->session && asks_for_anything(wishes))
+        kernel->session = session_open(&kernel->output, kernel->settings, kernel->host, &failure);
+    if (kernel->session) {
+        session_apply(kernel->session, wishes, &failure);
+        if (!session_is_tracing(kernel->session))
+            end_session(kernel);
+    }
+    report(kernel, &failure);
+
+    pthread_mutex_lock(&kernel->lock);
+    if (!kernel->changed) {
+        kernel->traces_everybody = kernel->session && wishes->pid_count == 0;
+        /* Once all is off, the next request starts afresh. */
+        if (!kernel->session && !*failure.message)
+            kernel->of_clients.pid_count = 0;
+        else if (!kernel->session && kernel->settings->wishes.count == 0)
+            wishes_clear(&kernel->of_clients);
+    }
+    pthread_mutex_unlock(&kernel->lock);
+}
+
+/* Trying again is worth it only where the kernel has gained events, as from a module. */
+static bool has_new_events(struct kernel *kernel)
+{
+    struct buffer names = {0};
+    struct error unused;
+
+    if (!*kernel->failure.message || clock_raw_now() < kernel->retry_at ||
+        !privilege_tracefs(&unused))
+        return false;
+    kernel->retry_at = clock_raw_now() + RETRY_AFTER;
+    session_list_events(&names);
+    uint64_t before = kernel->event_names;
+    kernel->event_names = text_hash(buffer_text(&names));
+    buffer_free(&names);
+    return kernel->event_names != before;
+}
+
+static void take_changes(struct kernel *kernel)
+{
+    struct wishes wishes = {0};
+    bool retry = has_new_events(kernel);
+
+    pthread_mutex_lock(&kernel->lock);
+    bool changed = kernel->changed;
+    if (changed || retry) {
+        wishes_add_all(&wishes, &kernel->settings->wishes);
+        wishes_add_all(&wishes, &kernel->of_clients);
+    }
+    kernel->changed = false;
+    pthread_mutex_unlock(&kernel->lock);
+    if (changed || (retry && wishes.count))
+        apply(kernel, &wishes);
+    if (changed)
+        kernel->retry_at = clock_raw_now() + RETRY_AFTER;
+    wishes_clear(&wishes);
+}
+
+static int drain(void *source, bool flush)
+{
+    struct kernel *kernel = source;
+    struct error unused;
+
+    if (!kernel->started) {
+        output_open(&kernel->output, kernel->sink);
+        if (privilege_tracefs(&unused))
+            leftovers_sweep();
+        kernel->started = true;
+    }
+    take_changes(kernel);
+    int pause =
+        kernel->session ? session_drain(kernel->session, flush, &kernel->records) : OFF_PAUSE_MS;
+    board_post_int(METRIC_KERNEL_RECORDS, NULL, (int64_t)kernel->records);
+    return pause;
+}
+
+static void close_source(void *source)
+{
+    struct kernel *kernel = source;
+
+    end_session(kernel);
+    output_close(&kernel->output);
+    kernel_settings_release(kernel->settings);
+    wishes_clear(&kernel->of_clients);
+    pthread_mutex_destroy(&kernel->lock);
+    free(kernel);
+}
+
+/* As control() returns. Uprobes are looked into later, since their files may be slow to read. */
+static int check_pattern(const struct kernel *kernel, const char *pattern, struct error *error)
+{
+    struct buffer names = {0};
+    struct error cause;
+    struct plan plan;
+    bool usable = privilege_tracefs(&cause);
+
+    if (usable)
+        session_list_events(&names);
+    plan_init(&plan, buffer_text(&names));
+    int verdict = usable && (after_prefix(pattern, UPROBE_PREFIX) ||
+                             plan_check(&plan, kernel->settings->rules, pattern, &cause))
+                      ? 1
+                      : -plan_claims(&plan, pattern);
+    if (verdict < 0)
+        *error = cause;
+    plan_free(&plan);
+    buffer_free(&names);
+    return verdict;
+}
+
+static bool check_request(const struct kernel *kernel, const struct control *control,
+                          struct error *error)
+{
+    if (kernel->of_clients.count + kernel->of_clients.pid_count >= CLIENT_WISHES_MAX)
+        return error_set(error, "too many requests for kernel events; put them in [kernel]");
+    if (control->action == CONTROL_COUNT && after_prefix(control->pattern, SPANS_PREFIX))
+        return error_set(error, "spans cannot be counted without being kept");
+    if (!control->pid)
+        return true;
+    if (control->action == CONTROL_DISABLE)
+        return error_set(error, "a kernel event is disabled for all processes; leave out the pid");
+    if (kernel->traces_everybody)
+        return error_set(error, "kernel events are on for every process; disable '*:*' first");
+    return kill(control->pid, 0) == 0 || errno != ESRCH ||
+           error_set(error, "there is no process %d to follow", control->pid);
+}
+
+/* Patterns without a colon are for markers: a * among them must not switch on the whole kernel. */
+static int control(void *source, const struct control *control, struct error *error)
+{
+    struct kernel *kernel = source;
+
+    if (!strchr(control->pattern, ':'))
+        return 0;
+    pthread_mutex_lock(&kernel->lock);
+    int verdict = check_pattern(kernel, control->pattern, error);
+    if (verdict > 0 && !check_request(kernel, control, error))
+        verdict = -1;
+    if (verdict > 0) {
+        wishes_add(&kernel->of_clients, control->action, text_of(control->pattern));
+        if (control->pid)
+            wishes_add_pid(&kernel->of_clients, control->pid);
+        kernel->traces_everybody |= control->action != CONTROL_DISABLE &&
+                                    !kernel->of_clients.pid_count &&
+                                    !kernel->settings->wishes.pid_count;
+        kernel->changed = true;
+    }
+    pthread_mutex_unlock(&kernel->lock);
+    return verdict;
+}
+
+static const struct source_type kernel_source = {
+    .name = "kernel",
+    .sections = (const char *const[]){"kernel", "pair", NULL},
+    .read_settings = read_settings,
+    .free_settings = free_settings,
+    .open = open_source,
+    .reconfigure = reconfigure,
+    .drain = drain,
+    .close = close_source,
+    .control = control,
+};
+
+SOURCE_REGISTER(kernel_source);
