@@ -1,4 +1,5 @@
 #include "client/cmd/command.h"
+#include "client/report/locks.h"
 #include "client/report/report.h"
 
 static int run(const struct invocation *invocation)
@@ -13,20 +14,25 @@ static int run(const struct invocation *invocation)
         return command_misuse("--top takes a number above 0, not '%s'", count);
     if (folded && (diff || json))
         return command_misuse("--folded goes with neither --diff nor --json");
-    return report_run(&(struct report_options){
-        .sources = invocation->sources,
-        .earlier = option_values(invocation, "diff"),
-        .format = folded ? REPORT_FOLDED
-                  : json ? REPORT_JSON
-                         : REPORT_TEXT,
-        .top = (size_t)top,
-    });
+    if (!option_given(invocation, "locks"))
+        return report_run(&(struct report_options){
+            .sources = invocation->sources,
+            .earlier = option_values(invocation, "diff"),
+            .format = folded ? REPORT_FOLDED
+                      : json ? REPORT_JSON
+                             : REPORT_TEXT,
+            .top = (size_t)top,
+        });
+    if (folded || diff)
+        return command_misuse("--locks goes with neither --diff nor --folded");
+    return report_locks(&invocation->sources, json);
 }
 
 static const struct command_option options[] = {
     {"diff", 0, "ARCHIVE", "rank what has changed since this earlier run; repeatable"},
     {"folded", 0, NULL, "print folded stacks, for a flame graph"},
     {"json", 0, NULL, "print one JSON object"},
+    {"locks", 0, NULL, "report on the Distributed Lock Manager's locks instead"},
     {"top", 'n', "N", "show N entries of each list [text: 10, JSON: all]"},
     {0},
 };
@@ -34,7 +40,7 @@ static const struct command_option options[] = {
 static const struct command report_command = {
     .name = "report",
     .summary = "say where the time went",
-    .usage = "[sources] [--json | --folded] [--diff ARCHIVE] [--top N]",
+    .usage = "[sources] [--json | --folded] [--diff ARCHIVE] [--top N]\n[sources] --locks [--json]",
     .description = "Shows the critical path, time by source line, command and function, what the\n"
                    "host was doing meanwhile, and failures. A live host gives its recent history.",
     .takes = TAKES_SOURCES,
