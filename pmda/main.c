@@ -1,4 +1,5 @@
 #include "pmda/serve/serve.h"
+#include "pmda/source/kernel/privilege.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -170,6 +171,7 @@ int main(int argc, char **argv)
         return check_configuration(&options);
     pmdaOpenLog(&dispatch);
 
+    privilege_reduce();
     keep_freed_memory();
     int signals = watch_signals();
     if (!agent_start(&agent, &options, &error)) {
