@@ -1,0 +1,134 @@
+# shellcheck shell=bash
+# Hosts with clocks, in network namespaces that vanish with the test. Source lib.sh first.
+
+declare -A namespace_holders
+WORKLOAD=$WEAVE_BUILD/qa/clock_workload
+
+has_own_network() {
+    [[ $(readlink "/proc/$1/ns/net") != "$(readlink /proc/self/ns/net)" ]]
+}
+
+# make_namespaces NAME...
+make_namespaces() {
+    local name
+    need_root "to make network namespaces"
+    unshare -n true || skip "this machine allows no network namespaces"
+    for name; do
+        background unshare -n sleep infinity
+        namespace_holders[$name]=$!
+        wait_until has_own_network $!
+        inside "$name" ip link set lo up
+    done
+}
+
+# inside NAME COMMAND...
+inside() {
+    nsenter -t "${namespace_holders[$1]}" -n "${@:2}"
+}
+
+# background_inside NAME COMMAND...
+background_inside() {
+    background nsenter -t "${namespace_holders[$1]}" -n "${@:2}"
+}
+
+# is_listening NAME ADDRESS:PORT
+is_listening() {
+    [[ -n $(inside "$1" ss -Htln "src $2") ]]
+}
+
+# wire A B N: a veth pair. A has 10.0.N.1 and fd00:N::1 on to-B; B has .2 and ::2 on to-A.
+wire() {
+    inside "$1" ip link add "to-$2" type veth peer name "to-$1" netns "${namespace_holders[$2]}"
+    bring_up "$1" "to-$2" "$3" 1
+    bring_up "$2" "to-$1" "$3" 2
+}
+
+bring_up() {
+    inside "$1" ip address add "10.0.$3.$4/24" dev "$2"
+    [[ ! -d /proc/sys/net/ipv6 ]] || inside "$1" ip address add "fd00:$3::$4/64" dev "$2" nodad
+    inside "$1" ip link set "$2" up
+}
+
+# write_clock NAME SETTING...: NAME.conf, with the shared key unless a setting names another.
+write_clock() {
+    [[ -f clock.key ]] || (umask 077 && head -c 32 /dev/urandom >clock.key)
+    {
+        printf '%s\n' '[clock]' "${@:2}"
+        [[ $* == *'key ='* ]] || echo "key = $PWD/clock.key"
+    } >"$1.conf"
+}
+
+# clock_host NAME SETTING...: a private host, in the namespace of its name if there is one.
+# LAUNCHER is a command to start it through.
+clock_host() {
+    local launcher
+    read -ra launcher <<<"${LAUNCHER-}"
+    [[ -z ${namespace_holders[$1]-} ]] || launcher=(inside "$1" "${launcher[@]}")
+    write_clock "$@"
+    at_exit pmweave host stop "$PWD/$1"
+    "${launcher[@]}" pmweave host start "$PWD/$1" --name "$1" --config "$PWD/$1.conf" >/dev/null
+    use_host "$1"
+}
+
+# reconfigure NAME SETTING...
+reconfigure() {
+    local reloads
+    use_host "$1"
+    reloads=$(metric weave.agent.reloads)
+    write_clock "$@"
+    kill -HUP "$(metric weave.agent.pid)"
+    wait_until metric_is $((reloads + 1)) weave.agent.reloads
+}
+
+# wait_for_state NAME STATE
+wait_for_state() {
+    use_host "$1"
+    wait_until metric_is "$2" weave.clock.state
+}
+
+# metric_holds NAME TEST [INSTANCE], as in: metric_holds weave.clock.bound '< 1000'
+metric_holds() {
+    local value
+    value=$(metric "$1" "${3-}")
+    [[ -n $value ]] && awk "BEGIN { exit !($value $2) }"
+}
+
+# Waits until the current host has had its first, hurried bursts from every peer, and a few more.
+wait_until_settled() {
+    wait_until metric_is locked weave.clock.state
+    wait_until metric_holds weave.clock.peer.received '> 90' "$1"
+}
+
+address_of() {
+    (use_host "$1" && echo "$WEAVE_HOST")
+}
+
+# Reads the JSON of the workload's spans, and prints in ns how far the worst was from the true
+# time, the widest bound, how many had no bound or the truth outside it, and how many there were.
+# The error is taken from those that know the time to within 100 ns either way.
+judge_times() {
+    jq -rs 'map(select(.fields.nsec != null and .state == "done") |
+                .late = ((.time[0:19] + "Z" | fromdate) - .fields.sec) * 1e9 +
+                        ("1" + .time[20:29] | tonumber) - 1e9 - .fields.nsec) |
+            [(map(select(.status < 200) | .late - .status / 2 | fabs | ceil) | max // "unknown"),
+             (map(.bound_ns // 0) | max),
+             (map(select(.bound_ns == null or .late + .bound_ns < 0 or
+                         .late - .bound_ns > .status)) | length),
+             length] | join(" ")'
+}
+
+# measure_ticks SECONDS [LAUNCHER]...: traces ticks on the current host, and judges them.
+measure_ticks() {
+    local pid
+    "${@:2}" "$WORKLOAD" ticks $(($1 * 500)) 2000 &
+    pid=$!
+    wait "$pid"
+    recent -x "pid == $pid" | judge_times
+}
+
+# congest NAME DEVICE ADDRESS ON_MS OFF_MS: lets 20 Mbit/s out of the device, and offers it 40.
+congest() {
+    inside "$1" tc qdisc add dev "$2" root tbf rate 20mbit burst 4k latency 30ms ||
+        skip "this kernel has no tbf"
+    background_inside "$1" "$WORKLOAD" flood "$3" 9 "$4" "$5"
+}
