@@ -77,9 +77,14 @@ agent_is_back() {
 # start_logger ARCHIVE SPECIFICATION: the stock pmlogger, whose pid is left in $logger.
 start_logger() {
     printf 'log mandatory on 50 msec { weave.param %s }\n' "$2" >"$1.config"
+    run_logger "$1" "$1.config"
+}
+
+# run_logger ARCHIVE CONFIGURATION
+run_logger() {
     mkdir -p logger/pmlogger
     PCP_TMP_DIR=$PWD/logger PCP_RUN_DIR=$PWD/logger PMLOGGER_LOCAL=1 PMLOGGER_PORT=$(free_port) \
-        background pmlogger -V3 -h "${VIA:-$WEAVE_HOST}" -c "$1.config" -l "$1.log" "$1"
+        background pmlogger -V3 -h "${VIA:-$WEAVE_HOST}" -c "$2" -l "$1.log" "$1"
     logger=$!
     wait_until has_logged_a_batch "$1"
 }
