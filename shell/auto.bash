@@ -7,6 +7,7 @@ if { [[ ${PCP_TRACE_BUILTIN-} != no ]] && builtin enable -f "${BASH_SOURCE[0]%/*
     # shellcheck source=portable.sh
     . "$_pcp_trace_lib/portable.sh"
     _pcp_trace_users=${WEAVE_BASH_ENV-}
+    [[ $_pcp_trace_users != */weave/auto.bash ]] || _pcp_trace_users=
 } 2>/dev/null
 if { [[ $_pcp_trace_users ]]; } 2>/dev/null; then
     eval "_pcp_trace_users=\"${_pcp_trace_users//\"/\\\"}\""

@@ -1,6 +1,6 @@
 # Notes each command of a bash that cannot load the builtin, from a DEBUG trap. The format is in
 # helper/note.h. All of this runs under the script's options, and must neither fail nor print.
-# shellcheck disable=SC2016,SC2154 # traps expand later; portable.sh sets the rest
+# shellcheck disable=SC2015,SC2016,SC2034,SC2154 # traps expand later; portable.sh has the rest
 
 # The last argument keeps $_.
 _pcp_trace_debug_trap='{ _pcp_trace_debug "$?" "${PIPESTATUS[*]}" "$LINENO" "$_"; } 2>/dev/null'

@@ -1,8 +1,8 @@
-# shellcheck shell=sh disable=SC3044
+# shellcheck shell=sh disable=SC3044,SC2015
 # Defines pcp_trace for the shell that sources this file; see pcp_trace(1).
 {
     [ -n "${BASH_VERSION-}" ] && {
-        builtin enable pcp_trace || {
+        builtin pcp_trace init || {
             [ "${PCP_TRACE_BUILTIN-}" != no ] &&
                 builtin enable -f '@PREFIX@/lib/weave/pcp_trace.so' pcp_trace
         }

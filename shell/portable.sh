@@ -85,7 +85,7 @@ _pcp_trace_end() {
 _pcp_trace_on() {
     [ -d "${WEAVE_DIR:-/run/pcp-weave}" ] || return 0
     case ${BASH_ENV-} in
-    */auto.bash | '') ;;
+    */weave/auto.bash | '') ;;
     *) WEAVE_BASH_ENV="$BASH_ENV" && export WEAVE_BASH_ENV ;;
     esac
     BASH_ENV="$_pcp_trace_lib/auto.bash" && export BASH_ENV
@@ -97,7 +97,7 @@ _pcp_trace_on() {
 
 _pcp_trace_off() {
     [ -z "$_pcp_trace_spool" ] || _pcp_trace_hook_off
-    case ${BASH_ENV-} in */auto.bash) ;; *) return 0 ;; esac
+    case ${BASH_ENV-} in */weave/auto.bash) ;; *) return 0 ;; esac
     BASH_ENV=${WEAVE_BASH_ENV-}
     unset WEAVE_BASH_ENV
     [ -n "$BASH_ENV" ] || unset BASH_ENV

@@ -28,6 +28,7 @@ END
     expect_at job.sh/step/child.sh '.fields | [.kind, .command, .file, .line] | join(",")' \
         'script,./child.sh "$1",./job.sh,4 script,./child.sh "$1",./job.sh,4'
     expect_at job.sh/step/child.sh/sleep '.duration_ns >= 5e7 and .fields.line == 2' 'true true'
+    expect_at job.sh/step/child.sh/sleep '.fields.cpu_ns > 0 and .fields.cpu_ns < .duration_ns' 'true true'
     expect_at job.sh/bash/child.sh/exit .status 4
     expect_at job.sh/other.sh .fields.kind script
     assert_equal 1 "$(events 'map(.trace) | unique | length')" traces
@@ -138,6 +139,44 @@ END
     expect_at job.sh/bash/bash/curl .fields.command 'curl ***'
 }
 
+test_values_in_strings_that_are_run_reach_no_record() {
+    start_host host
+    traced_script job.sh <<'END'
+f() { : from the file; }
+eval ": $VALUE; (: $VALUE); x=\$(: $VALUE); : $VALUE | f $VALUE; eval ': $VALUE'"
+eval ': literal'
+bash -c ": $VALUE; g() { : $VALUE; }; g; bash -c ': $VALUE'"
+bash <<INPUT
+: '$VALUE'
+INPUT
+trap ": $VALUE; f $VALUE" EXIT
+END
+    VALUE=hunter2 ./job.sh
+    await job.sh
+    expect_at job.sh/eval/: .fields.command ': *** : literal'
+    expect_at job.sh/eval/pipeline/f/: .fields.command ': from the file'
+    expect_at job.sh/f/: .fields.command ': from the file'
+    expect_no_secret hunter2
+}
+
+test_pipelines_in_a_row_stay_apart() {
+    start_host host
+    traced_script job.sh <<<'true | cat & false | tac & wait'
+    ./job.sh
+    await job.sh
+    expect_at job.sh/pipeline .fields.command 'true | cat false | tac'
+}
+
+test_a_killed_child_script_ends_while_its_parent_runs() {
+    start_host host
+    mkfifo gate
+    script child.sh <<<'f() { kill -9 $$; }; f'
+    traced_script job.sh <<<'./child.sh; read -r <gate'
+    background ./job.sh 2>/dev/null
+    wait_until has_state job.sh/child.sh/f unfinished
+    expect_at job.sh/child.sh '[.status, .fields.signal]' '[137,9]'
+}
+
 test_a_bad_mask_withholds_arguments() {
     start_host host
     traced_script job.sh <<<': hunter2; : again'
@@ -169,7 +208,7 @@ test_ctrl_c() {
     ./job.sh &
     set +m
     local job=$! status=0
-    wait_until is_running job.sh/f/sleep
+    wait_until has_state job.sh/f/sleep running
     sleep 1
     kill -INT -- "-$job"
     trap : INT # or bash would take its child's end for its own
@@ -267,7 +306,7 @@ cat gate1 >/dev/null &
 ./child.sh &
 END
     ./job.sh
-    wait_until is_running job.sh/child.sh/read
+    wait_until has_state job.sh/child.sh/read running
     expect_at job.sh .state 'done'
     expect_at job.sh/cat .state running
     for gate in gate{1,2,3}; do echo >"$gate"; done

@@ -121,6 +121,7 @@ pcp_trace begin load
 PASSWORD=hunter2
 pcp_trace mark here rows=2
 pcp_trace end 1
+eval ": $PWD"
 exit 7
 END
         # shellcheck disable=SC2086
@@ -142,6 +143,7 @@ END
         expect_at "$name/load/PASSWORD=" .fields.command 'PASSWORD=***'
         expect_at "$name/load/here" '[.fields.rows, .fields.line]' '[2,19]'
     done
+    assert_lacks "$(<events.json)" "$PWD"
     assert_equal 0 "$(events 'map(select(.type == "loss")) | length')"
 }
 
@@ -221,7 +223,7 @@ test_a_killed_relay_harms_nothing_and_is_reported() {
     traced_script job.sh <<<'echo "${WEAVE_RELAY#* }" >spool; read -r <gate; : later; echo fine'
     PCP_TRACE_BUILTIN=no ./job.sh >output &
     local job=$! relay
-    wait_until is_running job.sh/read
+    wait_until has_state job.sh/read running
     relay=$(find /proc/[0-9]*/fd -lname "$(<spool)/progress" 2>/dev/null | cut -d/ -f3) || :
     kill -9 "$relay"
     wait_until is_gone "$relay"

@@ -29,9 +29,9 @@ BatchMode yes
 END
     echo "127.0.0.1 $(<host_key.pub)" >known_hosts
     # Its own /run, and an account that may log in whatever the machine says of root's.
-    echo "root:*:0:0::$PWD/home:/bin/bash" | cat - <(getent passwd sshd) >passwd
+    printf '%s\n' "root:*:0:0::$PWD/home:/bin/bash" "$(getent passwd sshd)" >accounts
     background unshare -nm sh -c 'ip link set lo up && mount -t tmpfs none /run && mkdir -m 755 /run/sshd &&
-        mount --bind passwd /etc/passwd && exec "$0" -D -E sshd.log -f "$PWD/sshd_config"' "$(command -v sshd)"
+        mount --bind accounts /etc/passwd && exec "$0" -D -E sshd.log -f "$PWD/sshd_config"' "$(command -v sshd)"
     sshd=$!
     wait_until grep -qs 'Server listening' sshd.log
 }

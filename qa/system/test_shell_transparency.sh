@@ -28,7 +28,8 @@ compare() {
     observe env "$2" "${@:3}" >traced
     compared=$((compared + 1))
     cmp -s untraced traced && return
-    echo "differs: ${*:3}" && diff -a untraced traced | head -n 8 || :
+    echo "differs: ${*:3}"
+    diff -a untraced traced | head -n 8 || :
     differences=$((differences + 1))
 }
 
@@ -91,7 +92,7 @@ test_corpus_under_every_option() {
 }
 
 test_other_locales() {
-    command -v localedef >/dev/null && [[ -f /usr/share/i18n/locales/tr_TR ]] || skip "needs locales"
+    [[ -f /usr/share/i18n/locales/tr_TR ]] || skip "needs the package locales"
     start_host host
     mkdir locales
     # A decimal comma, a dotless i and an 8-bit character set.
@@ -132,7 +133,8 @@ test_installed_scripts() {
     printf '%s\n' coord +4852+00220 1 1 >answers
     local here=$PWD program arguments
     while read -r program arguments; do
-        program=$(command -v "$program") && [[ $(head -c 2 "$program") == '#!' ]] || continue
+        program=$(command -v "$program") || continue
+        [[ $(head -c 2 "$program") == '#!' ]] || continue
         eval "compare_unedited bash '$program' $arguments"
     done <<END
 ldd --version

@@ -145,6 +145,16 @@ START_TEST(expanded_words_are_quoted)
 }
 END_TEST
 
+START_TEST(only_a_live_dollar_is_an_expansion)
+{
+    ck_assert(has_expansion("eval \"it's $a\""));
+    ck_assert(has_expansion("eval '$a' `b`"));
+    ck_assert(has_expansion("bash <<E\n'$a'\nE"));
+    ck_assert(!has_expansion("eval '$a \"' \\$b \"\\$c\" \\"));
+}
+END_TEST
+
 UNIT_SUITE("shell text", a_name_holds_no_argument_and_no_path, literal_secrets_are_masked,
            other_text_is_kept, a_cut_shows_no_secret_and_splits_no_character,
-           the_users_patterns_add_to_the_rules, expanded_words_are_quoted)
+           the_users_patterns_add_to_the_rules, expanded_words_are_quoted,
+           only_a_live_dollar_is_an_expansion)

@@ -13,7 +13,7 @@
 
 #define DEBUG_TRAP NSIG
 
-extern char *the_printed_command;
+extern char *the_printed_command, *shell_script_filename;
 extern char *trap_list[];
 extern int echo_command_at_execute, echo_input_at_read, pipefail_opt;
 extern int line_number, running_trap, trap_saved_exit_value, wait_intr_flag, waiting_for_child;

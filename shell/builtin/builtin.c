@@ -44,7 +44,7 @@ static void run_users_bash_env(const char *value)
 static void start_unasked(void)
 {
     const char *chained = bash_variable(CHAINED_VARIABLE);
-    char *users = chained ? strdup(chained) : NULL;
+    char *users = chained && !is_auto_start(chained) ? strdup(chained) : NULL;
 
     if (users)
         bind_variable("BASH_ENV", users, 0);
@@ -54,6 +54,7 @@ static void start_unasked(void)
     echo_command_at_execute = before_start.xtrace;
     tracer_on();
     unbind_variable(SCRIPT_VARIABLE);
+    unbind_variable(VALUES_VARIABLE);
     array_needs_making = 1;
 
     if (users) {
@@ -72,8 +73,10 @@ static int run_helper(WORD_LIST *words)
     WORD_DESC helper = {.word = (char *)installed_file("pcp_trace_helper")};
     WORD_LIST command = {.next = words, .word = &helper};
 
-    tracer_delegate();
-    return command_builtin(&command);
+    tracer_delegate(true);
+    int status = command_builtin(&command);
+    tracer_delegate(false);
+    return status;
 }
 
 static void print_context(void)
@@ -142,8 +145,7 @@ int pcp_trace_builtin_load(char *name)
         return 0;
 
     SHELL_VAR *last_argument = find_variable("_");
-    bool is_unasked = bash_file() && strcmp(file_name(bash_file()), "auto.bash") == 0;
-    if (is_unasked) {
+    if (is_auto_start(bash_file())) {
         before_start.last_argument = strdup(bash_variable("_") ?: "");
         before_start.last_argument_attributes = last_argument ? last_argument->attributes : 0;
         before_start.xtrace = echo_command_at_execute;

@@ -143,8 +143,7 @@ void children_add(pid_t pid, struct span *span, bool is_started, bool is_stage)
 
 void children_close_pipeline(void)
 {
-    if (open_pipeline)
-        open_pipeline = NULL;
+    open_pipeline = NULL;
 }
 
 static void note_finished(uint64_t id, pid_t first, pid_t last)
@@ -186,7 +185,12 @@ static void end_child(const struct child *child, struct outcome outcome)
     span_end(child->id, &outcome);
 }
 
-void children_reaped(pid_t pid, int wait_status)
+static int64_t nanoseconds(struct timeval time)
+{
+    return time.tv_sec * INT64_C(1000000000) + time.tv_usec * 1000;
+}
+
+void children_reaped(pid_t pid, int wait_status, const struct rusage *usage)
 {
     size_t index = child_count;
 
@@ -199,6 +203,7 @@ void children_reaped(pid_t pid, int wait_status)
 
     struct outcome outcome = outcome_of_process(wait_status);
     outcome.time = emit_now();
+    outcome.cpu = nanoseconds(usage->ru_utime) + nanoseconds(usage->ru_stime);
     end_child(&child, outcome);
     if (child.pipeline)
         end_stage(&child, &outcome);

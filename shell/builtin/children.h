@@ -6,6 +6,7 @@
 
 #include "shell/common/span.h"
 
+#include <sys/resource.h>
 #include <sys/types.h>
 
 /* Starts `span` as the child's, unless it `is_started`. A stage is put under its pipeline's span.
@@ -15,7 +16,7 @@ void children_add(pid_t pid, struct span *span, bool is_started, bool is_stage);
 /* The pipeline, if any, has all its stages. */
 void children_close_pipeline(void);
 
-void children_reaped(pid_t pid, int wait_status);
+void children_reaped(pid_t pid, int wait_status, const struct rusage *usage);
 
 /* In a new child, which has none of its own. */
 void children_forget(void);

@@ -69,9 +69,7 @@ static void add_auto_start(struct environment *environment)
         if (strchr("$`\\", *at))
             *out++ = '\\';
     *out = '\0';
-    if (own && strcmp(file_name(own), "auto.bash") == 0 && strcmp(own, escaped) == 0)
-        return;
-    if (own)
+    if (own && !is_auto_start(own))
         set(environment, CHAINED_VARIABLE, own);
     set(environment, "BASH_ENV", escaped);
 }
@@ -107,6 +105,8 @@ char **environment_with(char *const original[], const struct bequest *bequest)
     memcpy(environment.entries, original, environment.count * sizeof(char *));
 
     add_context(&environment, bequest);
+    if (bequest->has_values)
+        set(&environment, VALUES_VARIABLE, "1");
     if (bequest->traces_commands)
         add_auto_start(&environment);
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {

@@ -7,6 +7,7 @@ struct frame {
     uint64_t order; /* of opening, across both stacks */
     int depth;
     bool is_dropped; /* its start was, so it needs no end */
+    struct origin origin;
     char *arguments;
 };
 
@@ -16,6 +17,7 @@ struct stack {
 };
 
 static struct context root;
+static struct origin root_origin;
 static struct stack commands, manual;
 static struct span held;
 static bool is_held;
@@ -41,11 +43,17 @@ static bool push(struct stack *stack, uint64_t id, int depth)
     return true;
 }
 
-void frames_reset(const struct context *new_root)
+void frames_reset(const struct context *new_root, struct origin origin)
 {
+    root_origin = origin;
     root = *new_root;
     commands.count = manual.count = 0;
     is_held = false;
+}
+
+struct origin *frames_origin(void)
+{
+    return commands.count ? &top(&commands)->origin : &root_origin;
 }
 
 void frames_set_root(uint64_t id)

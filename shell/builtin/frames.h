@@ -8,8 +8,17 @@
 
 #include "shell/common/span.h"
 
+/* Where the text of the commands directly within a span comes from. */
+struct origin {
+    bool in_trap;
+    bool has_values; /* it is a string that was expanded, as for eval */
+};
+
 /* Forgets all that is open. New spans go under `root`. */
-void frames_reset(const struct context *root);
+void frames_reset(const struct context *root, struct origin origin);
+
+/* That of the innermost command, or else the root's. */
+struct origin *frames_origin(void);
 
 /* Changes only the span that new outermost ones go under. */
 void frames_set_root(uint64_t id);

@@ -1,5 +1,6 @@
 #include "shell/builtin/hooks.h"
 
+#include "shell/builtin/children.h"
 #include "shell/builtin/imports.h"
 #include "shell/builtin/tracer.h"
 
@@ -109,6 +110,8 @@ static void frame_dropped(const char *name)
                          : strcmp(name, "pe_dispose") == 0      ? TAG_STRING
                                                                 : 0;
 
+    if (!tag && strcmp(name, "lastpipe-exec") == 0)
+        children_close_pipeline();
     if (hooks.state == PROBING)
         hooks.tags_seen |= tag;
     else if (tag)
@@ -174,7 +177,8 @@ static int hooked_sigprocmask(int how, const sigset_t *set, sigset_t *before)
 /* Often called from bash's handler of SIGCHLD, and so even while the tracer is busy. */
 static pid_t hooked_waitpid(pid_t which, int *status, int options)
 {
-    pid_t child = waitpid(which, status, options);
+    struct rusage usage;
+    pid_t child = wait4(which, status, options, &usage);
 
     if (child <= 0 || !status || !(WIFEXITED(*status) || WIFSIGNALED(*status)))
         return child;
@@ -186,7 +190,7 @@ static pid_t hooked_waitpid(pid_t which, int *status, int options)
         sigfillset(&all);
         sigprocmask(SIG_BLOCK, &all, &before);
     }
-    tracer_reaped(child, *status);
+    children_reaped(child, *status, &usage);
     if (may_jump)
         sigprocmask(SIG_SETMASK, &before, NULL);
     return child;

@@ -16,8 +16,7 @@ int bash_function_depth(void)
 
 const char *bash_variable(const char *name)
 {
-    /* A global lookup, since a search through each function's locals grows with the depth. */
-    SHELL_VAR *variable = var_lookup(name, global_variables);
+    SHELL_VAR *variable = find_variable_noref(name);
 
     if (!variable || invisible_p(variable) || assoc_p(variable) || nameref_p(variable))
         return NULL;
@@ -27,6 +26,15 @@ const char *bash_variable(const char *name)
 const char *bash_file(void)
 {
     return bash_variable("BASH_SOURCE");
+}
+
+bool bash_reads_a_file(void)
+{
+    const char *file = bash_file();
+
+    /* These are what bash calls the place of a function that no file defined. */
+    return shell_script_filename || (file && *file && strcmp(file, "environment") != 0 &&
+                                     strcmp(file, "main") != 0 && strcmp(file, bash_script()) != 0);
 }
 
 int bash_line(void)

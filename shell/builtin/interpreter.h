@@ -14,6 +14,9 @@ int bash_function_depth(void);
 const char *bash_file(void);
 int bash_line(void);
 
+/* Whether the command was read from a file, and not from the string of -c or standard input. */
+bool bash_reads_a_file(void);
+
 /* $0 */
 const char *bash_script(void);
 

@@ -24,14 +24,16 @@ static struct {
     bool is_subshell; /* forked by a traced shell, and not since replaced by an exec */
     pid_t reaper;     /* the parent that will end the span, or 0 */
     bool withholds;   /* its output is a secret */
+    bool traps_have_values, string_has_values; /* the string of bash -c, or standard input */
 } self;
 
 /* The command that was opened last. */
 static struct {
     int function_depth;
+    struct origin origin; /* of its own text */
     bool in_trap;
     bool is_waiting, is_delegating;
-    bool waits_for_any, makes_secret;
+    bool waits_for_any, makes_secret, has_values;
     char name[COMMAND_NAME_SIZE];
 } current;
 
@@ -39,6 +41,7 @@ static struct {
 static struct {
     struct span span;
     bool is_traced, is_started, is_current_command, withholds;
+    struct origin origin;
     pid_t parent;
 } birth;
 
@@ -55,7 +58,8 @@ static bool open_ring(void)
     const char *traceparent = bash_variable("TRACEPARENT");
     self.inherited = traceparent ? strdup(traceparent) : NULL;
     self.outside = context_from(traceparent);
-    frames_reset(&self.outside);
+    frames_reset(&self.outside, (struct origin){0});
+    self.string_has_values = strcmp(bash_variable(VALUES_VARIABLE) ?: "", "1") == 0;
     installed_file("auto.bash"); /* found once, not in each child */
     return true;
 }
@@ -149,9 +153,9 @@ bool tracer_context(struct context *context)
     return context->parent != 0;
 }
 
-void tracer_delegate(void)
+void tracer_delegate(bool is_delegating)
 {
-    current.is_delegating = true;
+    current.is_delegating = is_delegating;
 }
 
 /* Commands */
@@ -161,6 +165,22 @@ static bool wants_arguments(void)
     const char *setting = bash_variable("PCP_TRACE_EXPAND");
 
     return setting && strcmp(setting, "1") == 0 && !self.withholds;
+}
+
+/* Where the text of a command that starts now comes from. */
+static struct origin origin_of_text(void)
+{
+    struct origin origin = *frames_origin();
+
+    if (bash_in_trap() && !origin.in_trap)
+        origin = (struct origin){.in_trap = true, .has_values = self.traps_have_values};
+    origin.has_values |= self.string_has_values && !bash_reads_a_file();
+    return origin;
+}
+
+static bool must_withhold(struct origin origin)
+{
+    return self.withholds || (origin.has_values && !wants_arguments());
 }
 
 /* Something is about to run within the held command, which shows what kind of command it is. */
@@ -205,8 +225,7 @@ static void close_from(int depth)
 /* Our own commands are left out, but for those that run a program. */
 static bool is_worth_a_span(const char *word, const char *file)
 {
-    if (file &&
-        (strcmp(file_name(file), "pcp.sh") == 0 || strcmp(file_name(file), "auto.bash") == 0))
+    if (is_auto_start(file) || (file && strcmp(file_name(file), "pcp.sh") == 0))
         return false;
     if (!word_is(word, "pcp_trace"))
         return true;
@@ -220,6 +239,18 @@ static bool has_option(const char *word, char letter)
         if (memchr(word, letter, word_end(word, 0) - word))
             return true;
     return false;
+}
+
+/* Values that a command puts into a string would show in the text of that string's commands. */
+static void note_values(const char *text, const char *word, struct origin origin)
+{
+    if (word_is(word, "builtin") || word_is(word, "command"))
+        word = next_word(word);
+    current.origin = origin;
+    current.has_values = origin.has_values || has_expansion(text);
+    self.traps_have_values |= current.has_values && word_is(word, "trap");
+    *frames_origin() = (struct origin){.in_trap = bash_in_trap(),
+                                       .has_values = current.has_values && word_is(word, "eval")};
 }
 
 void tracer_command(const char *text)
@@ -238,12 +269,13 @@ void tracer_command(const char *text)
     if (!self.is_on || !is_worth_a_span(word, file))
         return;
 
+    struct origin origin = origin_of_text();
     struct span *span = frames_open(depth, KIND_COMMAND, file, bash_line());
     if (!span)
         return;
     use_mask_patterns(bash_variable("PCP_TRACE_MASK"));
-    span_set_command(span, text, self.withholds);
-    span->parent_may_end = self.reaper != 0;
+    span_set_command(span, text, must_withhold(origin));
+    note_values(text, word, origin);
     if (word_is(word, "pcp_trace"))
         command_name(next_word(word), span->name);
     else if (span->kind == KIND_COMMAND && bash_has_function(span->name) &&
@@ -282,7 +314,6 @@ void tracer_expanding(void)
 void tracer_command_done(void)
 {
     close_from(bash_depth());
-    children_close_pipeline();
 }
 
 void tracer_waiting(void)
@@ -306,8 +337,9 @@ static void describe_subshell(enum fork_purpose purpose, const char *text)
     span_init(&birth.span, is_substitution ? KIND_SUBSTITUTION : KIND_SUBSHELL, bash_file(),
               bash_line());
     birth.span.context = frames_context();
+    birth.origin = is_within_command ? current.origin : origin_of_text();
     if (!is_substitution)
-        span_set_command(&birth.span, text, self.withholds);
+        span_set_command(&birth.span, text, must_withhold(birth.origin));
     birth.withholds |= is_within_command && current.makes_secret;
 }
 
@@ -315,6 +347,7 @@ void tracer_before_fork(enum fork_purpose purpose, const char *text)
 {
     birth.is_traced = birth.is_started = birth.is_current_command = false;
     birth.withholds = self.withholds;
+    birth.origin = *frames_origin();
     if (!self.is_on)
         return;
 
@@ -342,7 +375,7 @@ void tracer_in_child(void)
 
     if (birth.is_traced)
         context.parent = birth.span.id;
-    frames_reset(&context);
+    frames_reset(&context, birth.origin);
     children_forget();
     self.own_span = birth.is_traced ? birth.span.id : 0;
     self.reaper = birth.is_traced ? birth.parent : 0;
@@ -362,7 +395,6 @@ void tracer_forked(pid_t child, bool is_stage)
         return;
     if (birth.is_current_command)
         frames_hand_over();
-    span->parent_may_end = false;
     span->background = bash_forked_in_background(child);
     if (span->kind == KIND_SUBSTITUTION && !birth.is_started) {
         /* Within a background job, bash marks command substitutions as asynchronous too. */
@@ -371,11 +403,6 @@ void tracer_forked(pid_t child, bool is_stage)
     }
     is_stage &= !birth.is_started && !word_is(span->command, "coproc");
     children_add(child, span, birth.is_started, is_stage);
-}
-
-void tracer_reaped(pid_t child, int wait_status)
-{
-    children_reaped(child, wait_status);
 }
 
 static bool is_script_file(const char *path)
@@ -397,6 +424,8 @@ static void bequeath_spans(struct legacy *legacy)
     bool has_heir = self.is_subshell && self.reaper;
     uint64_t id;
 
+    if (frames_held())
+        frames_held()->parent_may_end = has_heir;
     frames_start_held();
     for (size_t nth = 0; (id = frames_command(nth)); nth++) {
         if (has_heir && nth < LEGACY_SPANS)
@@ -416,6 +445,7 @@ char **tracer_before_exec(const char *path, char *const arguments[], char *const
         .context = frames_context(), .inherited = self.inherited, .traces_commands = self.is_on};
     struct legacy legacy = {0};
 
+    bequest.has_values = self.is_on && (current.has_values || self.withholds);
     if (!self.is_open || !bequest.context.parent)
         return NULL;
     const char *name = frames_command(0) ? current.name : self.own_name;
@@ -440,7 +470,7 @@ void tracer_exec_failed(bool is_script)
     if (self.is_subshell && self.reaper)
         legacy_leave(self.own_span, &legacy);
     if (is_script)
-        frames_reset(&context);
+        frames_reset(&context, (struct origin){0});
 }
 
 void tracer_exit(int status, int signal)

@@ -2,7 +2,7 @@
  * Turns what the hooks see into spans. Each process keeps its own open commands; the span of a
  * forked child is started and ended by its parent (children.h), which alone sees a real status.
  *
- * bash has one thread. Only tracer_reaped() may interrupt the others, from a signal handler.
+ * bash has one thread. Only children_reaped() may interrupt these, from a signal handler.
  */
 #pragma once
 
@@ -21,7 +21,7 @@ void tracer_value(const struct call *call);
 /* False if there is no span to be the child of. */
 bool tracer_context(struct context *context);
 /* The next command is only how the current one gets its work done, and is no span of its own. */
-void tracer_delegate(void);
+void tracer_delegate(bool is_delegating);
 
 /* What bash does. */
 
@@ -43,7 +43,6 @@ void tracer_waiting(void);
 void tracer_before_fork(enum fork_purpose purpose, const char *text);
 void tracer_in_child(void);
 void tracer_forked(pid_t child, bool is_stage);
-void tracer_reaped(pid_t child, int wait_status);
 
 /* Returns what the program should get in place of `environment`, or NULL. */
 char **tracer_before_exec(const char *path, char *const arguments[], char *const environment[]);

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 
 enum {
-    FIELDS_MAX = 8
+    FIELDS_MAX = 10
 };
 
 static const char *const kind_names[] = {
@@ -108,6 +108,8 @@ static struct emit_end end_event(const struct outcome *outcome, struct weave_fie
         fields[count++] = emit_int("signal", outcome->signal);
     if (is_interruption(outcome->signal))
         fields[count++] = emit_bool("interrupted", true);
+    if (outcome->cpu)
+        fields[count++] = emit_int("cpu_ns", outcome->cpu);
     if (outcome->inferred)
         fields[count++] = emit_bool("inferred", true);
     if (outcome->background)

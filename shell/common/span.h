@@ -48,6 +48,7 @@ struct outcome {
     int64_t time; /* 0 for now */
     int status;   /* or NO_STATUS */
     int signal;   /* that killed it, or 0 */
+    int64_t cpu;  /* ns used by its process and those that it reaped; 0 if unknown */
     bool inferred;
     bool unfinished;
     bool background;       /* which was not known at its start */

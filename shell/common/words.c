@@ -210,3 +210,33 @@ void write_quoted(FILE *stream, const char *word)
     }
     fputc('\'', stream);
 }
+
+bool is_auto_start(const char *path)
+{
+    static const char ending[] = "/weave/auto.bash";
+    size_t length = path ? strlen(path) : 0;
+
+    return length >= strlen(ending) && strcmp(path + length - strlen(ending), ending) == 0;
+}
+
+bool has_expansion(const char *text)
+{
+    char quote = 0;
+
+    /* Quotes mean nothing in a here document. */
+    if (strchr(text, '\n') && strstr(text, "<<"))
+        return strpbrk(text, "$`") != NULL;
+    for (const char *at = text; *at; at++) {
+        if (*at == quote)
+            quote = 0;
+        else if (quote == '\'')
+            continue;
+        else if (*at == '$' || *at == '`')
+            return true;
+        else if (*at == '\\')
+            at += at[1] != '\0';
+        else if (!quote && (*at == '"' || *at == '\''))
+            quote = *at;
+    }
+    return false;
+}

@@ -39,3 +39,9 @@ const char *file_name(const char *path);
 
 /* Writes `word` so that any POSIX shell reads it back as one word. */
 void write_quoted(FILE *stream, const char *word);
+
+/* Whether `path`, which may be NULL, is the auto.bash of this or another installation. */
+bool is_auto_start(const char *path);
+
+/* Whether it has a $ or a backquote that is neither escaped nor within single quotes. */
+bool has_expansion(const char *text);

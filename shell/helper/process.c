@@ -207,6 +207,16 @@ static void enter(struct process *process, struct command *caller, const struct 
         open_unannounced_function(process, note);
 }
 
+/* What eval runs may hold values, and can be told from what follows only by its line. */
+static bool must_withhold(struct process *process, const struct note *note)
+{
+    bool is_within_eval = process->eval_line > 0 && process->eval_line == note->line;
+
+    if (!is_within_eval && word_is(command_word(note->text), "eval") && has_expansion(note->text))
+        process->eval_line = note->line;
+    return process->withholds || is_within_eval;
+}
+
 void process_announce(struct process *process, const struct note *note)
 {
     struct command *caller = process->open;
@@ -222,7 +232,7 @@ void process_announce(struct process *process, const struct note *note)
         return;
 
     struct command *command =
-        command_new(note, process_context(process, note->depth), process->withholds);
+        command_new(note, process_context(process, note->depth), must_withhold(process, note));
     if (!command)
         return;
     if (is_ours)

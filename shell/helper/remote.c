@@ -10,7 +10,7 @@ enum {
     ADDITIONS_MAX = 8
 };
 
-static const char *const settings[] = {"PCP_TRACE_MASK", "PCP_TRACE_EXPAND"};
+static const char *const settings[] = {"PCP_TRACE_MASK", "PCP_TRACE_EXPAND", "WEAVE_EXPANDED"};
 
 static int run(char **arguments)
 {
@@ -54,7 +54,7 @@ static const char *auto_start(void)
 {
     const char *path = getenv("BASH_ENV");
 
-    return path && strcmp(file_name(path), "auto.bash") == 0 ? path : NULL;
+    return is_auto_start(path) ? path : NULL;
 }
 
 struct option_syntax {
@@ -113,7 +113,8 @@ static void write_auto_start(FILE *stream, const char *local_path)
           stream);
     write_quoted(stream, local_path);
     fputs("; do if [ -O \"$_weave\" ] || [ -n \"$(find \"$_weave\" -user 0 2>/dev/null)\" ]; then "
-          "case ${BASH_ENV-} in ''|*/auto.bash) ;; *) export WEAVE_BASH_ENV=\"$BASH_ENV\";; esac; "
+          "case ${BASH_ENV-} in ''|*/weave/auto.bash) ;; *) export WEAVE_BASH_ENV=\"$BASH_ENV\";; "
+          "esac; "
           "export BASH_ENV=\"$_weave\"; break; fi; done; unset _weave; ",
           stream);
 }

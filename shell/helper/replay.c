@@ -106,6 +106,7 @@ static void place_subshell(struct process *process, struct process *parent, cons
     process->parent_pid = parent->pid;
     process->is_zsh = parent->is_zsh;
     process->withholds = parent->withholds;
+    process->eval_line = parent->eval_line;
     process->root = process_context(parent, note->depth);
     if (before && !parent->is_zsh && command_is_announced_by(before, note)) {
         before->span.kind = KIND_FUNCTION; /* as a stage or a job */

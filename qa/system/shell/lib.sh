@@ -23,6 +23,7 @@ unedited() {
 
 # Each event gains `path`, the names from its outermost ancestor down to its own.
 fetch_events() {
+    # shellcheck disable=SC2119
     recent | jq -s '(map(select(.type == "span") | {key: .id, value: .}) | from_entries) as $by_id |
         def path: ($by_id[.parent // ""] | if . then path + "/" else "" end) + (.name // "");
         map(select(.type != "sample") | .path = path) | sort_by(.time)' >events.json
@@ -48,9 +49,10 @@ await() {
     wait_until has_settled "$1"
 }
 
-is_running() {
+# has_state PATH STATE
+has_state() {
     fetch_events
-    [[ $(at "$1" .state) == *running* ]]
+    [[ $(at "$1" .state) == "$2" ]]
 }
 
 # expect_at PATH FILTER EXPECTED
