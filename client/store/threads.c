@@ -135,7 +135,13 @@ static void set_root(struct threads *threads, struct thread *thread, const struc
     thread->is_shell = true;
     thread->is_guest = is_guest;
     thread->has_ended = extent.end != TIME_OPEN && (is_script || is_job);
-    set_name(threads, thread, last_part(event->name));
+
+    /* A script that traces only parts of itself is not named by the first of them. */
+    struct text file = string_field(event, TEXT("file"));
+    if (text_equal(kind, TEXT("span")) && !is_job)
+        set_name(threads, thread, file.length ? last_part(file) : TEXT("shell"));
+    else
+        set_name(threads, thread, last_part(event->name));
 }
 
 uint32_t threads_note(struct threads *threads, size_t host, const struct event *event,

@@ -191,6 +191,17 @@ void act_other_end(struct view *view, int unused)
         view_say(view, "The other end of this message is not among the events held.");
 }
 
+void act_critical(struct view *view, int unused)
+{
+    struct error error;
+
+    (void)unused;
+    if (view->critical.is_on)
+        critical_clear(&view->critical);
+    else if (!critical_find(&view->critical, view->model, view->selection.ref, &error))
+        view_complain(view, "%s", error.message);
+}
+
 static bool go_round(struct view *view, struct query query)
 {
     bool was_following = view->motion == MOTION_FOLLOWING;

@@ -18,8 +18,8 @@ typedef void action(struct view *view, int argument);
 action act_zoom, act_pan, act_cursor, act_fit, act_fit_all, act_mark, act_clear, act_play,
     act_speed, act_oldest, act_newest, act_raw;
 /* Among events. */
-action act_step, act_parent, act_child, act_other_end, act_match, act_failure, act_hide,
-    act_show_all;
+action act_step, act_parent, act_child, act_other_end, act_critical, act_match, act_failure,
+    act_hide, act_show_all;
 /* Among lines. */
 action act_line, act_page, act_open, act_fold, act_fold_hosts, act_pin, act_order, act_flow,
     act_charts;

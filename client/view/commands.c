@@ -244,6 +244,12 @@ static bool set_speed(struct view *view, const char *text, struct error *error)
     return true;
 }
 
+static bool mark_critical(struct view *view, const char *argument, struct error *error)
+{
+    (void)argument;
+    return critical_find(&view->critical, view->model, view->selection.ref, error);
+}
+
 static bool save(struct view *view, const char *path, struct error *error)
 {
     if (!needs(path, "a file", error) || !saved_write(view, path, error))
@@ -280,6 +286,7 @@ const struct view_command view_commands[] = {
     {"search", "[TEXT]", "mark the matches, without moving", COMMAND_SETTING, set_search},
     {"filter", "[FILTER]", "filter the view", COMMAND_SETTING, view_set_filter},
     {"server", "[FILTER]", "filter at the server", COMMAND_SETTING, set_server_filter},
+    {"critical", "", "mark the critical path", COMMAND_ACTION, mark_critical},
     {"hide", "NAME", "hide the events of that name", COMMAND_SETTING, hide},
     {"show", "[NAME]", "show them, or all, again", COMMAND_ACTION, show},
     {"group", "[FIELD]", "group lanes by a field, or else by process", COMMAND_SETTING, set_group},

@@ -307,6 +307,7 @@ static int show_on_terminal(struct session *session)
 
     if (!terminal_open(&error))
         return command_fail("%s", error.message);
+    session->grid.has_fills = terminal_has_fills() && session->grid.is_utf8;
     update_to_terminal(session);
     if (session->options->greeting)
         view_say(session->view, "%s", session->options->greeting);

@@ -35,12 +35,12 @@ static struct scale scale_for(const struct series *series, struct level level)
     return scale;
 }
 
-/* How many eighths of this line of the chart lie below the value. */
+/* How many eighths of this line lie below the value. The topmost stays free, as a gap. */
 static int eighths_below(const struct line *line, struct scale scale, double value)
 {
     double share = (value / 2 - scale.bottom / 2) / (scale.top / 2 - scale.bottom / 2);
 
-    return (int)lround(fmin(fmax(share, 0), 1) * line->height * 8) -
+    return (int)lround(fmin(fmax(share, 0), 1) * (line->height * 8 - 1)) -
            (line->height - 1 - line->row) * 8;
 }
 

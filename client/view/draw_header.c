@@ -96,6 +96,9 @@ static void draw_filters(const struct frame *frame, int y)
 
     if (*view->search)
         draw_setting(&pen, "search: ", say("/%.36s %s", view->search, say_matches(view).text).text);
+    if (view->critical.is_on)
+        draw_setting(&pen,
+                     "critical path: ", say("≡ %s", say_length(view->critical.length).text).text);
     draw_setting(&pen, "filter: ", view->filter_text);
     draw_setting(&pen, "server: ", view->server_filter);
     draw_setting(&pen, "group: ", view->group);
@@ -191,6 +194,15 @@ static void draw_ruler_mark(const struct frame *frame, struct pen track, int64_t
     pen_glyph(&pen, STYLE_ACCENT | STYLE_BOLD, glyph);
 }
 
+static bool has_ruler_mark(const struct frame *frame, int first, int last)
+{
+    const struct view *view = frame->view;
+    struct time_range range = {axis_time(frame->axis, first), axis_time(frame->axis, last + 1) - 1};
+
+    return range_holds(range, view->cursor) || range_holds(range, view->mark_a) ||
+           range_holds(range, view->mark_b);
+}
+
 static void draw_ruler(const struct frame *frame, int y)
 {
     const struct view *view = frame->view;
@@ -213,7 +225,8 @@ static void draw_ruler(const struct frame *frame, int y)
         struct pen pen = track_part(strip.track, axis_column(axis, time), axis->columns);
         struct words label = say_tick(time, tick);
         pen_glyph(&pen, STYLE_FAINT, U'┬');
-        if ((int)strlen(label.text) <= pen_room(&pen))
+        int first = pen.x - strip.track.x, length = strlen(label.text);
+        if (length <= pen_room(&pen) && !has_ruler_mark(frame, first, first + length - 1))
             pen_text(&pen, STYLE_PLAIN, text_of(label.text));
     }
     draw_ruler_mark(frame, strip.track, view->cursor, U'▼');

@@ -28,53 +28,119 @@ static bool is_match(const struct frame *frame, record_ref ref)
     return pattern_matches(&frame->view->pattern, frame->store, ref);
 }
 
+/* How a span is drawn between its ends. */
+struct bar {
+    unsigned style, text_style;
+    uint32_t first, fill, last; /* the last may be 0, to leave its place to the name */
+};
+
+/* The underline keeps bars of one colour apart from those below. */
+static struct bar filled_bar(unsigned colour, bool is_selected, bool is_kin)
+{
+    unsigned style = is_selected ? STYLE_REVERSE | STYLE_BOLD
+                                 : colour | STYLE_FILLED | (is_kin ? STYLE_BOLD : 0);
+
+    style |= STYLE_UNDERLINE;
+    return (struct bar){style, style, U'▏', is_kin ? U'═' : ' ', 0};
+}
+
+static struct bar outlined_bar(unsigned colour, bool is_selected, bool is_kin)
+{
+    if (is_selected)
+        return (struct bar){colour, colour | STYLE_REVERSE, U'█', U'█', U'█'};
+    if (is_kin)
+        return (struct bar){colour | STYLE_BOLD, colour | STYLE_BOLD, '[', U'═', ']'};
+    return (struct bar){colour, colour, '[', U'━', ']'};
+}
+
+/* Marks where, within a bar, the span itself was on the critical path. */
+static void draw_critical(const struct frame *frame, struct pen pen, record_ref ref, unsigned style)
+{
+    const struct axis *axis = frame->axis;
+    int64_t shift =
+        store_record(frame->store, ref)->time - model_span_range(frame->model, ref).start;
+
+    for (int column = pen.x - frame->view->plan.label_width - 1; pen_room(&pen) > 0; column++) {
+        struct time_range range = {axis_time(axis, column) + shift,
+                                   axis_time(axis, column + 1) - 1 + shift};
+        struct pen cell = pen_take(&pen, 1);
+        if (critical_meets(&frame->view->critical, store_record(frame->store, ref)->id, range))
+            pen_glyph(&cell, style, U'≡');
+    }
+}
+
+/* While the critical path is marked, all that is not on it is faint. */
+static unsigned colour_of(const struct frame *frame, record_ref ref)
+{
+    const struct critical *critical = &frame->view->critical;
+
+    if (critical->is_on && !critical_has(critical, store_record(frame->store, ref)->id))
+        return STYLE_FAINT;
+    return record_style(frame->store, ref);
+}
+
 static void draw_bar(const struct frame *frame, struct pen pen, record_ref ref)
 {
     const struct record *record = store_record(frame->store, ref);
     struct time_range range = model_span_range(frame->model, ref), shown = axis_range(frame->axis);
-    bool is_selected = ref == frame->view->selection.ref, is_kin = is_relative(frame, ref);
-    unsigned style = record_style(frame->store, ref) | (is_kin ? STYLE_BOLD : 0);
-    unsigned text_style = style | (is_selected ? STYLE_REVERSE : 0);
-    uint32_t fill = is_selected ? U'█' : is_kin ? U'═' : U'━';
-    uint32_t first = is_selected ? U'█' : '[', last = is_selected ? U'█' : ']';
-    struct pen end = {pen.grid, pen.y, pen.end - 1, pen.end};
+    bool is_selected = ref == frame->view->selection.ref;
+    struct bar bar = (pen.grid->has_fills ? filled_bar : outlined_bar)(
+        colour_of(frame, ref), is_selected, is_relative(frame, ref));
 
     if (range.start < shown.start)
-        first = U'◂';
+        bar.first = U'◂';
     if (range.end > shown.end + 1 || record->is_open)
-        last = U'▸';
+        bar.last = U'▸';
     else if (record->state == SPAN_UNFINISHED)
-        last = '?';
+        bar.last = '?';
     if (!is_selected && is_match(frame, ref))
-        text_style = STYLE_WARNING | STYLE_REVERSE;
-    pen_glyph(&end, style, last);
-    pen.end--;
-    pen_glyph(&pen, style, first);
+        bar.text_style = STYLE_WARNING | STYLE_REVERSE;
+    if (bar.last) {
+        pen.end--;
+        pen_glyph(&(struct pen){pen.grid, pen.y, pen.end, pen.end + 1}, bar.style, bar.last);
+    }
+    pen_glyph(&pen, bar.style, bar.first);
     if (record->has_bad_status)
-        pen_glyph(&pen, text_style, '!');
-    pen_text(&pen, text_style,
-             grid_text_prefix(pen.grid, record_label(frame->store, ref), pen_room(&pen)));
-    pen_fill(&pen, style, fill);
+        pen_glyph(&pen, bar.text_style, '!');
+    if (!pen.grid->has_fills || pen_room(&pen) > 1)
+        pen_text(&pen, bar.text_style,
+                 grid_text_prefix(pen.grid, record_label(frame->store, ref), pen_room(&pen)));
+
+    struct pen rest = pen;
+    pen_fill(&pen, bar.style, bar.fill);
+    if (frame->view->critical.is_on)
+        draw_critical(frame, rest, ref, bar.style);
 }
 
-static uint32_t shade_for(const struct frame *frame, const struct column *column)
+/* One short span is a sliver, which leans towards the column where it goes on; more are a shade. */
+static uint32_t glyph_for(const struct frame *frame, const struct column *column)
 {
     double occupancy = (double)column->busy / frame->axis->step;
+    bool goes_on = column + 1 < frame->columns + frame->axis->columns && column[1].count &&
+                   column[1].longest == column->longest;
 
-    return occupancy < 1.0 / 3 ? U'░' : occupancy < 2.0 / 3 ? U'▒' : U'▓';
+    if (column->failures == column->count)
+        return '!';
+    if (column->count > 1 || occupancy >= 1)
+        return occupancy < 1.0 / 3 ? U'░' : occupancy < 2.0 / 3 ? U'▒' : U'▓';
+    if (goes_on)
+        return occupancy < 0.25 ? U'▕' : U'▐';
+    return U'▏' - clamp_i64((int64_t)(occupancy * 8), 1, 5);
 }
 
 static void draw_merged(const struct frame *frame, struct pen pen, const struct column *column)
 {
     unsigned style = label_style(frame->store, column->longest);
 
+    if (colour_of(frame, column->longest) == STYLE_FAINT)
+        style = STYLE_FAINT;
     if (column->failures)
         style = STYLE_FAILURE | (column->failures < column->count ? STYLE_UNDERLINE : 0);
     else if (is_match(frame, column->longest))
         style = STYLE_WARNING | STYLE_REVERSE;
     else if (is_relative(frame, column->longest))
         style |= STYLE_BOLD | STYLE_UNDERLINE;
-    pen_glyph(&pen, style, column->failures == column->count ? '!' : shade_for(frame, column));
+    pen_glyph(&pen, style, glyph_for(frame, column));
 }
 
 static int end_of_bar(const struct frame *frame, int start)
@@ -132,7 +198,7 @@ static void name_shades(const struct frame *frame, struct pen track, int start, 
     for (int i = start + 1; i <= start + width && i < end; i++)
         if (frame->columns[i].failures && !record_has_failed(store_record(frame->store, ref)))
             return;
-    if (end - start >= width + 4)
+    if (end - start >= width + 4 && frame->columns[start + 1].count > 1)
         pen_text(&pen, label_style(frame->store, ref), name);
 }
 

@@ -61,8 +61,8 @@ void grid_to_text(const struct grid *grid, struct buffer *text)
 
 static uint32_t in_ascii(uint32_t glyph)
 {
-    static const char32_t drawn[] = U"▁▂▃▄▅▆▇█░▒▓━═≡─│┃┬┊╎╌▼▾▸◂•╳…±×µ·→←↑↓";
-    static const char plain[] = "_.,-=+*#.:%=~*-||+:!-vv><*X~~xu.><^v";
+    static const char32_t drawn[] = U"▁▂▃▄▅▆▇█░▒▓━═≡─│┃┬┊╎╌▼▾▸◂•╳…±×µ·→←↑↓▏▎▍▌▋▊▕▐";
+    static const char plain[] = "_.,-=+*#.:%=~*-||+:!-vv><*X~~xu.><^v||||||||";
 
     _Static_assert(COUNT_OF(drawn) == sizeof plain, "one for each");
     if (glyph < 0x80)

@@ -24,6 +24,7 @@ enum style {
     STYLE_BOLD = 1 << 8,
     STYLE_REVERSE = 1 << 9,
     STYLE_UNDERLINE = 1 << 10,
+    STYLE_FILLED = 1 << 11, /* dark text on the colour */
 };
 
 struct cell {
@@ -34,7 +35,8 @@ struct cell {
 
 struct grid {
     int width, height;
-    bool is_utf8; /* then LC_CTYPE must be a UTF-8 locale, for the widths of characters */
+    bool is_utf8;   /* then LC_CTYPE must be a UTF-8 locale, for the widths of characters */
+    bool has_fills; /* STYLE_FILLED can be shown */
     struct cell *cells;
 };
 

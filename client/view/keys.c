@@ -25,6 +25,7 @@ const struct binding bindings[] = {
     {{'['}, act_parent, 0, "select the parent, on any host", NO_HINT},
     {{']'}, act_child, 0, "select a child, on any host", NO_HINT},
     {{'%'}, act_other_end, 0, "go from a send to its receive, or back", NO_HINT},
+    {{'C'}, act_critical, 0, "mark the critical path, or stop", NO_HINT},
     {{'f'}, act_fit, 0, "fit the marked range or the selected span", "f", "Fit"},
     {{'0'}, act_fit_all, 0, "fit everything", NO_HINT},
     {{'m'}, act_mark, 0, "set mark A, then mark B", "m", "Mark"},

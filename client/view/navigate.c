@@ -320,7 +320,6 @@ void navigate_tick(struct view *view, int64_t elapsed)
         replay(view, elapsed);
     if (view->motion == MOTION_FOLLOWING) {
         view->cursor = time_clamp(live_edge(view));
-        if (!view->is_fitted)
-            navigate_set_axis(view, view->axis.step, view->axis.columns - 1);
+        navigate_set_axis(view, view->axis.step, view->axis.columns - 1);
     }
 }

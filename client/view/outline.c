@@ -109,6 +109,11 @@ bool line_covers(const struct line *line, const struct lane *lane)
     return false;
 }
 
+static int64_t thread_rank(const struct lane *lane)
+{
+    return lane->tid != lane->pid ? lane->tid : INT64_MAX;
+}
+
 static int compare_nodes(const void *first, const void *second, void *context)
 {
     const struct node *a = *(struct node *const *)first, *b = *(struct node *const *)second;
@@ -121,6 +126,9 @@ static int compare_nodes(const void *first, const void *second, void *context)
         result = ORDER(b->digest.count, a->digest.count);
     if (!result && (order == ORDER_NAME || a->lane->kind == LANE_KERNEL))
         result = strverscmp(a->lane->name, b->lane->name);
+    /* A process's threads go by their ids, and before the processes that it started. */
+    if (!result)
+        result = ORDER(thread_rank(a->lane), thread_rank(b->lane));
     if (!result)
         result = ORDER(a->digest.extent.start, b->digest.extent.start);
     return result ? result : ORDER(a->lane->number, b->lane->number);

@@ -13,7 +13,9 @@
 #include <unistd.h>
 
 enum {
-    ESCAPE_DELAY_MS = 25
+    ESCAPE_DELAY_MS = 25,
+    TEXT_ON_FILL = 16,
+    FAILURE_FILL = 203,
 };
 
 /* The first are dealt with between frames; the rest end the process at once. */
@@ -30,7 +32,7 @@ static struct {
     struct termios modes;
     struct buffer farewell; /* what endwin() would send, for when it cannot be called */
     attr_t attributes[STYLE_COLOURS];
-    bool has_colours;
+    bool has_colours, is_rich;
 } terminal;
 
 static volatile sig_atomic_t is_resized, wants_stop, ending_signal;
@@ -103,8 +105,8 @@ static void prepare_farewell(void)
 /* Mid tones, which can be read on dark and on light backgrounds. Red is kept for failure. */
 static void choose_colours(void)
 {
-    static const short rich[STYLE_COLOURS] = {-1,  244, 196, 172, 33, 31, 109, 34, 68, 71,
-                                              136, 134, 37,  101, 98, 66, 137, 32, 64, 133};
+    static const short rich[STYLE_COLOURS] = {-1,  244, 196, 172, 33,  60, 146, 34, 68,  71,
+                                              136, 134, 37,  101, 104, 73, 137, 74, 107, 139};
     static const short basic[STYLE_NAME] = {-1,         -1,         COLOR_RED,  COLOR_YELLOW,
                                             COLOR_CYAN, COLOR_CYAN, COLOR_CYAN, COLOR_GREEN};
     static const short basic_names[] = {COLOR_GREEN, COLOR_MAGENTA, COLOR_CYAN, COLOR_YELLOW,
@@ -114,7 +116,11 @@ static void choose_colours(void)
     terminal.has_colours = !(no_colour && *no_colour) && has_colors() && start_color() == OK &&
                            use_default_colors() == OK && COLOR_PAIRS > STYLE_COLOURS;
 
-    bool is_rich = terminal.has_colours && COLORS == 256;
+    bool is_rich = terminal.has_colours && COLORS == 256 && COLOR_PAIRS > 2 * STYLE_COLOURS;
+    terminal.is_rich = is_rich;
+    for (short style = 1; is_rich && style < STYLE_COLOURS; style++)
+        init_pair(STYLE_COLOURS + style, TEXT_ON_FILL,
+                  style == STYLE_FAILURE ? FAILURE_FILL : rich[style]);
     for (short style = 1; terminal.has_colours && style < STYLE_COLOURS; style++)
         init_pair(style,
                   is_rich              ? rich[style]
@@ -173,6 +179,11 @@ int terminal_close(void)
     return ending_signal;
 }
 
+bool terminal_has_fills(void)
+{
+    return terminal.is_rich;
+}
+
 void terminal_size(int *width, int *height)
 {
     getmaxyx(stdscr, *height, *width);
@@ -186,6 +197,8 @@ static void show_cell(const struct cell *cell, cchar_t *shown)
                         (cell->style & STYLE_REVERSE ? A_REVERSE : 0) |
                         (cell->style & STYLE_UNDERLINE ? A_UNDERLINE : 0);
 
+    if (cell->style & STYLE_FILLED)
+        colour += STYLE_COLOURS;
     setcchar(shown, characters, attributes, terminal.has_colours ? colour : 0, NULL);
 }
 

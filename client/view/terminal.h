@@ -11,6 +11,8 @@ bool terminal_open(struct error *error);
 /* Puts the signal handlers back too. Returns the signal that asked to end, or 0. */
 int terminal_close(void);
 
+/* Whether it has the colours for STYLE_FILLED. */
+bool terminal_has_fills(void);
 void terminal_size(int *width, int *height);
 void terminal_show(const struct grid *grid);
 

@@ -56,6 +56,7 @@ void view_free(struct view *view)
     table_clear(&view->hidden_names);
     filter_free(view->filter);
     pattern_clear(&view->pattern);
+    critical_clear(&view->critical);
     prompt_free(&view->prompt);
     outline_free(&view->outline);
     free(view);
@@ -196,7 +197,7 @@ struct time_range view_cursor_range(const struct view *view)
 static bool has_filters(const struct view *view)
 {
     return *view->filter_text || *view->server_filter || *view->search || *view->group ||
-           view->hidden_names.count;
+           view->hidden_names.count || view->critical.is_on;
 }
 
 static struct plan make_plan(const struct view *view, int width, int height)

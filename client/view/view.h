@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "client/store/critical.h"
 #include "client/store/model.h"
 #include "client/store/stats.h"
 #include "client/view/outline.h"
@@ -96,6 +97,7 @@ struct view {
 
     struct outline outline;
     struct selection selection;
+    struct critical critical;
     uint64_t store_serial, layout_serial; /* the model's, when last looked at */
     bool was_raw;                         /* likewise */
 

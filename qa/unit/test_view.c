@@ -61,7 +61,7 @@ START_TEST(spans_lie_under_their_hosts_charts_on_one_axis)
     ASSERT_SHOWS("╳ db1 lost 312 events at 14:02:07.620: ring full");
     ck_assert_int_eq(scene_find("[fsync").y, scene_find("[COMMIT").y + 1);
     ck_assert_int_eq(scene_find("[fsync").x, scene_find("[db.query").x + 2);
-    ck_assert_int_eq(scene_find("[fsync").x, scene_find("▁▇▇").x + 1);
+    ck_assert_int_eq(scene_find("[fsync").x, scene_find("▁▆▆").x + 1);
     scene_close();
 }
 
@@ -145,7 +145,7 @@ START_TEST(merged_spans_show_occupancy_and_the_dominant_name)
     }
     ASSERT_LINE("pid 1", "▓read▓▓▓");
     ASSERT_LINE("pid 1", "▓▓░░");
-    ASSERT_LINE("pid 1", "░░         ░");
+    ASSERT_LINE("pid 1", "░░         ▎");
     ASSERT_LACKS("seek");
     scene_close();
 }
@@ -254,7 +254,7 @@ START_TEST(corrected_twice_and_then_raw)
     ASSERT_SHOWS("RAW CLOCKS");
     ASSERT_SHOWS("14:02:07.100000 on its own clock");
     ck_assert_int_lt(scene_find("█fsync").x, scene_find("[db.query").x);
-    ck_assert_int_eq(scene_find("█fsync").x, scene_find("▁▇▇").x + 1);
+    ck_assert_int_eq(scene_find("█fsync").x, scene_find("▁▆▆").x + 1);
     scene_type("r");
     ASSERT_SHOWS("14:02:07.300000 ±180us");
     ck_assert(scene_find("[db.query").x == web && scene_find("█fsync").x == db);
@@ -313,6 +313,83 @@ START_TEST(processes_form_a_tree_though_their_parents_come_last)
     ck_assert_int_eq(scene_find("▾child.sh ×10").x, scene_find("▾main.sh 1").x + 1);
     ck_assert_int_eq(scene_find("burn ×10").x, scene_find("▾main.sh 1").x + 3);
     ck_assert_uint_eq(layout_lane_count(scene.model->layout), 4);
+    scene_close();
+}
+
+START_TEST(foreground_commands_nest_in_their_shells_lane)
+{
+    scene_open((struct scene_options){0});
+    scene_span((struct sketch){"sleep", 100, 300, 2, 1, .pid = 2, .source = SOURCE_SHELL,
+                               .fields = "{\"kind\":\"command\"}"});
+    scene_span((struct sketch){"inner", 150, 250, 3, 2, .pid = 2});
+    scene_span((struct sketch){"main.sh", 0, 700, 1, .source = SOURCE_SHELL});
+    ck_assert_int_eq(scene_find("[sleep").y, scene_find("▾main.sh 1").y + 1);
+    ASSERT_LINE("sleep 2", "[inner");
+    scene_close();
+}
+
+static void add_state(int pid, const char *name, double start, double end, const char *fields)
+{
+    scene_span((struct sketch){name, start, end, .pid = pid, .tid = pid, .source = SOURCE_KERNEL,
+                               .fields = fields});
+}
+
+START_TEST(threads_show_their_states_and_split_a_span)
+{
+    scene_open((struct scene_options){0});
+    scene_type("t");
+    ASSERT_SHOWS("No thread states");
+    add_state(7, "thread:running", 0, 100, "{\"lane\":\"thread 7\"}");
+    add_state(7, "thread:blocked", 100, 300, NULL);
+    add_state(7, "syscall:read", 100, 320, "{\"lane\":\"syscall 7\"}");
+    add_state(7, "thread:runnable", 300, 400, NULL);
+    add_state(7, "cpu:busy", 0, 100, "{\"lane\":\"cpu 0\",\"process\":\"make\"}");
+    scene_span((struct sketch){"build", 0, 400, 1, .pid = 7, .tid = 7});
+    add_state(8, "process:life", 500, 600, "{\"ppid\":7,\"process\":\"cc\"}");
+    add_state(7, "process:life", 0, 700, "{\"ppid\":1,\"process\":\"make\"}");
+    ASSERT_LINE("make 7", " ██████████────────────────────▒▒▒▒▒▒▒▒▒▒╌╌");
+    ASSERT_LINE("cpu 0", "[make━━━━]");
+    ck_assert_int_eq(scene_find("[syscall:read").y, scene_find("[build").y + 1);
+    scene_type("/build\n");
+    ASSERT_LINE("on CPU   ", "100ms  25%");
+    ASSERT_LINE("waiting for a CPU", "100ms  25%");
+    ASSERT_LINE("blocked   ", "200ms  50%");
+    scene_type("t");
+    ASSERT_LACKS("syscall");
+    ck_assert_int_eq(scene_find("cc 8").y, scene_find("make 7").y + 1);
+    ck_assert_int_eq(scene_find("cc 8").x, scene_find("make 7").x + 1);
+    scene_close();
+}
+
+START_TEST(a_send_leads_to_its_receive_and_back)
+{
+    open_shop((struct scene_options){.height = 40});
+    scene_point((struct sketch){"out", 285, .fields = "{\"send\":\"m1\"}", .clock = reference});
+    scene_point((struct sketch){"other", 286, .host = 1, .fields = "{\"receive\":\"m11\"}"});
+    scene_type("/out\n%");
+    ASSERT_SHOWS("other end of this message is not among");
+    scene_point((struct sketch){"in", 287, .host = 1, .fields = "{\"receive\":\"m1\"}",
+                                .clock = slow_clock});
+    scene_point((struct sketch){"again", 700, .host = 1, .fields = "{\"receive\":\"m1\"}"});
+    ASSERT_SHOWS("received on db1, by in");
+    scene_type("%");
+    ck_assert_str_eq(scene_selected(), "in");
+    ASSERT_SHOWS("certain: 2.00ms after the send (±180us)");
+    scene_type("%");
+    ck_assert_str_eq(scene_selected(), "out");
+    scene_close();
+}
+
+START_TEST(the_critical_path_is_marked_across_hosts)
+{
+    open_shop((struct scene_options){0});
+    scene_type("C");
+    ASSERT_SHOWS("critical path: ≡ 440ms");
+    ASSERT_SHOWS("[fsync≡≡≡≡≡≡≡≡≡≡≡≡≡≡≡≡≡≡≡≡≡]");
+    ASSERT_SHOWS("━━━≡≡≡≡]");
+    ASSERT_SHOWS("[GET /━━━━━━]");
+    scene_type("C");
+    ASSERT_LACKS("≡");
     scene_close();
 }
 
@@ -579,7 +656,9 @@ UNIT_SUITE("view", spans_lie_under_their_hosts_charts_on_one_axis,
            search_goes_round_and_counts, a_bad_filter_is_mended_in_place_and_never_hides_loss,
            corrected_twice_and_then_raw, lanes_are_grouped_folded_pinned_and_sorted,
            processes_form_a_tree_though_their_parents_come_last,
-           a_paused_view_stands_still_while_data_comes,
+           foreground_commands_nest_in_their_shells_lane,
+           threads_show_their_states_and_split_a_span, a_send_leads_to_its_receive_and_back,
+           the_critical_path_is_marked_across_hosts, a_paused_view_stands_still_while_data_comes,
            disconnection_and_holdover_show_where_they_were, an_archive_replays_to_its_end,
            the_mouse_selects_marks_zooms_and_folds, a_saved_view_gives_the_same_screen,
            the_picker_narrows_by_name_and_help_text, wide_characters_line_up_in_both_locales,

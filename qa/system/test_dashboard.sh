@@ -1,0 +1,432 @@
+# shellcheck shell=bash
+# The real dashboard, driven by keys in tmux, and its screenshots.
+
+# shellcheck source=lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+
+term() {
+    tmux -u -S "$WEAVE_TEST/tmux" -f /dev/null "$@"
+}
+
+# open_terminal COLS ROWS [TERM]: an interactive shell, which notes the terminal's modes.
+open_terminal() {
+    at_exit term kill-server
+    term new-session -d -x "$1" -y "$2" \
+        "env PS1='prompt> ' TERM=${3:-screen} HISTFILE=/dev/null bash --norc"
+    term set-option -g status off \; resize-window -x "$1" -y "$2"
+    enter 'stty -g >modes'
+    wait_until test -s modes
+}
+
+enter() {
+    term send-keys -l "$1"
+    term send-keys Enter
+}
+
+# start_dashboard WORDS: the words come before or after "pmweave" as a shell would take them.
+start_dashboard() {
+    rm -f status
+    enter "$*; echo \$? >status"
+}
+
+press() {
+    term send-keys "$@"
+}
+
+screen() {
+    term capture-pane -p "$@"
+}
+
+shows() {
+    [[ $(screen) == *"$1"* ]]
+}
+
+lacks() {
+    ! shows "$1"
+}
+
+# expect TEXT...: waits until the screen has each.
+expect() {
+    local text
+    for text; do
+        (wait_until shows "$text") || fail "line ${BASH_LINENO[0]}: the screen has"$'\n'"$(screen)"
+    done
+}
+
+# column TEXT: where it first is on the screen, in cells.
+column() {
+    local line
+    line=$(screen | grep -F -m 1 -- "$1")
+    printf '%s' "${line%%"$1"*}" | wc -L
+}
+
+is_restored() {
+    [[ $(term display -p '#{alternate_on}#{cursor_flag}#{mouse_any_flag}#{keypad_cursor_flag}') == 0100 ]]
+}
+
+# expect_end STATUS: the dashboard ends so, and leaves the terminal as it was.
+expect_end() {
+    wait_until test -s status
+    assert_equal "$1" "$(<status)" "exit status"
+    expect_restored
+}
+
+expect_restored() {
+    wait_until is_restored
+    rm -f modes-after
+    enter 'stty -g >modes-after'
+    wait_until test -s modes-after
+    assert_equal "$(<modes)" "$(<modes-after)" "terminal modes"
+}
+
+dashboard_pid() {
+    pgrep -x -P "$(term display -p '#{pane_pid}')" pmweave
+}
+
+traced() {
+    bash -c ". \"\$PCP_TRACE_SH\"; $1"
+}
+
+write_job() {
+    cat >parent.sh <<'END'
+#!/bin/bash
+work() { ./child.sh; sleep 0.05; }
+for pass in {1..10}; do
+    work
+    case $pass in 6) ./second.sh ;; esac
+done
+END
+    cat >child.sh <<'END'
+#!/bin/bash
+for job in {1..5}; do awk 'BEGIN { for (i = 0; i < 200000; i++) x += i }' & done
+wait
+END
+    printf '%s\n' '#!/bin/bash' 'sleep 0.1' 'exit 3' >second.sh
+    chmod +x ./*.sh
+}
+
+# The lanes' labels from the top, without their pids and counts, each once.
+outline() {
+    sed -nE 's/^[ >]( *)[ ▾]([a-z][a-z. ]*[a-z]) +(×?[0-9]+%?) *│.*/\1\2/p' | uniq
+}
+
+assert_job_tree() {
+    assert_equal $'cpu busy\nparent.sh\n child.sh\n  awk\n second.sh' "$(outline <<<"$1")" "$1"
+    assert_contains "$1" 'child.sh ×10'
+}
+
+test_a_recorded_job_is_a_tree_under_its_cpu_chart() {
+    write_job
+    pmweave record -q -o job -- ./parent.sh
+    assert_job_tree "$(pmweave -a job --screenshot 200x60)"
+
+    open_terminal 80 24
+    start_dashboard pmweave -a job
+    expect ARCHIVE 'cpu busy' '[parent.sh━' 'q Quit'
+    press e
+    expect 'status 3' 'second.sh'
+    press f
+    expect '[sleep═' '◂parent.sh═'
+    press ']'
+    expect 'command=sleep 0.1'
+    press '[' '[' Tab
+    expect '[Tree]' ' work '
+    press '?'
+    expect 'zoom in about the cursor'
+    press q 0
+    expect '█parent.sh█'
+    press q
+    expect_end 0
+}
+
+test_a_live_job_grows_and_can_be_paused_and_filtered() {
+    write_job
+    sed -i '1a . "$PCP_TRACE_SH"; pcp_trace on' parent.sh child.sh second.sh
+    start_host live
+    open_terminal 200 60
+    start_dashboard pmweave -h "$WEAVE_HOST"
+    expect LIVE 'No events yet.' 'cpu busy'
+    press 0
+    ./parent.sh
+    expect 'child.sh ×10' 'second.sh'
+    wait_until live_tree_is_whole
+
+    mkfifo gate
+    background traced 'pcp_trace begin lingering; read -r <gate; pcp_trace end 7'
+    expect 'lingering'
+    enter /lingering
+    expect PAUSED ', running'
+    echo >gate
+    expect 'status 7'
+
+    press F
+    enter 'name == '
+    expect 'column 9'
+    enter '"wanted"'
+    expect 'server: name == "wanted"'
+    press G 0 : p a n e Space e v e n t s Enter
+    wait_until only_wanted_arrives
+    press q
+    expect_end 0
+}
+
+live_tree_is_whole() {
+    (assert_job_tree "$(screen)") 2>/dev/null
+}
+
+# The change reaches the agent with some fetch; from then on only one of each pair comes.
+only_wanted_arrives() {
+    round=$((${round:-0} + 1))
+    traced "pcp_trace mark noise noise=$round.; pcp_trace mark wanted wanted=$round."
+    expect "wanted=$round."
+    lacks "noise=$round."
+}
+
+test_hosts_that_hang_or_die_are_shown_and_keys_still_work() {
+    start_host one
+    local one=$WEAVE_HOST
+    start_host two
+    open_terminal 120 40
+    start_dashboard pmweave -h "$one" -h "$WEAVE_HOST"
+    expect '▾ one' '▾ two' '2 hosts' 'cpu busy'
+    at_exit kill -CONT "$(<one/pmcd.pid)"
+    kill -STOP "$(<one/pmcd.pid)"
+    expect '1 unwell' health
+    traced 'pcp_trace mark meanwhile'
+    press : p a n e Space e Enter
+    expect 'expected Detail, Tree'
+    enter vents
+    expect meanwhile
+    kill -CONT "$(<one/pmcd.pid)"
+    wait_until lacks unwell
+    pmweave host stop one
+    expect ' unreachable ─'
+    press q
+    expect_end 0
+}
+
+test_the_picker_adds_a_chart_and_a_view_brings_it_back() {
+    start_host live
+    open_terminal 120 40
+    start_dashboard pmweave -h "$WEAVE_HOST" 'twice=2*hinv.ncpu'
+    expect twice
+    press M
+    term send-keys -l 'all.pswitch'
+    expect '[ ] kernel.all.pswitch' 'context switches'
+    press Enter
+    expect '[x] kernel.all.pswitch'
+    press Escape
+    expect LIVE pswitch
+    enter ':chart no.such.metric'
+    expect no.such.metric
+    enter ':unchart no.such.metric'
+    enter ':save my.view'
+    expect 'Saved the view in my.view.'
+    press q
+    expect_end 0
+
+    local shot
+    shot=$(pmweave -h "$WEAVE_HOST" --view my.view --screenshot 120x30)
+    assert_contains "$shot" pswitch
+    assert_contains "$shot" twice
+    assert_lacks "$shot" 'cpu busy'
+}
+
+frame_fits() {
+    local text
+    text=$(screen)
+    [[ $(head -n 1 <<<"$text") == ' pmweave'* && $(sed -n "$2p" <<<"$text") == *Quit &&
+        $(sed -n "$2p" <<<"$text" | wc -L) == $(($1 - 1)) ]]
+}
+
+test_any_size_and_the_mouse() {
+    "$WEAVE_BUILD/system/span_archive" spans 5000
+    open_terminal 80 24 xterm-256color
+    start_dashboard pmweave -a spans
+    expect ARCHIVE
+    enter /request=500
+    expect 'request=500'
+    local size
+    for size in 200x60 24x5 133x9 41x47 300x100; do
+        term resize-window -x "${size%x*}" -y "${size#*x}"
+        wait_until frame_fits "${size%x*}" "${size#*x}"
+    done
+    term resize-window -x 20 -y 2
+    expect 'too small'
+    term resize-window -x 120 -y 40
+    expect 'fields   request=500' '1ms/col'
+
+    term send-keys -l $'\e[<64;60;8M'
+    expect '500us/col'
+    term send-keys -l $'\e[<0;40;8M'
+    term send-keys -l $'\e[<0;50;8m'
+    expect 'A-B 5.00ms'
+    press C-c
+    expect_end 0
+}
+
+record_odd_text() {
+    cat >odd.sh <<'END'
+. "$PCP_TRACE_SH"
+pcp_trace off
+pcp_trace begin '備份🙂'; pcp_trace begin backup; sleep 0.3; pcp_trace end 0; pcp_trace end 0
+pcp_trace begin upper; pcp_trace begin lower; sleep 0.3; pcp_trace end 0; pcp_trace end 1
+pcp_trace mark note message=$'a\e[2J\e]0;owned\a\rz\351'
+END
+    pmweave record -q -o odd -x 'name != "sleep"' -- bash odd.sh
+}
+
+test_wide_and_control_characters_in_both_locales() {
+    record_odd_text
+    open_terminal 160 40
+    local locale name
+    for locale in C.UTF-8 C; do
+        name='[備份🙂━'
+        [[ $locale == C ]] && name='[???='
+        start_dashboard LC_ALL=$locale pmweave -a odd
+        expect ARCHIVE "$name" '[backup' '[lower'
+        assert_equal "$(column '[backup')" "$(column "$name")" "start in $locale"
+        assert_equal "$(column '[lower')" "$(column '[!upper')" "next span in $locale"
+        enter /note
+        expect 'message=a\x1b[2J\x1b]0;owned\x07\x0dz\xe9'
+        assert_lacks "$(term display -p '#{pane_title}')" owned
+        if [[ $locale == C ]]; then
+            assert_equal '' "$(screen | LC_ALL=C tr -d ' -~\n')" "what is not ASCII"
+        fi
+        press q
+        expect_end 0
+    done
+}
+
+has_colour() {
+    screen -e | grep -qE $'\e\\[([0-9]+;)*[34][0-8][;m]'
+}
+
+test_colours_degrade_and_no_color_has_none() {
+    "$WEAVE_BUILD/system/span_archive" spans 5
+    open_terminal 100 30
+    start_dashboard TERM=screen-256color pmweave -a spans
+    expect ARCHIVE '▏db.query'
+    assert_contains "$(screen -e)" $'\e[48;5;'
+    press q
+    expect_end 0
+
+    start_dashboard pmweave -a spans
+    expect ARCHIVE '[db.query━'
+    has_colour
+    assert_lacks "$(screen -e)" '8;5;'
+    press q
+    expect_end 0
+
+    start_dashboard NO_COLOR=1 TERM=screen-256color pmweave -a spans
+    expect ARCHIVE '[db.query━'
+    has_colour && fail "colour in spite of NO_COLOR"
+    press q
+    expect_end 0
+
+    start_dashboard TERM=dumb pmweave -a spans
+    expect 'cannot draw on a terminal of type "dumb"'
+    expect_end 1
+}
+
+test_the_terminal_is_restored_on_suspension_and_on_every_signal() {
+    "$WEAVE_BUILD/system/span_archive" spans 50
+    open_terminal 80 24 xterm
+    enter 'ulimit -c 0; pmweave -a spans'
+    expect ARCHIVE
+    is_restored && fail "the dashboard has not taken the terminal"
+    press C-z
+    expect Stopped
+    expect_restored
+    term resize-window -x 90 -y 20
+    start_dashboard fg
+    wait_until frame_fits 90 20
+    press Tab
+    expect '[Tree]'
+    press q
+    expect_end 0
+
+    local ending
+    for ending in TERM:1 HUP:1 INT:0 QUIT:131 ABRT:134 SEGV:139; do
+        start_dashboard pmweave -a spans
+        expect ARCHIVE
+        kill -"${ending%:*}" "$(dashboard_pid)"
+        expect_end "${ending#*:}"
+    done
+}
+
+test_a_lost_terminal_ends_it_even_without_sighup() {
+    "$WEAVE_BUILD/system/span_archive" spans 50
+    open_terminal 80 24
+    enter "(trap '' HUP; exec pmweave -a spans)"
+    expect ARCHIVE
+    local pid
+    pid=$(dashboard_pid)
+    term kill-server
+    wait_until is_gone "$pid"
+}
+
+test_an_archive_beyond_the_memory_limit_is_read_by_window() {
+    "$WEAVE_BUILD/system/span_archive" spans 400000
+    open_terminal 120 40
+    start_dashboard pmweave -a spans --memory 4M
+    expect 'ARCHIVE in part' 'history 5.00s' '····' 'fit in --memory'
+    enter /request=70000
+    expect 'Nothing matches'
+    enter ':goto 12:00:04.370'
+    wait_until finds_request 70000
+    press g
+    wait_until finds_request 1234
+    (($(screen | sed -nE 's/.* events, ([0-9]+)%$/\1/p') <= 110)) || fail "over the limit"
+    press q
+    expect_end 0
+}
+
+finds_request() {
+    enter "/request=$1"
+    shows "fields   request=$1"
+}
+
+test_archives_open_together_compressed_cut_or_damaged() {
+    mkdir both
+    "$WEAVE_BUILD/system/span_archive" both/spans 100000
+    local whole shot status=0
+    whole=$(pmweave -a both/spans --screenshot 100x30)
+    assert_contains "$whole" 'buffer 100k events'
+    assert_equal 30 "$(wc -l <<<"$whole")" lines
+    assert_contains "$(pmweave -a both/spans -S +1 --screenshot 100x30)" 'buffer 20k events'
+    assert_contains "$(pmweave -a both/spans -c 'server name == "reply"' --screenshot 100x30)" \
+        'buffer 20k events'
+
+    local part
+    for part in 0 meta index; do cp "both/spans.$part" "cut.$part"; done
+    truncate -s $(($(stat -c %s cut.0) / 2)) cut.0
+    shot=$(pmweave -a cut --screenshot 160x30 2>errors) || status=$?
+    assert_equal 1 "$status" "status for a damaged archive"
+    assert_contains "$(<errors)" cut
+    assert_contains "$shot" 'thread 1001'
+    assert_contains "$shot" ' damaged ─'
+
+    xz -0 both/spans.0
+    assert_equal "$whole" "$(pmweave -a both/spans --screenshot 100x30)"
+    pmweave record -q -o both/job -- bash -c 'true; true'
+    assert_contains "$(pmweave -a both --screenshot 100x60)" '2 hosts'
+}
+
+test_wrong_calls_get_one_clear_line() {
+    "$WEAVE_BUILD/system/span_archive" spans 5
+    assert_refused 1 '--screenshot' pmweave -a spans
+    assert_refused 1 missing pmweave -a missing --screenshot 80x24
+    assert_refused 1 "$PWD/nobody" pmweave -h "unix:$PWD/nobody" --screenshot 80x24
+    assert_refused 2 COLSxROWS pmweave -a spans --screenshot 80
+    assert_refused 2 'at least 2M' pmweave -a spans --memory 1K
+    assert_refused 2 'no command "jump"' pmweave -a spans -c jump --screenshot 80x24
+    assert_refused 1 no.such pmweave -a spans --screenshot 80x24 no.such
+    assert_refused 1 'cannot read the view' pmweave -a spans --view none --screenshot 80x24
+    printf '[view]\nsave = elsewhere\n' >bad.view
+    assert_refused 1 'bad.view:2: a view has no setting "save"' pmweave -a spans --view bad.view
+
+    start_host closed --port "$(free_port | tee port)"
+    assert_refused 1 access pmweave -h "127.0.0.1:$(<port)" --screenshot 80x24
+    assert_contains "$(pmweave -h "127.0.0.1:$(<port)" --screenshot 80x24 hinv.ncpu 2>&1)" ncpu
+}
