@@ -265,45 +265,51 @@ static struct filter_node *new_node(enum filter_kind kind, struct filter_node *c
     return node;
 }
 
-/* The functions below leave what they have made in `*node` even if they fail. */
-static bool parse_list(struct parser *parser, enum filter_kind kind, struct filter_node **node);
+static struct filter_node *keep_if(bool good, struct filter_node *node)
+{
+    if (good)
+        return node;
+    filter_free_tree(node);
+    return NULL;
+}
 
-static bool parse_term(struct parser *parser, struct filter_node **node)
+static struct filter_node *parse_list(struct parser *parser, enum filter_kind kind);
+
+static struct filter_node *parse_term(struct parser *parser)
 {
     bool negated = take(parser, "!");
     if (!negated && !take(parser, "(")) {
-        *node = new_node(FILTER_COMPARISON, NULL);
-        return parse_subject(parser, *node) && parse_operator(parser, *node) &&
-               parse_value(parser, *node);
+        struct filter_node *node = new_node(FILTER_COMPARISON, NULL);
+        return keep_if(parse_subject(parser, node) && parse_operator(parser, node) &&
+                           parse_value(parser, node),
+                       node);
     }
     if (++parser->depth > FILTER_DEPTH_MAX) {
         error_set(parser->error, "expected ( and ! to be nested at most %d deep", FILTER_DEPTH_MAX);
-        return refuse(parser, parser->at - 1, parser->error->message);
+        refuse(parser, parser->at - 1, parser->error->message);
+        return NULL;
     }
-    bool good;
-    if (negated) {
-        *node = new_node(FILTER_NOT, NULL);
-        good = parse_term(parser, &(*node)->child);
-    } else {
-        good = parse_list(parser, FILTER_OR, node) &&
-               (take(parser, ")") || expected(parser, "&&, || or )"));
-    }
+    struct filter_node *inner = negated ? parse_term(parser) : parse_list(parser, FILTER_OR);
     parser->depth--;
-    return good;
+    if (!inner)
+        return NULL;
+    if (negated)
+        return new_node(FILTER_NOT, inner);
+    return keep_if(take(parser, ")") || expected(parser, "&&, || or )"), inner);
 }
 
-static bool parse_list(struct parser *parser, enum filter_kind kind, struct filter_node **node)
+static struct filter_node *parse_list(struct parser *parser, enum filter_kind kind)
 {
-    for (struct filter_node **item = node;;) {
-        if (!(kind == FILTER_OR ? parse_list(parser, FILTER_AND, item) : parse_term(parser, item)))
-            return false;
-        if (!take(parser, kind == FILTER_OR ? "||" : "&&"))
-            return true;
-        struct filter_node *last = *item;
-        if (item == node)
-            *node = new_node(kind, last);
-        item = &last->next;
-    }
+    struct filter_node *first = NULL, **place = &first;
+    do {
+        struct filter_node *item =
+            kind == FILTER_OR ? parse_list(parser, FILTER_AND) : parse_term(parser);
+        if (!item)
+            return keep_if(false, first);
+        *place = item;
+        place = &item->next;
+    } while (take(parser, kind == FILTER_OR ? "||" : "&&"));
+    return first->next ? new_node(kind, first) : first;
 }
 
 static bool check_text(const struct parser *parser)
@@ -333,14 +339,10 @@ bool filter_parse(const char *text, struct filter_node **tree, struct error *err
     if (*parser.at == '\0')
         return true;
 
-    bool good = parse_list(&parser, FILTER_OR, tree) &&
-                (*parser.at == '\0' || expected(&parser, "&&, || or the end"));
+    struct filter_node *root = parse_list(&parser, FILTER_OR);
+    *tree = keep_if(root && (*parser.at == '\0' || expected(&parser, "&&, || or the end")), root);
     buffer_free(&parser.string);
-    if (!good) {
-        filter_free_tree(*tree);
-        *tree = NULL;
-    }
-    return good;
+    return *tree != NULL;
 }
 
 void filter_free_tree(struct filter_node *tree)

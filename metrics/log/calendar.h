@@ -17,11 +17,11 @@ static inline bool calendar_is_leap(int year)
 /* For years from 1, and months from 1 to 13: the 13th is the next January. */
 static inline int64_t calendar_days(int year, int month, int day)
 {
-    static const int16_t before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
     const int64_t from_year_1_to_1970 = 719162;
     int64_t past = year - 1;
-    return past * 365 + past / 4 - past / 100 + past / 400 - from_year_1_to_1970 +
-           before[month - 1] + (month > 2 && calendar_is_leap(year)) + day - 1;
+    /* This spreads 367 days over the months, and so gives February 30. */
+    int in_year = (367 * month - 362) / 12 - (month > 2 ? 2 - calendar_is_leap(year) : 0) + day - 1;
+    return past * 365 + past / 4 - past / 100 + past / 400 - from_year_1_to_1970 + in_year;
 }
 
 static inline int calendar_month_length(int year, int month)

@@ -33,20 +33,20 @@ enum log_join {
 /* All zeros is the default. */
 struct log_format {
     enum log_syntax syntax;
+    enum log_join join;
+    enum encoding encoding;
+    bool has_encoding;
+    bool ignores_times;
+
     struct regex **patterns;
     size_t pattern_count;
+    struct regex *entry_pattern;
 
-    bool ignores_times;
     char *time_format, *time_field;
     struct zone *zone;
 
     struct regex *start_pattern, *end_pattern;
     char *span_key;
-
-    bool has_encoding;
-    enum encoding encoding;
-    enum log_join join;
-    struct regex *entry_pattern;
 };
 
 /* Adds the file of the time zone database that has this name, such as Europe/Paris. */

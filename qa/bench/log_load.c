@@ -151,11 +151,11 @@ static void report(struct load *load)
 {
     size_t count = load->latency_count;
     qsort(load->latencies, count, sizeof *load->latencies, ascending);
+    int64_t median = load->latencies[count / 2];
     printf("%lld %.3f %.3f %.1f %.1f %lld\n",
            (long long)(load->groups * GROUP / load->every - load->received),
            (double)(load->finished - load->started) / SECOND,
-           (double)(load->last_arrival - load->started) / SECOND,
-           (double)load->latencies[count / 2] / MILLISECOND,
+           (double)(load->last_arrival - load->started) / SECOND, (double)median / MILLISECOND,
            (double)load->latencies[count - (count > 0)] / MILLISECOND, (long long)load->bytes);
 }
 

@@ -69,6 +69,21 @@ test_entries_that_are_vacuumed_unread_are_reported() {
     assert_equal 'a b LOSS' "$(messages)"
 }
 
+test_a_new_file_is_read_in_step_with_the_old() {
+    mkdir journal
+    follow
+    state_is 'no readable journal files'
+    send a
+    settle
+    stalled send_to_both
+    assert_equal 'a b c' "$(messages)"
+}
+
+send_to_both() {
+    file=second send b
+    send c
+}
+
 test_entries_start_and_end_spans() {
     send old
     follow 'start_pattern = ^Starting' 'end_pattern = ^Finished' 'span_key = job_id'

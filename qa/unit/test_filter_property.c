@@ -131,7 +131,7 @@ static bool naive_compare(const struct choice *choice, const char *value)
     char *end;
     double difference = strtod(value, &end) - strtod(choice->value, NULL);
     if (choice->quoted)
-        difference = strcmp(value, choice->value);
+        difference = (strcmp(value, choice->value) > 0) - (strcmp(value, choice->value) < 0);
     else if (end == value || *end != '\0')
         return operation[0] == '!';
     if (operation[0] == '!')

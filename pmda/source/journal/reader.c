@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <systemd/sd-journal.h>
+#include <time.h>
 
 enum {
     JOURNAL_MARK_1 = 1
@@ -244,56 +245,80 @@ static void parse_current(struct journal_reader *reader, struct log_entry *parse
     parsed->has_time = true;
 }
 
-static void bookmark_after(void *context, size_t index, struct bookmark *bookmark)
+/* The offset is an index of `cursors`. */
+static void bookmark_at(void *context, const struct log_place *place, struct bookmark *bookmark)
 {
     struct journal_reader *reader = context;
-    *bookmark = move_mark(reader, reader->cursors[index]);
+    *bookmark = move_mark(reader, reader->cursors[place->offset]);
+}
+
+/*
+ * Steps to the next entry: 1, 0 at the end, or a negative errno. Reading past an entry in a file
+ * that we do not yet know of would lose it. So an entry from after `looked`, the wall time at which
+ * we last looked for files, is left as `on_unread` until we have looked again.
+ */
+static int step(struct journal_reader *reader, int64_t looked)
+{
+    uint64_t received = 0;
+    if (reader->on_unread) {
+        reader->on_unread = false;
+        return 1;
+    }
+    int result = sd_journal_next(reader->journal);
+    if (result > 0 && sd_journal_get_realtime_usec(reader->journal, &received) >= 0)
+        reader->on_unread = received >= (uint64_t)(looked / MICROSECOND);
+    return result;
 }
 
 /* 1 if more may be waiting, 0 at the end, or a negative errno. */
-static int read_entries(struct journal_reader *reader)
+static int read_entries(struct journal_reader *reader, int64_t looked)
 {
     int result = 1;
     size_t count = 0;
-    for (; count < STAGED_MAX; count++) {
-        if (!reader->on_unread && (result = sd_journal_next(reader->journal)) <= 0)
-            break;
+    for (bool full = false; !full && (result = step(reader, looked)) > 0 && !reader->on_unread;
+         count++) {
         struct log_entry parsed;
-        reader->on_unread = false;
         parse_current(reader, &parsed);
-        reader->cursors[log_output_stage(&reader->output, &parsed, reader->entry.pid)] =
-            current_cursor(reader);
+        reader->cursors[count] = current_cursor(reader);
+        full = log_output_stage(&reader->output, &parsed, reader->entry.pid,
+                                &(struct log_place){.offset = count});
     }
-    log_output_commit(&reader->output, bookmark_after, reader);
+    log_output_commit(&reader->output, bookmark_at, reader);
     while (count > 0)
         free(reader->cursors[--count]);
     log_output_post(&reader->output);
     return result;
 }
 
+/* libsystemd passes over files that it may not open without a word. */
+static void report_files(struct journal_reader *reader)
+{
+    uint64_t size = 0;
+    if (sd_journal_get_usage(reader->journal, &size) >= 0 && size == 0)
+        log_output_set_state(&reader->output, "no readable journal files",
+                             directory_of(reader->settings));
+    else
+        log_output_set_state(&reader->output, STATE_FOLLOWING, NULL);
+}
+
 bool journal_reader_read(struct journal_reader *reader)
 {
     if (!reader->journal && !open_journal(reader))
         return false;
-    if (reader->must_seek)
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t looked = now.tv_sec * SECOND + now.tv_nsec;
+    int result = sd_journal_process(reader->journal);
+    if (result == SD_JOURNAL_INVALIDATE || reader->must_seek) {
+        report_files(reader);
         reader->must_seek = !seek_mark(reader);
-    /* Deleted files stay readable until changes are processed, so that comes after reading. */
-    int result = reader->must_seek ? 0 : read_entries(reader);
-    if (result > 0)
-        return true;
-    if (result == 0)
-        result = sd_journal_process(reader->journal);
+    }
+    if (result >= 0)
+        result = reader->must_seek ? 0 : read_entries(reader, looked);
     if (result < 0) {
         report_failure(reader, -result);
         close_journal(reader);
         reader->next_attempt = clock_raw_now() + SECOND;
-        return false;
     }
-    reader->must_seek |= result == SD_JOURNAL_INVALIDATE;
-    if (sd_journal_has_runtime_files(reader->journal) > 0 ||
-        sd_journal_has_persistent_files(reader->journal) > 0 || reader->settings->directory)
-        log_output_set_state(&reader->output, STATE_FOLLOWING, NULL);
-    else
-        report_failure(reader, ENOENT);
-    return result != SD_JOURNAL_NOP;
+    return result > 0;
 }

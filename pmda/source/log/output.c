@@ -11,7 +11,10 @@ struct staged_entry {
     struct log_entry entry;
     size_t fields_at; /* the buffer may move */
     int32_t pid;
+    struct log_place end;
 };
+
+#define STAGED_BYTES_MAX (256 * KIBIBYTE)
 
 int64_t log_wall_now(void)
 {
@@ -93,10 +96,11 @@ void log_output_close(struct log_output *output)
     buffer_free(&output->end_fields);
 }
 
-size_t log_output_stage(struct log_output *output, const struct log_entry *entry, int32_t pid)
+bool log_output_stage(struct log_output *output, const struct log_entry *entry, int32_t pid,
+                      const struct log_place *end)
 {
-    output->staged[output->staged_count] =
-        (struct staged_entry){*entry, output->fields.length, pid};
+    output->staged[output->staged_count++] =
+        (struct staged_entry){*entry, output->fields.length, pid, *end};
     buffer_add_text(&output->fields, entry->fields);
 
     struct log_counters *counters = &output->counters;
@@ -107,7 +111,7 @@ size_t log_output_stage(struct log_output *output, const struct log_entry *entry
         counters->unparsed += entry->unparsed;
         counters->cut += entry->cut;
     }
-    return output->staged_count++;
+    return output->staged_count == STAGED_MAX || output->fields.length >= STAGED_BYTES_MAX;
 }
 
 static struct event new_event(const struct log_output *output, enum event_type type, int64_t time)
@@ -192,7 +196,7 @@ void log_output_commit(struct log_output *output, log_bookmarker *bookmarker, vo
         do
             send_entry(output, &output->staged[next++]);
         while (next < output->staged_count && !sink_batch_is_full(output->sink));
-        bookmarker(context, next - 1, &bookmark);
+        bookmarker(context, &output->staged[next - 1].end, &bookmark);
         sink_commit(output->sink, &bookmark);
     }
     output->staged_count = output->fields.length = 0;

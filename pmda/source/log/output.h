@@ -43,11 +43,19 @@ void log_output_open(struct log_output *output, struct sink *sink,
 void log_output_reconfigure(struct log_output *output, const struct log_settings *settings);
 void log_output_close(struct log_output *output);
 
-/* Returns the entry's index, which is below STAGED_MAX if the caller commits in time. */
-size_t log_output_stage(struct log_output *output, const struct log_entry *entry, int32_t pid);
+/* Where in its log an entry ends. The output only hands it back. */
+struct log_place {
+    uint64_t offset;
+    struct log_cursor cursor;
+};
 
-/* Gives the bookmark that stands after the staged entry `index`. It runs under the agent's lock. */
-typedef void log_bookmarker(void *context, size_t index, struct bookmark *bookmark);
+/* Returns true when it is time to commit, which is after STAGED_MAX entries at the latest. */
+bool log_output_stage(struct log_output *output, const struct log_entry *entry, int32_t pid,
+                      const struct log_place *end);
+
+/* Gives the bookmark for `place`. It runs under the agent's lock. */
+typedef void log_bookmarker(void *context, const struct log_place *place,
+                            struct bookmark *bookmark);
 
 /* Sends all that is staged. */
 void log_output_commit(struct log_output *output, log_bookmarker *bookmarker, void *context);

@@ -127,7 +127,7 @@ void tail_attach(struct tail *tail, int file, const struct file_facts *facts)
     tail->mark.uid = facts->uid;
     tail->mark.gid = facts->gid;
     tail->mark.mode = facts->mode;
-    tail->truncated = false;
+    tail->truncated = tail->searched = false;
     tail->size = facts->size;
     tail->modified = facts->modified;
     tail->changed_at = clock_raw_now();
@@ -205,46 +205,38 @@ bool tail_check(struct tail *tail)
     return false;
 }
 
-/* What is being read, and where each staged entry leaves the tail. */
 struct reading {
     struct tail *tail;
     struct view view;
-    struct {
-        uint64_t offset;
-        struct log_cursor cursor;
-    } after[STAGED_MAX];
 };
 
-static void bookmark_after(void *context, size_t index, struct bookmark *bookmark)
+static void bookmark_at(void *context, const struct log_place *place, struct bookmark *bookmark)
 {
-    struct reading *reading = context;
-    move_to(reading->tail, reading->view, reading->after[index].offset);
-    reading->tail->mark.cursor = reading->after[index].cursor;
+    const struct reading *reading = context;
+    move_to(reading->tail, reading->view, place->offset);
+    reading->tail->mark.cursor = place->cursor;
     *bookmark = tail_bookmark(reading->tail);
 }
 
 static void deliver(struct tail *tail, struct log_output *output, struct view view,
                     enum log_sequel sequel)
 {
-    struct reading reading;
-    struct log_cursor cursor = tail->mark.cursor;
-    struct text rest = text_after(view.bytes, tail->mark.offset - view.start);
+    struct reading reading = {tail, view};
+    struct log_place place = {tail->mark.offset, tail->mark.cursor};
+    struct text rest = text_after(view.bytes, place.offset - view.start);
     struct log_entry entry;
-    reading.tail = tail;
-    reading.view = view;
     tail->mark.last_read = log_wall_now();
     log_parser_set_now(output->parser, tail->modified);
 
-    for (size_t size; (size = log_parser_take(output->parser, &cursor, rest, sequel, &entry));) {
-        size_t index = log_output_stage(output, &entry, 0);
+    for (size_t size;
+         (size = log_parser_take(output->parser, &place.cursor, rest, sequel, &entry));) {
         rest = text_after(rest, size);
-        reading.after[index].offset = view.start + view.bytes.length - rest.length;
-        reading.after[index].cursor = cursor;
+        place.offset += size;
         output->counters.bytes += size;
-        if (index == STAGED_MAX - 1)
-            log_output_commit(output, bookmark_after, &reading);
+        if (log_output_stage(output, &entry, 0, &place))
+            log_output_commit(output, bookmark_at, &reading);
     }
-    log_output_commit(output, bookmark_after, &reading);
+    log_output_commit(output, bookmark_at, &reading);
 }
 
 /* The new size becomes the tail's only once the file is known to be intact. */
@@ -283,9 +275,9 @@ bool tail_read(struct tail *tail, struct log_output *output, const struct tail_p
     }
 
     /* One read gives the new bytes and proves that those before them are still what they were. */
+    char *space = buffer_reserve(window, WINDOW_SIZE);
     errno = 0;
-    struct view view = read_view(tail->file, recent_start(tail->mark.offset),
-                                 buffer_reserve(window, WINDOW_SIZE), WINDOW_SIZE);
+    struct view view = read_view(tail->file, recent_start(tail->mark.offset), space, WINDOW_SIZE);
     tail->error = errno;
     if (tail->error != 0)
         return false;

@@ -84,7 +84,8 @@ struct tail_patience {
     enum log_sequel at_least;
 };
 
-/* Reads some hundred kilobytes at most, using `window`. Returns whether more is waiting. */
+/* Reads some hundred kilobytes at most, using `window`. Returns whether more is waiting.
+ */
 bool tail_read(struct tail *tail, struct log_output *output, const struct tail_patience *patience,
                struct buffer *window);
 
