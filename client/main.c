@@ -3,5 +3,6 @@
 
 int main(int argc, char **argv)
 {
+    keep_freed_memory();
     return command_main(argc, argv);
 }

@@ -24,7 +24,7 @@ static bool is_metric_name(const char *name)
 static int run(const struct invocation *invocation)
 {
     static const char *const for_commands[] = {"kernel", "log", "preload", NULL};
-    static const char *const for_hosts[] = {"host", "start", "finish", "recent", NULL};
+    static const char *const for_hosts[] = {"start", "finish", "recent", NULL};
     struct recording recording = {
         .output = option_value(invocation, "output"),
         .quiet = option_given(invocation, "quiet"),
@@ -37,35 +37,37 @@ static int run(const struct invocation *invocation)
         .kernel_events = option_values(invocation, "kernel"),
         .preloads = option_values(invocation, "preload"),
     };
-    bool has_command = invocation->operands.count > 0;
-    const char *misplaced = first_given(invocation, has_command ? for_hosts : for_commands);
+    bool has_hosts = recording.sources.hosts.count > 0;
+    const char *misplaced = first_given(invocation, has_hosts ? for_commands : for_hosts);
 
     if (!recording.output || !*recording.output)
         return command_misuse("say where to write, with -o");
-    if (!has_command && recording.sources.hosts.count == 0)
+    if (!has_hosts && invocation->operands.count == 0)
         return command_misuse("give a command to trace, or hosts with -h");
+    if (misplaced && has_hosts)
+        return command_misuse("--%s does not go with -h: a host's weave.conf says what it traces",
+                              misplaced);
     if (misplaced)
-        return command_misuse("--%s does not go with %s", misplaced,
-                              has_command ? "a command"
-                                          : "-h: a host's weave.conf says what it traces");
+        return command_misuse("--%s goes only with -h", misplaced);
     for (size_t i = 0; i < recording.metrics.count; i++)
         if (!is_metric_name(recording.metrics.items[i]))
             return command_misuse("-m: '%s' is not the name of a metric",
                                   recording.metrics.items[i]);
     recording.sources.recent = option_given(invocation, "recent");
-    return (has_command ? record_command : record_hosts)(&recording);
+    return (has_hosts ? record_hosts : record_command)(&recording);
 }
 
 static const struct command definition = {
     .name = "record",
     .summary = "trace a command, or follow hosts, into PCP archives",
     .usage = "-o ARCHIVE [OPTION]... [--] COMMAND [ARGUMENT]...\n"
-             "-o DIR -h HOST... [-T TIME] [OPTION]...",
+             "-o DIR -h HOST... [-T TIME] [OPTION]... [-- COMMAND [ARGUMENT]...]",
     .description =
         "Runs COMMAND with a private pmcd and pmlogger, and records its events with CPU,\n"
         "memory, disk and network counters. Bash scripts are traced without being edited.\n"
         "The command's streams, signals and exit status pass through.\n"
-        "With -h, records each host into an archive of its own in DIR, until -T or Ctrl-C.",
+        "With -h, records each host into an archive of its own in DIR, until -T, Ctrl-C\n"
+        "or the end of COMMAND.",
     .takes = TAKES_HOSTS | TAKES_WINDOW | TAKES_INTERVAL | TAKES_ZONE | TAKES_FILTER,
     .options =
         (const struct command_option[]){

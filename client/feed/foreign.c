@@ -1,6 +1,6 @@
 #include "client/feed/foreign.h"
 
-#include "client/feed/sampler.h"
+#include "client/feed/name_space.h"
 
 #include <stdlib.h>
 
@@ -33,7 +33,7 @@ bool trace_progress(struct trace_output *output, double done)
         outlet_flush(outlet);
     }
     if (hub_news(outlet->hub, outlet->host) & HUB_LIST_METRICS)
-        sampler_list_metrics(outlet, false);
+        name_space_list(outlet, false);
     return !outlet_is_recalled(outlet);
 }
 
@@ -76,7 +76,7 @@ static void serve(void *argument)
     for (unsigned news;
          !((news = hub_await_news(outlet->hub, outlet->host, TIME_MAX)) & HUB_CLOSED);) {
         if (news & HUB_LIST_METRICS)
-            sampler_list_metrics(outlet, false);
+            name_space_list(outlet, false);
         if (news & HUB_NEW_ORDERS) {
             outlet_take_orders(outlet);
             read_window(output);

@@ -2,6 +2,7 @@
 
 #include "client/feed/axis.h"
 #include "client/feed/connection.h"
+#include "client/feed/name_space.h"
 #include "client/feed/pcp.h"
 #include "client/feed/probe_record.h"
 #include "client/feed/prober.h"
@@ -40,6 +41,7 @@ struct live {
     struct agent_clock clock;
     struct buffer pmids;
     bool has_greeted, has_answered, had_events, was_away, has_ended;
+    bool is_catching_up; /* it first answered late, so its history since the feed began is read */
     int64_t next_fetch, next_sample, next_attempt, retry_period;
     unsigned samplings;
     struct ending ending;
@@ -102,8 +104,10 @@ static int subscribe(struct live *live)
     const struct orders *orders = &live->outlet.orders;
     struct request request = {START_AT, last->resume, orders->filter};
 
-    if (last->stream == 0)
-        request.start = orders->fixed.recent ? START_RECENT : START_NOW;
+    if (last->stream == 0) {
+        live->is_catching_up = !orders->fixed.recent && live->has_greeted;
+        request.start = orders->fixed.recent || live->is_catching_up ? START_RECENT : START_NOW;
+    }
     return connection_subscribe(&live->connection, &request,
                                 tap && !tap->packed ? BATCH_RECORDS : BATCH_PACKED);
 }
@@ -287,6 +291,20 @@ static bool samples_are_due(struct live *live)
     return true;
 }
 
+static void read_batch(struct live *live, const pmValueBlock *batch, struct stamp fetched)
+{
+    struct outlet *outlet = &live->outlet;
+    int64_t start = outlet->orders.window.start;
+    struct error error;
+
+    if (live->is_catching_up)
+        outlet->orders.window.start = max_i64(start, outlet->status.range.start);
+    if (!streams_read(live->streams, 0, batch, fetched, &error))
+        outlet_notice(outlet, NOTICE_OTHER, "", "%s", error.message);
+    outlet->orders.window.start = start;
+    live->is_catching_up &= streams_summary(live->streams)->header.more;
+}
+
 static void take_result(struct live *live, const pcp_result *result, const pmValueBlock *batch,
                         struct stamp fetched)
 {
@@ -294,10 +312,9 @@ static void take_result(struct live *live, const pcp_result *result, const pmVal
     const struct batch_summary *summary = streams_summary(live->streams);
     size_t first = live->connection.has_agent ? AT_CLOCK : AT_SAMPLES;
     int64_t drained = batch ? TIME_MIN : fetched.time;
-    struct error error;
 
-    if (batch && !streams_read(live->streams, 0, batch, fetched, &error))
-        outlet_notice(outlet, NOTICE_OTHER, "", "%s", error.message);
+    if (batch)
+        read_batch(live, batch, fetched);
     for (int i = AT_SAMPLES; i < result->numpmid; i++)
         sampler_take(live->sampler, result->vset[i], fetched);
 
@@ -318,7 +335,8 @@ static void take_result(struct live *live, const pcp_result *result, const pmVal
 static void fetch(struct live *live)
 {
     size_t count = choose_metrics(live, samples_are_due(live));
-    bool is_first = !live->has_greeted;
+    bool reaches_back =
+        !live->had_events && (live->outlet.orders.fixed.recent || live->is_catching_up);
     pcp_result *result;
 
     set_waiting(live, true);
@@ -336,8 +354,7 @@ static void fetch(struct live *live)
         live->outlet.status_time = outlet_place(&live->outlet, fetched).time;
     const pmValueBlock *batch = find_batch(live, result->vset[AT_EVENTS], code);
     greet(live);
-    code = is_first && live->outlet.orders.fixed.recent ? probe_thoroughly(live, result)
-                                                        : probe(live, result);
+    code = batch && reaches_back ? probe_thoroughly(live, result) : probe(live, result);
     outlet_set_now(&live->outlet, fetched, local);
     take_result(live, result, batch, fetched);
     pcp_free_result(result);
@@ -388,7 +405,7 @@ static void follow(void *argument)
             }
         }
         if (news & HUB_LIST_METRICS)
-            sampler_list_metrics(outlet, live->connection.context >= 0);
+            name_space_list(outlet, live->connection.context >= 0);
     }
     connection_close(&live->connection);
     prober_free(&live->prober);

@@ -2,6 +2,7 @@
 
 #include "client/archive/reader.h"
 #include "client/feed/agent_clock.h"
+#include "client/feed/name_space.h"
 #include "client/feed/pcp.h"
 #include "client/feed/probe_record.h"
 #include "client/feed/sampler.h"
@@ -12,7 +13,7 @@
 
 enum {
     STRETCH_SIZE = 256 * 1024,
-    PREVIEW_RECORDS = 32,
+    PREVIEW_RECORDS = 4096,
     NO_MEMBER = -1
 };
 
@@ -63,6 +64,7 @@ struct replay {
     struct sampler *sampler;
     struct survey survey;
     struct member member;
+    struct probe_burst first_probes; /* all zeros for none */
     off_t total_size;
     double reported;
 };
@@ -235,7 +237,7 @@ static bool between_stretches(struct replay *replay, struct place place)
         outlet_flush(outlet);
     }
     if (hub_news(outlet->hub, outlet->host) & HUB_LIST_METRICS)
-        sampler_list_metrics(outlet, replay->member.context >= 0);
+        name_space_list(outlet, replay->member.context >= 0);
     return !outlet_is_recalled(outlet);
 }
 
@@ -397,6 +399,8 @@ static void start_reading(struct replay *replay)
         forget_survey(replay);
         survey->streams = streams_new(outlet);
         survey->skips_events = outlet->orders.no_events;
+        if (replay->first_probes.probes[0].sent)
+            correction_add(&outlet->probes, &replay->first_probes);
         survey->last.time = replay->stored.archives[0].label.start;
     }
     close_member(&replay->member);
@@ -442,7 +446,7 @@ static void serve(void *argument)
         else if (!replay->member.reader)
             open_member(replay, 0);
         else
-            sampler_list_metrics(outlet, replay->member.context >= 0);
+            name_space_list(outlet, replay->member.context >= 0);
     }
     close_member(&replay->member);
     forget_survey(replay);
@@ -452,6 +456,35 @@ static void serve(void *argument)
     free(replay);
 }
 
+/* In an archive that was cut, events come before the first probes, which must place them too. */
+static struct agent_clock read_first_clock(struct replay *replay)
+{
+    struct agent_clock clock = {0};
+    struct archive_record record;
+    struct probe_burst burst;
+    struct error found_later;
+
+    open_member(replay, 0);
+    bool has_metadata = replay->member.context >= 0;
+    bool needs_clock = has_metadata && pcp_lookup("weave.clock.now") != PM_ID_NULL;
+    bool needs_probes = has_metadata && pcp_lookup("weave.probe.epoch") != PM_ID_NULL;
+    for (int i = 0; i < PREVIEW_RECORDS && (needs_clock || needs_probes) &&
+                    archive_reader_next(replay->member.reader, &record, &found_later) > 0;
+         i++) {
+        if (needs_clock)
+            agent_clock_read(&clock, replay->member.domain, record.time, record.sets, record.count);
+        needs_clock &= clock.lead == 0;
+        if (needs_probes &&
+            probe_record_read(replay->member.domain, record.sets, record.count, &burst)) {
+            replay->first_probes = burst;
+            correction_add(&replay->outlet.probes, &burst);
+            needs_probes = false;
+        }
+    }
+    close_member(&replay->member);
+    return clock;
+}
+
 /* The first records tell how the host's times are corrected, and so roughly what it covers. */
 static void preview(struct replay *replay, bool raw)
 {
@@ -459,20 +492,8 @@ static void preview(struct replay *replay, bool raw)
     const struct stored *stored = &replay->stored;
     struct time_range range = {stored->archives[0].label.start,
                                stored->archives[stored->archive_count - 1].end};
-    struct agent_clock clock = {0};
-    struct archive_record record;
-    struct probe_burst burst;
-    struct error found_later;
+    struct agent_clock clock = read_first_clock(replay);
 
-    open_member(replay, 0);
-    for (int i = 0; i < PREVIEW_RECORDS && clock.tag.epoch == 0 && clock.lead == 0; i++) {
-        if (archive_reader_next(replay->member.reader, &record, &found_later) <= 0)
-            break;
-        agent_clock_read(&clock, replay->member.domain, record.time, record.sets, record.count);
-        if (probe_record_read(replay->member.domain, record.sets, record.count, &burst))
-            correction_add(&outlet->probes, &burst);
-    }
-    close_member(&replay->member);
     outlet->orders.fixed.raw = raw;
     outlet_advance(outlet, (struct stamp){wrapping_add(range.start, clock.lead), clock.tag});
     int64_t shift = wrapping_sub(outlet->status.delivered, range.start);

@@ -1,9 +1,10 @@
 #include "client/feed/sampler.h"
 
+#include "client/feed/metric_request.h"
+#include "client/feed/name_space.h"
 #include "client/feed/pcp.h"
 #include "client/feed/units.h"
 
-#include <ctype.h>
 #include <float.h>
 #include <math.h>
 #include <search.h>
@@ -49,56 +50,6 @@ struct sampler {
     unsigned stretch;
 };
 
-/* The name ends where the instances or the expression begin. */
-static size_t name_length(const char *request)
-{
-    size_t length = 0;
-
-    while (isalnum((unsigned char)request[length]) || request[length] == '_' ||
-           request[length] == '.')
-        length++;
-    return length;
-}
-
-static const char *after_name(const char *request)
-{
-    request += name_length(request);
-    return request + strspn(request, " ");
-}
-
-bool metric_request_check(const char *request, struct error *error)
-{
-    const char *rest = after_name(request);
-    size_t length = strlen(rest);
-
-    if (isalpha((unsigned char)*request) &&
-        (length == 0 || (*rest == '=' && length > 1) ||
-         (*rest == '[' && length > 2 && rest[length - 1] == ']')))
-        return true;
-    return error_set(error, "'%s' is not NAME, NAME[INSTANCE,...] or NAME=EXPRESSION", request);
-}
-
-/* As everywhere in PCP, an instance's first word will do. */
-static bool wants_instance(const char *request, const char *name)
-{
-    const char *list = after_name(request), *end = list + strlen(list) - 1;
-
-    if (*list != '[')
-        return true;
-    while (list < end) {
-        list += 1 + strspn(list + 1, " ");
-        const char *closing = *list == '"' || *list == '\'' ? strchr(list + 1, *list) : NULL;
-        struct text word = {list, min_size(strcspn(list, ","), end - list)};
-        if (closing)
-            word = (struct text){list + 1, closing - list - 1};
-        if (text_equal(word, text_of(name)) ||
-            text_equal(word, (struct text){name, strcspn(name, " ")}))
-            return true;
-        list = strchrnul(word.data + word.length, ',');
-    }
-    return false;
-}
-
 bool pmid_is_derived(pmID pmid)
 {
     return pmID_domain(pmid) == DERIVED_DOMAIN && !(pmID_cluster(pmid) & LOGGED_DERIVED_CLUSTER);
@@ -136,23 +87,6 @@ void sampler_free(struct sampler *sampler)
     free(sampler);
 }
 
-static void collect_name(const char *name, void *names)
-{
-    buffer_add(names, name, strlen(name) + 1);
-}
-
-#define FOR_EACH_NAME(name, names) \
-    for (const char *name = (names).data; name && name < (names).data + (names).length; \
-         name += strlen(name) + 1)
-
-static int describe(const char *name, pmDesc *desc)
-{
-    pmID pmid;
-    int code = pmLookupName(1, &name, &pmid);
-
-    return code < 0 ? code : pmLookupDesc(pmid, desc);
-}
-
 static void add_column(struct sampler *sampler, const char *request, const char *name,
                        const pmDesc *desc)
 {
@@ -172,12 +106,12 @@ static int bind_branch(struct sampler *sampler, const char *request, const char 
 {
     size_t before = sampler->column_count;
     struct buffer names = {0};
-    int code = pmTraversePMNS_r(branch, collect_name, &names);
+    int code = name_space_collect(branch, &names);
     pmDesc desc;
 
     FOR_EACH_NAME(name, names)
     {
-        if ((code = describe(name, &desc)) < 0)
+        if ((code = name_space_describe(name, &desc)) < 0)
             continue;
         if (type_is_number(desc.type) || desc.type == PM_TYPE_STRING)
             add_column(sampler, request, name, &desc);
@@ -191,7 +125,7 @@ static int bind_branch(struct sampler *sampler, const char *request, const char 
 static bool define(struct sampler *sampler, const char *request, const char *name)
 {
     char *message = NULL;
-    bool ok = pmAddDerivedMetric(name, after_name(request) + 1, &message) >= 0;
+    bool ok = pmAddDerivedMetric(name, metric_request_expression(request), &message) >= 0;
 
     if (!ok) {
         const char *cause = message ? message : "";
@@ -204,16 +138,50 @@ static bool define(struct sampler *sampler, const char *request, const char *nam
     return ok;
 }
 
+static bool has_wanted_instance(const struct column *column, bool is_live)
+{
+    int *numbers = NULL;
+    char **names = NULL;
+    bool found = false;
+
+    if (column->desc.indom == PM_INDOM_NULL)
+        return false;
+    int count = (is_live ? pmGetInDom : pmGetInDomArchive)(column->desc.indom, &numbers, &names);
+    for (int i = 0; i < count && !found; i++)
+        found = metric_request_wants(column->request, names[i]);
+    if (count > 0) {
+        free(numbers);
+        free(names);
+    }
+    return found;
+}
+
+/* On a live host the instance may yet appear. */
+static void check_instances(struct sampler *sampler, size_t first_column, const char *request)
+{
+    bool is_live = sampler->outlet->status.live;
+
+    for (size_t i = first_column; i < sampler->column_count; i++)
+        if (has_wanted_instance(&sampler->columns[i], is_live))
+            return;
+    outlet_notice(sampler->outlet, is_live ? NOTICE_OTHER : NOTICE_METRIC, request,
+                  "no instance matches %s%s; 'pminfo -f' lists them", request,
+                  is_live ? " so far" : "");
+}
+
 static void bind_request(struct sampler *sampler, const char *request)
 {
     struct outlet *outlet = sampler->outlet;
-    char *name = text_dup((struct text){request, name_length(request)});
+    char *name = text_dup(metric_request_name(request));
+    size_t first_column = sampler->column_count;
     int code = 0;
 
-    if (*after_name(request) != '=' || define(sampler, request, name))
+    if (!metric_request_expression(request) || define(sampler, request, name))
         code = bind_branch(sampler, request, name);
     if (outlet->orders.fixed.metrics_optional)
         code = 0;
+    else if (code == 0 && metric_request_lists_instances(request))
+        check_instances(sampler, first_column, request);
     if (code == PM_ERR_NAME)
         outlet_notice(outlet, NOTICE_METRIC, request, "no metric %s; 'pminfo -%c %s' lists them",
                       name, outlet->status.live ? 'h' : 'a', outlet->status.source);
@@ -224,29 +192,16 @@ static void bind_request(struct sampler *sampler, const char *request)
     free(name);
 }
 
-/* Not the machinery of logging, nor the times that place everything else. */
-static bool is_measurement(const char *name, const pmDesc *desc)
-{
-    static const char *const others[] = {"pmcd.",           "event.",
-                                         "weave.param.",    "weave.probe.",
-                                         "weave.clock.now", "weave.clock.reference_id"};
-
-    for (size_t i = 0; i < COUNT_OF(others); i++)
-        if (!strncmp(name, others[i], strlen(others[i])))
-            return false;
-    return type_is_number(desc->type);
-}
-
 static void bind_the_rest(struct sampler *sampler)
 {
     size_t requested = sampler->column_count;
     struct buffer names = {0};
     pmDesc desc;
 
-    pmTraversePMNS_r("", collect_name, &names);
+    name_space_collect("", &names);
     FOR_EACH_NAME(name, names)
     {
-        bool is_new = !pmid_is_derived(pcp_lookup(name)) && describe(name, &desc) >= 0 &&
+        bool is_new = !pmid_is_derived(pcp_lookup(name)) && name_space_describe(name, &desc) >= 0 &&
                       is_measurement(name, &desc);
         for (size_t i = 0; is_new && i < requested; i++)
             is_new = sampler->columns[i].desc.pmid != desc.pmid;
@@ -354,7 +309,7 @@ static struct track *track_of_instance(struct sampler *sampler, const struct col
         name = must_format("%d", number);
     hub_set_waiting(outlet->hub, outlet->host, false);
     buffer_add_printable(&printable, text_of(name));
-    if (wants_instance(column->request, name))
+    if (metric_request_wants(column->request, name))
         track = track_of(sampler, column, buffer_string(&printable));
     buffer_free(&printable);
     free(name);
@@ -489,60 +444,4 @@ void sampler_take(struct sampler *sampler, const pmValueSet *values, struct stam
 void sampler_break(struct sampler *sampler)
 {
     sampler->stretch++;
-}
-
-static int compare_help(const void *a, const void *b)
-{
-    return strcmp(((const struct metric_help *)a)->name, ((const struct metric_help *)b)->name);
-}
-
-static struct metric_help help_for(const char *name, const pmDesc *desc)
-{
-    struct buffer summary = {0};
-    char *text = NULL;
-
-    if (pmLookupText(desc->pmid, PM_TEXT_ONELINE, &text) >= 0) {
-        buffer_add_printable(&summary, text_of(text));
-        free(text);
-    }
-    buffer_string(&summary);
-    return (struct metric_help){name, summary.data, must_strdup(plain_units_of(desc).text),
-                                desc->indom != PM_INDOM_NULL};
-}
-
-void sampler_list_metrics(struct outlet *outlet, bool has_context)
-{
-    struct chunk *chunk = chunk_new(outlet->host);
-    struct buffer names = {0}, list = {0};
-    pmDesc desc;
-
-    hub_set_waiting(outlet->hub, outlet->host, outlet->status.live);
-    if (has_context)
-        pmTraversePMNS_r("", collect_name, &names);
-    FOR_EACH_NAME(name, names)
-    {
-        hub_set_waiting(outlet->hub, outlet->host, outlet->status.live);
-        int code = describe(name, &desc);
-        if (code == PM_ERR_TIMEOUT || (hub_news(outlet->hub, outlet->host) & HUB_CLOSED))
-            break;
-        if (code >= 0 && is_measurement(name, &desc)) {
-            struct metric_help help = help_for(name, &desc);
-            buffer_add(&list, &help, sizeof help);
-        }
-    }
-    hub_set_waiting(outlet->hub, outlet->host, false);
-
-    buffer_reserve(&list, 1);
-    struct metric_help *helps = (struct metric_help *)list.data;
-    size_t count = list.length / sizeof *helps;
-    qsort(helps, count, sizeof *helps, compare_help);
-    chunk_add_metrics(chunk, helps, count);
-    chunk->answers_request = true;
-    hub_put_chunk(outlet->hub, chunk);
-    for (size_t i = 0; i < count; i++) {
-        free((char *)helps[i].summary);
-        free((char *)helps[i].units_text);
-    }
-    buffer_free(&list);
-    buffer_free(&names);
 }

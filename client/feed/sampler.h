@@ -6,9 +6,6 @@
 
 #include "client/feed/outlet.h"
 
-/* Whether `request` has one of the forms that feed_options.metrics allows. */
-bool metric_request_check(const char *request, struct error *error);
-
 struct sampler;
 
 struct sampler *sampler_new(struct outlet *outlet);
@@ -27,6 +24,3 @@ bool pmid_is_derived(pmID pmid);
 void sampler_take(struct sampler *sampler, const pmValueSet *values, struct stamp now);
 /* No rate is to span the time from the last values to the next. */
 void sampler_break(struct sampler *sampler);
-
-/* Answers HUB_LIST_METRICS: with the current context's metrics, or with none. */
-void sampler_list_metrics(struct outlet *outlet, bool has_context);

@@ -15,7 +15,7 @@
 /* Keeps PCP's programs, when run in the directory, from writing anywhere else. */
 #define HOST_PCP_ENVIRONMENT \
     "PCP_RUN_DIR=/proc/self/cwd/pcp", "PCP_TMP_DIR=pcp", "PCP_TMPFILE_DIR=pcp", "PCP_VAR_DIR=pcp", \
-        "PCP_LOG_DIR=log", "PCP_DERIVED_CONFIG="
+        "PCP_LOG_DIR=log", "PCP_DERIVED_CONFIG=", KEEP_FREED_MEMORY
 
 /* Writes all that pmcd needs into the directory, which exists. A bad configuration is refused. */
 bool layout_write(const char *directory, const struct private_host_options *options,

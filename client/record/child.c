@@ -99,7 +99,7 @@ bool child_hold(struct child *child, const char *const *arguments, char *const *
     int release[2], report[2];
     sigset_t users_mask;
 
-    *child = (struct child){0};
+    *child = (struct child){.name = *arguments};
     sigemptyset(&child->signals);
     for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
         struct sigaction action;
@@ -134,7 +134,7 @@ static void reap(struct child *child, int options)
     }
 }
 
-int child_release(struct child *child)
+bool child_release(struct child *child, struct error *error)
 {
     int failure = 0;
 
@@ -143,7 +143,7 @@ int child_release(struct child *child)
         reap(child, 0);
     close(child->release);
     close(child->report);
-    return failure;
+    return !failure || error_set(error, "cannot run %s: %s", child->name, strerror(failure));
 }
 
 void child_cancel(struct child *child)
@@ -151,6 +151,8 @@ void child_cancel(struct child *child)
     close(child->release);
     close(child->report);
     reap(child, 0);
+    if (!WIFSIGNALED(child->status))
+        child->status = 0;
 }
 
 int child_take_signal(struct child *child)
@@ -189,10 +191,10 @@ void die_of_signal(int number)
     sigprocmask(SIG_UNBLOCK, &only, NULL);
 }
 
-int child_pass_on_status(const struct child *child)
+int child_pass_on_status(const struct child *child, int own)
 {
     if (!WIFSIGNALED(child->status))
-        return WEXITSTATUS(child->status);
+        return WEXITSTATUS(child->status) ? WEXITSTATUS(child->status) : own;
     die_of_signal(WTERMSIG(child->status));
     return 128 + WTERMSIG(child->status);
 }

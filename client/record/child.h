@@ -13,6 +13,7 @@ struct child {
     pid_t pid; /* 0 once it has ended */
     int status;
 
+    const char *name;
     int release, report;
     sigset_t signals;
     pid_t witness;
@@ -22,8 +23,8 @@ struct child {
 /* `settings` are NAME=VALUE, up to a NULL. */
 bool child_hold(struct child *child, const char *const *arguments, char *const *settings,
                 struct error *error);
-/* Returns 0, or the errno with which it could not be run. */
-int child_release(struct child *child);
+/* If it cannot be run, it has ended as in a shell: with status 126 or 127. */
+bool child_release(struct child *child, struct error *error);
 /* Ends one that is still held. */
 void child_cancel(struct child *child);
 
@@ -33,6 +34,6 @@ int child_take_signal(struct child *child);
 /* Passes signals on for up to `timeout`. Returns whether the child has ended. */
 bool child_wait(struct child *child, int64_t timeout);
 
-/* Returns the status to exit with, or dies of the signal that killed the child. */
-int child_pass_on_status(const struct child *child);
+/* Dies of the signal that killed the child, or returns its status, or `own` if that is 0. */
+int child_pass_on_status(const struct child *child, int own);
 void die_of_signal(int number);

@@ -153,12 +153,11 @@ static bool trace(struct session *session, const char *directory, struct error *
         archive_remove(recording->output);
     bool has_run = logger_start(&session->logger, &session->host, recording, error) &&
                    !(session->abandoned_by = child_take_signal(&session->child));
-    bool has_made_files = session->logger.pid > 0;
-    int failure = has_run ? child_release(&session->child) : 0;
-    if (!has_run)
+    bool has_made_files = session->logger.pid > 0; /* else another may have taken the name */
+    if (has_run)
+        has_run = child_release(&session->child, error);
+    else
         child_cancel(&session->child);
-    if (failure)
-        has_run = error_set(error, "cannot run %s: %s", *recording->command, strerror(failure));
     while (has_run && !child_wait(&session->child, CHECK_PERIOD))
         revive_agent(session);
 
@@ -212,6 +211,5 @@ int record_command(const struct recording *recording)
         return command_misuse("%s", error.message);
     if (!ok)
         command_warn("%s", error.message);
-    int status = child_pass_on_status(&session.child);
-    return ok || status != EXIT_OK ? status : EXIT_FAILED;
+    return child_pass_on_status(&session.child, ok ? EXIT_OK : EXIT_FAILED);
 }

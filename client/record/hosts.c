@@ -11,6 +11,7 @@
 #include "client/feed/probe_record.h"
 #include "client/feed/tap.h"
 #include "client/host/files.h"
+#include "client/record/child.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -45,7 +46,12 @@ struct recorder {
     pthread_mutex_t lock; /* for the names of archives, and `failure` */
     atomic_bool has_failed;
     struct error failure;
+    atomic_bool has_stream; /* a host has let us see events */
     uint64_t events, lost;
+
+    struct feed *feed;
+    struct child child; /* all zeros without a command */
+    bool was_not_run;
 };
 
 static void fail(struct recorder *recorder, const struct error *error)
@@ -201,6 +207,8 @@ static void take_record(void *context, size_t host, const struct tap_record *rec
     struct recorder *recorder = context;
     struct error error;
 
+    if (record->batch)
+        recorder->has_stream = true;
     if (!recorder->has_failed && !write_record(recorder, &recorder->tracks[host], record, &error))
         fail(recorder, &error);
 }
@@ -214,6 +222,9 @@ static bool count_item(void *context, const struct feed_item *item)
         recorder->lost += max_i64(head->count, 1);
     else if (head && (head->type != EVENT_SPAN || head->state != SPAN_RUNNING))
         recorder->events++;
+    if (recorder->child.pid && (!item || item->type == FEED_SAMPLE) &&
+        child_wait(&recorder->child, 0))
+        feed_finish(recorder->feed);
     return !recorder->has_failed;
 }
 
@@ -234,14 +245,17 @@ static bool holds_archive(const char *path)
 
 static size_t close_tracks(struct recorder *recorder)
 {
+    bool is_wanted = recorder->has_stream && !recorder->was_not_run;
     size_t written = 0;
     struct error error;
 
     for (struct track *track = recorder->tracks; track < recorder->tracks + recorder->count;
          track++) {
-        written += track->writer != NULL;
+        written += track->writer && is_wanted;
         if (track->writer && !archive_writer_close(track->writer, &error))
             fail(recorder, &error);
+        if (track->writer && !is_wanted)
+            archive_remove(track->base);
         tdestroy(track->metrics, free);
         tdestroy(track->instances, free);
         buffer_free(&track->sets);
@@ -249,6 +263,25 @@ static size_t close_tracks(struct recorder *recorder)
     }
     free(recorder->tracks);
     return written;
+}
+
+/* A command runs only if there is a host to record it. */
+static bool start_command(struct recorder *recorder)
+{
+    bool has_host = false;
+
+    for (size_t i = 0; recorder->feed && i < feed_host_count(recorder->feed); i++)
+        has_host |= feed_host(recorder->feed, i)->state == HOST_CONNECTED;
+    if (!has_host) {
+        child_cancel(&recorder->child);
+        return false;
+    }
+    struct error error;
+    bool ok = child_release(&recorder->child, &error);
+    if (!ok)
+        fail(recorder, &error);
+    recorder->was_not_run = !ok;
+    return ok;
 }
 
 static int follow_hosts(struct recorder *recorder)
@@ -266,12 +299,23 @@ static int follow_hosts(struct recorder *recorder)
                                            metrics.length / sizeof *options.metrics.items};
     options.metrics_optional = true;
     options.tap = &tap;
-    struct feed *feed = command_open_feed(&options, &status);
+    recorder->feed = command_open_feed(&options, &status);
     buffer_free(&metrics);
-    if (feed)
-        status = command_read_feed(feed, count_item, recorder);
-    feed_close(feed);
+    if (recorder->child.pid && !start_command(recorder) && recorder->feed)
+        feed_finish(recorder->feed);
+    if (recorder->feed)
+        status = command_read_feed(recorder->feed, count_item, recorder);
+    feed_close(recorder->feed);
     return status;
+}
+
+static void summarise(const struct recorder *recorder, size_t written)
+{
+    if (recorder->lost > 0)
+        command_warn("at least %" PRIu64 " events were lost; the archives say when and why",
+                     recorder->lost);
+    command_warn("wrote %" PRIu64 " events of %zu host%s; 'pmweave -a %s' shows them",
+                 recorder->events, written, written == 1 ? "" : "s", recorder->recording->output);
 }
 
 int record_hosts(const struct recording *recording)
@@ -287,6 +331,9 @@ int record_hosts(const struct recording *recording)
                             recording->output);
     if (!directory_make(recording->output, &error))
         return command_fail("%s", error.message);
+    if (*recording->command &&
+        !child_hold(&recorder.child, recording->command, (char *[]){NULL}, &error))
+        return command_fail("%s", error.message);
     recorder.tracks = must_calloc(recorder.count, sizeof *recorder.tracks);
     int status = follow_hosts(&recorder);
     size_t written = close_tracks(&recorder);
@@ -294,12 +341,10 @@ int record_hosts(const struct recording *recording)
     if (written == 0 && is_new)
         rmdir(recording->output);
     if (recorder.has_failed)
-        return command_fail("%s", recorder.failure.message);
-    if (recorder.lost > 0 && !recording->quiet)
-        command_warn("at least %" PRIu64 " events were lost; the archives say when and why",
-                     recorder.lost);
-    if (status == EXIT_OK && !recording->quiet)
-        command_warn("wrote %" PRIu64 " events of %zu host%s; 'pmweave -a %s' shows them",
-                     recorder.events, written, written == 1 ? "" : "s", recording->output);
-    return status;
+        status = command_fail("%s", recorder.failure.message);
+    else if (written > 0 && !recording->quiet)
+        summarise(&recorder, written);
+    while (recorder.child.pid)
+        child_wait(&recorder.child, SECOND);
+    return child_pass_on_status(&recorder.child, status);
 }

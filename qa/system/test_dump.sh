@@ -84,6 +84,7 @@ test_metrics_come_as_rates_in_plain_units() {
     assert_equal "15 minute,5 minute" "$(jq -rs 'map(.instance // empty) | unique | join(",")' all.json)"
 
     pmweave record -q -o job sleep 0.3
+    assert_refused 1 "no instance matches" dump job 'kernel.all.load[2]'
     assert_equal "$(dump job kernel.all.pswitch | jq -c '[.time, (.value * 2 | round)]')" \
         "$(dump job 'twice=2*kernel.all.pswitch' | jq -c '[.time, (.value | round)]')"
 }
@@ -101,6 +102,7 @@ test_each_trouble_gets_one_line() {
     start_host h --port "$port"
     assert_refused 1 "permission denied" pmweave dump -h "127.0.0.1:$port"
     assert_refused 1 "permission denied" pmweave record -o out -h "127.0.0.1:$port"
+    [[ ! -e out ]]
     assert_refused 1 "no metric no.such" pmweave dump -h "$WEAVE_HOST" no.such
     assert_refused 1 "cannot derive" pmweave dump -h "$WEAVE_HOST" 'x=1+'
     assert_refused 2 "is not NAME" pmweave dump -h "$WEAVE_HOST" 'a[b'

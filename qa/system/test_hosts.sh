@@ -98,6 +98,19 @@ test_recorded_hosts_keep_their_probes() {
     assert_contains "$(pmevent -a copy weave.events)" 'weave.param.name "turn"'
 }
 
+test_hosts_are_recorded_while_a_command_runs() {
+    local status=0
+    start_wrong_hosts
+    export -f take_turns
+    pmweave record -q -o both "${hosts[@]}" -- bash -c 'take_turns a b; exit 3' || status=$?
+    assert_equal 3 "$status"
+    pmweave dump -a both --json >out
+    assert_truth_in_bounds out
+    assert_refused 127 "cannot run" pmweave record -o none "${hosts[@]}" no-such-command
+    assert_refused 1 "cannot connect" pmweave record -o none -h "unix:$PWD/nobody" touch none
+    [[ ! -e none ]]
+}
+
 test_archives_without_probes_are_unbounded() {
     pmweave record -q -o runs/one bash -c 'pcp_trace mark m n=1'
     pmweave record -q -o runs/two --packed bash -c 'pcp_trace mark m n=2'
@@ -161,6 +174,23 @@ test_a_restarted_host_is_recorded_whole() {
     assert_equal "1 2 3 4 5 6 7 9 10 11 12" "$(numbers m <out)"
     assert_equal 0 "$(count '.type == "loss"' <out)"
     assert_equal "" "$(pmlogcheck both/b 2>&1)"
+}
+
+test_a_host_that_starts_late_gives_all_since_the_dump_began() {
+    start_host late
+    marks m 1 1
+    pmweave host stop late
+    start_host a
+    background dump_into out --json -h "$WEAVE_HOST" -h "$(address_of late)"
+    follower=$!
+    wait_until has_line out.err "cannot connect"
+    use_host late
+    marks m 2 2
+    start_host late
+    marks m 3 3
+    wait_until has_line out '"n":3'
+    stop_following
+    assert_equal "2 3" "$(numbers m <out)"
 }
 
 test_a_history_that_is_gone_is_a_loss() {
