@@ -163,8 +163,8 @@ __attribute__((destructor(102))) static void weave_on_unload_(void)
 #define WEAVE_IF_ON_(name, ...) \
     __extension__({ \
         if (0) { \
-            struct weave_site_ weave_here_; \
-            weave_here_.name = "" name; \
+            static struct weave_site_ weave_here_; \
+            (void)("" name); \
             __VA_ARGS__; \
         } \
     })

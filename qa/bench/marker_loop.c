@@ -39,8 +39,11 @@ static pthread_barrier_t barrier;
 
 LOOP integers(int from, int to)
 {
-    for (int i = from; i < to; i++)
-        MARK_INTEGERS(i, i & 1023);
+    unsigned noise = from + 1; /* so that the values do not compress to nothing */
+    for (int i = from; i < to; i++) {
+        noise = noise * 1664525 + 1013904223;
+        MARK_INTEGERS(i, (int)(noise >> 22));
+    }
 }
 
 LOOP printf_style(int from, int to)

@@ -107,18 +107,32 @@ static size_t find_pieces(struct drainer *drainer)
     /* A start may lie in a part that the ring has gained meanwhile. */
     ring_file_check(ring, drainer->sink);
     ring->chunks_used = 0;
+    bool has_damage = false;
     for (uint32_t i = 0; i < ring->allocated; i++) {
         uint64_t claim = SHARED_LOAD(claims[i]);
         ring->chunks_used += claim != 0;
+        if (claim && ring_holder_of(claim) >= RING_SLOTS + RING_TABLES) {
+            ring_file_free_chunk(ring, i);
+            has_damage = true;
+        }
         if (ring_holder_of(claim) >= RING_SLOTS)
             continue;
         struct piece piece = {claim, i, 0, 0, is_finished(ring, claim)};
         piece.written = written_in(drainer, i);
         if (drainer->first_look[i].claim == claim)
             piece.settled = drainer->first_look[i].written;
-        if (piece.is_finished || piece.written > SHARED_LOAD(ring_chunk_at(ring->header, i)->read))
+        struct ring_chunk *chunk = ring_chunk_at(ring->header, i);
+        uint64_t read = SHARED_LOAD(chunk->read);
+        if (read > piece.written) {
+            /* With nothing written, an agent was killed while it freed the chunk. */
+            has_damage |= piece.written > 0;
+            SHARED_STORE(chunk->read, piece.written);
+        }
+        if (piece.is_finished || read < piece.written)
             drainer->pieces[count++] = piece;
     }
+    if (has_damage)
+        report_damage(drainer->sink, ring->name.uid);
     qsort(drainer->pieces, count, sizeof *drainer->pieces, compare_pieces);
     return count;
 }

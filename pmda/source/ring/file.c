@@ -157,3 +157,10 @@ void add_damage(struct sink *sink, uint32_t uid)
     sink_add(sink, &loss, STAMP_RAW);
     board_post_int(METRIC_RING_DAMAGED, NULL, (int64_t)++damaged);
 }
+
+void report_damage(struct sink *sink, uint32_t uid)
+{
+    sink_begin_batch(sink);
+    add_damage(sink, uid);
+    sink_commit(sink, NULL);
+}

@@ -67,6 +67,8 @@ void ring_file_free_chunk(struct ring_file *ring, uint32_t index);
 
 /* Adds to the open batch a loss of an unknown number of the user's records. */
 void add_damage(struct sink *sink, uint32_t uid);
+/* The same, in a batch of its own. */
+void report_damage(struct sink *sink, uint32_t uid);
 
 uint64_t file_name_bookmark_key(const struct file_name *name);
 void file_name_forget_bookmark(const struct file_name *name, struct sink *sink);

@@ -89,11 +89,8 @@ static bool is_genuine(struct finder *finder, const struct file_name *name, stru
         return false;
     }
     board_post_int(METRIC_RING_REFUSED, NULL, (int64_t)++finder->refused);
-    if (is_users) {
-        sink_begin_batch(finder->sink);
-        add_damage(finder->sink, name->uid);
-        sink_commit(finder->sink, NULL);
-    }
+    if (is_users)
+        report_damage(finder->sink, name->uid);
     return false;
 }
 

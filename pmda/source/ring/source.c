@@ -131,9 +131,7 @@ static void drop_spent_rings(struct ring_source *source)
         bool is_damaged = ring->health == RING_TRUNCATED || ring->health == RING_RUINED;
         if (is_damaged) {
             pmNotifyErr(LOG_WARNING, "removing the damaged ring %s", ring->name.text);
-            sink_begin_batch(source->sink);
-            add_damage(source->sink, ring->name.uid);
-            sink_commit(source->sink, NULL);
+            report_damage(source->sink, ring->name.uid);
         }
         if (is_spent || is_damaged)
             drop_ring(source, ring, true);

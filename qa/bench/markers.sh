@@ -1,0 +1,146 @@
+# shellcheck shell=bash
+# Markers beside LTTng-UST, each with its consumer running. Only passes that lose nothing count.
+
+# shellcheck source=lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+
+PASSES=9 HITS=200000 STREAM_SECONDS=2
+
+# LTTng's daemons keep their sockets in /run when root runs them, and else in LTTNG_HOME.
+bench() {
+    if ((EUID == 0)) && [[ -z ${1-} ]]; then
+        # shellcheck disable=SC2016 # for the inner shell
+        exec unshare -m bash -c 'mount -t tmpfs none /run && mount -t tmpfs none /dev/shm &&
+            . "$1" && enter_test && bench inside' _ "${BASH_SOURCE[0]}"
+    fi
+    export LTTNG_HOME=$PWD
+    background lttng-sessiond --no-kernel --quiet
+    wait_until lttng --no-sessiond --quiet list 2>/dev/null
+
+    local target=0.333
+    [[ $(</sys/devices/system/clocksource/clocksource0/current_clocksource) == tsc ]] && target=0.2
+    start_memory_host
+    compare "two integers, one thread" integers 1 at_most "$target"
+    compare "two integers, two threads" integers 2 at_most "$target"
+    compare "printf style, one thread" printf 1 at_most "$target"
+    compare "printf style, two threads" printf 2 at_most "$target"
+    HITS=100000000 compare "disabled (equal to within 10%)" disabled 1 at_most 1.1
+    pmweave host stop "$host"
+    compare_streams
+}
+
+# As `pmweave record` and a system's agent have it, the rings are in memory.
+start_memory_host() {
+    host=$(mktemp -d /dev/shm/weave-bench.XXXXXX)
+    at_exit rm -rf "$host"
+    at_exit pmweave host stop "$host"
+    printf '[markers]\ndisable = bench.disabled\n' >weave.conf
+    pmweave host start "$host" --config weave.conf >/dev/null
+    eval "$(pmweave host env "$host")"
+}
+
+# 64 MiB of buffers for each CPU, where Weave has as much for all.
+lttng_begin() {
+    rm -rf trace
+    lttng create bench --output trace
+    lttng enable-channel --userspace --subbuf-size 4M --num-subbuf 16 channel
+    lttng enable-event --userspace --channel channel 'bench:integers,lttng_ust_tracef:*'
+    lttng start
+} >/dev/null
+
+lttng_lost() {
+    lttng list bench | awk '/Discarded events:/ { lost += $3 } END { print lost + 0 }'
+}
+
+# Waits until the agent has read everything.
+weave_lost() {
+    wait_until has_drained "$(metric weave.clock.now)"
+    metric weave.lost.total
+}
+
+has_drained() {
+    (($(metric weave.agent.drained) >= $1))
+}
+
+# pass TRACER QUESTIONS ANSWERS: prints the cost of one pass, if it lost nothing.
+pass() {
+    local before cost
+    before=$("$1_lost")
+    echo >&"$2"
+    read -r cost <&"$3"
+    [[ $("$1_lost") != "$before" ]] || echo "$cost"
+}
+
+# compare WHAT STYLE THREADS at_most RATIO: the passes alternate, after two to warm up.
+compare() {
+    local round to_ours from_ours to_theirs from_theirs pids=()
+    lttng_begin
+    rm -f ./*.in ./*.out ours theirs
+    mkfifo {ours,theirs}.{in,out}
+    "$WEAVE_BUILD/markers/marker_loop" "$2" "$3" "$HITS" <ours.in >ours.out &
+    pids+=($!)
+    "$WEAVE_BUILD/markers/marker_loop_lttng" "$2" "$3" "$HITS" <theirs.in >theirs.out &
+    pids+=($!)
+    exec {to_ours}>ours.in {from_ours}<ours.out {to_theirs}>theirs.in {from_theirs}<theirs.out
+    for ((round = -2; round < PASSES; round++)); do
+        ((round)) || truncate -s 0 ours theirs
+        pass weave "$to_ours" "$from_ours" >>ours
+        pass lttng "$to_theirs" "$from_theirs" >>theirs
+    done
+    exec {to_ours}>&- {from_ours}<&- {to_theirs}>&- {from_theirs}<&-
+    wait "${pids[@]}"
+    lttng destroy bench >/dev/null
+    [[ -s ours && -s theirs ]] || fail "$1: every pass lost events"
+    figure "$1" ns "$(median <ours)" LTTng-UST "$(median <theirs)" "${@:4}"
+}
+
+# Each of these runs one thread at RATE for STREAM_SECONDS, far longer than any buffer lasts. If all
+# of it reaches the disk, it prints the rate until the last event was there, and the bytes an event.
+
+stream_to_archive() {
+    local hits=$2 started
+    rm -f archive.*
+    # shellcheck disable=SC2016 # for the inner shell
+    pmweave record -q --packed -o archive -- sh -c 'date +%s.%N >started; echo | "$@"' _ \
+        "$WEAVE_BUILD/markers/marker_loop" integers 1 "$hits" "$1" >/dev/null
+    started=$(<started)
+    result "$hits" "$started" "$EPOCHREALTIME" "$(cat archive.* | wc -c)" >result
+    # Reports of loss pass every filter.
+    pmweave dump -a archive --json -x "a == $((hits - 1))" | grep -v '"type":"sample"' >last
+    [[ $(jq -r .type last) != point ]] || cat result
+}
+
+stream_to_lttng() {
+    local hits=$2 started
+    lttng_begin
+    started=$EPOCHREALTIME
+    echo | "$WEAVE_BUILD/markers/marker_loop_lttng" integers 1 "$hits" "$1" >/dev/null
+    lttng stop >/dev/null
+    result "$hits" "$started" "$EPOCHREALTIME" "$(find trace -type f -exec cat {} + | wc -c)" >result
+    (($(lttng_lost))) || cat result
+    lttng destroy bench >/dev/null
+}
+
+result() {
+    echo "$(calculate "$1 / ($3 - $2) / 1e6") $(calculate "$4 / $1")"
+}
+
+# best_stream FUNCTION: raises the rate until events are lost or it gains nothing.
+best_stream() {
+    local rate best="0 0" outcome
+    for rate in 2 4 7 10 14 20; do
+        outcome=$("$1" "${rate}e6" "$(calculate "int($rate * 1e6 * $STREAM_SECONDS)")")
+        [[ $outcome && $(calculate "(${outcome% *} > 1.05 * ${best% *})") == 1 ]] || break
+        best=$outcome
+    done
+    [[ $best != "0 0" ]] || fail "$1 lost events at the lowest rate"
+    echo "$best"
+}
+
+compare_streams() {
+    local ours theirs
+    ours=$(best_stream stream_to_archive)
+    theirs=$(best_stream stream_to_lttng)
+    figure "lossless rate to disk, --packed" M/s "${ours% *}" LTTng-UST "${theirs% *}" at_least 0.5
+    figure "size on disk, --packed" B/event "${ours#* }" LTTng-UST "${theirs#* }" at_most 1
+}

@@ -1,0 +1,82 @@
+# shellcheck shell=bash
+# What the tests of rings and markers share.
+
+# shellcheck source=fetcher.sh
+. "$(dirname "${BASH_SOURCE[0]}")/fetcher.sh"
+
+# start [CONFIGURATION]: a host in ./host, and ./cases from marker_cases.c.
+start() {
+    printf '%b' "${1-}" >weave.conf
+    start_host host --config weave.conf
+    cp "$WEAVE_BUILD/markers/marker_cases" cases
+}
+
+# events PROGRAM: runs jq on an array of all that the host has, in compact form.
+events() {
+    settle
+    recent | jq -crs "$@"
+}
+
+# hits NAME [UID]
+hits() {
+    local count
+    count=$(metric weave.hits.count "${2:-$EUID}:marker:$1")
+    echo "${count:-0}"
+}
+
+# accounted NAME...: the hits of these markers and all loss, once the agent has read everything.
+accounted() {
+    local name sum
+    settle
+    sum=$(metric weave.lost.total)
+    for name; do
+        sum=$((sum + $(hits "$name")))
+    done
+    echo "$sum"
+}
+
+# ring_path [UID]
+ring_path() {
+    echo "$WEAVE_DIR/${1:-$EUID}.$(tr -d - </proc/sys/kernel/random/boot_id).v1.ring"
+}
+
+pause_agent() {
+    paused_agent=$(metric weave.agent.pid)
+    at_exit kill -CONT "$paused_agent"
+    kill -STOP "$paused_agent"
+}
+
+resume_agent() {
+    kill -CONT "$paused_agent"
+}
+
+# serve NAME: starts `cases serves`, and leaves its pid in ${served[NAME]}.
+declare -A served
+serve() {
+    local to from
+    mkfifo "$1.in" "$1.out"
+    ./cases serves <"$1.in" >"$1.out" &
+    at_exit kill $!
+    exec {to}>"$1.in" {from}<"$1.out"
+    questions[$1]=$to answers[$1]=$from
+    read -r "served[$1]" <&"$from"
+}
+
+# hit NAME COUNT: prints how often each of its two markers has evaluated its arguments so far.
+hit() {
+    local answer
+    echo "$2" >&"${questions[$1]}"
+    read -r answer <&"${answers[$1]}"
+    echo "$answer"
+}
+
+ctl() {
+    pmweave ctl -h "$WEAVE_HOST" "$@"
+}
+
+# compile COMPILER ARGUMENT...: against the installed library, as its manual says to.
+compile() {
+    local flags
+    read -ra flags <<<"$(PKG_CONFIG_PATH=$WEAVE_PREFIX/lib/pkgconfig pkg-config --cflags --libs libpcp_weave)"
+    "$@" -Wall -Wextra -Werror "${flags[@]}"
+}
