@@ -59,7 +59,7 @@ struct tracepoint {
 
 /* What the print format does with a field. */
 struct usage {
-    struct words words;  /* count is 0 unless they are all that it is used for */
+    struct words words;  /* count is 0 unless they say all that the format does */
     struct text pointer; /* what follows %p, as in "pI4"; empty if it is not printed so */
     bool as_string;
 };

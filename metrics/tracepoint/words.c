@@ -9,7 +9,16 @@
 struct survey {
     const char *field;
     bool uses_it, uses_more, as_string;
+    bool spells_all; /* and not just some of its bits */
 };
+
+static void survey_argument(const struct tep_print_arg *argument, struct survey *survey);
+
+static void survey_spelled(const struct tep_print_arg *argument, struct survey *survey)
+{
+    survey->spells_all |= argument && argument->type == TEP_PRINT_FIELD;
+    survey_argument(argument, survey);
+}
 
 static void survey_argument(const struct tep_print_arg *argument, struct survey *survey)
 {
@@ -22,10 +31,10 @@ static void survey_argument(const struct tep_print_arg *argument, struct survey 
             true;
         break;
     case TEP_PRINT_FLAGS:
-        survey_argument(argument->flags.field, survey);
+        survey_spelled(argument->flags.field, survey);
         break;
     case TEP_PRINT_SYMBOL:
-        survey_argument(argument->symbol.field, survey);
+        survey_spelled(argument->symbol.field, survey);
         break;
     case TEP_PRINT_TYPE:
         survey_argument(argument->typecast.item, survey);
@@ -65,7 +74,7 @@ struct usage usage_of(const struct tep_event *format, const struct tep_format_fi
 {
     struct usage usage = {0};
     const char *rest = format->print_fmt.format;
-    bool only_words = true, last_was_words = false, adjoins;
+    bool only_words = true, spells_all = false, last_was_words = false, adjoins;
     int extra;
 
     if ((format->flags & TEP_EVENT_FL_FAILED) || !rest)
@@ -90,8 +99,9 @@ struct usage usage_of(const struct tep_event *format, const struct tep_format_fi
         else if (survey.uses_it && next->type != TEP_PRINT_FIELD)
             only_words = false;
         last_was_words = is_words;
+        spells_all |= is_words && survey.spells_all;
     }
-    if (!only_words)
+    if (!only_words && !spells_all)
         usage.words.count = 0;
     return usage;
 }

@@ -67,7 +67,9 @@ static int spawn_janitor(pid_t *pid, int input, const char *tracefs, const char 
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
     posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+    /* Out of the way of signals to the agent's group, but in the session, which
+     * `pmweave host stop` waits for: pmcd kills an agent that takes long to end. */
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
     int failure = posix_spawn(pid, "/bin/sh", &actions, &attributes, (char **)arguments, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);

@@ -152,24 +152,6 @@ bool plan_check(const struct plan *plan, const struct pairing_rules *rules, cons
     return refuse_event(plan, pattern, error);
 }
 
-bool plan_claims(const struct plan *plan, const char *pattern)
-{
-    /* For where the kernel's own list cannot be read. */
-    static const char *const usual[] = {
-        SPANS_PREFIX,    UPROBE_PREFIX, "sched:", "syscalls:", "irq:",
-        "raw_syscalls:", "block:",      "dlm:",   "ftrace:"};
-    size_t system = strcspn(pattern, ":") + 1;
-
-    for (size_t i = 0; i < COUNT_OF(usual); i++)
-        if (after_prefix(pattern, usual[i]))
-            return true;
-    for (size_t i = 0; i < plan->count; i++)
-        if (strncmp(plan->needs[i].name, pattern, system) == 0 ||
-            strcmp(event_part(plan->needs[i].name), event_part(pattern)) == 0)
-            return true;
-    return false;
-}
-
 static uint64_t rules_of(const struct kernel_settings *settings, const struct wish *wish)
 {
     const char *glob = after_prefix(wish->pattern, SPANS_PREFIX);

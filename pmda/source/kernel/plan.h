@@ -30,9 +30,6 @@ void plan_free(struct plan *plan);
 bool plan_check(const struct plan *plan, const struct pairing_rules *rules, const char *pattern,
                 struct error *error);
 
-/* Whether a pattern that names nothing was nonetheless meant for the kernel, not for markers. */
-bool plan_claims(const struct plan *plan, const char *pattern);
-
 /* Grants what it can. False with the first wish that it cannot grant. */
 bool plan_grant(struct plan *plan, const struct kernel_settings *settings,
                 const struct wishes *wishes, struct error *error);

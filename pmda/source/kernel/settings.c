@@ -95,7 +95,8 @@ static bool read_entry(struct kernel_settings *settings, const struct config_ent
         read_patterns(&settings->wishes, CONTROL_ENABLE, entry->value);
     else if (strcmp(entry->key, "count") == 0)
         read_patterns(&settings->wishes, CONTROL_COUNT, entry->value);
-    else if (strcmp(entry->key, "event") == 0 && strchr(entry->value, '/'))
+    else if (strcmp(entry->key, "event") == 0 &&
+             strstr(entry->value, UPROBE_PREFIX) == entry->value)
         wishes_add(&settings->wishes, CONTROL_ENABLE, text_of(entry->value));
     else if (strcmp(entry->key, "event") == 0)
         read_patterns(&settings->wishes, CONTROL_ENABLE, entry->value);

@@ -203,26 +203,22 @@ static void close_source(void *source)
     free(kernel);
 }
 
-/* As control() returns. Uprobes are looked into later, since their files may be slow to read. */
-static int check_pattern(const struct kernel *kernel, const char *pattern, struct error *error)
+/* Uprobes are looked into later, since their files may be slow to read. */
+static bool check_pattern(const struct kernel *kernel, const char *pattern, struct error *error)
 {
     struct buffer names = {0};
-    struct error cause;
     struct plan plan;
-    bool usable = privilege_tracefs(&cause);
 
-    if (usable)
-        session_list_events(&names);
+    if (!privilege_tracefs(error))
+        return false;
+    if (after_prefix(pattern, UPROBE_PREFIX))
+        return true;
+    session_list_events(&names);
     plan_init(&plan, buffer_text(&names));
-    int verdict = usable && (after_prefix(pattern, UPROBE_PREFIX) ||
-                             plan_check(&plan, kernel->settings->rules, pattern, &cause))
-                      ? 1
-                      : -plan_claims(&plan, pattern);
-    if (verdict < 0)
-        *error = cause;
+    bool known = plan_check(&plan, kernel->settings->rules, pattern, error);
     plan_free(&plan);
     buffer_free(&names);
-    return verdict;
+    return known;
 }
 
 static bool check_request(const struct kernel *kernel, const struct control *control,
@@ -250,10 +246,9 @@ static int control(void *source, const struct control *control, struct error *er
     if (!strchr(control->pattern, ':'))
         return 0;
     pthread_mutex_lock(&kernel->lock);
-    int verdict = check_pattern(kernel, control->pattern, error);
-    if (verdict > 0 && !check_request(kernel, control, error))
-        verdict = -1;
-    if (verdict > 0) {
+    bool taken =
+        check_pattern(kernel, control->pattern, error) && check_request(kernel, control, error);
+    if (taken) {
         wishes_add(&kernel->of_clients, control->action, text_of(control->pattern));
         if (control->pid)
             wishes_add_pid(&kernel->of_clients, control->pid);
@@ -263,7 +258,7 @@ static int control(void *source, const struct control *control, struct error *er
         kernel->changed = true;
     }
     pthread_mutex_unlock(&kernel->lock);
-    return verdict;
+    return taken ? 1 : -1;
 }
 
 static const struct source_type kernel_source = {
