@@ -131,6 +131,37 @@ test_a_copy_is_known_by_its_contents() {
     assert_equal 'a b c' "$(messages)"
 }
 
+truncate_then() {
+    write "$1-1"
+    rotate copytruncate
+    write "$1-2"
+    "${@:2}"
+    write "$1-3"
+}
+
+test_a_truncated_file_is_read_even_if_it_has_gone_on_its_way() {
+    follow
+    down truncate_then b rotate create
+    stalled truncate_then c rm logs/app.log
+    assert_equal 'a b-1 b-2 b-3 c-1 c-2 c-3' "$(messages)"
+}
+
+copy_over_the_last() {
+    write "$1"
+    cp logs/app.log logs/app.log.1
+    : >logs/app.log
+}
+
+test_each_copy_may_overwrite_the_last() {
+    follow
+    stalled copy_over_the_last b
+    settle
+    stalled copy_over_the_last c
+    settle
+    down copy_over_the_last d
+    assert_equal 'a b c d' "$(messages)"
+}
+
 test_a_writer_that_does_not_append_leaves_a_hole() {
     mkdir logs
     start_with '[log app]' "path = $PWD/logs/app.log"

@@ -35,7 +35,7 @@ struct found_file {
     int directory;
     struct file_facts facts;
     bool unsafe;
-    bool taken; /* the caller's */
+    bool taken, rewritten; /* the caller's */
 };
 
 /* Why something is not read. `cause` is a constant, and NULL for none. */

@@ -21,13 +21,6 @@ void follower_drop(struct follower *follower, size_t index, bool lost)
             (--follower->count - index) * sizeof *follower->tails);
 }
 
-static int by_start(const void *a, const void *b)
-{
-    const struct tail *const *one = a, *const *other = b;
-    return ((*one)->mark.started > (*other)->mark.started) -
-           ((*one)->mark.started < (*other)->mark.started);
-}
-
 struct follower *follower_open(struct sink *sink, const struct file_settings *settings,
                                const struct bookmark *bookmarks, size_t bookmark_count)
 {
@@ -45,8 +38,6 @@ struct follower *follower_open(struct sink *sink, const struct file_settings *se
     }
     if (follower->mark.kind != MARK_SECTION_1)
         follower->mark = (struct section_mark){.kind = MARK_SECTION_1};
-    if (follower->count > 1)
-        qsort(follower->tails, follower->count, sizeof *follower->tails, by_start);
     return follower;
 }
 
@@ -93,6 +84,9 @@ bool follower_read(struct follower *follower, bool flush, struct buffer *window)
     struct tail_patience patience = {follower->settings->join_wait, follower->settings->line_wait,
                                      SEQUEL_ANY};
     bool more = false;
+    /* Until a scan has settled things, lines could come out of order. */
+    if (follower->needs_scan)
+        return true;
     for (size_t i = 0; i < follower->count; i++) {
         struct tail *tail = follower->tails[i];
         if (tail->file < 0)

@@ -3,8 +3,9 @@
  * agent was down. Each step is stored as it is taken, and any may be the last before a crash.
  *
  *   1. A tail is paired with the file that has its inode, under whatever name.
- *   2. A tail whose file is truncated or gone moves to a copy. Without one, that is a loss.
- *   3. Files that are left over get new tails, unless they are old or are copies in the making.
+ *   2. A file that is truncated gets a new tail.
+ *   3. A tail whose file is truncated or gone moves to a copy. Without one, that is a loss.
+ *   4. Files that are left over get new tails, unless they are old or are copies in the making.
  */
 #include "pmda/source/log/follower.h"
 
@@ -62,13 +63,18 @@ static struct found_file *take_names(struct scan *scan, const struct tail *tail)
 static void note_name(struct follower *follower, struct tail *tail, const struct found_file *file)
 {
     tail->listed = file != NULL;
-    if (file && file->kind == FOUND_MATCH) {
-        tail->rotated_at = 0;
+    if (file) {
         free(tail->name);
         tail->name = must_strdup(file->name);
+    }
+    if (file && file->kind == FOUND_MATCH) {
+        tail->rotated_at = 0;
     } else if (tail->rotated_at == 0) {
         tail->rotated_at = clock_raw_now();
-        follower->output.counters.rotations++;
+        follower->output.counters.rotations += !tail->mark.retired;
+        tail->mark.retired = true;
+        struct bookmark bookmark = tail_bookmark(tail);
+        log_store_bookmark(follower->output.sink, &bookmark);
     }
 }
 
@@ -77,12 +83,10 @@ static void reopen(struct scan *scan, struct tail *tail, const struct found_file
     int opened = listing_open(&scan->listing, file);
     if (opened < 0)
         return;
-    if (tail_fits(tail, opened)) {
-        tail_attach(tail, opened, &file->facts);
-    } else {
-        tail->truncated = true;
-        close(opened);
-    }
+    tail_attach(tail, opened, &file->facts);
+    tail_check(tail);
+    if (tail->truncated)
+        tail->size = tail->mark.offset; /* all that is known of what it held */
 }
 
 static void pair_tails(struct scan *scan)
@@ -98,8 +102,61 @@ static void pair_tails(struct scan *scan)
         tail->listed = file != NULL;
         if (scan->is_first && (!file || file->kind == FOUND_OTHER))
             follower_drop(follower, i--, false); /* it is no longer asked for */
-        else if (tail->file >= 0)
+        else if (tail->file >= 0 && !tail->truncated)
             note_name(follower, tail, file);
+    }
+}
+
+/* Takes over `opened`. */
+static void start_tail(struct scan *scan, int opened, const struct file_facts *facts)
+{
+    struct follower *follower = scan->follower;
+    const struct log_settings *settings = &follower->settings->shared;
+    struct tail *tail =
+        tail_new(settings->key, opened, facts, scan->is_first && !settings->from_beginning);
+    struct bookmark bookmark = tail_bookmark(tail);
+    if (!log_store_bookmark(follower->output.sink, &bookmark)) {
+        listing_fail(&scan->listing, "too many files", follower->settings->globs[0]);
+        tail_free(tail);
+        return;
+    }
+    follower_add(follower, tail);
+    note_name(follower, tail, take_names(scan, tail));
+}
+
+static bool has_tail(const struct follower *follower, const struct file_facts *facts)
+{
+    for (size_t i = 0; i < follower->count; i++)
+        if (tail_is_of(follower->tails[i], facts))
+            return true;
+    return false;
+}
+
+static void mark_rewritten(struct scan *scan, const struct tail *tail)
+{
+    for (size_t i = 0; i < scan->listing.count; i++) {
+        struct found_file *file = &scan->listing.files[i];
+        file->rewritten |=
+            file->facts.inode == tail->mark.inode && file->facts.device == tail->device;
+    }
+}
+
+/* By now the file may have any name or none. But what overwrites a retired file is a new copy. */
+static void restart_truncated(struct scan *scan)
+{
+    struct follower *follower = scan->follower;
+    for (size_t i = 0; i < follower->count; i++) {
+        struct tail *tail = follower->tails[i];
+        struct file_facts facts;
+        if (!tail->truncated || tail->file < 0)
+            continue;
+        if (!tail->mark.retired && file_facts_read(tail->file, "", &facts) &&
+            !has_tail(follower, &facts))
+            start_tail(scan, tail->file, &facts);
+        else
+            close(tail->file);
+        tail->file = -1;
+        mark_rewritten(scan, tail);
     }
 }
 
@@ -116,8 +173,7 @@ static bool may_be_copy(const struct tail *tail, const struct found_file *file)
     if (file->kind == FOUND_ROTATED)
         return true;
     /* A program that is run again may write the same lines into a new file. */
-    return tail->truncated ? facts->inode != tail->mark.inode
-                           : tail->mark.offset >= CONVINCING_LENGTH;
+    return tail->truncated || tail->mark.offset >= CONVINCING_LENGTH;
 }
 
 static bool holds_copy(const struct tail *tail, const struct found_file *file, int opened)
@@ -160,16 +216,18 @@ static void move_to_copy(struct scan *scan, struct tail *tail, const struct foun
     struct follower *follower = scan->follower;
     /* What is written between the copy and the truncation is in neither file. */
     bool lost = tail->size > copy->facts.size && (tail->busy || tail->size > tail->mark.offset);
+    follower->output.counters.rotations += tail->truncated;
+    tail->mark.retired |= tail->truncated;
     tail_attach(tail, opened, &copy->facts);
     if (tail->mark.offset > copy->facts.size || tail->mark.head_length > copy->facts.size)
         tail_skip(tail);
-    note_name(follower, tail, take_names(scan, tail));
 
     struct bookmark bookmark = tail_bookmark(tail);
     if (lost)
         log_output_lose(&follower->output, tail->mark.last_read, COUNT_UNKNOWN, &bookmark);
     else
         log_store_bookmark(follower->output.sink, &bookmark);
+    note_name(follower, tail, take_names(scan, tail));
 }
 
 static void settle_orphans(struct scan *scan)
@@ -187,8 +245,8 @@ static void settle_orphans(struct scan *scan)
             tail->searched = follower->needs_scan = true; /* a listing can miss a moving file */
         } else if (tail->truncated || scan->listing.directory_count > 0) {
             /* With no directory at all, a file system may be yet to be mounted. */
-            bool lost = tail->rotated_at == 0 || tail->size > tail->mark.offset;
-            follower->output.counters.rotations += tail->rotated_at == 0;
+            bool lost = !tail->truncated || !tail->mark.retired || tail->size > tail->mark.offset;
+            follower->output.counters.rotations += !tail->mark.retired;
             scan->has_lost |= lost;
             follower_drop(follower, i--, lost);
         }
@@ -214,8 +272,8 @@ static bool is_pending_copy(struct scan *scan, const struct found_file *file, in
             continue;
         bool is_copy = tail_is_copied_in(tail, opened, file->facts.size);
         /* The comparison is void if the original was truncated since the scan began. */
-        if (!tail_check(tail))
-            scan->follower->needs_scan = true;
+        tail_check(tail);
+        scan->follower->needs_scan |= tail->truncated;
         if (is_copy || tail->truncated) {
             scan->unsettled |= is_fresh;
             return true;
@@ -233,26 +291,11 @@ static const char *why_unreadable(const struct follower *follower, int opened)
     return follower->count >= FILES_MAX ? "too many files" : NULL;
 }
 
-static void start_tail(struct scan *scan, const struct found_file *file, int opened)
-{
-    struct follower *follower = scan->follower;
-    const struct log_settings *settings = &follower->settings->shared;
-    struct tail *tail =
-        tail_new(settings->key, opened, &file->facts, scan->is_first && !settings->from_beginning);
-    struct bookmark bookmark = tail_bookmark(tail);
-    if (!log_store_bookmark(follower->output.sink, &bookmark)) {
-        listing_fail(&scan->listing, "too many files", file->path);
-        tail_free(tail);
-        return;
-    }
-    follower_add(follower, tail);
-    note_name(follower, tail, take_names(scan, tail));
-}
-
 static void consider(struct scan *scan, const struct found_file *file)
 {
     struct follower *follower = scan->follower;
-    bool is_new = !scan->is_first && age_of(&file->facts) >= follower->mark.horizon;
+    bool is_new =
+        !scan->is_first && (file->rewritten || age_of(&file->facts) >= follower->mark.horizon);
     if (file->kind == FOUND_COMPRESSED && is_new && follower->resuming && !scan->has_lost) {
         log_output_lose(&follower->output, follower->mark.horizon, COUNT_UNKNOWN, NULL);
         scan->has_lost = true;
@@ -269,27 +312,25 @@ static void consider(struct scan *scan, const struct found_file *file)
     if (obstacle || (!scan->is_first && is_pending_copy(scan, file, opened)))
         close(opened);
     else
-        start_tail(scan, file, opened);
-}
-
-static int oldest_first(const void *a, const void *b)
-{
-    const struct found_file *one = a, *other = b;
-    if ((one->kind == FOUND_MATCH) != (other->kind == FOUND_MATCH))
-        return one->kind == FOUND_MATCH ? 1 : -1;
-    if (one->facts.modified != other->facts.modified)
-        return one->facts.modified > other->facts.modified ? 1 : -1;
-    return strverscmp(other->name, one->name); /* app.log.2 is older than app.log.1 */
+        start_tail(scan, opened, &file->facts);
 }
 
 static void adopt_files(struct scan *scan)
 {
-    struct listing *listing = &scan->listing;
-    if (listing->count > 1)
-        qsort(listing->files, listing->count, sizeof *listing->files, oldest_first);
-    for (size_t i = 0; i < listing->count && !scan->follower->needs_scan; i++)
-        if (!listing->files[i].taken)
-            consider(scan, &listing->files[i]);
+    for (size_t i = 0; i < scan->listing.count && !scan->follower->needs_scan; i++)
+        if (!scan->listing.files[i].taken)
+            consider(scan, &scan->listing.files[i]);
+}
+
+static int oldest_first(const void *a, const void *b)
+{
+    const struct tail *one = *(struct tail *const *)a, *other = *(struct tail *const *)b;
+    if (!one->rotated_at != !other->rotated_at)
+        return one->rotated_at ? -1 : 1;
+    if (one->modified != other->modified)
+        return one->modified > other->modified ? 1 : -1;
+    /* app.log.2 is older than app.log.1 */
+    return strverscmp(other->name ? other->name : "", one->name ? one->name : "");
 }
 
 static void advance_horizon(struct scan *scan)
@@ -358,14 +399,17 @@ void follower_scan(struct follower *follower, int inotify)
     /* Truncations are looked for first, so that the listing has the copies made before them. */
     for (size_t i = 0; i < follower->count; i++) {
         tail_check(follower->tails[i]);
-        scan.listing.with_others |= follower->tails[i]->file < 0;
+        scan.listing.with_others |= follower->tails[i]->file < 0 || follower->tails[i]->truncated;
     }
     for (size_t i = 0; i < follower->settings->glob_count; i++)
         listing_add(&scan.listing, follower->settings->globs[i]);
 
     pair_tails(&scan);
+    restart_truncated(&scan);
     settle_orphans(&scan);
     adopt_files(&scan);
+    if (follower->count > 1)
+        qsort(follower->tails, follower->count, sizeof *follower->tails, oldest_first);
     if (!follower->needs_scan) {
         advance_horizon(&scan);
         report_state(&scan);

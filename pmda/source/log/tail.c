@@ -189,20 +189,11 @@ bool tail_is_of(const struct tail *tail, const struct file_facts *facts)
            (facts->born != 0 || (facts->uid == tail->mark.uid && facts->mode == tail->mark.mode));
 }
 
-static void let_go(struct tail *tail)
-{
-    close(tail->file);
-    tail->file = -1;
-    tail->truncated = true;
-}
-
-bool tail_check(struct tail *tail)
+void tail_check(struct tail *tail)
 {
     errno = 0;
-    if (tail->file < 0 || tail_fits(tail, tail->file) || errno != 0)
-        return true;
-    let_go(tail);
-    return false;
+    if (tail->file >= 0 && !tail_fits(tail, tail->file) && errno == 0)
+        tail->truncated = true;
 }
 
 struct reading {
@@ -282,7 +273,7 @@ bool tail_read(struct tail *tail, struct log_output *output, const struct tail_p
     if (tail->error != 0)
         return false;
     if (!view_fits(view, &tail->mark)) {
-        let_go(tail);
+        tail->truncated = true;
         return false;
     }
     if (view.start == 0)

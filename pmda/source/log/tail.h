@@ -20,7 +20,8 @@ struct tail_mark {
     uint64_t section;
     uint64_t inode;
     int64_t born;
-    uint32_t uid, gid, mode, unused;
+    uint32_t uid, gid, mode;
+    uint32_t retired;           /* the file is a copy, or has been rotated away */
     int64_t started, last_read; /* wall times */
     uint64_t offset;
     uint64_t recent_hash; /* of the bytes before `offset` */
@@ -31,7 +32,7 @@ struct tail_mark {
 struct tail {
     uint64_t key; /* of its bookmark */
     struct tail_mark mark;
-    int file; /* -1 after a restart or a truncation, until it is found again */
+    int file; /* -1 while a scan has yet to find it, or a copy of it */
     uint64_t device;
     bool truncated;
 
@@ -75,8 +76,8 @@ bool tail_is_copied_in(const struct tail *tail, int file, uint64_t size);
 /* Moves to the end of the attached file. */
 void tail_skip(struct tail *tail);
 
-/* Lets go of a file that no longer holds what was read. False if it did so. */
-bool tail_check(struct tail *tail);
+/* Sets `truncated` if the file no longer holds what was read. */
+void tail_check(struct tail *tail);
 
 /* How long to wait for the rest of an entry. */
 struct tail_patience {
