@@ -12,6 +12,7 @@ struct end {
     uint32_t source, target; /* hashes of the addresses, if the direction is only a guess */
     uint32_t host;
     bool is_send, is_guess;
+    bool is_packet; /* its key is random, so two senders are two traces of one host */
 };
 
 /* What one host saw of one key, in order of time. */
@@ -86,6 +87,8 @@ static void add_end(struct matcher *matcher, size_t host, const struct event *ev
                clock_tag_is_bounded(&head->clock) ? head->clock.bound : -1},
         .host = (uint32_t)host,
         .is_send = is_send,
+        .is_packet =
+            key->type == FIELD_STRING && text_equal(text_cut(key->string, 4), TEXT("tcp:")),
         .is_guess = fields_find(event->fields, TEXT("guessed"), &guessed) &&
                     guessed.type == FIELD_BOOL && guessed.boolean,
     };
@@ -237,7 +240,7 @@ static void match_key(struct matcher *matcher, const struct end *ends, size_t en
         }
         groups[count - 1].count++;
     }
-    bool has_rival_senders = find_rival_senders(matcher, groups, count);
+    bool has_rival_senders = !ends->is_packet && find_rival_senders(matcher, groups, count);
 
     for (size_t i = 0; i < count; i++) {
         for (size_t j = i + 1; j < count; j++)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <math.h>
 #include <sodium.h>
 #include <stdlib.h>
@@ -129,14 +130,16 @@ static ssize_t read_secret(const char *path, char secret[SECRET_MAX + 1], mode_t
     return -1;
 }
 
-/* A relative path starts from the configuration file's directory. */
+/* A relative path starts where the configuration file is, and not where a link to it is. */
 static char *path_of(const struct config_entry *entry)
 {
-    const char *slash = strrchr(entry->file, '/');
+    char resolved[PATH_MAX];
+    const char *file = realpath(entry->file, resolved) ? resolved : entry->file;
+    const char *slash = strrchr(file, '/');
 
     if (entry->value[0] == '/' || !slash)
         return must_strdup(entry->value);
-    return must_format("%.*s/%s", (int)(slash - entry->file), entry->file, entry->value);
+    return must_format("%.*s/%s", (int)(slash - file), file, entry->value);
 }
 
 static bool read_key(const struct config_entry *entry, struct clock_settings *settings,

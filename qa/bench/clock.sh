@@ -36,20 +36,25 @@ worst_of() {
     rm "$1/errors"
 }
 
-# compare WHAT MOST_ERROR MOST_BOUND
-compare() {
-    local sampler error bound outside
-    sample_chronyd &
-    sampler=$!
+# show_limits WHAT MOST_ERROR MOST_BOUND: measures ticks, and leaves their worst error in `error`.
+show_limits() {
+    local bound outside
     read -r error bound outside _ < <(measure_ticks "$MEASURING")
-    wait "$sampler"
     [[ $error != unknown ]] || fail "this machine reads its clock too slowly to tell the error"
     error=$(calculate "$error / 1000")
-    figure "clock error, $1" us "$error" chronyd "$(worst_of basic)" at_most 0.5
-    figure "clock error, $1" us "$error" "chronyd with xleave" "$(worst_of interleaved)"
     limit "clock error, $1" us "$error" "$2"
     limit "clock bound, $1" us "$(calculate "$bound / 1000")" "$3"
-    limit "events with the truth outside the bound" events "$outside" 0
+    limit "events outside their bound, $1" events "$outside" 0
+}
+
+compare() {
+    local sampler
+    sample_chronyd &
+    sampler=$!
+    show_limits "$1" 1 10
+    wait "$sampler"
+    figure "clock error, $1" us "$error" chronyd "$(worst_of basic)" at_most 0.5
+    figure "clock error, $1" us "$error" "chronyd with xleave" "$(worst_of interleaved)"
 }
 
 measure_placing() {
@@ -70,14 +75,28 @@ measure_beside_chronyd() {
     clock_host a 'reference = yes' 'listen = 10.0.1.1'
     clock_host b 'peer = 10.0.1.1' 'simulate = +2.5s +50ppm'
     sleep "$SETTLING"
-    compare idle 1 10
+    compare idle
     for i in 1 2 3 4; do
         background bash -c "while :; do : $i; done"
     done
-    compare loaded 1 10
+    compare loaded
 }
+
+measure_congested() {
+    start_congested_pair
+    show_limits congested 20 50
+}
+
+# apart FUNCTION: what it starts is gone before the next begins.
+apart() (
+    cleanups=()
+    trap run_cleanups EXIT
+    mkdir "$1"
+    cd "$1" && "$1"
+)
 
 bench() {
     measure_placing
-    measure_beside_chronyd
+    apart measure_beside_chronyd
+    apart measure_congested
 }

@@ -77,7 +77,7 @@ reconfigure() {
     reloads=$(metric weave.agent.reloads)
     write_clock "$@"
     kill -HUP "$(metric weave.agent.pid)"
-    wait_until metric_is $((reloads + 1)) weave.agent.reloads
+    wait_until metric_holds weave.agent.reloads "> $reloads"
 }
 
 # wait_for_state NAME STATE
@@ -99,6 +99,11 @@ wait_until_settled() {
     wait_until metric_holds weave.clock.peer.received '> 90' "$1"
 }
 
+# Whether the range of a peer's rate is little wider than wander alone makes it.
+knows_its_rate() {
+    metric_holds weave.clock.peer.rate_high "< $(metric weave.clock.peer.rate_low "$1") + 14" "$1"
+}
+
 address_of() {
     (use_host "$1" && echo "$WEAVE_HOST")
 }
@@ -106,14 +111,15 @@ address_of() {
 # Reads the JSON of the workload's spans, and prints in ns how far the worst was from the true
 # time, the widest bound, how many had no bound or the truth outside it, and how many there were.
 # The error is taken from those that know the time to within 100 ns either way.
+# A reference is the axis, and so is right by definition.
 judge_times() {
     jq -rs 'map(select(.fields.nsec != null and .state == "done") |
                 .late = ((.time[0:19] + "Z" | fromdate) - .fields.sec) * 1e9 +
                         ("1" + .time[20:29] | tonumber) - 1e9 - .fields.nsec) |
             [(map(select(.status < 200) | .late - .status / 2 | fabs | ceil) | max // "unknown"),
              (map(.bound_ns // 0) | max),
-             (map(select(.bound_ns == null or .late + .bound_ns < 0 or
-                         .late - .bound_ns > .status)) | length),
+             (map(select(.clock != "reference" and (.bound_ns == null or
+                 .late + .bound_ns < 0 or .late - .bound_ns > .status))) | length),
              length] | join(" ")'
 }
 
@@ -126,9 +132,22 @@ measure_ticks() {
     recent -x "pid == $pid" | judge_times
 }
 
-# congest NAME DEVICE ADDRESS ON_MS OFF_MS: lets 20 Mbit/s out of the device, and offers it 40.
-congest() {
-    inside "$1" tc qdisc add dev "$2" root tbf rate 20mbit burst 4k latency 30ms ||
+# The reference a and the wrong host b, which becomes current. A router between them lets 20 Mbit/s
+# through to a, and is offered 40 half of the time. No stamp can leave its queue out.
+start_congested_pair() {
+    make_namespaces a router b
+    wire a router 1
+    wire router b 2
+    inside router sh -c 'echo 1 >/proc/sys/net/ipv4/ip_forward'
+    inside a ip route add default via 10.0.1.2
+    inside b ip route add default via 10.0.2.1
+    inside router tc qdisc add dev to-a root tbf rate 20mbit burst 4k latency 30ms ||
         skip "this kernel has no tbf"
-    background_inside "$1" "$WORKLOAD" flood "$3" 9 "$4" "$5"
+    background_inside router "$WORKLOAD" flood 10.0.1.1 9 60 70
+    clock_host a 'reference = yes' 'listen = 10.0.1.1'
+    clock_host b 'peer = 10.0.1.1' 'simulate = +2.5s +50ppm'
+    wait_until_settled 10.0.1.1
+    wait_until metric_holds weave.clock.peer.regression.offset_error '> 100000' 10.0.1.1
+    wait_until knows_its_rate 10.0.1.1
+    wait_until metric_holds weave.clock.bound '< 10000'
 }

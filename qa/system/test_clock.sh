@@ -81,6 +81,21 @@ test_wrong_settings_give_clear_states() {
     assert_contains "$(cat b/log/weave.log)" "clock: wrong key: peer $one refuses this host's key"
 }
 
+test_junk_and_an_unknown_name_disturb_nothing() {
+    make_namespaces a b
+    wire a b 1
+    clock_host a 'reference = yes' 'listen = 10.0.1.1'
+    background_inside b "$WORKLOAD" flood 10.0.1.1 44330 1000 0
+    clock_host b 'peer = nowhere.invalid' 'peer = 10.0.1.1' "$WRONG"
+    wait_until_settled 10.0.1.1
+    wait_until metric_is unreachable weave.clock.peer.state nowhere.invalid
+    reconfigure b 'peer = 10.0.1.1' "$WRONG"
+    wait_until metric_is '' weave.clock.peer.state nowhere.invalid
+    assert_equal locked "$(metric weave.clock.state)"
+    use_host a
+    wait_until metric_holds weave.clock.rejected '> 1000' malformed
+}
+
 test_idle_and_loaded() {
     local i
     start_pair
@@ -93,19 +108,7 @@ test_idle_and_loaded() {
 }
 
 test_one_direction_congested() {
-    make_namespaces a router b
-    wire a router 1
-    wire router b 2
-    inside router sh -c 'echo 1 >/proc/sys/net/ipv4/ip_forward'
-    inside a ip route add default via 10.0.1.2
-    inside b ip route add default via 10.0.2.1
-    # The queue is on the way, where no stamp can leave it out.
-    congest router to-a 10.0.1.1 60 70
-    clock_host a 'reference = yes' 'listen = 10.0.1.1'
-    clock_host b 'peer = 10.0.1.1' "$WRONG"
-    wait_until_settled 10.0.1.1
-    wait_until metric_holds weave.clock.peer.regression.offset_error '> 100000' 10.0.1.1
-    wait_until metric_holds weave.clock.bound '< 10000'
+    start_congested_pair
     assert_ticks 3 20 50
 }
 
@@ -191,6 +194,45 @@ test_a_step_changes_no_duration() {
         duration=$(recent -x 'name == "long"' | jq .duration_ns)
         ((duration > 0 && duration < limit)) || fail "on $host the span took $duration ns"
     done
+}
+
+# Prints the times of the named events, in the order of the names.
+times_of() {
+    local name lines
+    lines=$(cat)
+    for name; do
+        grep "\"name\":\"$name\"" <<<"$lines" | grep -o '"time_ns":[0-9]*' | cut -d: -f2
+    done | xargs
+}
+
+test_stock_tools_and_cut_archives_get_corrected_times() {
+    local port before after parent child raw_child
+    port=$(free_port)
+    clock_host a 'reference = yes' "listen = localhost:$port"
+    clock_host b "peer = localhost:$port" 'simulate = +1h' 'key = clock.key'
+    wait_until metric_is locked weave.clock.state
+    background pmevent -h "$WEAVE_HOST" -t 0.1 -z weave.events >stock
+    background pmweave record -q -o recording -h "$WEAVE_HOST"
+    wait_until metric_holds weave.agent.subscriptions '>= 2'
+    mkfifo go
+    before=$(date +%s%N)
+    # shellcheck disable=SC2016 # for the inner shell
+    bash -c '. "$PCP_TRACE_SH"; pcp_trace begin parent
+             (read -r <go; pcp_trace mark child) & pcp_trace end 0'
+    after=$(date +%s%N)
+    echo >go
+    wait_until grep -q '"child"' stock
+    kill -INT $!
+    wait $!
+
+    pmlogextract -S +0.001 recording/*.meta cut
+    read -r parent child < <(pmweave dump -a cut --json | times_of parent child)
+    ((before < parent && parent < after)) || fail "the parent is at $parent, not after $before"
+    ((after < child && child < $(date +%s%N))) || fail "the child was moved to $child"
+    assert_contains "$(cat stock)" "$(date -d "@${child::-9}" +%T).${child: -9:3}"
+    assert_contains "$(pmweave dump -a cut --json -x 'name == "child"')" '"bound_ns":'
+    raw_child=$(pmweave dump -a cut --json --raw | times_of child)
+    (((raw_child - child + 10 ** 7) / (2 * 10 ** 7) == 3600 * 50)) || fail "raw, it is at $raw_child"
 }
 
 test_a_killed_agent_carries_on_in_its_epoch() {

@@ -87,9 +87,9 @@ test_synctraces() {
 # capture NAMESPACE OPTION...: into NAMESPACE.true.
 capture() {
     background_inside "$1" tcpdump -Z root -U --immediate-mode -s 128 -w "$1.true" "${@:2}" tcp \
-        2>"$1.log"
+        2>"$1.errors"
     captures+=($!)
-    wait_until grep -q 'listening on' "$1.log"
+    wait_until grep -q 'listening on' "$1.errors"
 }
 
 has_both_ends() {
@@ -145,4 +145,39 @@ test_captures_from_three_namespaces() {
     pmweave dump -a a.pcap -a b.pcap -a c.pcap --json >corrected
     assert_recovered b 1000000
     assert_recovered c 1000000
+
+    # A second trace of one host takes nothing away, and the capture lends its clock to a log.
+    cp b.pcap twin.pcap
+    printf '%s started\n' "$(date -d '1 hour ago' +%FT%T.%NZ)" >c.log
+    pmweave import -o c-packets --name c c.pcap
+    pmweave import -o c-log --name c c.log
+    pmweave sync -a a.pcap -a b.pcap -a twin.pcap -a c-packets -a c-log --json >found
+    assert_json found '.[0:5] | all(.bound_ns != null) and (.[4].offset_ns - 3600e9 | fabs) < 1e8'
+}
+
+test_separate_recordings_are_aligned_by_their_markers() {
+    local port host outside count recorders=()
+    port=$(free_port)
+    clock_host a
+    clock_host b 'simulate = +2.5s +50ppm'
+    for host in a b; do
+        use_host "$host"
+        background pmweave record -q -o "$host.recording" -h "$WEAVE_HOST"
+        recorders+=($!)
+        wait_until metric_holds weave.agent.subscriptions '>= 1'
+    done
+    use_host a
+    background "$WORKLOAD" serve 127.0.0.1 "$port"
+    wait_until eval "[[ -n \$(ss -Htln 'sport = :$port') ]]"
+    use_host b
+    "$WORKLOAD" ask 127.0.0.1 "$port" 200 2000
+    wait $!
+    kill -INT "${recorders[@]}"
+    wait "${recorders[@]}"
+
+    pmweave sync -a a.recording -a b.recording --json >found
+    assert_json found 'host("b").method == "messages" and (link("a"; "b") |
+        [.messages, .inverted_raw, .inverted_corrected] == [400, 200, 0] and (.hull | drifts(50)))'
+    read -r _ _ outside count < <(pmweave dump -a a.recording -a b.recording --json | judge_times)
+    assert_equal '0 800' "$outside $count" "events outside their bound, and all"
 }
