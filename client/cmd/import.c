@@ -53,14 +53,15 @@ static int convert(const struct invocation *invocation, struct import *import)
 /* The one that --section names, or else the only one. */
 static bool choose_log_section(const struct config *config, const char *name, struct error *error)
 {
-    size_t count = 0;
-
     for (size_t i = 0; i < config->section_count; i++) {
         const struct config_section *section = &config->sections[i];
-        if (!strcmp(section->kind, "log") && (!name || !strcmp(section->name, name)))
-            import_settings.log_section = count++ == 0 ? section : NULL;
+        if (strcmp(section->kind, "log") != 0 || (name && strcmp(section->name, name) != 0))
+            continue;
+        import_settings.log_section = section;
+        import_settings.log_section_count++;
     }
-    return !name || count > 0 || error_set(error, "the configuration has no [log %s]", name);
+    return !name || import_settings.log_section ||
+           error_set(error, "the configuration has no [log %s]", name);
 }
 
 static struct config *read_config(const char *path, struct error *error)

@@ -176,12 +176,14 @@ static void put_event(void *export, size_t host, const struct event *event)
     bool receives = find_string(event, TEXT("receive"), &received);
     /* A flow attaches only to a slice, be it of no length. */
     bool is_slice = head->type != EVENT_POINT || sends || receives;
+    /* DevTools attaches it only to a slice of its own category. */
+    const char *category = sends || receives          ? "message"
+                           : head->type == EVENT_LOSS ? "loss"
+                                                      : event_source_name(head->source);
 
     prepare(chrome, host, head->time);
     struct place place = place_event(chrome, host, event);
-    open_record(chrome, is_slice ? 'X' : 'i', place,
-                head->type == EVENT_LOSS ? "loss" : event_source_name(head->source),
-                export_name(event), head->time);
+    open_record(chrome, is_slice ? 'X' : 'I', place, category, export_name(event), head->time);
     buffer_add_text(chrome->json, is_slice ? TEXT(",\"dur\":") : TEXT(",\"s\":\"t\""));
     if (is_slice)
         add_microseconds(chrome->json, head->duration);

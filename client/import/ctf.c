@@ -1,32 +1,13 @@
 /* CTF: a trace's directory, or one that has traces below it, as an LTTng session does. */
 #include "client/import/ctf_event.h"
+#include "client/import/ctf_find.h"
 #include "client/import/ctf_streams.h"
 #include "client/import/kernel.h"
 #include "client/import/lttng.h"
 #include "client/import/merge.h"
-#include "client/import/settings.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-
-enum {
-    DEPTH_MAX = 6, /* SESSION/archives/CHUNK/ust/uid/1000/64-bit */
-    HEAD_SIZE = 4096,
-    METADATA_MAGIC = 0x75d11d57,
-    PACKET_VERSION_AT = 35, /* in the header of a packet of metadata */
-    RECORD_SEPARATOR = 0x1e
-};
-
-struct found_traces {
-    char **paths;
-    size_t count;
-    bool has_version_2;
-    bool is_mixed; /* with other hosts' traces or other files: the feed opens each by itself */
-    uint64_t host;
-};
 
 /* A stream, and the message that is next in it. */
 struct cursor {
@@ -44,108 +25,13 @@ struct ctf_reading {
     struct error damage; /* the first */
 };
 
-/* The major version of CTF whose metadata starts so, or 0. */
-static int metadata_version(struct text head)
-{
-    uint32_t magic;
-
-    if (head.length <= PACKET_VERSION_AT)
-        return 0;
-    memcpy(&magic, head.data, sizeof magic);
-    if (magic == METADATA_MAGIC || __builtin_bswap32(magic) == METADATA_MAGIC)
-        return head.data[PACKET_VERSION_AT] == 2 ? 2 : 1;
-    if (head.data[0] == RECORD_SEPARATOR && memmem(head.data, head.length, "\"preamble\"", 10))
-        return 2;
-    return memcmp(head.data, "/* CTF 1", 8) == 0;
-}
-
-/* Either version gives it near the start, as hostname = "NAME" or "hostname": "NAME". */
-static uint64_t hash_of_host(struct text head)
-{
-    const char *end = head.data + head.length;
-    const char *key = memmem(head.data, head.length, "hostname", strlen("hostname"));
-    const char *stop = key ? key + strlen("hostname") : NULL, *start = NULL;
-
-    for (int quotes = 0; quotes < 2 && stop && stop + 1 < end; quotes++) {
-        start = stop + 1;
-        stop = memchr(start, '"', end - start);
-    }
-    return start && stop ? text_hash((struct text){start, stop - start}) : 0;
-}
-
-static bool add_if_trace(const char *directory, struct found_traces *found)
-{
-    char *path = must_format("%s/metadata", directory), bytes[HEAD_SIZE];
-    int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-
-    free(path);
-    if (descriptor < 0)
-        return false;
-    struct text head = {bytes, max_i64(read(descriptor, bytes, sizeof bytes), 0)};
-    close(descriptor);
-    if (!metadata_version(head))
-        return false;
-    found->has_version_2 |= metadata_version(head) == 2;
-    found->is_mixed |= found->count > 0 && found->host != hash_of_host(head);
-    found->host = hash_of_host(head);
-    found->paths = must_realloc(found->paths, found->count + 1, sizeof *found->paths);
-    found->paths[found->count++] = must_strdup(directory);
-    return true;
-}
-
-static int is_visible(const struct dirent *entry)
-{
-    return entry->d_name[0] != '.';
-}
-
-static void find_below(const char *directory, int depth, struct found_traces *found)
-{
-    struct dirent **entries;
-    struct stat status;
-
-    if (add_if_trace(directory, found) || depth == DEPTH_MAX)
-        return;
-    int count = scandir(directory, &entries, is_visible, versionsort);
-    for (int i = 0; i < count; i++) {
-        char *path = must_format("%s/%s", directory, entries[i]->d_name);
-        if (found->is_mixed || stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
-            found->is_mixed = true;
-        else
-            find_below(path, depth + 1, found);
-        free(path);
-        free(entries[i]);
-    }
-    if (count >= 0)
-        free(entries);
-}
-
-/* A trace's metadata file stands for its directory. */
-static struct found_traces find_traces(const char *path)
-{
-    struct found_traces found = {0};
-    const char *name = path_last_part(path);
-    size_t length = strcmp(name, "metadata") ? strlen(path) : (size_t)(name - path);
-    char *directory = length ? text_dup((struct text){path, length}) : must_strdup(".");
-
-    find_below(directory, 0, &found);
-    free(directory);
-    return found;
-}
-
-static void free_found(struct found_traces *found)
-{
-    for (size_t i = 0; i < found->count; i++)
-        free(found->paths[i]);
-    free(found->paths);
-}
-
 static bool detect(const char *path, struct text head)
 {
-    if (head.length > 0 && !metadata_version(head))
+    if (head.length > 0 && !ctf_metadata_version(head))
         return false;
-    struct found_traces found = find_traces(path);
+    struct ctf_traces found = ctf_traces_find(path);
 
-    free_found(&found);
+    ctf_traces_free(&found);
     return found.count > 0 && !found.is_mixed;
 }
 
@@ -255,7 +141,8 @@ static void deliver_kernel_point(struct ctf_reading *reading, struct event *poin
     if (process.length > 0 && !fields_find(point->fields, TEXT("process"), &found))
         fields_add_string(fields, TEXT("process"), process);
     lttng_add_packet_key(point->name, fields);
-    kernel_trace_put(reading->kernel, point, fields, cpu);
+    kernel_trace_put(reading->kernel, point, fields);
+    kernel_trace_pair(reading->kernel, point, cpu);
 }
 
 static void deliver(struct ctf_reading *reading, const struct cursor *cursor)
@@ -284,7 +171,8 @@ static void read_streams(struct ctf_reading *reading, const struct ctf_streams *
     struct merge merge = {0};
 
     for (size_t i = 0; i < streams->count; i++) {
-        cursors[i] = (struct cursor){.stream = &streams->items[i], .time = streams->range.start};
+        cursors[i] =
+            (struct cursor){.stream = &streams->items[i], .time = reading->info.range.start};
         if (advance(reading, &cursors[i]))
             merge_add(&merge, i, cursors[i].time);
     }
@@ -301,23 +189,52 @@ static void read_streams(struct ctf_reading *reading, const struct ctf_streams *
     free(cursors);
 }
 
+/* For packets whose headers have no times. It uses the streams up. */
+static struct time_range measure_range(struct ctf_streams *streams)
+{
+    struct time_range range = {TIME_MAX, TIME_MIN};
+    struct ctf_reading unused = {0};
+
+    for (size_t i = 0; i < streams->count; i++) {
+        for (struct cursor cursor = {.stream = &streams->items[i]}; advance(&unused, &cursor);) {
+            range = (struct time_range){min_i64(range.start, cursor.time),
+                                        max_i64(range.end, cursor.time)};
+            bt_message_put_ref(cursor.message);
+        }
+    }
+    return range.start <= range.end ? range : (struct time_range){0};
+}
+
+static bool open_streams(const struct ctf_traces *found, struct ctf_streams *streams,
+                         struct time_range *range, struct error *error)
+{
+    struct string_list paths = {(const char *const *)found->paths, found->count};
+
+    if (found->is_cut_short)
+        return error_set(error, "the metadata of this CTF trace is cut short");
+    if (found->has_version_2 && bt_get_maximal_mip_version() == 0)
+        return error_set(error,
+                         "it is CTF 2, which needs libbabeltrace2 2.1 or later; this is %u.%u",
+                         bt_version_get_major(), bt_version_get_minor());
+    if (!ctf_streams_open(streams, paths, error))
+        return false;
+    *range = streams->range;
+    if (range->start <= range->end)
+        return true;
+    *range = measure_range(streams);
+    return ctf_streams_open(streams, paths, error);
+}
+
 static bool read_ctf(const char *path, struct relay_output *output, struct error *error)
 {
-    struct found_traces found = find_traces(path);
+    struct ctf_traces found = ctf_traces_find(path);
     struct ctf_reading reading = {.output = output};
-    struct ctf_streams streams;
-    bool is_open = false;
+    struct ctf_streams streams = {0};
+    bool is_open = open_streams(&found, &streams, &reading.info.range, error);
 
-    if (found.has_version_2 && bt_get_maximal_mip_version() == 0)
-        error_set(error, "it is CTF 2, which needs libbabeltrace2 2.1 or later; this is %u.%u",
-                  bt_version_get_major(), bt_version_get_minor());
-    else
-        is_open = ctf_streams_open(
-            &streams, (struct string_list){(const char *const *)found.paths, found.count}, error);
-    free_found(&found);
+    ctf_traces_free(&found);
     if (!is_open || !(reading.kernel = kernel_trace_new(output, NULL, NULL, error)))
         return false;
-    reading.info.range = streams.range;
     read_streams(&reading, &streams);
     kernel_trace_finish(reading.kernel);
     ctf_converter_free(&reading.converter);

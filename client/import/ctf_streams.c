@@ -11,11 +11,11 @@ static bool take_library_error(struct error *error)
     if (!chain || bt_error_get_cause_count(chain) == 0)
         return error_set(error, "not a readable CTF trace");
     const char *cause = bt_error_cause_get_message(bt_error_borrow_cause_by_index(chain, 0));
-    const char *address = strstr(cause, "addr=0x");
-    const char *end = address ? memrchr(cause, ':', address - cause) : NULL;
+    const char *equals = strchr(cause, '=');
+    const char *end = equals ? memrchr(cause, ':', equals - cause) : NULL;
 
-    error_set(error, "damaged or unsupported CTF: %.*s", (int)(end ? end - cause : INT16_MAX),
-              cause);
+    error_set(error, "this CTF trace is cut short, damaged or unsupported: %.*s",
+              (int)(end ? end - cause : INT16_MAX), cause);
     bt_error_release(chain);
     return false;
 }
@@ -140,8 +140,6 @@ bool ctf_streams_open(struct ctf_streams *streams, struct string_list traces, st
             return take_library_error(error);
         total += count;
     }
-    if (streams->range.start > streams->range.end)
-        streams->range = (struct time_range){0};
     return total == 0 || bt_graph_run_once(graph) == BT_GRAPH_RUN_ONCE_STATUS_OK ||
            take_library_error(error);
 }

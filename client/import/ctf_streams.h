@@ -18,7 +18,7 @@ struct ctf_stream {
 struct ctf_streams {
     struct ctf_stream *items;
     size_t count;
-    struct time_range range; /* as the packets' headers give it; zeros if they do not */
+    struct time_range range; /* as the packets' headers give it; inside out if they do not */
 };
 
 /* Each of `traces` is a directory with a metadata file. */

@@ -50,12 +50,15 @@ struct text kernel_trace_learn(struct kernel_trace *trace, struct event *point, 
     return tasks_learn(trace->tasks, point, cpu);
 }
 
-void kernel_trace_put(struct kernel_trace *trace, struct event *point, struct buffer *fields,
-                      int cpu)
+void kernel_trace_put(struct kernel_trace *trace, struct event *point, struct buffer *fields)
 {
     message_add_key(point->name, fields);
     point->fields = buffer_text(fields);
     relay_put(trace->output, point);
+}
+
+void kernel_trace_pair(struct kernel_trace *trace, struct event *point, int cpu)
+{
     /* A stamp that goes backwards stays on its point, but must not turn a span inside out. */
     point->head.time = trace->latest = max_i64(trace->latest, point->head.time);
     pairing_add(trace->pairing, point, cpu, EVERY_RULE);

@@ -158,6 +158,8 @@ static bool configure(struct log_file *log, struct error *error)
 
     log->name = text_dup(event_clean_name(text_of(name), &scratch));
     buffer_free(&scratch);
+    if (import_settings.log_section_count > 1)
+        return error_set(error, "the configuration has several logs; choose one with --section");
     return !section || log_format_read(&log->format, section, load_zone, error);
 }
 

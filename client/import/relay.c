@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,6 +15,7 @@ enum {
     PIPE_DESCRIPTOR = 3, /* in the child */
     PIPE_SIZE = 1 << 20,
     TRANSFER_SIZE = 1 << 17,
+    SILENT_CPU_SECONDS = 60,
     PATIENCE_MS = 100, /* between asking whether the feed still wants events */
 };
 
@@ -44,8 +46,15 @@ struct relay {
     size_t taken;
 };
 
+/* Damage can send a library into an endless loop: SIGPROF then ends the child. */
+static void restart_watchdog(void)
+{
+    setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = SILENT_CPU_SECONDS}, NULL);
+}
+
 static void flush(struct relay_output *output)
 {
+    restart_watchdog();
     for (struct text rest = buffer_text(&output->pending); rest.length > 0;) {
         ssize_t length = TEMP_FAILURE_RETRY(write(PIPE_DESCRIPTOR, rest.data, rest.length));
         if (length < 0)
@@ -123,6 +132,7 @@ static void run_child(const struct relay *relay, int pipe)
     struct error error = {0};
 
     reset_signals();
+    restart_watchdog();
     if (dup2(pipe, PIPE_DESCRIPTOR) < 0)
         _exit(EXIT_FAILURE);
     closefrom(PIPE_DESCRIPTOR + 1);
@@ -183,8 +193,9 @@ static bool report_crash(struct relay *relay, struct error *error)
     if (!WIFSIGNALED(status))
         return error_set(error, "%s: %s gave up on it; it may be damaged", relay->path,
                          relay->reader->library);
-    return error_set(error, "%s: %s failed on it (%s); it may be damaged", relay->path,
-                     relay->reader->library, strsignal(WTERMSIG(status)));
+    return error_set(
+        error, "%s: %s failed on it (%s); it may be damaged", relay->path, relay->reader->library,
+        WTERMSIG(status) == SIGPROF ? "it made no progress" : strsignal(WTERMSIG(status)));
 }
 
 /* False if no whole frame has come. `body` lasts until the next receive(). */

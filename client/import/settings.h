@@ -7,6 +7,7 @@
 struct import_settings {
     const struct config *config;              /* for its pairing rules; or NULL */
     const struct config_section *log_section; /* or NULL */
+    size_t log_section_count;                 /* that might be meant; a log can use only one */
     struct string_list local_addresses;       /* of the host that made a capture */
 };
 

@@ -29,6 +29,11 @@ struct cpu_stream {
     int64_t previous; /* the time of the record before, or of the trace's start */
 };
 
+struct last_record {
+    uint64_t hash;
+    const struct cpu_stream *stream;
+};
+
 struct dat_reading {
     struct relay_output *output;
     struct tep_handle *formats;
@@ -36,6 +41,7 @@ struct dat_reading {
     struct kernel_trace *kernel;
     struct cpu_stream *streams;
     size_t stream_count;
+    struct last_record *last_records; /* by CPU; NULL unless several instances have records */
     struct trace_info info;
     struct buffer fields;
     int64_t undecodable;
@@ -118,6 +124,8 @@ static bool open_streams(struct dat_reading *reading, struct tracecmd_input *fil
     }
     if (reading->stream_count == 0)
         reading->info.range = (struct time_range){0};
+    else if (reading->streams[0].buffer != reading->streams[reading->stream_count - 1].buffer)
+        reading->last_records = must_calloc(CPUS_MAX, sizeof *reading->last_records);
     return true;
 }
 
@@ -163,6 +171,21 @@ static struct tracepoint *tracepoint_of(struct dat_reading *reading, struct tep_
     return reading->tracepoints[type];
 }
 
+/* An event that is on in two instances is written to one right after the other. */
+static bool is_copy(struct dat_reading *reading, const struct cpu_stream *stream)
+{
+    const struct tep_record *record = stream->next;
+
+    if (!reading->last_records)
+        return false;
+    struct last_record *last = &reading->last_records[(unsigned)record->cpu % CPUS_MAX];
+    uint64_t hash = text_hash((struct text){record->data, record->size});
+    if (last->hash == hash && last->stream != stream)
+        return true;
+    *last = (struct last_record){hash, stream};
+    return false;
+}
+
 static void deliver(struct dat_reading *reading, const struct cpu_stream *stream)
 {
     struct tep_record *record = stream->next;
@@ -186,7 +209,9 @@ static void deliver(struct dat_reading *reading, const struct cpu_stream *stream
                            &reading->fields, &point);
     if (stream->instance && !fields_find(point.fields, TEXT("instance"), &taken))
         fields_add_string(&reading->fields, TEXT("instance"), text_of(stream->instance));
-    kernel_trace_put(reading->kernel, &point, &reading->fields, record->cpu);
+    kernel_trace_put(reading->kernel, &point, &reading->fields);
+    if (!is_copy(reading, stream))
+        kernel_trace_pair(reading->kernel, &point, record->cpu);
 }
 
 static void read_streams(struct dat_reading *reading)
@@ -245,6 +270,7 @@ static bool read_dat(const char *path, struct relay_output *output, struct error
         kernel_trace_finish(reading.kernel);
     }
     free(reading.streams);
+    free(reading.last_records);
     buffer_free(&reading.fields);
     return ok && check_intact(&reading, error);
 }

@@ -1,0 +1,19 @@
+/* Finds the CTF traces in and below a directory, by their metadata files. */
+#pragma once
+
+#include "metrics/text.h"
+
+struct ctf_traces {
+    char **paths;
+    size_t count;
+    bool has_version_2, is_cut_short;
+    bool is_mixed; /* with other hosts' traces or other files: the feed opens each by itself */
+    uint64_t host;
+};
+
+/* The major version of CTF whose metadata starts so, or 0. */
+int ctf_metadata_version(struct text head);
+
+/* A trace's metadata file stands for its directory. */
+struct ctf_traces ctf_traces_find(const char *path);
+void ctf_traces_free(struct ctf_traces *found);

@@ -1,0 +1,214 @@
+# shellcheck shell=bash
+# Makes the traces that the tests and the benchmark of import and export read.
+
+# shellcheck source=lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+
+KNOWN_TRACES=$SOURCE_ROOT/../shared/data
+
+need_known_traces() {
+    [[ -d $KNOWN_TRACES ]] || skip "the traces with known answers are not in $KNOWN_TRACES"
+}
+
+# little BYTES NUMBER... and big BYTES NUMBER...: binary numbers.
+little() {
+    local size=$1 number i byte bytes=
+    for number in "${@:2}"; do
+        for ((i = 0; i < size; i++)); do
+            printf -v byte '\\x%02x' $((number >> 8 * i & 255))
+            bytes+=$byte
+        done
+    done
+    printf '%b' "$bytes"
+}
+
+big() {
+    local size=$1 number i
+    for number in "${@:2}"; do
+        for ((i = size - 1; i >= 0; i--)); do
+            little 1 $((number >> 8 * i))
+        done
+    done
+}
+
+# make_ctf DIR HOST DOMAIN: a synthetic CTF 1.8 trace from lines of "NANOSECONDS NAME KEY=VALUE...".
+# Values are integers or words; a name's first line decides which.
+make_ctf() {
+    local time name rest pair fields
+    local -A ids=()
+    mkdir -p "$1"
+    cat >"$1/metadata" <<EOF
+/* CTF 1.8 */
+typealias integer { size = 64; align = 8; signed = true; } := number;
+trace { major = 1; minor = 8; byte_order = le; };
+env { hostname = "$2"; domain = "$3"; };
+clock { name = wall; freq = 1000000000; absolute = true; };
+stream { event.header := struct {
+    integer { size = 32; align = 8; } id;
+    integer { size = 64; align = 8; map = clock.wall.value; } timestamp; }; };
+EOF
+    while read -r time name rest; do
+        fields=
+        little 4 "${ids[$name]:-${#ids[@]}}"
+        little 8 "$time"
+        for pair in $rest; do
+            if [[ ${pair#*=} =~ ^-?[0-9]+$ ]]; then
+                fields+="number _${pair%%=*}; " && little 8 "${pair#*=}"
+            else
+                fields+="string _${pair%%=*}; " && printf '%s\0' "${pair#*=}"
+            fi
+        done
+        [[ ${ids[$name]-} ]] && continue
+        ids[$name]=${#ids[@]}
+        echo "event { name = \"$name\"; id = ${ids[$name]}; fields := struct { $fields}; };" \
+            >>"$1/metadata"
+    done >"$1/stream"
+}
+
+# in_own_mounts FUNCTION ARGUMENT...: runs a function of this file in a mount namespace of its own.
+in_own_mounts() {
+    need_root "to mount file systems"
+    unshare -m true || skip "cannot make a mount namespace"
+    # shellcheck disable=SC2016 # for the inner shell to expand
+    unshare -m bash -euc '. "$0"; trap run_cleanups EXIT; "$@"' "${BASH_SOURCE[0]}" "$@" || exit
+}
+
+# record_lttng DIR SUBBUFFER_SIZE COMMAND...: the command's calls of malloc, as LTTng-UST sees them.
+record_lttng() {
+    in_own_mounts run_lttng "$@"
+}
+
+run_lttng() {
+    mount -t tmpfs none /run
+    mount -t tmpfs none /dev/shm
+    export LTTNG_HOME=$PWD
+    background lttng-sessiond --no-kernel --quiet
+    wait_until lttng --no-sessiond list >/dev/null 2>&1
+    {
+        lttng create test --output "$PWD/$1"
+        lttng enable-channel -u calls --subbuf-size "$2" --num-subbuf 2
+        lttng enable-event -u -c calls 'lttng_ust_libc:*'
+        lttng add-context -u -t vpid -t vtid -t procname
+        lttng start
+        LTTNG_UST_REGISTER_TIMEOUT=-1 LD_PRELOAD=liblttng-ust-libc-wrapper.so.1 "${@:3}"
+        lttng destroy
+    } >/dev/null 2>>lttng.log
+}
+
+# record_ftrace DIR BUFFER_KB 'SYSTEM/EVENT...' COMMAND...: traces the command in a tracefs instance
+# of its own, and leaves the formats and each CPU's pages in DIR. $MARKER takes lines of text.
+record_ftrace() {
+    in_own_mounts run_ftrace "$@"
+}
+
+run_ftrace() {
+    local root=$PWD/tracefs instance event cpu
+    mkdir -p "$root" "$1"
+    mount -t tracefs none "$root" || skip "cannot mount tracefs"
+    instance=$root/instances/weave-import-test-$$
+    mkdir "$instance" || skip "cannot make a tracefs instance"
+    at_exit rmdir "$instance"
+    echo 0 >"$instance/tracing_on"
+    echo "$2" >"$instance/buffer_size_kb"
+    echo 1 >"$instance/options/event-fork"
+    echo $$ >"$instance/set_event_pid"
+    for event in $3 ftrace/print; do
+        [[ -d $root/events/$event ]] || skip "this kernel has no $event"
+        [[ $event == ftrace/* ]] || echo 1 >"$instance/events/$event/enable"
+        install -D -m 644 "$root/events/$event/format" "$1/events/$event"
+    done
+    echo 1 >"$instance/tracing_on"
+    MARKER=$instance/trace_marker "${@:4}"
+    echo 0 >"$instance/tracing_on"
+    cat "$root/events/header_page" >"$1/header_page"
+    cat "$root/events/header_event" >"$1/header_event"
+    for cpu in "$instance"/per_cpu/cpu*; do
+        cat "$cpu/stats" >"$1/stats${cpu##*cpu}"
+        # It ends by failing, when no page is left.
+        dd if="$cpu/trace_pipe_raw" of="$1/cpu${cpu##*cpu}" bs="$(getconf PAGESIZE)" \
+            iflag=nonblock conv=sync 2>/dev/null || true
+    done
+}
+
+with_size() {
+    little "$1" "$(stat -c %s "$2")"
+    cat "$2"
+}
+
+dat_option() {
+    little 2 "$1"
+    little 4 $((${#2} + 1))
+    printf '%s\0' "$2"
+}
+
+dat_formats() {
+    local system format systems=("$1"/events/*) formats
+    printf 'header_page\0' && with_size 8 "$1/header_page"
+    printf 'header_event\0' && with_size 8 "$1/header_event"
+    little 4 1 && with_size 8 "$1/events/ftrace/print"
+    little 4 $((${#systems[@]} - 1))
+    for system in "${systems[@]}"; do
+        [[ $system == */ftrace ]] && continue
+        formats=("$system"/*)
+        printf '%s\0' "${system##*/}" && little 4 ${#formats[@]}
+        for format in "${formats[@]}"; do
+            with_size 8 "$format"
+        done
+    done
+}
+
+# make_dat FILE OFFSET_NS DIR [DIR]: a little-endian trace.dat of version 6 from what record_ftrace
+# left, as if from the host "tracer". A second DIR, with the same events, becomes an instance.
+make_dat() {
+    local file=$1 room=$((1 << 20)) cpus=("$3"/cpu*) cpu directory table
+    {
+        printf '\027\010Dtracing6\0\0\010' && little 4 "$(getconf PAGESIZE)"
+        dat_formats "$3"
+        little 4 0 0 && little 8 0 # no symbols, printk formats or names of processes
+        little 4 ${#cpus[@]}
+        printf 'options  \0'
+        dat_option 5 'Linux tracer 6.1.0 x86_64'
+        dat_option 7 "$2"
+        for cpu in "${!cpus[@]}"; do
+            dat_option 2 "CPU: $cpu"$'\n'"$(<"$3/stats$cpu")"
+        done
+        if (($# > 3)); then
+            little 2 3 && little 4 $((8 + ${#4} + 1)) && little 8 $((room / 2))
+            printf '%s\0' "$4"
+        fi
+        little 2 0
+    } >"$file"
+    table=$(stat -c %s "$file")
+    truncate -s $room "$file"
+    for directory in "${@:3}"; do
+        {
+            printf 'flyrecord\0'
+            for cpu in "${!cpus[@]}"; do
+                little 8 "$(stat -c %s "$file")" "$(stat -c %s "$directory/cpu$cpu")"
+                cat "$directory/cpu$cpu" >>"$file"
+            done
+        } >table
+        dd if=table of="$file" seek="$table" oflag=seek_bytes conv=notrunc status=none
+        table=$((room / 2))
+    done
+}
+
+# points FILE [OPTION]... and spans FILE [OPTION]...: JSON lines, with time_ns as a string for jq.
+events() {
+    pmweave dump --json -a "$@" | sed -E 's/"time_ns":(-?[0-9]+)/"time_ns":"\1"/'
+}
+
+points() {
+    events "$@" | jq -c 'select(.type == "point")'
+}
+
+spans() {
+    events "$@" | jq -c 'select(.type == "span")'
+}
+
+# assert_same_lines EXPECTED_FILE ACTUAL_FILE: in any order, and not none.
+assert_same_lines() {
+    [[ -s $1 ]] || fail "line ${BASH_LINENO[0]}: $1 is empty"
+    diff <(sort "$1") <(sort "$2") >difference ||
+        fail "line ${BASH_LINENO[0]}: $1 and $2 differ: $(head -n 12 difference)"
+}
