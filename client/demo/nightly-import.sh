@@ -15,9 +15,9 @@ log() {
     printf 'level=%s msg="%s"\n' "$1" "$2" >>"$site/import.log"
 }
 
-# These hosts share a machine. Between real ones this is: pcp_trace ssh HOST COMMAND...
-on_host() {
-    WEAVE_DIR=$site/$1/rings "${@:2}"
+# These hosts share a machine. Between real ones this is: pcp_trace ssh "$1" load.sh ...
+load_on() {
+    WEAVE_DIR=$site/$1/rings "$scripts/load.sh" "$site/orders.gz" "$site/$1.table"
 }
 
 extract() {
@@ -37,7 +37,7 @@ transform() {
 load() {
     local host
     for host in db1 db2; do
-        on_host $host "$scripts/load.sh" "$site/orders.gz" "$site/$host.table" &
+        load_on $host &
     done
     wait
     log info "loaded $rows orders"

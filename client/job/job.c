@@ -24,6 +24,8 @@ static void take_shell_field(struct job *job, struct job_span *span, const struc
 
     if (field->type == FIELD_INT && text_equal(field->key, TEXT("line")))
         span->line = (int32_t)field->integer;
+    if (field->type == FIELD_INT && text_equal(field->key, TEXT("cpu_ns")))
+        span->cpu = field->integer;
     if (field->type == FIELD_BOOL && text_equal(field->key, TEXT("background")))
         span->background = field->boolean;
     if (field->type != FIELD_STRING)
@@ -58,6 +60,7 @@ void job_add(struct job *job, size_t host, const struct event *event)
         .command = none,
         .file = none,
         .waited = none,
+        .cpu = -1,
     };
     while (head->source == SOURCE_SHELL && fields_next(&fields, &field))
         take_shell_field(job, &span, &field);

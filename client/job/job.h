@@ -12,6 +12,7 @@ struct job_span {
     uint32_t host;
     uint32_t name, command, file, waited; /* for job_text() */
     int32_t line;
+    int64_t cpu; /* ns that its process and their descendants used, or -1 */
     bool background;
     bool is_container; /* a function, a script, a sourced file, or between begin and end */
     bool is_grouping;  /* a pipeline, a subshell or a substitution */

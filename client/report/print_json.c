@@ -33,7 +33,7 @@ static void add_subject(struct buffer *fields, const struct profile *profile,
 static void add_usage(struct buffer *fields, const struct usage *usage)
 {
     static const char *const keys[RESOURCE_COUNT] = {"cpu", "io_wait", "disk_bytes_per_s",
-                                                     "network_bytes_per_s"};
+                                                     "network_bytes_per_s", "own_cpu"};
     double mean;
 
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)

@@ -3,7 +3,7 @@
 #include "client/view/words.h"
 
 enum {
-    SOURCE_TEXT_MAX = 60
+    SOURCE_TEXT_MAX = 48
 };
 
 static void add_printable(struct buffer *out, const char *text)
@@ -43,8 +43,20 @@ static void add_subject(struct buffer *out, const struct profile *profile, enum 
 
 static void add_usage_heading(struct buffer *out, const struct profile *profile)
 {
-    if (profile->has_usage)
-        buffer_format(out, " %5s %6s %6s %-7s", "cpu", "disk/s", "net/s", "doing");
+    buffer_format(out, " %5s", "cpu");
+    if (profile->has_counters)
+        buffer_format(out, " %5s %6s %6s", "host", "disk/s", "net/s");
+    buffer_format(out, " doing\n");
+}
+
+static void add_percent(struct buffer *out, const struct usage *usage, enum resource resource)
+{
+    double mean;
+
+    if (usage_mean(usage, resource, &mean))
+        buffer_format(out, " %4.0f%%", 100 * mean);
+    else
+        buffer_format(out, " %5s", "-");
 }
 
 static void add_usage(struct buffer *out, const struct profile *profile, const struct usage *usage)
@@ -52,14 +64,13 @@ static void add_usage(struct buffer *out, const struct profile *profile, const s
     const char *verdict = usage_verdict(usage);
     double mean;
 
-    if (!profile->has_usage)
-        return;
-    if (usage_mean(usage, RESOURCE_CPU, &mean))
-        buffer_format(out, " %4.0f%%", 100 * mean);
-    else
-        buffer_format(out, " %5s", "-");
-    for (enum resource resource = RESOURCE_DISK; resource <= RESOURCE_NETWORK; resource++)
-        buffer_format(out, " %6s", usage_mean(usage, resource, &mean) ? say_count(mean).text : "-");
+    add_percent(out, usage, RESOURCE_OWN_CPU);
+    if (profile->has_counters) {
+        add_percent(out, usage, RESOURCE_CPU);
+        for (enum resource resource = RESOURCE_DISK; resource <= RESOURCE_NETWORK; resource++)
+            buffer_format(out, " %6s",
+                          usage_mean(usage, resource, &mean) ? say_count(mean).text : "-");
+    }
     buffer_format(out, " %-7s", verdict ? verdict : "-");
 }
 
@@ -93,7 +104,6 @@ static void add_ranking(struct buffer *out, const struct profile *profile, enum 
         return;
     buffer_format(out, "\n%s\n%8s %8s %6s", title, "self", "total", "count");
     add_usage_heading(out, profile);
-    buffer_add_char(out, '\n');
     for (size_t i = 0; i < min_size(ranking->entries.count, top); i++) {
         const struct entry *entry = ranking->entries.items[i];
         buffer_format(out, "%8s %8s %6llu", say_length(entry->self).text,
@@ -116,7 +126,6 @@ static void add_path(struct buffer *out, const struct profile *profile)
     buffer_format(out, "\nCritical path, %s\n%8s %8s %6s", say_length(profile->path_length).text,
                   "from", "time", "share");
     add_usage_heading(out, profile);
-    buffer_add_char(out, '\n');
     for (size_t i = 0; i < path->entries.count; i++) {
         const struct entry *entry = path->entries.items[i];
         if (entry->critical < profile->path_length / 100) {

@@ -85,14 +85,26 @@ static struct entry *entry_for(struct profile *profile, enum ranking_kind kind,
 static struct stretch stretch_of(const struct job_span *span, int64_t from, int64_t to)
 {
     int64_t shift = wrapping_sub(span->start, span->head.time);
+    /* With children, there is no telling whose the time was. */
+    bool cpu_is_own = span->cpu >= 0 && span->child_count == 0;
 
-    return (struct stretch){span->host, wrapping_sub(from, shift), wrapping_sub(to, shift)};
+    return (struct stretch){span->host, wrapping_sub(from, shift), wrapping_sub(to, shift),
+                            cpu_is_own ? (double)span->cpu / (double)span->head.duration : -1};
 }
 
-static void add_usage(struct profile *profile, struct entry *entry, struct stretch stretch)
+/* What comes before `new_from` has been counted for another span that ran beside this one. */
+static void add_usage(struct profile *profile, struct entry *entry, struct stretch stretch,
+                      int64_t new_from)
 {
-    usage_add_stretch(&entry->usage, &profile->usage, stretch.host, stretch.from, stretch.to);
-    profile->has_usage |= entry->usage.seconds[RESOURCE_CPU] > 0;
+    struct usage *usage = &entry->usage;
+
+    usage_add_stretch(usage, &profile->usage, stretch.host, new_from, stretch.to);
+    profile->has_counters |= usage->seconds[RESOURCE_CPU] > 0;
+    if (stretch.own_cpu < 0)
+        return;
+    usage->amount[RESOURCE_OWN_CPU] +=
+        stretch.own_cpu * (double)(stretch.to - stretch.from) / SECOND;
+    usage->seconds[RESOURCE_OWN_CPU] += (double)(stretch.to - new_from) / SECOND;
 }
 
 static void add_self(void *context, uint32_t index, int64_t from, int64_t to)
@@ -146,13 +158,13 @@ static void leave(struct profile *profile, struct entry *entry)
     ARRAY_SORT(entry->stretches, by_host_and_start);
     for (size_t i = 0; i < entry->stretches.count; i++) {
         struct stretch stretch = entry->stretches.items[i];
-        if (stretch.host == counted.host)
-            stretch.from = max_i64(stretch.from, counted.to);
-        if (stretch.to <= stretch.from)
-            continue;
-        self += stretch.to - stretch.from;
-        add_usage(profile, entry, stretch);
-        counted = stretch;
+        int64_t new_from = stretch.host == counted.host
+                               ? min_i64(max_i64(stretch.from, counted.to), stretch.to)
+                               : stretch.from;
+        self += stretch.to - new_from;
+        add_usage(profile, entry, stretch, new_from);
+        if (new_from < stretch.to)
+            counted = stretch;
     }
     entry->self += self;
     if (self > entry->example_self) {
@@ -204,7 +216,8 @@ static void add_critical(void *context, uint32_t index, int64_t from, int64_t to
             entry->critical += to - from;
         if (entry && kind == BY_PATH) {
             entry->first = from;
-            add_usage(profile, entry, stretch_of(span, from, to));
+            struct stretch stretch = stretch_of(span, from, to);
+            add_usage(profile, entry, stretch, stretch.from);
         }
     }
     profile->path_length += to - from;

@@ -18,6 +18,7 @@ enum ranking_kind {
 struct stretch {
     uint32_t host;
     int64_t from, to;
+    double own_cpu; /* below 0 if it is not known */
 };
 
 /* Spans inside another of the same entry, such as the stages of a pipeline on its line, are part
@@ -50,7 +51,7 @@ struct profile {
     int64_t path_length;
     struct ranking rankings[RANKING_COUNT];
     ARRAY_OF(char *) hosts;
-    bool has_usage;
+    bool has_counters; /* that cover any entry */
 
     /* Private. */
     struct usage_log usage;

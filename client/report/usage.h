@@ -9,6 +9,7 @@ enum resource {
     RESOURCE_IO_WAIT, /* CPUs idle for want of a disk */
     RESOURCE_DISK,    /* bytes a second */
     RESOURCE_NETWORK,
+    RESOURCE_OWN_CPU, /* CPUs that the spans' own processes kept busy; not from samples */
     RESOURCE_COUNT
 };
 
@@ -46,5 +47,5 @@ void usage_add_stretch(struct usage *usage, const struct usage_log *log, size_t 
 /* False if no sample covered any of it. */
 bool usage_mean(const struct usage *usage, enum resource resource, double *mean);
 
-/* "cpu", "disk", "network" or "waiting"; NULL without samples. */
+/* "cpu", "disk", "network" or "waiting"; NULL if nothing is known. */
 const char *usage_verdict(const struct usage *usage);

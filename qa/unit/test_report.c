@@ -184,6 +184,8 @@ START_TEST(counters_are_averaged_over_a_stretch_and_gaps_left_out)
     ck_assert(usage_mean(&busy, RESOURCE_CPU, &mean));
     ck_assert_double_eq_tol(mean, 2.0 / 3, 1e-9);
     ck_assert_str_eq(usage_verdict(&busy), "cpu");
+    busy.seconds[RESOURCE_OWN_CPU] = 7; /* and none of it used */
+    ck_assert_str_eq(usage_verdict(&busy), "waiting");
     usage_add_stretch(&idle, &log, 0, 2 * SECOND, 4 * SECOND);
     ck_assert_str_eq(usage_verdict(&idle), "waiting");
     usage_add_stretch(&idle, &log, 0, 10 * SECOND, 11 * SECOND);

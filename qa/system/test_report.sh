@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# pmweave report and pmweave demo, on real scripts.
+
+# shellcheck source=lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+
+record_job() {
+    cat >job.sh <<'END'
+branch() {
+    sleep "$1"
+}
+branch 0.01 &
+branch 1 &
+wait
+grep -q missing /dev/null || true
+sh -c 'exit 3' $'\e[2J' || true
+END
+    pmweave record -q -o "$1" bash job.sh
+}
+
+test_text_json_and_folded_stacks_agree() {
+    record_job run
+    pmweave report -a run --json >report.json
+    assert_equal '["sleep",2,2]' "$(jq -c '.lines[0] | [.name, .line, .count]' report.json)"
+    assert_equal sleep "$(jq -r '.critical_path | max_by(.critical_ns).name' report.json)"
+    assert_equal "[1,3]" "$(jq -c '[.failures[].status] | sort' report.json)"
+    jq -e '.commands[] | select(.name == "wait") | .self_ns < .total_ns / 2' report.json
+    jq -e '.lines[0] | has("cpu") and .own_cpu < 0.1 and .doing != "cpu"' report.json
+    jq -e '([.critical_path[].critical_ns] | add) == .duration_ns' report.json
+
+    pmweave report -a run >report.txt
+    assert_contains "$(<report.txt)" "job.sh:2  sleep"
+    assert_lacks "$(<report.txt)" $'\e'
+    local folded
+    folded=$(pmweave report -a run --folded | awk '/;branch;sleep / { total += $NF } END { print total }')
+    jq -e ".lines[0].self_ns / 1000 - $folded | fabs < 2" report.json
+}
+
+test_mistakes_get_one_line() {
+    assert_refused 1 missing pmweave report -a missing
+    assert_refused 2 "--top takes a number" pmweave report -a missing --top 0
+    assert_refused 2 "--folded goes with neither" pmweave report -a missing --folded --json
+    pmweave record -q -o run true
+    assert_refused 1 missing pmweave report -a run --diff missing
+}
+
+test_the_demo_without_a_terminal_prints_a_report() {
+    pmweave demo >summary
+    assert_contains "$(<summary)" "on etl db1 db2"
+    assert_contains "$(<summary)" "Critical path"
+    assert_contains "$(<summary)" "load.sh"
+    assert_lacks "$(<summary)" LOST
+}
+
+terminal() {
+    tmux -S "$PWD/tmux" -f /dev/null "$@"
+}
+
+shows() {
+    [[ $(terminal capture-pane -p) == *"$1"* ]]
+}
+
+test_the_demo_in_a_terminal_is_live_and_cleans_up() {
+    at_exit terminal kill-server
+    terminal new-session -d -x 160 -y 90 'pmweave demo; echo "status $?"; read -r _'
+    wait_until shows load.sh
+    wait_until shows "offset -2.50s"
+    terminal send-keys q
+    wait_until shows "status 0"
+}
