@@ -53,11 +53,20 @@ static struct agent_options default_options(void)
     };
 }
 
+/* libpcp_pmda would take -p to mean a pipe, which is the default anyway. */
+static int is_our_option(int option, pmdaOptions *parser)
+{
+    (void)parser;
+    return option == 'p';
+}
+
 /* Returns whether only a check is wanted. */
 static bool read_options(int argc, char **argv, pmdaInterface *dispatch,
                          struct agent_options *options)
 {
-    pmdaOptions parser = {.short_options = "c:CD:d:H:l:pr:s:?", .long_options = long_options};
+    pmdaOptions parser = {.short_options = "c:CD:d:H:l:pr:s:?",
+                          .long_options = long_options,
+                          .override = is_our_option};
     bool check = false;
 
     for (int option; (option = pmdaGetOptions(argc, argv, &parser, dispatch)) != EOF;) {

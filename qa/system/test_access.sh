@@ -88,6 +88,16 @@ test_only_root_and_the_owner_control_tracing() {
     pmstore -h "$WEAVE_HOST" weave.control.flush 1
 }
 
+test_the_owner_of_a_private_host_has_roots_rights_there() {
+    need_root "to act as other users"
+    install -d -o "$ALICE" home
+    at_exit as_user "$ALICE" pmweave host stop "$PWD/home/host"
+    as_user "$ALICE" pmweave host start home/host
+    eval "$(as_user "$ALICE" pmweave host env home/host)"
+    assert_contains "$(as_user "$ALICE" pminfo -h "$WEAVE_HOST" -f weave.agent.access)" '"all"'
+    as_user "$ALICE" pmstore -h "$WEAVE_HOST" weave.control.flush 1
+}
+
 rest() {
     curl -sS --noproxy '*' -G "http://127.0.0.1:$proxy_port$1" "${@:2}"
 }
