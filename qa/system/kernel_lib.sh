@@ -91,3 +91,12 @@ traces_of_agent() {
 agent_left_nothing() {
     [[ -z $(traces_of_agent) ]]
 }
+
+# shellcheck disable=SC2016 # for jq
+# query PROGRAM: jq over all of ./events, which knows named(NAME) and, for times that a double
+# holds exactly, start and finish.
+query() {
+    jq -src 'def named($name): map(select(.name == $name));
+        def start: (.time[0:19] + "Z" | fromdate % 100000) * 1e9 + (.time[20:29] | tonumber);
+        def finish: start + .duration_ns; '"$1" events
+}

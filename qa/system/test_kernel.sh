@@ -14,14 +14,6 @@ record() {
     pmweave dump -a archive --json >events
 }
 
-# query PROGRAM: jq over all of ./events, which knows named(NAME) and, for times that a double
-# holds exactly, start and finish.
-query() {
-    jq -src 'def named($name): map(select(.name == $name));
-        def start: (.time[0:19] + "Z" | fromdate % 100000) * 1e9 + (.time[20:29] | tonumber);
-        def finish: start + .duration_ns; '"$1" events
-}
-
 test_record_finds_each_exec_of_the_command_and_no_other() {
     need_tracefs
     background sh -c 'while sleep 0.01; do :; done'

@@ -149,7 +149,7 @@ test_only_root_and_readers_see_kernel_events() {
     release >/dev/null
     chmod 711 host
     assert_equal 3 "$(as_user 1 pmweave dump -h "$WEAVE_HOST" --recent --json | wc -l)"
-    assert_equal '' "$(as_user 65534 pmweave dump -h "$WEAVE_HOST" --recent --json)"
+    assert_equal '' "$(as_user 4321 pmweave dump -h "$WEAVE_HOST" --recent --json)"
     assert_refused 1 root as_user 1 pmweave ctl -h "$WEAVE_HOST" enable syscalls:sys_enter_read
 }
 
@@ -169,7 +169,7 @@ test_the_agent_gives_up_its_capabilities() {
 test_without_privilege_it_says_so_and_the_rest_works() {
     local as=()
     mkdir -m 777 home
-    ((EUID == 0)) && as=(as_user 65534)
+    ((EUID == 0)) && as=(as_user 4321)
     [[ -w /sys/kernel/tracing/instances && $EUID != 0 ]] && skip "this user may use tracefs"
     cd home || return
     assert_refused 1 'kernel events need root' \

@@ -1,0 +1,85 @@
+# shellcheck shell=bash
+# What may be traced only on a machine of our own: every process, a disk, and the lock manager.
+# shellcheck disable=SC2016 # jq has variables of its own
+
+# shellcheck source=../system/lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/../system/lib.sh"
+# shellcheck source=../system/kernel_lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/../system/kernel_lib.sh"
+
+need_guest() {
+    [[ -d /later && $HOSTNAME == guest ]] || fail "this is for the guest of 'make check-vm'"
+}
+
+trace_everybody() {
+    need_guest
+    printf '%s\n' '[kernel]' "$@" >kernel.conf
+    start_host host --config "$PWD/kernel.conf"
+    settle
+}
+
+test_dlm_locks_are_spans() {
+    trace_everybody 'events = dlm:*'
+    assert_contains "$(metric weave.kernel.error)" 'is its module loaded'
+    local module
+    for module in /later/*; do
+        insmod "$module" 2>/dev/null || true # some are loaded already
+    done
+    wait_until metric_is tracing weave.kernel.state
+    "$WEAVE_BUILD/dlm_load"
+    recent >events
+    assert_equal 19 "$(query 'map(select(.type == "point")) | length')"
+    assert_equal '[["dlm 7 orders",7,"orders","done","dlm_load"]]' "$(query 'map(select(.type == "span") |
+        [(.fields | .lane, .lockspace, .resource), .state, .fields.process]) | unique')"
+    spans() {
+        query "named(\"$1\") | sort_by(start) | map([$2])"
+    }
+    assert_equal '[["EX",0,null],["PR",-11,null],["PR",0,null],["EX",0,true]]' \
+        "$(spans dlm:wait '.fields.mode, .status, .fields.convert')"
+    assert_equal '[["EX","PR"],["PR",null],["EX",null]]' "$(spans dlm:hold '.fields | .mode, .blocking')"
+    assert_equal '[["PR",true]]' "$(spans dlm:blocking '.fields.mode, .duration_ns > 1e8')"
+    assert_equal '[["EX",0],["EX",0]]' "$(spans dlm:release '.fields.mode, .status')"
+    assert_equal true "$(query 'named("dlm:hold") | sort_by(start) | (.[0] | finish) < (.[1] | start)')"
+    assert_equal '4 1 3' "$(hits dlm:wait) $(hits dlm:wait errors) $(hits dlm:hold)"
+    (($(hits dlm:wait max) > 100000000))
+}
+
+test_the_whole_system_is_traced() {
+    trace_everybody 'events = spans:process spans:cpu spans:thread spans:irq spans:softirq spans:block' \
+        'events = syscalls:sys_enter_pwrite64' 'filter = !(name ~ "thread:*") || process == "dd"' \
+        '[agent]' 'memory = 256M'
+    assert_equal '' "$(metric weave.kernel.error)"
+    "$LOAD" write 50
+    dd if=/dev/zero of=/dev/vda bs=4096 count=20 oflag=direct conv=fsync status=none
+    assert_refused 1 'on for every process' pmweave ctl -h "$WEAVE_HOST" enable spans:cpu --pid $$
+    pmweave ctl -h "$WEAVE_HOST" disable '*:*'
+    recent >events
+    assert_equal '[]' "$(query 'map(select(.type == "loss"))')"
+    assert_equal 50 "$(query 'map(select(.type == "point" and .fields.fd != null and
+        .fields.process == "kernel_load")) | length')"
+    assert_equal '[["block 254,0",4096,0,20]]' "$(query 'named("block:write") |
+        group_by(.status) | map([.[0] | .fields.lane, .fields.bytes, .status] + [length])')"
+    assert_equal 1 "$(query 'named("block:flush") | map(select(.state == "done")) | length')"
+    assert_equal '["/usr/bin/dd"]' \
+        "$(query 'named("process:life") | map(select(.fields.process == "dd").fields.filename |
+            sub("^/bin"; "/usr/bin"))')"
+    assert_equal true "$(query 'named("thread:blocked") | any(.fields.reason == "D")')"
+    assert_equal true "$(query 'map(.name) | contains(["irq:local_timer", "irq:virtio", "softirq:TIMER"])')"
+    # On each CPU one thing runs at a time, and the kernel's own threads are among them.
+    assert_equal '[true,true]' "$(query 'named("cpu:busy") | group_by(.fields.lane) | map(sort_by(start) |
+        [.[:-1], .[1:]] | transpose | all((.[0] | finish) <= (.[1] | start)))')"
+    assert_equal true "$(query 'named("cpu:busy") | any(.fields.process[:7] == "kworker")')"
+}
+
+test_a_followed_commands_disk_requests_end_on_any_thread() {
+    need_guest
+    background sh -c 'while dd if=/dev/vda of=/dev/null bs=8192 count=50 skip=100 iflag=direct status=none
+        do sleep 0.2; done'
+    pmweave record -q -o archive -k block:block_rq_issue -k block:block_rq_complete -- \
+        dd if=/dev/vda of=/dev/null bs=4096 count=30 iflag=direct status=none
+    pmweave dump -a archive --json >events
+    assert_equal '[["block:block_rq_complete",8,30],["block:block_rq_issue",8,30],["block:read",8,30]]' \
+        "$(query 'group_by(.name) | map([.[0].name, (map(.fields.nr_sector) | max), length])')"
+    assert_equal '[["done","dd"]]' "$(query 'named("block:read") | map([.state, .fields.process]) | unique')"
+    assert_equal '' "$(grep tracefs /proc/mounts || true)" "mounts that the agent left"
+}
