@@ -101,13 +101,14 @@ static bool is_same(const struct stretch *a, const struct stretch *b)
 
 static void add_stretch(struct stretches *list, struct stretch stretch)
 {
-    struct stretch *last = list->count ? &list->all[list->count - 1] : NULL;
-
-    if (last && is_same(last, &stretch)) {
-        last->end = min_i64(last->end, stretch.end);
-        return;
+    if (list->count > 0) {
+        struct stretch *last = &list->all[list->count - 1];
+        if (is_same(last, &stretch)) {
+            last->end = min_i64(last->end, stretch.end);
+            return;
+        }
+        list->unsorted |= last->start >= stretch.start;
     }
-    list->unsorted |= last && last->start >= stretch.start;
     if (list->count == list->capacity) {
         list->capacity = list->capacity * 3 / 2 + 4;
         list->all = must_realloc(list->all, list->capacity, sizeof *list->all);

@@ -114,7 +114,14 @@ static void learn_switch(struct tasks *tasks, struct event *point, int cpu)
 
     point->head.tid = previous;
     map_set(&tasks->running, (uint32_t)cpu, (void *)(intptr_t)next);
-    name_from(tasks_get(tasks, previous), point, TEXT("prev_comm"));
+    struct task *leaving = tasks_get(tasks, previous);
+    struct field state;
+    /* After its last moment on a CPU, its id may go to any process. */
+    if (leaving->exited && fields_find(point->fields, TEXT("prev_state"), &state) &&
+        state.type == FIELD_STRING &&
+        (text_equal(state.string, TEXT("Z")) || text_equal(state.string, TEXT("X"))))
+        leaving->followed = false;
+    name_from(leaving, point, TEXT("prev_comm"));
     name_from(tasks_get(tasks, next), point, TEXT("next_comm"));
 }
 

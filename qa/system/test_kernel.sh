@@ -223,10 +223,10 @@ test_filters_give_the_same_in_the_kernel_as_outside() {
     ln -s /bin/true 9lives
     ln -s /bin/true $'caf\351'
     local work='"$LOAD" write 40; ./9lives; ./caf*; sh -c :; true' filter pushed before count
-    local events='events = syscalls:sys_*_pwrite64 sched:sched_process_exec sched:sched_process_fork'
+    local wanted='events = syscalls:sys_*_pwrite64 sched:sched_process_exec sched:sched_process_fork'
     local plain='map([.name, (.fields | del(.cpu, .pid, .old_pid, .parent_pid, .child_pid))])'
     hold sh -c "$work"
-    start_tracing "$events" 'pairing = no'
+    start_tracing "$wanted" 'pairing = no'
     release
     local all=$HELD since
     since=$(recent | jq -s length)
@@ -235,7 +235,7 @@ test_filters_give_the_same_in_the_kernel_as_outside() {
     while read -r pushed filter; do
         hold sh -c "$work"
         before=$(metric weave.kernel.records)
-        retrace "$events" 'pairing = no' "filter = $filter"
+        retrace "$wanted" 'pairing = no' "filter = $filter"
         release
         recent -x "($(<pids)) && ($filter)" >events
         query "$plain" >expected

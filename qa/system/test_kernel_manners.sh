@@ -51,6 +51,8 @@ test_ctl_switches_events_on_and_off() {
     assert_refused 1 'did you mean sched:sched_switch?' ctl enable shed:sched_switch
     assert_refused 1 'there are process cpu thread' ctl enable spans:threads
     assert_refused 1 'no process 4194304' ctl enable sched:sched_switch --pid 4194304
+    assert_refused 1 'No such file' ctl enable "uprobe:$PWD/absent:main"
+    ctl enable spans:process
     ctl enable '*'
     assert_equal '' "$(metric weave.kernel.events sched:sched_switch)"
     ctl disable '*:*'

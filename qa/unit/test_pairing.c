@@ -146,7 +146,10 @@ START_TEST(only_followed_threads_get_spans)
     point(1, 0, 7, "task:task_newtask", "'pid':8,'clone_flags':0");
     point(1, 0, 5, "task:task_newtask", "'pid':6,'clone_flags':0");
     switched(2, 0, 6, "S", 8);
+    point(3, 0, 8, "sched:sched_process_exit", "'pid':8");
     switched(3, 0, 8, "X", 6);
+    /* Somebody else has that id by now. */
+    switched(4, 0, 6, "S", 8);
     end_with("cpu:busy 8 2-3;thread:running 8 2-3;");
 }
 END_TEST

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # What may be traced only on a machine of our own: every process, a disk, and the lock manager.
-# shellcheck disable=SC2016 # jq has variables of its own
+# shellcheck disable=SC2016,SC2119 # jq has variables of its own; `recent` needs no arguments
 
 # shellcheck source=../system/lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../system/lib.sh"

@@ -240,7 +240,9 @@ static void decide(const struct session *session, struct order *order, enum use 
 
     if (pushed == PUSHDOWN_NONE_PASS)
         use = USE_NONE;
-    if (pushed == PUSHDOWN_EXACT && (is_needed || is_marker))
+    /* Testing a point again costs little, and covers the moment while the kernel's filter changes.
+     */
+    if (pushed == PUSHDOWN_EXACT && (is_needed || is_marker || use == USE_POINT))
         pushed = PUSHDOWN_PARTLY;
     if (is_needed || is_marker)
         order->filter.length = 0;
@@ -369,6 +371,11 @@ bool session_apply(struct session *session, const struct wishes *wishes, struct 
 bool session_is_tracing(const struct session *session)
 {
     return session->is_tracing;
+}
+
+bool session_lacks_uprobe(const struct session *session, const char *pattern)
+{
+    return after_prefix(pattern, UPROBE_PREFIX) && !uprobes_know(&session->uprobes, pattern);
 }
 
 const char *session_notice(struct session *session)

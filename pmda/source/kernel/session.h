@@ -24,6 +24,8 @@ bool session_apply(struct session *session, const struct wishes *wishes, struct 
 
 /* Whether any of the wishes was granted. */
 bool session_is_tracing(const struct session *session);
+/* Whether `pattern` is for a uprobe that could not be made. */
+bool session_lacks_uprobe(const struct session *session, const char *pattern);
 const char *session_notice(struct session *session);
 
 /* Returns what a source's drain() does, and adds the number of records read to `*records`. */

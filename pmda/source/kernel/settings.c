@@ -8,19 +8,20 @@
 #define BUFFER_MIN (16 * KIBIBYTE)
 #define BUFFER_MAX (1024 * MEBIBYTE)
 
+void wishes_remove(struct wishes *wishes, size_t index)
+{
+    free(wishes->all[index].pattern);
+    memmove(wishes->all + index, wishes->all + index + 1,
+            (--wishes->count - index) * sizeof *wishes->all);
+}
+
 void wishes_add(struct wishes *wishes, enum control_action action, struct text pattern)
 {
-    size_t kept = 0;
-
-    for (size_t i = 0; i < wishes->count; i++) {
+    for (size_t i = wishes->count; i-- > 0;)
         if (text_equal(text_of(wishes->all[i].pattern), pattern))
-            free(wishes->all[i].pattern);
-        else
-            wishes->all[kept++] = wishes->all[i];
-    }
-    wishes->count = kept + 1;
-    wishes->all = must_realloc(wishes->all, wishes->count, sizeof *wishes->all);
-    wishes->all[kept] = (struct wish){action, text_dup(pattern)};
+            wishes_remove(wishes, i);
+    wishes->all = must_realloc(wishes->all, wishes->count + 1, sizeof *wishes->all);
+    wishes->all[wishes->count++] = (struct wish){action, text_dup(pattern)};
 }
 
 void wishes_add_pid(struct wishes *wishes, int32_t pid)
@@ -91,15 +92,14 @@ static bool read_pids(struct wishes *wishes, const struct config_entry *entry, s
 static bool read_entry(struct kernel_settings *settings, const struct config_entry *entry,
                        struct error *error)
 {
-    if (strcmp(entry->key, "events") == 0)
+    bool is_single = strcmp(entry->key, "event") == 0;
+
+    if (is_single && strncmp(entry->value, UPROBE_PREFIX, strlen(UPROBE_PREFIX)) == 0)
+        wishes_add(&settings->wishes, CONTROL_ENABLE, text_of(entry->value));
+    else if (is_single || strcmp(entry->key, "events") == 0)
         read_patterns(&settings->wishes, CONTROL_ENABLE, entry->value);
     else if (strcmp(entry->key, "count") == 0)
         read_patterns(&settings->wishes, CONTROL_COUNT, entry->value);
-    else if (strcmp(entry->key, "event") == 0 &&
-             strstr(entry->value, UPROBE_PREFIX) == entry->value)
-        wishes_add(&settings->wishes, CONTROL_ENABLE, text_of(entry->value));
-    else if (strcmp(entry->key, "event") == 0)
-        read_patterns(&settings->wishes, CONTROL_ENABLE, entry->value);
     else if (strcmp(entry->key, "pids") == 0)
         return read_pids(&settings->wishes, entry, error);
     else if (strcmp(entry->key, "directory") == 0)

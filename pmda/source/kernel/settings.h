@@ -24,6 +24,7 @@ struct wishes {
 
 /* It takes the place of one with the same pattern. */
 void wishes_add(struct wishes *wishes, enum control_action action, struct text pattern);
+void wishes_remove(struct wishes *wishes, size_t index);
 void wishes_add_pid(struct wishes *wishes, int32_t pid);
 void wishes_add_all(struct wishes *wishes, const struct wishes *more);
 void wishes_clear(struct wishes *wishes);

@@ -111,6 +111,24 @@ static void report(struct kernel *kernel, const struct error *failure)
                                           : "off");
 }
 
+/* A request that failed has been answered, and must not make later ones fail too. */
+static void forget_spent_requests(struct kernel *kernel)
+{
+    struct wishes *requests = &kernel->of_clients;
+
+    if (kernel->session) {
+        for (size_t i = requests->count; i-- > 0;)
+            if (session_lacks_uprobe(kernel->session, requests->all[i].pattern))
+                wishes_remove(requests, i);
+        return;
+    }
+    /* With all off, the next request starts afresh; what overrides the configuration stays. */
+    requests->pid_count = 0;
+    for (size_t i = requests->count; i-- > 0;)
+        if (requests->all[i].action != CONTROL_DISABLE)
+            wishes_remove(requests, i);
+}
+
 static void apply(struct kernel *kernel, const struct wishes *wishes)
 {
     struct error failure = {""};
@@ -127,11 +145,7 @@ static void apply(struct kernel *kernel, const struct wishes *wishes)
     pthread_mutex_lock(&kernel->lock);
     if (!kernel->changed) {
         kernel->traces_everybody = kernel->session && wishes->pid_count == 0;
-        /* Once all is off, the next request starts afresh. */
-        if (!kernel->session && !*failure.message)
-            kernel->of_clients.pid_count = 0;
-        else if (!kernel->session && kernel->settings->wishes.count == 0)
-            wishes_clear(&kernel->of_clients);
+        forget_spent_requests(kernel);
     }
     pthread_mutex_unlock(&kernel->lock);
 }
@@ -204,18 +218,22 @@ static void close_source(void *source)
 }
 
 /* Uprobes are looked into later, since their files may be slow to read. */
-static bool check_pattern(const struct kernel *kernel, const char *pattern, struct error *error)
+static bool check_pattern(const struct kernel *kernel, const struct control *control,
+                          struct error *error)
 {
+    struct wish wish = {control->action, (char *)control->pattern};
     struct buffer names = {0};
     struct plan plan;
 
     if (!privilege_tracefs(error))
         return false;
-    if (after_prefix(pattern, UPROBE_PREFIX))
+    if (after_prefix(wish.pattern, UPROBE_PREFIX))
         return true;
     session_list_events(&names);
     plan_init(&plan, buffer_text(&names));
-    bool known = plan_check(&plan, kernel->settings->rules, pattern, error);
+    bool known =
+        plan_check(&plan, kernel->settings->rules, wish.pattern, error) &&
+        plan_grant(&plan, kernel->settings, &(struct wishes){.all = &wish, .count = 1}, error);
     plan_free(&plan);
     buffer_free(&names);
     return known;
@@ -226,8 +244,6 @@ static bool check_request(const struct kernel *kernel, const struct control *con
 {
     if (kernel->of_clients.count + kernel->of_clients.pid_count >= CLIENT_WISHES_MAX)
         return error_set(error, "too many requests for kernel events; put them in [kernel]");
-    if (control->action == CONTROL_COUNT && after_prefix(control->pattern, SPANS_PREFIX))
-        return error_set(error, "spans cannot be counted without being kept");
     if (!control->pid)
         return true;
     if (control->action == CONTROL_DISABLE)
@@ -246,8 +262,7 @@ static int control(void *source, const struct control *control, struct error *er
     if (!strchr(control->pattern, ':'))
         return 0;
     pthread_mutex_lock(&kernel->lock);
-    bool taken =
-        check_pattern(kernel, control->pattern, error) && check_request(kernel, control, error);
+    bool taken = check_pattern(kernel, control, error) && check_request(kernel, control, error);
     if (taken) {
         wishes_add(&kernel->of_clients, control->action, text_of(control->pattern));
         if (control->pid)

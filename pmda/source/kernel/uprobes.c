@@ -5,6 +5,7 @@
 #include "pmda/source/kernel/symbols.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -141,6 +142,21 @@ void uprobes_list(const struct uprobes *uprobes, struct buffer *names)
         if (uprobes->all[i].has_return)
             buffer_format(names, EXIT "%s\n", uprobes->all[i].function);
     }
+}
+
+bool uprobes_know(const struct uprobes *uprobes, const char *pattern)
+{
+    struct buffer names = {0};
+    bool known = false;
+
+    for (size_t i = 0; i < uprobes->count; i++)
+        known |= strcmp(uprobes->all[i].pattern, pattern) == 0;
+    uprobes_list(uprobes, &names);
+    char *rest = (char *)buffer_string(&names);
+    for (const char *name; !known && (name = strsep(&rest, "\n"));)
+        known = fnmatch(pattern, name, 0) == 0;
+    buffer_free(&names);
+    return known;
 }
 
 char *uprobes_event(const struct uprobes *uprobes, const char *name)

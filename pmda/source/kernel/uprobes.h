@@ -24,6 +24,9 @@ bool uprobe_is_definition(const char *pattern);
 const struct uprobe *uprobes_define(struct uprobes *uprobes, const struct kernel_settings *settings,
                                     const char *pattern, struct error *error);
 
+/* Whether `pattern` is the definition of one, or a glob for some of their events. */
+bool uprobes_know(const struct uprobes *uprobes, const char *pattern);
+
 /* Adds the names of all their events, a line each. */
 void uprobes_list(const struct uprobes *uprobes, struct buffer *names);
 
