@@ -33,6 +33,9 @@ static int convert(const struct invocation *invocation, struct import *import)
 
     if (feed_host_count(import->feed) > 1)
         return command_fail("%s holds several hosts; import each by itself", host->source);
+    /* Only archives have a zone. Their counters would be left behind. */
+    if (*host->zone)
+        return command_fail("%s is a PCP archive already; pmlogextract copies those", host->source);
     import->recorder = recorder_open(
         output, option_value(invocation, "name") ?: host->name,
         max_i64(range.start, min_i64(feed_window(import->feed).start, range.end)),

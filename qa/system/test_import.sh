@@ -78,9 +78,9 @@ test_both_versions_of_trace_dat_give_identical_events() {
     make_dat 6.dat 1700000000000000000 top other
     trace-cmd convert -i 6.dat -o 7.dat --file-version 7 --compression zstd >/dev/null 2>&1
     assert_contains "$(trace-cmd dump -i 7.dat | xargs)" '7 [Version]'
-    events 6.dat >6
-    events 7.dat >7
-    assert_same_lines 6 7
+    events 6.dat >old
+    events 7.dat >new
+    assert_same_lines old new
 }
 
 test_an_event_in_two_instances_makes_one_span() {
@@ -241,6 +241,25 @@ test_stock_tools_read_an_import() {
     assert_equal 5 "$(pmdumplog merged weave.events | grep -c 'weave.param.name.*packet:tcp')"
 }
 
+test_an_import_without_events_is_an_archive() {
+    make_capture capture pcap
+    pmweave import -o archive -x 'length == 1' capture
+    assert_equal '' "$(pmlogcheck archive 2>&1)$(events archive)"
+    truncate -s 24 capture
+    pmweave import -o none capture
+    assert_equal '' "$(pmlogcheck none 2>&1)$(events none)"
+}
+
+test_the_dashboard_opens_a_trace() {
+    need_known_traces
+    at_exit tmux -S "$PWD/tmux" kill-server
+    tmux -S "$PWD/tmux" -f /dev/null new-session -d -x 120 -y 30 pmweave -a "$KNOWN_TRACES/dlm/dlm.dat"
+    shows() {
+        [[ $(tmux -S "$PWD/tmux" capture-pane -p) == *"$1"* ]]
+    }
+    wait_until shows dlm:hold
+}
+
 test_foreign_files_are_refused() {
     local file
     : >empty
@@ -275,6 +294,7 @@ test_an_archive_is_never_replaced() {
     cksum archive* >before
     assert_refused 1 'exists' pmweave import -o archive capture
     assert_equal "$(<before)" "$(cksum archive*)"
+    assert_refused 1 'PCP archive already' pmweave import -o copy archive
     assert_refused 1 'nowhere/archive' pmweave import -o nowhere/archive capture
     seq -f '2025-01-01 00:00:00 line %.0f' 1 5000 >a.log
     assert_refused 1 'File too large' prlimit --fsize=20000 pmweave import -o big a.log

@@ -55,15 +55,15 @@ test_two_nodes_have_matched_messages_and_locks_in_order() {
 
 test_a_planted_overlap_is_found() {
     make_two_nodes
-    pmweave report --locks --json -a node1 -a node2 >report
+    pmweave report --locks --json -a node1 -a node2 >found
     assert_equal 'split certain 900 node1 EX node2 PR,close within bound 20 node2 PW node1 PW' \
         "$(jq -r '.conflicts | map([.resource, .certainty, (.duration_ns / 1000 | round),
-            (.holds[] | .host, .mode)] | join(" ")) | join(",")' report)"
+            (.holds[] | .host, .mode)] | join(" ")) | join(",")' found)"
     assert_equal 'orderly 2 1 close 2 1 split 2 1 shared 2 0' \
-        "$(jq -r '.resources[] | .resource, .holds, .contended' report | xargs)"
-    pmweave report --locks -a node1 -a node2 >report
-    assert_contains "$(<report)" 'dlm 9 split: node1 EX and node2 PR for 900'
-    assert_contains "$(<report)" 'within the clock bound'
+        "$(jq -r '.resources[] | .resource, .holds, .contended' found | xargs)"
+    pmweave report --locks -a node1 -a node2 >found
+    assert_contains "$(<found)" 'dlm 9 split: node1 EX and node2 PR for 900'
+    assert_contains "$(<found)" 'within the clock bound'
 }
 
 test_no_overlap_is_certain_without_a_common_clock() {
