@@ -37,6 +37,20 @@ static void add_microseconds(struct buffer *json, int64_t nanoseconds)
     buffer_add(json, fraction, sizeof fraction);
 }
 
+/* Readers add ts and dur as doubles, and DevTools drops a span if its neighbour then ends a hair
+ * too late. So where the plain sum would miss the end, dur takes up the rounding error. */
+static void add_duration(struct chrome *chrome, const struct event_head *head)
+{
+    int64_t offset = wrapping_sub(head->time, chrome->origin);
+    double start = (double)offset / MICROSECOND;
+    double end = (double)wrapping_add(offset, head->duration) / MICROSECOND;
+
+    if (start + (double)head->duration / MICROSECOND == end)
+        add_microseconds(chrome->json, head->duration);
+    else
+        json_add_double(chrome->json, end - start);
+}
+
 /* The caller adds the other members, and the closing brace. */
 static void open_record(struct chrome *chrome, char phase, struct place place, const char *category,
                         struct text name, int64_t time)
@@ -186,7 +200,7 @@ static void put_event(void *export, size_t host, const struct event *event)
     open_record(chrome, is_slice ? 'X' : 'I', place, category, export_name(event), head->time);
     buffer_add_text(chrome->json, is_slice ? TEXT(",\"dur\":") : TEXT(",\"s\":\"t\""));
     if (is_slice)
-        add_microseconds(chrome->json, head->duration);
+        add_duration(chrome, head);
     add_arguments(chrome, event);
     buffer_add_char(chrome->json, '}');
     if (sends)

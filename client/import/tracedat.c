@@ -1,6 +1,7 @@
 /* trace-cmd's files, of version 6 and 7, with all their instances, through libtracecmd. */
 #include "client/import/kernel.h"
 #include "client/import/merge.h"
+#include "client/import/symbols.h"
 #include "metrics/tracepoint/tracepoint.h"
 
 #include <limits.h>
@@ -29,6 +30,12 @@ struct cpu_stream {
     int64_t previous; /* the time of the record before, or of the trace's start */
 };
 
+struct record_kind {
+    struct tep_event *format;
+    struct tracepoint *tracepoint;
+    bool has_symbols;
+};
+
 struct last_record {
     uint64_t hash;
     const struct cpu_stream *stream;
@@ -37,7 +44,7 @@ struct last_record {
 struct dat_reading {
     struct relay_output *output;
     struct tep_handle *formats;
-    struct tracepoint **tracepoints; /* by type, made when first met */
+    struct record_kind *kinds; /* by type, made when first met */
     struct kernel_trace *kernel;
     struct cpu_stream *streams;
     size_t stream_count;
@@ -157,18 +164,19 @@ static void report_dropped(struct dat_reading *reading, struct tracecmd_input *f
         relay_put(reading->output, &loss);
 }
 
-static struct tracepoint *tracepoint_of(struct dat_reading *reading, struct tep_record *record)
+/* NULL if the file does not describe the record. */
+static const struct record_kind *kind_of(struct dat_reading *reading, struct tep_record *record)
 {
     int type = record->size >= RECORD_HEADER_SIZE ? tep_data_type(reading->formats, record) : -1;
 
     if (type < 0 || type >= EVENT_TYPES)
         return NULL;
-    if (!reading->tracepoints[type]) {
-        struct tep_event *format = tep_find_event(reading->formats, type);
-        if (format)
-            reading->tracepoints[type] = tracepoint_new(format, NULL, SHOW_POINTERS | SHOW_BUFFERS);
+    struct record_kind *kind = &reading->kinds[type];
+    if (!kind->format && (kind->format = tep_find_event(reading->formats, type))) {
+        kind->tracepoint = tracepoint_new(kind->format, NULL, SHOW_POINTERS | SHOW_BUFFERS);
+        kind->has_symbols = symbols_are_used(kind->format);
     }
-    return reading->tracepoints[type];
+    return kind->format ? kind : NULL;
 }
 
 /* An event that is on in two instances is written to one right after the other. */
@@ -190,7 +198,7 @@ static void deliver(struct dat_reading *reading, const struct cpu_stream *stream
 {
     struct tep_record *record = stream->next;
     struct event point = {.head = {.time = (int64_t)record->ts, .uid = UID_UNKNOWN}};
-    struct tracepoint *tracepoint = tracepoint_of(reading, record);
+    const struct record_kind *kind = kind_of(reading, record);
     struct field taken;
 
     if (record->missed_events) {
@@ -199,16 +207,19 @@ static void deliver(struct dat_reading *reading, const struct cpu_stream *stream
                     stream->previous, point.head.time);
         kernel_trace_lose(reading->kernel, &loss);
     }
-    if (!tracepoint) {
+    if (!kind) {
         reading->undecodable++;
         return;
     }
-    tracepoint_decode(tracepoint, record->data, record->size, record->cpu, &reading->fields,
+    tracepoint_decode(kind->tracepoint, record->data, record->size, record->cpu, &reading->fields,
                       &point);
-    tracepoint_add_process(tracepoint, kernel_trace_learn(reading->kernel, &point, record->cpu),
+    tracepoint_add_process(kind->tracepoint,
+                           kernel_trace_learn(reading->kernel, &point, record->cpu),
                            &reading->fields, &point);
     if (stream->instance && !fields_find(point.fields, TEXT("instance"), &taken))
         fields_add_string(&reading->fields, TEXT("instance"), text_of(stream->instance));
+    if (kind->has_symbols)
+        symbols_add(kind->format, record, &reading->fields);
     kernel_trace_put(reading->kernel, &point, &reading->fields);
     if (!is_copy(reading, stream))
         kernel_trace_pair(reading->kernel, &point, record->cpu);
@@ -250,8 +261,8 @@ static bool check_intact(const struct dat_reading *reading, struct error *error)
 
 static bool read_dat(const char *path, struct relay_output *output, struct error *error)
 {
-    static struct tracepoint *tracepoints[EVENT_TYPES];
-    struct dat_reading reading = {.output = output, .tracepoints = tracepoints};
+    static struct record_kind kinds[EVENT_TYPES];
+    struct dat_reading reading = {.output = output, .kinds = kinds};
 
     tracecmd_set_loglevel(TEP_LOG_WARNING);
     tep_set_loglevel(TEP_LOG_NONE); /* it warns of print formats, which we do not need */

@@ -37,10 +37,21 @@ test_overlapping_spans_go_on_separate_tracks() {
     make_spans
     pmweave export -a spans --format chrome -o out.json
     assert_equal 'job:A 10000 20000 job:C 12000.001 999.999 job:B 20000 30000' \
-        "$(jq -r '.traceEvents[] | select(.ph == "X") | .name, .ts, .dur' out.json | xargs)"
+        "$(jq -r '.traceEvents[] | select(.ph == "X") | .name, .ts, (.dur * 1000 | round / 1000)' out.json | xargs)"
     jq -e '[.traceEvents[] | select(.ph == "X") | .tid] | .[0] == .[1] and .[0] != .[2]' out.json
     assert_equal 1700000000000000000 "$(jq -r .otherData.origin_ns out.json)"
     assert_equal 600 "$(stat -c %a out.json)"
+}
+
+test_spans_that_abut_still_do_as_doubles() {
+    local i
+    for i in {0..199}; do
+        echo "$((1000000007 + i * 244257)) sched_switch prev_comm=a prev_tid=$((1 + i % 2))" \
+            "prev_state=0 next_comm=b next_tid=$((2 - i % 2))"
+    done | make_ctf trace box kernel
+    pmweave export -a trace -x 'name == "cpu:busy"' --format chrome -o - |
+        jq -e '[.traceEvents[] | select(.ph == "X")] | [.[:-1], .[1:]] | transpose |
+            length > 190 and all(.[0].ts + .[0].dur == .[1].ts)'
 }
 
 test_hosts_are_groups_and_messages_are_flows_in_corrected_time() {

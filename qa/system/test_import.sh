@@ -83,6 +83,18 @@ test_both_versions_of_trace_dat_give_identical_events() {
     assert_same_lines old new
 }
 
+test_code_addresses_get_the_files_symbols() {
+    # shellcheck disable=SC2016 # for the traced shell to expand
+    record_ftrace top 256 syscalls/sys_enter_kill bash -c \
+        'echo 1 >"${MARKER%/*}/options/stacktrace"; kill -0 $$; echo hello >"$MARKER"'
+    printf '%s\n' 'ff00000000000000 T all_of_it' 'ffffffffffffff00 T the_end' >top/symbols
+    make_dat trace.dat 0 top
+    assert_equal 'all_of_it hello' "$(points trace.dat -x 'name == "ftrace:print"' |
+        jq -r '.fields | .ip_symbol, .message' | xargs)"
+    assert_contains "$(points trace.dat -x 'name == "ftrace:kernel_stack"' | jq -r .fields.message)" \
+        '=> all_of_it'
+}
+
 test_an_event_in_two_instances_makes_one_span() {
     record_some_processes top
     cp -r top copy
@@ -250,13 +262,14 @@ test_an_import_without_events_is_an_archive() {
     assert_equal '' "$(pmlogcheck none 2>&1)$(events none)"
 }
 
+shows() {
+    [[ $(tmux -S "$PWD/tmux" capture-pane -p) == *"$1"* ]]
+}
+
 test_the_dashboard_opens_a_trace() {
     need_known_traces
     at_exit tmux -S "$PWD/tmux" kill-server
     tmux -S "$PWD/tmux" -f /dev/null new-session -d -x 120 -y 30 pmweave -a "$KNOWN_TRACES/dlm/dlm.dat"
-    shows() {
-        [[ $(tmux -S "$PWD/tmux" capture-pane -p) == *"$1"* ]]
-    }
     wait_until shows dlm:hold
 }
 

@@ -112,7 +112,7 @@ run_ftrace() {
     echo "$2" >"$instance/buffer_size_kb"
     echo 1 >"$instance/options/event-fork"
     echo $$ >"$instance/set_event_pid"
-    for event in $3 ftrace/print; do
+    for event in $3 ftrace/print ftrace/kernel_stack; do
         [[ -d $root/events/$event ]] || skip "this kernel has no $event"
         [[ $event == ftrace/* ]] || echo 1 >"$instance/events/$event/enable"
         install -D -m 644 "$root/events/$event/format" "$1/events/$event"
@@ -120,6 +120,7 @@ run_ftrace() {
     echo 1 >"$instance/tracing_on"
     MARKER=$instance/trace_marker "${@:4}"
     echo 0 >"$instance/tracing_on"
+    : >"$1/symbols"
     cat "$root/events/header_page" >"$1/header_page"
     cat "$root/events/header_event" >"$1/header_event"
     for cpu in "$instance"/per_cpu/cpu*; do
@@ -145,7 +146,7 @@ dat_formats() {
     local system format systems=("$1"/events/*) formats
     printf 'header_page\0' && with_size 8 "$1/header_page"
     printf 'header_event\0' && with_size 8 "$1/header_event"
-    little 4 1 && with_size 8 "$1/events/ftrace/print"
+    little 4 2 && with_size 8 "$1/events/ftrace/print" && with_size 8 "$1/events/ftrace/kernel_stack"
     little 4 $((${#systems[@]} - 1))
     for system in "${systems[@]}"; do
         [[ $system == */ftrace ]] && continue
@@ -164,7 +165,8 @@ make_dat() {
     {
         printf '\027\010Dtracing6\0\0\010' && little 4 "$(getconf PAGESIZE)"
         dat_formats "$3"
-        little 4 0 0 && little 8 0 # no symbols, printk formats or names of processes
+        with_size 4 "$3/symbols"
+        little 4 0 && little 8 0 # no printk formats or names of processes
         little 4 ${#cpus[@]}
         printf 'options  \0'
         dat_option 5 'Linux tracer 6.1.0 x86_64'
