@@ -3,10 +3,12 @@
 #include <math.h>
 
 enum {
-    COVER_PIECES = 16
+    COVER_PIECES = 16,
+    /* Children on other hosts, or whose end was inferred, come somewhat after their parents. */
+    LOOK_AHEAD = 16 * CHUNK_RECORDS,
 };
 
-/* The union of a span's children. They come as they finish, so only the newest pieces can merge. */
+/* The union of a span's children. They come roughly as they finish, so old pieces are summed up. */
 struct cover {
     int64_t settled; /* the length of the pieces before these */
     int64_t first, settled_end;
@@ -25,6 +27,7 @@ struct stats *stats_new(struct timebase timebase, struct sieve sieve, struct tim
         .range = range,
         .now = now,
         .next = timebase.store->first,
+        .ahead = timebase.store->first,
         .names.value_size = sizeof(struct name_stats),
         .parents.value_size = sizeof(struct cover),
     };
@@ -48,25 +51,32 @@ void stats_free(struct stats *stats)
 
 static void cover_add(struct cover *cover, struct time_range child)
 {
-    if (cover->count == 0)
-        cover->first = cover->settled_end = child.start;
-    if (child.start <= cover->first) {
-        child.end = max_i64(child.end, cover->settled_end);
-        cover->first = cover->settled_end = child.start;
+    struct time_range *pieces = cover->pieces;
+
+    if (cover->settled && child.start <= cover->first && child.end >= cover->settled_end)
         cover->settled = 0;
-    }
-    child.start = max_i64(child.start, cover->settled_end);
-    child.end = max_i64(child.end, child.start);
-    while (cover->count && cover->pieces[cover->count - 1].end >= child.start)
-        child = range_union(child, cover->pieces[--cover->count]);
-    if (cover->count == COVER_PIECES) {
-        for (size_t i = 0; i < COVER_PIECES / 2; i++)
-            cover->settled += cover->pieces[i].end - cover->pieces[i].start;
-        cover->settled_end = cover->pieces[COVER_PIECES / 2 - 1].end;
-        cover->count =
-            array_drop(cover->pieces, cover->count, COVER_PIECES / 2, sizeof *cover->pieces);
-    }
-    cover->pieces[cover->count++] = child;
+    if (cover->settled)
+        child.start = max_i64(child.start, cover->settled_end);
+    if (child.end <= child.start)
+        return;
+
+    size_t end = cover->count;
+    while (end > 0 && pieces[end - 1].start > child.end)
+        end--;
+    size_t start = end;
+    while (start > 0 && pieces[start - 1].end >= child.start)
+        child = range_union(child, pieces[--start]);
+    memmove(pieces + start + 1, pieces + end, (cover->count - end) * sizeof *pieces);
+    pieces[start] = child;
+    cover->count += start + 1 - end;
+    if (cover->count < COVER_PIECES)
+        return;
+    if (!cover->settled)
+        cover->first = pieces[0].start;
+    for (size_t i = 0; i < COVER_PIECES / 2; i++)
+        cover->settled += pieces[i].end - pieces[i].start;
+    cover->settled_end = pieces[COVER_PIECES / 2 - 1].end;
+    cover->count = array_drop(pieces, cover->count, COVER_PIECES / 2, sizeof *pieces);
 }
 
 /* Takes the cover of a span out of the table, and returns its length within `extent`. */
@@ -119,41 +129,51 @@ static void add_length(struct name_stats *name, int64_t length)
     name->buckets[bucket_of(length)]++;
 }
 
+/* False if the event lies outside the range; else `part` is what lies within. */
+static bool measure(const struct stats *stats, record_ref ref, struct time_range *whole,
+                    struct time_range *part)
+{
+    struct entry entry = entry_of(&stats->timebase, ref);
+
+    *whole = (struct time_range){
+        entry.start, entry.end == TIME_OPEN ? max_i64(stats->now, entry.start) : entry.end};
+    *part = (struct time_range){max_i64(whole->start, stats->range.start),
+                                min_i64(whole->end, stats->range.end)};
+    return !range_is_empty(*part);
+}
+
+static void cover_parent(struct stats *stats, record_ref ref)
+{
+    uint64_t parent = store_parent_id(stats->timebase.store, ref);
+    struct time_range whole, part;
+
+    if (parent && measure(stats, ref, &whole, &part))
+        cover_add(table_value(&stats->parents, table_add(&stats->parents, KEY_OF(parent), NULL)),
+                  part);
+}
+
 static void count_event(struct stats *stats, record_ref ref)
 {
     const struct store *store = stats->timebase.store;
     const struct record *record = store_record(store, ref);
-    struct entry entry = entry_of(&stats->timebase, ref);
-    struct time_range extent = {entry.start, entry.end};
-    int64_t covered = 0;
+    struct time_range whole, part;
 
-    if (extent.end == TIME_OPEN)
-        extent.end = max_i64(stats->now, extent.start);
-    if (record->type == EVENT_LOSS || !ranges_meet(extent, stats->range))
+    if (record->type == EVENT_LOSS || !measure(stats, ref, &whole, &part))
         return;
 
-    struct time_range part = {max_i64(extent.start, stats->range.start),
-                              min_i64(extent.end, stats->range.end)};
-    if (record->type == EVENT_SPAN) {
-        uint64_t parent = store_parent_id(store, ref);
-        covered = take_cover(stats, record->id, part);
-        if (parent)
-            cover_add(
-                table_value(&stats->parents, table_add(&stats->parents, KEY_OF(parent), NULL)),
-                part);
-    }
+    int64_t covered = record->type == EVENT_SPAN ? take_cover(stats, record->id, part) : 0;
     if (!sieve_passes(&stats->sieve, store, ref))
         return;
 
     uint32_t id = table_add(&stats->names, store_name(store, ref), NULL);
     struct name_stats *name = table_value(&stats->names, id);
-    if (name->count++ == 0 || extent.end - extent.start > name->longest)
+    if (name->count++ == 0 || whole.end - whole.start > name->longest)
         name->example = ref;
-    name->failures += entry.has_failed;
+    name->failures += record_has_failed(record);
     if (record->type == EVENT_SPAN) {
         name->total += part.end - part.start;
         name->self += part.end - part.start - covered;
-        add_length(name, extent.end - extent.start);
+        add_length(name, whole.end - whole.start);
     }
 }
 
@@ -172,31 +192,20 @@ static int by_total(const void *first, const void *second)
     return a->count != b->count ? ORDER(b->count, a->count) : strcmp(a->name.data, b->name.data);
 }
 
-static int latest_first(const void *a, const void *b, void *store)
+/* Running spans are counted last, as if they had just finished. */
+static void for_each_running(struct stats *stats, void (*take)(struct stats *stats, record_ref ref))
 {
-    return ORDER(store_record(store, *(const record_ref *)b)->time,
-                 store_record(store, *(const record_ref *)a)->time);
-}
+    const struct table *open = &stats->timebase.store->open;
 
-/* Running spans are counted last and from the inside out, as if they had just finished. */
-static void count_running(struct stats *stats)
-{
-    const struct store *store = stats->timebase.store;
-    record_ref *refs = must_calloc(store->open.count + 1, sizeof *refs);
-    size_t count = 0;
-
-    for (uint32_t id = 0; id < table_limit(&store->open); id++)
-        if (table_value(&store->open, id))
-            refs[count++] = *(const record_ref *)table_value(&store->open, id);
-    qsort_r(refs, count, sizeof *refs, latest_first, (void *)store);
-    for (size_t i = 0; i < count; i++)
-        count_event(stats, refs[i]);
-    free(refs);
+    for (uint32_t id = 0; id < table_limit(open); id++)
+        if (table_value(open, id))
+            take(stats, *(const record_ref *)table_value(open, id));
 }
 
 static void finish(struct stats *stats)
 {
-    count_running(stats);
+    for_each_running(stats, cover_parent);
+    for_each_running(stats, count_event);
     table_clear(&stats->parents);
     for (uint32_t id = 0; id < table_limit(&stats->names); id++) {
         struct name_stats *name = table_value(&stats->names, id);
@@ -216,20 +225,30 @@ static record_ref stretch_from(const struct store *store, record_ref *next)
     return *next + min_size(store->end - *next, CHUNK_RECORDS - *next % CHUNK_RECORDS);
 }
 
+static void take_stretch(struct stats *stats, record_ref *next,
+                         void (*take)(struct stats *stats, record_ref ref))
+{
+    const struct store *store = stats->timebase.store;
+    record_ref end = stretch_from(store, next);
+
+    if (*next != end &&
+        (stats->timebase.raw || ranges_meet(store_chunk(store, *next)->extent, stats->range)))
+        for (record_ref ref = *next; ref != end; ref++)
+            if (!store_record(store, ref)->is_superseded && !store_record(store, ref)->is_open)
+                take(stats, ref);
+    *next = end;
+}
+
 bool stats_advance(struct stats *stats)
 {
     const struct store *store = stats->timebase.store;
-    record_ref end = stretch_from(store, &stats->next);
 
     if (stats->is_done)
         return false;
-    if (stats->next != end &&
-        (stats->timebase.raw || ranges_meet(store_chunk(store, stats->next)->extent, stats->range)))
-        for (record_ref ref = stats->next; ref != end; ref++)
-            if (!store_record(store, ref)->is_superseded && !store_record(store, ref)->is_open)
-                count_event(stats, ref);
-    stats->next = end;
-    if (end == store->end)
+    take_stretch(stats, &stats->ahead, cover_parent);
+    if (stats->ahead == store->end || stats->ahead - stats->next > LOOK_AHEAD)
+        take_stretch(stats, &stats->next, count_event);
+    if (stats->next == store->end)
         finish(stats);
     return !stats->is_done;
 }

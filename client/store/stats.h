@@ -27,8 +27,9 @@ struct stats {
     struct timebase timebase;
     struct sieve sieve;
     struct time_range range;
-    int64_t now; /* where running spans end */
-    record_ref next;
+    int64_t now;      /* where running spans end */
+    record_ref next;  /* to be counted */
+    record_ref ahead; /* to be added to its parent's cover */
     bool is_done;
     struct table names;   /* of struct name_stats */
     struct table parents; /* the time that each span's children have covered so far */

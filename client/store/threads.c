@@ -114,6 +114,13 @@ static bool is_new_root(const struct thread *thread, const struct event_head *he
             head->parent != thread->root_id);
 }
 
+static void name_by_file(struct threads *threads, struct thread *thread, const struct event *event)
+{
+    struct text file = string_field(event, TEXT("file"));
+
+    set_name(threads, thread, file.length ? last_part(file) : TEXT("shell"));
+}
+
 static void set_root(struct threads *threads, struct thread *thread, const struct event *event,
                      struct time_range extent)
 {
@@ -134,14 +141,23 @@ static void set_root(struct threads *threads, struct thread *thread, const struc
         thread->serial = ++threads->serials;
     thread->is_shell = true;
     thread->is_guest = is_guest;
+    thread->has_several_roots = false;
     thread->has_ended = extent.end != TIME_OPEN && (is_script || is_job);
 
-    /* A script that traces only parts of itself is not named by the first of them. */
-    struct text file = string_field(event, TEXT("file"));
     if (text_equal(kind, TEXT("span")) && !is_job)
-        set_name(threads, thread, file.length ? last_part(file) : TEXT("shell"));
+        name_by_file(threads, thread, event);
     else
         set_name(threads, thread, last_part(event->name));
+}
+
+/* A span beside the root: the script's own span is on another host, or there is none. */
+static void extend_root(struct threads *threads, struct thread *thread, const struct event *event,
+                        struct time_range extent)
+{
+    if (!thread->has_several_roots)
+        name_by_file(threads, thread, event);
+    thread->has_several_roots = true;
+    thread->root.end = extent.end;
 }
 
 uint32_t threads_note(struct threads *threads, size_t host, const struct event *event,
@@ -155,6 +171,9 @@ uint32_t threads_note(struct threads *threads, size_t host, const struct event *
     struct thread *thread = table_value(&threads->table, threads->last);
     if (is_new_root(thread, head, extent))
         set_root(threads, thread, event, extent);
+    else if (head->source == SOURCE_SHELL && head->type == EVENT_SPAN && thread->is_shell &&
+             head->parent == thread->parent)
+        extend_root(threads, thread, event, extent);
     if (is_process_life(event))
         set_life(threads, thread, event, extent);
     if (!thread->is_shell && (!thread->name[0] || head->source == SOURCE_KERNEL))

@@ -21,7 +21,7 @@ struct thread {
     int32_t ppid;           /* likewise; or 0 */
     uint32_t newest;        /* the last record that is its */
     bool is_shell;          /* the root is a shell's span, so the thread begins and ends with it */
-    bool has_ended;
+    bool has_ended, has_several_roots;
     bool is_guest; /* a shell runs it in the foreground, and it is no script of its own */
 };
 

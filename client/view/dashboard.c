@@ -4,8 +4,8 @@
 #include "client/view/commands.h"
 #include "client/view/draw.h"
 #include "client/view/keys.h"
-#include "client/view/loader.h"
 #include "client/view/saved.h"
+#include "client/view/session.h"
 #include "client/view/terminal.h"
 
 #include <langinfo.h>
@@ -15,141 +15,19 @@
 
 #define DEFAULT_MEMORY_LIMIT (1024 * MEBIBYTE)
 #define DEFAULT_INTERVAL (250 * MILLISECOND)
-/* The longest that work goes on before keys are looked at again. */
-#define WORK_SLICE (8 * MILLISECOND)
 #define SCREENSHOT_WAIT (5 * SECOND)
 
 enum {
-    PUMP_STEP = 1024,
     KEYS_PER_FRAME = 64,
 };
-
-struct session {
-    const struct dashboard_options *options;
-    struct config *saved;
-    struct view *view;
-    struct loader loader;
-    struct grid grid;
-    bool is_settled; /* the feed had no more to give */
-    bool is_busy;    /* there is more work to do at once */
-    bool is_frozen;  /* nothing more is taken from the feed */
-    bool has_failed; /* a screenshot lacks something that was asked for */
-    int64_t tidy_due;
-};
-
-static int64_t monotonic_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
-}
-
-/* The usual charts are left out quietly where a host lacks their metrics. */
-static void take_notice(void *context, const struct notice *notice)
-{
-    struct session *session = context;
-
-    if (notice->kind == NOTICE_METRIC && (view_metric_index(session->view, notice->subject) < 0 ||
-                                          !strcmp(notice->subject, GAUGES_METRIC)))
-        return;
-    view_complain(session->view, "%s", notice->message);
-    session->has_failed |= notice->kind != NOTICE_OTHER;
-    if (session->options->columns)
-        command_warn("%s", notice->message);
-}
-
-/* The view's metrics with each sum replaced by its parts. The caller frees `items`. */
-static struct string_list plain_metrics(const struct view *view)
-{
-    const char **names = must_calloc(view->metrics.count * SUM_PARTS_MAX + 1, sizeof *names);
-    size_t count = 0;
-
-    for (size_t i = 0; i < view->metrics.count; i++) {
-        const struct sum *sum = sum_named(view->metrics.items[i]);
-        if (!sum)
-            names[count++] = view->metrics.items[i];
-        for (size_t part = 0; sum && sum->parts[part]; part++)
-            if (view_metric_index(view, sum->parts[part]) < 0)
-                names[count++] = sum->parts[part];
-    }
-    return (struct string_list){names, count};
-}
-
-static bool grant_metrics(struct session *session, struct error *error)
-{
-    struct string_list metrics = plain_metrics(session->view);
-    bool is_granted = loader_set_metrics(&session->loader, metrics, error);
-
-    free((void *)metrics.items);
-    return is_granted;
-}
-
-static void grant_wishes(struct session *session)
-{
-    struct view *view = session->view;
-    uint32_t host = outline_current(&view->outline)->host;
-    struct error error;
-
-    if (host == NO_HOST)
-        host = 0;
-    if (view->wants & WANTS_SERVER_FILTER &&
-        !loader_set_filter(&session->loader, view->server_filter, &error))
-        view_complain(view, "%s", error.message);
-    /* The feed refuses only a malformed request, and the newest is the last. */
-    while (view->wants & WANTS_METRICS && view->metrics.count && !grant_metrics(session, &error)) {
-        view_complain(view, "%s", error.message);
-        view_toggle_metric(view, ARRAY_LAST(view->metrics));
-    }
-    if (view->wants & WANTS_METRIC_LIST)
-        feed_list_metrics(session->loader.feed, host);
-    view->wants &= WANTS_QUIT;
-    loader_seek(&session->loader, view->cursor + model_shift(view->model, host, view->cursor),
-                view->cursor - view->axis.start);
-}
-
-/* Laying out again costs about a thirtieth of the time between two tries. */
-static void tidy(struct session *session, int64_t now)
-{
-    struct model *model = session->loader.model;
-
-    if (model->is_loading || (model->is_live && now < session->tidy_due) ||
-        layout_is_behind(model->layout))
-        return;
-    session->tidy_due = now + SECOND / 2 + (int64_t)model->store->count * 5 * MICROSECOND;
-    model_tidy(model);
-}
-
-/* Does a slice of whatever there is to do, and returns whether there was anything. */
-static bool work(struct session *session)
-{
-    struct model *model = session->loader.model;
-    int64_t start = monotonic_now();
-    bool has_worked = false, is_busy;
-
-    do {
-        size_t taken = session->is_frozen ? 0 : loader_pump(&session->loader, PUMP_STEP);
-        session->is_settled = taken < PUMP_STEP;
-        is_busy = taken > 0;
-        is_busy |= model_advance(model, session->is_settled);
-        is_busy |= view_advance(session->view);
-        if (!is_busy) {
-            tidy(session, start);
-            is_busy = model->next_layout != NULL;
-        }
-        has_worked |= is_busy;
-    } while (is_busy && monotonic_now() - start < WORK_SLICE);
-    session->is_busy = is_busy;
-    return has_worked;
-}
 
 static void finish_work(struct session *session, int columns, int rows)
 {
     do {
-        view_update(session->view, columns, rows, monotonic_now());
-        work(session);
+        view_update(session->view, columns, rows, session_clock());
+        session_work(session);
     } while (session->is_busy);
-    view_update(session->view, columns, rows, monotonic_now());
+    view_update(session->view, columns, rows, session_clock());
 }
 
 /* Rates need two samples. */
@@ -176,9 +54,9 @@ static void gather(struct session *session, int64_t interval)
 
     for (;;) {
         view_update(session->view, session->options->columns, session->options->rows,
-                    monotonic_now());
-        grant_wishes(session);
-        work(session);
+                    session_clock());
+        session_grant_wishes(session);
+        session_work(session);
         if (has_enough_for_screenshot(session, interval))
             break;
         if (!session->is_busy)
@@ -213,7 +91,7 @@ static int print_screenshot(struct session *session, int64_t interval)
     struct buffer text = {0};
     struct error error;
 
-    view_update(session->view, session->options->columns, session->options->rows, monotonic_now());
+    view_update(session->view, session->options->columns, session->options->rows, session_clock());
     session->view->is_fitted = true;
     gather(session, interval);
     if (!run_commands(session, interval, &error))
@@ -235,7 +113,7 @@ static void update_to_terminal(struct session *session)
     int width, height;
 
     terminal_size(&width, &height);
-    view_update(session->view, width, height, monotonic_now());
+    view_update(session->view, width, height, session_clock());
 }
 
 /* Returns whether anything came. */
@@ -255,10 +133,10 @@ static bool read_keys(struct session *session)
         if (news != TERMINAL_INPUT)
             continue;
         keys_handle(view, &input);
-        grant_wishes(session);
+        session_grant_wishes(session);
         /* A key that was typed ahead should meet the effect of this one, unless that takes long. */
         if (view->model->next_layout)
-            work(session);
+            session_work(session);
     }
     return count > 0;
 }
@@ -280,20 +158,20 @@ static void converse(struct session *session)
     while (!(view->wants & WANTS_QUIT)) {
         bool has_keys = read_keys(session);
         if (!has_keys || view->model->store->count < 16 * CHUNK_RECORDS)
-            has_news |= work(session);
+            has_news |= session_work(session);
         else
             session->is_busy = true;
-        if (has_keys || monotonic_now() >= drawn + pause_between_frames(session, has_news)) {
+        if (has_keys || session_clock() >= drawn + pause_between_frames(session, has_news)) {
             update_to_terminal(session);
             draw_frame(view, &session->grid);
             terminal_show(&session->grid);
-            grant_wishes(session);
-            drawn = monotonic_now();
+            session_grant_wishes(session);
+            drawn = session_clock();
             has_news = false;
             continue;
         }
 
-        int64_t left = drawn + pause_between_frames(session, has_news) - monotonic_now();
+        int64_t left = drawn + pause_between_frames(session, has_news) - session_clock();
         /* What comes before the next frame is due can wait for it, and be taken in one go. */
         bool listens = !has_news || view->model->is_loading || !session->is_settled;
         terminal_wait(listens ? feed_descriptor(session->loader.feed) : -1,
@@ -343,7 +221,7 @@ static int run_with_feed(struct session *session)
     struct feed_options sources = options->sources;
     int status = EXIT_FAILED;
 
-    sources.metrics = plain_metrics(session->view);
+    sources.metrics = session_metrics(session->view);
     sources.filter = *session->view->server_filter ? session->view->server_filter : NULL;
     sources.interval = sources.interval ? sources.interval : DEFAULT_INTERVAL;
     sources.recent = sources.archives.count == 0;
@@ -355,7 +233,7 @@ static int run_with_feed(struct session *session)
         return status;
     loader_start(&session->loader, feed,
                  options->memory_limit ? options->memory_limit : DEFAULT_MEMORY_LIMIT);
-    session->loader.notify = take_notice;
+    session->loader.notify = session_take_notice;
     session->loader.context = session;
     view_attach(session->view, session->loader.model);
     if (why_useless(session))

@@ -49,12 +49,33 @@ static void draw_host_notes(const struct frame *frame, const struct line *line, 
                      say_clock(model, line->host, cursor).text);
 }
 
+/* For a folded host: its trouble, or else the value of its first chart. */
+static void draw_host_value(const struct frame *frame, const struct model_host *host,
+                            struct pen *pen)
+{
+    const struct view *view = frame->view;
+    struct words trouble;
+
+    if (say_trouble(host, &trouble)) {
+        pen_format(pen, STYLE_FAILURE | STYLE_BOLD, "%9s", trouble.text);
+        return;
+    }
+    for (size_t i = 0; view->metrics.count && i < host->charts.count; i++) {
+        const struct chart *chart = host->charts.items[i];
+        if (strcmp(chart->series.request, view->metrics.items[0]) != 0)
+            continue;
+        struct level level = chart_at_cursor(view, chart);
+        if (level.count)
+            pen_format_right(pen, STYLE_PLAIN, "%s", say_value(&chart->series, level.most).text);
+        return;
+    }
+}
+
 static void draw_heading(const struct frame *frame, const struct line *line, int y, bool is_current)
 {
     struct strip strip = line->is_folded ? strip_at(frame, y) : (struct strip){0};
     struct pen pen = line->is_folded ? strip.label : pen_at(frame->grid, y, 0, frame->grid->width);
     unsigned style = STYLE_BOLD | (is_current ? STYLE_REVERSE : 0);
-    struct words trouble;
 
     draw_fold_mark(line, &pen, style);
     if (line->host == NO_HOST)
@@ -63,8 +84,8 @@ static void draw_heading(const struct frame *frame, const struct line *line, int
         pen_format(&pen, style, " %s ", host_name(frame, line->host));
     if (line->is_folded) {
         draw_activity(frame, strip.track, is_covered, line);
-        if (line->host != NO_HOST && say_trouble(&frame->model->hosts[line->host], &trouble))
-            pen_format(&strip.value, STYLE_FAILURE | STYLE_BOLD, "%9s", trouble.text);
+        if (line->host != NO_HOST)
+            draw_host_value(frame, &frame->model->hosts[line->host], &strip.value);
         return;
     }
     if (line->host != NO_HOST)

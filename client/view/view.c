@@ -6,6 +6,10 @@
 
 #define LIVE_WINDOW (15 * SECOND)
 
+enum {
+    CROWD = 5 /* so many hosts start folded, if they would not fit */
+};
+
 struct view *view_new(struct string_list metrics, const char *server_filter)
 {
     struct view *view = must_calloc(1, sizeof *view);
@@ -36,16 +40,9 @@ void view_attach(struct view *view, struct model *model)
     view_lay_out(view);
 }
 
-static void drop_stats(struct view *view)
-{
-    stats_free(view->stats);
-    stats_free(view->next_stats);
-    view->stats = view->next_stats = NULL;
-}
-
 void view_free(struct view *view)
 {
-    drop_stats(view);
+    view_drop_stats(view);
     for (size_t i = 0; i < view->metrics.count; i++)
         free(view->metrics.items[i]);
     free(view->metrics.items);
@@ -86,19 +83,15 @@ void view_complain(struct view *view, const char *format, ...)
     va_end(arguments);
 }
 
-static struct sieve sieve_of(const struct view *view)
-{
-    return (struct sieve){view->filter, &view->hidden_names};
-}
-
 static void lay_out(struct view *view)
 {
-    model_lay_out(view->model, *view->group ? view->group : NULL, sieve_of(view), view->is_raw);
+    model_lay_out(view->model, *view->group ? view->group : NULL,
+                  (struct sieve){view->filter, &view->hidden_names}, view->is_raw);
 }
 
 void view_lay_out(struct view *view)
 {
-    drop_stats(view);
+    view_drop_stats(view);
     if (view->model)
         lay_out(view);
 }
@@ -124,17 +117,6 @@ void view_toggle_name(struct view *view, struct text name)
         lay_out(view); /* The legend counts hidden names too, so it stands. */
     else
         view_lay_out(view);
-}
-
-void view_count_matches(struct view *view)
-{
-    view->is_counting = view->model && *view->search;
-    if (!view->is_counting)
-        return;
-    view->census = (struct census){.next = view->model->store->first, .until.start = TIME_MIN};
-    if (view->selection.ref &&
-        pattern_matches(&view->pattern, view->model->store, view->selection.ref))
-        view->census.until = entry_of(&view->model->layout->timebase, view->selection.ref);
 }
 
 void view_set_search(struct view *view, const char *text)
@@ -225,6 +207,16 @@ static struct plan make_plan(const struct view *view, int width, int height)
     return plan;
 }
 
+static void fold_crowd(struct view *view)
+{
+    size_t count = view->model->host_count;
+
+    if (count < CROWD || 3 * count <= (size_t)view->plan.lines_height || view->outline.folded.count)
+        return;
+    for (size_t host = 0; host < count; host++)
+        table_add(&view->outline.folded, outline_key(view, host, ""), NULL);
+}
+
 static void resize(struct view *view, int width, int height)
 {
     bool is_first = view->plan.width == 0;
@@ -232,6 +224,8 @@ static void resize(struct view *view, int width, int height)
 
     view->plan = make_plan(view, width, height);
     view->axis.columns = max_i64(1, width - view->plan.label_width - view->plan.value_width - 2);
+    if (is_first)
+        fold_crowd(view);
     if (is_first && view->motion == MOTION_FOLLOWING) {
         view->is_fitted = false;
         view->axis.step = navigate_step_for(LIVE_WINDOW, view->axis.columns);
@@ -250,13 +244,13 @@ static void follow_model(struct view *view)
     if (view->store_serial != model->store_serial) {
         view->store_serial = model->store_serial;
         view->selection = (struct selection){.id = view->selection.id, .seen = model->store->first};
-        drop_stats(view);
+        view_drop_stats(view);
     }
     navigate_keep_selection(view);
     if (view->layout_serial != model->layout_serial) {
         view->layout_serial = model->layout_serial;
         if (view->stats && view->stats->timebase.raw != model_is_raw(model))
-            drop_stats(view);
+            view_drop_stats(view);
         view_count_matches(view);
         navigate_after_layout(view);
     }
@@ -279,78 +273,4 @@ void view_update(struct view *view, int width, int height, int64_t clock)
 void view_refresh(struct view *view)
 {
     view_update(view, view->plan.width, view->plan.height, view->clock);
-}
-
-/* The range that the pane needs a survey of, or NO_RANGE. */
-static struct time_range range_to_survey(const struct view *view)
-{
-    if (view->plan.pane_height == 0)
-        return NO_RANGE;
-    if (view->pane == PANE_STATS)
-        return view_scope(view);
-    if (view->pane == PANE_LEGEND)
-        return axis_range(&view->axis);
-    if (view->pane == PANE_DETAIL && view->selection.ref && !view->model->is_loading)
-        return (struct time_range){TIME_EARLIEST, TIME_LATEST};
-    return NO_RANGE;
-}
-
-static bool is_survey_of(const struct stats *stats, struct time_range range)
-{
-    return stats->range.start == range.start && stats->range.end == range.end;
-}
-
-/* A survey that a key has made useless is dropped; one that time has merely overtaken is kept. */
-static bool serves(const struct view *view, const struct stats *stats, struct time_range range)
-{
-    bool is_moving = view->motion != MOTION_PAUSED ||
-                     (view->selection.ref && view->model->is_live &&
-                      store_record(view->model->store, view->selection.ref)->is_open);
-
-    if (!stats || (stats->sieve.hidden_names == NULL) != (view->pane == PANE_LEGEND))
-        return false;
-    return is_survey_of(stats, range) ||
-           (is_moving && range.start != TIME_EARLIEST && stats->range.start != TIME_EARLIEST);
-}
-
-static bool advance_survey(struct view *view)
-{
-    const struct model *model = view->model;
-    struct time_range range = range_to_survey(view);
-
-    if (range_is_empty(range) || model->next_layout || view->store_serial != model->store_serial)
-        return false;
-    if (!serves(view, view->next_stats ? view->next_stats : view->stats, range))
-        drop_stats(view);
-    if (!view->next_stats) {
-        bool is_current = view->stats && is_survey_of(view->stats, range) &&
-                          view->stats->next == model->store->end;
-        if (is_current || (view->stats && view->clock < view->stats_due))
-            return false;
-        struct sieve sieve = {view->filter, view->pane == PANE_LEGEND ? NULL : &view->hidden_names};
-        view->next_stats =
-            stats_new(model->layout->timebase, sieve, range, model_extent(model).end);
-    }
-    if (!stats_advance(view->next_stats)) {
-        stats_free(view->stats);
-        view->stats = view->next_stats;
-        view->next_stats = NULL;
-        view->stats_due = view->clock + SECOND / 2 + (int64_t)model->store->count * MICROSECOND;
-    }
-    return true;
-}
-
-bool view_advance(struct view *view)
-{
-    const struct model *model = view->model;
-    struct sieve sieve = sieve_of(view);
-
-    if (view->store_serial != model->store_serial)
-        return false;
-    navigate_keep_selection(view);
-    if (*view->search && (view->is_counting || view->census.next != model->store->end)) {
-        view->is_counting = census_advance(&view->census, model->layout, &sieve, &view->pattern);
-        return true;
-    }
-    return advance_survey(view);
 }

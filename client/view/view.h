@@ -139,6 +139,9 @@ void view_update(struct view *view, int width, int height, int64_t clock);
 void view_refresh(struct view *view);
 /* One short step of what panes and searches need. Returns whether there was anything to do. */
 bool view_advance(struct view *view);
+/* These make it begin again. */
+void view_count_matches(struct view *view);
+void view_drop_stats(struct view *view);
 
 void view_say(struct view *view, const char *format, ...) PRINTF_LIKE(2);
 void view_complain(struct view *view, const char *format, ...) PRINTF_LIKE(2);
@@ -148,7 +151,6 @@ void view_lay_out(struct view *view);
 bool view_set_filter(struct view *view, const char *text, struct error *error);
 void view_toggle_name(struct view *view, struct text name);
 void view_set_search(struct view *view, const char *text);
-void view_count_matches(struct view *view);
 
 /* Where it is in `metrics`, or -1. */
 int view_metric_index(const struct view *view, const char *request);

@@ -141,6 +141,7 @@ test_a_recorded_job_is_a_tree_under_its_cpu_chart() {
 
 test_a_live_job_grows_and_can_be_paused_and_filtered() {
     write_job
+    # shellcheck disable=SC2016 # for the scripts to expand
     sed -i '1a . "$PCP_TRACE_SH"; pcp_trace on' parent.sh child.sh second.sh
     start_host live
     open_terminal 200 60

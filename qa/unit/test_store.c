@@ -352,13 +352,13 @@ static struct stats *survey(const struct store *store, int64_t start, int64_t en
 START_TEST(self_time_leaves_out_children_that_overlap_once)
 {
     scene_open((struct scene_options){0});
-    scene_span((struct sketch){"child", 20, 30, .id = 2, .parent = 1});
     scene_span((struct sketch){"child", 10, 50, 3, 1, .pid = 2});
     scene_span((struct sketch){"child", 70, 80, 4, 1, .status = 1});
     scene_span((struct sketch){"parent", 0, 100, .id = 1});
+    scene_span((struct sketch){"child", 5, 15, .id = 2, .parent = 1});
 
     struct stats *stats = survey(scene.model->store, scene_time(0), scene_time(100));
-    ck_assert_double_eq(stats_of_name(stats, TEXT("parent"))->self, 50 * MILLISECOND);
+    ck_assert_double_eq(stats_of_name(stats, TEXT("parent"))->self, 45 * MILLISECOND);
     ck_assert_double_eq(stats_of_name(stats, TEXT("child"))->total, 60 * MILLISECOND);
     ck_assert_uint_eq(stats_of_name(stats, TEXT("child"))->failures, 1);
     stats_free(stats);
@@ -367,6 +367,20 @@ START_TEST(self_time_leaves_out_children_that_overlap_once)
     ck_assert_uint_eq(stats_of_name(stats, TEXT("child"))->count, 1);
     stats_free(stats);
     scene_close();
+}
+
+START_TEST(self_time_is_exact_for_very_many_children)
+{
+    struct store *store = store_new();
+
+    for (int i = 0; i < 100000; i++)
+        add(store, i * 10, 3, 2 + i, 1);
+    add(store, 0, 1000000, 1, 0);
+
+    struct stats *stats = survey(store, 0, 1000000);
+    ck_assert_double_eq(stats->ranking.items[0]->self, 1000000);
+    stats_free(stats);
+    store_free(store);
 }
 
 START_TEST(percentiles_are_exact_for_few_and_close_for_many)
@@ -423,5 +437,6 @@ UNIT_SUITE("store", an_event_comes_back_as_it_went_in, parents_and_children_are_
            a_live_view_keeps_to_its_memory_and_keeps_running_spans, large_fields_are_evicted_too,
            a_spike_survives_zooming_out_and_thinning, the_density_keeps_every_event_as_it_widens,
            self_time_leaves_out_children_that_overlap_once,
+           self_time_is_exact_for_very_many_children,
            percentiles_are_exact_for_few_and_close_for_many,
            stepping_visits_each_event_once_though_times_are_equal)

@@ -328,6 +328,21 @@ START_TEST(foreground_commands_nest_in_their_shells_lane)
     scene_close();
 }
 
+START_TEST(a_script_whose_span_is_on_another_host_is_named_by_its_file)
+{
+    const char *fields = "{\"kind\":\"command\",\"file\":\"/opt/load.sh\"}";
+
+    scene_open((struct scene_options){.hosts = 2});
+    scene_span((struct sketch){"set", 1, 2, 2, 1, 1, 5, .source = SOURCE_SHELL, .fields = fields});
+    scene_settle();
+    scene_span(
+        (struct sketch){"copy", 2, 600, 3, 1, 1, 5, .source = SOURCE_SHELL, .fields = fields});
+    scene_span((struct sketch){"ssh", 0, 700, 1, .source = SOURCE_SHELL});
+    ASSERT_LINE("load.sh 5", "[copy");
+    ASSERT_LACKS("set 5");
+    scene_close();
+}
+
 static void add_state(int pid, const char *name, double start, double end, const char *fields)
 {
     scene_span((struct sketch){name, start, end, .pid = pid, .tid = pid, .source = SOURCE_KERNEL,
@@ -657,6 +672,7 @@ UNIT_SUITE("view", spans_lie_under_their_hosts_charts_on_one_axis,
            corrected_twice_and_then_raw, lanes_are_grouped_folded_pinned_and_sorted,
            processes_form_a_tree_though_their_parents_come_last,
            foreground_commands_nest_in_their_shells_lane,
+           a_script_whose_span_is_on_another_host_is_named_by_its_file,
            threads_show_their_states_and_split_a_span, a_send_leads_to_its_receive_and_back,
            the_critical_path_is_marked_across_hosts, a_paused_view_stands_still_while_data_comes,
            disconnection_and_holdover_show_where_they_were, an_archive_replays_to_its_end,
