@@ -119,6 +119,20 @@ test_a_copy_is_not_read_while_it_waits_for_the_truncation() {
     assert_equal 'a b c' "$(messages)"
 }
 
+copy_a_new_file() {
+    mv logs/app.log logs/app.log.2
+    write b
+    cp logs/app.log logs/app.log.1
+}
+
+test_a_copy_may_be_made_before_its_original_is_seen() {
+    follow 'app*'
+    down copy_a_new_file
+    : >logs/app.log
+    write c
+    assert_equal 'a b c' "$(messages)"
+}
+
 copy_to_any_name() {
     write b
     cp logs/app.log logs/saved
@@ -207,6 +221,29 @@ test_an_empty_file_that_fills_and_is_compressed_unseen_is_reported() {
     start_with '[log app]' "path = $PWD/logs/app.log"
     down lose_by b rotate copytruncate compress
     assert_equal 'b LOSS' "$(messages)"
+}
+
+# Adds to the caller's `written` and `rotated`.
+do_anything() {
+    local steps
+    for ((steps = RANDOM % 7; steps >= 0; steps--)); do
+        case $((RANDOM % 5)) in
+        0) mv logs/app.log "logs/app.log.$((++rotated))" && : >logs/app.log ;;
+        1) cp logs/app.log "logs/app.log.$((++rotated))" && : >logs/app.log ;;
+        *) write "$((++written))" ;;
+        esac
+    done
+}
+
+test_any_order_of_writing_rotating_and_crashing() {
+    local ways=(settling stalled down) written=0 rotated=0 round
+    RANDOM=${WEAVE_TEST_SEED:-1}
+    follow
+    for ((round = 0; round < 15; round++)); do
+        "${ways[RANDOM % 3]}" do_anything
+        settle
+    done
+    assert_equal "a $(seq -s ' ' "$written")" "$(messages | tr ' ' '\n' | sort -n | paste -sd ' ')"
 }
 
 # Numbered lines in bursts, with each kind of rotation in turn between them.

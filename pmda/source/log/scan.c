@@ -114,6 +114,9 @@ static void start_tail(struct scan *scan, int opened, const struct file_facts *f
     const struct log_settings *settings = &follower->settings->shared;
     struct tail *tail =
         tail_new(settings->key, opened, facts, scan->is_first && !settings->from_beginning);
+    /* A copy may be waiting already. */
+    if (!scan->is_first)
+        tail->mark.copies_since = min_i64(tail->mark.copies_since, follower->mark.horizon);
     struct bookmark bookmark = tail_bookmark(tail);
     if (!log_store_bookmark(follower->output.sink, &bookmark)) {
         listing_fail(&scan->listing, "too many files", follower->settings->globs[0]);
@@ -165,7 +168,8 @@ static bool may_be_copy(const struct tail *tail, const struct found_file *file)
 {
     const struct file_facts *facts = &file->facts;
     if (file->taken || file->unsafe || file->kind == FOUND_COMPRESSED ||
-        tail->mark.head_length == 0 || max_i64(facts->born, facts->modified) < tail->mark.started)
+        tail->mark.head_length == 0 ||
+        max_i64(facts->born, facts->modified) < tail->mark.copies_since)
         return false;
     if (file->kind == FOUND_OTHER)
         return facts->uid == tail->mark.uid && facts->gid == tail->mark.gid &&
@@ -315,8 +319,18 @@ static void consider(struct scan *scan, const struct found_file *file)
         start_tail(scan, opened, &file->facts);
 }
 
+static int shortest_name_first(const void *a, const void *b)
+{
+    const struct found_file *one = a, *other = b;
+    return (int)strlen(one->name) - (int)strlen(other->name);
+}
+
 static void adopt_files(struct scan *scan)
 {
+    /* An original must have its tail before a copy of it can be known for one. */
+    if (scan->listing.count > 1)
+        qsort(scan->listing.files, scan->listing.count, sizeof *scan->listing.files,
+              shortest_name_first);
     for (size_t i = 0; i < scan->listing.count && !scan->follower->needs_scan; i++)
         if (!scan->listing.files[i].taken)
             consider(scan, &scan->listing.files[i]);
@@ -387,6 +401,47 @@ static void report_state(struct scan *scan)
         log_output_set_state(&follower->output, "missing", follower->settings->globs[0]);
 }
 
+/* Returns how many tails must look for their file or a copy. */
+static size_t check_tails(const struct follower *follower)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < follower->count; i++) {
+        tail_check(follower->tails[i]);
+        count += follower->tails[i]->file < 0 || follower->tails[i]->truncated;
+    }
+    return count;
+}
+
+/* A listing explains only the truncations before it. False if one came while it was made. */
+static bool list_files(struct scan *scan)
+{
+    const struct follower *follower = scan->follower;
+    size_t seeking = check_tails(follower);
+    scan->listing.with_others = seeking > 0;
+    for (size_t i = 0; i < follower->settings->glob_count; i++)
+        listing_add(&scan->listing, follower->settings->globs[i]);
+    return check_tails(follower) == seeking;
+}
+
+static void act_on_listing(struct scan *scan)
+{
+    struct follower *follower = scan->follower;
+    pair_tails(scan);
+    restart_truncated(scan);
+    settle_orphans(scan);
+    adopt_files(scan);
+    if (follower->needs_scan)
+        return;
+    if (follower->count > 1)
+        qsort(follower->tails, follower->count, sizeof *follower->tails, oldest_first);
+    advance_horizon(scan);
+    report_state(scan);
+    follower->resuming = false;
+    for (size_t i = 0; i < follower->count; i++)
+        follower->tails[i]->finished =
+            follower->tails[i]->file >= 0 && is_finished(follower, follower->tails[i]);
+}
+
 void follower_scan(struct follower *follower, int inotify)
 {
     struct scan scan = {
@@ -395,28 +450,8 @@ void follower_scan(struct follower *follower, int inotify)
         .started = log_wall_now(),
         .is_first = follower->mark.globs_hash != hash_globs(follower->settings),
     };
-    follower->needs_scan = false;
-    /* Truncations are looked for first, so that the listing has the copies made before them. */
-    for (size_t i = 0; i < follower->count; i++) {
-        tail_check(follower->tails[i]);
-        scan.listing.with_others |= follower->tails[i]->file < 0 || follower->tails[i]->truncated;
-    }
-    for (size_t i = 0; i < follower->settings->glob_count; i++)
-        listing_add(&scan.listing, follower->settings->globs[i]);
-
-    pair_tails(&scan);
-    restart_truncated(&scan);
-    settle_orphans(&scan);
-    adopt_files(&scan);
-    if (follower->count > 1)
-        qsort(follower->tails, follower->count, sizeof *follower->tails, oldest_first);
-    if (!follower->needs_scan) {
-        advance_horizon(&scan);
-        report_state(&scan);
-        follower->resuming = false;
-    }
-    for (size_t i = 0; i < follower->count; i++)
-        follower->tails[i]->finished =
-            follower->tails[i]->file >= 0 && is_finished(follower, follower->tails[i]);
+    follower->needs_scan = !list_files(&scan);
+    if (!follower->needs_scan)
+        act_on_listing(&scan);
     listing_clear(&scan.listing);
 }

@@ -142,7 +142,7 @@ struct tail *tail_new(uint64_t section, int file, const struct file_facts *facts
     tail->key = text_hash((struct text){(const char *)unique, sizeof unique});
     tail->mark = (struct tail_mark){.kind = MARK_TAIL_1,
                                     .section = section,
-                                    .started = now,
+                                    .copies_since = min_i64(now, facts->modified),
                                     .last_read = now,
                                     .recent_hash = text_hash(TEXT(""))};
     tail_attach(tail, file, facts);

@@ -21,8 +21,8 @@ struct tail_mark {
     uint64_t inode;
     int64_t born;
     uint32_t uid, gid, mode;
-    uint32_t retired;           /* the file is a copy, or has been rotated away */
-    int64_t started, last_read; /* wall times */
+    uint32_t retired;                /* the file is a copy, or has been rotated away */
+    int64_t copies_since, last_read; /* wall times; an older file is no copy of this one */
     uint64_t offset;
     uint64_t recent_hash; /* of the bytes before `offset` */
     struct log_cursor cursor;
