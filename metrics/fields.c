@@ -1,47 +1,40 @@
-/* A packed field is its type, the length of its key, the key, and the value: eight bytes for a
- * number, one for a boolean, and for text a 32-bit length and the bytes. */
 #include "metrics/fields.h"
 
 #include "metrics/json.h"
 
 #include <math.h>
 
-enum {
-    PREFIX_SIZE = 2,
-    NUMBER_SIZE = 8,
-    LENGTH_SIZE = 4
-};
-
 /* Adds a field whose value is the `size` bytes at `value`. */
 static inline void add_field(struct buffer *fields, enum field_type type, struct text key,
                              const void *value, size_t size)
 {
     size_t start = fields->length;
-    char *out = buffer_reserve(fields, PREFIX_SIZE + key.length + size);
+    char *out = buffer_reserve(fields, FIELD_PREFIX_SIZE + key.length + size);
     char seen = 0;
 
     /* Keys are short, and one loop beats a check and a memcpy(). */
     for (size_t i = 0; i < key.length; i++)
-        seen |= out[PREFIX_SIZE + i] = key.data[i];
+        seen |= out[FIELD_PREFIX_SIZE + i] = key.data[i];
     size_t key_length = key.length;
     if ((seen & 0x80) || key_length > FIELD_KEY_MAX) {
-        fields->length += PREFIX_SIZE;
+        fields->length += FIELD_PREFIX_SIZE;
         buffer_add_utf8(fields, key);
         key_length =
-            text_cut(text_after(buffer_text(fields), start + PREFIX_SIZE), FIELD_KEY_MAX).length;
+            text_cut(text_after(buffer_text(fields), start + FIELD_PREFIX_SIZE), FIELD_KEY_MAX)
+                .length;
         fields->length = start;
-        out = buffer_reserve(fields, PREFIX_SIZE + key_length + size);
+        out = buffer_reserve(fields, FIELD_PREFIX_SIZE + key_length + size);
     }
     out[0] = (char)type;
     out[1] = (char)key_length;
-    memcpy(out + PREFIX_SIZE + key_length, value, size);
-    fields->length += PREFIX_SIZE + key_length + size;
+    memcpy(out + FIELD_PREFIX_SIZE + key_length, value, size);
+    fields->length += FIELD_PREFIX_SIZE + key_length + size;
 }
 
 /* Adds a field whose text the caller adds next, and returns where that text starts. */
 static size_t open_text(struct buffer *fields, enum field_type type, struct text key)
 {
-    add_field(fields, type, key, &(uint32_t){0}, LENGTH_SIZE);
+    add_field(fields, type, key, &(uint32_t){0}, FIELD_LENGTH_SIZE);
     return fields->length;
 }
 
@@ -49,7 +42,7 @@ static void close_text(struct buffer *fields, size_t start)
 {
     uint32_t length = (uint32_t)(fields->length - start);
 
-    memcpy(fields->data + start - LENGTH_SIZE, &length, LENGTH_SIZE);
+    memcpy(fields->data + start - FIELD_LENGTH_SIZE, &length, FIELD_LENGTH_SIZE);
 }
 
 static void add_clean_text(struct buffer *fields, enum field_type type, struct text key,
@@ -63,12 +56,12 @@ static void add_clean_text(struct buffer *fields, enum field_type type, struct t
 
 void fields_add_int(struct buffer *fields, struct text key, int64_t value)
 {
-    add_field(fields, FIELD_INT, key, &value, NUMBER_SIZE);
+    add_field(fields, FIELD_INT, key, &value, FIELD_NUMBER_SIZE);
 }
 
 void fields_add_uint(struct buffer *fields, struct text key, uint64_t value)
 {
-    add_field(fields, value > INT64_MAX ? FIELD_UINT : FIELD_INT, key, &value, NUMBER_SIZE);
+    add_field(fields, value > INT64_MAX ? FIELD_UINT : FIELD_INT, key, &value, FIELD_NUMBER_SIZE);
 }
 
 void fields_add_bool(struct buffer *fields, struct text key, bool value)
@@ -87,7 +80,7 @@ void fields_add_string(struct buffer *fields, struct text key, struct text value
 void fields_add_double(struct buffer *fields, struct text key, double value)
 {
     if (isfinite(value))
-        add_field(fields, FIELD_DOUBLE, key, &value, NUMBER_SIZE);
+        add_field(fields, FIELD_DOUBLE, key, &value, FIELD_NUMBER_SIZE);
     else
         fields_add_string(fields, key, text_of(isnan(value) ? "nan" : value < 0 ? "-inf" : "inf"));
 }
@@ -130,46 +123,7 @@ void fields_add(struct buffer *fields, const struct field *field)
     else if (field->type == FIELD_BOOL)
         fields_add_bool(fields, field->key, field->boolean);
     else
-        add_field(fields, field->type, field->key, &field->integer, NUMBER_SIZE);
-}
-
-bool fields_next(struct text *rest, struct field *field)
-{
-    if (rest->length < PREFIX_SIZE)
-        return false;
-    size_t size = PREFIX_SIZE + (uint8_t)rest->data[1];
-    if (size >= rest->length)
-        return false;
-    struct text value = text_after(*rest, size);
-    uint32_t length;
-
-    field->type = (uint8_t)rest->data[0];
-    field->key = (struct text){rest->data + PREFIX_SIZE, size - PREFIX_SIZE};
-    switch (field->type) {
-    case FIELD_INT:
-    case FIELD_UINT:
-    case FIELD_DOUBLE:
-        if (value.length < NUMBER_SIZE)
-            return false;
-        memcpy(&field->integer, value.data, NUMBER_SIZE);
-        *rest = text_after(value, NUMBER_SIZE);
-        return true;
-    case FIELD_BOOL:
-        field->boolean = value.data[0] != 0;
-        *rest = text_after(value, 1);
-        return true;
-    case FIELD_STRING:
-    case FIELD_JSON:
-        if (value.length < LENGTH_SIZE)
-            return false;
-        memcpy(&length, value.data, LENGTH_SIZE);
-        if (length > value.length - LENGTH_SIZE)
-            return false;
-        field->string = (struct text){value.data + LENGTH_SIZE, length};
-        *rest = text_after(value, LENGTH_SIZE + (size_t)length);
-        return true;
-    }
-    return false;
+        add_field(fields, field->type, field->key, &field->integer, FIELD_NUMBER_SIZE);
 }
 
 bool fields_find(struct text fields, struct text key, struct field *field)
@@ -198,10 +152,10 @@ static bool is_text(const struct field *field)
 /* The packed size of a field whose text is held to `longest` bytes. */
 static size_t size_within(const struct field *field, size_t longest)
 {
-    size_t value =
-        is_text(field) ? LENGTH_SIZE + min_size(field->string.length, longest) : NUMBER_SIZE;
+    size_t value = is_text(field) ? FIELD_LENGTH_SIZE + min_size(field->string.length, longest)
+                                  : FIELD_NUMBER_SIZE;
 
-    return PREFIX_SIZE + field->key.length + value;
+    return FIELD_PREFIX_SIZE + field->key.length + value;
 }
 
 /* The length to which text must be held for `all` to fit, or the least that is worth keeping. */

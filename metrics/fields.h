@@ -50,8 +50,6 @@ void fields_add_json(struct buffer *fields, struct text key, struct text value);
 /* Copies a field that fields_next() or fields_find() gave. */
 void fields_add(struct buffer *fields, const struct field *field);
 
-/* Takes the first field off `rest`; false at the end. The field points into the packed bytes. */
-bool fields_next(struct text *rest, struct field *field);
 bool fields_find(struct text fields, struct text key, struct field *field);
 
 /* Adds `first`, less the keys that `second` has too, and then `second`. */
@@ -59,3 +57,52 @@ void fields_merge(struct buffer *fields, struct text first, struct text second);
 
 /* Adds as much of `all` as fits in `limit` bytes, long strings shortened first, and cut=true. */
 void fields_cut(struct buffer *fields, struct text all, size_t limit);
+
+/* A packed field is its type, the length of its key, the key, and the value: eight bytes for a
+ * number, one for a boolean, and for text a 32-bit length and the bytes. */
+enum {
+    FIELD_PREFIX_SIZE = 2,
+    FIELD_NUMBER_SIZE = 8,
+    FIELD_LENGTH_SIZE = 4
+};
+
+/* Takes the first field off `rest`; false at the end. The field points into the packed bytes. */
+static inline bool fields_next(struct text *rest, struct field *field)
+{
+    if (rest->length < FIELD_PREFIX_SIZE)
+        return false;
+    size_t size = FIELD_PREFIX_SIZE + (uint8_t)rest->data[1];
+    if (size >= rest->length)
+        return false;
+    struct text value = text_after(*rest, size);
+    uint32_t length;
+
+    field->string = (struct text){0};
+    field->type = (uint8_t)rest->data[0];
+    field->key = (struct text){rest->data + FIELD_PREFIX_SIZE, size - FIELD_PREFIX_SIZE};
+    switch (field->type) {
+    case FIELD_INT:
+    case FIELD_UINT:
+    case FIELD_DOUBLE:
+        if (value.length < FIELD_NUMBER_SIZE)
+            return false;
+        memcpy(&field->integer, value.data, FIELD_NUMBER_SIZE);
+        *rest = text_after(value, FIELD_NUMBER_SIZE);
+        return true;
+    case FIELD_BOOL:
+        field->boolean = value.data[0] != 0;
+        *rest = text_after(value, 1);
+        return true;
+    case FIELD_STRING:
+    case FIELD_JSON:
+        if (value.length < FIELD_LENGTH_SIZE)
+            return false;
+        memcpy(&length, value.data, FIELD_LENGTH_SIZE);
+        if (length > value.length - FIELD_LENGTH_SIZE)
+            return false;
+        field->string = (struct text){value.data + FIELD_LENGTH_SIZE, length};
+        *rest = text_after(value, FIELD_LENGTH_SIZE + (size_t)length);
+        return true;
+    }
+    return false;
+}

@@ -293,7 +293,7 @@ static bool take_object(struct parser *parser, struct buffer *fields)
             !take_member(parser, fields))
             return false;
         struct text added = text_after(buffer_text(fields), member);
-        struct field field;
+        struct field field = {0};
         fields_next(&added, &field);
         struct text key = field.key;
         unsigned hash = rough_hash(key);

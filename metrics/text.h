@@ -22,7 +22,17 @@ static inline struct text text_of(const char *string)
 
 static inline bool text_equal(struct text a, struct text b)
 {
-    return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
+    size_t length = a.length;
+
+    if (length != b.length)
+        return false;
+    /* Names and keys are too short to be worth a call. */
+    if (length > 16)
+        return memcmp(a.data, b.data, length) == 0;
+    for (size_t i = 0; i < length; i++)
+        if (a.data[i] != b.data[i])
+            return false;
+    return true;
 }
 
 /* `text` without its first `count` bytes. */

@@ -5,7 +5,8 @@
 /* A multiple of every page size, and larger than any record. */
 enum {
     GRAIN = 64 << 10,
-    EVICTION_STEP = 128 << 10
+    EVICTION_STEP = 128 << 10,
+    PREFETCH_DISTANCE = 2048
 };
 
 struct stored_bookmark {
@@ -39,6 +40,12 @@ static const struct state_format format = {"history", "WEAVEHI", 1};
 static struct history_file *stored(const struct history *history)
 {
     return (struct history_file *)history->file.data;
+}
+
+static void set_tail(struct history *history, uint64_t tail)
+{
+    stored(history)->tail = history->tail = tail;
+    history->lap = tail - tail % history->capacity;
 }
 
 static void find_ring(struct history *history)
@@ -106,7 +113,7 @@ static void recover(struct history *history)
     const struct commit *commit = &file->commits[file->commit_count % 2];
 
     find_ring(history);
-    history->tail = file->tail;
+    set_tail(history, file->tail);
     history->head = commit->head / 8 * 8;
     history->next_index = commit->next_index;
     file->bookmark_places = min_size(file->bookmark_places, BOOKMARKS_MAX);
@@ -115,7 +122,7 @@ static void recover(struct history *history)
         /* Indexes go on, so whoever had yet to read these records is told of the loss. */
         pmNotifyErr(LOG_WARNING, "the records in %s/%s are damaged, and are dropped",
                     history->directory, format.name);
-        file->tail = history->tail = history->head;
+        set_tail(history, history->head);
     }
 }
 
@@ -153,11 +160,16 @@ static void evict_below(struct history *history, uint64_t offset)
 {
     uint64_t tail = history->tail;
 
-    while (tail < offset && tail < history->head)
-        tail += history_at(history, tail)->size;
+    while (tail < offset && tail < history->head) {
+        const struct record *record = history_at(history, tail);
+        /* These are the coldest records, and each one's place depends on the last. */
+        __builtin_prefetch((const char *)record + PREFETCH_DISTANCE, 1);
+        __builtin_prefetch((const char *)record + PREFETCH_DISTANCE + 64, 1);
+        tail += record->size;
+    }
     if (history->before_eviction)
         history->before_eviction(history->eviction_context, tail);
-    stored(history)->tail = history->tail = tail;
+    set_tail(history, tail);
     state_barrier();
 }
 
@@ -172,6 +184,7 @@ void history_resize(struct history *history, size_t capacity)
 
     create_file(history, capacity);
     *stored(history) = *stored(&old);
+    set_tail(history, old.tail);
     for (uint64_t at = old.tail; at < old.head;) {
         const struct record *record = history_at(&old, at);
         memcpy(history->ring + at % capacity, record, record->size);

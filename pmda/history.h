@@ -28,6 +28,7 @@ struct history {
 
     /* Private. */
     uint64_t appended, appended_index;
+    uint64_t lap; /* the offset that the start of the ring has in the tail's lap */
     char *ring;
     struct state_file file;
     const char *directory;
@@ -55,10 +56,13 @@ static inline size_t history_uncommitted(const struct history *history)
     return history->appended - history->head;
 }
 
-/* Valid until the next append. */
+/* From the tail on. Valid until the next append. */
 static inline const struct record *history_at(const struct history *history, uint64_t offset)
 {
-    return (const struct record *)(history->ring + offset % history->capacity);
+    size_t place = offset - history->lap;
+
+    return (const struct record *)(history->ring +
+                                   (place < history->capacity ? place : place - history->capacity));
 }
 
 /* The index of the first final record at or after `offset`. */

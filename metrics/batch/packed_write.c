@@ -6,6 +6,7 @@
 
 enum {
     COMPRESSION_LEVEL = 1,
+    HURRIED_LEVEL = -20,
     NAME_CACHE_SIZE = 4096,
     HEAD_ROOM = 256
 };
@@ -51,7 +52,7 @@ static inline char *put_difference(char *out, int64_t value, int64_t last)
 static inline char *put_text(char *out, struct text text)
 {
     out = put_varint(out, text.length);
-    return text.length ? mempcpy(out, text.data, text.length) : out;
+    return copy_short(out, text.data, text.length);
 }
 
 static bool slot_has_name(const struct packed_state *state, size_t slot, struct text name)
@@ -187,7 +188,7 @@ size_t packed_size(const struct packed_writer *writer)
 }
 
 /* Adds the body compressed, or as it is if that fails or gains nothing. */
-static void add_body(struct packed_writer *writer, struct buffer *value)
+static void add_body(struct packed_writer *writer, struct buffer *value, int level)
 {
     struct text body = buffer_text(&writer->body);
     size_t room = ZSTD_compressBound(body.length), size = body.length;
@@ -196,8 +197,7 @@ static void add_body(struct packed_writer *writer, struct buffer *value)
     if (!writer->compressor)
         writer->compressor = ZSTD_createCCtx();
     if (writer->compressor && body.length > 0)
-        size = ZSTD_compressCCtx(writer->compressor, out + 1, room, body.data, body.length,
-                                 COMPRESSION_LEVEL);
+        size = ZSTD_compressCCtx(writer->compressor, out + 1, room, body.data, body.length, level);
     bool compressed = !ZSTD_isError(size) && size < body.length;
     out[0] = (char)compressed;
     value->length += 1 + (compressed ? size : 0);
@@ -219,7 +219,8 @@ pmValueBlock *packed_finish(struct packed_writer *writer, const struct batch_hea
         for (size_t i = 0; i < COUNT_OF(numbers); i++)
             out = put_varint(out, numbers[i]);
         value.length = out - value.data;
-        add_body(writer, &value);
+        /* While the client is behind, time matters more than size. */
+        add_body(writer, &value, header->more ? HURRIED_LEVEL : COMPRESSION_LEVEL);
     }
     packed_state_reset(&writer->state);
     writer->body.length = 0;
