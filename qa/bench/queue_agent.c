@@ -2,12 +2,6 @@
  * queues N events, with the parameters that Weave gives such an event. */
 #include "qa/bench/records.h"
 
-#include <pcp/pmda.h>
-
-#ifndef pmdaResult
-#define pmdaResult pmResult /* before PCP 7 */
-#endif
-
 static int queue;
 
 static int add_parameters(int array, void *event, size_t size, struct timeval *time, void *unused)

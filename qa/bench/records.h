@@ -3,6 +3,12 @@
 
 #include <pcp/pmapi.h>
 
+#include <pcp/pmda.h>
+
+#ifndef pmdaResult
+#define pmdaResult pmResult /* before PCP 7 */
+#endif
+
 #define EVENT_NAME "db.query"
 
 enum {

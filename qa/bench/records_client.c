@@ -61,7 +61,8 @@ static double read_weave(const char *name)
 
 static int fetch_peer(pmID pmid)
 {
-    pmResult *result, **records;
+    pmResult *result;
+    pmdaResult **records;
     int count = 0;
 
     must(pmFetch(1, &pmid, &result));
