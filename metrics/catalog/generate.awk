@@ -39,16 +39,16 @@ function c_string(text,    result, i, c) {
     return "\"" result "\""
 }
 
-# Enters `name` under its parent, and the parent under its own.
+# Enters `name` under its parent, and first the parent under its own: pmnsadd starts at the top.
 function add_to_tree(name, pmid,    parent, leaf) {
     parent = leaf = name
     if (!sub(/\.[^.]*$/, "", parent))
         return
     sub(/.*\./, "", leaf)
     if (!(parent in children)) {
+        add_to_tree(parent, "")
         branch[++branches] = parent
         children[parent] = ""
-        add_to_tree(parent, "")
     }
     children[parent] = children[parent] "    " leaf (pmid == "" ? "" : "\t" pmid) "\n"
 }
