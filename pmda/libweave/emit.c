@@ -72,19 +72,19 @@ static struct ring_span ending(uint64_t id, const struct emit_end *end)
 
 bool emit_point(const struct emit_event *event)
 {
-    struct record record = record_of(RECORD_POINT, event);
+    struct record record = record_of(KIND_POINT, event);
     return writer_write(&record);
 }
 
 bool emit_start(const struct emit_event *event)
 {
-    struct record record = record_of(RECORD_START, event);
+    struct record record = record_of(KIND_START, event);
     return writer_write(&record);
 }
 
 bool emit_span(const struct emit_event *event, const struct emit_end *end)
 {
-    struct record record = record_of(RECORD_SPAN, event);
+    struct record record = record_of(KIND_SPAN, event);
     record.span = ending(event->id, end);
     record.end_time = end->time ? end->time : emit_now();
 
@@ -101,31 +101,31 @@ bool emit_span(const struct emit_event *event, const struct emit_end *end)
     return writer_write(&record);
 }
 
-void emit_end(uint64_t id, const struct emit_end *end)
+bool emit_end(uint64_t id, const struct emit_end *end)
 {
-    writer_write(&(struct record){.kind = RECORD_END,
-                                  .fields = end->fields,
-                                  .field_count = end->field_count,
-                                  .time = end->time,
-                                  .span = ending(id, end)});
+    return writer_write(&(struct record){.kind = KIND_END,
+                                         .fields = end->fields,
+                                         .field_count = end->field_count,
+                                         .time = end->time,
+                                         .span = ending(id, end)});
 }
 
 void emit_infer(uint64_t id)
 {
-    writer_write(&(struct record){.kind = RECORD_END, .span = {id, SPAN_INFER_END, 0}});
+    writer_write(&(struct record){.kind = KIND_END, .span = {id, SPAN_INFER_END, 0}});
 }
 
 void emit_loss(enum emit_source source, int64_t count)
 {
     struct emit_event event = {.source = source, .id = count};
-    struct record record = record_of(RECORD_LOSS, &event);
+    struct record record = record_of(KIND_LOSS, &event);
     writer_write(&record);
 }
 
 void emit_value(const char *name, double value)
 {
     struct weave_field field = emit_double("", value);
-    writer_write(&(struct record){.kind = RECORD_GAUGE,
+    writer_write(&(struct record){.kind = KIND_GAUGE,
                                   .account = RING_GAUGE,
                                   .name = name,
                                   .fields = &field,

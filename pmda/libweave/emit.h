@@ -110,7 +110,7 @@ bool emit_span(const struct emit_event *event, const struct emit_end *end);
  * start was dropped or it has been ended before, is ignored and not counted. Ends have room of
  * their own in the ring, so leave out the call where emit_start() is known to have failed.
  */
-void emit_end(uint64_t id, const struct emit_end *end);
+bool emit_end(uint64_t id, const struct emit_end *end);
 
 /* Gives a running span `infer_end`. A real end that comes first still counts. */
 void emit_infer(uint64_t id);

@@ -216,7 +216,7 @@ struct ring_chunk *pool_chunk(struct pool *pool, uint32_t index)
         return NULL;
     struct ring_chunk *chunk = ring_chunk_at(pool->header, index);
     uint8_t bit = 1 << index % 8;
-    if (SHARED_LOAD(pool->backed[index / 8]) & bit)
+    if (index < RING_CHUNKS_MIN || (SHARED_LOAD(pool->backed[index / 8]) & bit))
         return chunk;
     /* One call for all its page faults, which fails where they would raise SIGBUS. */
     if (madvise(chunk, sizeof *chunk, MADV_POPULATE_WRITE) != 0 && errno == EFAULT)

@@ -35,6 +35,11 @@ void pool_forget(struct pool *pool);
 int pool_reopen(const struct pool *pool);
 bool pool_is_unlinked(const struct pool *pool);
 
+static inline bool pool_is_retired(const struct pool *pool)
+{
+    return SHARED_LOAD(pool->header->is_retired) != 0;
+}
+
 /* The slot is the calling thread's until it ends. NULL if none is free. */
 struct ring_slot *pool_take_slot(struct pool *pool, uint32_t token);
 

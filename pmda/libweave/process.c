@@ -20,21 +20,26 @@ enum {
     CLOCKS_AGREE = 1000000,
 };
 
-static struct process_life unmapped_life;
-struct process process = {.life = &unmapped_life};
+/* Each page that a forked child touches costs it microseconds, so what it changes is kept
+ * together, and away from the large buffers. */
+#define CHANGED_BY_CHILD __attribute__((section(".data.process")))
 
-static uint32_t generations;
-static bool has_looked;
+static struct process_life unmapped_life;
+CHANGED_BY_CHILD struct process process = {.life = &unmapped_life};
+
 static char rules[RULES_SIZE_MAX];
-static uint64_t random_state;
-static int64_t wall_less_raw, retry_at;
+static CHANGED_BY_CHILD uint32_t generations;
+static CHANGED_BY_CHILD bool has_looked;
+
+static CHANGED_BY_CHILD uint64_t random_state;
+static CHANGED_BY_CHILD int64_t wall_less_raw, retry_at;
 
 /* Losses while there is no ring to count them in. */
 static struct {
     uint64_t waiting[RING_ACCOUNTS];
     uint32_t made;
     int64_t next;
-} tally;
+} tally CHANGED_BY_CHILD;
 
 /* splitmix64 */
 uint64_t random_next(uint64_t *state)
@@ -98,10 +103,12 @@ static void map_life(void)
 
 void process_lock(sigset_t *signals)
 {
-    sigset_t all;
-    sigfillset(&all);
-    sigdelset(&all, SIGSYS); /* a sandbox may trap system calls to emulate them */
-    pthread_sigmask(SIG_SETMASK, &all, signals);
+    /* All but SIGSYS, since a sandbox may trap system calls to emulate them. */
+    static const union {
+        unsigned long words[2];
+        sigset_t set;
+    } most = {{~(1UL << (SIGSYS - 1)), ~0UL}};
+    pthread_sigmask(SIG_SETMASK, &most.set, signals);
     if (SHARED_LOAD(process.life) == &unmapped_life && !SHARED_LOAD(generations))
         map_life();
     uint32_t *lock = &SHARED_LOAD(process.life)->lock;
@@ -120,16 +127,19 @@ void process_unlock(const sigset_t *signals)
     pthread_sigmask(SIG_SETMASK, signals, NULL);
 }
 
-/* For kernels and emulators that do not wipe on fork. */
 static void wipe_life(void)
 {
     if (process.pid != getpid())
         *process.life = (struct process_life){0};
 }
 
+/* Old kernels do not wipe on fork, and emulators accept any advice and follow none. */
 __attribute__((constructor(101))) static void follow_forks(void)
 {
-    pthread_atfork(NULL, NULL, wipe_life);
+    int saved_errno = errno;
+    if (madvise(NULL, 0, MADV_WIPEONFORK) != 0 || madvise(NULL, 0, -1) == 0)
+        pthread_atfork(NULL, NULL, wipe_life);
+    errno = saved_errno;
 }
 
 const char *process_rules(void)
@@ -199,13 +209,13 @@ void process_open_once(void)
         open_pool();
 }
 
-void process_prepare_to_write(void)
+void process_prepare_to_write(bool is_retry)
 {
     process_open_once();
     struct pool *inherited = process.pool;
     if (inherited && !process.life->has_written && inherited->uid != geteuid() && open_pool())
         pool_forget(inherited);
-    else if (inherited && pool_is_unlinked(inherited))
+    else if (inherited && (is_retry || pool_is_retired(inherited)) && pool_is_unlinked(inherited))
         open_pool();
     process.life->has_written = true;
 }

@@ -30,7 +30,7 @@ struct process {
     struct directory directory;
 };
 
-extern struct process process;
+extern struct process process __attribute__((visibility("hidden")));
 
 /* 0 in a program that has not begun, and in a new child. */
 static inline uint32_t process_generation(void)
@@ -47,8 +47,9 @@ void process_unlock(const sigset_t *signals);
 void process_open(const char *path);
 /* Under the lock. Does so unless that has been tried, and now and then tries again for the ring. */
 void process_open_once(void);
-/* Under the lock, before a thread's first record: the first of all settles whose ring it is. */
-void process_prepare_to_write(void);
+/* Under the lock, before a thread's first record: the first of all settles whose ring it is. A
+ * retry also looks whether the ring's file is still there. */
+void process_prepare_to_write(bool is_retry);
 
 /* Under the lock, and valid until process_unlock(): the rules as last read, and as they are now. */
 const char *process_rules(void);

@@ -63,10 +63,12 @@ typedef int weave_probe(struct weave_hit *hit, void *data);
 
 #ifdef __cplusplus
 #define WEAVE_AS_(type, ...) static_cast<type>(__VA_ARGS__)
+#define WEAVE_ADDRESS_(pointer) reinterpret_cast<uintptr_t>(pointer)
 #define WEAVE_NULL_ nullptr
 extern "C" {
 #else
 #define WEAVE_AS_(type, ...) ((type)(__VA_ARGS__))
+#define WEAVE_ADDRESS_(pointer) ((uintptr_t)(pointer))
 #define WEAVE_NULL_ NULL
 #endif
 
@@ -86,7 +88,7 @@ struct weave_site_ {
     const void *probe;
     uint64_t shape;
     uint32_t number;
-    uint32_t flags;
+    uint32_t count; /* of fields in `shape` */
     uint64_t spare;
 };
 
@@ -101,6 +103,8 @@ WEAVE_API_ void weave_unload_(struct weave_module_ *module);
 WEAVE_API_ int weave_admit_(struct weave_site_ *site);
 WEAVE_API_ void weave_point_(struct weave_site_ *site, const struct weave_field *fields,
                              size_t count);
+WEAVE_API_ int weave_numbers_(struct weave_site_ *site, uint64_t shape, int64_t first,
+                              int64_t second, int64_t third, int64_t fourth);
 WEAVE_API_ void weave_printf_(struct weave_site_ *site, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 WEAVE_API_ void weave_gauge_(struct weave_site_ *site, double value);
@@ -200,14 +204,18 @@ WEAVE_INLINE_ int weave_set_probe(const char *pattern, weave_probe *probe, void 
 
 /* One full expression, so that temporaries such as a std::string outlive the call. */
 extern "C++" {
-template <typename Call, size_t count, typename... Leading>
-WEAVE_INLINE_ auto weave_call_(Call call, const weave_field (&fields)[count], Leading... leading)
-    -> decltype(call(leading..., fields, count))
+template <typename Call, size_t count>
+WEAVE_INLINE_ auto weave_call_(Call call, const weave_field (&fields)[count])
+    -> decltype(call(fields, count))
 {
-    return call(leading..., fields, count - 1);
+    return call(fields, count - 1);
 }
 }
-#define WEAVE_CALL_(call, leading, ...) weave_call_(call, {__VA_ARGS__}, WEAVE_OPEN_ leading)
+#define WEAVE_CALL_(call, leading, ...) \
+    weave_call_( \
+        [&](const weave_field *weave_fields_, size_t weave_count_) __attribute__(( \
+            always_inline)) { return call(WEAVE_OPEN_ leading, weave_fields_, weave_count_); }, \
+        {__VA_ARGS__})
 #else
 #define WEAVE_CALL_(call, leading, ...) \
     __extension__({ \
@@ -222,7 +230,7 @@ WEAVE_INLINE_ auto weave_call_(Call call, const weave_field (&fields)[count], Le
 #define WEAVE_JOINED_(a, b) a##b
 
 #define WEAVE_MARK_(name, ...) \
-    WEAVE_IF_ON_(name, WEAVE_CALL_(weave_point_, (&weave_here_), __VA_ARGS__))
+    WEAVE_IF_ON_(name, WEAVE_CALL_(WEAVE_POINT_, (&weave_here_), __VA_ARGS__))
 #define WEAVE_MESSAGE_(name, side, key, ...) WEAVE_MARK_(name, WEAVE_STR(side, key), __VA_ARGS__)
 #define WEAVE_BEGIN_(name, ...) \
     __extension__({ \
@@ -238,6 +246,52 @@ WEAVE_INLINE_ auto weave_call_(Call call, const weave_field (&fields)[count], Le
             WEAVE_CALL_(weave_finish_, (weave_ended_, &weave_status_), __VA_ARGS__); \
         } \
     })
+
+/* Keys are literals, so this tells when a site chooses among fields at run time. */
+WEAVE_INLINE_ uint64_t weave_shape_(uint64_t shape, const struct weave_field *field)
+{
+    return (shape << 21 | shape >> 43) + WEAVE_ADDRESS_(field->key) * 8 + field->type;
+}
+
+#define WEAVE_EACH_(step) \
+    step(0); \
+    step(1); \
+    step(2); \
+    step(3)
+
+/* Up to four numbers travel in registers. The optimiser leaves only one of the two ways. */
+WEAVE_INLINE_ void weave_small_point_(struct weave_site_ *site, const struct weave_field *fields,
+                                      size_t count)
+{
+    int is_small = count <= 4;
+#define WEAVE_TEST_(i) is_small = is_small && ((i) >= count || fields[i].type < WEAVE_TYPE_STR)
+    WEAVE_EACH_(WEAVE_TEST_);
+    if (!is_small) {
+        weave_point_(site, fields, count);
+        return;
+    }
+    uint64_t shape = 1;
+#define WEAVE_MIX_(i) shape = (i) < count ? weave_shape_(shape, &fields[i]) : shape
+#define WEAVE_VALUE_(i) ((i) < count ? fields[i].value.integer : 0)
+    WEAVE_EACH_(WEAVE_MIX_);
+    if (__builtin_expect(weave_numbers_(site, shape, WEAVE_VALUE_(0), WEAVE_VALUE_(1),
+                                        WEAVE_VALUE_(2), WEAVE_VALUE_(3)),
+                         1))
+        return;
+    /* A copy, so that the fields are put in memory only on this path. */
+    struct weave_field copy[4];
+#define WEAVE_COPY_(i) \
+    if ((i) < count) \
+    copy[i] = fields[i]
+    WEAVE_EACH_(WEAVE_COPY_);
+    weave_point_(site, count ? copy : WEAVE_NULL_, count);
+}
+
+#ifdef __OPTIMIZE__
+#define WEAVE_POINT_ weave_small_point_
+#else
+#define WEAVE_POINT_ weave_point_
+#endif
 
 WEAVE_INLINE_ void weave_scope_end_(const weave_span_t *span)
 {

@@ -7,14 +7,18 @@
 
 enum {
     PREAMBLE_SIZE = sizeof(struct ring_anchor) + sizeof(struct ring_context),
+    END_ROOM = 512, /* the tail of each chunk, so that few ends need a chunk of their own */
     /* What a definition and its record may take, leaving room for their fixed parts. */
-    CONTENT_MAX = RING_CHUNK_SIZE - 256,
+    CONTENT_MAX = RING_CHUNK_SIZE - END_ROOM - 256,
     FORMAT_MAX = 4096,
     KEY_MAX = 120,
+    SIGNAL_FRAME_MIN = 512,
     FLOOD_BACKLOG = 16, /* chunks */
 };
 
 THREAD_LOCAL struct writer thread_writers[2];
+
+static const char cut_key[] = {WEAVE_TYPE_BOOL, 3, 'c', 'u', 't'};
 
 /* How a record will be written. */
 struct layout {
@@ -59,14 +63,14 @@ static struct layout lay_out(const struct record *record)
         layout.is_cut = true;
     }
     if (layout.is_cut) {
-        definition += 2 + strlen("cut");
+        definition += sizeof cut_key;
         values += sizeof(uint64_t);
     }
 
     if (record->name || layout.field_count)
         layout.definition_size = ring_align(sizeof(struct ring_definition) + definition);
-    bool is_span = record->kind != RECORD_POINT && record->kind != RECORD_GAUGE;
-    size_t words = !!record->parent + !!record->time + (record->kind == RECORD_SPAN);
+    bool is_span = record->kind != KIND_POINT && record->kind != KIND_GAUGE;
+    size_t words = !!record->parent + !!record->time + (record->kind == KIND_SPAN);
     layout.record_size = ring_align(sizeof(struct ring_record) + words * sizeof(uint64_t) +
                                     (is_span ? sizeof record->span : 0) + values + text);
     return layout;
@@ -85,16 +89,17 @@ static void use_chunk(struct writer *writer, uint32_t index)
     writer->chunk = chunk;
     writer->cursor =
         chunk->data + at_most(ring_align(SHARED_LOAD(chunk->written)), sizeof chunk->data);
-    writer->limit = pool_chunk_is_for_ends(writer->pool, index) ? NULL : chunk_end(writer);
+    writer->limit =
+        pool_chunk_is_for_ends(writer->pool, index) ? NULL : chunk_end(writer) - END_ROOM;
     writer->has_anchor = writer->has_context = false;
     memset(writer->defined, 0, sizeof writer->defined);
 }
 
-static void attach(struct writer *writer)
+static void attach(struct writer *writer, bool is_retry)
 {
     sigset_t signals;
     process_lock(&signals);
-    process_prepare_to_write();
+    process_prepare_to_write(is_retry);
     if (writer->generation != process_generation() || !writer->slot) {
         *writer = (struct writer){.busy = writer->busy,
                                   .generation = process_generation(),
@@ -137,8 +142,8 @@ static bool next_chunk(struct writer *writer, bool is_end)
 
 static bool has_room(const struct writer *writer, size_t size, bool is_end)
 {
-    return writer->chunk && (writer->limit || is_end) &&
-           size <= (size_t)(chunk_end(writer) - writer->cursor);
+    return writer->chunk && (uintptr_t)writer->cursor + size <=
+                                (uintptr_t)(is_end ? chunk_end(writer) : writer->limit);
 }
 
 static bool find_room(struct writer *writer, size_t size, bool is_end)
@@ -151,19 +156,21 @@ static bool find_room(struct writer *writer, size_t size, bool is_end)
 static bool make_room(struct writer *writer, size_t size, bool is_end)
 {
     if (writer->generation == 0 || writer->generation != process_generation())
-        attach(writer);
+        attach(writer, false);
+    else if (writer->pool && pool_is_retired(writer->pool) && process_may_retry())
+        attach(writer, true);
     if (find_room(writer, size, is_end))
         return true;
     /* The ring may have been removed, or there may now be space, a slot or a descriptor. */
     if (!SHARED_LOAD(process.has_directory) || !process_may_retry())
         return false;
-    attach(writer);
+    attach(writer, true);
     return find_room(writer, size, is_end);
 }
 
 static char *put_anchor(struct writer *writer, char *at)
 {
-    struct ring_anchor anchor = {.head = {.kind = RECORD_ANCHOR, .size = sizeof anchor},
+    struct ring_anchor anchor = {.head = {.kind = KIND_ANCHOR, .size = sizeof anchor},
                                  .wall = system_clock(CLOCK_REALTIME),
                                  .ticks_are_tsc = process.uses_tsc};
     if (process.uses_tsc)
@@ -182,10 +189,10 @@ static char *put_context(struct writer *writer, char *at, const struct record *r
     const uint8_t *trace = record->trace ? record->trace : no_trace;
     int32_t pid = record->pid == process.pid ? 0 : record->pid;
     if (writer->has_context &&
-        (record->kind == RECORD_END || record->kind == RECORD_GAUGE ||
+        (record->kind == KIND_END || record->kind == KIND_GAUGE ||
          (writer->pid == pid && memcmp(writer->trace, trace, sizeof writer->trace) == 0)))
         return at;
-    struct ring_context context = {.head = {.kind = RECORD_CONTEXT, .size = sizeof context},
+    struct ring_context context = {.head = {.kind = KIND_CONTEXT, .size = sizeof context},
                                    .pid = pid ? pid : process.pid,
                                    .tid = pid ? 0 : writer->tid,
                                    .token = process.token,
@@ -210,7 +217,7 @@ static char *put_definition(char *start, uint8_t index, const struct record *rec
                             const struct layout *layout)
 {
     struct ring_definition definition = {
-        .head = {RECORD_DEFINITION, index, layout->definition_size, 0},
+        .head = {KIND_DEFINITION, index, layout->definition_size, 0},
         .source = record->account,
         .name_length = layout->name_length,
         .field_count = layout->field_count + layout->is_cut,
@@ -224,22 +231,22 @@ static char *put_definition(char *start, uint8_t index, const struct record *rec
     for (size_t i = 0; i < layout->field_count; i++)
         at = put_key(at, record->fields[i].type, record->fields[i].key);
     if (layout->is_cut)
-        put_key(at, WEAVE_TYPE_BOOL, "cut");
+        put_bytes(at, cut_key, sizeof cut_key);
     return start + layout->definition_size;
 }
 
 static char *put_record(char *start, struct ring_record head, const struct record *record,
                         const struct layout *layout)
 {
-    head.kind |= (record->parent ? RECORD_HAS_PARENT : 0) | (record->time ? RECORD_HAS_TIME : 0);
+    head.kind |= (record->parent ? KIND_HAS_PARENT : 0) | (record->time ? KIND_HAS_TIME : 0);
     char *at = put_bytes(start, &head, sizeof head);
     if (record->parent)
         at = put_bytes(at, &record->parent, sizeof record->parent);
     if (record->time)
         at = put_bytes(at, &record->time, sizeof record->time);
-    if (record->kind != RECORD_POINT && record->kind != RECORD_GAUGE)
+    if (record->kind != KIND_POINT && record->kind != KIND_GAUGE)
         at = put_bytes(at, &record->span, sizeof record->span);
-    if (record->kind == RECORD_SPAN)
+    if (record->kind == KIND_SPAN)
         at = put_bytes(at, &record->end_time, sizeof record->end_time);
     for (size_t i = 0; i < layout->field_count; i++) {
         const struct weave_field *field = &record->fields[i];
@@ -257,7 +264,7 @@ static bool write_with(struct writer *writer, const struct record *record)
 {
     struct layout layout = lay_out(record);
     size_t size = PREAMBLE_SIZE + layout.definition_size + layout.record_size;
-    if (!make_room(writer, size, record->kind == RECORD_END))
+    if (!make_room(writer, size, record->kind == KIND_END))
         return false;
 
     char *at = writer->cursor;
@@ -280,13 +287,13 @@ static bool write_with(struct writer *writer, const struct record *record)
     return true;
 }
 
-/* A handler runs deeper in the stack than what it interrupts. If we are no deeper, a handler
- * jumped out of that write, and it will never go on. */
+/* A handler runs deeper in the stack than what it interrupts, by a signal frame at least. If we
+ * are not that deep, a handler jumped out of that write, and it will never go on. */
 static bool was_abandoned(const struct writer *writer, const void *stack)
 {
     stack_t alternate;
-    return (uintptr_t)stack >= writer->busy && sigaltstack(NULL, &alternate) == 0 &&
-           !(alternate.ss_flags & SS_ONSTACK);
+    return (uintptr_t)stack + SIGNAL_FRAME_MIN >= writer->busy &&
+           sigaltstack(NULL, &alternate) == 0 && !(alternate.ss_flags & SS_ONSTACK);
 }
 
 static struct writer *idle_writer(const void *stack)
@@ -317,9 +324,9 @@ bool writer_write(const struct record *record)
         written = write_with(writer, record);
         writer_leave(writer);
     }
-    bool has_count = record->kind == RECORD_LOSS && record->span.id != UINT64_MAX;
+    bool has_count = record->kind == KIND_LOSS && record->span.id != UINT64_MAX;
     /* A span whose end is dropped is still delivered, as unfinished. */
-    if (!written && record->kind != RECORD_END)
+    if (!written && record->kind != KIND_END)
         process_count_loss(record->account,
                            writer && writer->slot ? RING_WAS_FULL : RING_HAD_NO_SLOT,
                            has_count ? record->span.id : 1, thread_writers[0].tid);

@@ -94,16 +94,17 @@ struct ring_header {
     uint32_t allocated; /* chunks that it has */
     uint32_t slots_used, tables_used;
     int64_t wall_offset; /* CLOCK_REALTIME less raw time, at the latest loss */
-    char spare[24];
+    uint32_t is_retired; /* the agent has found the file removed or damaged */
+    char spare[20];
 
     uint64_t sequence;  /* of the chunk claimed last */
     uint32_t free_hint; /* where to start looking for a free chunk */
     uint32_t releases;  /* goes up when a chunk is freed */
     char spare_too[48];
 
-    struct ring_loss losses[RING_LOSS_STRIPES][RING_LOSS_CAUSES][RING_ACCOUNTS];
-    uint64_t claims[RING_CHUNKS_MAX]; /* 0 for a free chunk, else see ring_claim() */
     struct ring_slot slots[RING_SLOTS];
+    uint64_t claims[RING_CHUNKS_MAX]; /* 0 for a free chunk, else see ring_claim() */
+    struct ring_loss losses[RING_LOSS_STRIPES][RING_LOSS_CAUSES][RING_ACCOUNTS];
     struct ring_table tables[RING_TABLES];
 };
 
@@ -132,7 +133,7 @@ static inline bool ring_slot_is_held(const struct ring_slot *slot)
     enum {
         THREAD_ID = 0x3fffffff /* the kernel clears it when the holder dies */
     };
-    return (SHARED_LOAD(slot->owner_word) & THREAD_ID) != 0;
+    return SHARED_LOAD(slot->ready) && (SHARED_LOAD(slot->owner_word) & THREAD_ID) != 0;
 }
 
 /* A claim says who has a chunk: a slot, or RING_SLOTS + a table. */
@@ -176,18 +177,18 @@ static inline uint32_t ring_chunk_of(uint64_t place)
  */
 
 enum ring_kind {
-    RECORD_ANCHOR = 1,
-    RECORD_CONTEXT,
-    RECORD_DEFINITION,
-    RECORD_POINT, /* [parent] [time] values */
-    RECORD_START, /* [parent] [time] ring_span values */
-    RECORD_END,   /* [time] ring_span values */
-    RECORD_SPAN,  /* [parent] [time] ring_span end_time values */
-    RECORD_GAUGE, /* values: one double */
-    RECORD_LOSS,  /* ring_span, whose id is the count or all ones */
-    RECORD_KIND_MASK = 0x0f,
-    RECORD_HAS_TIME = 0x40,
-    RECORD_HAS_PARENT = 0x80,
+    KIND_ANCHOR = 1,
+    KIND_CONTEXT,
+    KIND_DEFINITION,
+    KIND_POINT, /* [parent] [time] values */
+    KIND_START, /* [parent] [time] ring_span values */
+    KIND_END,   /* [time] ring_span values */
+    KIND_SPAN,  /* [parent] [time] ring_span end_time values */
+    KIND_GAUGE, /* values: one double */
+    KIND_LOSS,  /* ring_span, whose id is the count or all ones */
+    KIND_MASK = 0x0f,
+    KIND_HAS_TIME = 0x40,
+    KIND_HAS_PARENT = 0x80,
 };
 
 enum {

@@ -21,3 +21,20 @@ $(BUILD)/markers/marker_loop_lttng: qa/bench/marker_loop.c $(wildcard qa/bench/m
 	@mkdir -p $(@D)
 	@$(LINK) -I. -DWITH_LTTNG -o $@ $(filter %.c,$^) -llttng-ust -llttng-ust-common -ldl
 NOT_TIDIED += qa/bench/marker_lttng.c # nothing but LTTng's macros
+
+$(BUILD)/unit/test_ring: $(LIBWEAVE_OBJECTS)
+
+# The same tests, with both ends of the ring compiled for ThreadSanitizer.
+THREAD_CHECKED := $(patsubst $(BUILD)/obj/%,$(BUILD)/obj/threads/%,$(LIBWEAVE_OBJECTS) \
+	$(filter-out %/source.o,$(call objects_under,pmda/source/ring)) $(BUILD)/obj/qa/unit/test_ring.o)
+$(BUILD)/obj/threads/%.o: %.c | $(GENERATED)
+	@mkdir -p $(@D)
+	@echo "  CC    $< (ThreadSanitizer)"
+	@$(CC) $(COMPILE_FLAGS) -O1 -g -fsanitize=thread -Wno-tsan -MMD -MP -c -o $@ $<
+
+TEST_PROGRAMS += $(BUILD)/markers/ring_threads
+$(BUILD)/markers/ring_threads: $(THREAD_CHECKED) $(BUILD)/libunit.a $(BUILD)/libclient.a \
+		$(BUILD)/libagent.a $(BUILD)/libmetrics.a
+	@mkdir -p $(@D)
+	@$(LINK) -fsanitize=thread -o $@ $^ $(call package_libs,check) \
+		$(CLIENT_LIBS) $(AGENT_LIBS) $(METRICS_LIBS)

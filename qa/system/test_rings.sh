@@ -248,3 +248,10 @@ test_a_process_in_a_pid_namespace_is_followed() {
     wait
     assert_equal '["done"]' "$(events 'map(select(.name == "slow").state)')"
 }
+
+test_thread_sanitizer_finds_no_race() {
+    # It cannot run where addresses are randomised as widely as newer kernels do.
+    local run=(setarch --addr-no-randomize)
+    "${run[@]}" true 2>/dev/null || run=()
+    TSAN_OPTIONS=halt_on_error=1 CK_TIMEOUT_MULTIPLIER=10 "${run[@]}" "$WEAVE_BUILD/markers/ring_threads"
+}

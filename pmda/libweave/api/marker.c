@@ -9,7 +9,7 @@ _Static_assert(WEAVE_FIELDS_MAX == EMIT_FIELDS_MAX, "a probe can fill a record")
 static bool write_hit(const char *name, struct hit hit)
 {
     context_prepare();
-    bool is_gauge = hit.kind == RECORD_GAUGE;
+    bool is_gauge = hit.kind == KIND_GAUGE;
     return writer_write(&(struct record){.kind = hit.kind,
                                          .account = is_gauge ? RING_GAUGE : RING_MARKER,
                                          .name = name,
@@ -30,7 +30,8 @@ static __attribute__((noinline)) bool write_probed(const struct probe *probe, co
     struct weave_field fields[WEAVE_FIELDS_MAX];
     struct weave_hit shown = {sizeof shown, name, fields,
                               hit.count < WEAVE_FIELDS_MAX ? hit.count : WEAVE_FIELDS_MAX};
-    memcpy(fields, hit.fields, shown.field_count * sizeof *fields);
+    for (size_t i = 0; i < shown.field_count; i++)
+        fields[i] = hit.fields[i];
     int saved_errno = errno;
     is_in_probe = true;
     int is_wanted = probe->function(&shown, probe->data);
@@ -41,7 +42,7 @@ static __attribute__((noinline)) bool write_probed(const struct probe *probe, co
     hit.count = shown.field_count;
     hit.site = 0;
     bool is_bad_gauge =
-        hit.kind == RECORD_GAUGE && (hit.count != 1 || hit.fields->type != WEAVE_TYPE_DOUBLE);
+        hit.kind == KIND_GAUGE && (hit.count != 1 || hit.fields->type != WEAVE_TYPE_DOUBLE);
     return is_wanted && !is_bad_gauge && write_hit(shown.name ? shown.name : name, hit);
 }
 
@@ -52,21 +53,17 @@ bool hit_record(const struct weave_site_ *site, struct hit hit)
                                  : write_hit(site->name, hit);
 }
 
-/* Keys are literals, so this tells when a site chooses among fields at run time. */
-ALWAYS_INLINE uint64_t add_to_shape(uint64_t shape, const struct weave_field *field)
-{
-    return (shape << 21 | shape >> 43) + (uintptr_t)field->key * 8 + field->type;
-}
-
 static __attribute__((noinline)) bool record_slowly(struct weave_site_ *site, enum ring_kind kind,
                                                     const struct weave_field *fields, size_t count,
                                                     uint64_t id)
 {
     uint64_t shape = 1;
     for (size_t i = 0; i < count; i++)
-        shape = add_to_shape(shape, &fields[i]);
-    if (!SHARED_LOAD(site->shape))
+        shape = weave_shape_(shape, &fields[i]);
+    if (!SHARED_LOAD(site->shape)) {
+        SHARED_STORE(site->count, count);
         SHARED_SWAP_IF(site->shape, 0, shape);
+    }
     uint32_t number = SHARED_LOAD(site->shape) == shape ? SHARED_LOAD(site->number) : 0;
     return hit_record(site, (struct hit){kind, fields, count, NULL, number, id});
 }
@@ -86,15 +83,17 @@ ALWAYS_INLINE bool record(struct weave_site_ *site, enum ring_kind kind,
     struct ring_record head = {.kind = kind};
     uint32_t number = SHARED_LOAD(site->number);
     size_t size = count * sizeof fields->value;
-    char *at = number && !SHARED_LOAD(site->probe) ? quick_begin(number, size, &head) : NULL;
+    char *at = number && !SHARED_LOAD(site->probe)
+                   ? quick_begin(number, size, writer_ticks(), &head)
+                   : NULL;
     if (UNLIKELY(!at))
         return record_slowly(site, kind, fields, count, id);
 
-    if (kind == RECORD_START)
+    if (kind == KIND_START)
         at = put_bytes(at, &(struct ring_span){.id = id}, sizeof(struct ring_span));
     uint64_t shape = 1;
     for (const struct weave_field *field = fields; field < fields + count; field++) {
-        shape = add_to_shape(shape, field);
+        shape = weave_shape_(shape, field);
         if (LIKELY(!field_is_text(field)))
             at = put_bytes(at, &field->value, sizeof field->value);
         else if (!(at = put_field_text(at, field, size)))
@@ -110,19 +109,54 @@ ALWAYS_INLINE bool record(struct weave_site_ *site, enum ring_kind kind,
 
 void weave_point_(struct weave_site_ *site, const struct weave_field *fields, size_t count)
 {
-    record(site, RECORD_POINT, fields, count, 0);
+    record(site, KIND_POINT, fields, count, 0);
+}
+
+ALWAYS_INLINE int record_numbers(const struct weave_site_ *site, uint64_t ticks, int64_t first,
+                                 int64_t second, int64_t third, int64_t fourth)
+{
+    struct ring_record head = {.kind = KIND_POINT};
+    uint32_t number = SHARED_LOAD(site->number);
+    char *at = LIKELY(number) ? quick_begin(number, 4 * sizeof first, ticks, &head) : NULL;
+    if (UNLIKELY(!at))
+        return false;
+    /* What is past the site's count is left for the next record to overwrite. */
+    char *end = put_bytes(at, &first, sizeof first);
+    end = put_bytes(end, &second, sizeof second);
+    end = put_bytes(end, &third, sizeof third);
+    put_bytes(end, &fourth, sizeof fourth);
+    quick_end(head, at + SHARED_LOAD(site->count) * sizeof first);
+    return true;
+}
+
+/* Apart, so that the usual way calls nothing and saves no register. */
+static __attribute__((noinline)) int record_numbers_by_clock(const struct weave_site_ *site,
+                                                             int64_t first, int64_t second,
+                                                             int64_t third, int64_t fourth)
+{
+    return record_numbers(site, writer_ticks(), first, second, third, fourth);
+}
+
+int weave_numbers_(struct weave_site_ *site, uint64_t shape, int64_t first, int64_t second,
+                   int64_t third, int64_t fourth)
+{
+    if (UNLIKELY(shape != SHARED_LOAD(site->shape) || SHARED_LOAD(site->probe)))
+        return false;
+    if (UNLIKELY(!process.uses_tsc))
+        return record_numbers_by_clock(site, first, second, third, fourth);
+    return record_numbers(site, system_tsc(), first, second, third, fourth);
 }
 
 void weave_gauge_(struct weave_site_ *site, double value)
 {
     const struct weave_field field = WEAVE_DOUBLE("value", value);
-    record(site, RECORD_GAUGE, &field, 1, 0);
+    record(site, KIND_GAUGE, &field, 1, 0);
 }
 
 weave_span_t weave_start_(struct weave_site_ *site, const struct weave_field *fields, size_t count)
 {
     weave_span_t span = context_new_span();
-    if (!record(site, RECORD_START, fields, count, span.id)) {
+    if (!record(site, KIND_START, fields, count, span.id)) {
         context_cancel();
         return (weave_span_t){0, 0};
     }
@@ -134,12 +168,12 @@ void weave_finish_(weave_span_t span, const int *status, const struct weave_fiel
                    size_t count)
 {
     struct ring_span end = {span.id, status ? SPAN_HAS_STATUS : 0, status ? *status : 0};
-    struct ring_record head = {.kind = RECORD_END};
-    char *at = count ? NULL : quick_begin(0, 0, &head);
+    struct ring_record head = {.kind = KIND_END};
+    char *at = count ? NULL : quick_begin(0, 0, writer_ticks(), &head);
     if (at)
         quick_end(head, put_bytes(at, &end, sizeof end));
     else
         writer_write(&(struct record){
-            .kind = RECORD_END, .fields = fields, .field_count = count, .span = end});
+            .kind = KIND_END, .fields = fields, .field_count = count, .span = end});
     weave_leave(span);
 }

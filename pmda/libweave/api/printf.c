@@ -116,7 +116,7 @@ static __attribute__((noinline)) void format_here(struct weave_site_ *site, cons
     bool is_cut = length < 0 || length >= MESSAGE_MAX;
     const struct weave_field fields[] = {WEAVE_STR("message", length < 0 ? format : message),
                                          WEAVE_BOOL("cut", true)};
-    hit_record(site, (struct hit){.kind = RECORD_POINT, .fields = fields, .count = 1 + is_cut});
+    hit_record(site, (struct hit){.kind = KIND_POINT, .fields = fields, .count = 1 + is_cut});
 }
 
 static __attribute__((noinline)) void record_slowly(struct weave_site_ *site, const char *format,
@@ -134,17 +134,18 @@ static __attribute__((noinline)) void record_slowly(struct weave_site_ *site, co
     for (; plan && plan != STEP_NOTHING; count++)
         fields[count] =
             take_argument(&plan, arguments, count ? fields[count - 1].value.integer : 0);
-    hit_record(site,
-               (struct hit){RECORD_POINT, fields, count, format, SHARED_LOAD(site->number), 0});
+    hit_record(site, (struct hit){KIND_POINT, fields, count, format, SHARED_LOAD(site->number), 0});
 }
 
 /* A site whose text is formatted here never has a definition of its own, and so fails this. */
 ALWAYS_INLINE bool record_quickly(struct weave_site_ *site, va_list *arguments)
 {
     const size_t size = STEPS_MAX * sizeof(uint64_t);
-    struct ring_record head = {.kind = RECORD_POINT};
+    struct ring_record head = {.kind = KIND_POINT};
     uint32_t number = SHARED_LOAD(site->number);
-    char *at = number && !SHARED_LOAD(site->probe) ? quick_begin(number, size, &head) : NULL;
+    char *at = number && !SHARED_LOAD(site->probe)
+                   ? quick_begin(number, size, writer_ticks(), &head)
+                   : NULL;
     if (UNLIKELY(!at))
         return false;
     int64_t last = 0;

@@ -19,13 +19,13 @@ enum {
  * Returns where the record's own parts go, with room for `size` bytes; then call quick_end() or
  * writer_leave(). NULL if the long way must be taken. `site` is 0 for a record with no definition.
  */
-ALWAYS_INLINE char *quick_begin(uint32_t site, size_t size, struct ring_record *head)
+ALWAYS_INLINE char *quick_begin(uint32_t site, size_t size, uint64_t now, struct ring_record *head)
 {
     struct writer *writer = thread_writers;
     if (UNLIKELY(writer->busy))
         return NULL;
-    writer_enter(writer, head);
-    uint64_t ticks = writer_ticks() - writer->anchor;
+    writer_enter(writer, __builtin_dwarf_cfa());
+    uint64_t ticks = now - writer->anchor;
     if (UNLIKELY((uintptr_t)writer->cursor + QUICK_FIXED_MAX + size > (uintptr_t)writer->limit ||
                  writer->generation != process_generation() || ticks >= RING_ANCHOR_REACH))
         goto unusual;
@@ -44,7 +44,7 @@ ALWAYS_INLINE char *quick_begin(uint32_t site, size_t size, struct ring_record *
         goto unusual;
     if (!thread_context.span)
         return at;
-    head->kind |= RECORD_HAS_PARENT;
+    head->kind |= KIND_HAS_PARENT;
     return put_bytes(at, &thread_context.span, sizeof thread_context.span);
 unusual:
     writer_leave(writer);
@@ -56,7 +56,7 @@ ALWAYS_INLINE void quick_end(struct ring_record head, const char *end)
     struct writer *writer = thread_writers;
     char *start = writer->cursor;
     head.size = ring_align(end - start);
-    memcpy(start, &head, sizeof head);
+    *(struct ring_record *)start = head;
     writer_commit(writer, start + head.size);
     writer_leave(writer);
 }

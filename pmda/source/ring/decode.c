@@ -41,11 +41,15 @@ static inline bool record_at(const struct decoder *decoder, size_t position,
 /* Takes in an anchor, a context or a definition. */
 static bool note_setting(struct decoder *decoder, struct ring_record head, struct bytes bytes)
 {
-    if (head.kind == RECORD_ANCHOR)
+    if (head.kind == KIND_ANCHOR)
         return take(&bytes, &decoder->anchor, sizeof decoder->anchor);
-    if (head.kind == RECORD_CONTEXT)
-        return take(&bytes, &decoder->context, sizeof decoder->context);
-    if (head.kind != RECORD_DEFINITION || head.definition >= RING_DEFINITIONS)
+    if (head.kind == KIND_CONTEXT) {
+        bool is_whole = take(&bytes, &decoder->context, sizeof decoder->context);
+        decoder->blank.pid = decoder->context.pid;
+        memcpy(decoder->blank.trace, decoder->context.trace, sizeof decoder->blank.trace);
+        return is_whole;
+    }
+    if (head.kind != KIND_DEFINITION || head.definition >= RING_DEFINITIONS)
         return false;
     decoder->definitions[head.definition].offset = bytes.at - decoder->data + 1;
     decoder->definitions[head.definition].is_parsed = false;
@@ -63,7 +67,7 @@ void decoder_start(struct decoder *decoder, const char *data, size_t size, size_
     struct ring_record head;
     struct bytes bytes;
     for (size_t at = 0; at < position && record_at(decoder, at, &head, &bytes); at += head.size)
-        if (head.kind <= RECORD_DEFINITION)
+        if (head.kind <= KIND_DEFINITION)
             note_setting(decoder, head, bytes);
     decoder->position = min_size(position, size);
 }
@@ -195,13 +199,13 @@ static bool read_span(const struct decoder *decoder, struct bytes *bytes, struct
     struct ring_span span;
     if (!take(bytes, &span, sizeof span))
         return false;
-    head->type = record->kind == RECORD_LOSS ? EVENT_LOSS : EVENT_SPAN;
+    head->type = record->kind == KIND_LOSS ? EVENT_LOSS : EVENT_SPAN;
     head->id = span.id;
     head->has_status = (span.flags & SPAN_HAS_STATUS) != 0;
     head->status = span.status;
     head->state = span.flags & SPAN_WAS_CUT_SHORT ? SPAN_UNFINISHED : SPAN_DONE;
     record->flags = span.flags;
-    if (record->kind != RECORD_SPAN)
+    if (record->kind != KIND_SPAN)
         return true;
     int64_t end;
     if (!take(bytes, &end, sizeof end))
@@ -214,31 +218,28 @@ static inline bool read_event(struct decoder *decoder, struct ring_record stored
                               struct bytes bytes, struct decoded *record)
 {
     const struct definition *definition = find_definition(decoder, stored.definition);
-    record->kind = stored.kind & RECORD_KIND_MASK;
+    record->kind = stored.kind & KIND_MASK;
     if (!definition || !decoder->anchor.head.kind || !decoder->context.head.kind ||
-        record->kind < RECORD_POINT || record->kind > RECORD_LOSS)
+        record->kind < KIND_POINT || record->kind > KIND_LOSS)
         return false;
 
     struct event_head *head = &record->event.head;
-    *head =
-        (struct event_head){.type = EVENT_POINT,
-                            .source = definition->source,
-                            .pid = decoder->context.pid,
-                            .tid = definition->source == SOURCE_SHELL ? 0 : decoder->context.tid};
-    memcpy(head->trace, decoder->context.trace, sizeof head->trace);
+    *head = decoder->blank;
+    head->source = definition->source;
+    head->tid = definition->source == SOURCE_SHELL ? 0 : decoder->context.tid;
     uint64_t since_anchor =
         decoder->anchor.ticks_are_tsc ? stored.ticks * decoder->tsc_period >> 32 : stored.ticks;
     int64_t time = record->written = wrapping_add(decoder->anchor.raw, (int64_t)since_anchor);
     bytes.at += sizeof stored;
-    if (((stored.kind & RECORD_HAS_PARENT) && !take(&bytes, &head->parent, sizeof head->parent)) ||
-        ((stored.kind & RECORD_HAS_TIME) && !take(&bytes, &time, sizeof time)))
+    if (((stored.kind & KIND_HAS_PARENT) && !take(&bytes, &head->parent, sizeof head->parent)) ||
+        ((stored.kind & KIND_HAS_TIME) && !take(&bytes, &time, sizeof time)))
         return false;
     head->time = on_wanted_clock(decoder, time);
     record->event.name = definition->name;
 
-    if (record->kind == RECORD_GAUGE)
+    if (record->kind == KIND_GAUGE)
         return take(&bytes, &record->value, sizeof record->value);
-    if (record->kind != RECORD_POINT && !read_span(decoder, &bytes, record))
+    if (record->kind != KIND_POINT && !read_span(decoder, &bytes, record))
         return false;
     decoder->fields.length = 0;
     bool is_whole = definition->has_format ? read_message(decoder, definition, &bytes)
@@ -255,7 +256,7 @@ enum decode_result decoder_next(struct decoder *decoder, struct decoded *record)
         if (!record_at(decoder, decoder->position, &head, &bytes))
             return DECODE_DAMAGED;
         decoder->position += head.size;
-        if (head.kind > RECORD_DEFINITION)
+        if (head.kind > KIND_DEFINITION)
             return read_event(decoder, head, bytes, record) ? DECODE_RECORD : DECODE_DAMAGED;
         if (!note_setting(decoder, head, bytes))
             return DECODE_DAMAGED;

@@ -23,6 +23,7 @@ struct decoder {
     size_t position, size;
     struct ring_anchor anchor;
     struct ring_context context;
+    struct event_head blank; /* a point in that context; copying it is faster than clearing one */
     struct definition definitions[RING_DEFINITIONS];
     struct buffer fields, message;
 };

@@ -12,7 +12,8 @@
 
 enum {
     PASS_BYTES = 1 << 20,
-    VISIT_BYTES = 1024 /* what a visit to a chunk counts as, at least */
+    VISIT_BYTES = 1024, /* what a visit to a chunk counts as, at least */
+    STAMP_ERROR = 10000 /* ns by which the stamps of two threads may be out of order */
 };
 
 /* A claimed chunk, as it stood when the pass began. */
@@ -26,7 +27,8 @@ struct piece {
 
 struct stream {
     struct piece *next, *end;
-    int64_t position; /* the time of the end that stops it; else lower than any time */
+    int64_t position;  /* the time of the end that stops it; else lower than any time */
+    uint64_t stuck_at; /* `moves`, when it last could not move */
 };
 
 enum outcome {
@@ -43,6 +45,7 @@ struct drainer {
     struct tsc_meter tsc;
     struct decoder decoder;
     struct ring_file *ring;
+    uint64_t moves; /* goes up whenever a stream gets further */
     size_t stream_count;
     struct stream streams[RING_SLOTS];
     struct piece pieces[RING_CHUNKS_MAX];
@@ -150,25 +153,36 @@ static void find_streams(struct drainer *drainer)
     for (struct piece *piece = drainer->pieces; piece < end; piece++) {
         if (!stream || ring_holder_of(stream->next->claim) != ring_holder_of(piece->claim)) {
             stream = &drainer->streams[drainer->stream_count++];
-            stream->next = piece;
+            *stream = (struct stream){.next = piece};
             stream_set_free(stream);
         }
         stream->end = piece + 1;
     }
 }
 
-/* The stream that is furthest behind. All others have been read up to `horizon`. */
+/*
+ * The stream that is furthest behind, of those that may be able to move. All others have been read
+ * up to `horizon`. Only when none can move are stamps trusted to the last nanosecond.
+ */
 static struct stream *pick_stream(struct drainer *drainer, int64_t *horizon)
 {
-    struct stream *first = drainer->streams;
-    *horizon = INT64_MAX;
-    for (struct stream *other = first + 1; other < drainer->streams + drainer->stream_count;
-         other++) {
-        *horizon = min_i64(*horizon, max_i64(other->position, first->position));
-        if (other->position < first->position)
-            first = other;
+    struct stream *end = drainer->streams + drainer->stream_count;
+    struct stream *first = drainer->streams, *movable = NULL;
+    for (struct stream *stream = drainer->streams; stream < end; stream++) {
+        if (stream->position < first->position)
+            first = stream;
+        if (stream->stuck_at != drainer->moves &&
+            (!movable || stream->position < movable->position))
+            movable = stream;
     }
-    return first;
+    struct stream *picked = movable ? movable : first;
+    *horizon = INT64_MAX;
+    for (const struct stream *other = drainer->streams; other < end; other++)
+        if (other != picked)
+            *horizon = min_i64(*horizon, other->position);
+    if (movable && *horizon != INT64_MAX)
+        *horizon = max_i64(*horizon, INT64_MIN + STAMP_ERROR) - STAMP_ERROR;
+    return picked;
 }
 
 static void set_gauge(struct drainer *drainer, const struct decoded *record)
@@ -199,17 +213,17 @@ static bool end_span(struct drainer *drainer, const struct decoded *record, enum
 static inline bool deliver(struct drainer *drainer, struct decoded *record, enum stamp stamp)
 {
     switch (record->kind) {
-    case RECORD_END:
+    case KIND_END:
         return end_span(drainer, record, stamp);
-    case RECORD_START:
+    case KIND_START:
         sink_start_span(
             drainer->sink, &record->event, stamp,
             reaper_owner(drainer->reaper, &drainer->decoder.context, record->flags, stamp));
         return true;
-    case RECORD_GAUGE:
+    case KIND_GAUGE:
         set_gauge(drainer, record);
         return true;
-    case RECORD_LOSS:
+    case KIND_LOSS:
         record->event.head.cause = LOSS_RING_FULL;
         /* fall through */
     default:
@@ -292,13 +306,20 @@ size_t drainer_pass(struct drainer *drainer, struct ring_file *ring)
 {
     drainer->ring = ring;
     drainer->decoder.wants_wall = ring_file_stamp(ring) == STAMP_WALL;
+    drainer->moves++;
     find_streams(drainer);
 
-    size_t bytes = 0, visits = 0, allowance = PASS_BYTES + drainer->stream_count * VISIT_BYTES;
+    size_t bytes = 0, visits = 0, allowance = PASS_BYTES + 2 * drainer->stream_count * VISIT_BYTES;
     while (drainer->stream_count && bytes + visits++ * VISIT_BYTES < allowance) {
         int64_t horizon;
         struct stream *stream = pick_stream(drainer, &horizon);
+        int64_t position = stream->position;
+        size_t before = bytes;
         enum outcome outcome = read_piece(drainer, stream, horizon, &bytes);
+        drainer->moves +=
+            outcome != PIECE_STOPPED || bytes != before || stream->position != position;
+        if (outcome == PIECE_STOPPED)
+            stream->stuck_at = drainer->moves;
         if (outcome == PIECE_READ)
             finish_piece(drainer, stream);
         else if (outcome == PIECE_TOO_FRESH)

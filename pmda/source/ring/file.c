@@ -130,6 +130,8 @@ void ring_file_check(struct ring_file *ring, struct sink *sink)
         ring->health = RING_RUINED;
     else if (present < allocated || status.st_nlink > 1)
         ring->health = RING_TRUNCATED;
+    if (ring->is_unlinked || ring->health != RING_SOUND)
+        SHARED_STORE(ring->header->is_retired, 1);
     ring->allocated = ring->health == RING_RUINED ? 0 : min_i64(allocated, present);
 }
 

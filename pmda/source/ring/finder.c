@@ -39,7 +39,7 @@ void finder_open(struct finder *finder, const char *path, struct sink *sink)
 
 void finder_close(struct finder *finder)
 {
-    for (struct tally *tally = finder->tallies, *next; tally; tally = next) {
+    for (struct tally_file *tally = finder->tallies, *next; tally; tally = next) {
         next = tally->next;
         free(tally);
     }
@@ -124,9 +124,11 @@ static void consider_ring(struct finder *finder, const struct file_name *name)
         close(fd);
         return;
     }
-    struct ring_file *ring = ring_file_new(name, fd, opened.st_ino);
-    ring->next = finder->rings;
-    finder->rings = ring;
+    /* Last, since a span may have started in the ring that this one replaces. */
+    struct ring_file **link = &finder->rings;
+    while (*link)
+        link = &(*link)->next;
+    *link = ring_file_new(name, fd, opened.st_ino);
 }
 
 static void consider_tally(struct finder *finder, const struct file_name *name,
@@ -135,7 +137,7 @@ static void consider_tally(struct finder *finder, const struct file_name *name,
     struct stat status;
     if (!is_genuine(finder, name, &status))
         return;
-    struct tally *tally = finder->tallies;
+    struct tally_file *tally = finder->tallies;
     size_t count = 0;
     for (; tally && strcmp(tally->name.text, name->text) != 0; tally = tally->next)
         count++;
@@ -143,7 +145,7 @@ static void consider_tally(struct finder *finder, const struct file_name *name,
         if (count >= TALLIES_MAX)
             return;
         tally = must_calloc(1, sizeof *tally);
-        *tally = (struct tally){.next = finder->tallies, .name = *name, .account = account};
+        *tally = (struct tally_file){.next = finder->tallies, .name = *name, .account = account};
         file_name_get_bookmark(name, finder->sink, &tally->mark, sizeof tally->mark);
         finder->tallies = tally;
     }
@@ -167,7 +169,7 @@ static void consider(struct finder *finder, const char *text)
 
 static void forget_missing_tallies(struct finder *finder)
 {
-    for (struct tally **link = &finder->tallies, *tally; (tally = *link);) {
+    for (struct tally_file **link = &finder->tallies, *tally; (tally = *link);) {
         if (tally->was_found) {
             tally->was_found = false;
             link = &tally->next;
@@ -188,7 +190,7 @@ static void forget_stale_bookmarks(struct finder *finder)
         bool is_used = false;
         for (const struct ring_file *ring = finder->rings; ring; ring = ring->next)
             is_used |= file_name_bookmark_key(&ring->name) == all[i].key;
-        for (const struct tally *tally = finder->tallies; tally; tally = tally->next)
+        for (const struct tally_file *tally = finder->tallies; tally; tally = tally->next)
             is_used |= file_name_bookmark_key(&tally->name) == all[i].key;
         if (!is_used) {
             sink_begin_batch(finder->sink);

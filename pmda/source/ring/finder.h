@@ -14,7 +14,7 @@ struct finder {
     DIR *directory; /* NULL while it cannot be opened */
     char boot[RING_BOOT_LENGTH + 1];
     struct ring_file *rings;
-    struct tally *tallies;
+    struct tally_file *tallies;
     bool has_searched; /* to the end, at least once */
     uint64_t refused;
     struct error problem, last_problem;

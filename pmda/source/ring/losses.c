@@ -53,7 +53,7 @@ static int64_t nanoseconds(struct timespec time)
     return (int64_t)((uint64_t)time.tv_sec * SECOND + time.tv_nsec);
 }
 
-void losses_report_tally(struct tally *tally, const struct stat *status, struct sink *sink)
+void losses_report_tally(struct tally_file *tally, const struct stat *status, struct sink *sink)
 {
     struct tally_mark *mark = &tally->mark;
     int64_t made = nanoseconds(status->st_atim), changed = nanoseconds(status->st_ctim);

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 
 /* A .lost file, in which a producer without a ring counts. */
-struct tally {
-    struct tally *next;
+struct tally_file {
+    struct tally_file *next;
     struct file_name name;
     enum ring_account account;
     struct tally_mark {
@@ -21,4 +21,4 @@ struct tally {
 
 /* `time_shift` is that of the agent's time namespace. */
 void losses_report_ring(struct ring_file *ring, struct sink *sink, int64_t time_shift);
-void losses_report_tally(struct tally *tally, const struct stat *status, struct sink *sink);
+void losses_report_tally(struct tally_file *tally, const struct stat *status, struct sink *sink);
