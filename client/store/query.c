@@ -90,19 +90,27 @@ struct collection {
     struct time_range starts; /* narrows once there are enough */
 };
 
-static bool is_nearer(const struct query *query, int64_t start, record_ref ref,
-                      const struct entry *other)
+bool query_is_nearer(const struct query *query, int64_t start, record_ref ref,
+                     const struct entry *other)
 {
     if (start != other->start)
         return (start < other->start) != query->backwards;
     return ref != other->ref && store_is_older(ref, other->ref) != query->backwards;
 }
 
+bool query_reaches(const struct query *query, const struct entry *entry)
+{
+    if (query->past)
+        return query_is_nearer(query, query->time, query->past, entry);
+    return query->backwards ? entry->start <= query->time : entry->start >= query->time;
+}
+
 static void keep(struct collection *found, const struct entry *entry)
 {
     size_t at = found->count;
 
-    while (at > 0 && is_nearer(found->query, entry->start, entry->ref, &found->spots[at - 1].entry))
+    while (at > 0 &&
+           query_is_nearer(found->query, entry->start, entry->ref, &found->spots[at - 1].entry))
         at--;
     if (at == found->limit)
         return;
@@ -123,8 +131,9 @@ static bool collect(struct row_walk *walk, const struct entry *entry)
 
     if (query->backwards ? entry->start < found->starts.start : entry->start > found->starts.end)
         return false;
-    if (range_holds(found->starts, entry->start) &&
-        (!query->past || is_nearer(query, query->time, query->past, entry)) &&
+    if (query->patience && --*query->patience < 0)
+        return false;
+    if (query_reaches(query, entry) &&
         (!query->pattern || pattern_matches(query->pattern, found->store, entry->ref)))
         keep(found, entry);
     return true;

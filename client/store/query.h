@@ -30,7 +30,14 @@ struct query {
     int row;
     bool only_failures;
     struct pattern *pattern;
+    int64_t *patience; /* counts down the events tested; below 0, the query has given up. Or NULL */
 };
+
+/* Whether an event comes before `other` in the direction of the query. */
+bool query_is_nearer(const struct query *query, int64_t start, record_ref ref,
+                     const struct entry *other);
+/* Whether the event lies in that direction at all. */
+bool query_reaches(const struct query *query, const struct entry *entry);
 
 /* Fills in up to `limit` spots, the nearest first, and returns their number. */
 size_t query_run(const struct layout *layout, const struct query *query, struct spot *spots,

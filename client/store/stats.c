@@ -245,7 +245,10 @@ bool stats_advance(struct stats *stats)
 
     if (stats->is_done)
         return false;
-    take_stretch(stats, &stats->ahead, cover_parent);
+    if (stats->skips_self)
+        stats->ahead = store->end;
+    else
+        take_stretch(stats, &stats->ahead, cover_parent);
     if (stats->ahead == store->end || stats->ahead - stats->next > LOOK_AHEAD)
         take_stretch(stats, &stats->next, count_event);
     if (stats->next == store->end)
@@ -287,6 +290,12 @@ void stats_histogram(const struct name_stats *stats, uint64_t *bins, int count)
             bins[bin_of(stats, bucket_middle(i), count)] += stats->buckets[i];
 }
 
+static void keep_nearer(const struct query *query, struct entry *best, const struct entry *entry)
+{
+    if (!best->ref || query_is_nearer(query, entry->start, entry->ref, best))
+        *best = *entry;
+}
+
 bool census_advance(struct census *census, const struct layout *layout, const struct sieve *sieve,
                     struct pattern *pattern)
 {
@@ -298,7 +307,11 @@ bool census_advance(struct census *census, const struct layout *layout, const st
         if (store_record(store, ref)->is_superseded || !pattern_matches(pattern, store, ref) ||
             !sieve_passes(sieve, store, ref))
             continue;
-        int64_t start = entry_of(&layout->timebase, ref).start;
+        struct entry entry = entry_of(&layout->timebase, ref);
+        int64_t start = entry.start;
+        keep_nearer(&census->query, &census->outermost, &entry);
+        if (query_reaches(&census->query, &entry))
+            keep_nearer(&census->query, &census->nearest, &entry);
         census->matches++;
         census->rank += start < census->until.start ||
                         (start == census->until.start && !store_is_older(census->until.ref, ref));

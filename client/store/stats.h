@@ -30,6 +30,7 @@ struct stats {
     int64_t now;      /* where running spans end */
     record_ref next;  /* to be counted */
     record_ref ahead; /* to be added to its parent's cover */
+    bool skips_self;  /* set it at the start, to save most of the time */
     bool is_done;
     struct table names;   /* of struct name_stats */
     struct table parents; /* the time that each span's children have covered so far */
@@ -50,11 +51,14 @@ int64_t stats_percentile(const struct name_stats *stats, double fraction);
 /* Counts the spans in `count` bins of equal ratio, from the shortest to the longest. */
 void stats_histogram(const struct name_stats *stats, uint64_t *bins, int count);
 
-/* Counts the events that match a search, and those of them up to a given one. */
+/* Counts the events that match a search, and those of them up to a given one. It also finds what
+ * a query that gave up would have. */
 struct census {
     record_ref next;
     struct entry until;
     uint64_t matches, rank;
+    struct query query;
+    struct entry nearest, outermost; /* the latter is where to go round to; each may have no ref */
 };
 
 /* Reads about a chunk. Returns whether there is more to do. */

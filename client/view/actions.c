@@ -8,6 +8,10 @@
 
 #include <math.h>
 
+enum {
+    SEARCH_PATIENCE = 100000 /* events, which take about 15 ms */
+};
+
 void act_zoom(struct view *view, int steps)
 {
     navigate_zoom(view, steps);
@@ -124,7 +128,8 @@ static bool go_by(struct view *view, const struct query *query)
 {
     struct spot spot;
 
-    if (!query_run(view->model->layout, query, &spot, 1))
+    if (!query_run(view->model->layout, query, &spot, 1) ||
+        (query->patience && *query->patience < 0))
         return false;
     view->pane_has_focus = false;
     navigate_to_spot(view, &spot);
@@ -202,12 +207,9 @@ void act_critical(struct view *view, int unused)
         view_complain(view, "%s", error.message);
 }
 
+/* Returns false also if the query runs out of patience. */
 static bool go_round(struct view *view, struct query query)
 {
-    bool was_following = view->motion == MOTION_FOLLOWING;
-
-    if (was_following && !query.past)
-        query.backwards = true;
     if (go_by(view, &query))
         return true;
     query.time = query.backwards ? TIME_MAX : TIME_MIN;
@@ -218,21 +220,37 @@ static bool go_round(struct view *view, struct query query)
     return true;
 }
 
-void act_match(struct view *view, int direction)
+/* A live view has nothing ahead of its cursor. */
+static struct query search_from_here(const struct view *view, int direction)
 {
     struct query query = navigate_query(view, direction < 0);
 
-    query.pattern = &view->pattern;
-    if (!*view->search)
+    query.backwards |= view->motion == MOTION_FOLLOWING && !query.past;
+    return query;
+}
+
+/* A match that is far away is left to the census, so that keys are answered meanwhile. */
+void act_match(struct view *view, int direction)
+{
+    struct query from = search_from_here(view, direction), query = from;
+    int64_t patience = SEARCH_PATIENCE;
+
+    if (!*view->search) {
         view_say(view, "Search with / first.");
-    else if (!go_round(view, query))
-        view_complain(view, "Nothing matches %s", view->search);
+        return;
+    }
+    query.pattern = &view->pattern;
+    query.patience = &patience;
+    view->is_searching = !go_round(view, query);
+    view->census.query = from;
     view_count_matches(view);
+    if (view->is_searching)
+        view_say(view, "Searching…");
 }
 
 void act_failure(struct view *view, int direction)
 {
-    struct query query = navigate_query(view, direction < 0);
+    struct query query = search_from_here(view, direction);
 
     query.only_failures = true;
     if (!go_round(view, query))

@@ -13,7 +13,8 @@ void view_count_matches(struct view *view)
     view->is_counting = view->model && *view->search;
     if (!view->is_counting)
         return;
-    view->census = (struct census){.next = view->model->store->first, .until.start = TIME_MIN};
+    view->census = (struct census){
+        .next = view->model->store->first, .until.start = TIME_MIN, .query = view->census.query};
     if (view->selection.ref &&
         pattern_matches(&view->pattern, view->model->store, view->selection.ref))
         view->census.until = entry_of(&view->model->layout->timebase, view->selection.ref);
@@ -45,10 +46,9 @@ static bool serves(const struct view *view, const struct stats *stats, struct ti
                      (view->selection.ref && view->model->is_live &&
                       store_record(view->model->store, view->selection.ref)->is_open);
 
-    if (!stats || (stats->sieve.hidden_names == NULL) != (view->pane == PANE_LEGEND))
+    if (!stats || view->stats_pane != view->pane)
         return false;
-    return is_survey_of(stats, range) ||
-           (is_moving && range.start != TIME_EARLIEST && stats->range.start != TIME_EARLIEST);
+    return is_survey_of(stats, range) || is_moving;
 }
 
 static bool advance_survey(struct view *view)
@@ -68,6 +68,8 @@ static bool advance_survey(struct view *view)
         struct sieve sieve = {view->filter, view->pane == PANE_LEGEND ? NULL : &view->hidden_names};
         view->next_stats =
             stats_new(model->layout->timebase, sieve, range, model_extent(model).end);
+        view->stats_pane = view->pane;
+        view->next_stats->skips_self = view->pane != PANE_STATS;
     }
     if (!stats_advance(view->next_stats)) {
         stats_free(view->stats);
@@ -76,6 +78,25 @@ static bool advance_survey(struct view *view)
         view->stats_due = view->clock + SECOND / 2 + (int64_t)model->store->count * MICROSECOND;
     }
     return true;
+}
+
+static void end_search(struct view *view)
+{
+    const struct census *census = &view->census;
+    record_ref ref = census->nearest.ref ? census->nearest.ref : census->outermost.ref;
+    struct spot spot;
+
+    view->is_searching = false;
+    if (!store_holds(view->model->store, ref) ||
+        !query_locate(view->model->layout, store_latest(view->model->store, ref), &spot)) {
+        view_complain(view, "Nothing matches %s", view->search);
+        return;
+    }
+    view->message.message[0] = '\0';
+    if (!census->nearest.ref)
+        view_say(view, "Went round to the %s.", census->query.backwards ? "end" : "start");
+    navigate_to_spot(view, &spot);
+    view_count_matches(view);
 }
 
 bool view_advance(struct view *view)
@@ -88,6 +109,8 @@ bool view_advance(struct view *view)
     navigate_keep_selection(view);
     if (*view->search && (view->is_counting || view->census.next != model->store->end)) {
         view->is_counting = census_advance(&view->census, model->layout, &sieve, &view->pattern);
+        if (view->is_searching && !view->is_counting)
+            end_search(view);
         return true;
     }
     return advance_survey(view);

@@ -122,6 +122,7 @@ static void run_binding(struct view *view, int key)
 
 void keys_handle(struct view *view, const struct input *input)
 {
+    view->is_searching = false;
     if (input->key != INPUT_RELEASE)
         view->message.message[0] = '\0';
     if (view->overlay != OVERLAY_NONE)

@@ -67,7 +67,7 @@ static void draw_length(const struct frame *frame, struct sheet *sheet, const st
 {
     const struct stats *stats = frame->view->stats;
     const struct name_stats *peers =
-        stats && stats->range.start == TIME_EARLIEST ? stats_of_name(stats, event->name) : NULL;
+        stats && frame->view->stats_pane == PANE_DETAIL ? stats_of_name(stats, event->name) : NULL;
     int64_t median = peers && peers->spans > 2 ? stats_percentile(peers, 0.5) : 0;
     struct pen pen = keyed_line(sheet, TEXT("length"));
 

@@ -12,12 +12,7 @@ enum {
 
 static const struct stats *survey(const struct view *view)
 {
-    const struct stats *stats = view->stats;
-
-    return stats && stats->range.start != TIME_EARLIEST &&
-                   (stats->sieve.hidden_names == NULL) == (view->pane == PANE_LEGEND)
-               ? stats
-               : NULL;
+    return view->stats_pane == view->pane ? view->stats : NULL;
 }
 
 static const struct name_stats *marked(const struct view *view)

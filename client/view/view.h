@@ -113,8 +113,10 @@ struct view {
     struct pattern pattern;
     struct census census;
     bool is_counting;
+    bool is_searching; /* go to the census's nearest match when it is done, unless a key comes */
 
     struct stats *stats, *next_stats; /* for the pane; either may be NULL */
+    enum pane_id stats_pane;
     int64_t stats_due;
     int pane_row, pane_scroll;
     bool pane_has_focus; /* it was moved in last, so Enter is for it */

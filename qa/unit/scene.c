@@ -118,6 +118,7 @@ void scene_settle(void)
     view_update(scene.view, scene.width, scene.height, scene.clock);
     while (view_advance(scene.view))
         ;
+    view_refresh(scene.view);
 }
 
 void scene_input(struct input input)

@@ -221,6 +221,23 @@ START_TEST(search_goes_round_and_counts)
     scene_close();
 }
 
+START_TEST(a_distant_match_is_found_in_the_background)
+{
+    scene_open((struct scene_options){0});
+    for (int i = 0; i < 250000; i++)
+        scene_point((struct sketch){i % 120000 == 110000 ? "needle" : "hay", .start = i});
+    scene_type("/needle");
+    scene_input((struct input){.key = INPUT_ENTER});
+    ck_assert(scene.view->is_searching);
+    ASSERT_SHOWS("(1 of 2)");
+    ck_assert_int_eq(scene.view->cursor, scene_time(110000));
+    scene_type("nn");
+    ASSERT_SHOWS("Went round to the start.");
+    scene_type("N");
+    ck_assert_int_eq(scene.view->cursor, scene_time(230000));
+    scene_close();
+}
+
 START_TEST(a_bad_filter_is_mended_in_place_and_never_hides_loss)
 {
     open_shop((struct scene_options){0});
@@ -668,8 +685,9 @@ UNIT_SUITE("view", spans_lie_under_their_hosts_charts_on_one_axis,
            zooming_keeps_the_cursor_and_the_selection,
            merged_spans_show_occupancy_and_the_dominant_name, a_marked_range_has_statistics,
            the_event_list_steps_through_all_lanes_in_time, the_legend_counts_hides_and_shows,
-           search_goes_round_and_counts, a_bad_filter_is_mended_in_place_and_never_hides_loss,
-           corrected_twice_and_then_raw, lanes_are_grouped_folded_pinned_and_sorted,
+           search_goes_round_and_counts, a_distant_match_is_found_in_the_background,
+           a_bad_filter_is_mended_in_place_and_never_hides_loss, corrected_twice_and_then_raw,
+           lanes_are_grouped_folded_pinned_and_sorted,
            processes_form_a_tree_though_their_parents_come_last,
            foreground_commands_nest_in_their_shells_lane,
            a_script_whose_span_is_on_another_host_is_named_by_its_file,
