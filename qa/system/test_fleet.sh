@@ -79,3 +79,21 @@ test_pmie_raises_the_alarm_for_loss_backlog_and_a_lost_clock() {
     printf '[clock]\npeer = 127.0.0.1:%s\nkey = %s\n' "$(free_port)" "$PWD/key" | reconfigure
     wait_until grep -q "Weave has lost its clock reference" alarms
 }
+
+test_events_travel_over_tls() {
+    local port
+    port=$(free_port)
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=localhost \
+        -addext subjectAltName=DNS:localhost,IP:127.0.0.1 -keyout tls.key -out tls.crt 2>/dev/null
+    printf 'tls-key-file = %s\ntls-cert-file = %s\ntls-ca-cert-file = %s\n' \
+        "$PWD/tls.key" "$PWD/tls.crt" "$PWD/tls.crt" >tls.conf
+    printf '[access]\nremote = all\n' >weave.conf
+    export PCP_TLSCONF_PATH=$PWD/tls.conf
+    start_host host --config weave.conf --port "$port"
+    emit 'pcp_trace mark confidential'
+    strace -f -e trace=%network,read -s 4096 -o wire \
+        pminfo -h "pcps://127.0.0.1:$port" -f weave.hits.count >counters
+    assert_contains "$(<counters)" confidential
+    assert_lacks "$(<wire)" confidential
+    assert_equal confidential "$(pmweave dump -h "pcps://127.0.0.1:$port" --recent --json | jq -r .name)"
+}

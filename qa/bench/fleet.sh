@@ -1,0 +1,82 @@
+# shellcheck shell=bash
+# What one host costs, for sizing a fleet, and how the tools scale with ten times the input.
+# shellcheck disable=SC2016 # quoted commands are for the traced shell
+
+# shellcheck source=lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+# shellcheck source=../system/fetcher.sh
+. "$(dirname "${BASH_SOURCE[0]}")/../system/fetcher.sh"
+
+readonly WINDOW=10 RATE=100
+
+show() {
+    printf '%-46s %10.4g %s\n' "$1" "$(calculate "$3")" "$2"
+}
+
+# In ns, of all its threads.
+cpu_of() {
+    cat "/proc/$1"/task/*/schedstat | awk '{ total += $1 } END { printf "%.0f", total }'
+}
+
+private_memory_of() {
+    awk '/^RssAnon/ { print $2 / 1024 }' "/proc/$1/status"
+}
+
+# commands COUNT: a traced loop, whose commands have ordinary source text.
+commands() {
+    echo 'for ((n = 0; n < '"$1"' / 2; n++)); do test -e "$HOME/orders/$n.csv"; : load "$n"; done'
+}
+
+# measure WHAT COMMAND...: leaves the archive's growth a second in $growth.
+measure() {
+    local agent pmcd before size
+    agent=$(metric weave.agent.pid) pmcd=$(<host/pmcd.pid) size=$(stat -c %s archive.0)
+    before=("$(cpu_of "$agent")" "$(cpu_of "$pmcd")" "$(cpu_of "$logger")")
+    "${@:2}"
+    show "$1: agent and pmcd" "% of a core" \
+        "($(cpu_of "$agent") + $(cpu_of "$pmcd") - ${before[0]} - ${before[1]}) / $WINDOW / 1e7"
+    show "$1: pmlogger" "% of a core" "($(cpu_of "$logger") - ${before[2]}) / $WINDOW / 1e7"
+    growth=$(calculate "($(stat -c %s archive.0) - $size) / $WINDOW")
+}
+
+steady_load() {
+    bash -c '. "$PCP_TRACE_SH"; for _ in {1..'$WINDOW'}; do
+        pcp_trace on; '"$(commands $RATE)"'; pcp_trace off; sleep 1; done'
+    wait_until metric_is 0 weave.agent.backlog
+}
+
+one_host() {
+    local idle growth
+    start_host host --config "$WEAVE_PREFIX/lib/weave/weave.conf"
+    run_logger archive "$WEAVE_PREFIX/lib/weave/pcp/pmlogger.config"
+    measure idle sleep $WINDOW
+    idle=$growth
+    show "idle: archive" "MB a day" "$idle * 86400 / 1e6"
+    measure "$RATE spans a second" steady_load
+    show "a shell span in an archive" bytes "($growth - $idle) * $WINDOW / $(metric weave.agent.events)"
+    show "the archive after xz" "of its size" "$(xz -c archive.0 | wc -c) / $(stat -c %s archive.0)"
+    show "the agent's memory besides its state" MB "$(private_memory_of "$(metric weave.agent.pid)")"
+    show "pmlogger's memory" MB "$(private_memory_of "$logger")"
+}
+
+# cost COMMAND...: seconds of processor time, and kB at the peak.
+cost() {
+    /usr/bin/time -f '%U %S %M' "$@" 2>&1 >/dev/null | awk 'END { print $1 + $2, $3 }'
+}
+
+scaling() {
+    local tool small large
+    pmweave record -q --packed -o small bash -c "$(commands 100000)"
+    pmweave record -q --packed -o large bash -c "$(commands 1000000)"
+    for tool in dump report "export --format chrome -o /dev/stdout"; do
+        # shellcheck disable=SC2086 # a subcommand and its options
+        read -ra small < <(cost pmweave $tool -a small) && read -ra large < <(cost pmweave $tool -a large)
+        figure "${tool%% *}, a million spans: time" s "${large[0]}" "10 x 100,000:" "$(calculate "10 * ${small[0]}")"
+        figure "${tool%% *}, a million spans: memory" MB "$((large[1] / 1024))" "10 x 100,000:" "$((10 * small[1] / 1024))"
+    done
+}
+
+bench() {
+    one_host
+    scaling
+}
