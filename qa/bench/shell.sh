@@ -4,7 +4,7 @@
 # shellcheck source=lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
-readonly ROUNDS=7 COMMANDS=100000 SLOW_COMMANDS=5000 PROGRAMS=50 JOB_ROUNDS=101
+readonly ROUNDS=5 COMMANDS=100000 SLOW_COMMANDS=5000 PROGRAMS=50 JOB_ROUNDS=101
 
 # The stock agent, on a pmcd of its own. It reads only when its timer fires, and by default would
 # hold the script up for a second at a time; a short interval shows it at its best.
@@ -19,22 +19,37 @@ start_pmdabash() {
         PMCD_PORT="$port" PMCD_ROOT_AGENT=0 pmcd -f -A -U "$(id -un)" -i 127.0.0.1 \
         -s "$PWD/stock/socket" -c "$PWD/stock/conf" -n "$PWD/stock/pmns" \
         -l "$PWD/stock/log" -x "$PWD/stock/log"
-    stock_pmcd=$!
     wait_until pminfo -h "unix:$PWD/stock/socket" -f bash.xtrace.numclients &>/dev/null
 }
 
 # microseconds START BODY [SHELL]: how long BODY takes, in a script that begins with START.
 microseconds() {
     printf '%s\n' "$1" 'started=$EPOCHREALTIME' "$2" 'echo "$started $EPOCHREALTIME"' >timed.sh
-    "${3:-bash}" timed.sh | awk '{ printf "%.1f\n", ($2 - $1) * 1e6 }'
+    timeout 60 "${3:-bash}" timed.sh | awk '{ printf "%.1f\n", ($2 - $1) * 1e6 }'
 }
 
-# added_per_command COUNT START [SHELL [ALWAYS]]: the median of ROUNDS pairs of runs.
+# added_per_command COUNT START [SHELL [ALWAYS]]: from one pair of runs.
 added_per_command() {
-    local loop="for i in {1..$1}; do : \"\$i\"; done" round
-    for ((round = 0; round < ROUNDS; round++)); do
-        calculate "($(microseconds "${4-}$2" "$loop" "${3-}") - $(microseconds "${4-}" "$loop" "${3-}")) / $1"
-    done | median
+    local loop="for i in {1..$1}; do : \"\$i\"; done" traced
+    traced=$(microseconds "${4-}$2" "$loop" "${3-}")
+    calculate "($traced - $(microseconds "${4-}" "$loop" "${3-}")) / $1"
+}
+
+# A second script can hang the stock agent, so each has a new one.
+added_by_pmdabash() {
+    start_pmdabash
+    local pmcd=$! helper
+    helper=$(. /etc/pcp.conf && echo "$PCP_SHARE_DIR/lib/bashproc.sh")
+    added_per_command $((COMMANDS / 4)) "PCP_TMP_DIR=$PWD/stock; . $helper; pcp_trace on"
+    end_process "$pmcd" || :
+    rm -r stock
+}
+
+# rounds COMMAND...: the median of what it prints.
+rounds() {
+    local round
+    for ((round = 0; round < ROUNDS; round++)); do "$@"; done >rounds
+    median <rounds
 }
 
 # slowdown BODY: in per cent; short runs take turns, so that other load falls on both alike.
@@ -49,12 +64,9 @@ readonly ON='. "$PCP_TRACE_SH"; pcp_trace on'
 
 bench() {
     start_host host
-    start_pmdabash
     local stock ours
-    stock=$(added_per_command $((COMMANDS / 4)) \
-        "PCP_TMP_DIR=$PWD/stock; . $(. /etc/pcp.conf && echo "$PCP_SHARE_DIR")/lib/bashproc.sh; pcp_trace on")
-    end_process "$stock_pmcd" || :
-    ours=$(added_per_command "$COMMANDS" "$ON")
+    stock=$(rounds added_by_pmdabash)
+    ours=$(rounds added_per_command "$COMMANDS" "$ON")
     wait_until metric_is $((ROUNDS * COMMANDS)) weave.hits.count "$EUID:shell::"
     figure "added to a bash command" us "$ours" pmdabash "$stock" at_most 0.25
 
@@ -65,7 +77,7 @@ bench() {
         "$(for _ in {1..51}; do calculate "$(microseconds '' "$ON") / 1000"; done | median)" 2
 
     figure "added to a command without the builtin" us \
-        "$(added_per_command "$SLOW_COMMANDS" "PCP_TRACE_BUILTIN=no; $ON")" pmdabash "$stock"
+        "$(rounds added_per_command "$SLOW_COMMANDS" "PCP_TRACE_BUILTIN=no; $ON")" pmdabash "$stock"
     figure "added to a zsh command" us \
-        "$(added_per_command "$SLOW_COMMANDS" "$ON" zsh 'zmodload zsh/datetime; ')" pmdabash "$stock"
+        "$(rounds added_per_command "$SLOW_COMMANDS" "$ON" zsh 'zmodload zsh/datetime; ')" pmdabash "$stock"
 }

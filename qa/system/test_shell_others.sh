@@ -170,6 +170,26 @@ END
     diff with without
 }
 
+test_hooked_shells_turn_off_and_on_again() {
+    start_host host
+    for shell in "${HOOKED_SHELLS[@]}"; do
+        local name
+        name=$(name_for "$shell")
+        traced_script "$name" <<'END'
+: first
+pcp_trace off
+: unseen; echo "${TRACEPARENT-none} ${BASH_ENV-none} ${-//[!T]/}."; trap
+pcp_trace on
+: second
+END
+        # shellcheck disable=SC2086
+        expect_run 0 'none none .' $shell "./$name"
+        await "$name"
+        expect_at "$name/:" .fields.command ': first : second'
+        expect_at "$name" .status '0 0'
+    done
+}
+
 test_zsh_lists_and_options() {
     start_host host
     traced_script job.zsh /usr/bin/zsh <<'END'

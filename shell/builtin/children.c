@@ -1,5 +1,6 @@
 #include "shell/builtin/children.h"
 
+#include "shell/builtin/hot.h"
 #include "shell/builtin/interpreter.h"
 #include "shell/builtin/legacy.h"
 
@@ -8,6 +9,7 @@
 #include <stdlib.h>
 
 enum {
+    FIRST_CAPACITY = 8,
     FINISHED_MAX = 1024,
     WAITED_MAX = 512,
     ID_DIGITS = 16,
@@ -39,15 +41,16 @@ struct finished_job {
     pid_t first, last;
 };
 
-static struct child *children;
-static volatile size_t child_count;
-static size_t child_capacity;
+static struct child first_children[FIRST_CAPACITY] HOT;
+static struct child *children HOT = first_children;
+static volatile size_t child_count HOT;
+static size_t child_capacity HOT = FIRST_CAPACITY;
 
-static struct pipeline *pipelines, *open_pipeline;
+static struct pipeline *pipelines HOT, *open_pipeline HOT;
 
 static struct finished_job finished[FINISHED_MAX];
-static volatile size_t finished_count; /* ever; the oldest are overwritten */
-static size_t first_uncollected;
+static volatile size_t finished_count HOT; /* ever; the oldest are overwritten */
+static size_t first_uncollected HOT;
 
 static struct {
     bool is_under_way, for_any, has_operands;
@@ -116,12 +119,8 @@ static bool make_room(void)
     if (child_count < child_capacity)
         return true;
 
-    size_t capacity = child_capacity * 2 + 16;
-    struct child *grown = reallocarray(children, capacity, sizeof *grown);
-    if (grown) {
-        children = grown;
-        child_capacity = capacity;
-    }
+    struct child *grown = grow_array(children, first_children, &child_capacity, sizeof *grown);
+    children = grown ?: children;
     return grown != NULL;
 }
 

@@ -12,10 +12,8 @@ enum {
     ADDITIONS_MAX = 8
 };
 
-struct environment {
-    char **entries;
-    size_t count;
-};
+/* "BASH_ENV=" and the path of auto.bash. */
+static char auto_start[2 * PATH_MAX];
 
 const char *installed_file(const char *name)
 {
@@ -49,29 +47,43 @@ static const char *get(const struct environment *environment, const char *name)
     return entry ? *entry + strlen(name) + 1 : NULL;
 }
 
+static void put(struct environment *environment, const char *name, char *entry)
+{
+    *(find(environment, name) ?: &environment->entries[environment->count++]) = entry;
+    environment->entries[environment->count] = NULL;
+}
+
 static void set(struct environment *environment, const char *name, const char *value)
 {
-    char *entry = malloc(strlen(name) + strlen(value) + sizeof "=");
+    size_t size = strlen(name) + strlen(value) + sizeof "=";
+    bool fits = environment->used + size <= sizeof environment->text;
+    char *entry = fits ? environment->text + environment->used : malloc(size);
 
     if (!entry)
         return;
+    environment->used += fits ? size : 0;
     stpcpy(stpcpy(stpcpy(entry, name), "="), value);
-    *(find(environment, name) ?: &environment->entries[environment->count++]) = entry;
+    put(environment, name, entry);
 }
 
 /* bash expands the value of BASH_ENV as if it stood in double quotes. */
-static void add_auto_start(struct environment *environment)
+void environment_prepare(void)
 {
-    const char *own = get(environment, "BASH_ENV");
-    char escaped[2 * PATH_MAX], *out = escaped;
+    char *out = stpcpy(auto_start, "BASH_ENV=");
 
     for (const char *at = installed_file("auto.bash"); *at; *out++ = *at++)
         if (strchr("$`\\", *at))
             *out++ = '\\';
     *out = '\0';
+}
+
+static void add_auto_start(struct environment *environment)
+{
+    const char *own = get(environment, "BASH_ENV");
+
     if (own && !is_auto_start(own))
         set(environment, CHAINED_VARIABLE, own);
-    set(environment, "BASH_ENV", escaped);
+    put(environment, "BASH_ENV", auto_start);
 }
 
 static void add_context(struct environment *environment, const struct bequest *bequest)
@@ -92,29 +104,34 @@ static void add_context(struct environment *environment, const struct bequest *b
     }
 }
 
-char **environment_with(char *const original[], const struct bequest *bequest)
+bool environment_build(struct environment *environment, char *const original[],
+                       const struct bequest *bequest)
 {
     static const char *const settings[] = {"WEAVE_DIR", "PCP_TRACE_MASK", "PCP_TRACE_EXPAND"};
-    struct environment environment = {0};
+    size_t count = 0;
 
-    while (original[environment.count])
-        environment.count++;
-    environment.entries = calloc(environment.count + ADDITIONS_MAX + 1, sizeof(char *));
-    if (!environment.entries)
-        return NULL;
-    memcpy(environment.entries, original, environment.count * sizeof(char *));
+    while (original[count])
+        count++;
+    size_t room = count + ADDITIONS_MAX + 1;
+    environment->entries =
+        room <= ENVIRONMENT_USUAL_MAX ? environment->usual : calloc(room, sizeof *original);
+    if (!environment->entries)
+        return false;
+    memcpy(environment->entries, original, (count + 1) * sizeof *original);
+    environment->count = count;
+    environment->used = 0;
 
-    add_context(&environment, bequest);
+    add_context(environment, bequest);
     if (bequest->has_values)
-        set(&environment, VALUES_VARIABLE, "1");
+        set(environment, VALUES_VARIABLE, "1");
     if (bequest->traces_commands)
-        add_auto_start(&environment);
+        add_auto_start(environment);
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
         const char *value = bash_variable(settings[i]);
-        if (value && !find(&environment, settings[i]))
-            set(&environment, settings[i], value);
+        if (value && !find(environment, settings[i]))
+            set(environment, settings[i], value);
     }
-    return environment.entries;
+    return true;
 }
 
 bool environment_names_script(const char *script, pid_t *reaper)

@@ -27,8 +27,24 @@ struct bequest {
 /* The path of a file that is installed beside this library, valid until the next call. */
 const char *installed_file(const char *name);
 
-/* `original` with the additions, or NULL. It is never freed, as an exec follows. */
-char **environment_with(char *const original[], const struct bequest *bequest);
+/* Once, before the first fork. */
+void environment_prepare(void);
+
+enum {
+    ENVIRONMENT_USUAL_MAX = 128
+};
+
+/* For the stack (see hot.h). What does not fit is allocated, and left for the exec to free. */
+struct environment {
+    char **entries; /* up to a NULL */
+    size_t count, used;
+    char *usual[ENVIRONMENT_USUAL_MAX];
+    char text[256];
+};
+
+/* Makes `original` with the additions; false for lack of memory. */
+bool environment_build(struct environment *environment, char *const original[],
+                       const struct bequest *bequest);
 
 /* Whether the caller has started this script's span, and if so who will end it. */
 bool environment_names_script(const char *script, pid_t *reaper);

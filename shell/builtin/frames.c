@@ -1,6 +1,10 @@
 #include "shell/builtin/frames.h"
 
-#include <stdlib.h>
+#include "shell/builtin/hot.h"
+
+enum {
+    FIRST_CAPACITY = 8
+};
 
 struct frame {
     uint64_t id;
@@ -14,13 +18,15 @@ struct frame {
 struct stack {
     struct frame *frames;
     size_t count, capacity;
+    struct frame first[FIRST_CAPACITY];
 };
 
-static struct context root;
-static struct origin root_origin;
-static struct stack commands, manual;
-static struct span held;
-static bool is_held;
+static struct context root HOT;
+static struct origin root_origin HOT;
+static struct stack commands HOT = {.frames = commands.first, .capacity = FIRST_CAPACITY};
+static struct stack manual HOT = {.frames = manual.first, .capacity = FIRST_CAPACITY};
+static struct span held HOT_START;
+static bool is_held HOT;
 
 static struct frame *top(const struct stack *stack)
 {
@@ -29,15 +35,14 @@ static struct frame *top(const struct stack *stack)
 
 static bool push(struct stack *stack, uint64_t id, int depth)
 {
-    static uint64_t order;
+    static uint64_t order HOT;
 
     if (stack->count == stack->capacity) {
-        size_t capacity = stack->capacity * 2 + 16;
-        struct frame *frames = reallocarray(stack->frames, capacity, sizeof *frames);
+        struct frame *frames =
+            grow_array(stack->frames, stack->first, &stack->capacity, sizeof *frames);
         if (!frames)
             return false;
         stack->frames = frames;
-        stack->capacity = capacity;
     }
     stack->frames[stack->count++] = (struct frame){.id = id, .order = ++order, .depth = depth};
     return true;
@@ -81,6 +86,11 @@ struct span *frames_open(int depth, enum span_kind kind, const char *file, int l
     if (!is_held)
         emit_loss(EMIT_SHELL, 1);
     return frames_held();
+}
+
+struct span *frames_scratch(void)
+{
+    return &held;
 }
 
 struct span *frames_held(void)

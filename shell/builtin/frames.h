@@ -32,6 +32,8 @@ struct span *frames_open(int depth, enum span_kind kind, const char *file, int l
 /* The innermost command if its start is still held back, or NULL. */
 struct span *frames_held(void);
 void frames_start_held(void);
+/* Where that is kept. Once it has been started, this is free for any use until the next opens. */
+struct span *frames_scratch(void);
 /* Masked text for the `arguments` of the innermost command, which then owns it. */
 void frames_set_arguments(char *arguments);
 

@@ -1,6 +1,7 @@
 #include "shell/builtin/hooks.h"
 
 #include "shell/builtin/children.h"
+#include "shell/builtin/hot.h"
 #include "shell/builtin/imports.h"
 #include "shell/builtin/tracer.h"
 
@@ -32,6 +33,7 @@ static struct {
         READY,
         BUSY /* in the tracer, whose own calls to bash mean nothing */
     } state;
+    int *error; /* errno, which a forked child would take a page fault to find */
     const void *sites[COMMAND_SITES];
     int site_count, tags_seen;
 
@@ -41,7 +43,7 @@ static struct {
     bool forked_for_command;         /* which the parent has noticed already */
     pid_t new_child;                 /* forked, but not yet in bash's table of jobs */
     void (*after_builtin)(void);
-} hooks;
+} hooks HOT;
 
 /* A DEBUG trap runs between a command's announcement and the command, and is not traced. */
 static bool enter(void)
@@ -55,9 +57,9 @@ static bool enter(void)
 #define TELL(call) \
     do { \
         if (enter()) { \
-            int saved_errno = errno; \
+            int saved_errno = *hooks.error; \
             call; \
-            errno = saved_errno; \
+            *hooks.error = saved_errno; \
             hooks.state = READY; \
         } \
     } while (0)
@@ -198,12 +200,13 @@ static pid_t hooked_waitpid(pid_t which, int *status, int options)
 
 static int hooked_execve(const char *path, char *const arguments[], char *const environment[])
 {
-    char **traced = NULL;
+    struct environment traced;
+    bool is_traced = false;
 
     /* `exec -c` asks for an empty environment, and gets one. */
-    TELL(traced =
-             tracer_before_exec(path, arguments, environment == export_env ? environment : NULL));
-    if (!traced || (execve(path, arguments, traced) < 0 && errno == E2BIG))
+    TELL(is_traced = tracer_before_exec(path, arguments,
+                                        environment == export_env ? environment : NULL, &traced));
+    if (!is_traced || (execve(path, arguments, traced.entries) < 0 && errno == E2BIG))
         execve(path, arguments, environment);
     TELL(tracer_exec_failed(errno == ENOEXEC));
     return -1;
@@ -274,6 +277,7 @@ bool hooks_install(void)
     };
     static bool is_tried;
 
+    hooks.error = &errno;
     if (!is_tried && imports_redirect(imports, sizeof imports / sizeof *imports))
         hooks.state = probe() ? READY : IDLE;
     is_tried = true;

@@ -3,6 +3,7 @@
 #include "shell/builtin/children.h"
 #include "shell/builtin/environment.h"
 #include "shell/builtin/frames.h"
+#include "shell/builtin/hot.h"
 #include "shell/builtin/interpreter.h"
 #include "shell/builtin/legacy.h"
 #include "shell/common/mask.h"
@@ -25,7 +26,7 @@ static struct {
     pid_t reaper;     /* the parent that will end the span, or 0 */
     bool withholds;   /* its output is a secret */
     bool traps_have_values, string_has_values; /* the string of bash -c, or standard input */
-} self;
+} self HOT;
 
 /* The command that was opened last. */
 static struct {
@@ -35,15 +36,15 @@ static struct {
     bool is_waiting, is_delegating;
     bool waits_for_any, makes_secret, has_values;
     char name[COMMAND_NAME_SIZE];
-} current;
+} current HOT;
 
 /* The fork that is under way. */
 static struct {
-    struct span span;
+    struct span *span;
     bool is_traced, is_started, is_current_command, withholds;
     struct origin origin;
     pid_t parent;
-} birth;
+} birth HOT;
 
 /* The script's calls */
 
@@ -60,7 +61,7 @@ static bool open_ring(void)
     self.outside = context_from(traceparent);
     frames_reset(&self.outside, (struct origin){0});
     self.string_has_values = strcmp(bash_variable(VALUES_VARIABLE) ?: "", "1") == 0;
-    installed_file("auto.bash"); /* found once, not in each child */
+    environment_prepare();
     return true;
 }
 
@@ -334,18 +335,19 @@ static void describe_subshell(enum fork_purpose purpose, const char *text)
     if (!is_substitution)
         close_from(bash_depth());
     start_enclosing();
-    span_init(&birth.span, is_substitution ? KIND_SUBSTITUTION : KIND_SUBSHELL, bash_file(),
+    span_init(birth.span, is_substitution ? KIND_SUBSTITUTION : KIND_SUBSHELL, bash_file(),
               bash_line());
-    birth.span.context = frames_context();
+    birth.span->context = frames_context();
     birth.origin = is_within_command ? current.origin : origin_of_text();
     if (!is_substitution)
-        span_set_command(&birth.span, text, must_withhold(birth.origin));
+        span_set_command(birth.span, text, must_withhold(birth.origin));
     birth.withholds |= is_within_command && current.makes_secret;
 }
 
 void tracer_before_fork(enum fork_purpose purpose, const char *text)
 {
     birth.is_traced = birth.is_started = birth.is_current_command = false;
+    birth.span = frames_scratch();
     birth.withholds = self.withholds;
     birth.origin = *frames_origin();
     if (!self.is_on)
@@ -357,10 +359,7 @@ void tracer_before_fork(enum fork_purpose purpose, const char *text)
         /* Either way, the innermost command is the one that was opened last. */
         birth.is_current_command = true;
         birth.is_started = !frames_held();
-        if (frames_held())
-            span_copy(&birth.span, frames_held());
-        birth.span.id = frames_command(0);
-        birth.span.context = frames_held() ? birth.span.context : frames_context();
+        birth.span->id = frames_command(0);
     } else {
         return;
     }
@@ -374,10 +373,10 @@ void tracer_in_child(void)
     struct context context = frames_context();
 
     if (birth.is_traced)
-        context.parent = birth.span.id;
+        context.parent = birth.span->id;
     frames_reset(&context, birth.origin);
     children_forget();
-    self.own_span = birth.is_traced ? birth.span.id : 0;
+    self.own_span = birth.is_traced ? birth.span->id : 0;
     self.reaper = birth.is_traced ? birth.parent : 0;
     self.is_subshell = true;
     self.withholds = birth.withholds;
@@ -389,7 +388,7 @@ void tracer_in_child(void)
 
 void tracer_forked(pid_t child, bool is_stage)
 {
-    struct span *span = &birth.span;
+    struct span *span = birth.span;
 
     if (!birth.is_traced)
         return;
@@ -439,7 +438,8 @@ static void bequeath_spans(struct legacy *legacy)
     children_abandon();
 }
 
-char **tracer_before_exec(const char *path, char *const arguments[], char *const environment[])
+bool tracer_before_exec(const char *path, char *const arguments[], char *const original[],
+                        struct environment *traced)
 {
     struct bequest bequest = {
         .context = frames_context(), .inherited = self.inherited, .traces_commands = self.is_on};
@@ -447,7 +447,7 @@ char **tracer_before_exec(const char *path, char *const arguments[], char *const
 
     bequest.has_values = self.is_on && (current.has_values || self.withholds);
     if (!self.is_open || !bequest.context.parent)
-        return NULL;
+        return false;
     const char *name = frames_command(0) ? current.name : self.own_name;
     if (self.is_on && strcmp(name, file_name(path)) == 0 && is_script_file(path)) {
         legacy.is_script = true;
@@ -457,7 +457,7 @@ char **tracer_before_exec(const char *path, char *const arguments[], char *const
     if (self.is_on && wants_arguments())
         mask_words(arguments[0], arguments + 1, legacy.arguments, sizeof legacy.arguments);
     bequeath_spans(&legacy);
-    return environment ? environment_with(environment, &bequest) : NULL;
+    return original && environment_build(traced, original, &bequest);
 }
 
 void tracer_exec_failed(bool is_script)

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "shell/builtin/environment.h"
 #include "shell/common/call.h"
 
 #include <sys/types.h>
@@ -44,8 +45,9 @@ void tracer_before_fork(enum fork_purpose purpose, const char *text);
 void tracer_in_child(void);
 void tracer_forked(pid_t child, bool is_stage);
 
-/* Returns what the program should get in place of `environment`, or NULL. */
-char **tracer_before_exec(const char *path, char *const arguments[], char *const environment[]);
+/* Whether the program should get `traced` in place of `original`, which may be NULL. */
+bool tracer_before_exec(const char *path, char *const arguments[], char *const original[],
+                        struct environment *traced);
 /* `is_script`: it has no #! line, so this process will now read it. */
 void tracer_exec_failed(bool is_script);
 void tracer_exit(int status, int signal);

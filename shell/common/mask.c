@@ -92,9 +92,8 @@ static void put(struct scan *scan, const char *data, size_t length)
 static void copy_to(struct scan *scan, const char *end)
 {
     for (const char *at = scan->at; at < end; at++) {
-        if (*at == '\n') /* or one apostrophe in a here document would upset all that follows */
-            scan->quote = 0;
-        else if (*at == scan->quote)
+        /* Also at a newline, or one apostrophe in a here document would upset the rest. */
+        if (*at == scan->quote || *at == '\n')
             scan->quote = 0;
         else if (!scan->quote && (*at == '"' || *at == '\''))
             scan->quote = *at;
@@ -342,7 +341,7 @@ static char *apply_patterns(const char *text)
     uselocale(before);
 
     char *out = result;
-    for (size_t i = 0; i < length; i++) {
+    for (size_t i = 0; text[i]; i++) {
         if (!hidden[i])
             *out++ = text[i];
         else if (!hidden[i + 1])
@@ -369,7 +368,7 @@ struct masking mask_text(const char *text, char *result, size_t size)
 
     /* Rules first: a pattern could hide the name by which a rule knows a secret. */
     size_t whole = strlen(text) * strlen(MASK) + 1;
-    char *ruled = patterns.is_bad ? NULL : malloc(whole);
+    char *ruled = patterns.is_bad ? NULL : calloc(whole, 1);
     struct masking masking = ruled ? apply_rules(text, ruled, whole) : (struct masking){0};
     char *matched = ruled ? apply_patterns(ruled) : NULL;
 

@@ -12,11 +12,11 @@ struct masking {
 };
 
 /*
- * Also hides what matches `patterns`: extended regular expressions, one a line, or NULL. They are
+ * Also hides what matches `source`: extended regular expressions, one a line, or NULL. They are
  * compiled only when they change. If one is bad, its cause is returned, once, and mask_text() keeps
  * nothing but names until they change again. Otherwise the result is NULL.
  */
-const char *mask_set_patterns(const char *patterns);
+const char *mask_set_patterns(const char *source);
 
 /* Copies `text` to `result`, with MASK for each secret. */
 struct masking mask_text(const char *text, char *result, size_t size);

@@ -38,13 +38,6 @@ void span_set_name(struct span *span, const char *name)
     copy_string(span->name, sizeof span->name, name);
 }
 
-void span_copy(struct span *to, const struct span *from)
-{
-    memcpy(to, from, offsetof(struct span, file));
-    copy_string(to->file, sizeof to->file, from->file);
-    copy_string(to->command, sizeof to->command, from->command);
-}
-
 static bool is_loop(const char *text)
 {
     return word_is(text, "while") || word_is(text, "until") || word_is(text, "for");

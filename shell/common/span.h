@@ -71,9 +71,6 @@ void span_set_command(struct span *span, const char *text, bool withheld);
 
 void span_set_name(struct span *span, const char *name);
 
-/* Copies no more of the buffers than is in use. */
-void span_copy(struct span *to, const struct span *from);
-
 /* These may run in a signal handler. span_start() is false if the span was dropped. */
 bool span_start(const struct span *span);
 void span_end(uint64_t id, const struct outcome *outcome);

@@ -14,4 +14,4 @@
 bool relay_start(void);
 
 /* Waits, for a bounded time, until all that has been written is in the ring. */
-void relay_finish(const char *directory);
+void relay_finish(const char *path);

@@ -14,7 +14,7 @@ static const char *const settings[] = {"PCP_TRACE_MASK", "PCP_TRACE_EXPAND", "WE
 
 static int run(char **arguments)
 {
-    execvp(arguments[0], arguments);
+    execvp(arguments[0], arguments); /* NOLINT(*NonNullParamChecker): the name is always there */
     int error = errno;
     complain("%s: %s", arguments[0], strerror(error));
     return error == ENOENT ? 127 : 126;
@@ -23,7 +23,7 @@ static int run(char **arguments)
 /* Runs the program with `additions`, up to a NULL, put in before its argument number `at`. */
 static int run_with(char **arguments, size_t at, char *const *additions)
 {
-    size_t count = 0, added = 0;
+    size_t count = 1, added = 0;
 
     while (arguments[count])
         count++;
