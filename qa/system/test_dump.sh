@@ -200,7 +200,7 @@ test_what_a_logger_missed_is_a_loss() {
 
 # Five batches of 200 points, under a span that covers them all.
 record_batches() {
-    pmweave record -q -o job "$@" bash -c 'pcp_trace off; pcp_trace begin whole
+    pmweave record -q -o job bash -c 'pcp_trace off; pcp_trace begin whole
         for ((n = 1; n <= 1000; n++)); do pcp_trace mark m n=$n; ((n % 200)) || sleep 0.25; done
         pcp_trace end 0'
 }

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2119 # recent needs no arguments
 # pmweave host, and the command line that all subcommands share.
 
 # shellcheck source=feed.sh
