@@ -21,7 +21,7 @@ bool trace_progress(struct trace_output *output, double done);
 
 struct trace_format {
     const char *name;
-    bool last_resort; /* asked only when no other format wants the file */
+    bool last_resort; /* of one format: asked only when no other wants the file */
 
     /* `head` is the file's first 4 KiB, and empty for a directory. PCP archives never get here. */
     bool (*detect)(const char *path, struct text head);

@@ -10,11 +10,9 @@
 
 #ifdef PMAPI_VERSION_4
 typedef pmResult pcp_result;
-typedef pmLogLabel pcp_label;
 #define pcp_free_result pmFreeResult
 #else
 typedef pmHighResResult pcp_result;
-typedef pmHighResLogLabel pcp_label;
 #define pcp_free_result pmFreeHighResResult
 #endif
 

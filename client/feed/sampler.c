@@ -339,7 +339,7 @@ static struct track *find_track(struct sampler *sampler, struct column *column, 
 /* A load average of 0.44 is not to become 0.4399999976. */
 static double widen(float value)
 {
-    double scale = value == 0 ? 1 : pow(10, FLT_DIG - floor(log10(fabsf(value))));
+    double scale = value == 0 ? 1 : pow(10, FLT_DIG - floor(log10(fabs((double)value))));
     double rounded = round(value * scale) / scale;
 
     return (float)rounded == value ? rounded : value;

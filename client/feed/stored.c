@@ -82,12 +82,18 @@ static enum finding find_archive(const char *base, struct buffer *found, struct 
     return finding;
 }
 
-static const struct trace_format *detect(const char *path, struct text head, bool last_resort)
+static const struct trace_format *detect(const char *path, struct text head, bool is_named)
 {
-    for (const struct trace_format *const *f = __start_weave_formats; f < __stop_weave_formats; f++)
-        if ((*f)->last_resort == last_resort && (*f)->detect(path, head))
+    const struct trace_format *last_resort = NULL;
+
+    for (const struct trace_format *const *f = __start_weave_formats; f < __stop_weave_formats;
+         f++) {
+        if (!(*f)->last_resort && (*f)->detect(path, head))
             return *f;
-    return NULL;
+        if ((*f)->last_resort)
+            last_resort = *f;
+    }
+    return is_named && last_resort && last_resort->detect(path, head) ? last_resort : NULL;
 }
 
 /* A file that the user named may be anything; one in a directory must say what it is. */
@@ -105,9 +111,7 @@ static enum finding find_trace(const char *path, bool is_named, struct stored_li
     }
     struct text head = {bytes, max_i64(0, pread(file, bytes, sizeof bytes, 0))};
     close(file);
-    const struct trace_format *format = detect(path, head, false);
-    if (!format && is_named)
-        format = detect(path, head, true);
+    const struct trace_format *format = detect(path, head, is_named);
     if (!format)
         return NOTHING;
 
@@ -231,6 +235,7 @@ static bool search_list(struct search *search, const char *paths)
     for (char *path = strtok_r(copy, ",", &rest); ok && path; path = strtok_r(NULL, ",", &rest))
         if (!(ok = search_path(search, path) == FOUND) && path != copy)
             *error = ignored;
+    search->error = error;
     free(copy);
     return ok;
 }

@@ -1,11 +1,14 @@
 #include "client/host/files.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <ftw.h>
 #include <libgen.h>
 #include <pcp/pmapi.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
@@ -129,13 +132,57 @@ static const char *scratch_parent(void)
     return "/tmp";
 }
 
+#define OWNER_FILE "scratch.lock"
+
+/* The file gets its name only once it is locked, and stays locked for the life of the process. */
+static void claim_scratch(const char *directory)
+{
+    char *early = must_format("%s/new.lock", directory);
+    char *path = must_format("%s/" OWNER_FILE, directory);
+    int opened = open(early, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    int kept = opened < 0 ? -1 : fcntl(opened, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+
+    if (kept >= 0 && flock(kept, LOCK_EX) == 0)
+        rename(early, path);
+    if (opened >= 0)
+        close(opened);
+    free(path);
+    free(early);
+}
+
+/* What a killed pmweave left would otherwise hold its memory until the next boot. */
+static void sweep_scratch(const char *parent)
+{
+    DIR *entries = opendir(parent);
+    struct stat status;
+
+    for (struct dirent *entry; entries && (entry = readdir(entries));) {
+        if (fnmatch("pmweave.??????", entry->d_name, 0) != 0)
+            continue;
+        char *directory = must_format("%s/%s", parent, entry->d_name);
+        char *path = must_format("%s/" OWNER_FILE, directory);
+        bool is_ours =
+            lstat(directory, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid();
+        int lock = is_ours ? open(path, O_RDWR | O_NOFOLLOW | O_CLOEXEC) : -1;
+        if (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0)
+            directory_remove(directory);
+        if (lock >= 0)
+            close(lock);
+        free(path);
+        free(directory);
+    }
+    if (entries)
+        closedir(entries);
+}
+
 char *directory_make_scratch(struct error *error)
 {
     const char *parent = scratch_parent();
     char *path = must_format("%s/pmweave.XXXXXX", parent), *absolute = NULL;
 
-    if (mkdtemp(path))
-        absolute = realpath(path, NULL);
+    sweep_scratch(parent);
+    if (mkdtemp(path) && (absolute = realpath(path, NULL)))
+        claim_scratch(absolute);
     else
         error_set(error, "cannot make a directory in %s: %s; set TMPDIR to another place", parent,
                   strerror(errno));

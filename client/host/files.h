@@ -19,6 +19,7 @@ char *file_last_complaint(const char *path);
 
 /* Makes what is missing of `path` and its parents, for the owner alone. */
 bool directory_make(const char *path, struct error *error);
-/* A new directory for the owner alone, in memory if there is room; NULL on failure. */
+/* A new directory for the owner alone, in memory if there is room; NULL on failure. If this
+ * process dies without removing it, a later call does. */
 char *directory_make_scratch(struct error *error);
 void directory_remove(const char *path);

@@ -144,6 +144,24 @@ test_nothing_is_overwritten_or_left_behind() {
     assert_equal "" "$(ls -A scratch)"
 }
 
+test_a_killed_recorder_harms_nothing() {
+    mkdir scratch
+    export TMPDIR=$PWD/scratch
+    mkfifo gate
+    echo ': >job.ready; read -r <gate; echo finished >outcome' >job.sh
+    record_in_background job
+    local recorder=$! pmcd
+    pmweave record -q -o meanwhile true
+    pmcd=$(cat scratch/*/pmcd.pid)
+    kill -KILL "$recorder"
+    wait_until is_gone "$pmcd"
+    echo >gate
+    wait_until has_line outcome finished
+    dump job hinv.ncpu >/dev/null
+    pmweave record -q -o next true
+    assert_equal "" "$(ls -A scratch)"
+}
+
 test_a_full_disk_is_reported() {
     need_root "to mount a small file system"
     mkdir small
