@@ -150,7 +150,8 @@ static bool find_room(struct writer *writer, size_t size, bool is_end)
 {
     if (has_room(writer, size, is_end))
         return true;
-    return writer->slot && next_chunk(writer, is_end) && has_room(writer, size, is_end);
+    return writer->pool && writer->slot && next_chunk(writer, is_end) &&
+           has_room(writer, size, is_end);
 }
 
 static bool make_room(struct writer *writer, size_t size, bool is_end)

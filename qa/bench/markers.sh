@@ -104,7 +104,7 @@ stream_to_archive() {
     pmweave record -q --packed -o archive -- sh -c 'date +%s.%N >started; echo | "$@"' _ \
         "$WEAVE_BUILD/markers/marker_loop" integers 1 "$hits" "$1" >/dev/null
     started=$(<started)
-    result "$hits" "$started" "$EPOCHREALTIME" "$(cat archive.* | wc -c)" >result
+    rate_and_size "$hits" "$started" "$EPOCHREALTIME" "$(cat archive.* | wc -c)" >result
     # Reports of loss pass every filter.
     pmweave dump -a archive --json -x "a == $((hits - 1))" | grep -v '"type":"sample"' >last
     [[ $(jq -r .type last) != point ]] || cat result
@@ -116,12 +116,12 @@ stream_to_lttng() {
     started=$EPOCHREALTIME
     echo | "$WEAVE_BUILD/markers/marker_loop_lttng" integers 1 "$hits" "$1" >/dev/null
     lttng stop >/dev/null
-    result "$hits" "$started" "$EPOCHREALTIME" "$(find trace -type f -exec cat {} + | wc -c)" >result
+    rate_and_size "$hits" "$started" "$EPOCHREALTIME" "$(find trace -type f -exec cat {} + | wc -c)" >result
     (($(lttng_lost))) || cat result
     lttng destroy bench >/dev/null
 }
 
-result() {
+rate_and_size() {
     echo "$(calculate "$1 / ($3 - $2) / 1e6") $(calculate "$4 / $1")"
 }
 

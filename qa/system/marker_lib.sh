@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2034,SC2119,SC2120 # the tests use `served` and the optional arguments
 # What the tests of rings and markers share.
 
 # shellcheck source=fetcher.sh

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2317 # functions inside tests are called through variables
 # The rings between producers and the agent: loss, limits, damage, restarts and namespaces.
 
 # shellcheck source=marker_lib.sh

@@ -21,8 +21,8 @@ int __open64_2(const char *path, int flags);
 int __openat_2(int directory, const char *path, int flags);
 int __openat64_2(int directory, const char *path, int flags);
 ssize_t __read_chk(int fd, void *data, size_t size, size_t room);
-ssize_t __pread_chk(int fd, void *data, size_t size, off_t offset, size_t room);
-ssize_t __pread64_chk(int fd, void *data, size_t size, off64_t offset, size_t room);
+ssize_t __pread_chk(int fd, void *data, size_t size, off_t at, size_t room);
+ssize_t __pread64_chk(int fd, void *data, size_t size, off64_t at, size_t room);
 ssize_t __recv_chk(int fd, void *data, size_t size, size_t room, int flags);
 
 static int status_of(ssize_t result)
