@@ -15,6 +15,10 @@
 #define COMMANDS_FILE "pcp/pmlc.commands"
 #define LOG_FILE "log/pmlogger.log"
 
+/* One metric of each list that always has a value. */
+#define A_COUNTER "hinv.ncpu"
+#define A_SUMMARY "weave.clock.simulated"
+
 #define COUNTER_PERIOD (100 * MILLISECOND)
 #define SUMMARY_PERIOD SECOND
 /* A fetch is capped in size, so its period caps the rate. */
@@ -150,7 +154,7 @@ static bool has_value(const struct archive_record *record, pmID pmid, struct bat
 struct awaited {
     int64_t since;
     off_t offset;
-    pmID events, counter; /* PM_ID_NULL once seen */
+    pmID events, counter, summary; /* PM_ID_NULL once seen */
 };
 
 static void look_in_archive(const struct logger *logger, struct awaited *awaited)
@@ -174,6 +178,8 @@ static void look_in_archive(const struct logger *logger, struct awaited *awaited
             awaited->events = PM_ID_NULL;
         if (record.time > awaited->since && has_value(&record, awaited->counter, NULL))
             awaited->counter = PM_ID_NULL;
+        if (record.time > awaited->since && has_value(&record, awaited->summary, NULL))
+            awaited->summary = PM_ID_NULL;
     }
     batch_reader_free(batches);
     archive_reader_free(reader);
@@ -189,7 +195,8 @@ static bool await(struct logger *logger, struct awaited awaited, int64_t patienc
     for (;;) {
         off_t before = awaited.offset;
         look_in_archive(logger, &awaited);
-        if (awaited.events == PM_ID_NULL && awaited.counter == PM_ID_NULL)
+        if (awaited.events == PM_ID_NULL && awaited.counter == PM_ID_NULL &&
+            awaited.summary == PM_ID_NULL)
             return true;
         if (awaited.offset - before > (off_t)(64 * KIBIBYTE))
             deadline = clock_read(CLOCK_MONOTONIC) + patience;
@@ -223,7 +230,9 @@ bool logger_start(struct logger *logger, const struct private_host *host,
     *logger = (struct logger){.host = host,
                               .data_file = must_format("%s.0", base),
                               .events = pcp_lookup(events_metric(recording))};
-    struct awaited first = {.events = logger->events, .counter = pcp_lookup("hinv.ncpu")};
+    struct awaited first = {.events = logger->events,
+                            .counter = pcp_lookup(A_COUNTER),
+                            .summary = pcp_lookup(A_SUMMARY)};
     if (write_config(logger, recording, error))
         logger->pid = daemon_start(&(struct daemon_options){.arguments = arguments,
                                                             .environment = environment,
@@ -262,9 +271,10 @@ bool logger_catch_up(struct logger *logger, struct error *error)
     struct error unheeded;
 
     if (ask_for_last_sample(logger))
-        await(logger, (struct awaited){now, size, PM_ID_NULL, pcp_lookup("weave.clock.simulated")},
+        await(logger, (struct awaited){now, size, PM_ID_NULL, PM_ID_NULL, pcp_lookup(A_SUMMARY)},
               LAST_SAMPLE_PATIENCE, &unheeded);
-    return await(logger, (struct awaited){now, size, logger->events, PM_ID_NULL}, PATIENCE, error);
+    return await(logger, (struct awaited){now, size, logger->events, PM_ID_NULL, PM_ID_NULL},
+                 PATIENCE, error);
 }
 
 void logger_stop(struct logger *logger)

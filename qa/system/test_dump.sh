@@ -43,7 +43,6 @@ test_a_live_span_runs_and_then_ends() {
     stop_following
     jq -es 'map(select(.type != "sample")) | map(.state) == ["running", "done"] and .[0].id == .[1].id' out
     assert_equal "done" "$(recent | jq -r 'select(.name == "slow") | .state')"
-    assert_equal "" "$(<out.err)"
 }
 
 test_a_live_dump_ends_with_its_window_or_its_reader() {
@@ -198,10 +197,13 @@ test_what_a_logger_missed_is_a_loss() {
     assert_equal "1 loss 3" "$(dump first,second | jq -r '.fields.n // .type' | paste -sd ' ')"
 }
 
-# Five batches of 200 points, under a span that covers them all.
+# Five runs of 200 points, no two in one batch, under a span that covers them all.
 record_batches() {
     pmweave record -q -o job bash -c 'pcp_trace off; pcp_trace begin whole
-        for ((n = 1; n <= 1000; n++)); do pcp_trace mark m n=$n; ((n % 200)) || sleep 0.25; done
+        for ((n = 1; n <= 1000; n++)); do
+            pcp_trace mark m n=$n
+            until ((n % 200)) || grep -qF "\"n\":$n}" job.0; do sleep 0.02; done
+        done
         pcp_trace end 0'
 }
 

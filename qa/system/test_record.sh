@@ -189,7 +189,9 @@ END
 }
 
 test_pcps_tools_read_our_archives() {
-    pmweave record -q -o one bash -c 'pcp_trace mark 備份 n=1; sleep 0.7; pcp_trace mark late n=2'
+    pmweave record -q -o one bash -c 'pcp_trace off; pcp_trace mark 備份 n=1
+        until grep -q 備份 one.0; do sleep 0.02; done
+        pcp_trace begin pause; sleep 0.6; pcp_trace end 0; pcp_trace mark late n=2'
     pmweave record -q -o two bash -c 'pcp_trace mark m n=3; sleep 0.3'
     local list
     list=$(type -P pmlogdump pmdumplog | head -n 1 || true)
@@ -205,12 +207,12 @@ test_pcps_tools_read_our_archives() {
     assert_contains "$(pmevent -a merged weave.events)" weave.param.name
 
     local start
-    start=$(dump one | jq -r 'select(.name == "sleep") | .time_ns / 1e9 + 0.4')
+    start=$(dump one | jq -r 'select(.name == "pause") | .time_ns / 1e9')
     pmlogextract -S "@$(date -d "@$start" +'%b %d %T.%N %Y')" one cut
-    assert_equal "$(events_of one | grep -v 備份)" "$(events_of cut)"
+    assert_equal "$(events_of one -x 'n > 1 || name == "pause"')" "$(events_of cut -x 'n > 0 || name == "pause"')"
     assert_contains "$(pmevent -a cut weave.events)" weave.param.name
 
-    events_of one kernel.all.load >before
+    events_of one >before
     xz one.0 one.meta
     assert_equal "$(<before)" "$(events_of one)"
     assert_equal "$(<before)" "$(events_of one.0.xz)"
