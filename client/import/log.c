@@ -40,7 +40,7 @@ static bool looks_like_text(struct text head)
         nuls[i % 2] += byte == 0;
         odd += byte < ' ' && byte != 0 && !strchr("\t\n\r\f\b\a\033", byte);
     }
-    return head.length > 0 && (odd + min_size(nuls[0], nuls[1])) * 50 <= head.length;
+    return head.length > 0 && (odd + min_size(nuls[0], nuls[1])) * 20 <= head.length;
 }
 
 static bool detect(const char *path, struct text head)

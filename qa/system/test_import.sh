@@ -60,6 +60,7 @@ test_ftrace_agrees_with_trace_cmd() {
     record_some_processes other
     make_dat trace.dat 1700000000000000000 top other
     trace-cmd report -t -R trace.dat | sed -nE 's/=0x0+([0-9])/=\1/g; s/=0x0$/=0/; s/ +/ /g
+        s/\][^:]* ([0-9]+\.[0-9]{9}:)/] \1/; s/ip= \(([^)]*)\)/ip=\1/
         s/ __syscall_nr=[0-9]+//; s/ buf=/ message=/; s/ group_dead=.//; s/(kill: )pid=[^ ]+ /\1/
         s/^(other)?:? <...>-([0-9]+) \[0*([0-9]+)\] ([0-9]+)\.([0-9]+): /\1 \2 \3 \4\5 /p' >expected
     points trace.dat | jq -r '"\(.fields.instance // "") \(.tid) \(.fields.cpu) \(.time_ns) " +
@@ -153,6 +154,15 @@ EOF
     pmweave import -o archive --config rules.conf trace
     assert_equal 'cpu:busy 7 3000,job 7 700,syscall:read 7 500,thread:running 7 3000' "$(spans archive |
         jq -rs 'map(select(.state == "done") | "\(.name) \(.tid) \(.duration_ns)") | sort | join(",")')"
+}
+
+test_packets_without_times_still_give_a_range() {
+    ! pkg-config --atleast-version=2.1 babeltrace2 || skip "libbabeltrace2 2.1 aborts on such packets"
+    seq -f '%.0f000000000 tick n=1' 11 15 | make_ctf ctf box ust
+    sed -i /packet.context/d ctf/metadata
+    tail -c +17 ctf/stream >bare
+    mv bare ctf/stream
+    assert_equal '12000000000 13000000000' "$(points ctf -S 1s -T -2s | jq -r .time_ns | xargs)"
 }
 
 # tcp_frame FROM TO SEQUENCE ACKNOWLEDGED FLAGS PAYLOAD: 54 bytes of headers, between 192.0.2.x.
@@ -348,9 +358,12 @@ test_damaged_files_get_a_message() {
 
 test_a_crash_in_a_library_becomes_a_message() {
     local child status=0
-    seq -f '%.0f tick n=1' 1 100 | make_ctf ctf box ust
+    echo '1 tick n=1' | make_ctf ctf box ust
     # So many copies that the reader is still at work when the pipes are full.
-    for _ in {1..13}; do cat ctf/stream ctf/stream >twice && mv twice ctf/stream; done
+    for _ in {1..20}; do
+        tail -c +17 ctf/stream >copies
+        cat copies >>ctf/stream
+    done
     mkfifo output
     pmweave dump --unsorted -a ctf >output 2>message &
     exec 3<output

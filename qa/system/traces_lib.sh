@@ -34,7 +34,7 @@ big() {
 # make_ctf DIR HOST DOMAIN: a synthetic CTF 1.8 trace from lines of "NANOSECONDS NAME KEY=VALUE...".
 # Values are integers or words; a name's first line decides which.
 make_ctf() {
-    local time name rest pair fields
+    local time name rest pair fields first='' last
     local -A ids=()
     mkdir -p "$1"
     cat >"$1/metadata" <<EOF
@@ -43,12 +43,14 @@ typealias integer { size = 64; align = 8; signed = true; } := number;
 trace { major = 1; minor = 8; byte_order = le; };
 env { hostname = "$2"; domain = "$3"; };
 clock { name = wall; freq = 1000000000; absolute = true; };
-stream { event.header := struct {
-    integer { size = 32; align = 8; } id;
-    integer { size = 64; align = 8; map = clock.wall.value; } timestamp; }; };
+typealias integer { size = 64; align = 8; map = clock.wall.value; } := stamp;
+stream {
+    packet.context := struct { stamp timestamp_begin; stamp timestamp_end; };
+    event.header := struct { integer { size = 32; align = 8; } id; stamp timestamp; };
+};
 EOF
     while read -r time name rest; do
-        fields=
+        fields='' first=${first:-$time} last=$time
         little 4 "${ids[$name]:-${#ids[@]}}"
         little 8 "$time"
         for pair in $rest; do
@@ -62,7 +64,9 @@ EOF
         ids[$name]=${#ids[@]}
         echo "event { name = \"$name\"; id = ${ids[$name]}; fields := struct { $fields}; };" \
             >>"$1/metadata"
-    done >"$1/stream"
+    done >"$1/events"
+    little 8 "$first" "$last" | cat - "$1/events" >"$1/stream"
+    rm "$1/events"
 }
 
 # in_own_mounts FUNCTION ARGUMENT...: runs a function of this file in a mount namespace of its own.
