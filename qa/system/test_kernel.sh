@@ -120,6 +120,16 @@ test_threads_have_states_and_processes_a_tree() {
         total("thread:running") == total("cpu:busy")]')"
 }
 
+test_the_report_and_the_dashboard_show_where_a_script_waited() {
+    need_tracefs
+    printf '%s\n' '#!/bin/bash' 'nap() { sleep 0.2; }' nap >job.sh
+    chmod +x job.sh
+    record -k spans:thread -k spans:process -- ./job.sh
+    pmweave report -a archive | grep -A 1 ' nap$' | grep -E 'on CPU .*blocked [0-9]'
+    pmweave -a archive --screenshot 120x40 >screen
+    assert_contains "$(<screen)" " sleep $(query 'named("process:life") | max_by(start).pid')"
+}
+
 test_a_long_call_is_seen_while_it_runs_and_counted_when_it_ends() {
     need_tracefs
     mkfifo input

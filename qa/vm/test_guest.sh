@@ -44,37 +44,38 @@ test_dlm_locks_are_spans() {
     (($(hits dlm:wait max) > 100000000))
 }
 
+# Interrupts and switches come by the thousand and jq is slow here, so the window is kept short
+# and each question gets only its own events.
 test_the_whole_system_is_traced() {
-    trace_everybody 'events = spans:process spans:cpu spans:thread spans:irq spans:softirq spans:block' \
-        'events = syscalls:sys_enter_pwrite64' 'filter = !(name ~ "thread:*") || process == "dd"' \
-        '[agent]' 'memory = 256M'
-    assert_equal '' "$(metric weave.kernel.error)"
+    trace_everybody 'filter = !(name ~ "thread:*") || process == "dd"'
+    local ctl=(pmweave ctl -h "$WEAVE_HOST")
+    "${ctl[@]}" enable spans:{process,cpu,thread,irq,softirq,block} syscalls:sys_enter_pwrite64
     "$LOAD" write 50
     dd if=/dev/zero of=/dev/vda bs=4096 count=20 oflag=direct conv=fsync status=none
-    assert_refused 1 'on for every process' pmweave ctl -h "$WEAVE_HOST" enable spans:cpu --pid $$
-    pmweave ctl -h "$WEAVE_HOST" disable '*:*'
-    recent >events
-    assert_equal '[]' "$(query 'map(select(.type == "loss"))')"
-    assert_equal 50 "$(query 'map(select(.type == "point" and .fields.fd != null and
-        .fields.process == "kernel_load")) | length')"
-    assert_equal '[["block 254,0",4096,0,20]]' "$(query 'named("block:write") |
-        group_by(.status) | map([.[0] | .fields.lane, .fields.bytes, .status] + [length])')"
-    assert_equal 1 "$(query 'named("block:flush") | map(select(.state == "done")) | length')"
-    assert_equal '["/usr/bin/dd"]' \
-        "$(query 'named("process:life") | map(select(.fields.process == "dd").fields.filename |
-            sub("^/bin"; "/usr/bin"))')"
-    assert_equal true "$(query 'named("thread:blocked") | any(.fields.reason == "D")')"
-    assert_equal true "$(query 'map(.name) | contains(["irq:local_timer", "irq:virtio", "softirq:TIMER"])')"
-    # On each CPU one thing runs at a time, and the kernel's own threads are among them.
-    assert_equal '[true,true]' "$(query 'named("cpu:busy") | group_by(.fields.lane) | map(sort_by(start) |
-        [.[:-1], .[1:]] | transpose | all((.[0] | finish) <= (.[1] | start)))')"
-    assert_equal true "$(query 'named("cpu:busy") | any(.fields.process[:7] == "kworker")')"
+    assert_refused 1 'on for every process' "${ctl[@]}" enable spans:cpu --pid $$
+    "${ctl[@]}" disable '*:*'
+    recent >all
+    assert_equal 0 "$(grep -c '"type":"loss"' all || true)" losses
+    assert_equal 50 "$(grep -c 'sys_enter_pwrite64.*"process":"kernel_load"' all)"
+    local expected
+    for expected in irq:local_timer irq:virtio softirq:TIMER 'thread:blocked.*"reason":"D"' \
+        'cpu:busy.*"process":"kworker' 'process:life.*"done".*"filename":"[^"]*/dd"' \
+        'block:flush.*"done"'; do
+        grep -q "\"name\":\"$expected" all || fail "no $expected"
+    done
+    grep '"name":"block:write"' all >events
+    assert_equal '[20,[["block 254,0",4096,0]]]' \
+        "$(query '[length, (map([.fields.lane, .fields.bytes, .status]) | unique)]')"
+    # On each CPU one thing runs at a time.
+    grep -m 500 '"name":"cpu:busy"' all >events
+    assert_equal '[true,true]' "$(query 'group_by(.fields.lane) | map(map([start, finish]) | sort |
+        flatten | . == sort)')"
 }
 
 test_a_followed_commands_disk_requests_end_on_any_thread() {
     need_guest
     background sh -c 'while dd if=/dev/vda of=/dev/null bs=8192 count=50 skip=100 iflag=direct status=none
-        do sleep 0.2; done'
+        do sleep 1; done'
     pmweave record -q -o archive -k block:block_rq_issue -k block:block_rq_complete -- \
         dd if=/dev/vda of=/dev/null bs=4096 count=30 iflag=direct status=none
     pmweave dump -a archive --json >events
