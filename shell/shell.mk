@@ -12,12 +12,12 @@ $(BUILD)/obj/shell/builtin/%.o $(BUILD)/tidy/shell/builtin/%.ok: EXTRA_CFLAGS +=
 	-DSHELL $(addprefix -isystem $(BASH_INCLUDE),/.. / /include /builtins)
 
 # Bound at once, so that a bash that lacks a symbol refuses the builtin and does not die of it.
-# Code and constants share a mapping, which saves each forked child a page fault.
+# Code and constants share an aligned mapping, which saves each forked child page faults.
 STAGED += $(STAGE)/$(PRIVATE)/pcp_trace.so
 $(STAGE)/$(PRIVATE)/pcp_trace.so: $(call objects_under,shell/builtin) $(SHELL_COMMON) $(EMIT_OBJECTS)
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
-	@$(LINK) -shared -Wl,-z,nodelete,-z,now,-z,noseparate-code -o $@ $^
+	@$(LINK) -shared -Wl,-z,nodelete,-z,now,-z,noseparate-code,-z,max-page-size=65536 -o $@ $^
 
 STAGED += $(STAGE)/$(PRIVATE)/pcp_trace_helper
 $(STAGE)/$(PRIVATE)/pcp_trace_helper: $(call objects_under,shell/helper) $(SHELL_COMMON) $(EMIT_OBJECTS)

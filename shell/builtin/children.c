@@ -10,6 +10,7 @@
 
 enum {
     FIRST_CAPACITY = 8,
+    PROGRAMS_MAX = 32,
     FINISHED_MAX = 1024,
     WAITED_MAX = 512,
     ID_DIGITS = 16,
@@ -28,11 +29,12 @@ struct pipeline {
 };
 
 struct child {
-    pid_t pid;
     uint64_t id;
-    bool background;
     struct pipeline *pipeline;
+    pid_t pid;
+    uint32_t name_hash; /* of a command */
     int stage;
+    bool background;
 };
 
 /* A background job that has ended, until a `wait` collects it. */
@@ -45,6 +47,9 @@ static struct child first_children[FIRST_CAPACITY] HOT;
 static struct child *children HOT = first_children;
 static volatile size_t child_count HOT;
 static size_t child_capacity HOT = FIRST_CAPACITY;
+
+/* The hashes of commands that have run well and were not scripts. */
+static uint32_t programs[PROGRAMS_MAX] HOT;
 
 static struct pipeline *pipelines HOT, *open_pipeline HOT;
 
@@ -114,6 +119,22 @@ static void join_pipeline(struct child *child, struct span *stage)
     stage->background = false;
 }
 
+static uint32_t hash_of(const char *name)
+{
+    uint32_t hash = 2166136261u; /* FNV-1a */
+
+    while (*name)
+        hash = (hash ^ (uint8_t)*name++) * 16777619u;
+    return hash;
+}
+
+bool children_know_program(const char *name)
+{
+    uint32_t hash = hash_of(name);
+
+    return programs[hash % PROGRAMS_MAX] == hash;
+}
+
 static bool make_room(void)
 {
     if (child_count < child_capacity)
@@ -130,6 +151,7 @@ void children_add(pid_t pid, struct span *span, bool is_started, bool is_stage)
     bool has_room = make_room();
 
     span->pid = pid;
+    child.name_hash = span->kind == KIND_COMMAND && !is_started ? hash_of(span->name) : 0;
     if (is_stage && has_room)
         join_pipeline(&child, span);
     if (!is_started)
@@ -181,6 +203,8 @@ static void end_child(const struct child *child, struct outcome outcome)
             outcome.arguments = NULL;
         }
     }
+    if (child->name_hash && outcome.status == 0 && outcome.kind == KIND_COMMAND)
+        programs[child->name_hash % PROGRAMS_MAX] = child->name_hash;
     span_end(child->id, &outcome);
 }
 

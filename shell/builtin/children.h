@@ -18,6 +18,9 @@ void children_close_pipeline(void);
 
 void children_reaped(pid_t pid, int wait_status, const struct rusage *usage);
 
+/* Whether a command of this name has proved not to be a script, which saves looking again. */
+bool children_know_program(const char *name);
+
 /* In a new child, which has none of its own. */
 void children_forget(void);
 

@@ -16,7 +16,7 @@
  */
 static inline void *grow_array(void *array, const void *first, size_t *capacity, size_t item_size)
 {
-    void *grown = calloc(*capacity * 2, item_size);
+    void *grown = calloc(*capacity * 2, item_size); /* NOLINT(*UnixAPI): it is never 0 */
 
     if (!grown)
         return NULL;

@@ -449,7 +449,8 @@ bool tracer_before_exec(const char *path, char *const arguments[], char *const o
     if (!self.is_open || !bequest.context.parent)
         return false;
     const char *name = frames_command(0) ? current.name : self.own_name;
-    if (self.is_on && strcmp(name, file_name(path)) == 0 && is_script_file(path)) {
+    if (self.is_on && !children_know_program(name) && strcmp(name, file_name(path)) == 0 &&
+        is_script_file(path)) {
         legacy.is_script = true;
         bequest.script = name;
         bequest.reaper = self.is_subshell ? self.reaper : 0;
