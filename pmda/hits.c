@@ -107,7 +107,8 @@ static struct hit *add(struct hits *hits, uint32_t uid, enum event_source source
     };
     if (source != SOURCE_NONE)
         board_post_int(METRIC_HITS_COUNT, hit->instance, 0);
-    return hits->all = hit;
+    hits->all = hit;
+    return hit;
 }
 
 /* NULL if the name is new, and `limit` is given and has no room. */

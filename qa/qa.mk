@@ -53,11 +53,15 @@ C_FILES = $(sort $(shell find $(SOURCE_DIRECTORIES) -name '*.[ch]' -o -name '*.c
 SHELL_FILES = $(sort $(shell find $(SOURCE_DIRECTORIES) -name '*.sh' -o -name '*.bash') \
 	$(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' $(SOURCE_DIRECTORIES) .ci))
 
+# The analyser's default of 225,000 steps a function takes several times as long.
+ANALYSER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=25000
+
 # A file is tidied again whenever its object is rebuilt.
 $(BUILD)/tidy/%.ok: %.c $(BUILD)/obj/%.o .clang-tidy
 	@mkdir -p $(@D)
 	@echo "  TIDY  $<"
-	@clang-tidy --quiet $< -- $(COMPILE_FLAGS) -Wno-unknown-warning-option >$@.log 2>&1 || \
+	@clang-tidy --quiet $< -- $(COMPILE_FLAGS) $(ANALYSER_FLAGS) -Wno-unknown-warning-option \
+		>$@.log 2>&1 || \
 		{ cat $@.log; exit 1; }
 	@touch $@
 
