@@ -23,6 +23,11 @@ hold() {
     mkfifo gate
     background sh -c 'read -r go <gate && exec "$@"' held "$@"
     HELD=$!
+    wait_until is_held
+}
+
+is_held() {
+    grep -qaz '^held$' "/proc/$HELD/cmdline" && grep -q '^State:.S' "/proc/$HELD/status"
 }
 
 release() {

@@ -65,7 +65,6 @@ test_events_agree_with_the_kernels_own_text() {
     hold sh -c 'sleep 0.05; /bin/true; kill -CHLD $$'
     local events=(sched:sched_process_exec sched:sched_switch signal:signal_generate)
     start_tracing "events = ${events[*]}" 'pairing = no'
-    wait_until grep -q '^State:.S' "/proc/$HELD/status"
     other_instance "${events[@]}"
     release
     recent >events

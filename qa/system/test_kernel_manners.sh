@@ -101,7 +101,7 @@ test_nothing_of_others_is_touched_and_nothing_is_left() {
 }
 
 has_running_span() {
-    [[ $(recent | jq -r .state) == *running* ]]
+    [[ $(recent -x 'reason == "S"' | jq -r .state) == *running* ]]
 }
 
 test_a_crash_is_cleaned_up_and_reported() {
@@ -109,6 +109,7 @@ test_a_crash_is_cleaned_up_and_reported() {
     hold true
     start_tracing_much
     kill -STOP "$HELD"
+    wait_until grep -q '^State:.T' "/proc/$HELD/status"
     kill -CONT "$HELD"
     wait_until has_running_span
     kill -KILL "$AGENT"
