@@ -150,10 +150,12 @@ static void print_help(const struct command *command)
 {
     const char *lead = "Usage:", *name = command->name ? command->name : "";
 
-    for (const char *line = command->usage; *line; lead = "      ") {
+    for (const char *line = command->usage;; lead = "      ") {
         int length = (int)strcspn(line, "\n");
-        printf("%s pmweave %s%s%.*s\n", lead, name, *name ? " " : "", length, line);
-        line += length + (line[length] == '\n');
+        printf("%s pmweave %s%s%.*s\n", lead, name, *name && length ? " " : "", length, line);
+        if (!line[length])
+            break;
+        line += length + 1;
     }
     if (!command->name)
         puts("       pmweave SUBCOMMAND [ARGUMENT]...");
