@@ -1,13 +1,11 @@
 #include "metrics/json.h"
 
-#include <math.h>
-#include <stdlib.h>
+#include "metrics/number.h"
 
 /* Past MEMBERS_MAX, finding repeated keys would cost more than any real object is worth. */
 enum {
     DEPTH_MAX = 64,
-    MEMBERS_MAX = 8192,
-    NUMBER_LENGTH_MAX = 400
+    MEMBERS_MAX = 8192
 };
 
 struct parser {
@@ -45,19 +43,6 @@ static bool read_integer(struct text digits, bool negative, struct field *number
     return true;
 }
 
-static bool read_double(struct text text, struct field *number)
-{
-    char copy[NUMBER_LENGTH_MAX + 1];
-
-    if (text.length > NUMBER_LENGTH_MAX)
-        return false;
-    memcpy(copy, text.data, text.length);
-    copy[text.length] = '\0';
-    number->type = FIELD_DOUBLE;
-    number->real = strtod_l(copy, NULL, c_locale());
-    return isfinite(number->real);
-}
-
 size_t json_read_number(struct text json, struct field *number)
 {
     size_t sign = has_at(json, 0, '-', '-'), digits = count_digits(json, sign);
@@ -75,7 +60,7 @@ size_t json_read_number(struct text json, struct field *number)
     if (length == sign + digits &&
         read_integer((struct text){json.data + sign, digits}, sign, number))
         return length;
-    return read_double((struct text){json.data, length}, number) ? length : 0;
+    return number_read_double((struct text){json.data, length}, number) ? length : 0;
 }
 
 static struct text rest_of(const struct parser *parser)

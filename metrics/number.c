@@ -39,7 +39,7 @@ static size_t skip_fraction_and_exponent(struct text text, size_t at)
     return digit_at(text, digits, 10) >= 0 ? skip_digits(text, digits) : at;
 }
 
-static bool read_double(struct text text, struct field *number)
+bool number_read_double(struct text text, struct field *number)
 {
     char copy[DIGITS_MAX + 1];
     if (text.length > DIGITS_MAX)
@@ -76,7 +76,7 @@ bool number_take(struct text *rest, struct field *number)
 
     size_t end = base == 10 ? skip_fraction_and_exponent(text, at) : at;
     if (end > at || overflow || (negative && magnitude > (uint64_t)INT64_MAX + 1)) {
-        if (!read_double((struct text){text.data, end}, number))
+        if (!number_read_double((struct text){text.data, end}, number))
             return false;
     } else {
         number->type = !negative && magnitude > INT64_MAX ? FIELD_UINT : FIELD_INT;

@@ -9,6 +9,9 @@
  */
 bool number_take(struct text *rest, struct field *number);
 
+/* `text` is all of a number. False if it is too long, or beyond a double's range. */
+bool number_read_double(struct text text, struct field *number);
+
 /* Exact for every integer where long double has 64 bits of precision or more. */
 long double number_value(const struct field *number);
 

@@ -111,7 +111,7 @@ static struct hit *add(struct hits *hits, uint32_t uid, enum event_source source
     return hit;
 }
 
-/* NULL if the name is new, and `limit` is given and has no room. */
+/* NULL if the name is new, and `limit` has no room for it. */
 static struct hit *find(struct hits *hits, uint32_t uid, enum event_source source, struct text name,
                         struct name_limit *limit)
 {
@@ -121,7 +121,8 @@ static struct hit *find(struct hits *hits, uint32_t uid, enum event_source sourc
     while ((hit = hash_table_find(&hits->table, hash, hit)))
         if (is_for(hit, uid, source, name))
             return hit;
-    if (limit && !take_name(limit, uid))
+    bool is_last_resort = uid == UID_UNKNOWN && limit == &hits->overflows;
+    if (!take_name(limit, uid) && !is_last_resort)
         return NULL;
     hit = add(hits, uid, source, name);
     hash_table_insert(&hits->table, &hit->link, hash);
@@ -138,7 +139,7 @@ struct hit *hits_find(struct hits *hits, uint32_t uid, enum event_source source,
     if (!hit) {
         hit = find(hits, uid, source, TEXT("(other)"), &hits->overflows);
         if (!hit)
-            hit = find(hits, UID_UNKNOWN, source, TEXT("(other)"), NULL);
+            hit = find(hits, UID_UNKNOWN, source, TEXT("(other)"), &hits->overflows);
     }
     return hits->last = hit;
 }

@@ -266,7 +266,7 @@ static void abandon(struct subscriptions *subscriptions, struct subscription *su
 
     subscription->connected = false;
     terms->pmcd = 0;
-    if (terms->durable)
+    if (terms->durable && !subscription->only_glanced)
         subscription_narrow(subscriptions, subscription, "", &unused);
     else if (terms->name[0] == '?')
         subscription_rest(subscriptions, subscription);

@@ -69,6 +69,7 @@ struct subscription {
     struct stored_subscription *stored;
     struct subscription_terms *terms;
     bool connected;
+    bool only_glanced;  /* fetched once, and not by name, as by `pminfo -f weave` */
     int64_t fetched_at; /* raw time, or 0 before the first fetch of this connection */
 
     struct progress progress;

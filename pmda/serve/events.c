@@ -25,6 +25,13 @@ static void choose(void *context, int instance, const char *name)
         buffer_add(&choice->instances, &instance, sizeof instance);
 }
 
+static bool names_instances(const struct reply *reply)
+{
+    const pmInDomProfile *profile = reply_profile(reply);
+
+    return profile && profile->state != PM_PROFILE_INCLUDE;
+}
+
 static struct buffer chosen_instances(const struct reply *reply, const struct client *client,
                                       enum stream_kind kind)
 {
@@ -33,7 +40,7 @@ static struct buffer chosen_instances(const struct reply *reply, const struct cl
     struct choice choice = {.reply = reply};
 
     lock_take(&core->lock);
-    if (profile && profile->state != PM_PROFILE_INCLUDE)
+    if (names_instances(reply))
         for (int i = 0; i < profile->instances_len && i < SUBSCRIPTIONS_PER_USER; i++)
             streams_reclaim(core->subscriptions, client, kind, profile->instances[i]);
     streams_list(core->subscriptions, client, kind, choose, &choice);
@@ -114,6 +121,8 @@ void reply_with_events(struct reply *reply, struct client *client, enum stream_k
             reply->status = status;
             continue;
         }
+        subscription->only_glanced =
+            subscription->terms->phase == PHASE_NAMED && !names_instances(reply);
         pmValueBlock *batch =
             next_batch(subscription, writer_for(kind, domain), FETCH_BYTES / count, deadline);
         sent += batch->vlen;

@@ -48,6 +48,7 @@ test_a_durable_subscription_loses_nothing_while_pmlogger_restarts() {
     stop_logger
     emit 'pcp_trace mark two; pcp_trace mark noise'
     pminfo -h "$WEAVE_HOST" -f weave.filtered >/dev/null
+    wait_until metric_is 1 weave.agent.subscriptions
     kill_agent
     revive_agent
     start_logger tuesday 'weave.filtered["kept"]'
