@@ -62,18 +62,16 @@ test_writers_may_be_killed_at_any_point() {
 
 test_a_flood_starves_no_other_user() {
     need_root "to be two users"
-    start
+    start '[rings]\nsize = 8M\n'
     chmod 711 host
     setpriv --reuid 4201 --regid 4201 --clear-groups ./cases flood &
     at_exit kill $!
-    has_hits() { (($(hits flood "$1") >= $2)); }
-    wait_until has_hits 4201 1000000
+    is_flooded() { (($(hits flood 4201) >= 1000000)); }
+    wait_until is_flooded
     as_user 4202 ./cases flood 100000
-    wait_until has_hits 4202 100000
-    assert_equal 100000 "$(hits flood 4202)"
-    # It can be stopped although the agent never catches up with it.
-    ctl disable flood
     settle
+    assert_equal 100000 "$(hits flood 4202)"
+    ctl disable flood
 }
 
 test_a_ring_is_its_users_and_the_agents_alone() {

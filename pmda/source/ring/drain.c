@@ -1,7 +1,8 @@
 /*
- * Each slot's chunks form a stream, and streams are read oldest chunk first. One process may end a
- * span that another started, so an end whose span is unknown stops its stream until all the others
- * have been read up to the time at which it was written. Only then is it known to have no start.
+ * Each slot's chunks form a stream, and the stream that is furthest behind is read next. One
+ * process may end a span that another started, so an end whose span is unknown stops its stream
+ * until all the others have been read up to the time at which it was written. Only then is it known
+ * to have no start.
  */
 #include "pmda/source/ring/drain.h"
 
@@ -27,7 +28,7 @@ struct piece {
 
 struct stream {
     struct piece *next, *end;
-    int64_t position;  /* the time of the end that stops it; else lower than any time */
+    int64_t position;  /* all before this time is read; at first, lower than any time */
     uint64_t stuck_at; /* `moves`, when it last could not move */
 };
 
@@ -140,11 +141,6 @@ static size_t find_pieces(struct drainer *drainer)
     return count;
 }
 
-static void stream_set_free(struct stream *stream)
-{
-    stream->position = INT64_MIN + (int64_t)ring_sequence_of(stream->next->claim);
-}
-
 static void find_streams(struct drainer *drainer)
 {
     struct piece *end = drainer->pieces + find_pieces(drainer);
@@ -153,8 +149,8 @@ static void find_streams(struct drainer *drainer)
     for (struct piece *piece = drainer->pieces; piece < end; piece++) {
         if (!stream || ring_holder_of(stream->next->claim) != ring_holder_of(piece->claim)) {
             stream = &drainer->streams[drainer->stream_count++];
-            *stream = (struct stream){.next = piece};
-            stream_set_free(stream);
+            *stream = (struct stream){
+                .next = piece, .position = INT64_MIN + (int64_t)ring_sequence_of(piece->claim)};
         }
         stream->end = piece + 1;
     }
@@ -255,12 +251,12 @@ static enum outcome deliver_piece(struct drainer *drainer, struct stream *stream
         if (token && token != decoder->context.token)
             reaper_note_sighting(drainer->reaper, uid, token, seen);
         token = decoder->context.token;
+        stream->position = record.written;
         record.event.head.uid = uid;
         seen = record.event.head.time = wrapping_add(record.event.head.time, shift);
 
         if (!deliver(drainer, &record, stamp) &&
             (record.written > horizon || decoder->position > stream->next->settled)) {
-            stream->position = record.written;
             outcome = record.written > horizon ? PIECE_STOPPED : PIECE_TOO_FRESH;
             break;
         }
@@ -296,9 +292,7 @@ static void finish_piece(struct drainer *drainer, struct stream *stream)
         ring_file_free_chunk(drainer->ring, stream->next->index);
         drainer->ring->chunks_used--;
     }
-    if (++stream->next < stream->end)
-        stream_set_free(stream);
-    else
+    if (++stream->next == stream->end)
         *stream = drainer->streams[--drainer->stream_count];
 }
 

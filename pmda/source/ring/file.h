@@ -39,6 +39,7 @@ struct ring_file {
     uint32_t capacity, allocated;
 
     bool is_caught_up;    /* the latest pass read all that was there */
+    int64_t owed;         /* bytes to read before all that was there at the checkpoint is read */
     int64_t last_active;  /* raw time */
     uint32_t chunks_used; /* at the latest pass */
     struct {

@@ -1,6 +1,7 @@
 /* The source of shell and marker events: it drains the rings that programs write to. */
 #include "pmda/board.h"
 #include "pmda/clock/clock.h"
+#include "pmda/core.h"
 #include "pmda/ring/system.h"
 #include "pmda/source/ring/drain.h"
 #include "pmda/source/ring/markers.h"
@@ -23,6 +24,7 @@ struct ring_source {
     struct rulebook book;
     struct reaper *reaper;
     struct drainer *drainer;
+    int64_t checkpoint; /* see follow_backlog(); 0 for none */
     int sleep_ms;
 };
 
@@ -92,6 +94,7 @@ static size_t read_ring(struct ring_source *source, struct ring_file *ring)
         return 0;
     size_t bytes = drainer_pass(source->drainer, ring);
     losses_report_ring(ring, source->sink, source->time_shift);
+    ring->owed = ring->is_caught_up ? 0 : ring->owed - (int64_t)bytes;
     if (bytes)
         ring->last_active = clock_raw_now();
     return bytes;
@@ -185,9 +188,27 @@ static bool end_abandoned_spans(struct ring_source *source)
     return reaper_reap(source->reaper, source->finder.rings);
 }
 
+/*
+ * Under a flood no drain ever finishes, yet other users' clients must learn that they have all of
+ * their events. Old records are read first, so a ring has given all that it held at a checkpoint
+ * once it has given twice that much.
+ */
+static void follow_backlog(struct ring_source *source, int64_t began)
+{
+    for (const struct ring_file *ring = source->finder.rings; ring; ring = ring->next)
+        if (source->checkpoint && ring->allocated && ring->owed > 0)
+            return;
+    if (source->checkpoint > source->sink->drained)
+        source->sink->drained = source->checkpoint;
+    source->checkpoint = began;
+    for (struct ring_file *ring = source->finder.rings; ring; ring = ring->next)
+        ring->owed = ring->is_caught_up ? 0 : 2 * (int64_t)ring->chunks_used * RING_CHUNK_SIZE;
+}
+
 static int drain(void *opaque, bool flush)
 {
     struct ring_source *source = opaque;
+    int64_t began = clock_raw_now();
     (void)flush;
     finder_search(&source->finder);
     rulebook_publish(&source->book, &source->finder);
@@ -196,7 +217,10 @@ static int drain(void *opaque, bool flush)
     bool is_done = source->finder.has_searched;
     for (const struct ring_file *ring = source->finder.rings; ring; ring = ring->next)
         is_done &= ring->is_caught_up;
-    is_done &= end_abandoned_spans(source);
+    if (!end_abandoned_spans(source))
+        is_done = false;
+    else if (source->finder.has_searched)
+        follow_backlog(source, began);
     drop_spent_rings(source);
 
     source->sleep_ms =
