@@ -105,6 +105,7 @@ test_loss_is_counted_when_no_ring_can_be_had() {
 
 test_a_full_filesystem_harms_nobody() {
     need_root "to mount a small filesystem"
+    unshare -m true 2>/dev/null || skip "mount namespaces are not allowed here"
     [[ ${1-} ]] || {
         # shellcheck disable=SC2016 # for the inner shell
         exec unshare -m bash -c '. "$1"; enter_test; "$2" inside' _ "${BASH_SOURCE[0]}" "${FUNCNAME[0]}"
@@ -232,6 +233,7 @@ test_time_namespaces_shift_no_stamp() {
 
 test_a_process_in_a_pid_namespace_is_followed() {
     need_root "to make PID namespaces"
+    unshare --pid --fork --mount-proc true 2>/dev/null || skip "PID namespaces are not allowed here"
     start
     # It is process 1 there, which here is alive.
     unshare --pid --fork --mount-proc ./cases dies || assert_equal 4 $?
