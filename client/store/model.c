@@ -315,6 +315,8 @@ static void take_sample(struct model *model, size_t index, const struct sample *
     int64_t time = time_clamp(sample->time);
 
     note_time(model, host, (struct time_range){time, time});
+    host->sample_rounds += time != host->sampled;
+    host->sampled = time;
     if (!model->takes_overview || !chart)
         return;
     health_note_clock(&host->health, time, &sample->clock);

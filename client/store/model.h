@@ -23,6 +23,8 @@ struct model_host {
     ARRAY_OF(struct chart *) charts;
     struct chart *totals[SUM_COUNT];
     struct breakdown *breakdown; /* of its threads' states; NULL until there are any */
+    int64_t sampled;             /* the time of its last sample */
+    size_t sample_rounds;        /* how many times it has been sampled */
     int64_t latest;              /* the end of its last event or sample */
 };
 

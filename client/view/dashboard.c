@@ -42,7 +42,9 @@ static bool has_enough_for_screenshot(const struct session *session, int64_t int
         return true;
     for (size_t i = 0; i < model->host_count; i++) {
         const struct feed_host *host = model->hosts[i].feed;
-        if (host->state != HOST_LOST && host->delivered < feed_range(feed).start + 2 * interval)
+        if (host->state != HOST_LOST &&
+            (host->delivered < feed_range(feed).start + interval ||
+             (model->hosts[i].sample_rounds < 2 && !session->has_failed)))
             return false;
     }
     return true;

@@ -11,8 +11,8 @@ enum {
 
 struct binding {
     int keys[KEYS_MAX]; /* the unused are 0 */
-    void (*run)(struct view *view, int argument);
     int argument;
+    void (*run)(struct view *view, int argument);
     const char *help;
     const char *hint_keys, *hint; /* for the last line of the screen; mostly NULL */
 };

@@ -27,6 +27,7 @@ enum {
 
 static struct {
     SCREEN *screen;
+    pid_t owner; /* a child that exits leaves the terminal alone */
     int wakeup;
     struct sigaction old_actions[COUNT_OF(handled_signals)];
     struct termios modes;
@@ -53,7 +54,7 @@ static void note_signal(int number)
 
 static void restore_abruptly(void)
 {
-    if (terminal.screen &&
+    if (terminal.screen && terminal.owner == getpid() &&
         write(STDOUT_FILENO, terminal.farewell.data, terminal.farewell.length) >= 0)
         tcsetattr(STDIN_FILENO, TCSANOW, &terminal.modes);
 }
@@ -150,6 +151,7 @@ bool terminal_open(struct error *error)
         return error_set(error, "cannot draw on a terminal of type \"%s\"; set TERM, say to xterm",
                          type ? type : "");
     }
+    terminal.owner = getpid();
     prepare_farewell();
     atexit(restore_abruptly);
     cbreak();

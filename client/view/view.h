@@ -84,30 +84,31 @@ struct selection {
 
 struct view {
     struct model *model;
-    struct plan plan;
     int64_t clock; /* monotonic, as of the last view_update() */
+    struct plan plan;
     unsigned wants;
 
+    enum motion motion;
     struct axis axis;
     int64_t cursor;
     int64_t mark_a, mark_b;
-    enum motion motion;
-    bool is_fitted; /* the axis is kept on all that there is */
-    double speed;   /* of a replay */
+    int64_t pressed_at; /* the time under the mouse while its button is down, or NO_MARK */
+    double speed;       /* of a replay */
 
     struct outline outline;
     struct selection selection;
     struct critical critical;
     uint64_t store_serial, layout_serial; /* the model's, when last looked at */
     bool was_raw;                         /* likewise */
+    bool is_fitted;                       /* the axis is kept on all that there is */
 
     /* What a saved view holds, besides the outline's settings. The strings are never NULL. */
-    char *group, *filter_text, *server_filter, *search;
-    ARRAY_OF(char *) metrics;
-    struct table hidden_names;
     bool is_raw;
     enum pane_id pane;
     enum pane_size pane_size;
+    char *group, *filter_text, *server_filter, *search;
+    ARRAY_OF(char *) metrics;
+    struct table hidden_names;
 
     struct filter *filter;
     struct pattern pattern;
@@ -115,18 +116,17 @@ struct view {
     bool is_counting;
     bool is_searching; /* go to the census's nearest match when it is done, unless a key comes */
 
-    struct stats *stats, *next_stats; /* for the pane; either may be NULL */
-    enum pane_id stats_pane;
-    int64_t stats_due;
-    int pane_row, pane_scroll;
     bool pane_has_focus; /* it was moved in last, so Enter is for it */
+    int pane_row, pane_scroll;
+    enum pane_id stats_pane;
+    struct stats *stats, *next_stats; /* for that pane; either may be NULL */
+    int64_t stats_due;
 
     enum overlay overlay;
     int overlay_row;
     struct prompt prompt;
     struct error message; /* shown until the next key */
     bool message_is_error;
-    int64_t pressed_at; /* the time under the mouse while its button is down, or NO_MARK */
 };
 
 /* With no metrics it charts some usual ones. */

@@ -53,11 +53,11 @@ expect() {
     done
 }
 
-# column TEXT: where it first is on the screen, in cells.
-column() {
+# right_rule TEXT: the cell in which the track ends, on the first line that has TEXT.
+right_rule() {
     local line
     line=$(screen | grep -F -m 1 -- "$1")
-    printf '%s' "${line%%"$1"*}" | wc -L
+    printf '%s' "${line%[│|]*}" | wc -L
 }
 
 is_restored() {
@@ -122,18 +122,18 @@ test_a_recorded_job_is_a_tree_under_its_cpu_chart() {
 
     open_terminal 80 24
     start_dashboard pmweave -a job
-    expect ARCHIVE 'cpu busy' '[parent.sh━' 'q Quit'
+    expect ARCHIVE 'cpu busy' '▾parent.sh' 'q Quit'
     press e
     expect 'status 3' 'second.sh'
     press f
-    expect '[sleep═' '◂parent.sh═'
+    expect '█!second.sh█' '◂parent.sh═'
     press ']'
     expect 'command=sleep 0.1'
     press '[' '[' Tab
     expect '[Tree]' ' work '
     press '?'
     expect 'zoom in about the cursor'
-    press q 0
+    press q f
     expect '█parent.sh█'
     press q
     expect_end 0
@@ -219,7 +219,7 @@ test_the_picker_adds_a_chart_and_a_view_brings_it_back() {
     press Escape
     expect LIVE pswitch
     enter ':chart no.such.metric'
-    expect no.such.metric
+    expect 'no metric no.such.metric'
     enter ':unchart no.such.metric'
     enter ':save my.view'
     expect 'Saved the view in my.view.'
@@ -271,7 +271,6 @@ record_odd_text() {
 . "$PCP_TRACE_SH"
 pcp_trace off
 pcp_trace begin '備份🙂'; pcp_trace begin backup; sleep 0.3; pcp_trace end 0; pcp_trace end 0
-pcp_trace begin upper; pcp_trace begin lower; sleep 0.3; pcp_trace end 0; pcp_trace end 1
 pcp_trace mark note message=$'a\e[2J\e]0;owned\a\rz\351'
 END
     pmweave record -q -o odd -x 'name != "sleep"' -- bash odd.sh
@@ -282,12 +281,15 @@ test_wide_and_control_characters_in_both_locales() {
     open_terminal 160 40
     local locale name
     for locale in C.UTF-8 C; do
-        name='[備份🙂━'
-        [[ $locale == C ]] && name='[???='
+        name='備份🙂═'
+        [[ $locale == C ]] && name='???~'
         start_dashboard LC_ALL=$locale pmweave -a odd
-        expect ARCHIVE "$name" '[backup' '[lower'
-        assert_equal "$(column '[backup')" "$(column "$name")" "start in $locale"
-        assert_equal "$(column '[lower')" "$(column '[!upper')" "next span in $locale"
+        expect ARCHIVE
+        enter /backup
+        press f
+        expect "$name"
+        assert_equal 150 "$(right_rule "$name")" "the wide name's line in $locale"
+        assert_equal 150 "$(right_rule 'memory used')" "a plain line in $locale"
         enter /note
         expect 'message=a\x1b[2J\x1b]0;owned\x07\x0dz\xe9'
         assert_lacks "$(term display -p '#{pane_title}')" owned
