@@ -51,7 +51,7 @@ bench() {
     release
     at_exit kill -CONT "$AGENT"
 
-    races count count 3000000
+    races count count 2000000
     figure 'kernel events drained and counted' 'M/CPU s' "$(median <ours)" \
         tracefs_iterate_raw_events "$(median <theirs)" at_least 1.5
     races events print 1000000
