@@ -71,6 +71,10 @@ static int print_environment(const struct private_host *host)
 {
     char *helper = library_path("pcp.sh");
 
+    /* Another user cannot see the lock, but can see the socket, which a stop removes. */
+    if (host->pmcd == 0 &&
+        (access(host->directory, W_OK) == 0 || access(host->address + strlen("unix:"), F_OK) < 0))
+        command_warn("no host is running in %s; 'pmweave host start' starts it", host->directory);
     print_export("WEAVE_HOST", host->address);
     print_export("WEAVE_DIR", host->rings);
     print_export("PCP_TRACE_SH", helper);

@@ -61,10 +61,22 @@ void connection_close(struct connection *connection)
     *connection = (struct connection){.context = -1, .events = PM_ID_NULL};
 }
 
+/* libpcp gives one error for any socket that it cannot reach. */
+static bool is_closed_socket(const char *address)
+{
+    return !strncmp(address, "unix:", strlen("unix:")) &&
+           access(address + strlen("unix:"), W_OK) < 0 && errno == EACCES;
+}
+
 void connection_explain_loss(const char *name, int code, bool had_answered, struct error *problem)
 {
     if (had_answered)
         error_set(problem, "%s: lost the connection: %s; trying again", name, PCP_ERROR(code));
+    else if (is_closed_socket(name))
+        error_set(problem,
+                  "cannot connect to pmcd on %s: permission denied; its owner can let "
+                  "you in by giving the directory mode 0711",
+                  name);
     else if (code == PM_ERR_PERMISSION || code == PM_ERR_CONNLIMIT)
         error_set(problem, "pmcd on %s refuses this client: %s; see [access] in its pmcd.conf",
                   name, PCP_ERROR(code));

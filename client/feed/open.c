@@ -107,13 +107,10 @@ static bool await_greetings(struct feed *feed, struct error *error)
     }
 }
 
-static bool open_hosts(struct feed *feed, const struct feed_options *options,
-                       enum feed_failure *failure, struct error *error)
+static bool follow_hosts(struct feed *feed, struct string_list hosts,
+                         const struct feed_options *options, enum feed_failure *failure,
+                         struct error *error)
 {
-    static const char *const local[] = {"local:"};
-    struct string_list hosts =
-        options->hosts.count ? options->hosts : (struct string_list){local, 1};
-
     if (!make_hub(feed, hosts.count, options, error))
         return false;
     if (options->host_zone)
@@ -128,6 +125,27 @@ static bool open_hosts(struct feed *feed, const struct feed_options *options,
         live_start(feed->hub, i, hosts.items[i], &feed->hosts[i].status);
     bool ok = await_greetings(feed, error);
     hub_wake(feed->hub); /* waiting may have cleared the descriptor */
+    return ok;
+}
+
+/* A host that is named twice would give every event twice. */
+static bool open_hosts(struct feed *feed, const struct feed_options *options,
+                       enum feed_failure *failure, struct error *error)
+{
+    const char **distinct = must_calloc(options->hosts.count + 1, sizeof *distinct);
+    size_t count = 0;
+
+    for (size_t i = 0; i < options->hosts.count; i++) {
+        size_t k = 0;
+        while (k < count && strcmp(distinct[k], options->hosts.items[i]) != 0)
+            k++;
+        if (k == count)
+            distinct[count++] = options->hosts.items[i];
+    }
+    if (count == 0)
+        distinct[count++] = "local:";
+    bool ok = follow_hosts(feed, (struct string_list){distinct, count}, options, failure, error);
+    free(distinct);
     return ok;
 }
 

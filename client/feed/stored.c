@@ -38,6 +38,29 @@ void stored_free(struct stored *stored)
     free(stored->source);
 }
 
+static bool is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+/* A source that is named twice would give every event twice. `path` is a trace or a first volume.
+ */
+static bool is_listed(const struct stored_list *list, const char *path)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        const struct stored *stored = &list->items[i];
+        if (stored->format && is_same_file(stored->source, path))
+            return true;
+        for (size_t k = 0; k < stored->archive_count; k++)
+            if (is_same_file(stored->archives[k].volumes[0].path, path))
+                return true;
+    }
+    return false;
+}
+
 static int compare_archives(const void *left, const void *right)
 {
     const struct archive *a = left, *b = right;
@@ -58,6 +81,10 @@ static void group_archives(struct buffer *found, struct stored_list *list)
         qsort(archives, count, sizeof *archives, compare_archives);
     for (size_t i = 0; i < count; i++) {
         struct stored *home = NULL;
+        if (is_listed(list, archives[i].volumes[0].path)) {
+            archive_free(&archives[i]);
+            continue;
+        }
         for (size_t k = first; k < list->count && !home; k++) {
             const struct archive *last = &list->items[k].archives[list->items[k].archive_count - 1];
             if (!strcmp(last->label.host, archives[i].label.host) &&
@@ -114,6 +141,8 @@ static enum finding find_trace(const char *path, bool is_named, struct stored_li
     const struct trace_format *format = detect(path, head, is_named);
     if (!format)
         return NOTHING;
+    if (is_listed(list, path))
+        return FOUND;
 
     struct stored *stored = add_stored(list, path);
     stored->format = format;

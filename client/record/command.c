@@ -49,6 +49,15 @@ static bool check_output(const struct recording *recording, struct error *error)
     return ok;
 }
 
+static bool has_directory(const char *path)
+{
+    char *copy = must_strdup(path);
+    bool exists = access(dirname(copy), F_OK) == 0;
+
+    free(copy);
+    return exists;
+}
+
 /* One that is not there yet may be made by the command. */
 static bool check_logs(struct string_list paths, struct error *error)
 {
@@ -58,6 +67,9 @@ static bool check_logs(struct string_list paths, struct error *error)
         const char *path = paths.items[i];
         if (access(path, R_OK) < 0 && errno != ENOENT)
             return error_set(error, "--log: cannot read %s: %s", path, strerror(errno));
+        if (!has_directory(path))
+            return error_set(error, "--log: the directory of %s does not exist; make it first",
+                             path);
         if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
             return error_set(error, "--log: %s is not a regular file", path);
     }
@@ -132,6 +144,12 @@ static void summarise(const struct recording *recording)
 {
     int64_t lost = 0;
 
+    for (size_t i = 0; i < recording->logs.count; i++) {
+        const char *path = recording->logs.items[i];
+        if (access(path, F_OK) < 0)
+            command_warn("--log: there is no file %s%s", path,
+                         strpbrk(path, "*?[") ? "; give each file, not a pattern" : "");
+    }
     pcp_fetch_integer("weave.lost.total", &lost);
     if (lost > 0)
         command_warn("%" PRId64 " events were lost; the archive says when and why%s", lost,

@@ -66,6 +66,8 @@ test_filters_run_at_the_server_and_agree_on_archives() {
     pmweave record -q -o all -h "$WEAVE_HOST" --recent -T 0
     assert_equal "$(recent -x "$filter")" "$(dump all -x "$filter")"
     assert_equal "$(recent)" "$(dump all)"
+    assert_equal "$(recent -h "$WEAVE_HOST")" "$(dump all -a all/h.0 -a ./all/h)"
+    assert_equal 2000 "$(recent -h "$WEAVE_HOST" | wc -l)"
 }
 
 test_metrics_come_as_rates_in_plain_units() {

@@ -23,6 +23,7 @@ test_starts_serves_and_stops() {
     pmweave host stop web1
     is_gone "$pmcd"
     is_gone "$agent"
+    assert_refused 0 "no host is running" pmweave host env web1
     pmweave host stop web1
 }
 
@@ -60,6 +61,7 @@ test_an_ordinary_user_writes_only_there() {
     use_host home/h
     assert_contains "$(as_user 54321 pminfo -h "$WEAVE_HOST" -f disk.dev.read mem.physmem)" value
     assert_refused 1 "closed to you" as_user 54322 pmweave host env home/h
+    assert_refused 1 "permission denied" as_user 54322 pmweave dump -h "$WEAVE_HOST"
     assert_refused 1 "another user's" pmweave host start home
     as_user 54321 pmweave host stop home/h
     assert_equal "" "$(find /etc /var /run -xdev -uid 54321 2>/dev/null || true)"

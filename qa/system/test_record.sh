@@ -130,6 +130,7 @@ test_nothing_is_overwritten_or_left_behind() {
     assert_refused 126 "cannot run ./new" pmweave record -o x ./new
     assert_refused 1 "no metric nosuch" pmweave record -o x -m nosuch touch ran
     assert_refused 1 "not a regular file" pmweave record -o x --log new touch ran
+    assert_refused 1 "does not exist" pmweave record -o x --log typo/a.log touch ran
     assert_refused 2 "no wrapper 'nosuch'" pmweave record -o x --preload nosuch touch ran
     assert_refused 2 "with -o" pmweave record true
     assert_refused 2 "give a command" pmweave record -o x
@@ -186,6 +187,7 @@ END
             "$(dump job | jq -r '"\(.name):\(.fields.msg)"' | sort | paste -sd ' ')"
     done
     assert_contains "$(pminfo -a job)" weave.packed
+    assert_contains "$(pmweave record -o none --log '*.log' true 2>&1)" "no file *.log"
 }
 
 test_pcps_tools_read_our_archives() {
