@@ -40,5 +40,8 @@ static inline bool filter_passes(struct filter *filter, const struct event *even
     return event->head.type == EVENT_LOSS || filter_test(filter, event, host) == VERDICT_YES;
 }
 
+/* Whether it has a glob or a regular expression. Only those can be slow. */
+bool filter_has_patterns(const struct filter *filter);
+
 /* How many regular-expression matches were given up at the work limit so far. */
 uint64_t filter_abandoned_matches(const struct filter *filter);

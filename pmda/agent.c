@@ -71,6 +71,10 @@ bool agent_start(struct agent *agent, const struct agent_options *options, struc
     agent->clock = clock_new(options->state_directory);
     agent->core =
         core_open(options->state_directory, settings.policy->memory, agent->clock, options->host);
+    if (!good) {
+        settings.policy->stands_in = true;
+        settings.policy->memory = core_stored_memory(agent->core);
+    }
     put_policy_in_force(agent, settings.policy);
     struct source_context context = {
         .clock = agent->clock,

@@ -20,6 +20,11 @@ static size_t running_share(size_t memory)
     return memory / 16;
 }
 
+size_t core_stored_memory(const struct core *core)
+{
+    return 2 * core->history.capacity;
+}
+
 static void write_start(struct core *core, struct running_span *span)
 {
     struct record *record =

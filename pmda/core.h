@@ -46,6 +46,9 @@ void core_close(struct core *core);
 /* The sink for the source of that name; the core owns it. Call it before threads start. */
 struct sink *core_add_sink(struct core *core, const char *name);
 
+/* The memory setting that the state was last sized for. */
+size_t core_stored_memory(const struct core *core);
+
 /* With the lock held. */
 
 /* Call it before the first batch, and at each reload. `policy` must last until the next call. */

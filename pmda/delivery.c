@@ -114,15 +114,19 @@ void subscription_seek(struct subscriptions *subscriptions, struct subscription 
     struct progress *progress = &subscription->progress;
 
     if (index < oldest) {
-        bool wants_all = subscription->view.sight == SEES_ALL && !has_filter(subscription);
+        bool countable = subscription->view.sight == SEES_ALL && !has_filter(subscription) &&
+                         !history_has_dropped_loss(history, index);
         subscription_note_loss(subscriptions, subscription, LOSS_HISTORY_GONE,
-                               wants_all ? (int64_t)(oldest - index) : COUNT_UNKNOWN);
+                               countable ? (int64_t)(oldest - index) : COUNT_UNKNOWN);
         index = oldest;
+    } else if (index > history->next_index) {
+        /* The host crashed before the end of the history reached the disk. */
+        subscription_note_loss(subscriptions, subscription, LOSS_HISTORY_GONE, COUNT_UNKNOWN);
+        index = history->next_index;
     }
     queue_clear(&subscriptions->pool, &subscription->queue);
     progress->scan_at = index < history->next_index ? history->tail : history->head;
-    progress->settled = progress->scan_index =
-        index < history->next_index ? index : history->next_index;
+    progress->settled = progress->scan_index = index;
     subscription_save(subscriptions, subscription);
 }
 
@@ -181,14 +185,30 @@ static inline const struct record *scan(struct pass *pass, uint64_t end)
     return NULL;
 }
 
+/* The longest queue of the user who holds the most. */
+static struct subscription *greediest(const struct subscriptions *subscriptions)
+{
+    struct subscription *found = subscriptions->all[0];
+    uint32_t held[SHARE_COUNT] = {0};
+
+    for (size_t i = 0; i < subscriptions->count; i++)
+        held[share_of(subscriptions->all[i]->terms->who.uid)] +=
+            subscriptions->all[i]->queue.chunk_count;
+    for (size_t i = 1; i < subscriptions->count; i++) {
+        struct subscription *other = subscriptions->all[i];
+        uint32_t most = held[share_of(found->terms->who.uid)],
+                 its = held[share_of(other->terms->who.uid)];
+        if (its > most || (its == most && other->queue.chunk_count > found->queue.chunk_count))
+            found = other;
+    }
+    return found;
+}
+
 void subscriptions_shed(struct subscriptions *subscriptions)
 {
     struct queue_pool *pool = &subscriptions->pool;
-    struct subscription *longest = subscriptions->all[0];
+    struct subscription *longest = greediest(subscriptions);
 
-    for (size_t i = 1; i < subscriptions->count; i++)
-        if (subscriptions->all[i]->queue.chunk_count > longest->queue.chunk_count)
-            longest = subscriptions->all[i];
     for (bool last = false; !last; queue_pop(pool, &longest->queue)) {
         const struct record *record = queue_peek(pool, &longest->queue);
         add_loss(subscriptions, longest, LOSS_CLIENT_SLOW,
@@ -284,14 +304,30 @@ static void give_loss(struct pass *pass, struct buffer *records, struct event_he
     *loss = (struct event_head){0};
 }
 
+/* A client is told of a loss that might have been of its events, but not whose it was. */
+static bool give_bare_loss(struct pass *pass, struct buffer *records, const struct record *record)
+{
+    struct filter *rule = pass->subscription->view.filter;
+    struct event loss = record_event(record);
+
+    if (!rule || filter_test(rule, &loss, pass->host) == VERDICT_YES)
+        return false;
+    loss.head.parent = loss.head.pid = loss.head.tid = 0;
+    memset(loss.head.trace, 0, sizeof loss.head.trace);
+    give_event(records, RECORD_EVENT, &(struct event){.head = loss.head});
+    return true;
+}
+
 static inline void give_record(struct pass *pass, struct buffer *records,
                                const struct record *record)
 {
+    pass->progress->sequence++;
+    if (record->head.type == EVENT_LOSS && give_bare_loss(pass, records, record))
+        return;
     struct record *copy = memcpy(buffer_reserve(records, record->size), record, record->size);
 
     copy->kind = was_announced(pass->subscription, record) ? RECORD_END : RECORD_EVENT;
     records->length += record->size;
-    pass->progress->sequence++;
 }
 
 /* The view and the narrowing filter may have changed since these were queued. */

@@ -23,7 +23,8 @@ struct effort {
     bool exhausted;
 };
 
-/* `*costly` is the filter's own note of whether it overspent last time. */
+/* `*costly` is the filter's own note of whether it overspent last time, or has yet to show that it
+ * does not. */
 struct effort effort_begin(struct credit *credit, bool *costly);
 void effort_check(struct effort *effort);
 void effort_end(struct effort *effort);
@@ -31,7 +32,8 @@ void effort_end(struct effort *effort);
 enum {
     EFFORT_NS_PER_EVENT = 2000,
     EFFORT_NS_PER_BYTE = 10,
-    EFFORT_STEPS_PER_CHECK = 8
+    EFFORT_STEPS_PER_CHECK = 8,
+    EFFORT_LARGE_EVENT = 1024
 };
 
 /* Whether one more event of that size may be tested. */
@@ -40,7 +42,8 @@ static inline bool effort_step(struct effort *effort, size_t size)
     if (!effort->credit)
         return true;
     effort->allowance += EFFORT_NS_PER_EVENT + EFFORT_NS_PER_BYTE * (int64_t)size;
-    if (++effort->steps % EFFORT_STEPS_PER_CHECK == 0)
+    if (++effort->steps % EFFORT_STEPS_PER_CHECK == 0 || *effort->costly ||
+        size > EFFORT_LARGE_EVENT)
         effort_check(effort);
     return !effort->exhausted;
 }

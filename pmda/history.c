@@ -31,6 +31,7 @@ struct history_file {
     struct commit commits[2];
     uint64_t bookmark_places; /* none beyond these was ever used */
     struct stored_bookmark bookmarks[BOOKMARKS_MAX];
+    uint64_t dropped_loss; /* one more than the index of the last loss that was overwritten */
 };
 
 #define RING_OFFSET ((sizeof(struct history_file) + GRAIN - 1) / GRAIN * GRAIN)
@@ -123,6 +124,7 @@ static void recover(struct history *history)
         pmNotifyErr(LOG_WARNING, "the records in %s/%s are damaged, and are dropped",
                     history->directory, format.name);
         set_tail(history, history->head);
+        file->dropped_loss = history->next_index;
     }
 }
 
@@ -165,12 +167,19 @@ static void evict_below(struct history *history, uint64_t offset)
         /* These are the coldest records, and each one's place depends on the last. */
         __builtin_prefetch((const char *)record + PREFETCH_DISTANCE, 1);
         __builtin_prefetch((const char *)record + PREFETCH_DISTANCE + 64, 1);
+        if (record->head.type == EVENT_LOSS)
+            stored(history)->dropped_loss = record->index + 1;
         tail += record->size;
     }
     if (history->before_eviction)
         history->before_eviction(history->eviction_context, tail);
     set_tail(history, tail);
     state_barrier();
+}
+
+bool history_has_dropped_loss(const struct history *history, uint64_t index)
+{
+    return stored(history)->dropped_loss > index;
 }
 
 void history_resize(struct history *history, size_t capacity)

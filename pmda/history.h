@@ -51,6 +51,9 @@ bool history_commit(struct history *history, uint32_t source, const struct bookm
 
 struct bookmark *history_bookmarks(const struct history *history, uint32_t source, size_t *count);
 
+/* Whether a record from `index` on that is now gone was a loss, which stood for many. */
+bool history_has_dropped_loss(const struct history *history, uint64_t index);
+
 static inline size_t history_uncommitted(const struct history *history)
 {
     return history->appended - history->head;

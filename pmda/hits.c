@@ -56,16 +56,20 @@ void hits_free(struct hits *hits)
 /* What may be made public of a name: no arguments, no assigned value, no directories. */
 static struct text public_name(struct text name, char word[static HIT_NAME_LENGTH_MAX])
 {
-    size_t length = 0;
+    size_t start = 0, end = 0;
 
-    for (size_t i = 0; i < name.length && name.data[i] != ' ' && name.data[i] != '='; i++) {
+    for (; end < name.length && name.data[end] != ' ' && name.data[end] != '='; end++)
+        if (name.data[end] == '/')
+            start = end + 1;
+    /* The word may be half of a directory's name. */
+    if (start == end || (start > 0 && memchr(name.data + end, '/', name.length - end)))
+        return TEXT("_");
+    name = text_cut((struct text){name.data + start, end - start}, HIT_NAME_LENGTH_MAX);
+    for (size_t i = 0; i < name.length; i++) {
         char c = name.data[i];
-        if (c == '/')
-            length = 0;
-        else if (length < HIT_NAME_LENGTH_MAX)
-            word[length++] = c > ' ' && c <= '~' && c != '"' && c != '\\' && c != ',' ? c : '_';
+        word[i] = c == '"' || c == '\\' || c == ',' ? '_' : c;
     }
-    return length ? (struct text){word, length} : TEXT("_");
+    return (struct text){word, name.length};
 }
 
 static bool is_for(const struct hit *hit, uint32_t uid, enum event_source source, struct text name)
@@ -176,8 +180,16 @@ void hits_count_loss(struct hits *hits, enum loss_cause cause, int64_t count)
 
 void hits_set_value(struct hits *hits, uint32_t uid, struct text name, double value)
 {
-    char word[HIT_NAME_LENGTH_MAX];
-    struct hit *gauge = find(hits, uid, SOURCE_NONE, public_name(name, word), &hits->gauges);
+    char word[HIT_NAME_LENGTH_MAX], marked[HIT_NAME_LENGTH_MAX + 8];
+    struct text shown = public_name(name, word);
+
+    /* Counts may be summed, but one gauge must not overwrite another. */
+    if (!text_equal(shown, name)) {
+        snprintf(marked, sizeof marked, "%.*s~%06x", TEXT_ARGS(shown),
+                 (unsigned)(text_hash(name) & 0xffffff));
+        shown = text_of(marked);
+    }
+    struct hit *gauge = find(hits, uid, SOURCE_NONE, shown, &hits->gauges);
 
     if (gauge)
         board_post_double(METRIC_VALUE, gauge->instance, value);

@@ -1,7 +1,7 @@
 /*
  * The counters of weave.hits.* and weave.lost.*, and the gauges of weave.value. These are public,
- * so their instances are named by one word of an event's name, with no directories. Call all of
- * this with the agent's lock held.
+ * so their instances are named by one word of an event's name, with no directories. Names are as
+ * event_clean_name() leaves them. Call all of this with the agent's lock held.
  */
 #pragma once
 

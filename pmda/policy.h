@@ -55,6 +55,7 @@ struct access_rule {
 
 struct policy {
     struct trust trust;
+    bool stands_in; /* for a file that was refused: nothing stored is to be given up for it */
     size_t memory;
     struct access_rule remote, pcp;
     struct reader *readers;

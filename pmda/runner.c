@@ -80,7 +80,7 @@ static void *run(void *argument)
         if (pause == DRAIN_AGAIN)
             continue;
         flush = false;
-        runner->context.sink->drained = began;
+        sink_note_drained(runner->context.sink, began);
         sleep_for(runner, pause);
     }
     return NULL;

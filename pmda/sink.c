@@ -173,13 +173,13 @@ void sink_count(struct sink *sink, uint32_t uid, enum event_source source, struc
                 uint64_t hits)
 {
     sink->work++;
-    hit_count(hits_find(sink->core->hits, uid, source, name), hits);
+    hit_count(hits_find(sink->core->hits, uid, source, event_clean_name(name, &sink->name)), hits);
 }
 
 void sink_set_value(struct sink *sink, uint32_t uid, struct text name, double value)
 {
     sink->work++;
-    hits_set_value(sink->core->hits, uid, name, value);
+    hits_set_value(sink->core->hits, uid, event_clean_name(name, &sink->name), value);
 }
 
 struct bookmark *sink_bookmarks(struct sink *sink, size_t *count)
@@ -188,6 +188,12 @@ struct bookmark *sink_bookmarks(struct sink *sink, size_t *count)
     struct bookmark *bookmarks = history_bookmarks(&sink->core->history, sink->tag, count);
     lock_release(&sink->core->lock);
     return bookmarks;
+}
+
+void sink_note_drained(struct sink *sink, int64_t time)
+{
+    if (time > sink->drained)
+        sink->drained = time;
 }
 
 uint32_t sink_audience(const char *kind, const char *name)

@@ -84,5 +84,8 @@ void sink_set_value(struct sink *sink, uint32_t uid, struct text name, double va
 /* Copies out this source's bookmarks as an array, for the caller to free. */
 struct bookmark *sink_bookmarks(struct sink *sink, size_t *count);
 
+/* All from before this raw time is committed. It goes without saying when drain() finishes. */
+void sink_note_drained(struct sink *sink, int64_t time);
+
 /* The `audience` of events from the section [kind name]; the name may be "". */
 uint32_t sink_audience(const char *kind, const char *name);

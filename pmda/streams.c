@@ -216,15 +216,6 @@ static const char *offered_name(const struct policy *policy, enum stream_kind ki
     return kind == STREAM_PACKED && instance == instance_number(WHOLE_STREAM) ? WHOLE_STREAM : NULL;
 }
 
-/* A durable position is one program's, so that a look with pminfo takes nothing from pmlogger. */
-static bool is_durable_for(const struct subscription *subscription, const struct client *client)
-{
-    const struct identity *who = &subscription->terms->who;
-
-    return subscription->terms->durable && identity_is_same_user(who, &client->who) &&
-           memcmp(who->program, client->who.program, sizeof who->program) == 0;
-}
-
 struct subscription *streams_open(struct subscriptions *subscriptions, struct client *client,
                                   enum stream_kind kind, int instance, int *status)
 {
@@ -241,7 +232,7 @@ struct subscription *streams_open(struct subscriptions *subscriptions, struct cl
             return subscription;
         if (awaits_connection(subscription, client))
             return hand_to(subscriptions, subscription, client);
-        if (is_durable_for(subscription, client))
+        if (terms_are_durable_for(subscription->terms, &client->who))
             durable = subscription;
     }
     if (durable && !durable->connected) {

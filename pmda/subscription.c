@@ -17,8 +17,7 @@ static struct subscriptions_file *file_of(const struct subscriptions *subscripti
 
 static void retire_filter(struct subscriptions *subscriptions, struct filter *filter)
 {
-    if (filter)
-        subscriptions->abandoned_matches += filter_abandoned_matches(filter);
+    subscriptions->abandoned_matches += filter_abandoned_matches(filter);
     filter_free(filter);
 }
 
@@ -55,7 +54,6 @@ static void apply_policy(const struct policy *policy, struct subscription *subsc
     view_free(&subscription->view);
     subscription->view = policy_view(policy, &subscription->terms->who);
     subscription->filter = named ? named->filter : subscription->own_filter;
-    subscription->terms->durable &= named && named->durable;
 }
 
 static struct subscription *take_up(struct subscriptions *subscriptions,
@@ -68,6 +66,7 @@ static struct subscription *take_up(struct subscriptions *subscriptions,
         .terms = &stored->terms,
         .progress = stored->saved[stored->saves % 2],
         .own_filter = filter,
+        .costly = filter_has_patterns(filter),
         .queue.owner = stored->stream,
     };
     return subscriptions->all[subscriptions->count++] = subscription;
@@ -123,6 +122,7 @@ bool subscription_narrow(struct subscriptions *subscriptions, struct subscriptio
         return false;
     retire_filter(subscriptions, subscription->narrowing);
     subscription->narrowing = narrowing;
+    subscription->costly |= filter_has_patterns(narrowing);
     snprintf(subscription->terms->narrowing, sizeof subscription->terms->narrowing, "%s", filter);
     return true;
 }
@@ -217,6 +217,10 @@ static void resume(struct subscriptions *subscriptions, struct subscription *sub
     for (const struct record *record;
          (record = queue_peek(&subscriptions->pool, queue)) && record->index < progress->settled;)
         queue_pop(&subscriptions->pool, queue);
+    if (progress->scan_index > history->next_index || queue->next_index > history->next_index) {
+        subscription_seek(subscriptions, subscription, UINT64_MAX);
+        return;
+    }
     if (subscription->terms->phase == PHASE_DORMANT)
         return;
     if (queue->record_count < progress->queued ||
@@ -286,18 +290,48 @@ static bool is_still_offered(const struct policy *policy, const struct subscript
            (terms->kind == STREAM_PACKED && strcmp(terms->name, WHOLE_STREAM) == 0);
 }
 
+static bool has_durable_twin(const struct subscriptions *subscriptions,
+                             const struct subscription_terms *terms)
+{
+    for (size_t i = 0; i < subscriptions->count; i++) {
+        const struct subscription_terms *other = subscriptions->all[i]->terms;
+        if (other->kind == terms->kind && other->instance == terms->instance &&
+            terms_are_durable_for(other, &terms->who))
+            return true;
+    }
+    return false;
+}
+
+static void follow_policy(struct subscriptions *subscriptions, struct subscription *subscription,
+                          const struct policy *policy)
+{
+    struct subscription_terms *terms = subscription->terms;
+    const struct named_subscription *named = policy_find_named(policy, terms->name);
+
+    /* What came under the old filter is judged by it. */
+    if (subscriptions->policy && subscription->filter != subscription->own_filter)
+        subscription_read_ahead(subscriptions, subscription);
+    apply_policy(policy, subscription);
+    if (policy->stands_in) {
+        /* It keeps its place, to go on from there when the file has been mended. */
+        if (!is_still_offered(policy, terms) || subscription->view.sight == SEES_NONE)
+            subscription_rest(subscriptions, subscription);
+        return;
+    }
+    terms->durable =
+        named && named->durable && (terms->durable || !has_durable_twin(subscriptions, terms));
+    if (terms->durable && terms->phase == PHASE_DORMANT)
+        subscription_collect(subscriptions, subscription);
+}
+
 void subscriptions_set_policy(struct subscriptions *subscriptions, const struct policy *policy)
 {
     for (size_t i = subscriptions->count; i-- > 0;) {
         struct subscription *subscription = subscriptions->all[i];
-        if (!is_still_offered(policy, subscription->terms)) {
+        if (policy->stands_in || is_still_offered(policy, subscription->terms))
+            follow_policy(subscriptions, subscription, policy);
+        else
             subscription_free(subscriptions, subscription);
-            continue;
-        }
-        /* What came under the old filter is judged by it. */
-        if (subscriptions->policy && subscription->filter != subscription->own_filter)
-            subscription_read_ahead(subscriptions, subscription);
-        apply_policy(policy, subscription);
     }
     subscriptions->policy = policy;
 }
@@ -316,12 +350,8 @@ uint64_t subscriptions_abandoned_matches(const struct subscriptions *subscriptio
 {
     uint64_t total = subscriptions->abandoned_matches;
 
-    for (size_t i = 0; i < subscriptions->count; i++) {
-        const struct subscription *subscription = subscriptions->all[i];
-        if (subscription->own_filter)
-            total += filter_abandoned_matches(subscription->own_filter);
-        if (subscription->narrowing)
-            total += filter_abandoned_matches(subscription->narrowing);
-    }
+    for (size_t i = 0; i < subscriptions->count; i++)
+        total += filter_abandoned_matches(subscriptions->all[i]->own_filter) +
+                 filter_abandoned_matches(subscriptions->all[i]->narrowing);
     return total;
 }

@@ -48,6 +48,14 @@ struct subscription_terms {
     char narrowing[FILTER_LENGTH_MAX + 8]; /* from pmStore() */
 };
 
+/* A durable position is one program's, so that a look with pminfo takes nothing from pmlogger. */
+static inline bool terms_are_durable_for(const struct subscription_terms *terms,
+                                         const struct identity *who)
+{
+    return terms->durable && identity_is_same_user(&terms->who, who) &&
+           memcmp(terms->who.program, who->program, sizeof who->program) == 0;
+}
+
 struct progress {
     uint64_t sequence;
     uint64_t settled;    /* every record with a lower index is sent, reported lost, or unwanted */
@@ -124,7 +132,7 @@ void subscriptions_rescue(struct subscriptions *subscriptions, uint64_t offset);
 /* Queues all that is wanted, as far as that pushes nothing out. */
 void subscription_read_ahead(struct subscriptions *subscriptions,
                              struct subscription *subscription);
-/* Takes a chunk from the longest queue. */
+/* Takes a chunk from the longest queue of the user who holds the most. */
 void subscriptions_shed(struct subscriptions *subscriptions);
 
 /* Goes on from `index`, or from the oldest record and with a report of loss. */

@@ -41,6 +41,20 @@ const struct filter_node *filter_tree(const struct filter *filter)
     return filter ? filter->tree : NULL;
 }
 
+static bool has_patterns(const struct filter_node *node)
+{
+    for (; node; node = node->next)
+        if (node->kind == FILTER_COMPARISON ? node->operation >= OPERATOR_GLOB
+                                            : has_patterns(node->child))
+            return true;
+    return false;
+}
+
+bool filter_has_patterns(const struct filter *filter)
+{
+    return filter && has_patterns(filter->tree);
+}
+
 uint64_t filter_abandoned_matches(const struct filter *filter)
 {
     return filter ? filter->abandoned : 0;

@@ -3,6 +3,11 @@
 /* Every client of pmcd waits for a fetch, so events stop being gathered after this long. */
 #define FETCH_TIME_LIMIT (100 * MILLISECOND)
 
+/* One request can name a metric thousands of times. */
+enum {
+    REPEATS_MAX = 4
+};
+
 const pmInDomProfile *reply_profile(const struct reply *reply)
 {
     for (int i = 0; reply->profile && i < reply->profile->profile_len; i++)
@@ -185,6 +190,7 @@ int serve_fetch(int count, pmID *pmids, pmdaResult **result, pmdaExt *pmda)
     static pmdaResult *kept; /* libpcp_pmda frees only the values */
     struct client *client = serve_client(pmda);
     int64_t now = clock_raw_now();
+    unsigned repeats[METRIC_COUNT] = {0};
 
     free(kept);
     *result = kept = must_calloc(1, sizeof *kept + count * sizeof *kept->vset);
@@ -196,6 +202,8 @@ int serve_fetch(int count, pmID *pmids, pmdaResult **result, pmdaExt *pmda)
         enum stream_kind kind;
         if (!reply.metric) {
             reply.status = PM_ERR_PMID;
+        } else if (++repeats[catalog_id(reply.metric)] > REPEATS_MAX) {
+            reply.status = PM_ERR_TOOBIG;
         } else {
             reply.indom = catalog_describe(reply.metric, pmda->e_domain).indom;
             if (stream_of_metric(catalog_id(reply.metric), &kind))

@@ -64,14 +64,19 @@ kill_agent() {
     wait_until is_gone "$killed_agent"
 }
 
+# A SIGHUP that reaches pmcd while it starts an agent makes it start another, whose counters begin
+# again at zero. So this signals once, and again only after a long wait.
 revive_agent() {
-    wait_until agent_is_back
+    signal_at=0
+    wait_until agent_answers
 }
 
-agent_is_back() {
-    [[ $(metric weave.agent.pid 2>/dev/null) =~ ^[0-9]+$ ]] && return
-    kill -HUP "$(<host/pmcd.pid)"
-    return 1
+agent_answers() {
+    if ((SECONDS >= signal_at)); then
+        kill -HUP "$(<host/pmcd.pid)"
+        signal_at=$((SECONDS + 15))
+    fi
+    [[ $(metric weave.agent.pid 2>/dev/null) =~ ^[0-9]+$ ]]
 }
 
 # start_logger ARCHIVE SPECIFICATION: the stock pmlogger, whose pid is left in $logger.

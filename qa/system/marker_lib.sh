@@ -81,18 +81,3 @@ compile() {
     read -ra flags <<<"$(PKG_CONFIG_PATH=$WEAVE_PREFIX/lib/pkgconfig pkg-config --cflags --libs libpcp_weave)"
     "$@" -Wall -Wextra -Werror "${flags[@]}"
 }
-
-# A SIGHUP that reaches pmcd while it starts an agent makes it start another, whose counters begin
-# again at zero. So this signals once, and again only after a long wait.
-revive_agent() {
-    signal_at=0
-    wait_until agent_answers
-}
-
-agent_answers() {
-    if ((SECONDS >= signal_at)); then
-        kill -HUP "$(<host/pmcd.pid)"
-        signal_at=$((SECONDS + 15))
-    fi
-    [[ $(metric weave.agent.pid 2>/dev/null) =~ ^[0-9]+$ ]]
-}

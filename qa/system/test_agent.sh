@@ -16,11 +16,14 @@ test_hits_and_gauges_are_counted_with_no_subscriber() {
     start_host host
     # shellcheck disable=SC2016 # for the traced shell
     emit 'for status in 0 0 3; do pcp_trace begin load; pcp_trace end $status; done
-          pcp_trace value queue.depth 17.5'
+          pcp_trace value queue.depth 17.5; pcp_trace value 備份 5
+          pcp_trace value eu/depth 1; pcp_trace value us/depth 2'
     assert_equal 3 "$(metric weave.hits.count "$EUID:shell:load")"
     assert_equal 1 "$(metric weave.hits.errors "$EUID:shell:load")"
     assert_equal 0 "$(metric weave.hits.running "$EUID:shell:load")"
     (($(metric weave.hits.p50 "$EUID:shell:load") <= $(metric weave.hits.max "$EUID:shell:load")))
+    assert_equal "17.5 5 1 2" "$(metric weave.value | paste -s -d ' ')"
+    assert_equal 5 "$(metric weave.value "$EUID:備份")"
     assert_equal 17.5 "$(metric weave.value "$EUID:queue.depth")"
     assert_contains "$(pminfo -h "$WEAVE_HOST" -l weave.hits.count)" \
         "\"weave_name\":\"load\",\"weave_source\":\"shell\",\"weave_uid\":$EUID"

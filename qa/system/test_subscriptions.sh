@@ -58,6 +58,25 @@ test_a_durable_subscription_loses_nothing_while_pmlogger_restarts() {
     assert_equal "one two three" "$(archived monday tuesday)"
 }
 
+test_a_durable_position_begins_with_a_reload_and_outlasts_a_bad_configuration() {
+    printf '[agent]\nmemory = 8M\n[subscription kept]\n' >weave.conf
+    start_host host --config weave.conf
+    start_logger monday 'weave.filtered["kept"]'
+    local good=$'[agent]\nmemory = 8M\n[subscription kept]\ndurable = yes'
+    reconfigure <<<"$good"
+    stop_logger
+    emit 'pcp_trace mark one'
+    echo "[subscrption kept]" >host/weave.conf
+    kill_agent
+    revive_agent
+    assert_equal 1 "$(metric weave.agent.config.failed)"
+    assert_equal $((8 << 20)) "$(metric weave.agent.memory.limit)"
+    emit 'pcp_trace mark two'
+    reconfigure <<<"$good"
+    start_logger tuesday 'weave.filtered["kept"]'
+    wait_until has_archived tuesday "one two"
+}
+
 test_a_remote_pmlogger_keeps_its_filter_across_a_restart_of_the_agent() {
     local port
     port=$(free_port)

@@ -82,6 +82,26 @@ START_TEST(withdrawn_access_covers_what_is_already_queued)
 }
 END_TEST
 
+START_TEST(a_loss_that_may_be_anothers_names_nobody)
+{
+    struct event loss = {
+        {.type = EVENT_LOSS, .source = SOURCE_SHELL, .count = 1, .pid = 7}, TEXT("secret"), {0}};
+    struct buffer records = {0};
+
+    rig_open(&rig, "[access]\nremote = tenant == 'a'");
+    struct client client = rig_connect(&rig, UID_UNKNOWN);
+    struct subscription *subscription = rig_subscribe(&rig, &client, "");
+    sink_begin_batch(rig.sink);
+    sink_add(rig.sink, &loss, STAMP_RAW);
+    sink_commit(rig.sink, NULL);
+    subscription_deliver(rig.core->subscriptions, subscription, &records);
+    const struct record *told = (const struct record *)records.data;
+    ck_assert(told && told->head.count == 1 && told->head.pid == 0 && told->name_length == 0);
+    buffer_free(&records);
+    rig_close(&rig);
+}
+END_TEST
+
 static void add_name(void *names, int instance, const char *name)
 {
     (void)instance;
@@ -121,10 +141,12 @@ START_TEST(public_names_hold_no_arguments_or_paths_and_are_capped)
     char name[32];
 
     rig_open(&rig, "");
-    add(SOURCE_SHELL, EVENT_POINT, ALICE, "/home/alice/secret/run.sh --token /x");
+    add(SOURCE_SHELL, EVENT_POINT, ALICE, "/home/alice/secret/run.sh --token x");
+    add(SOURCE_SHELL, EVENT_POINT, ALICE, "/home/alice/secret plan/run.sh");
     add(SOURCE_SHELL, EVENT_POINT, ALICE, "PASSWORD=hunter2");
     board_visit_instances(INDOM_HITS, add_name, &names);
-    ck_assert_str_eq(buffer_string(&names), "1001:shell:run.sh\n1001:shell:PASSWORD\n");
+    ck_assert_str_eq(buffer_string(&names),
+                     "1001:shell:run.sh\n1001:shell:_\n1001:shell:PASSWORD\n");
     for (int i = 0; i < 2 * HIT_NAMES_PER_USER; i++) {
         snprintf(name, sizeof name, "name%d", i);
         add(SOURCE_MARKER, EVENT_POINT, ALICE, name);
@@ -132,7 +154,7 @@ START_TEST(public_names_hold_no_arguments_or_paths_and_are_capped)
     add(SOURCE_MARKER, EVENT_POINT, BOB, "bobs");
     board_visit_instances(INDOM_HITS, add_name, &names);
     ck_assert_ptr_nonnull(
-        strstr(buffer_string(&names), ":name509\n1001:marker:(other)\n1002:marker:bobs\n"));
+        strstr(buffer_string(&names), ":name508\n1001:marker:(other)\n1002:marker:bobs\n"));
     buffer_free(&names);
     rig_close(&rig);
 }
@@ -154,6 +176,6 @@ END_TEST
 
 UNIT_SUITE("access", by_default_users_see_their_own_and_strangers_nothing,
            access_rules_and_readers_open_just_what_they_name,
-           withdrawn_access_covers_what_is_already_queued, requests_are_private_and_limited,
-           public_names_hold_no_arguments_or_paths_and_are_capped,
+           withdrawn_access_covers_what_is_already_queued, a_loss_that_may_be_anothers_names_nobody,
+           requests_are_private_and_limited, public_names_hold_no_arguments_or_paths_and_are_capped,
            percentiles_are_within_seven_percent)

@@ -74,6 +74,19 @@ START_TEST(one_users_flood_evicts_nothing_of_anothers)
 }
 END_TEST
 
+START_TEST(one_users_many_stalled_clients_take_no_more_than_half)
+{
+    rig_open(&rig, "");
+    struct subscription *alice = subscribe(ALICE, "");
+    for (int i = 0; i < 30; i++)
+        subscribe(BOB, "");
+    rig_mark(&rig, ALICE, 0, 4000);
+    rig_mark(&rig, BOB, 4000, 30000);
+    ck_assert_int_eq(fetch(alice).events, 4000);
+    rig_close(&rig);
+}
+END_TEST
+
 static struct subscription *resume(struct position position, const char *filter)
 {
     char *name = request_format(&(struct request){START_AT, position, (char *)filter});
@@ -99,6 +112,13 @@ START_TEST(a_position_resumes_exactly_or_reports_what_is_gone)
     ck_assert(tally.lost > 0 && tally.events + tally.lost == FLOOD + 7);
     tally = fetch(resume(position, "n > 0"));
     ck_assert(tally.lost == 0 && tally.uncounted_losses == 1);
+    sink_begin_batch(rig.sink);
+    sink_add(rig.sink, &(struct event){.head = {.type = EVENT_LOSS, .count = 500}}, STAMP_RAW);
+    sink_commit(rig.sink, NULL);
+    rig_mark(&rig, 0, 17 + FLOOD, FLOOD);
+    ck_assert_int_eq(fetch(resume(position, "")).uncounted_losses, 1);
+    ck_assert_int_eq(
+        fetch(resume((struct position){position.epoch, UINT32_MAX}, "")).uncounted_losses, 1);
     position.epoch++;
     ck_assert_int_eq(fetch(resume(position, "")).uncounted_losses, 1);
     rig_close(&rig);
@@ -217,6 +237,7 @@ END_TEST
 UNIT_SUITE("delivery", each_client_starts_at_its_first_fetch,
            a_stalled_client_is_told_what_it_missed_and_costs_the_others_nothing,
            one_users_flood_evicts_nothing_of_anothers,
+           one_users_many_stalled_clients_take_no_more_than_half,
            a_position_resumes_exactly_or_reports_what_is_gone,
            a_span_is_one_record_unless_a_fetch_finds_it_running,
            a_span_is_delivered_as_soon_as_its_filter_is_certain,

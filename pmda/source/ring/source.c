@@ -1,7 +1,7 @@
 /* The source of shell and marker events: it drains the rings that programs write to. */
 #include "pmda/board.h"
 #include "pmda/clock/clock.h"
-#include "pmda/core.h"
+#include "pmda/clock/clock.h"
 #include "pmda/ring/system.h"
 #include "pmda/source/ring/drain.h"
 #include "pmda/source/ring/markers.h"
@@ -198,8 +198,7 @@ static void follow_backlog(struct ring_source *source, int64_t began)
     for (const struct ring_file *ring = source->finder.rings; ring; ring = ring->next)
         if (source->checkpoint && ring->allocated && ring->owed > 0)
             return;
-    if (source->checkpoint > source->sink->drained)
-        source->sink->drained = source->checkpoint;
+    sink_note_drained(source->sink, source->checkpoint);
     source->checkpoint = began;
     for (struct ring_file *ring = source->finder.rings; ring; ring = ring->next)
         ring->owed = ring->is_caught_up ? 0 : 2 * (int64_t)ring->chunks_used * RING_CHUNK_SIZE;
