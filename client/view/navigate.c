@@ -21,14 +21,14 @@ static int64_t step_above(int64_t step, int columns)
 
 static int64_t step_below(int64_t step)
 {
-    return leading_digit(step) == 5 ? step / 5 * 2 : max_i64(1, step / 2);
+    return max_i64(1, leading_digit(step) == 5 ? step / 5 * 2 : step / 2);
 }
 
 int64_t navigate_step_for(int64_t length, int columns)
 {
     int64_t step = 1;
 
-    while (step * columns < length && step_above(step, columns) != step)
+    while (step * columns < length && step_above(step, columns) > step)
         step = step_above(step, columns);
     return step;
 }

@@ -341,7 +341,7 @@ static void add_hosts(struct builder *builder)
         (outline->charts == CHARTS_AUTO && (model->host_count == 1 || charts <= room / 3));
 
     size_t limit = outline->has_all_charts ? SIZE_MAX : outline->charts != CHARTS_NONE;
-    int first_height = clamp_i64(room / model->host_count / 9, 1, 3);
+    int first_height = clamp_i64(room / 9 / max_i64(1, model->host_count), 1, 3);
     for (size_t host = 0; host < model->host_count; host++)
         add_host(builder, host, limit, first_height);
     if (builder->roots[model->host_count])

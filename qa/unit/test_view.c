@@ -634,7 +634,7 @@ START_TEST(any_keys_at_any_size_keep_the_cursor_on_the_screen)
 {
     static const int64_t odd_times[] = {INT64_MIN, -1, 0, INT64_MAX};
     unsigned seed = 1;
-    size_t count = 0;
+    size_t count = 1;
 
     while (bindings[count].run)
         count++;
