@@ -56,17 +56,22 @@ void usage_log_free(struct usage_log *log)
     free(log->curves.items);
 }
 
-static struct usage_point point_at(const struct usage_curve *curve, int64_t time)
+static struct usage_point point_at(struct usage_curve *curve, int64_t time)
 {
     const struct usage_point *points = curve->points.items;
     size_t low = 0, high = curve->points.count - 1;
 
     if (time <= points[low].time || time >= points[high].time)
         return points[time <= points[low].time ? low : high];
+    if (points[curve->last_used].time <= time && time < points[curve->last_used + 1].time) {
+        low = curve->last_used;
+        high = low + 1;
+    }
     while (high - low > 1) {
         size_t middle = low + (high - low) / 2;
         *(points[middle].time <= time ? &low : &high) = middle;
     }
+    curve->last_used = low;
     double part =
         (double)(time - points[low].time) / (double)(points[high].time - points[low].time);
     return (struct usage_point){
@@ -74,13 +79,13 @@ static struct usage_point point_at(const struct usage_curve *curve, int64_t time
         points[low].seconds + part * (points[high].seconds - points[low].seconds)};
 }
 
-void usage_add_stretch(struct usage *usage, const struct usage_log *log, size_t host, int64_t from,
+void usage_add_stretch(struct usage *usage, struct usage_log *log, size_t host, int64_t from,
                        int64_t to)
 {
     double covered[RESOURCE_COUNT] = {0};
 
     for (size_t i = 0; i < log->curves.count; i++) {
-        const struct usage_curve *curve = &log->curves.items[i];
+        struct usage_curve *curve = &log->curves.items[i];
         if (curve->points.count == 0 || curve->host != host)
             continue;
         struct usage_point first = point_at(curve, from), last = point_at(curve, to);

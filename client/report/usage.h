@@ -30,6 +30,7 @@ struct usage_curve {
     size_t host;
     enum resource resource;
     ARRAY_OF(struct usage_point) points;
+    size_t last_used; /* most stretches lie between the same two points as the one before */
 };
 
 /* All zeros is empty. */
@@ -41,7 +42,7 @@ struct usage_log {
 void usage_log_add(struct usage_log *log, const struct sample *sample);
 void usage_log_free(struct usage_log *log);
 
-void usage_add_stretch(struct usage *usage, const struct usage_log *log, size_t host, int64_t from,
+void usage_add_stretch(struct usage *usage, struct usage_log *log, size_t host, int64_t from,
                        int64_t to);
 
 /* False if no sample covered any of it. */
