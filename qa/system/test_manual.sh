@@ -1,0 +1,48 @@
+# shellcheck shell=bash
+# The manual's commands run, and its references lead somewhere.
+
+# shellcheck source=lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+
+# commands_in FILE: its blocks of shell commands.
+# shellcheck disable=SC2016 # Markdown's backquotes
+commands_in() {
+    sed -n '/^```sh$/,/^```$/{/^```/!p}' "$SOURCE_ROOT/$1"
+}
+
+test_the_tutorial_leads_to_the_line_that_waited() {
+    local name
+    for name in etl db1 db2; do
+        at_exit pmweave host stop "$PWD/$name"
+    done
+    commands_in man/tutorial.md >tutorial.sh
+    port=$(free_port) bash -e -o pipefail tutorial.sh >output
+
+    local -r culprit='["db2",14,"flock 9"]' where='[.host, .line, .command]'
+    assert_equal "$culprit" \
+        "$(pmweave report -a tuesday --json | jq -c ".critical_path[] | select(.name == \"flock\") | $where")"
+    assert_equal "$culprit" "$(pmweave report -a tuesday --diff monday --json | jq -c ".diff.lines[0] | $where")"
+    assert_contains "$(<output)" "db2 load.sh:14  flock 9"
+    assert_contains "$(<output)" "no refunds"
+    jq -e '.traceEvents | length > 40' tuesday.json
+}
+
+test_every_subcommand_has_a_page_and_every_reference_a_target() {
+    local page
+    while read -r page; do
+        [[ -f $WEAVE_PREFIX/share/man/man${page##*.}/$page ]] || fail "there is no page $page"
+    done < <(
+        pmweave --help | sed -n 's/^  \([a-z][a-z]*\)  .*/pmweave-\1.1/p'
+        grep -ohE 'Xr [a-z_.-]*(weave|pcp_trace)[a-z_.-]* [0-9]' "$SOURCE_ROOT"/man/*.[0-9] |
+            awk '{ print $2 "." $3 }'
+    )
+    while read -r page; do
+        [[ -e $SOURCE_ROOT/$page ]] || fail "the README links to $page"
+    done < <(grep -oE '\]\([^)#]*' "$SOURCE_ROOT/README.md" | cut -c 3-)
+}
+
+test_the_configuration_examples_are_accepted() {
+    sed -n '/^.Sh EXAMPLES/,/^.Ed/{/^\./!p}' "$SOURCE_ROOT/man/weave.conf.5" >example.conf
+    assert_contains "$(<example.conf)" "[subscription slow]"
+    "$WEAVE_PREFIX/lib/weave/pmdaweave" -C -c example.conf
+}
