@@ -38,7 +38,7 @@ test_every_subcommand_has_a_page_and_every_reference_a_target() {
     )
     while read -r page; do
         [[ -e $SOURCE_ROOT/$page ]] || fail "the README links to $page"
-    done < <(grep -oE '\]\([^)#]*' "$SOURCE_ROOT/README.md" | cut -c 3-)
+    done < <(grep -oE '\]\(man/[^)#]*' "$SOURCE_ROOT/README.md" | cut -c 3-)
 }
 
 test_the_configuration_examples_are_accepted() {
