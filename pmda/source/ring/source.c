@@ -1,7 +1,6 @@
 /* The source of shell and marker events: it drains the rings that programs write to. */
 #include "pmda/board.h"
 #include "pmda/clock/clock.h"
-#include "pmda/clock/clock.h"
 #include "pmda/ring/system.h"
 #include "pmda/source/ring/drain.h"
 #include "pmda/source/ring/markers.h"
