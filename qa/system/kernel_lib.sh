@@ -7,8 +7,7 @@ export LOAD
 # Sets TRACEFS to a mount that only this test has, or skips.
 need_tracefs() {
     need_root 'for tracefs'
-    [[ $(readlink /proc/self/ns/pid) == 'pid:[4026531836]' ]] ||
-        skip "tracefs cannot follow processes from inside a PID namespace"
+    need_true_pids
     mkdir .tracefs
     unshare -m mount -t tracefs nodev .tracefs 2>.why || skip "no tracefs: $(head -n 1 .why)"
     background unshare -m sh -c 'mount -t tracefs nodev .tracefs && exec sleep 3600'

@@ -52,6 +52,12 @@ need_root() {
     ((EUID == 0)) || skip "needs root, $*"
 }
 
+# Elsewhere, a pid given to tracefs would be some other process's.
+need_true_pids() {
+    [[ $(readlink /proc/self/ns/pid) == 'pid:[4026531836]' ]] ||
+        skip "tracefs cannot follow processes from inside a PID namespace"
+}
+
 # assert_equal EXPECTED ACTUAL [WHAT]
 assert_equal() {
     [[ $1 == "$2" ]] || fail "line ${BASH_LINENO[0]}: ${3:-value}: expected <$1>, got <$2>"

@@ -108,6 +108,7 @@ record_ftrace() {
 run_ftrace() {
     local root=$PWD/tracefs instance event cpu
     mkdir -p "$root" "$1"
+    need_true_pids
     mount -t tracefs none "$root" || skip "cannot mount tracefs"
     instance=$root/instances/weave-import-test-$$
     mkdir "$instance" || skip "cannot make a tracefs instance"

@@ -48,7 +48,7 @@ static void check_sorting(size_t memory)
         bool is_tie = item.time == last.time;
         ck_assert(item.time >= last.time && (!is_tie || item.host >= last.host));
         ck_assert(!is_tie || item.host != last.host || item.event->head.id > last_id);
-        ck_assert(text_equal(item.event->name, (struct text){"abcdefghijklmnop", item.time % 16}));
+        ck_assert(text_equal(item.event->name, (struct text){"abcdefghijklmnop", item.time & 15}));
         last = item;
         last_id = item.event->head.id;
     }
