@@ -90,6 +90,7 @@ static void lose_events(struct live *live, int code)
     struct error problem;
 
     live->connection.events = PM_ID_NULL;
+    live->was_away |= live->outlet.status.state == HOST_CONNECTED;
     set_waiting(live, true);
     enum host_state state =
         connection_explain_refusal(&live->connection, live->outlet.status.name, code, &problem);
@@ -216,12 +217,15 @@ static const pmValueBlock *find_batch(struct live *live, const pmValueSet *value
 {
     bool is_gone = values->numval == 0 || (changes & PMCD_RESTART_AGENT);
 
+    /* An agent's counters start again with it. */
+    live->was_away |= (changes & (PMCD_ADD_AGENT | PMCD_RESTART_AGENT)) != 0;
     if (live->connection.events == PM_ID_NULL) {
         if (live->outlet.orders.no_events)
             outlet_set_state(&live->outlet, HOST_CONNECTED, NULL);
     } else if (is_gone && values->numval >= 0) {
         /* A new agent knows nothing of this stream. */
         live->connection.events = PM_ID_NULL;
+        live->was_away = true;
         live->next_attempt = now(live) + RETRY_FIRST;
     } else if (values->numval < 0) {
         lose_events(live, values->numval);

@@ -13,7 +13,7 @@ struct tap_record {
     const pmValueBlock *batch; /* or NULL */
     const pmValueSet *const *sets;
     size_t count;
-    bool after_gap; /* the host was away */
+    bool after_gap; /* the host or one of its agents was away */
 };
 
 struct feed_tap {

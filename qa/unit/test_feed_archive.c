@@ -192,8 +192,11 @@ START_TEST(a_window_is_the_same_however_it_is_reached)
     feed_list_metrics(feed, 0);
     while (feed_next(feed, &item, WAIT_FOREVER) != FEED_ITEM)
         continue;
-    ck_assert(item.type == FEED_METRICS && item.metrics.count == 1);
-    ck_assert_str_eq(item.metrics.items[0].summary, "bytes so far");
+    ck_assert_int_eq(item.type, FEED_METRICS);
+    size_t described = 0; /* PCP may add derived metrics of its own */
+    for (size_t i = 0; i < item.metrics.count; i++)
+        described += strcmp(item.metrics.items[i].summary, "bytes so far") == 0;
+    ck_assert_uint_eq(described, 1);
     feed_close(feed);
 
     options.start = "100.5";
