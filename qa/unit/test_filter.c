@@ -199,7 +199,7 @@ static enum regex_result search(const char *pattern, struct text subject)
 /* Each of these stays within PCRE2's own limit, and takes time by the square or worse. */
 START_TEST(work_that_pcre2_does_not_count_is_limited)
 {
-    static const char *const patterns[] = {"0*+\\d", "(?=0*+)\\D", "0{30000}\\D", "^(0*)\\1\\D",
+    static const char *const patterns[] = {"0*+\\d", "(?=0*+).\\D", "0{30000}\\D", "^(0*)\\1\\D",
                                            "(*NO_JIT)0*+\\d"};
     char *zeros = must_format("%060000d", 0);
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
