@@ -37,7 +37,7 @@ test_overlapping_spans_go_on_separate_tracks() {
     make_spans
     pmweave export -a spans --format chrome -o out.json
     assert_equal 'job:A 10000 20000 job:C 12000.001 999.999 job:B 20000 30000' \
-        "$(jq -r '.traceEvents[] | select(.ph == "X") | .name, .ts, (.dur * 1000 | round / 1000)' out.json | xargs)"
+        "$(jq -r '.traceEvents[] | select(.ph == "X") | .name, .ts + 0, (.dur * 1000 | round / 1000)' out.json | xargs)"
     jq -e '[.traceEvents[] | select(.ph == "X") | .tid] | .[0] == .[1] and .[0] != .[2]' out.json
     assert_equal 1700000000000000000 "$(jq -r .otherData.origin_ns out.json)"
     assert_equal 600 "$(stat -c %a out.json)"
@@ -101,12 +101,12 @@ test_a_recording_brings_its_counters_and_its_tree() {
     # shellcheck disable=SC2016 # for the traced shell to expand
     echo 'f() { : "$1"; }; f "\"é"' >job.sh
     pmweave record -q -o job -- bash job.sh
-    pmweave dump -a job --json mem.util.used | jq 'select(.type == "sample").value' >expected
+    pmweave dump -a job --json mem.util.used | jq 'select(.type == "sample").value + 0' >expected
     pmweave export -a job --format chrome -o - | jq '.traceEvents[] |
-        select(.ph == "C" and .name == "mem.util.used").args.byte' >actual
+        select(.ph == "C" and .name == "mem.util.used").args.byte + 0' >actual
     assert_same_lines expected actual
     pmweave export -a job --format otlp -o out.json mem.util.used
-    jq '.resourceMetrics[]?.scopeMetrics[].metrics[] | select(.unit == "By").gauge.dataPoints[].asDouble' \
+    jq '.resourceMetrics[]?.scopeMetrics[].metrics[] | select(.unit == "By").gauge.dataPoints[].asDouble + 0' \
         out.json >actual
     assert_same_lines expected actual
     spans job | jq -r '"\(.name) \(.trace) \(.id) \(.parent)"' >expected

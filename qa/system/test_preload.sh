@@ -133,7 +133,12 @@ int main(int count, char **words)
 }
 END
     mpicc ranks.c -o ranks
-    assert_equal "4 8" "$(TMPDIR=$PWD pmweave record -q -o archive --preload mpi -- mpirun --allow-run-as-root \
+    # Open MPI 5 uses loopback only where there is nothing else.
+    local apart=()
+    # shellcheck disable=SC2016 # for the inner shell
+    unshare -n true && apart=(unshare -n sh -c 'ip link set lo up && exec "$@"' sh)
+    assert_equal "4 8" "$(TMPDIR=$PWD "${apart[@]}" pmweave record -q -o archive --preload mpi -- \
+        mpirun --allow-run-as-root \
         --oversubscribe -n 2 --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo \
         --mca plm_rsh_agent false ./ranks)"
     assert_equal '[15,[["mpi.sent","mpi.received",true]]]' \
