@@ -47,6 +47,7 @@ struct feed_options {
     bool until_now;    /* live hosts end once all that happened before feed_open() is delivered */
     bool early_spans;  /* archives give a span as running too, before its final record */
     bool sorted;       /* see feed_next() */
+    bool yields;       /* live hosts' threads give way to the consumer's, which answers keys */
     bool no_alignment; /* do not run the FEED_ALIGNER */
 
     const struct feed_tap *tap; /* for recording: see tap.h */

@@ -11,8 +11,10 @@
 #include "metrics/catalog.h"
 
 #include <stdlib.h>
+#include <sys/resource.h>
 
 enum {
+    YIELDING_NICENESS = 10,
     PIECES_MAX = 2048, /* of the correction: a quarter of an hour at least */
     BUSY_BATCH = 10000 /* records: with so many, the agent's history must not be left waiting */
 };
@@ -394,11 +396,14 @@ static void follow(void *argument)
     struct live *live = argument;
     struct outlet *outlet = &live->outlet;
     int64_t due = 0;
+    int niceness = getpriority(PRIO_PROCESS, 0); /* on Linux, of this thread alone */
 
     for (unsigned news; !((news = hub_await_news(outlet->hub, outlet->host, due)) & HUB_CLOSED);) {
         if (news & HUB_NEW_ORDERS) {
             outlet_take_orders(outlet);
             live->next_attempt = live->next_sample = 0;
+            if (outlet->orders.fixed.yields)
+                setpriority(PRIO_PROCESS, 0, niceness + YIELDING_NICENESS);
         }
         if (!live->has_ended) {
             due = work(live);

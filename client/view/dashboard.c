@@ -228,6 +228,7 @@ static int run_with_feed(struct session *session)
     sources.interval = sources.interval ? sources.interval : DEFAULT_INTERVAL;
     sources.recent = sources.archives.count == 0;
     sources.early_spans = true;
+    sources.yields = true;
 
     struct feed *feed = command_open_feed(&sources, &status);
     free((void *)sources.metrics.items);
