@@ -4,9 +4,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <time.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, (format_at), (format_at) + 1)))
+
+/* -1, 0 or 1, for sorting. */
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 #define MICROSECOND INT64_C(1000)
 #define MILLISECOND INT64_C(1000000)
@@ -39,6 +43,14 @@ static inline int64_t wrapping_add(int64_t a, int64_t b)
 static inline int64_t wrapping_sub(int64_t a, int64_t b)
 {
     return (int64_t)((uint64_t)a - (uint64_t)b);
+}
+
+static inline int64_t clock_read(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
 }
 
 /* These end the process when memory runs out, so nothing inside a traced program calls them. */

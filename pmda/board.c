@@ -1,7 +1,7 @@
 #include "pmda/board.h"
 
 #include "metrics/text.h"
-#include "pmda/hash_table.h"
+#include "metrics/hash_table.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -8,14 +8,6 @@ enum {
     REPAYMENT_DIVISOR = 10
 };
 
-static int64_t read_clock(clockid_t clock)
-{
-    struct timespec now;
-
-    clock_gettime(clock, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
-}
-
 static void repay(struct credit *credit, int64_t now)
 {
     credit->debt = max_i64(0, credit->debt - (now - credit->counted_at) / REPAYMENT_DIVISOR);
@@ -27,8 +19,8 @@ struct effort effort_begin(struct credit *credit, bool *costly)
     struct effort effort = {.credit = credit, .costly = costly};
 
     if (credit) {
-        effort.checked_at = read_clock(CLOCK_MONOTONIC);
-        effort.cpu_at = read_clock(CLOCK_THREAD_CPUTIME_ID);
+        effort.checked_at = clock_read(CLOCK_MONOTONIC);
+        effort.cpu_at = clock_read(CLOCK_THREAD_CPUTIME_ID);
         repay(credit, effort.checked_at);
         effort.exhausted = *costly && credit->debt >= CREDIT_LIMIT;
     }
@@ -38,7 +30,7 @@ struct effort effort_begin(struct credit *credit, bool *costly)
 /* Processor time is dearer to read, but being preempted is not the filter's fault. */
 static void settle(struct effort *effort, int64_t now)
 {
-    int64_t cpu = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    int64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
     int64_t excess = cpu - effort->cpu_at - effort->allowance;
 
     *effort->costly = excess > MILLISECOND / 10;
@@ -52,7 +44,7 @@ static void settle(struct effort *effort, int64_t now)
 
 void effort_check(struct effort *effort)
 {
-    int64_t now = read_clock(CLOCK_MONOTONIC);
+    int64_t now = clock_read(CLOCK_MONOTONIC);
 
     if (now - effort->checked_at > MILLISECOND)
         settle(effort, now);
@@ -61,5 +53,5 @@ void effort_check(struct effort *effort)
 void effort_end(struct effort *effort)
 {
     if (effort->credit && !effort->exhausted && effort->steps > 0)
-        settle(effort, read_clock(CLOCK_MONOTONIC));
+        settle(effort, clock_read(CLOCK_MONOTONIC));
 }

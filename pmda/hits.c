@@ -3,7 +3,7 @@
 #include "pmda/board.h"
 #include "pmda/histogram.h"
 #include "pmda/shares.h"
-#include "pmda/hash_table.h"
+#include "metrics/hash_table.h"
 
 #include <stdlib.h>
 

@@ -4,7 +4,7 @@
 
 #include "pmda/record.h"
 #include "pmda/shares.h"
-#include "pmda/hash_table.h"
+#include "metrics/hash_table.h"
 
 /* The trailer of a RECORD_START. */
 struct span_origin {

@@ -4,13 +4,8 @@
  */
 #pragma once
 
+#include "client/base/complain.h"
 #include "client/feed/feed.h"
-
-enum exit_status {
-    EXIT_OK,
-    EXIT_FAILED,
-    EXIT_MISUSED
-};
 
 struct command_option {
     const char *name;     /* the long form, without dashes */
@@ -58,26 +53,6 @@ bool option_given(const struct invocation *invocation, const char *name);
 /* The last value given, or NULL. */
 const char *option_value(const struct invocation *invocation, const char *name);
 struct string_list option_values(const struct invocation *invocation, const char *name);
-
-/* Each prints one line on stderr, after "pmweave NAME: ", with control characters escaped. */
-void command_warn(const char *format, ...) PRINTF_LIKE(1);
-/* Returns EXIT_FAILED. */
-int command_fail(const char *format, ...) PRINTF_LIKE(1);
-/* Adds a pointer to --help, and returns EXIT_MISUSED. */
-int command_misuse(const char *format, ...) PRINTF_LIKE(1);
-
-/* feed_open(); on failure it prints the cause, sets `*status` and returns NULL. */
-struct feed *command_open_feed(const struct feed_options *options, int *status);
-
-/*
- * For subcommands that print and exit. command_read_feed() hands `take` each event, sample and
- * probe until the feed ends, `take` returns false, or SIGINT or SIGTERM comes. Before it waits it
- * calls `take` with NULL, which is the time to flush. It reports notices and hosts in trouble on
- * stderr, and stops if no host can give what was asked for. Returns EXIT_FAILED if a host or a
- * metric gave nothing or a file is damaged, and else EXIT_OK.
- */
-typedef bool feed_consumer(void *context, const struct feed_item *item);
-int command_read_feed(struct feed *feed, feed_consumer *take, void *context);
 
 /* Parses the arguments, runs the subcommand, and checks that standard output was written. */
 int command_main(int argc, char **argv);

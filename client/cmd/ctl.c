@@ -2,7 +2,7 @@
 #include "client/cmd/command.h"
 
 #include "client/feed/connection.h"
-#include "client/feed/pcp.h"
+#include "client/base/pcp.h"
 #include "metrics/json.h"
 
 #include <errno.h>

@@ -1,6 +1,7 @@
 #include "client/cmd/command.h"
+#include "client/reading/reading.h"
 #include "client/host/daemon.h"
-#include "client/host/files.h"
+#include "client/base/files.h"
 #include "client/host/host.h"
 #include "client/report/report.h"
 #include "client/view/dashboard.h"

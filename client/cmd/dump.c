@@ -1,5 +1,6 @@
 /* pmweave dump: prints events and samples, one a line. */
 #include "client/cmd/command.h"
+#include "client/reading/reading.h"
 
 #include "client/dump/line.h"
 

@@ -1,7 +1,8 @@
 /* pmweave export: writes events and counters in the formats of other tools. */
 #include "client/cmd/command.h"
+#include "client/reading/reading.h"
 
-#include "client/cmd/progress.h"
+#include "client/reading/progress.h"
 #include "client/export/export.h"
 
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* pmweave host: starts, stops and describes a private pmcd. */
 #include "client/cmd/command.h"
 
-#include "client/host/files.h"
+#include "client/base/files.h"
 #include "client/host/host.h"
 
 #include <fcntl.h>

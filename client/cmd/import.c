@@ -1,8 +1,9 @@
 /* pmweave import: makes a PCP archive of another tool's trace. */
 #include "client/cmd/command.h"
+#include "client/reading/reading.h"
 
-#include "client/cmd/progress.h"
-#include "client/host/files.h"
+#include "client/reading/progress.h"
+#include "client/base/files.h"
 #include "client/import/packet.h"
 #include "client/import/recorder.h"
 #include "client/import/settings.h"

@@ -1,5 +1,6 @@
 /* pmweave sync: how the hosts' clocks are corrected, and how well. */
 #include "client/cmd/command.h"
+#include "client/reading/reading.h"
 
 #include "client/sync/print.h"
 

@@ -1,6 +1,6 @@
 #include "client/dump/line.h"
 
-#include "client/feed/pcp.h"
+#include "client/base/pcp.h"
 #include "metrics/json.h"
 
 #include <endian.h>

@@ -1,7 +1,7 @@
 /* Chrome's trace event JSON, for Perfetto and DevTools. A host is a process there. */
 #include "client/export/export.h"
 #include "client/export/tracks.h"
-#include "client/store/table.h"
+#include "metrics/table.h"
 #include "metrics/json.h"
 
 #include <inttypes.h>

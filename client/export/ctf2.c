@@ -3,7 +3,7 @@
  * is its context; each name and set of fields is a class, declared when it is first met.
  */
 #include "client/export/export.h"
-#include "client/store/table.h"
+#include "metrics/table.h"
 #include "metrics/json.h"
 
 #include <ctype.h>

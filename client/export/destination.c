@@ -1,6 +1,6 @@
 #include "client/export/destination.h"
 
-#include "client/host/files.h"
+#include "client/base/files.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "client/feed/agent_clock.h"
 
-#include "client/feed/pcp.h"
+#include "client/base/pcp.h"
 #include "metrics/catalog.h"
 
 static const enum metric_id metrics[AGENT_CLOCK_METRICS] = {

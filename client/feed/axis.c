@@ -1,6 +1,6 @@
 #include "client/feed/axis.h"
 
-#include "client/feed/pcp.h"
+#include "client/base/pcp.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "client/feed/connection.h"
 
-#include "client/feed/pcp.h"
+#include "client/base/pcp.h"
 #include "metrics/catalog.h"
 
 #include <errno.h>

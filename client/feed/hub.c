@@ -1,7 +1,7 @@
 #include "client/feed/hub.h"
 
 #include "client/feed/axis.h"
-#include "client/feed/pcp.h"
+#include "client/base/pcp.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -3,7 +3,7 @@
 #include "client/feed/axis.h"
 #include "client/feed/connection.h"
 #include "client/feed/name_space.h"
-#include "client/feed/pcp.h"
+#include "client/base/pcp.h"
 #include "client/feed/probe_record.h"
 #include "client/feed/prober.h"
 #include "client/feed/sampler.h"

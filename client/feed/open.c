@@ -3,7 +3,7 @@
 
 #include "client/feed/foreign.h"
 #include "client/feed/live.h"
-#include "client/feed/pcp.h"
+#include "client/base/pcp.h"
 #include "client/feed/replay.h"
 #include "client/feed/state.h"
 

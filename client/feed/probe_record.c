@@ -1,6 +1,6 @@
 #include "client/feed/probe_record.h"
 
-#include "client/feed/pcp.h"
+#include "client/base/pcp.h"
 
 /* These numbers are stored. The agent's catalog leaves the cluster alone. */
 enum {

@@ -1,7 +1,7 @@
 #include "client/feed/prober.h"
 
 #include "client/feed/axis.h"
-#include "client/feed/pcp.h"
+#include "client/base/pcp.h"
 
 enum {
     BURST_LENGTH = 16,

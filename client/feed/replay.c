@@ -3,7 +3,7 @@
 #include "client/archive/reader.h"
 #include "client/feed/agent_clock.h"
 #include "client/feed/name_space.h"
-#include "client/feed/pcp.h"
+#include "client/base/pcp.h"
 #include "client/feed/probe_record.h"
 #include "client/feed/sampler.h"
 #include "client/feed/streams.h"

@@ -2,7 +2,7 @@
 
 #include "client/feed/metric_request.h"
 #include "client/feed/name_space.h"
-#include "client/feed/pcp.h"
+#include "client/base/pcp.h"
 #include "client/feed/units.h"
 
 #include <float.h>

@@ -1,7 +1,7 @@
 #include "client/host/daemon.h"
 
-#include "client/feed/pcp.h"
-#include "client/host/files.h"
+#include "client/base/pcp.h"
+#include "client/base/files.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "client/host/host.h"
 
-#include "client/feed/pcp.h"
+#include "client/base/pcp.h"
 #include "client/host/daemon.h"
-#include "client/host/files.h"
+#include "client/base/files.h"
 #include "client/host/layout.h"
 
 #include <arpa/inet.h>

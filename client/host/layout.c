@@ -1,7 +1,7 @@
 #include "client/host/layout.h"
 
 #include "client/host/daemon.h"
-#include "client/host/files.h"
+#include "client/base/files.h"
 #include "metrics/catalog.h"
 
 #include <errno.h>

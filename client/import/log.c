@@ -1,6 +1,6 @@
 /* Log files, plain or compressed: whatever is text and has times in it. */
 #include "client/archive/input.h"
-#include "client/host/files.h"
+#include "client/base/files.h"
 #include "client/import/log_events.h"
 #include "client/import/settings.h"
 

@@ -2,7 +2,7 @@
 
 #include "client/archive/archive.h"
 #include "client/archive/writer.h"
-#include "client/host/files.h"
+#include "client/base/files.h"
 #include "metrics/catalog.h"
 
 #include <errno.h>

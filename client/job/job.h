@@ -1,7 +1,7 @@
 /* The spans of a run, from any number of hosts, linked into trees. For one thread. */
 #pragma once
 
-#include "client/store/table.h"
+#include "metrics/table.h"
 #include "metrics/event.h"
 
 #define NO_SPAN UINT32_MAX

@@ -1,6 +1,6 @@
 #include "client/record/child.h"
 
-#include "client/feed/pcp.h"
+#include "client/base/pcp.h"
 
 #include <errno.h>
 #include <fcntl.h>

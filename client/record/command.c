@@ -1,9 +1,9 @@
 /* Records a command: a private host in a scratch directory, and a pmlogger on it. */
 #include "client/record/record.h"
 
-#include "client/cmd/command.h"
-#include "client/feed/pcp.h"
-#include "client/host/files.h"
+#include "client/base/complain.h"
+#include "client/base/pcp.h"
+#include "client/base/files.h"
 #include "client/record/child.h"
 #include "client/record/logger.h"
 #include "client/record/setup.h"

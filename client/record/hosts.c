@@ -6,11 +6,11 @@
 
 #include "client/archive/archive.h"
 #include "client/archive/writer.h"
-#include "client/cmd/command.h"
-#include "client/feed/pcp.h"
+#include "client/reading/reading.h"
+#include "client/base/pcp.h"
 #include "client/feed/probe_record.h"
 #include "client/feed/tap.h"
-#include "client/host/files.h"
+#include "client/base/files.h"
 #include "client/record/child.h"
 
 #include <ctype.h>

@@ -1,9 +1,9 @@
 #include "client/record/logger.h"
 
 #include "client/archive/reader.h"
-#include "client/feed/pcp.h"
+#include "client/base/pcp.h"
 #include "client/host/daemon.h"
-#include "client/host/files.h"
+#include "client/base/files.h"
 #include "client/host/layout.h"
 #include "metrics/batch.h"
 

@@ -1,6 +1,6 @@
 #include "client/record/setup.h"
 
-#include "client/host/files.h"
+#include "client/base/files.h"
 #include "client/record/logger.h"
 #include "metrics/config.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client/store/table.h"
+#include "metrics/table.h"
 #include "metrics/event.h"
 
 enum lock_mode {

@@ -1,6 +1,6 @@
 #include "client/report/locks.h"
 
-#include "client/cmd/command.h"
+#include "client/reading/reading.h"
 #include "client/report/lock_ledger.h"
 #include "client/view/words.h"
 #include "metrics/json.h"

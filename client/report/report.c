@@ -1,6 +1,6 @@
 #include "client/report/report.h"
 
-#include "client/cmd/command.h"
+#include "client/reading/reading.h"
 #include "client/report/print.h"
 
 enum {

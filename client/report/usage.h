@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/feed/feed.h"
-#include "client/store/table.h"
+#include "metrics/table.h"
 
 enum resource {
     RESOURCE_CPU,     /* busy CPUs */

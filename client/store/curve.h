@@ -1,7 +1,7 @@
 /* The samples of one counter, with the true least and greatest kept at every zoom. */
 #pragma once
 
-#include "client/store/array.h"
+#include "metrics/array.h"
 #include "client/store/axis.h"
 
 struct reading {

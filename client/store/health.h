@@ -1,7 +1,7 @@
 /* How one host fared over time: its connection, its clock and what it lost. Times are corrected. */
 #pragma once
 
-#include "client/store/array.h"
+#include "metrics/array.h"
 #include "client/store/axis.h"
 
 struct state_change {

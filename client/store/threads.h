@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/store/axis.h"
-#include "client/store/table.h"
+#include "metrics/table.h"
 
 enum {
     THREAD_NAME_SIZE = 40

@@ -1,6 +1,6 @@
 #include "client/view/dashboard.h"
 
-#include "client/cmd/command.h"
+#include "client/reading/reading.h"
 #include "client/view/commands.h"
 #include "client/view/draw.h"
 #include "client/view/keys.h"

@@ -1,7 +1,7 @@
 /* A line that is being typed, with the usual editing keys and a history. */
 #pragma once
 
-#include "client/store/array.h"
+#include "metrics/array.h"
 #include "client/view/grid.h"
 
 struct prompt {

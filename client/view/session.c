@@ -1,6 +1,6 @@
 #include "client/view/session.h"
 
-#include "client/cmd/command.h"
+#include "client/base/complain.h"
 
 /* The longest that work goes on before keys are looked at again. */
 #define WORK_SLICE (8 * MILLISECOND)
@@ -11,10 +11,7 @@ enum {
 
 int64_t session_clock(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
+    return clock_read(CLOCK_MONOTONIC);
 }
 
 /* The usual charts are left out quietly where a host lacks their metrics. */

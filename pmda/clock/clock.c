@@ -43,10 +43,7 @@ static _Thread_local struct {
 
 int64_t clock_raw_now(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC_RAW, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
+    return clock_read(CLOCK_MONOTONIC_RAW);
 }
 
 static void read_boot_id(char boot[BOOT_ID_SIZE])

@@ -12,21 +12,14 @@
 /* As fast as adjtime(3) slews: the wall clock may have begun to since its rate was measured. */
 #define UNSEEN_SLEW (500 * PPM)
 
-static int64_t now_on(clockid_t id)
-{
-    struct timespec now;
-
-    clock_gettime(id, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
-}
-
 /* From another clock to the wall clock: the best of a few readings between two of the other. */
 static struct clock_line bracket_wall(clockid_t other)
 {
     struct clock_line best = {.bound = INT64_MAX};
 
     for (int i = 0; i < 5; i++) {
-        int64_t before = now_on(other), wall = now_on(CLOCK_REALTIME), after = now_on(other);
+        int64_t before = clock_read(other), wall = clock_read(CLOCK_REALTIME),
+                after = clock_read(other);
         int64_t half = (after - before + 1) / 2;
 
         if (half < best.bound)
@@ -105,7 +98,7 @@ int64_t host_clock_read(struct host_clock *host)
         host->base = host->wall;
     else if (host->wall.from - host->base.from >= RATE_BASELINE)
         measure_rate(host);
-    return clock_line_at(&host->to_local, now_on(CLOCK_MONOTONIC_RAW));
+    return clock_line_at(&host->to_local, clock_read(CLOCK_MONOTONIC_RAW));
 }
 
 struct clock_line host_clock_wall(const struct host_clock *host)

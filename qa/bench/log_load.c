@@ -10,7 +10,7 @@
  * pmdalogger reads a file only when the second of its last change is a new one. To spare it,
  * writing starts as a second does, and the file is touched afterwards.
  */
-#include "client/feed/pcp.h"
+#include "client/base/pcp.h"
 
 #include <err.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "qa/unit/core_rig.h"
 
-#include "client/host/files.h"
+#include "client/base/files.h"
 
 #include <check.h>
 

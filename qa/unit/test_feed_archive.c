@@ -1,7 +1,7 @@
 /* The feed on archives that are written here, whole and damaged. */
 #include "client/archive/writer.h"
 #include "client/feed/feed.h"
-#include "client/host/files.h"
+#include "client/base/files.h"
 #include "metrics/batch.h"
 #include "metrics/catalog.h"
 #include "qa/unit/unit.h"

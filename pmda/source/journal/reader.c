@@ -305,9 +305,7 @@ bool journal_reader_read(struct journal_reader *reader)
 {
     if (!reader->journal && !open_journal(reader))
         return false;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    int64_t looked = now.tv_sec * SECOND + now.tv_nsec;
+    int64_t looked = clock_read(CLOCK_REALTIME);
     int result = sd_journal_process(reader->journal);
     if (result == SD_JOURNAL_INVALIDATE || reader->must_seek) {
         report_files(reader);

@@ -18,9 +18,7 @@ struct staged_entry {
 
 int64_t log_wall_now(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
+    return clock_read(CLOCK_REALTIME_COARSE);
 }
 
 bool log_store_bookmark(struct sink *sink, const struct bookmark *bookmark)

@@ -26,7 +26,6 @@ struct pcp_error_text pcp_error_text(int code);
 /* Times beyond the year 2262 are cut. */
 int64_t nanoseconds_of(struct timespec time);
 struct timespec timespec_of(int64_t time);
-int64_t clock_read(clockid_t clock);
 void sleep_for(int64_t duration);
 
 /* PM_ID_NULL if there is no such metric. */

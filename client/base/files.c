@@ -1,4 +1,4 @@
-#include "client/host/files.h"
+#include "client/base/files.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
-#include "client/cmd/progress.h"
+#include "client/reading/progress.h"
 
-#include "client/cmd/command.h"
+#include "client/base/complain.h"
 
 #include <time.h>
 
@@ -14,12 +14,9 @@ enum {
 
 void progress_update(struct progress *progress, const struct feed *feed, bool is_idle)
 {
-    struct timespec clock;
-
     if ((progress->calls++ % CALLS_PER_LOOK != 0 && !is_idle) || feed_is_live(feed))
         return;
-    clock_gettime(CLOCK_MONOTONIC, &clock);
-    int64_t now = clock.tv_sec * SECOND + clock.tv_nsec;
+    int64_t now = clock_read(CLOCK_MONOTONIC);
     if (now < progress->due)
         return;
     bool has_screen = isatty(STDERR_FILENO), is_first = progress->due == 0;

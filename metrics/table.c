@@ -1,9 +1,8 @@
-#include "client/store/table.h"
+#include "metrics/table.h"
 
 struct table_entry {
-    struct table_entry *next;
-    uint32_t hash, id;
-    size_t key_length;
+    struct hash_link link;
+    uint32_t id, key_length;
     char value[]; /* and then the key */
 };
 
@@ -33,28 +32,14 @@ static struct text key_of(const struct table *table, const struct table_entry *e
     return (struct text){entry->value + table->value_size, entry->key_length};
 }
 
-static struct table_entry **link_to(const struct table *table, struct text key, uint32_t hash)
+static struct table_entry *find(const struct table *table, struct text key, uint32_t hash)
 {
-    struct table_entry **link = &table->buckets[hash & (table->bucket_count - 1)];
+    struct table_entry *entry = NULL;
 
-    while (*link && ((*link)->hash != hash || !text_equal(key_of(table, *link), key)))
-        link = &(*link)->next;
-    return link;
-}
-
-static void grow(struct table *table)
-{
-    free(table->buckets);
-    table->bucket_count = table->bucket_count ? table->bucket_count * 2 : 16;
-    table->buckets = must_calloc(table->bucket_count, sizeof *table->buckets);
-    for (size_t i = 0; i < table->entries.count; i++) {
-        struct table_entry *entry = table->entries.items[i];
-        if (!entry)
-            continue;
-        struct table_entry **bucket = &table->buckets[entry->hash & (table->bucket_count - 1)];
-        entry->next = *bucket;
-        *bucket = entry;
-    }
+    do
+        entry = hash_table_find(&table->by_key, hash, entry);
+    while (entry && !text_equal(key_of(table, entry), key));
+    return entry;
 }
 
 void table_clear(struct table *table)
@@ -63,24 +48,21 @@ void table_clear(struct table *table)
         free(table->entries.items[i]);
     free(table->entries.items);
     free(table->spare.items);
-    free(table->buckets);
+    hash_table_free(&table->by_key);
     *table = (struct table){.value_size = table->value_size};
 }
 
 uint32_t table_add(struct table *table, struct text key, bool *added)
 {
     uint32_t hash = hash_of(key);
+    struct table_entry *entry = find(table, key, hash);
 
-    if (table->count >= table->bucket_count)
-        grow(table);
-    struct table_entry **link = link_to(table, key, hash);
     if (added)
-        *added = !*link;
-    if (*link)
-        return (*link)->id;
+        *added = !entry;
+    if (entry)
+        return entry->id;
 
-    struct table_entry *entry = must_calloc(1, sizeof *entry + table->value_size + key.length + 1);
-    entry->hash = hash;
+    entry = must_calloc(1, sizeof *entry + table->value_size + key.length + 1);
     entry->key_length = key.length;
     if (key.length)
         memcpy(entry->value + table->value_size, key.data, key.length);
@@ -91,7 +73,7 @@ uint32_t table_add(struct table *table, struct text key, bool *added)
         entry->id = table->entries.count;
         *ARRAY_PUSH(table->entries) = entry;
     }
-    *link = entry;
+    hash_table_insert(&table->by_key, &entry->link, hash);
     table->count++;
     table->bytes += ENTRY_OVERHEAD + table->value_size + key.length;
     return entry->id;
@@ -99,7 +81,7 @@ uint32_t table_add(struct table *table, struct text key, bool *added)
 
 uint32_t table_find(const struct table *table, struct text key)
 {
-    const struct table_entry *entry = table->count ? *link_to(table, key, hash_of(key)) : NULL;
+    const struct table_entry *entry = find(table, key, hash_of(key));
 
     return entry ? entry->id : TABLE_NONE;
 }
@@ -108,7 +90,7 @@ void table_remove(struct table *table, uint32_t id)
 {
     struct table_entry *entry = table->entries.items[id];
 
-    *link_to(table, key_of(table, entry), entry->hash) = entry->next;
+    hash_table_remove(&table->by_key, &entry->link);
     table->entries.items[id] = NULL;
     *ARRAY_PUSH(table->spare) = id;
     table->count--;

@@ -1,4 +1,4 @@
-#include "pmda/hash_table.h"
+#include "metrics/hash_table.h"
 
 #include <stdlib.h>
 

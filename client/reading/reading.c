@@ -1,5 +1,4 @@
-/* Opens and reads a feed for the subcommands that print and exit. */
-#include "client/cmd/command.h"
+#include "client/reading/reading.h"
 
 #include <signal.h>
 #include <stdlib.h>

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "client/store/array.h"
+#include "metrics/array.h"
+#include "metrics/hash_table.h"
 #include "metrics/text.h"
 
 #define TABLE_NONE UINT32_MAX
@@ -18,8 +19,7 @@ struct table {
     size_t count, bytes;
     ARRAY_OF(struct table_entry *) entries; /* by number; NULL where one was removed */
     ARRAY_OF(uint32_t) spare;
-    struct table_entry **buckets;
-    size_t bucket_count;
+    struct hash_table by_key;
 };
 
 /* Leaves it empty and usable. */

@@ -1,4 +1,4 @@
-#include "client/feed/pcp.h"
+#include "client/base/pcp.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -24,14 +24,6 @@ struct timespec timespec_of(int64_t time)
     int64_t rest = time % SECOND;
 
     return (struct timespec){time / SECOND - (rest < 0), rest < 0 ? rest + SECOND : rest};
-}
-
-int64_t clock_read(clockid_t clock)
-{
-    struct timespec now;
-
-    clock_gettime(clock, &now);
-    return nanoseconds_of(now);
 }
 
 void sleep_for(int64_t duration)

@@ -41,6 +41,3 @@ static inline size_t array_drop(void *items, size_t count, size_t dropped, size_
         memmove(items, (char *)items + dropped * size, (count - dropped) * size);
     return count - dropped;
 }
-
-/* -1, 0 or 1, for sorting. */
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
