@@ -4,7 +4,7 @@
 
 #include "pmda/board.h"
 #include "pmda/core.h"
-#include "pmda/source/source.h"
+#include "pmda/source.h"
 
 /* Any thread. */
 size_t source_type_count(void);

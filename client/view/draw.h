@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/view/view.h"
-#include "client/view/words.h"
+#include "client/store/words.h"
 
 void draw_frame(struct view *view, struct grid *grid);
 

@@ -3,7 +3,7 @@
 
 #include "client/view/input.h"
 #include "client/view/view.h"
-#include "client/view/words.h"
+#include "client/store/words.h"
 
 enum {
     KEYS_MAX = 3

@@ -3,7 +3,7 @@
 
 #include "metrics/filter.h"
 #include "metrics/pairing/pairing.h"
-#include "pmda/source/source.h"
+#include "pmda/source.h"
 
 #define SPANS_PREFIX "spans:"
 #define UPROBE_PREFIX "uprobe:"

@@ -1,6 +1,6 @@
 /* The source for [log] sections. inotify says when to look, and a timer covers what it cannot see.
  */
-#include "pmda/source/source.h"
+#include "pmda/source.h"
 
 #include "pmda/clock/clock.h"
 #include "pmda/source/log/follower.h"

@@ -1,9 +1,9 @@
 /* The source that probes and steers the agent's clock. It makes no events. */
-#include "pmda/source/source.h"
+#include "pmda/source.h"
 
 #include "pmda/board.h"
 #include "pmda/clock/network.h"
-#include "pmda/clock/report.h"
+#include "pmda/source/clock/report.h"
 #include "pmda/clock/steer.h"
 
 #include <errno.h>

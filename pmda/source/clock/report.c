@@ -1,4 +1,4 @@
-#include "pmda/clock/report.h"
+#include "pmda/source/clock/report.h"
 
 #include "pmda/board.h"
 

@@ -1,4 +1,4 @@
-#include "client/view/words.h"
+#include "client/store/words.h"
 
 #include <ctype.h>
 #include <inttypes.h>
