@@ -1,7 +1,7 @@
 /* pmweave ctl: lists and switches markers and kernel events, through weave.control. */
 #include "client/cmd/command.h"
 
-#include "client/feed/connection.h"
+#include "client/feed/live/connection.h"
 #include "client/base/pcp.h"
 #include "metrics/json.h"
 

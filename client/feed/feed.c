@@ -1,7 +1,7 @@
 /* Delivers what the hosts' threads have read. */
 #include "client/feed/feed.h"
 
-#include "client/feed/metric_request.h"
+#include "client/feed/counters/metric_request.h"
 #include "client/feed/sorter.h"
 #include "client/feed/state.h"
 #include "metrics/filter.h"

@@ -1,10 +1,10 @@
 /* Opens a feed: finds its hosts, works out the window and starts the threads. */
 #include "client/feed/feed.h"
 
-#include "client/feed/foreign.h"
-#include "client/feed/live.h"
+#include "client/feed/file/foreign.h"
+#include "client/feed/live/live.h"
 #include "client/base/pcp.h"
-#include "client/feed/replay.h"
+#include "client/feed/file/replay.h"
 #include "client/feed/state.h"
 
 #include <stdlib.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client/feed/chunk.h"
+#include "client/feed/hub/chunk.h"
 
 struct sorter;
 

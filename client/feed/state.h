@@ -1,7 +1,7 @@
 /* The consumer's side of a feed, shared by open.c, which makes it, and feed.c, which reads it. */
 #pragma once
 
-#include "client/feed/hub.h"
+#include "client/feed/hub/hub.h"
 
 #include <stdatomic.h>
 

@@ -8,7 +8,7 @@
 #include "client/archive/writer.h"
 #include "client/reading/reading.h"
 #include "client/base/pcp.h"
-#include "client/feed/probe_record.h"
+#include "client/feed/clock/probe_record.h"
 #include "client/feed/tap.h"
 #include "client/base/files.h"
 #include "client/record/child.h"

@@ -1,0 +1,26 @@
+/*
+ * Turns the values of the metrics that were asked for into samples: counters become rates, and
+ * units plain ones. For one host's thread, with that host's context current.
+ */
+#pragma once
+
+#include "client/feed/hub/outlet.h"
+
+struct sampler;
+
+struct sampler *sampler_new(struct outlet *outlet);
+void sampler_free(struct sampler *sampler);
+
+/* Looks up the metrics of the outlet's orders in a context that is new, and gives notices.
+ * Without a context there are none. */
+void sampler_bind(struct sampler *sampler, bool has_context);
+
+/* What to fetch, each once. Derived metrics are computed by pmFetch(), and no archive has them. */
+const pmID *sampler_metrics(const struct sampler *sampler, size_t *count);
+bool sampler_has_derived(const struct sampler *sampler);
+bool pmid_is_derived(pmID pmid);
+
+/* Values of other metrics are passed over. */
+void sampler_take(struct sampler *sampler, const pmValueSet *values, struct stamp now);
+/* No rate is to span the time from the last values to the next. */
+void sampler_break(struct sampler *sampler);

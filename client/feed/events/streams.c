@@ -1,0 +1,360 @@
+#include "client/feed/events/streams.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+enum {
+    STREAMS_MAX = 256,
+    OVERLAP_MEMORY = 500000 /* events; twice as many at most */
+};
+
+struct stream {
+    uint64_t id, slot;
+    uint64_t sequence; /* that the next batch should have */
+    struct position resume;
+    struct stamp last; /* when it was last fetched */
+};
+
+struct stream_list {
+    struct stream items[STREAMS_MAX]; /* the latest last */
+    size_t count;
+};
+
+struct running_span {
+    struct event event;
+    uint64_t epoch;
+    char text[];
+};
+
+struct sighting {
+    uint64_t hash, slot;
+};
+
+struct streams {
+    struct outlet *outlet;
+    struct batch_reader *reader;
+    struct batch_summary summary;
+    struct stream_list read, reread;
+    void *running;        /* a tree of struct running_span */
+    struct buffer losses; /* the event heads that we made up for a file */
+    struct stamp last;
+
+    bool may_overlap;
+    void *sightings[2]; /* trees: the newer and the older */
+    size_t sighting_count;
+};
+
+struct streams *streams_new(struct outlet *outlet)
+{
+    struct streams *streams = must_calloc(1, sizeof *streams);
+
+    streams->outlet = outlet;
+    streams->reader = batch_reader_new();
+    return streams;
+}
+
+static void age_sightings(struct streams *streams)
+{
+    tdestroy(streams->sightings[1], free);
+    streams->sightings[1] = streams->sightings[0];
+    streams->sightings[0] = NULL;
+    streams->sighting_count = 0;
+}
+
+static void forget_sightings(struct streams *streams)
+{
+    age_sightings(streams);
+    age_sightings(streams);
+}
+
+void streams_free(struct streams *streams)
+{
+    if (!streams)
+        return;
+    forget_sightings(streams);
+    tdestroy(streams->running, free);
+    buffer_free(&streams->losses);
+    batch_reader_free(streams->reader);
+    free(streams);
+}
+
+void streams_expect_overlap(struct streams *streams)
+{
+    streams->may_overlap = true;
+}
+
+const struct batch_summary *streams_summary(const struct streams *streams)
+{
+    return &streams->summary;
+}
+
+static int compare_numbers(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+static int compare_sightings(const void *a, const void *b)
+{
+    return compare_numbers(((const struct sighting *)a)->hash, ((const struct sighting *)b)->hash);
+}
+
+/* Equal events in one slot are two events; equal events in two slots are one. */
+static bool came_another_way(struct streams *streams, uint64_t slot, const struct event *event)
+{
+    const struct event_head *head = &event->head;
+    const uint64_t parts[] = {head->time, head->duration,         head->id,
+                              head->pid,  text_hash(event->name), text_hash(event->fields)};
+    struct sighting key = {text_hash((struct text){(const char *)parts, sizeof parts}), slot};
+
+    for (size_t i = 0; i < COUNT_OF(streams->sightings); i++) {
+        struct sighting *const *seen = tfind(&key, &streams->sightings[i], compare_sightings);
+        if (seen)
+            return (*seen)->slot != slot;
+    }
+    if (++streams->sighting_count > OVERLAP_MEMORY)
+        age_sightings(streams);
+    tsearch(memcpy(must_calloc(1, sizeof key), &key, sizeof key), &streams->sightings[0],
+            compare_sightings);
+    return false;
+}
+
+static int compare_spans(const void *left, const void *right)
+{
+    const struct event_head *a = left, *b = right;
+
+    return a->id != b->id ? compare_numbers(a->id, b->id) : compare_numbers(a->uid, b->uid);
+}
+
+/* Whether running spans are given when they come, and not only if they never end. */
+static bool gives_early(const struct streams *streams)
+{
+    const struct outlet *outlet = streams->outlet;
+
+    return outlet->status.live ? !outlet->orders.fixed.until_now : outlet->orders.fixed.early_spans;
+}
+
+static void start_span(struct streams *streams, struct event *event, uint64_t epoch)
+{
+    if (tfind(event, &streams->running, compare_spans))
+        return;
+    struct running_span *span =
+        must_calloc(1, sizeof *span + event->name.length + event->fields.length);
+    span->event = *event;
+    span->epoch = epoch;
+    span->event.name.data = span->text;
+    span->event.fields.data = span->text + event->name.length;
+    if (event->name.length)
+        memcpy(span->text, event->name.data, event->name.length);
+    if (event->fields.length)
+        memcpy(span->text + event->name.length, event->fields.data, event->fields.length);
+    tsearch(span, &streams->running, compare_spans);
+    if (gives_early(streams))
+        outlet_put_event(streams->outlet, event);
+}
+
+static void end_span(struct streams *streams, const struct event *event)
+{
+    void *const *found = tfind(event, &streams->running, compare_spans);
+
+    if (found) {
+        void *span = *found;
+        tdelete(event, &streams->running, compare_spans);
+        free(span);
+    }
+}
+
+struct span_walk {
+    struct streams *streams;
+    enum span_state state;
+};
+
+/* A span is known to have run for as long as its agent was heard. */
+static void give_span(const void *node, VISIT visit, void *context)
+{
+    const struct running_span *span = *(const struct running_span *const *)node;
+    const struct span_walk *walk = context;
+    const struct stream_list *list = &walk->streams->read;
+    struct event event = span->event;
+
+    if (visit != postorder && visit != leaf)
+        return;
+    for (const struct stream *stream = list->items; stream < list->items + list->count; stream++)
+        if (stream->resume.epoch == span->epoch)
+            event.head.duration =
+                max_i64(event.head.duration, wrapping_sub(stream->last.time, event.head.time));
+    event.head.state = walk->state;
+    outlet_put_event(walk->streams->outlet, &event);
+}
+
+static void give_running(struct streams *streams, enum span_state state)
+{
+    twalk_r(streams->running, give_span, &(struct span_walk){streams, state});
+}
+
+void streams_end(struct streams *streams)
+{
+    if (!streams->outlet->status.live || !gives_early(streams))
+        give_running(streams, SPAN_RUNNING);
+}
+
+static void report_loss(struct streams *streams, enum loss_cause cause, int64_t count,
+                        struct stamp from, struct stamp to)
+{
+    struct event loss = {.head = {.time = from.time,
+                                  .duration = max_i64(0, wrapping_sub(to.time, from.time)),
+                                  .count = count,
+                                  .clock = from.tag,
+                                  .uid = UID_UNKNOWN,
+                                  .type = EVENT_LOSS,
+                                  .cause = cause}};
+
+    if (!streams->outlet->status.live)
+        buffer_add(&streams->losses, &loss.head, sizeof loss.head);
+    outlet_put_event(streams->outlet, &loss);
+}
+
+void streams_lose(struct streams *streams, enum loss_cause cause, struct stamp now)
+{
+    report_loss(streams, cause, COUNT_UNKNOWN, streams->last.time ? streams->last : now, now);
+}
+
+static struct stream *find_stream(struct stream_list *list, const struct batch_header *header)
+{
+    for (struct stream *stream = list->items + list->count; stream-- > list->items;)
+        if (stream->id == header->stream && stream->resume.epoch == header->resume.epoch)
+            return stream;
+    return NULL;
+}
+
+static struct stream *latest_in_slot(struct stream_list *list, uint64_t slot)
+{
+    for (struct stream *stream = list->items + list->count; stream-- > list->items;)
+        if (stream->slot == slot)
+            return stream;
+    return NULL;
+}
+
+static struct stream *add_stream(struct stream_list *list, uint64_t slot,
+                                 const struct batch_header *header)
+{
+    if (list->count == STREAMS_MAX)
+        memmove(list->items, list->items + 1, --list->count * sizeof *list->items);
+    list->items[list->count] =
+        (struct stream){header->stream, slot, header->sequence, header->resume, {0}};
+    return &list->items[list->count++];
+}
+
+/* Reads the open batch, less what `stream` has had. Returns as batch_read() does at the end. */
+static int read_events(struct streams *streams, struct stream *stream,
+                       const struct batch_header *header, bool is_first_reading,
+                       struct error *error)
+{
+    bool is_repeat = header->resume.index <= stream->resume.index;
+    uint64_t sequence = header->sequence, had = is_repeat ? stream->sequence : 0;
+    struct batch_summary *summary = &streams->summary;
+    struct event event;
+    int got;
+
+    while ((got = batch_read(streams->reader, &event, error)) > 0) {
+        bool is_span = event.head.type == EVENT_SPAN;
+        summary->records++;
+        if (is_span && event.head.state == SPAN_RUNNING) {
+            if (is_first_reading && header->sequence >= had)
+                start_span(streams, &event, header->resume.epoch);
+            continue;
+        }
+        if (is_span && is_first_reading && streams->running)
+            end_span(streams, &event);
+        summary->earliest_end =
+            min_i64(summary->earliest_end, wrapping_add(event.head.time, event.head.duration));
+        if (sequence++ >= had &&
+            !(streams->may_overlap && came_another_way(streams, stream->slot, &event)))
+            outlet_put_event(streams->outlet, &event);
+    }
+    if (sequence >= had) {
+        stream->sequence = sequence;
+        stream->resume = header->resume;
+    }
+    return got;
+}
+
+/* A logger that comes back starts a new stream from that moment, with a batch that is empty. */
+static bool logger_missed_some(const struct stream *before, const struct stream *after,
+                               const struct batch_header *header)
+{
+    return before->resume.epoch == header->resume.epoch &&
+           header->resume.index > before->resume.index &&
+           (header->sequence > 0 || after->sequence == 0);
+}
+
+static bool read_batch(struct streams *streams, uint64_t slot, const struct batch_header *header,
+                       struct stamp now, struct error *error)
+{
+    struct stream *stream = find_stream(&streams->read, header);
+    const struct stream *latest = stream ? NULL : latest_in_slot(&streams->read, slot);
+    struct stream before = latest ? *latest : (struct stream){0};
+    bool is_live = streams->outlet->status.live;
+
+    if (latest && is_live && before.resume.epoch != header->resume.epoch) {
+        give_running(streams, SPAN_UNFINISHED); /* the agent has forgotten them */
+        tdestroy(streams->running, free);
+        streams->running = NULL;
+    }
+    if (!stream)
+        stream = add_stream(&streams->read, slot, header);
+    else if (header->sequence > stream->sequence)
+        report_loss(streams, LOSS_GAP,
+                    (int64_t)min_size(header->sequence - stream->sequence, INT64_MAX), stream->last,
+                    now);
+    stream->last = now;
+    streams->summary.header = *header;
+    int got = read_events(streams, stream, header, true, error);
+    if (latest && !is_live && logger_missed_some(&before, stream, header))
+        report_loss(streams, LOSS_GAP, COUNT_UNKNOWN, before.last, now);
+    return got == 0;
+}
+
+bool streams_read(struct streams *streams, uint64_t slot, const pmValueBlock *batch,
+                  struct stamp now, struct error *error)
+{
+    struct batch_header header;
+    bool is_intact = batch_open(streams->reader, batch, &header, error);
+
+    streams->summary.records = 0;
+    streams->summary.earliest_end = TIME_MAX;
+    streams->summary.header.more = false;
+    if (is_intact && header.stream != 0) {
+        is_intact = read_batch(streams, slot, &header, now, error);
+    } else if (is_intact) {
+        struct stream *quiet = latest_in_slot(&streams->read, slot);
+        if (quiet)
+            quiet->last = now;
+    }
+    if (!is_intact)
+        streams_lose(streams, streams->outlet->status.live ? LOSS_OTHER : LOSS_ARCHIVE_DAMAGED,
+                     now);
+    streams->last = now;
+    return is_intact;
+}
+
+void streams_rewind(struct streams *streams)
+{
+    const struct event_head *losses = (const struct event_head *)streams->losses.data;
+
+    streams->reread.count = 0;
+    forget_sightings(streams);
+    for (size_t i = 0; i < streams->losses.length / sizeof *losses; i++)
+        outlet_put_event(streams->outlet, &(struct event){.head = losses[i]});
+}
+
+void streams_reread(struct streams *streams, uint64_t slot, const pmValueBlock *batch)
+{
+    struct batch_header header;
+    struct error reported_before;
+
+    if (!batch_open(streams->reader, batch, &header, &reported_before) || header.stream == 0)
+        return;
+    struct stream *stream = find_stream(&streams->reread, &header);
+    read_events(streams, stream ? stream : add_stream(&streams->reread, slot, &header), &header,
+                false, &reported_before);
+}

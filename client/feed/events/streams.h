@@ -1,0 +1,44 @@
+/*
+ * Turns one host's batches into events: it finds gaps and repeats from their sequence numbers,
+ * and remembers running spans, so that each is given as often as it should be. For one thread.
+ */
+#pragma once
+
+#include "client/feed/hub/outlet.h"
+#include "metrics/batch.h"
+
+struct streams;
+
+struct streams *streams_new(struct outlet *outlet);
+void streams_free(struct streams *streams);
+
+/* From here on, an event that has come through another slot is left out. */
+void streams_expect_overlap(struct streams *streams);
+
+/*
+ * Reads the next batch of a slot, which stands for the metric and instance that it came from.
+ * `now` is the time of the fetch. False, with `error`, if the batch is damaged.
+ */
+bool streams_read(struct streams *streams, uint64_t slot, const pmValueBlock *batch,
+                  struct stamp now, struct error *error);
+
+struct batch_summary {
+    struct batch_header header; /* of the latest batch that had one */
+    size_t records;             /* in the last batch, running spans included */
+    int64_t earliest_end;       /* of its finished records, on the agent's clock; or TIME_MAX */
+};
+
+const struct batch_summary *streams_summary(const struct streams *streams);
+
+/* Reports that an unknown number of records is missing between the last batch and `now`. */
+void streams_lose(struct streams *streams, enum loss_cause cause, struct stamp now);
+
+/* Gives the spans that are still running, unless they have been given. */
+void streams_end(struct streams *streams);
+
+/*
+ * For reading part of an archive again. Begin with streams_rewind(), which repeats the losses that
+ * were found. streams_reread() takes batches that streams_read() has seen, in any stretches.
+ */
+void streams_rewind(struct streams *streams);
+void streams_reread(struct streams *streams, uint64_t slot, const pmValueBlock *batch);

@@ -1,0 +1,443 @@
+#include "client/feed/hub/hub.h"
+
+#include "client/feed/clock/axis.h"
+#include "client/base/pcp.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+enum {
+    CHUNKS_AHEAD_MAX = 8
+};
+
+#define TICK (250 * MILLISECOND)
+#define CLOSE_PATIENCE (200 * MILLISECOND)
+
+struct seat {
+    pthread_cond_t changed;
+    atomic_uint news;
+    _Atomic int64_t waiting_since; /* or 0 */
+    size_t chunks_ahead;
+    bool has_greeted, has_correction;
+    struct feed_host greeting;
+    struct offline_correction correction;
+    pthread_mutex_t tap_lock;
+};
+
+struct hub {
+    pthread_mutex_t lock;
+    pthread_cond_t thread_ended;
+    size_t users; /* the consumer and the threads */
+    int wake, timer, both;
+    int64_t clock_offset;
+    _Atomic int64_t finish_time;
+    atomic_size_t series_count;
+    struct orders orders;
+    struct chunk *first, **last;
+    struct buffer kept;
+    struct axis *axis;
+    struct feed_tap tap;
+    size_t host_count;
+    struct seat seats[];
+};
+
+void orders_set_filter(struct orders *orders, const char *filter)
+{
+    free(orders->filter);
+    orders->filter = must_strdup(filter ? filter : "");
+}
+
+void orders_set_metrics(struct orders *orders, struct string_list metrics)
+{
+    while (orders->metric_count > 0)
+        free(orders->metrics[--orders->metric_count]);
+    free(orders->metrics);
+    orders->metrics = metrics.count ? must_calloc(metrics.count, sizeof *orders->metrics) : NULL;
+    for (; orders->metric_count < metrics.count; orders->metric_count++)
+        orders->metrics[orders->metric_count] = must_strdup(metrics.items[orders->metric_count]);
+}
+
+void orders_copy(struct orders *to, const struct orders *from)
+{
+    to->generation = from->generation;
+    to->window = from->window;
+    to->no_events = from->no_events;
+    to->fixed = from->fixed;
+    orders_set_filter(to, from->filter);
+    orders_set_metrics(
+        to, (struct string_list){(const char *const *)from->metrics, from->metric_count});
+}
+
+void orders_free(struct orders *orders)
+{
+    orders_set_metrics(orders, (struct string_list){0});
+    free(orders->filter);
+}
+
+void offline_correction_release(struct offline_correction *correction)
+{
+    if (correction->release)
+        correction->release(correction->context);
+    *correction = (struct offline_correction){0};
+}
+
+int64_t hub_now(const struct hub *hub)
+{
+    return clock_read(CLOCK_BOOTTIME) + hub->clock_offset;
+}
+
+size_t hub_host_count(const struct hub *hub)
+{
+    return hub->host_count;
+}
+
+struct axis *hub_axis(struct hub *hub)
+{
+    return hub->axis;
+}
+
+static void destroy(struct hub *hub)
+{
+    void **kept = (void **)hub->kept.data;
+
+    for (size_t i = 0; i < hub->kept.length / sizeof *kept; i++)
+        free(kept[i]);
+    buffer_free(&hub->kept);
+    for (struct chunk *chunk; (chunk = hub->first);) {
+        hub->first = chunk->next;
+        chunk_free(chunk);
+    }
+    for (size_t i = 0; i < hub->host_count; i++)
+        offline_correction_release(&hub->seats[i].correction);
+    orders_free(&hub->orders);
+    axis_free(hub->axis);
+    close(hub->wake);
+    close(hub->timer);
+    close(hub->both);
+    free(hub);
+}
+
+static bool open_descriptors(struct hub *hub, bool ticks)
+{
+    struct itimerspec period = {timespec_of(ticks ? TICK : 0), timespec_of(ticks ? TICK : 0)};
+    struct epoll_event readable = {.events = EPOLLIN};
+
+    hub->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    hub->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    hub->both = epoll_create1(EPOLL_CLOEXEC);
+    return hub->wake >= 0 && hub->timer >= 0 && hub->both >= 0 &&
+           timerfd_settime(hub->timer, 0, &period, NULL) == 0 &&
+           epoll_ctl(hub->both, EPOLL_CTL_ADD, hub->wake, &readable) == 0 &&
+           epoll_ctl(hub->both, EPOLL_CTL_ADD, hub->timer, &readable) == 0;
+}
+
+struct hub *hub_new(size_t host_count, bool ticks, const struct feed_tap *tap, struct error *error)
+{
+    struct hub *hub = must_calloc(1, sizeof *hub + host_count * sizeof *hub->seats);
+
+    pthread_mutex_init(&hub->lock, NULL);
+    pthread_cond_init(&hub->thread_ended, NULL);
+    for (size_t i = 0; i < host_count; i++) {
+        pthread_cond_init(&hub->seats[i].changed, NULL);
+        pthread_mutex_init(&hub->seats[i].tap_lock, NULL);
+    }
+    hub->users = 1;
+    hub->host_count = host_count;
+    hub->clock_offset = clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME);
+    hub->finish_time = TIME_MAX;
+    hub->last = &hub->first;
+    hub->axis = axis_new(host_count);
+    if (tap)
+        hub->tap = *tap;
+    if (open_descriptors(hub, ticks))
+        return hub;
+    error_set(error, "cannot make a descriptor to wait on: %s", strerror(errno));
+    destroy(hub);
+    return NULL;
+}
+
+static void wait_a_while(struct hub *hub, pthread_cond_t *condition, int64_t duration)
+{
+    struct timespec until = timespec_of(clock_read(CLOCK_MONOTONIC) + duration);
+
+    pthread_cond_clockwait(condition, &hub->lock, CLOCK_MONOTONIC, &until);
+}
+
+/* These two are called with the lock. */
+static void tell(struct seat *seat, unsigned news)
+{
+    seat->news |= news;
+    pthread_cond_signal(&seat->changed);
+}
+
+static void unlock_and_leave(struct hub *hub)
+{
+    bool is_last = --hub->users == 0;
+
+    pthread_cond_signal(&hub->thread_ended);
+    pthread_mutex_unlock(&hub->lock);
+    if (is_last)
+        destroy(hub);
+}
+
+static size_t count_hanging(struct hub *hub)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < hub->host_count; i++)
+        count += hub_overdue(hub, i) > CLOSE_PATIENCE;
+    return count;
+}
+
+void hub_close(struct hub *hub)
+{
+    pthread_mutex_lock(&hub->lock);
+    for (size_t i = 0; i < hub->host_count; i++)
+        tell(&hub->seats[i], HUB_CLOSED);
+    while (hub->users > 1 + count_hanging(hub))
+        wait_a_while(hub, &hub->thread_ended, CLOSE_PATIENCE / 4);
+    pthread_mutex_unlock(&hub->lock);
+    for (size_t i = 0; i < hub->host_count; i++) {
+        pthread_mutex_lock(&hub->seats[i].tap_lock); /* a call that is under way ends first */
+        pthread_mutex_unlock(&hub->seats[i].tap_lock);
+    }
+    pthread_mutex_lock(&hub->lock);
+    unlock_and_leave(hub);
+}
+
+struct thread_start {
+    struct hub *hub;
+    void (*run)(void *argument);
+    void *argument;
+};
+
+static void *run_thread(void *memory)
+{
+    struct thread_start start = *(struct thread_start *)memory;
+
+    free(memory);
+    start.run(start.argument);
+    pthread_mutex_lock(&start.hub->lock);
+    unlock_and_leave(start.hub);
+    return NULL;
+}
+
+void hub_start_thread(struct hub *hub, void (*run)(void *argument), void *argument)
+{
+    struct thread_start *start = must_calloc(1, sizeof *start);
+    pthread_attr_t attributes;
+    pthread_t thread;
+    sigset_t all;
+
+    *start = (struct thread_start){hub, run, argument};
+    sigfillset(&all); /* signals are the consumer's */
+    pthread_attr_init(&attributes);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_mutex_lock(&hub->lock);
+    hub->users++;
+    pthread_mutex_unlock(&hub->lock);
+    int code = pthread_create(&thread, &attributes, run_thread, start);
+    if (code != 0) {
+        fprintf(stderr, "pmweave: cannot start a thread for each host: %s\n", strerror(code));
+        exit(EXIT_FAILURE);
+    }
+    pthread_attr_destroy(&attributes);
+}
+
+void hub_give_orders(struct hub *hub, const struct orders *orders)
+{
+    pthread_mutex_lock(&hub->lock);
+    orders_copy(&hub->orders, orders);
+    for (size_t i = 0; i < hub->host_count; i++)
+        tell(&hub->seats[i], HUB_NEW_ORDERS);
+    pthread_mutex_unlock(&hub->lock);
+}
+
+void hub_give_correction(struct hub *hub, size_t host, struct offline_correction correction)
+{
+    struct seat *seat = &hub->seats[host];
+
+    pthread_mutex_lock(&hub->lock);
+    offline_correction_release(&seat->correction);
+    seat->correction = correction;
+    seat->has_correction = true;
+    pthread_mutex_unlock(&hub->lock);
+}
+
+void hub_ask_for_metrics(struct hub *hub, size_t host)
+{
+    pthread_mutex_lock(&hub->lock);
+    tell(&hub->seats[host], HUB_LIST_METRICS);
+    pthread_mutex_unlock(&hub->lock);
+}
+
+void hub_finish_at(struct hub *hub, int64_t time)
+{
+    hub->finish_time = min_i64(hub->finish_time, time);
+}
+
+int64_t hub_finish_time(struct hub *hub)
+{
+    return hub->finish_time;
+}
+
+struct chunk *hub_take_chunk(struct hub *hub)
+{
+    pthread_mutex_lock(&hub->lock);
+    struct chunk *chunk = hub->first;
+    if (chunk) {
+        struct seat *seat = &hub->seats[chunk->host];
+        if (!(hub->first = chunk->next))
+            hub->last = &hub->first;
+        if (seat->chunks_ahead-- == CHUNKS_AHEAD_MAX / 2)
+            pthread_cond_signal(&seat->changed);
+    }
+    pthread_mutex_unlock(&hub->lock);
+    return chunk;
+}
+
+int hub_descriptor(const struct hub *hub)
+{
+    return hub->both;
+}
+
+void hub_wake(struct hub *hub)
+{
+    int saved = errno;
+
+    eventfd_write(hub->wake, 1);
+    errno = saved;
+}
+
+void hub_wait(struct hub *hub, int64_t timeout)
+{
+    struct pollfd waiting[] = {{hub->wake, POLLIN, 0}, {hub->timer, POLLIN, 0}};
+    struct timespec limit = timespec_of(timeout);
+    eventfd_t count;
+
+    ppoll(waiting, COUNT_OF(waiting), timeout < 0 ? NULL : &limit, NULL);
+    for (size_t i = 0; i < COUNT_OF(waiting); i++)
+        if (waiting[i].revents)
+            eventfd_read(waiting[i].fd, &count);
+}
+
+bool hub_greeting(struct hub *hub, size_t host, struct feed_host *status)
+{
+    pthread_mutex_lock(&hub->lock);
+    bool has_greeted = hub->seats[host].has_greeted;
+    if (has_greeted)
+        *status = hub->seats[host].greeting;
+    pthread_mutex_unlock(&hub->lock);
+    return has_greeted;
+}
+
+int64_t hub_overdue(struct hub *hub, size_t host)
+{
+    int64_t since = hub->seats[host].waiting_since;
+
+    return since ? hub_now(hub) - since : 0;
+}
+
+unsigned hub_news(struct hub *hub, size_t host)
+{
+    return hub->seats[host].news;
+}
+
+unsigned hub_await_news(struct hub *hub, size_t host, int64_t until)
+{
+    struct seat *seat = &hub->seats[host];
+
+    pthread_mutex_lock(&hub->lock);
+    for (int64_t now; !seat->news && (now = hub_now(hub)) < until;)
+        wait_a_while(hub, &seat->changed, min_i64(until - now, 3600 * SECOND));
+    pthread_mutex_unlock(&hub->lock);
+    return seat->news;
+}
+
+bool hub_take_orders(struct hub *hub, size_t host, struct orders *orders,
+                     struct offline_correction *correction)
+{
+    struct seat *seat = &hub->seats[host];
+
+    pthread_mutex_lock(&hub->lock);
+    bool has_correction = seat->has_correction;
+    seat->news &= ~HUB_NEW_ORDERS;
+    orders_copy(orders, &hub->orders);
+    if (has_correction) {
+        offline_correction_release(correction);
+        *correction = seat->correction;
+        seat->correction = (struct offline_correction){0};
+        seat->has_correction = false;
+    }
+    pthread_mutex_unlock(&hub->lock);
+    return has_correction;
+}
+
+void hub_put_chunk(struct hub *hub, struct chunk *chunk)
+{
+    struct seat *seat = &hub->seats[chunk->host];
+
+    pthread_mutex_lock(&hub->lock);
+    bool was_empty = !hub->first;
+    if (chunk->answers_request)
+        seat->news &= ~HUB_LIST_METRICS;
+    *hub->last = chunk;
+    hub->last = &chunk->next;
+    if (was_empty)
+        hub_wake(hub);
+    if (++seat->chunks_ahead >= CHUNKS_AHEAD_MAX)
+        while (seat->chunks_ahead >= CHUNKS_AHEAD_MAX / 2 && !(seat->news & HUB_CLOSED))
+            pthread_cond_wait(&seat->changed, &hub->lock);
+    pthread_mutex_unlock(&hub->lock);
+}
+
+void hub_greet(struct hub *hub, size_t host, const struct feed_host *status)
+{
+    pthread_mutex_lock(&hub->lock);
+    hub->seats[host].greeting = *status;
+    hub->seats[host].has_greeted = true;
+    pthread_mutex_unlock(&hub->lock);
+    hub_wake(hub);
+}
+
+void hub_set_waiting(struct hub *hub, size_t host, bool waiting)
+{
+    hub->seats[host].waiting_since = waiting ? hub_now(hub) : 0;
+}
+
+const struct feed_tap *hub_tap(const struct hub *hub)
+{
+    return hub->tap.record ? &hub->tap : NULL;
+}
+
+void hub_tap_record(struct hub *hub, size_t host, const struct tap_record *record)
+{
+    struct seat *seat = &hub->seats[host];
+
+    pthread_mutex_lock(&seat->tap_lock);
+    if (!(seat->news & HUB_CLOSED))
+        hub->tap.record(hub->tap.context, host, record);
+    pthread_mutex_unlock(&seat->tap_lock);
+}
+
+void *hub_keep(struct hub *hub, void *memory)
+{
+    pthread_mutex_lock(&hub->lock);
+    buffer_add(&hub->kept, &memory, sizeof memory);
+    pthread_mutex_unlock(&hub->lock);
+    return memory;
+}
+
+size_t hub_new_series_id(struct hub *hub)
+{
+    return hub->series_count++;
+}

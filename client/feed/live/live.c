@@ -1,0 +1,445 @@
+#include "client/feed/live/live.h"
+
+#include "client/feed/clock/axis.h"
+#include "client/feed/live/connection.h"
+#include "client/feed/counters/name_space.h"
+#include "client/base/pcp.h"
+#include "client/feed/clock/probe_record.h"
+#include "client/feed/live/prober.h"
+#include "client/feed/counters/sampler.h"
+#include "client/feed/events/streams.h"
+#include "metrics/catalog.h"
+
+#include <stdlib.h>
+#include <sys/resource.h>
+
+enum {
+    YIELDING_NICENESS = 10,
+    PIECES_MAX = 2048, /* of the correction: a quarter of an hour at least */
+    BUSY_BATCH = 10000 /* records: with so many, the agent's history must not be left waiting */
+};
+
+#define SAMPLE_INTERVAL SECOND
+#define FETCH_PERIOD (100 * MILLISECOND)
+#define HURRIED_PERIOD (5 * MILLISECOND)
+#define RETRY_FIRST (100 * MILLISECOND)
+#define RETRY_MAX (2 * SECOND)
+#define DRAIN_PATIENCE (5 * SECOND)
+
+/* How far the host has got with its last events, once the feed is to finish. */
+struct ending {
+    int64_t give_up; /* local; 0 until the feed is to finish */
+    int64_t target;  /* on the agent's clock, as is the next */
+    int64_t drained; /* when all up to `target` was in the history, or 0 */
+};
+
+struct live {
+    struct outlet outlet;
+    char *address;
+    struct connection connection;
+    struct streams *streams;
+    struct sampler *sampler;
+    struct prober prober;
+    struct agent_clock clock;
+    struct buffer pmids;
+    bool has_greeted, has_answered, had_events, was_away, has_ended;
+    bool is_catching_up; /* it first answered late, so its history since the feed began is read */
+    int64_t next_fetch, next_sample, next_attempt, retry_period;
+    unsigned samplings;
+    struct ending ending;
+};
+
+static int64_t now(const struct live *live)
+{
+    return hub_now(live->outlet.hub);
+}
+
+static void set_waiting(struct live *live, bool waiting)
+{
+    hub_set_waiting(live->outlet.hub, live->outlet.host, waiting);
+}
+
+static void greet(struct live *live)
+{
+    if (!live->has_greeted)
+        hub_greet(live->outlet.hub, live->outlet.host, &live->outlet.status);
+    live->has_greeted = true;
+}
+
+static void set_trouble(struct live *live, enum host_state state, const struct error *problem)
+{
+    outlet_set_state(&live->outlet, state, problem);
+    live->retry_period = max_i64(RETRY_FIRST, min_i64(2 * live->retry_period, RETRY_MAX));
+    live->next_attempt = now(live) + live->retry_period;
+}
+
+static void lose_host(struct live *live, int code)
+{
+    struct error problem;
+
+    connection_close(&live->connection);
+    connection_explain_loss(live->outlet.status.name, code, live->has_answered, &problem);
+    sampler_break(live->sampler);
+    axis_leave(hub_axis(live->outlet.hub), live->outlet.host);
+    live->was_away = true;
+    set_trouble(live, HOST_LOST, &problem);
+    greet(live);
+}
+
+/* Counters go on, and events are asked for again after a while. */
+static void lose_events(struct live *live, int code)
+{
+    struct error problem;
+
+    live->connection.events = PM_ID_NULL;
+    live->was_away |= live->outlet.status.state == HOST_CONNECTED;
+    set_waiting(live, true);
+    enum host_state state =
+        connection_explain_refusal(&live->connection, live->outlet.status.name, code, &problem);
+    set_waiting(live, false);
+    set_trouble(live, state == HOST_NO_AGENT && live->had_events ? HOST_LOST : state, &problem);
+}
+
+static int subscribe(struct live *live)
+{
+    const struct batch_header *last = &streams_summary(live->streams)->header;
+    const struct feed_tap *tap = hub_tap(live->outlet.hub);
+    const struct orders *orders = &live->outlet.orders;
+    struct request request = {START_AT, last->resume, orders->filter};
+
+    if (last->stream == 0) {
+        live->is_catching_up = !orders->fixed.recent && live->has_greeted;
+        request.start = orders->fixed.recent || live->is_catching_up ? START_RECENT : START_NOW;
+    }
+    return connection_subscribe(&live->connection, &request,
+                                tap && !tap->packed ? BATCH_RECORDS : BATCH_PACKED);
+}
+
+/* A new connection is also how a stream or the metrics are changed: the agent forgets the old. */
+static void connect_afresh(struct live *live)
+{
+    struct outlet *outlet = &live->outlet;
+    struct connection *connection = &live->connection;
+
+    connection_close(connection);
+    set_waiting(live, true);
+    int code = connection_open(connection, live->address);
+    if (code >= 0) {
+        if (connection->host && *connection->host)
+            outlet->status.name = outlet_keep_name(outlet, outlet->status.name, connection->host);
+        outlet->status.zone = outlet_keep_name(outlet, outlet->status.zone, connection->zone);
+        sampler_bind(live->sampler, true);
+        live->has_answered = true;
+        code = outlet->orders.no_events ? 0 : subscribe(live);
+    }
+    set_waiting(live, false);
+    live->next_attempt = TIME_MAX;
+    if (connection->context < 0 || connection_is_broken_by(code))
+        lose_host(live, code);
+    else if (code < 0)
+        lose_events(live, code);
+    live->next_fetch = now(live);
+}
+
+static void add_pmid(struct live *live, pmID pmid)
+{
+    buffer_add(&live->pmids, &pmid, sizeof pmid);
+}
+
+/* The places of what a fetch asks for. weave.agent.drained must be read before the events. */
+enum {
+    AT_DRAINED,
+    AT_EVENTS,
+    AT_CLOCK,
+    AT_SAMPLES = AT_CLOCK + AGENT_CLOCK_METRICS
+};
+
+static size_t choose_metrics(struct live *live, bool with_samples)
+{
+    const struct connection *connection = &live->connection;
+    pmID clock[AGENT_CLOCK_METRICS], filler = connection->pmcd_metric;
+    size_t count;
+    const pmID *sampled = sampler_metrics(live->sampler, &count);
+
+    live->pmids.length = 0;
+    agent_clock_metrics(connection->domain, clock);
+    add_pmid(live, connection->has_agent ? catalog_pmid(METRIC_AGENT_DRAINED, connection->domain)
+                                         : filler);
+    add_pmid(live, connection->events != PM_ID_NULL ? connection->events : filler);
+    for (size_t i = 0; i < AGENT_CLOCK_METRICS; i++)
+        add_pmid(live, connection->has_agent ? clock[i] : filler);
+    if (with_samples)
+        buffer_add(&live->pmids, sampled, count * sizeof *sampled);
+    return live->pmids.length / sizeof(pmID);
+}
+
+static void tap_values(struct live *live, int64_t time, const pmValueBlock *batch,
+                       const pmValueSet *const *sets, size_t count)
+{
+    if (!hub_tap(live->outlet.hub) || (!batch && count == 0))
+        return;
+    hub_tap_record(live->outlet.hub, live->outlet.host,
+                   &(struct tap_record){&live->outlet.status, live->connection.domain, time, batch,
+                                        sets, count, live->was_away});
+    live->was_away = false;
+}
+
+static int probe(struct live *live, const pcp_result *result)
+{
+    struct probe_target target = {live->connection.pmcd_metric, false, &live->clock};
+    struct probe_record record;
+    struct probe_burst burst;
+
+    if (live->connection.has_agent && result->vset[AT_CLOCK]->numval <= 0)
+        return 0;
+    if (live->connection.has_agent)
+        target = (struct probe_target){result->vset[AT_CLOCK]->pmid, true, &live->clock};
+    int code = prober_run(&live->prober, &live->outlet, &target, &burst);
+    if (code > 0) {
+        probe_record_make(&record, live->connection.domain, &burst);
+        tap_values(live, nanoseconds_of(result->timestamp), NULL, record.sets, PROBE_METRICS);
+    }
+    return code;
+}
+
+/* The history reaches back in time, so a rate is needed before the first event is placed. */
+static int probe_thoroughly(struct live *live, const pcp_result *result)
+{
+    int code = probe(live, result);
+
+    for (int i = 0; i < 2 && code >= 0 && live->prober.due > 0; i++) {
+        sleep_for(max_i64(0, live->prober.due - now(live)));
+        code = probe(live, result);
+    }
+    return code;
+}
+
+/* Returns the batch, if there is one. `changes` is what pmFetch() said of pmcd's agents. */
+static const pmValueBlock *find_batch(struct live *live, const pmValueSet *values, int changes)
+{
+    bool is_gone = values->numval == 0 || (changes & PMCD_RESTART_AGENT);
+
+    /* An agent's counters start again with it. */
+    live->was_away |= (changes & (PMCD_ADD_AGENT | PMCD_RESTART_AGENT)) != 0;
+    if (live->connection.events == PM_ID_NULL) {
+        if (live->outlet.orders.no_events)
+            outlet_set_state(&live->outlet, HOST_CONNECTED, NULL);
+    } else if (is_gone && values->numval >= 0) {
+        /* A new agent knows nothing of this stream. */
+        live->connection.events = PM_ID_NULL;
+        live->was_away = true;
+        live->next_attempt = now(live) + RETRY_FIRST;
+    } else if (values->numval < 0) {
+        lose_events(live, values->numval);
+    } else if (values->valfmt != PM_VAL_INSITU) {
+        live->retry_period = 0;
+        outlet_set_state(&live->outlet, HOST_CONNECTED, NULL);
+        return values->vlist[0].value.pval;
+    }
+    return NULL;
+}
+
+static bool has_all_events(struct live *live, bool has_batch, int64_t fetched, int64_t drained)
+{
+    const struct batch_summary *batch = streams_summary(live->streams);
+    struct ending *ending = &live->ending;
+
+    if (!has_batch)
+        return live->outlet.orders.no_events || live->outlet.status.state != HOST_CONNECTED;
+    if (!ending->drained && drained < ending->target && now(live) > ending->give_up) {
+        outlet_notice(&live->outlet, NOTICE_OTHER, "",
+                      "a source is behind, so the last events may be missing; see "
+                      "weave.agent.behind");
+        drained = ending->target;
+    }
+    if (!ending->drained && drained >= ending->target)
+        ending->drained = fetched;
+    /* On a busy host there is always more, but what comes next is too late to matter. */
+    return ending->drained && (!batch->header.more || (batch->earliest_end != TIME_MAX &&
+                                                       batch->earliest_end > ending->drained));
+}
+
+static void plan_next(struct live *live, bool has_batch, struct stamp fetched, int64_t drained)
+{
+    const struct orders *orders = &live->outlet.orders;
+    const struct batch_summary *batch = streams_summary(live->streams);
+    int64_t period =
+        orders->fixed.interval ? min_i64(orders->fixed.interval, FETCH_PERIOD) : FETCH_PERIOD;
+
+    if (live->ending.give_up) {
+        size_t metric_count;
+        sampler_metrics(live->sampler, &metric_count);
+        if (!live->ending.target)
+            live->ending.target = fetched.time;
+        live->has_ended = has_all_events(live, has_batch, fetched.time, drained) &&
+                          (metric_count == 0 || live->samplings >= 2);
+    }
+    if (has_batch && batch->header.more)
+        period = 0;
+    else if (live->ending.give_up || (has_batch && batch->records > BUSY_BATCH))
+        period = min_i64(period, HURRIED_PERIOD);
+    live->next_fetch = min_i64(now(live) + period, live->next_sample);
+}
+
+static bool samples_are_due(struct live *live)
+{
+    const struct feed_options *options = &live->outlet.orders.fixed;
+    int64_t interval = options->interval    ? options->interval
+                       : options->until_now ? FETCH_PERIOD
+                                            : SAMPLE_INTERVAL;
+    int64_t time = now(live);
+
+    if (time < live->next_sample)
+        return false;
+    live->next_sample =
+        time - live->next_sample < interval ? live->next_sample + interval : time + interval;
+    live->samplings++;
+    return true;
+}
+
+static void read_batch(struct live *live, const pmValueBlock *batch, struct stamp fetched)
+{
+    struct outlet *outlet = &live->outlet;
+    int64_t start = outlet->orders.window.start;
+    struct error error;
+
+    if (live->is_catching_up)
+        outlet->orders.window.start = max_i64(start, outlet->status.range.start);
+    if (!streams_read(live->streams, 0, batch, fetched, &error))
+        outlet_notice(outlet, NOTICE_OTHER, "", "%s", error.message);
+    outlet->orders.window.start = start;
+    live->is_catching_up &= streams_summary(live->streams)->header.more;
+}
+
+static void take_result(struct live *live, const pcp_result *result, const pmValueBlock *batch,
+                        struct stamp fetched)
+{
+    struct outlet *outlet = &live->outlet;
+    const struct batch_summary *summary = streams_summary(live->streams);
+    size_t first = live->connection.has_agent ? AT_CLOCK : AT_SAMPLES;
+    int64_t drained = batch ? TIME_MIN : fetched.time;
+
+    if (batch)
+        read_batch(live, batch, fetched);
+    for (int i = AT_SAMPLES; i < result->numpmid; i++)
+        sampler_take(live->sampler, result->vset[i], fetched);
+
+    bool is_news = batch && (summary->records > 0 || !live->had_events);
+    if (is_news || result->numpmid > AT_SAMPLES)
+        tap_values(live, nanoseconds_of(result->timestamp), is_news ? batch : NULL,
+                   (const pmValueSet *const *)result->vset + first, result->numpmid - first);
+    live->had_events |= batch != NULL;
+
+    if (batch)
+        pcp_integer_value(result->vset[AT_DRAINED], &drained);
+    if (drained != TIME_MIN && !(batch && summary->header.more))
+        outlet_advance(outlet, (struct stamp){min_i64(drained, fetched.time), fetched.tag});
+    outlet_flush(outlet);
+    plan_next(live, batch != NULL, fetched, drained);
+}
+
+static void fetch(struct live *live)
+{
+    size_t count = choose_metrics(live, samples_are_due(live));
+    bool reaches_back =
+        !live->had_events && (live->outlet.orders.fixed.recent || live->is_catching_up);
+    pcp_result *result;
+
+    set_waiting(live, true);
+    int code = pmFetchHighRes((int)count, (pmID *)live->pmids.data, &result);
+    int64_t local = now(live);
+    set_waiting(live, false);
+    if (code < 0) {
+        lose_host(live, code);
+        return;
+    }
+    struct stamp fetched =
+        agent_clock_read(&live->clock, live->connection.domain, nanoseconds_of(result->timestamp),
+                         result->vset + AT_CLOCK, AGENT_CLOCK_METRICS);
+    if (live->outlet.status.delivered != TIME_MIN)
+        live->outlet.status_time = outlet_place(&live->outlet, fetched).time;
+    const pmValueBlock *batch = find_batch(live, result->vset[AT_EVENTS], code);
+    greet(live);
+    code = batch && reaches_back ? probe_thoroughly(live, result) : probe(live, result);
+    outlet_set_now(&live->outlet, fetched, local);
+    take_result(live, result, batch, fetched);
+    pcp_free_result(result);
+    if (code < 0)
+        lose_host(live, code);
+}
+
+/* Does what is due, and returns when the next thing is. */
+static int64_t work(struct live *live)
+{
+    int64_t finish = hub_finish_time(live->outlet.hub);
+
+    if (!live->ending.give_up && now(live) >= finish) {
+        live->ending.give_up = now(live) + DRAIN_PATIENCE;
+        live->next_fetch = 0;
+        if (live->samplings > 1)
+            live->next_sample = 0;
+        if (live->next_attempt != TIME_MAX)
+            live->next_attempt = 0;
+    }
+    if (now(live) >= live->next_attempt)
+        connect_afresh(live);
+    if (live->connection.context >= 0 && now(live) >= live->next_fetch)
+        fetch(live);
+    if (live->connection.context >= 0)
+        return min_i64(live->next_fetch, live->next_attempt);
+    live->has_ended = live->ending.give_up != 0;
+    return min_i64(live->next_attempt, now(live) + FETCH_PERIOD);
+}
+
+static void follow(void *argument)
+{
+    struct live *live = argument;
+    struct outlet *outlet = &live->outlet;
+    int64_t due = 0;
+    int niceness = getpriority(PRIO_PROCESS, 0); /* on Linux, of this thread alone */
+
+    for (unsigned news; !((news = hub_await_news(outlet->hub, outlet->host, due)) & HUB_CLOSED);) {
+        if (news & HUB_NEW_ORDERS) {
+            outlet_take_orders(outlet);
+            live->next_attempt = live->next_sample = 0;
+            if (outlet->orders.fixed.yields)
+                setpriority(PRIO_PROCESS, 0, niceness + YIELDING_NICENESS);
+        }
+        if (!live->has_ended) {
+            due = work(live);
+            if (live->has_ended) {
+                streams_end(live->streams);
+                outlet_end(outlet);
+                due = TIME_MAX;
+            }
+        }
+        if (news & HUB_LIST_METRICS)
+            name_space_list(outlet, live->connection.context >= 0);
+    }
+    connection_close(&live->connection);
+    prober_free(&live->prober);
+    sampler_free(live->sampler);
+    streams_free(live->streams);
+    outlet_free(outlet);
+    buffer_free(&live->pmids);
+    free(live);
+}
+
+void live_start(struct hub *hub, size_t host, const char *address, struct feed_host *status)
+{
+    struct live *live = must_calloc(1, sizeof *live);
+    /* What follows a question mark may be a password. */
+    char *shown = text_dup((struct text){address, strcspn(address, "?")});
+
+    outlet_init(&live->outlet, hub, host, shown, shown, "");
+    free(shown);
+    live->outlet.status.live = true;
+    live->outlet.status.range = (struct time_range){hub_now(hub), TIME_MAX};
+    *status = live->outlet.status;
+    live->outlet.probes.pieces_max = PIECES_MAX;
+    live->address = hub_keep(hub, must_strdup(address));
+    live->connection = (struct connection){.context = -1};
+    live->streams = streams_new(&live->outlet);
+    live->sampler = sampler_new(&live->outlet);
+    hub_start_thread(hub, follow, live);
+}
