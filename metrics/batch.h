@@ -55,3 +55,8 @@ bool batch_open(struct batch_reader *reader, const pmValueBlock *value, struct b
 
 /* 1: `event` is filled in, and valid until the next call. 0: the end. -1: damage. */
 int batch_read(struct batch_reader *reader, struct event *event, struct error *error);
+
+/* The same in two steps, for passing over events quickly. The head lacks its source and trace
+ * until the second, whose failure spoils that event alone. */
+int batch_read_head(struct batch_reader *reader, struct event *event, struct error *error);
+bool batch_read_rest(struct batch_reader *reader, struct event *event, struct error *error);

@@ -5,9 +5,7 @@
 #include "client/host/host.h"
 #include "client/record/record.h"
 
-/* The subscription that weave.conf must have, unless the events are weave.events itself. It takes
- * the place of weave.packed's own instance, so that a reader finds one stream and looks for no
- * repeats. */
+/* The subscription that weave.conf must have, unless the events are weave.events itself. */
 #define LOGGER_SUBSCRIPTION "all"
 bool logger_needs_subscription(const struct recording *recording);
 

@@ -99,8 +99,22 @@ bool batch_open(struct batch_reader *reader, const pmValueBlock *value, struct b
     return packed_open(reader->packed, bytes, header, error);
 }
 
-int batch_read(struct batch_reader *reader, struct event *event, struct error *error)
+int batch_read_head(struct batch_reader *reader, struct event *event, struct error *error)
 {
     return reader->format == BATCH_PACKED ? packed_read(reader->packed, event, error)
-                                          : records_read(&reader->records, event, error);
+                                          : records_read_head(&reader->records, event, error);
+}
+
+/* A packed event is written as its difference from another, so none can be passed over. */
+bool batch_read_rest(struct batch_reader *reader, struct event *event, struct error *error)
+{
+    return reader->format == BATCH_PACKED || records_read_rest(&reader->records, event) ||
+           error_set(error, "an event's fields are damaged");
+}
+
+int batch_read(struct batch_reader *reader, struct event *event, struct error *error)
+{
+    int got = batch_read_head(reader, event, error);
+
+    return got > 0 && !batch_read_rest(reader, event, error) ? -1 : got;
 }

@@ -11,10 +11,16 @@ struct records_writer {
     struct buffer scratch;
 };
 
+/* The parameters that take time to decode, as they are in the record. NULL for one that is not. */
+struct record_texts {
+    struct text name, source, trace, fields;
+};
+
 struct records_reader {
     struct text rest;
     int32_t records;
     struct clock_tag clock;
+    struct record_texts texts;
     struct buffer name, fields;
 };
 
@@ -22,7 +28,8 @@ void records_write(struct records_writer *writer, const struct event *event, boo
 pmValueBlock *records_finish(struct records_writer *writer, const struct batch_header *header);
 bool records_open(struct records_reader *reader, struct text value, struct batch_header *header,
                   struct error *error);
-int records_read(struct records_reader *reader, struct event *event, struct error *error);
+int records_read_head(struct records_reader *reader, struct event *event, struct error *error);
+bool records_read_rest(struct records_reader *reader, struct event *event);
 
 struct packed_writer;
 struct packed_reader;

@@ -88,16 +88,13 @@ static inline bool read_parameter(struct records_reader *reader, struct record *
     case METRIC_PARAM_PARENT:
         return GET(value, event->head.parent);
     case METRIC_PARAM_NAME:
-        event->name = event_clean_name(value, &reader->name);
+        reader->texts.name = value;
         return true;
     case METRIC_PARAM_SOURCE:
-        event->head.source = event_source_named(value);
+        reader->texts.source = value;
         return true;
     case METRIC_PARAM_FIELDS:
-        reader->fields.length = 0;
-        if (!json_to_fields(value, &reader->fields))
-            return false;
-        event->fields = buffer_text(&reader->fields);
+        reader->texts.fields = value;
         return true;
     case METRIC_PARAM_DURATION:
         return GET(value, event->head.duration);
@@ -115,7 +112,8 @@ static inline bool read_parameter(struct records_reader *reader, struct record *
     case METRIC_PARAM_UID:
         return GET(value, event->head.uid);
     case METRIC_PARAM_TRACE:
-        return text_decode_hex(value, event->head.trace, sizeof event->head.trace);
+        reader->texts.trace = value;
+        return true;
     case METRIC_PARAM_CAUSE:
         event->head.type = EVENT_LOSS;
         event->head.cause = loss_cause_named(value);
@@ -149,6 +147,7 @@ static bool read_record(struct records_reader *reader, struct record *record)
     bool starts = head.flags & PM_EVENT_FLAG_START, ends = head.flags & PM_EVENT_FLAG_END;
     static const struct event blank;
     *record->event = blank;
+    reader->texts = (struct record_texts){0};
     event->time = (int64_t)((uint64_t)head.seconds * SECOND + (uint64_t)head.nanoseconds);
     event->clock = reader->clock;
     event->uid = UID_UNKNOWN;
@@ -204,7 +203,7 @@ bool records_open(struct records_reader *reader, struct text value, struct batch
     return (intact && leading.version > 0) || damaged(reader, error);
 }
 
-int records_read(struct records_reader *reader, struct event *event, struct error *error)
+int records_read_head(struct records_reader *reader, struct event *event, struct error *error)
 {
     while (reader->records > 0) {
         struct batch_header unused;
@@ -217,4 +216,21 @@ int records_read(struct records_reader *reader, struct event *event, struct erro
             return 1;
     }
     return 0;
+}
+
+bool records_read_rest(struct records_reader *reader, struct event *event)
+{
+    const struct record_texts *texts = &reader->texts;
+
+    event->head.source = event_source_named(texts->source);
+    if (texts->name.data)
+        event->name = event_clean_name(texts->name, &reader->name);
+    if (texts->fields.data) {
+        reader->fields.length = 0;
+        if (!json_to_fields(texts->fields, &reader->fields))
+            return false;
+        event->fields = buffer_text(&reader->fields);
+    }
+    return !texts->trace.data ||
+           text_decode_hex(texts->trace, event->head.trace, sizeof event->head.trace);
 }

@@ -206,6 +206,74 @@ START_TEST(a_window_is_the_same_however_it_is_reached)
     end(&fixture, feed);
 }
 
+/* No index of fetch times could find these. */
+START_TEST(a_window_has_events_that_were_fetched_far_from_it)
+{
+    struct fixture fixture = begin(BATCH_RECORDS, 50000);
+
+    for (int second = 1; second <= 200; second++) {
+        add_span(&fixture, second, second, second, SPAN_DONE);
+        if (second == 2 || second == 199)
+            add_span(&fixture, 1000 + second, 100, 100, SPAN_DONE);
+        fetch(&fixture, second, 1);
+    }
+    struct feed *feed = open_feed(&fixture, (struct feed_options){.start = "99.5", .finish = "1"});
+    expect(feed, "1002 100 1199 ");
+    end(&fixture, feed);
+}
+
+static void replace_in_volume(const struct fixture *fixture, const char *old, char first)
+{
+    char *path = must_format("%s.0", fixture->base);
+    struct buffer bytes = {0};
+    struct error error;
+
+    ck_assert(file_read(path, &bytes, &error));
+    *(char *)memmem(bytes.data, bytes.length, old, strlen(old)) = first;
+    ck_assert(file_write(path, buffer_text(&bytes), &error));
+    buffer_free(&bytes);
+    free(path);
+}
+
+START_TEST(damaged_fields_cost_one_event_in_whichever_window_has_it)
+{
+    struct fixture fixture = begin(BATCH_RECORDS, 4);
+
+    for (int id = 1; id <= 3; id++)
+        add_span(&fixture, id, 10 * id, 10 * id, SPAN_DONE);
+    fetch(&fixture, 30, 1);
+    replace_in_volume(&fixture, "{\"filler", '!');
+    struct feed *feed = open_feed(&fixture, (struct feed_options){.start = "15"});
+    expect(feed, "2 3 ");
+    feed_read_window(feed, seconds(0, 25));
+    expect(feed, "lost:1 2 ");
+    ck_assert_int_eq(feed_host(feed, 0)->state, HOST_DAMAGED);
+    end(&fixture, feed);
+}
+
+/* The second slot, weave.packed, appears late and starts in the past. */
+START_TEST(what_a_second_slot_repeats_is_given_once)
+{
+    struct fixture fixture = begin(BATCH_RECORDS, 50000);
+
+    for (int second = 1; second <= 20; second++) {
+        add_span(&fixture, second, second, second, SPAN_DONE);
+        fetch(&fixture, second, 1);
+    }
+    batch_writer_free(fixture.batch);
+    fixture.batch = batch_writer_new(BATCH_PACKED, WEAVE_DEFAULT_DOMAIN);
+    fixture.header = (struct batch_header){.stream = 2, .resume.epoch = 1};
+    for (int second = 1; second <= 21; second++)
+        add_span(&fixture, second, second, second, SPAN_DONE);
+    fetch(&fixture, 21, 1);
+
+    struct feed *feed = open_feed(&fixture, (struct feed_options){.start = "9.5"});
+    expect(feed, "10 11 12 13 14 15 16 17 18 19 20 21 ");
+    feed_read_window(feed, seconds(0, 3));
+    expect(feed, "1 2 3 ");
+    end(&fixture, feed);
+}
+
 static int64_t add_minute(const void *context, int64_t raw, struct clock_tag *tag)
 {
     (void)context;
@@ -285,4 +353,6 @@ START_TEST(damage_costs_only_its_own_records)
 
 UNIT_SUITE("feed on archives", gaps_are_counted_and_repeats_dropped,
            a_window_is_the_same_however_it_is_reached, an_offline_correction_moves_windows_too,
-           damage_costs_only_its_own_records)
+           a_window_has_events_that_were_fetched_far_from_it,
+           damaged_fields_cost_one_event_in_whichever_window_has_it,
+           what_a_second_slot_repeats_is_given_once, damage_costs_only_its_own_records)

@@ -1,11 +1,12 @@
 #include "client/feed/events/streams.h"
 
+#include "client/feed/events/repeats.h"
+
 #include <search.h>
 #include <stdlib.h>
 
 enum {
-    STREAMS_MAX = 256,
-    OVERLAP_MEMORY = 500000 /* events; twice as many at most */
+    STREAMS_MAX = 256
 };
 
 struct stream {
@@ -26,22 +27,18 @@ struct running_span {
     char text[];
 };
 
-struct sighting {
-    uint64_t hash, slot;
-};
-
 struct streams {
     struct outlet *outlet;
     struct batch_reader *reader;
     struct batch_summary summary;
     struct stream_list read, reread;
-    void *running;        /* a tree of struct running_span */
-    struct buffer losses; /* the event heads that we made up for a file */
+    void *running;                      /* a tree of struct running_span */
+    ARRAY_OF(struct event_head) losses; /* those that we made up for a file */
     struct stamp last;
+    bool has_spoilt_event; /* in the open batch */
 
     bool may_overlap;
-    void *sightings[2]; /* trees: the newer and the older */
-    size_t sighting_count;
+    struct repeats repeats;
 };
 
 struct streams *streams_new(struct outlet *outlet)
@@ -53,27 +50,13 @@ struct streams *streams_new(struct outlet *outlet)
     return streams;
 }
 
-static void age_sightings(struct streams *streams)
-{
-    tdestroy(streams->sightings[1], free);
-    streams->sightings[1] = streams->sightings[0];
-    streams->sightings[0] = NULL;
-    streams->sighting_count = 0;
-}
-
-static void forget_sightings(struct streams *streams)
-{
-    age_sightings(streams);
-    age_sightings(streams);
-}
-
 void streams_free(struct streams *streams)
 {
     if (!streams)
         return;
-    forget_sightings(streams);
+    repeats_forget(&streams->repeats);
     tdestroy(streams->running, free);
-    buffer_free(&streams->losses);
+    free(streams->losses.items);
     batch_reader_free(streams->reader);
     free(streams);
 }
@@ -88,41 +71,11 @@ const struct batch_summary *streams_summary(const struct streams *streams)
     return &streams->summary;
 }
 
-static int compare_numbers(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
-static int compare_sightings(const void *a, const void *b)
-{
-    return compare_numbers(((const struct sighting *)a)->hash, ((const struct sighting *)b)->hash);
-}
-
-/* Equal events in one slot are two events; equal events in two slots are one. */
-static bool came_another_way(struct streams *streams, uint64_t slot, const struct event *event)
-{
-    const struct event_head *head = &event->head;
-    const uint64_t parts[] = {head->time, head->duration,         head->id,
-                              head->pid,  text_hash(event->name), text_hash(event->fields)};
-    struct sighting key = {text_hash((struct text){(const char *)parts, sizeof parts}), slot};
-
-    for (size_t i = 0; i < COUNT_OF(streams->sightings); i++) {
-        struct sighting *const *seen = tfind(&key, &streams->sightings[i], compare_sightings);
-        if (seen)
-            return (*seen)->slot != slot;
-    }
-    if (++streams->sighting_count > OVERLAP_MEMORY)
-        age_sightings(streams);
-    tsearch(memcpy(must_calloc(1, sizeof key), &key, sizeof key), &streams->sightings[0],
-            compare_sightings);
-    return false;
-}
-
 static int compare_spans(const void *left, const void *right)
 {
     const struct event_head *a = left, *b = right;
 
-    return a->id != b->id ? compare_numbers(a->id, b->id) : compare_numbers(a->uid, b->uid);
+    return a->id != b->id ? ORDER(a->id, b->id) : ORDER(a->uid, b->uid);
 }
 
 /* Whether running spans are given when they come, and not only if they never end. */
@@ -209,7 +162,7 @@ static void report_loss(struct streams *streams, enum loss_cause cause, int64_t 
                                   .cause = cause}};
 
     if (!streams->outlet->status.live)
-        buffer_add(&streams->losses, &loss.head, sizeof loss.head);
+        *ARRAY_PUSH(streams->losses) = loss.head;
     outlet_put_event(streams->outlet, &loss);
 }
 
@@ -244,6 +197,50 @@ static struct stream *add_stream(struct stream_list *list, uint64_t slot,
     return &list->items[list->count++];
 }
 
+static enum loss_cause cause_of_damage(const struct streams *streams)
+{
+    return streams->outlet->status.live ? LOSS_OTHER : LOSS_ARCHIVE_DAMAGED;
+}
+
+static bool read_rest(struct streams *streams, struct event *event, struct error *error)
+{
+    bool is_intact = batch_read_rest(streams->reader, event, error);
+
+    streams->has_spoilt_event |= !is_intact;
+    return is_intact;
+}
+
+static void take_running(struct streams *streams, struct event *event, uint64_t epoch,
+                         struct error *error)
+{
+    struct stamp start = {event->head.time, event->head.clock};
+
+    if (read_rest(streams, event, error))
+        start_span(streams, event, epoch);
+    else /* its end may yet come */
+        report_loss(streams, cause_of_damage(streams), COUNT_UNKNOWN, start, start);
+}
+
+/* Most of the time of reading goes into the rest of an event, so a window saves that. */
+static void take_finished(struct streams *streams, uint64_t slot, struct event *event,
+                          struct error *error)
+{
+    if (!outlet_wants(streams->outlet, &event->head))
+        return;
+    if (!read_rest(streams, event, error))
+        *event =
+            (struct event){.head = {.time = event->head.time,
+                                    .duration = event->head.duration,
+                                    .count = event->head.type == EVENT_LOSS ? event->head.count : 1,
+                                    .clock = event->head.clock,
+                                    .uid = UID_UNKNOWN,
+                                    .type = EVENT_LOSS,
+                                    .cause = cause_of_damage(streams)}};
+    else if (streams->may_overlap && repeats_note(&streams->repeats, slot, event))
+        return;
+    outlet_put_event(streams->outlet, event);
+}
+
 /* Reads the open batch, less what `stream` has had. Returns as batch_read() does at the end. */
 static int read_events(struct streams *streams, struct stream *stream,
                        const struct batch_header *header, bool is_first_reading,
@@ -255,21 +252,20 @@ static int read_events(struct streams *streams, struct stream *stream,
     struct event event;
     int got;
 
-    while ((got = batch_read(streams->reader, &event, error)) > 0) {
+    while ((got = batch_read_head(streams->reader, &event, error)) > 0) {
         bool is_span = event.head.type == EVENT_SPAN;
         summary->records++;
         if (is_span && event.head.state == SPAN_RUNNING) {
             if (is_first_reading && header->sequence >= had)
-                start_span(streams, &event, header->resume.epoch);
+                take_running(streams, &event, header->resume.epoch, error);
             continue;
         }
         if (is_span && is_first_reading && streams->running)
             end_span(streams, &event);
         summary->earliest_end =
             min_i64(summary->earliest_end, wrapping_add(event.head.time, event.head.duration));
-        if (sequence++ >= had &&
-            !(streams->may_overlap && came_another_way(streams, stream->slot, &event)))
-            outlet_put_event(streams->outlet, &event);
+        if (sequence++ >= had)
+            take_finished(streams, stream->slot, &event, error);
     }
     if (sequence >= had) {
         stream->sequence = sequence;
@@ -320,6 +316,7 @@ bool streams_read(struct streams *streams, uint64_t slot, const pmValueBlock *ba
     struct batch_header header;
     bool is_intact = batch_open(streams->reader, batch, &header, error);
 
+    streams->has_spoilt_event = false;
     streams->summary.records = 0;
     streams->summary.earliest_end = TIME_MAX;
     streams->summary.header.more = false;
@@ -331,30 +328,44 @@ bool streams_read(struct streams *streams, uint64_t slot, const pmValueBlock *ba
             quiet->last = now;
     }
     if (!is_intact)
-        streams_lose(streams, streams->outlet->status.live ? LOSS_OTHER : LOSS_ARCHIVE_DAMAGED,
-                     now);
+        streams_lose(streams, cause_of_damage(streams), now);
     streams->last = now;
-    return is_intact;
+    return is_intact && !streams->has_spoilt_event;
+}
+
+void streams_recall(struct streams *streams, uint64_t slot, const pmValueBlock *batch)
+{
+    struct batch_header header;
+    struct event event;
+    struct error reported_before;
+
+    if (!batch_open(streams->reader, batch, &header, &reported_before))
+        return;
+    while (batch_read_head(streams->reader, &event, &reported_before) > 0)
+        if ((event.head.type != EVENT_SPAN || event.head.state != SPAN_RUNNING) &&
+            outlet_wants(streams->outlet, &event.head) &&
+            batch_read_rest(streams->reader, &event, &reported_before))
+            repeats_note(&streams->repeats, slot, &event);
 }
 
 void streams_rewind(struct streams *streams)
 {
-    const struct event_head *losses = (const struct event_head *)streams->losses.data;
-
     streams->reread.count = 0;
-    forget_sightings(streams);
-    for (size_t i = 0; i < streams->losses.length / sizeof *losses; i++)
-        outlet_put_event(streams->outlet, &(struct event){.head = losses[i]});
+    repeats_forget(&streams->repeats);
+    for (size_t i = 0; i < streams->losses.count; i++)
+        outlet_put_event(streams->outlet, &(struct event){.head = streams->losses.items[i]});
 }
 
-void streams_reread(struct streams *streams, uint64_t slot, const pmValueBlock *batch)
+bool streams_reread(struct streams *streams, uint64_t slot, const pmValueBlock *batch,
+                    struct error *error)
 {
     struct batch_header header;
-    struct error reported_before;
 
-    if (!batch_open(streams->reader, batch, &header, &reported_before) || header.stream == 0)
-        return;
+    if (!batch_open(streams->reader, batch, &header, error) || header.stream == 0)
+        return true;
     struct stream *stream = find_stream(&streams->reread, &header);
+    streams->has_spoilt_event = false;
     read_events(streams, stream ? stream : add_stream(&streams->reread, slot, &header), &header,
-                false, &reported_before);
+                false, error);
+    return !streams->has_spoilt_event;
 }

@@ -12,8 +12,10 @@ struct streams;
 struct streams *streams_new(struct outlet *outlet);
 void streams_free(struct streams *streams);
 
-/* From here on, an event that has come through another slot is left out. */
+/* From here on, an event that has come through another slot is left out. The batches that were
+ * read before count only if they are then given to streams_recall(). */
 void streams_expect_overlap(struct streams *streams);
+void streams_recall(struct streams *streams, uint64_t slot, const pmValueBlock *batch);
 
 /*
  * Reads the next batch of a slot, which stands for the metric and instance that it came from.
@@ -39,6 +41,8 @@ void streams_end(struct streams *streams);
 /*
  * For reading part of an archive again. Begin with streams_rewind(), which repeats the losses that
  * were found. streams_reread() takes batches that streams_read() has seen, in any stretches.
+ * It fails only for damage that reading another window can have missed.
  */
 void streams_rewind(struct streams *streams);
-void streams_reread(struct streams *streams, uint64_t slot, const pmValueBlock *batch);
+bool streams_reread(struct streams *streams, uint64_t slot, const pmValueBlock *batch,
+                    struct error *error);

@@ -1,20 +1,14 @@
 #include "client/feed/file/replay.h"
 
-#include "client/archive/reader.h"
-#include "client/feed/clock/agent_clock.h"
-#include "client/feed/counters/name_space.h"
 #include "client/base/pcp.h"
 #include "client/feed/clock/probe_record.h"
-#include "client/feed/counters/sampler.h"
+#include "client/feed/counters/name_space.h"
 #include "client/feed/events/streams.h"
+#include "client/feed/file/derived.h"
 #include "metrics/catalog.h"
 
-#include <stdlib.h>
-
 enum {
-    STRETCH_SIZE = 256 * 1024,
-    PREVIEW_RECORDS = 4096,
-    NO_MEMBER = -1
+    STRETCH_SIZE = 256 * 1024
 };
 
 #define PROGRESS_STEP 0.005
@@ -27,35 +21,23 @@ struct place {
 struct stretch {
     struct place start;
     size_t records;
+    int domain;
     struct agent_clock clock; /* after its first record */
     struct time_range extent; /* on the axis */
-};
-
-/* The agent's clock as of a record of counters, for placing what is derived from them. */
-struct clock_note {
-    int64_t time; /* pmcd's */
-    struct agent_clock clock;
 };
 
 /* What the first reading has learnt, up to the frontier. */
 struct survey {
     struct place frontier;
-    struct stretch *stretches;
-    size_t stretch_count;
+    ARRAY_OF(struct stretch) stretches;
     struct streams *streams;
     struct agent_clock clock;
     struct stamp last;
-    struct buffer damage; /* struct error, one after the other */
-    struct buffer clock_notes;
+    ARRAY_OF(struct error) damage;
+    clock_notes clock_notes;
     bool has_events, skips_events;
-};
-
-/* The archive that is open. */
-struct member {
-    size_t index;
-    struct archive_reader *reader;
-    int context; /* for the metadata; negative if that is unreadable */
-    int domain;
+    uint64_t first_slot; /* or 0 */
+    bool has_second_slot;
 };
 
 struct replay {
@@ -64,60 +46,10 @@ struct replay {
     struct sampler *sampler;
     struct survey survey;
     struct member member;
-    struct probe_burst first_probes; /* all zeros for none */
+    struct first_clock first;
     off_t total_size;
     double reported;
 };
-
-static void close_member(struct member *member)
-{
-    archive_reader_free(member->reader);
-    if (member->reader && member->context >= 0)
-        pmDestroyContext(member->context);
-    *member = (struct member){.index = (size_t)NO_MEMBER, .context = -1};
-}
-
-static int find_domain(void)
-{
-    static const char *const names[] = {"weave.events", "weave.filtered", "weave.packed",
-                                        "weave.clock.now", "weave.probe.epoch"};
-
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        pmID pmid = pcp_lookup(names[i]);
-        if (pmid != PM_ID_NULL)
-            return (int)pmID_domain(pmid);
-    }
-    return WEAVE_DEFAULT_DOMAIN;
-}
-
-static void open_member(struct replay *replay, size_t index)
-{
-    struct member *member = &replay->member;
-    const struct archive *archive = &replay->stored.archives[index];
-
-    close_member(member);
-    member->index = index;
-    member->reader = archive_reader_new(archive);
-    member->context = pmNewContext(PM_CONTEXT_ARCHIVE, archive->base);
-    member->domain = member->context >= 0 ? find_domain() : WEAVE_DEFAULT_DOMAIN;
-}
-
-static int count_slots(enum metric_id metric)
-{
-    pmID pmid = pcp_lookup(catalog_metrics[metric].name);
-    int *numbers, count;
-    char **names;
-    pmDesc desc;
-
-    if (pmid == PM_ID_NULL || pmLookupDesc(pmid, &desc) < 0)
-        return 0;
-    if (desc.indom == PM_INDOM_NULL ||
-        (count = pmGetInDomArchive(desc.indom, &numbers, &names)) <= 0)
-        return 1;
-    free(numbers);
-    free(names);
-    return count;
-}
 
 static void report_damage(struct replay *replay, const struct error *damage)
 {
@@ -127,7 +59,7 @@ static void report_damage(struct replay *replay, const struct error *damage)
 
 static void found_damage(struct replay *replay, const struct error *damage)
 {
-    buffer_add(&replay->survey.damage, damage, sizeof *damage);
+    *ARRAY_PUSH(replay->survey.damage) = *damage;
     report_damage(replay, damage);
 }
 
@@ -135,7 +67,7 @@ static void found_damage(struct replay *replay, const struct error *damage)
 static void check_metadata(struct replay *replay)
 {
     const struct outlet *outlet = &replay->outlet;
-    const char *base = replay->stored.archives[replay->member.index].base;
+    const char *base = replay->member.archive->base;
     struct error damage;
 
     if (!strchr(base, ','))
@@ -152,16 +84,14 @@ static void check_metadata(struct replay *replay)
 
 static void go_to(struct replay *replay, struct place place)
 {
-    if (place.member != replay->member.index) {
-        open_member(replay, place.member);
+    const struct archive *archive = &replay->stored.archives[place.member];
+
+    if (archive != replay->member.archive) {
+        member_open(&replay->member, archive);
         sampler_break(replay->sampler);
         sampler_bind(replay->sampler, replay->member.context >= 0);
         if (replay->member.context < 0)
             check_metadata(replay);
-        else if (count_slots(METRIC_EVENTS) + count_slots(METRIC_FILTERED) +
-                     count_slots(METRIC_PACKED) >
-                 1)
-            streams_expect_overlap(replay->survey.streams);
     }
     archive_reader_seek(replay->member.reader, place.position);
 }
@@ -171,6 +101,76 @@ static bool holds_batches(const pmValueSet *values, int domain)
     return values->pmid == catalog_pmid(METRIC_EVENTS, domain) ||
            values->pmid == catalog_pmid(METRIC_FILTERED, domain) ||
            values->pmid == catalog_pmid(METRIC_PACKED, domain);
+}
+
+static uint64_t slot_of(const pmValueSet *values, const pmValue *value)
+{
+    return (uint64_t)values->pmid << 32 | (uint32_t)value->inst;
+}
+
+static bool is_wanted(const struct replay *replay, size_t index)
+{
+    struct time_range window = replay->outlet.orders.window;
+    const struct stretch *stretch = &replay->survey.stretches.items[index];
+
+    return index < replay->survey.stretches.count && stretch->extent.start <= window.end &&
+           stretch->extent.end >= window.start;
+}
+
+static void recall_record(struct streams *streams, const struct archive_record *record, int domain)
+{
+    for (size_t i = 0; i < record->count; i++) {
+        const pmValueSet *values = record->sets[i];
+        if (!holds_batches(values, domain) || values->valfmt == PM_VAL_INSITU)
+            continue;
+        for (const pmValue *value = values->vlist; value - values->vlist < values->numval; value++)
+            streams_recall(streams, slot_of(values, value), value->value.pval);
+    }
+}
+
+/* A second slot may repeat any event so far: a durable subscription starts in the past. */
+static void expect_overlap(struct replay *replay)
+{
+    struct survey *survey = &replay->survey;
+    struct archive_reader *reader = NULL;
+    struct archive_record record;
+    struct error known;
+
+    survey->has_second_slot = true;
+    streams_expect_overlap(survey->streams);
+    for (size_t i = 0, member = SIZE_MAX; i < survey->stretches.count; i++) {
+        const struct stretch *stretch = &survey->stretches.items[i];
+        if (!is_wanted(replay, i) && i + 1 < survey->stretches.count)
+            continue;
+        if (member != stretch->start.member) {
+            member = stretch->start.member;
+            archive_reader_free(reader);
+            reader = archive_reader_new(&replay->stored.archives[member]);
+        }
+        archive_reader_seek(reader, stretch->start.position);
+        for (size_t k = 0; k < stretch->records; k++)
+            if (archive_reader_next(reader, &record, &known) > 0)
+                recall_record(survey->streams, &record, stretch->domain);
+    }
+    archive_reader_free(reader);
+}
+
+/* Repeats are looked for only where there can be any. The metadata cannot tell: it lists every
+ * instance, logged or not. */
+static void count_slots(struct replay *replay, const struct archive_record *record)
+{
+    struct survey *survey = &replay->survey;
+
+    for (size_t i = 0; i < record->count && !survey->skips_events; i++) {
+        const pmValueSet *values = record->sets[i];
+        if (!holds_batches(values, replay->member.domain))
+            continue;
+        for (const pmValue *value = values->vlist; value - values->vlist < values->numval; value++)
+            if (!survey->first_slot)
+                survey->first_slot = slot_of(values, value);
+            else if (survey->first_slot != slot_of(values, value) && !survey->has_second_slot)
+                expect_overlap(replay);
+    }
 }
 
 static void take_batches(struct replay *replay, const pmValueSet *values, struct stamp now,
@@ -183,14 +183,12 @@ static void take_batches(struct replay *replay, const pmValueSet *values, struct
     if (survey->skips_events || values->valfmt == PM_VAL_INSITU)
         return;
     for (const pmValue *value = values->vlist; value - values->vlist < values->numval; value++) {
-        uint64_t slot = (uint64_t)values->pmid << 32 | (uint32_t)value->inst;
-        if (!is_first_reading) {
-            streams_reread(survey->streams, slot, value->value.pval);
-        } else if (!streams_read(survey->streams, slot, value->value.pval, now, &error)) {
-            error_set(&error, "%s: %s", replay->stored.archives[replay->member.index].base,
-                      error.message);
-            found_damage(replay, &error);
-        }
+        uint64_t slot = slot_of(values, value);
+        if (is_first_reading ? streams_read(survey->streams, slot, value->value.pval, now, &error)
+                             : streams_reread(survey->streams, slot, value->value.pval, &error))
+            continue;
+        error_set(&error, "%s: %s", replay->member.archive->base, error.message);
+        (is_first_reading ? found_damage : report_damage)(replay, &error);
     }
 }
 
@@ -241,26 +239,17 @@ static bool between_stretches(struct replay *replay, struct place place)
     return !outlet_is_recalled(outlet);
 }
 
-static bool is_wanted(const struct replay *replay, size_t index)
-{
-    struct time_range window = replay->outlet.orders.window;
-    const struct stretch *stretch = &replay->survey.stretches[index];
-
-    return index < replay->survey.stretch_count && stretch->extent.start <= window.end &&
-           stretch->extent.end >= window.start;
-}
-
 static bool reread(struct replay *replay)
 {
     const struct survey *survey = &replay->survey;
     struct archive_record record;
     struct error known;
 
-    for (size_t i = 0; i < survey->stretch_count; i++) {
-        const struct stretch *stretch = &survey->stretches[i];
+    for (size_t i = 0; i < survey->stretches.count; i++) {
+        const struct stretch *stretch = &survey->stretches.items[i];
         struct agent_clock clock = stretch->clock;
         /* A rate needs the sample before it. */
-        if (!is_wanted(replay, i) && !is_wanted(replay, i + 1) && i + 1 < survey->stretch_count) {
+        if (!is_wanted(replay, i) && !is_wanted(replay, i + 1) && i + 1 < survey->stretches.count) {
             sampler_break(replay->sampler);
             continue;
         }
@@ -279,59 +268,44 @@ static bool is_long_enough(struct archive_position from, struct archive_position
     return to.volume != from.volume || to.offset - from.offset >= STRETCH_SIZE;
 }
 
-static void note_clock(struct replay *replay, const struct archive_record *record)
-{
-    struct survey *survey = &replay->survey;
-    const struct clock_note *notes = (const struct clock_note *)survey->clock_notes.data;
-    size_t count = survey->clock_notes.length / sizeof *notes;
-    bool has_counters = false;
-
-    for (size_t i = 0; i < record->count && !has_counters; i++)
-        has_counters = (int)pmID_domain(record->sets[i]->pmid) != replay->member.domain;
-    if (count == 0 || (has_counters && notes[count - 1].clock.lead != survey->clock.lead))
-        buffer_add(&survey->clock_notes, &(struct clock_note){record->time, survey->clock},
-                   sizeof *notes);
-}
-
 /* Reads one more stretch at the frontier, and moves that on. */
 static void survey_stretch(struct replay *replay)
 {
     struct survey *survey = &replay->survey;
-    struct stretch stretch = {.start = survey->frontier};
+    struct stretch *stretch = ARRAY_PUSH(survey->stretches);
     struct archive_record record;
     struct error damage;
     int got;
 
+    *stretch = (struct stretch){.start = survey->frontier, .domain = replay->member.domain};
     replay->outlet.extent = (struct time_range){TIME_MAX, TIME_MIN};
     while ((got = archive_reader_next(replay->member.reader, &record, &damage)) != 0) {
         if (got > 0) {
+            count_slots(replay, &record);
             survey->last = take_record(replay, &record, &survey->clock, true);
-            note_clock(replay, &record);
+            derived_note_clock(&survey->clock_notes, &record, stretch->domain, &survey->clock);
         } else {
             if (!survey->skips_events)
                 streams_lose(survey->streams, LOSS_ARCHIVE_DAMAGED, survey->last);
             found_damage(replay, &damage);
         }
-        if (stretch.records++ == 0)
-            stretch.clock = survey->clock;
+        if (stretch->records++ == 0)
+            stretch->clock = survey->clock;
         survey->frontier.position = archive_reader_tell(replay->member.reader);
-        if (is_long_enough(stretch.start.position, survey->frontier.position))
+        if (is_long_enough(stretch->start.position, survey->frontier.position))
             break;
     }
     if (got == 0)
         survey->frontier = (struct place){.member = survey->frontier.member + 1};
-    if (stretch.records == 0)
-        return;
-    stretch.extent = replay->outlet.extent;
-    survey->stretches = must_realloc(survey->stretches, survey->stretch_count + 1, sizeof stretch);
-    survey->stretches[survey->stretch_count++] = stretch;
+    stretch->extent = replay->outlet.extent;
+    survey->stretches.count -= stretch->records == 0;
 }
 
 static bool survey_the_rest(struct replay *replay)
 {
     struct place *frontier = &replay->survey.frontier;
 
-    for (size_t open = (size_t)NO_MEMBER; frontier->member < replay->stored.archive_count;) {
+    for (size_t open = SIZE_MAX; frontier->member < replay->stored.archive_count;) {
         struct place start = *frontier;
         if (open != start.member)
             go_to(replay, start);
@@ -343,48 +317,29 @@ static bool survey_the_rest(struct replay *replay)
     return true;
 }
 
-/* Only pmFetch() computes them, so libpcp has to read the archive too. */
-static void read_derived(struct replay *replay, size_t member)
+static void read_derived(struct replay *replay)
 {
-    const struct survey *survey = &replay->survey;
-    const struct clock_note *note = (const struct clock_note *)survey->clock_notes.data;
-    size_t notes_left = survey->clock_notes.length / sizeof *note;
-    struct buffer derived = {0};
-    pcp_result *result;
-    size_t count;
-
-    go_to(replay, (struct place){.member = member});
-    const pmID *pmids = sampler_metrics(replay->sampler, &count);
-    for (size_t i = 0; i < count; i++)
-        if (pmid_is_derived(pmids[i]))
-            buffer_add(&derived, &pmids[i], sizeof *pmids);
-    count = derived.length / sizeof *pmids;
-    if (count > 0 && survey->damage.length > 0) {
+    if (!sampler_has_derived(replay->sampler))
+        return;
+    if (replay->survey.damage.count > 0) {
         outlet_notice(&replay->outlet, NOTICE_OTHER, "",
                       "derived metrics cannot be computed from a damaged archive");
-        count = 0;
+        return;
     }
-    while (count > 0 && notes_left > 0 && !outlet_is_recalled(&replay->outlet) &&
-           pmFetchHighRes((int)count, (pmID *)derived.data, &result) >= 0) {
-        int64_t time = nanoseconds_of(result->timestamp);
-        for (; notes_left > 1 && note[1].time <= time; notes_left--)
-            note++;
-        for (int i = 0; i < result->numpmid; i++)
-            sampler_take(replay->sampler, result->vset[i],
-                         (struct stamp){wrapping_add(time, note->clock.lead), note->clock.tag});
-        pcp_free_result(result);
+    for (size_t i = 0; i < replay->stored.archive_count; i++) {
+        go_to(replay, (struct place){.member = i});
+        derived_read(replay->sampler, &replay->outlet, &replay->survey.clock_notes);
     }
-    buffer_free(&derived);
 }
 
 static void forget_survey(struct replay *replay)
 {
     struct survey *survey = &replay->survey;
 
-    free(survey->stretches);
+    free(survey->stretches.items);
     streams_free(survey->streams);
-    buffer_free(&survey->damage);
-    buffer_free(&survey->clock_notes);
+    free(survey->damage.items);
+    free(survey->clock_notes.items);
     *survey = (struct survey){0};
     correction_clear(&replay->outlet.probes);
 }
@@ -399,16 +354,15 @@ static void start_reading(struct replay *replay)
         forget_survey(replay);
         survey->streams = streams_new(outlet);
         survey->skips_events = outlet->orders.no_events;
-        if (replay->first_probes.probes[0].sent)
-            correction_add(&outlet->probes, &replay->first_probes);
+        if (replay->first.has_probes)
+            correction_add(&outlet->probes, &replay->first.probes);
         survey->last.time = replay->stored.archives[0].label.start;
     }
-    close_member(&replay->member);
+    member_close(&replay->member);
     replay->reported = 0;
     streams_rewind(survey->streams);
-    const struct error *damage = (const struct error *)survey->damage.data;
-    for (size_t i = 0; i < survey->damage.length / sizeof *damage; i++)
-        report_damage(replay, &damage[i]);
+    for (size_t i = 0; i < survey->damage.count; i++)
+        report_damage(replay, &survey->damage.items[i]);
 }
 
 static void read_window(struct replay *replay)
@@ -420,9 +374,7 @@ static void read_window(struct replay *replay)
     if (!reread(replay) || !survey_the_rest(replay))
         return;
     streams_end(replay->survey.streams);
-    for (size_t i = 0; i < replay->stored.archive_count && sampler_has_derived(replay->sampler);
-         i++)
-        read_derived(replay, i);
+    read_derived(replay);
     if (!replay->survey.has_events && !outlet->orders.no_events &&
         outlet->status.state == HOST_CONNECTED) {
         error_set(&problem,
@@ -444,45 +396,16 @@ static void serve(void *argument)
         if (news & HUB_NEW_ORDERS)
             read_window(replay);
         else if (!replay->member.reader)
-            open_member(replay, 0);
+            member_open(&replay->member, &replay->stored.archives[0]);
         else
             name_space_list(outlet, replay->member.context >= 0);
     }
-    close_member(&replay->member);
+    member_close(&replay->member);
     forget_survey(replay);
     sampler_free(replay->sampler);
     stored_free(&replay->stored);
     outlet_free(outlet);
     free(replay);
-}
-
-/* In an archive that was cut, events come before the first probes, which must place them too. */
-static struct agent_clock read_first_clock(struct replay *replay)
-{
-    struct agent_clock clock = {0};
-    struct archive_record record;
-    struct probe_burst burst;
-    struct error found_later;
-
-    open_member(replay, 0);
-    bool has_metadata = replay->member.context >= 0;
-    bool needs_clock = has_metadata && pcp_lookup("weave.clock.now") != PM_ID_NULL;
-    bool needs_probes = has_metadata && pcp_lookup("weave.probe.epoch") != PM_ID_NULL;
-    for (int i = 0; i < PREVIEW_RECORDS && (needs_clock || needs_probes) &&
-                    archive_reader_next(replay->member.reader, &record, &found_later) > 0;
-         i++) {
-        if (needs_clock)
-            agent_clock_read(&clock, replay->member.domain, record.time, record.sets, record.count);
-        needs_clock &= clock.lead == 0;
-        if (needs_probes &&
-            probe_record_read(replay->member.domain, record.sets, record.count, &burst)) {
-            replay->first_probes = burst;
-            correction_add(&replay->outlet.probes, &burst);
-            needs_probes = false;
-        }
-    }
-    close_member(&replay->member);
-    return clock;
 }
 
 /* The first records tell how the host's times are corrected, and so roughly what it covers. */
@@ -492,10 +415,13 @@ static void preview(struct replay *replay, bool raw)
     const struct stored *stored = &replay->stored;
     struct time_range range = {stored->archives[0].label.start,
                                stored->archives[stored->archive_count - 1].end};
-    struct agent_clock clock = read_first_clock(replay);
+    const struct agent_clock *clock = &replay->first.clock;
 
+    replay->first = member_read_first_clock(&stored->archives[0]);
+    if (replay->first.has_probes)
+        correction_add(&outlet->probes, &replay->first.probes);
     outlet->orders.fixed.raw = raw;
-    outlet_advance(outlet, (struct stamp){wrapping_add(range.start, clock.lead), clock.tag});
+    outlet_advance(outlet, (struct stamp){wrapping_add(range.start, clock->lead), clock->tag});
     int64_t shift = wrapping_sub(outlet->status.delivered, range.start);
     outlet->status.range =
         (struct time_range){outlet->status.delivered, wrapping_add(range.end, shift)};

@@ -1,9 +1,10 @@
 /*
  * Reads one host's archives, on a thread of its own, once for each window.
  *
- * A record may hold a span that began long before it, or a log line of any age, so only reading
- * tells which records a window needs. The first reading notes the times that each stretch of
- * records covers, and later ones skip the stretches that lie outside their window.
+ * The archive's index has the times of fetches, but a record may hold a span that began long
+ * before it, one that never ends, or a log line of any date. So the first reading looks at the time
+ * of every event, and notes what each stretch of records covers; later ones skip the stretches that
+ * lie outside their window.
  */
 #pragma once
 

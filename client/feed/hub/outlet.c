@@ -2,7 +2,6 @@
 
 #include "metrics/filter.h"
 
-#include <search.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,7 +27,7 @@ void outlet_free(struct outlet *outlet)
     offline_correction_release(&outlet->offline);
     filter_free(outlet->filter);
     chunk_free(outlet->chunk);
-    tdestroy(outlet->notices, free);
+    table_clear(&outlet->notices);
 }
 
 bool outlet_take_orders(struct outlet *outlet)
@@ -37,8 +36,7 @@ bool outlet_take_orders(struct outlet *outlet)
         hub_take_orders(outlet->hub, outlet->host, &outlet->orders, &outlet->offline);
     struct error checked_before;
 
-    tdestroy(outlet->notices, free);
-    outlet->notices = NULL;
+    table_clear(&outlet->notices);
     if (!outlet->status.live) {
         filter_free(outlet->filter);
         outlet->filter =
@@ -106,18 +104,35 @@ static inline void flush_if_full(struct outlet *outlet)
         outlet_flush(outlet);
 }
 
-void outlet_put_event(struct outlet *outlet, struct event *event)
+/* Returns whether it overlaps the window. */
+static inline bool place_in_window(struct outlet *outlet, struct event_head *head)
 {
-    struct event_head *head = &event->head;
-    bool is_running = head->type == EVENT_SPAN && head->state == SPAN_RUNNING;
     int64_t end;
 
     if (outlet->orders.fixed.raw || outlet->offline.correct || outlet->probes.count)
         place_event(outlet, head);
     if (__builtin_add_overflow(head->time, max_i64(head->duration, 0), &end))
         end = TIME_MAX;
-    bool is_wanted = note_extent(outlet, head->time, end) ||
+    return note_extent(outlet, head->time, end);
+}
+
+bool outlet_wants(struct outlet *outlet, const struct event_head *head)
+{
+    struct time_range window = outlet->orders.window;
+
+    if (window.start == TIME_MIN && window.end == TIME_MAX)
+        return true;
+    struct event_head copy = *head;
+    return place_in_window(outlet, &copy);
+}
+
+void outlet_put_event(struct outlet *outlet, struct event *event)
+{
+    struct event_head *head = &event->head;
+    bool is_running = head->type == EVENT_SPAN && head->state == SPAN_RUNNING;
+    bool is_wanted = place_in_window(outlet, head) ||
                      (is_running && outlet->status.live && head->time <= outlet->orders.window.end);
+
     if (!is_wanted ||
         (outlet->filter && !filter_passes(outlet->filter, event, text_of(outlet->status.name))))
         return;
@@ -149,26 +164,21 @@ void outlet_put_probes(struct outlet *outlet, const struct probe_burst *burst)
     flush_if_full(outlet);
 }
 
-static int compare_strings(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
-
 void outlet_notice(struct outlet *outlet, enum notice_kind kind, const char *subject,
                    const char *format, ...)
 {
     struct error line;
     char detail[sizeof line.message];
     va_list arguments;
+    bool is_new;
 
     va_start(arguments, format);
     vsnprintf(detail, sizeof detail, format, arguments);
     va_end(arguments);
     error_set(&line, "%s: %s", outlet->status.name, detail);
-    if (tfind(line.message, &outlet->notices, compare_strings))
-        return;
-    tsearch(must_strdup(line.message), &outlet->notices, compare_strings);
-    chunk_add_notice(outlet->chunk, &(struct notice){kind, subject, line.message});
+    table_add(&outlet->notices, text_of(line.message), &is_new);
+    if (is_new)
+        chunk_add_notice(outlet->chunk, &(struct notice){kind, subject, line.message});
 }
 
 void outlet_advance(struct outlet *outlet, struct stamp stamp)

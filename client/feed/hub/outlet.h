@@ -6,6 +6,7 @@
 
 #include "client/feed/clock/correction.h"
 #include "client/feed/hub/hub.h"
+#include "metrics/table.h"
 
 /* A time as its host's agent gave it. */
 struct stamp {
@@ -25,7 +26,7 @@ struct outlet {
     struct filter *filter;
     struct chunk *chunk;
     int64_t status_time;
-    void *notices; /* a tree of those that were given */
+    struct table notices; /* those that were given */
 };
 
 /* The caller goes on to fill in status.range, and status.live if so. */
@@ -40,6 +41,10 @@ bool outlet_is_recalled(const struct outlet *outlet);
 
 /* Puts `stamp` on the axis. */
 struct stamp outlet_place(struct outlet *outlet, struct stamp stamp);
+
+/* Whether a finished event with this head lies in the window. One that does not has counted for
+ * `extent`, and need not be put. */
+bool outlet_wants(struct outlet *outlet, const struct event_head *head);
 
 /* These two change the time and the tag that they are given. */
 void outlet_put_event(struct outlet *outlet, struct event *event);

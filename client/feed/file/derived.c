@@ -1,0 +1,38 @@
+#include "client/feed/file/derived.h"
+
+#include "client/base/pcp.h"
+
+void derived_note_clock(clock_notes *notes, const struct archive_record *record, int domain,
+                        const struct agent_clock *clock)
+{
+    bool has_counters = false;
+
+    for (size_t i = 0; i < record->count && !has_counters; i++)
+        has_counters = (int)pmID_domain(record->sets[i]->pmid) != domain;
+    if (notes->count == 0 || (has_counters && ARRAY_LAST(*notes).clock.lead != clock->lead))
+        *ARRAY_PUSH(*notes) = (struct clock_note){record->time, *clock};
+}
+
+void derived_read(struct sampler *sampler, const struct outlet *outlet, const clock_notes *notes)
+{
+    ARRAY_OF(pmID) derived = {0};
+    pcp_result *result;
+    size_t count, at = 0;
+    const pmID *pmids = sampler_metrics(sampler, &count);
+
+    for (size_t i = 0; i < count; i++)
+        if (pmid_is_derived(pmids[i]))
+            *ARRAY_PUSH(derived) = pmids[i];
+    while (derived.count > 0 && notes->count > 0 && !outlet_is_recalled(outlet) &&
+           pmFetchHighRes((int)derived.count, derived.items, &result) >= 0) {
+        int64_t time = nanoseconds_of(result->timestamp);
+        while (at + 1 < notes->count && notes->items[at + 1].time <= time)
+            at++;
+        const struct agent_clock *clock = &notes->items[at].clock;
+        for (int i = 0; i < result->numpmid; i++)
+            sampler_take(sampler, result->vset[i],
+                         (struct stamp){wrapping_add(time, clock->lead), clock->tag});
+        pcp_free_result(result);
+    }
+    free(derived.items);
+}

@@ -1,0 +1,65 @@
+#include "client/feed/file/member.h"
+
+#include "client/base/pcp.h"
+#include "client/feed/clock/probe_record.h"
+#include "metrics/catalog.h"
+
+enum {
+    PREVIEW_RECORDS = 4096
+};
+
+static int find_domain(void)
+{
+    static const char *const names[] = {"weave.events", "weave.filtered", "weave.packed",
+                                        "weave.clock.now", "weave.probe.epoch"};
+
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        pmID pmid = pcp_lookup(names[i]);
+        if (pmid != PM_ID_NULL)
+            return (int)pmID_domain(pmid);
+    }
+    return WEAVE_DEFAULT_DOMAIN;
+}
+
+void member_open(struct member *member, const struct archive *archive)
+{
+    member_close(member);
+    member->archive = archive;
+    member->reader = archive_reader_new(archive);
+    member->context = pmNewContext(PM_CONTEXT_ARCHIVE, archive->base);
+    member->domain = member->context >= 0 ? find_domain() : WEAVE_DEFAULT_DOMAIN;
+}
+
+void member_close(struct member *member)
+{
+    archive_reader_free(member->reader);
+    if (member->archive && member->context >= 0)
+        pmDestroyContext(member->context);
+    *member = (struct member){0};
+}
+
+/* In an archive that was cut, events come before the first probes, which must place them too. */
+struct first_clock member_read_first_clock(const struct archive *archive)
+{
+    struct first_clock first = {0};
+    struct member member = {0};
+    struct archive_record record;
+    struct error found_later;
+
+    member_open(&member, archive);
+    bool needs_clock = member.context >= 0 && pcp_lookup("weave.clock.now") != PM_ID_NULL;
+    bool needs_probes = member.context >= 0 && pcp_lookup("weave.probe.epoch") != PM_ID_NULL;
+    for (int i = 0; i < PREVIEW_RECORDS && (needs_clock || needs_probes) &&
+                    archive_reader_next(member.reader, &record, &found_later) > 0;
+         i++) {
+        if (needs_clock)
+            agent_clock_read(&first.clock, member.domain, record.time, record.sets, record.count);
+        if (needs_probes)
+            first.has_probes =
+                probe_record_read(member.domain, record.sets, record.count, &first.probes);
+        needs_clock &= first.clock.lead == 0;
+        needs_probes &= !first.has_probes;
+    }
+    member_close(&member);
+    return first;
+}
