@@ -255,44 +255,83 @@ int64_t timeline_place(const struct timeline *timeline, int64_t raw, struct cloc
     return clock_line_at(&window.line, timeline_limit(raw));
 }
 
-/* The last piece that starts when the wall clock reads `wall` or less, or else timeline->end. */
-static uint64_t find_piece_by_wall(const struct timeline *timeline, int64_t wall)
+/* The last piece that starts when the wall clock reads `wall` or less, or else timeline->end.
+ * `*last` is lowered to the last reading that has the same answer. */
+static uint64_t find_piece_by_wall(const struct timeline *timeline, int64_t wall, int64_t *last)
 {
     for (uint64_t end = timeline->end; end > timeline->first;) {
         uint64_t low = piece_at(timeline, end - 1)->wall_rising_since;
 
         low = low < timeline->first ? timeline->first : low;
-        if (wall_at_start(timeline, low) <= wall)
-            return search(timeline, low, end - 1, wall_at_start, wall);
+        if (wall_at_start(timeline, low) <= wall) {
+            uint64_t index = search(timeline, low, end - 1, wall_at_start, wall);
+
+            if (index + 1 < end)
+                *last = min_i64(*last, wall_at_start(timeline, index + 1) - 1);
+            return index;
+        }
+        *last = min_i64(*last, wall_at_start(timeline, low) - 1);
         end = low;
     }
     return timeline->end;
 }
 
-int64_t timeline_place_wall(const struct timeline *timeline, int64_t wall, struct clock_tag *tag)
+static struct timeline_wall_window wall_window(const struct timeline *timeline, int64_t wall)
 {
-    uint64_t index = find_piece_by_wall(timeline, wall);
+    struct timeline_wall_window window = {.last = CLOCK_TIME_MAX};
+    uint64_t index = find_piece_by_wall(timeline, wall, &window.last);
 
+    if (!clock_time_is_valid(wall))
+        window.first = window.last = wall;
     if (index == timeline->end || !clock_time_is_valid(wall)) {
-        *tag = (struct clock_tag){.epoch = (uint16_t)piece_at(timeline, timeline->first)->epoch};
-        return wall;
+        window.stamps = (struct timeline_window){.from = INT64_MIN, .until = INT64_MAX};
+        window.stamps.tag.epoch = (uint16_t)piece_at(timeline, timeline->first)->epoch;
+        return window;
     }
     const struct clock_aim *aim = &piece_at(timeline, index)->aim;
-    struct clock_line to_raw = clock_line_invert((struct clock_line){
+
+    window.first = max_i64(0, wall_at_start(timeline, index));
+    window.to_raw = clock_line_invert((struct clock_line){
         .from = aim->line.from,
         .to = wall_at_start(timeline, index),
         .rate = limit_rate(aim->line.rate - aim->offset_rate),
     });
-    int64_t raw = clock_line_at(&to_raw, wall);
-
     /* If the clock was set forward, the reading may be from before that came to light. */
-    if (index + 1 < timeline->end && raw >= start_of(timeline, index + 1)) {
-        raw = start_of(timeline, index + 1);
+    if (index + 1 < timeline->end &&
+        clock_line_at(&window.to_raw, wall) >= start_of(timeline, index + 1)) {
+        window.first = window.last = wall;
+        window.to_raw = (struct clock_line){.from = wall, .to = start_of(timeline, index + 1)};
         aim = &piece_at(timeline, index + 1)->aim;
     }
-    int64_t time = timeline_place(timeline, raw, tag);
+    window.is_corrected = !aim->is_wall;
+    window.stamps = timeline_window(timeline, clock_line_at(&window.to_raw, wall));
+    return window;
+}
 
-    if (aim->is_wall)
-        return wall;
-    return wrapping_add(time, wrapping_sub(wall, clock_tag_raw_time(tag, time)));
+bool timeline_place_wall_within(const struct timeline_wall_window *window, int64_t wall,
+                                int64_t *time)
+{
+    const struct timeline_window *stamps = &window->stamps;
+
+    *time = wall;
+    if (wall < window->first || wall > window->last)
+        return false;
+    int64_t raw = timeline_limit(clock_line_at(&window->to_raw, wall));
+
+    if (window->is_corrected) {
+        int64_t near = clock_line_at(&stamps->line, raw);
+
+        *time = wrapping_add(near, wrapping_sub(wall, clock_tag_raw_time(&stamps->tag, near)));
+    }
+    return raw >= stamps->from && raw < stamps->until;
+}
+
+int64_t timeline_place_wall(const struct timeline *timeline, int64_t wall,
+                            struct timeline_wall_window *window)
+{
+    int64_t time;
+
+    *window = wall_window(timeline, wall);
+    timeline_place_wall_within(window, wall, &time);
+    return time;
 }

@@ -42,6 +42,14 @@ struct timeline_window {
     struct clock_tag tag;
 };
 
+/* The readings of the wall clock from `first` to `last` lead to raw stamps by one line. */
+struct timeline_wall_window {
+    int64_t first, last;
+    bool is_corrected;
+    struct clock_line to_raw;
+    struct timeline_window stamps; /* around one of them; its tag is theirs */
+};
+
 /* For one that was read from a file. An empty one is not valid. */
 bool timeline_is_valid(const struct timeline *timeline);
 
@@ -70,8 +78,12 @@ struct timeline_window timeline_window(const struct timeline *timeline, int64_t 
 int64_t timeline_place(const struct timeline *timeline, int64_t raw, struct clock_tag *tag);
 
 /* Places a reading of the host's wall clock, by the last time that the clock read so. One from
- * before the timeline is left as it is. */
-int64_t timeline_place_wall(const struct timeline *timeline, int64_t wall, struct clock_tag *tag);
+ * before the timeline is left as it is. Fills in the window around it. */
+int64_t timeline_place_wall(const struct timeline *timeline, int64_t wall,
+                            struct timeline_wall_window *window);
+/* The same, and faster; false if the reading is outside the window. */
+bool timeline_place_wall_within(const struct timeline_wall_window *window, int64_t wall,
+                                int64_t *time);
 
 /* The piece in force at `raw`, anchored there. */
 struct clock_aim timeline_aim(const struct timeline *timeline, int64_t raw);

@@ -23,6 +23,7 @@ struct clock_state {
     char boot[BOOT_ID_SIZE]; /* raw stamps mean something within one boot only */
     struct pilot pilot;
     struct timeline timeline;
+    struct clock_gaps gaps; /* a file that ends before this has none */
 };
 
 struct clock {
@@ -40,6 +41,12 @@ static _Thread_local struct {
     uint64_t version;
     struct timeline_window window;
 } cached;
+
+static _Thread_local struct {
+    uint64_t version;
+    struct clock_line error;
+    struct timeline_wall_window window;
+} cached_wall;
 
 int64_t clock_raw_now(void)
 {
@@ -75,7 +82,7 @@ static struct clock_state *map_state(const char *directory)
 
 static void reset_state(struct clock_state *state)
 {
-    state->timeline.first = state->timeline.end = 0;
+    state->timeline.first = state->timeline.end = state->gaps.count = 0;
     if (getrandom(&state->identity, sizeof state->identity, GRND_NONBLOCK) < 0)
         state->identity = (uint64_t)clock_raw_now();
     memcpy(state->magic, STATE_MAGIC, sizeof STATE_MAGIC);
@@ -145,19 +152,36 @@ struct placed_time clock_place_raw(struct clock *clock, int64_t raw)
     return (struct placed_time){clock_line_at(&cached.window.line, raw), cached.window.tag};
 }
 
+/* A simulated clock has drifted only since the agent started. */
+static int64_t as_simulated(const struct clock_line *error, int64_t wall)
+{
+    return wall >= error->from ? clock_line_at(error, wall)
+                               : wrapping_add(wall, error->to - error->from);
+}
+
 struct placed_time clock_place_wall(struct clock *clock, int64_t wall)
 {
-    struct placed_time placed;
+    struct timeline_wall_window *window = &cached_wall.window;
+    int64_t time;
 
+    if (cached_wall.version != clock->version ||
+        !timeline_place_wall_within(window, as_simulated(&cached_wall.error, wall), &time)) {
+        pthread_mutex_lock(&clock->lock);
+        cached_wall.version = clock->version;
+        cached_wall.error = clock->wall_error;
+        time = timeline_place_wall(&clock->state->timeline, as_simulated(&clock->wall_error, wall),
+                                   window);
+        pthread_mutex_unlock(&clock->lock);
+    }
+    return (struct placed_time){time, window->stamps.tag};
+}
+
+struct clock_gaps clock_gaps(struct clock *clock)
+{
     pthread_mutex_lock(&clock->lock);
-    /* A simulated clock has drifted only since the agent started. */
-    if (wall >= clock->wall_error.from)
-        wall = clock_line_at(&clock->wall_error, wall);
-    else
-        wall = wrapping_add(wall, clock->wall_error.to - clock->wall_error.from);
-    placed.time = timeline_place_wall(&clock->state->timeline, wall, &placed.tag);
+    struct clock_gaps gaps = clock->state->gaps;
     pthread_mutex_unlock(&clock->lock);
-    return placed;
+    return gaps;
 }
 
 uint64_t clock_identity(const struct clock *clock)
@@ -171,16 +195,30 @@ bool clock_recall(struct clock *clock, const struct clock_line *to_local,
     return pilot_recall(&clock->state->pilot, &clock->state->timeline, to_local, status);
 }
 
+static struct clock_moment moment_at(const struct timeline *timeline, int64_t raw)
+{
+    struct clock_tag tag;
+    int64_t time = timeline_place(timeline, raw, &tag);
+
+    return (struct clock_moment){time, tag.epoch};
+}
+
 struct pilot clock_steer(struct clock *clock, const struct clock_line *to_local,
                          const struct clock_line *wall_error, const struct host_status *status,
                          bool stepped)
 {
+    struct clock_state *state = clock->state;
+
     pthread_mutex_lock(&clock->lock);
     /* Whoever still saw the old version had taken its stamp by then, and so before the change. */
     clock->version = ++last_version;
-    pilot_steer(&clock->state->pilot, &clock->state->timeline, clock_raw_now() + 1, to_local,
-                status, stepped);
+    int64_t last = clock_raw_now();
+    struct clock_gap unconfirmed = {moment_at(&state->timeline, state->pilot.confirmed),
+                                    moment_at(&state->timeline, last)};
+
+    if (pilot_steer(&state->pilot, &state->timeline, last + 1, to_local, status, stepped))
+        clock_gaps_add(&state->gaps, unconfirmed);
     clock->wall_error = *wall_error;
     pthread_mutex_unlock(&clock->lock);
-    return clock->state->pilot;
+    return state->pilot;
 }

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "metrics/event.h"
+#include "pmda/clock/gaps.h"
 
 struct clock;
 
@@ -24,3 +24,6 @@ void clock_free(struct clock *clock);
 /* These run for every event. The stamp may be old, or come from a hostile producer. */
 struct placed_time clock_place_raw(struct clock *clock, int64_t raw);
 struct placed_time clock_place_wall(struct clock *clock, int64_t wall);
+
+/* For events that were placed earlier, and are about to be sent. */
+struct clock_gaps clock_gaps(struct clock *clock);

@@ -50,8 +50,6 @@ static bool is_close_enough(const struct clock_aim *present, const struct clock_
 static void withdraw_bounds(struct pilot *pilot, struct timeline *timeline,
                             const struct clock_aim *present)
 {
-    if (present->quality == CLOCK_UNSYNCHRONISED)
-        return;
     int64_t since = max_i64(0, min_i64(pilot->confirmed, present->line.from));
 
     timeline_doubt(timeline, since);
@@ -59,7 +57,7 @@ static void withdraw_bounds(struct pilot *pilot, struct timeline *timeline,
     pilot->gap_end = present->line.to;
 }
 
-void pilot_steer(struct pilot *pilot, struct timeline *timeline, int64_t now,
+bool pilot_steer(struct pilot *pilot, struct timeline *timeline, int64_t now,
                  const struct clock_line *to_local, const struct host_status *status, bool stepped)
 {
     struct clock_aim aim = aim_of(status, to_local, now), present = timeline_aim(timeline, now);
@@ -77,7 +75,9 @@ void pilot_steer(struct pilot *pilot, struct timeline *timeline, int64_t now,
         was_wrong = stepped || error > aim.line.bound + present.line.bound;
         must_jump = error > max_i64(JUMP_MIN, aim.line.bound);
     }
-    if (was_wrong && !is_new_axis)
+    bool withdraws = was_wrong && !is_new_axis && present.quality != CLOCK_UNSYNCHRONISED;
+
+    if (withdraws)
         withdraw_bounds(pilot, timeline, &present);
     if (must_jump || is_new_axis)
         timeline_jump(timeline, &aim);
@@ -87,6 +87,7 @@ void pilot_steer(struct pilot *pilot, struct timeline *timeline, int64_t now,
     pilot->confirmed = clock_line_at(&to_raw, status->confirmed);
     pilot->reference = status->reference;
     memcpy(pilot->reference_name, status->reference_name, sizeof pilot->reference_name);
+    return withdraws;
 }
 
 bool pilot_recall(const struct pilot *pilot, const struct timeline *timeline,

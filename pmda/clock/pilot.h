@@ -18,8 +18,9 @@ struct pilot {
 };
 
 /* Steers from the raw time `now` on. `to_local` leads from the raw clock to that of `status`.
- * `stepped`: since the last call, the clock that the status follows was stepped. */
-void pilot_steer(struct pilot *pilot, struct timeline *timeline, int64_t now,
+ * `stepped`: since the last call, the clock that the status follows was stepped.
+ * Returns whether it withdrew the bounds that were given since `confirmed`. */
+bool pilot_steer(struct pilot *pilot, struct timeline *timeline, int64_t now,
                  const struct clock_line *to_local, const struct host_status *status, bool stepped);
 
 /* Fills in what node_resume() needs. False if the timeline was not following another host. */

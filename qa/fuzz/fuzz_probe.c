@@ -72,7 +72,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         now += settings.interval;
         node_update(node, now, wall);
         pilot_steer(&pilot, &timeline, now, &(struct clock_line){0}, &node->status, false);
-        timeline_place_wall(&timeline, timeline_place(&timeline, now + SECOND, &tag), &tag);
+        timeline_place_wall(&timeline, timeline_place(&timeline, now + SECOND, &tag),
+                            &(struct timeline_wall_window){0});
         if (!timeline_is_valid(&timeline))
             abort();
         data += length;

@@ -98,16 +98,25 @@ START_TEST(doubt_takes_bounds_away_and_leaves_times)
 }
 END_TEST
 
+static int64_t place_wall(int64_t wall, struct clock_tag *tag)
+{
+    struct timeline_wall_window window;
+    int64_t time = timeline_place_wall(&timeline, wall, &window);
+
+    *tag = window.stamps.tag;
+    return time;
+}
+
 START_TEST(wall_readings_are_placed_like_raw_stamps)
 {
     struct clock_tag tag, raw_tag;
 
     start_timeline();
-    ck_assert_int_eq(timeline_place_wall(&timeline, 12345, &tag), 12345);
-    ck_assert_int_eq(timeline_place_wall(&timeline, WALL + 5 * SECOND, &tag), WALL + 5 * SECOND);
+    ck_assert_int_eq(place_wall(12345, &tag), 12345);
+    ck_assert_int_eq(place_wall(WALL + 5 * SECOND, &tag), WALL + 5 * SECOND);
     ck_assert(is_uncorrected(tag, 0));
 
-    int64_t time = timeline_place_wall(&timeline, WALL + 15 * SECOND, &tag);
+    int64_t time = place_wall(WALL + 15 * SECOND, &tag);
 
     ck_assert_int_le(llabs(time - timeline_place(&timeline, 15 * SECOND, &raw_tag)), 2);
     ck_assert_mem_eq(&tag, &raw_tag, sizeof tag);
@@ -118,8 +127,38 @@ START_TEST(wall_readings_are_placed_like_raw_stamps)
 
     aim.offset += 100 * SECOND;
     timeline_slew(&timeline, &aim, SECOND, 500 * PPM);
-    time = timeline_place_wall(&timeline, WALL - 75 * SECOND, &tag);
+    time = place_wall(WALL - 75 * SECOND, &tag);
     ck_assert_int_le(llabs(time - timeline_place(&timeline, 25 * SECOND, &raw_tag)), 2);
+}
+END_TEST
+
+/* The wall clock is set forward, then back to before the start, and a stretch is doubted. */
+START_TEST(a_wall_window_agrees_with_each_of_its_readings)
+{
+    static const int64_t steps[] = {0, -3 * SECOND, 4 * SECOND, 25 * SECOND};
+    struct timeline_wall_window window = {0};
+    size_t hits = 0, disagreements = 0, count = 0;
+
+    start_timeline();
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        struct clock_aim aim = locked_at((12 + 3 * (int64_t)i) * SECOND, 2 * SECOND);
+
+        aim.offset += steps[i];
+        timeline_slew(&timeline, &aim, SECOND, 500 * PPM);
+    }
+    timeline_doubt(&timeline, 13 * SECOND);
+    for (int64_t wall = WALL - 9 * SECOND; wall < WALL + 30 * SECOND; wall += 999983, count++) {
+        struct clock_tag tag;
+        int64_t time, expected = place_wall(wall, &tag);
+
+        if (timeline_place_wall_within(&window, wall, &time))
+            hits++;
+        else
+            time = timeline_place_wall(&timeline, wall, &window);
+        disagreements += time != expected || memcmp(&tag, &window.stamps.tag, sizeof tag) != 0;
+    }
+    ck_assert_uint_eq(disagreements, 0);
+    ck_assert_uint_gt(hits, count * 9 / 10);
 }
 END_TEST
 
@@ -139,18 +178,10 @@ START_TEST(stamps_beyond_memory_or_reason_get_no_false_bound)
     ck_assert_int_lt(timeline_place(&timeline, INT64_MIN, &tag), 0);
     ck_assert_int_gt(timeline_place(&timeline, INT64_MAX, &tag), 2 * WALL);
     ck_assert_int_gt(tag.bound, 3600 * SECOND);
-    ck_assert_int_eq(timeline_place_wall(&timeline, INT64_MIN, &tag), INT64_MIN);
-    ck_assert_int_eq(timeline_place_wall(&timeline, INT64_MAX, &tag), INT64_MAX);
+    ck_assert_int_eq(place_wall(INT64_MIN, &tag), INT64_MIN);
+    ck_assert_int_eq(place_wall(INT64_MAX, &tag), INT64_MAX);
 }
 END_TEST
-
-static int64_t wall_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
-}
 
 /* As the source does on a host without peers. */
 static void follow_wall(struct clock *clock, struct host_clock *host, bool stepped)
@@ -170,7 +201,8 @@ START_TEST(a_stamp_keeps_its_time_across_a_step_and_a_restart)
     char *path = must_format("%s/clock", directory);
     struct clock *clock = clock_new(directory);
     uint64_t identity = clock_identity(clock);
-    int64_t before = wall_now(), early = clock_raw_now(), after = wall_now();
+    int64_t before = clock_read(CLOCK_REALTIME), early = clock_raw_now(),
+            after = clock_read(CLOCK_REALTIME);
     struct placed_time first = clock_place_raw(clock, early);
 
     ck_assert(first.time > before - MILLISECOND && first.time < after + MILLISECOND);
@@ -201,6 +233,48 @@ START_TEST(a_stamp_keeps_its_time_across_a_step_and_a_restart)
     clock_free(clock);
     ck_assert(unlink(path) == 0 && rmdir(directory) == 0);
     free(path);
+}
+END_TEST
+
+static enum clock_quality quality_after_gaps(struct clock *clock, struct placed_time placed)
+{
+    struct event_head head = {.time = placed.time, .clock = placed.tag};
+    struct clock_gaps gaps = clock_gaps(clock);
+
+    clock_gaps_apply(&gaps, &head);
+    return head.clock.quality;
+}
+
+static struct placed_time steer_as_reference(struct clock *clock, struct host_clock *host,
+                                             bool stepped)
+{
+    struct host_status status = {.quality = CLOCK_REFERENCE, .confirmed = host_clock_read(host)};
+
+    status.time = status.wall = host_clock_wall(host);
+    clock_steer(clock, &host->to_local, &host->error, &status, stepped);
+    return clock_place_raw(clock, clock_raw_now() + 1);
+}
+
+START_TEST(what_was_placed_just_before_a_step_came_to_light_loses_its_bound)
+{
+    struct clock *clock = clock_new(NULL);
+    struct host_clock host;
+
+    host_clock_init(&host, (struct simulation){0});
+    struct placed_time confirmed = steer_as_reference(clock, &host, false);
+    struct placed_time doubted = steer_as_reference(clock, &host, false);
+
+    ck_assert_int_eq(quality_after_gaps(clock, doubted), CLOCK_REFERENCE);
+    host_clock_simulate(&host, (struct simulation){.offset = -SECOND});
+    struct placed_time later = steer_as_reference(clock, &host, true);
+
+    ck_assert_int_eq(quality_after_gaps(clock, confirmed), CLOCK_REFERENCE);
+    ck_assert_int_eq(quality_after_gaps(clock, doubted), CLOCK_UNCERTAIN);
+    ck_assert_int_eq(quality_after_gaps(clock, later), CLOCK_REFERENCE);
+    /* The clock was set back, so that time comes again. */
+    later.time = doubted.time;
+    ck_assert_int_eq(quality_after_gaps(clock, later), CLOCK_REFERENCE);
+    clock_free(clock);
 }
 END_TEST
 
@@ -250,7 +324,8 @@ END_TEST
 
 UNIT_SUITE("clock timeline", slewing_is_continuous_and_counts_in_the_bound,
            a_window_agrees_with_each_of_its_stamps, doubt_takes_bounds_away_and_leaves_times,
-           wall_readings_are_placed_like_raw_stamps,
+           wall_readings_are_placed_like_raw_stamps, a_wall_window_agrees_with_each_of_its_readings,
+           what_was_placed_just_before_a_step_came_to_light_loses_its_bound,
            stamps_beyond_memory_or_reason_get_no_false_bound,
            a_stamp_keeps_its_time_across_a_step_and_a_restart,
            steering_on_another_thread_never_moves_a_placed_stamp)

@@ -1,0 +1,31 @@
+/*
+ * The latest stretches of corrected time whose bounds proved wrong, for events that were placed
+ * before that came to light. No I/O and no pointers, so it is kept across restarts.
+ */
+#pragma once
+
+#include "metrics/event.h"
+
+enum {
+    CLOCK_GAPS_KEPT = 64
+};
+
+/* Corrected times can be compared only within an epoch. */
+struct clock_moment {
+    int64_t time;
+    uint16_t epoch;
+};
+
+/* All zeros has none. */
+struct clock_gaps {
+    uint64_t count; /* ever added */
+    struct clock_gap {
+        struct clock_moment from, until;
+    } latest[CLOCK_GAPS_KEPT];
+};
+
+/* They are added in the order of their ends. */
+void clock_gaps_add(struct clock_gaps *gaps, struct clock_gap gap);
+
+/* Makes an event uncertain if it starts in a gap. */
+void clock_gaps_apply(const struct clock_gaps *gaps, struct event_head *head);
