@@ -30,6 +30,11 @@ down() {
     resume
 }
 
+# For copies that the agent did not see being made, of which it cannot know that they are whole.
+lines() {
+    events '.fields.message // empty'
+}
+
 test_the_old_descriptor_is_read_after_a_rename() {
     follow
     exec 7>>logs/app.log
@@ -81,10 +86,11 @@ check_rotations() {
     for way in settling stalled down; do
         "$way" rotate_twice "$way" "${@:2}"
         expected+=$(printf " $way-%s" 1 2 3 4 5)
-        assert_equal "$expected" "$(messages)" "$way"
+        assert_equal "$expected" "$(lines)" "$way"
     done
     down true
-    assert_equal "$expected" "$(messages)" "after a restart"
+    assert_equal "$expected" "$(lines)" "after a restart"
+    [[ $2 == copytruncate ]] || assert_lacks "$(messages)" LOSS
 }
 
 settling() {
@@ -157,7 +163,7 @@ test_a_truncated_file_is_read_even_if_it_has_gone_on_its_way() {
     follow
     down truncate_then b rotate create
     stalled truncate_then c rm logs/app.log
-    assert_equal 'a b-1 b-2 b-3 c-1 c-2 c-3' "$(messages)"
+    assert_equal 'a b-1 b-2 b-3 c-1 c-2 c-3' "$(lines)"
 }
 
 copy_over_the_last() {
@@ -173,7 +179,7 @@ test_each_copy_may_overwrite_the_last() {
     stalled copy_over_the_last c
     settle
     down copy_over_the_last d
-    assert_equal 'a b c d' "$(messages)"
+    assert_equal 'a b c d' "$(lines)"
 }
 
 test_a_writer_that_does_not_append_leaves_a_hole() {
@@ -223,6 +229,130 @@ test_an_empty_file_that_fills_and_is_compressed_unseen_is_reported() {
     assert_equal 'b LOSS' "$(messages)"
 }
 
+# copy_and_truncate BEFORE BETWEEN AFTER: each is words to write one at a time, on descriptor 7.
+copy_and_truncate() {
+    local word
+    for word in $1; do echo "$word" >&7; done
+    cp logs/app.log "logs/app.log.$((++copies))"
+    for word in $2; do echo "$word" >&7; done
+    truncate -s 0 logs/app.log
+    for word in $3; do echo "$word" >&7; done
+}
+
+test_a_line_between_the_copy_and_the_truncation_is_reported() {
+    local copies=0
+    follow
+    exec 7>>logs/app.log
+    stalled copy_and_truncate b lost c
+    assert_equal 'a b c LOSS' "$(messages)"
+    stalled copy_and_truncate '' lost ''
+    write d
+    assert_equal 'a b c d LOSS LOSS' "$(messages)"
+    down copy_and_truncate '' lost e
+    assert_equal 'a b c d e LOSS LOSS LOSS' "$(messages)"
+    stalled copy_and_truncate '' "$(seq 200)" f
+    assert_equal 'a b c d e f LOSS LOSS LOSS LOSS' "$(messages)"
+}
+
+test_a_truncation_that_is_seen_to_be_clean_is_no_loss() {
+    local copies=0
+    follow
+    exec 7>>logs/app.log
+    stalled copy_and_truncate 'b c d e' '' f
+    assert_equal 'a b c d e f' "$(messages)"
+    stalled rotate copytruncate compress
+    write g
+    settle
+    : >logs/app.log
+    write h
+    assert_equal 'a b c d e f g h' "$(messages)"
+    assert_equal 3 "$(metric weave.log.rotations app)"
+}
+
+# The write wakes the agent while the kernel is still freeing the file's pages.
+test_a_line_just_before_a_slow_truncation_is_read_or_reported() {
+    local round
+    follow
+    exec 7>>logs/app.log
+    for round in 1 2 3 4 5; do
+        head -c 30M /dev/zero >&7
+        write filled
+        settle
+        settle
+        echo last >&7
+        : >logs/app.log
+        (($(messages | grep -oE 'last|LOSS' | wc -l) >= round)) || fail "round $round: $(messages)"
+    done
+}
+
+test_a_copy_of_a_log_that_was_empty_is_read_and_doubted() {
+    local copies=0
+    mkdir logs
+    exec 7>>logs/app.log
+    start_with '[log app]' "path = $PWD/logs/app.log"
+    down copy_and_truncate a lost b
+    assert_equal 'a b LOSS' "$(messages)"
+}
+
+# move_to NAME...: rotates to each in turn. What is written in between is called "lost".
+move_to() {
+    local name
+    for name; do
+        [[ $name == "$1" ]] || write lost
+        sleep 0.02 # file times are coarse
+        mv logs/app.log "$name"
+    done
+    : >logs/app.log
+}
+
+test_files_rotated_unseen_to_unusual_names_are_reported() {
+    local expected=a names
+    follow
+    for names in 'app.log.Monday app.log.Tuesday' 'app-20250115.log app-20250116.log' 'one two' \
+        'app.log.1 three'; do
+        down move_to "logs/${names% *}" "logs/${names#* }"
+        expected+=' LOSS'
+        assert_equal "$expected" "$(messages)" "$names"
+    done
+    assert_contains "$(cat host/log/weave.log)" 'logs/three: rotated unseen'
+    down true
+    assert_equal "$expected" "$(messages)" 'after a restart'
+}
+
+move_one_elsewhere() {
+    mv logs/app.log logs/app.log.1
+    write lost
+    sleep 3.1 # the pause is the input
+    mv logs/app.log elsewhere
+    write "$1"
+}
+
+test_a_file_that_came_and_went_unseen_is_reported() {
+    follow
+    down move_one_elsewhere b
+    assert_equal 'a b LOSS' "$(messages)"
+    stalled move_one_elsewhere c
+    assert_equal 'a b c LOSS LOSS' "$(messages)"
+}
+
+rotate_among_others() {
+    echo other >logs/before.log
+    write b
+    cp logs/app.log logs/app.log.bak
+    sleep 0.02 # file times are coarse
+    rotate create
+    write c
+    echo other >logs/after.log
+}
+
+test_one_unseen_rotation_is_no_loss_under_any_name() {
+    follow
+    down rotate_among_others
+    down move_to logs/app.log.Monday
+    write d
+    assert_equal 'a b c d' "$(messages)"
+}
+
 # Adds to the caller's `written` and `rotated`.
 do_anything() {
     local steps
@@ -243,7 +373,7 @@ test_any_order_of_writing_rotating_and_crashing() {
         "${ways[RANDOM % 3]}" do_anything
         settle
     done
-    assert_equal "a $(seq -s ' ' "$written")" "$(messages | tr ' ' '\n' | sort -n | paste -sd ' ')"
+    assert_equal "a $(seq -s ' ' "$written")" "$(lines | tr ' ' '\n' | sort -n | paste -sd ' ')"
 }
 
 # Numbered lines in bursts, with each kind of rotation in turn between them.
@@ -271,6 +401,6 @@ test_crashes_amid_writing_and_rotation() {
     touch enough
     wait_until test -s total
     settle
-    messages | tr ' ' '\n' | sort -n >got
+    lines | tr ' ' '\n' | sort -n >got
     seq "$(cat total)" | cmp - got
 }

@@ -184,10 +184,7 @@ static void set_first_mark(struct journal_reader *reader)
 
 static void report_failure(struct journal_reader *reader, int error)
 {
-    const char *state = error == ENOENT   ? "missing"
-                        : error == EACCES ? "permission denied"
-                                          : strerrordesc_np(error);
-    log_output_set_state(&reader->output, state ? state : "unreadable",
+    log_output_set_state(&reader->output, log_state_of_error(error),
                          directory_of(reader->settings));
 }
 

@@ -1,15 +1,14 @@
 #include "pmda/source/log/find.h"
 
 #include "pmda/source/log/names.h"
+#include "pmda/source/log/output.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/inotify.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -17,8 +16,7 @@
 enum {
     DIRECTORIES_MAX = 2000,
     VISITS_MAX = 50000,
-    DEPTH_MAX = 100, /* of directories and links */
-    NAME_EVENTS = IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_MOVE_SELF | IN_DELETE_SELF
+    DEPTH_MAX = 100 /* of directories and links */
 };
 
 #define NOBODY UINT32_MAX
@@ -32,21 +30,25 @@ struct place {
     uint32_t link_owner; /* the user who made a link on the way here, or NOBODY */
 };
 
+/* Anyone can set a file's time to anything. */
+static int64_t time_of(struct statx_timestamp stamp)
+{
+    return max_i64(0, min_i64(stamp.tv_sec, INT64_MAX / SECOND - 1)) * SECOND + stamp.tv_nsec;
+}
+
 bool file_facts_read(int directory, const char *name, struct file_facts *facts)
 {
     struct statx status;
     if (statx(directory, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME,
               &status) != 0)
         return false;
-    /* Anyone can set a file's time to anything. */
-    int64_t modified = max_i64(0, min_i64(status.stx_mtime.tv_sec, INT64_MAX / SECOND - 1));
-    int64_t born = max_i64(0, min_i64(status.stx_btime.tv_sec, INT64_MAX / SECOND - 1));
     *facts = (struct file_facts){
         .device = makedev(status.stx_dev_major, status.stx_dev_minor),
         .inode = status.stx_ino,
         .size = status.stx_size,
-        .born = status.stx_mask & STATX_BTIME ? born * SECOND + status.stx_btime.tv_nsec : 0,
-        .modified = modified * SECOND + status.stx_mtime.tv_nsec,
+        .born = status.stx_mask & STATX_BTIME ? time_of(status.stx_btime) : 0,
+        .modified = time_of(status.stx_mtime),
+        .changed = time_of(status.stx_ctime),
         .uid = status.stx_uid,
         .gid = status.stx_gid,
         .mode = status.stx_mode,
@@ -69,16 +71,7 @@ void listing_fail(struct listing *listing, const char *cause, const char *path)
 static void note_errno(struct listing *listing, const char *path, const char *name)
 {
     if (errno != ENOENT)
-        note(&listing->failure, errno == EACCES ? "permission denied" : strerrordesc_np(errno),
-             path, name);
-}
-
-static void watch(const struct listing *listing, int directory, uint32_t events)
-{
-    char path[40];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", directory);
-    /* Without the watch, changes are still seen by polling. */
-    inotify_add_watch(listing->inotify, path, events | IN_MASK_ADD);
+        note(&listing->failure, log_state_of_error(errno), path, name);
 }
 
 static bool is_trusted(uint32_t uid)
@@ -194,7 +187,7 @@ static void walk_wildcard(struct listing *listing, const struct place *place, co
                           const char *part, const char *rest)
 {
     bool recursive = strcmp(part, "**") == 0;
-    watch(listing, place->directory, NAME_EVENTS);
+    watcher_add_directory(listing->watcher, place->directory, false);
     if (recursive)
         walk(listing, place, rest + strspn(rest, "/"));
     DIR *names = open_names(place);
@@ -243,8 +236,7 @@ static void add_file(struct listing *listing, const struct place *place,
     if (!S_ISREG(facts.mode))
         return;
     char *path = must_format("%s/%s", place->path, name);
-    listing->files = must_realloc(listing->files, listing->count + 1, sizeof *listing->files);
-    listing->files[listing->count++] = (struct found_file){
+    *ARRAY_PUSH(listing->files) = (struct found_file){
         .kind = kind,
         .path = path,
         .name = path + strlen(place->path) + 1,
@@ -254,14 +246,14 @@ static void add_file(struct listing *listing, const struct place *place,
     };
 }
 
-static enum found_kind kind_of(const char *glob, const char *name)
+static enum found_kind kind_of(const struct listing *listing, const char *glob, const char *name)
 {
     size_t length = log_name_uncompressed(name);
     if (fnmatch(glob, name, FNM_PERIOD) == 0)
         return FOUND_MATCH;
-    if (!log_name_is_rotated(glob, name, length))
-        return FOUND_OTHER;
-    return name[length] ? FOUND_COMPRESSED : FOUND_ROTATED;
+    if (log_name_is_rotated(glob, name, length))
+        return name[length] ? FOUND_COMPRESSED : FOUND_ROTATED;
+    return listing->with_others && log_name_is_related(glob, name) ? FOUND_RELATED : FOUND_OTHER;
 }
 
 /* The end of the walk. `literal` is NULL if `glob` has wildcards. */
@@ -274,10 +266,8 @@ static void list_files(struct listing *listing, struct place place, const char *
         note_errno(listing, place.path, "");
         return;
     }
-    listing->directories = must_realloc(listing->directories, listing->directory_count + 1,
-                                        sizeof *listing->directories);
-    listing->directories[listing->directory_count++] = place.directory;
-    watch(listing, place.directory, NAME_EVENTS | IN_MODIFY);
+    *ARRAY_PUSH(listing->directories) = place.directory;
+    watcher_add_directory(listing->watcher, place.directory, true);
 
     /* A directory may let us open a name and not list it. */
     if (literal)
@@ -289,7 +279,7 @@ static void list_files(struct listing *listing, struct place place, const char *
         return;
     }
     for (const char *name; (name = next_name(names));) {
-        enum found_kind kind = kind_of(glob, name);
+        enum found_kind kind = kind_of(listing, glob, name);
         if (kind == FOUND_MATCH ? !literal : kind != FOUND_OTHER || listing->with_others)
             add_file(listing, &place, &directory, name, kind);
     }
@@ -299,7 +289,7 @@ static void list_files(struct listing *listing, struct place place, const char *
 static void walk(struct listing *listing, const struct place *place, const char *glob)
 {
     if (place->depth > DEPTH_MAX || ++listing->visits > VISITS_MAX ||
-        listing->directory_count >= DIRECTORIES_MAX) {
+        listing->directories.count >= DIRECTORIES_MAX) {
         listing_fail(listing, "too many directories or links", place->path);
         return;
     }
@@ -315,7 +305,7 @@ static void walk(struct listing *listing, const struct place *place, const char 
     else if (!literal)
         walk_wildcard(listing, place, glob, part, rest);
     else if (!pass_through(listing, place, literal, rest))
-        watch(listing, place->directory, NAME_EVENTS);
+        watcher_add_directory(listing->watcher, place->directory, false);
     free(literal);
     free(part);
 }
@@ -327,12 +317,12 @@ void listing_add(struct listing *listing, const char *glob)
 
 void listing_clear(struct listing *listing)
 {
-    for (size_t i = 0; i < listing->count; i++)
-        free(listing->files[i].path);
-    for (size_t i = 0; i < listing->directory_count; i++)
-        close(listing->directories[i]);
-    free(listing->files);
-    free(listing->directories);
+    for (size_t i = 0; i < listing->files.count; i++)
+        free(listing->files.items[i].path);
+    for (size_t i = 0; i < listing->directories.count; i++)
+        close(listing->directories.items[i]);
+    free(listing->files.items);
+    free(listing->directories.items);
     free(listing->failure.path);
     free(listing->absence.path);
 }
@@ -363,8 +353,8 @@ int listing_open(struct listing *listing, const struct found_file *file)
 bool listing_changed_since(const struct listing *listing, int64_t since)
 {
     struct file_facts facts;
-    for (size_t i = 0; i < listing->directory_count; i++)
-        if (!file_facts_read(listing->directories[i], "", &facts) || facts.modified >= since)
+    for (size_t i = 0; i < listing->directories.count; i++)
+        if (!file_facts_read(listing->directories.items[i], "", &facts) || facts.modified >= since)
             return true;
     return false;
 }

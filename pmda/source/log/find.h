@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "metrics/base.h"
+#include "pmda/source/log/watcher.h"
 
 #include <sys/types.h>
 
@@ -14,16 +14,25 @@ struct file_facts {
     uint64_t device, inode, size;
     int64_t born; /* 0 where the file system does not say */
     int64_t modified;
+    int64_t changed; /* or renamed */
     uint32_t uid, gid, mode, links;
 };
 
 /* Of `name` in `directory`, not following a link; or of `directory` itself, given "". */
 bool file_facts_read(int directory, const char *name, struct file_facts *facts);
 
+/* When its contents began, as near as can be told. */
+static inline int64_t file_facts_age(const struct file_facts *facts)
+{
+    return facts->born != 0 ? min_i64(facts->born, facts->modified) : facts->modified;
+}
+
+/* The closest first. */
 enum found_kind {
     FOUND_MATCH,
     FOUND_ROTATED,    /* named as a rotation of a match */
     FOUND_COMPRESSED, /* the same, and compressed */
+    FOUND_RELATED,    /* named after a match in some other way; listed with the others */
     FOUND_OTHER
 };
 
@@ -46,13 +55,12 @@ struct trouble {
 
 struct listing {
     /* Set by the caller, who zeroes the rest. */
-    int inotify; /* comes to watch the directories; may be -1 */
+    const struct watcher *watcher; /* comes to watch the directories */
     bool with_others;
 
-    struct found_file *files;
-    size_t count;
-    int *directories; /* in which files were looked for */
-    size_t directory_count, visits;
+    ARRAY_OF(struct found_file) files;
+    ARRAY_OF(int) directories; /* in which files were looked for */
+    size_t visits;
     struct trouble failure; /* a file is or may be there, and cannot be read */
     struct trouble absence; /* what is there instead of a file */
 };

@@ -21,14 +21,17 @@ struct follower {
     const struct file_settings *settings;
     struct log_output output;
     struct section_mark mark;
-    struct tail **tails; /* oldest first */
-    size_t count;
-    bool resuming; /* it has not yet looked for what happened while the agent was down */
+    struct watcher *watcher;
+    ARRAY_OF(struct tail *) tails; /* oldest first */
+    int64_t scanned_at;            /* raw time at which a scan was last completed, or 0 */
+    bool has_lost;                 /* and has said so, since then */
     bool needs_scan;
 };
 
-struct follower *follower_open(struct sink *sink, const struct file_settings *settings,
+struct follower *follower_open(struct sink *sink, struct watcher *watcher,
+                               const struct file_settings *settings,
                                const struct bookmark *bookmarks, size_t bookmark_count);
+/* The watcher has been opened anew. */
 void follower_reconfigure(struct follower *follower, const struct file_settings *settings);
 /* Leaves the bookmarks. */
 void follower_close(struct follower *follower);
@@ -38,10 +41,14 @@ bool follower_owns(const struct follower *follower, uint64_t bookmark_key);
 /* Reads a little of each file. Returns whether more is waiting. */
 bool follower_read(struct follower *follower, bool flush, struct buffer *window);
 
-/* Brings the tails into line with the directories, and has `inotify` watch those. In scan.c. */
-void follower_scan(struct follower *follower, int inotify);
+/* Brings the tails into line with the directories, and has them watched. In scan.c. */
+void follower_scan(struct follower *follower);
 
-/* Takes over `tail`. */
-void follower_add(struct follower *follower, struct tail *tail);
+/* The tail of that file, or NULL. */
+struct tail *follower_tail_of(const struct follower *follower, const struct file_facts *facts);
+
+/* Reports that lines written after the wall time `since` may be gone, and stores `bookmark`. */
+void follower_lose(struct follower *follower, int64_t since, const struct bookmark *bookmark);
+
 /* Forgets a tail, and reports whether lines were `lost` with it. */
 void follower_drop(struct follower *follower, size_t index, bool lost);

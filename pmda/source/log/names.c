@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 size_t log_name_uncompressed(const char *name)
@@ -24,18 +25,37 @@ static bool is_rotation_mark(struct text mark)
     return true;
 }
 
+/* Whether `name` matches without its bytes from `from` to `to`. */
+static bool matches_without(const char *glob, struct text name, size_t from, size_t to)
+{
+    char rest[NAME_MAX + 1];
+    snprintf(rest, sizeof rest, "%.*s%.*s", (int)from, name.data, TEXT_ARGS(text_after(name, to)));
+    return fnmatch(glob, rest, FNM_PERIOD) == 0;
+}
+
+/* Whether `name` matches without a mark that ends at `end`. */
+static bool matches_unmarked(const char *glob, struct text name, size_t end)
+{
+    for (size_t at = 1; at < end; at++)
+        if (is_rotation_mark((struct text){name.data + at, end - at}) &&
+            matches_without(glob, name, at, end))
+            return true;
+    return false;
+}
+
 bool log_name_is_rotated(const char *glob, const char *name, size_t length)
 {
-    char stem[NAME_MAX + 1];
-    for (size_t at = 1; at < min_size(length, sizeof stem); at++) {
-        if (!is_rotation_mark((struct text){name + at, length - at}))
-            continue;
-        memcpy(stem, name, at);
-        stem[at] = '\0';
-        if (fnmatch(glob, stem, FNM_PERIOD) == 0)
+    return matches_unmarked(glob, (struct text){name, length}, length);
+}
+
+bool log_name_is_related(const char *glob, const char *name)
+{
+    struct text plain = {name, log_name_uncompressed(name)};
+    for (size_t at = 1; at < plain.length; at++)
+        if (strchr(".-_~", name[at]) && matches_without(glob, plain, at, plain.length))
             return true;
-    }
-    return false;
+    const char *dot = memrchr(name, '.', plain.length);
+    return dot && matches_unmarked(glob, plain, (size_t)(dot - name));
 }
 
 /* Whether `name` is `original` with a mark put in at `at`. */

@@ -10,6 +10,10 @@ size_t log_name_uncompressed(const char *name);
  * such as .1, -20250115 or .old. */
 bool log_name_is_rotated(const char *glob, const char *name, size_t length);
 
+/* Whether `name` is one that matches `glob` with any ending, as app.log.Monday, or with a number or
+ * date before its last dot, as app-20250115.log. It may be compressed. */
+bool log_name_is_related(const char *glob, const char *name);
+
 /* Whether `name` could be a rotation of `original`: app.log.1, or app-20250115.log. */
 bool log_name_derives_from(const char *name, const char *original);
 

@@ -3,6 +3,7 @@
 #include "pmda/board.h"
 #include "pmda/clock/clock.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -50,17 +51,29 @@ void log_output_post(struct log_output *output)
         post_counters(output);
 }
 
+void log_output_note(const struct log_output *output, const char *where, const char *what)
+{
+    struct error note;
+    error_set(&note, "log %s: %s: %s", output->settings->instance, where, what);
+    pmNotifyErr(LOG_NOTICE, "%s", note.message);
+}
+
 void log_output_set_state(struct log_output *output, const char *state, const char *where)
 {
     if (output->state && strcmp(output->state, state) == 0)
         return;
     output->state = state;
     board_post_string(METRIC_LOG_STATE, output->settings->instance, state);
-    if (!where)
-        return;
-    struct error note;
-    error_set(&note, "log %s: %s: %s", output->settings->instance, where, state);
-    pmNotifyErr(LOG_NOTICE, "%s", note.message);
+    if (where)
+        log_output_note(output, where, state);
+}
+
+const char *log_state_of_error(int error)
+{
+    const char *state = error == ENOENT   ? "missing"
+                        : error == EACCES ? "permission denied"
+                                          : strerrordesc_np(error);
+    return state ? state : "unreadable";
 }
 
 void log_output_open(struct log_output *output, struct sink *sink,

@@ -64,8 +64,14 @@ void log_output_commit(struct log_output *output, log_bookmarker *bookmarker, vo
 void log_output_lose(struct log_output *output, int64_t since, int64_t count,
                      const struct bookmark *bookmark);
 
+/* For the agent's log. */
+void log_output_note(const struct log_output *output, const char *where, const char *what);
+
 /* `state` is public, and must outlive the output. `where` goes to the agent's log only. */
 void log_output_set_state(struct log_output *output, const char *state, const char *where);
+
+/* The state for an errno. */
+const char *log_state_of_error(int error);
 
 /* Posts the counters if they have changed. */
 void log_output_post(struct log_output *output);

@@ -2,14 +2,18 @@
  * Works out from a listing what has happened to a log's files, whether a moment ago or while the
  * agent was down. Each step is stored as it is taken, and any may be the last before a crash.
  *
+ *   0. After an absence, signs of a file that came and went meanwhile are a loss.
  *   1. A tail is paired with the file that has its inode, under whatever name.
  *   2. A file that is truncated gets a new tail.
- *   3. A tail whose file is truncated or gone moves to a copy. Without one, that is a loss.
+ *   3. A tail whose file is truncated or gone moves to a copy. That is a loss, unless it is known
+ *      that nothing is missing.
  *   4. Files that are left over get new tails, unless they are old or are copies in the making.
  */
 #include "pmda/source/log/follower.h"
 
 #include "pmda/clock/clock.h"
+#include "pmda/source/log/copies.h"
+#include "pmda/source/log/gaps.h"
 #include "pmda/source/log/names.h"
 
 #include <stdlib.h>
@@ -22,9 +26,11 @@
 /* How long after it was written a copy may wait for the truncation of its original. */
 #define COPY_WAIT (10 * SECOND)
 
+/* Scans come every second, unless the agent is down, stopped or stuck. */
+#define ABSENCE (3 * SECOND)
+
 enum {
-    FILES_MAX = 2000,
-    CONVINCING_LENGTH = 1024 /* files that agree on fewer bytes may do so by chance */
+    FILES_MAX = 2000
 };
 
 struct scan {
@@ -33,7 +39,8 @@ struct scan {
     int64_t started; /* wall time */
     bool is_first;   /* with these globs */
     bool unsettled;  /* a file is still to be decided on, so the horizon must not pass it */
-    bool has_lost;
+    bool was_away;
+    bool has_gap; /* a loss is reported that covers all of the absence */
 };
 
 static uint64_t hash_globs(const struct file_settings *settings)
@@ -48,8 +55,8 @@ static uint64_t hash_globs(const struct file_settings *settings)
 static struct found_file *take_names(struct scan *scan, const struct tail *tail)
 {
     struct found_file *best = NULL;
-    for (size_t i = 0; i < scan->listing.count; i++) {
-        struct found_file *file = &scan->listing.files[i];
+    for (size_t i = 0; i < scan->listing.files.count; i++) {
+        struct found_file *file = &scan->listing.files.items[i];
         if (!tail_is_of(tail, &file->facts))
             continue;
         file->taken = true;
@@ -92,15 +99,15 @@ static void reopen(struct scan *scan, struct tail *tail, const struct found_file
 static void pair_tails(struct scan *scan)
 {
     struct follower *follower = scan->follower;
-    for (size_t i = 0; i < follower->count; i++) {
-        struct tail *tail = follower->tails[i];
-        for (size_t f = 0; f < scan->listing.count && tail->file < 0; f++)
-            if (tail_is_of(tail, &scan->listing.files[f].facts))
-                reopen(scan, tail, &scan->listing.files[f]);
+    for (size_t i = 0; i < follower->tails.count; i++) {
+        struct tail *tail = follower->tails.items[i];
+        for (size_t f = 0; f < scan->listing.files.count && tail->file < 0; f++)
+            if (tail_is_of(tail, &scan->listing.files.items[f].facts))
+                reopen(scan, tail, &scan->listing.files.items[f]);
 
         const struct found_file *file = take_names(scan, tail);
         tail->listed = file != NULL;
-        if (scan->is_first && (!file || file->kind == FOUND_OTHER))
+        if (scan->is_first && (!file || file->kind >= FOUND_RELATED))
             follower_drop(follower, i--, false); /* it is no longer asked for */
         else if (tail->file >= 0 && !tail->truncated)
             note_name(follower, tail, file);
@@ -112,8 +119,8 @@ static void start_tail(struct scan *scan, int opened, const struct file_facts *f
 {
     struct follower *follower = scan->follower;
     const struct log_settings *settings = &follower->settings->shared;
-    struct tail *tail =
-        tail_new(settings->key, opened, facts, scan->is_first && !settings->from_beginning);
+    struct tail *tail = tail_new(follower->watcher, settings->key, opened, facts,
+                                 scan->is_first && !settings->from_beginning);
     /* A copy may be waiting already. */
     if (!scan->is_first)
         tail->mark.copies_since = min_i64(tail->mark.copies_since, follower->mark.horizon);
@@ -123,22 +130,14 @@ static void start_tail(struct scan *scan, int opened, const struct file_facts *f
         tail_free(tail);
         return;
     }
-    follower_add(follower, tail);
+    *ARRAY_PUSH(follower->tails) = tail;
     note_name(follower, tail, take_names(scan, tail));
-}
-
-static bool has_tail(const struct follower *follower, const struct file_facts *facts)
-{
-    for (size_t i = 0; i < follower->count; i++)
-        if (tail_is_of(follower->tails[i], facts))
-            return true;
-    return false;
 }
 
 static void mark_rewritten(struct scan *scan, const struct tail *tail)
 {
-    for (size_t i = 0; i < scan->listing.count; i++) {
-        struct found_file *file = &scan->listing.files[i];
+    for (size_t i = 0; i < scan->listing.files.count; i++) {
+        struct found_file *file = &scan->listing.files.items[i];
         file->rewritten |=
             file->facts.inode == tail->mark.inode && file->facts.device == tail->device;
     }
@@ -148,13 +147,13 @@ static void mark_rewritten(struct scan *scan, const struct tail *tail)
 static void restart_truncated(struct scan *scan)
 {
     struct follower *follower = scan->follower;
-    for (size_t i = 0; i < follower->count; i++) {
-        struct tail *tail = follower->tails[i];
+    for (size_t i = 0; i < follower->tails.count; i++) {
+        struct tail *tail = follower->tails.items[i];
         struct file_facts facts;
         if (!tail->truncated || tail->file < 0)
             continue;
         if (!tail->mark.retired && file_facts_read(tail->file, "", &facts) &&
-            !has_tail(follower, &facts))
+            !follower_tail_of(follower, &facts))
             start_tail(scan, tail->file, &facts);
         else
             close(tail->file);
@@ -163,63 +162,13 @@ static void restart_truncated(struct scan *scan)
     }
 }
 
-/* Content alone must not lead to a file that the configuration does not cover. */
-static bool may_be_copy(const struct tail *tail, const struct found_file *file)
-{
-    const struct file_facts *facts = &file->facts;
-    if (file->taken || file->unsafe || file->kind == FOUND_COMPRESSED ||
-        tail->mark.head_length == 0 ||
-        max_i64(facts->born, facts->modified) < tail->mark.copies_since)
-        return false;
-    if (file->kind == FOUND_OTHER)
-        return facts->uid == tail->mark.uid && facts->gid == tail->mark.gid &&
-               facts->mode == tail->mark.mode;
-    if (file->kind == FOUND_ROTATED)
-        return true;
-    /* A program that is run again may write the same lines into a new file. */
-    return tail->truncated || tail->mark.offset >= CONVINCING_LENGTH;
-}
-
-static bool holds_copy(const struct tail *tail, const struct found_file *file, int opened)
-{
-    if (!tail_starts_like(tail, opened))
-        return false;
-    if (file->facts.size >= tail->mark.offset)
-        return tail_fits(tail, opened);
-    /* We read on while the copy was being made. Only its name can confirm it then. */
-    return tail->truncated && (file->kind == FOUND_ROTATED ||
-                               (tail->name && log_name_derives_from(file->name, tail->name)));
-}
-
-/* The longest copy, open in `*descriptor`; or NULL. */
-static struct found_file *find_copy(struct scan *scan, const struct tail *tail, int *descriptor)
-{
-    struct found_file *best = NULL;
-    for (size_t i = 0; i < scan->listing.count; i++) {
-        struct found_file *file = &scan->listing.files[i];
-        if (!may_be_copy(tail, file) || (best && file->facts.size <= best->facts.size))
-            continue;
-        int opened = listing_open(&scan->listing, file);
-        if (opened < 0)
-            continue;
-        if (!holds_copy(tail, file, opened)) {
-            close(opened);
-            continue;
-        }
-        if (best)
-            close(*descriptor);
-        best = file;
-        *descriptor = opened;
-    }
-    return best;
-}
-
 static void move_to_copy(struct scan *scan, struct tail *tail, const struct found_file *copy,
                          int opened)
 {
     struct follower *follower = scan->follower;
     /* What is written between the copy and the truncation is in neither file. */
-    bool lost = tail->size > copy->facts.size && (tail->busy || tail->size > tail->mark.offset);
+    bool lost = tail->truncated ? copy_may_lack_lines(tail, copy)
+                                : !tail->mark.retired && copy->kind != FOUND_MATCH;
     follower->output.counters.rotations += tail->truncated;
     tail->mark.retired |= tail->truncated;
     tail_attach(tail, opened, &copy->facts);
@@ -227,8 +176,8 @@ static void move_to_copy(struct scan *scan, struct tail *tail, const struct foun
         tail_skip(tail);
 
     struct bookmark bookmark = tail_bookmark(tail);
-    if (lost)
-        log_output_lose(&follower->output, tail->mark.last_read, COUNT_UNKNOWN, &bookmark);
+    if (lost && !scan->has_gap)
+        follower_lose(follower, tail->mark.last_read, &bookmark);
     else
         log_store_bookmark(follower->output.sink, &bookmark);
     note_name(follower, tail, take_names(scan, tail));
@@ -237,29 +186,23 @@ static void move_to_copy(struct scan *scan, struct tail *tail, const struct foun
 static void settle_orphans(struct scan *scan)
 {
     struct follower *follower = scan->follower;
-    for (size_t i = 0; i < follower->count; i++) {
-        struct tail *tail = follower->tails[i];
+    for (size_t i = 0; i < follower->tails.count; i++) {
+        struct tail *tail = follower->tails.items[i];
         if (tail->file >= 0 || tail->listed)
             continue;
         int opened = -1;
-        const struct found_file *copy = find_copy(scan, tail, &opened);
+        const struct found_file *copy = copy_find(&scan->listing, tail, &opened);
         if (copy) {
             move_to_copy(scan, tail, copy, opened);
         } else if (!tail->searched && listing_changed_since(&scan->listing, scan->started)) {
             tail->searched = follower->needs_scan = true; /* a listing can miss a moving file */
-        } else if (tail->truncated || scan->listing.directory_count > 0) {
+        } else if (tail->truncated || scan->listing.directories.count > 0) {
             /* With no directory at all, a file system may be yet to be mounted. */
-            bool lost = !tail->truncated || !tail->mark.retired || tail->size > tail->mark.offset;
+            bool lost = !tail->truncated || copy_may_lack_lines(tail, NULL);
             follower->output.counters.rotations += !tail->mark.retired;
-            scan->has_lost |= lost;
-            follower_drop(follower, i--, lost);
+            follower_drop(follower, i--, lost && !scan->has_gap);
         }
     }
-}
-
-static int64_t age_of(const struct file_facts *facts)
-{
-    return facts->born != 0 ? min_i64(facts->born, facts->modified) : facts->modified;
 }
 
 /* Whether the file is to be left alone for now, as the first half of a copy and truncation. */
@@ -269,8 +212,8 @@ static bool is_pending_copy(struct scan *scan, const struct found_file *file, in
     bool is_fresh = scan->started - max_i64(file->facts.born, file->facts.modified) < COPY_WAIT;
     if (file->kind == FOUND_MATCH && !is_fresh)
         return false;
-    for (size_t i = 0; i < follower->count; i++) {
-        struct tail *tail = follower->tails[i];
+    for (size_t i = 0; i < follower->tails.count; i++) {
+        struct tail *tail = follower->tails.items[i];
         if (tail->file < 0 || tail->rotated_at != 0 ||
             !log_name_derives_from(file->name, tail->name))
             continue;
@@ -286,24 +229,36 @@ static bool is_pending_copy(struct scan *scan, const struct found_file *file, in
     return false;
 }
 
+/* A tail that has read nothing cannot notice a truncation. A copy that is newer than its file, and
+ * older than that file's last change, gives it away. */
+static bool shows_unseen_truncation(const struct follower *follower, const struct found_file *file)
+{
+    for (size_t i = 0; i < follower->tails.count; i++) {
+        const struct tail *tail = follower->tails.items[i];
+        struct file_facts original;
+        if (tail->mark.head_length == 0 && tail->file >= 0 && tail->rotated_at == 0 &&
+            log_name_derives_from(file->name, tail->name) &&
+            file_facts_read(tail->file, "", &original) && original.born < file->facts.born &&
+            original.modified >= file->facts.modified)
+            return true;
+    }
+    return false;
+}
+
 static const char *why_unreadable(const struct follower *follower, int opened)
 {
     char start[8];
     ssize_t length = pread(opened, start, sizeof start, 0);
     if (length > 0 && log_compression((struct text){start, (size_t)length}))
         return "compressed";
-    return follower->count >= FILES_MAX ? "too many files" : NULL;
+    return follower->tails.count >= FILES_MAX ? "too many files" : NULL;
 }
 
 static void consider(struct scan *scan, const struct found_file *file)
 {
     struct follower *follower = scan->follower;
-    bool is_new =
-        !scan->is_first && (file->rewritten || age_of(&file->facts) >= follower->mark.horizon);
-    if (file->kind == FOUND_COMPRESSED && is_new && follower->resuming && !scan->has_lost) {
-        log_output_lose(&follower->output, follower->mark.horizon, COUNT_UNKNOWN, NULL);
-        scan->has_lost = true;
-    }
+    bool is_new = !scan->is_first &&
+                  (file->rewritten || file_facts_age(&file->facts) >= follower->mark.horizon);
     if (file->kind != FOUND_MATCH && !(file->kind == FOUND_ROTATED && is_new))
         return;
 
@@ -313,10 +268,13 @@ static void consider(struct scan *scan, const struct found_file *file)
     const char *obstacle = why_unreadable(follower, opened);
     if (obstacle)
         listing_fail(&scan->listing, obstacle, file->path);
-    if (obstacle || (!scan->is_first && is_pending_copy(scan, file, opened)))
+    if (obstacle || (!scan->is_first && is_pending_copy(scan, file, opened))) {
         close(opened);
-    else
-        start_tail(scan, opened, &file->facts);
+        return;
+    }
+    if (is_new && !follower->has_lost && shows_unseen_truncation(follower, file))
+        follower_lose(follower, file->facts.modified, NULL);
+    start_tail(scan, opened, &file->facts);
 }
 
 static int shortest_name_first(const void *a, const void *b)
@@ -328,12 +286,10 @@ static int shortest_name_first(const void *a, const void *b)
 static void adopt_files(struct scan *scan)
 {
     /* An original must have its tail before a copy of it can be known for one. */
-    if (scan->listing.count > 1)
-        qsort(scan->listing.files, scan->listing.count, sizeof *scan->listing.files,
-              shortest_name_first);
-    for (size_t i = 0; i < scan->listing.count && !scan->follower->needs_scan; i++)
-        if (!scan->listing.files[i].taken)
-            consider(scan, &scan->listing.files[i]);
+    ARRAY_SORT(scan->listing.files, shortest_name_first);
+    for (size_t i = 0; i < scan->listing.files.count && !scan->follower->needs_scan; i++)
+        if (!scan->listing.files.items[i].taken)
+            consider(scan, &scan->listing.files.items[i]);
 }
 
 static int oldest_first(const void *a, const void *b)
@@ -384,11 +340,11 @@ static void report_state(struct scan *scan)
     struct follower *follower = scan->follower;
     const struct listing *listing = &scan->listing;
     bool is_following = false;
-    for (size_t i = 0; i < follower->count; i++) {
-        const struct tail *tail = follower->tails[i];
+    for (size_t i = 0; i < follower->tails.count; i++) {
+        const struct tail *tail = follower->tails.items[i];
         is_following |= tail->file >= 0 && tail->rotated_at == 0;
         if (tail->error != 0)
-            listing_fail(&scan->listing, strerrordesc_np(tail->error),
+            listing_fail(&scan->listing, log_state_of_error(tail->error),
                          tail->name ? tail->name : "");
     }
     if (listing->failure.cause)
@@ -405,9 +361,9 @@ static void report_state(struct scan *scan)
 static size_t check_tails(const struct follower *follower)
 {
     size_t count = 0;
-    for (size_t i = 0; i < follower->count; i++) {
-        tail_check(follower->tails[i]);
-        count += follower->tails[i]->file < 0 || follower->tails[i]->truncated;
+    for (size_t i = 0; i < follower->tails.count; i++) {
+        tail_check(follower->tails.items[i]);
+        count += follower->tails.items[i]->file < 0 || follower->tails.items[i]->truncated;
     }
     return count;
 }
@@ -417,38 +373,58 @@ static bool list_files(struct scan *scan)
 {
     const struct follower *follower = scan->follower;
     size_t seeking = check_tails(follower);
-    scan->listing.with_others = seeking > 0;
+    scan->listing.with_others = seeking > 0 || scan->was_away;
     for (size_t i = 0; i < follower->settings->glob_count; i++)
         listing_add(&scan->listing, follower->settings->globs[i]);
     return check_tails(follower) == seeking;
 }
 
+static void report_gaps(struct scan *scan)
+{
+    struct follower *follower = scan->follower;
+    const char *suspect = gaps_find(follower, &scan->listing);
+    if (!suspect)
+        return;
+    log_output_note(&follower->output, suspect, "rotated unseen; lines may be lost");
+    int64_t since = follower->mark.horizon;
+    for (size_t i = 0; i < follower->tails.count; i++)
+        if (follower->tails.items[i]->file < 0 || follower->tails.items[i]->truncated)
+            since = min_i64(since, follower->tails.items[i]->mark.last_read);
+    follower_lose(follower, since, NULL);
+    scan->has_gap = true;
+}
+
 static void act_on_listing(struct scan *scan)
 {
     struct follower *follower = scan->follower;
+    if (scan->was_away && !scan->is_first && !follower->has_lost)
+        report_gaps(scan);
     pair_tails(scan);
     restart_truncated(scan);
     settle_orphans(scan);
     adopt_files(scan);
     if (follower->needs_scan)
         return;
-    if (follower->count > 1)
-        qsort(follower->tails, follower->count, sizeof *follower->tails, oldest_first);
+    ARRAY_SORT(follower->tails, oldest_first);
     advance_horizon(scan);
     report_state(scan);
-    follower->resuming = false;
-    for (size_t i = 0; i < follower->count; i++)
-        follower->tails[i]->finished =
-            follower->tails[i]->file >= 0 && is_finished(follower, follower->tails[i]);
+    follower->scanned_at = clock_raw_now();
+    follower->has_lost = false;
+    for (size_t i = 0; i < follower->tails.count; i++) {
+        struct tail *tail = follower->tails.items[i];
+        tail->finished = tail->file >= 0 && is_finished(follower, tail);
+        tail_watch(tail);
+    }
 }
 
-void follower_scan(struct follower *follower, int inotify)
+void follower_scan(struct follower *follower)
 {
     struct scan scan = {
         .follower = follower,
-        .listing = {.inotify = inotify},
+        .listing = {.watcher = follower->watcher},
         .started = log_wall_now(),
         .is_first = follower->mark.globs_hash != hash_globs(follower->settings),
+        .was_away = follower->scanned_at == 0 || clock_raw_now() - follower->scanned_at > ABSENCE,
     };
     follower->needs_scan = !list_files(&scan);
     if (!follower->needs_scan)

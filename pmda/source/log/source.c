@@ -7,9 +7,7 @@
 #include "pmda/source/log/names.h"
 
 #include <stdlib.h>
-#include <sys/inotify.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 enum {
     POLL_MILLISECONDS = 250,
@@ -27,7 +25,7 @@ struct log_source {
     struct sink *sink;
     struct follower **followers;
     size_t count;
-    int inotify;
+    struct watcher watcher;
     bool gathering;
     int64_t next_scan; /* raw time */
     struct buffer window;
@@ -139,8 +137,7 @@ static void close_followers(struct log_source *source)
     for (size_t i = 0; i < source->count; i++)
         follower_close(source->followers[i]);
     free(source->followers);
-    if (source->inotify >= 0)
-        close(source->inotify);
+    watcher_close(&source->watcher);
 }
 
 static void reconfigure(void *opaque, const void *opaque_settings)
@@ -155,16 +152,17 @@ static void reconfigure(void *opaque, const void *opaque_settings)
         if (followers[i])
             follower_reconfigure(followers[i], &settings->logs[i]);
         else
-            followers[i] =
-                follower_open(source->sink, &settings->logs[i], bookmarks, bookmark_count);
+            followers[i] = follower_open(source->sink, &source->watcher, &settings->logs[i],
+                                         bookmarks, bookmark_count);
     }
     close_followers(source);
     source->followers = followers;
     source->count = settings->count;
-    source->inotify = source->count > 0 ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1;
     source->next_scan = 0;
-    if (source->count > 0)
+    if (source->count > 0) {
+        watcher_open(&source->watcher);
         allow_more_descriptors();
+    }
     delete_unowned(source, bookmarks, bookmark_count);
     free(bookmarks);
 }
@@ -173,7 +171,7 @@ static void *open_source(const struct source_context *context, const void *setti
 {
     struct log_source *source = must_calloc(1, sizeof *source);
     source->sink = context->sink;
-    source->inotify = -1;
+    source->watcher.inotify = -1;
     reconfigure(source, settings);
     return source;
 }
@@ -184,22 +182,6 @@ static void close_source(void *opaque)
     close_followers(source);
     buffer_free(&source->window);
     free(source);
-}
-
-/* Returns the kinds of change that inotify has seen. */
-static uint32_t take_changes(int inotify)
-{
-    char events[16384] __attribute__((aligned(__alignof__(struct inotify_event))));
-    uint32_t changes = 0;
-    for (ssize_t length = sizeof events; length > (ssize_t)sizeof events / 2;) {
-        length = read(inotify, events, sizeof events);
-        for (ssize_t at = 0; at < length;) {
-            const struct inotify_event *event = (const struct inotify_event *)(events + at);
-            changes |= event->mask;
-            at += (ssize_t)(sizeof *event + event->len);
-        }
-    }
-    return changes;
 }
 
 static void sweep_spans(const struct log_source *source)
@@ -214,7 +196,7 @@ static void sweep_spans(const struct log_source *source)
 static int drain(void *opaque, bool flush)
 {
     struct log_source *source = opaque;
-    uint32_t changes = source->inotify >= 0 ? take_changes(source->inotify) : 0;
+    enum watcher_news news = watcher_take_news(&source->watcher);
     bool is_due = clock_raw_now() >= source->next_scan, more = false;
     if (is_due) {
         source->next_scan = clock_raw_now() + SECOND;
@@ -222,18 +204,18 @@ static int drain(void *opaque, bool flush)
     }
     for (size_t i = 0; i < source->count; i++) {
         struct follower *follower = source->followers[i];
-        if (is_due || flush || (changes & ~IN_MODIFY) || follower->needs_scan)
-            follower_scan(follower, source->inotify);
+        if (is_due || flush || news == NEWS_NAMES || follower->needs_scan)
+            follower_scan(follower);
         more |= follower_read(follower, flush, &source->window);
     }
-    source->gathering = changes != 0;
+    source->gathering = news != NEWS_NONE;
     return more ? DRAIN_AGAIN : source->gathering ? GATHER_MILLISECONDS : POLL_MILLISECONDS;
 }
 
 static int wake_descriptor(void *opaque)
 {
     const struct log_source *source = opaque;
-    return source->gathering ? -1 : source->inotify;
+    return source->gathering ? -1 : source->watcher.inotify;
 }
 
 static const struct source_type log_source = {

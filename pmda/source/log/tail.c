@@ -134,11 +134,14 @@ void tail_attach(struct tail *tail, int file, const struct file_facts *facts)
     tail->tried = -1;
 }
 
-struct tail *tail_new(uint64_t section, int file, const struct file_facts *facts, bool at_end)
+struct tail *tail_new(struct watcher *watcher, uint64_t section, int file,
+                      const struct file_facts *facts, bool at_end)
 {
     struct tail *tail = must_calloc(1, sizeof *tail);
     int64_t now = log_wall_now();
     const uint64_t unique[] = {section, facts->inode, (uint64_t)now, (uint64_t)clock_raw_now()};
+    tail->watcher = watcher;
+    tail->watch = -1;
     tail->key = text_hash((struct text){(const char *)unique, sizeof unique});
     tail->mark = (struct tail_mark){.kind = MARK_TAIL_1,
                                     .section = section,
@@ -151,7 +154,8 @@ struct tail *tail_new(uint64_t section, int file, const struct file_facts *facts
     return tail;
 }
 
-struct tail *tail_restore(const struct bookmark *bookmark, uint64_t section)
+struct tail *tail_restore(struct watcher *watcher, const struct bookmark *bookmark,
+                          uint64_t section)
 {
     struct tail_mark mark;
     memcpy(&mark, bookmark->value, sizeof mark);
@@ -159,12 +163,18 @@ struct tail *tail_restore(const struct bookmark *bookmark, uint64_t section)
         mark.head_length > sizeof mark.head)
         return NULL;
     struct tail *tail = must_calloc(1, sizeof *tail);
-    *tail = (struct tail){.key = bookmark->key, .mark = mark, .file = -1, .size = mark.offset};
+    *tail = (struct tail){.key = bookmark->key,
+                          .mark = mark,
+                          .file = -1,
+                          .watcher = watcher,
+                          .watch = -1,
+                          .size = mark.offset};
     return tail;
 }
 
 void tail_free(struct tail *tail)
 {
+    watcher_remove(tail->watcher, tail->watch);
     if (tail->file >= 0)
         close(tail->file);
     free(tail->name);
@@ -189,11 +199,35 @@ bool tail_is_of(const struct tail *tail, const struct file_facts *facts)
            (facts->born != 0 || (facts->uid == tail->mark.uid && facts->mode == tail->mark.mode));
 }
 
+void tail_watch(struct tail *tail)
+{
+    if (tail->mark.retired) {
+        watcher_remove(tail->watcher, tail->watch);
+        tail->watch = -1;
+    } else if (tail->file >= 0 && !watcher_has(tail->watcher, tail->watch)) {
+        tail->watch = watcher_add_file(tail->watcher, tail->file);
+    }
+}
+
+static void note_truncation(struct tail *tail)
+{
+    /* A long file is short well before inotify says so. This waits for the inode's lock. */
+    lseek(tail->file, 0, SEEK_DATA);
+
+    /* One change was the truncation, and if the file holds anything then one came after it. */
+    struct file_facts facts;
+    tail->last_write = watcher_last_change(tail->watcher, tail->watch, tail->seen_at, 1);
+    if (file_facts_read(tail->file, "", &facts) && facts.size > 0)
+        tail->last_write = watcher_last_change(tail->watcher, tail->watch, tail->seen_at, 2);
+    tail->watch = -1; /* it goes with the file to a new tail */
+    tail->truncated = true;
+}
+
 void tail_check(struct tail *tail)
 {
     errno = 0;
-    if (tail->file >= 0 && !tail_fits(tail, tail->file) && errno == 0)
-        tail->truncated = true;
+    if (tail->file >= 0 && !tail->truncated && !tail_fits(tail, tail->file) && errno == 0)
+        note_truncation(tail);
 }
 
 struct reading {
@@ -261,7 +295,7 @@ bool tail_read(struct tail *tail, struct log_output *output, const struct tail_p
     note_change(tail, &facts);
     enum log_sequel sequel = sequel_of(tail, patience);
     if (tail->tried >= (int)sequel || (tail->tried >= 0 && size == tail->mark.offset)) {
-        tail->busy = false;
+        tail->seen_at = tail->watcher->now;
         return false;
     }
 
@@ -273,7 +307,7 @@ bool tail_read(struct tail *tail, struct log_output *output, const struct tail_p
     if (tail->error != 0)
         return false;
     if (!view_fits(view, &tail->mark)) {
-        tail->truncated = true;
+        note_truncation(tail);
         return false;
     }
     if (view.start == 0)
@@ -281,7 +315,7 @@ bool tail_read(struct tail *tail, struct log_output *output, const struct tail_p
     uint64_t end = view.start + view.bytes.length;
     bool more = end < size && view.bytes.length > RECENT_SIZE;
     tail->size = size > end ? size : end;
-    tail->busy = true;
+    tail->seen_at = tail->watcher->now;
     tail->tried = end == size ? (int)sequel : -1;
     deliver(tail, output, view, end == size ? sequel : SEQUEL_ANY);
     return more;

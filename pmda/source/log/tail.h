@@ -34,12 +34,15 @@ struct tail {
     struct tail_mark mark;
     int file; /* -1 while a scan has yet to find it, or a copy of it */
     uint64_t device;
+    struct watcher *watcher;
+    int watch; /* or -1 */
     bool truncated;
+    uint64_t last_write; /* the watcher's moment; none came between it and the truncation */
 
     /* When it was last looked at. */
     uint64_t size;
     int64_t modified;
-    bool busy;          /* it had changed */
+    uint64_t seen_at;   /* the watcher's moment; `size` has all that was written by then */
     int64_t changed_at; /* raw time */
     int tried;          /* the most lenient enum log_sequel that it was read with since, or -1 */
     int error;
@@ -53,11 +56,13 @@ struct tail {
 };
 
 /* These take over `file`. The caller stores the bookmark. */
-struct tail *tail_new(uint64_t section, int file, const struct file_facts *facts, bool at_end);
+struct tail *tail_new(struct watcher *watcher, uint64_t section, int file,
+                      const struct file_facts *facts, bool at_end);
 void tail_attach(struct tail *tail, int file, const struct file_facts *facts);
 
 /* NULL if the bookmark is not a tail's of that section. */
-struct tail *tail_restore(const struct bookmark *bookmark, uint64_t section);
+struct tail *tail_restore(struct watcher *watcher, const struct bookmark *bookmark,
+                          uint64_t section);
 void tail_free(struct tail *tail);
 struct bookmark tail_bookmark(const struct tail *tail);
 
@@ -76,6 +81,9 @@ bool tail_is_copied_in(const struct tail *tail, int file, uint64_t size);
 /* Moves to the end of the attached file. */
 void tail_skip(struct tail *tail);
 
+/* Has the watcher count the changes of a file that is in use, and of no other. */
+void tail_watch(struct tail *tail);
+
 /* Sets `truncated` if the file no longer holds what was read. */
 void tail_check(struct tail *tail);
 
@@ -85,8 +93,7 @@ struct tail_patience {
     enum log_sequel at_least;
 };
 
-/* Reads some hundred kilobytes at most, using `window`. Returns whether more is waiting.
- */
+/* Reads some hundred kilobytes at most, using `window`. Returns whether more is waiting. */
 bool tail_read(struct tail *tail, struct log_output *output, const struct tail_patience *patience,
                struct buffer *window);
 

@@ -1,0 +1,63 @@
+/*
+ * inotify, for two ends: to say when to look, and to bear witness to each change of a quiet file,
+ * which is the only way to know that nothing was written just before a truncation. What it sees is
+ * numbered in order, and such a number is a moment. It belongs to the source's thread.
+ */
+#pragma once
+
+#include "metrics/array.h"
+
+enum {
+    WATCHED_CHANGES = 3,
+    WATCHED_CREATIONS = 64
+};
+
+#define MOMENT_UNKNOWN UINT64_MAX
+
+struct watched_file {
+    int watch;
+    unsigned burst;                    /* changes since watcher_take_news() */
+    uint64_t changes[WATCHED_CHANGES]; /* the latest first; none is earlier than it truly was */
+};
+
+struct watcher {
+    int inotify; /* -1 if there is none; polling then finds the changes */
+    uint64_t now;
+
+    /* The rest is private. */
+    uint32_t news;
+    bool follows_directory;
+    ARRAY_OF(struct watched_file) files;
+    struct {
+        uint64_t name, moment;
+    } creations[WATCHED_CREATIONS];
+    size_t creation_count;
+};
+
+void watcher_open(struct watcher *watcher);
+/* Ends every watch. Moments go on if it is opened again. */
+void watcher_close(struct watcher *watcher);
+
+enum watcher_news {
+    NEWS_NONE,
+    NEWS_CONTENTS,
+    NEWS_NAMES /* and perhaps contents */
+};
+
+enum watcher_news watcher_take_news(struct watcher *watcher);
+
+void watcher_add_directory(const struct watcher *watcher, int directory, bool contents_too);
+
+/* Returns a watch, or -1. The file's directory must be watched with its contents. A watch ends by
+ * itself when its file is busy, so as not to slow the writer. */
+int watcher_add_file(struct watcher *watcher, int file);
+bool watcher_has(const struct watcher *watcher, int watch);
+void watcher_remove(struct watcher *watcher, int watch);
+
+/* When the file was last written or truncated, not counting the latest `skipped` times, which are
+ * fewer than WATCHED_CHANGES. MOMENT_UNKNOWN unless it has seen a change after the moment `since`.
+ */
+uint64_t watcher_last_change(struct watcher *watcher, int watch, uint64_t since, size_t skipped);
+
+/* When the name was made in the directory, if that was lately; else 0. */
+uint64_t watcher_creation(const struct watcher *watcher, int directory, const char *name);
