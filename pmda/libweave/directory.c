@@ -36,6 +36,12 @@ bool directory_find(struct directory *directory, const char *path)
     return true;
 }
 
+void directory_note_agent(struct directory *directory, const char *rules)
+{
+    uint64_t agents = rules_user_namespace(rules), own = agents ? system_user_namespace() : 0;
+    directory->is_foreign = own && own != agents;
+}
+
 static char *add_number(char *at, unsigned number)
 {
     if (number >= 10)
@@ -47,7 +53,8 @@ static char *add_number(char *at, unsigned number)
 void directory_name_file(const struct directory *directory, const char *ending,
                          char path[DIRECTORY_PATH_MAX])
 {
-    char *at = add_number(stpcpy(stpcpy(path, directory->path), "/"), geteuid());
+    uid_t user = directory->is_foreign ? system_outer_uid(geteuid()) : geteuid();
+    char *at = add_number(stpcpy(stpcpy(path, directory->path), "/"), user);
     at = stpcpy(stpcpy(at, "."), directory->boot);
     stpcpy(stpcpy(at, "." RING_VERSION_TAG "."), ending);
 }
@@ -83,9 +90,13 @@ static bool share_by_acl(int fd, uid_t user)
  * host's owner may have no group of their own. */
 void directory_share_file(const struct directory *directory, int fd)
 {
+    enum {
+        UNMAPPED = 65534 /* how an owner from outside appears; inside, that is someone else */
+    };
     if (directory->owner == 0 || directory->owner == geteuid())
         fchmod(fd, 0600);
-    else if (!share_by_acl(fd, directory->owner))
+    else if ((directory->is_foreign && directory->owner == UNMAPPED) ||
+             !share_by_acl(fd, directory->owner))
         fchmod(fd, directory->has_group ? 0660 : 0600);
 }
 
@@ -138,6 +149,7 @@ bool directory_tally(const struct directory *directory, enum ring_account accoun
     if (fd < 0)
         return false;
     bool added = add_to_tally(fd, count);
+    system_lock_byte(fd, F_UNLCK, 0); /* another thread's fork may have copied the descriptor */
     system_close(fd);
     return added;
 }

@@ -16,10 +16,14 @@ struct directory {
     char boot[RING_BOOT_LENGTH + 1];
     uid_t owner;
     bool has_group;
+    bool is_foreign; /* its agent is in another user namespace, and numbers users otherwise */
 };
 
 /* False unless `path` is a directory. */
 bool directory_find(struct directory *directory, const char *path);
+
+/* Sets `is_foreign`. */
+void directory_note_agent(struct directory *directory, const char *rules);
 
 /* The path of this user's file with the given ending. */
 void directory_name_file(const struct directory *directory, const char *ending,

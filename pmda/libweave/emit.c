@@ -2,28 +2,22 @@
 
 #include "pmda/libweave/writer.h"
 
-#include <errno.h>
-
 static void catch_up_with_fork(void)
 {
-    if (process_generation())
+    if (process_generation() || thread_is_aside)
         return;
-    int saved_errno = errno;
-    sigset_t signals;
-    process_lock(&signals);
-    process_unlock(&signals);
-    errno = saved_errno;
+    struct aside aside;
+    process_lock(&aside);
+    process_unlock(&aside);
 }
 
 bool emit_open(const char *directory)
 {
-    int saved_errno = errno;
-    sigset_t signals;
-    process_lock(&signals);
+    struct aside aside;
+    process_lock(&aside);
     process_open(directory);
     bool found = process.has_directory;
-    process_unlock(&signals);
-    errno = saved_errno;
+    process_unlock(&aside);
     return found;
 }
 

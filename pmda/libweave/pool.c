@@ -1,5 +1,6 @@
 #include "pmda/libweave/pool.h"
 
+#include "pmda/libweave/aside.h"
 #include "pmda/ring/system.h"
 
 #include <errno.h>
@@ -40,14 +41,11 @@ static bool allocate(int fd, off_t from, off_t size)
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < (rlim_t)size)
         return false; /* it would raise SIGXFSZ */
-    int state, result;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    long result;
     do
-        result = fallocate(fd, 0, from, size - from);
+        result = syscall(SYS_fallocate, fd, 0, from, size - from);
     while (result != 0 && errno == EINTR);
-    bool done = result == 0 || (errno == EOPNOTSUPP && append_zeros(fd, size));
-    pthread_setcancelstate(state, NULL);
-    return done;
+    return result == 0 || (errno == EOPNOTSUPP && append_zeros(fd, size));
 }
 
 /* The lock lasts as long as the mapping, and keeps the agent from removing the file. */
@@ -124,10 +122,17 @@ struct pool *pool_open(const struct directory *directory, uint32_t capacity, uin
     return pool;
 }
 
-void pool_forget(struct pool *pool)
+bool pool_forget(struct pool *pool)
 {
-    (void)mmap(pool->header, ring_file_size(pool->capacity), PROT_READ | PROT_WRITE,
-               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+    return mmap(pool->header, ring_file_size(pool->capacity), PROT_READ | PROT_WRITE,
+                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) != MAP_FAILED;
+}
+
+void pool_renumber_owner(struct pool *pool)
+{
+    struct stat status;
+    if (lstat(pool->path, &status) == 0 && status.st_ino == pool->inode)
+        SHARED_STORE(pool->uid, status.st_uid);
 }
 
 int pool_reopen(const struct pool *pool)
@@ -193,6 +198,21 @@ struct ring_slot *pool_take_slot(struct pool *pool, uint32_t token)
     return slot;
 }
 
+void pool_release_slot(struct ring_slot *slot)
+{
+    pthread_mutex_unlock(&slot->owner);
+}
+
+bool pool_has_slot_of(const struct pool *pool, uint32_t token)
+{
+    for (uint32_t i = 0; i < SHARED_LOAD(pool->header->slots_used) && i < RING_SLOTS; i++) {
+        const struct ring_slot *slot = &pool->header->slots[i];
+        if (SHARED_LOAD(slot->token) == token && ring_slot_is_held(slot))
+            return true;
+    }
+    return false;
+}
+
 static uint32_t allocated_chunks(const struct pool *pool)
 {
     uint32_t allocated = SHARED_LOAD(pool->header->allocated);
@@ -219,7 +239,9 @@ struct ring_chunk *pool_chunk(struct pool *pool, uint32_t index)
     if (index < RING_CHUNKS_MIN || (SHARED_LOAD(pool->backed[index / 8]) & bit))
         return chunk;
     /* One call for all its page faults, which fails where they would raise SIGBUS. */
-    if (madvise(chunk, sizeof *chunk, MADV_POPULATE_WRITE) != 0 && errno == EFAULT)
+    size_t lead = (uintptr_t)chunk % getpagesize(); /* a page may be larger than a chunk */
+    if (madvise((char *)chunk - lead, lead + sizeof *chunk, MADV_POPULATE_WRITE) != 0 &&
+        errno == EFAULT)
         return NULL;
     __atomic_fetch_or(&pool->backed[index / 8], bit, __ATOMIC_RELAXED);
     return chunk;
@@ -232,12 +254,16 @@ static bool grow(struct pool *pool, uint32_t allocated)
         system_clock(CLOCK_MONOTONIC) < SHARED_LOAD(pool->grow_again))
         return false;
     uint32_t wanted = allocated + GROWTH < pool->capacity ? allocated + GROWTH : pool->capacity;
+    /* On tmpfs, a signal can undo fallocate(), and a fast timer would never let it finish. */
+    struct aside aside;
+    aside_begin(&aside);
     int fd = pool_reopen(pool);
     if (fd >= 0) {
         if (allocate(fd, (off_t)ring_file_size(allocated), (off_t)ring_file_size(wanted)))
             SHARED_SWAP_IF(pool->header->allocated, allocated, wanted);
         system_close(fd);
     }
+    aside_end(&aside);
     if (allocated_chunks(pool) > allocated)
         return true;
     SHARED_STORE(pool->grow_again, system_clock(CLOCK_MONOTONIC) + GROW_PAUSE);

@@ -10,6 +10,7 @@
 
 struct pool {
     struct ring_header *header;
+    struct pool *earlier; /* for its owner's list */
     uint32_t capacity;
     uid_t uid;
     ino_t inode;
@@ -28,8 +29,12 @@ enum claim_rank {
 /* Makes the ring if it is missing. NULL on failure. */
 struct pool *pool_open(const struct directory *directory, uint32_t capacity, uint64_t random);
 
-/* Puts private memory in the ring's place, so that this process can no longer read the ring. */
-void pool_forget(struct pool *pool);
+/* Puts private memory in the ring's place, so that this process can no longer read the ring.
+ * No thread may have a slot there: the kernel's list of its robust mutexes runs through that. */
+bool pool_forget(struct pool *pool);
+
+/* Looks up `uid` again, since a new user namespace gives the same user another number. */
+void pool_renumber_owner(struct pool *pool);
 
 /* Opens the ring's file again; -1 if that is refused or the file has been replaced. */
 int pool_reopen(const struct pool *pool);
@@ -42,6 +47,8 @@ static inline bool pool_is_retired(const struct pool *pool)
 
 /* The slot is the calling thread's until it ends. NULL if none is free. */
 struct ring_slot *pool_take_slot(struct pool *pool, uint32_t token);
+void pool_release_slot(struct ring_slot *slot);
+bool pool_has_slot_of(const struct pool *pool, uint32_t token);
 
 /* Returns an empty chunk's index, or NO_CHUNK. */
 uint32_t pool_claim(struct pool *pool, uint32_t holder, enum claim_rank rank, uint64_t *sequence);

@@ -18,6 +18,7 @@ enum {
     TALLY_PAUSE = 10000000,
     TALLIES_AT_ONCE = 1000,
     CLOCKS_AGREE = 1000000,
+    MOVES_MAX = 16, /* each takes address space, and threads of different users would never stop */
 };
 
 /* Each page that a forked child touches costs it microseconds, so what it changes is kept
@@ -30,6 +31,9 @@ CHANGED_BY_CHILD struct process process = {.life = &unmapped_life};
 static char rules[RULES_SIZE_MAX];
 static CHANGED_BY_CHILD uint32_t generations;
 static CHANGED_BY_CHILD bool has_looked;
+static CHANGED_BY_CHILD bool has_former_ring;
+static CHANGED_BY_CHILD uint32_t moves;
+static CHANGED_BY_CHILD struct pool *pools; /* all that are mapped, the latest first */
 
 static CHANGED_BY_CHILD uint64_t random_state;
 static CHANGED_BY_CHILD int64_t wall_less_raw, retry_at;
@@ -101,14 +105,9 @@ static void map_life(void)
         munmap(life, sizeof *life);
 }
 
-void process_lock(sigset_t *signals)
+void process_lock(struct aside *aside)
 {
-    /* All but SIGSYS, since a sandbox may trap system calls to emulate them. */
-    static const union {
-        unsigned long words[2];
-        sigset_t set;
-    } most = {{~(1UL << (SIGSYS - 1)), ~0UL}};
-    pthread_sigmask(SIG_SETMASK, &most.set, signals);
+    aside_begin(aside);
     if (SHARED_LOAD(process.life) == &unmapped_life && !SHARED_LOAD(generations))
         map_life();
     uint32_t *lock = &SHARED_LOAD(process.life)->lock;
@@ -119,12 +118,12 @@ void process_lock(sigset_t *signals)
         begin_life();
 }
 
-void process_unlock(const sigset_t *signals)
+void process_unlock(const struct aside *aside)
 {
     uint32_t *lock = &process.life->lock;
     if (__atomic_exchange_n(lock, 0, __ATOMIC_RELEASE) == 2)
         syscall(SYS_futex, lock, FUTEX_WAKE_PRIVATE, 1);
-    pthread_sigmask(SIG_SETMASK, signals, NULL);
+    aside_end(aside);
 }
 
 static void wipe_life(void)
@@ -155,21 +154,26 @@ const char *process_read_rules(void)
 
 __attribute__((destructor(101))) static void send_tally(void)
 {
-    int saved_errno = errno;
     for (int account = 0; account < RING_ACCOUNTS && process_generation(); account++) {
+        if (SHARED_LOAD(tally.waiting[account]) == 0)
+            continue;
+        struct aside aside;
+        aside_begin(&aside);
         uint64_t count = __atomic_exchange_n(&tally.waiting[account], 0, __ATOMIC_RELAXED);
         if (count && !directory_tally(&process.directory, account, count))
             SHARED_ADD(tally.waiting[account], count);
+        aside_end(&aside);
     }
-    errno = saved_errno;
 }
 
 static bool open_pool(void)
 {
-    uint32_t capacity = rules_capacity(process_read_rules());
-    struct pool *pool = pool_open(&process.directory, capacity, process_random());
+    directory_note_agent(&process.directory, process_read_rules());
+    struct pool *pool = pool_open(&process.directory, rules_capacity(rules), process_random());
     if (!pool)
         return false;
+    pool->earlier = pools;
+    pools = pool;
     SHARED_STORE(process.pool, pool);
     send_tally();
     start_generation();
@@ -209,15 +213,69 @@ void process_open_once(void)
         open_pool();
 }
 
-void process_prepare_to_write(bool is_retry)
+/* Not while the process acts as someone else, whose ring it would open. */
+void process_replace_lost_ring(bool is_retry)
 {
-    process_open_once();
-    struct pool *inherited = process.pool;
-    if (inherited && !process.life->has_written && inherited->uid != geteuid() && open_pool())
-        pool_forget(inherited);
-    else if (inherited && (is_retry || pool_is_retired(inherited)) && pool_is_unlinked(inherited))
+    const struct pool *pool = process.pool;
+    if (pool && (is_retry || pool_is_retired(pool)) && pool->uid == geteuid() &&
+        pool_is_unlinked(pool))
         open_pool();
-    process.life->has_written = true;
+}
+
+struct users {
+    uid_t real, effective, saved;
+};
+
+static bool may_stay(const struct pool *pool, struct users *users)
+{
+    uid_t owner = SHARED_LOAD(pool->uid);
+    *users = (struct users){owner, owner, owner}; /* for a sandbox that refuses the call */
+    getresuid(&users->real, &users->effective, &users->saved);
+    return owner == users->real || owner == users->effective || owner == users->saved ||
+           (users->effective != 0 && SHARED_LOAD(moves) >= MOVES_MAX);
+}
+
+bool process_user_is_unsettled(void)
+{
+    const struct pool *pool = SHARED_LOAD(process.pool);
+    return SHARED_LOAD(has_former_ring) || (pool && !may_stay(pool, &(struct users){0}));
+}
+
+void process_follow_user(void)
+{
+    struct users users;
+    if (!process.pool)
+        return;
+    if (!may_stay(process.pool, &users)) {
+        if (getpid() != process.pid)
+            return; /* a child of vfork(), which would take its parent along */
+        pool_renumber_owner(process.pool);
+        if (!may_stay(process.pool, &users)) {
+            SHARED_ADD(moves, 1);
+            if (open_pool())
+                SHARED_STORE(has_former_ring, true);
+        }
+    }
+    uid_t owner = process.pool->uid;
+    SHARED_STORE(process.watches_user, has_former_ring || owner == 0 || owner != users.real ||
+                                           owner != users.effective || owner != users.saved);
+}
+
+void process_forget_former_users(void)
+{
+    bool is_any_left = false;
+    if (!has_former_ring || !process.pool)
+        return;
+    for (struct pool **link = &pools, *pool; (pool = *link);) {
+        bool is_former = pool->uid != process.pool->uid;
+        if (is_former && !pool_has_slot_of(pool, process.token) && pool_forget(pool)) {
+            *link = pool->earlier;
+        } else {
+            is_any_left |= is_former;
+            link = &pool->earlier;
+        }
+    }
+    SHARED_STORE(has_former_ring, is_any_left);
 }
 
 /* A tally takes system calls, so a busy program sends them in bulk. */

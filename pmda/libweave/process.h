@@ -4,15 +4,13 @@
  */
 #pragma once
 
+#include "pmda/libweave/aside.h"
 #include "pmda/libweave/pool.h"
-
-#include <signal.h>
 
 /* The kernel zeroes this in a child, however it was forked. */
 struct process_life {
     uint32_t generation; /* changes whenever writers have to start afresh */
     uint32_t lock;
-    bool has_written;
 };
 
 /* Changed only under process_lock(). */
@@ -21,6 +19,7 @@ struct process {
     struct pool *pool; /* or NULL */
     bool has_directory;
     bool uses_tsc;
+    bool watches_user; /* it may give up the ring's user, or still maps a former user's ring */
     int32_t pid;
     uint32_t token, parent_token;
     uint64_t pid_namespace;
@@ -38,18 +37,25 @@ static inline uint32_t process_generation(void)
     return SHARED_LOAD(SHARED_LOAD(process.life)->generation);
 }
 
-/* Blocks signals, and brings `process` up to date with any fork. It waits only for another of
+/* Begins an aside, and brings `process` up to date with any fork. It waits only for another of
  * this process's threads, which is setting something up and will not block. */
-void process_lock(sigset_t *signals);
-void process_unlock(const sigset_t *signals);
+void process_lock(struct aside *aside);
+void process_unlock(const struct aside *aside);
 
 /* Under the lock. Looks for the directory (NULL: the environment's) and opens the ring there. */
 void process_open(const char *path);
 /* Under the lock. Does so unless that has been tried, and now and then tries again for the ring. */
 void process_open_once(void);
-/* Under the lock, before a thread's first record: the first of all settles whose ring it is. A
- * retry also looks whether the ring's file is still there. */
-void process_prepare_to_write(bool is_retry);
+/* Under the lock. Moves to a new ring if the file has gone, which only a retry or the agent's word
+ * makes it look for. */
+void process_replace_lost_ring(bool is_retry);
+
+/* Whether either of the next two has work to do. It costs a system call. */
+bool process_user_is_unsettled(void);
+/* Under the lock. Moves to its present user's ring if it can no longer act as the ring's owner. */
+void process_follow_user(void);
+/* Under the lock. Unmaps the rings of former users, unless a thread still has a slot there. */
+void process_forget_former_users(void);
 
 /* Under the lock, and valid until process_unlock(): the rules as last read, and as they are now. */
 const char *process_rules(void);

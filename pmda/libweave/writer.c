@@ -95,22 +95,62 @@ static void use_chunk(struct writer *writer, uint32_t index)
     memset(writer->defined, 0, sizeof writer->defined);
 }
 
+static void leave_former_user(struct writer *writer)
+{
+    if (!writer->slot || writer->token != process.token || !process.pool ||
+        writer->pool->uid == process.pool->uid)
+        return;
+    pool_release_slot(writer->slot);
+    *writer = (struct writer){.busy = writer->busy};
+}
+
+/* Of the thread's writers that are busy, only `own` may be disturbed. */
+static void follow_user(struct writer *own)
+{
+    process_follow_user();
+    for (struct writer *writer = thread_writers; writer < thread_writers + 2; writer++)
+        if (writer == own || !writer->busy)
+            leave_former_user(writer);
+    process_forget_former_users();
+}
+
+void writer_follow_user(void)
+{
+    follow_user(NULL);
+}
+
+/* Nothing tells a library of setuid(), so a privileged process asks as often as it anchors. */
+static bool is_user_unsettled(struct writer *writer)
+{
+    if (!SHARED_LOAD(process.watches_user))
+        return false;
+    uint64_t now = writer_ticks();
+    if (now - writer->user_seen < RING_ANCHOR_REACH)
+        return false;
+    writer->user_seen = now;
+    return process_user_is_unsettled();
+}
+
 static void attach(struct writer *writer, bool is_retry)
 {
-    sigset_t signals;
-    process_lock(&signals);
-    process_prepare_to_write(is_retry);
+    struct aside aside;
+    process_lock(&aside);
+    process_open_once();
+    follow_user(writer);
+    process_replace_lost_ring(is_retry);
     if (writer->generation != process_generation() || !writer->slot) {
         *writer = (struct writer){.busy = writer->busy,
                                   .generation = process_generation(),
                                   .pool = process.pool,
+                                  .user_seen = writer_ticks(),
+                                  .token = process.token,
                                   .tid = gettid()};
         writer->slot = writer->pool ? pool_take_slot(writer->pool, process.token) : NULL;
         if (writer->slot)
             use_chunk(writer, ring_chunk_of(SHARED_LOAD(writer->slot->current)));
     }
     writer->is_starved = false;
-    process_unlock(&signals);
+    process_unlock(&aside);
 }
 
 static bool next_chunk(struct writer *writer, bool is_end)
@@ -156,7 +196,10 @@ static bool find_room(struct writer *writer, size_t size, bool is_end)
 
 static bool make_room(struct writer *writer, size_t size, bool is_end)
 {
-    if (writer->generation == 0 || writer->generation != process_generation())
+    bool is_current = writer->generation != 0 && writer->generation == process_generation();
+    if (thread_is_aside)
+        return is_current && find_room(writer, size, is_end);
+    if (!is_current || is_user_unsettled(writer))
         attach(writer, false);
     else if (writer->pool && pool_is_retired(writer->pool) && process_may_retry())
         attach(writer, true);
@@ -327,7 +370,7 @@ bool writer_write(const struct record *record)
     }
     bool has_count = record->kind == KIND_LOSS && record->span.id != UINT64_MAX;
     /* A span whose end is dropped is still delivered, as unfinished. */
-    if (!written && record->kind != KIND_END)
+    if (!written && record->kind != KIND_END && !thread_is_aside)
         process_count_loss(record->account,
                            writer && writer->slot ? RING_WAS_FULL : RING_HAD_NO_SLOT,
                            has_count ? record->span.id : 1, thread_writers[0].tid);

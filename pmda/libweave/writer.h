@@ -10,9 +10,6 @@
 
 #include <string.h>
 
-/* Any other model may call malloc on first use. */
-#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
-
 struct writer {
     uintptr_t busy; /* while writing: an address on the caller's stack */
     char *cursor;
@@ -27,6 +24,8 @@ struct writer {
 
     struct pool *pool;
     struct ring_slot *slot;
+    uint64_t user_seen; /* when the process's user was last looked at, in ticks */
+    uint32_t token;     /* of the process that took the slot */
     int32_t tid;
     uint32_t releases; /* the ring's, when last seen */
     uint32_t backlog;  /* chunks claimed, less those that the ring has freed since */
@@ -53,6 +52,9 @@ struct record {
 
 /* Writes any record, or counts it as lost. Keeps errno. */
 bool writer_write(const struct record *record);
+
+/* Under process_lock(). Takes the process, and the calling thread, out of a former user's ring. */
+void writer_follow_user(void);
 
 static inline bool field_is_text(const struct weave_field *field)
 {

@@ -50,16 +50,16 @@ bool pattern_matches(const char *pattern, size_t pattern_length, const char *nam
 }
 
 /* Reads "WORD NUMBER", and returns what follows, or NULL. */
-static const char *after_setting(const char *line, const char *word, int32_t *number)
+static const char *after_setting(const char *line, const char *word, uint32_t *number)
 {
     size_t length = strlen(word);
     if (strncmp(line, word, length) != 0 || line[length] != ' ')
         return NULL;
     int64_t value = 0;
     for (line += length + 1; *line >= '0' && *line <= '9'; line++)
-        if ((value = value * 10 + (*line - '0')) > INT32_MAX)
+        if ((value = value * 10 + (*line - '0')) > UINT32_MAX)
             return NULL;
-    *number = (int32_t)value;
+    *number = (uint32_t)value;
     return line;
 }
 
@@ -69,8 +69,10 @@ bool rules_next(const char **rules, struct rule *rule)
         const char *line = *rules;
         *rules = end + 1;
         for (rule->mode = 0; rule->mode < MARKER_MODES; rule->mode++) {
-            const char *rest = after_setting(line, marker_mode_name(rule->mode), &rule->pid);
-            if (rest && *rest == ' ') {
+            uint32_t pid;
+            const char *rest = after_setting(line, marker_mode_name(rule->mode), &pid);
+            if (rest && *rest == ' ' && pid <= INT32_MAX) {
+                rule->pid = (int32_t)pid;
                 rule->pattern = rest + 1;
                 rule->length = end - rule->pattern;
                 return true;
@@ -90,12 +92,21 @@ enum marker_mode rules_mode(const char *rules, const char *name, size_t length, 
     return mode;
 }
 
+/* The number in the line that `heading`, "\nWORD", starts; or 0. */
+static uint32_t find_setting(const char *rules, const char *heading)
+{
+    const char *line = strstr(rules, heading);
+    uint32_t number;
+    return line && after_setting(line, heading, &number) ? number : 0;
+}
+
 uint32_t rules_capacity(const char *rules)
 {
-    const char *line = strstr(rules, "\nchunks ");
-    int32_t chunks;
-    if (line && after_setting(line + 1, "chunks", &chunks) && chunks >= RING_CHUNKS_MIN &&
-        chunks <= RING_CHUNKS_MAX)
-        return chunks;
-    return RING_CHUNKS_DEFAULT;
+    uint32_t chunks = find_setting(rules, "\nchunks");
+    return chunks >= RING_CHUNKS_MIN && chunks <= RING_CHUNKS_MAX ? chunks : RING_CHUNKS_DEFAULT;
+}
+
+uint32_t rules_user_namespace(const char *rules)
+{
+    return find_setting(rules, "\nusers");
 }

@@ -43,3 +43,6 @@ enum marker_mode rules_mode(const char *rules, const char *name, size_t length, 
 
 /* The chunks that a new ring may grow to. */
 uint32_t rules_capacity(const char *rules);
+
+/* The inode of the agent's user namespace, or 0. */
+uint32_t rules_user_namespace(const char *rules);

@@ -72,6 +72,11 @@ uint64_t system_pid_namespace(void)
     return inode_of("/proc/self/ns/pid");
 }
 
+uint64_t system_user_namespace(void)
+{
+    return inode_of("/proc/self/ns/user");
+}
+
 static int64_t take_number(const char **text)
 {
     const char *c = *text + strspn(*text, " ");
@@ -81,6 +86,18 @@ static int64_t take_number(const char **text)
         value = value * 10 + (*c - '0');
     *text = c;
     return negative ? -value : value;
+}
+
+uid_t system_outer_uid(uid_t uid)
+{
+    char text[512];
+    system_read_file("/proc/self/uid_map", text, sizeof text);
+    for (const char *line = text, *end; (end = strchr(line, '\n')); line = end + 1) {
+        int64_t offset = uid - take_number(&line), outer = take_number(&line);
+        if (offset >= 0 && offset < take_number(&line))
+            return outer + offset;
+    }
+    return uid;
 }
 
 int64_t system_time_shift(void)

@@ -21,6 +21,9 @@ bool system_byte_is_locked(int fd, off_t byte);
 void system_boot_id(char id[RING_BOOT_LENGTH + 1]);
 /* 0 if it cannot be known. */
 uint64_t system_pid_namespace(void);
+uint64_t system_user_namespace(void);
+/* The user's number in the parent of this user namespace, or `uid` if that cannot be known. */
+uid_t system_outer_uid(uid_t uid);
 /* By how many ns this process's time namespace shifts CLOCK_MONOTONIC_RAW. */
 int64_t system_time_shift(void);
 /* Whether the kernel itself keeps time by the TSC, and so vouches for it. */

@@ -28,6 +28,13 @@ static void reap(pid_t child)
     CHECK(waitpid(child, &status, 0) == child && status == 0);
 }
 
+static int64_t wall_clock(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
 static void in_thread(void *(*function)(void *), void *argument)
 {
     pthread_t thread;
@@ -252,6 +259,90 @@ static void daemonises(void)
     weave_mark("daemon");
 }
 
+static bool maps_roots_ring(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    bool found = false;
+    CHECK(maps);
+    for (char line[1024]; fgets(line, sizeof line, maps);)
+        found |= strstr(line, "/rings/0.") != NULL;
+    fclose(maps);
+    return found;
+}
+
+/* The one marker, which is never a first hit again, until a time that is past the next look. */
+static long keep_marking(void)
+{
+    long made = 0;
+    for (int64_t until = wall_clock() + 300000000; made < 2 || wall_clock() < until; made++) {
+        weave_mark("again");
+        usleep(1000);
+    }
+    return made;
+}
+
+static pthread_barrier_t barrier;
+static pthread_mutex_t robust;
+
+static void *outlive_root(void *unused)
+{
+    pthread_mutex_lock(&robust);
+    weave_mark("before");
+    pthread_barrier_wait(&barrier);
+    pthread_barrier_wait(&barrier);
+    weave_mark("after");
+    CHECK(!maps_roots_ring());
+    return unused;
+}
+
+/* A second thread has written too, and dies with a robust mutex of the program's own. */
+static void drops_root(void)
+{
+    pthread_t thread;
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(&robust, &attributes);
+    pthread_barrier_init(&barrier, NULL, 2);
+    CHECK(pthread_create(&thread, NULL, outlive_root, NULL) == 0);
+    weave_mark("before");
+    pthread_barrier_wait(&barrier);
+    CHECK(maps_roots_ring() && setuid((uid_t)number) == 0);
+    weave_mark("after");
+    pthread_barrier_wait(&barrier);
+    pthread_join(thread, NULL);
+    CHECK(pthread_mutex_trylock(&robust) == EOWNERDEAD);
+}
+
+/* Prints how many records it made. */
+static void drops_root_in_a_loop(void)
+{
+    long made = keep_marking();
+    CHECK(setuid((uid_t)number) == 0);
+    printf("%ld\n", made + keep_marking());
+    CHECK(!maps_roots_ring());
+}
+
+/* None of this gives up root. */
+static void stays_root(void)
+{
+    CHECK(seteuid((uid_t)number) == 0);
+    weave_mark("acting");
+    CHECK(seteuid(0) == 0);
+    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork, clang-analyzer-unix.Vfork) */
+    pid_t child = vfork();
+    if (child == 0) {
+        syscall(SYS_setuid, number);
+        weave_mark("borrowed");
+        _exit(0);
+    }
+    /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork, clang-analyzer-unix.Vfork) */
+    reap(child);
+    weave_mark("returned");
+    unshare(CLONE_NEWUSER);
+    weave_mark("renumbered");
+}
+
 static int keep_slow(struct weave_hit *hit, void *limit)
 {
     weave_mark("query.probed");
@@ -307,13 +398,6 @@ static void effects(void)
             puts(*variable);
 }
 
-static int64_t wall_clock(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
-
 /* Each stamp lies between `before` and the next one's. With a number: in a new time namespace. */
 static void stamps(void)
 {
@@ -344,10 +428,26 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(fields),  CASE(formats),   CASE(spans),  CASE(forks),      CASE(dies),
-                 CASE(execs),   CASE(timer),     CASE(jumps),  CASE(flood),      CASE(nested_flood),
-                 CASE(threads), CASE(processes), CASE(serves), CASE(daemonises), CASE(probes),
-                 CASE(effects), CASE(stamps)};
+    } cases[] = {CASE(fields),
+                 CASE(formats),
+                 CASE(spans),
+                 CASE(forks),
+                 CASE(dies),
+                 CASE(execs),
+                 CASE(timer),
+                 CASE(jumps),
+                 CASE(flood),
+                 CASE(nested_flood),
+                 CASE(threads),
+                 CASE(processes),
+                 CASE(serves),
+                 CASE(daemonises),
+                 CASE(probes),
+                 CASE(effects),
+                 CASE(stamps),
+                 CASE(drops_root),
+                 CASE(drops_root_in_a_loop),
+                 CASE(stays_root)};
     number = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
     for (size_t i = 0; argc > 1 && i < sizeof cases / sizeof *cases; i++) {
         if (strcmp(argv[1], cases[i].name) == 0) {

@@ -127,6 +127,28 @@ test_a_daemon_that_drops_root_writes_as_its_new_user() {
     assert_equal '[4201]' "$(events 'map(.uid)')"
 }
 
+test_a_process_that_drops_root_later_leaves_roots_ring() {
+    need_root "to change user"
+    start
+    chmod 711 host
+    ./cases drops_root 4201
+    assert_equal '["after 4201","after 4201","before 0","before 0"]' \
+        "$(events 'map("\(.name) \(.uid)") | sort')"
+    local made
+    made=$(./cases drops_root_in_a_loop 4201)
+    settle
+    assert_equal "$made" $(($(hits again 0) + $(hits again 4201)))
+    (($(hits again 4201) > 0))
+}
+
+test_a_process_that_can_be_root_again_shows_nobody_its_events() {
+    need_root "to change user"
+    start
+    chmod 711 host
+    ./cases stays_root 4201
+    assert_equal '[0,0,0,0]' "$(events 'map(.uid)')"
+}
+
 test_a_program_that_started_before_the_agent_is_picked_up() {
     start
     pmweave host stop "$PWD/host"

@@ -102,6 +102,67 @@ END
     assert_equal '[["pthread.mutex",0,true]]' "$(events 'map([.name, .status, .fields.lock > 0])')"
 }
 
+test_a_wrapper_may_wrap_what_the_library_calls() {
+    start '[rings]\nsize = 4M\n'
+    cat >own.c <<'END'
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <pcp/weave.h>
+#define WRAP(function) \
+    long function(long a, long b, long c, long d, long e, long f) \
+    { \
+        WEAVE_SCOPE("wrapped"); \
+        return ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))(a, b, c, d, e, f); \
+    }
+WRAP(mmap) WRAP(madvise) WRAP(stat) WRAP(fstat) WRAP(fcntl) WRAP(getpid) WRAP(getresuid)
+END
+    printf '#include <pcp/weave.h>\n#include <sys/wait.h>\n#include <unistd.h>\nint main(void) {
+        getpid(); fork(); for (int i = 0; i < 200000; i++) weave_mark("own"); wait(NULL); }' >main.c
+    compile gcc -shared -fPIC own.c -o own.so
+    compile gcc main.c -o main
+    timeout -s KILL 60 env LD_PRELOAD="$PWD/own.so" ./main
+    (ulimit -f 0 && rm "$(ring_path)" && exec timeout -s KILL 60 env LD_PRELOAD="$PWD/own.so" ./main)
+    (($(accounted own) >= 800000 && $(hits wrapped) > 0))
+}
+
+test_wrappers_change_no_result() {
+    start
+    cat >results.c <<'END'
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+static pthread_mutex_t mutex;
+static void *die_holding(void *unused) { pthread_mutex_lock(&mutex); return unused; }
+int main(void)
+{
+    dlopen("./missing.so", RTLD_NOW);
+    fsync(-1);
+    const char *why = dlerror();
+    puts(why ? why : "no error");
+
+    pthread_t thread;
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(&mutex, &attributes);
+    pthread_create(&thread, NULL, die_holding, NULL);
+    pthread_join(thread, NULL);
+    printf("%d\n", pthread_mutex_lock(&mutex) == EOWNERDEAD);
+    pthread_mutex_unlock(&mutex);
+    for (int i = 0; i < 2; i++)
+        printf("%d\n", pthread_mutex_lock(&mutex) == ENOTRECOVERABLE);
+}
+END
+    gcc -pthread results.c -o results -ldl
+    local wrapper
+    for wrapper in malloc io pthread; do
+        assert_equal "$(./results)" \
+            "$(timeout 60 env LD_PRELOAD="$WEAVE_PREFIX/lib/weave/preload/$wrapper.so" ./results)" "$wrapper"
+    done
+}
+
 test_mpi_messages_and_collectives_are_matched() {
     [[ -e $WEAVE_PREFIX/lib/weave/preload/mpi.so ]] || skip "built without OpenMPI"
     cat >ranks.c <<'END'

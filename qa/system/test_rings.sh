@@ -250,6 +250,18 @@ test_a_process_in_a_pid_namespace_is_followed() {
     assert_equal '["done"]' "$(events 'map(select(.name == "slow").state)')"
 }
 
+test_a_process_in_a_user_namespace_writes_as_its_user_outside() {
+    need_root "to be another user"
+    as_user 4201 unshare -r unshare -r true 2>/dev/null || skip "user namespaces are not allowed here"
+    start
+    chmod 711 host
+    as_user 4201 unshare -r ./cases forks
+    assert_equal '[4201,4201,4201]' "$(events 'map(.uid)')"
+    # From two deep it cannot know who it is.
+    as_user 4202 unshare -r unshare -r ./cases flood 1
+    assert_equal '["ring damaged"]' "$(events 'map(select(.uid == 4202).cause) | unique')"
+}
+
 test_thread_sanitizer_finds_no_race() {
     # It cannot run where addresses are randomised as widely as newer kernels do.
     local run=(setarch --addr-no-randomize)

@@ -1,6 +1,7 @@
 #include "pmda/libweave/api/sites.h"
 
 #include "pmda/libweave/api/table.h"
+#include "pmda/libweave/writer.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -40,11 +41,9 @@ static void start_afresh(void)
 /* A child is listed at once, since it may never hit a marker that is on. */
 static void after_fork(void)
 {
-    int saved_errno = errno;
-    sigset_t signals;
-    process_lock(&signals);
-    process_unlock(&signals);
-    errno = saved_errno;
+    struct aside aside;
+    process_lock(&aside);
+    process_unlock(&aside);
 }
 
 __attribute__((constructor(102))) static void list_children(void)
@@ -56,26 +55,23 @@ void weave_load_(struct weave_module_ *module, const char *names, const char *en
 {
     if (names == end || module->users++)
         return;
-    int saved_errno = errno;
-    sigset_t signals;
-    process_lock(&signals);
+    struct aside aside;
+    process_lock(&aside);
     process_open_once();
     *module = (struct weave_module_){names, end, modules, 1};
     modules = module;
     process.on_change = start_afresh;
     if (process.pool)
         list_markers(module, process_read_rules());
-    process_unlock(&signals);
-    errno = saved_errno;
+    process_unlock(&aside);
 }
 
 void weave_unload_(struct weave_module_ *module)
 {
     if (module->users == 0 || --module->users)
         return;
-    int saved_errno = errno;
-    sigset_t signals;
-    process_lock(&signals);
+    struct aside aside;
+    process_lock(&aside);
     struct weave_module_ **link = &modules;
     while (*link != module)
         link = &(*link)->next;
@@ -87,8 +83,7 @@ void weave_unload_(struct weave_module_ *module)
         else
             site = &(*site)->next;
     }
-    process_unlock(&signals);
-    errno = saved_errno;
+    process_unlock(&aside);
 }
 
 static const struct probe *find_probe(const char *name)
@@ -113,10 +108,10 @@ static const char *find_mode(const char *name)
 
 static const char *bind_site(struct weave_site_ *site)
 {
-    int saved_errno = errno;
-    sigset_t signals;
-    process_lock(&signals);
+    struct aside aside;
+    process_lock(&aside);
     process_open_once();
+    writer_follow_user();
     const char *mode = find_mode(site->name);
     SHARED_STORE(site->probe, find_probe(site->name));
     /* Before its module's constructor, or after its destructor, a site must stay off the list. */
@@ -128,13 +123,14 @@ static const char *bind_site(struct weave_site_ *site)
         }
         SHARED_STORE(site->mode, mode);
     }
-    process_unlock(&signals);
-    errno = saved_errno;
+    process_unlock(&aside);
     return mode;
 }
 
 int weave_admit_(struct weave_site_ *site)
 {
+    if (thread_is_aside)
+        return false;
     const char *mode = SHARED_LOAD(site->mode);
     if (SHARED_LOAD(*mode) == unbound)
         mode = bind_site(site);
@@ -156,13 +152,13 @@ int weave_set_probe(const char *pattern, weave_probe *function, void *data)
         return -1;
     *probe = (struct probe){.function = function, .data = data};
     memcpy(probe->pattern, pattern, size);
+    errno = saved_errno;
 
-    sigset_t signals;
-    process_lock(&signals);
+    struct aside aside;
+    process_lock(&aside);
     probe->next = probes;
     probes = probe;
     unbind_sites();
-    process_unlock(&signals);
-    errno = saved_errno;
+    process_unlock(&aside);
     return 0;
 }

@@ -89,8 +89,9 @@ static bool is_genuine(struct finder *finder, const struct file_name *name, stru
         return false;
     }
     board_post_int(METRIC_RING_REFUSED, NULL, (int64_t)++finder->refused);
-    if (is_users)
-        report_damage(finder->sink, name->uid);
+    /* A writer in a user namespace may not know its own number, and so take another's name. */
+    if (is_users || (S_ISREG(status->st_mode) && status->st_nlink == 1))
+        report_damage(finder->sink, status->st_uid);
     return false;
 }
 

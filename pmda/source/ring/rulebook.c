@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <unistd.h>
 
 #define STORED_HEADING "\nstored\n"
@@ -198,9 +199,10 @@ static bool compose(struct rulebook *book)
     bool has_changed = book->has_changed;
     if (has_changed) {
         book->text.length = 0;
-        buffer_format(&book->text, RULES_FIRST_LINE "chunks %u\n%.*s%s%.*s",
-                      book->settings->capacity, TEXT_ARGS(buffer_text(&book->settings->rules)),
-                      &STORED_HEADING[1], TEXT_ARGS(buffer_text(&book->stored)));
+        buffer_format(&book->text, RULES_FIRST_LINE "chunks %u\nusers %" PRIu64 "\n%.*s%s%.*s",
+                      book->settings->capacity, system_user_namespace(),
+                      TEXT_ARGS(buffer_text(&book->settings->rules)), &STORED_HEADING[1],
+                      TEXT_ARGS(buffer_text(&book->stored)));
         book->edition++;
         book->has_changed = false;
     }
