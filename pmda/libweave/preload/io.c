@@ -214,7 +214,8 @@ WRAPPER int connect(int fd, __CONST_SOCKADDR_ARG to, socklen_t length)
     weave_leave(span);
     int result = next(fd, to, length), status = status_of(result);
     struct peer peer = {0};
-    if (span.id && length && status != EFAULT && status != EBADF && status != EINVAL)
+    if (span.id && length && status != EFAULT && status != EBADF && status != EINVAL &&
+        status != ENOTSOCK)
         peer = peer_of(to.__sockaddr__, length);
     weave_end(span, status, WEAVE_STR("address", peer.address), WEAVE_INT("port", peer.port));
     return result;

@@ -8,6 +8,8 @@
 #define TRACE_WAIT(name, try, function, lock, arguments) \
     __auto_type next = NEXT(function); \
     int result = try(lock); \
+    if (result == SEEMS_FREE) \
+        return next arguments; \
     if (result != EBUSY) \
         return result; \
     weave_span_t span = weave_begin(name, WEAVE_UINT("lock", (uintptr_t)(lock))); \
@@ -15,17 +17,30 @@
     weave_end(span, result); \
     return result
 
+enum {
+    SEEMS_FREE = -1,
+    KIND_ROBUST = 16
+};
+
+/* glibc's trylock leaves an unrecoverable mutex locked, and the next caller would hang. So a
+ * robust mutex is only looked at. */
+static int try_mutex(pthread_mutex_t *lock)
+{
+    if (!(__atomic_load_n(&lock->__data.__kind, __ATOMIC_RELAXED) & KIND_ROBUST))
+        return pthread_mutex_trylock(lock);
+    return __atomic_load_n(&lock->__data.__lock, __ATOMIC_RELAXED) ? EBUSY : SEEMS_FREE;
+}
+
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 
 WRAPPER int pthread_mutex_lock(pthread_mutex_t *lock)
 {
-    TRACE_WAIT("pthread.mutex", pthread_mutex_trylock, pthread_mutex_lock, lock, (lock));
+    TRACE_WAIT("pthread.mutex", try_mutex, pthread_mutex_lock, lock, (lock));
 }
 
 WRAPPER int pthread_mutex_timedlock(pthread_mutex_t *lock, const struct timespec *limit)
 {
-    TRACE_WAIT("pthread.mutex", pthread_mutex_trylock, pthread_mutex_timedlock, lock,
-               (lock, limit));
+    TRACE_WAIT("pthread.mutex", try_mutex, pthread_mutex_timedlock, lock, (lock, limit));
 }
 
 WRAPPER int pthread_rwlock_rdlock(pthread_rwlock_t *lock)
