@@ -1,7 +1,8 @@
 #include "client/feed/hub/hub.h"
 
-#include "client/feed/clock/axis.h"
 #include "client/base/pcp.h"
+#include "client/feed/clock/axis.h"
+#include "metrics/array.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -42,52 +43,12 @@ struct hub {
     atomic_size_t series_count;
     struct orders orders;
     struct chunk *first, **last;
-    struct buffer kept;
+    ARRAY_OF(void *) kept;
     struct axis *axis;
     struct feed_tap tap;
     size_t host_count;
     struct seat seats[];
 };
-
-void orders_set_filter(struct orders *orders, const char *filter)
-{
-    free(orders->filter);
-    orders->filter = must_strdup(filter ? filter : "");
-}
-
-void orders_set_metrics(struct orders *orders, struct string_list metrics)
-{
-    while (orders->metric_count > 0)
-        free(orders->metrics[--orders->metric_count]);
-    free(orders->metrics);
-    orders->metrics = metrics.count ? must_calloc(metrics.count, sizeof *orders->metrics) : NULL;
-    for (; orders->metric_count < metrics.count; orders->metric_count++)
-        orders->metrics[orders->metric_count] = must_strdup(metrics.items[orders->metric_count]);
-}
-
-void orders_copy(struct orders *to, const struct orders *from)
-{
-    to->generation = from->generation;
-    to->window = from->window;
-    to->no_events = from->no_events;
-    to->fixed = from->fixed;
-    orders_set_filter(to, from->filter);
-    orders_set_metrics(
-        to, (struct string_list){(const char *const *)from->metrics, from->metric_count});
-}
-
-void orders_free(struct orders *orders)
-{
-    orders_set_metrics(orders, (struct string_list){0});
-    free(orders->filter);
-}
-
-void offline_correction_release(struct offline_correction *correction)
-{
-    if (correction->release)
-        correction->release(correction->context);
-    *correction = (struct offline_correction){0};
-}
 
 int64_t hub_now(const struct hub *hub)
 {
@@ -106,11 +67,9 @@ struct axis *hub_axis(struct hub *hub)
 
 static void destroy(struct hub *hub)
 {
-    void **kept = (void **)hub->kept.data;
-
-    for (size_t i = 0; i < hub->kept.length / sizeof *kept; i++)
-        free(kept[i]);
-    buffer_free(&hub->kept);
+    for (size_t i = 0; i < hub->kept.count; i++)
+        free(hub->kept.items[i]);
+    free(hub->kept.items);
     for (struct chunk *chunk; (chunk = hub->first);) {
         hub->first = chunk->next;
         chunk_free(chunk);
@@ -432,7 +391,7 @@ void hub_tap_record(struct hub *hub, size_t host, const struct tap_record *recor
 void *hub_keep(struct hub *hub, void *memory)
 {
     pthread_mutex_lock(&hub->lock);
-    buffer_add(&hub->kept, &memory, sizeof memory);
+    *ARRAY_PUSH(hub->kept) = memory;
     pthread_mutex_unlock(&hub->lock);
     return memory;
 }
