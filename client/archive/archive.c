@@ -121,6 +121,48 @@ static int read_label(const char *path, struct archive_label *label, struct erro
     return found;
 }
 
+static void free_paths(char **paths)
+{
+    for (char **path = paths; *path; path++)
+        free(*path);
+    free(paths);
+}
+
+bool archive_exists(const char *base)
+{
+    char **paths = archive_list_files(base);
+    bool exists = paths[0];
+
+    free_paths(paths);
+    return exists;
+}
+
+bool archive_name_is_usable(const char *base, struct error *error)
+{
+    char **paths = archive_list_files(base);
+    struct archive_label label;
+    struct stat status;
+    bool ok = true;
+
+    /* A full disk leaves empty files. */
+    for (char **path = paths; ok && *path; path++)
+        if (stat(*path, &status) == 0 && status.st_size > 0 &&
+            read_label(*path, &label, error) <= 0)
+            ok = error_set(
+                error, "%s is in the way, and not part of an archive; choose another name", *path);
+    free_paths(paths);
+    return ok;
+}
+
+void archive_remove(const char *base)
+{
+    char **paths = archive_list_files(base);
+
+    for (char **path = paths; *path; path++)
+        unlink(*path);
+    free_paths(paths);
+}
+
 static off_t wire_offset(const char *bytes, int version)
 {
     if (version == 2)
@@ -141,6 +183,8 @@ static void use_index_entry(struct archive *archive, const char *entry,
         index++;
     if (index == archive->volume_count) {
         archive->is_cut_short = true;
+    } else if (number >= 0 && number < archive->volumes[0].number) {
+        archive->lacks_start = true;
     } else if (archive->volumes[index].number == number) {
         struct archive_volume *volume = &archive->volumes[index];
         if (input_suffix_length(volume->path))
@@ -154,32 +198,28 @@ static void use_index_entry(struct archive *archive, const char *entry,
     }
 }
 
-/* Returns the last place that the index knows of. */
-static struct archive_position read_index(struct archive *archive)
+static void load_index(const char *base, struct buffer *index)
 {
-    size_t entry_size = (archive->label.version == 2 ? 5 : 8) * WORD;
-    char *name = must_format("%s.index", archive->base), *path = input_locate(name);
-    struct archive_position last = {0};
+    char *name = must_format("%s.index", base), *path = input_locate(name);
     struct error ignored;
     struct input *input = path ? input_open(path, &ignored) : NULL;
 
-    if (input)
-        input_seek(input, (off_t)archive->label.size);
-    for (const char *entry; input && (entry = input_peek(input, entry_size));) {
-        use_index_entry(archive, entry, &last);
-        input_skip(input, entry_size);
-    }
+    for (const char *word; input && (word = input_peek(input, WORD)); input_skip(input, WORD))
+        buffer_add(index, word, WORD);
     input_close(input);
     free(path);
     free(name);
-    return last;
 }
 
 /* The index of a growing archive lags. A compressed one is finished, and slow to seek in. */
-static void find_end(struct archive *archive)
+static void find_end(struct archive *archive, struct text index)
 {
+    size_t entry_size = (archive->label.version == 2 ? 5 : 8) * WORD;
+    struct archive_position last = {0};
+
     archive->end = archive->label.start;
-    struct archive_position last = read_index(archive);
+    for (size_t at = archive->label.size; at + entry_size <= index.length; at += entry_size)
+        use_index_entry(archive, index.data + at, &last);
     if (input_suffix_length(archive->volumes[last.volume].path) &&
         archive->end > archive->label.start)
         return;
@@ -220,13 +260,18 @@ static int find_label(struct archive *archive, struct error *error)
 
 int archive_find(const char *base, struct archive *archive, struct error *error)
 {
+    struct buffer index = {0};
+
     *archive = (struct archive){.base = must_strdup(base)};
+    /* First, so that the index of a growing archive tells of nothing beyond what is found. */
+    load_index(base, &index);
     list_volumes(archive);
     int found = find_label(archive, error);
     if (found > 0)
-        find_end(archive);
+        find_end(archive, buffer_text(&index));
     else
         archive_free(archive);
+    buffer_free(&index);
     return found;
 }
 

@@ -21,6 +21,7 @@ struct archive {
     struct archive_volume *volumes;
     size_t volume_count;
     bool is_cut_short; /* its index tells of records that are not there */
+    bool lacks_start;  /* or of a volume before the first */
 };
 
 /* If `path` ends as the name of an archive's file does: the rest, for the caller to free. */
@@ -28,8 +29,13 @@ char *archive_base_of(const char *path);
 
 /* The paths of the files that exist with that base, up to a NULL. Free them and the array. */
 char **archive_list_files(const char *base);
+/* Whether there is any. */
+bool archive_exists(const char *base);
+/* False if one of them is no archive's, as a rotated log BASE.1 is not. */
+bool archive_name_is_usable(const char *base, struct error *error);
+/* Only under a name that is usable. */
+void archive_remove(const char *base);
 
-/* 1 if it is found; 0 if there is no archive of that name; -1, with `error`, if it is unreadable.
- */
+/* 1 if it is found; 0 if no archive has that name; -1, with `error`, if it is unreadable. */
 int archive_find(const char *base, struct archive *archive, struct error *error);
 void archive_free(struct archive *archive);

@@ -207,6 +207,15 @@ static void next_volume(struct archive_reader *reader)
     archive_reader_seek(reader, (struct archive_position){reader->position.volume + 1, 0});
 }
 
+/* Whether the place was not yet in the archive when that was found. */
+static bool is_being_written(const struct archive_reader *reader, off_t offset)
+{
+    const struct archive_volume *volume = &reader->archive->volumes[reader->position.volume];
+
+    return reader->position.volume + 1 == reader->archive->volume_count &&
+           !input_suffix_length(volume->path) && offset >= volume->size;
+}
+
 /* As archive_reader_next(), with 0 at the end of the volume. */
 static int next_in_volume(struct archive_reader *reader, struct archive_record *record,
                           struct error *error)
@@ -224,6 +233,8 @@ static int next_in_volume(struct archive_reader *reader, struct archive_record *
         return 0;
     } else if (!find_record(reader)) {
         const char *failure = input_failure(reader->input);
+        if (!failure && is_being_written(reader, from))
+            return 0;
         error_set(error, "%s is cut short or damaged from byte %lld on%s%s", path, from,
                   failure ? ": " : "", failure ? failure : "");
         reader->told_of_cut |= reader->position.volume + 1 == reader->archive->volume_count;
@@ -235,6 +246,16 @@ static int next_in_volume(struct archive_reader *reader, struct archive_record *
     return -1;
 }
 
+/* PCP's own tools may have compressed it since it was found. */
+static struct input *open_volume(const struct archive_volume *volume, struct error *error)
+{
+    char *path = input_locate(volume->path);
+    struct input *input = input_open(path ? path : volume->path, error);
+
+    free(path);
+    return input;
+}
+
 int archive_reader_next(struct archive_reader *reader, struct archive_record *record,
                         struct error *error)
 {
@@ -243,7 +264,7 @@ int archive_reader_next(struct archive_reader *reader, struct archive_record *re
     while (reader->position.volume < archive->volume_count) {
         const struct archive_volume *volume = &archive->volumes[reader->position.volume];
         if (!reader->input) {
-            if (!(reader->input = input_open(volume->path, error))) {
+            if (!(reader->input = open_volume(volume, error))) {
                 next_volume(reader);
                 return -1;
             }

@@ -1,6 +1,7 @@
 #include "client/archive/writer.h"
 
 #include "client/archive/wire.h"
+#include "client/base/files.h"
 #include "metrics/catalog.h"
 
 #include <errno.h>
@@ -47,17 +48,12 @@ struct archive_writer {
 
 static bool flush_file(struct archive_writer *writer, struct archive_file *file)
 {
-    for (size_t done = 0; done < file->pending.length;) {
-        ssize_t length = TEMP_FAILURE_RETRY(
-            write(file->descriptor, file->pending.data + done, file->pending.length - done));
-        if (length < 0) {
-            error_set(&writer->failure, "cannot write %s: %s", file->path, strerror(errno));
-            /* What is there stays readable. */
-            if (ftruncate(file->descriptor, file->size) < 0)
-                error_set(&writer->failure, "%s; its end is damaged", writer->failure.message);
-            return false;
-        }
-        done += length;
+    if (!descriptor_write(file->descriptor, buffer_text(&file->pending))) {
+        error_set(&writer->failure, "cannot write %s: %s", file->path, strerror(errno));
+        /* What is there stays readable. */
+        if (ftruncate(file->descriptor, file->size) < 0)
+            error_set(&writer->failure, "%s; its end is damaged", writer->failure.message);
+        return false;
     }
     file->size += (off_t)file->pending.length;
     return true;
@@ -178,7 +174,7 @@ static int compare_instances(const void *left, const void *right)
 {
     const struct archive_instance *a = left, *b = right;
 
-    return (a->number > b->number) - (a->number < b->number);
+    return ORDER(a->number, b->number);
 }
 
 static bool is_first_mention(struct archive_writer *writer, pmInDom indom)

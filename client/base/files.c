@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <ftw.h>
 #include <libgen.h>
 #include <pcp/pmapi.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -60,15 +60,26 @@ bool file_read(const char *path, struct buffer *contents, struct error *error)
     return length == 0;
 }
 
+bool descriptor_write(int descriptor, struct text data)
+{
+    while (data.length > 0) {
+        ssize_t length = write(descriptor, data.data, data.length);
+        if (length >= 0)
+            data = text_after(data, length);
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){.fd = descriptor, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
 bool file_write(const char *path, struct text contents, struct error *error)
 {
     int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-    ssize_t length = 0;
+    bool is_written = file >= 0 && descriptor_write(file, contents);
 
-    while (file >= 0 && contents.length > 0 &&
-           (length = write(file, contents.data, contents.length)) > 0)
-        contents = (struct text){contents.data + length, contents.length - length};
-    if (file < 0 || close(file) < 0 || length < 0)
+    if (file < 0 || close(file) < 0 || !is_written)
         return error_set(error, "cannot write %s: %s", path, strerror(errno));
     return true;
 }
@@ -139,13 +150,10 @@ static void claim_scratch(const char *directory)
 {
     char *early = must_format("%s/new.lock", directory);
     char *path = must_format("%s/" OWNER_FILE, directory);
-    int opened = open(early, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    int kept = opened < 0 ? -1 : fcntl(opened, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    int lock = open(early, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
-    if (kept >= 0 && flock(kept, LOCK_EX) == 0)
+    if (lock >= 0 && flock(lock, LOCK_EX) == 0)
         rename(early, path);
-    if (opened >= 0)
-        close(opened);
     free(path);
     free(early);
 }
@@ -190,14 +198,33 @@ char *directory_make_scratch(struct error *error)
     return absolute;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+enum {
+    REMOVAL_DEPTH_MAX = 64
+};
+
+/* By descriptors, since a directory in a path could be swapped for a link meanwhile. */
+static void remove_at(int parent, const char *name, dev_t device, int depth)
 {
-    (void)status, (void)type, (void)place;
-    remove(path);
-    return 0;
+    struct stat status;
+
+    if (unlinkat(parent, name, 0) == 0 || depth > REMOVAL_DEPTH_MAX)
+        return;
+    int directory = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *entries =
+        directory >= 0 && fstat(directory, &status) == 0 && (depth == 0 || status.st_dev == device)
+            ? fdopendir(directory)
+            : NULL;
+    for (struct dirent *entry; entries && (entry = readdir(entries));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            remove_at(directory, entry->d_name, status.st_dev, depth + 1);
+    if (entries)
+        closedir(entries);
+    else if (directory >= 0)
+        close(directory);
+    unlinkat(parent, name, AT_REMOVEDIR);
 }
 
 void directory_remove(const char *path)
 {
-    nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    remove_at(AT_FDCWD, path, 0, 0);
 }

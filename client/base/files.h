@@ -12,6 +12,8 @@ char *absolute_path(const char *path);
 
 /* Adds the whole file to `contents`. */
 bool file_read(const char *path, struct buffer *contents, struct error *error);
+/* Writes all of it, waiting if need be. False, with errno, on failure. */
+bool descriptor_write(int descriptor, struct text data);
 /* A new file is for its owner alone. */
 bool file_write(const char *path, struct text contents, struct error *error);
 /* The line of a program's log that best says why it failed, or "". */
@@ -22,4 +24,5 @@ bool directory_make(const char *path, struct error *error);
 /* A new directory for the owner alone, in memory if there is room; NULL on failure. If this
  * process dies without removing it, a later call does. */
 char *directory_make_scratch(struct error *error);
+/* Safe where other users can write inside it: no link leads it elsewhere. */
 void directory_remove(const char *path);

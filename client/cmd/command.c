@@ -6,7 +6,9 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <getopt.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -269,6 +271,9 @@ static int run_command(const struct command *command, int argc, char **argv)
     struct invocation invocation = {.command = command, .values = values};
 
     command_name = command->name;
+    /* If it is ignored, waitpid() gives no status. A user's command is to inherit it, though. */
+    if (!command->runs_command)
+        signal(SIGCHLD, SIG_DFL);
     gather_options(command);
     int status = parse_options(&invocation, argc, argv);
     if (status == PARSED)
@@ -296,8 +301,22 @@ static int dispatch(int argc, char **argv)
     return run_command(command, argc - is_name, argv + is_name);
 }
 
+/* Else the next file or socket would take the place of one that is closed, and receive the output.
+ * These stand-ins refuse reading and writing too, and no command inherits them. */
+static void reserve_standard_descriptors(void)
+{
+    int descriptor;
+
+    do
+        descriptor = open("/dev/null", O_PATH | O_CLOEXEC);
+    while (descriptor >= 0 && descriptor <= STDERR_FILENO);
+    if (descriptor >= 0)
+        close(descriptor);
+}
+
 int command_main(int argc, char **argv)
 {
+    reserve_standard_descriptors();
     pmSetProgname("pmweave");
     int status = dispatch(argc, argv);
 

@@ -1,8 +1,9 @@
 /* pmweave dump: prints events and samples, one a line. */
 #include "client/cmd/command.h"
-#include "client/reading/reading.h"
 
+#include "client/base/files.h"
 #include "client/dump/line.h"
+#include "client/reading/reading.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -22,17 +23,8 @@ struct dump {
 
 static bool flush(struct dump *dump)
 {
-    struct text rest = buffer_text(&dump->output);
-
-    while (rest.length > 0 && !dump->failure) {
-        ssize_t length = write(STDOUT_FILENO, rest.data, rest.length);
-        if (length >= 0)
-            rest = text_after(rest, length);
-        else if (errno == EAGAIN)
-            poll(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, -1);
-        else if (errno != EINTR)
-            dump->failure = errno;
-    }
+    if (!dump->failure && !descriptor_write(STDOUT_FILENO, buffer_text(&dump->output)))
+        dump->failure = errno;
     dump->output.length = 0;
     return !dump->failure;
 }

@@ -5,7 +5,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -77,15 +76,8 @@ bool destination_open(struct destination *destination, const char *path, bool is
 
 static void write_all(struct destination *destination, int descriptor, struct text data)
 {
-    while (data.length > 0 && destination_is_well(destination)) {
-        ssize_t length = write(descriptor, data.data, data.length);
-        if (length >= 0)
-            data = text_after(data, length);
-        else if (errno == EAGAIN)
-            poll(&(struct pollfd){.fd = descriptor, .events = POLLOUT}, 1, -1);
-        else if (errno != EINTR)
-            fail(destination);
-    }
+    if (destination_is_well(destination) && !descriptor_write(descriptor, data))
+        fail(destination);
 }
 
 void destination_flush(struct destination *destination)

@@ -8,18 +8,46 @@
 #include "client/feed/state.h"
 
 #include <stdlib.h>
+#include <sys/resource.h>
 
 typedef void aligner(struct feed *feed);
 extern aligner *const __start_weave_aligners[] __attribute__((weak));
 extern aligner *const __stop_weave_aligners[] __attribute__((weak));
 
+enum {
+    /* libpcp waits with select(), which overruns its memory with a descriptor past FD_SETSIZE. */
+    LIVE_DESCRIPTORS_MAX = 1000,
+    OTHER_DESCRIPTORS = FD_SETSIZE - LIVE_DESCRIPTORS_MAX,
+    DESCRIPTORS_TO_RECORD = 4, /* a socket, and an archive's three files */
+    DESCRIPTORS_TO_REPLAY = 8, /* libpcp's three, and two readers with a pipe each */
+};
+
 #define STRAGGLER_PATIENCE SECOND
 
 static const struct time_range everything = {TIME_MIN, TIME_MAX};
 
+static bool make_room_for_descriptors(const struct feed *feed, size_t host_count, bool records,
+                                      struct error *error)
+{
+    size_t each = !feed->live ? DESCRIPTORS_TO_REPLAY : records ? DESCRIPTORS_TO_RECORD : 1;
+    size_t needed = host_count * each + OTHER_DESCRIPTORS;
+    struct rlimit limit;
+
+    if (feed->live && host_count * each > LIVE_DESCRIPTORS_MAX)
+        return error_set(error, "%zu hosts are too many: one pmweave %s at most %zu", host_count,
+                         records ? "records" : "follows", LIVE_DESCRIPTORS_MAX / each);
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur >= needed)
+        return true;
+    limit.rlim_cur = limit.rlim_max;
+    return (limit.rlim_max >= needed && setrlimit(RLIMIT_NOFILE, &limit) == 0) ||
+           error_set(error, "%zu hosts need %zu open files; raise 'ulimit -n'", host_count, needed);
+}
+
 static bool make_hub(struct feed *feed, size_t host_count, const struct feed_options *options,
                      struct error *error)
 {
+    if (!make_room_for_descriptors(feed, host_count, options->tap, error))
+        return false;
     feed->host_count = host_count;
     feed->hosts = must_calloc(host_count, sizeof *feed->hosts);
     feed->hub = hub_new(host_count, feed->live, options->tap, error);

@@ -185,6 +185,9 @@ static bool start_locked(struct private_host *host, int directory,
     if (directory < 0 || fstat(directory, &status) < 0 || status.st_uid != geteuid())
         return error_set(error, "%s is another user's; choose a directory of your own",
                          host->directory);
+    if (status.st_mode & S_IWOTH)
+        return error_set(error, "anyone can write in %s; choose a directory of your own",
+                         host->directory);
     if (TEMP_FAILURE_RETRY(flock(directory, LOCK_EX)) < 0)
         return error_set(error, "cannot lock %s: %s", host->directory, strerror(errno));
     if (running_pmcd(host))

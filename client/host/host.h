@@ -8,13 +8,12 @@
 
 #include <sys/types.h>
 
-#define HOST_RINGS "rings" /* in the directory */
-
 struct private_host_options {
     const char *name;        /* NULL for the machine's */
     int port;                /* on 127.0.0.1; 0 for the socket alone */
     const char *config_file; /* DIR/weave.conf becomes a link to it */
     struct text config;      /* or else, if not empty, the text of DIR/weave.conf */
+    const char *rings;       /* if not NULL, DIR/rings becomes a link to it */
     bool ends_with_caller;   /* with the calling thread, even if that is killed */
 };
 

@@ -4,6 +4,7 @@
 #include "client/host/host.h"
 
 #define HOST_CONFIG "weave.conf"
+#define HOST_RINGS "rings"
 #define HOST_PID "pmcd.pid"
 #define HOST_SOCKET "pmcd.socket"
 #define HOST_LOCK "pcp/lock"

@@ -10,20 +10,6 @@
 
 static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
 
-/* The standard descriptors may be closed, and must stay so for the command. */
-static bool make_pipe(int ends[2])
-{
-    int first[2];
-
-    if (pipe2(first, O_CLOEXEC) < 0)
-        return false;
-    for (int i = 0; i < 2; i++)
-        ends[i] = fcntl(first[i], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(first[0]);
-    close(first[1]);
-    return ends[0] >= 0 && ends[1] >= 0;
-}
-
 static void run_when_released(const char *const *arguments, char *const *settings, int release,
                               int report)
 {
@@ -43,11 +29,11 @@ static void give_up_streams(void)
 {
     int null = open("/dev/null", O_RDWR);
 
-    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO && null >= 0; stream++)
-        if (stream != STDERR_FILENO || fcntl(stream, F_GETFD) < 0)
-            dup2(null, stream);
-    if (null > STDERR_FILENO)
-        close(null);
+    if (null < 0)
+        return;
+    dup2(null, STDIN_FILENO);
+    dup2(null, STDOUT_FILENO);
+    close(null);
 }
 
 static void forbid_core(void)
@@ -63,7 +49,7 @@ static void start_witness(struct child *child)
 {
     int ends[2];
 
-    if (!make_pipe(ends))
+    if (pipe2(ends, O_CLOEXEC) < 0)
         return;
     if ((child->witness = fork()) == 0) {
         forbid_core();
@@ -76,7 +62,10 @@ static void start_witness(struct child *child)
         _exit(EXIT_FAILURE);
     }
     close(ends[0]);
-    child->witness_input = ends[1];
+    if (child->witness > 0)
+        child->witness_input = ends[1];
+    else
+        close(ends[1]);
 }
 
 /* Returns the signal that it died of, or 0. */
@@ -109,7 +98,7 @@ bool child_hold(struct child *child, const char *const *arguments, char *const *
     }
     sigaddset(&child->signals, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child->signals, &users_mask);
-    if (!make_pipe(release) || !make_pipe(report) || (child->pid = fork()) < 0)
+    if (pipe2(release, O_CLOEXEC) < 0 || pipe2(report, O_CLOEXEC) < 0 || (child->pid = fork()) < 0)
         return error_set(error, "cannot start %s: %s", *arguments, strerror(errno));
     if (child->pid == 0) {
         close(release[1]);

@@ -12,6 +12,7 @@
 #include <inttypes.h>
 #include <libgen.h>
 #include <stdlib.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 
 #define CHECK_PERIOD SECOND
@@ -19,6 +20,7 @@
 
 struct session {
     const struct recording *recording;
+    char *scratch, *rings;
     struct child child;
     struct private_host host;
     int context;
@@ -38,6 +40,8 @@ static bool check_output(const struct recording *recording, struct error *error)
         (stat(output, &status) == 0 && S_ISDIR(status.st_mode)))
         ok = error_set(error, "%s is a directory; give a name inside it, such as %s%sjob", output,
                        output, output[strlen(output) - 1] == '/' ? "" : "/");
+    else if (!archive_name_is_usable(output, error))
+        ok = false;
     else if (!recording->replaces && archive_exists(output))
         ok = error_set(error, "the archive %s already exists; choose another name, or give --force",
                        output);
@@ -100,16 +104,35 @@ static bool await_kernel(const struct recording *recording, struct error *error)
     return ok;
 }
 
-static bool start_host(struct session *session, const char *directory, struct error *error)
+/*
+ * Root's command may go on as any user, so the rings are open to all who know their name. Only the
+ * command's environment has it: the agent goes by a link in the host's directory, which is closed.
+ */
+static bool make_rings(struct session *session, struct error *error)
 {
+    uint64_t secret;
+
+    if (getrandom(&secret, sizeof secret, 0) != sizeof secret)
+        return error_set(error, "cannot get a random number: %s", strerror(errno));
+    session->rings = must_format("%s/rings-%016" PRIx64, session->scratch, secret);
+    if (mkdir(session->rings, 0700) < 0 || chmod(session->rings, 03733) < 0 ||
+        (geteuid() == 0 && chmod(session->scratch, 0711) < 0))
+        return error_set(error, "cannot make a directory in %s: %s", session->scratch,
+                         strerror(errno));
+    return true;
+}
+
+static bool start_host(struct session *session, struct error *error)
+{
+    char *directory = must_format("%s/host", session->scratch);
     struct buffer config = {0};
 
     setup_agent_config(session->recording, session->child.pid, &config);
-    bool ok = private_host_start(
-        &session->host, directory,
-        &(struct private_host_options){.config = buffer_text(&config), .ends_with_caller = true},
-        error);
+    struct private_host_options options = {
+        .config = buffer_text(&config), .rings = session->rings, .ends_with_caller = true};
+    bool ok = private_host_start(&session->host, directory, &options, error);
     buffer_free(&config);
+    free(directory);
     if (ok && (session->context = pmNewContext(PM_CONTEXT_HOST, session->host.address)) < 0)
         return error_set(error, "cannot connect to the private pmcd: %s",
                          PCP_ERROR(session->context));
@@ -159,11 +182,11 @@ static void summarise(const struct recording *recording)
 }
 
 /* Returns whether the recording is whole. The child has ended either way. */
-static bool trace(struct session *session, const char *directory, struct error *error)
+static bool trace(struct session *session, struct error *error)
 {
     const struct recording *recording = session->recording;
 
-    if (!start_host(session, directory, error)) {
+    if (!start_host(session, error)) {
         child_cancel(&session->child);
         return false;
     }
@@ -201,16 +224,15 @@ int record_command(const struct recording *recording)
 {
     struct session session = {.recording = recording, .context = -1};
     struct error error;
-    char *directory = NULL;
 
     if (!check_logs(recording->logs, &error) || !check_output(recording, &error) ||
-        !(directory = directory_make_scratch(&error)))
+        !(session.scratch = directory_make_scratch(&error)))
         return command_fail("%s", error.message);
-    char *rings = must_format("%s/" HOST_RINGS, directory);
-    char **settings = setup_environment(recording, rings, &error);
-    bool is_misused = !settings;
+    bool has_rings = make_rings(&session, &error);
+    char **settings = has_rings ? setup_environment(recording, session.rings, &error) : NULL;
+    bool is_misused = has_rings && !settings;
     bool ok = settings && child_hold(&session.child, recording->command, settings, &error) &&
-              trace(&session, directory, &error);
+              trace(&session, &error);
 
     if (session.context >= 0)
         pmDestroyContext(session.context);
@@ -218,10 +240,10 @@ int record_command(const struct recording *recording)
         private_host_stop(&session.host);
         private_host_free(&session.host);
     }
-    directory_remove(directory);
+    directory_remove(session.scratch);
     free_settings(settings);
-    free(rings);
-    free(directory);
+    free(session.rings);
+    free(session.scratch);
 
     if (session.abandoned_by)
         die_of_signal(session.abandoned_by);

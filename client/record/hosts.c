@@ -12,19 +12,14 @@
 #include "client/feed/tap.h"
 #include "client/base/files.h"
 #include "client/record/child.h"
+#include "metrics/table.h"
 
 #include <ctype.h>
 #include <dirent.h>
 #include <inttypes.h>
 #include <pthread.h>
-#include <search.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-
-struct known_metric {
-    pmID pmid; /* first, as the key */
-    pmInDom indom;
-};
 
 struct known_instance {
     pmInDom indom;
@@ -35,8 +30,9 @@ struct known_instance {
 struct track {
     char *base;
     struct archive_writer *writer;
-    void *metrics, *instances; /* trees of what the metadata has */
-    struct buffer sets;
+    /* What the metadata has: from a pmID to its pmInDom, and a set of struct known_instance. */
+    struct table metrics, instances;
+    ARRAY_OF(const pmValueSet *) sets;
 };
 
 struct recorder {
@@ -91,22 +87,6 @@ static void choose_base(struct recorder *recorder, struct track *track, const ch
     free(name);
 }
 
-static int compare_metrics(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(pmID));
-}
-
-static int compare_instances(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(struct known_instance));
-}
-
-static void remember(void **tree, const void *entry, size_t size,
-                     int (*compare)(const void *, const void *))
-{
-    tsearch(memcpy(must_calloc(1, size), entry, size), tree, compare);
-}
-
 static char *help_text(pmID pmid, int kind)
 {
     char *text;
@@ -136,44 +116,46 @@ static bool describe(struct track *track, pmID pmid, int domain, pmDesc *desc)
 static void name_instances(struct track *track, pmInDom indom, const pmValueSet *values,
                            int64_t time)
 {
-    struct buffer added = {0};
+    ARRAY_OF(struct archive_instance) added = {0};
+    bool is_new;
 
     for (const pmValue *value = values->vlist; value - values->vlist < values->numval; value++) {
         struct known_instance key = {indom, value->inst};
         struct archive_instance instance = {.number = value->inst};
-        if (tfind(&key, &track->instances, compare_instances))
+        table_add(&track->instances, KEY_OF(key), &is_new);
+        if (!is_new)
             continue;
-        remember(&track->instances, &key, sizeof key, compare_instances);
         if (pmNameInDom(indom, value->inst, &instance.name) < 0)
             instance.name = must_format("%d", value->inst);
-        buffer_add(&added, &instance, sizeof instance);
+        *ARRAY_PUSH(added) = instance;
     }
-    struct archive_instance *instances = (struct archive_instance *)added.data;
-    size_t count = added.length / sizeof *instances;
-    if (count > 0)
-        archive_writer_add_instances(track->writer, indom, time, instances, count);
-    for (size_t i = 0; i < count; i++)
-        free(instances[i].name);
-    buffer_free(&added);
+    if (added.count > 0)
+        archive_writer_add_instances(track->writer, indom, time, added.items, added.count);
+    for (size_t i = 0; i < added.count; i++)
+        free(added.items[i].name);
+    free(added.items);
 }
 
 /* Returns whether the values can go into the archive. */
 static bool prepare(struct track *track, const struct tap_record *record, const pmValueSet *values)
 {
-    const pmValueSet *const *chosen = (const pmValueSet *const *)track->sets.data;
-    struct known_metric *const *found = tfind(&values->pmid, &track->metrics, compare_metrics);
-    pmDesc desc = {.indom = found ? (*found)->indom : PM_INDOM_NULL};
+    uint32_t known = table_find(&track->metrics, KEY_OF(values->pmid));
+    pmDesc desc;
 
-    for (size_t i = 0; i < track->sets.length / sizeof *chosen; i++)
-        if (chosen[i]->pmid == values->pmid)
+    for (size_t i = 0; i < track->sets.count; i++)
+        if (track->sets.items[i]->pmid == values->pmid)
             return false;
-    if (values->numval < 0 || (!found && !describe(track, values->pmid, record->domain, &desc)))
+    if (values->numval < 0)
         return false;
-    if (!found)
-        remember(&track->metrics, &(struct known_metric){values->pmid, desc.indom},
-                 sizeof(struct known_metric), compare_metrics);
-    if (desc.indom != PM_INDOM_NULL)
-        name_instances(track, desc.indom, values, record->time);
+    if (known == TABLE_NONE) {
+        if (!describe(track, values->pmid, record->domain, &desc))
+            return false;
+        known = table_add(&track->metrics, KEY_OF(values->pmid), NULL);
+        *(pmInDom *)table_value(&track->metrics, known) = desc.indom;
+    }
+    pmInDom indom = *(const pmInDom *)table_value(&track->metrics, known);
+    if (indom != PM_INDOM_NULL)
+        name_instances(track, indom, values, record->time);
     return true;
 }
 
@@ -184,7 +166,10 @@ static bool write_record(struct recorder *recorder, struct track *track,
         !archive_writer_put(track->writer, 0, NULL, NULL, 0, error))
         return false;
     if (!track->writer) {
+        track->metrics.value_size = sizeof(pmInDom);
         choose_base(recorder, track, record->host->name);
+        if (!archive_name_is_usable(track->base, error))
+            return false;
         if (recorder->recording->replaces)
             archive_remove(track->base);
         track->writer = archive_writer_open(track->base, record->host->name, record->host->zone,
@@ -192,14 +177,13 @@ static bool write_record(struct recorder *recorder, struct track *track,
         if (!track->writer)
             return false;
     }
-    track->sets.length = 0;
+    track->sets.count = 0;
     for (size_t i = 0; i < record->count; i++)
         if (prepare(track, record, record->sets[i]))
-            buffer_add(&track->sets, &record->sets[i], sizeof *record->sets);
-    return (!record->batch && track->sets.length == 0) ||
-           archive_writer_put(track->writer, record->time, record->batch,
-                              (const pmValueSet *const *)track->sets.data,
-                              track->sets.length / sizeof *record->sets, error);
+            *ARRAY_PUSH(track->sets) = record->sets[i];
+    return (!record->batch && track->sets.count == 0) ||
+           archive_writer_put(track->writer, record->time, record->batch, track->sets.items,
+                              track->sets.count, error);
 }
 
 static void take_record(void *context, size_t host, const struct tap_record *record)
@@ -256,9 +240,9 @@ static size_t close_tracks(struct recorder *recorder)
             fail(recorder, &error);
         if (track->writer && !is_wanted)
             archive_remove(track->base);
-        tdestroy(track->metrics, free);
-        tdestroy(track->instances, free);
-        buffer_free(&track->sets);
+        table_clear(&track->metrics);
+        table_clear(&track->instances);
+        free(track->sets.items);
         free(track->base);
     }
     free(recorder->tracks);

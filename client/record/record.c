@@ -1,9 +1,5 @@
 #include "client/record/record.h"
 
-#include "client/archive/archive.h"
-
-#include <stdlib.h>
-
 static const char *const counters[] = {
     "kernel.all.cpu.user",
     "kernel.all.cpu.nice",
@@ -41,27 +37,3 @@ static const char *const summaries[] = {"weave.hits", "weave.clock", "weave.lost
 
 const struct string_list record_counters = {counters, COUNT_OF(counters)};
 const struct string_list record_summaries = {summaries, COUNT_OF(summaries)};
-
-static size_t visit_files(const char *base, bool removing)
-{
-    char **paths = archive_list_files(base);
-    size_t count = 0;
-
-    for (; paths[count]; count++) {
-        if (removing)
-            unlink(paths[count]);
-        free(paths[count]);
-    }
-    free(paths);
-    return count;
-}
-
-bool archive_exists(const char *base)
-{
-    return visit_files(base, false) > 0;
-}
-
-void archive_remove(const char *base)
-{
-    visit_files(base, true);
-}

@@ -20,7 +20,3 @@ int record_hosts(const struct recording *recording);
 /* What is logged beside the events, where the host has it. */
 extern const struct string_list record_counters;  /* CPU, memory, disk and network */
 extern const struct string_list record_summaries; /* the agent's own, which change slowly */
-
-/* Whether an archive of that name has any file. */
-bool archive_exists(const char *base);
-void archive_remove(const char *base);

@@ -184,6 +184,35 @@ test_stock_loggers_archives_give_each_event_once() {
     dump plain hinv.ncpu | jq -es 'length > 0'
 }
 
+test_missing_volumes_are_named() {
+    local n volume
+    start_host h
+    log_host split 'log mandatory on 50 msec { weave.events weave.param hinv.ncpu }' -V3
+    for n in 1 2 3; do
+        marks m "$n" "$n"
+        wait_until archive_has split "$n"
+        kill -HUP "$logger"
+        wait_until test -s "split.$n"
+    done
+    end_process "$logger"
+    assert_equal "1 2 3" "$(dump split | numbers m)"
+    for volume in 0 1; do
+        mv "split.$volume" aside
+        damaged split
+        assert_contains "$(<split.err)" "split.$volume is missing"
+        assert_equal 2 "$(count '.name == "m"' <split.json)"
+        assert_equal 1 "$(count '.cause == "archive damaged"' <split.json)"
+        mv aside "split.$volume"
+    done
+}
+
+test_closed_streams_are_not_taken_for_files() {
+    start_host h
+    marks m 1 1
+    assert_refused 1 "standard output: Bad file" sh -c 'exec "$@" >&-' - \
+        pmweave dump -h "$WEAVE_HOST" --recent
+}
+
 test_what_a_logger_missed_is_a_loss() {
     start_host h
     log_host first 'log mandatory on 50 msec { weave.events weave.param hinv.ncpu }' -V3

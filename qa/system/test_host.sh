@@ -136,6 +136,12 @@ test_the_configuration_is_checked_and_kept() {
 }
 
 test_wrong_calls_get_one_line() {
+    mkdir -m 1777 open
+    at_exit pmweave host stop "$PWD/open"
+    assert_refused 1 "anyone can write" pmweave host start open
+    echo '[no such section]' >unknown.conf
+    at_exit pmweave host stop "$PWD/unwaited"
+    assert_refused 1 unknown.conf env --ignore-signal=CHLD pmweave host start unwaited --config unknown.conf
     assert_refused 2 "start, stop or env" pmweave host
     assert_refused 2 "one directory" pmweave host start
     assert_refused 2 "--port takes a number" pmweave host start h --port 70000

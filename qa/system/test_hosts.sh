@@ -134,7 +134,6 @@ test_hosts_of_one_name_get_an_archive_each() {
 
 # Events come before, during and after each kind of trouble with the host b.
 trouble_host_b() {
-    local agent
     use_host b
     marks m 1 3
     pmweave host stop b
@@ -143,9 +142,7 @@ trouble_host_b() {
     "$@"
     start_host b
     marks m 7 9
-    agent=$(metric weave.agent.pid)
-    kill -KILL "$agent"
-    wait_until is_gone "$agent"
+    kill_agent
     marks m 10 12
     signal_pmcd HUP b
     wait_until metric_is 12 weave.agent.events
@@ -162,6 +159,43 @@ test_a_restarted_host_is_resumed() {
     assert_equal 0 "$(count '.type == "loss"' <out)"
     assert_contains "$(<out.err)" "b: lost the connection"
     assert_contains "$(<out.err)" "b: connected"
+}
+
+kill_agent() {
+    local agent
+    agent=$(metric weave.agent.pid)
+    kill -KILL "$agent"
+    wait_until is_gone "$agent"
+}
+
+test_a_metric_comes_back_with_its_agent() {
+    start_host h
+    follow out -h "$WEAVE_HOST" weave.agent.pid
+    # pmcd restarts it at once the first time, and then not for a minute.
+    kill_agent
+    wait_until has_line out.err "h: connected"
+    kill_agent
+    wait_until has_line out.err "weave.agent.pid: "
+    signal_pmcd HUP h
+    wait_until metric_is 0 weave.agent.events
+    wait_until has_line out "\"value\":$(metric weave.agent.pid)[,}]"
+    stop_following
+}
+
+test_many_hosts_fit_or_are_refused() {
+    local hosts=() archives=() i
+    for i in {1..1001}; do hosts+=(-h "unix:$PWD/$i"); done
+    assert_refused 1 "follows at most 1000" pmweave dump "${hosts[@]}"
+    assert_refused 1 "records at most 250" pmweave record -o all "${hosts[@]:0:502}"
+
+    pmweave record -q -o job bash -c 'pcp_trace mark m n=1'
+    for i in {1..20}; do
+        mkdir "$i" && cp job.* "$i"
+        archives+=(-a "$i/job")
+    done
+    (ulimit -Sn 32 && pmweave dump --json "${archives[@]}" hinv.ncpu) >out
+    assert_equal 20 "$(count '.name == "m"' <out)"
+    assert_refused 1 "ulimit -n" prlimit --nofile=32 pmweave dump "${archives[@]}"
 }
 
 test_a_restarted_host_is_recorded_whole() {

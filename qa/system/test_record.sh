@@ -112,7 +112,7 @@ test_a_span_that_outlives_the_command_is_shown_once() {
 test_an_agent_killed_meanwhile_loses_nothing() {
     cat >job.sh <<'END'
 pcp_trace mark m n=1
-host=unix:${WEAVE_DIR%/*}/pmcd.socket
+host=unix:${WEAVE_DIR%/*}/host/pmcd.socket
 kill -KILL "$(pmprobe -v -h "$host" weave.agent.pid | cut -d' ' -f3)"
 pcp_trace mark m n=2
 END
@@ -145,6 +145,31 @@ test_nothing_is_overwritten_or_left_behind() {
     assert_equal "" "$(ls -A scratch)"
 }
 
+test_force_replaces_only_archives() {
+    echo rotated >app.log.1
+    assert_refused 1 "app.log.1 is in the way" pmweave record -f -o app.log true
+    start_host web
+    mkdir all
+    echo page >all/web.1
+    assert_refused 1 "all/web.1 is in the way" pmweave record -f -o all -h "$WEAVE_HOST" -T 1
+    assert_equal "rotated page" "$(cat app.log.1 all/web.1 | paste -sd ' ')"
+}
+
+test_roots_command_is_traced_as_any_user() {
+    need_root "to be other users"
+    mkdir -m 755 scratch kept
+    touch kept/file
+    cat >job.sh <<'END'
+as() { setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"; }
+as 54321 bash -c 'pcp_trace mark m n=1; mkdir "$WEAVE_DIR/d"; ln -s "$PWD/kept" "$WEAVE_DIR/d/link"'
+as 54322 ls "${WEAVE_DIR%/*}" "${WEAVE_DIR%/*}/host/rings/." 2>&1 | grep -c denied
+ps -eo args | grep -v grep | grep -cF -f <(echo "${WEAVE_DIR##*/}")
+END
+    assert_equal "2 0" "$(TMPDIR=$PWD/scratch pmweave record -q -o job bash job.sh | paste -sd ' ')"
+    assert_equal 54321 "$(dump job | jq 'select(.name == "m") | .uid')"
+    assert_equal kept/file "$(find scratch kept -mindepth 1)"
+}
+
 test_a_killed_recorder_harms_nothing() {
     mkdir scratch
     export TMPDIR=$PWD/scratch
@@ -153,7 +178,7 @@ test_a_killed_recorder_harms_nothing() {
     record_in_background job
     local recorder=$! pmcd
     pmweave record -q -o meanwhile true
-    pmcd=$(cat scratch/*/pmcd.pid)
+    pmcd=$(cat scratch/*/host/pmcd.pid)
     kill -KILL "$recorder"
     wait_until is_gone "$pmcd"
     echo >gate

@@ -2,6 +2,7 @@
 #include "client/archive/writer.h"
 #include "client/feed/feed.h"
 #include "client/base/files.h"
+#include "client/host/daemon.h"
 #include "metrics/batch.h"
 #include "metrics/catalog.h"
 #include "qa/unit/unit.h"
@@ -274,6 +275,56 @@ START_TEST(what_a_second_slot_repeats_is_given_once)
     end(&fixture, feed);
 }
 
+START_TEST(a_record_that_is_being_written_is_no_damage)
+{
+    struct fixture fixture = begin(BATCH_RECORDS, 0);
+    char *path = must_format("%s.0", fixture.base);
+
+    add_span(&fixture, 1, 0, 1, SPAN_DONE);
+    fetch(&fixture, 1, 1);
+    struct feed *feed = open_feed(&fixture, (struct feed_options){0});
+    expect(feed, "1 ");
+    FILE *volume = fopen(path, "a");
+    fwrite("\0\0\1\0half", 1, 8, volume);
+    fclose(volume);
+    feed_set_correction(feed, 0, NULL, NULL, NULL); /* so that it reads all again */
+    feed_read_window(feed, seconds(0, 9));
+    expect(feed, "1 ");
+    feed_close(feed);
+
+    feed = open_feed(&fixture, (struct feed_options){0});
+    expect(feed, "1 lost:-1 ");
+    free(path);
+    end(&fixture, feed);
+}
+
+START_TEST(a_volume_may_be_compressed_or_removed_between_windows)
+{
+    struct fixture fixture = begin(BATCH_RECORDS, 0);
+    char *packed = must_format("%s.0.xz", fixture.base), *path = must_format("%s.0", fixture.base);
+    struct error error;
+
+    add_span(&fixture, 1, 0, 1, SPAN_DONE);
+    fetch(&fixture, 1, 1);
+    struct feed *feed = open_feed(&fixture, (struct feed_options){0});
+    expect(feed, "1 ");
+    ck_assert(daemon_run(
+        &(struct daemon_options){.arguments = (const char *[]){"/usr/bin/xz", path, NULL},
+                                 .directory = fixture.directory,
+                                 .log = "log"},
+        &error));
+    feed_read_window(feed, seconds(0, 9));
+    expect(feed, "1 ");
+    ck_assert_int_eq(unlink(packed), 0);
+    feed_read_window(feed, seconds(0, 9));
+    expect(feed, "");
+    ck_assert_int_eq(feed_host(feed, 0)->state, HOST_DAMAGED);
+    ck_assert_ptr_nonnull(strstr(feed_host(feed, 0)->problem.message, fixture.base));
+    free(packed);
+    free(path);
+    end(&fixture, feed);
+}
+
 static int64_t add_minute(const void *context, int64_t raw, struct clock_tag *tag)
 {
     (void)context;
@@ -355,4 +406,5 @@ UNIT_SUITE("feed on archives", gaps_are_counted_and_repeats_dropped,
            a_window_is_the_same_however_it_is_reached, an_offline_correction_moves_windows_too,
            a_window_has_events_that_were_fetched_far_from_it,
            damaged_fields_cost_one_event_in_whichever_window_has_it,
-           what_a_second_slot_repeats_is_given_once, damage_costs_only_its_own_records)
+           what_a_second_slot_repeats_is_given_once, a_record_that_is_being_written_is_no_damage,
+           a_volume_may_be_compressed_or_removed_between_windows, damage_costs_only_its_own_records)

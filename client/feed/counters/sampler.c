@@ -1,19 +1,12 @@
 #include "client/feed/counters/sampler.h"
 
-#include "client/feed/counters/metric_request.h"
-#include "client/feed/counters/name_space.h"
 #include "client/base/pcp.h"
-#include "client/feed/counters/units.h"
+#include "client/feed/counters/columns.h"
+#include "client/feed/counters/metric_request.h"
 
 #include <float.h>
 #include <math.h>
-#include <search.h>
 #include <stdlib.h>
-
-enum {
-    DERIVED_DOMAIN = 511,
-    LOGGED_DERIVED_CLUSTER = 2048
-};
 
 /* A series and its last value. It outlives contexts, since the consumer keeps the series. */
 struct track {
@@ -24,242 +17,53 @@ struct track {
     int64_t previous_time;
 };
 
-struct instance {
-    int number;
-    struct track *track; /* NULL if it is not wanted */
-};
-
-/* One metric, as one request wants it. */
-struct column {
-    pmDesc desc;
-    struct plain_units plain;
-    const char *request; /* in the orders */
-    char *metric;
-    void *instances;     /* a tree */
-    bool starts_at_zero; /* an instance appears with its first hit */
-    unsigned stretch;    /* the sampler's, when the metric was last fetched */
-    int64_t fetched;
-};
-
 struct sampler {
     struct outlet *outlet;
-    struct column *columns; /* in order of PMID */
-    size_t column_count;
-    struct buffer pmids;
-    void *tracks; /* a tree */
+    struct columns columns;
+    struct table tracks; /* of struct track *, by metric, request and instance */
     unsigned stretch;
 };
-
-bool pmid_is_derived(pmID pmid)
-{
-    return pmID_domain(pmid) == DERIVED_DOMAIN && !(pmID_cluster(pmid) & LOGGED_DERIVED_CLUSTER);
-}
 
 struct sampler *sampler_new(struct outlet *outlet)
 {
     struct sampler *sampler = must_calloc(1, sizeof *sampler);
 
     sampler->outlet = outlet;
+    sampler->tracks.value_size = sizeof(struct track *);
     sampler->stretch = 1;
     return sampler;
 }
 
-static void drop_columns(struct sampler *sampler)
-{
-    for (size_t i = 0; i < sampler->column_count; i++) {
-        free(sampler->columns[i].metric);
-        tdestroy(sampler->columns[i].instances, free);
-    }
-    sampler->column_count = sampler->pmids.length = 0;
-}
-
-static void leave_to_hub(void *track)
-{
-    (void)track;
-}
-
 void sampler_free(struct sampler *sampler)
 {
-    drop_columns(sampler);
-    free(sampler->columns);
-    buffer_free(&sampler->pmids);
-    tdestroy(sampler->tracks, leave_to_hub);
+    columns_clear(&sampler->columns);
+    table_clear(&sampler->tracks);
     free(sampler);
 }
 
-static void add_column(struct sampler *sampler, const char *request, const char *name,
-                       const pmDesc *desc)
+void sampler_bind(struct sampler *sampler, enum notice_kind lack)
 {
-    sampler->columns =
-        must_realloc(sampler->columns, sampler->column_count + 1, sizeof *sampler->columns);
-    sampler->columns[sampler->column_count++] =
-        (struct column){.desc = *desc,
-                        .plain = plain_units_of(desc),
-                        .request = request,
-                        .metric = must_strdup(name),
-                        .starts_at_zero = desc->sem == PM_SEM_COUNTER &&
-                                          !strncmp(name, "weave.hits.", strlen("weave.hits."))};
+    columns_clear(&sampler->columns);
+    columns_find(&sampler->columns, sampler->outlet, lack);
 }
 
-/* Returns 0 if any metric at or under `branch` has values that can be shown. */
-static int bind_branch(struct sampler *sampler, const char *request, const char *branch)
+void sampler_unbind(struct sampler *sampler)
 {
-    size_t before = sampler->column_count;
-    struct buffer names = {0};
-    int code = name_space_collect(branch, &names);
-    pmDesc desc;
-
-    FOR_EACH_NAME(name, names)
-    {
-        if ((code = name_space_describe(name, &desc)) < 0)
-            continue;
-        if (type_is_number(desc.type) || desc.type == PM_TYPE_STRING)
-            add_column(sampler, request, name, &desc);
-        else
-            code = PM_ERR_TYPE;
-    }
-    buffer_free(&names);
-    return sampler->column_count > before ? 0 : code < 0 ? code : PM_ERR_NAME;
-}
-
-static bool define(struct sampler *sampler, const char *request, const char *name)
-{
-    char *message = NULL;
-    bool ok = pmAddDerivedMetric(name, metric_request_expression(request), &message) >= 0;
-
-    if (!ok) {
-        const char *cause = message ? message : "";
-        for (const char *line; (line = strchr(cause, '\n')) && line[1];)
-            cause = line + 1;
-        outlet_notice(sampler->outlet, NOTICE_METRIC, request, "cannot derive %s: %.*s", request,
-                      (int)strcspn(cause, "\n"), cause);
-    }
-    free(message);
-    return ok;
-}
-
-static bool has_wanted_instance(const struct column *column, bool is_live)
-{
-    int *numbers = NULL;
-    char **names = NULL;
-    bool found = false;
-
-    if (column->desc.indom == PM_INDOM_NULL)
-        return false;
-    int count = (is_live ? pmGetInDom : pmGetInDomArchive)(column->desc.indom, &numbers, &names);
-    for (int i = 0; i < count && !found; i++)
-        found = metric_request_wants(column->request, names[i]);
-    if (count > 0) {
-        free(numbers);
-        free(names);
-    }
-    return found;
-}
-
-/* On a live host the instance may yet appear. */
-static void check_instances(struct sampler *sampler, size_t first_column, const char *request)
-{
-    bool is_live = sampler->outlet->status.live;
-
-    for (size_t i = first_column; i < sampler->column_count; i++)
-        if (has_wanted_instance(&sampler->columns[i], is_live))
-            return;
-    outlet_notice(sampler->outlet, is_live ? NOTICE_OTHER : NOTICE_METRIC, request,
-                  "no instance matches %s%s; 'pminfo -f' lists them", request,
-                  is_live ? " so far" : "");
-}
-
-static void bind_request(struct sampler *sampler, const char *request)
-{
-    struct outlet *outlet = sampler->outlet;
-    char *name = text_dup(metric_request_name(request));
-    size_t first_column = sampler->column_count;
-    int code = 0;
-
-    if (!metric_request_expression(request) || define(sampler, request, name))
-        code = bind_branch(sampler, request, name);
-    if (outlet->orders.fixed.metrics_optional)
-        code = 0;
-    else if (code == 0 && metric_request_lists_instances(request))
-        check_instances(sampler, first_column, request);
-    if (code == PM_ERR_NAME)
-        outlet_notice(outlet, NOTICE_METRIC, request, "no metric %s; 'pminfo -%c %s' lists them",
-                      name, outlet->status.live ? 'h' : 'a', outlet->status.source);
-    else if (code == PM_ERR_TYPE)
-        outlet_notice(outlet, NOTICE_METRIC, request, "%s is neither a number nor a string", name);
-    else if (code < 0)
-        outlet_notice(outlet, NOTICE_METRIC, request, "%s: %s", name, PCP_ERROR(code));
-    free(name);
-}
-
-static void bind_the_rest(struct sampler *sampler)
-{
-    size_t requested = sampler->column_count;
-    struct buffer names = {0};
-    pmDesc desc;
-
-    name_space_collect("", &names);
-    FOR_EACH_NAME(name, names)
-    {
-        bool is_new = !pmid_is_derived(pcp_lookup(name)) && name_space_describe(name, &desc) >= 0 &&
-                      is_measurement(name, &desc);
-        for (size_t i = 0; is_new && i < requested; i++)
-            is_new = sampler->columns[i].desc.pmid != desc.pmid;
-        if (is_new)
-            add_column(sampler, "", name, &desc);
-    }
-    buffer_free(&names);
-}
-
-static int compare_columns(const void *left, const void *right)
-{
-    const struct column *a = left, *b = right;
-
-    if (a->desc.pmid != b->desc.pmid)
-        return a->desc.pmid < b->desc.pmid ? -1 : 1;
-    return strcmp(a->request, b->request);
-}
-
-void sampler_bind(struct sampler *sampler, bool has_context)
-{
-    const struct orders *orders = &sampler->outlet->orders;
-
-    drop_columns(sampler);
-    if (!has_context)
-        return;
-    for (size_t i = 0; i < orders->metric_count; i++)
-        bind_request(sampler, orders->metrics[i]);
-    if (orders->fixed.every_metric && !sampler->outlet->status.live)
-        bind_the_rest(sampler);
-    if (sampler->column_count > 0)
-        qsort(sampler->columns, sampler->column_count, sizeof *sampler->columns, compare_columns);
-    for (size_t i = 0; i < sampler->column_count; i++)
-        if (i == 0 || sampler->columns[i].desc.pmid != sampler->columns[i - 1].desc.pmid)
-            buffer_add(&sampler->pmids, &sampler->columns[i].desc.pmid, sizeof(pmID));
+    columns_clear(&sampler->columns);
 }
 
 const pmID *sampler_metrics(const struct sampler *sampler, size_t *count)
 {
-    *count = sampler->pmids.length / sizeof(pmID);
-    return (const pmID *)sampler->pmids.data;
+    *count = sampler->columns.pmids.count;
+    return sampler->columns.pmids.items;
 }
 
 bool sampler_has_derived(const struct sampler *sampler)
 {
-    for (size_t i = 0; i < sampler->column_count; i++)
-        if (pmid_is_derived(sampler->columns[i].desc.pmid))
+    for (size_t i = 0; i < sampler->columns.pmids.count; i++)
+        if (pmid_is_derived(sampler->columns.pmids.items[i]))
             return true;
     return false;
-}
-
-static int compare_tracks(const void *left, const void *right)
-{
-    const struct series *a = left, *b = right;
-    int order = strcmp(a->metric, b->metric);
-
-    if (order == 0)
-        order = strcmp(a->request, b->request);
-    return order ? order : strcmp(a->instance ? a->instance : "", b->instance ? b->instance : "");
 }
 
 static const char *keep(struct sampler *sampler, const char *string)
@@ -270,14 +74,16 @@ static const char *keep(struct sampler *sampler, const char *string)
 static struct track *track_of(struct sampler *sampler, const struct column *column,
                               const char *instance)
 {
-    struct series key = {
-        .request = column->request, .metric = column->metric, .instance = instance};
-    struct track *const *found = tfind(&key, &sampler->tracks, compare_tracks);
     struct hub *hub = sampler->outlet->hub;
+    struct buffer key = {0};
 
-    if (found)
-        return *found;
-    struct track *track = hub_keep(hub, must_calloc(1, sizeof *track));
+    buffer_format(&key, "%s%c%s%c%s", column->metric, 0, column->request, 0, instance ?: "");
+    struct track **known =
+        table_value(&sampler->tracks, table_add(&sampler->tracks, buffer_text(&key), NULL));
+    buffer_free(&key);
+    if (*known)
+        return *known;
+    struct track *track = *known = hub_keep(hub, must_calloc(1, sizeof *track));
     track->series = (struct series){
         .id = hub_new_series_id(hub),
         .host = sampler->outlet->host,
@@ -289,7 +95,6 @@ static struct track *track_of(struct sampler *sampler, const struct column *colu
         .is_rate = column->plain.is_rate,
         .is_utilisation = column->plain.is_utilisation,
     };
-    tsearch(track, &sampler->tracks, compare_tracks);
     return track;
 }
 
@@ -316,24 +121,17 @@ static struct track *track_of_instance(struct sampler *sampler, const struct col
     return track;
 }
 
-static int compare_instances(const void *left, const void *right)
-{
-    const struct instance *a = left, *b = right;
-
-    return (a->number > b->number) - (a->number < b->number);
-}
-
+/* NULL if the instance is not wanted. */
 static struct track *find_track(struct sampler *sampler, struct column *column, int number)
 {
-    struct instance *const *found =
-        tfind(&(struct instance){.number = number}, &column->instances, compare_instances);
+    bool is_new;
 
-    if (found)
-        return (*found)->track;
-    struct instance *instance = must_calloc(1, sizeof *instance);
-    *instance = (struct instance){number, track_of_instance(sampler, column, number)};
-    tsearch(instance, &column->instances, compare_instances);
-    return instance->track;
+    column->instances.value_size = sizeof(struct track *);
+    struct track **track =
+        table_value(&column->instances, table_add(&column->instances, KEY_OF(number), &is_new));
+    if (is_new)
+        *track = track_of_instance(sampler, column, number);
+    return *track;
 }
 
 /* A load average of 0.44 is not to become 0.4399999976. */
@@ -420,20 +218,21 @@ static void take_value(struct sampler *sampler, struct column *column, int forma
 
 void sampler_take(struct sampler *sampler, const pmValueSet *values, struct stamp now)
 {
-    size_t low = 0, high = sampler->column_count;
+    struct column *columns = sampler->columns.all.items;
+    size_t count = sampler->columns.all.count, low = 0, high = count;
 
     if (values->numval < 0)
         return;
 
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (sampler->columns[middle].desc.pmid < values->pmid)
+        if (columns[middle].desc.pmid < values->pmid)
             low = middle + 1;
         else
             high = middle;
     }
-    for (; low < sampler->column_count && sampler->columns[low].desc.pmid == values->pmid; low++) {
-        struct column *column = &sampler->columns[low];
+    for (; low < count && columns[low].desc.pmid == values->pmid; low++) {
+        struct column *column = &columns[low];
         for (const pmValue *value = values->vlist; value - values->vlist < values->numval; value++)
             take_value(sampler, column, values->valfmt, value, now);
         column->stretch = sampler->stretch;

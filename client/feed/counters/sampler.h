@@ -11,14 +11,14 @@ struct sampler;
 struct sampler *sampler_new(struct outlet *outlet);
 void sampler_free(struct sampler *sampler);
 
-/* Looks up the metrics of the outlet's orders in a context that is new, and gives notices.
- * Without a context there are none. */
-void sampler_bind(struct sampler *sampler, bool has_context);
+/* Looks up the metrics of the outlet's orders in a context that is new. One that is not there gets
+ * a notice of the kind `lack`. */
+void sampler_bind(struct sampler *sampler, enum notice_kind lack);
+void sampler_unbind(struct sampler *sampler);
 
 /* What to fetch, each once. Derived metrics are computed by pmFetch(), and no archive has them. */
 const pmID *sampler_metrics(const struct sampler *sampler, size_t *count);
 bool sampler_has_derived(const struct sampler *sampler);
-bool pmid_is_derived(pmID pmid);
 
 /* Values of other metrics are passed over. */
 void sampler_take(struct sampler *sampler, const pmValueSet *values, struct stamp now);

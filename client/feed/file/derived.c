@@ -1,6 +1,7 @@
 #include "client/feed/file/derived.h"
 
 #include "client/base/pcp.h"
+#include "client/feed/counters/columns.h"
 
 void derived_note_clock(clock_notes *notes, const struct archive_record *record, int domain,
                         const struct agent_clock *clock)

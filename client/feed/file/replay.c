@@ -89,8 +89,10 @@ static void go_to(struct replay *replay, struct place place)
     if (archive != replay->member.archive) {
         member_open(&replay->member, archive);
         sampler_break(replay->sampler);
-        sampler_bind(replay->sampler, replay->member.context >= 0);
-        if (replay->member.context < 0)
+        sampler_unbind(replay->sampler);
+        if (replay->member.context >= 0)
+            sampler_bind(replay->sampler, NOTICE_METRIC);
+        else
             check_metadata(replay);
     }
     archive_reader_seek(replay->member.reader, place.position);
@@ -239,24 +241,45 @@ static bool between_stretches(struct replay *replay, struct place place)
     return !outlet_is_recalled(outlet);
 }
 
+static bool is_known_damage(const struct survey *survey, const struct error *damage)
+{
+    for (size_t i = 0; i < survey->damage.count; i++)
+        if (!strcmp(survey->damage.items[i].message, damage->message))
+            return true;
+    return false;
+}
+
+/* The files may be gone by now, as after pmlogger_daily has merged them. */
+static void reread_stretch(struct replay *replay, const struct stretch *stretch)
+{
+    struct agent_clock clock = stretch->clock;
+    struct archive_record record;
+    struct error damage;
+
+    go_to(replay, stretch->start);
+    for (size_t i = 0; i < stretch->records; i++) {
+        int got = archive_reader_next(replay->member.reader, &record, &damage);
+        if (got > 0) {
+            take_record(replay, &record, &clock, false);
+        } else if (got < 0 && !is_known_damage(&replay->survey, &damage)) {
+            report_damage(replay, &damage);
+            return;
+        }
+    }
+}
+
 static bool reread(struct replay *replay)
 {
     const struct survey *survey = &replay->survey;
-    struct archive_record record;
-    struct error known;
 
     for (size_t i = 0; i < survey->stretches.count; i++) {
         const struct stretch *stretch = &survey->stretches.items[i];
-        struct agent_clock clock = stretch->clock;
         /* A rate needs the sample before it. */
         if (!is_wanted(replay, i) && !is_wanted(replay, i + 1) && i + 1 < survey->stretches.count) {
             sampler_break(replay->sampler);
             continue;
         }
-        go_to(replay, stretch->start);
-        for (size_t k = 0; k < stretch->records; k++)
-            if (archive_reader_next(replay->member.reader, &record, &known) > 0)
-                take_record(replay, &record, &clock, false);
+        reread_stretch(replay, stretch);
         if (!between_stretches(replay, stretch->start))
             return false;
     }
@@ -268,10 +291,18 @@ static bool is_long_enough(struct archive_position from, struct archive_position
     return to.volume != from.volume || to.offset - from.offset >= STRETCH_SIZE;
 }
 
+static void found_gap(struct replay *replay, const struct error *damage)
+{
+    if (!replay->survey.skips_events)
+        streams_lose(replay->survey.streams, LOSS_ARCHIVE_DAMAGED, replay->survey.last);
+    found_damage(replay, damage);
+}
+
 /* Reads one more stretch at the frontier, and moves that on. */
 static void survey_stretch(struct replay *replay)
 {
     struct survey *survey = &replay->survey;
+    const struct archive *archive = replay->member.archive;
     struct stretch *stretch = ARRAY_PUSH(survey->stretches);
     struct archive_record record;
     struct error damage;
@@ -279,15 +310,17 @@ static void survey_stretch(struct replay *replay)
 
     *stretch = (struct stretch){.start = survey->frontier, .domain = replay->member.domain};
     replay->outlet.extent = (struct time_range){TIME_MAX, TIME_MIN};
+    if (archive->lacks_start && archive_bytes_before(archive, stretch->start.position) == 0) {
+        error_set(&damage, "%s.%d is missing", archive->base, archive->volumes[0].number - 1);
+        found_gap(replay, &damage);
+    }
     while ((got = archive_reader_next(replay->member.reader, &record, &damage)) != 0) {
         if (got > 0) {
             count_slots(replay, &record);
             survey->last = take_record(replay, &record, &survey->clock, true);
             derived_note_clock(&survey->clock_notes, &record, stretch->domain, &survey->clock);
         } else {
-            if (!survey->skips_events)
-                streams_lose(survey->streams, LOSS_ARCHIVE_DAMAGED, survey->last);
-            found_damage(replay, &damage);
+            found_gap(replay, &damage);
         }
         if (stretch->records++ == 0)
             stretch->clock = survey->clock;

@@ -43,6 +43,7 @@ struct live {
     struct agent_clock clock;
     struct buffer pmids;
     bool has_greeted, has_answered, had_events, was_away, has_ended;
+    bool has_bound;      /* the metrics of the present orders */
     bool is_catching_up; /* it first answered late, so its history since the feed began is read */
     int64_t next_fetch, next_sample, next_attempt, retry_period;
     unsigned samplings;
@@ -128,8 +129,9 @@ static void connect_afresh(struct live *live)
         if (connection->host && *connection->host)
             outlet->status.name = outlet_keep_name(outlet, outlet->status.name, connection->host);
         outlet->status.zone = outlet_keep_name(outlet, outlet->status.zone, connection->zone);
-        sampler_bind(live->sampler, true);
-        live->has_answered = true;
+        /* A metric that goes away with its agent will be back. */
+        sampler_bind(live->sampler, live->has_bound ? NOTICE_OTHER : NOTICE_METRIC);
+        live->has_answered = live->has_bound = true;
         code = outlet->orders.no_events ? 0 : subscribe(live);
     }
     set_waiting(live, false);
@@ -219,8 +221,12 @@ static const pmValueBlock *find_batch(struct live *live, const pmValueSet *value
 {
     bool is_gone = values->numval == 0 || (changes & PMCD_RESTART_AGENT);
 
-    /* An agent's counters start again with it. */
-    live->was_away |= (changes & (PMCD_ADD_AGENT | PMCD_RESTART_AGENT)) != 0;
+    /* An agent's counters start again with it, and could not be looked up while it was away. */
+    if (changes & (PMCD_ADD_AGENT | PMCD_RESTART_AGENT)) {
+        live->was_away = true;
+        live->next_attempt = min_i64(live->next_attempt, now(live) + RETRY_FIRST);
+        sampler_break(live->sampler);
+    }
     if (live->connection.events == PM_ID_NULL) {
         if (live->outlet.orders.no_events)
             outlet_set_state(&live->outlet, HOST_CONNECTED, NULL);
@@ -402,6 +408,7 @@ static void follow(void *argument)
         if (news & HUB_NEW_ORDERS) {
             outlet_take_orders(outlet);
             live->next_attempt = live->next_sample = 0;
+            live->has_bound = false;
             if (outlet->orders.fixed.yields)
                 setpriority(PRIO_PROCESS, 0, niceness + YIELDING_NICENESS);
         }

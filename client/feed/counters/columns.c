@@ -1,0 +1,178 @@
+#include "client/feed/counters/columns.h"
+
+#include "client/base/pcp.h"
+#include "client/feed/counters/metric_request.h"
+#include "client/feed/counters/name_space.h"
+
+enum {
+    DERIVED_DOMAIN = 511,
+    LOGGED_DERIVED_CLUSTER = 2048
+};
+
+struct binding {
+    struct columns *columns;
+    struct outlet *outlet;
+    enum notice_kind lack;
+};
+
+bool pmid_is_derived(pmID pmid)
+{
+    return pmID_domain(pmid) == DERIVED_DOMAIN && !(pmID_cluster(pmid) & LOGGED_DERIVED_CLUSTER);
+}
+
+static void add_column(const struct binding *binding, const char *request, const char *name,
+                       const pmDesc *desc)
+{
+    *ARRAY_PUSH(binding->columns->all) =
+        (struct column){.desc = *desc,
+                        .plain = plain_units_of(desc),
+                        .request = request,
+                        .metric = must_strdup(name),
+                        .starts_at_zero = desc->sem == PM_SEM_COUNTER &&
+                                          !strncmp(name, "weave.hits.", strlen("weave.hits."))};
+}
+
+/* Returns 0 if any metric at or under `branch` has values that can be shown. */
+static int bind_branch(const struct binding *binding, const char *request, const char *branch)
+{
+    size_t before = binding->columns->all.count;
+    struct buffer names = {0};
+    int code = name_space_collect(branch, &names);
+    pmDesc desc;
+
+    FOR_EACH_NAME(name, names)
+    {
+        if ((code = name_space_describe(name, &desc)) < 0)
+            continue;
+        if (type_is_number(desc.type) || desc.type == PM_TYPE_STRING)
+            add_column(binding, request, name, &desc);
+        else
+            code = PM_ERR_TYPE;
+    }
+    buffer_free(&names);
+    return binding->columns->all.count > before ? 0 : code < 0 ? code : PM_ERR_NAME;
+}
+
+static bool define(const struct binding *binding, const char *request, const char *name)
+{
+    char *message = NULL;
+    bool ok = pmAddDerivedMetric(name, metric_request_expression(request), &message) >= 0;
+
+    if (!ok) {
+        const char *cause = message ? message : "";
+        for (const char *line; (line = strchr(cause, '\n')) && line[1];)
+            cause = line + 1;
+        outlet_notice(binding->outlet, binding->lack, request, "cannot derive %s: %.*s", request,
+                      (int)strcspn(cause, "\n"), cause);
+    }
+    free(message);
+    return ok;
+}
+
+static bool has_wanted_instance(const struct column *column, bool is_live)
+{
+    int *numbers = NULL;
+    char **names = NULL;
+    bool found = false;
+
+    if (column->desc.indom == PM_INDOM_NULL)
+        return false;
+    int count = (is_live ? pmGetInDom : pmGetInDomArchive)(column->desc.indom, &numbers, &names);
+    for (int i = 0; i < count && !found; i++)
+        found = metric_request_wants(column->request, names[i]);
+    if (count > 0) {
+        free(numbers);
+        free(names);
+    }
+    return found;
+}
+
+/* On a live host the instance may yet appear. */
+static void check_instances(const struct binding *binding, size_t first_column, const char *request)
+{
+    bool is_live = binding->outlet->status.live;
+
+    for (size_t i = first_column; i < binding->columns->all.count; i++)
+        if (has_wanted_instance(&binding->columns->all.items[i], is_live))
+            return;
+    outlet_notice(binding->outlet, is_live ? NOTICE_OTHER : binding->lack, request,
+                  "no instance matches %s%s; 'pminfo -f' lists them", request,
+                  is_live ? " so far" : "");
+}
+
+static void bind_request(const struct binding *binding, const char *request)
+{
+    struct outlet *outlet = binding->outlet;
+    char *name = text_dup(metric_request_name(request));
+    size_t first_column = binding->columns->all.count;
+    int code = 0;
+
+    if (!metric_request_expression(request) || define(binding, request, name))
+        code = bind_branch(binding, request, name);
+    if (outlet->orders.fixed.metrics_optional)
+        code = 0;
+    else if (code == 0 && metric_request_lists_instances(request))
+        check_instances(binding, first_column, request);
+    if (code == PM_ERR_NAME)
+        outlet_notice(outlet, binding->lack, request, "no metric %s; 'pminfo -%c %s' lists them",
+                      name, outlet->status.live ? 'h' : 'a', outlet->status.source);
+    else if (code == PM_ERR_TYPE)
+        outlet_notice(outlet, binding->lack, request, "%s is neither a number nor a string", name);
+    else if (code < 0)
+        outlet_notice(outlet, binding->lack, request, "%s: %s", name, PCP_ERROR(code));
+    free(name);
+}
+
+static void bind_the_rest(const struct binding *binding)
+{
+    size_t requested = binding->columns->all.count;
+    struct buffer names = {0};
+    pmDesc desc;
+
+    name_space_collect("", &names);
+    FOR_EACH_NAME(name, names)
+    {
+        bool is_new = !pmid_is_derived(pcp_lookup(name)) && name_space_describe(name, &desc) >= 0 &&
+                      is_measurement(name, &desc);
+        for (size_t i = 0; is_new && i < requested; i++)
+            is_new = binding->columns->all.items[i].desc.pmid != desc.pmid;
+        if (is_new)
+            add_column(binding, "", name, &desc);
+    }
+    buffer_free(&names);
+}
+
+static int compare_columns(const void *left, const void *right)
+{
+    const struct column *a = left, *b = right;
+
+    if (a->desc.pmid != b->desc.pmid)
+        return ORDER(a->desc.pmid, b->desc.pmid);
+    return strcmp(a->request, b->request);
+}
+
+void columns_find(struct columns *columns, struct outlet *outlet, enum notice_kind lack)
+{
+    const struct binding binding = {columns, outlet, lack};
+    const struct orders *orders = &outlet->orders;
+
+    for (size_t i = 0; i < orders->metric_count; i++)
+        bind_request(&binding, orders->metrics[i]);
+    if (orders->fixed.every_metric && !outlet->status.live)
+        bind_the_rest(&binding);
+    ARRAY_SORT(columns->all, compare_columns);
+    for (size_t i = 0; i < columns->all.count; i++)
+        if (i == 0 || columns->all.items[i].desc.pmid != ARRAY_LAST(columns->pmids))
+            *ARRAY_PUSH(columns->pmids) = columns->all.items[i].desc.pmid;
+}
+
+void columns_clear(struct columns *columns)
+{
+    for (size_t i = 0; i < columns->all.count; i++) {
+        free(columns->all.items[i].metric);
+        table_clear(&columns->all.items[i].instances);
+    }
+    free(columns->all.items);
+    free(columns->pmids.items);
+    *columns = (struct columns){0};
+}
