@@ -1,15 +1,13 @@
-/* How much of something each user holds, for limits by uid. It needs no memory of its own,
- * since users whose uids differ by a multiple of 1,020 share a count. */
+/* Numbers the users, so that how much of something each holds can be kept in an array. Call it
+ * with the agent's lock held. */
 #pragma once
 
 #include "metrics/base.h"
 
 enum {
-    SHARE_COUNT = 1021
+    SHARE_COUNT = 1024
 };
 
-/* Root's share is root's alone. */
-static inline size_t share_of(uint32_t uid)
-{
-    return uid == 0 ? 0 : 1 + uid % (SHARE_COUNT - 1);
-}
+/* The same for as long as the agent runs. Only once the numbers run short is a newcomer given
+ * another user's, and never root's. */
+size_t share_of(uint32_t uid);

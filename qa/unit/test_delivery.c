@@ -179,6 +179,18 @@ START_TEST(a_user_with_too_many_running_spans_loses_only_their_own)
 }
 END_TEST
 
+START_TEST(no_uid_shares_its_limits_with_a_flooder)
+{
+    rig_open(&rig, "");
+    for (uint64_t id = 1; rig_start_span(&rig, BOB, id, clock_raw_now()); id++)
+        continue;
+    /* One of these falls in Bob's place in the table of users. */
+    for (uint32_t step = SHARE_COUNT - 8; step <= SHARE_COUNT; step++)
+        ck_assert(rig_start_span(&rig, BOB + step, 1, clock_raw_now()));
+    rig_close(&rig);
+}
+END_TEST
+
 START_TEST(a_costly_filter_is_rationed_and_its_client_told)
 {
     struct buffer fields = {0}, records = {0};
@@ -242,6 +254,6 @@ UNIT_SUITE("delivery", each_client_starts_at_its_first_fetch,
            a_span_is_one_record_unless_a_fetch_finds_it_running,
            a_span_is_delivered_as_soon_as_its_filter_is_certain,
            a_user_with_too_many_running_spans_loses_only_their_own,
-           a_costly_filter_is_rationed_and_its_client_told,
+           no_uid_shares_its_limits_with_a_flooder, a_costly_filter_is_rationed_and_its_client_told,
            a_reload_judges_earlier_events_by_the_earlier_filter,
            memory_can_change_with_events_waiting)
