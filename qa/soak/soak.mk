@@ -1,11 +1,12 @@
 .PHONY: soak
 
-# As root. `make soak SOAK_SECONDS=3600 SOAK_SEED=7` runs longer, and otherwise.
+# As root. `make soak SOAK_SECONDS=3600 SOAK_SEED=7` runs longer, and otherwise; SOAK=breakage or
+# SOAK=flood picks one part.
 soak:
 	@$(call need_packages,$(DEMO_PACKAGES) $(CHECK_PACKAGES))
-	@$(SUBMAKE) all $(BUILD)/soak_markers
-	@WEAVE_BUILD=$(abspath $(BUILD)) qa/soak/run
+	@$(SUBMAKE) all $(BUILD)/soak_producer $(BUILD)/fetcher
+	@WEAVE_BUILD=$(abspath $(BUILD)) qa/soak/run $(SOAK)
 
-TEST_PROGRAMS += $(BUILD)/soak_markers
-$(BUILD)/soak_markers: $(BUILD)/obj/qa/soak/markers.o $(STAGE)/lib/libpcp_weave.a
+TEST_PROGRAMS += $(BUILD)/soak_producer
+$(BUILD)/soak_producer: $(BUILD)/obj/qa/soak/producer.o $(STAGE)/lib/libpcp_weave.a
 	@$(LINK) -o $@ $^

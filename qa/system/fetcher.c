@@ -7,6 +7,7 @@
  *
  *   fetch        every waiting event, as "TYPE NAME FIELDS", or "loss COUNT CAUSE"
  *   store TEXT   into the metric
+ *   request NAME another instance, which is fetched too and not shown
  *   list         the names of the instances
  *   name NUMBER  the name of one
  *   number       that of INSTANCE
@@ -73,6 +74,13 @@ static int store(const char *text)
     return status;
 }
 
+static int request(const char *name)
+{
+    int number = pmLookupInDom(metric.indom, name);
+
+    return number < 0 ? number : pmAddProfile(metric.indom, 1, &number);
+}
+
 static int list(void)
 {
     int *numbers;
@@ -106,6 +114,8 @@ static int obey(const char *line)
         return fetch();
     if (strncmp(line, "store ", 6) == 0)
         return store(line + 6);
+    if (strncmp(line, "request ", 8) == 0)
+        return request(line + 8);
     if (strcmp(line, "list") == 0)
         return list();
     if (strncmp(line, "name ", 5) == 0)

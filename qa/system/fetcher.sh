@@ -12,7 +12,7 @@ connect() {
     [[ -e fetcher ]] || cp "$WEAVE_BUILD/fetcher" .
     mkfifo "$name.in" "$name.out"
     ${AS:+as_user "$AS"} ./fetcher "${VIA:-$WEAVE_HOST}" "${@:2}" <"$name.in" >"$name.out" &
-    at_exit kill $!
+    at_exit end_process $!
     exec {to}>"$name.in" {from}<"$name.out"
     questions[$name]=$to answers[$name]=$from
 }

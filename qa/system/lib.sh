@@ -97,7 +97,13 @@ background() {
     at_exit end_process $!
 }
 
+# The id of one that has ended may be a stranger's by now.
+is_child() {
+    grep -qsx "PPid:.$$" "/proc/$1/status"
+}
+
 end_process() {
+    is_child "$1" || return 0
     kill -CONT "$1" && kill "$1" && wait "$1"
 }
 
