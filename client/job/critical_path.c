@@ -39,8 +39,7 @@ static size_t count_ended(const struct job *job, const uint32_t *spans, size_t c
 static uint32_t previous_child(const struct walk *walk, const struct job_span *span)
 {
     const uint32_t *children = walk->job->children + span->first_child;
-    /* A last child may seem to end after its parent, by the error of a clock or of an inferred end.
-     */
+    /* By the error of a clock or of an inferred end, a child may seem to outlast its parent. */
     size_t count = walk->time >= span->end
                        ? span->child_count
                        : count_ended(walk->job, children, span->child_count, walk->time);
@@ -86,8 +85,8 @@ static uint32_t chosen_root(const struct job *job, uint32_t span)
     }
     uint32_t longest = job->children[0];
     for (uint32_t i = 1; i < job->root_count; i++)
-        if (job->spans.items[job->children[i]].head.duration >
-            job->spans.items[longest].head.duration)
+        if (job_span_length(&job->spans.items[job->children[i]]) >
+            job_span_length(&job->spans.items[longest]))
             longest = job->children[i];
     return longest;
 }
@@ -104,8 +103,7 @@ void job_visit_critical_path(const struct job *job, uint32_t span, job_stretch_v
     /* A script that only uses begin and end has many roots, one after the other. */
     for (uint32_t i = job->root_count; i-- > 0;) {
         const struct job_span *root = &job->spans.items[job->children[i]];
-        bool same_trace = event_has_trace(&root->head) &&
-                          memcmp(root->head.trace, chosen->head.trace, TRACE_ID_SIZE) == 0;
+        bool same_trace = root->trace != TABLE_NONE && root->trace == chosen->trace;
         bool apart = root->end <= chosen->start || root->start >= chosen->end;
         if (root == chosen || (same_trace && apart && root->end <= walk.time))
             walk_tree(&walk, job->children[i]);

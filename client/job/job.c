@@ -1,5 +1,15 @@
 #include "client/job/job.h"
 
+/* Open addressing, so that finding one id among millions touches one line of the cache. */
+struct id_slot {
+    uint32_t hash;
+    uint32_t number; /* the span's index plus 1; 0 if the slot is free */
+};
+
+enum {
+    PREFETCH_DISTANCE = 16 /* spans */
+};
+
 static uint32_t intern(struct job *job, struct text text)
 {
     return table_add(&job->texts, text, NULL);
@@ -52,65 +62,74 @@ void job_add(struct job *job, size_t host, const struct event *event)
         return;
     uint32_t none = intern(job, TEXT(""));
     struct job_span span = {
-        .head = *head,
         .start = head->time,
         .end = max_i64(head->time, wrapping_add(head->time, head->duration)),
+        .id = head->id,
+        .parent_id = head->parent,
         .host = (uint32_t)host,
         .name = intern(job, event->name),
         .command = none,
         .file = none,
         .waited = none,
+        .trace = event_has_trace(head) ? intern(job, KEY_OF(head->trace)) : TABLE_NONE,
         .cpu = -1,
+        .pid = head->pid,
+        .tid = head->tid,
+        .status = head->status,
+        .source = head->source,
+        .state = head->state,
+        .has_status = head->has_status,
+        .is_bounded = clock_tag_is_bounded(&head->clock),
     };
     while (head->source == SOURCE_SHELL && fields_next(&fields, &field))
         take_shell_field(job, &span, &field);
     *ARRAY_PUSH(job->spans) = span;
 }
 
-static uint32_t *sorted_indexes(struct job *job, int (*compare)(const void *, const void *, void *))
+static uint64_t hash_of(uint64_t id)
 {
-    uint32_t *indexes = must_calloc(job->spans.count, sizeof *indexes);
-
-    for (uint32_t i = 0; i < job->spans.count; i++)
-        indexes[i] = i;
-    qsort_r(indexes, job->spans.count, sizeof *indexes, compare, job->spans.items);
-    return indexes;
+    return (id ^ id >> 32) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-static int by_id(const void *left, const void *right, void *context)
+static size_t home_of(const struct job *job, uint64_t id)
 {
-    const struct job_span *spans = context;
-
-    return ORDER(spans[*(const uint32_t *)left].head.id, spans[*(const uint32_t *)right].head.id);
+    return hash_of(id) >> (64 - job->id_bits);
 }
 
-static int by_parent_and_end(const void *left, const void *right, void *context)
+/* The slot that has the id, or else the free one where it belongs. */
+static struct id_slot *slot_for(const struct job *job, uint64_t id)
 {
-    const struct job_span *spans = context;
-    const struct job_span *a = &spans[*(const uint32_t *)left],
-                          *b = &spans[*(const uint32_t *)right];
-
-    /* NO_SPAN wraps round to come first. */
-    if (a->parent != b->parent)
-        return ORDER(a->parent + 1, b->parent + 1);
-    return a->end != b->end ? ORDER(a->end, b->end) : ORDER(b->start, a->start);
+    for (size_t at = home_of(job, id);; at++) {
+        struct id_slot *slot = &job->by_id[at & (((size_t)1 << job->id_bits) - 1)];
+        if (!slot->number ||
+            (slot->hash == (uint32_t)hash_of(id) && job->spans.items[slot->number - 1].id == id))
+            return slot;
+    }
 }
 
 uint32_t job_find(const struct job *job, uint64_t id)
 {
-    size_t low = 0, high = job->spans.count;
+    return id ? slot_for(job, id)->number - 1 : NO_SPAN;
+}
 
-    while (id != 0 && low < high) {
-        size_t middle = low + (high - low) / 2;
-        uint64_t found = job->spans.items[job->by_id[middle]].head.id;
-        if (found == id)
-            return job->by_id[middle];
-        if (found < id)
-            low = middle + 1;
-        else
-            high = middle;
+static void find_parents(struct job *job)
+{
+    struct job_span *spans = job->spans.items;
+    size_t count = job->spans.count;
+
+    for (job->id_bits = 1; (size_t)1 << job->id_bits <= count + count / 2;)
+        job->id_bits++;
+    job->by_id = must_calloc((size_t)1 << job->id_bits, sizeof *job->by_id);
+    for (uint32_t i = 0; i < count; i++) {
+        if (i + PREFETCH_DISTANCE < count)
+            __builtin_prefetch(&job->by_id[home_of(job, spans[i + PREFETCH_DISTANCE].id)]);
+        *slot_for(job, spans[i].id) = (struct id_slot){(uint32_t)hash_of(spans[i].id), i + 1};
     }
-    return NO_SPAN;
+    for (uint32_t i = 0; i < count; i++) {
+        if (i + PREFETCH_DISTANCE < count)
+            __builtin_prefetch(&job->by_id[home_of(job, spans[i + PREFETCH_DISTANCE].parent_id)]);
+        spans[i].parent = job_find(job, spans[i].parent_id);
+    }
 }
 
 /* Ids are their producers' choice, so a span may claim to be its own ancestor. */
@@ -128,31 +147,81 @@ static void break_cycles(struct job *job)
     free(reached_from);
 }
 
+static int by_end(const void *left, const void *right, void *context)
+{
+    const struct job_span *spans = context;
+    const struct job_span *a = &spans[*(const uint32_t *)left],
+                          *b = &spans[*(const uint32_t *)right];
+
+    return a->end != b->end ? ORDER(a->end, b->end) : ORDER(b->start, a->start);
+}
+
+/* Spans come as they finish, so most siblings are in order. */
+static void sort_siblings(const struct job *job, uint32_t *siblings, size_t count)
+{
+    size_t in_order = 1;
+
+    while (in_order < count &&
+           by_end(&siblings[in_order - 1], &siblings[in_order], job->spans.items) <= 0)
+        in_order++;
+    if (in_order < count)
+        qsort_r(siblings, count, sizeof *siblings, by_end, job->spans.items);
+}
+
 static void group_children(struct job *job)
 {
-    free(job->children);
-    job->children = sorted_indexes(job, by_parent_and_end);
-    job->root_count = 0;
+    struct job_span *spans = job->spans.items, above_roots = {0};
+
+    job->children = must_calloc(job->spans.count, sizeof *job->children);
     for (uint32_t i = 0; i < job->spans.count; i++)
-        job->spans.items[i].child_count = 0;
-    for (uint32_t i = 0; i < job->spans.count; i++) {
-        uint32_t parent = job->spans.items[job->children[i]].parent;
-        if (parent == NO_SPAN)
-            job->root_count++;
-        else if (job->spans.items[parent].child_count++ == 0)
-            job->spans.items[parent].first_child = i;
+        (spans[i].parent == NO_SPAN ? &above_roots : &spans[spans[i].parent])->child_count++;
+    /* Each group is filled from its end, which leaves `first_child` at its start. */
+    uint32_t end = above_roots.first_child = job->root_count = above_roots.child_count;
+    for (uint32_t i = 0; i < job->spans.count; i++)
+        spans[i].first_child = end += spans[i].child_count;
+    for (uint32_t i = job->spans.count; i-- > 0;) {
+        struct job_span *parent =
+            spans[i].parent == NO_SPAN ? &above_roots : &spans[spans[i].parent];
+        job->children[--parent->first_child] = i;
     }
 }
 
-static void list_top_down(struct job *job)
+static int64_t shift_into(const struct job_span *span, const struct job_span *parent)
+{
+    if (span->host == parent->host)
+        return parent->shift;
+    if (span->background || job_span_length(span) > job_span_length(parent) ||
+        (span->is_bounded && parent->is_bounded))
+        return 0;
+    if (span->start < parent->start)
+        return wrapping_sub(parent->start, span->start);
+    return min_i64(0, wrapping_sub(parent->end, span->end));
+}
+
+static void settle_children(struct job *job, const struct job_span *parent)
+{
+    uint32_t *children = job->children + parent->first_child;
+
+    for (uint32_t i = 0; i < parent->child_count; i++) {
+        struct job_span *child = &job->spans.items[children[i]];
+        child->shift = shift_into(child, parent);
+        child->start = wrapping_add(child->start, child->shift);
+        child->end = wrapping_add(child->end, child->shift);
+    }
+    sort_siblings(job, children, parent->child_count);
+}
+
+static void settle_top_down(struct job *job)
 {
     uint32_t *stack = must_calloc(job->spans.count, sizeof *stack);
     size_t height = job->root_count, listed = 0;
 
     job->top_down = must_calloc(job->spans.count, sizeof *job->top_down);
+    sort_siblings(job, job->children, job->root_count);
     memcpy(stack, job->children, height * sizeof *stack);
     while (height > 0) {
         const struct job_span *span = &job->spans.items[job->top_down[listed++] = stack[--height]];
+        settle_children(job, span);
         memcpy(stack + height, job->children + span->first_child,
                span->child_count * sizeof *stack);
         height += span->child_count;
@@ -160,40 +229,12 @@ static void list_top_down(struct job *job)
     free(stack);
 }
 
-static int64_t shift_into(const struct job_span *span, const struct job_span *parent)
-{
-    int64_t inherited = parent->start - parent->head.time;
-
-    if (span->host == parent->host)
-        return inherited;
-    if (span->background || span->head.duration > parent->head.duration ||
-        (clock_tag_is_bounded(&span->head.clock) && clock_tag_is_bounded(&parent->head.clock)))
-        return 0;
-    if (span->start < parent->start)
-        return wrapping_sub(parent->start, span->start);
-    return min_i64(0, wrapping_sub(parent->end, span->end));
-}
-
 void job_link(struct job *job)
 {
-    bool moved = false;
-
-    job->by_id = sorted_indexes(job, by_id);
-    for (size_t i = 0; i < job->spans.count; i++)
-        job->spans.items[i].parent = job_find(job, job->spans.items[i].head.parent);
+    find_parents(job);
     break_cycles(job);
     group_children(job);
-    list_top_down(job);
-    for (size_t i = 0; i < job->spans.count; i++) {
-        struct job_span *span = &job->spans.items[job->top_down[i]];
-        int64_t shift =
-            span->parent == NO_SPAN ? 0 : shift_into(span, &job->spans.items[span->parent]);
-        span->start = wrapping_add(span->start, shift);
-        span->end = wrapping_add(span->end, shift);
-        moved |= shift != 0;
-    }
-    if (moved)
-        group_children(job);
+    settle_top_down(job);
 }
 
 void job_free(struct job *job)

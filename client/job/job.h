@@ -6,21 +6,32 @@
 
 #define NO_SPAN UINT32_MAX
 
+/* There may be millions, so it holds only what is needed of the event. */
 struct job_span {
-    struct event_head head;
-    int64_t start, end; /* as in `head`, but for what job_link() says */
+    int64_t start, end; /* the event's, plus `shift` */
+    uint64_t id, parent_id;
+    int64_t cpu; /* ns that its process and their descendants used, or -1 */
     uint32_t host;
     uint32_t name, command, file, waited; /* for job_text() */
-    int32_t line;
-    int64_t cpu; /* ns that its process and their descendants used, or -1 */
-    bool background;
-    bool is_container; /* a function, a script, a sourced file, or between begin and end */
-    bool is_grouping;  /* a pipeline, a subshell or a substitution */
+    uint32_t trace;                       /* equal within one trace; TABLE_NONE for none */
+    int32_t line, pid, tid, status;
+    uint8_t source, state;
+    bool has_status : 1;
+    bool is_bounded : 1; /* its clock */
+    bool background : 1;
+    bool is_container : 1; /* a function, a script, a sourced file, or between begin and end */
+    bool is_grouping : 1;  /* a pipeline, a subshell or a substitution */
 
     /* From job_link(). */
     uint32_t parent;
     uint32_t first_child, child_count; /* in job->children, in order of their ends */
+    int64_t shift;
 };
+
+static inline int64_t job_span_length(const struct job_span *span)
+{
+    return wrapping_sub(span->end, span->start);
+}
 
 /* All zeros is empty. */
 struct job {
@@ -31,7 +42,8 @@ struct job {
 
     /* Private. */
     struct table texts;
-    uint32_t *by_id;
+    struct id_slot *by_id;
+    int id_bits; /* there are 2 to this power of them */
 };
 
 /* Takes each span once, in any order, and ignores all other events and the kernel's. */
@@ -44,11 +56,12 @@ void job_free(struct job *job);
 
 const char *job_text(const struct job *job, uint32_t text);
 
-/* The last to end, by `limit`, of the background jobs that the span waited for; or NO_SPAN. */
+/* Of the background jobs that the span waited for and that started before `limit`, the last to end;
+ * or NO_SPAN. */
 uint32_t job_awaited(const struct job *job, const struct job_span *span, int64_t limit);
 
 /* Shows each stretch in which the span had no child running in its foreground, and was not waiting
- * for a background job. The times are those of job_span.start and .end. */
+ * for a background job, the last first. The times are those of job_span.start and .end. */
 typedef void job_stretch_visitor(void *context, uint32_t span, int64_t from, int64_t to);
 void job_visit_self(const struct job *job, uint32_t span, job_stretch_visitor *visit,
                     void *context);

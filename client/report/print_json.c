@@ -24,10 +24,10 @@ static void add_subject(struct buffer *fields, const struct profile *profile,
     if (span->line > 0)
         fields_add_int(fields, TEXT("line"), span->line);
     add_string(fields, TEXT("command"), job_text(&profile->job, span->command));
-    if (kind == BY_FAILURE && span->head.has_status)
-        fields_add_int(fields, TEXT("status"), span->head.status);
+    if (kind == BY_FAILURE && span->has_status)
+        fields_add_int(fields, TEXT("status"), span->status);
     if (kind == BY_FAILURE)
-        add_string(fields, TEXT("state"), span_state_name(span->head.state));
+        add_string(fields, TEXT("state"), span_state_name(span->state));
 }
 
 static void add_usage(struct buffer *fields, const struct usage *usage)

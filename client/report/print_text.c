@@ -155,10 +155,10 @@ static void add_failures(struct buffer *out, const struct profile *profile, size
         const struct entry *entry = failures->entries.items[i];
         buffer_format(out, "%8s %8s %6llu", say_length(entry->first - profile->range.start).text,
                       say_length(entry->total).text, (unsigned long long)entry->count);
-        if (entry->example->head.has_status)
-            buffer_format(out, " %10d", entry->example->head.status);
+        if (entry->example->has_status)
+            buffer_format(out, " %10d", entry->example->status);
         else
-            buffer_format(out, " %10s", span_state_name(entry->example->head.state));
+            buffer_format(out, " %10s", span_state_name(entry->example->state));
         add_subject(out, profile, BY_FAILURE, entry->example);
     }
     add_rest(out, failures->entries.count, top);

@@ -9,7 +9,7 @@ struct open_span {
 void profile_add_host(struct profile *profile, const char *name)
 {
     *ARRAY_PUSH(profile->hosts) = must_strdup(name);
-    *ARRAY_PUSH(profile->breakdowns) = breakdown_new();
+    *ARRAY_PUSH(profile->breakdowns) = NULL;
 }
 
 void profile_add(struct profile *profile, const struct feed_item *item)
@@ -25,12 +25,16 @@ void profile_add(struct profile *profile, const struct feed_item *item)
         profile->uncounted_losses += head->count < 0;
     }
     job_add(&profile->job, item->host, item->event);
-    breakdown_add(profile->breakdowns.items[item->host], item->event);
+    if (head->source == SOURCE_KERNEL) {
+        struct breakdown **breakdown = &profile->breakdowns.items[item->host];
+        *breakdown = *breakdown ? *breakdown : breakdown_new();
+        breakdown_add(*breakdown, item->event);
+    }
 }
 
 bool span_has_failed(const struct job_span *span)
 {
-    return (span->head.has_status && span->head.status != 0) || span->head.state == SPAN_UNFINISHED;
+    return (span->has_status && span->status != 0) || span->state == SPAN_UNFINISHED;
 }
 
 const char *span_file_name(const struct profile *profile, const struct job_span *span)
@@ -66,7 +70,7 @@ static struct entry *entry_for(struct profile *profile, enum ranking_kind kind,
         kind == BY_LINE ? 0 : span->name,
         by_name ? 0 : span->file,
         by_name ? 0 : (uint32_t)span->line,
-        kind == BY_FAILURE ? (uint32_t)span->head.status : 0,
+        kind == BY_FAILURE ? (uint32_t)span->status : 0,
         kind == BY_FAILURE || kind == BY_PATH ? span->host : 0,
     };
 
@@ -84,27 +88,27 @@ static struct entry *entry_for(struct profile *profile, enum ranking_kind kind,
 
 static struct stretch stretch_of(const struct job_span *span, int64_t from, int64_t to)
 {
-    int64_t shift = wrapping_sub(span->start, span->head.time);
     /* With children, there is no telling whose the time was. */
     bool cpu_is_own = span->cpu >= 0 && span->child_count == 0;
 
-    return (struct stretch){span->host, wrapping_sub(from, shift), wrapping_sub(to, shift),
-                            cpu_is_own ? (double)span->cpu / (double)span->head.duration : -1};
+    return (struct stretch){span->host, wrapping_sub(from, span->shift),
+                            wrapping_sub(to, span->shift),
+                            cpu_is_own ? (double)span->cpu / (double)job_span_length(span) : -1};
 }
 
-/* What comes before `new_from` has been counted for another span that ran beside this one. */
+/* What comes after `new_to` has been counted for another span that ran beside this one. */
 static void add_usage(struct profile *profile, struct entry *entry, struct stretch stretch,
-                      int64_t new_from)
+                      int64_t new_to)
 {
     struct usage *usage = &entry->usage;
 
-    usage_add_stretch(usage, &profile->usage, stretch.host, new_from, stretch.to);
+    usage_add_stretch(usage, &profile->usage, stretch.host, stretch.from, new_to);
     profile->has_counters |= usage->seconds[RESOURCE_CPU] > 0;
     if (stretch.own_cpu < 0)
         return;
     usage->amount[RESOURCE_OWN_CPU] +=
         stretch.own_cpu * (double)(stretch.to - stretch.from) / SECOND;
-    usage->seconds[RESOURCE_OWN_CPU] += (double)(stretch.to - new_from) / SECOND;
+    usage->seconds[RESOURCE_OWN_CPU] += (double)(new_to - stretch.from) / SECOND;
 }
 
 static void add_self(void *context, uint32_t index, int64_t from, int64_t to)
@@ -120,9 +124,18 @@ static void add_self(void *context, uint32_t index, int64_t from, int64_t to)
 static void add_states(struct entry *entry, const struct profile *profile,
                        const struct job_span *span)
 {
-    int64_t times[THREAD_STATE_COUNT] = {[THREAD_UNKNOWN] = span->head.duration};
+    struct breakdown *breakdown = profile->breakdowns.items[span->host];
+    int64_t times[THREAD_STATE_COUNT] = {[THREAD_UNKNOWN] = job_span_length(span)};
 
-    entry->has_states |= breakdown_split(profile->breakdowns.items[span->host], &span->head, times);
+    if (breakdown) {
+        struct event_head head = {.time = wrapping_sub(span->start, span->shift),
+                                  .duration = job_span_length(span),
+                                  .pid = span->pid,
+                                  .tid = span->tid,
+                                  .type = EVENT_SPAN,
+                                  .source = span->source};
+        entry->has_states |= breakdown_split(breakdown, &head, times);
+    }
     for (enum thread_state state = 0; state < THREAD_STATE_COUNT; state++)
         entry->states[state] += times[state];
 }
@@ -143,11 +156,12 @@ static void enter(struct profile *profile, struct entry *entry, const struct job
     add_states(entry, profile, span);
 }
 
-static int by_host_and_start(const void *left, const void *right)
+/* As job_visit_self() gives them. */
+static int by_host_and_last_first(const void *left, const void *right)
 {
     const struct stretch *a = left, *b = right;
 
-    return a->host != b->host ? ORDER(a->host, b->host) : ORDER(a->from, b->from);
+    return a->host != b->host ? ORDER(a->host, b->host) : ORDER(b->to, a->to);
 }
 
 static void leave(struct profile *profile, struct entry *entry)
@@ -155,15 +169,15 @@ static void leave(struct profile *profile, struct entry *entry)
     struct stretch counted = {.host = UINT32_MAX};
     int64_t self = 0;
 
-    ARRAY_SORT(entry->stretches, by_host_and_start);
+    ARRAY_SORT(entry->stretches, by_host_and_last_first);
     for (size_t i = 0; i < entry->stretches.count; i++) {
         struct stretch stretch = entry->stretches.items[i];
-        int64_t new_from = stretch.host == counted.host
-                               ? min_i64(max_i64(stretch.from, counted.to), stretch.to)
-                               : stretch.from;
-        self += stretch.to - new_from;
-        add_usage(profile, entry, stretch, new_from);
-        if (new_from < stretch.to)
+        int64_t new_to = stretch.host == counted.host
+                             ? max_i64(min_i64(stretch.to, counted.from), stretch.from)
+                             : stretch.to;
+        self += new_to - stretch.from;
+        add_usage(profile, entry, stretch, new_to);
+        if (new_to > stretch.from)
             counted = stretch;
     }
     entry->self += self;
@@ -217,7 +231,7 @@ static void add_critical(void *context, uint32_t index, int64_t from, int64_t to
         if (entry && kind == BY_PATH) {
             entry->first = from;
             struct stretch stretch = stretch_of(span, from, to);
-            add_usage(profile, entry, stretch, stretch.from);
+            add_usage(profile, entry, stretch, stretch.to);
         }
     }
     profile->path_length += to - from;
@@ -245,6 +259,7 @@ static int by_total(const void *left, const void *right)
 void profile_finish(struct profile *profile)
 {
     job_link(&profile->job);
+    usage_log_finish(&profile->usage);
     count_spans(profile);
     job_visit_critical_path(&profile->job, NO_SPAN, add_critical, profile);
     ARRAY_SORT(profile->rankings[BY_LINE].entries, by_self);
@@ -264,7 +279,8 @@ void profile_free(struct profile *profile)
     }
     for (size_t i = 0; i < profile->hosts.count; i++) {
         free(profile->hosts.items[i]);
-        breakdown_free(profile->breakdowns.items[i]);
+        if (profile->breakdowns.items[i])
+            breakdown_free(profile->breakdowns.items[i]);
     }
     free(profile->hosts.items);
     free(profile->breakdowns.items);

@@ -55,7 +55,7 @@ struct profile {
 
     /* Private. */
     struct usage_log usage;
-    ARRAY_OF(struct breakdown *) breakdowns;
+    ARRAY_OF(struct breakdown *) breakdowns; /* by host; NULL with no kernel events */
 };
 
 /* Hosts are numbered in the order in which they are added, before any of their items. */

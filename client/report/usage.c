@@ -15,6 +15,26 @@ static const enum resource resources[COUNT_OF(names)] = {
 
 const struct string_list usage_metrics = {names, COUNT_OF(names)};
 
+/* The start or the end of the time that one sample covers. */
+struct edge {
+    int64_t time;
+    double value;
+    enum resource resource;
+    int step; /* 1 or -1 */
+};
+
+/* It lasts until the next one starts, and no rate changes within it. */
+struct period {
+    int64_t start;
+    struct usage before, rate;
+};
+
+struct usage_host {
+    ARRAY_OF(struct edge) edges;
+    ARRAY_OF(struct period) periods;
+    size_t last_used; /* most stretches lie in the same period as the one before */
+};
+
 /* The loopback interface carries the recording itself. */
 static enum resource resource_of(const struct series *series)
 {
@@ -27,73 +47,116 @@ static enum resource resource_of(const struct series *series)
 
 void usage_log_add(struct usage_log *log, const struct sample *sample)
 {
-    enum resource resource = resource_of(sample->series);
+    const struct series *series = sample->series;
+    enum resource resource = resource_of(series);
 
     if (resource == RESOURCE_COUNT || sample->interval <= 0 || !isfinite(sample->value))
         return;
-    while (log->curves.count <= sample->series->id)
-        *ARRAY_PUSH(log->curves) = (struct usage_curve){0};
-    struct usage_curve *curve = &log->curves.items[sample->series->id];
-    struct usage_point last =
-        curve->points.count ? ARRAY_LAST(curve->points) : (struct usage_point){.time = TIME_MIN};
-    int64_t from = max_i64(last.time, wrapping_sub(sample->time, sample->interval));
+    while (log->sampled_until.count <= series->id)
+        *ARRAY_PUSH(log->sampled_until) = TIME_MIN;
+    while (log->hosts.count <= series->host)
+        *ARRAY_PUSH(log->hosts) = (struct usage_host){0};
 
+    struct usage_host *host = &log->hosts.items[series->host];
+    int64_t *until = &log->sampled_until.items[series->id];
+    int64_t from = max_i64(*until, wrapping_sub(sample->time, sample->interval));
     if (sample->time <= from)
         return;
-    curve->host = sample->series->host;
-    curve->resource = resource;
-    if (from > last.time)
-        *ARRAY_PUSH(curve->points) = (struct usage_point){from, last.amount, last.seconds};
-    double seconds = (double)(sample->time - from) / SECOND;
-    *ARRAY_PUSH(curve->points) = (struct usage_point){
-        sample->time, last.amount + sample->value * seconds, last.seconds + seconds};
+    *until = sample->time;
+    *ARRAY_PUSH(host->edges) = (struct edge){from, sample->value, resource, 1};
+    *ARRAY_PUSH(host->edges) = (struct edge){sample->time, sample->value, resource, -1};
+}
+
+/* Ends come first, so that a rate starts afresh from 0 and rounding errors do not pile up. */
+static int by_time(const void *left, const void *right)
+{
+    const struct edge *a = left, *b = right;
+
+    return a->time != b->time ? ORDER(a->time, b->time) : ORDER(a->step, b->step);
+}
+
+static void add_part(struct usage *sum, const struct usage *rate, int64_t from, int64_t to)
+{
+    double seconds = (double)wrapping_sub(to, from) / SECOND;
+
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+        sum->amount[resource] += rate->amount[resource] * seconds;
+        sum->seconds[resource] += rate->seconds[resource] * seconds;
+    }
+}
+
+static void make_periods(struct usage_host *host)
+{
+    struct period period = {.start = TIME_MIN};
+    int samples[RESOURCE_COUNT] = {0};
+
+    ARRAY_SORT(host->edges, by_time);
+    for (size_t i = 0; i < host->edges.count; i++) {
+        const struct edge *edge = &host->edges.items[i];
+        if (edge->time > period.start) {
+            *ARRAY_PUSH(host->periods) = period;
+            add_part(&period.before, &period.rate, period.start, edge->time);
+            period.start = edge->time;
+        }
+        bool is_covered = (samples[edge->resource] += edge->step) > 0;
+        double *rate = &period.rate.amount[edge->resource];
+        *rate = is_covered ? *rate + edge->step * edge->value : 0;
+        period.rate.seconds[edge->resource] = is_covered;
+    }
+    *ARRAY_PUSH(host->periods) = period;
+}
+
+void usage_log_finish(struct usage_log *log)
+{
+    for (size_t i = 0; i < log->hosts.count; i++)
+        make_periods(&log->hosts.items[i]);
 }
 
 void usage_log_free(struct usage_log *log)
 {
-    for (size_t i = 0; i < log->curves.count; i++)
-        free(log->curves.items[i].points.items);
-    free(log->curves.items);
+    for (size_t i = 0; i < log->hosts.count; i++) {
+        free(log->hosts.items[i].edges.items);
+        free(log->hosts.items[i].periods.items);
+    }
+    free(log->hosts.items);
+    free(log->sampled_until.items);
 }
 
-static struct usage_point point_at(struct usage_curve *curve, int64_t time)
+static const struct period *period_at(struct usage_host *host, int64_t time)
 {
-    const struct usage_point *points = curve->points.items;
-    size_t low = 0, high = curve->points.count - 1;
+    const struct period *periods = host->periods.items;
+    size_t low = host->last_used, high = low + 1;
 
-    if (time <= points[low].time || time >= points[high].time)
-        return points[time <= points[low].time ? low : high];
-    if (points[curve->last_used].time <= time && time < points[curve->last_used + 1].time) {
-        low = curve->last_used;
-        high = low + 1;
-    }
+    if (time < periods[low].start)
+        low = 0;
+    if (high < host->periods.count && periods[high].start <= time)
+        high = host->periods.count;
     while (high - low > 1) {
         size_t middle = low + (high - low) / 2;
-        *(points[middle].time <= time ? &low : &high) = middle;
+        *(periods[middle].start <= time ? &low : &high) = middle;
     }
-    curve->last_used = low;
-    double part =
-        (double)(time - points[low].time) / (double)(points[high].time - points[low].time);
-    return (struct usage_point){
-        time, points[low].amount + part * (points[high].amount - points[low].amount),
-        points[low].seconds + part * (points[high].seconds - points[low].seconds)};
+    return &periods[host->last_used = low];
 }
 
 void usage_add_stretch(struct usage *usage, struct usage_log *log, size_t host, int64_t from,
                        int64_t to)
 {
-    double covered[RESOURCE_COUNT] = {0};
+    if (host >= log->hosts.count)
+        return;
 
-    for (size_t i = 0; i < log->curves.count; i++) {
-        struct usage_curve *curve = &log->curves.items[i];
-        if (curve->points.count == 0 || curve->host != host)
-            continue;
-        struct usage_point first = point_at(curve, from), last = point_at(curve, to);
-        usage->amount[curve->resource] += last.amount - first.amount;
-        covered[curve->resource] = fmax(covered[curve->resource], last.seconds - first.seconds);
+    const struct period *first = period_at(&log->hosts.items[host], from);
+    const struct period *last = period_at(&log->hosts.items[host], to);
+    if (first < last) {
+        add_part(usage, &first->rate, from, first[1].start);
+        for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+            usage->amount[resource] +=
+                last->before.amount[resource] - first[1].before.amount[resource];
+            usage->seconds[resource] +=
+                last->before.seconds[resource] - first[1].before.seconds[resource];
+        }
+        from = last->start;
     }
-    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
-        usage->seconds[resource] += covered[resource];
+    add_part(usage, &last->rate, from, to);
 }
 
 bool usage_mean(const struct usage *usage, enum resource resource, double *mean)

@@ -21,25 +21,16 @@ struct usage {
     double amount[RESOURCE_COUNT], seconds[RESOURCE_COUNT];
 };
 
-struct usage_point {
-    int64_t time;
-    double amount, seconds; /* up to `time` */
-};
-
-struct usage_curve {
-    size_t host;
-    enum resource resource;
-    ARRAY_OF(struct usage_point) points;
-    size_t last_used; /* most stretches lie between the same two points as the one before */
-};
-
 /* All zeros is empty. */
 struct usage_log {
-    ARRAY_OF(struct usage_curve) curves; /* by series id */
+    ARRAY_OF(struct usage_host) hosts;
+    ARRAY_OF(int64_t) sampled_until; /* by series id */
 };
 
 /* Samples of other metrics, and any that go back in time, are ignored. */
 void usage_log_add(struct usage_log *log, const struct sample *sample);
+/* Call it once, between the last sample and the first stretch. */
+void usage_log_finish(struct usage_log *log);
 void usage_log_free(struct usage_log *log);
 
 void usage_add_stretch(struct usage *usage, struct usage_log *log, size_t host, int64_t from,

@@ -66,10 +66,9 @@ static void add_stretch(void *context, uint32_t index, int64_t from, int64_t to)
 {
     const struct path *path = context;
     const struct job_span *span = &path->job->spans.items[index];
-    int64_t moved = span->start - span->head.time;
 
     *ARRAY_PUSH(path->critical->stretches) =
-        (struct critical_stretch){span->head.id, {from - moved, to - moved}};
+        (struct critical_stretch){span->id, {from - span->shift, to - span->shift}};
     path->critical->length += to - from;
 }
 

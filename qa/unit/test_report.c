@@ -180,6 +180,7 @@ START_TEST(counters_are_averaged_over_a_stretch_and_gaps_left_out)
     usage_log_add(&log, &(struct sample){&user, 4 * SECOND, 2 * SECOND, .value = 0});
     usage_log_add(&log, &(struct sample){&user, 12 * SECOND, 2 * SECOND, .value = 0});
     usage_log_add(&log, &(struct sample){&disk, 12 * SECOND, 2 * SECOND, .value = 1e8});
+    usage_log_finish(&log);
     usage_add_stretch(&busy, &log, 0, SECOND, 8 * SECOND);
     ck_assert(usage_mean(&busy, RESOURCE_CPU, &mean));
     ck_assert_double_eq_tol(mean, 2.0 / 3, 1e-9);
