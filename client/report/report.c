@@ -45,13 +45,18 @@ static void print(const struct report_options *options, const struct profile *pr
 {
     struct buffer out = {0};
     size_t top = options->top;
+    bool has_text = options->format == REPORT_TEXT && profile->job.spans.count > 0;
 
     if (options->format == REPORT_JSON)
         report_as_json(&out, profile, comparison, top ? top : SIZE_MAX);
     else if (options->format == REPORT_FOLDED)
         report_as_folded(&out, profile);
-    else if (profile->job.spans.count > 0)
+    else if (has_text)
         report_as_text(&out, profile, comparison, top ? top : TEXT_TOP);
+    if (!has_text && options->format != REPORT_JSON &&
+        (profile->lost > 0 || profile->uncounted_losses > 0))
+        command_warn("%lld records%s were lost, so this is incomplete", (long long)profile->lost,
+                     profile->uncounted_losses ? " and more" : "");
     if (out.length > 0)
         fwrite(out.data, 1, out.length, stdout);
     buffer_free(&out);

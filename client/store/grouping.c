@@ -108,7 +108,7 @@ static record_ref find_parent(struct grouping *grouping, const struct thread *th
         (*cached == NO_RECORD || store_holds(grouping->store, *cached)))
         return *cached;
     grouping->parents[slot].id = thread->parent;
-    *cached = store_find(grouping->store, thread->parent, near);
+    *cached = store_find_at(grouping->store, thread->parent, near, thread->root.start);
     if (*cached == NO_RECORD) {
         size_t orphan = grouping->orphan_count++ % ORPHANS_MAX;
         grouping->orphans[orphan].id = thread->parent;
@@ -173,19 +173,20 @@ static bool is_vacant(const struct grouping *grouping, const struct lane *lane,
     struct time_range lifetime = thread_lifetime(thread);
 
     return !last || last == thread || last->pid != lane->pid ||
-           thread_lifetime(last).end <= lifetime.start ||
-           lifetime.end <= lane_digest(lane).extent.start;
+           thread_lifetime(last).end <= lifetime.start || !lane_starts_before(lane, lifetime.end);
 }
 
-/* A shell forks thousands of short processes, which would each have a lane that is all but empty.
- */
+/* A shell forks thousands of short processes, whose own lanes would be all but empty. */
 static struct lane *shared_lane(struct grouping *grouping, const struct thread *thread,
                                 struct lane *parent)
 {
     for (unsigned sibling = 0;; sibling++) {
         unsigned slot = sibling < SIBLINGS_MAX ? sibling : (unsigned)thread->pid % SIBLINGS_MAX;
         start_key(&grouping->path, thread->host, parent ? parent->path : "shell");
-        buffer_format(&grouping->path, "/%s#%u", thread->name, slot);
+        buffer_add_char(&grouping->path, '/');
+        buffer_add_text(&grouping->path, text_of(thread->name));
+        buffer_add_char(&grouping->path, '#');
+        buffer_add_uint(&grouping->path, slot);
         struct lane *lane = lane_at_path(grouping, LANE_THREAD, text_of(thread->name), parent);
         if (sibling == SIBLINGS_MAX || is_vacant(grouping, lane, thread))
             return lane;

@@ -32,6 +32,14 @@ struct digest lane_digest(const struct lane *lane)
     return sum;
 }
 
+bool lane_starts_before(const struct lane *lane, int64_t time)
+{
+    for (int number = ROW_FIRST; number < lane_depth(lane); number++)
+        if (row_extent(lane_row(lane, number)).start < time)
+            return true;
+    return false;
+}
+
 /* How a new span stands to the spans of one row. */
 enum fit {
     FIT_FREE,
@@ -85,11 +93,12 @@ static bool judge_next(struct row_walk *walk, const struct entry *other)
     return judge(walk->context, other);
 }
 
+/* Only spans that begin by `until` are looked at. */
 static struct fitting fit_in(const struct row *row, const struct timebase *timebase,
-                             const struct entry *span)
+                             const struct entry *span, int64_t until)
 {
     struct fitting fitting = {timebase->store, span, FIT_FREE, NO_RECORD};
-    struct row_walk walk = {{span->start, span->end}, .visit = judge_next, .context = &fitting};
+    struct row_walk walk = {{span->start, until}, .visit = judge_next, .context = &fitting};
 
     if (!row_count(row))
         return fitting;
@@ -105,7 +114,7 @@ static size_t below_parent(const struct lane *lane, const struct timebase *timeb
                            const struct entry *span, size_t from)
 {
     for (size_t depth = from; depth < lane->rows.count; depth++) {
-        struct fitting fitting = fit_in(&lane->rows.items[depth], timebase, span);
+        struct fitting fitting = fit_in(&lane->rows.items[depth], timebase, span, span->start);
         if (fitting.fit == FIT_INSIDE && is_parent(timebase->store, fitting.holder, span->ref))
             return depth + 1;
     }
@@ -128,7 +137,7 @@ static size_t find_room(const struct lane *lane, const struct timebase *timebase
     record_ref holder = NO_RECORD;
 
     for (; depth < lane->rows.count && depth < LANE_DEPTH_MAX - 1; depth++) {
-        struct fitting fitting = fit_in(&lane->rows.items[depth], timebase, span);
+        struct fitting fitting = fit_in(&lane->rows.items[depth], timebase, span, span->end);
         *fit = fitting.fit;
         if (*fit == FIT_FREE || (*fit == FIT_AROUND && may_push)) {
             bool is_settled = holder && is_parent(timebase->store, holder, span->ref);
@@ -149,6 +158,7 @@ static void push_down(struct lane *lane, const struct timebase *timebase, const 
 {
     struct time_range extent = lane_digest(lane).extent;
     struct entry_list inner = {0};
+    size_t ends[LANE_DEPTH_MAX], rows = min_size(lane->rows.count, LANE_DEPTH_MAX - 1);
     enum fit fit;
 
     /* The span of a whole program comes last, and moving each of the others would take long. */
@@ -160,12 +170,16 @@ static void push_down(struct lane *lane, const struct timebase *timebase, const 
         *room = (struct row){0};
         return;
     }
-    for (size_t i = depth; i < lane->rows.count; i++)
-        row_take(&lane->rows.items[i], timebase, (struct time_range){span->start, span->end},
+    /* Nothing moves up and the last row stays, so a span is moved only so many times. */
+    for (size_t row = depth; row < rows; row++) {
+        row_take(&lane->rows.items[row], timebase, (struct time_range){span->start, span->end},
                  &inner);
-    for (size_t i = 0; i < inner.count; i++)
-        put(lane, timebase, &inner.items[i],
-            find_room(lane, timebase, &inner.items[i], depth + 1, false, &fit));
+        ends[row] = inner.count;
+    }
+    for (size_t row = depth, i = 0; row < rows; row++)
+        for (size_t from = row + (row == depth); i < ends[row]; i++)
+            put(lane, timebase, &inner.items[i],
+                find_room(lane, timebase, &inner.items[i], from, false, &fit));
     free(inner.items);
 }
 

@@ -67,3 +67,4 @@ static inline int lane_depth(const struct lane *lane)
 
 /* The sum of its rows, with `busy` from the outermost, or the time on a CPU if that is more. */
 struct digest lane_digest(const struct lane *lane);
+bool lane_starts_before(const struct lane *lane, int64_t time);

@@ -2,14 +2,13 @@
 #pragma once
 
 #include "client/store/store.h"
+#include "metrics/message.h"
 
-enum message_side {
-    MESSAGE_NONE,
-    MESSAGE_SEND,
-    MESSAGE_RECEIVE
-};
+/* False if the event is no end of a message. One that has both fields is a send. */
+bool message_side_of(const struct store *store, record_ref ref, enum message_side *side);
 
-enum message_side message_side_of(const struct store *store, record_ref ref);
+/* Whether it has the field for that side; a capture that guessed its direction may lack it. */
+bool message_has_side(const struct store *store, record_ref ref, enum message_side side);
 
 /* The other end among the records from `from` on, or NO_RECORD. If a key was used more than once,
  * it is the nearest in time, and one on another host is preferred. */

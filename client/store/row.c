@@ -1,6 +1,9 @@
 #include "client/store/row.h"
 
+#include <math.h>
+
 enum {
+    OVERLAPS_MAX = 256, /* beyond so many in each column, spans are drawn by the group */
     LEAF_MAX = 48,
     BRANCH_MAX = 16,
     MALLOC_OVERHEAD = 12
@@ -355,6 +358,8 @@ struct sampling {
     const struct axis *axis;
     struct time_range range;
     int64_t now, grain;
+    /* How many more columns may be filled one span at a time. Only spans that overlap use it up. */
+    int64_t patience;
     struct column *columns;
     /* The column that was used last, which spares most divisions. */
     struct column *column;
@@ -394,15 +399,18 @@ static bool sample_whole(struct sampling *sampling, const struct digest *digest)
         column_add(sampling->column, digest, digest->busy, digest->length);
         return true;
     }
-    if (digest->count > 1 && (end == TIME_OPEN || end - digest->extent.start > sampling->grain))
+    if (digest->count > 1 && sampling->patience > 0 &&
+        (end == TIME_OPEN || end - digest->extent.start > sampling->grain))
         return false;
 
     if (end == TIME_OPEN)
         end = max_i64(sampling->now, digest->extent.start + 1);
-    double share = digest->count > 1 ? (double)digest->busy / (end - digest->extent.start) : 1;
+    double share =
+        digest->count > 1 ? fmin(1, fabs((double)digest->busy) / (end - digest->extent.start)) : 1;
     end = min_i64(end, sampling->range.end + 1);
     for (; start < end; start = sampling->column_end) {
         go_to(sampling, start);
+        sampling->patience--;
         int64_t length = min_i64(end, sampling->column_end) - start;
         column_add(sampling->column, digest, (int64_t)(share * length),
                    min_i64(length, digest->count > 1 ? digest->length : length));
@@ -441,6 +449,7 @@ void row_sample(const struct row *row, const struct timebase *timebase, const st
         .range = axis_range(axis),
         .now = now,
         .grain = grain * axis->step,
+        .patience = (int64_t)OVERLAPS_MAX * (axis->columns + LEAF_MAX),
         .columns = columns,
         .column = columns,
     };

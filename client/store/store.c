@@ -3,6 +3,10 @@
 /* Parents share a chunk's filter with ids, and differ from them by this. */
 #define AS_PARENT UINT64_C(0x5bd1e9955bd1e995)
 
+enum {
+    NEAR_CHUNKS = 4
+};
+
 struct span_key {
     uint64_t id;
     uint32_t host, uid;
@@ -414,7 +418,7 @@ record_ref store_latest(const struct store *store, record_ref ref)
 
 static record_ref find_in_chunk(const struct store *store, size_t index, uint64_t id)
 {
-    if (index >= store->chunks.count || !chunk_may_have(store->chunks.items[index], id))
+    if (!chunk_may_have(store->chunks.items[index], id))
         return NO_RECORD;
 
     const struct chunk *chunk = store->chunks.items[index];
@@ -429,17 +433,31 @@ static size_t chunk_index(const struct store *store, record_ref ref)
     return store_is_older(ref, store->first) ? 0 : (ref - store->first) / CHUNK_RECORDS;
 }
 
-record_ref store_find(const struct store *store, uint64_t id, record_ref near)
+/* Beyond NEAR_CHUNKS, it looks only in the chunks that meet `range`. */
+static record_ref find_outwards(const struct store *store, uint64_t id, record_ref near,
+                                struct time_range range)
 {
     size_t middle = store_holds(store, near) ? chunk_index(store, near) : 0;
     record_ref found = NO_RECORD;
 
     for (size_t away = 0; id && !found && away < store->chunks.count; away++) {
-        found = find_in_chunk(store, middle + away, id);
-        if (!found && away < middle)
-            found = find_in_chunk(store, middle - away - 1, id);
+        const size_t sides[] = {middle + away, middle - away - 1}; /* which may wrap round */
+        for (size_t i = 0; !found && i < COUNT_OF(sides); i++)
+            if (sides[i] < store->chunks.count &&
+                (away < NEAR_CHUNKS || ranges_meet(store->chunks.items[sides[i]]->extent, range)))
+                found = find_in_chunk(store, sides[i], id);
     }
     return found;
+}
+
+record_ref store_find(const struct store *store, uint64_t id, record_ref near)
+{
+    return find_outwards(store, id, near, (struct time_range){TIME_MIN, TIME_MAX});
+}
+
+record_ref store_find_at(const struct store *store, uint64_t id, record_ref near, int64_t time)
+{
+    return find_outwards(store, id, near, (struct time_range){time, time});
 }
 
 record_ref store_find_since(const struct store *store, uint64_t id, record_ref from)

@@ -136,7 +136,10 @@ record_ref store_latest(const struct store *store, record_ref ref);
 
 /* The span with that id, on any host, or NO_RECORD. The search spreads out from `near`. */
 record_ref store_find(const struct store *store, uint64_t id, record_ref near);
-/* The same, among the records from `from` on. */
+/* Much quicker where there is none, but it may miss a span that neither was running at `time` nor
+ * came within some thousands of records of `near`. */
+record_ref store_find_at(const struct store *store, uint64_t id, record_ref near, int64_t time);
+/* Among the records from `from` on. */
 record_ref store_find_since(const struct store *store, uint64_t id, record_ref from);
 record_ref store_parent(const struct store *store, record_ref ref);
 /* Up to `limit` of a span's children, on any host, the earliest first. Returns their number. */

@@ -186,9 +186,10 @@ void act_child(struct view *view, int unused)
 void act_other_end(struct view *view, int unused)
 {
     const struct selection *selection = &view->selection;
+    enum message_side side;
 
     (void)unused;
-    if (!selection->ref || message_side_of(view->model->store, selection->ref) == MESSAGE_NONE)
+    if (!selection->ref || !message_side_of(view->model->store, selection->ref, &side))
         view_say(view, "Select an event with the field send or receive first.");
     else if (store_holds(view->model->store, selection->other_end))
         navigate_to_record(view, selection->other_end);

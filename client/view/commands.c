@@ -250,21 +250,35 @@ static bool mark_critical(struct view *view, const char *argument, struct error 
     return critical_find(&view->critical, view->model, view->selection.ref, error);
 }
 
-static bool save(struct view *view, const char *path, struct error *error)
+/* No shell has seen what is typed here. The caller frees the result. */
+static char *expand_home(const char *path)
 {
-    if (!needs(path, "a file", error) || !saved_write(view, path, error))
-        return false;
-    view_say(view, "Saved the view in %s.", path);
-    return true;
+    const char *home = getenv("HOME");
+
+    return home && !strncmp(path, "~/", 2) ? must_format("%s%s", home, path + 1)
+                                           : must_strdup(path);
 }
 
-static bool load(struct view *view, const char *path, struct error *error)
+static bool save(struct view *view, const char *file, struct error *error)
 {
+    char *path = expand_home(file);
+    bool is_saved = needs(path, "a file", error) && saved_write(view, path, error);
+
+    if (is_saved)
+        view_say(view, "Saved the view in %s.", file);
+    free(path);
+    return is_saved;
+}
+
+static bool load(struct view *view, const char *file, struct error *error)
+{
+    char *path = expand_home(file);
     struct config *saved = needs(path, "a file", error) ? saved_read(path, error) : NULL;
     bool is_loaded = saved && saved_apply_settings(saved, view, error) &&
                      saved_apply_position(saved, view, error);
 
     config_free(saved);
+    free(path);
     return is_loaded;
 }
 
@@ -339,5 +353,13 @@ bool command_run_line(struct view *view, const char *line, struct error *error)
     if (matches != 1)
         return error_set(error, "%s command \"%.*s\"; ? lists them",
                          matches ? "more than one" : "there is no", (int)length, line);
-    return found->run(view, line + length + strspn(line + length, " "), error);
+
+    struct text rest = text_of(line + length + strspn(line + length, " "));
+    while (rest.length && rest.data[rest.length - 1] == ' ')
+        rest.length--;
+
+    char *argument = text_dup(rest);
+    bool has_run = found->run(view, argument, error);
+    free(argument);
+    return has_run;
 }

@@ -157,8 +157,10 @@ static void converse(struct session *session)
     int64_t drawn = 0;
     bool has_news = false;
 
-    while (!(view->wants & WANTS_QUIT)) {
+    for (;;) {
         bool has_keys = read_keys(session);
+        if (view->wants & WANTS_QUIT)
+            return;
         if (!has_keys || view->model->store->count < 16 * CHUNK_RECORDS)
             has_news |= session_work(session);
         else

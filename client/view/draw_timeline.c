@@ -177,19 +177,32 @@ static void draw_title(struct pen *pen, unsigned style, const char *title, bool 
     }
 }
 
+/* The top line of a scrolled timeline says what has gone off the screen: its host and its lane. */
 static void draw_label(const struct frame *frame, const struct line *line, struct pen *pen,
                        bool is_current)
 {
     unsigned style = is_current ? STYLE_BOLD : STYLE_PLAIN;
-    int level = line->lane && !line->is_pinned ? line->lane->level : 0;
+    const struct outline *outline = &frame->view->outline;
+    bool is_top =
+        outline->scroll && line == &outline->lines.items[outline->pinned_count + outline->scroll];
+    bool needs_host =
+        (line->is_pinned || is_top) && frame->model->host_count > 1 && line->host != NO_HOST;
+    int level = line->lane && !line->is_pinned && !needs_host ? line->lane->level : 0;
 
     pen_glyph(pen, STYLE_ACCENT | STYLE_BOLD, is_current ? '>' : line->is_pinned ? '*' : ' ');
-    if (!line->is_first)
+    if (!line->is_first && !is_top)
         return;
     pen_take(pen, min_i64(level, pen_room(pen) / 3));
-    draw_fold_mark(line, pen, STYLE_FAINT);
-    if (line->is_pinned && frame->model->host_count > 1)
-        pen_format(pen, STYLE_FAINT, "%s ", host_name(frame, line->host));
+    if (line->is_first)
+        draw_fold_mark(line, pen, STYLE_FAINT);
+    else
+        pen_glyph(pen, STYLE_FAINT, U'↑');
+    if (needs_host) {
+        struct pen host = *pen;
+        host.end = pen->x + pen_room(pen) / 2;
+        pen_format(&host, STYLE_FAINT, "%s", host_name(frame, line->host));
+        pen_take(pen, host.x - pen->x + 1);
+    }
     if (line->kind == LINE_HEALTH)
         draw_title(pen, style | STYLE_WARNING, "health", false);
     else if (line->kind == LINE_CHART)

@@ -24,8 +24,7 @@ void loader_start(struct loader *loader, struct feed *feed, size_t memory_limit)
         model->range = range;
 }
 
-/* The newest data, so that the right edge is not always blank; the clock, if all hosts are silent.
- */
+/* The newest data, so that the right edge is not blank; the clock, if all hosts are silent. */
 static int64_t present(const struct loader *loader)
 {
     const struct model *model = loader->model;

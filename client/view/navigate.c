@@ -154,8 +154,9 @@ static void find_relatives(struct view *view, record_ref from)
         selection->ancestors[selection->ancestor_count++] = ref;
     selection->child_count =
         store_children(store, selection->ref, selection->children, CHILDREN_MAX);
-    if (!store_holds(store, selection->other_end))
-        selection->other_end = message_other_end(store, selection->ref, from);
+    selection->other_end = store_holds(store, selection->other_end)
+                               ? store_latest(store, selection->other_end)
+                               : message_other_end(store, selection->ref, from);
     split_by_state(view);
     selection->seen = store->end;
     selection->first = store->first;

@@ -178,13 +178,13 @@ static void draw_loss_within(const struct frame *frame, struct sheet *sheet, siz
         pen_format(&pen, STYLE_PLAIN, "none inside this span");
 }
 
-/* How `ref` stands in time to what caused it; by corrected time, whatever the axis shows. */
-static void draw_order(const struct frame *frame, struct pen pen, record_ref ref, record_ref cause,
-                       const char *what)
+/* How `time`, in `ref`, stands to the start of its cause; corrected, whatever the axis shows. */
+static void draw_order(const struct frame *frame, struct pen pen, record_ref ref, int64_t time,
+                       record_ref cause, const char *what)
 {
     const struct origin *ours = store_origin(frame->store, ref);
     const struct origin *theirs = store_origin(frame->store, cause);
-    int64_t gap = store_record(frame->store, ref)->time - store_record(frame->store, cause)->time;
+    int64_t gap = time - store_record(frame->store, cause)->time;
     int64_t bound = clamp_i64(ours->clock.bound, 0, TIME_LATEST / 2) +
                     clamp_i64(theirs->clock.bound, 0, TIME_LATEST / 2);
     struct words order =
@@ -203,16 +203,26 @@ static void draw_order(const struct frame *frame, struct pen pen, record_ref ref
 
 static void draw_message(const struct frame *frame, struct sheet *sheet)
 {
-    record_ref ref = frame->view->selection.ref, other = frame->view->selection.other_end;
-    bool is_send = message_side_of(frame->store, ref) == MESSAGE_SEND;
+    const struct store *store = frame->store;
+    record_ref ref = frame->view->selection.ref;
+    record_ref other = store_latest(store, frame->view->selection.other_end);
+    bool is_send = message_has_side(store, ref, MESSAGE_SEND);
+    bool has_direction = message_has_side(store, other, is_send ? MESSAGE_RECEIVE : MESSAGE_SEND);
+    record_ref receive = is_send ? other : ref;
+    /* A span that receives has its message only when it ends. */
+    int64_t received = record_extent(store_record(store, receive)).end;
     struct pen pen = keyed_line(sheet, TEXT("message"));
 
-    pen_format(&pen, STYLE_PLAIN, "%s %s, by %.*s", is_send ? "received on" : "sent from",
-               store_host_name(frame->store, store_origin(frame->store, other)->host),
-               TEXT_ARGS(store_name(frame->store, other)));
+    pen_format(&pen, STYLE_PLAIN, "%s %s, by %.*s",
+               !has_direction ? "also seen on"
+               : is_send      ? "received on"
+                              : "sent from",
+               store_host_name(store, store_origin(store, other)->host),
+               TEXT_ARGS(store_name(store, other)));
     pen_format(&pen, STYLE_FAINT, "  (%% goes there)");
-    draw_order(frame, keyed_line(sheet, TEXT("receive")), is_send ? other : ref,
-               is_send ? ref : other, "the send");
+    if (has_direction && received != TIME_OPEN)
+        draw_order(frame, keyed_line(sheet, TEXT("receive")), receive, received,
+                   is_send ? ref : other, "the send");
 }
 
 static void draw_states(const struct frame *frame, struct sheet *sheet)
@@ -256,8 +266,8 @@ static void draw_event(const struct frame *frame, struct sheet *sheet)
     if (event.head.parent)
         draw_ancestors(frame, sheet);
     if (selection->ancestor_count)
-        draw_order(frame, keyed_line(sheet, TEXT("order")), selection->ref, selection->ancestors[0],
-                   "its parent");
+        draw_order(frame, keyed_line(sheet, TEXT("order")), selection->ref, event.head.time,
+                   selection->ancestors[0], "its parent");
     if (event.head.type == EVENT_SPAN)
         draw_loss_within(frame, sheet, store_origin(frame->store, selection->ref)->host, range);
 }

@@ -59,42 +59,6 @@ static void describe(const struct view *view, struct buffer *text)
         add_range(text, "marks", view_marked_range(view));
 }
 
-static bool write_whole(int descriptor, struct text text)
-{
-    FILE *file = fdopen(descriptor, "w");
-
-    if (!file) {
-        close(descriptor);
-        return false;
-    }
-
-    bool is_written = fwrite(text.data, 1, text.length, file) == text.length;
-    return fclose(file) == 0 && is_written;
-}
-
-bool saved_write(struct view *view, const char *path, struct error *error)
-{
-    struct stat status;
-
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        return error_set(error, "cannot write %s: it is not a plain file", path);
-
-    char *temporary = must_format("%s.%d.new", path, (int)getpid());
-    int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    struct buffer text = {0};
-    describe(view, &text);
-
-    bool is_saved = descriptor >= 0 && write_whole(descriptor, buffer_text(&text)) &&
-                    rename(temporary, path) == 0;
-    if (!is_saved)
-        error_set(error, "cannot write %s: %s", path, strerror(errno));
-    if (!is_saved && descriptor >= 0)
-        unlink(temporary);
-    buffer_free(&text);
-    free(temporary);
-    return is_saved;
-}
-
 static struct config *parse_file(const char *path, struct error *error)
 {
     int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -118,6 +82,63 @@ static struct config *parse_file(const char *path, struct error *error)
         close(descriptor);
     buffer_free(&text);
     return config;
+}
+
+static bool has_view_section(const struct config *config)
+{
+    return config->section_count == 1 && !strcmp(config->sections[0].kind, "view");
+}
+
+static bool write_whole(int descriptor, struct text text)
+{
+    FILE *file = fdopen(descriptor, "w");
+
+    if (!file) {
+        close(descriptor);
+        return false;
+    }
+
+    bool is_written = fwrite(text.data, 1, text.length, file) == text.length;
+    return fclose(file) == 0 && is_written;
+}
+
+/* A slip of the hand must not cost a script or an archive. */
+static bool may_replace(const char *path, struct error *error)
+{
+    struct stat status;
+
+    if (stat(path, &status) != 0)
+        return true;
+    if (!S_ISREG(status.st_mode))
+        return error_set(error, "cannot write %s: it is not a plain file", path);
+    if (status.st_size == 0)
+        return true;
+
+    struct config *old = parse_file(path, error);
+    bool was_view = old && has_view_section(old);
+    config_free(old);
+    return was_view || error_set(error, "%s exists and is not a view; choose another name", path);
+}
+
+bool saved_write(struct view *view, const char *path, struct error *error)
+{
+    if (!may_replace(path, error))
+        return false;
+
+    char *temporary = must_format("%s.%d.new", path, (int)getpid());
+    int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    struct buffer text = {0};
+    describe(view, &text);
+
+    bool is_saved = descriptor >= 0 && write_whole(descriptor, buffer_text(&text)) &&
+                    rename(temporary, path) == 0;
+    if (!is_saved)
+        error_set(error, "cannot write %s: %s", path, strerror(errno));
+    if (!is_saved && descriptor >= 0)
+        unlink(temporary);
+    buffer_free(&text);
+    free(temporary);
+    return is_saved;
 }
 
 static bool apply(const struct config *saved, enum command_kind kind, struct view *view,
@@ -157,7 +178,7 @@ static bool is_sound(const struct config *saved, struct error *error)
 
 static bool is_view(const struct config *config, const char *path, struct error *error)
 {
-    if (config->section_count != 1 || strcmp(config->sections[0].kind, "view") != 0)
+    if (!has_view_section(config))
         return error_set(error, "%s is not a view: it must have one section, [view]", path);
 
     const struct config_entry *version = config_find(&config->sections[0], "version");

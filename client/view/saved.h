@@ -4,7 +4,7 @@
 #include "client/view/view.h"
 #include "metrics/config.h"
 
-/* Replaces the file only once all of it is written. */
+/* Replaces no file but a view, and that only once all of the new one is written. */
 bool saved_write(struct view *view, const char *path, struct error *error);
 /* Refuses a file with anything wrong in it, so that applying it changes all or nothing. */
 struct config *saved_read(const char *path, struct error *error);

@@ -4,11 +4,13 @@
 
 #include <curses.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -19,8 +21,9 @@ enum {
 };
 
 /* The first are dealt with between frames; the rest end the process at once. */
-static const int handled_signals[] = {SIGWINCH, SIGCONT, SIGTSTP, SIGINT, SIGTERM, SIGHUP,
-                                      SIGQUIT,  SIGABRT, SIGSEGV, SIGBUS, SIGFPE,  SIGILL};
+static const int handled_signals[] = {
+    SIGWINCH, SIGCONT, SIGTSTP, SIGINT, SIGTERM, SIGHUP,  SIGQUIT, SIGABRT, SIGSEGV, SIGBUS,
+    SIGFPE,   SIGILL,  SIGTRAP, SIGSYS, SIGUSR1, SIGUSR2, SIGALRM, SIGPIPE, SIGXCPU, SIGXFSZ};
 enum {
     GENTLE_SIGNALS = 6
 };
@@ -29,6 +32,8 @@ static struct {
     SCREEN *screen;
     pid_t owner; /* a child that exits leaves the terminal alone */
     int wakeup;
+    int true_stderr; /* while messages are held back; else -1 */
+    bool was_away;   /* in the background, when last looked at */
     struct sigaction old_actions[COUNT_OF(handled_signals)];
     struct termios modes;
     struct buffer farewell; /* what endwin() would send, for when it cannot be called */
@@ -52,11 +57,49 @@ static void note_signal(int number)
     errno = saved;
 }
 
+/* A job in the background that touches the terminal is stopped, even on its way out. */
+static bool is_away(void)
+{
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+
+    return foreground > 0 && foreground != getpgrp();
+}
+
+/* What a library prints, or the last words of a failure, would spoil the screen and go with it. */
+static void hold_messages(void)
+{
+    int held = isatty(STDERR_FILENO) ? memfd_create("messages", MFD_CLOEXEC) : -1;
+
+    terminal.true_stderr = held < 0 ? -1 : fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+    if (terminal.true_stderr >= 0)
+        dup2(held, STDERR_FILENO);
+    if (held >= 0)
+        close(held);
+}
+
+/* Safe in a signal handler. */
+static void release_messages(void)
+{
+    char text[512];
+    ssize_t length;
+
+    if (terminal.true_stderr < 0)
+        return;
+    for (off_t at = 0; (length = pread(STDERR_FILENO, text, sizeof text, at)) > 0 &&
+                       (length = write(terminal.true_stderr, text, length)) > 0;)
+        at += length;
+    dup2(terminal.true_stderr, STDERR_FILENO);
+    close(terminal.true_stderr);
+    terminal.true_stderr = -1;
+}
+
 static void restore_abruptly(void)
 {
-    if (terminal.screen && terminal.owner == getpid() &&
-        write(STDOUT_FILENO, terminal.farewell.data, terminal.farewell.length) >= 0)
+    if (!terminal.screen || terminal.owner != getpid())
+        return;
+    if (!is_away() && write(STDOUT_FILENO, terminal.farewell.data, terminal.farewell.length) >= 0)
         tcsetattr(STDIN_FILENO, TCSANOW, &terminal.modes);
+    release_messages();
 }
 
 static void die_of_signal(int number)
@@ -137,10 +180,14 @@ bool terminal_open(struct error *error)
 {
     const char *type = getenv("TERM");
 
-    if (!isatty(STDOUT_FILENO) || tcgetattr(STDIN_FILENO, &terminal.modes) != 0)
+    /* Started in the background, it stops here; the modes are a shell's own until it goes on. */
+    if (tcdrain(STDOUT_FILENO) != 0 || tcgetattr(STDIN_FILENO, &terminal.modes) != 0)
         return error_set(error, "the dashboard needs a terminal; without one, use "
                                 "--screenshot COLSxROWS or pmweave dump");
     terminal.wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (terminal.wakeup < 0)
+        return error_set(error, "cannot make an eventfd: %s", strerror(errno));
+    terminal.true_stderr = -1;
     catch_signals();
     terminal.screen = newterm(NULL, stdout, stdin);
     if (!terminal.screen || !*capability("cup")) {
@@ -153,6 +200,7 @@ bool terminal_open(struct error *error)
     }
     terminal.owner = getpid();
     prepare_farewell();
+    hold_messages();
     atexit(restore_abruptly);
     cbreak();
     noecho();
@@ -169,13 +217,20 @@ bool terminal_open(struct error *error)
     return true;
 }
 
+static void give_back(void)
+{
+    if (!isendwin() && !is_away())
+        endwin();
+}
+
 int terminal_close(void)
 {
     SCREEN *screen = terminal.screen;
 
-    endwin();
+    give_back();
     terminal.screen = NULL;
     delscreen(screen);
+    release_messages();
     buffer_free(&terminal.farewell);
     release_signals();
     return ending_signal;
@@ -206,8 +261,10 @@ static void show_cell(const struct cell *cell, cchar_t *shown)
 
 void terminal_show(const struct grid *grid)
 {
-    cchar_t *line = must_calloc(grid->width + 1, sizeof *line);
+    if (terminal.was_away || is_away())
+        return;
 
+    cchar_t *line = must_calloc(grid->width + 1, sizeof *line);
     for (int y = 0; y < grid->height; y++) {
         const struct cell *cells = &grid->cells[y * grid->width];
         int count = 0;
@@ -224,7 +281,7 @@ static void stop_until_continued(void)
 {
     struct sigaction ours;
 
-    endwin();
+    give_back();
     sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &ours);
     raise(SIGTSTP);
     sigaction(SIGTSTP, &ours, NULL);
@@ -292,23 +349,47 @@ static bool is_lost(void)
     return poll(&input, 1, 0) > 0;
 }
 
+/* A key that terminfo does not know, such as Ctrl-Right on many terminals, must not act as Esc,
+ * [ and so on. Call it after an escape. */
+static bool skip_unknown_key(void)
+{
+    wint_t code;
+    int kind = get_wch(&code);
+
+    if (kind == OK && (code == '[' || code == 'O')) {
+        while (get_wch(&code) == OK && code >= ' ' && code < '@')
+            ;
+        return true;
+    }
+    if (kind == OK)
+        unget_wch(code);
+    else if (kind == KEY_CODE_YES)
+        ungetch(code);
+    return false;
+}
+
 enum terminal_news terminal_read(struct input *input)
 {
     wint_t code;
     int kind;
 
-    if (ending_signal || is_lost())
-        return TERMINAL_END;
-    if (wants_stop) {
+    if (wants_stop && !ending_signal) {
         wants_stop = false;
         stop_until_continued();
     }
+    if (ending_signal || is_lost())
+        return TERMINAL_END;
+    is_resized |= terminal.was_away;
+    if ((terminal.was_away = is_away()))
+        return TERMINAL_QUIET;
     while (!is_resized && (kind = get_wch(&code)) != ERR) {
         if (kind == KEY_CODE_YES && code == KEY_MOUSE) {
             if (read_mouse(input))
                 return TERMINAL_INPUT;
             continue;
         }
+        if (kind == OK && code == INPUT_ESCAPE && skip_unknown_key())
+            continue;
         *input = (struct input){.key = kind == KEY_CODE_YES ? function_key(code) : (int)code};
         if (input->key == '\r')
             input->key = INPUT_ENTER;
@@ -328,7 +409,7 @@ enum terminal_news terminal_read(struct input *input)
 
 void terminal_wait(int descriptor, int64_t timeout)
 {
-    struct pollfd watched[] = {{.fd = STDIN_FILENO, .events = POLLIN},
+    struct pollfd watched[] = {{.fd = terminal.was_away ? -1 : STDIN_FILENO, .events = POLLIN},
                                {.fd = terminal.wakeup, .events = POLLIN},
                                {.fd = descriptor, .events = POLLIN}};
     eventfd_t count;

@@ -3,6 +3,8 @@
 
 # shellcheck source=lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+# shellcheck source=clock_lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/clock_lib.sh"
 
 term() {
     tmux -u -S "$WEAVE_TEST/tmux" -f /dev/null "$@"
@@ -350,12 +352,131 @@ test_the_terminal_is_restored_on_suspension_and_on_every_signal() {
     expect_end 0
 
     local ending
-    for ending in TERM:1 HUP:1 INT:0 QUIT:131 ABRT:134 SEGV:139; do
+    for ending in TERM:1 HUP:1 INT:0 QUIT:131 ABRT:134 USR1:138 SEGV:139; do
         start_dashboard pmweave -a spans
         expect ARCHIVE
         kill -"${ending%:*}" "$(dashboard_pid)"
         expect_end "${ending#*:}"
     done
+}
+
+test_a_suspended_dashboard_can_be_killed_or_go_on_in_the_background() {
+    start_host live
+    open_terminal 80 24 xterm
+    local pid
+    enter "pmweave -h $WEAVE_HOST"
+    expect LIVE
+    pid=$(dashboard_pid)
+    press C-z
+    expect Stopped
+    enter 'kill %1'
+    wait_until is_gone "$pid"
+    expect_restored
+
+    enter "clear; pmweave -h $WEAVE_HOST &"
+    wait_until is_stopped_job
+    enter 'clear; fg'
+    expect LIVE
+    press C-z
+    wait_until is_restored
+    enter 'clear; bg'
+    expect_restored
+    is_stopped_job && fail "it stopped in the background"
+    start_dashboard fg
+    expect LIVE
+    press q
+    expect_end 0
+}
+
+is_stopped_job() {
+    [[ $(ps -o stat= -p "$(dashboard_pid)" 2>/dev/null) == T* ]]
+}
+
+test_the_cause_of_a_sudden_end_stays_on_the_screen() {
+    "$WEAVE_BUILD/system/span_archive" spans 50
+    open_terminal 80 24 xterm
+    start_dashboard pmweave -a spans
+    expect ARCHIVE
+    prlimit --pid "$(dashboard_pid)" --data=1
+    enter ':load /dev/zero'
+    expect 'pmweave: out of memory'
+    expect_end 1
+}
+
+test_a_key_that_terminfo_lacks_does_nothing() {
+    "$WEAVE_BUILD/system/span_archive" spans 5
+    open_terminal 120 40
+    start_dashboard pmweave -a spans
+    expect ARCHIVE
+    enter /disk.read
+    term send-keys -l $'\e[1;5C\t'
+    expect '[Tree]' '>  disk.read'
+    assert_lacks "$(screen)" 'critical path'
+    press q
+    expect_end 0
+}
+
+test_a_recorded_send_leads_to_its_receive_on_another_host() {
+    local sources=()
+    clock_host a
+    sources+=(-h "$WEAVE_HOST")
+    clock_host b 'simulate = +2.5s +50ppm'
+    sources+=(-h "$WEAVE_HOST")
+    mkfifo pipe
+    cat >talk.sh <<'END'
+. "$PCP_TRACE_SH"
+WEAVE_DIR=$PWD/b/rings bash -c '. "$PCP_TRACE_SH"
+    for n in 17 18; do pcp_trace begin await receive=$n; read -r _; pcp_trace end 0; done' <pipe &
+for n in 17 18; do sleep 0.1; pcp_trace mark post send=$n; echo; done >pipe
+wait
+END
+    use_host a
+    pmweave record -q -o talk "${sources[@]}" -- bash talk.sh
+    open_terminal 140 40
+    start_dashboard pmweave -a talk
+    expect ARCHIVE
+    enter /send=18
+    expect 'received on b, by await' 'after the send'
+    press %
+    expect 'sent from a, by post' 'receive=18'
+    press %
+    expect 'received on b, by await' ' send=18'
+    press q
+    expect_end 0
+}
+
+has_captured_the_end() {
+    (($(tcpdump -nr "$1" 'tcp[tcpflags] & tcp-fin != 0' 2>/dev/null | wc -l) >= 2))
+}
+
+test_a_captured_packet_leads_to_its_twin_in_another_capture() {
+    local captures=() name
+    make_namespaces a b
+    wire a b 1
+    for name in a b; do
+        background_inside $name tcpdump -Z root -U --immediate-mode -i any -w $name.pcap tcp 2>$name.errors
+        captures+=($!)
+        wait_until grep -q 'listening on' $name.errors
+    done
+    background_inside b "$WORKLOAD" serve 10.0.1.2 80
+    wait_until is_listening b 10.0.1.2:80
+    inside a "$WORKLOAD" ask 10.0.1.2 80 20 2000
+    wait_until has_captured_the_end a.pcap
+    wait_until has_captured_the_end b.pcap
+    kill "${captures[@]}"
+    wait "${captures[@]}"
+
+    local key
+    key=$(pmweave dump -a a.pcap --json | jq -rs 'map(.fields.send // empty)[10]')
+    open_terminal 160 40
+    start_dashboard pmweave -a a.pcap -a b.pcap
+    expect ARCHIVE
+    enter "/send=$key"
+    expect 'received on b'
+    press %
+    expect 'sent from a'
+    press q
+    expect_end 0
 }
 
 test_a_lost_terminal_ends_it_even_without_sighup() {
