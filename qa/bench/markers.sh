@@ -24,6 +24,9 @@ bench() {
     compare "two integers, two threads" integers 2 at_most "$target"
     compare "printf style, one thread" printf 1 at_most "$target"
     compare "printf style, two threads" printf 2 at_most "$target"
+    # As LTTng-UST always does. Where the clock source is slower, both pay the same more.
+    WEAVE_NO_TSC=1 compare "two integers, by clock_gettime" integers 1 at_most 0.333
+    WEAVE_NO_TSC=1 compare "printf style, by clock_gettime" printf 1 at_most 0.333
     HITS=100000000 compare "disabled (equal to within 10%)" disabled 1 at_most 1.1
     pmweave host stop "$host"
     compare_streams
