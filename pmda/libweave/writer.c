@@ -18,6 +18,16 @@ enum {
 
 THREAD_LOCAL struct writer thread_writers[2];
 
+#define SAME_TYPE(public, stored) \
+    _Static_assert((int)(public) == (int)(stored), "a field's type is stored as it is given")
+SAME_TYPE(WEAVE_TYPE_INT, RING_INT);
+SAME_TYPE(WEAVE_TYPE_UINT, RING_UINT);
+SAME_TYPE(WEAVE_TYPE_DOUBLE, RING_DOUBLE);
+SAME_TYPE(WEAVE_TYPE_BOOL, RING_BOOL);
+SAME_TYPE(WEAVE_TYPE_STR, RING_STRING);
+SAME_TYPE(WEAVE_TYPE_BYTES, RING_BYTES);
+SAME_TYPE(WEAVE_TYPE_WORD, RING_WORD);
+
 static const char cut_key[] = {WEAVE_TYPE_BOOL, 3, 'c', 'u', 't'};
 
 /* How a record will be written. */

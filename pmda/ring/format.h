@@ -222,6 +222,16 @@ struct ring_context {
     uint8_t trace[16];
 };
 
+enum ring_type {
+    RING_INT = 1,
+    RING_UINT,
+    RING_DOUBLE,
+    RING_BOOL,
+    RING_STRING, /* this and the rest are text */
+    RING_BYTES,
+    RING_WORD /* becomes a number if it reads as one */
+};
+
 /* Then the name, the format, and for each field a byte of type, a byte of length and the key. The
  * values of a record are 8 bytes for a number, and 2 bytes of length before text. With a format,
  * the fields are its arguments. */

@@ -54,6 +54,8 @@ static void fields(void)
                    WEAVE_BYTES("bytes", "\0\377", 2), WEAVE_STR("null", NULL),
                    WEAVE_INT("twice", 1), WEAVE_INT("twice", 2));
         weave_mark("bare");
+        for (int value = -1; value <= 1; value += 2)
+            weave_mark("integers", WEAVE_INT("i", value), WEAVE_UINT("caf\351", value));
         weave_mark("large", WEAVE_STR("text", large), WEAVE_STR("small", "kept"));
         weave_mark("either", i ? WEAVE_INT("a", 1) : WEAVE_STR("b", "two"));
         weave_send("out", "key 1", WEAVE_INT("n", i));

@@ -18,6 +18,8 @@ test_fields_keep_their_types() {
     assert_equal '[[true,"kept",true],[true,"kept",true]]' \
         "$(events 'map(select(.name == "large").fields | [.cut, .small, (.text | length > 14000)])')"
     assert_equal '[{"send":"key 1","n":1},{"receive":"key 1"}]' "$(events '.[-2:] | map(.fields)')"
+    local integers='{"i":-1,"caf\\xe9":18446744073709551615}{"i":1,"caf\\xe9":1}'
+    assert_equal "$integers$integers" "$(recent -x 'name == "integers"' | grep -o '{"i":[^}]*}' | tr -d '\n')"
     assert_equal 2 "$(hits bare)"
     assert_equal 17 "$(metric weave.value "$EUID:depth")"
 }

@@ -300,7 +300,8 @@ END_TEST
 
 START_TEST(a_format_that_does_not_fit_its_arguments_stays_text)
 {
-    const struct weave_field arguments[] = {emit_int("", 5), emit_string("", "x")};
+    const struct stored_value arguments[] = {{RING_INT, .integer = 5},
+                                             {RING_STRING, .text = TEXT("x")}};
     struct buffer message = {0};
     message_format(&message, TEXT("%s %n %d %d %s %s %"), arguments, COUNT_OF(arguments));
     ck_assert_str_eq(buffer_string(&message), "%s %n 5 %d x %s %");

@@ -11,7 +11,6 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 enum {
-
     QUICK_FIXED_MAX = 32 /* the head, the parent and the span */
 };
 

@@ -76,16 +76,21 @@ static bool parse_keys(struct definition *definition, struct bytes bytes)
 {
     struct text keys[RING_FIELDS_MAX];
     definition->keys = bytes.at;
-    definition->hidden = 0;
+    definition->hidden = definition->unsigned_ones = 0;
+    definition->has_only_integers = !definition->has_format;
+    definition->integers.length = 0;
     for (size_t i = 0; i < definition->field_count; i++) {
         uint8_t prefix[2];
         if (!take(&bytes, prefix, sizeof prefix) || !take_text(&bytes, &keys[i], prefix[1]) ||
-            prefix[0] < WEAVE_TYPE_INT || prefix[0] > WEAVE_TYPE_WORD)
+            prefix[0] < RING_INT || prefix[0] > RING_WORD)
             return false;
+        definition->has_only_integers &= prefix[0] <= RING_UINT;
+        definition->unsigned_ones |= (uint64_t)(prefix[0] == RING_UINT) << i;
         for (size_t earlier = 0; earlier < i; earlier++)
             if (text_equal(keys[earlier], keys[i]))
                 definition->hidden |= UINT64_C(1) << earlier;
     }
+    definition->has_only_integers &= !definition->hidden;
     return true;
 }
 
@@ -104,9 +109,9 @@ static bool parse_definition(const struct decoder *decoder, struct definition *d
     return definition->is_parsed = parse_keys(definition, bytes);
 }
 
-static inline const struct definition *find_definition(struct decoder *decoder, uint8_t index)
+static inline struct definition *find_definition(struct decoder *decoder, uint8_t index)
 {
-    static const struct definition none = {.source = SOURCE_MARKER};
+    static struct definition none = {.source = SOURCE_MARKER};
     if (index >= RING_DEFINITIONS)
         return index == RING_NO_DEFINITION ? &none : NULL;
     struct definition *definition = &decoder->definitions[index];
@@ -117,53 +122,68 @@ static inline const struct definition *find_definition(struct decoder *decoder, 
 
 /* `keys` has been checked by parse_keys(). */
 static inline bool take_field(const char **keys, struct bytes *bytes, struct text *key,
-                              struct weave_field *field)
+                              struct stored_value *field)
 {
     field->type = (uint8_t)(*keys)[0];
     *key = (struct text){*keys + 2, (uint8_t)(*keys)[1]};
     *keys = key->data + key->length;
-    if (field->type < WEAVE_TYPE_STR)
-        return take(bytes, &field->value.integer, sizeof field->value.integer);
+    if (field->type < RING_STRING)
+        return take(bytes, &field->integer, sizeof field->integer);
 
     uint16_t length;
-    struct text text;
-    if (!take(bytes, &length, sizeof length) || !take_text(bytes, &text, length))
-        return false;
-    field->value.data = text.data;
-    field->length = length;
-    return true;
+    return take(bytes, &length, sizeof length) && take_text(bytes, &field->text, length);
 }
 
 static inline void add_field(struct buffer *fields, struct text key,
-                             const struct weave_field *field)
+                             const struct stored_value *field)
 {
-    if (field->type == WEAVE_TYPE_INT)
-        fields_add_int(fields, key, field->value.integer);
-    else if (field->type == WEAVE_TYPE_UINT)
-        fields_add_uint(fields, key, field->value.unsigned_integer);
-    else if (field->type == WEAVE_TYPE_DOUBLE)
-        fields_add_double(fields, key, field->value.real);
-    else if (field->type == WEAVE_TYPE_BOOL)
-        fields_add_bool(fields, key, field->value.integer != 0);
-    else if (field->type == WEAVE_TYPE_BYTES)
-        fields_add_bytes(fields, key, field->value.data, field->length);
-    else if (field->type == WEAVE_TYPE_WORD)
-        fields_add_guessed(fields, key, (struct text){field->value.data, field->length});
+    if (field->type == RING_INT)
+        fields_add_int(fields, key, field->integer);
+    else if (field->type == RING_UINT)
+        fields_add_uint(fields, key, (uint64_t)field->integer);
+    else if (field->type == RING_DOUBLE)
+        fields_add_double(fields, key, field->real);
+    else if (field->type == RING_BOOL)
+        fields_add_bool(fields, key, field->integer != 0);
+    else if (field->type == RING_BYTES)
+        fields_add_bytes(fields, key, field->text.data, field->text.length);
+    else if (field->type == RING_WORD)
+        fields_add_guessed(fields, key, field->text);
     else
-        fields_add_string(fields, key, (struct text){field->value.data, field->length});
+        fields_add_string(fields, key, field->text);
 }
 
-static inline bool read_fields(struct decoder *decoder, const struct definition *definition,
+static inline bool read_fields(struct buffer *fields, const struct definition *definition,
                                struct bytes *bytes)
 {
     const char *keys = definition->keys;
     for (size_t i = 0; i < definition->field_count; i++) {
-        struct weave_field field = {0};
+        struct stored_value field = {0};
         struct text key;
         if (!take_field(&keys, bytes, &key, &field))
             return false;
         if (!(definition->hidden >> i & 1))
-            add_field(&decoder->fields, key, &field);
+            add_field(fields, key, &field);
+    }
+    return true;
+}
+
+/* The usual record of a busy marker. Its keys are packed once, and only the values change. */
+static inline bool read_integers(struct definition *definition, struct bytes *bytes)
+{
+    if (definition->integers.length == 0) {
+        if (read_fields(&definition->integers, definition, bytes))
+            return true;
+        definition->integers.length = 0;
+        return false;
+    }
+    char *field = definition->integers.data;
+    for (size_t i = 0, count = definition->field_count; i < count; i++) {
+        int64_t value;
+        if (!take(bytes, &value, sizeof value))
+            return false;
+        field[0] = value < 0 && (definition->unsigned_ones >> i & 1) ? FIELD_UINT : FIELD_INT;
+        field = mempcpy(field + FIELD_PREFIX_SIZE + (uint8_t)field[1], &value, sizeof value);
     }
     return true;
 }
@@ -172,9 +192,9 @@ static inline bool read_fields(struct decoder *decoder, const struct definition 
 static bool read_message(struct decoder *decoder, const struct definition *definition,
                          struct bytes *bytes)
 {
-    struct weave_field arguments[RING_FIELDS_MAX];
+    struct stored_value arguments[RING_FIELDS_MAX];
     struct text key = {0};
-    arguments[0] = (struct weave_field){0}; /* for the compiler, where there are none */
+    arguments[0] = (struct stored_value){0}; /* for the compiler, where there are none */
     const char *keys = definition->keys;
     for (size_t i = 0; i < definition->field_count; i++)
         if (!take_field(&keys, bytes, &key, &arguments[i]))
@@ -217,7 +237,7 @@ static bool read_span(const struct decoder *decoder, struct bytes *bytes, struct
 static inline bool read_event(struct decoder *decoder, struct ring_record stored,
                               struct bytes bytes, struct decoded *record)
 {
-    const struct definition *definition = find_definition(decoder, stored.definition);
+    struct definition *definition = find_definition(decoder, stored.definition);
     record->kind = stored.kind & KIND_MASK;
     if (!definition || !decoder->anchor.head.kind || !decoder->context.head.kind ||
         record->kind < KIND_POINT || record->kind > KIND_LOSS)
@@ -241,9 +261,14 @@ static inline bool read_event(struct decoder *decoder, struct ring_record stored
         return take(&bytes, &record->value, sizeof record->value);
     if (record->kind != KIND_POINT && !read_span(decoder, &bytes, record))
         return false;
+    if (definition->has_only_integers) {
+        bool is_whole = read_integers(definition, &bytes);
+        record->event.fields = buffer_text(&definition->integers);
+        return is_whole;
+    }
     decoder->fields.length = 0;
     bool is_whole = definition->has_format ? read_message(decoder, definition, &bytes)
-                                           : read_fields(decoder, definition, &bytes);
+                                           : read_fields(&decoder->fields, definition, &bytes);
     record->event.fields = buffer_text(&decoder->fields);
     return is_whole;
 }
@@ -266,6 +291,8 @@ enum decode_result decoder_next(struct decoder *decoder, struct decoded *record)
 
 void decoder_free(struct decoder *decoder)
 {
+    for (size_t i = 0; i < RING_DEFINITIONS; i++)
+        buffer_free(&decoder->definitions[i].integers);
     buffer_free(&decoder->fields);
     buffer_free(&decoder->message);
 }

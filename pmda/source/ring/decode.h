@@ -7,11 +7,13 @@
 /* What a chunk's definition says. */
 struct definition {
     size_t offset; /* of its record, + 1; 0 for none */
-    bool is_parsed, has_format;
+    bool is_parsed, has_format, has_only_integers;
     uint8_t source, field_count;
     uint64_t hidden; /* a bit for each field whose key comes again */
     struct text name, format;
     const char *keys;
+    uint64_t unsigned_ones; /* a bit for each field */
+    struct buffer integers; /* with `has_only_integers`: the fields of its last record */
 };
 
 /* Set the first two members and zero the rest; free with decoder_free(). */

@@ -82,9 +82,8 @@ static uint32_t written_in(const struct drainer *drainer, uint32_t index)
 static int compare_pieces(const void *a, const void *b)
 {
     uint64_t left = ((const struct piece *)a)->claim, right = ((const struct piece *)b)->claim;
-    if (ring_holder_of(left) != ring_holder_of(right))
-        return ring_holder_of(left) < ring_holder_of(right) ? -1 : 1;
-    return (left > right) - (left < right);
+    int order = ORDER(ring_holder_of(left), ring_holder_of(right));
+    return order ? order : ORDER(left, right);
 }
 
 /* Takes a chunk from a slot that nobody holds, so that it does not stay in use for ever. */

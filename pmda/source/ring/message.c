@@ -11,12 +11,12 @@ enum {
 };
 
 struct arguments {
-    const struct weave_field *next, *end;
+    const struct stored_value *next, *end;
 };
 
-static const struct weave_field *take(struct arguments *arguments, bool is_text)
+static const struct stored_value *take(struct arguments *arguments, bool is_text)
 {
-    if (arguments->next == arguments->end || (arguments->next->type >= WEAVE_TYPE_STR) != is_text)
+    if (arguments->next == arguments->end || (arguments->next->type >= RING_STRING) != is_text)
         return NULL;
     return arguments->next++;
 }
@@ -25,10 +25,10 @@ static bool take_amount(struct arguments *arguments, int *amount)
 {
     int64_t value = *amount;
     if (*amount == AMOUNT_FROM_ARGUMENT) {
-        const struct weave_field *argument = take(arguments, false);
+        const struct stored_value *argument = take(arguments, false);
         if (!argument)
             return false;
-        value = argument->value.integer;
+        value = argument->integer;
     }
     *amount = (int)max_i64(min_i64(value, AMOUNT_MAX), -AMOUNT_MAX);
     return true;
@@ -58,11 +58,11 @@ static int64_t narrowed(const struct conversion *conversion, int64_t value, bool
 }
 
 static void add_number(struct buffer *message, const struct conversion *conversion,
-                       const struct weave_field *argument)
+                       const struct stored_value *argument)
 {
     bool is_signed = conversion->letter == 'd' || conversion->letter == 'i';
     bool is_real = conversion->type == ARGUMENT_DOUBLE;
-    int64_t integer = narrowed(conversion, argument->value.integer, is_signed);
+    int64_t integer = narrowed(conversion, argument->integer, is_signed);
     if (is_signed && !conversion->flag_count && !conversion->width && conversion->precision < 0) {
         buffer_add_int(message, integer);
         return;
@@ -72,8 +72,7 @@ static void add_number(struct buffer *message, const struct conversion *conversi
              (int)min_size(conversion->flag_count, FLAGS_MAX), conversion->flags,
              is_real ? "" : "ll", conversion->letter);
     if (is_real)
-        buffer_format(message, format, conversion->width, conversion->precision,
-                      argument->value.real);
+        buffer_format(message, format, conversion->width, conversion->precision, argument->real);
     else
         buffer_format(message, format, conversion->width, conversion->precision,
                       (long long)integer);
@@ -91,21 +90,21 @@ static bool add_conversion(struct buffer *message, struct conversion *conversion
     if (conversion->type == ARGUMENT_UNSUPPORTED || !take_amount(arguments, &conversion->width) ||
         !take_amount(arguments, &conversion->precision))
         return false;
-    const struct weave_field *argument = take(arguments, conversion->type == ARGUMENT_STRING);
+    const struct stored_value *argument = take(arguments, conversion->type == ARGUMENT_STRING);
     if (!argument)
         return false;
 
     char text[128];
     if (conversion->type == ARGUMENT_STRING) {
-        add_padded(message, conversion, (struct text){argument->value.data, argument->length});
+        add_padded(message, conversion, argument->text);
     } else if (conversion->type == ARGUMENT_ERRNO) {
         add_padded(message, conversion,
-                   text_of(strerror_r((int)argument->value.integer, text, sizeof text)));
+                   text_of(strerror_r((int)argument->integer, text, sizeof text)));
     } else if (conversion->type == ARGUMENT_POINTER) {
-        snprintf(text, sizeof text, "%p", (void *)(uintptr_t)argument->value.integer);
+        snprintf(text, sizeof text, "%p", (void *)(uintptr_t)argument->integer);
         add_padded(message, conversion, text_of(text));
     } else if (conversion->letter == 'c') {
-        text[0] = (char)argument->value.integer;
+        text[0] = (char)argument->integer;
         add_padded(message, conversion, (struct text){text, 1});
     } else {
         add_number(message, conversion, argument);
@@ -113,8 +112,8 @@ static bool add_conversion(struct buffer *message, struct conversion *conversion
     return true;
 }
 
-void message_format(struct buffer *message, struct text format, const struct weave_field *arguments,
-                    size_t count)
+void message_format(struct buffer *message, struct text format,
+                    const struct stored_value *arguments, size_t count)
 {
     struct arguments rest = {arguments, arguments + count};
     const char *at = format.data, *end = at + format.length;

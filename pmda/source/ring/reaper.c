@@ -62,8 +62,7 @@ static void set_add(struct set *set, uint64_t key)
 
 static int compare_keys(const void *a, const void *b)
 {
-    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
+    return ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 static void set_sort(struct set *set)
