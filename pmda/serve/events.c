@@ -50,9 +50,12 @@ static struct buffer chosen_instances(const struct reply *reply, const struct cl
 
 static void encode(struct batch_writer *writer, const struct buffer *records)
 {
+    struct clock_gaps gaps = clock_gaps(served_agent->core->clock);
+
     for (size_t at = 0; at < records->length;) {
         const struct record *record = (const struct record *)(records->data + at);
         struct event event = record_event(record);
+        clock_gaps_apply(&gaps, &event.head);
         batch_write(writer, &event, record->kind == RECORD_END);
         at += record->size;
     }
