@@ -1,5 +1,7 @@
 #include "pmda/streams.h"
 
+#include "metrics/filter/tree.h"
+
 static bool is_held_by(const struct subscription *subscription, const struct client *client)
 {
     return subscription->connected && subscription->terms->context == client->context;
@@ -110,6 +112,43 @@ static int make_room(struct subscriptions *subscriptions, struct client *client)
     return 0;
 }
 
+static size_t regexes_in(const struct filter_node *node)
+{
+    size_t count = 0;
+
+    for (; node; node = node->next)
+        count += (node->regex != NULL) + regexes_in(node->child);
+    return count;
+}
+
+static size_t regexes_of_user(const struct subscriptions *subscriptions, const struct identity *who)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < subscriptions->count; i++) {
+        const struct subscription *subscription = subscriptions->all[i];
+        if (identity_is_same_user(&subscription->terms->who, who))
+            count += regexes_in(filter_tree(subscription->own_filter)) +
+                     regexes_in(filter_tree(subscription->narrowing));
+    }
+    return count;
+}
+
+/* For a filter that the client has just been given. */
+static int make_room_for_regexes(struct subscriptions *subscriptions, struct client *client,
+                                 const struct filter *filter)
+{
+    if (regexes_in(filter_tree(filter)) == 0 ||
+        policy_lets_control(subscriptions->policy, &client->who))
+        return 0;
+    while (regexes_of_user(subscriptions, &client->who) > REGEXES_PER_USER)
+        if (!free_least_needed(subscriptions, &client->who))
+            return refuse(client, PM_ERR_TOOBIG,
+                          "a user's filters may have only %d regular expressions in all",
+                          REGEXES_PER_USER);
+    return 0;
+}
+
 static struct subscription *subscribe(struct subscriptions *subscriptions, struct client *client,
                                       struct subscription_terms *terms, const char *name,
                                       int *status)
@@ -123,7 +162,11 @@ static struct subscription *subscribe(struct subscriptions *subscriptions, struc
         *status = PM_ERR_INST;
         return NULL;
     }
-    return hand_to(subscriptions, subscription, client);
+    hand_to(subscriptions, subscription, client);
+    if ((*status = make_room_for_regexes(subscriptions, client, subscription->own_filter)) == 0)
+        return subscription;
+    subscription_free(subscriptions, subscription);
+    return NULL;
 }
 
 void streams_list(struct subscriptions *subscriptions, const struct client *client,
@@ -247,6 +290,25 @@ struct subscription *streams_open(struct subscriptions *subscriptions, struct cl
     struct subscription_terms terms = {
         .kind = kind, .instance = instance, .durable = named && named->durable && !durable};
     return subscribe(subscriptions, client, &terms, name, status);
+}
+
+int streams_narrow(struct subscriptions *subscriptions, struct client *client,
+                   enum stream_kind kind, int instance, const char *filter)
+{
+    int status;
+    struct subscription *subscription =
+        streams_open(subscriptions, client, kind, instance, &status);
+    char before[sizeof subscription->terms->narrowing];
+    struct error unused;
+
+    if (!subscription)
+        return status;
+    memcpy(before, subscription->terms->narrowing, sizeof before);
+    if (!subscription_narrow(subscriptions, subscription, filter, &client->refusal))
+        return PM_ERR_BADSTORE;
+    if ((status = make_room_for_regexes(subscriptions, client, subscription->narrowing)) < 0)
+        subscription_narrow(subscriptions, subscription, before, &unused);
+    return status;
 }
 
 /* A request is remembered, because pmlogger comes back with only its number. */

@@ -11,6 +11,7 @@
 enum {
     REQUESTS_PER_CLIENT = 16,
     SUBSCRIPTIONS_PER_USER = 128,
+    REGEXES_PER_USER = 128, /* each may come to take 300 kB */
     SUBSCRIPTIONS_KEPT_FOR_ROOT = 64,
     RESTART_PATIENCE_SECONDS = 60 * 60,
     ABSENCE_PATIENCE_SECONDS = 7 * 24 * 60 * 60,
@@ -39,6 +40,10 @@ void streams_reclaim(struct subscriptions *subscriptions, const struct client *c
 /* The subscription behind an instance, made if need be. Else NULL, and a PCP error in `status`. */
 struct subscription *streams_open(struct subscriptions *subscriptions, struct client *client,
                                   enum stream_kind kind, int instance, int *status);
+
+/* Has a filter narrow an instance for this client. 0, or a PCP error. */
+int streams_narrow(struct subscriptions *subscriptions, struct client *client,
+                   enum stream_kind kind, int instance, const char *filter);
 
 void streams_disconnect(struct subscriptions *subscriptions, const struct client *client);
 

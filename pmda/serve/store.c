@@ -20,15 +20,10 @@ static char *text_in(const pmValueSet *set, const pmValue *value)
 static int narrow(struct client *client, enum stream_kind kind, int instance, const char *filter)
 {
     struct core *core = served_agent->core;
-    int status;
 
     lock_take(&core->lock);
-    struct subscription *subscription =
-        streams_open(core->subscriptions, client, kind,
-                     kind == STREAM_EVENTS ? (int)PM_IN_NULL : instance, &status);
-    if (subscription &&
-        !subscription_narrow(core->subscriptions, subscription, filter, &client->refusal))
-        status = PM_ERR_BADSTORE;
+    int status = streams_narrow(core->subscriptions, client, kind,
+                                kind == STREAM_EVENTS ? (int)PM_IN_NULL : instance, filter);
     lock_release(&core->lock);
     return status;
 }

@@ -135,6 +135,39 @@ START_TEST(requests_are_private_and_limited)
 }
 END_TEST
 
+START_TEST(a_users_regular_expressions_are_capped)
+{
+    enum {
+        FILTERS = REGEXES_PER_USER / FILTER_REGEXES_MAX
+    };
+    struct buffer name = {0};
+
+    rig_open(&rig, "");
+    struct subscriptions *subscriptions = rig.core->subscriptions;
+    struct client clients[FILTERS], late = rig_connect(&rig, ALICE), bob = rig_connect(&rig, BOB);
+    for (int i = 0; i < FILTER_REGEXES_MAX; i++)
+        buffer_format(&name, "%sname =~ 'a+%d'", i ? "||" : "?", i);
+    const char *request = buffer_string(&name);
+    for (int i = 0; i < FILTERS; i++) {
+        clients[i] = rig_connect(&rig, ALICE);
+        ck_assert_int_gt(streams_request(subscriptions, &clients[i], STREAM_FILTERED, request), 0);
+    }
+    ck_assert_int_eq(streams_request(subscriptions, &late, STREAM_FILTERED, "?a =~ 'b+'"),
+                     PM_ERR_TOOBIG);
+    ck_assert_str_eq(late.refusal.message,
+                     "a user's filters may have only 128 regular expressions in all");
+    ck_assert_int_eq(streams_narrow(subscriptions, &late, STREAM_EVENTS, -1, "n == 1"), 0);
+    ck_assert_int_eq(streams_narrow(subscriptions, &late, STREAM_EVENTS, -1, "a =~ 'b+'"),
+                     PM_ERR_TOOBIG);
+    ck_assert_str_eq(rig_subscribe(&rig, &late, "")->terms->narrowing, "n == 1");
+    ck_assert_int_gt(streams_request(subscriptions, &bob, STREAM_FILTERED, request), 0);
+    streams_disconnect(subscriptions, &clients[0]);
+    ck_assert_int_gt(streams_request(subscriptions, &late, STREAM_FILTERED, request), 0);
+    buffer_free(&name);
+    rig_close(&rig);
+}
+END_TEST
+
 START_TEST(public_names_hold_no_arguments_or_paths_and_are_capped)
 {
     struct buffer names = {0};
@@ -177,5 +210,6 @@ END_TEST
 UNIT_SUITE("access", by_default_users_see_their_own_and_strangers_nothing,
            access_rules_and_readers_open_just_what_they_name,
            withdrawn_access_covers_what_is_already_queued, a_loss_that_may_be_anothers_names_nobody,
-           requests_are_private_and_limited, public_names_hold_no_arguments_or_paths_and_are_capped,
+           requests_are_private_and_limited, a_users_regular_expressions_are_capped,
+           public_names_hold_no_arguments_or_paths_and_are_capped,
            percentiles_are_within_seven_percent)
