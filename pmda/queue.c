@@ -81,7 +81,7 @@ static int by_first_index(const void *left, const void *right, void *pool)
     uint64_t a = record_at(chunk_at(pool, *(const uint32_t *)left), 0)->index;
     uint64_t b = record_at(chunk_at(pool, *(const uint32_t *)right), 0)->index;
 
-    return (a > b) - (a < b);
+    return ORDER(a, b);
 }
 
 static void recover(struct queue_pool *pool, struct queue *const *queues, size_t count)

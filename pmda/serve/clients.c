@@ -6,10 +6,15 @@
 static struct client **clients;
 static size_t client_places, client_count;
 
+/* Requests of pmcd's own come with no connection; they get a place, and no identity. */
+static size_t place_of(int context)
+{
+    return context < 0 ? 0 : (size_t)context + 1;
+}
+
 static struct client *client_at(int context)
 {
-    /* Requests of pmcd's own come with no connection; they get a place, and no identity. */
-    size_t place = context < 0 ? 0 : (size_t)context + 1;
+    size_t place = place_of(context);
 
     if (place >= client_places) {
         clients = must_realloc(clients, place + 1, sizeof *clients);
@@ -85,7 +90,7 @@ void serve_end_context(int context)
     lock_take(&core->lock);
     streams_disconnect(core->subscriptions, client);
     lock_release(&core->lock);
-    clients[context < 0 ? 0 : context + 1] = NULL;
+    clients[place_of(context)] = NULL;
     client_count--;
     free(client);
 }

@@ -1,0 +1,106 @@
+/*
+ * One stretch of reading the history for one subscription, through its view and filters. It is
+ * what collection.c, which queues records, and delivery.c, which gives them, have in common.
+ */
+#pragma once
+
+#include "pmda/subscription.h"
+
+#include <stdlib.h>
+
+/* Adds to the loss that its client has yet to be told of. `when` gives the time range. */
+void subscription_add_loss(struct subscriptions *subscriptions, struct subscription *subscription,
+                           enum loss_cause cause, int64_t count, const struct event_head *when);
+
+struct pass {
+    struct subscriptions *subscriptions;
+    struct subscription *subscription;
+    struct progress *progress;
+    const struct history *history;
+    struct text host;
+    struct effort effort;
+};
+
+static inline bool subscription_takes_all(const struct subscription *subscription)
+{
+    return subscription->view.sight == SEES_ALL && !subscription->filter &&
+           !subscription->narrowing;
+}
+
+static inline struct pass pass_begin(struct subscriptions *subscriptions,
+                                     struct subscription *subscription)
+{
+    struct credit *credit = &subscriptions->credits[share_of(subscription->terms->who.uid)];
+    bool chosen_by_client = subscription->own_filter || subscription->narrowing;
+
+    return (struct pass){
+        .subscriptions = subscriptions,
+        .subscription = subscription,
+        .progress = &subscription->progress,
+        .history = &subscriptions->core->history,
+        .host = text_of(subscriptions->core->host),
+        .effort = effort_begin(chosen_by_client ? credit : NULL, &subscription->costly),
+    };
+}
+
+static inline void pass_end(struct pass *pass)
+{
+    effort_end(&pass->effort);
+    subscription_save(pass->subscriptions, pass->subscription);
+}
+
+static inline int compare_serials(const void *left, const void *right)
+{
+    return ORDER(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+static inline bool was_announced(const struct subscription *subscription,
+                                 const struct record *record)
+{
+    return record->kind == RECORD_END && subscription->announced_count > 0 &&
+           bsearch(record_trailer(record, sizeof(uint64_t)), subscription->announced,
+                   subscription->announced_count, sizeof(uint64_t), compare_serials);
+}
+
+/* The view comes first, so that a filter never runs on what its client may not see. */
+static inline bool pass_wants(const struct pass *pass, const struct record *record,
+                              struct filter *filter)
+{
+    const struct subscription *subscription = pass->subscription;
+
+    if (subscription->view.sight == SEES_ALL && !filter && !subscription->narrowing)
+        return true;
+    struct event event = record_event(record);
+    return view_shows(&subscription->view, &event, pass->host) &&
+           (was_announced(subscription, record) ||
+            (filter_passes(filter, &event, pass->host) &&
+             filter_passes(subscription->narrowing, &event, pass->host)));
+}
+
+static inline void pass_step_over(struct pass *pass, const struct record *record)
+{
+    struct progress *progress = pass->progress;
+
+    progress->scan_at += record->size;
+    if (record->kind != RECORD_START && record->index >= progress->scan_index)
+        progress->scan_index = record->index + 1;
+}
+
+/* The next wanted record below `end`, not yet stepped over. NULL if there is none, or if the
+ * filter has used its ration. */
+static inline const struct record *pass_scan(struct pass *pass, uint64_t end)
+{
+    struct progress *progress = pass->progress;
+
+    while (progress->scan_at < end) {
+        const struct record *record = history_at(pass->history, progress->scan_at);
+        if (record->kind != RECORD_START && record->index >= progress->scan_index) {
+            if (!effort_step(&pass->effort, record->size))
+                return NULL;
+            if (pass_wants(pass, record, pass->subscription->filter))
+                return record;
+        }
+        pass_step_over(pass, record);
+    }
+    return NULL;
+}
