@@ -69,7 +69,9 @@ static bool read_scalar(const bt_field *field, struct field *value)
         value->integer = bt_field_integer_signed_get_value(field);
     } else if (type == BT_FIELD_CLASS_TYPE_STRING) {
         value->type = FIELD_STRING;
-        value->string = text_of(bt_field_string_get_value(field));
+        /* Up to release 2.0.4, an empty string's value is what the field held before. */
+        value->string =
+            (struct text){bt_field_string_get_value(field), bt_field_string_get_length(field)};
     } else if (type == BT_FIELD_CLASS_TYPE_DOUBLE_PRECISION_REAL) {
         set_real(value, bt_field_real_double_precision_get_value(field));
     } else if (type == BT_FIELD_CLASS_TYPE_SINGLE_PRECISION_REAL) {

@@ -156,6 +156,12 @@ EOF
         jq -rs 'map(select(.state == "done") | "\(.name) \(.tid) \(.duration_ns)") | sort | join(",")')"
 }
 
+# libbabeltrace2 uses its fields again, and 2.0.4 leaves an earlier text in an empty one.
+test_an_empty_string_stays_empty() {
+    { seq -f '%.0f say word=secret' 1 40 && seq -f '%.0f say word=' 41 80; } | make_ctf ctf box ust
+    assert_equal '40 secret 40' "$(points ctf | jq -r .fields.word | uniq -c | xargs)"
+}
+
 test_packets_without_times_still_give_a_range() {
     ! pkg-config --atleast-version=2.1 babeltrace2 || skip "libbabeltrace2 2.1 aborts on such packets"
     seq -f '%.0f000000000 tick n=1' 11 15 | make_ctf ctf box ust
