@@ -10,7 +10,7 @@
 # record OPTION... -- COMMAND...: leaves the events in ./events.
 record() {
     rm -f archive.*
-    pmweave record -q -o archive "$@" >output
+    pmweave record -q -o archive "$@" >output || return
     pmweave dump -a archive --json >events
 }
 
@@ -182,6 +182,22 @@ test_a_uprobe_does_not_break_an_exception() {
     pmweave dump -a archive --json >events
     assert_equal '["uprobe:enter_fail"]' "$(query 'map(.name)')"
     record -k uprobe:thrower:fail -- ./thrower
+}
+
+# On copies that no other process runs.
+test_a_uprobe_leaves_a_stack_alone_that_has_no_plain_return() {
+    need_tracefs
+    [[ -e $TRACEFS/uprobe_events ]] || skip "tracefs has no uprobes"
+    gcc -o jumper -x c - <<<'#include <setjmp.h>
+        int main(int argc, char **argv) { jmp_buf here; if (!setjmp(here)) longjmp(here, 1);
+                                          return argc != 1; }'
+    cp "$(ldd jumper | grep -o '/[^ ]*/libc\.so\.6')" .
+    local probe
+    for probe in jumper:_start libc.so.6:_setjmp; do
+        record -k "uprobe:$probe" -- env LD_LIBRARY_PATH="$PWD" ./jumper ||
+            fail "$probe: status $?"
+        assert_equal "[\"uprobe:enter_${probe#*:}\"]" "$(query 'map(select(.source == "kernel").name) | unique')"
+    done
 }
 
 test_trace_marker_text_is_an_event() {

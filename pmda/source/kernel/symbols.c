@@ -82,18 +82,18 @@ static void search_sections(struct search *search)
     buffer_add(&search->names, &(const char *){NULL}, sizeof(const char *));
 }
 
-static bool place_in_file(const struct search *search, uint64_t *offset, struct error *error)
+static bool place_in_file(Elf *elf, GElf_Addr address, uint64_t *offset)
 {
     GElf_Phdr segment;
 
-    for (int i = 0; gelf_getphdr(search->elf, i, &segment); i++) {
+    for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
         if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) &&
-            search->address - segment.p_vaddr < segment.p_filesz) {
-            *offset = search->address - segment.p_vaddr + segment.p_offset;
+            address - segment.p_vaddr < segment.p_filesz) {
+            *offset = address - segment.p_vaddr + segment.p_offset;
             return true;
         }
     }
-    return error_set(error, "%s is not in the file's code", search->function);
+    return false;
 }
 
 static bool conclude(const struct search *search, uint64_t *offset, struct error *error)
@@ -107,11 +107,29 @@ static bool conclude(const struct search *search, uint64_t *offset, struct error
         return error_set(error, "%s only chooses an implementation at start-up; name that instead",
                          function);
     if (search->address)
-        return place_in_file(search, offset, error);
+        return place_in_file(search->elf, search->address, offset) ||
+               error_set(error, "%s is not in the file's code", function);
     const char *nearest = config_nearest(function, (const char *const *)search->names.data);
     if (nearest)
         return error_set(error, "no function %s; did you mean %s?", function, nearest);
     return error_set(error, "no function %s; is the file stripped, or the name mangled?", function);
+}
+
+static bool has_odd_return(const struct search *search, uint64_t offset)
+{
+    static const char *const names[] = {"setjmp", "sigsetjmp", "getcontext", "swapcontext",
+                                        "dlopen", "dlmopen",   "dlsym",      "dlvsym"};
+    const char *name = search->function + strspn(search->function, "_");
+    uint64_t entry;
+    GElf_Ehdr header;
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    /* The part of a function that the compiler has put aside is jumped to, like the entry point. */
+    return strstr(name, ".cold") ||
+           (gelf_getehdr(search->elf, &header) &&
+            place_in_file(search->elf, header.e_entry, &entry) && entry == offset);
 }
 
 bool symbols_find(int descriptor, const char *function, struct function_place *place,
@@ -125,6 +143,7 @@ bool symbols_find(int descriptor, const char *function, struct function_place *p
         search_sections(&search);
         found = conclude(&search, &place->offset, error);
         place->unwinder = search.unwinder;
+        place->has_odd_return = found && has_odd_return(&search, place->offset);
     } else {
         error_set(error, "not an ELF program or library");
     }

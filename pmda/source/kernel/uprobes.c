@@ -104,6 +104,8 @@ static bool define(struct uprobes *uprobes, const struct kernel_settings *settin
     if (defined && settings->returns == RETURNS_SAFE && place.unwinder)
         error_set(&no_return, "that can crash a %s program (see returns in weave-kernel(5))",
                   place.unwinder);
+    else if (defined && settings->returns == RETURNS_SAFE && place.has_odd_return)
+        error_set(&no_return, "that can break the program (see returns in weave-kernel(5))");
     else if (defined && settings->returns != RETURNS_NEVER)
         *has_return = tell_kernel(uprobes, 'r', file, place.offset, "ret=$retval:s64", &no_return);
     if (*no_return.message && uprobes->notice.length == 0)
