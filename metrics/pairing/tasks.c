@@ -5,9 +5,11 @@
 #include <sched.h>
 #include <stdlib.h>
 
-/* A thread's last events come after its exit, so it is kept for some thousands of exits more. */
 enum {
-    EXITS_KEPT = 4096
+    /* A thread's last events come after its exit, so it is kept for some thousands of exits more.
+     */
+    EXITS_KEPT = 4096,
+    STRANGERS_KEPT = 4096
 };
 
 struct tasks {
@@ -16,6 +18,7 @@ struct tasks {
     task_finder *find;
     void *context;
     bool following;
+    size_t sifted_count; /* of `by_tid`, when strangers were last forgotten */
     int32_t exits[EXITS_KEPT];
     size_t exit_count;
 };
@@ -73,8 +76,10 @@ void task_set_name(struct task *task, struct text name)
 
 void tasks_follow(struct tasks *tasks, int32_t tid)
 {
-    tasks->following = true;
-    tasks_get(tasks, tid)->followed = true;
+    struct task *task = tasks_get(tasks, tid);
+
+    tasks->following = task->followed = true;
+    task->is_gone = false;
 }
 
 bool tasks_is_of_interest(struct tasks *tasks, int32_t tid)
@@ -82,7 +87,25 @@ bool tasks_is_of_interest(struct tasks *tasks, int32_t tid)
     if (!tasks->following)
         return true;
     const struct task *task = map_get(&tasks->by_tid, (uint32_t)tid);
-    return task && task->followed;
+    return task && task->followed && !task->is_gone;
+}
+
+static bool keep_if_followed(void *task, void *unused)
+{
+    (void)unused;
+    if (((struct task *)task)->followed)
+        return true;
+    free(task);
+    return false;
+}
+
+/* Events name threads that are not followed, but their exits are not traced. */
+static void forget_strangers(struct tasks *tasks)
+{
+    if (!tasks->following || tasks->by_tid.count < 2 * tasks->sifted_count + STRANGERS_KEPT)
+        return;
+    map_sift(&tasks->by_tid, keep_if_followed, NULL);
+    tasks->sifted_count = tasks->by_tid.count;
 }
 
 static int64_t number_in(const struct event *point, struct text key, int64_t otherwise)
@@ -116,11 +139,10 @@ static void learn_switch(struct tasks *tasks, struct event *point, int cpu)
     map_set(&tasks->running, (uint32_t)cpu, (void *)(intptr_t)next);
     struct task *leaving = tasks_get(tasks, previous);
     struct field state;
-    /* After its last moment on a CPU, its id may go to any process. */
     if (leaving->exited && fields_find(point->fields, TEXT("prev_state"), &state) &&
         state.type == FIELD_STRING &&
         (text_equal(state.string, TEXT("Z")) || text_equal(state.string, TEXT("X"))))
-        leaving->followed = false;
+        leaving->is_gone = true;
     name_from(leaving, point, TEXT("prev_comm"));
     name_from(tasks_get(tasks, next), point, TEXT("next_comm"));
 }
@@ -151,13 +173,29 @@ static void learn_fork(struct tasks *tasks, struct event *point)
     name_from(child, point, TEXT("child_comm"));
 }
 
+/* When another thread calls exec, the first one exits and the caller takes over its id. */
+static void revive(struct task *task)
+{
+    task->exited = task->is_gone = false;
+}
+
+/* Of the events that an exec gives, this is the one that is always traced. */
+static void learn_rename(struct tasks *tasks, const struct event *point)
+{
+    struct task *task = tasks_get(tasks, thread_in(point, TEXT("tid"), TEXT("pid")));
+
+    if (task->tid == point->head.tid)
+        revive(task);
+    name_from(task, point, TEXT("newcomm"));
+}
+
 static void learn_exec(struct tasks *tasks, struct event *point)
 {
     struct task *task = tasks_get(tasks, thread_in(point, TEXT("tid"), TEXT("pid")));
     struct field file;
 
     point->head.tid = task->pid = task->tid;
-    task->exited = false;
+    revive(task);
     if (!fields_find(point->fields, TEXT("filename"), &file) || file.type != FIELD_STRING)
         return;
     const char *slash = memrchr(file.string.data, '/', file.string.length);
@@ -192,6 +230,7 @@ struct text tasks_learn(struct tasks *tasks, struct event *point, int cpu)
     struct text name = point->name;
     const char *colon = name.length ? memchr(name.data, ':', name.length) : NULL;
 
+    forget_strangers(tasks);
     if (colon)
         name = text_after(name, colon + 1 - name.data);
     else if (point->head.tid == 0)
@@ -202,8 +241,7 @@ struct text tasks_learn(struct tasks *tasks, struct event *point, int cpu)
     else if (text_equal(name, TEXT("task_newtask")))
         learn_new_task(tasks, point);
     else if (text_equal(name, TEXT("task_rename")))
-        name_from(tasks_get(tasks, thread_in(point, TEXT("tid"), TEXT("pid"))), point,
-                  TEXT("newcomm"));
+        learn_rename(tasks, point);
     else if (text_equal(name, TEXT("sched_process_fork")))
         learn_fork(tasks, point);
     else if (text_equal(name, TEXT("sched_process_exec")))

@@ -17,6 +17,7 @@ struct task {
     char name[TASK_NAME_SIZE]; /* "" if unknown */
     bool followed;             /* see tasks_follow() */
     bool exited;
+    bool is_gone; /* after its last moment on a CPU, its id may go to any process */
 };
 
 struct tasks;

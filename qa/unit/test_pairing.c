@@ -154,6 +154,43 @@ START_TEST(only_followed_threads_get_spans)
 }
 END_TEST
 
+/* The first thread ends, and the one that called exec goes on under its id. */
+START_TEST(a_process_is_still_followed_after_an_exec_by_another_thread)
+{
+    begin("", "syscall:", "");
+    tasks_follow(tasks, 7);
+    point(1, 0, 7, "task:task_newtask", "'pid':8,'clone_flags':65536");
+    point(2, 0, 7, "sched:sched_process_exit", "'pid':7");
+    switched(3, 0, 7, "Z", 8);
+    point(4, 0, 7, "task:task_rename", "'newcomm':'ls'");
+    point(5, 0, 7, "syscalls:sys_enter_read", "");
+    point(6, 0, 7, "syscalls:sys_exit_read", "");
+    end_with("syscall:read 7 5-6;");
+}
+END_TEST
+
+static void count_look_up(void *count, struct task *task)
+{
+    *(int *)count += task->tid == 7 || task->tid == 8;
+}
+
+/* Their exits are not traced, so nothing else would ever remove them. */
+START_TEST(threads_that_are_not_followed_are_forgotten)
+{
+    int look_ups = 0;
+
+    tasks = tasks_new(count_look_up, &look_ups);
+    tasks_follow(tasks, 7);
+    for (int32_t tid = 7; tid < 100000; tid++)
+        tasks_learn(tasks, &(struct event){{.tid = tid}, TEXT("a:b"), {0}}, 0);
+    ck_assert(tasks_is_of_interest(tasks, 7));
+    tasks_get(tasks, 7);
+    tasks_get(tasks, 8);
+    ck_assert_int_eq(look_ups, 3);
+    tasks_free(tasks);
+}
+END_TEST
+
 START_TEST(processes_make_a_tree_without_their_threads)
 {
     begin("", "process:", "ppid filename process");
@@ -376,7 +413,9 @@ START_TEST(the_map_agrees_with_an_array)
 END_TEST
 
 UNIT_SUITE("pairing", a_thread_goes_through_its_states, each_cpu_shows_what_ran,
-           only_followed_threads_get_spans, processes_make_a_tree_without_their_threads,
+           only_followed_threads_get_spans,
+           a_process_is_still_followed_after_an_exec_by_another_thread,
+           threads_that_are_not_followed_are_forgotten, processes_make_a_tree_without_their_threads,
            system_calls_have_arguments_and_errors, a_trace_of_starts_alone_gives_no_spans,
            lttng_events_take_their_thread_from_the_cpu, block_requests_and_interrupts,
            locks_are_waited_for_held_and_released,
