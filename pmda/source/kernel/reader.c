@@ -1,5 +1,7 @@
 #include "pmda/source/kernel/reader.h"
 
+#include "metrics/array.h"
+#include "metrics/merge.h"
 #include "pmda/clock/clock.h"
 #include "pmda/ring/system.h"
 
@@ -8,6 +10,11 @@
 #include <stdlib.h>
 #include <tracefs.h>
 #include <unistd.h>
+
+/* A page starts with its time and a word that holds these and the length of its records. */
+#define PAGE_FOLLOWS_LOSS (UINT64_C(1) << 31)
+#define PAGE_COUNTS_LOSS (UINT64_C(1) << 30) /* in a word after the records */
+#define PAGE_LENGTH_MASK ((UINT64_C(1) << 27) - 1)
 
 enum {
     RECORDS_BETWEEN_LOOKS_AT_THE_CLOCK = 1024
@@ -18,16 +25,16 @@ struct cursor {
     struct raw_record next; /* `data` is NULL if there is none; `time` is then the last one's */
     struct tracefs_instance *instance;
     struct kbuffer *parser;
-    void *page;
+    char *page;
     int descriptor, tag;
     int64_t reported; /* of the overruns */
 };
 
 struct reader {
     struct reader_client *client;
-    struct cursor *cursors;
-    struct cursor **heap;
-    size_t count, page_size;
+    ARRAY_OF(struct cursor) cursors; /* in the order of their tags */
+    struct merge merge;
+    size_t page_size;
     int64_t shift; /* the kernel's stamps ignore time namespaces */
 };
 
@@ -41,43 +48,67 @@ struct reader *reader_new(struct reader_client *client)
     return reader;
 }
 
+static void close_cursors(struct reader *reader, size_t kept)
+{
+    for (; reader->cursors.count > kept; reader->cursors.count--) {
+        struct cursor *cursor = &ARRAY_LAST(reader->cursors);
+        close(cursor->descriptor);
+        kbuffer_free(cursor->parser);
+        free(cursor->page);
+    }
+}
+
 void reader_free(struct reader *reader)
 {
-    for (size_t i = 0; i < reader->count; i++) {
-        close(reader->cursors[i].descriptor);
-        kbuffer_free(reader->cursors[i].parser);
-        free(reader->cursors[i].page);
-    }
-    free(reader->cursors);
-    free(reader->heap);
+    close_cursors(reader, 0);
+    free(reader->cursors.items);
+    merge_free(&reader->merge);
     free(reader);
+}
+
+/* False with errno. A new instance has sub-buffers of one page, whatever the top level has. */
+static bool open_cursor(struct reader *reader, struct tracefs_instance *instance, int tag, int cpu)
+{
+    char file[64];
+
+    snprintf(file, sizeof file, "per_cpu/cpu%d/trace_pipe_raw", cpu);
+    int descriptor = tracefs_instance_file_open(instance, file, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    *ARRAY_PUSH(reader->cursors) = (struct cursor){
+        .next = {.cpu = cpu, .time = clock_raw_now()},
+        .instance = instance,
+        .parser = kbuffer_alloc(KBUFFER_LSIZE_SAME_AS_HOST, KBUFFER_ENDIAN_SAME_AS_HOST),
+        .page = must_calloc(1, reader->page_size),
+        .descriptor = descriptor,
+        .tag = tag,
+    };
+    return true;
+}
+
+static int by_tag(const void *first, const void *second)
+{
+    const struct cursor *a = first, *b = second;
+
+    return ORDER(a->tag, b->tag) ?: ORDER(a->next.cpu, b->next.cpu);
 }
 
 bool reader_add(struct reader *reader, struct tracefs_instance *instance, int tag,
                 struct error *error)
 {
+    size_t before = reader->cursors.count;
+    int cpu = 0;
+
     /* There is a directory for each CPU that may ever come online. */
-    for (int cpu = 0;; cpu++) {
-        char file[64];
-        snprintf(file, sizeof file, "per_cpu/cpu%d/trace_pipe_raw", cpu);
-        int descriptor =
-            tracefs_instance_file_open(instance, file, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-        if (descriptor < 0)
-            return (errno == ENOENT && cpu > 0) ||
-                   error_set(error, "cannot open the trace instance's %s: %s", file,
-                             strerror(errno));
-        reader->count++;
-        reader->cursors = must_realloc(reader->cursors, reader->count, sizeof *reader->cursors);
-        reader->heap = must_realloc(reader->heap, reader->count, sizeof *reader->heap);
-        reader->cursors[reader->count - 1] = (struct cursor){
-            .next = {.cpu = cpu, .time = clock_raw_now()},
-            .instance = instance,
-            .parser = kbuffer_alloc(KBUFFER_LSIZE_SAME_AS_HOST, KBUFFER_ENDIAN_SAME_AS_HOST),
-            .page = must_calloc(1, reader->page_size),
-            .descriptor = descriptor,
-            .tag = tag,
-        };
+    while (open_cursor(reader, instance, tag, cpu))
+        cpu++;
+    if (errno == ENOENT && cpu > 0) {
+        ARRAY_SORT(reader->cursors, by_tag);
+        return true;
     }
+    error_set(error, "cannot open the trace instance's buffer for cpu%d: %s", cpu, strerror(errno));
+    close_cursors(reader, before);
+    return false;
 }
 
 /* All that the CPU's buffer has lost so far, or COUNT_UNKNOWN. */
@@ -105,6 +136,9 @@ static void report_loss(struct reader *reader, struct cursor *cursor, int64_t st
 {
     int64_t total = total_lost(cursor), count = stated;
 
+    /* The total starts again when the buffer is emptied, as when a traced module is removed. */
+    if (total != COUNT_UNKNOWN && total < cursor->reported)
+        cursor->reported = 0;
     if (total != COUNT_UNKNOWN)
         count = min_i64(total - cursor->reported, stated < 0 ? INT64_MAX : stated);
     cursor->reported += max_i64(count, 0);
@@ -118,9 +152,13 @@ static bool load_page(struct reader *reader, struct cursor *cursor)
     if (read(cursor->descriptor, cursor->page, reader->page_size) <= 0 ||
         kbuffer_load_subbuffer(cursor->parser, cursor->page) != 0)
         return false;
-    int missed = kbuffer_missed_events(cursor->parser);
-    if (missed)
-        report_loss(reader, cursor, missed);
+    /* kbuffer_missed_events() overlooks the loss before a page that starts with a time stamp. */
+    const char *records = cursor->page + 2 * sizeof(uint64_t);
+    uint64_t word = word_at(cursor->page + sizeof(uint64_t));
+    if (word & PAGE_FOLLOWS_LOSS)
+        report_loss(reader, cursor,
+                    word & PAGE_COUNTS_LOSS ? (int64_t)word_at(records + (word & PAGE_LENGTH_MASK))
+                                            : COUNT_UNKNOWN);
     return true;
 }
 
@@ -166,42 +204,26 @@ static bool advance(struct reader *reader, struct cursor *cursor, int64_t horizo
     return fill(reader, cursor, horizon);
 }
 
-static bool is_before(const struct cursor *a, const struct cursor *b)
-{
-    return a->next.time != b->next.time ? a->next.time < b->next.time : a->tag < b->tag;
-}
-
-static void sift_down(struct cursor **heap, size_t count, size_t at)
-{
-    for (size_t child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count && is_before(heap[child + 1], heap[child]);
-        if (!is_before(heap[child], heap[at]))
-            return;
-        struct cursor *later = heap[at];
-        heap[at] = heap[child];
-        heap[child] = later;
-    }
-}
-
 /* A record's cause was committed before the record was stamped. So by holding back what is later
  * than the horizon, no effect is handed over before its cause, whichever CPU is read first. */
 bool reader_drain(struct reader *reader, int64_t horizon, int64_t deadline)
 {
-    struct cursor **heap = reader->heap;
-    size_t count = 0;
+    struct cursor *cursors = reader->cursors.items;
+    struct merge *merge = &reader->merge;
 
-    for (size_t i = 0; i < reader->count; i++)
-        if (fill(reader, &reader->cursors[i], horizon))
-            heap[count++] = &reader->cursors[i];
-    for (size_t i = count / 2; i-- > 0;)
-        sift_down(heap, count, i);
-    for (size_t taken = 1; count > 0; taken++) {
-        reader->client->take(reader->client->context, &heap[0]->next);
-        if (!advance(reader, heap[0], horizon))
-            heap[0] = heap[--count];
-        sift_down(heap, count, 0);
+    merge->count = 0;
+    for (size_t i = 0; i < reader->cursors.count; i++)
+        if (fill(reader, &cursors[i], horizon))
+            merge_add(merge, i, cursors[i].next.time);
+    for (size_t taken = 1; merge->count > 0; taken++) {
+        struct cursor *cursor = &cursors[merge->entries[0].stream];
+        reader->client->take(reader->client->context, &cursor->next);
+        if (advance(reader, cursor, horizon))
+            merge_advance(merge, cursor->next.time);
+        else
+            merge_drop(merge);
         if (taken % RECORDS_BETWEEN_LOOKS_AT_THE_CLOCK == 0 && clock_raw_now() > deadline)
             break;
     }
-    return count == 0;
+    return merge->count == 0;
 }

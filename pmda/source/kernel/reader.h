@@ -35,7 +35,8 @@ struct reader_client {
 struct reader *reader_new(struct reader_client *client);
 void reader_free(struct reader *reader);
 
-/* Of records with the same time, those with the lower `tag` come first. */
+/* Of records with the same time, those with the lower `tag` come first. On failure nothing of
+ * the instance is kept. */
 bool reader_add(struct reader *reader, struct tracefs_instance *instance, int tag,
                 struct error *error);
 

@@ -11,7 +11,7 @@ struct merge_entry {
 /* All zeros is empty. While `count` is not 0, entries[0] is the earliest. */
 struct merge {
     struct merge_entry *entries;
-    size_t count;
+    size_t count, capacity;
 };
 
 void merge_add(struct merge *merge, size_t stream, int64_t time);

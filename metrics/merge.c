@@ -1,6 +1,6 @@
-#include "client/import/merge.h"
+#include "metrics/merge.h"
 
-#include <stdlib.h>
+#include "metrics/array.h"
 
 static bool is_before(struct merge_entry a, struct merge_entry b)
 {
@@ -12,7 +12,7 @@ void merge_add(struct merge *merge, size_t stream, int64_t time)
     struct merge_entry entry = {time, stream};
     size_t at = merge->count++;
 
-    merge->entries = must_realloc(merge->entries, merge->count, sizeof entry);
+    merge->entries = array_reserve(merge->entries, at, &merge->capacity, sizeof entry);
     for (; at > 0 && is_before(entry, merge->entries[(at - 1) / 2]); at = (at - 1) / 2)
         merge->entries[at] = merge->entries[(at - 1) / 2];
     merge->entries[at] = entry;
