@@ -111,6 +111,25 @@ test_hosts_are_recorded_while_a_command_runs() {
     [[ ! -e none ]]
 }
 
+test_a_step_of_the_reference_gets_a_notice() {
+    local listen notice="b: a clock was stepped: the bounds of events from $(date +%Y)"
+    listen=127.0.0.1:$(free_port)
+    head -c 32 /dev/urandom >key
+    chmod 600 key
+    host_with a "[clock]\nkey = $PWD/key\nreference = yes\nlisten = $listen"
+    host_with b "[clock]\nkey = $PWD/key\npeer = $listen"
+    wait_until metric_is locked weave.clock.state
+    start_recorder stepped -h "$(address_of a)" -h "$WEAVE_HOST" 2>err
+    use_host a
+    echo 'simulate = -1h' >>a.conf
+    kill -HUP "$(metric weave.agent.pid)"
+    wait_until eval "pmweave dump -a stepped 2>&1 | grep -q '$notice'"
+    stop_following
+    assert_contains "$(<err)" "$notice"
+    use_host b
+    assert_equal "" "$(recent 2>&1)"
+}
+
 test_archives_without_probes_are_unbounded() {
     pmweave record -q -o runs/one bash -c 'pcp_trace mark m n=1'
     pmweave record -q -o runs/two --packed bash -c 'pcp_trace mark m n=2'

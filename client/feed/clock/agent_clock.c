@@ -4,8 +4,8 @@
 #include "metrics/catalog.h"
 
 static const enum metric_id metrics[AGENT_CLOCK_METRICS] = {
-    METRIC_CLOCK_NOW,   METRIC_CLOCK_QUALITY, METRIC_CLOCK_OFFSET,
-    METRIC_CLOCK_BOUND, METRIC_CLOCK_EPOCH,   METRIC_CLOCK_REFERENCE_ID,
+    METRIC_CLOCK_NOW,   METRIC_CLOCK_QUALITY,      METRIC_CLOCK_OFFSET,    METRIC_CLOCK_BOUND,
+    METRIC_CLOCK_EPOCH, METRIC_CLOCK_REFERENCE_ID, METRIC_CLOCK_GAP_START, METRIC_CLOCK_GAP_END,
 };
 
 void agent_clock_metrics(int domain, pmID pmids[AGENT_CLOCK_METRICS])
@@ -26,6 +26,10 @@ static void take(struct agent_clock *clock, enum metric_id metric, int64_t value
         clock->tag.bound = value;
     else if (metric == METRIC_CLOCK_EPOCH)
         clock->tag.epoch = (uint16_t)value;
+    else if (metric == METRIC_CLOCK_GAP_START)
+        clock->gap.start = value;
+    else if (metric == METRIC_CLOCK_GAP_END)
+        clock->gap.end = value;
     else
         clock->reference = (uint64_t)value;
 }
@@ -37,9 +41,43 @@ struct stamp agent_clock_read(struct agent_clock *clock, int domain, int64_t tim
     int64_t value;
 
     agent_clock_metrics(domain, pmids);
-    for (size_t i = 0; i < count; i++)
-        for (size_t k = 0; k < AGENT_CLOCK_METRICS; k++)
-            if (sets[i]->pmid == pmids[k] && pcp_integer_value(sets[i], &value))
+    for (size_t i = 0; i < count; i++) {
+        for (size_t k = 0; k < AGENT_CLOCK_METRICS; k++) {
+            if (sets[i]->pmid != pmids[k])
+                continue;
+            clock->knows_gap |= metrics[k] == METRIC_CLOCK_GAP_END && sets[i]->numval >= 0;
+            if (pcp_integer_value(sets[i], &value))
                 take(clock, metrics[k], value, time);
+        }
+    }
     return (struct stamp){wrapping_add(time, clock->lead), clock->tag};
+}
+
+struct date {
+    char text[32];
+};
+
+static struct date date_of(int64_t time)
+{
+    time_t second = timespec_of(time).tv_sec;
+    struct date date = {""};
+    struct tm parts;
+
+    if (localtime_r(&second, &parts))
+        strftime(date.text, sizeof date.text, "%Y-%m-%dT%H:%M:%S", &parts);
+    return date;
+}
+
+/* A gap that is there from the first is over events that the agent has sent without bounds. */
+void agent_clock_tell_of_step(const struct agent_clock *before, const struct agent_clock *after,
+                              struct outlet *outlet)
+{
+    if (!before->knows_gap || after->gap.end == before->gap.end)
+        return;
+    int64_t start = outlet_place(outlet, (struct stamp){after->gap.start, before->tag}).time;
+    int64_t end = outlet_place(outlet, (struct stamp){after->gap.end, before->tag}).time;
+    if (start <= outlet->orders.window.end && end >= outlet->orders.window.start)
+        outlet_notice(outlet, NOTICE_OTHER, "",
+                      "a clock was stepped: the bounds of events from %s to %s may be wrong",
+                      date_of(start).text, date_of(wrapping_add(end, SECOND - 1)).text);
 }

@@ -4,7 +4,7 @@
 #include "client/feed/hub/outlet.h"
 
 enum {
-    AGENT_CLOCK_METRICS = 6
+    AGENT_CLOCK_METRICS = 8
 };
 
 /* All zeros is a host without an agent: pmcd's times stand. */
@@ -12,6 +12,9 @@ struct agent_clock {
     int64_t lead; /* weave.clock.now less pmcd's time */
     struct clock_tag tag;
     uint64_t reference; /* weave.clock.reference_id */
+
+    bool knows_gap;
+    struct time_range gap; /* weave.clock.gap; all zeros for none */
 };
 
 void agent_clock_metrics(int domain, pmID pmids[AGENT_CLOCK_METRICS]);
@@ -19,3 +22,7 @@ void agent_clock_metrics(int domain, pmID pmids[AGENT_CLOCK_METRICS]);
 /* Takes what the values say, and returns the agent's time for pmcd's `time`. */
 struct stamp agent_clock_read(struct agent_clock *clock, int domain, int64_t time,
                               pmValueSet *const *sets, size_t count);
+
+/* Gives a notice if the values that made `after` of `before` tell of a step of a clock. */
+void agent_clock_tell_of_step(const struct agent_clock *before, const struct agent_clock *after,
+                              struct outlet *outlet);

@@ -35,23 +35,15 @@ bool probe_burst_fit(const struct probe_burst *burst, struct clock_link *link,
 
 static struct correction_piece *last_piece(const struct correction *correction)
 {
-    return correction->count ? &correction->pieces[correction->count - 1] : NULL;
+    return correction->pieces.count ? &correction->pieces.items[correction->pieces.count - 1]
+                                    : NULL;
 }
 
 static void append(struct correction *correction, struct clock_line line, uint16_t agent_epoch)
 {
-    if (correction->pieces_max && correction->count >= correction->pieces_max) {
-        size_t dropped = correction->count / 2;
-        correction->count -= dropped;
-        memmove(correction->pieces, correction->pieces + dropped,
-                correction->count * sizeof *correction->pieces);
-    }
-    if (correction->count == correction->capacity) {
-        correction->capacity = 2 * correction->capacity + 16;
-        correction->pieces =
-            must_realloc(correction->pieces, correction->capacity, sizeof *correction->pieces);
-    }
-    correction->pieces[correction->count++] =
+    if (correction->pieces_max && correction->pieces.count >= correction->pieces_max)
+        ARRAY_DROP_FIRST(correction->pieces, correction->pieces.count / 2);
+    *ARRAY_PUSH(correction->pieces) =
         (struct correction_piece){line, agent_epoch, correction->epoch};
 }
 
@@ -63,7 +55,7 @@ static const struct correction_piece *drop_future(struct correction *correction,
 
     while ((last = last_piece(correction)) && last->agent_epoch == agent_epoch &&
            last->line.from >= time)
-        correction->count--;
+        correction->pieces.count--;
     return last && last->agent_epoch == agent_epoch ? last : NULL;
 }
 
@@ -72,14 +64,14 @@ void correction_add(struct correction *correction, const struct probe_burst *bur
     struct clock_line aim;
     bool stepped;
 
-    if (correction->count && last_piece(correction)->agent_epoch != burst->agent_epoch)
+    if (correction->pieces.count && last_piece(correction)->agent_epoch != burst->agent_epoch)
         clock_link_free(&correction->link);
     if (!probe_burst_fit(burst, &correction->link, &aim, &stepped))
         return;
     correction->probed = aim.from;
     aim = clock_line_invert(aim);
     if (!correction->is_in_use)
-        correction->count = 0;
+        correction->pieces.count = 0;
 
     const struct correction_piece *current = drop_future(correction, aim.from, burst->agent_epoch);
     int64_t error = current ? aim.to - clock_line_at(&current->line, aim.from) : 0;
@@ -99,9 +91,9 @@ void correction_add(struct correction *correction, const struct probe_burst *bur
 static bool holds_at(const struct correction *correction, size_t index, int64_t time,
                      uint16_t agent_epoch)
 {
-    const struct correction_piece *piece = &correction->pieces[index];
+    const struct correction_piece *piece = &correction->pieces.items[index];
     bool is_first = index == 0 || piece[-1].agent_epoch != agent_epoch;
-    bool is_last = index + 1 == correction->count || piece[1].agent_epoch != agent_epoch;
+    bool is_last = index + 1 == correction->pieces.count || piece[1].agent_epoch != agent_epoch;
 
     return piece->agent_epoch == agent_epoch && (is_first || piece->line.from <= time) &&
            (is_last || time < piece[1].line.from);
@@ -111,20 +103,20 @@ static bool holds_at(const struct correction *correction, size_t index, int64_t 
 static const struct correction_piece *find_piece(struct correction *correction, int64_t time,
                                                  uint16_t agent_epoch)
 {
-    size_t count = correction->count, start = min_size(correction->last_used, count - 1);
+    size_t count = correction->pieces.count, start = min_size(correction->last_used, count - 1);
 
     for (size_t distance = 0; distance <= start || start + distance < count; distance++) {
         const size_t candidates[] = {start + distance, start - distance};
         for (size_t i = 0; i < COUNT_OF(candidates); i++)
             if (candidates[i] < count && holds_at(correction, candidates[i], time, agent_epoch))
-                return &correction->pieces[correction->last_used = candidates[i]];
+                return &correction->pieces.items[correction->last_used = candidates[i]];
     }
     return NULL;
 }
 
 bool correction_apply(struct correction *correction, int64_t *time, struct clock_tag *tag)
 {
-    if (correction->count == 0 || !clock_time_is_valid(*time))
+    if (correction->pieces.count == 0 || !clock_time_is_valid(*time))
         return false;
     const struct correction_piece *piece = find_piece(correction, *time, tag->epoch);
     enum clock_quality quality = CLOCK_LOCKED;
@@ -150,6 +142,6 @@ bool correction_apply(struct correction *correction, int64_t *time, struct clock
 void correction_clear(struct correction *correction)
 {
     clock_link_free(&correction->link);
-    free(correction->pieces);
+    free(correction->pieces.items);
     *correction = (struct correction){.pieces_max = correction->pieces_max};
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "client/feed/feed.h"
+#include "metrics/array.h"
 #include "metrics/clock/link.h"
 
 /* Of a burst, the two exchanges that narrow the offset most: one from each side. */
@@ -24,8 +25,8 @@ struct correction {
     int64_t probed;    /* the time of the last probe, on the axis */
 
     struct clock_link link;
-    struct correction_piece *pieces;
-    size_t count, capacity, last_used;
+    ARRAY_OF(struct correction_piece) pieces;
+    size_t last_used;
     bool is_in_use;
     uint16_t epoch;
 };

@@ -198,9 +198,11 @@ static struct stamp take_record(struct replay *replay, const struct archive_reco
                                 struct agent_clock *clock, bool is_first_reading)
 {
     int domain = replay->member.domain;
+    struct agent_clock before = *clock;
     struct stamp now = agent_clock_read(clock, domain, record->time, record->sets, record->count);
     struct probe_burst burst;
 
+    agent_clock_tell_of_step(&before, clock, &replay->outlet);
     if (record->count == 0)
         sampler_break(replay->sampler);
     if (probe_record_read(domain, record->sets, record->count, &burst)) {

@@ -46,8 +46,7 @@ static bool is_same_file(const char *a, const char *b)
            first.st_ino == second.st_ino;
 }
 
-/* A source that is named twice would give every event twice. `path` is a trace or a first volume.
- */
+/* A source that is named twice would give every event twice. `path` is a trace or a volume. */
 static bool is_listed(const struct stored_list *list, const char *path)
 {
     for (size_t i = 0; i < list->count; i++) {
@@ -66,8 +65,8 @@ static int compare_archives(const void *left, const void *right)
     const struct archive *a = left, *b = right;
     int order = strcmp(a->label.host, b->label.host);
 
-    if (order == 0 && a->label.start != b->label.start)
-        order = a->label.start < b->label.start ? -1 : 1;
+    if (order == 0)
+        order = ORDER(a->label.start, b->label.start);
     return order ? order : strcmp(a->base, b->base);
 }
 

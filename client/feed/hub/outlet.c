@@ -109,7 +109,7 @@ static inline bool place_in_window(struct outlet *outlet, struct event_head *hea
 {
     int64_t end;
 
-    if (outlet->orders.fixed.raw || outlet->offline.correct || outlet->probes.count)
+    if (outlet->orders.fixed.raw || outlet->offline.correct || outlet->probes.pieces.count)
         place_event(outlet, head);
     if (__builtin_add_overflow(head->time, max_i64(head->duration, 0), &end))
         end = TIME_MAX;
@@ -175,7 +175,10 @@ void outlet_notice(struct outlet *outlet, enum notice_kind kind, const char *sub
     va_start(arguments, format);
     vsnprintf(detail, sizeof detail, format, arguments);
     va_end(arguments);
-    error_set(&line, "%s: %s", outlet->status.name, detail);
+    if (kind == NOTICE_DAMAGE)
+        error_set(&line, "%s", detail);
+    else
+        error_set(&line, "%s: %s", outlet->status.name, detail);
     table_add(&outlet->notices, text_of(line.message), &is_new);
     if (is_new)
         chunk_add_notice(outlet->chunk, &(struct notice){kind, subject, line.message});

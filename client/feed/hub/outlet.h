@@ -50,7 +50,8 @@ bool outlet_wants(struct outlet *outlet, const struct event_head *head);
 void outlet_put_event(struct outlet *outlet, struct event *event);
 void outlet_put_sample(struct outlet *outlet, struct sample *sample);
 void outlet_put_probes(struct outlet *outlet, const struct probe_burst *burst);
-/* The host's name goes before the message. A notice is given once for each set of orders. */
+/* The host's name goes before the message, unless that is of damage and so names a file. A notice
+ * is given once for each set of orders. */
 void outlet_notice(struct outlet *outlet, enum notice_kind kind, const char *subject,
                    const char *format, ...) PRINTF_LIKE(4);
 

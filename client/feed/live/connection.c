@@ -6,6 +6,11 @@
 #include <errno.h>
 #include <stdlib.h>
 
+char *connection_shown_address(const char *address)
+{
+    return text_dup((struct text){address, strcspn(address, "?")});
+}
+
 bool connection_is_broken_by(int code)
 {
     return code == PM_ERR_IPC || code == PM_ERR_TIMEOUT || code == PM_ERR_NOTCONN ||

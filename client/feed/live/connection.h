@@ -19,6 +19,9 @@ int connection_subscribe(struct connection *connection, const struct request *re
                          enum batch_format format);
 void connection_close(struct connection *connection);
 
+/* Without what may be a password, for the caller to free. */
+char *connection_shown_address(const char *address);
+
 /* Whether the error is the end of the connection, and not an answer. */
 bool connection_is_broken_by(int code);
 

@@ -41,7 +41,7 @@ struct live {
     struct sampler *sampler;
     struct prober prober;
     struct agent_clock clock;
-    struct buffer pmids;
+    ARRAY_OF(pmID) pmids; /* of the next fetch */
     bool has_greeted, has_answered, had_events, was_away, has_ended;
     bool has_bound;      /* the metrics of the present orders */
     bool is_catching_up; /* it first answered late, so its history since the feed began is read */
@@ -145,7 +145,7 @@ static void connect_afresh(struct live *live)
 
 static void add_pmid(struct live *live, pmID pmid)
 {
-    buffer_add(&live->pmids, &pmid, sizeof pmid);
+    *ARRAY_PUSH(live->pmids) = pmid;
 }
 
 /* The places of what a fetch asks for. weave.agent.drained must be read before the events. */
@@ -156,23 +156,22 @@ enum {
     AT_SAMPLES = AT_CLOCK + AGENT_CLOCK_METRICS
 };
 
-static size_t choose_metrics(struct live *live, bool with_samples)
+static void choose_metrics(struct live *live, bool with_samples)
 {
     const struct connection *connection = &live->connection;
     pmID clock[AGENT_CLOCK_METRICS], filler = connection->pmcd_metric;
     size_t count;
     const pmID *sampled = sampler_metrics(live->sampler, &count);
 
-    live->pmids.length = 0;
+    live->pmids.count = 0;
     agent_clock_metrics(connection->domain, clock);
     add_pmid(live, connection->has_agent ? catalog_pmid(METRIC_AGENT_DRAINED, connection->domain)
                                          : filler);
     add_pmid(live, connection->events != PM_ID_NULL ? connection->events : filler);
     for (size_t i = 0; i < AGENT_CLOCK_METRICS; i++)
         add_pmid(live, connection->has_agent ? clock[i] : filler);
-    if (with_samples)
-        buffer_add(&live->pmids, sampled, count * sizeof *sampled);
-    return live->pmids.length / sizeof(pmID);
+    for (size_t i = 0; with_samples && i < count; i++)
+        add_pmid(live, sampled[i]);
 }
 
 static void tap_values(struct live *live, int64_t time, const pmValueBlock *batch,
@@ -346,22 +345,24 @@ static void take_result(struct live *live, const pcp_result *result, const pmVal
 
 static void fetch(struct live *live)
 {
-    size_t count = choose_metrics(live, samples_are_due(live));
     bool reaches_back =
         !live->had_events && (live->outlet.orders.fixed.recent || live->is_catching_up);
     pcp_result *result;
 
+    choose_metrics(live, samples_are_due(live));
     set_waiting(live, true);
-    int code = pmFetchHighRes((int)count, (pmID *)live->pmids.data, &result);
+    int code = pmFetchHighRes((int)live->pmids.count, live->pmids.items, &result);
     int64_t local = now(live);
     set_waiting(live, false);
     if (code < 0) {
         lose_host(live, code);
         return;
     }
+    struct agent_clock before = live->clock;
     struct stamp fetched =
         agent_clock_read(&live->clock, live->connection.domain, nanoseconds_of(result->timestamp),
                          result->vset + AT_CLOCK, AGENT_CLOCK_METRICS);
+    agent_clock_tell_of_step(&before, &live->clock, &live->outlet);
     if (live->outlet.status.delivered != TIME_MIN)
         live->outlet.status_time = outlet_place(&live->outlet, fetched).time;
     const pmValueBlock *batch = find_batch(live, result->vset[AT_EVENTS], code);
@@ -428,15 +429,14 @@ static void follow(void *argument)
     sampler_free(live->sampler);
     streams_free(live->streams);
     outlet_free(outlet);
-    buffer_free(&live->pmids);
+    free(live->pmids.items);
     free(live);
 }
 
 void live_start(struct hub *hub, size_t host, const char *address, struct feed_host *status)
 {
     struct live *live = must_calloc(1, sizeof *live);
-    /* What follows a question mark may be a password. */
-    char *shown = text_dup((struct text){address, strcspn(address, "?")});
+    char *shown = connection_shown_address(address);
 
     outlet_init(&live->outlet, hub, host, shown, shown, "");
     free(shown);
