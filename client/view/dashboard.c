@@ -118,6 +118,14 @@ static void update_to_terminal(struct session *session)
     view_update(session->view, width, height, session_clock());
 }
 
+/* What live hosts have sent is no part of a key's answer, and can wait until that is drawn. */
+static void work_for_key(struct session *session)
+{
+    session->is_frozen = session->view->model->is_live;
+    session_work(session);
+    session->is_frozen = false;
+}
+
 /* Returns whether anything came. */
 static bool read_keys(struct session *session)
 {
@@ -138,7 +146,7 @@ static bool read_keys(struct session *session)
         session_grant_wishes(session);
         /* A key that was typed ahead should meet the effect of this one, unless that takes long. */
         if (view->model->next_layout)
-            session_work(session);
+            work_for_key(session);
     }
     return count > 0;
 }
@@ -161,10 +169,10 @@ static void converse(struct session *session)
         bool has_keys = read_keys(session);
         if (view->wants & WANTS_QUIT)
             return;
-        if (!has_keys || view->model->store->count < 16 * CHUNK_RECORDS)
+        if (!has_keys)
             has_news |= session_work(session);
-        else
-            session->is_busy = true;
+        else if (view->model->store->count < 16 * CHUNK_RECORDS)
+            work_for_key(session);
         if (has_keys || session_clock() >= drawn + pause_between_frames(session, has_news)) {
             update_to_terminal(session);
             draw_frame(view, &session->grid);

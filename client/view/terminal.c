@@ -214,6 +214,10 @@ bool terminal_open(struct error *error)
     mousemask(BUTTON1_PRESSED | BUTTON1_RELEASED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
     mouseinterval(0);
     choose_colours();
+    /* Until it has once been suspended, ncurses makes a write() for every move of the cursor: some
+     * hundreds a frame, and as many packets over ssh. */
+    endwin();
+    refresh();
     return true;
 }
 
