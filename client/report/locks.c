@@ -2,7 +2,7 @@
 
 #include "client/reading/reading.h"
 #include "client/report/lock_ledger.h"
-#include "client/store/words.h"
+#include "client/words/words.h"
 #include "metrics/json.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "client/report/print.h"
 
-#include "client/store/words.h"
+#include "client/words/words.h"
 
 enum {
     SOURCE_TEXT_MAX = 48

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "metrics/array.h"
-#include "client/store/axis.h"
+#include "client/words/times.h"
 
 struct reading {
     int64_t start, end; /* it stands for the time after `start`, up to `end` */

@@ -1,7 +1,7 @@
 /* How many events there were when, over all that was ever seen, in a fixed space. */
 #pragma once
 
-#include "client/store/axis.h"
+#include "client/words/times.h"
 
 enum {
     DENSITY_BUCKETS = 4096

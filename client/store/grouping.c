@@ -1,5 +1,6 @@
 #include "client/store/grouping.h"
 
+#include "client/store/family.h"
 #include "metrics/json.h"
 
 enum {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "metrics/array.h"
-#include "client/store/axis.h"
+#include "client/words/times.h"
 
 struct state_change {
     int64_t time;

@@ -71,6 +71,7 @@ void model_take(struct model *model, const struct feed_item *item);
 /* For reading files again, from `start` on. */
 void model_forget_events(struct model *model, int64_t start);
 void model_forget_overview(struct model *model);
+void model_forget_metrics(struct model *model);
 
 /* Begins a layout by new rules: see layout_new(). */
 void model_lay_out(struct model *model, const char *field, struct sieve sieve, bool raw);

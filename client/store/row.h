@@ -46,14 +46,6 @@ struct row {
     size_t bytes;
 };
 
-/* What falls in one column of an axis. */
-struct column {
-    int64_t busy;
-    int64_t length; /* of the longest, within the column */
-    record_ref longest;
-    uint32_t count, failures;
-};
-
 struct entry entry_in_raw_time(const struct store *store, struct entry entry);
 
 static inline struct entry entry_of(const struct timebase *timebase, record_ref ref)
@@ -96,10 +88,3 @@ struct row_walk {
 /* In order of start. Returns false if `visit` stopped it. */
 bool row_walk(const struct row *row, const struct timebase *timebase, struct row_walk *walk);
 bool row_meets(const struct row *row, const struct timebase *timebase, struct time_range range);
-
-/*
- * Adds the row to `columns`, one for each of the axis. Running spans end at `now`. Groups of
- * records that are no wider than `grain` columns are spread evenly: 0 is exact, and more is faster.
- */
-void row_sample(const struct row *row, const struct timebase *timebase, const struct axis *axis,
-                int64_t now, int grain, struct column *columns);

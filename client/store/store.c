@@ -1,12 +1,5 @@
 #include "client/store/store.h"
 
-/* Parents share a chunk's filter with ids, and differ from them by this. */
-#define AS_PARENT UINT64_C(0x5bd1e9955bd1e995)
-
-enum {
-    NEAR_CHUNKS = 4
-};
-
 struct span_key {
     uint64_t id;
     uint32_t host, uid;
@@ -70,33 +63,6 @@ void store_name_host(struct store *store, size_t host, const char *name)
 const char *store_host_name(const struct store *store, size_t host)
 {
     return host < store->host_names.count ? store->host_names.items[host] : "";
-}
-
-static uint64_t filter_bits(uint64_t key, size_t *word)
-{
-    uint64_t hash = (key ^ key >> 32) * UINT64_C(0x9e3779b97f4a7c15);
-    uint64_t bits = 0;
-
-    *word = (hash >> 48) % CHUNK_FILTER_WORDS;
-    for (int shift = 24; shift < 48; shift += 6)
-        bits |= UINT64_C(1) << (hash >> shift & 63);
-    return bits;
-}
-
-static void chunk_remember(struct chunk *chunk, uint64_t key)
-{
-    size_t word;
-    uint64_t bits = filter_bits(key, &word);
-
-    chunk->filter[word] |= bits;
-}
-
-static bool chunk_may_have(const struct chunk *chunk, uint64_t key)
-{
-    size_t word;
-    uint64_t bits = filter_bits(key, &word);
-
-    return (chunk->filter[word] & bits) == bits;
 }
 
 static void *fitted(void *items, size_t count, size_t *capacity, size_t size)
@@ -243,12 +209,12 @@ static record_ref append(struct store *store, size_t host, const struct event *e
     record.extra = chunk->extra.length;
     if (record.has_parent) {
         buffer_add(&chunk->extra, &head->parent, sizeof head->parent);
-        chunk_remember(chunk, head->parent ^ AS_PARENT);
+        bloom_add(&chunk->ids, head->parent ^ AS_PARENT);
     }
     if (record.has_bad_status)
         buffer_add(&chunk->extra, &head->status, sizeof head->status);
     buffer_add_text(&chunk->extra, event->fields);
-    chunk_remember(chunk, record.id);
+    bloom_add(&chunk->ids, record.id);
     chunk->extent = range_union(chunk->extent, record_extent(&record));
     chunk->records[chunk->count++] = record;
     return store->end++;
@@ -353,18 +319,9 @@ const struct thread *store_thread(const struct store *store, uint32_t thread)
     return table_value(&store->threads.table, thread);
 }
 
-static uint64_t parent_of(const struct chunk *chunk, const struct record *record)
-{
-    uint64_t parent = 0;
-
-    if (record->has_parent)
-        memcpy(&parent, chunk->extra.data + record->extra, sizeof parent);
-    return parent;
-}
-
 uint64_t store_parent_id(const struct store *store, record_ref ref)
 {
-    return parent_of(store_chunk(store, ref), store_record(store, ref));
+    return chunk_parent_id(store_chunk(store, ref), store_record(store, ref));
 }
 
 struct text store_fields(const struct store *store, record_ref ref)
@@ -389,7 +346,7 @@ void store_event(const struct store *store, record_ref ref, struct event *event)
         .time = record->time,
         .duration = record->is_superseded ? 0 : record->duration,
         .id = record->id,
-        .parent = parent_of(chunk, record),
+        .parent = chunk_parent_id(chunk, record),
         .clock = origin->clock,
         .pid = origin->has_pid ? thread->pid : 0,
         .tid = origin->has_tid ? thread->tid : 0,
@@ -414,89 +371,4 @@ record_ref store_latest(const struct store *store, record_ref ref)
     while (ref != NO_RECORD && store_record(store, ref)->is_superseded)
         ref = store_record(store, ref)->duration;
     return ref;
-}
-
-static record_ref find_in_chunk(const struct store *store, size_t index, uint64_t id)
-{
-    if (!chunk_may_have(store->chunks.items[index], id))
-        return NO_RECORD;
-
-    const struct chunk *chunk = store->chunks.items[index];
-    for (uint32_t i = chunk->count; i-- > 0;)
-        if (chunk->records[i].id == id && chunk->records[i].type == EVENT_SPAN)
-            return store_latest(store, store->first + index * CHUNK_RECORDS + i);
-    return NO_RECORD;
-}
-
-static size_t chunk_index(const struct store *store, record_ref ref)
-{
-    return store_is_older(ref, store->first) ? 0 : (ref - store->first) / CHUNK_RECORDS;
-}
-
-/* Beyond NEAR_CHUNKS, it looks only in the chunks that meet `range`. */
-static record_ref find_outwards(const struct store *store, uint64_t id, record_ref near,
-                                struct time_range range)
-{
-    size_t middle = store_holds(store, near) ? chunk_index(store, near) : 0;
-    record_ref found = NO_RECORD;
-
-    for (size_t away = 0; id && !found && away < store->chunks.count; away++) {
-        const size_t sides[] = {middle + away, middle - away - 1}; /* which may wrap round */
-        for (size_t i = 0; !found && i < COUNT_OF(sides); i++)
-            if (sides[i] < store->chunks.count &&
-                (away < NEAR_CHUNKS || ranges_meet(store->chunks.items[sides[i]]->extent, range)))
-                found = find_in_chunk(store, sides[i], id);
-    }
-    return found;
-}
-
-record_ref store_find(const struct store *store, uint64_t id, record_ref near)
-{
-    return find_outwards(store, id, near, (struct time_range){TIME_MIN, TIME_MAX});
-}
-
-record_ref store_find_at(const struct store *store, uint64_t id, record_ref near, int64_t time)
-{
-    return find_outwards(store, id, near, (struct time_range){time, time});
-}
-
-record_ref store_find_since(const struct store *store, uint64_t id, record_ref from)
-{
-    record_ref found = NO_RECORD;
-
-    for (size_t index = chunk_index(store, from); id && !found && index < store->chunks.count;
-         index++)
-        found = find_in_chunk(store, index, id);
-    return found;
-}
-
-record_ref store_parent(const struct store *store, record_ref ref)
-{
-    return store_find(store, store_parent_id(store, ref), ref);
-}
-
-static int by_time(const void *a, const void *b, void *store)
-{
-    return ORDER(store_record(store, *(const record_ref *)a)->time,
-                 store_record(store, *(const record_ref *)b)->time);
-}
-
-size_t store_children(const struct store *store, record_ref ref, record_ref *children, size_t limit)
-{
-    const struct record *span = store_record(store, ref);
-    size_t count = 0;
-
-    if (span->type != EVENT_SPAN || !span->id)
-        return 0;
-    for (size_t index = 0; index < store->chunks.count && count < limit; index++) {
-        const struct chunk *chunk = store->chunks.items[index];
-        if (!chunk_may_have(chunk, span->id ^ AS_PARENT))
-            continue;
-        for (uint32_t i = 0; i < chunk->count && count < limit; i++)
-            if (!chunk->records[i].is_superseded &&
-                parent_of(chunk, &chunk->records[i]) == span->id)
-                children[count++] = store->first + index * CHUNK_RECORDS + i;
-    }
-    qsort_r(children, count, sizeof *children, by_time, (void *)store);
-    return count;
 }

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "client/store/bloom.h"
 #include "client/store/threads.h"
 
 /* Counts up and wraps round, so compare two only by store_is_older(). */
@@ -14,9 +15,11 @@ typedef uint32_t record_ref;
 #define NO_RECORD ((record_ref)0)
 
 enum {
-    CHUNK_RECORDS = 4096,
-    CHUNK_FILTER_WORDS = 1024,
+    CHUNK_RECORDS = 4096
 };
+
+/* Parents share a chunk's filter with ids, and differ from them by this. */
+#define AS_PARENT UINT64_C(0x5bd1e9955bd1e995)
 
 struct record {
     int64_t time;
@@ -54,7 +57,7 @@ struct chunk {
     ARRAY_OF(struct origin) origins;
     ARRAY_OF(struct trace_id) traces;
     struct buffer extra;
-    uint64_t filter[CHUNK_FILTER_WORDS]; /* a Bloom filter of the ids and the parents */
+    struct bloom ids; /* and the parents */
     struct record records[CHUNK_RECORDS];
 };
 
@@ -112,6 +115,15 @@ static inline const struct origin *store_origin(const struct store *store, recor
     return &store_chunk(store, ref)->origins.items[store_record(store, ref)->origin];
 }
 
+static inline uint64_t chunk_parent_id(const struct chunk *chunk, const struct record *record)
+{
+    uint64_t parent = 0;
+
+    if (record->has_parent)
+        memcpy(&parent, chunk->extra.data + record->extra, sizeof parent);
+    return parent;
+}
+
 static inline bool record_has_failed(const struct record *record)
 {
     return record->has_bad_status || record->is_error || record->type == EVENT_LOSS ||
@@ -133,15 +145,3 @@ struct text store_fields(const struct store *store, record_ref ref);
 void store_event(const struct store *store, record_ref ref, struct event *event);
 /* The newest record of the same span. */
 record_ref store_latest(const struct store *store, record_ref ref);
-
-/* The span with that id, on any host, or NO_RECORD. The search spreads out from `near`. */
-record_ref store_find(const struct store *store, uint64_t id, record_ref near);
-/* Much quicker where there is none, but it may miss a span that neither was running at `time` nor
- * came within some thousands of records of `near`. */
-record_ref store_find_at(const struct store *store, uint64_t id, record_ref near, int64_t time);
-/* Among the records from `from` on. */
-record_ref store_find_since(const struct store *store, uint64_t id, record_ref from);
-record_ref store_parent(const struct store *store, record_ref ref);
-/* Up to `limit` of a span's children, on any host, the earliest first. Returns their number. */
-size_t store_children(const struct store *store, record_ref ref, record_ref *children,
-                      size_t limit);

@@ -1,7 +1,7 @@
 /* What the events so far tell of each thread: its name, its parent and its lifetime. */
 #pragma once
 
-#include "client/store/axis.h"
+#include "client/words/times.h"
 #include "metrics/table.h"
 
 enum {

@@ -1,4 +1,4 @@
-/* What keys do: keys.c says which is which. Where there is a direction, it is -1 or 1. */
+/* What keys do: keys.c says which is which, and act_*.c how. A direction is -1 or 1. */
 #pragma once
 
 #include "client/view/input.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/view/view.h"
-#include "client/store/words.h"
+#include "client/words/words.h"
 
 void draw_frame(struct view *view, struct grid *grid);
 

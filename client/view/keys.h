@@ -3,7 +3,7 @@
 
 #include "client/view/input.h"
 #include "client/view/view.h"
-#include "client/store/words.h"
+#include "client/words/words.h"
 
 enum {
     KEYS_MAX = 3

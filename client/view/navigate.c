@@ -1,5 +1,6 @@
 #include "client/view/navigate.h"
 
+#include "client/store/family.h"
 #include "client/store/messages.h"
 
 /* No axis is longer, so that its end can always be computed. */

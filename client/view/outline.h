@@ -69,6 +69,9 @@ struct outline {
 void outline_free(struct outline *outline);
 /* Makes the lines anew, finds the cursor's, and scrolls to it. */
 void outline_build(struct view *view);
+/* The last two of those steps, for a timeline of that height. */
+void outline_find_place(struct outline *outline, int height);
+bool outline_is_place(const struct outline *outline, uint32_t host, const char *path);
 
 /* Puts the cursor on a line, or on the row of a lane, unfolding what hides it. */
 void outline_go_to_line(struct outline *outline, size_t index);
@@ -76,6 +79,8 @@ void outline_go_to_lane(struct view *view, const struct lane *lane, int row);
 
 /* "HOST PATH", valid until the next call. */
 struct text outline_key(struct view *view, uint32_t host, const char *path);
+/* `set` is `folded` or `pinned`. */
+bool outline_set_has(struct view *view, const struct table *set, uint32_t host, const char *path);
 
 static inline const struct line *outline_current(const struct outline *outline)
 {

@@ -2,6 +2,8 @@
 
 #include "client/view/terminal.h"
 
+#include "client/view/keyboard.h"
+
 #include <curses.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -15,7 +17,6 @@
 #include <unistd.h>
 
 enum {
-    ESCAPE_DELAY_MS = 25,
     TEXT_ON_FILL = 16,
     FAILURE_FILL = 203,
 };
@@ -206,13 +207,7 @@ bool terminal_open(struct error *error)
     noecho();
     nonl();
     curs_set(0);
-    keypad(stdscr, TRUE);
-    nodelay(stdscr, TRUE);
-    typeahead(-1);
-    if (!getenv("ESCDELAY"))
-        set_escdelay(ESCAPE_DELAY_MS);
-    mousemask(BUTTON1_PRESSED | BUTTON1_RELEASED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
-    mouseinterval(0);
+    keyboard_start();
     choose_colours();
     /* Until it has once been suspended, ncurses makes a write() for every move of the cursor: some
      * hundreds a frame, and as many packets over ssh. */
@@ -304,48 +299,6 @@ static void adapt_to_size(void)
     clearok(curscr, TRUE);
 }
 
-static bool read_mouse(struct input *input)
-{
-    MEVENT event;
-
-    if (getmouse(&event) != OK)
-        return false;
-    *input = (struct input){0, event.y, event.x};
-    if (event.bstate & BUTTON4_PRESSED)
-        input->key = INPUT_WHEEL_UP;
-    else if (event.bstate & BUTTON5_PRESSED)
-        input->key = INPUT_WHEEL_DOWN;
-    else if (event.bstate & BUTTON1_PRESSED)
-        input->key = INPUT_PRESS;
-    else if (event.bstate & BUTTON1_RELEASED)
-        input->key = INPUT_RELEASE;
-    return input->key != 0;
-}
-
-static int function_key(wint_t code)
-{
-    static const int keys[][2] = {
-        {KEY_UP, INPUT_UP},
-        {KEY_DOWN, INPUT_DOWN},
-        {KEY_LEFT, INPUT_LEFT},
-        {KEY_RIGHT, INPUT_RIGHT},
-        {KEY_PPAGE, INPUT_PAGE_UP},
-        {KEY_NPAGE, INPUT_PAGE_DOWN},
-        {KEY_HOME, INPUT_HOME},
-        {KEY_END, INPUT_END},
-        {KEY_DC, INPUT_DELETE},
-        {KEY_BACKSPACE, INPUT_BACKSPACE},
-        {KEY_BTAB, INPUT_BACK_TAB},
-        {KEY_ENTER, INPUT_ENTER},
-        {KEY_F(1), '?'},
-    };
-
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        if ((wint_t)keys[i][0] == code)
-            return keys[i][1];
-    return 0;
-}
-
 static bool is_lost(void)
 {
     struct pollfd input = {.fd = STDIN_FILENO};
@@ -353,30 +306,8 @@ static bool is_lost(void)
     return poll(&input, 1, 0) > 0;
 }
 
-/* A key that terminfo does not know, such as Ctrl-Right on many terminals, must not act as Esc,
- * [ and so on. Call it after an escape. */
-static bool skip_unknown_key(void)
-{
-    wint_t code;
-    int kind = get_wch(&code);
-
-    if (kind == OK && (code == '[' || code == 'O')) {
-        while (get_wch(&code) == OK && code >= ' ' && code < '@')
-            ;
-        return true;
-    }
-    if (kind == OK)
-        unget_wch(code);
-    else if (kind == KEY_CODE_YES)
-        ungetch(code);
-    return false;
-}
-
 enum terminal_news terminal_read(struct input *input)
 {
-    wint_t code;
-    int kind;
-
     if (wants_stop && !ending_signal) {
         wants_stop = false;
         stop_until_continued();
@@ -386,26 +317,12 @@ enum terminal_news terminal_read(struct input *input)
     is_resized |= terminal.was_away;
     if ((terminal.was_away = is_away()))
         return TERMINAL_QUIET;
-    while (!is_resized && (kind = get_wch(&code)) != ERR) {
-        if (kind == KEY_CODE_YES && code == KEY_MOUSE) {
-            if (read_mouse(input))
-                return TERMINAL_INPUT;
-            continue;
-        }
-        if (kind == OK && code == INPUT_ESCAPE && skip_unknown_key())
-            continue;
-        *input = (struct input){.key = kind == KEY_CODE_YES ? function_key(code) : (int)code};
-        if (input->key == '\r')
-            input->key = INPUT_ENTER;
-        if (input->key == 0x7f || input->key == '\b')
-            input->key = INPUT_BACKSPACE;
-        if (input->key == INPUT_CONTROL('L'))
-            is_resized = true;
-        else if (input->key)
+    if (!is_resized) {
+        if (!keyboard_read(input))
+            return TERMINAL_QUIET;
+        if (input->key != INPUT_CONTROL('L'))
             return TERMINAL_INPUT;
     }
-    if (!is_resized)
-        return TERMINAL_QUIET;
     is_resized = false;
     adapt_to_size();
     return TERMINAL_REDRAW;

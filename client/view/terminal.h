@@ -1,5 +1,5 @@
 /*
- * The one place that uses curses. While it is open it owns the terminal and the signals that
+ * With keyboard.h, all that uses curses. While it is open it owns the terminal and the signals that
  * concern it, and restores the terminal however the process ends or stops. What is written to
  * stderr meanwhile is shown afterwards. In the background it does nothing. Main thread only.
  */

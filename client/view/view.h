@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "client/store/columns.h"
 #include "client/store/critical.h"
 #include "client/store/model.h"
 #include "client/store/stats.h"

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What one host costs, for sizing a fleet, and how the tools scale with ten times the input.
+# What one host costs, for sizing a fleet.
 # shellcheck disable=SC2016 # quoted commands are for the traced shell
 
 # shellcheck source=lib.sh
@@ -59,24 +59,6 @@ one_host() {
     show "pmlogger's memory" MB "$(private_memory_of "$logger")"
 }
 
-# cost COMMAND...: seconds of processor time, and kB at the peak.
-cost() {
-    /usr/bin/time -f '%U %S %M' "$@" 2>&1 >/dev/null | awk 'END { print $1 + $2, $3 }'
-}
-
-scaling() {
-    local tool small large
-    pmweave record -q --packed -o small bash -c "$(commands 100000)"
-    pmweave record -q --packed -o large bash -c "$(commands 1000000)"
-    for tool in dump report "export --format chrome -o /dev/stdout"; do
-        # shellcheck disable=SC2086 # a subcommand and its options
-        read -ra small < <(cost pmweave $tool -a small) && read -ra large < <(cost pmweave $tool -a large)
-        figure "${tool%% *}, a million spans: time" s "${large[0]}" "10 x 100,000:" "$(calculate "10 * ${small[0]}")"
-        figure "${tool%% *}, a million spans: memory" MB "$((large[1] / 1024))" "10 x 100,000:" "$((10 * small[1] / 1024))"
-    done
-}
-
 bench() {
     one_host
-    scaling
 }

@@ -176,3 +176,45 @@ const char *scene_selected(void)
 
     return ref ? store_name(scene.model->store, ref).data : "";
 }
+
+static const struct clock_tag reference = {.quality = CLOCK_REFERENCE};
+const struct clock_tag scene_slow_clock = {200 * MILLISECOND, 180 * MICROSECOND,
+                                           .quality = CLOCK_LOCKED};
+
+void scene_open_shop(struct scene_options options)
+{
+    const char *httpd = "{\"process\":\"httpd\"}";
+
+    options.hosts = 2;
+    scene_open(options);
+    scene.hosts[0].clock = reference;
+    scene.hosts[1].clock = scene_slow_clock;
+    for (int ms = 0; ms <= 740; ms += 20) {
+        scene_sample(0, ms, ms ? 20 : 0, 10);
+        scene_sample(1, ms, ms ? 20 : 0, ms > 300 && ms <= 580 ? 90 : 5);
+    }
+    scene_span(
+        (struct sketch){"GET /", 10, 140, 1, .pid = 812, .fields = httpd, .clock = reference});
+    scene_span((struct sketch){"db.query", 280, 610, 3, 2, .pid = 812, .clock = reference,
+                               .fields = "{\"table\":\"orders\"}"});
+    scene_span((struct sketch){"POST /order", 220, 660, 2, .pid = 812, .clock = reference});
+    scene_span((struct sketch){"GET /", 670, 740, 6, .pid = 812, .status = 5, .clock = reference});
+    scene_point((struct sketch){"app.log", 500, .source = SOURCE_LOG, .clock = reference,
+                                .fields = "{\"message\":\"Slow disk\",\"level\":\"info\"}"});
+    scene_span((struct sketch){"fsync", 300, 580, 5, 4, 1, 2210, .clock = scene_slow_clock,
+                               .fields = "{\"fd\":17,\"process\":\"postgres\"}"});
+    scene_span((struct sketch){"COMMIT", 290, 600, 4, 3, 1, 2210, .clock = scene_slow_clock,
+                               .fields = "{\"table\":\"orders\"}"});
+    scene_loss(1, 620, 680, 312);
+    scene_settle();
+}
+
+void scene_click(int key, const char *part)
+{
+    struct input input = scene_find(part);
+
+    ck_assert_msg(input.y >= 0, "<%s> is not in\n%.3000s", part, scene_screen());
+    input.key = key;
+    scene_input(input);
+    scene_settle();
+}

@@ -28,6 +28,9 @@ struct scene_options {
 };
 
 void scene_open(struct scene_options options);
+/* A request on web1 waits for a commit on db1, which has `scene_slow_clock`: it is 200 ms slow. */
+void scene_open_shop(struct scene_options options);
+extern const struct clock_tag scene_slow_clock;
 void scene_close(void);
 
 struct sketch {
@@ -53,6 +56,9 @@ void scene_settle(void);
 void scene_input(struct input input);
 /* ASCII keys, with "\n" for Enter and "\033" for Esc. */
 void scene_type(const char *keys);
+
+/* Uses the mouse where `part` is on the screen. */
+void scene_click(int key, const char *part);
 
 /* These draw a frame; the text lasts until the next call. */
 const char *scene_screen(void);

@@ -1,4 +1,5 @@
 /* The store and its indexes, each against a plain and slow way to the same answer. */
+#include "client/store/family.h"
 #include "qa/unit/scene.h"
 #include "qa/unit/unit.h"
 

@@ -1,4 +1,4 @@
-#include "client/store/words.h"
+#include "client/words/words.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* The time axis of a frame: equal columns, aligned to absolute time so that nothing shimmers. */
+/* Arithmetic on times and ranges of time. */
 #pragma once
 
 #include "client/feed/feed.h"
@@ -10,12 +10,6 @@
 #define TIME_OPEN TIME_MAX
 
 #define NO_RANGE ((struct time_range){TIME_MAX, TIME_MIN})
-
-struct axis {
-    int64_t start; /* of the first column; a multiple of `step` */
-    int64_t step;  /* ns a column */
-    int columns;
-};
 
 static inline int64_t clamp_i64(int64_t value, int64_t low, int64_t high)
 {
@@ -51,23 +45,4 @@ static inline bool ranges_meet(struct time_range a, struct time_range b)
 static inline struct time_range range_union(struct time_range a, struct time_range b)
 {
     return (struct time_range){min_i64(a.start, b.start), max_i64(a.end, b.end)};
-}
-
-static inline int64_t axis_time(const struct axis *axis, int column)
-{
-    return axis->start + column * axis->step;
-}
-
-static inline struct time_range axis_range(const struct axis *axis)
-{
-    return (struct time_range){axis->start, axis_time(axis, axis->columns) - 1};
-}
-
-/* -1 before the first column, and `columns` after the last. */
-static inline int axis_column(const struct axis *axis, int64_t time)
-{
-    if (time < axis->start)
-        return -1;
-    return time >= axis_time(axis, axis->columns) ? axis->columns
-                                                  : (int)((time - axis->start) / axis->step);
 }

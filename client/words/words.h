@@ -1,8 +1,7 @@
-/* Times, lengths and values in a few characters, and times as users type them. Local time is TZ's.
- */
+/* Times, lengths and values in a few characters, and times as users type them, in the zone TZ. */
 #pragma once
 
-#include "client/store/axis.h"
+#include "client/words/times.h"
 
 /* Returned by value, so that `say_x(...).text` can be an argument. */
 struct words {
