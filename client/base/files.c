@@ -43,6 +43,14 @@ char *absolute_path(const char *path)
     return must_format("%s/%s", strcmp(here, "/") ? here : "", path);
 }
 
+bool file_is_same(const char *a, const char *b)
+{
+    struct stat first, second;
+
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 bool file_read(const char *path, struct buffer *contents, struct error *error)
 {
     enum {

@@ -10,6 +10,8 @@ char *pcp_program_path(const char *name);
 /* Symbolic links stay as they are, and the file need not exist. */
 char *absolute_path(const char *path);
 
+/* Whether both exist, and are one. */
+bool file_is_same(const char *a, const char *b);
 /* Adds the whole file to `contents`. */
 bool file_read(const char *path, struct buffer *contents, struct error *error);
 /* Writes all of it, waiting if need be. False, with errno, on failure. */

@@ -163,10 +163,27 @@ bool pcp_parse_interval(const char *text, int64_t *interval, struct error *error
     return ok;
 }
 
+/* RFC 3339, which is what dump prints and PCP does not take. */
+static bool parse_stamp(const char *text, int64_t *time)
+{
+    struct tm parts = {0}, zone = {0};
+    const char *rest = text ? strptime(text + (*text == '@'), "%Y-%m-%dT%H:%M:%S", &parts) : NULL;
+    int64_t fraction = 0, unit = SECOND;
+
+    if (rest && *rest == '.')
+        for (rest++; isdigit((unsigned char)*rest); rest++)
+            fraction += (*rest - '0') * (unit /= 10);
+    if (!rest || !(rest = strptime(rest, "%z", &zone)) || *rest)
+        return false;
+    *time = nanoseconds_of((struct timespec){timegm(&parts) - zone.tm_gmtoff, fraction});
+    return true;
+}
+
 bool pcp_parse_window(const char *start, const char *finish, int64_t *first, int64_t *last,
                       struct error *error)
 {
-    char *from = spell_out_units(start), *to = spell_out_units(finish), *message;
+    char *from = parse_stamp(start, first) ? NULL : spell_out_units(start);
+    char *to = parse_stamp(finish, last) ? NULL : spell_out_units(finish), *message;
     struct timespec begin = timespec_of(*first), end = timespec_of(*last), window[2], origin;
 
     if (*last == INT64_MAX)

@@ -198,7 +198,8 @@ static bool zone_exists(const char *zone)
     const char *directory = getenv("TZDIR");
 
     zone += *zone == ':';
-    if (!strcmp(zone, "UTC") || !strcmp(zone, "GMT") || strpbrk(zone, "0123456789"))
+    bool is_rule = strpbrk(zone, "0123456789") && zone[strcspn(zone, ",/")] != '/';
+    if (is_rule || !strcmp(zone, "UTC") || !strcmp(zone, "GMT"))
         return true;
     char *path = must_format("%s/%s", directory ? directory : "/usr/share/zoneinfo", zone);
     bool exists = *zone && access(*zone == '/' ? zone : path, R_OK) == 0;

@@ -1,9 +1,11 @@
 /* pmweave export: writes events and counters in the formats of other tools. */
 #include "client/cmd/command.h"
-#include "client/reading/reading.h"
 
-#include "client/reading/progress.h"
+#include "client/archive/archive.h"
+#include "client/base/files.h"
 #include "client/export/export.h"
+#include "client/reading/progress.h"
+#include "client/reading/reading.h"
 
 #include <signal.h>
 
@@ -59,6 +61,18 @@ static const struct export_format *format_named(const char *name)
     return NULL;
 }
 
+static bool would_replace_input(const char *path, struct string_list sources)
+{
+    char *base = archive_base_of(path);
+    struct error foreign;
+    bool found = base && access(path, F_OK) == 0 && archive_name_is_usable(base, &foreign);
+
+    for (size_t i = 0; i < sources.count; i++)
+        found |= file_is_same(path, sources.items[i]);
+    free(base);
+    return found;
+}
+
 static int run(const struct invocation *invocation)
 {
     struct exporting exporting = {.format = format_named(option_value(invocation, "format"))};
@@ -73,6 +87,8 @@ static int run(const struct invocation *invocation)
     if (exporting.format->is_directory && !strcmp(path, "-"))
         return command_misuse("%s is a directory, and cannot go to standard output",
                               exporting.format->name);
+    if (would_replace_input(path, options.archives))
+        return command_misuse("%s is a source, or part of an archive; choose another output", path);
     options.metrics = invocation->operands;
     options.every_metric = !options.metrics.count && !option_given(invocation, "no-counters");
     options.raw = option_given(invocation, "raw");

@@ -124,6 +124,15 @@ test_a_live_hosts_history_is_exported() {
         jq -r '.traceEvents[] | select(.ph == "I").name')" hello
 }
 
+test_an_export_never_replaces_its_source() {
+    pmweave record -q -o job true
+    echo '2026-01-01 00:00:00 line' >app.log
+    assert_refused 2 "job.0 is a source" pmweave export -a job --format otlp -o job.0
+    assert_refused 2 "is a source" pmweave export -a app.log --format otlp -o ./app.log
+    pmweave export -a job --format otlp -o out.1
+    pmweave export -a job --format otlp -o out.1
+}
+
 test_a_failure_replaces_nothing() {
     local format
     seq -f '2025-01-01 00:00:00 line %.0f' 1 50000 >a.log

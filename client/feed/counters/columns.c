@@ -55,7 +55,15 @@ static int bind_branch(const struct binding *binding, const char *request, const
 
 static bool define(const struct binding *binding, const char *request, const char *name)
 {
+    pmID other = pcp_lookup(name);
     char *message = NULL;
+
+    /* libpcp would take the definition, and then give the host's own metric. */
+    if (other != PM_ID_NULL && !pmid_is_derived(other)) {
+        outlet_notice(binding->outlet, binding->lack, request,
+                      "cannot derive %s: there is a metric of that name; choose another", request);
+        return false;
+    }
     bool ok = pmAddDerivedMetric(name, metric_request_expression(request), &message) >= 0;
 
     if (!ok) {

@@ -1,5 +1,7 @@
 #include "client/feed/file/stored.h"
 
+#include "client/base/files.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -38,23 +40,15 @@ void stored_free(struct stored *stored)
     free(stored->source);
 }
 
-static bool is_same_file(const char *a, const char *b)
-{
-    struct stat first, second;
-
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 /* A source that is named twice would give every event twice. `path` is a trace or a volume. */
 static bool is_listed(const struct stored_list *list, const char *path)
 {
     for (size_t i = 0; i < list->count; i++) {
         const struct stored *stored = &list->items[i];
-        if (stored->format && is_same_file(stored->source, path))
+        if (stored->format && file_is_same(stored->source, path))
             return true;
         for (size_t k = 0; k < stored->archive_count; k++)
-            if (is_same_file(stored->archives[k].volumes[0].path, path))
+            if (file_is_same(stored->archives[k].volumes[0].path, path))
                 return true;
     }
     return false;
