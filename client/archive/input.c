@@ -162,7 +162,7 @@ static void read_more(struct input *input)
         error_set(&input->failure, "%s cannot decompress the rest", input->compression->program);
 }
 
-char *input_peek(struct input *input, size_t length)
+char *input_peek_unaligned(struct input *input, size_t length)
 {
     bool is_short = input->bytes.length - input->used < length;
 
@@ -171,7 +171,12 @@ char *input_peek(struct input *input, size_t length)
         while (input->bytes.length < length && !input->at_end)
             read_more(input);
     }
-    if (input->bytes.length - input->used < length)
+    return input->bytes.length - input->used < length ? NULL : input->bytes.data + input->used;
+}
+
+char *input_peek(struct input *input, size_t length)
+{
+    if (!input_peek_unaligned(input, length))
         return NULL;
     if (input->used % sizeof(uint32_t) != 0)
         move_to_front(input);

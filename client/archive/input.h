@@ -18,6 +18,7 @@ void input_close(struct input *input);
 /* The next `length` bytes, aligned to a word, or NULL if the file ends before them. They may be
  * changed, and last until the next call. */
 char *input_peek(struct input *input, size_t length);
+char *input_peek_unaligned(struct input *input, size_t length);
 /* Only bytes that were peeked at. */
 void input_skip(struct input *input, size_t length);
 /* Going back in a compressed file starts it again. */

@@ -130,6 +130,7 @@ struct cursor {
     char *payload;
     size_t at, size;
     size_t blocks_from; /* values lie in order; none may be converted twice */
+    bool is_torn;
 };
 
 static bool take_word(struct cursor *cursor, uint32_t *word)
@@ -147,7 +148,7 @@ static bool point_to_block(struct cursor *cursor, uint32_t place, pmValue *value
 
     if (place < VALUE_OFFSET_BASE || offset < cursor->blocks_from || offset < cursor->at ||
         offset >= cursor->size ||
-        !wire_swap_value(cursor->payload + offset, cursor->size - offset, true))
+        !wire_swap_value(cursor->payload + offset, cursor->size - offset, true, &cursor->is_torn))
         return false;
     value->value.pval = (pmValueBlock *)(cursor->payload + offset);
     cursor->blocks_from = offset + value->value.pval->vlen;
@@ -181,7 +182,7 @@ static bool decode(struct archive_reader *reader, char *bytes, size_t length,
                    struct archive_record *record)
 {
     int version = reader->archive->label.version;
-    struct cursor cursor = {bytes + WORD, wire_time_size(version), length - FRAME_SIZE, 0};
+    struct cursor cursor = {bytes + WORD, wire_time_size(version), length - FRAME_SIZE, 0, false};
     uint32_t count;
 
     record->time = wire_time(cursor.payload, version);
@@ -199,6 +200,7 @@ static bool decode(struct archive_reader *reader, char *bytes, size_t length,
     }
     record->sets = (pmValueSet *const *)reader->sets.data;
     record->count = count;
+    record->is_torn = cursor.is_torn;
     return true;
 }
 

@@ -13,6 +13,7 @@ struct archive_record {
     int64_t time;
     pmValueSet *const *sets;
     size_t count;
+    bool is_torn; /* it has a damaged event array, on which libpcp would crash */
 };
 
 struct archive_reader;

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 enum {
-    EVENT_HEAD_SIZE = 6 * WORD, /* a time of four words, flags and the number of parameters */
     V2_HOST_SIZE = 64,
     V2_ZONE_SIZE = 40,
 };
@@ -131,35 +130,41 @@ static inline size_t swap_typed(char *at, size_t room, bool to_host, int *type)
     return length;
 }
 
-static void swap_events(char *at, const char *end, bool to_host)
+/* A record starts with its time, its flags and the number of its parameters. */
+static inline bool swap_events(char *at, const char *end, bool is_highres, bool to_host)
 {
+    ptrdiff_t time_size = is_highres ? 4 * WORD : 2 * WORD;
     uint32_t records = swap_word(at, to_host);
     int type;
 
-    for (at += WORD; records > 0 && end - at >= EVENT_HEAD_SIZE; records--) {
-        swap_long(at);
-        swap_long(at + 2 * WORD);
-        uint32_t flags = swap_word(at + 4 * WORD, to_host);
-        uint32_t parameters = swap_word(at + 5 * WORD, to_host);
-        at += EVENT_HEAD_SIZE;
+    for (at += WORD; records > 0 && end - at >= time_size + 2 * WORD; records--) {
+        for (int i = 0; i < 2; i++, at += time_size / 2)
+            if (is_highres)
+                swap_long(at);
+            else
+                swap_word(at, to_host);
+        uint32_t flags = swap_word(at, to_host), parameters = swap_word(at + WORD, to_host);
+        at += 2 * WORD;
         for (; parameters > 0 && !(flags & PM_EVENT_FLAG_MISSED); parameters--) {
             if (end - at < WORD)
-                return;
+                return false;
             swap_word(at, to_host);
             size_t length = swap_typed(at + WORD, end - at - WORD, to_host, &type);
             if (length == 0)
-                return;
+                return false;
             at += WORD + wire_padded(length);
         }
     }
+    return records == 0;
 }
 
-bool wire_swap_value(char *block, size_t room, bool to_host)
+bool wire_swap_value(char *block, size_t room, bool to_host, bool *is_torn)
 {
     int type;
     size_t length = swap_typed(block, room, to_host, &type);
 
-    if (length >= 2 * WORD && type == PM_TYPE_HIGHRES_EVENT)
-        swap_events(block + WORD, block + wire_padded(length), to_host);
+    if (length > 0 && (type == PM_TYPE_HIGHRES_EVENT || type == PM_TYPE_EVENT))
+        *is_torn |= length < 2 * WORD || !swap_events(block + WORD, block + wire_padded(length),
+                                                      type == PM_TYPE_HIGHRES_EVENT, to_host);
     return length > 0;
 }

@@ -18,6 +18,17 @@ enum {
     VOLUME_INDEX = -2,
 };
 
+/* The kinds of record in a .meta file. */
+enum {
+    TAG_DESC = 1,
+    TAG_INDOM_V2,
+    TAG_LABELS_V2,
+    TAG_TEXT,
+    TAG_INDOM,
+    TAG_INDOM_DELTA,
+    TAG_LABELS,
+};
+
 struct archive_label {
     int version; /* 2 or 3 */
     size_t size; /* in the file */
@@ -56,6 +67,7 @@ void wire_add_label(struct buffer *buffer, const struct archive_label *label, in
 
 /*
  * Converts the value at `block`, which is aligned to a word and has `room` bytes, in place.
- * False if it does not fit. Of a damaged event array the intact records are converted.
+ * False if it does not fit. Of a damaged event array the intact records are converted, and
+ * `*is_torn` is set.
  */
-bool wire_swap_value(char *block, size_t room, bool to_host);
+bool wire_swap_value(char *block, size_t room, bool to_host, bool *is_torn);

@@ -9,10 +9,6 @@
 #include <stdlib.h>
 
 enum {
-    TAG_DESC = 1,
-    TAG_TEXT = 4,
-    TAG_INDOM = 5,
-    TAG_INDOM_DELTA = 6,
     INDEX_SPACING = 100000,
     PACKED_ALL = 0, /* the number that we give the instance "all" */
 };
@@ -242,6 +238,7 @@ static void describe_batch(struct archive_writer *writer, bool is_packed, int64_
 static void add_set(struct archive_writer *writer, const pmValueSet *set, struct buffer *fixes)
 {
     struct buffer *data = &writer->files[FILE_DATA].pending, *blocks = &writer->blocks;
+    bool is_torn = false; /* as it came, so it goes */
 
     wire_add_word(data, set->pmid);
     wire_add_word(data, set->numval);
@@ -258,7 +255,7 @@ static void add_set(struct archive_writer *writer, const pmValueSet *set, struct
         wire_add_word(data, start / WORD);
         buffer_add(blocks, value->value.pval, length);
         buffer_add(blocks, "~~~", wire_padded(length) - length);
-        wire_swap_value(blocks->data + start, blocks->length - start, false);
+        wire_swap_value(blocks->data + start, blocks->length - start, false, &is_torn);
     }
 }
 

@@ -1,7 +1,9 @@
 /*
- * An archive's data volume and index, read through the feed. The input is a list of changes to a
- * sound archive, so that it reaches past the framing. Reading again must give as many events.
+ * An archive, read through the feed. The input is a list of changes to a sound one, so that it
+ * reaches past the framing. Reading again must give as many events. Changed metadata goes only as
+ * far as our check of it, since libpcp leaks memory when it refuses a file.
  */
+#include "client/archive/metadata.h"
 #include "client/archive/writer.h"
 #include "client/base/files.h"
 #include "client/feed/clock/probe_record.h"
@@ -16,6 +18,7 @@
 
 enum {
     DOMAIN = WEAVE_DEFAULT_DOMAIN,
+    META = 2,       /* in `files` */
     CHANGE_SIZE = 7 /* a byte of kind, two of place and four of data */
 };
 
@@ -25,7 +28,7 @@ static struct file {
     const char *ending;
     struct buffer sound, changed;
     int descriptor;
-} files[] = {{.ending = "0"}, {.ending = "index"}};
+} files[] = {{.ending = "0"}, {.ending = "index"}, {.ending = "meta"}};
 
 static void require(bool condition)
 {
@@ -130,7 +133,7 @@ static void set_up(void)
 
 static void apply(const uint8_t *change)
 {
-    struct buffer *bytes = &files[change[0] % 8 == 7].changed;
+    struct buffer *bytes = &files[max_i64(0, change[0] % 8 - 5)].changed;
     size_t words = bytes->length / 4, kind = change[0] / 8;
 
     if (words == 0)
@@ -146,6 +149,12 @@ static void apply(const uint8_t *change)
     } else {
         memcpy(bytes->data + at, change + 3, 4);
     }
+}
+
+static void store(const struct file *file, const struct buffer *bytes)
+{
+    require(pwrite(file->descriptor, bytes->data, bytes->length, 0) >= 0 &&
+            ftruncate(file->descriptor, (off_t)bytes->length) == 0);
 }
 
 static size_t count_events(struct feed *feed)
@@ -172,8 +181,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (; size >= CHANGE_SIZE; data += CHANGE_SIZE, size -= CHANGE_SIZE)
         apply(data);
     for (struct file *file = files; file < files + COUNT_OF(files); file++)
-        require(pwrite(file->descriptor, file->changed.data, file->changed.length, 0) >= 0 &&
-                ftruncate(file->descriptor, (off_t)file->changed.length) == 0);
+        store(file, &file->changed);
+    metadata_is_sound(&(struct archive){.base = base, .label.size = LABEL_V3_SIZE});
+    store(&files[META], &files[META].sound);
 
     struct feed *feed = feed_open(&(struct feed_options){.archives = {(const char *[]){base}, 1},
                                                          .metrics = {(const char *[]){"test"}, 1},

@@ -271,7 +271,7 @@ damaged() {
 test_damage_is_named_and_the_rest_is_shown() {
     record_batches
     local name ending middle
-    for name in cut holed bare squashed; do
+    for name in cut holed bare long torn squashed; do
         for ending in 0 meta index; do cp "job.$ending" "$name.$ending"; done
     done
     middle=$(grep -abo '"n":500}' job.0 | cut -d: -f1)
@@ -290,6 +290,15 @@ test_damage_is_named_and_the_rest_is_shown() {
     truncate -s 2000 bare.meta
     damaged bare
     assert_equal 1000 "$(count '.name == "m"' <bare.json)"
+
+    # libpcp would crash on these: a name of a megabyte, and a parameter longer than its array.
+    printf '\0\20\0\0' | dd of=long.meta bs=1 conv=notrunc status=none \
+        seek=$(($(grep -abo hinv.ncpu job.meta | head -n 1 | cut -d: -f1) - 4))
+    damaged long
+    assert_equal 1000 "$(count '.name == "m"' <long.json)"
+    printf '\6\377\377\374' | dd of=torn.0 bs=1 conv=notrunc status=none \
+        seek=$(($(grep -abo '{"line":[0-9]*,"n":500}' job.0 | cut -d: -f1) - 4))
+    assert_refused 1 "from a damaged archive" pmweave dump -a torn --no-events x=hinv.ncpu+1
 
     xz -0 squashed.0
     truncate -s -1000 squashed.0.xz

@@ -1,5 +1,6 @@
 #include "client/feed/file/member.h"
 
+#include "client/archive/metadata.h"
 #include "client/base/pcp.h"
 #include "client/feed/clock/probe_record.h"
 #include "metrics/catalog.h"
@@ -26,7 +27,8 @@ void member_open(struct member *member, const struct archive *archive)
     member_close(member);
     member->archive = archive;
     member->reader = archive_reader_new(archive);
-    member->context = pmNewContext(PM_CONTEXT_ARCHIVE, archive->base);
+    member->context = metadata_is_sound(archive) ? pmNewContext(PM_CONTEXT_ARCHIVE, archive->base)
+                                                 : PM_ERR_LOGREC;
     member->domain = member->context >= 0 ? find_domain() : WEAVE_DEFAULT_DOMAIN;
 }
 

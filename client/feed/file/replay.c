@@ -35,7 +35,7 @@ struct survey {
     struct stamp last;
     ARRAY_OF(struct error) damage;
     clock_notes clock_notes;
-    bool has_events, skips_events;
+    bool has_events, skips_events, has_torn_record;
     uint64_t first_slot; /* or 0 */
     bool has_second_slot;
 };
@@ -318,6 +318,7 @@ static void survey_stretch(struct replay *replay)
     }
     while ((got = archive_reader_next(replay->member.reader, &record, &damage)) != 0) {
         if (got > 0) {
+            survey->has_torn_record |= record.is_torn;
             count_slots(replay, &record);
             survey->last = take_record(replay, &record, &survey->clock, true);
             derived_note_clock(&survey->clock_notes, &record, stretch->domain, &survey->clock);
@@ -356,8 +357,8 @@ static void read_derived(struct replay *replay)
 {
     if (!sampler_has_derived(replay->sampler))
         return;
-    if (replay->survey.damage.count > 0) {
-        outlet_notice(&replay->outlet, NOTICE_OTHER, "",
+    if (replay->survey.damage.count > 0 || replay->survey.has_torn_record) {
+        outlet_notice(&replay->outlet, NOTICE_METRIC, "",
                       "derived metrics cannot be computed from a damaged archive");
         return;
     }

@@ -1,0 +1,142 @@
+#include "client/archive/metadata.h"
+
+#include "client/archive/input.h"
+
+#include <stdlib.h>
+
+enum {
+    METADATA_RECORD_MAX = 256 * 1024 * 1024,
+    DESC_SIZE = 5 * WORD,
+    LABEL_SIZE = 2 * WORD,
+};
+
+/* Reading past the end gives zeros and sets `is_overrun`. */
+struct cursor {
+    struct text rest;
+    bool is_overrun;
+};
+
+static struct text take_bytes(struct cursor *cursor, size_t length)
+{
+    cursor->is_overrun |= length > cursor->rest.length;
+    struct text bytes = {cursor->rest.data, cursor->is_overrun ? 0 : length};
+
+    cursor->rest = text_after(cursor->rest, bytes.length);
+    return bytes;
+}
+
+static uint32_t take_word(struct cursor *cursor)
+{
+    struct text bytes = take_bytes(cursor, WORD);
+
+    return bytes.length ? wire_word(bytes.data) : 0;
+}
+
+/* A negative one is an error code in the place of a list. */
+static size_t take_count(struct cursor *cursor)
+{
+    return max_i64(0, (int32_t)take_word(cursor));
+}
+
+static bool has_string_at(struct text bytes, size_t offset)
+{
+    return offset < bytes.length && memchr(bytes.data + offset, '\0', bytes.length - offset);
+}
+
+static bool check_desc(struct cursor *cursor)
+{
+    take_bytes(cursor, DESC_SIZE);
+    for (size_t names = take_count(cursor); names > 0 && !cursor->is_overrun; names--)
+        if (take_bytes(cursor, take_word(cursor)).length >= MAXPATHLEN)
+            return false;
+    return cursor->rest.length == 0;
+}
+
+static bool check_indom(struct cursor *cursor, uint32_t tag)
+{
+    take_bytes(cursor, wire_time_size(tag == TAG_INDOM_V2 ? 2 : 3) + WORD);
+    size_t size = take_count(cursor) * WORD;
+    take_bytes(cursor, size);
+    struct text offsets = take_bytes(cursor, size);
+
+    for (size_t at = 0; at < offsets.length; at += WORD) {
+        uint32_t offset = wire_word(offsets.data + at);
+        bool is_removal = tag == TAG_INDOM_DELTA && offset == UINT32_MAX;
+        if (!is_removal && !has_string_at(cursor->rest, offset))
+            return false;
+    }
+    return true;
+}
+
+/* Each label is the places and lengths of its name and value in the JSON. */
+static bool check_labels(struct cursor *cursor, uint32_t tag)
+{
+    take_bytes(cursor, wire_time_size(tag == TAG_LABELS_V2 ? 2 : 3) + 2 * WORD);
+    for (size_t sets = take_count(cursor); sets > 0 && !cursor->is_overrun; sets--) {
+        take_word(cursor);
+        size_t json_length = take_bytes(cursor, take_word(cursor)).length;
+        struct text labels = take_bytes(cursor, take_count(cursor) * LABEL_SIZE);
+        for (size_t at = 0; at < labels.length; at += LABEL_SIZE) {
+            uint32_t name = wire_word(labels.data + at), value = wire_word(labels.data + at + WORD);
+            if ((name >> 16) + (name >> 8 & 0xff) > json_length ||
+                (value >> 16) + (value & 0xffff) > json_length)
+                return false;
+        }
+    }
+    return true;
+}
+
+/* After a text of another kind libpcp loses its place in the file. */
+static bool check_text(struct cursor *cursor)
+{
+    uint32_t kind = take_word(cursor);
+
+    return (kind & (PM_TEXT_ONELINE | PM_TEXT_HELP)) && (kind & (PM_TEXT_PMID | PM_TEXT_INDOM)) &&
+           has_string_at(cursor->rest, WORD);
+}
+
+static bool check_record(struct text payload)
+{
+    struct cursor cursor = {.rest = payload};
+    uint32_t tag = take_word(&cursor);
+    bool is_sound = true; /* libpcp refuses a kind that it does not know */
+
+    if (tag == TAG_DESC)
+        is_sound = check_desc(&cursor);
+    else if (tag == TAG_INDOM_V2 || tag == TAG_INDOM || tag == TAG_INDOM_DELTA)
+        is_sound = check_indom(&cursor, tag);
+    else if (tag == TAG_LABELS_V2 || tag == TAG_LABELS)
+        is_sound = check_labels(&cursor, tag);
+    else if (tag == TAG_TEXT)
+        is_sound = check_text(&cursor);
+    return is_sound && !cursor.is_overrun;
+}
+
+static bool check_records(struct input *input)
+{
+    for (const char *bytes; (bytes = input_peek_unaligned(input, FRAME_SIZE));) {
+        size_t length = wire_word(bytes);
+        if (length < FRAME_SIZE || length > METADATA_RECORD_MAX ||
+            !(bytes = input_peek_unaligned(input, length)) ||
+            wire_word(bytes + length - WORD) != length ||
+            !check_record((struct text){bytes + WORD, length - FRAME_SIZE}))
+            return false;
+        input_skip(input, length);
+    }
+    return true;
+}
+
+bool metadata_is_sound(const struct archive *archive)
+{
+    char *name = must_format("%s.meta", archive->base), *path = input_locate(name);
+    struct error for_libpcp;
+    struct input *input = path ? input_open(path, &for_libpcp) : NULL;
+
+    if (input)
+        input_seek(input, (off_t)archive->label.size);
+    bool is_sound = !input || check_records(input);
+    input_close(input);
+    free(path);
+    free(name);
+    return is_sound;
+}
