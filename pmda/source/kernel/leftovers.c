@@ -20,6 +20,21 @@ static const char janitor_script[] =
     "for probe in $(sed -n \"s|^.:\\($1/[^ ]*\\) .*|\\1|p\" uprobe_events); do\n"
     "  echo \"-:$probe\" >>uprobe_events; done\n";
 
+static char *instance_path(const char *name)
+{
+    return must_format("%s/instances/%s", tracefs_tracing_dir(), name);
+}
+
+/* tracefs_instance_exists() looks only where tracefs is mounted for all to see. */
+static bool instance_is_gone(const char *name)
+{
+    char *path = instance_path(name);
+    bool is_gone = access(path, F_OK) != 0 && errno == ENOENT;
+
+    free(path);
+    return is_gone;
+}
+
 /* With a NULL `group`, those of any agent whose instance is gone. */
 void leftovers_remove_uprobes(const char *group)
 {
@@ -28,7 +43,7 @@ void leftovers_remove_uprobes(const char *group)
     for (char *line; (line = strsep(&rest, "\n"));) {
         char its[64], event[64];
         if (sscanf(line, "%*c:%63[^/]/%63s", its, event) != 2 || !after_prefix(its, OWN_PREFIX) ||
-            (group ? strcmp(its, group) != 0 : tracefs_instance_exists(its)))
+            (group ? strcmp(its, group) != 0 : !instance_is_gone(its)))
             continue;
         char *command = must_format("-:%s/%s\n", its, event);
         tracefs_instance_file_append(NULL, "uprobe_events", command);
@@ -41,7 +56,7 @@ static int remove_if_left(const char *name, void *unused)
 {
     (void)unused;
     if (after_prefix(name, OWN_PREFIX)) {
-        char *path = must_format("%s/instances/%s", tracefs_tracing_dir(), name);
+        char *path = instance_path(name);
         rmdir(path);
         free(path);
     }
@@ -100,6 +115,6 @@ void janitor_dismiss(struct janitor *janitor)
     if (!janitor->pid)
         return;
     close(janitor->lifeline);
-    waitpid(janitor->pid, NULL, 0);
+    TEMP_FAILURE_RETRY(waitpid(janitor->pid, NULL, 0));
     janitor->pid = 0;
 }
