@@ -262,10 +262,10 @@ test_filters_give_the_same_in_the_kernel_as_outside() {
         before=$(metric weave.kernel.records)
         retrace "$wanted" 'pairing = no' "filter = $filter"
         release
-        recent -x "($(<pids)) && ($filter)" >events
+        recent -x "($(<pids)) && ($filter)" | grep -v '"type":"loss"' >events
         query "$plain" >expected
         count=$(query length)
-        recent | jq -sc "sort_by(.time) | .[$since:][]" >events
+        recent | jq -sc "map(select(.type != \"loss\")) | sort_by(.time) | .[$since:][]" >events
         since=$((since + count))
         assert_equal "$(<expected)" "$(query "$plain")" "$filter (against process $all)"
         ((count > 0)) || fail "nothing passes $filter"

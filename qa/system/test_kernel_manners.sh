@@ -30,7 +30,7 @@ test_ctl_switches_events_on_and_off() {
     start_host host
     AGENT=$(metric weave.agent.pid)
     mkfifo turn
-    hold sh -c 'while read -r count <turn; do "$LOAD" getppid "$count"; done >rates'
+    hold sh -c 'while read -r count; do "$LOAD" getppid "$count"; done <>turn >rates'
     echo go >gate
     run_load() {
         echo "$2" >turn
@@ -143,6 +143,35 @@ start_and_stop_a_host() {
 cleans_up() {
     start_and_stop_a_host
     agent_left_nothing
+}
+
+test_a_starting_agent_leaves_the_uprobes_of_a_living_one_alone() {
+    need_tracefs
+    [[ -e $TRACEFS/uprobe_events ]] || skip "tracefs has no uprobes"
+    hold true
+    start_tracing_much
+    # The kernel itself guards those that are on.
+    ctl disable 'uprobe:*'
+    local before
+    before=$(traces_of_agent)
+    start_and_stop_a_host
+    assert_equal "$before" "$(traces_of_agent)"
+}
+
+test_the_time_between_two_agents_is_reported_as_a_loss() {
+    need_tracefs
+    hold true
+    start_tracing 'events = syscalls:sys_enter_getppid'
+    pmweave host stop "$PWD/host"
+    local between=$EPOCHREALTIME
+    start_tracing 'events = syscalls:sys_enter_getppid'
+    recent >events
+    assert_equal '[["kernel",null,true]]' "$(query "map([.source, .count,
+        .time_ns < ${between/[.,]/}e3 and .time_ns + .duration_ns > ${between/[.,]/}e3])")"
+    retrace 'events = syscalls:sys_enter_getppid' 'buffer = 1M'
+    assert_equal 2 "$(recent | wc -l)" "losses after a reload"
+    retrace
+    assert_equal 2 "$(recent | wc -l)" "losses after tracing was switched off"
 }
 
 test_only_root_and_readers_see_kernel_events() {

@@ -18,6 +18,18 @@ trace_everybody() {
     settle
 }
 
+# Its events come back switched off and with new ids. The agent is kept from seeing them missing.
+reload_dlm() {
+    local agent instance
+    agent=$(metric weave.agent.pid) instance=$(metric weave.kernel.instance)
+    kill -STOP "$agent"
+    rmmod dlm
+    insmod "$(grep -l name=dlm /later/*)"
+    kill -CONT "$agent"
+    wait_until grep -q 1 "$instance/events/dlm/enable"
+    settle
+}
+
 test_dlm_locks_are_spans() {
     trace_everybody 'events = dlm:*'
     assert_contains "$(metric weave.kernel.error)" 'is its module loaded'
@@ -26,8 +38,10 @@ test_dlm_locks_are_spans() {
         insmod "$module" 2>/dev/null || true # some are loaded already
     done
     wait_until metric_is tracing weave.kernel.state
+    reload_dlm
     "$WEAVE_BUILD/dlm_load"
     recent >events
+    assert_equal '[null]' "$(query 'map(select(.type == "loss").count)')"
     assert_equal 19 "$(query 'map(select(.type == "point")) | length')"
     assert_equal '[["dlm 7 orders",7,"orders","done","dlm_load"]]' "$(query 'map(select(.type == "span") |
         [(.fields | .lane, .lockspace, .resource), .state, .fields.process]) | unique')"

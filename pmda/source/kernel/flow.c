@@ -75,21 +75,33 @@ static void take_record(void *context, const struct raw_record *record)
         flow->client.counts[record->id]++;
 }
 
-static void take_loss(void *context, int place, int64_t count, int64_t from, int64_t until)
+static void add_loss(struct flow *flow, enum loss_cause cause, int64_t count, int64_t from,
+                     int64_t until)
 {
-    struct flow *flow = context;
     struct event loss = {.head = {.time = from,
                                   .duration = until - from,
                                   .count = count,
                                   .type = EVENT_LOSS,
-                                  .cause = LOSS_KERNEL_OVERRUN}};
+                                  .cause = cause}};
 
-    flow->has_lost = true;
-    if (place == PLACE_TASKS)
-        return;
     pairing_break(flow->pairing, from);
     if (count != 0)
         output_add(flow->output, DELIVER_WHOLE, &loss);
+}
+
+static void take_loss(void *context, int place, int64_t count, int64_t from, int64_t until)
+{
+    struct flow *flow = context;
+
+    flow->has_lost = true;
+    if (place != PLACE_TASKS)
+        add_loss(flow, LOSS_KERNEL_OVERRUN, count, from, until);
+}
+
+void flow_lose(struct flow *flow, int64_t since)
+{
+    flow->has_lost = true;
+    add_loss(flow, LOSS_OTHER, COUNT_UNKNOWN, since, flow->horizon);
 }
 
 struct flow *flow_new(struct output *output, const struct kernel_settings *settings,
@@ -110,33 +122,49 @@ struct flow *flow_new(struct output *output, const struct kernel_settings *setti
     flow->client.lose = take_loss;
     flow->client.context = flow;
     flow->reader = reader_new(&flow->client);
-    flow->formats = tep_alloc();
-    tep_set_long_size(flow->formats, sizeof(long));
-    tep_set_file_bigendian(flow->formats, tep_is_bigendian());
     return flow;
+}
+
+static void drop_channel(struct flow *flow, struct channel **link)
+{
+    struct channel *channel = *link;
+
+    *link = channel->next;
+    if (flow->by_id[channel->id] == channel) {
+        flow->by_id[channel->id] = NULL;
+        flow->client.only_counted[channel->id] = false;
+    }
+    tracepoint_free(channel->tracepoint);
+    tep_free(channel->format);
+    free(channel->name);
+    free(channel->event);
+    free(channel);
+}
+
+void flow_drop_disabled(struct flow *flow)
+{
+    for (struct channel **link = &flow->channels; *link;)
+        if ((*link)->enabled)
+            link = &(*link)->next;
+        else
+            drop_channel(flow, link);
 }
 
 void flow_free(struct flow *flow)
 {
     pairing_finish(flow->pairing, flow->horizon, EVERY_RULE);
-    output_rest(flow->output);
-    for (struct channel *channel = flow->channels, *next; channel; channel = next) {
-        next = channel->next;
-        tracepoint_free(channel->tracepoint);
-        free(channel->name);
-        free(channel->event);
-        free(channel);
-    }
+    output_commit(flow->output, flow->horizon);
+    while (flow->channels)
+        drop_channel(flow, &flow->channels);
     reader_free(flow->reader);
     pairing_free(flow->pairing);
     tasks_free(flow->tasks);
-    tep_free(flow->formats);
     buffer_free(&flow->fields);
     free(flow);
 }
 
 /* Only the formats that are needed are read: all of them would take half a second. */
-static struct tep_event *read_format(struct flow *flow, const char *event)
+static struct tep_event *read_format(struct tep_handle *into, const char *event)
 {
     char *file = must_format("events/%s/format", event);
     char *system = text_dup((struct text){event, strcspn(event, "/")});
@@ -144,8 +172,10 @@ static struct tep_event *read_format(struct flow *flow, const char *event)
     int size = 0;
     char *text = tracefs_instance_file_read(NULL, file, &size);
 
+    tep_set_long_size(into, sizeof(long));
+    tep_set_file_bigendian(into, tep_is_bigendian());
     if (text)
-        tep_parse_format(flow->formats, &format, text, (unsigned long)size, system);
+        tep_parse_format(into, &format, text, (unsigned long)size, system);
     free(text);
     free(system);
     free(file);
@@ -157,12 +187,16 @@ struct channel *flow_channel(struct flow *flow, const char *name, const char *ev
     for (struct channel *channel = flow->channels; channel; channel = channel->next)
         if (strcmp(channel->name, name) == 0)
             return channel;
-    struct tep_event *format = read_format(flow, event);
-    if (!format)
+    struct tep_handle *handle = tep_alloc();
+    struct tep_event *format = handle ? read_format(handle, event) : NULL;
+    if (!format) {
+        tep_free(handle);
         return NULL;
+    }
     struct channel *channel = must_calloc(1, sizeof *channel);
     *channel = (struct channel){
         .next = flow->channels,
+        .format = handle,
         .tracepoint = tracepoint_new(format, name, flow->show),
         .name = must_strdup(name),
         .event = must_strdup(event),

@@ -32,6 +32,7 @@ struct treatment {
 /* One kind of record. */
 struct channel {
     struct channel *next;
+    struct tep_handle *format;
     struct tracepoint *tracepoint;
     char *name;
     char *event; /* the kernel's SYSTEM/EVENT */
@@ -51,7 +52,6 @@ struct flow {
     struct output *output;
     struct filter *filter;
     struct text host;
-    struct tep_handle *formats;
     unsigned show;
     struct buffer fields;
     size_t running;
@@ -69,6 +69,11 @@ void flow_free(struct flow *flow);
 /* The channel for that event, which is made if need be; NULL if its format cannot be read. */
 struct channel *flow_channel(struct flow *flow, const char *name, const char *event);
 void flow_treat(struct flow *flow, struct channel *channel, const struct treatment *treatment);
+/* Frees the channels that are not enabled: a module's events get new ids each time it is loaded. */
+void flow_drop_disabled(struct flow *flow);
+
+/* Reports that an unknown number of records are missing between `since` and the last drain. */
+void flow_lose(struct flow *flow, int64_t since);
 
 /* Moves what has happened until now into the sink. False if there was no time for all of it. */
 bool flow_drain(struct flow *flow, bool flush, int64_t patience);

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define MARKER_DIRECTORY "ftrace/print"
+
 enum {
     CREATE_TRIES = 5
 };
@@ -94,11 +96,35 @@ bool instance_enable(struct instance *instance, const char *event, bool on)
 {
     struct text value = text_of(on ? "1" : "0");
 
-    if (strcmp(event, "ftrace/print") != 0)
+    if (strcmp(event, MARKER_DIRECTORY) != 0)
         return set_event_file(instance, event, "enable", value.data);
     /* Since Linux 6.17 an instance can be given a copy of what is written at the top level. */
     put(instance, "options/copy_trace_marker", value);
     return put(instance, "options/markers", value);
+}
+
+bool instance_is_enabled(const struct instance *instance, const char *event)
+{
+    char *path = strcmp(event, MARKER_DIRECTORY) == 0 ? must_strdup("options/markers")
+                                                      : must_format("events/%s/enable", event);
+    char *value = tracefs_instance_file_read(instance->handle, path, NULL);
+    bool is_enabled = value && *value == '1';
+
+    free(value);
+    free(path);
+    return is_enabled;
+}
+
+size_t instance_count_enabled(const struct instance *instance)
+{
+    char *list =
+        instance->handle ? tracefs_instance_file_read(instance->handle, "set_event", NULL) : NULL;
+    size_t count = 0;
+
+    for (const char *at = list; at && (at = strchr(at, '\n')); at++)
+        count++;
+    free(list);
+    return count;
 }
 
 bool instance_filter(struct instance *instance, const char *event, const char *filter)

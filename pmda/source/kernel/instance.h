@@ -22,3 +22,7 @@ bool instance_follow(struct instance *instance, struct text tids, struct error *
 bool instance_enable(struct instance *instance, const char *event, bool on);
 /* An empty filter passes everything. */
 bool instance_filter(struct instance *instance, const char *event, const char *filter);
+
+bool instance_is_enabled(const struct instance *instance, const char *event);
+/* Without ftrace/print. It is 0 where there is no instance. */
+size_t instance_count_enabled(const struct instance *instance);

@@ -1,7 +1,6 @@
 #include "pmda/source/kernel/output.h"
 
 #include "pmda/clock/clock.h"
-#include "pmda/ring/system.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -28,26 +27,13 @@ static bool end_orphan(void *time, const struct event *span, int64_t start, uint
     return true;
 }
 
-static void report_crash(struct output *output, int64_t read_until)
+static void end_orphans(struct output *output)
 {
-    struct event loss = {.head = {
-                             .time = read_until,
-                             .duration = max_i64(0, system_clock(CLOCK_REALTIME) - read_until),
-                             .count = COUNT_UNKNOWN,
-                             .uid = output->uid,
-                             .audience = output->audience,
-                             .type = EVENT_LOSS,
-                             .source = SOURCE_KERNEL,
-                             .cause = LOSS_OTHER,
-                         }};
-
-    sink_begin_batch(output->sink);
-    while (!sink_visit_spans(output->sink, end_orphan, &read_until)) {
-        sink_commit(output->sink, NULL);
+    for (bool is_done = false; !is_done;) {
         sink_begin_batch(output->sink);
+        is_done = sink_visit_spans(output->sink, end_orphan, &output->read_until);
+        sink_commit(output->sink, NULL);
     }
-    sink_add(output->sink, &loss, STAMP_WALL);
-    sink_commit(output->sink, &(struct bookmark){.key = BOOKMARK_KEY});
 }
 
 void output_open(struct output *output, struct sink *sink)
@@ -55,10 +41,15 @@ void output_open(struct output *output, struct sink *sink)
     size_t count;
     struct bookmark *bookmarks = sink_bookmarks(sink, &count);
 
-    *output = (struct output){sink, geteuid(), sink_audience("kernel", ""), {0}};
-    for (size_t i = 0; i < count; i++)
-        if (bookmarks[i].key == BOOKMARK_KEY && bookmarks[i].length == sizeof(int64_t))
-            report_crash(output, (int64_t)word_at(bookmarks[i].value));
+    *output =
+        (struct output){.sink = sink, .uid = geteuid(), .audience = sink_audience("kernel", "")};
+    for (size_t i = 0; i < count; i++) {
+        if (bookmarks[i].key != BOOKMARK_KEY || bookmarks[i].length != sizeof(int64_t))
+            continue;
+        output->read_until = (int64_t)word_at(bookmarks[i].value);
+        output->is_interrupted = true;
+        end_orphans(output);
+    }
     free(bookmarks);
 }
 
@@ -112,13 +103,51 @@ void output_add(struct output *output, enum delivery delivery, const struct even
         commit(output, NULL);
 }
 
+static struct bookmark bookmark_of(const struct output *output)
+{
+    struct bookmark bookmark = {.key = BOOKMARK_KEY, .length = sizeof output->read_until};
+
+    memcpy(bookmark.value, &output->read_until, sizeof output->read_until);
+    return bookmark;
+}
+
 void output_commit(struct output *output, int64_t read_until)
 {
-    int64_t wall = system_clock(CLOCK_REALTIME) - (clock_raw_now() - read_until);
-    struct bookmark bookmark = {.key = BOOKMARK_KEY, .length = sizeof wall};
+    if (!output->is_interrupted)
+        output->read_until = clock_read(CLOCK_REALTIME) - (clock_raw_now() - read_until);
+    struct bookmark bookmark = bookmark_of(output);
 
-    memcpy(bookmark.value, &wall, sizeof wall);
     commit(output, &bookmark);
+}
+
+void output_interrupt(struct output *output)
+{
+    output->is_interrupted = true;
+}
+
+void output_resume(struct output *output)
+{
+    int64_t now = clock_read(CLOCK_REALTIME);
+    struct event loss = {.head = {
+                             .time = output->read_until,
+                             .duration = max_i64(0, wrapping_sub(now, output->read_until)),
+                             .count = COUNT_UNKNOWN,
+                             .uid = output->uid,
+                             .audience = output->audience,
+                             .type = EVENT_LOSS,
+                             .source = SOURCE_KERNEL,
+                             .cause = LOSS_OTHER,
+                         }};
+
+    if (!output->is_interrupted)
+        return;
+    output->is_interrupted = false;
+    output->read_until = now;
+    struct bookmark bookmark = bookmark_of(output);
+
+    sink_begin_batch(output->sink);
+    sink_add(output->sink, &loss, STAMP_WALL);
+    sink_commit(output->sink, &bookmark);
 }
 
 void output_rest(struct output *output)

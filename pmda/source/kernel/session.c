@@ -4,20 +4,15 @@
 #include "metrics/tracepoint/pushdown.h"
 #include "pmda/board.h"
 #include "pmda/clock/clock.h"
-#include "pmda/source/kernel/flow.h"
-#include "pmda/source/kernel/instance.h"
 #include "pmda/source/kernel/leftovers.h"
+#include "pmda/source/kernel/places.h"
 #include "pmda/source/kernel/privilege.h"
-#include "pmda/source/kernel/processes.h"
 #include "pmda/source/kernel/uprobes.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#define BUFFER_DEFAULT (8 * MEBIBYTE)
-#define ALL_BUFFERS_DEFAULT (128 * MEBIBYTE)
-#define SIDE_BUFFER (512 * KIBIBYTE)
 #define SLICE (20 * MILLISECOND)
 #define NO_HURRY (3600 * SECOND)
 
@@ -32,12 +27,11 @@ struct session {
     struct pushdown_constants constants;
     char name[48];
     struct janitor janitor;
-    struct instance instances[PLACE_COUNT];
+    struct places places;
     struct uprobes uprobes;
     struct flow *flow;
-    struct wishes followed; /* only its pids */
     uint64_t rules, records;
-    bool is_following, is_tracing;
+    bool is_tracing;
 };
 
 /* Keeps the first cause. */
@@ -62,40 +56,6 @@ void session_list_events(struct buffer *names)
     free(list);
 }
 
-/* A new instance takes over the threads that the main one follows by now. */
-static bool follow_like_main(struct session *session, struct instance *instance,
-                             struct error *error)
-{
-    char *tids =
-        tracefs_instance_file_read(session->instances[PLACE_MAIN].handle, "set_event_pid", NULL);
-    bool follows = tids && *tids ? instance_follow(instance, text_of(tids), error)
-                                 : error_set(error, "the processes to follow have ended");
-
-    free(tids);
-    return follows;
-}
-
-static bool open_instance(struct session *session, enum place place, struct error *error)
-{
-    static const char *const suffixes[PLACE_COUNT] = {"_tasks", "", "_anywhere"};
-    struct instance *instance = &session->instances[place];
-    size_t cpus = (size_t)max_i64(1, sysconf(_SC_NPROCESSORS_ONLN));
-    size_t size = session->settings->buffer ?: min_size(BUFFER_DEFAULT, ALL_BUFFERS_DEFAULT / cpus);
-    char name[sizeof session->name + 16];
-
-    if (instance->handle)
-        return true;
-    snprintf(name, sizeof name, "%s%s", session->name, suffixes[place]);
-    if (!instance_create(instance, name, place == PLACE_TASKS ? SIDE_BUFFER : size, error))
-        return false;
-    if ((place != PLACE_TASKS || !session->is_following ||
-         follow_like_main(session, instance, error)) &&
-        reader_add(session->flow->reader, instance->handle, (int)place, error))
-        return true;
-    instance_destroy(instance);
-    return false;
-}
-
 struct session *session_open(struct output *output, const struct kernel_settings *settings,
                              const char *host, struct error *error)
 {
@@ -111,8 +71,10 @@ struct session *session_open(struct output *output, const struct kernel_settings
              (uint32_t)clock_raw_now());
     session->uprobes.group = session->name;
     session->flow = flow_new(output, settings, host);
+    session->places =
+        (struct places){.name = session->name, .settings = settings, .flow = session->flow};
     if (!janitor_start(&session->janitor, tracefs, session->name, error) ||
-        !open_instance(session, PLACE_MAIN, error)) {
+        !places_open(&session->places, PLACE_MAIN, error)) {
         session_close(session);
         return NULL;
     }
@@ -125,60 +87,18 @@ struct session *session_open(struct output *output, const struct kernel_settings
     return session;
 }
 
-static void switch_all(struct session *session, bool on)
-{
-    for (size_t i = 0; i < PLACE_COUNT; i++)
-        if (session->instances[i].handle)
-            (on ? tracefs_trace_on : tracefs_trace_off)(session->instances[i].handle);
-}
-
 void session_close(struct session *session)
 {
-    switch_all(session, false);
+    places_switch(&session->places, false);
     flow_drain(session->flow, false, NO_HURRY);
     for (const struct channel *channel = session->flow->channels; channel; channel = channel->next)
         board_remove(INDOM_KERNEL_EVENT, channel->name);
     board_withdraw(METRIC_KERNEL_INSTANCE, NULL);
     flow_free(session->flow);
-    for (size_t i = PLACE_COUNT; i-- > 0;)
-        instance_destroy(&session->instances[i]);
+    places_close(&session->places);
     uprobes_remove(&session->uprobes);
     janitor_dismiss(&session->janitor);
-    wishes_clear(&session->followed);
     free(session);
-}
-
-static void follow_listed(struct session *session, const char *tids)
-{
-    char *end;
-
-    for (long tid; tids && (tid = strtol(tids, &end, 10)) > 0; tids = end)
-        tasks_follow(session->flow->tasks, (int32_t)tid);
-}
-
-static bool follow(struct session *session, int32_t pid, struct error *error)
-{
-    size_t known = session->followed.pid_count;
-    struct buffer tids = {0};
-
-    if (!processes_have_kernel_ids())
-        return error_set(error, "processes cannot be followed from inside a PID namespace, whose "
-                                "ids the kernel's tracer does not know");
-    wishes_add_pid(&session->followed, pid);
-    if (session->followed.pid_count == known)
-        return true;
-    bool follows = processes_list_family(pid, &tids) ||
-                   error_set(error, "there is no process %d to follow", pid);
-    for (size_t i = 0; i < PLACE_ANYWHERE; i++)
-        if (follows && session->instances[i].handle)
-            follows = instance_follow(&session->instances[i], buffer_text(&tids), error);
-    if (follows)
-        follow_listed(session, buffer_string(&tids));
-    else
-        session->followed.pid_count--;
-    session->is_following |= follows;
-    buffer_free(&tids);
-    return follows;
 }
 
 /* Puts the events of each uprobe in the place of its definition. */
@@ -246,7 +166,7 @@ static void decide(const struct session *session, struct order *order, enum use 
         pushed = PUSHDOWN_PARTLY;
     if (is_needed || is_marker)
         order->filter.length = 0;
-    bool anywhere = need->anywhere && session->is_following;
+    bool anywhere = need->anywhere && session->places.is_following;
     order->enabled = use != USE_NONE || is_needed;
     order->treatment = (struct treatment){
         .use = use,
@@ -291,24 +211,27 @@ static bool stays_on(const struct channel *channel, const struct order *orders)
     return orders->enabled && orders->treatment.place == channel->treatment.place;
 }
 
-static void switch_off_others(struct session *session, const struct order *orders)
+static struct instance *instance_of(struct session *session, const struct channel *channel)
 {
-    for (struct channel *channel = session->flow->channels; channel; channel = channel->next) {
-        if (!channel->enabled || stays_on(channel, orders))
-            continue;
-        instance_enable(&session->instances[channel->treatment.place], channel->event, false);
-        board_remove(INDOM_KERNEL_EVENT, channel->name);
-        channel->enabled = false;
-    }
+    return &session->places.instances[channel->treatment.place];
+}
+
+static void switch_off(struct session *session, struct channel *channel)
+{
+    instance_enable(instance_of(session, channel), channel->event, false);
+    if (channel->is_filtered)
+        instance_filter(instance_of(session, channel), channel->event, "");
+    board_remove(INDOM_KERNEL_EVENT, channel->name);
+    channel->enabled = channel->is_filtered = false;
 }
 
 static bool carry_out(struct session *session, struct order *order, struct error *error)
 {
     static const char *const uses[] = {"pairing", "count", "on"};
     struct channel *channel = order->channel;
-    struct instance *instance = &session->instances[order->treatment.place];
+    struct instance *instance = &session->places.instances[order->treatment.place];
 
-    if (!open_instance(session, order->treatment.place, error))
+    if (!places_open(&session->places, order->treatment.place, error))
         return false;
     if ((order->filter.length || channel->is_filtered) &&
         !instance_filter(instance, channel->event, buffer_string(&order->filter))) {
@@ -332,7 +255,9 @@ static void put_in_force(struct session *session, const struct plan *plan, struc
 {
     struct order *orders = write_orders(session, plan, outcome);
 
-    switch_off_others(session, orders);
+    for (struct channel *channel = session->flow->channels; channel; channel = channel->next)
+        if (channel->enabled && !stays_on(channel, orders))
+            switch_off(session, channel);
     flow_drain(session->flow, false, NO_HURRY);
     pairing_finish(session->flow->pairing, clock_raw_now(), session->rules & ~plan->rules);
     session->rules = plan->rules;
@@ -340,7 +265,8 @@ static void put_in_force(struct session *session, const struct plan *plan, struc
         note(outcome, !order->enabled || carry_out(session, order, &outcome->latest));
         buffer_free(&order->filter);
     }
-    switch_all(session, true);
+    flow_drop_disabled(session->flow);
+    places_switch(&session->places, true);
     free(orders);
 }
 
@@ -352,9 +278,9 @@ bool session_apply(struct session *session, const struct wishes *wishes, struct 
     struct plan plan;
 
     for (size_t i = 0; i < wishes->pid_count; i++)
-        note(&outcome, follow(session, wishes->pids[i], &outcome.latest));
+        note(&outcome, places_follow(&session->places, wishes->pids[i], &outcome.latest));
     /* With nobody to follow, the kernel would trace everybody. */
-    if (wishes->pid_count == 0 || session->is_following)
+    if (wishes->pid_count == 0 || session->places.is_following)
         define_uprobes(session, wishes, &plain, &outcome);
     session_list_events(&names);
     uprobes_list(&session->uprobes, &names);
@@ -366,6 +292,31 @@ bool session_apply(struct session *session, const struct wishes *wishes, struct 
     wishes_clear(&plain);
     *error = outcome.first;
     return !outcome.failed;
+}
+
+bool session_check(struct session *session, int64_t since)
+{
+    size_t expected = 0, found = 0;
+    struct flow *flow = session->flow;
+    bool is_intact = true;
+
+    for (const struct channel *channel = flow->channels; channel; channel = channel->next)
+        expected += strcmp(channel->name, MARKER_EVENT) != 0;
+    for (size_t i = 0; i < PLACE_COUNT; i++)
+        found += instance_count_enabled(&session->places.instances[i]);
+    for (struct channel *channel = flow->channels; found < expected && channel;
+         channel = channel->next) {
+        if (instance_is_enabled(instance_of(session, channel), channel->event))
+            continue;
+        switch_off(session, channel);
+        is_intact = false;
+    }
+    if (is_intact)
+        return true;
+    flow_drain(flow, false, NO_HURRY);
+    flow_drop_disabled(flow);
+    flow_lose(flow, since);
+    return false;
 }
 
 bool session_is_tracing(const struct session *session)
@@ -391,13 +342,8 @@ int session_drain(struct session *session, bool flush, uint64_t *records)
 
     session->records += read;
     *records += read;
-    /* The births of threads may be among what was lost. */
-    if (flow->has_lost && session->is_following) {
-        char *tids = tracefs_instance_file_read(session->instances[PLACE_MAIN].handle,
-                                                "set_event_pid", NULL);
-        follow_listed(session, tids);
-        free(tids);
-    }
+    if (flow->has_lost)
+        places_recall_followed(&session->places);
     flow->has_lost = false;
     return !done ? DRAIN_AGAIN : read > BUSY_RECORDS ? BUSY_PAUSE_MS : IDLE_PAUSE_MS;
 }

@@ -22,6 +22,10 @@ void session_close(struct session *session);
  * Whether there are any pids must be the same in every call. */
 bool session_apply(struct session *session, const struct wishes *wishes, struct error *error);
 
+/* False if events have gone off by themselves, as when their module is removed. The kernel then
+ * empties the buffers, which is reported as a loss from `since` on. Apply the wishes again. */
+bool session_check(struct session *session, int64_t since);
+
 /* Whether any of the wishes was granted. */
 bool session_is_tracing(const struct session *session);
 /* Whether `pattern` is for a uprobe that could not be made. */

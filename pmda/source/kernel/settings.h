@@ -1,6 +1,7 @@
 /* The sections [kernel] and [pair NAME]. Once read, settings belong to the source's thread. */
 #pragma once
 
+#include "metrics/array.h"
 #include "metrics/filter.h"
 #include "metrics/pairing/pairing.h"
 #include "pmda/source.h"

@@ -12,8 +12,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
-/* A module that is missing now may be loaded later. */
-#define RETRY_AFTER (5 * SECOND)
+/* Modules come and go, and their events with them. */
+#define CHECK_PERIOD (5 * SECOND)
 
 enum {
     CLIENT_WISHES_MAX = 1024,
@@ -26,8 +26,8 @@ struct kernel {
     struct output output;
     struct session *session;
     struct error failure;
-    int64_t retry_at;
-    uint64_t event_names; /* their hash at the last retry */
+    int64_t checked;
+    uint64_t event_names; /* their hash at the last check */
     uint64_t records;
     bool started;
 
@@ -71,6 +71,14 @@ static void end_session(struct kernel *kernel)
     kernel->session = NULL;
 }
 
+static bool asks_for_anything(const struct wishes *wishes)
+{
+    for (size_t i = 0; i < wishes->count; i++)
+        if (wishes->all[i].action != CONTROL_DISABLE)
+            return true;
+    return false;
+}
+
 /* A reload that leaves our sections alone does not interrupt tracing. */
 static void reconfigure(void *source, const void *new_settings)
 {
@@ -80,21 +88,16 @@ static void reconfigure(void *source, const void *new_settings)
     if (text_equal(buffer_text(&settings->text), buffer_text(&kernel->settings->text)))
         return;
     board_post_string(METRIC_KERNEL_STATE, NULL, "starting");
+    bool was_tracing = kernel->session;
     end_session(kernel);
+    if (was_tracing && asks_for_anything(&settings->wishes))
+        output_interrupt(&kernel->output);
     pthread_mutex_lock(&kernel->lock);
     kernel_settings_release(kernel->settings);
     kernel->settings = kernel_settings_hold(settings);
     wishes_clear(&kernel->of_clients);
     kernel->changed = true;
     pthread_mutex_unlock(&kernel->lock);
-}
-
-static bool asks_for_anything(const struct wishes *wishes)
-{
-    for (size_t i = 0; i < wishes->count; i++)
-        if (wishes->all[i].action != CONTROL_DISABLE)
-            return true;
-    return false;
 }
 
 static void report(struct kernel *kernel, const struct error *failure)
@@ -140,6 +143,9 @@ static void apply(struct kernel *kernel, const struct wishes *wishes)
         if (!session_is_tracing(kernel->session))
             end_session(kernel);
     }
+    output_resume(&kernel->output);
+    if (!kernel->session)
+        output_rest(&kernel->output);
     report(kernel, &failure);
 
     pthread_mutex_lock(&kernel->lock);
@@ -156,10 +162,8 @@ static bool has_new_events(struct kernel *kernel)
     struct buffer names = {0};
     struct error unused;
 
-    if (!*kernel->failure.message || clock_raw_now() < kernel->retry_at ||
-        !privilege_tracefs(&unused))
+    if (!*kernel->failure.message || !privilege_tracefs(&unused))
         return false;
-    kernel->retry_at = clock_raw_now() + RETRY_AFTER;
     session_list_events(&names);
     uint64_t before = kernel->event_names;
     kernel->event_names = text_hash(buffer_text(&names));
@@ -167,10 +171,21 @@ static bool has_new_events(struct kernel *kernel)
     return kernel->event_names != before;
 }
 
+static bool needs_retry(struct kernel *kernel)
+{
+    int64_t since = kernel->checked;
+
+    if (clock_raw_now() - since < CHECK_PERIOD)
+        return false;
+    kernel->checked = clock_raw_now();
+    bool is_intact = !kernel->session || session_check(kernel->session, since);
+    return has_new_events(kernel) || !is_intact;
+}
+
 static void take_changes(struct kernel *kernel)
 {
     struct wishes wishes = {0};
-    bool retry = has_new_events(kernel);
+    bool retry = needs_retry(kernel);
 
     pthread_mutex_lock(&kernel->lock);
     bool changed = kernel->changed;
@@ -182,8 +197,6 @@ static void take_changes(struct kernel *kernel)
     pthread_mutex_unlock(&kernel->lock);
     if (changed || (retry && wishes.count))
         apply(kernel, &wishes);
-    if (changed)
-        kernel->retry_at = clock_raw_now() + RETRY_AFTER;
     wishes_clear(&wishes);
 }
 
@@ -243,7 +256,8 @@ static bool check_request(const struct kernel *kernel, const struct control *con
                           struct error *error)
 {
     if (kernel->of_clients.count + kernel->of_clients.pid_count >= CLIENT_WISHES_MAX)
-        return error_set(error, "too many requests for kernel events; put them in [kernel]");
+        return error_set(error, "there can be %d requests for kernel events; put them in [kernel]",
+                         CLIENT_WISHES_MAX);
     if (!control->pid)
         return true;
     if (control->action == CONTROL_DISABLE)
