@@ -1,6 +1,6 @@
 /*
  * Pairs kernel points into spans by rules, for the agent and for imported traces alike.
- * weave-kernel(5) describes the rules, and builtin.conf holds those that are built in.
+ * weave-pairing(5) describes the rules, and builtin.conf holds those that are built in.
  *
  * A pairing follows one host, and belongs to one thread. It does not care which clock times are on.
  */
