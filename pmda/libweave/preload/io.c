@@ -24,6 +24,8 @@ ssize_t __read_chk(int fd, void *data, size_t size, size_t room);
 ssize_t __pread_chk(int fd, void *data, size_t size, off_t at, size_t room);
 ssize_t __pread64_chk(int fd, void *data, size_t size, off64_t at, size_t room);
 ssize_t __recv_chk(int fd, void *data, size_t size, size_t room, int flags);
+ssize_t __recvfrom_chk(int fd, void *data, size_t size, size_t room, int flags, __SOCKADDR_ARG from,
+                       socklen_t *length);
 
 static int status_of(ssize_t result)
 {
@@ -153,6 +155,10 @@ TRANSFER("io.recv", recvmsg, (int fd, struct msghdr *message, int flags), (fd, m
 TRANSFER("io.recv", recvfrom,
          (int fd, void *data, size_t size, int flags, __SOCKADDR_ARG from, socklen_t *length),
          (fd, data, size, flags, from, length))
+TRANSFER("io.recv", __recvfrom_chk,
+         (int fd, void *data, size_t size, size_t room, int flags, __SOCKADDR_ARG from,
+          socklen_t *length),
+         (fd, data, size, room, flags, from, length))
 
 TRANSFER("io.send", send, (int fd, const void *data, size_t size, int flags),
          (fd, data, size, flags))
