@@ -46,7 +46,7 @@ $(STAGE)/$(1): $(2)
 	@cp --remove-destination $$< $$@
 endef
 
-.PHONY: all install clean
+.PHONY: all install uninstall check-prefix clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 all:
@@ -81,27 +81,43 @@ $(BUILD)/%.a:
 	@rm -f $@
 	@$(AR) rcs $@ $^
 
-TARGET = $(DESTDIR)$(PREFIX)
+# In the environment, so that the shell takes no character of it for syntax.
+install uninstall: export TARGET = $(DESTDIR)$(PREFIX)
+install check-prefix: export WEAVE_PREFIX = $(PREFIX)
+
+# The prefix is written into pkg-config files, search paths and shell scripts.
+check-prefix:
+	@case $$WEAVE_PREFIX in \
+	[!/]* | '') echo "PREFIX must be an absolute path" >&2; exit 2 ;; \
+	*[\#:\$$\"\`[:cntrl:]]*) echo 'PREFIX cannot have # : $$ " ` or a control character' >&2; exit 2 ;; \
+	esac
 
 define install_template
-	@install -d "$(TARGET)/$(dir $(call template_path,$(1)))"
+	@install -d "$$TARGET/$(dir $(call template_path,$(1)))"
 	@$(call fill_template,$(PREFIX)) $(call template_source,$(1)) \
-		>"$(TARGET)/$(call template_path,$(1))"
-	@chmod 644 "$(TARGET)/$(call template_path,$(1))"
+		>"$$TARGET/$(call template_path,$(1))"
+	@chmod 644 "$$TARGET/$(call template_path,$(1))"
 
 endef
 
-install: all
-	@case "$(PREFIX)" in /*) ;; *) echo "PREFIX must be an absolute path" >&2; exit 2 ;; esac
+install: check-prefix all
 	@set -e; for file in $(STAGED:$(STAGE)/%=%); do \
-		from=$(STAGE)/$$file to="$(TARGET)/$$file"; \
+		from=$(STAGE)/$$file to="$$TARGET/$$file"; \
 		if [ -h $$from ]; then install -d "$${to%/*}"; cp -Pf $$from "$$to"; \
 		elif [ -x $$from ]; then install -D -m 755 $$from "$$to"; \
 		else install -D -m 644 $$from "$$to"; fi; \
 	done
 	$(foreach template,$(TEMPLATES),$(call install_template,$(template)))
-	@echo "Installed under $(TARGET). To add the agent to the system's pmcd, run as root:"
-	@echo "  $(PREFIX)/$(PRIVATE)/Install"
+	@printf 'Installed under %s. To add the agent to the system'"'"'s pmcd, run as root:\n' "$$TARGET"
+	@printf '  %s\n' "$$WEAVE_PREFIX/$(PRIVATE)/Install"
+
+INSTALLED = $(STAGED:$(STAGE)/%=%) $(foreach template,$(TEMPLATES),$(call template_path,$(template)))
+
+uninstall: check-prefix
+	@if [ /etc/pcp.sh -ef "$$TARGET/$(PRIVATE)/pcp.sh" ]; then \
+		printf 'pmcd still has the agent; first run %s\n' "$$TARGET/$(PRIVATE)/Remove" >&2; exit 1; fi
+	@set -e; for file in $(INSTALLED); do rm -f "$$TARGET/$$file"; done
+	@find "$$TARGET/$(PRIVATE)" "$$TARGET/share/doc/weave" -type d -empty -delete 2>/dev/null || true
 
 clean:
 	rm -rf $(BUILD)
