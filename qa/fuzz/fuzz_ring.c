@@ -127,7 +127,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (ring->allocated) {
         drainer_pass(drainer, ring);
         losses_report_ring(ring, sink, 0);
-        markers_tend(ring, &book, sink, reaper);
+        markers_tend(ring, ring, &book, sink, reaper);
     }
     if (reaper_condemn(reaper))
         reaper_reap(reaper, NULL);

@@ -222,6 +222,24 @@ test_ctl_switches_markers_by_pattern_and_by_pid() {
     assert_equal "" "$(ctl list --json --pid "${served[one]}")"
 }
 
+test_a_user_has_only_so_many_markers_listed() {
+    start
+    {
+        printf '#include <pcp/weave.h>\n#include <unistd.h>\nint main(void) {\n'
+        printf 'if (!environ) weave_mark("m%s");\n' {1..700}
+        printf 'for (int i = 0; i < 5; i++) { fork(); } pause(); }\n'
+    } >many.c
+    compile gcc -D_GNU_SOURCE many.c -o many
+    setsid ./many &
+    at_exit kill -- "-$!"
+    count_listed() { ctl list --json | wc -l; }
+    # shellcheck disable=SC2317 # called by wait_until
+    is_full() { (($(count_listed) >= 20000)); }
+    wait_until is_full
+    settle
+    assert_equal 20000 "$(count_listed)"
+}
+
 test_the_configuration_switches_markers() {
     start '[markers]\ndisable = db.* other\nenable = db.retry\n'
     serve one

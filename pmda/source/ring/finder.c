@@ -143,8 +143,11 @@ static void consider_tally(struct finder *finder, const struct file_name *name,
     for (; tally && strcmp(tally->name.text, name->text) != 0; tally = tally->next)
         count++;
     if (!tally) {
-        if (count >= TALLIES_MAX)
+        if (count >= TALLIES_MAX) {
+            error_set(&finder->problem, "too many .lost files in %s: some losses go unreported",
+                      finder->path);
             return;
+        }
         tally = must_calloc(1, sizeof *tally);
         *tally = (struct tally_file){.next = finder->tallies, .name = *name, .account = account};
         file_name_get_bookmark(name, finder->sink, &tally->mark, sizeof tally->mark);

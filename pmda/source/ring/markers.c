@@ -8,7 +8,7 @@
 enum {
     PROBES_AT_ONCE = 64,     /* each is a system call that walks all the ring's locks */
     MARKERS_AT_ONCE = 20000, /* whose modes are worked out */
-    LISTED_MAX = 100000      /* for each ring */
+    LISTED_MAX = 20000       /* for each user */
 };
 
 /* What was last seen of a table. */
@@ -35,7 +35,9 @@ struct tending {
     struct ring_table *table;
     struct table_view *view;
     uint32_t chunk;
+    size_t position; /* of the marker in its table; those that are listed come first */
     size_t work;
+    size_t listed_elsewhere; /* in the user's other rings */
 };
 
 typedef void marker_visitor(struct tending *tending, struct ring_marker *marker, struct text name);
@@ -53,6 +55,7 @@ static uint32_t chunk_of(const struct tending *tending, size_t part)
 /* Stops if another process takes the table over. */
 static void visit_markers(struct tending *tending, marker_visitor *visit)
 {
+    tending->position = 0;
     for (size_t part = 0; part < RING_TABLE_CHUNKS; part++) {
         if ((tending->chunk = chunk_of(tending, part)) == UINT32_MAX)
             continue;
@@ -67,6 +70,7 @@ static void visit_markers(struct tending *tending, marker_visitor *visit)
                 return;
             memcpy(name, marker->name, length);
             visit(tending, marker, (struct text){name, length});
+            tending->position++;
         }
     }
 }
@@ -106,7 +110,7 @@ static void apply_rules(struct tending *tending, struct ring_marker *marker, str
     if (SHARED_LOAD(marker->mode) != mode && SHARED_LOAD(tending->table->token) == view->token)
         SHARED_STORE(marker->mode, mode);
     tending->work++;
-    if (tending->tables->listed == LISTED_MAX)
+    if (tending->tables->listed + tending->listed_elsewhere >= LISTED_MAX)
         return;
 
     char program[sizeof tending->table->program + 1] = "";
@@ -129,8 +133,8 @@ static void take_hits(struct tending *tending, struct ring_marker *marker, struc
     sink_count(tending->sink, tending->ring->name.uid, SOURCE_MARKER, name, hits - reported);
     ring_file_commit(tending->ring, tending->sink, tending->chunk, &marker->reported, hits);
     /* Only where it is sure to be among the instances that unlist() removes. */
-    if (tending->view->changes == SHARED_LOAD(tending->table->changes) && tending->view->listed &&
-        tending->tables->listed < LISTED_MAX)
+    if (tending->view->changes == SHARED_LOAD(tending->table->changes) &&
+        tending->position < tending->view->listed)
         board_post_int(METRIC_MARKER_COUNTED, instance_of(tending, name), (int64_t)hits);
 }
 
@@ -202,8 +206,8 @@ static void turn_to(struct tending *tending, uint32_t index)
     follow_token(tending);
 }
 
-void markers_tend(struct ring_file *ring, struct rulebook *book, struct sink *sink,
-                  struct reaper *reaper)
+void markers_tend(struct ring_file *ring, const struct ring_file *all, struct rulebook *book,
+                  struct sink *sink, struct reaper *reaper)
 {
     uint32_t count = min_size(SHARED_LOAD(ring->header->tables_used), RING_TABLES);
     if (count == 0)
@@ -211,6 +215,9 @@ void markers_tend(struct ring_file *ring, struct rulebook *book, struct sink *si
     if (!ring->tables)
         ring->tables = must_calloc(1, sizeof *ring->tables);
     struct tending tending = {.ring = ring, .book = book, .sink = sink, .tables = ring->tables};
+    for (const struct ring_file *other = all; other; other = other->next)
+        if (other != ring && other->name.uid == ring->name.uid && other->tables)
+            tending.listed_elsewhere += other->tables->listed;
 
     /* Tables that are new to us are always probed: most belong to programs that soon exit. */
     for (uint32_t i = 0, probes = 0, first = ring->tables->turn; i < count; i++) {

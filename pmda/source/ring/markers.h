@@ -7,9 +7,9 @@
 #include "pmda/source/ring/reaper.h"
 #include "pmda/source/ring/rulebook.h"
 
-/* Also tells the reaper which processes are alive. */
-void markers_tend(struct ring_file *ring, struct rulebook *book, struct sink *sink,
-                  struct reaper *reaper);
+/* `all` is the list of rings. Also tells the reaper which processes are alive. */
+void markers_tend(struct ring_file *ring, const struct ring_file *all, struct rulebook *book,
+                  struct sink *sink, struct reaper *reaper);
 
 bool markers_have_pid(const struct ring_file *ring, int32_t pid);
 

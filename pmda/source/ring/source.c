@@ -170,7 +170,7 @@ static void survey_processes(struct ring_source *source)
 {
     for (struct ring_file *ring = source->finder.rings; ring; ring = ring->next) {
         if (ring->allocated)
-            markers_tend(ring, &source->book, source->sink, source->reaper);
+            markers_tend(ring, source->finder.rings, &source->book, source->sink, source->reaper);
         if (ring->allocated && ring->name.is_of_this_boot)
             survey_writers(source, ring);
     }
