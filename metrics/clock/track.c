@@ -1,5 +1,7 @@
 #include "metrics/clock/track.h"
 
+#include "metrics/array.h"
+#include "metrics/clock/corridor.h"
 #include "metrics/clock/link.h"
 
 #include <math.h>
@@ -19,8 +21,7 @@ struct segment {
 /* Segments that are joined: an epoch. */
 struct run {
     size_t start, end; /* its messages */
-    int64_t base;      /* the offset that its limits are measured from */
-    double rate_low, rate_high;
+    struct corridor corridor;
     int64_t sure_from, sure_until; /* bounded in between */
 };
 
@@ -30,18 +31,10 @@ struct piece {
     size_t run;
 };
 
-/* What all the messages of a run allow the offset to be, at the time of one of them. */
-struct limits {
-    int64_t local;
-    double low, high;
-};
-
 struct clock_track {
     struct track_summary summary;
-    struct piece *pieces;
-    struct run *runs;
-    struct limits *limits;
-    size_t piece_count, run_count;
+    ARRAY_OF(struct piece) pieces;
+    ARRAY_OF(struct run) runs;
 };
 
 struct builder {
@@ -64,15 +57,7 @@ static int compare_messages(const void *left, const void *right)
 {
     const struct clock_message *a = left, *b = right;
 
-    if (a->local != b->local)
-        return a->local < b->local ? -1 : 1;
-    return (a->remote > b->remote) - (a->remote < b->remote);
-}
-
-/* Arrays double whenever their count reaches a power of two. */
-static void *make_room(void *array, size_t count, size_t size)
-{
-    return count & (count - 1) ? array : must_realloc(array, count ? 2 * count : 1, size);
+    return ORDER(a->local, b->local) ?: ORDER(a->remote, b->remote);
 }
 
 static bool is_two_way(const struct clock_fit *fit)
@@ -138,7 +123,7 @@ static int64_t least_shift(const struct builder *builder, size_t start, size_t e
 
 static const struct clock_line *last_line(const struct clock_track *track)
 {
-    return &track->pieces[track->piece_count - 1].line;
+    return &ARRAY_LAST(track->pieces).line;
 }
 
 static struct segment make_segment(struct builder *builder, size_t start)
@@ -162,9 +147,8 @@ static struct segment make_segment(struct builder *builder, size_t start)
 
 static void add_piece(struct clock_track *track, int64_t from, int64_t to, double rate)
 {
-    track->pieces = make_room(track->pieces, track->piece_count, sizeof *track->pieces);
-    track->pieces[track->piece_count++] =
-        (struct piece){{.from = from, .to = to, .rate = rate}, track->run_count - 1};
+    *ARRAY_PUSH(track->pieces) =
+        (struct piece){{.from = from, .to = to, .rate = rate}, track->runs.count - 1};
 }
 
 static int64_t length_of(const struct builder *builder, const struct segment *segment)
@@ -177,11 +161,12 @@ static int64_t length_of(const struct builder *builder, const struct segment *se
 static void add_to_run(struct builder *builder, const struct segment *segment)
 {
     struct clock_track *track = builder->track;
-    struct run *run = &track->runs[track->run_count - 1];
+    struct run *run = &ARRAY_LAST(track->runs);
+    struct corridor *corridor = &run->corridor;
 
     run->end = segment->end;
-    run->rate_low = fmin(run->rate_low, segment->solution.rate_low - CLOCK_WANDER);
-    run->rate_high = fmax(run->rate_high, segment->solution.rate_high + CLOCK_WANDER);
+    corridor->rate_low = fmin(corridor->rate_low, segment->solution.rate_low - CLOCK_WANDER);
+    corridor->rate_high = fmax(corridor->rate_high, segment->solution.rate_high + CLOCK_WANDER);
     if (track->summary.segments++ == 0 ||
         length_of(builder, segment) > length_of(builder, &builder->longest))
         builder->longest = *segment;
@@ -191,12 +176,9 @@ static void start_run(struct builder *builder, const struct segment *segment)
 {
     struct clock_track *track = builder->track;
 
-    track->runs = make_room(track->runs, track->run_count, sizeof *track->runs);
-    track->runs[track->run_count++] = (struct run){
+    *ARRAY_PUSH(track->runs) = (struct run){
         .start = segment->start,
-        .base = segment->line.to - segment->line.from,
-        .rate_low = INFINITY,
-        .rate_high = -INFINITY,
+        .corridor = {.rate_low = INFINITY, .rate_high = -INFINITY},
     };
     add_piece(track, segment->line.from, segment->line.to, segment->line.rate);
     add_to_run(builder, segment);
@@ -256,35 +238,17 @@ static void make_segments(struct builder *builder)
     }
 }
 
-/* Narrows `limits` by those at another time. */
-static void carry(struct limits *limits, const struct limits *other, const struct run *run)
+static void bound_run(const struct builder *builder, struct run *run)
 {
-    double elapsed = (double)wrapping_sub(limits->local, other->local);
-    double slow = elapsed * run->rate_low, fast = elapsed * run->rate_high;
-
-    limits->low = fmax(limits->low, other->low + fmin(slow, fast));
-    limits->high = fmin(limits->high, other->high + fmax(slow, fast));
-}
-
-static void find_limits(struct builder *builder, struct run *run)
-{
-    struct limits *limits = builder->track->limits;
     int64_t first[2] = {INT64_MAX, INT64_MAX}, last[2] = {INT64_MIN, INT64_MIN};
 
+    corridor_fill(&run->corridor, builder->messages + run->start, run->end - run->start);
     for (size_t i = run->start; i < run->end; i++) {
         const struct clock_message *message = &builder->messages[i];
-        double offset = (double)(message->remote - message->local - run->base);
 
-        limits[i] = message->is_outbound ? (struct limits){message->local, -INFINITY, offset}
-                                         : (struct limits){message->local, offset, INFINITY};
-        if (i > run->start)
-            carry(&limits[i], &limits[i - 1], run);
         first[message->is_outbound] = min_i64(first[message->is_outbound], message->local);
         last[message->is_outbound] = message->local;
     }
-    for (size_t i = run->end - 1; i > run->start; i--)
-        carry(&limits[i - 1], &limits[i], run);
-
     /* A step shows in one direction only, so it may lie anywhere since both last agreed. */
     run->sure_from = max_i64(first[0], first[1]);
     run->sure_until = min_i64(last[0], last[1]);
@@ -305,7 +269,7 @@ static void summarise(struct builder *builder)
     for (size_t i = 0; i < builder->count; i++)
         summary->outbound += builder->messages[i].is_outbound;
     summary->inbound = builder->count - summary->outbound;
-    summary->steps = builder->track->run_count - 1;
+    summary->steps = builder->track->runs.count - 1;
     summary->first = builder->messages[0].local;
     summary->last = builder->messages[builder->count - 1].local;
     summary->middle = first->local + (builder->messages[segment->end - 1].local - first->local) / 2;
@@ -334,9 +298,8 @@ struct clock_track *clock_track_new(struct clock_message *messages, size_t count
 
     qsort(messages, count, sizeof *messages, compare_messages);
     make_segments(&builder);
-    track->limits = must_calloc(count, sizeof *track->limits);
-    for (size_t i = 0; i < track->run_count; i++)
-        find_limits(&builder, &track->runs[i]);
+    for (size_t i = 0; i < track->runs.count; i++)
+        bound_run(&builder, &track->runs.items[i]);
     summarise(&builder);
     clock_fit_free(&builder.fit);
     return track;
@@ -346,47 +309,19 @@ void clock_track_free(struct clock_track *track)
 {
     if (!track)
         return;
-    free(track->pieces);
-    free(track->runs);
-    free(track->limits);
+    for (size_t i = 0; i < track->runs.count; i++)
+        corridor_free(&track->runs.items[i].corridor);
+    free(track->pieces.items);
+    free(track->runs.items);
     free(track);
-}
-
-/* In an array whose elements start with a time: the last that is at most `time`, or else 0. */
-static size_t find_last(const void *array, size_t count, size_t size, int64_t time)
-{
-    size_t low = 0, high = count - 1;
-
-    while (low < high) {
-        size_t middle = high - (high - low) / 2;
-
-        if (*(const int64_t *)((const char *)array + middle * size) <= time)
-            low = middle;
-        else
-            high = middle - 1;
-    }
-    return low;
-}
-
-static int64_t bound_of(const struct clock_track *track, const struct run *run,
-                        const struct clock_line *line)
-{
-    const struct limits *all = track->limits + run->start;
-    size_t count = run->end - run->start, before = find_last(all, count, sizeof *all, line->from);
-    struct limits here = {line->from, -INFINITY, INFINITY};
-    double offset = (double)wrapping_sub(wrapping_sub(line->to, line->from), run->base);
-
-    carry(&here, &all[before], run);
-    if (before + 1 < count)
-        carry(&here, &all[before + 1], run);
-    return (int64_t)ceil(fmax(fabs(here.high - offset), fabs(offset - here.low)));
 }
 
 struct track_point clock_track_at(const struct clock_track *track, int64_t local)
 {
-    const struct piece *piece =
-        &track->pieces[find_last(track->pieces, track->piece_count, sizeof *piece, local)];
-    const struct run *run = &track->runs[piece->run];
+    const struct piece *piece = track->pieces.items;
+
+    piece += find_last_by_time(piece, track->pieces.count, sizeof *piece, local);
+    const struct run *run = &track->runs.items[piece->run];
     struct track_point point = {
         .line = clock_line_move(piece->line, local),
         .is_bounded = local >= run->sure_from && local <= run->sure_until,
@@ -394,7 +329,7 @@ struct track_point clock_track_at(const struct clock_track *track, int64_t local
     };
 
     if (point.is_bounded)
-        point.line.bound = bound_of(track, run, &point.line);
+        point.line.bound = corridor_bound(&run->corridor, &point.line);
     return point;
 }
 

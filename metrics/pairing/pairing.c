@@ -2,43 +2,29 @@
  * Applies the rules. All steps see the spans that were open before the point came, so the order of
  * the rules does not matter; within a rule, the first step that acts on a key has the last word.
  */
-#include "metrics/pairing/map.h"
+#include "metrics/pairing/open_spans.h"
 #include "metrics/pairing/rules.h"
 #include "metrics/pairing/tasks.h"
+#include "metrics/table.h"
 
 #include <stdlib.h>
 
-struct open_span {
-    struct open_span *older, *newer; /* of all; spares are linked by `newer` */
-    struct open_span *same_hash;     /* newest first */
-    struct open_span *next_ended;
+/* A step that is for events of some name. */
+struct binding {
     const struct rule *rule;
-    uint64_t hash;
-    uint64_t started_by, touched_by; /* points, by their serial */
-    bool ended, shown;
-    struct event event;
-    struct buffer key, name, fields;
+    const struct step *step;
+    uint64_t bit;
+    struct text star;
 };
 
-/* The steps that are for events of one name. */
-struct kind {
-    char *name;
-    size_t count;
-    struct binding {
-        const struct rule *rule;
-        const struct step *step;
-        uint64_t bit;
-        struct text star;
-    } bindings[];
-};
+typedef ARRAY_OF(struct binding) bindings;
 
 struct pairing {
     const struct pairing_rules *rules;
     struct tasks *tasks;
     struct pairing_options options;
-    struct map kinds, by_hash;
-    struct open_span *oldest, *newest, *first_unoffered, *ended, *spares;
-    size_t open_count;
+    struct table kinds; /* the bindings for each name */
+    struct open_spans open;
     uint64_t serial, span_count;
     uint64_t rules_with_ends;
     struct buffer key, scratch, added, merged;
@@ -60,36 +46,20 @@ struct pairing *pairing_new(const struct pairing_rules *rules, struct tasks *tas
 
     pairing->rules = rules;
     pairing->tasks = tasks;
+    pairing->kinds.value_size = sizeof(bindings);
     pairing->options = *options;
     pairing->rules_with_ends = options->ends_are_traced ? EVERY_RULE : 0;
     return pairing;
-}
-
-static void free_spans(struct open_span *span)
-{
-    for (struct open_span *newer; span; span = newer) {
-        newer = span->newer;
-        buffer_free(&span->key);
-        buffer_free(&span->name);
-        buffer_free(&span->fields);
-        free(span);
-    }
-}
-
-static void free_kind(void *kind)
-{
-    free(((struct kind *)kind)->name);
-    free(kind);
 }
 
 void pairing_free(struct pairing *pairing)
 {
     if (!pairing)
         return;
-    free_spans(pairing->oldest);
-    free_spans(pairing->spares);
-    map_free(&pairing->kinds, free_kind);
-    map_free(&pairing->by_hash, NULL);
+    open_spans_free(&pairing->open);
+    for (uint32_t i = 0; i < table_limit(&pairing->kinds); i++)
+        free(((bindings *)table_value(&pairing->kinds, i))->items);
+    table_clear(&pairing->kinds);
     buffer_free(&pairing->key);
     buffer_free(&pairing->scratch);
     buffer_free(&pairing->added);
@@ -102,108 +72,35 @@ static uint64_t bit_of(const struct pairing *pairing, const struct rule *rule)
     return UINT64_C(1) << (rule - pairing->rules->all);
 }
 
-static struct kind *bind_kind(const struct pairing *pairing, struct text name)
+static const bindings *bindings_for(struct pairing *pairing, struct text name)
 {
     const struct pairing_rules *rules = pairing->rules;
-    struct kind *kind = must_calloc(1, sizeof *kind);
+    bool is_new;
+    uint32_t id = table_add(&pairing->kinds, name, &is_new);
+    bindings *found = table_value(&pairing->kinds, id);
 
-    kind->name = text_dup(name);
-    for (const struct rule *rule = rules->all; rule < rules->all + rules->count; rule++) {
+    for (const struct rule *rule = rules->all; is_new && rule < rules->all + rules->count; rule++) {
         for (size_t i = 0; i < rule->step_count; i++) {
             struct binding binding = {rule, &rule->steps[i], bit_of(pairing, rule), {0}};
-            if (!step_matches(binding.step, text_of(kind->name), &binding.star))
-                continue;
-            kind = must_realloc(kind, 1, sizeof *kind + (kind->count + 1) * sizeof binding);
-            kind->bindings[kind->count++] = binding;
+            if (step_matches(binding.step, table_key(&pairing->kinds, id), &binding.star))
+                *ARRAY_PUSH(*found) = binding;
         }
     }
-    return kind;
+    return found;
 }
 
-static const struct kind *kind_of(struct pairing *pairing, struct text name)
-{
-    uint64_t hash = text_hash(name);
-    struct kind *kind;
-
-    while ((kind = map_get(&pairing->kinds, hash)) && !text_equal(text_of(kind->name), name))
-        hash++;
-    if (!kind)
-        map_set(&pairing->kinds, hash, kind = bind_kind(pairing, name));
-    return kind;
-}
-
-/* The span stays findable until sweep(). */
 static void end_span(struct pairing *pairing, struct open_span *span, int64_t time,
                      enum span_state state)
 {
     struct event_head *head = &span->event.head;
 
-    span->ended = true;
+    open_spans_end(&pairing->open, span);
     span->touched_by = pairing->serial;
-    span->next_ended = pairing->ended;
-    pairing->ended = span;
     head->duration = max_i64(0, wrapping_sub(time, head->time));
     head->state = state;
     if (state == SPAN_DONE || span->shown ||
         (pairing->rules_with_ends & bit_of(pairing, span->rule)))
         pairing->options.take(pairing->options.context, &span->event, span->shown);
-}
-
-static void unlink_span(struct pairing *pairing, struct open_span *span)
-{
-    struct open_span *first = map_get(&pairing->by_hash, span->hash), **link = &first;
-
-    while (*link != span)
-        link = &(*link)->same_hash;
-    *link = span->same_hash;
-    map_set(&pairing->by_hash, span->hash, first);
-    *(span->older ? &span->older->newer : &pairing->oldest) = span->newer;
-    *(span->newer ? &span->newer->older : &pairing->newest) = span->older;
-    if (pairing->first_unoffered == span)
-        pairing->first_unoffered = span->newer;
-    pairing->open_count--;
-}
-
-static void sweep(struct pairing *pairing)
-{
-    for (struct open_span *span; (span = pairing->ended);) {
-        pairing->ended = span->next_ended;
-        unlink_span(pairing, span);
-        span->newer = pairing->spares;
-        pairing->spares = span;
-    }
-}
-
-static struct open_span *link_new_span(struct pairing *pairing, const struct attempt *attempt)
-{
-    struct open_span *span = pairing->spares;
-
-    if (span)
-        pairing->spares = span->newer;
-    else
-        span = must_calloc(1, sizeof *span);
-    span->older = pairing->newest;
-    span->newer = NULL;
-    *(span->older ? &span->older->newer : &pairing->oldest) = span;
-    pairing->newest = span;
-    if (!pairing->first_unoffered)
-        pairing->first_unoffered = span;
-    span->same_hash = attempt->first;
-    map_set(&pairing->by_hash, attempt->hash, span);
-    pairing->open_count++;
-
-    span->rule = attempt->rule;
-    span->hash = attempt->hash;
-    span->started_by = span->touched_by = pairing->serial;
-    span->ended = span->shown = false;
-    span->key.length = span->name.length = span->fields.length = 0;
-    buffer_add_text(&span->key, attempt->scope.key);
-    return span;
-}
-
-static bool has_key(const struct open_span *span, struct text key)
-{
-    return text_equal(buffer_text(&span->key), key);
 }
 
 /* A span of any rule that was open under the key before this point, and has one of the names. */
@@ -212,7 +109,7 @@ static const struct open_span *find_named(const struct pairing *pairing,
 {
     for (const struct open_span *span = attempt->first; span; span = span->same_hash) {
         struct text name;
-        if (span->started_by == pairing->serial || !has_key(span, attempt->scope.key))
+        if (span->started_by == pairing->serial || !open_span_has_key(span, attempt->scope.key))
             continue;
         for (const char *rest = names; list_take(&rest, &name);)
             if (text_equal(name, span->event.name))
@@ -228,7 +125,7 @@ static struct open_span *find_own(const struct pairing *pairing, struct open_spa
     struct open_span *found = NULL;
 
     for (; span; span = span->same_hash) {
-        if (span->rule != rule || !has_key(span, key))
+        if (span->rule != rule || !open_span_has_key(span, key))
             continue;
         if (span->touched_by == pairing->serial || rule->overlap != OVERLAP_QUEUE)
             return span;
@@ -311,7 +208,7 @@ static uint64_t parent_of(struct pairing *pairing, const struct attempt *attempt
 
     key->length = 0;
     if (stencil && stencil_expand(stencil, &attempt->scope, key))
-        outer = find_own(pairing, map_get(&pairing->by_hash, text_hash(buffer_text(key))),
+        outer = find_own(pairing, open_spans_with_hash(&pairing->open, text_hash(buffer_text(key))),
                          attempt->rule, buffer_text(key));
     else if (attempt->rule->overlap != OVERLAP_NEST)
         return 0;
@@ -373,7 +270,10 @@ static bool start_span(struct pairing *pairing, const struct attempt *attempt,
 
     uint64_t parent = parent_of(pairing, attempt, own);
     const struct task *task = tasks_get(pairing->tasks, tid);
-    struct open_span *span = link_new_span(pairing, attempt);
+    struct open_span *span = open_spans_add(&pairing->open, attempt->scope.key, attempt->hash);
+    span->rule = attempt->rule;
+    span->started_by = span->touched_by = pairing->serial;
+    span->shown = false;
     span->event.head = (struct event_head){
         .time = point->time,
         .id = next_id(pairing),
@@ -419,7 +319,7 @@ static bool try_step(struct pairing *pairing, struct attempt *attempt)
         return false;
     attempt->scope.key = buffer_text(&pairing->key);
     attempt->hash = text_hash(attempt->scope.key);
-    attempt->first = map_get(&pairing->by_hash, attempt->hash);
+    attempt->first = open_spans_with_hash(&pairing->open, attempt->hash);
 
     struct open_span *own = find_own(pairing, attempt->first, attempt->rule, attempt->scope.key);
     if (own ? own->touched_by == pairing->serial : step->action != STEP_START)
@@ -444,14 +344,14 @@ static bool try_step(struct pairing *pairing, struct attempt *attempt)
 
 bool pairing_add(struct pairing *pairing, const struct event *point, int cpu, uint64_t rules)
 {
-    const struct kind *kind = kind_of(pairing, point->name);
+    const bindings *steps = bindings_for(pairing, point->name);
     bool acted = false;
 
-    if (kind->count == 0)
+    if (steps->count == 0)
         return false;
     pairing->serial++;
     struct text process = text_of(tasks_get(pairing->tasks, point->head.tid)->name);
-    for (const struct binding *at = kind->bindings; at < kind->bindings + kind->count; at++) {
+    for (const struct binding *at = steps->items; at < steps->items + steps->count; at++) {
         if (!(rules & at->bit))
             continue;
         struct attempt attempt = {
@@ -463,20 +363,20 @@ bool pairing_add(struct pairing *pairing, const struct event *point, int cpu, ui
             pairing->rules_with_ends |= at->bit;
         acted |= try_step(pairing, &attempt);
     }
-    sweep(pairing);
-    while (pairing->open_count > PAIRING_OPEN_MAX) {
-        end_span(pairing, pairing->oldest, point->head.time, SPAN_UNFINISHED);
-        sweep(pairing);
+    open_spans_sweep(&pairing->open);
+    while (pairing->open.count > PAIRING_OPEN_MAX) {
+        end_span(pairing, pairing->open.oldest, point->head.time, SPAN_UNFINISHED);
+        open_spans_sweep(&pairing->open);
     }
     return acted;
 }
 
 void pairing_finish(struct pairing *pairing, int64_t time, uint64_t rules)
 {
-    for (struct open_span *span = pairing->oldest; span; span = span->newer)
+    for (struct open_span *span = pairing->open.oldest; span; span = span->newer)
         if (rules & bit_of(pairing, span->rule))
             end_span(pairing, span, time, SPAN_UNFINISHED);
-    sweep(pairing);
+    open_spans_sweep(&pairing->open);
 }
 
 void pairing_break(struct pairing *pairing, int64_t time)
@@ -493,8 +393,8 @@ void pairing_show_running(struct pairing *pairing, int64_t time,
                           bool (*show)(void *context, const struct event *span))
 {
     for (struct open_span *span;
-         (span = pairing->first_unoffered) && span->event.head.time <= time;) {
+         (span = pairing->open.first_unoffered) && span->event.head.time <= time;) {
         span->shown = show(pairing->options.context, &span->event);
-        pairing->first_unoffered = span->newer;
+        pairing->open.first_unoffered = span->newer;
     }
 }

@@ -1,0 +1,78 @@
+#include "metrics/pairing/open_spans.h"
+
+#include <stdlib.h>
+
+static void free_list(struct open_span *span)
+{
+    for (struct open_span *newer; span; span = newer) {
+        newer = span->newer;
+        buffer_free(&span->key);
+        buffer_free(&span->name);
+        buffer_free(&span->fields);
+        free(span);
+    }
+}
+
+void open_spans_free(struct open_spans *spans)
+{
+    free_list(spans->oldest);
+    free_list(spans->spares);
+    map_free(&spans->by_hash, NULL);
+}
+
+struct open_span *open_spans_add(struct open_spans *spans, struct text key, uint64_t hash)
+{
+    struct open_span *span = spans->spares;
+
+    if (span)
+        spans->spares = span->newer;
+    else
+        span = must_calloc(1, sizeof *span);
+    span->older = spans->newest;
+    span->newer = NULL;
+    *(span->older ? &span->older->newer : &spans->oldest) = span;
+    spans->newest = span;
+    if (!spans->first_unoffered)
+        spans->first_unoffered = span;
+    span->same_hash = open_spans_with_hash(spans, hash);
+    map_set(&spans->by_hash, hash, span);
+    spans->count++;
+
+    span->hash = hash;
+    span->ended = false;
+    span->key.length = span->name.length = span->fields.length = 0;
+    buffer_add_text(&span->key, key);
+    return span;
+}
+
+void open_spans_end(struct open_spans *spans, struct open_span *span)
+{
+    span->ended = true;
+    span->next_ended = spans->ended;
+    spans->ended = span;
+}
+
+static void unlink_span(struct open_spans *spans, struct open_span *span)
+{
+    struct open_span *first = open_spans_with_hash(spans, span->hash), **link = &first;
+
+    while (*link != span)
+        link = &(*link)->same_hash;
+    *link = span->same_hash;
+    map_set(&spans->by_hash, span->hash, first);
+    *(span->older ? &span->older->newer : &spans->oldest) = span->newer;
+    *(span->newer ? &span->newer->older : &spans->newest) = span->older;
+    if (spans->first_unoffered == span)
+        spans->first_unoffered = span->newer;
+    spans->count--;
+}
+
+void open_spans_sweep(struct open_spans *spans)
+{
+    for (struct open_span *span; (span = spans->ended);) {
+        spans->ended = span->next_ended;
+        unlink_span(spans, span);
+        span->newer = spans->spares;
+        spans->spares = span;
+    }
+}
