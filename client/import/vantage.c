@@ -1,8 +1,5 @@
 #include "client/import/vantage.h"
 
-#include <search.h>
-#include <stdlib.h>
-
 enum {
     CONVERSATIONS_MAX = 100000 /* a flood from forged addresses must not fill memory */
 };
@@ -15,55 +12,50 @@ struct end {
 };
 
 struct conversation {
-    struct address addresses[2]; /* the lower first */
     struct end ends[2];
 };
 
-static int compare(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(struct address[2]));
-}
+struct pair {
+    struct address addresses[2];
+};
 
 /* Returns the index of the packet's sender. */
-static int make_key(const struct packet *packet, struct address key[2])
+static int make_key(const struct packet *packet, struct pair *key)
 {
     int sender = memcmp(&packet->source, &packet->destination, sizeof packet->source) > 0;
 
-    key[sender] = packet->source;
-    key[!sender] = packet->destination;
+    key->addresses[sender] = packet->source;
+    key->addresses[!sender] = packet->destination;
     return sender;
 }
 
-static struct conversation *find(const struct vantage *vantage, const struct address key[2])
+static struct conversation *find(const struct vantage *vantage, const struct pair *key)
 {
-    struct conversation **node = tfind(key, &vantage->conversations, compare);
+    uint32_t id = table_find(&vantage->conversations, KEY_OF(*key));
 
-    return node ? *node : NULL;
+    return id == TABLE_NONE ? NULL : table_value(&vantage->conversations, id);
 }
 
-static struct conversation *add(struct vantage *vantage, const struct address key[2])
+static struct conversation *add(struct vantage *vantage, const struct pair *key)
 {
-    if (vantage->count == CONVERSATIONS_MAX)
-        return NULL;
-    struct conversation *conversation = must_calloc(1, sizeof *conversation);
+    struct table *all = &vantage->conversations;
 
-    *conversation =
-        (struct conversation){{key[0], key[1]}, {{.quickest = INT64_MAX}, {.quickest = INT64_MAX}}};
-    if (!tsearch(conversation, &vantage->conversations, compare)) {
-        free(conversation);
+    if (all->count == CONVERSATIONS_MAX)
         return NULL;
-    }
-    vantage->count++;
+    all->value_size = sizeof(struct conversation);
+    struct conversation *conversation = table_value(all, table_add(all, KEY_OF(*key), NULL));
+
+    conversation->ends[0].quickest = conversation->ends[1].quickest = INT64_MAX;
     return conversation;
 }
 
 void vantage_observe(struct vantage *vantage, const struct packet *packet, int64_t time)
 {
-    struct address key[2];
-    int from = make_key(packet, key);
-    struct conversation *conversation = find(vantage, key);
+    struct pair key;
+    int from = make_key(packet, &key);
+    struct conversation *conversation = find(vantage, &key);
 
-    if (!conversation && !(conversation = add(vantage, key)))
+    if (!conversation && !(conversation = add(vantage, &key)))
         return;
     struct end *sender = &conversation->ends[from], *receiver = &conversation->ends[!from];
     if (sender->is_awaited && (packet->flags & TCP_ACK) &&
@@ -78,9 +70,9 @@ void vantage_observe(struct vantage *vantage, const struct packet *packet, int64
 
 enum packet_way vantage_guess(const struct vantage *vantage, const struct packet *packet)
 {
-    struct address key[2];
-    int from = make_key(packet, key);
-    const struct conversation *conversation = find(vantage, key);
+    struct pair key;
+    int from = make_key(packet, &key);
+    const struct conversation *conversation = find(vantage, &key);
     int local = conversation && conversation->ends[1].quickest < conversation->ends[0].quickest;
 
     return from == local ? WAY_OUT : WAY_IN;
@@ -88,6 +80,5 @@ enum packet_way vantage_guess(const struct vantage *vantage, const struct packet
 
 void vantage_free(struct vantage *vantage)
 {
-    tdestroy(vantage->conversations, free);
-    *vantage = (struct vantage){0};
+    table_clear(&vantage->conversations);
 }

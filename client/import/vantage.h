@@ -5,11 +5,11 @@
 #pragma once
 
 #include "client/import/packet.h"
+#include "metrics/table.h"
 
 /* All zeros has seen nothing. */
 struct vantage {
-    void *conversations; /* a tree, by pair of addresses */
-    size_t count;
+    struct table conversations; /* by their pair of addresses, the lower first */
 };
 
 /* Every TCP packet of the capture goes in, in order, before the first guess. */

@@ -1,5 +1,6 @@
 #include "client/sync/matcher.h"
 
+#include "metrics/array.h"
 #include "metrics/clock/link.h"
 
 #include <stdio.h>
@@ -34,9 +35,11 @@ struct matcher {
     const char *const *names;
     size_t host_count;
     int64_t *resolutions;
-    struct buffer ends, groups, undirected; /* arrays */
-    struct host_pair *pairs;                /* host_count by host_count */
-    struct buffer *messages;                /* as pairs */
+    ARRAY_OF(struct end) ends;
+    ARRAY_OF(struct group) groups;
+    ARRAY_OF(struct undirected) undirected;
+    struct host_pair *pairs; /* host_count by host_count */
+    struct buffer *messages; /* as pairs */
 };
 
 struct matcher *matcher_new(const char *const *host_names, size_t host_count)
@@ -102,7 +105,7 @@ static void add_end(struct matcher *matcher, size_t host, const struct event *ev
     }
     while (end.at.wall % matcher->resolutions[host] != 0)
         matcher->resolutions[host] /= 10;
-    buffer_add(&matcher->ends, &end, sizeof end);
+    *ARRAY_PUSH(matcher->ends) = end;
 }
 
 void matcher_add(struct matcher *matcher, size_t host, const struct event *event)
@@ -121,32 +124,18 @@ void matcher_add(struct matcher *matcher, size_t host, const struct event *event
     }
 }
 
-#define ORDER_BY(member) \
-    do { \
-        if (a->member != b->member) \
-            return a->member < b->member ? -1 : 1; \
-    } while (0)
-
 static int compare_ends(const void *left, const void *right)
 {
     const struct end *a = left, *b = right;
 
-    ORDER_BY(key);
-    ORDER_BY(host);
-    ORDER_BY(is_guess);
-    ORDER_BY(is_send);
-    ORDER_BY(at.wall);
-    return 0;
+    return ORDER(a->key, b->key) ?: ORDER(a->host, b->host) ?: ORDER(a->is_guess, b->is_guess) ?: ORDER(a->is_send, b->is_send) ?: ORDER(a->at.wall, b->at.wall);
 }
 
 static int compare_undirected(const void *left, const void *right)
 {
     const struct undirected *a = left, *b = right;
 
-    ORDER_BY(first);
-    ORDER_BY(second);
-    ORDER_BY(conversation);
-    return 0;
+    return ORDER(a->first, b->first) ?: ORDER(a->second, b->second) ?: ORDER(a->conversation, b->conversation);
 }
 
 static size_t pair_index(const struct matcher *matcher, size_t first, size_t second)
@@ -177,7 +166,7 @@ static void add_undirected(struct matcher *matcher, const struct end *first,
         .at_second = second->at,
     };
 
-    buffer_add(&matcher->undirected, &message, sizeof message);
+    *ARRAY_PUSH(matcher->undirected) = message;
 }
 
 /* `first` is of the host with the lower number. */
@@ -226,20 +215,19 @@ static bool find_rival_senders(const struct matcher *matcher, const struct group
 
 static void match_key(struct matcher *matcher, const struct end *ends, size_t end_count)
 {
-    struct group *groups = (struct group *)buffer_reserve(
-        &matcher->groups, min_size(end_count, 3 * matcher->host_count) * sizeof *groups);
-    size_t count = 0;
-
+    matcher->groups.count = 0;
     for (const struct end *end = ends; end < ends + end_count; end++) {
         bool is_same_host = end > ends && end[-1].host == end->host;
 
         if (!is_same_host || end[-1].is_send != end->is_send || end[-1].is_guess != end->is_guess) {
-            groups[count++] = (struct group){end, 0, is_same_host};
             if (is_same_host)
-                groups[count - 2].is_passing = true;
+                ARRAY_LAST(matcher->groups).is_passing = true;
+            *ARRAY_PUSH(matcher->groups) = (struct group){end, 0, is_same_host};
         }
-        groups[count - 1].count++;
+        ARRAY_LAST(matcher->groups).count++;
     }
+    const struct group *groups = matcher->groups.items;
+    size_t count = matcher->groups.count;
     bool has_rival_senders = !ends->is_packet && find_rival_senders(matcher, groups, count);
 
     for (size_t i = 0; i < count; i++) {
@@ -281,11 +269,10 @@ static void direct_conversation(struct matcher *matcher, const struct undirected
 
 static void match_all(struct matcher *matcher)
 {
-    struct end *ends = (struct end *)matcher->ends.data;
-    size_t count = matcher->ends.length / sizeof *ends;
+    const struct end *ends = matcher->ends.items;
+    size_t count = matcher->ends.count;
 
-    if (count > 0)
-        qsort(ends, count, sizeof *ends, compare_ends);
+    ARRAY_SORT(matcher->ends, compare_ends);
     for (size_t start = 0, end = 0; start < count; start = end) {
         while (end < count && ends[end].key == ends[start].key)
             end++;
@@ -295,11 +282,10 @@ static void match_all(struct matcher *matcher)
 
 static void direct_all(struct matcher *matcher)
 {
-    struct undirected *messages = (struct undirected *)matcher->undirected.data;
-    size_t count = matcher->undirected.length / sizeof *messages;
+    const struct undirected *messages = matcher->undirected.items;
+    size_t count = matcher->undirected.count;
 
-    if (count > 0)
-        qsort(messages, count, sizeof *messages, compare_undirected);
+    ARRAY_SORT(matcher->undirected, compare_undirected);
     for (size_t start = 0, end = 0; start < count; start = end) {
         while (end < count && compare_undirected(&messages[end], &messages[start]) == 0)
             end++;
@@ -314,7 +300,7 @@ struct matches matcher_finish(struct matcher *matcher)
     matcher->pairs = must_calloc(hosts * hosts, sizeof *matcher->pairs);
     matcher->messages = must_calloc(hosts * hosts, sizeof *matcher->messages);
     match_all(matcher);
-    buffer_free(&matcher->ends);
+    free(matcher->ends.items);
     direct_all(matcher);
 
     struct matches matches = {matcher->pairs, 0};
@@ -332,8 +318,8 @@ struct matches matcher_finish(struct matcher *matcher)
         if (pair.count > 0 || pair.ambiguous > 0)
             matches.pairs[matches.count++] = pair;
     }
-    buffer_free(&matcher->groups);
-    buffer_free(&matcher->undirected);
+    free(matcher->groups.items);
+    free(matcher->undirected.items);
     free(matcher->messages);
     free(matcher->resolutions);
     free(matcher);

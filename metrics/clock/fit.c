@@ -1,5 +1,7 @@
 #include "metrics/clock/fit.h"
 
+#include "metrics/array.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -33,10 +35,7 @@ static size_t count_before(const struct fit_side *side, int64_t local)
 
 static void add_to_hull(struct fit_side *side, struct fit_point point)
 {
-    if (side->count == side->capacity) {
-        side->capacity = side->capacity ? 2 * side->capacity : 16;
-        side->hull = must_realloc(side->hull, side->capacity, sizeof *side->hull);
-    }
+    side->hull = array_reserve(side->hull, side->count, &side->capacity, sizeof *side->hull);
     /* The point replaces hull[left, right). */
     struct fit_point *hull = side->hull;
     size_t left = count_before(side, point.local), right = left;

@@ -1,5 +1,6 @@
 #include "metrics/pairing/breakdown.h"
 
+#include "metrics/array.h"
 #include "metrics/pairing/map.h"
 
 #include <stdlib.h>
@@ -13,7 +14,7 @@ struct stretch {
 };
 
 struct stretches {
-    struct stretch *all;
+    struct stretch *items;
     size_t count, capacity;
     bool unsorted;
 };
@@ -34,7 +35,8 @@ struct change {
 
 struct breakdown {
     struct map threads;
-    struct buffer changes, waiting;
+    ARRAY_OF(struct change) changes;
+    ARRAY_OF(struct stretch) waiting;
     uint64_t splits;
 };
 
@@ -69,9 +71,9 @@ static void free_thread(void *value)
 {
     struct thread *thread = value;
 
-    free(thread->states.all);
-    free(thread->children.all);
-    free(thread->threads.all);
+    free(thread->states.items);
+    free(thread->children.items);
+    free(thread->threads.items);
     free(thread);
 }
 
@@ -80,8 +82,8 @@ void breakdown_free(struct breakdown *breakdown)
     if (!breakdown)
         return;
     map_free(&breakdown->threads, free_thread);
-    buffer_free(&breakdown->changes);
-    buffer_free(&breakdown->waiting);
+    free(breakdown->changes.items);
+    free(breakdown->waiting.items);
     free(breakdown);
 }
 
@@ -102,18 +104,14 @@ static bool is_same(const struct stretch *a, const struct stretch *b)
 static void add_stretch(struct stretches *list, struct stretch stretch)
 {
     if (list->count > 0) {
-        struct stretch *last = &list->all[list->count - 1];
+        struct stretch *last = &list->items[list->count - 1];
         if (is_same(last, &stretch)) {
             last->end = min_i64(last->end, stretch.end);
             return;
         }
         list->unsorted |= last->start >= stretch.start;
     }
-    if (list->count == list->capacity) {
-        list->capacity = list->capacity * 3 / 2 + 4;
-        list->all = must_realloc(list->all, list->capacity, sizeof *list->all);
-    }
-    list->all[list->count++] = stretch;
+    *ARRAY_PUSH(*list) = stretch;
 }
 
 static int64_t end_of(const struct event_head *span)
@@ -144,8 +142,6 @@ void breakdown_add(struct breakdown *breakdown, const struct event *event)
     }
 }
 
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
 static int by_start(const void *first, const void *second)
 {
     const struct stretch *a = first, *b = second;
@@ -160,10 +156,10 @@ static void sort(struct stretches *list)
 
     if (!list->unsorted)
         return;
-    qsort(list->all, list->count, sizeof *list->all, by_start);
+    ARRAY_SORT(*list, by_start);
     for (size_t i = 0; i < list->count; i++)
-        if (kept == 0 || !is_same(&list->all[kept - 1], &list->all[i]))
-            list->all[kept++] = list->all[i];
+        if (kept == 0 || !is_same(&list->items[kept - 1], &list->items[i]))
+            list->items[kept++] = list->items[i];
     list->count = kept;
     list->unsorted = false;
 }
@@ -175,7 +171,7 @@ static size_t first_from(struct stretches *list, int64_t time)
     size_t low = 0, high = list->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (list->all[middle].start < time)
+        if (list->items[middle].start < time)
             low = middle + 1;
         else
             high = middle;
@@ -189,8 +185,8 @@ static void drop_ended(struct stretches *list, int64_t time)
 
     sort(list);
     for (size_t i = 0; i < list->count; i++)
-        if (list->all[i].end >= time)
-            list->all[kept++] = list->all[i];
+        if (list->items[i].end >= time)
+            list->items[kept++] = list->items[i];
     list->count = kept;
 }
 
@@ -214,8 +210,8 @@ void breakdown_forget(struct breakdown *breakdown, int64_t time)
     for (size_t i = 0; i < map->capacity; i++) {
         struct thread *process = map->slots[i].value;
         for (size_t j = 0; process && j < process->threads.count; j++)
-            if (!map_get(map, (uint32_t)process->threads.all[j].what))
-                process->threads.all[j].end = INT64_MIN;
+            if (!map_get(map, (uint32_t)process->threads.items[j].what))
+                process->threads.items[j].end = INT64_MIN;
         if (process)
             drop_ended(&process->threads, time);
     }
@@ -227,38 +223,36 @@ static void add_states(struct breakdown *breakdown, struct thread *thread, struc
     struct stretches *states = &thread->states;
     size_t at = first_from(states, within.start);
 
-    for (at -= at > 0; at < states->count && states->all[at].start < within.end; at++) {
-        struct stretch state = states->all[at];
+    for (at -= at > 0; at < states->count && states->items[at].start < within.end; at++) {
+        struct stretch state = states->items[at];
         /* The final record of a running span may have been lost. */
         if (at + 1 < states->count)
-            state.end = min_i64(state.end, states->all[at + 1].start);
-        struct change changes[] = {{max_i64(state.start, within.start), state.what, 1},
-                                   {min_i64(state.end, within.end), state.what, -1}};
-        if (changes[0].time < changes[1].time)
-            buffer_add(&breakdown->changes, changes, sizeof changes);
+            state.end = min_i64(state.end, states->items[at + 1].start);
+        int64_t start = max_i64(state.start, within.start), end = min_i64(state.end, within.end);
+        if (start >= end)
+            continue;
+        *ARRAY_PUSH(breakdown->changes) = (struct change){start, state.what, 1};
+        *ARRAY_PUSH(breakdown->changes) = (struct change){end, state.what, -1};
     }
 }
 
 static void add_waiting(struct breakdown *breakdown, struct stretches *list, size_t first,
                         int64_t from, int64_t until)
 {
-    for (size_t i = first; i < list->count && list->all[i].start < until; i++) {
-        struct stretch next = {max_i64(list->all[i].start, from), until, list->all[i].what};
-        buffer_add(&breakdown->waiting, &next, sizeof next);
+    for (size_t i = first; i < list->count && list->items[i].start < until; i++) {
+        struct stretch next = {max_i64(list->items[i].start, from), until, list->items[i].what};
+        *ARRAY_PUSH(breakdown->waiting) = next;
     }
 }
 
 /* `first.what` is a thread. An id that is used twice within the span is taken for one thread. */
 static void gather(struct breakdown *breakdown, struct stretch first, bool with_descendants)
 {
-    struct buffer *waiting = &breakdown->waiting;
-
     breakdown->splits++;
-    breakdown->changes.length = waiting->length = 0;
-    buffer_add(waiting, &first, sizeof first);
-    for (size_t at = 0; at < waiting->length; at += sizeof first) {
-        struct stretch next;
-        memcpy(&next, waiting->data + at, sizeof next);
+    breakdown->changes.count = breakdown->waiting.count = 0;
+    *ARRAY_PUSH(breakdown->waiting) = first;
+    for (size_t at = 0; at < breakdown->waiting.count; at++) {
+        struct stretch next = breakdown->waiting.items[at];
         struct thread *thread = map_get(&breakdown->threads, (uint32_t)next.what);
         if (!thread || thread->visited_by == breakdown->splits)
             continue;
@@ -287,10 +281,9 @@ bool breakdown_split(struct breakdown *breakdown, const struct event_head *span,
     int64_t since = span->time;
 
     gather(breakdown, (struct stretch){span->time, end_of(span), first}, is_shell);
-    struct change *changes = (struct change *)buffer_reserve(&breakdown->changes, 0);
-    size_t count = breakdown->changes.length / sizeof *changes;
-    changes -= count;
-    qsort(changes, count, sizeof *changes, by_time);
+    ARRAY_SORT(breakdown->changes, by_time);
+    const struct change *changes = breakdown->changes.items;
+    size_t count = breakdown->changes.count;
 
     memset(times, 0, THREAD_STATE_COUNT * sizeof *times);
     for (size_t i = 0; i < count; i++) {

@@ -1,5 +1,6 @@
 #include "metrics/pairing/select.h"
 
+#include "metrics/array.h"
 #include "metrics/pairing/rules.h"
 
 #include <fnmatch.h>
@@ -14,8 +15,8 @@ struct match {
 };
 
 struct matches {
-    struct match *all;
-    size_t count;
+    struct match *items;
+    size_t count, capacity;
     bool any_paired;
 };
 
@@ -49,10 +50,11 @@ static bool was_asked_as(const struct match *match, enum step_action action)
 
 static void find_pairs(struct matches *matches)
 {
-    struct match *last = matches->all + matches->count;
+    struct match *last = matches->items + matches->count;
 
-    for (struct match *start = matches->all; start < last; start++) {
-        for (struct match *end = matches->all; was_asked_as(start, STEP_START) && end < last; end++)
+    for (struct match *start = matches->items; start < last; start++) {
+        for (struct match *end = matches->items; was_asked_as(start, STEP_START) && end < last;
+             end++)
             if (was_asked_as(end, STEP_END) &&
                 (!start->star.length || !end->star.length || text_equal(start->star, end->star)))
                 matches->any_paired = start->paired = end->paired = true;
@@ -62,17 +64,16 @@ static void find_pairs(struct matches *matches)
 static struct matches find_matches(const struct rule *rule, struct pairing_need *needs,
                                    size_t count)
 {
-    struct buffer found = {0};
+    struct matches found = {.items = must_calloc(1, sizeof *found.items), .capacity = 1};
 
-    buffer_reserve(&found, sizeof(struct match));
     for (size_t i = 0; i < count; i++) {
         for (size_t j = 0; j < rule->step_count; j++) {
             struct match match = {.need = &needs[i], .step = &rule->steps[j]};
             if (step_matches(match.step, text_of(needs[i].name), &match.star))
-                buffer_add(&found, &match, sizeof match);
+                *ARRAY_PUSH(found) = match;
         }
     }
-    return (struct matches){(struct match *)found.data, found.length / sizeof(struct match), false};
+    return found;
 }
 
 /* Asking for the two halves of one system call does not bring in all the others. */
@@ -81,7 +82,7 @@ static bool goes_with_a_pair(const struct matches *matches, const struct match *
     if (match->step->incidental || match->step->action == STEP_NOTE)
         return true;
     for (size_t i = 0; i < matches->count; i++)
-        if (matches->all[i].paired && text_equal(matches->all[i].star, match->star))
+        if (matches->items[i].paired && text_equal(matches->items[i].star, match->star))
             return true;
     return false;
 }
@@ -91,10 +92,10 @@ static bool apply_rule(const struct matches *matches, uint64_t bit, bool wholly)
     bool can_start = false;
 
     for (size_t i = 0; i < matches->count; i++)
-        can_start |= matches->all[i].step->action == STEP_START;
+        can_start |= matches->items[i].step->action == STEP_START;
     if (!can_start || (!wholly && !matches->any_paired))
         return false;
-    for (const struct match *at = matches->all; at < matches->all + matches->count; at++) {
+    for (const struct match *at = matches->items; at < matches->items + matches->count; at++) {
         if ((at->step->optional && !at->need->asked) || (!wholly && !goes_with_a_pair(matches, at)))
             continue;
         at->need->rules |= bit;
@@ -124,7 +125,7 @@ uint64_t pairing_select(const struct pairing_rules *rules, uint64_t wanted, uint
         uint64_t bit = UINT64_C(1) << i;
         if (apply_rule(&matches[i], bit, wanted & bit))
             applied |= bit;
-        free(matches[i].all);
+        free(matches[i].items);
     }
     return applied;
 }

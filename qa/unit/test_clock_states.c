@@ -28,6 +28,22 @@ static void end_world(void)
     world = NULL;
 }
 
+/* Returns the epoch that the host has settled in. */
+static uint16_t settle(const struct world_host *host)
+{
+    world_run(world, 20 * SECOND);
+    world_judge_afresh(world);
+    return host->tag.epoch;
+}
+
+/* And that every time since it settled had a true bound. */
+static void assert_locked_in(const struct world_host *host, uint16_t epoch)
+{
+    ck_assert_int_eq(host->node->state, NODE_LOCKED);
+    ck_assert_uint_eq(host->tag.epoch, epoch);
+    ck_assert_uint_eq(host->unbounded + host->outside_bound, 0);
+}
+
 #define ASSERT_STATE(host, expected, part_of_detail) \
     do { \
         ck_assert_int_eq((host)->node->state, expected); \
@@ -99,18 +115,14 @@ START_TEST(restarts_keep_the_epoch)
 {
     struct world_host *reference = add_reference("", 0), *host = add_follower("0");
 
-    world_run(world, 20 * SECOND);
-    world_judge_afresh(world);
-    uint16_t epoch = host->tag.epoch;
+    uint16_t epoch = settle(host);
 
     world_restart(world, host);
     ck_assert_int_eq(host->node->state, NODE_HOLDOVER);
     world_run(world, 5 * SECOND);
     world_restart(world, reference);
     world_run(world, 5 * SECOND);
-    ck_assert_int_eq(host->node->state, NODE_LOCKED);
-    ck_assert_uint_eq(host->tag.epoch, epoch);
-    ck_assert_uint_eq(host->unbounded + host->outside_bound, 0);
+    assert_locked_in(host, epoch);
     end_world();
 }
 END_TEST
@@ -138,15 +150,11 @@ START_TEST(another_path_takes_over)
     struct world_host *first = add_follower("0"), *second = add_follower("0");
     struct world_host *host = add_follower("12");
 
-    world_run(world, 20 * SECOND);
-    world_judge_afresh(world);
-    uint16_t epoch = host->tag.epoch;
+    uint16_t epoch = settle(host);
 
     (host->node->peers[0]->state == PEER_SELECTED ? first : second)->is_cut_off = true;
     world_run(world, 20 * SECOND);
-    ck_assert_int_eq(host->node->state, NODE_LOCKED);
-    ck_assert_uint_eq(host->tag.epoch, epoch);
-    ck_assert_uint_eq(host->unbounded + host->outside_bound, 0);
+    assert_locked_in(host, epoch);
     end_world();
 }
 END_TEST

@@ -16,6 +16,12 @@ struct limits {
     int64_t error, bound;
 };
 
+struct vector {
+    const char *name;
+    void (*scenario)(struct world *);
+    struct limits limits_us;
+};
+
 /* A reference, and host 1, which is wrong by 2.5 s and 50 ppm. */
 static struct world *base_world(uint64_t seed)
 {
@@ -39,14 +45,14 @@ static void assert_honest(const struct world_host *host)
 }
 
 /* Runs a scenario with every seed, and judges the last host. CLOCK_FIGURES=1 shows the worst. */
-static void run_vector(const char *name, void (*scenario)(struct world *), struct limits limits_us)
+static void run_vector(const struct vector *vector)
 {
     struct limits worst = {0};
 
     for (uint64_t seed = 1; seed <= SEEDS; seed++) {
         struct world *world = base_world(seed);
 
-        scenario(world);
+        vector->scenario(world);
         const struct world_host *host = &world->hosts[world->host_count - 1];
 
         assert_honest(host);
@@ -56,10 +62,10 @@ static void run_vector(const char *name, void (*scenario)(struct world *), struc
         world_free(world);
     }
     if (getenv("CLOCK_FIGURES"))
-        fprintf(stderr, "%-12s error %.1f us, bound %.1f us\n", name, (double)worst.error / 1e3,
-                (double)worst.bound / 1e3);
-    ck_assert_int_le(worst.error, limits_us.error * MICROSECOND);
-    ck_assert_int_le(worst.bound, limits_us.bound * MICROSECOND);
+        fprintf(stderr, "%-12s error %.1f us, bound %.1f us\n", vector->name,
+                (double)worst.error / 1e3, (double)worst.bound / 1e3);
+    ck_assert_int_le(worst.error, vector->limits_us.error * MICROSECOND);
+    ck_assert_int_le(worst.bound, vector->limits_us.bound * MICROSECOND);
 }
 
 static void steady(struct world *world)
@@ -172,53 +178,30 @@ static void three_hops(struct world *world)
     ck_assert_uint_eq(host_status_path_length(&hosts[3].node->status), 4);
 }
 
-START_TEST(base)
+static const struct vector vectors[] = {
+    {"base", steady, {10, 85}},
+    {"30% loss", lossy, {10, 85}},
+    {"asymmetric", asymmetric, {215, 400}},
+    {"wander", wandering, {10, 85}},
+    {"rate change", changing_rate, {30, 85}},
+    {"own step", own_step, {10, 85}},
+    {"their step", reference_step, {10, 85}},
+    {"three hops", three_hops, {30, 255}},
+};
+
+START_TEST(every_vector_keeps_its_limits)
 {
-    run_vector("base", steady, (struct limits){10, 85});
+    run_vector(&vectors[_i]);
 }
 END_TEST
 
-START_TEST(loss_of_30_percent)
+Suite *unit_suite(void)
 {
-    run_vector("30% loss", lossy, (struct limits){10, 85});
-}
-END_TEST
+    Suite *suite = suite_create("clock vectors");
+    TCase *cases = tcase_create("clock vectors");
 
-START_TEST(one_way_slower)
-{
-    run_vector("asymmetric", asymmetric, (struct limits){215, 400});
+    tcase_set_timeout(cases, 0);
+    tcase_add_loop_test(cases, every_vector_keeps_its_limits, 0, COUNT_OF(vectors));
+    suite_add_tcase(suite, cases);
+    return suite;
 }
-END_TEST
-
-START_TEST(wander)
-{
-    run_vector("wander", wandering, (struct limits){10, 85});
-}
-END_TEST
-
-START_TEST(change_of_rate)
-{
-    run_vector("rate change", changing_rate, (struct limits){30, 85});
-}
-END_TEST
-
-START_TEST(step_of_own_clock)
-{
-    run_vector("own step", own_step, (struct limits){10, 85});
-}
-END_TEST
-
-START_TEST(step_of_reference)
-{
-    run_vector("their step", reference_step, (struct limits){10, 85});
-}
-END_TEST
-
-START_TEST(bounds_add_over_hops)
-{
-    run_vector("three hops", three_hops, (struct limits){30, 255});
-}
-END_TEST
-
-UNIT_SUITE("clock vectors", base, loss_of_30_percent, one_way_slower, wander, change_of_rate,
-           step_of_own_clock, step_of_reference, bounds_add_over_hops)
