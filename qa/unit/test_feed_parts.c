@@ -167,7 +167,7 @@ START_TEST(a_clock_set_back_is_placed_by_its_epoch)
         place(&correction, START + second * SECOND, second < 90 ? 0 : -5 * SECOND,
               &(struct clock_tag){.epoch = second < 90 ? 1 : 2});
     }
-    ck_assert_uint_le(correction.count, 64);
+    ck_assert_uint_le(correction.pieces.count, 64);
     place(&correction, START + 88 * SECOND, 0, &before);
     place(&correction, START + 93 * SECOND, -5 * SECOND, &after);
     ck_assert_int_ne(before.epoch, after.epoch);
