@@ -33,18 +33,16 @@ check_ledger() {
 
 # Prints how many system calls were in the kernel's buffers, or were made, while no agent ran.
 # Nobody can count those, so a loss without a count must stand in their place. Between any other two
-# calls that came, the overruns must add up to exactly those that are missing.
+# calls that came, the overruns must add up to exactly those that are missing; or it prints the fault.
 calls_in_reported_gaps() {
     awk '$2 != "kernel" { next }
-        $1 == "loss" { if ($4 == "null") in_gap = 1; else overrun += $4; next }
-        $5 < expected { disorder = 1 }
-        { if (in_gap) excused += $5 - expected; else missing += $5 - expected
-          expected = $5 + 1; in_gap = 0 }
-        END { if (disorder || missing != overrun) {
-                  print missing " calls are missing, for " overrun " reported" \
-                      (disorder ? ", and some are out of order" : "") >"/dev/stderr"
-                  exit 1 }
-              print excused + 0 }' "$1"
+        $1 == "loss" { if ($4 == "null") in_gap = 1; else unexplained -= $4; next }
+        $5 < expected { fault = "call " $5 " is out of order" }
+        { unexplained += $5 - expected; expected = $5 + 1 }
+        !in_gap && unexplained > 0 { fault = unexplained " calls before " $5 " are lost silently" }
+        in_gap && unexplained >= 0 { excused += unexplained; unexplained = in_gap = 0 }
+        fault { exit }
+        END { print fault ? fault : unexplained ? -unexplained " too many are reported lost" : excused + 0 }' "$1"
 }
 
 # hidden_in_missing_batches ARCHIVED COMPLETE: a missing batch is reported by its number of records,
@@ -65,6 +63,7 @@ check_accounts() {
     grep -v 'is cut short' damage && fail "the archives have other faults"
 
     excused=$(calls_in_reported_gaps local)
+    [[ $excused != *' '* ]] || fail "kernel events: $excused"
     echo "$excused system calls fell in the $(grep -c '^loss kernel other' local) gaps that were reported"
     assert_equal "$(calls_made)" $(($(sum local '$2 == "kernel"') + excused)) "system calls"
     assert_equal "$(produced shell user)" "$(sum local '$2 == "shell"')" "records of scripts"

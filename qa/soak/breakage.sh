@@ -155,7 +155,7 @@ main() {
     agent_before=$(footprint "$agent") client_before=$(footprint "${clients[0]}")
     make_trouble $((LENGTH / 3)) "${troubles[@]}"
     check_growth "the agent" "$agent_before" $GROWTH_KB
-    make_trouble $((LENGTH / 2)) "${troubles[@]}" "${crashes[@]}" "${crashes[@]}"
+    make_trouble $((LENGTH / 2)) "${troubles[@]}" "${crashes[@]}"
     check_growth "a client" "$client_before" $GROWTH_KB
 
     wind_down

@@ -21,6 +21,7 @@ flood_subscriptions() {
         ask "greedy$connection" fetch >/dev/null
     done
     assert_contains "$(ask greedy0 'request ?one==1')" "only $REQUESTS filters"
+    assert_contains "$(ask greedy0 "store name=~'.|more'")" "only 128 regular expressions"
     assert_contains "$(AS=$FLOODER once weave.events)" "only $((CONNECTIONS * REQUESTS)) subscriptions"
 }
 
@@ -79,17 +80,27 @@ flood_once() {
     settle
 }
 
+instances_of_flooder() {
+    pminfo -h "$WEAVE_HOST" -f "$1" | grep -vF '(other)' | grep -c "\"$FLOODER:"
+}
+
 # The flooder has met every limit.
 check_that_it_bit() {
-    assert_equal 513 "$(pminfo -h "$WEAVE_HOST" -f weave.hits.count | grep -c "\"$FLOODER:.*[^)]\"\|\"$FLOODER:shell:(")" \
-        "the flooder's names, with (other)"
-    assert_equal 512 "$(pminfo -h "$WEAVE_HOST" -f weave.value | grep -c "\"$FLOODER:")" "its gauges"
+    assert_equal 512 "$(instances_of_flooder weave.hits.count)" "the flooder's names"
+    assert_equal 512 "$(instances_of_flooder weave.value)" "its gauges"
     metric_exceeds 0 weave.lost.values
     metric_exceeds 0 weave.lost.records client_too_slow
     grep -q 'too many rings' host/log/weave.log
 }
 
-# Its files are mapped whole, and subscriptions and bookmarks have 5 MiB of their own.
+# The agent has a few of them open at any time.
+remove_floods_files() {
+    find host/rings -user $FLOODER -empty -delete
+    wait_until metric_is '' weave.ring.error
+    settle
+}
+
+# Subscriptions and bookmarks have 5 MiB of their own.
 check_state_size() {
     local size
     size=$(du -sm host/state | cut -f 1)
@@ -121,6 +132,7 @@ main() {
     assert_equal "${expected[*]}" "$(ask patient fetch | names)" "the victim's events"
     check_that_it_bit
     check_state_size
+    remove_floods_files
     check_growth "the agent, from idle" "$idle" $((MEMORY << 10))
     check_growth "the agent, from the first flood" "$flooded" 2048
 }

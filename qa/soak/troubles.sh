@@ -151,12 +151,50 @@ crash_agent_while_a_client_is_stopped() {
     catch_up
 }
 
-# With more in its rings and the kernel's buffers than they hold.
+kill_in_a_moment() {
+    sleep "0.00$((RANDOM % 10))"
+    kill -KILL "$agent"
+}
+
+# While it reads rings and kernel buffers that have overflowed.
 crash_agent_under_load() {
-    kill -STOP "$agent"
+    while_stopped "$agent" overflow_both
+    replace_agent kill_in_a_moment
+    catch_up
+}
+
+overflow_both() {
     from_markers "burst-$turn" burst 50000
     burst_of_calls
-    crash_agent
+}
+
+crash_agent_while_it_resizes() {
+    configure $((MEMORY + 4))
+    kill -HUP "$agent"
+    replace_agent kill_in_a_moment
+    set_memory "$MEMORY"
+    catch_up
+}
+
+crash_agent_gently() {
+    replace_agent kill -TERM "$agent"
+    catch_up
+}
+
+pmcd_has_dropped_agent() {
+    ! metric_is 0 pmcd.agent.status weave
+}
+
+crash_agent_by_pmcds_timeout() {
+    kill -STOP "$agent"
+    wait_until pmcd_has_dropped_agent
+    replace_agent wake_agent
+    catch_up
+}
+
+# Unless pmcd has killed it.
+wake_agent() {
+    is_gone "$agent" || kill -CONT "$agent"
 }
 
 crash_pmcd() {
