@@ -8,8 +8,16 @@
 #include <stdlib.h>
 
 enum {
-    ESCAPE_DELAY_MS = 25
+    ESCAPE_DELAY_MS = 25,
+    MOUSE_EVENTS_MAX = 16
 };
+
+/* One KEY_MOUSE stands for all the events that came together, and getmouse() gives the newest
+ * first. So this is a stack. */
+static struct {
+    MEVENT events[MOUSE_EVENTS_MAX];
+    size_t count;
+} mouse;
 
 void keyboard_start(void)
 {
@@ -22,12 +30,14 @@ void keyboard_start(void)
     mouseinterval(0);
 }
 
-static bool read_mouse(struct input *input)
+static void collect_mouse_events(void)
 {
-    MEVENT event;
+    while (mouse.count < MOUSE_EVENTS_MAX && getmouse(&mouse.events[mouse.count]) == OK)
+        mouse.count++;
+}
 
-    if (getmouse(&event) != OK)
-        return false;
+static bool translate_mouse(MEVENT event, struct input *input)
+{
     *input = (struct input){0, event.y, event.x};
     if (event.bstate & BUTTON4_PRESSED)
         input->key = INPUT_WHEEL_UP;
@@ -38,6 +48,14 @@ static bool read_mouse(struct input *input)
     else if (event.bstate & BUTTON1_RELEASED)
         input->key = INPUT_RELEASE;
     return input->key != 0;
+}
+
+static bool read_mouse(struct input *input)
+{
+    while (mouse.count > 0)
+        if (translate_mouse(mouse.events[--mouse.count], input))
+            return true;
+    return false;
 }
 
 static int function_key(wint_t code)
@@ -88,10 +106,11 @@ bool keyboard_read(struct input *input)
     wint_t code;
     int kind;
 
-    while ((kind = get_wch(&code)) != ERR) {
+    while (!read_mouse(input)) {
+        if ((kind = get_wch(&code)) == ERR)
+            return false;
         if (kind == KEY_CODE_YES && code == KEY_MOUSE) {
-            if (read_mouse(input))
-                return true;
+            collect_mouse_events();
             continue;
         }
         if (kind == OK && code == INPUT_ESCAPE && skip_unknown_key())
@@ -104,5 +123,5 @@ bool keyboard_read(struct input *input)
         if (input->key)
             return true;
     }
-    return false;
+    return true;
 }

@@ -264,6 +264,9 @@ test_any_size_and_the_mouse() {
     term send-keys -l $'\e[<0;40;8M'
     term send-keys -l $'\e[<0;50;8m'
     expect 'A-B 5.00ms'
+    # A tap, or a slow link, brings the press and the release together.
+    term send-keys -l $'\e[<0;40;8M\e[<0;60;8m'
+    expect 'A-B 10.0ms'
     press C-c
     expect_end 0
 }
