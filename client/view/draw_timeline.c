@@ -259,24 +259,43 @@ static void draw_line(const struct frame *frame, const struct line *line, int y,
         draw_not_loaded(frame, line, strip.track);
 }
 
-static bool is_listed(const void *listed, const struct lane *lane)
+/* The lanes that have a line below the screen, and the hosts and lanes that are folded there. */
+struct rest {
+    bool *lanes, *folded_lanes, *folded_hosts;
+};
+
+static bool is_in_rest(const void *context, const struct lane *lane)
 {
-    return ((const bool *)listed)[lane->number];
+    const struct rest *rest = context;
+
+    if (rest->lanes[lane->number])
+        return true;
+    for (; lane && lane->kind != LANE_LOSS; lane = lane->parent)
+        if (rest->folded_lanes[lane->number] ||
+            (!lane->parent && lane->host != NO_HOST && rest->folded_hosts[lane->host]))
+            return true;
+    return false;
 }
 
 /* The last line stands for all that is below it. */
 static void draw_rest(const struct frame *frame, size_t first, int y)
 {
     const struct outline *outline = &frame->view->outline;
-    bool *listed = must_calloc(layout_lane_count(frame->model->layout) + 1, sizeof *listed);
+    size_t lanes = layout_lane_count(frame->model->layout);
+    bool *flags = must_calloc(2 * lanes + frame->model->host_count, sizeof *flags);
+    struct rest rest = {flags, flags + lanes, flags + 2 * lanes};
     struct strip strip = strip_at(frame, y);
 
-    for (size_t i = first; i < outline->lines.count; i++)
-        if (outline->lines.items[i].kind == LINE_LANE)
-            listed[outline->lines.items[i].lane->number] = true;
+    for (size_t i = first; i < outline->lines.count; i++) {
+        const struct line *line = &outline->lines.items[i];
+        if (line->kind == LINE_LANE)
+            (line->is_folded ? rest.folded_lanes : rest.lanes)[line->lane->number] = true;
+        else if (line->kind == LINE_HOST && line->host != NO_HOST)
+            rest.folded_hosts[line->host] = line->is_folded;
+    }
     pen_format(&strip.label, STYLE_FAINT, "↓ %zu more lines", outline->lines.count - first);
-    draw_activity(frame, strip.track, is_listed, listed);
-    free(listed);
+    draw_activity(frame, strip.track, is_in_rest, &rest);
+    free(flags);
 }
 
 void draw_timeline(const struct frame *frame)

@@ -159,6 +159,17 @@ START_TEST(a_scrolled_timeline_names_the_host_and_lane_at_its_top)
     scene_close();
 }
 
+START_TEST(the_last_line_sums_up_folded_hosts_too)
+{
+    scene_open((struct scene_options){.hosts = 2});
+    for (int depth = 0; depth < 30; depth++)
+        scene_span((struct sketch){"f", depth, .end = 100 - depth});
+    scene_span((struct sketch){"broken", 690, 700, .host = 1, .status = 1});
+    scene_type(":fold db1\n");
+    ASSERT_LINE("more lines", "!");
+    scene_close();
+}
+
 START_TEST(spans_that_nest_beyond_the_last_line_are_all_kept)
 {
     const int count = 20000;
@@ -230,6 +241,7 @@ UNIT_SUITE("view_lanes", spans_lie_under_their_hosts_charts_on_one_axis,
            a_script_whose_span_is_on_another_host_is_named_by_its_file,
            threads_show_their_states_and_split_a_span,
            a_scrolled_timeline_names_the_host_and_lane_at_its_top,
+           the_last_line_sums_up_folded_hosts_too,
            spans_that_nest_beyond_the_last_line_are_all_kept,
            the_critical_path_is_marked_across_hosts, wide_characters_line_up_in_both_locales,
            control_characters_are_spelled_out)
