@@ -11,3 +11,6 @@ void report_as_json(struct buffer *out, const struct profile *profile,
 
 /* A line for each stack: its names, outermost first, and its self time in microseconds. */
 void report_as_folded(struct buffer *out, const struct profile *profile);
+
+/* Says what was lost, without a newline. False if nothing was. */
+bool report_add_loss(struct buffer *out, const struct profile *profile);

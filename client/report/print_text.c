@@ -195,6 +195,19 @@ static void add_changes(struct buffer *out, const struct comparison *comparison,
     add_rest(out, count, top);
 }
 
+bool report_add_loss(struct buffer *out, const struct profile *profile)
+{
+    if (profile->lost == 0 && profile->uncounted_losses == 0)
+        return false;
+    if (profile->lost == 0)
+        buffer_format(out, "LOST: an unknown number of records");
+    else
+        buffer_format(out, "LOST: %lld records%s", (long long)profile->lost,
+                      profile->uncounted_losses ? " and more" : "");
+    buffer_format(out, ", so these figures are incomplete");
+    return true;
+}
+
 static void add_summary(struct buffer *out, const char *title, const struct profile *profile)
 {
     buffer_format(out, "%s%zu spans over %s from %s, on", title, profile->job.spans.count,
@@ -203,9 +216,8 @@ static void add_summary(struct buffer *out, const char *title, const struct prof
     for (size_t i = 0; i < profile->hosts.count; i++)
         buffer_format(out, " %s", profile->hosts.items[i]);
     buffer_add_char(out, '\n');
-    if (profile->lost > 0 || profile->uncounted_losses > 0)
-        buffer_format(out, "LOST: %lld records%s, so these figures are incomplete\n",
-                      (long long)profile->lost, profile->uncounted_losses ? " and more" : "");
+    if (report_add_loss(out, profile))
+        buffer_add_char(out, '\n');
 }
 
 void report_as_text(struct buffer *out, const struct profile *profile,

@@ -53,12 +53,11 @@ static void print(const struct report_options *options, const struct profile *pr
         report_as_folded(&out, profile);
     else if (has_text)
         report_as_text(&out, profile, comparison, top ? top : TEXT_TOP);
-    if (!has_text && options->format != REPORT_JSON &&
-        (profile->lost > 0 || profile->uncounted_losses > 0))
-        command_warn("%lld records%s were lost, so this is incomplete", (long long)profile->lost,
-                     profile->uncounted_losses ? " and more" : "");
     if (out.length > 0)
         fwrite(out.data, 1, out.length, stdout);
+    out.length = 0;
+    if (!has_text && options->format != REPORT_JSON && report_add_loss(&out, profile))
+        command_warn("%s", buffer_string(&out));
     buffer_free(&out);
 }
 

@@ -36,6 +36,16 @@ test_text_json_and_folded_stacks_agree() {
     jq -e ".lines[0].self_ns / 1000 - $folded | fabs < 2" report.json
 }
 
+test_loss_shows_in_text_and_beside_folded_stacks() {
+    "$WEAVE_BUILD/system/span_archive" spans 100000
+    truncate -s $(($(stat -c %s spans.0) / 2)) spans.0
+    pmweave report -a spans >text 2>errors && fail "status 0 for a damaged archive"
+    assert_contains "$(<text)" 'LOST: an unknown number of records'
+    pmweave report -a spans --folded >folded 2>errors && fail "status 0 for a damaged archive"
+    assert_contains "$(<folded)" 'request;db.query;disk.read '
+    assert_contains "$(<errors)" 'LOST: an unknown number of records'
+}
+
 test_mistakes_get_one_line() {
     assert_refused 1 missing pmweave report -a missing
     assert_refused 2 "--top takes a number" pmweave report -a missing --top 0
