@@ -50,7 +50,7 @@ enum encoding encoding_detect(struct text start)
 
 static uint32_t from_windows_1252(uint32_t byte)
 {
-    static const uint16_t differing[32] = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
+    static const uint16_t differing[] = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
     return byte >= 0x80 && byte < 0xa0 ? differing[byte - 0x80] : byte;
 }
 

@@ -71,6 +71,8 @@ void fields_add_bool(struct buffer *fields, struct text key, bool value)
 
 void fields_add_string(struct buffer *fields, struct text key, struct text value)
 {
+    if (fields_add_ascii(fields, key, value))
+        return;
     size_t start = open_text(fields, FIELD_STRING, key);
 
     buffer_add_utf8(fields, value);

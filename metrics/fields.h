@@ -66,6 +66,50 @@ enum {
     FIELD_LENGTH_SIZE = 4
 };
 
+/* Copies `text`, and returns whether all of it is ASCII. */
+static inline __attribute__((always_inline)) bool copy_ascii(char *to, struct text text)
+{
+    typedef uint64_t block __attribute__((vector_size(16)));
+    if (text.length < sizeof(uint32_t)) {
+        char seen = 0;
+        for (size_t i = 0; i < text.length; i++)
+            seen |= to[i] = text.data[i];
+        return !(seen & 0x80);
+    }
+    if (text.length < sizeof(block)) {
+        uint32_t seen, next;
+        size_t last = text.length - sizeof seen;
+        memcpy(to + last, memcpy(&seen, text.data + last, sizeof seen), sizeof seen);
+        for (size_t at = 0; at < last; at += sizeof next, seen |= next)
+            memcpy(to + at, memcpy(&next, text.data + at, sizeof next), sizeof next);
+        return !(seen & EVERY_BYTE(0x80));
+    }
+    block seen, next;
+    size_t last = text.length - sizeof seen;
+    memcpy(to + last, memcpy(&seen, text.data + last, sizeof seen), sizeof seen);
+    for (size_t at = 0; at < last; at += sizeof next, seen |= next)
+        memcpy(to + at, memcpy(&next, text.data + at, sizeof next), sizeof next);
+    return !((seen[0] | seen[1]) & EVERY_BYTE(0x80));
+}
+
+/* fields_add_string() for the usual case, and quickest with a constant key. Adds nothing, and
+ * returns false, unless all is ASCII. */
+static inline __attribute__((always_inline)) bool
+fields_add_ascii(struct buffer *fields, struct text key, struct text value)
+{
+    size_t head = FIELD_PREFIX_SIZE + key.length + FIELD_LENGTH_SIZE;
+    char *out = buffer_reserve(fields, head + value.length);
+
+    out[0] = FIELD_STRING;
+    out[1] = (char)key.length;
+    memcpy(out + head - FIELD_LENGTH_SIZE, &(uint32_t){(uint32_t)value.length}, FIELD_LENGTH_SIZE);
+    if (key.length > FIELD_KEY_MAX || !copy_ascii(out + FIELD_PREFIX_SIZE, key) ||
+        !copy_ascii(out + head, value))
+        return false;
+    fields->length += head + value.length;
+    return true;
+}
+
 /* Takes the first field off `rest`; false at the end. The field points into the packed bytes. */
 static inline bool fields_next(struct text *rest, struct field *field)
 {

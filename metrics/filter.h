@@ -40,6 +40,9 @@ static inline bool filter_passes(struct filter *filter, const struct event *even
     return event->head.type == EVENT_LOSS || filter_test(filter, event, host) == VERDICT_YES;
 }
 
+/* Text that is in the packed fields of each point that passes. It may be empty. */
+struct text filter_required_text(const struct filter *filter);
+
 /* Whether it has a glob or a regular expression. Only those can be slow. */
 bool filter_has_patterns(const struct filter *filter);
 

@@ -173,6 +173,11 @@ enum regex_result regex_match(struct regex *regex, struct text subject)
     return result >= 0 ? REGEX_YES : result == PCRE2_ERROR_NOMATCH ? REGEX_NO : REGEX_ABANDONED;
 }
 
+struct text regex_required_text(const struct regex *regex)
+{
+    return regex->start;
+}
+
 size_t regex_group_count(const struct regex *regex)
 {
     return regex->group_count;

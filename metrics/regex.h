@@ -27,6 +27,9 @@ void regex_free(struct regex *regex);
 /* Searches `subject`. The same subject always gives the same result. */
 enum regex_result regex_match(struct regex *regex, struct text subject);
 
+/* Text that every matching subject holds; it may be empty. */
+struct text regex_required_text(const struct regex *regex);
+
 /* Groups count from 1. Several may have one name. */
 size_t regex_group_count(const struct regex *regex);
 /* Empty for a group that has no name. */

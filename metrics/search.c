@@ -1,40 +1,76 @@
 #include "metrics/search.h"
 
+#include <endian.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 enum {
     WIDTH = 16,
-    FALSE_ALARMS_MAX = 8
+    FALSE_ALARMS_MAX = 16
 };
 
 typedef char bytes __attribute__((vector_size(WIDTH)));
 
-/* Whether the needle's first and last bytes both fit at any of WIDTH places from `at` on. */
-static bool may_be_near(const char *at, struct text needle)
+/* A bit for each byte that is set, the first lowest. */
+static inline unsigned bits_of(bytes flags)
 {
-    bytes firsts, lasts;
-    uint64_t hits[WIDTH / sizeof(uint64_t)];
+#ifdef __SSE2__
+    return (unsigned)_mm_movemask_epi8((__m128i)flags);
+#else
+    const uint64_t gather = UINT64_C(0x0102040810204080);
+    uint64_t halves[2];
+    memcpy(halves, &flags, WIDTH);
+    return (unsigned)((le64toh(halves[0]) & EVERY_BYTE(1)) * gather >> 56 |
+                      (le64toh(halves[1]) & EVERY_BYTE(1)) * gather >> 56 << 8);
+#endif
+}
+
+/* The places among the WIDTH from `at` on where the needle's first, middle and last bytes fit. */
+static inline unsigned likely_places(const char *at, struct text needle)
+{
+    size_t middle = needle.length / 2, last = needle.length - 1;
+    bytes firsts, middles, lasts;
     memcpy(&firsts, at, WIDTH);
-    memcpy(&lasts, at + needle.length - 1, WIDTH);
-    bytes both = (bytes)((firsts == needle.data[0]) & (lasts == needle.data[needle.length - 1]));
-    memcpy(hits, &both, WIDTH);
-    return (hits[0] | hits[1]) != 0;
+    memcpy(&middles, at + middle, WIDTH);
+    memcpy(&lasts, at + last, WIDTH);
+    return bits_of((bytes)((firsts == needle.data[0]) & (middles == needle.data[middle]) &
+                           (lasts == needle.data[last])));
+}
+
+/* The first WIDTH places that have a likely one, or NULL. `last` starts the last WIDTH of all. */
+static inline const char *skip_unlikely(const char *at, const char *last, struct text needle)
+{
+    for (; at < last; at += WIDTH)
+        if (likely_places(at, needle))
+            return at;
+    return likely_places(last, needle) ? last : NULL;
+}
+
+static __attribute__((noinline)) const char *examine(const char *at, const char *last,
+                                                     struct text needle)
+{
+    for (int alarms = 0; at; at = at < last ? skip_unlikely(at + WIDTH, last, needle) : NULL) {
+        for (unsigned places = likely_places(at, needle); places; places &= places - 1) {
+            const char *place = at + __builtin_ctz(places);
+            if (memcmp(place, needle.data, needle.length) == 0)
+                return place;
+            if (++alarms == FALSE_ALARMS_MAX)
+                return memmem(place, (size_t)(last - place + WIDTH - 1) + needle.length,
+                              needle.data, needle.length);
+        }
+    }
+    return NULL;
 }
 
 const char *text_search(struct text haystack, struct text needle)
 {
     if (needle.length == 0 || haystack.length < needle.length)
         return needle.length == 0 ? haystack.data : NULL;
-    size_t places = haystack.length - needle.length + 1, done = 0;
-    for (int alarms = 0; places >= WIDTH && alarms < FALSE_ALARMS_MAX; done += WIDTH) {
-        if (done >= places)
-            return NULL;
-        const char *at = haystack.data + min_size(done, places - WIDTH);
-        if (!may_be_near(at, needle))
-            continue;
-        for (const char *end = at + WIDTH; at < end; at++)
-            if (*at == needle.data[0] && memcmp(at, needle.data, needle.length) == 0)
-                return at;
-        alarms++;
-    }
-    haystack = text_after(haystack, min_size(done, places));
-    return memmem(haystack.data, haystack.length, needle.data, needle.length);
+    size_t places = haystack.length - needle.length + 1;
+    if (places < WIDTH)
+        return memmem(haystack.data, haystack.length, needle.data, needle.length);
+    const char *last = haystack.data + places - WIDTH;
+    const char *likely = skip_unlikely(haystack.data, last, needle);
+    return likely ? examine(likely, last, needle) : NULL;
 }

@@ -1,12 +1,12 @@
 #include "pmda/history.h"
 
 #include <pcp/pmapi.h>
+#include <stdlib.h>
 
 /* A multiple of every page size, and larger than any record. */
 enum {
     GRAIN = 64 << 10,
-    EVICTION_STEP = 128 << 10,
-    PREFETCH_DISTANCE = 2048
+    EVICTION_STEP = 128 << 10
 };
 
 struct stored_bookmark {
@@ -54,6 +54,9 @@ static void find_ring(struct history *history)
     history->capacity = history->file.size - RING_OFFSET;
     history->ring = history->file.data + RING_OFFSET;
     state_file_mirror(&history->file, RING_OFFSET, GRAIN);
+    free(history->milestones);
+    history->milestones = must_calloc(history->capacity / GRAIN, sizeof *history->milestones);
+    history->next_stop = 0;
 }
 
 static void create_file(struct history *history, size_t capacity)
@@ -149,24 +152,30 @@ void history_open(struct history *history, const char *directory, size_t capacit
     }
     history->epoch = stored(history)->epoch;
     history->from_earlier_boot = note_boot(stored(history));
-    history->appended = history->head;
+    history->appended = history->last_loss_end = history->head;
     history->appended_index = history->next_index;
 }
 
 void history_close(struct history *history)
 {
     state_file_close(&history->file);
+    free(history->milestones);
+}
+
+static uint64_t *milestone_of(const struct history *history, uint64_t offset)
+{
+    return &history->milestones[offset % history->capacity / GRAIN];
 }
 
 static void evict_below(struct history *history, uint64_t offset)
 {
-    uint64_t tail = history->tail;
+    uint64_t tail = history->tail, milestone = *milestone_of(history, offset);
 
+    if (history->last_loss_end <= tail && milestone > tail && milestone <= offset &&
+        milestone <= history->head)
+        tail = milestone;
     while (tail < offset && tail < history->head) {
         const struct record *record = history_at(history, tail);
-        /* These are the coldest records, and each one's place depends on the last. */
-        __builtin_prefetch((const char *)record + PREFETCH_DISTANCE, 1);
-        __builtin_prefetch((const char *)record + PREFETCH_DISTANCE + 64, 1);
         if (record->head.type == EVENT_LOSS)
             stored(history)->dropped_loss = record->index + 1;
         tail += record->size;
@@ -203,20 +212,14 @@ void history_resize(struct history *history, size_t capacity)
     state_file_close(&old.file);
 }
 
-struct record *history_append(struct history *history, enum record_kind kind,
-                              const struct event *event, size_t trailer_size)
+void history_make_room(struct history *history, size_t size)
 {
-    size_t size = record_size(event, trailer_size);
+    uint64_t end = history->appended + size, grain_start = end - end % GRAIN;
 
-    if (history->appended + size - history->tail > history->capacity)
-        evict_below(history, history->appended + size - history->capacity + EVICTION_STEP);
-    struct record *record = (struct record *)history_at(history, history->appended);
-
-    record_fill(record, size, kind, event);
-    record->index = history->appended_index;
-    history->appended_index += kind != RECORD_START;
-    history->appended += size;
-    return record;
+    if (grain_start + GRAIN - history->tail > history->capacity)
+        evict_below(history, grain_start + EVICTION_STEP - history->capacity);
+    *milestone_of(history, end) = history->appended;
+    history->next_stop = grain_start + GRAIN - 1;
 }
 
 /* The bookmark's own place, else a free one, else BOOKMARKS_MAX. */

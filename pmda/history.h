@@ -28,8 +28,12 @@ struct history {
 
     /* Private. */
     uint64_t appended, appended_index;
-    uint64_t lap; /* the offset that the start of the ring has in the tail's lap */
+    uint64_t next_stop; /* how far records can be appended without history_make_room() */
+    uint64_t lap;       /* the offset that the start of the ring has in the tail's lap */
     char *ring;
+    /* So that eviction need not read the records, which are cold by then. */
+    uint64_t *milestones;   /* for each grain of the ring, the last record to reach into it */
+    uint64_t last_loss_end; /* no loss is appended beyond this */
     struct state_file file;
     const char *directory;
 };
@@ -40,11 +44,6 @@ void history_close(struct history *history);
 
 /* With nothing uncommitted. Offsets stay as they are; the oldest records go if they must. */
 void history_resize(struct history *history, size_t capacity);
-
-/* The record is for the caller to finish with its trailer. What is uncommitted must stay below
- * half the capacity. */
-struct record *history_append(struct history *history, enum record_kind kind,
-                              const struct event *event, size_t trailer_size);
 
 /* `bookmark` may be NULL. False if there was no room for it. */
 bool history_commit(struct history *history, uint32_t source, const struct bookmark *bookmark);
@@ -72,4 +71,27 @@ static inline const struct record *history_at(const struct history *history, uin
 static inline uint64_t history_index_at(const struct history *history, uint64_t offset)
 {
     return offset < history->head ? history_at(history, offset)->index : history->next_index;
+}
+
+/* For history_append(). */
+void history_make_room(struct history *history, size_t size);
+
+/* The record is for the caller to finish with its trailer. What is uncommitted must stay below
+ * half the capacity. */
+static inline struct record *history_append(struct history *history, enum record_kind kind,
+                                            const struct event *event, size_t trailer_size)
+{
+    size_t size = record_size(event, trailer_size);
+
+    if (history->appended + size > history->next_stop)
+        history_make_room(history, size);
+    struct record *record = (struct record *)history_at(history, history->appended);
+
+    record_fill(record, size, kind, event);
+    record->index = history->appended_index;
+    history->appended_index += kind != RECORD_START;
+    history->appended += size;
+    if (event->head.type == EVENT_LOSS)
+        history->last_loss_end = history->appended;
+    return record;
 }

@@ -7,8 +7,12 @@
 /* A batch holds the lock for about a millisecond at most. */
 enum {
     BATCH_BYTES = 256 << 10,
-    BATCH_CALLS = 4096
+    BATCH_CALLS = 4096,
+    CACHE_LINE = 64
 };
+
+/* Where this source's next record is likely to go. */
+static _Thread_local uintptr_t expected_at;
 
 void sink_begin_batch(struct sink *sink)
 {
@@ -25,18 +29,24 @@ bool sink_commit(struct sink *sink, const struct bookmark *bookmark)
 {
     bool kept = core_commit(sink->core, sink->tag, bookmark);
 
+    expected_at = (uintptr_t)history_at(&sink->core->history, sink->core->history.head);
     lock_release(&sink->core->lock);
     return kept;
 }
 
 /* A batch far past full is split, or it would overwrite its own start. */
-static void account_call(struct sink *sink)
+static void split_if_overfull(struct sink *sink)
 {
     const struct history *history = &sink->core->history;
 
-    sink->work++;
     if (history_uncommitted(history) > history->capacity / 4)
         core_commit(sink->core, sink->tag, NULL);
+}
+
+static void account_call(struct sink *sink)
+{
+    sink->work++;
+    split_if_overfull(sink);
 }
 
 static struct text fitting_fields(struct sink *sink, struct text fields)
@@ -92,6 +102,31 @@ void sink_add(struct sink *sink, struct event *event, enum stamp stamp)
         head->state = SPAN_DONE;
     hit_count_event(hits_find(core->hits, head->uid, head->source, event->name), head);
     history_append(&core->history, RECORD_EVENT, event, 0);
+}
+
+size_t sink_add_points(struct sink *sink, struct event model, const struct point *points,
+                       size_t count)
+{
+    struct core *core = sink->core;
+    size_t added = 0;
+    struct placed_time placed = core_place(core, points->time, points->stamp);
+
+    split_if_overfull(sink);
+    model.name = event_clean_name(model.name, &sink->name);
+    do {
+        const struct point *point = &points[added++];
+        /* Many logs count whole seconds. */
+        if (point > points && (point->time != point[-1].time || point->stamp != point[-1].stamp))
+            placed = core_place(core, point->time, point->stamp);
+        model.fields = fitting_fields(sink, point->fields);
+        struct event_head *head = &history_append(&core->history, RECORD_EVENT, &model, 0)->head;
+        head->time = placed.time;
+        head->clock = placed.tag;
+        head->pid = point->pid;
+        sink->work++;
+    } while (added < count && !sink_batch_is_full(sink));
+    hit_count(hits_find(core->hits, model.head.uid, model.head.source, model.name), added);
+    return added;
 }
 
 static void refuse_span(struct core *core, const struct event *span)
@@ -180,6 +215,16 @@ void sink_set_value(struct sink *sink, uint32_t uid, struct text name, double va
 {
     sink->work++;
     hits_set_value(sink->core->hits, uid, event_clean_name(name, &sink->name), value);
+}
+
+void sink_expect(size_t fields_length)
+{
+    uintptr_t at = expected_at, end = at + sizeof(struct record) + fields_length;
+
+    /* The address is a guess, and a wrong one does no harm. */
+    for (; at < end; at += CACHE_LINE)
+        __builtin_prefetch((const void *)at, 1, 2);
+    expected_at = at;
 }
 
 struct bookmark *sink_bookmarks(struct sink *sink, size_t *count)

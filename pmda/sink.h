@@ -55,6 +55,19 @@ bool sink_commit(struct sink *sink, const struct bookmark *bookmark);
 /* A point, a whole span or a loss. The sink may change `event`. */
 void sink_add(struct sink *sink, struct event *event, enum stamp stamp);
 
+/* What one point of a run has of its own. */
+struct point {
+    int64_t time;
+    enum stamp stamp;
+    int32_t pid;
+    struct text fields;
+};
+
+/* Adds points that are otherwise as `model` is, with no status or state, until the batch is full.
+ * Returns how many: at least one. It is several times as fast as sink_add(). */
+size_t sink_add_points(struct sink *sink, struct event model, const struct point *points,
+                       size_t count);
+
 /* Starts a span, which is known by its uid and id from then on, and outlives the agent. `owner`
  * is the source's own note of who will end it. Past the limit on running spans it is counted as
  * lost, and the result is false. */
@@ -80,6 +93,10 @@ void sink_set_value(struct sink *sink, uint32_t uid, struct text name, double va
 /*
  * Outside a batch.
  */
+
+/* A hint that an event with so many bytes of fields will be in this thread's next batch. The
+ * history's memory is cold, and can be fetched while the source is still parsing. */
+void sink_expect(size_t fields_length);
 
 /* Copies out this source's bookmarks as an array, for the caller to free. */
 struct bookmark *sink_bookmarks(struct sink *sink, size_t *count);

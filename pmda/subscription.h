@@ -123,7 +123,7 @@ bool subscription_narrow(struct subscriptions *subscriptions, struct subscriptio
 void subscription_collect(struct subscriptions *subscriptions, struct subscription *subscription);
 void subscription_rest(struct subscriptions *subscriptions, struct subscription *subscription);
 
-/* delivery.c: moving their records. */
+/* collection.c, progress.c and delivery.c: moving their records. */
 
 /* After a commit. */
 void subscriptions_collect(struct subscriptions *subscriptions);

@@ -4,6 +4,7 @@
 #include "metrics/json.h"
 #include "metrics/number.h"
 #include "metrics/regex.h"
+#include "metrics/search.h"
 
 #include <stdlib.h>
 
@@ -11,11 +12,38 @@ struct filter {
     struct filter_node *tree;
     struct buffer spelling; /* a value that is not a string, as text */
     uint64_t abandoned;
+    struct text required; /* is in the packed fields of every event that passes; may be empty */
 
     /* What is being tested. */
     const struct event *event;
     struct text host;
 };
+
+/* Numbers and booleans are matched as they are spelled, which is not how they are packed. */
+static bool may_be_in_spelling(struct text text)
+{
+    size_t numeric = 0;
+    while (numeric < text.length && strchr("0123456789+-.eE", text.data[numeric]))
+        numeric++;
+    return numeric == text.length || text_search(TEXT("true false"), text);
+}
+
+/* Where patterns are matched, one search of all the fields turns most events away. */
+static struct text required_text(const struct filter_node *node)
+{
+    struct text longest = {0};
+    if (node->kind == FILTER_AND) {
+        for (const struct filter_node *child = node->child; child; child = child->next) {
+            struct text required = required_text(child);
+            longest = required.length > longest.length ? required : longest;
+        }
+    } else if (node->kind == FILTER_COMPARISON && node->subject == SUBJECT_FIELD &&
+               node->operation == OPERATOR_MATCH &&
+               !may_be_in_spelling(regex_required_text(node->regex))) {
+        longest = regex_required_text(node->regex);
+    }
+    return longest;
+}
 
 struct filter *filter_compile(const char *text, struct error *error)
 {
@@ -24,6 +52,8 @@ struct filter *filter_compile(const char *text, struct error *error)
         return NULL;
     struct filter *filter = must_calloc(1, sizeof *filter);
     filter->tree = tree;
+    if (tree)
+        filter->required = required_text(tree);
     return filter;
 }
 
@@ -39,6 +69,11 @@ void filter_free(struct filter *filter)
 const struct filter_node *filter_tree(const struct filter *filter)
 {
     return filter ? filter->tree : NULL;
+}
+
+struct text filter_required_text(const struct filter *filter)
+{
+    return filter ? filter->required : TEXT("");
 }
 
 static bool has_patterns(const struct filter_node *node)
@@ -236,10 +271,8 @@ static enum verdict evaluate(struct filter *filter, const struct filter_node *no
     return result;
 }
 
-enum verdict filter_test(struct filter *filter, const struct event *event, struct text host)
+static enum verdict test_tree(struct filter *filter, const struct event *event, struct text host)
 {
-    if (!filter || !filter->tree)
-        return VERDICT_YES;
     uint64_t abandoned_before = filter->abandoned;
     filter->event = event;
     filter->host = host;
@@ -248,4 +281,14 @@ enum verdict filter_test(struct filter *filter, const struct event *event, struc
         !is_running(&event->head))
         return VERDICT_NO;
     return verdict;
+}
+
+enum verdict filter_test(struct filter *filter, const struct event *event, struct text host)
+{
+    if (!filter || !filter->tree)
+        return VERDICT_YES;
+    if (filter->required.length > 0 && !may_be_hidden(&event->head, SUBJECT_FIELD) &&
+        !text_search(event->fields, filter->required))
+        return VERDICT_NO;
+    return test_tree(filter, event, host);
 }

@@ -78,7 +78,7 @@ static bool starts_object(struct text text)
     return text.length > 0 && text.data[0] == '{';
 }
 
-static bool read_json(struct log_content *content, struct text text)
+static inline bool read_json(struct log_content *content, struct text text)
 {
     return starts_object(text) &&
            (json_to_fields(text, &content->fields) ||
@@ -243,17 +243,43 @@ static void add_usual_fields(struct log_content *content, struct text text, stru
         fields_add(&content->fields, &(struct field){TEXT("level"), FIELD_STRING, .string = level});
 }
 
-void log_content_read(struct log_content *content, struct text text, struct text known,
-                      struct log_entry *entry)
+/* Most lines have nothing but a message and perhaps a level. False if more is to be done. */
+static inline bool read_plain(struct log_content *content, struct text text,
+                              const struct log_prefix *prefix, struct log_entry *entry)
+{
+    const struct log_format *format = content->format;
+    struct text rest = prefix->rest;
+    if (format->pattern_count > 0 || format->start_pattern || format->syntax >= SYNTAX_JSON ||
+        text.length > EVENT_FIELDS_MAX / 2 || starts_object(rest) ||
+        (format->syntax == SYNTAX_AUTO && memchr(rest.data, '=', rest.length)) ||
+        !fields_add_ascii(&content->fields, MESSAGE, text))
+        return false;
+    if (prefix->level.length > 0)
+        fields_add_ascii(&content->fields, TEXT("level"), prefix->level);
+    entry->role = ROLE_POINT;
+    entry->time = prefix->time;
+    entry->has_time = prefix->has_time && !format->ignores_times;
+    entry->fields = buffer_text(&content->fields);
+    return true;
+}
+
+/* `known_prefix` is NULL if it has yet to be read. */
+static __attribute__((noinline)) void read_fully(struct log_content *content, struct text text,
+                                                 struct text known,
+                                                 const struct log_prefix *known_prefix,
+                                                 struct log_entry *entry)
 {
     const struct log_format *format = content->format;
     struct log_prefix prefix = {0};
-    content->fields.length = content->indexed = content->keys_seen = 0;
+    content->indexed = content->keys_seen = 0;
 
     bool allows_json = format->syntax == SYNTAX_AUTO || format->syntax == SYNTAX_JSON;
     bool parsed = allows_json && read_json(content, text);
     if (!parsed) {
-        log_prefix_read(&content->times, text, &prefix);
+        if (known_prefix)
+            prefix = *known_prefix;
+        else
+            log_prefix_read(&content->times, text, &prefix);
         parsed = read_syntax(content, text, prefix.rest);
     }
     if (known.length > 0) {
@@ -279,4 +305,18 @@ void log_content_read(struct log_content *content, struct text text, struct text
         entry->cut = true;
     }
     entry->fields = buffer_text(&content->fields);
+}
+
+void log_content_read(struct log_content *content, struct text text, struct text known,
+                      struct log_entry *entry)
+{
+    struct log_prefix prefix;
+    content->fields.length = 0;
+    if (known.length > 0 || starts_object(text)) {
+        read_fully(content, text, known, NULL, entry);
+        return;
+    }
+    log_prefix_read(&content->times, text, &prefix);
+    if (!read_plain(content, text, &prefix, entry))
+        read_fully(content, text, known, &prefix, entry);
 }

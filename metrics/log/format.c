@@ -1,6 +1,6 @@
 #include "metrics/log/format.h"
 
-#include "metrics/log/timestamp.h"
+#include "metrics/log/written_time.h"
 
 #include <stdlib.h>
 
@@ -67,7 +67,7 @@ static bool read_time_format(struct log_format *format, const struct config_entr
     if (format->ignores_times)
         return true;
     format->time_format = must_strdup(entry->value);
-    return timestamp_check_format(entry->value, error) ||
+    return written_time_check_format(entry->value, error) ||
            config_entry_error(entry, error, "time_format: %s", error->message);
 }
 

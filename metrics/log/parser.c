@@ -132,6 +132,13 @@ static bool find_line(const struct splitter *splitter, struct text bytes, struct
     return ends;
 }
 
+static struct text without_returns(struct text text)
+{
+    while (text.length > 0 && text.data[text.length - 1] == '\r')
+        text.length--;
+    return text;
+}
+
 /* As UTF-8, valid until the next call. */
 static struct text line_text(const struct splitter *splitter, const struct line *line)
 {
@@ -142,9 +149,7 @@ static struct text line_text(const struct splitter *splitter, const struct line 
         encoding_convert(converted, splitter->encoding, text);
         text = (struct text){buffer_string(converted), converted->length};
     }
-    while (text.length > 0 && text.data[text.length - 1] == '\r')
-        text.length--;
-    return encoding_skip_mark(text);
+    return encoding_skip_mark(without_returns(text));
 }
 
 static bool is_blank(struct text text)
@@ -230,6 +235,15 @@ static bool settle_encoding(struct splitter *splitter, struct text bytes)
     return true;
 }
 
+static void read_text(struct log_parser *parser, struct log_cursor *cursor, struct text text,
+                      struct text marks, struct log_entry *entry)
+{
+    parser->content.times.previous = cursor->last_time;
+    log_content_read(&parser->content, text, marks, entry);
+    if (entry->has_time)
+        cursor->last_time = entry->time;
+}
+
 static size_t take_entry(const struct splitter *splitter, struct text bytes,
                          struct log_entry *entry)
 {
@@ -251,7 +265,6 @@ static size_t take_entry(const struct splitter *splitter, struct text bytes,
     entry->lines = 1;
     if (is_blank(text))
         return line.size;
-    parser->content.times.previous = cursor->last_time;
     size_t size = line.size;
     if (ends && parser->content.format->join != JOIN_NONE &&
         (size = join_lines(splitter, bytes, size, &text, &entry->lines)) == 0)
@@ -262,18 +275,16 @@ static size_t take_entry(const struct splitter *splitter, struct text bytes,
         fields_add_bool(&parser->marks, TEXT("cut"), true);
     else if (!ends && sequel == SEQUEL_LATE)
         fields_add_bool(&parser->marks, TEXT("partial"), true);
-    log_content_read(&parser->content, text, buffer_text(&parser->marks), entry);
-    if (entry->has_time)
-        cursor->last_time = entry->time;
+    read_text(parser, cursor, text, buffer_text(&parser->marks), entry);
     return size;
 }
 
-size_t log_parser_take(struct log_parser *parser, struct log_cursor *cursor, struct text bytes,
-                       enum log_sequel sequel, struct log_entry *entry)
+static __attribute__((noinline)) size_t take_any(struct log_parser *parser,
+                                                 struct log_cursor *cursor, struct text bytes,
+                                                 enum log_sequel sequel, struct log_entry *entry)
 {
     struct splitter splitter = {.parser = parser, .cursor = cursor, .sequel = sequel};
     *entry = (struct log_entry){.role = ROLE_NONE};
-    bytes.length = min_size(bytes.length, LOG_ENTRY_MAX);
 
     /*
      * A writer that does not append leaves a hole when its file is truncated under it. The end of
@@ -286,6 +297,34 @@ size_t log_parser_take(struct log_parser *parser, struct log_cursor *cursor, str
         !settle_encoding(&splitter, bytes))
         return 0;
     return zeros >= HOLE_MIN ? zeros - zeros % splitter.unit : take_entry(&splitter, bytes, entry);
+}
+
+/* Where the line ends, if it is an entry of its own in UTF-8 and starts with a visible character.
+ */
+static const char *find_usual_end(const struct log_format *format, const struct log_cursor *cursor,
+                                  struct text bytes)
+{
+    bool is_utf8 = format->has_encoding ? format->encoding == ENCODING_UTF8
+                                        : cursor->has_encoding && cursor->encoding == ENCODING_UTF8;
+    if (!is_utf8 || format->join != JOIN_NONE || !cursor->has_line_feed ||
+        cursor->lines_end_in_cr || cursor->in_long_line || bytes.length == 0 ||
+        (int8_t)bytes.data[0] <= ' ')
+        return NULL;
+    return memchr(bytes.data, '\n', bytes.length);
+}
+
+size_t log_parser_take(struct log_parser *parser, struct log_cursor *cursor, struct text bytes,
+                       enum log_sequel sequel, struct log_entry *entry)
+{
+    bytes.length = min_size(bytes.length, LOG_ENTRY_MAX);
+    const char *end = find_usual_end(parser->content.format, cursor, bytes);
+    if (!end)
+        return take_any(parser, cursor, bytes, sequel, entry);
+
+    size_t length = (size_t)(end - bytes.data);
+    *entry = (struct log_entry){.lines = 1};
+    read_text(parser, cursor, without_returns((struct text){bytes.data, length}), TEXT(""), entry);
+    return length + 1;
 }
 
 void log_parser_read(struct log_parser *parser, struct text text, struct text known,

@@ -1,313 +1,16 @@
-/* strptime() has no fractions, depends on the locale and the process's zone, and is too slow. */
 #include "metrics/log/timestamp.h"
 
+#include "metrics/log/ascii.h"
 #include "metrics/log/calendar.h"
+#include "metrics/log/written_time.h"
 
+#include <endian.h>
 #include <math.h>
 
-/* In the well-known formats only. */
-#define DASH "\1" /* or / or . */
-#define GAP "\2"  /* T, a blank or _ */
-
-static const char *const numeric_formats[] = {
-    "%Y" DASH "%m" DASH "%d" GAP "%H:%M:%S", /* ISO 8601, nginx's errors, Go */
-    "%Y" DASH "%m" DASH "%dT%H:%M",
-    "%Y%m%dT%H%M%S",
-    "%d/%b/%Y:%T", /* access logs */
-    "%d-%b-%Y %T", /* Tomcat, BIND */
-    "%d %b %Y %T", /* Redis */
-    NULL,
-};
-
-static const char *const worded_formats[] = {
-    "%b %d %T",          /* syslog */
-    "%a %b %d %T %Y",    /* Apache's errors, ctime() */
-    "%a %b %d %T %Z %Y", /* date(1) */
-    "%a, %d %b %Y %T",   /* mail and HTTP */
-    "%b %d %Y %T",
-    "%b %d, %Y %T", /* java.util.logging */
-    NULL,
-};
-
 enum {
-    YEAR_MAX = 2261, /* of what int64_t holds in nanoseconds */
-    NAME_SIZE = sizeof "wednesday"
+    WORD_SIZE = 8,
+    FRACTION_DIGITS_MAX = 9
 };
-
-static const char months[][NAME_SIZE] = {"january",   "february", "march",    "april",
-                                         "may",       "june",     "july",     "august",
-                                         "september", "october",  "november", "december"};
-static const char weekdays[][NAME_SIZE] = {"monday", "tuesday",  "wednesday", "thursday",
-                                           "friday", "saturday", "sunday"};
-
-/* A time as it is written. Year, month and day are 0 where they are not. */
-struct scan {
-    const char *at, *end;
-    int year, month, day, hour, minute, second, nanosecond;
-    enum {
-        HOURS_24,
-        HOURS_AM,
-        HOURS_PM
-    } hours;
-    bool has_offset;
-    int32_t offset;
-};
-
-static char peek(const struct scan *scan, ptrdiff_t ahead)
-{
-    return scan->end - scan->at > ahead ? scan->at[ahead] : '\0';
-}
-
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
-static bool is_letter(char c)
-{
-    return (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
-}
-
-static bool take(struct scan *scan, char c)
-{
-    return peek(scan, 0) == c && ++scan->at;
-}
-
-static inline bool take_number(struct scan *scan, int digits_min, int digits_max, int high,
-                               int *number)
-{
-    int digits = 0, value = 0;
-    for (; digits < digits_max && is_digit(peek(scan, digits)); digits++)
-        value = value * 10 + scan->at[digits] - '0';
-    scan->at += digits;
-    *number = value;
-    return digits >= digits_min && value <= high;
-}
-
-static bool take_fraction(struct scan *scan)
-{
-    static const int scales[] = {0, 100000000, 10000000, 1000000, 100000, 10000, 1000, 100, 10, 1};
-    const char *start = scan->at;
-    take_number(scan, 1, 9, INT32_MAX, &scan->nanosecond);
-    scan->nanosecond *= scales[scan->at - start];
-    while (is_digit(peek(scan, 0)))
-        scan->at++;
-    return scan->at > start;
-}
-
-/* A number between two commas is a column of its own. */
-static void take_any_fraction(struct scan *scan)
-{
-    char point = peek(scan, 0);
-    if ((point != '.' && point != ',') || !is_digit(peek(scan, 1)))
-        return;
-    const char *start = scan->at++;
-    take_fraction(scan);
-    if (point == ',' && peek(scan, 0) == ',') {
-        scan->at = start;
-        scan->nanosecond = 0;
-    }
-}
-
-/* `word` is in lower case. */
-static inline bool take_word(struct scan *scan, struct text word)
-{
-    for (size_t i = 0; i < word.length; i++)
-        if ((peek(scan, (ptrdiff_t)i) | 0x20) != word.data[i])
-            return false;
-    if (is_letter(peek(scan, (ptrdiff_t)word.length)))
-        return false;
-    scan->at += word.length;
-    return true;
-}
-
-/* One of `names` or its first three letters, in any case. `index` counts from 1. */
-static bool take_name(struct scan *scan, const char names[][NAME_SIZE], int count, int *index)
-{
-    const char start[3] = {(char)(peek(scan, 0) | 0x20), (char)(peek(scan, 1) | 0x20),
-                           (char)(peek(scan, 2) | 0x20)};
-    for (*index = 1; *index <= count; ++*index) {
-        const char *name = names[*index - 1];
-        if (memcmp(name, start, sizeof start) == 0)
-            return take_word(scan, (struct text){name, sizeof start}) ||
-                   take_word(scan, text_of(name));
-    }
-    return false;
-}
-
-/* The functions down to take_zone() take nothing when they fail. */
-static bool take_half_day(struct scan *scan)
-{
-    if (take_word(scan, TEXT("am")))
-        scan->hours = HOURS_AM;
-    else if (take_word(scan, TEXT("pm")))
-        scan->hours = HOURS_PM;
-    return scan->hours != HOURS_24;
-}
-
-static bool take_offset(struct scan *scan, bool needs_minutes)
-{
-    const char *start = scan->at;
-    int sign = peek(scan, 0) == '-' ? -1 : 1, hours, minutes = 0;
-    bool good = (take(scan, '+') || take(scan, '-')) && take_number(scan, 2, 2, 14, &hours);
-    if (good && peek(scan, 0) == ':' && is_digit(peek(scan, 1)))
-        scan->at++;
-    if (good && (needs_minutes || is_digit(peek(scan, 0))))
-        good = take_number(scan, 2, 2, 59, &minutes) && minutes % 15 == 0;
-    if (!good || is_digit(peek(scan, 0))) {
-        scan->at = start;
-        return false;
-    }
-    scan->offset = sign * (hours * HOUR_SECONDS + minutes * 60);
-    return scan->has_offset = true;
-}
-
-/* `adjoins`: it touches the time, so that a short form cannot be the start of the message. */
-static bool take_zone(struct scan *scan, bool adjoins)
-{
-    if (adjoins && take_word(scan, TEXT("z")))
-        return scan->has_offset = true;
-    if (!take_word(scan, TEXT("utc")) && !take_word(scan, TEXT("gmt")))
-        return take_offset(scan, !adjoins);
-    take_offset(scan, false);
-    return scan->has_offset = true;
-}
-
-/* Names such as CST mean different zones in different places, so the log's own zone applies. */
-static bool take_zone_name(struct scan *scan)
-{
-    const char *start = scan->at;
-    if (!take_zone(scan, true))
-        while (is_letter(peek(scan, 0)))
-            scan->at++;
-    return scan->at > start;
-}
-
-static bool scan_format(struct scan *scan, const char *format);
-
-/* `next` is the rest of the format. */
-static bool scan_conversion(struct scan *scan, char letter, const char *next)
-{
-    int ignored;
-    switch (letter) {
-    case 'Y':
-        return take_number(scan, 4, 4, YEAR_MAX, &scan->year) && scan->year >= 1970;
-    case 'y':
-        if (!take_number(scan, 2, 2, 99, &scan->year))
-            return false;
-        scan->year += scan->year < 70 ? 2000 : 1900;
-        return true;
-    case 'm':
-        return take_number(scan, 1, 2, 12, &scan->month) && scan->month > 0;
-    case 'b':
-    case 'B':
-    case 'h':
-        return take_name(scan, months, COUNT_OF(months), &scan->month);
-    case 'a':
-    case 'A':
-        return take_name(scan, weekdays, COUNT_OF(weekdays), &ignored);
-    case 'd':
-    case 'e':
-        take(scan, ' ');
-        return take_number(scan, 1, 2, 31, &scan->day) && scan->day > 0;
-    case 'H':
-    case 'I':
-        return take_number(scan, 1, 2, 23, &scan->hour);
-    case 'M':
-        return take_number(scan, 2, 2, 59, &scan->minute);
-    case 'T':
-        if (!scan_format(scan, "%H:%M:"))
-            return false;
-        /* fall through */
-    case 'S':
-        if (!take_number(scan, 2, 2, 60, &scan->second))
-            return false;
-        if (*next != '.' && *next != ',')
-            take_any_fraction(scan);
-        return true;
-    case 'f':
-    case 'N':
-        return take_fraction(scan);
-    case 'p':
-        return take_half_day(scan);
-    case 'z':
-        return take_zone(scan, true);
-    case 'Z':
-        return take_zone_name(scan);
-    case 'F':
-        return scan_format(scan, "%Y-%m-%d");
-    case 'D':
-        return scan_format(scan, "%m/%d/%y");
-    case 'R':
-        return scan_format(scan, "%H:%M");
-    default:
-        return take(scan, letter);
-    }
-}
-
-static bool take_blanks(struct scan *scan)
-{
-    const char *start = scan->at;
-    for (;;) {
-        if (peek(scan, 0) == '\xc2' && peek(scan, 1) == '\xa0')
-            scan->at += 2; /* a no-break space */
-        else if (!take(scan, ' ') && !take(scan, '\t'))
-            return scan->at > start;
-    }
-}
-
-static bool scan_character(struct scan *scan, char wanted)
-{
-    if (wanted == DASH[0])
-        return take(scan, '-') || take(scan, '/') || take(scan, '.');
-    if (wanted == GAP[0])
-        return take(scan, 'T') || take_blanks(scan) || take(scan, 't') || take(scan, '_');
-    return wanted == ' ' ? take_blanks(scan) : take(scan, wanted);
-}
-
-static bool scan_format(struct scan *scan, const char *format)
-{
-    while (*format) {
-        char c = *format++;
-        if (c == '%') {
-            c = *format++;
-            if (!scan_conversion(scan, c, format))
-                return false;
-        } else if (!scan_character(scan, c)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-bool timestamp_check_format(const char *format, struct error *error)
-{
-    bool has_hour = false, has_day = false, has_month = false;
-    for (const char *at = format; (at = strchr(at, '%')); at += 2) {
-        if (at[1] == '\0' || !strchr("YymbBhaAdeHIMTSfNpzZFDR%", at[1]))
-            return error_set(error,
-                             "'%.2s' is unknown; use %%Y %%y %%m %%b %%d %%a %%H %%I %%p "
-                             "%%M %%S %%f %%z %%Z %%F %%D %%T or %%R",
-                             at);
-        has_hour |= strchr("HITR", at[1]) != NULL;
-        has_day |= strchr("deFD", at[1]) != NULL;
-        has_month |= strchr("mbBhFD", at[1]) != NULL;
-    }
-    if (!has_hour || has_day != has_month)
-        return error_set(error, "expected auto, none, or a format with the hour, and with both or "
-                                "neither of day and month, such as %%d/%%m/%%Y %%H:%%M:%%S");
-    return true;
-}
-
-/* What may follow any time: AM or PM, and a zone. */
-static void take_suffixes(struct scan *scan)
-{
-    if (scan->hours == HOURS_24 && scan->hour <= 12 && (peek(scan, 2) | 0x20) == 'm' &&
-        take(scan, ' ') && !take_half_day(scan))
-        scan->at--;
-    if (!scan->has_offset && !take_zone(scan, true) && take(scan, ' ') && !take_zone(scan, false))
-        scan->at--;
-}
 
 static void look_up_offsets(struct timestamp_reader *reader, int64_t local)
 {
@@ -336,81 +39,128 @@ static int64_t local_to_utc(struct timestamp_reader *reader, int64_t local)
 }
 
 /* Days since 1970, or -1. What is not written makes the latest date that is not far ahead. */
-static int64_t date_of(const struct timestamp_reader *reader, const struct scan *scan,
+static int64_t date_of(const struct timestamp_reader *reader, const struct written_time *written,
                        int64_t seconds)
 {
     int64_t now = reader->now / SECOND;
-    if (scan->day == 0) {
-        int32_t offset = scan->has_offset ? scan->offset : zone_offset_at(reader->zone, now);
+    if (written->day == 0) {
+        int32_t offset = written->has_offset ? written->offset : zone_offset_at(reader->zone, now);
         return (now + offset + HOUR_SECONDS - seconds) / DAY_SECONDS;
     }
-    if (scan->year != 0)
-        return scan->day <= 28 || scan->day <= calendar_month_length(scan->year, scan->month)
-                   ? calendar_days(scan->year, scan->month, scan->day)
+    if (written->year != 0)
+        return written->day <= 28 ||
+                       written->day <= calendar_month_length(written->year, written->month)
+                   ? calendar_days(written->year, written->month, written->day)
                    : -1;
     int64_t latest = now + 2 * DAY_SECONDS;
     for (int last = calendar_year(latest), year = last; year >= last - 8; year--) {
-        int64_t days = calendar_days(year, scan->month, scan->day);
-        if (days <= latest / DAY_SECONDS && scan->day <= calendar_month_length(year, scan->month))
+        int64_t days = calendar_days(year, written->month, written->day);
+        if (days <= latest / DAY_SECONDS &&
+            written->day <= calendar_month_length(year, written->month))
             return days;
     }
     return -1;
 }
 
-static int64_t time_of_day(const struct scan *scan)
+/* `text` starts with `written`, which is `time`. */
+static void remember_minute(struct timestamp_reader *reader, struct text text,
+                            const struct written_time *written, int64_t time)
 {
-    int hour =
-        scan->hours == HOURS_24 ? scan->hour : scan->hour % 12 + 12 * (scan->hours == HOURS_PM);
-    return hour * HOUR_SECONDS + scan->minute * 60 + scan->second;
+    struct text fraction = written->fraction_digits;
+    char next = written->length < text.length ? text.data[written->length] : '\0';
+    bool is_ambiguous = written->day == 0 || written->second == 60 ||
+                        (!written->has_offset && reader->early_offset != reader->late_offset);
+    /* After any other byte, those that follow it could have been part of the time. */
+    if (is_ambiguous || !strchr(" \t]\"", next) || written->length > sizeof reader->last.bytes ||
+        !written->second_digits || written->second_digits - text.data < WORD_SIZE ||
+        fraction.length > FRACTION_DIGITS_MAX ||
+        (fraction.length > 0 && fraction.data != written->second_digits + 3))
+        return;
+    struct last_minute *last = &reader->last;
+    memcpy(last->bytes, text.data, written->length);
+    last->length = written->length;
+    last->next = next;
+    last->seconds_at = (size_t)(written->second_digits - text.data);
+    last->fraction_length = fraction.length;
+    last->tail_at = last->seconds_at + 2 + (fraction.length ? 1 + fraction.length : 0);
+    last->start = time - written->second * SECOND - written->nanosecond;
+    last->now = reader->now;
 }
 
-static int64_t time_of(struct timestamp_reader *reader, const struct scan *scan, int64_t days)
+/* In nanoseconds, from the `length` digits before `end`; or -1. A whole word before `end` is read.
+ */
+static int64_t read_fraction(const char *end, size_t length)
 {
-    int64_t local = days * DAY_SECONDS + time_of_day(scan);
-    return (scan->has_offset ? local - scan->offset : local_to_utc(reader, local)) * SECOND +
-           scan->nanosecond;
+    static const int scales[] = {0, 100000000, 10000000, 1000000, 100000, 10000, 1000, 100, 10, 1};
+    uint64_t digits = le64toh(word_at(end - WORD_SIZE)) ^ EVERY_BYTE('0'), ninth = 0;
+    if (length > WORD_SIZE)
+        ninth = (uint8_t)(end[-FRACTION_DIGITS_MAX] - '0');
+    else
+        digits &= UINT64_MAX << 8 * (WORD_SIZE - length);
+    if (ninth > 9 || (((digits + EVERY_BYTE(0x7f - 9)) | digits) & EVERY_BYTE(0x80)))
+        return -1;
+    /* Joins neighbours into numbers of two digits, then four, then eight. */
+    digits = (digits * 10 + (digits >> 8)) & UINT64_C(0x00ff00ff00ff00ff);
+    digits = (digits * 100 + (digits >> 16)) & UINT64_C(0x0000ffff0000ffff);
+    digits = (uint32_t)(digits * 10000 + (digits >> 32));
+    return (int64_t)(ninth * 100000000 + digits) * scales[length];
 }
 
-static bool take_formatted(struct timestamp_reader *reader, const char *format, struct text *rest,
-                           int64_t *time)
+/* Whether `text` has the last time's bytes, but for its seconds and their fraction. */
+static bool has_same_form(const struct last_minute *last, const char *text)
 {
-    struct scan scan = {.at = rest->data, .end = rest->data + rest->length};
-    if (!scan_format(&scan, format) || is_digit(peek(&scan, 0)))
+    size_t last_word = last->seconds_at - WORD_SIZE;
+    uint64_t difference = word_at(text + last_word) ^ word_at(last->bytes + last_word);
+    for (size_t at = 0; at < last_word; at += WORD_SIZE)
+        difference |= word_at(text + at) ^ word_at(last->bytes + at);
+    for (size_t at = last->tail_at; at < last->length; at++)
+        difference |= (uint8_t)(text[at] ^ last->bytes[at]);
+    size_t point = last->seconds_at + 2;
+    return difference == 0 && (last->fraction_length == 0 || text[point] == last->bytes[point]);
+}
+
+static bool ends_alike(const struct last_minute *last, struct text after)
+{
+    static const bool may_start_suffix[256] = {
+        ['a'] = true, ['A'] = true, ['p'] = true, ['P'] = true, ['u'] = true,
+        ['U'] = true, ['g'] = true, ['G'] = true, ['+'] = true, ['-'] = true,
+    };
+    if (after.length == 0)
+        return last->next == '\0';
+    return after.data[0] == last->next &&
+           !(after.length > 1 && may_start_suffix[(uint8_t)after.data[1]] &&
+             written_time_may_go_on(after));
+}
+
+static bool read_same_minute(const struct timestamp_reader *reader, struct text text, int64_t *time)
+{
+    const struct last_minute *last = &reader->last;
+    if (last->length == 0 || text.length < last->length || last->now != reader->now ||
+        !has_same_form(last, text.data))
         return false;
-    take_suffixes(&scan);
-    int64_t days = date_of(reader, &scan, time_of_day(&scan));
+    const char *seconds = text.data + last->seconds_at;
+    int64_t fraction =
+        last->fraction_length ? read_fraction(text.data + last->tail_at, last->fraction_length) : 0;
+    if (seconds[0] < '0' || seconds[0] > '5' || !is_digit(seconds[1]) || fraction < 0 ||
+        !ends_alike(last, text_after(text, last->length)))
+        return false;
+    *time = last->start + ((seconds[0] - '0') * 10 + seconds[1] - '0') * SECOND + fraction;
+    return true;
+}
+
+static size_t read_written(struct timestamp_reader *reader, struct text text, int64_t *time)
+{
+    struct written_time written;
+    if (!written_time_read(text, reader->format, &written))
+        return 0;
+    int64_t seconds = written.hour * HOUR_SECONDS + written.minute * 60 + written.second;
+    int64_t days = date_of(reader, &written, seconds), local = days * DAY_SECONDS + seconds;
     if (days < 0)
-        return false;
-    const size_t length = sizeof reader->iso_minute;
-    if (format == numeric_formats[0] && rest->length > length && rest->data[length - 1] == ':' &&
-        rest->data[length - 4] == ':') {
-        memcpy(reader->iso_minute, rest->data, length);
-        reader->iso_days = days;
-        reader->iso_hour = scan.hour;
-        reader->iso_minutes = scan.minute;
-    }
-    *time = time_of(reader, &scan, days);
-    *rest = text_after(*rest, (size_t)(scan.at - rest->data));
-    return true;
-}
-
-/* In a busy log nearly every line starts as the one before it did. */
-static bool take_same_minute(struct timestamp_reader *reader, struct text *rest, int64_t *time)
-{
-    const size_t length = sizeof reader->iso_minute;
-    if (rest->length <= length || memcmp(rest->data, reader->iso_minute, length) != 0)
-        return false;
-    struct scan scan = {.at = rest->data + length,
-                        .end = rest->data + rest->length,
-                        .hour = reader->iso_hour,
-                        .minute = reader->iso_minutes};
-    if (!take_number(&scan, 2, 2, 60, &scan.second) || is_digit(peek(&scan, 0)))
-        return false;
-    take_any_fraction(&scan);
-    take_suffixes(&scan);
-    *time = time_of(reader, &scan, reader->iso_days);
-    *rest = text_after(*rest, (size_t)(scan.at - rest->data));
-    return true;
+        return 0;
+    *time = (written.has_offset ? local - written.offset : local_to_utc(reader, local)) * SECOND +
+            written.nanosecond;
+    remember_minute(reader, text, &written, *time);
+    return written.length;
 }
 
 /* Seconds to nanoseconds since 1970. A number outside 2001 to a year from now is something else. */
@@ -428,56 +178,33 @@ static bool from_epoch(const struct timestamp_reader *reader, int64_t count, int
     return false;
 }
 
-static bool take_epoch(const struct timestamp_reader *reader, struct text *rest, int64_t *time)
+static size_t read_epoch(const struct timestamp_reader *reader, struct text text, int64_t *time)
 {
-    struct scan scan = {.at = rest->data, .end = rest->data + rest->length};
-    int64_t count = 0;
-    if (peek(&scan, 0) == '0')
-        return false;
-    for (; is_digit(peek(&scan, 0)); scan.at++)
-        if (__builtin_mul_overflow(count, 10, &count) ||
-            __builtin_add_overflow(count, *scan.at - '0', &count))
-            return false;
-    if (peek(&scan, 0) == '.')
-        take_any_fraction(&scan);
-    if (is_letter(peek(&scan, 0)) || !from_epoch(reader, count, scan.nanosecond, time))
-        return false;
-    *rest = text_after(*rest, (size_t)(scan.at - rest->data));
-    return true;
+    struct written_time written;
+    int64_t count;
+    return written_time_read_count(text, &count, &written) &&
+                   from_epoch(reader, count, written.nanosecond, time)
+               ? written.length
+               : 0;
 }
 
-/* Spares most lines without a time the trial of each format. */
-static bool starts_with_name(struct text text)
+static __attribute__((noinline)) size_t read_in_full(struct timestamp_reader *reader,
+                                                     struct text text, int64_t *time)
 {
-    struct scan scan = {.at = text.data, .end = text.data + text.length};
-    int ignored;
-    return take_name(&scan, months, COUNT_OF(months), &ignored) ||
-           take_name(&scan, weekdays, COUNT_OF(weekdays), &ignored);
+    size_t length = read_written(reader, text, time);
+    return length > 0 || reader->format ? length : read_epoch(reader, text, time);
 }
 
-bool timestamp_take(struct timestamp_reader *reader, struct text *rest, int64_t *time)
+size_t timestamp_read(struct timestamp_reader *reader, struct text text, int64_t *time)
 {
-    if (rest->length == 0)
-        return false;
-    if (reader->format)
-        return take_formatted(reader, reader->format, rest, time);
-    bool numeric = is_digit(rest->data[0]);
-    if (numeric && take_same_minute(reader, rest, time))
-        return true;
-    if (!numeric && !starts_with_name(*rest))
-        return false;
-    for (const char *const *format = numeric ? numeric_formats : worded_formats; *format; format++)
-        if (take_formatted(reader, *format, rest, time))
-            return true;
-    return numeric && take_epoch(reader, rest, time);
+    return read_same_minute(reader, text, time) ? reader->last.length
+                                                : read_in_full(reader, text, time);
 }
 
 bool timestamp_of_field(struct timestamp_reader *reader, const struct field *field, int64_t *time)
 {
-    if (field->type == FIELD_STRING) {
-        struct text rest = field->string;
-        return timestamp_take(reader, &rest, time);
-    }
+    if (field->type == FIELD_STRING)
+        return timestamp_read(reader, field->string, time) > 0;
     if (field->type == FIELD_INT)
         return from_epoch(reader, field->integer, 0, time);
     if (field->type != FIELD_DOUBLE || field->real < 0 || field->real >= 0x1p63)

@@ -2,6 +2,7 @@
 #include "metrics/json.h"
 #include "metrics/log/parser.h"
 #include "metrics/log/spans.h"
+#include "metrics/log/timestamp.h"
 #include "pmda/source/log/names.h"
 #include "pmda/source/log/settings.h"
 #include "qa/unit/unit.h"
@@ -153,6 +154,33 @@ START_TEST(configured_times)
     assert_time("{\"time\":1736942401,\"at\":1736942402000}", 2, 0);
     configure("pattern = done at (?<time>.*)");
     assert_time("job done at 2025-01-15 12:00:03", 3, 0);
+}
+END_TEST
+
+/* A reader takes a short cut where a time starts as the last one did. */
+START_TEST(a_time_reads_the_same_after_any_other)
+{
+    static const char *const times[] = {
+        "2025-01-15T12:00:00.000000Z", "2025-01-15T12:00:00.123456789+01:00",
+        "2025-01-15 11:00:59,123",     "Jan 15 10:00:00",
+        "15/Jan/2025:12:00:00 +0100",  "Wed Jan 15 12:00:00.5 2025"};
+    static const char *const endings[] = {"", " x", " PM", " UTC", " +0200", " app", "]", ",5,"};
+    static const char noise[] = "01234567890569 .,:+Zx";
+    struct timestamp_reader seasoned = {.now = 1750000000 * SECOND};
+    unsigned seed = 1;
+    for (int round = 0; round < 100000; round++) {
+        char line[64];
+        int length = snprintf(line, sizeof line, "%s%s", times[round / 50 % COUNT_OF(times)],
+                              endings[rand_r(&seed) % COUNT_OF(endings)]);
+        for (int changes = rand_r(&seed) % 3; changes > 0; changes--)
+            line[rand_r(&seed) % length] = noise[rand_r(&seed) % strlen(noise)];
+        struct timestamp_reader fresh = {.now = seasoned.now};
+        int64_t expected = 0, got = 0;
+        if (timestamp_read(&fresh, text_of(line), &expected) !=
+                timestamp_read(&seasoned, text_of(line), &got) ||
+            got != expected)
+            ck_abort_msg("round %d: %s", round, line);
+    }
 }
 END_TEST
 
@@ -356,13 +384,17 @@ START_TEST(rotated_names)
         ck_assert(log_name_is_rotated("*.log", rotated[i], log_name_uncompressed(rotated[i])));
     for (size_t i = 0; i < COUNT_OF(others); i++)
         ck_assert(!log_name_is_rotated("*.log", others[i], strlen(others[i])));
+    ck_assert(log_name_is_related("a.log", "a.log.Monday"));
+    ck_assert(log_name_is_related("a.log", "a-2025-01-15.log.gz"));
+    ck_assert(!log_name_is_related("a.log", "a-error.log"));
     ck_assert(log_name_derives_from("a-20250115.log", "a.log"));
     ck_assert(!log_name_derives_from("a-error.log", "a.log"));
 }
 END_TEST
 
 UNIT_SUITE("log", well_known_times, what_is_not_the_lines_time_is_left_alone, configured_times,
-           each_log_has_its_own_zone, zones_agree_with_the_c_library, lines_become_typed_fields,
+           a_time_reads_the_same_after_any_other, each_log_has_its_own_zone,
+           zones_agree_with_the_c_library, lines_become_typed_fields,
            files_as_they_are_saved_read_the_same_however_they_arrive, half_a_line_waits,
            a_long_line_is_one_entry_and_is_marked, entries_are_joined, patterns_start_and_end_spans,
            running_spans_are_limited, bad_settings_name_the_cause, rotated_names)

@@ -277,8 +277,8 @@ static int read_entries(struct journal_reader *reader, int64_t looked)
         struct log_entry parsed;
         parse_current(reader, &parsed);
         reader->cursors[count] = current_cursor(reader);
-        full = log_output_stage(&reader->output, &parsed, reader->entry.pid,
-                                &(struct log_place){.offset = count});
+        full = log_output_stage(&reader->output, &parsed, reader->entry.pid, count,
+                                (struct log_cursor){0});
     }
     log_output_commit(&reader->output, bookmark_at, reader);
     while (count > 0)

@@ -8,10 +8,12 @@
 #include <time.h>
 #include <unistd.h>
 
+/* What an entry has besides its point. */
 struct staged_entry {
-    struct log_entry entry;
-    size_t fields_at; /* the buffer may move */
-    int32_t pid;
+    enum log_role role;
+    bool has_status;
+    int32_t status;
+    uint64_t key;
     struct log_place end;
 };
 
@@ -83,6 +85,8 @@ void log_output_open(struct log_output *output, struct sink *sink,
         .sink = sink,
         .uid = geteuid(),
         .staged = must_calloc(STAGED_MAX, sizeof *output->staged),
+        .points = must_calloc(STAGED_MAX, sizeof *output->points),
+        .fields = must_calloc(STAGED_BYTES_MAX + EVENT_FIELDS_MAX, 1),
     };
     log_output_reconfigure(output, settings);
     log_output_set_state(output, "starting", NULL);
@@ -103,16 +107,21 @@ void log_output_close(struct log_output *output)
     log_parser_free(output->parser);
     log_spans_clear(&output->spans);
     free(output->staged);
-    buffer_free(&output->fields);
+    free(output->points);
+    free(output->fields);
     buffer_free(&output->end_fields);
 }
 
 bool log_output_stage(struct log_output *output, const struct log_entry *entry, int32_t pid,
-                      const struct log_place *end)
+                      uint64_t offset, struct log_cursor cursor)
 {
-    output->staged[output->staged_count++] =
-        (struct staged_entry){*entry, output->fields.length, pid, *end};
-    buffer_add_text(&output->fields, entry->fields);
+    size_t index = output->staged_count++;
+    char *fields = output->fields + output->fields_length;
+    output->staged[index] = (struct staged_entry){
+        entry->role, entry->has_status, entry->status, entry->key, {offset, cursor}};
+    output->points[index] = (struct point){
+        entry->time, entry->has_time ? STAMP_WALL : STAMP_RAW, pid, {fields, entry->fields.length}};
+    output->fields_length += entry->fields.length;
 
     struct log_counters *counters = &output->counters;
     counters->lines += entry->lines;
@@ -122,7 +131,9 @@ bool log_output_stage(struct log_output *output, const struct log_entry *entry, 
         counters->unparsed += entry->unparsed;
         counters->cut += entry->cut;
     }
-    return output->staged_count == STAGED_MAX || output->fields.length >= STAGED_BYTES_MAX;
+    sink_expect(entry->fields.length);
+    copy_short(fields, entry->fields.data, entry->fields.length);
+    return output->staged_count == STAGED_MAX || output->fields_length >= STAGED_BYTES_MAX;
 }
 
 static struct event new_event(const struct log_output *output, enum event_type type, int64_t time)
@@ -161,7 +172,7 @@ static bool start_span(struct log_output *output, uint64_t key, struct event *ev
 }
 
 /* False if no span was waiting for the line. */
-static bool end_span(struct log_output *output, const struct log_entry *entry,
+static bool end_span(struct log_output *output, const struct staged_entry *entry,
                      const struct event *event, enum stamp stamp)
 {
     uint64_t id = log_spans_remove(&output->spans, entry->key);
@@ -178,39 +189,50 @@ static bool end_span(struct log_output *output, const struct log_entry *entry,
     return sink_end_span(output->sink, output->uid, id, &end);
 }
 
-static void send_entry(struct log_output *output, const struct staged_entry *staged)
+static void send_span_line(struct log_output *output, const struct staged_entry *entry,
+                           const struct point *point)
 {
-    const struct log_entry *entry = &staged->entry;
-    if (entry->role == ROLE_NONE)
-        return;
-    /* Lines that arrive together keep their order when they are sorted by time. */
-    output->arrival++;
-    enum stamp stamp = entry->has_time ? STAMP_WALL : STAMP_RAW;
-    struct event event =
-        new_event(output, EVENT_POINT, entry->has_time ? entry->time : output->arrival);
-    event.head.pid = staged->pid;
-    event.fields = (struct text){output->fields.data + staged->fields_at, entry->fields.length};
+    struct event event = new_event(output, EVENT_POINT, point->time);
+    event.head.pid = point->pid;
+    event.fields = point->fields;
+    output->arrival++; /* it makes the ids of spans differ */
+    if (entry->role == ROLE_START ? !start_span(output, entry->key, &event, point->stamp)
+                                  : !end_span(output, entry, &event, point->stamp))
+        sink_add(output->sink, &event, point->stamp);
+}
 
-    if (entry->role == ROLE_START && start_span(output, entry->key, &event, stamp))
-        return;
-    if (entry->role == ROLE_END && end_span(output, entry, &event, stamp))
-        return;
-    sink_add(output->sink, &event, stamp);
+/* Sends the staged entry `first`, and any points that can go with it. Returns how many. */
+static size_t send_entries(struct log_output *output, size_t first)
+{
+    size_t end = first;
+    while (end < output->staged_count && output->staged[end].role == ROLE_POINT)
+        end++;
+    if (end > first)
+        return sink_add_points(output->sink, new_event(output, EVENT_POINT, 0),
+                               &output->points[first], end - first);
+    if (output->staged[first].role != ROLE_NONE)
+        send_span_line(output, &output->staged[first], &output->points[first]);
+    return 1;
 }
 
 void log_output_commit(struct log_output *output, log_bookmarker *bookmarker, void *context)
 {
+    /* Lines that arrive together keep their order when they are sorted by time. */
     output->arrival = clock_raw_now();
+    for (size_t i = 0; i < output->staged_count; i++)
+        if (output->points[i].stamp == STAMP_RAW)
+            output->points[i].time = output->arrival + (int64_t)i;
+
     for (size_t next = 0; next < output->staged_count;) {
         struct bookmark bookmark;
         sink_begin_batch(output->sink);
         do
-            send_entry(output, &output->staged[next++]);
+            next += send_entries(output, next);
         while (next < output->staged_count && !sink_batch_is_full(output->sink));
         bookmarker(context, &output->staged[next - 1].end, &bookmark);
         sink_commit(output->sink, &bookmark);
     }
-    output->staged_count = output->fields.length = 0;
+    output->staged_count = output->fields_length = 0;
 }
 
 void log_output_lose(struct log_output *output, int64_t since, int64_t count,

@@ -33,8 +33,11 @@ struct log_output {
     uint32_t uid;
     struct log_spans spans;
     struct staged_entry *staged;
+    struct point *points; /* one for each of those */
     size_t staged_count;
-    struct buffer fields, end_fields;
+    char *fields; /* of the points */
+    size_t fields_length;
+    struct buffer end_fields;
     int64_t arrival;
 };
 
@@ -49,9 +52,10 @@ struct log_place {
     struct log_cursor cursor;
 };
 
-/* Returns true when it is time to commit, which is after STAGED_MAX entries at the latest. */
+/* `offset` and `cursor` are its place. Returns true when it is time to commit, which is after
+ * STAGED_MAX entries at the latest. */
 bool log_output_stage(struct log_output *output, const struct log_entry *entry, int32_t pid,
-                      const struct log_place *end);
+                      uint64_t offset, struct log_cursor cursor);
 
 /* Gives the bookmark for `place`. It runs under the agent's lock. */
 typedef void log_bookmarker(void *context, const struct log_place *place,
