@@ -51,7 +51,8 @@ run() {
 # climb FILTER START...: raises `best` to the highest rate at which every kept line arrived.
 climb() {
     local offered
-    for offered in 250000 500000 1000000 1500000 2000000 3000000 4000000 6000000; do
+    for offered in 250000 500000 1000000 1500000 2000000 3000000 4000000 6000000 8000000 \
+        10000000 12000000 16000000; do
         run "$1" 100 "$offered" "${@:2}"
         ((lost > 0 || rate < best)) || best=$rate
         ((lost == 0 && rate > offered * 3 / 4)) || break
