@@ -9,6 +9,7 @@
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 enum {
@@ -21,7 +22,7 @@ struct regex {
     pcre2_code *code;
     pcre2_match_data *match;
     pcre2_match_context *context;
-    pcre2_jit_stack *stack; /* NULL where PCRE2 has to interpret */
+    bool has_machine_code;
     size_t unseen_max;      /* the bytes that one item may read and then fail */
     uint32_t group_count;
     struct text *names;
@@ -33,6 +34,32 @@ struct regex {
     size_t position, item_cost;
     int64_t allowance;
 };
+
+static pthread_key_t stack_key;
+
+static void free_stack(void *stack)
+{
+    pcre2_jit_stack_free(stack);
+}
+
+static void make_stack_key(void)
+{
+    pthread_key_create(&stack_key, free_stack);
+}
+
+/* A stack stays resident once it is used, so a thread's expressions share one. */
+static pcre2_jit_stack *stack_of_thread(void *unused)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static _Thread_local pcre2_jit_stack *stack;
+    (void)unused;
+    if (!stack) {
+        stack = pcre2_jit_stack_create(32 * KIBIBYTE, STACK_KIBIBYTES * KIBIBYTE, NULL);
+        pthread_once(&once, make_stack_key);
+        pthread_setspecific(stack_key, stack);
+    }
+    return stack;
+}
 
 static int charge_item(pcre2_callout_block *block, void *context)
 {
@@ -109,10 +136,8 @@ static bool prepare(struct regex *regex, struct error *error)
 
     pcre2_jit_compile(regex->code, PCRE2_JIT_COMPLETE);
     pcre2_pattern_info(regex->code, PCRE2_INFO_JITSIZE, &machine_size);
-    if (machine_size > 0) {
-        regex->stack = pcre2_jit_stack_create(32 * KIBIBYTE, STACK_KIBIBYTES * KIBIBYTE, NULL);
-        pcre2_jit_stack_assign(regex->context, NULL, regex->stack);
-    }
+    regex->has_machine_code = machine_size > 0;
+    pcre2_jit_stack_assign(regex->context, stack_of_thread, NULL);
     read_names(regex);
     return true;
 }
@@ -145,7 +170,6 @@ void regex_free(struct regex *regex)
 {
     if (!regex)
         return;
-    pcre2_jit_stack_free(regex->stack);
     pcre2_match_context_free(regex->context);
     pcre2_match_data_free(regex->match);
     pcre2_code_free(regex->code);
@@ -167,7 +191,7 @@ enum regex_result regex_match(struct regex *regex, struct text subject)
     regex->allowance =
         STEP_BYTES * (REGEX_STEPS_BASE + REGEX_STEPS_PER_BYTE * (int64_t)subject.length);
 
-    int result = (regex->stack ? pcre2_jit_match
+    int result = (regex->has_machine_code ? pcre2_jit_match
                                : pcre2_match)(regex->code, (PCRE2_SPTR)regex->subject,
                                               subject.length, 0, 0, regex->match, regex->context);
     return result >= 0 ? REGEX_YES : result == PCRE2_ERROR_NOMATCH ? REGEX_NO : REGEX_ABANDONED;
