@@ -84,6 +84,21 @@ send_to_both() {
     send c
 }
 
+test_new_files_are_found_without_inotify() {
+    unshare --map-root-user true 2>/dev/null || skip 'needs a user namespace'
+    send a
+    printf '%s\n' '[journal app]' "directory = $PWD/journal" 'start = beginning' >weave.conf
+    at_exit pmweave host stop "$PWD/host"
+    # The limit is that namespace's own.
+    # shellcheck disable=SC2016 # for the inner shell to expand
+    unshare --map-root-user sh -ec 'echo 0 >/proc/sys/user/max_inotify_instances
+        pmweave host start "$PWD/host" --config weave.conf' >/dev/null
+    use_host host
+    wait_until messages_are a
+    stalled send_to_both
+    wait_until messages_are 'a b c'
+}
+
 test_entries_start_and_end_spans() {
     send old
     follow 'start_pattern = ^Starting' 'end_pattern = ^Finished' 'span_key = job_id'

@@ -62,7 +62,7 @@ START_TEST(finished_events)
         {"ok =~ 'rue' && ratio =~ '0\\.1' && rows =~ '12'", VERDICT_YES},
         {"name =~ 'db.query' && !(message =~ 'absent') && message !~ 'absent'", VERDICT_YES},
         {"message =~ 'absent' || message =~ 'after'", VERDICT_YES},
-        {"type =~ 'timed out'", VERDICT_NO},
+        {"fields.type =~ 'timed out'", VERDICT_NO},
         {"code == 7 && code == '007' && ratio == 0.1", VERDICT_YES},
         {"message > 1 || message <= 1 || message == 1", VERDICT_NO},
         {"message != 1", VERDICT_YES},

@@ -7,6 +7,7 @@
 #include "pmda/source/log/settings.h"
 #include "qa/unit/unit.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 

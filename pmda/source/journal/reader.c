@@ -24,11 +24,14 @@ struct journal_mark {
 };
 
 struct journal_reader {
+    struct log_output output; /* first, as sections.h needs */
     const struct journal_settings *settings;
-    struct log_output output;
     int poller;
     sd_journal *journal;  /* NULL while it cannot be opened */
     int64_t next_attempt; /* raw time */
+    int64_t opened_at;    /* wall time */
+    bool is_blind; /* inotify is used up or the files are remote, so new files show only on opening
+                    */
 
     struct journal_mark mark;
     bool has_mark;
@@ -56,44 +59,41 @@ static void close_journal(struct journal_reader *reader)
     reader->next_attempt = 0;
 }
 
-struct journal_reader *journal_reader_open(struct sink *sink,
-                                           const struct journal_settings *settings,
-                                           const struct bookmark *bookmark, int poller)
+struct log_output *journal_reader_open(struct sink *sink, const struct journal_settings *settings,
+                                       const struct bookmark *bookmarks, size_t bookmark_count,
+                                       int poller)
 {
     struct journal_reader *reader = must_calloc(1, sizeof *reader);
     reader->settings = settings;
     reader->poller = poller;
     log_output_open(&reader->output, sink, &settings->shared);
-    if (bookmark->length == sizeof reader->mark)
-        memcpy(&reader->mark, bookmark->value, sizeof reader->mark);
+    for (size_t i = 0; i < bookmark_count; i++)
+        if (bookmarks[i].key == settings->shared.key && bookmarks[i].length == sizeof reader->mark)
+            memcpy(&reader->mark, bookmarks[i].value, sizeof reader->mark);
     reader->mark.cursor[sizeof reader->mark.cursor - 1] = '\0';
     reader->has_mark = reader->mark.kind == JOURNAL_MARK_1 &&
                        reader->mark.directory_hash == hash_directory(settings);
-    return reader;
+    return &reader->output;
 }
 
-void journal_reader_reconfigure(struct journal_reader *reader,
-                                const struct journal_settings *settings)
+void journal_reader_reconfigure(struct log_output *output, const void *settings)
 {
+    struct journal_reader *reader = (struct journal_reader *)output;
     reader->settings = settings;
-    log_output_reconfigure(&reader->output, &settings->shared);
+    log_output_reconfigure(output, &reader->settings->shared);
     if (reader->mark.directory_hash != hash_directory(settings)) {
         close_journal(reader);
         reader->has_mark = false;
     }
 }
 
-void journal_reader_close(struct journal_reader *reader)
+void journal_reader_close(struct log_output *output)
 {
+    struct journal_reader *reader = (struct journal_reader *)output;
     close_journal(reader);
     journal_entry_free(&reader->entry);
     log_output_close(&reader->output);
     free(reader);
-}
-
-struct log_output *journal_reader_output(struct journal_reader *reader)
-{
-    return &reader->output;
 }
 
 /* NULL leaves the mark where it is. */
@@ -194,6 +194,7 @@ static bool open_journal(struct journal_reader *reader)
     if (clock_raw_now() < reader->next_attempt)
         return false;
     reader->next_attempt = clock_raw_now() + SECOND;
+    int64_t opened_at = clock_read(CLOCK_REALTIME);
     int result = directory ? sd_journal_open_directory(&reader->journal, directory, 0)
                            : sd_journal_open(&reader->journal, SD_JOURNAL_LOCAL_ONLY);
     if (result < 0) {
@@ -204,8 +205,11 @@ static bool open_journal(struct journal_reader *reader)
         return false;
     }
     sd_journal_set_data_threshold(reader->journal, LOG_ENTRY_MAX);
-    epoll_ctl(reader->poller, EPOLL_CTL_ADD, sd_journal_get_fd(reader->journal),
-              &(struct epoll_event){.events = EPOLLIN});
+    int changes = sd_journal_get_fd(reader->journal);
+    reader->is_blind = changes < 0 || sd_journal_reliable_fd(reader->journal) <= 0;
+    if (changes >= 0)
+        epoll_ctl(reader->poller, EPOLL_CTL_ADD, changes, &(struct epoll_event){.events = EPOLLIN});
+    reader->opened_at = opened_at;
     if (!reader->has_mark)
         set_first_mark(reader);
     reader->must_seek = true;
@@ -264,6 +268,9 @@ static int step(struct journal_reader *reader, int64_t looked)
     int result = sd_journal_next(reader->journal);
     if (result > 0 && sd_journal_get_realtime_usec(reader->journal, &received) >= 0)
         reader->on_unread = received >= (uint64_t)(looked / MICROSECOND);
+    /* Opening the journal again would not get past an entry from the future. */
+    if (reader->on_unread && reader->is_blind)
+        reader->on_unread = received <= (uint64_t)(clock_read(CLOCK_REALTIME) / MICROSECOND);
     return result;
 }
 
@@ -298,11 +305,12 @@ static void report_files(struct journal_reader *reader)
         log_output_set_state(&reader->output, STATE_FOLLOWING, NULL);
 }
 
-bool journal_reader_read(struct journal_reader *reader)
+bool journal_reader_read(struct log_output *output)
 {
+    struct journal_reader *reader = (struct journal_reader *)output;
     if (!reader->journal && !open_journal(reader))
         return false;
-    int64_t looked = clock_read(CLOCK_REALTIME);
+    int64_t looked = reader->is_blind ? reader->opened_at : clock_read(CLOCK_REALTIME);
     int result = sd_journal_process(reader->journal);
     if (result == SD_JOURNAL_INVALIDATE || reader->must_seek) {
         report_files(reader);
@@ -310,10 +318,12 @@ bool journal_reader_read(struct journal_reader *reader)
     }
     if (result >= 0)
         result = reader->must_seek ? 0 : read_entries(reader, looked);
-    if (result < 0) {
+    if (result < 0)
         report_failure(reader, -result);
+    if (result < 0 || (reader->is_blind && (result == 0 || reader->on_unread))) {
         close_journal(reader);
         reader->next_attempt = clock_raw_now() + SECOND;
+        return false;
     }
     return result > 0;
 }

@@ -10,17 +10,12 @@ struct journal_settings {
     size_t match_count;
 };
 
-struct journal_reader;
-
-/* `bookmark` is empty if the section has none. `poller` is an epoll descriptor to wake through. */
-struct journal_reader *journal_reader_open(struct sink *sink,
-                                           const struct journal_settings *settings,
-                                           const struct bookmark *bookmark, int poller);
-void journal_reader_reconfigure(struct journal_reader *reader,
-                                const struct journal_settings *settings);
-void journal_reader_close(struct journal_reader *reader);
-
-struct log_output *journal_reader_output(struct journal_reader *reader);
+/* As struct log_kind has them. `poller` is an epoll descriptor to wake through. */
+struct log_output *journal_reader_open(struct sink *sink, const struct journal_settings *settings,
+                                       const struct bookmark *bookmarks, size_t bookmark_count,
+                                       int poller);
+void journal_reader_reconfigure(struct log_output *output, const void *settings);
+void journal_reader_close(struct log_output *output);
 
 /* Reads STAGED_MAX entries at most. Returns whether more may be waiting. */
-bool journal_reader_read(struct journal_reader *reader);
+bool journal_reader_read(struct log_output *output);

@@ -1,9 +1,9 @@
 /* The source for [journal] sections. */
 #include "pmda/source.h"
 
-#include "pmda/clock/clock.h"
 #include "pmda/source/journal/entry.h"
 #include "pmda/source/journal/reader.h"
+#include "pmda/source/log/sections.h"
 
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -13,18 +13,9 @@ enum {
     POLL_MILLISECONDS = 250
 };
 
-struct all_settings {
-    struct journal_settings *journals;
-    size_t count;
-};
-
 struct journal_source {
-    struct sink *sink;
-    struct journal_reader **readers;
-    struct log_output **outputs; /* of each reader */
-    size_t count;
+    struct log_sections sections;
     int poller;
-    int64_t next_sweep; /* raw time */
 };
 
 /* NULL if the entry is no match. */
@@ -59,10 +50,11 @@ static bool read_matches(struct journal_settings *settings, const struct config_
     return true;
 }
 
-static bool read_section(struct journal_settings *settings, const struct config *config,
+static bool read_section(void *opaque, const struct config *config,
                          const struct config_section *section, struct error *error)
 {
     static const char *const keys[] = {"directory", "unit+", "match+", LOG_SHARED_KEYS, NULL};
+    struct journal_settings *settings = opaque;
     const struct config_entry *directory = config_find(section, "directory");
     if (directory && directory->value[0] != '/')
         return config_entry_error(directory, error,
@@ -74,104 +66,48 @@ static bool read_section(struct journal_settings *settings, const struct config 
            read_matches(settings, section, error);
 }
 
-static void free_settings(void *opaque)
+static void clear_section(void *opaque)
 {
-    struct all_settings *settings = opaque;
-    for (size_t i = 0; i < settings->count; i++) {
-        struct journal_settings *journal = &settings->journals[i];
-        log_settings_clear(&journal->shared);
-        while (journal->match_count > 0)
-            free(journal->matches[--journal->match_count]);
-        free(journal->matches);
-        free(journal->directory);
-    }
-    free(settings->journals);
-    free(settings);
+    struct journal_settings *settings = opaque;
+    while (settings->match_count > 0)
+        free(settings->matches[--settings->match_count]);
+    free(settings->matches);
+    free(settings->directory);
 }
+
+static struct log_output *open_section(void *opaque, const void *settings,
+                                       const struct bookmark *bookmarks, size_t bookmark_count)
+{
+    const struct journal_source *source = opaque;
+    return journal_reader_open(source->sections.sink, settings, bookmarks, bookmark_count,
+                               source->poller);
+}
+
+static const struct log_kind journals = {
+    .section = "journal",
+    .settings_size = sizeof(struct journal_settings),
+    .read_settings = read_section,
+    .clear_settings = clear_section,
+    .open = open_section,
+    .reconfigure = journal_reader_reconfigure,
+    .close = journal_reader_close,
+};
 
 static void *read_settings(const struct config *config, struct error *error)
 {
-    struct all_settings *settings = must_calloc(1, sizeof *settings);
-    settings->journals = must_calloc(config->section_count + 1, sizeof *settings->journals);
-    for (size_t i = 0; i < config->section_count; i++) {
-        const struct config_section *section = &config->sections[i];
-        if (strcmp(section->kind, "journal") == 0 &&
-            !read_section(&settings->journals[settings->count++], config, section, error)) {
-            free_settings(settings);
-            return NULL;
-        }
-    }
-    return settings;
+    return log_sections_read_settings(&journals, config, error);
 }
 
-static struct journal_reader *take_reader(struct journal_source *source, uint64_t key)
-{
-    for (size_t i = 0; i < source->count; i++) {
-        struct journal_reader *reader = source->readers[i];
-        if (reader && source->outputs[i]->settings->key == key) {
-            source->readers[i] = NULL;
-            return reader;
-        }
-    }
-    return NULL;
-}
-
-/* Takes the bookmark out of the list, by emptying it. */
-static struct bookmark take_bookmark(struct bookmark *bookmarks, size_t count, uint64_t key)
-{
-    struct bookmark taken = {.key = key};
-    for (size_t i = 0; i < count; i++) {
-        if (bookmarks[i].key == key) {
-            taken = bookmarks[i];
-            bookmarks[i].length = 0;
-        }
-    }
-    return taken;
-}
-
-static void close_readers(struct journal_source *source)
-{
-    for (size_t i = 0; i < source->count; i++)
-        if (source->readers[i])
-            journal_reader_close(source->readers[i]);
-    free(source->readers);
-    free(source->outputs);
-}
-
-static void reconfigure(void *opaque, const void *opaque_settings)
+static void reconfigure(void *opaque, const void *settings)
 {
     struct journal_source *source = opaque;
-    const struct all_settings *settings = opaque_settings;
-    size_t bookmark_count;
-    struct bookmark *bookmarks = sink_bookmarks(source->sink, &bookmark_count);
-    struct journal_reader **readers = must_calloc(settings->count + 1, sizeof *readers);
-    struct log_output **outputs = must_calloc(settings->count + 1, sizeof *outputs);
-    for (size_t i = 0; i < settings->count; i++) {
-        const struct journal_settings *journal = &settings->journals[i];
-        struct bookmark bookmark = take_bookmark(bookmarks, bookmark_count, journal->shared.key);
-        readers[i] = take_reader(source, journal->shared.key);
-        if (readers[i])
-            journal_reader_reconfigure(readers[i], journal);
-        else
-            readers[i] = journal_reader_open(source->sink, journal, &bookmark, source->poller);
-        outputs[i] = journal_reader_output(readers[i]);
-    }
-    close_readers(source);
-    source->readers = readers;
-    source->outputs = outputs;
-    source->count = settings->count;
-    source->next_sweep = 0;
-
-    for (size_t i = 0; i < bookmark_count; i++)
-        if (bookmarks[i].length > 0)
-            log_store_bookmark(source->sink, &(struct bookmark){.key = bookmarks[i].key});
-    free(bookmarks);
+    log_sections_configure(&source->sections, source, settings);
 }
 
 static void *open_source(const struct source_context *context, const void *settings)
 {
     struct journal_source *source = must_calloc(1, sizeof *source);
-    source->sink = context->sink;
+    source->sections = (struct log_sections){.kind = &journals, .sink = context->sink};
     source->poller = epoll_create1(EPOLL_CLOEXEC);
     reconfigure(source, settings);
     return source;
@@ -180,7 +116,7 @@ static void *open_source(const struct source_context *context, const void *setti
 static void close_source(void *opaque)
 {
     struct journal_source *source = opaque;
-    close_readers(source);
+    log_sections_close(&source->sections);
     if (source->poller >= 0)
         close(source->poller);
     free(source);
@@ -191,12 +127,9 @@ static int drain(void *opaque, bool flush)
     struct journal_source *source = opaque;
     bool more = false;
     (void)flush; /* nothing is held back */
-    if (clock_raw_now() >= source->next_sweep) {
-        source->next_sweep = clock_raw_now() + SECOND;
-        log_outputs_sweep(source->sink, source->outputs, source->count);
-    }
-    for (size_t i = 0; i < source->count; i++)
-        more |= journal_reader_read(source->readers[i]);
+    log_sections_tick(&source->sections);
+    for (size_t i = 0; i < source->sections.count; i++)
+        more |= journal_reader_read(source->sections.readers[i]);
     return more ? DRAIN_AGAIN : POLL_MILLISECONDS;
 }
 
@@ -210,7 +143,7 @@ static const struct source_type journal_source = {
     .name = "journal",
     .sections = (const char *const[]){"journal", NULL},
     .read_settings = read_settings,
-    .free_settings = free_settings,
+    .free_settings = log_sections_free_settings,
     .open = open_source,
     .reconfigure = reconfigure,
     .drain = drain,

@@ -73,7 +73,7 @@ bool follower_owns(const struct follower *follower, uint64_t bookmark_key)
     for (size_t i = 0; i < follower->tails.count; i++)
         if (follower->tails.items[i]->key == bookmark_key)
             return true;
-    return bookmark_key == follower->settings->shared.key;
+    return false;
 }
 
 static void count_files(struct follower *follower)

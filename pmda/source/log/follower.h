@@ -18,8 +18,8 @@ struct section_mark {
 };
 
 struct follower {
+    struct log_output output; /* first, as sections.h needs */
     const struct file_settings *settings;
-    struct log_output output;
     struct section_mark mark;
     struct watcher *watcher;
     ARRAY_OF(struct tail *) tails; /* oldest first */
@@ -36,6 +36,7 @@ void follower_reconfigure(struct follower *follower, const struct file_settings 
 /* Leaves the bookmarks. */
 void follower_close(struct follower *follower);
 
+/* Whether it is a tail's. */
 bool follower_owns(const struct follower *follower, uint64_t bookmark_key);
 
 /* Reads a little of each file. Returns whether more is waiting. */

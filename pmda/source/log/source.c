@@ -2,9 +2,9 @@
  */
 #include "pmda/source.h"
 
-#include "pmda/clock/clock.h"
 #include "pmda/source/log/follower.h"
 #include "pmda/source/log/names.h"
+#include "pmda/source/log/sections.h"
 
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -16,18 +16,10 @@ enum {
     DESCRIPTORS_WANTED = 8192
 };
 
-struct all_settings {
-    struct file_settings *logs;
-    size_t count;
-};
-
 struct log_source {
-    struct sink *sink;
-    struct follower **followers;
-    size_t count;
+    struct log_sections sections;
     struct watcher watcher;
     bool gathering;
-    int64_t next_scan; /* raw time */
     struct buffer window;
 };
 
@@ -55,11 +47,12 @@ static bool read_globs(struct file_settings *settings, const struct config_secti
            config_section_error(section, error, "a [log] section needs a path");
 }
 
-static bool read_section(struct file_settings *settings, const struct config *config,
+static bool read_section(void *opaque, const struct config *config,
                          const struct config_section *section, struct error *error)
 {
     static const char *const keys[] = {
         "path+", "file+", LOG_SHARED_KEYS, LOG_SPLITTING_KEYS, "join_wait", "line_wait", NULL};
+    struct file_settings *settings = opaque;
     settings->join_wait = SECOND;
     settings->line_wait = 10 * SECOND;
     return config_check_keys(section, keys, error) &&
@@ -69,33 +62,52 @@ static bool read_section(struct file_settings *settings, const struct config *co
            config_get_duration(config_find(section, "line_wait"), &settings->line_wait, error);
 }
 
-static void free_settings(void *opaque)
+static void clear_section(void *opaque)
 {
-    struct all_settings *settings = opaque;
-    for (struct file_settings *log = settings->logs; log < settings->logs + settings->count;
-         log++) {
-        log_settings_clear(&log->shared);
-        for (size_t i = 0; i < log->glob_count; i++)
-            free(log->globs[i]);
-        free(log->globs);
-    }
-    free(settings->logs);
-    free(settings);
+    struct file_settings *settings = opaque;
+    for (size_t i = 0; i < settings->glob_count; i++)
+        free(settings->globs[i]);
+    free(settings->globs);
 }
+
+static struct log_output *open_section(void *opaque, const void *settings,
+                                       const struct bookmark *bookmarks, size_t bookmark_count)
+{
+    struct log_source *source = opaque;
+    return &follower_open(source->sections.sink, &source->watcher, settings, bookmarks,
+                          bookmark_count)
+                ->output;
+}
+
+static void reconfigure_section(struct log_output *reader, const void *settings)
+{
+    follower_reconfigure((struct follower *)reader, settings);
+}
+
+static void close_section(struct log_output *reader)
+{
+    follower_close((struct follower *)reader);
+}
+
+static bool section_owns(const struct log_output *reader, uint64_t key)
+{
+    return follower_owns((const struct follower *)reader, key);
+}
+
+static const struct log_kind files = {
+    .section = "log",
+    .settings_size = sizeof(struct file_settings),
+    .read_settings = read_section,
+    .clear_settings = clear_section,
+    .open = open_section,
+    .reconfigure = reconfigure_section,
+    .close = close_section,
+    .owns = section_owns,
+};
 
 static void *read_settings(const struct config *config, struct error *error)
 {
-    struct all_settings *settings = must_calloc(1, sizeof *settings);
-    settings->logs = must_calloc(config->section_count + 1, sizeof *settings->logs);
-    for (size_t i = 0; i < config->section_count; i++) {
-        if (strcmp(config->sections[i].kind, "log") == 0 &&
-            !read_section(&settings->logs[settings->count++], config, &config->sections[i],
-                          error)) {
-            free_settings(settings);
-            return NULL;
-        }
-    }
-    return settings;
+    return log_sections_read_settings(&files, config, error);
 }
 
 /* Every file is kept open, so that it can be read to its end after it is deleted. */
@@ -108,69 +120,22 @@ static void allow_more_descriptors(void)
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-static struct follower *take_follower(struct log_source *source, const struct file_settings *log)
-{
-    for (size_t i = 0; i < source->count; i++) {
-        struct follower *follower = source->followers[i];
-        if (follower->settings->shared.key == log->shared.key) {
-            source->followers[i] = source->followers[--source->count];
-            return follower;
-        }
-    }
-    return NULL;
-}
-
-static void delete_unowned(struct log_source *source, const struct bookmark *bookmarks,
-                           size_t count)
-{
-    for (size_t b = 0; b < count; b++) {
-        bool owned = false;
-        for (size_t i = 0; i < source->count && !owned; i++)
-            owned = follower_owns(source->followers[i], bookmarks[b].key);
-        if (!owned)
-            log_store_bookmark(source->sink, &(struct bookmark){.key = bookmarks[b].key});
-    }
-}
-
-static void close_followers(struct log_source *source)
-{
-    for (size_t i = 0; i < source->count; i++)
-        follower_close(source->followers[i]);
-    free(source->followers);
-    watcher_close(&source->watcher);
-}
-
-static void reconfigure(void *opaque, const void *opaque_settings)
+static void reconfigure(void *opaque, const void *settings)
 {
     struct log_source *source = opaque;
-    const struct all_settings *settings = opaque_settings;
-    size_t bookmark_count;
-    struct bookmark *bookmarks = sink_bookmarks(source->sink, &bookmark_count);
-    struct follower **followers = must_calloc(settings->count + 1, sizeof *followers);
-    for (size_t i = 0; i < settings->count; i++) {
-        followers[i] = take_follower(source, &settings->logs[i]);
-        if (followers[i])
-            follower_reconfigure(followers[i], &settings->logs[i]);
-        else
-            followers[i] = follower_open(source->sink, &source->watcher, &settings->logs[i],
-                                         bookmarks, bookmark_count);
-    }
-    close_followers(source);
-    source->followers = followers;
-    source->count = settings->count;
-    source->next_scan = 0;
-    if (source->count > 0) {
+    log_sections_configure(&source->sections, source, settings);
+    /* That ends the watches on directories which are no longer wanted. */
+    watcher_close(&source->watcher);
+    if (source->sections.count > 0) {
         watcher_open(&source->watcher);
         allow_more_descriptors();
     }
-    delete_unowned(source, bookmarks, bookmark_count);
-    free(bookmarks);
 }
 
 static void *open_source(const struct source_context *context, const void *settings)
 {
     struct log_source *source = must_calloc(1, sizeof *source);
-    source->sink = context->sink;
+    source->sections = (struct log_sections){.kind = &files, .sink = context->sink};
     source->watcher.inotify = -1;
     reconfigure(source, settings);
     return source;
@@ -179,31 +144,19 @@ static void *open_source(const struct source_context *context, const void *setti
 static void close_source(void *opaque)
 {
     struct log_source *source = opaque;
-    close_followers(source);
+    log_sections_close(&source->sections);
+    watcher_close(&source->watcher);
     buffer_free(&source->window);
     free(source);
-}
-
-static void sweep_spans(const struct log_source *source)
-{
-    struct log_output **outputs = must_calloc(source->count + 1, sizeof *outputs);
-    for (size_t i = 0; i < source->count; i++)
-        outputs[i] = &source->followers[i]->output;
-    log_outputs_sweep(source->sink, outputs, source->count);
-    free(outputs);
 }
 
 static int drain(void *opaque, bool flush)
 {
     struct log_source *source = opaque;
     enum watcher_news news = watcher_take_news(&source->watcher);
-    bool is_due = clock_raw_now() >= source->next_scan, more = false;
-    if (is_due) {
-        source->next_scan = clock_raw_now() + SECOND;
-        sweep_spans(source);
-    }
-    for (size_t i = 0; i < source->count; i++) {
-        struct follower *follower = source->followers[i];
+    bool is_due = log_sections_tick(&source->sections), more = false;
+    for (size_t i = 0; i < source->sections.count; i++) {
+        struct follower *follower = (struct follower *)source->sections.readers[i];
         if (is_due || flush || news == NEWS_NAMES || follower->needs_scan)
             follower_scan(follower);
         more |= follower_read(follower, flush, &source->window);
@@ -222,7 +175,7 @@ static const struct source_type log_source = {
     .name = "log",
     .sections = (const char *const[]){"log", NULL},
     .read_settings = read_settings,
-    .free_settings = free_settings,
+    .free_settings = log_sections_free_settings,
     .open = open_source,
     .reconfigure = reconfigure,
     .drain = drain,
