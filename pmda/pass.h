@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "metrics/search.h"
 #include "pmda/subscription.h"
 
 #include <stdlib.h>
@@ -86,13 +87,40 @@ static inline void pass_step_over(struct pass *pass, const struct record *record
         progress->scan_index = record->index + 1;
 }
 
+/* Steps over points that lack a text which the filter needs. That is most of a busy log, and takes
+ * linear time, so it earns its allowance and is not timed on the way. */
+static inline void pass_skip_lacking(struct pass *pass, uint64_t end, struct text required)
+{
+    uint64_t from = pass->progress->scan_at, at = from, index = pass->progress->scan_index;
+
+    while (at < end) {
+        const struct record *record = history_at(pass->history, at);
+        struct text fields = {record->bytes + record->name_length, record->fields_length};
+        if (record->head.type != EVENT_POINT || record->index < index ||
+            text_search(fields, required))
+            break;
+        at += record->size;
+        index = record->index + 1;
+    }
+    pass->progress->scan_at = at;
+    pass->progress->scan_index = index;
+    pass->effort.allowance += EFFORT_NS_PER_BYTE * (int64_t)(at - from);
+}
+
 /* The next wanted record below `end`, not yet stepped over. NULL if there is none, or if the
  * filter has used its ration. */
 static inline const struct record *pass_scan(struct pass *pass, uint64_t end)
 {
     struct progress *progress = pass->progress;
+    const struct subscription *subscription = pass->subscription;
+    struct text required =
+        filter_required_text(subscription->filter ? subscription->filter : subscription->narrowing);
 
-    while (progress->scan_at < end) {
+    for (;;) {
+        if (required.length > 0 && subscription->view.sight == SEES_ALL)
+            pass_skip_lacking(pass, end, required);
+        if (progress->scan_at >= end)
+            return NULL;
         const struct record *record = history_at(pass->history, progress->scan_at);
         if (record->kind != RECORD_START && record->index >= progress->scan_index) {
             if (!effort_step(&pass->effort, record->size))
@@ -102,5 +130,4 @@ static inline const struct record *pass_scan(struct pass *pass, uint64_t end)
         }
         pass_step_over(pass, record);
     }
-    return NULL;
 }
