@@ -14,9 +14,7 @@ struct open_span {
 
 static int compare_keys(const void *a, const void *b)
 {
-    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-
-    return (first > second) - (first < second);
+    return ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 static struct event event_at(const struct log_events *events, int64_t time, struct text fields)

@@ -54,12 +54,21 @@ static size_t non_number_length(struct text text)
     return 0;
 }
 
-/* Python writes NaN and Infinity bare, and an array's items end in a comma. */
+static bool is_spare_comma(struct text json)
+{
+    size_t at = 1;
+    if (json.data[0] != ',')
+        return false;
+    while (at < json.length && (json.data[at] == ' ' || json.data[at] == '\t'))
+        at++;
+    return at == json.length || json.data[at] == '}' || json.data[at] == ']';
+}
+
+/* Python writes NaN and Infinity bare, and templates and arrays' items leave a comma at the end. */
 static struct text mend_json(struct buffer *mended, struct text json)
 {
     bool in_string = false;
     mended->length = 0;
-    json.length -= json.data[json.length - 1] == ',';
     for (size_t length; json.length > 0; json = text_after(json, length)) {
         length = in_string ? 0 : non_number_length(json);
         if (length > 0) {
@@ -68,7 +77,8 @@ static struct text mend_json(struct buffer *mended, struct text json)
         }
         in_string ^= json.data[0] == '"';
         length = json.data[0] == '\\' && json.length > 1 ? 2 : 1;
-        buffer_add(mended, json.data, length);
+        if (in_string || !is_spare_comma(json))
+            buffer_add(mended, json.data, length);
     }
     return buffer_text(mended);
 }

@@ -9,8 +9,7 @@ struct log_content {
     struct timestamp_reader times;
     struct buffer fields, scratch;
 
-    /* A bit for each key in the first `indexed` bytes of fields: most searches are for absent keys.
-     */
+    /* A bit for each key in the first `indexed` bytes of fields: most searches find nothing. */
     uint64_t keys_seen;
     size_t indexed;
 };

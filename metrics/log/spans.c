@@ -6,7 +6,7 @@
 static int by_key(const void *a, const void *b)
 {
     const struct log_span *one = a, *other = b;
-    return (one->key > other->key) - (one->key < other->key);
+    return ORDER(one->key, other->key);
 }
 
 void log_spans_clear(struct log_spans *spans)

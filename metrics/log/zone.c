@@ -10,8 +10,7 @@ struct transition {
     int32_t offset;
 };
 
-/* When the clocks change each year: on a weekday (0 is Sunday) of a month's week (5 is the last).
- */
+/* When the clocks change each year: on a weekday (0 is Sunday) of a month's week (5: the last). */
 struct change {
     int month, week, weekday;
     int32_t time; /* local, from midnight */

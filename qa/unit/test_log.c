@@ -226,6 +226,7 @@ START_TEST(lines_become_typed_fields)
         {"", "{\"msg\":\"a\",\"n\":1.5,\"o\":{\"p\": []},\"severity\":\"E\"}",
          "{'msg':'a','n':1.5,'o':{'p':[]},'severity':'E','message':'a','level':'E'}"},
         {"", "{\"message\":\"NaN\\\"\",\"n\":-Infinity},", "{'message':'NaN\\'','n':'-Infinity'}"},
+        {"", "{\"message\":\",}\",\"n\":[1,], }", "{'message':',}','n':[1]}"},
         {"", "n=3 id=007 ok=true n=4 message=\"a \\\"b\\\"\" e=",
          "{'n':3,'id':'007','ok':true,'message':'a \\'b\\'','e':''}"},
         {"", "1736942400 INFO n=3", "{'n':3,'message':'1736942400 INFO n=3','level':'info'}"},

@@ -306,8 +306,7 @@ static int oldest_first(const void *a, const void *b)
 static void advance_horizon(struct scan *scan)
 {
     struct follower *follower = scan->follower;
-    /* With no new name there is nothing to pass, and an idle agent should leave the disk at rest.
-     */
+    /* With no new name there is nothing to pass, and an idle agent leaves the disk at rest. */
     if (!scan->is_first &&
         (scan->unsettled || !listing_changed_since(&scan->listing, follower->mark.horizon) ||
          listing_changed_since(&scan->listing, scan->started)))

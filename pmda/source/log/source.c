@@ -1,5 +1,4 @@
-/* The source for [log] sections. inotify says when to look, and a timer covers what it cannot see.
- */
+/* The source for [log] sections. inotify says when to look, and a timer covers what it misses. */
 #include "pmda/source.h"
 
 #include "pmda/source/log/follower.h"
