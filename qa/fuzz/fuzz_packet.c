@@ -1,0 +1,46 @@
+/* A captured packet of any link type: its fields must survive the way through JSON. */
+#include "client/import/vantage.h"
+#include "metrics/json.h"
+#include "qa/fuzz/fuzz.h"
+
+#include <pcap/dlt.h>
+#include <stdlib.h>
+
+static void check_fields(const struct packet *packet)
+{
+    struct buffer fields = {0}, json = {0}, again = {0};
+
+    packet_describe(packet, &fields);
+    json_add_fields(&json, buffer_text(&fields));
+    if (!json_to_fields(buffer_text(&json), &again) ||
+        !text_equal(buffer_text(&fields), buffer_text(&again)))
+        abort();
+    buffer_free(&fields);
+    buffer_free(&json);
+    buffer_free(&again);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const int links[] = {DLT_EN10MB, DLT_LINUX_SLL, DLT_LINUX_SLL2, DLT_RAW, DLT_NULL};
+    /* A file may say that the packet was shorter than what was captured of it. */
+    const uint32_t lengths[] = {0, (uint32_t)size, UINT32_MAX};
+    struct vantage vantage = {0};
+    struct packet packet;
+
+    for (size_t i = 0; i < COUNT_OF(links) * COUNT_OF(lengths); i++) {
+        uint32_t length = lengths[i % COUNT_OF(lengths)];
+
+        packet_decode(links[i / COUNT_OF(lengths)], (struct text){(const char *)data, size}, length,
+                      &packet);
+        if (packet.payload_length > max_i64(length, UINT16_MAX))
+            abort();
+        if (packet_is_tcp(&packet) && packet.way == WAY_UNKNOWN) {
+            vantage_observe(&vantage, &packet, (int64_t)i);
+            packet.way = vantage_guess(&vantage, &packet);
+        }
+        check_fields(&packet);
+    }
+    vantage_free(&vantage);
+    return 0;
+}
