@@ -196,6 +196,34 @@ test_a_step_changes_no_duration() {
     done
 }
 
+is_confirmed_since() {
+    local now
+    now=$(metric weave.clock.now)
+    ((now - $(metric weave.clock.age) > $1))
+}
+
+# Of the marks in the history, once the agent has read them: [NAME,whether it has a bound].
+bounds_of_marks() {
+    recent | jq -c '[.name, has("bound_ns")]' | xargs
+}
+
+test_what_was_read_before_a_step_came_to_light_has_no_bound() {
+    local port
+    port=127.0.0.1:$(free_port)
+    clock_host a 'reference = yes' "listen = $port"
+    clock_host b "peer = $port" "$WRONG"
+    wait_until_settled "$port"
+    bash -c '. "$0"; pcp_trace mark early' "$PCP_TRACE_SH"
+    wait_until is_confirmed_since "$(metric weave.clock.now)"
+    pmweave host stop "$PWD/a"
+    bash -c '. "$0"; pcp_trace mark late' "$PCP_TRACE_SH"
+    assert_equal '[early,true] [late,true]' "$(bounds_of_marks)"
+    clock_host a 'reference = yes' "listen = $port" 'simulate = -1h'
+    use_host b
+    wait_until metric_holds weave.clock.offset '< -3600 * 10 ^ 9'
+    assert_equal '[early,true] [late,false]' "$(bounds_of_marks)"
+}
+
 # Prints the times of the named events, in the order of the names.
 times_of() {
     local name lines
