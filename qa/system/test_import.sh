@@ -171,40 +171,6 @@ test_packets_without_times_still_give_a_range() {
     assert_equal '12000000000 13000000000' "$(points ctf -S 1s -T -2s | jq -r .time_ns | xargs)"
 }
 
-# tcp_frame FROM TO SEQUENCE ACKNOWLEDGED FLAGS PAYLOAD: 54 bytes of headers, between 192.0.2.x.
-tcp_frame() {
-    big 6 2 1 && big 2 0x800
-    big 2 0x4500 $((40 + $6)) 0 0x4000 0x4006 0 && big 1 192 0 2 "$1" 192 0 2 "$2"
-    big 2 $((4000 + $1)) $((4000 + $2)) && big 4 "$3" "$4" && big 2 $((0x5000 | $5)) 512 0 0
-}
-
-# make_capture FILE pcap|pcapng: a synthetic one, as if made on 192.0.2.9, which answers quickly.
-make_capture() {
-    local nanoseconds packet time
-    if [[ $2 == pcap ]]; then
-        little 4 0xa1b23c4d 0x40002 0 0 65535 1
-    else
-        little 4 0x0a0d0d0a 28 0x1a2b3c4d 1 -1 -1 28 1 32 1 65535 0x10009 9 0 32
-    fi >"$1"
-    while read -r nanoseconds packet; do
-        time=$((1700000000 * 1000000000 + nanoseconds))
-        if [[ $2 == pcap ]]; then
-            little 4 1700000000 "$nanoseconds" 54 $((54 + ${packet##* }))
-        else
-            little 4 6 88 0 $((time >> 32)) "$time" 54 $((54 + ${packet##* }))
-        fi
-        # shellcheck disable=SC2086 # its words are the arguments
-        tcp_frame $packet
-        [[ $2 == pcap ]] || { little 2 0 && little 4 88; }
-    done >>"$1" <<'EOF'
-100000001 9 1 100 0 2 0
-102000002 1 9 4000000000 101 18 0
-102020003 9 1 101 4000000001 16 0
-103000004 9 1 101 4000000001 24 1400
-105000005 1 9 4000000001 1501 16 0
-EOF
-}
-
 test_captures_agree_with_tcpdump() {
     local format
     for format in pcap pcapng; do
@@ -347,6 +313,7 @@ survives_damage() {
             ((status == 0)) && continue
             assert_equal '1 1' "$status $(wc -l <message)" "$how at $offset: $(<message)"
             assert_contains "$(<message)" "$trace"
+            assert_lacks "$(<message)" "$trace: $trace"
             refused=$((refused + 1))
         done
     done

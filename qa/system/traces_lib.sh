@@ -69,6 +69,80 @@ EOF
     rm "$1/events"
 }
 
+# tcp_frame FROM TO SEQUENCE ACKNOWLEDGED FLAGS PAYLOAD: 54 bytes of headers, between 192.0.2.x.
+tcp_frame() {
+    big 6 2 1 && big 2 0x800
+    big 2 0x4500 $((40 + $6)) 0 0x4000 0x4006 0 && big 1 192 0 2 "$1" 192 0 2 "$2"
+    big 2 $((4000 + $1)) $((4000 + $2)) && big 4 "$3" "$4" && big 2 $((0x5000 | $5)) 512 0 0
+}
+
+# make_capture FILE pcap|pcapng: a synthetic one, as if made on 192.0.2.9, which answers quickly.
+make_capture() {
+    local nanoseconds packet time
+    if [[ $2 == pcap ]]; then
+        little 4 0xa1b23c4d 0x40002 0 0 65535 1
+    else
+        little 4 0x0a0d0d0a 28 0x1a2b3c4d 1 -1 -1 28 1 32 1 65535 0x10009 9 0 32
+    fi >"$1"
+    while read -r nanoseconds packet; do
+        time=$((1700000000 * 1000000000 + nanoseconds))
+        if [[ $2 == pcap ]]; then
+            little 4 1700000000 "$nanoseconds" 54 $((54 + ${packet##* }))
+        else
+            little 4 6 88 0 $((time >> 32)) "$time" 54 $((54 + ${packet##* }))
+        fi
+        # shellcheck disable=SC2086 # its words are the arguments
+        tcp_frame $packet
+        [[ $2 == pcap ]] || { little 2 0 && little 4 88; }
+    done >>"$1" <<'EOF'
+100000001 9 1 100 0 2 0
+102000002 1 9 4000000000 101 18 0
+102020003 9 1 101 4000000001 16 0
+103000004 9 1 101 4000000001 24 1400
+105000005 1 9 4000000001 1501 16 0
+EOF
+}
+
+# dlm_at NODE MICROSECONDS EVENT FIELD...: node 2's clock is 3 s behind.
+dlm_at() {
+    echo "$((1700000000000000000 + $2 * 1000 - ($1 - 1) * 3000000000)) dlm_${*:3}" >>"node$1.txt"
+}
+
+# dlm_message FROM MICROSECONDS SEQUENCE: it takes 50 us.
+dlm_message() {
+    local fields="dst=$((3 - $1)) h_seq=$3 h_lockspace=9 h_nodeid=$1 m_type=REQUEST m_lkid=1 m_remid=0"
+    dlm_at "$1" "$2" send_message "$fields"
+    dlm_at $((3 - $1)) $(($2 + 50)) recv_message "$fields"
+}
+
+# dlm_lock NODE RESOURCE MODE ASKED GRANTED RELEASED
+dlm_lock() {
+    local which="ls_id=9 lkb_id=$4 res_name=$2"
+    dlm_at "$1" "$4" lock_start "$which mode=$3 flags="
+    dlm_at "$1" "$5" ast "$which sb_flags= sb_status=0"
+    dlm_at "$1" "$6" unlock_start "$which flags="
+    dlm_at "$1" $(($6 + 5)) ast "$which sb_flags= sb_status=-65538"
+}
+
+# SYNTHETIC: no real DLM grants the holds of "split" and "close".
+make_two_nodes() {
+    local time
+    for time in 0 2000 4000 6000 8000 10000; do
+        dlm_message 1 "$time" "$time"
+        dlm_message 2 $((time + 100)) "$time"
+    done
+    dlm_lock 1 orderly EX 300 400 1000
+    dlm_lock 2 orderly EX 500 1200 1800
+    dlm_lock 1 shared PR 2300 2400 3500
+    dlm_lock 2 shared PR 2500 2600 3600
+    dlm_lock 1 split EX 4300 4400 5500
+    dlm_lock 2 split PR 4500 4600 5900
+    dlm_lock 2 close PW 6300 6400 7000
+    dlm_lock 1 close PW 6500 6980 7500
+    sort -n node1.txt | make_ctf node1 node1 kernel
+    sort -n node2.txt | make_ctf node2 node2 kernel
+}
+
 # in_own_mounts FUNCTION ARGUMENT...: runs a function of this file in a mount namespace of its own.
 in_own_mounts() {
     need_root "to mount file systems"
@@ -164,7 +238,7 @@ dat_formats() {
 }
 
 # make_dat FILE OFFSET_NS DIR [DIR]: a little-endian trace.dat of version 6 from what record_ftrace
-# left, as if from the host "tracer". A second DIR, with the same events, becomes an instance.
+# left, as if from $HOST or "tracer". A second DIR, with the same events, becomes an instance.
 make_dat() {
     local file=$1 room=$((1 << 20)) cpus=("$3"/cpu*) cpu directory table
     {
@@ -174,7 +248,7 @@ make_dat() {
         little 4 0 && little 8 0 # no printk formats or names of processes
         little 4 ${#cpus[@]}
         printf 'options  \0'
-        dat_option 5 'Linux tracer 6.1.0 x86_64'
+        dat_option 5 "Linux ${HOST:-tracer} 6.1.0 x86_64"
         dat_option 7 "$2"
         for cpu in "${!cpus[@]}"; do
             dat_option 2 "CPU: $cpu"$'\n'"$(<"$3/stats$cpu")"
