@@ -2,8 +2,8 @@
 
 #include "client/archive/input.h"
 #include "client/archive/reader.h"
+#include "metrics/array.h"
 
-#include <dirent.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -38,26 +38,34 @@ char *archive_base_of(const char *path)
     return volume_in(path, &length) == NOT_A_VOLUME ? NULL : text_dup((struct text){path, length});
 }
 
+static char **list_files(const char *base, const struct directory_listing *listing)
+{
+    const char *slash = strrchr(base, '/');
+    struct text name = text_of(slash ? slash + 1 : base);
+    char *parent = text_dup((struct text){base, name.data - base});
+    struct directory_listing own = {0};
+    ARRAY_OF(char *) paths = {0};
+    size_t length;
+
+    if (!listing) {
+        own = directory_list(*parent ? parent : ".");
+        listing = &own;
+    }
+    for (size_t i = 0; i < listing->count; i++) {
+        const char *file = listing->entries[i]->d_name;
+        if (!strncmp(file, name.data, name.length) && volume_in(file, &length) != NOT_A_VOLUME &&
+            length == name.length)
+            *ARRAY_PUSH(paths) = must_format("%s%s", parent, file);
+    }
+    *ARRAY_PUSH(paths) = NULL;
+    directory_listing_free(&own);
+    free(parent);
+    return paths.items;
+}
+
 char **archive_list_files(const char *base)
 {
-    const char *slash = strrchr(base, '/'), *name = slash ? slash + 1 : base;
-    char *parent = text_dup((struct text){base, name - base});
-    DIR *directory = opendir(*parent ? parent : ".");
-    char **paths = must_calloc(1, sizeof *paths);
-    size_t count = 0, length;
-
-    for (struct dirent *entry; directory && (entry = readdir(directory));) {
-        if (volume_in(entry->d_name, &length) == NOT_A_VOLUME ||
-            !text_equal((struct text){entry->d_name, length}, text_of(name)))
-            continue;
-        paths = must_realloc(paths, count + 2, sizeof *paths);
-        paths[count++] = must_format("%s%s", parent, entry->d_name);
-        paths[count] = NULL;
-    }
-    if (directory)
-        closedir(directory);
-    free(parent);
-    return paths;
+    return list_files(base, NULL);
 }
 
 static int compare_volumes(const void *left, const void *right)
@@ -80,9 +88,9 @@ static void drop_twins(struct archive *archive)
     archive->volume_count = kept;
 }
 
-static void list_volumes(struct archive *archive)
+static void list_volumes(struct archive *archive, const struct directory_listing *listing)
 {
-    char **paths = archive_list_files(archive->base);
+    char **paths = list_files(archive->base, listing);
     struct stat status;
     size_t length;
 
@@ -258,14 +266,15 @@ static int find_label(struct archive *archive, struct error *error)
     return found;
 }
 
-int archive_find(const char *base, struct archive *archive, struct error *error)
+int archive_find(const char *base, const struct directory_listing *listing, struct archive *archive,
+                 struct error *error)
 {
     struct buffer index = {0};
 
     *archive = (struct archive){.base = must_strdup(base)};
     /* First, so that the index of a growing archive tells of nothing beyond what is found. */
     load_index(base, &index);
-    list_volumes(archive);
+    list_volumes(archive, listing);
     int found = find_label(archive, error);
     if (found > 0)
         find_end(archive, buffer_text(&index));

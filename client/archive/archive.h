@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/archive/wire.h"
+#include "client/base/files.h"
 
 struct archive_volume {
     int number;
@@ -36,6 +37,8 @@ bool archive_name_is_usable(const char *base, struct error *error);
 /* Only under a name that is usable. */
 void archive_remove(const char *base);
 
-/* 1 if it is found; 0 if no archive has that name; -1, with `error`, if it is unreadable. */
-int archive_find(const char *base, struct archive *archive, struct error *error);
+/* 1 if it is found; 0 if no archive has that name; -1, with `error`, if it is unreadable. `listing`
+ * is of the archive's directory, to save reading that for each one in it; or NULL. */
+int archive_find(const char *base, const struct directory_listing *listing, struct archive *archive,
+                 struct error *error);
 void archive_free(struct archive *archive);

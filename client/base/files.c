@@ -1,6 +1,5 @@
 #include "client/base/files.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -114,6 +113,21 @@ char *file_last_complaint(const char *path)
     char *complaint = must_strdup(best);
     buffer_free(&contents);
     return complaint;
+}
+
+struct directory_listing directory_list(const char *path)
+{
+    struct dirent **entries;
+    int count = scandir(path, &entries, NULL, versionsort);
+
+    return count < 0 ? (struct directory_listing){0} : (struct directory_listing){entries, count};
+}
+
+void directory_listing_free(struct directory_listing *listing)
+{
+    for (size_t i = 0; i < listing->count; i++)
+        free(listing->entries[i]);
+    free(listing->entries);
 }
 
 bool directory_make(const char *path, struct error *error)

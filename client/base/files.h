@@ -3,6 +3,8 @@
 
 #include "metrics/text.h"
 
+#include <dirent.h>
+
 /* `name` in the lib/weave directory that belongs to this pmweave. */
 char *library_path(const char *name);
 /* One of PCP's own programs, such as pmcd. */
@@ -20,6 +22,15 @@ bool descriptor_write(int descriptor, struct text data);
 bool file_write(const char *path, struct text contents, struct error *error);
 /* The line of a program's log that best says why it failed, or "". */
 char *file_last_complaint(const char *path);
+
+struct directory_listing {
+    struct dirent **entries; /* sorted by name */
+    size_t count;
+};
+
+/* Empty if it cannot be read. */
+struct directory_listing directory_list(const char *path);
+void directory_listing_free(struct directory_listing *listing);
 
 /* Makes what is missing of `path` and its parents, for the owner alone. */
 bool directory_make(const char *path, struct error *error);

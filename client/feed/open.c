@@ -212,7 +212,7 @@ static bool start_files(struct feed *feed, const struct feed_options *options, s
         else
             replay_start(feed->hub, i, &list.items[i], options->raw, &feed->hosts[i].status);
     }
-    free(list.items);
+    stored_list_free(&list);
     return ok;
 }
 

@@ -1,8 +1,5 @@
 #include "client/feed/file/stored.h"
 
-#include "client/base/files.h"
-
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -25,9 +22,14 @@ enum finding {
 
 static struct stored *add_stored(struct stored_list *list, const char *source)
 {
-    list->items = must_realloc(list->items, list->count + 1, sizeof *list->items);
-    list->items[list->count] = (struct stored){.source = must_strdup(source)};
-    return &list->items[list->count++];
+    *ARRAY_PUSH(*list) = (struct stored){.source = must_strdup(source)};
+    return &ARRAY_LAST(*list);
+}
+
+void stored_list_free(struct stored_list *list)
+{
+    free(list->items);
+    table_clear(&list->files);
 }
 
 void stored_free(struct stored *stored)
@@ -41,23 +43,22 @@ void stored_free(struct stored *stored)
 }
 
 /* A source that is named twice would give every event twice. `path` is a trace or a volume. */
-static bool is_listed(const struct stored_list *list, const char *path)
+static bool is_first_mention(struct stored_list *list, const char *path)
 {
-    for (size_t i = 0; i < list->count; i++) {
-        const struct stored *stored = &list->items[i];
-        if (stored->format && file_is_same(stored->source, path))
-            return true;
-        for (size_t k = 0; k < stored->archive_count; k++)
-            if (file_is_same(stored->archives[k].volumes[0].path, path))
-                return true;
+    struct stat status;
+    bool is_new = true;
+
+    if (stat(path, &status) == 0) {
+        const uint64_t identity[] = {status.st_dev, status.st_ino};
+        table_add(&list->files, KEY_OF(identity), &is_new);
     }
-    return false;
+    return is_new;
 }
 
 static int compare_archives(const void *left, const void *right)
 {
     const struct archive *a = left, *b = right;
-    int order = strcmp(a->label.host, b->label.host);
+    int order = strverscmp(a->label.host, b->label.host);
 
     if (order == 0)
         order = ORDER(a->label.start, b->label.start);
@@ -74,7 +75,7 @@ static void group_archives(struct buffer *found, struct stored_list *list)
         qsort(archives, count, sizeof *archives, compare_archives);
     for (size_t i = 0; i < count; i++) {
         struct stored *home = NULL;
-        if (is_listed(list, archives[i].volumes[0].path)) {
+        if (!is_first_mention(list, archives[i].volumes[0].path)) {
             archive_free(&archives[i]);
             continue;
         }
@@ -92,10 +93,11 @@ static void group_archives(struct buffer *found, struct stored_list *list)
     buffer_free(found);
 }
 
-static enum finding find_archive(const char *base, struct buffer *found, struct error *error)
+static enum finding find_archive(const char *base, const struct directory_listing *listing,
+                                 struct buffer *found, struct error *error)
 {
     struct archive archive;
-    enum finding finding = base ? archive_find(base, &archive, error) : NOTHING;
+    enum finding finding = base ? archive_find(base, listing, &archive, error) : NOTHING;
 
     if (finding == FOUND)
         buffer_add(found, &archive, sizeof archive);
@@ -134,7 +136,7 @@ static enum finding find_trace(const char *path, bool is_named, struct stored_li
     const struct trace_format *format = detect(path, head, is_named);
     if (!format)
         return NOTHING;
-    if (is_listed(list, path))
+    if (!is_first_mention(list, path))
         return FOUND;
 
     struct stored *stored = add_stored(list, path);
@@ -158,11 +160,6 @@ static bool is_directory(const char *path)
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-static int is_visible(const struct dirent *entry)
-{
-    return entry->d_name[0] != '.';
-}
-
 struct search {
     struct stored_list *list;
     struct buffer archives;
@@ -181,12 +178,13 @@ static bool has_archive(const struct search *search, const char *base)
 
 static enum finding search_directory(struct search *search, const char *directory, int depth);
 
-static enum finding search_entry(struct search *search, const char *path, int depth)
+static enum finding search_entry(struct search *search, const char *path,
+                                 const struct directory_listing *listing, int depth)
 {
     char *base = is_directory(path) ? NULL : archive_base_of(path);
     enum finding finding = base && has_archive(search, base)
                                ? FOUND
-                               : find_archive(base, &search->archives, search->error);
+                               : find_archive(base, listing, &search->archives, search->error);
 
     free(base);
     if (finding == NOTHING)
@@ -198,32 +196,31 @@ static enum finding search_entry(struct search *search, const char *path, int de
 
 static enum finding search_directory(struct search *search, const char *directory, int depth)
 {
-    struct dirent **entries;
-    int count = scandir(directory, &entries, is_visible, alphasort);
+    struct directory_listing listing = directory_list(directory);
     enum finding result = NOTHING;
 
-    for (int i = 0; i < count; i++) {
-        char *path =
-            must_format("%s%s%s", directory, directory[strlen(directory) - 1] == '/' ? "" : "/",
-                        entries[i]->d_name);
-        enum finding finding = result == UNREADABLE ? NOTHING : search_entry(search, path, depth);
+    for (size_t i = 0; i < listing.count && result != UNREADABLE; i++) {
+        const char *name = listing.entries[i]->d_name;
+        if (*name == '.')
+            continue;
+        char *path = must_format("%s%s%s", directory,
+                                 directory[strlen(directory) - 1] == '/' ? "" : "/", name);
+        enum finding finding = search_entry(search, path, &listing, depth);
         if (finding != NOTHING)
             result = finding;
         free(path);
-        free(entries[i]);
     }
-    if (count >= 0)
-        free(entries);
+    directory_listing_free(&listing);
     return result;
 }
 
 static enum finding search_path(struct search *search, const char *path)
 {
-    enum finding finding = find_archive(path, &search->archives, search->error);
+    enum finding finding = find_archive(path, NULL, &search->archives, search->error);
 
     if (finding == NOTHING && !is_directory(path)) {
         char *base = archive_base_of(path);
-        finding = find_archive(base, &search->archives, search->error);
+        finding = find_archive(base, NULL, &search->archives, search->error);
         free(base);
     }
     if (finding != NOTHING)

@@ -3,6 +3,7 @@
 
 #include "client/archive/archive.h"
 #include "client/feed/format.h"
+#include "metrics/table.h"
 
 /* One host's data: archives that follow each other, or else a trace. */
 struct stored {
@@ -16,9 +17,12 @@ struct stored {
 
 struct stored_list {
     struct stored *items;
-    size_t count;
+    size_t count, capacity;
+    struct table files; /* those that are listed, by device and inode */
 };
 
 /* Adds to `list`, on failure too. */
 bool stored_find(const char *path, struct stored_list *list, struct error *error);
+/* Leaves the items themselves to whoever has taken them. */
+void stored_list_free(struct stored_list *list);
 void stored_free(struct stored *stored);
