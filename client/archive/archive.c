@@ -226,7 +226,8 @@ static void find_end(struct archive *archive, struct text index)
     struct archive_position last = {0};
 
     archive->end = archive->label.start;
-    for (size_t at = archive->label.size; at + entry_size <= index.length; at += entry_size)
+    for (size_t at = archive->label.size; index.data && at + entry_size <= index.length;
+         at += entry_size)
         use_index_entry(archive, index.data + at, &last);
     if (input_suffix_length(archive->volumes[last.volume].path) &&
         archive->end > archive->label.start)

@@ -28,6 +28,14 @@ struct session {
     int abandoned_by; /* a signal that came before the command ran */
 };
 
+static bool check_name(const struct recording *recording, struct error *error)
+{
+    return archive_name_is_usable(recording->output, error) &&
+           (recording->replaces || !archive_exists(recording->output) ||
+            error_set(error, "the archive %s already exists; choose another name, or give --force",
+                      recording->output));
+}
+
 static bool check_output(const struct recording *recording, struct error *error)
 {
     const char *output = recording->output;
@@ -40,12 +48,7 @@ static bool check_output(const struct recording *recording, struct error *error)
         (stat(output, &status) == 0 && S_ISDIR(status.st_mode)))
         ok = error_set(error, "%s is a directory; give a name inside it, such as %s%sjob", output,
                        output, output[strlen(output) - 1] == '/' ? "" : "/");
-    else if (!archive_name_is_usable(output, error))
-        ok = false;
-    else if (!recording->replaces && archive_exists(output))
-        ok = error_set(error, "the archive %s already exists; choose another name, or give --force",
-                       output);
-    else if (!directory_make(parent, error))
+    else if (!check_name(recording, error) || !directory_make(parent, error))
         ok = false;
     else if (access(parent, W_OK | X_OK) < 0)
         ok = error_set(error, "cannot write the archive %s: %s", output, strerror(errno));

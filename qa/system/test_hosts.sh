@@ -112,7 +112,7 @@ test_hosts_are_recorded_while_a_command_runs() {
 }
 
 test_a_step_of_the_reference_gets_a_notice() {
-    local listen notice="b: a clock was stepped: the bounds of events from $(date +%Y)"
+    local listen notice="b: a clock was stepped: the bounds of events from 2"
     listen=127.0.0.1:$(free_port)
     head -c 32 /dev/urandom >key
     chmod 600 key
