@@ -89,7 +89,8 @@ install check-prefix: export WEAVE_PREFIX = $(PREFIX)
 check-prefix:
 	@case $$WEAVE_PREFIX in \
 	[!/]* | '') echo "PREFIX must be an absolute path" >&2; exit 2 ;; \
-	*[\#:\$$\"\`[:cntrl:]]*) echo 'PREFIX cannot have # : $$ " ` or a control character' >&2; exit 2 ;; \
+	*[\#:\$$\"\`\\[:cntrl:]]*) \
+		printf '%s\n' 'PREFIX cannot have # : $$ " ` \ or a control character' >&2; exit 2 ;; \
 	esac
 
 define install_template
