@@ -220,7 +220,7 @@ static bool read_time_field(struct log_content *content, int64_t *time)
     for (size_t i = 0; i < (configured ? 1 : COUNT_OF(usual)); i++) {
         struct field field;
         if (find(content, text_of(keys[i]), &field) &&
-            timestamp_of_field(&content->times, &field, time))
+            timestamp_of_field(&content->prefixes.times, &field, time))
             return true;
     }
     return false;
@@ -289,7 +289,7 @@ static __attribute__((noinline)) void read_fully(struct log_content *content, st
         if (known_prefix)
             prefix = *known_prefix;
         else
-            log_prefix_read(&content->times, text, &prefix);
+            log_prefix_read(&content->prefixes, text, &prefix);
         parsed = read_syntax(content, text, prefix.rest);
     }
     if (known.length > 0) {
@@ -326,7 +326,7 @@ void log_content_read(struct log_content *content, struct text text, struct text
         read_fully(content, text, known, NULL, entry);
         return;
     }
-    log_prefix_read(&content->times, text, &prefix);
+    log_prefix_read(&content->prefixes, text, &prefix);
     if (!read_plain(content, text, &prefix, entry))
         read_fully(content, text, known, &prefix, entry);
 }

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "metrics/log/parser.h"
-#include "metrics/log/timestamp.h"
+#include "metrics/log/prefix.h"
 
 struct log_content {
     const struct log_format *format;
-    struct timestamp_reader times;
+    struct log_prefix_reader prefixes;
     struct buffer fields, scratch;
 
     /* A bit for each key in the first `indexed` bytes of fields: most searches find nothing. */

@@ -36,8 +36,8 @@ struct log_parser *log_parser_new(const struct log_format *format)
 {
     struct log_parser *parser = must_calloc(1, sizeof *parser);
     parser->content.format = format;
-    parser->content.times.format = format->time_format;
-    parser->content.times.zone = format->zone;
+    parser->content.prefixes.times.format = format->time_format;
+    parser->content.prefixes.times.zone = format->zone;
     return parser;
 }
 
@@ -56,7 +56,7 @@ void log_parser_free(struct log_parser *parser)
 void log_parser_set_now(struct log_parser *parser, int64_t now)
 {
     /* It may be a file's time, which can be anything. */
-    parser->content.times.now = max_i64(0, min_i64(now, INT64_C(9000000000) * SECOND));
+    parser->content.prefixes.times.now = max_i64(0, min_i64(now, INT64_C(9000000000) * SECOND));
 }
 
 struct log_cursor log_cursor_for(struct text start)
@@ -176,7 +176,7 @@ static bool continues_entry(struct log_content *content, struct text line)
         return true;
     if (content->format->join == JOIN_INDENTED)
         return starts_with(line, TEXT("Caused by: "));
-    log_prefix_read(&content->times, line, &prefix);
+    log_prefix_read(&content->prefixes, line, &prefix);
     return !prefix.has_time;
 }
 
@@ -238,7 +238,7 @@ static bool settle_encoding(struct splitter *splitter, struct text bytes)
 static void read_text(struct log_parser *parser, struct log_cursor *cursor, struct text text,
                       struct text marks, struct log_entry *entry)
 {
-    parser->content.times.previous = cursor->last_time;
+    parser->content.prefixes.times.previous = cursor->last_time;
     log_content_read(&parser->content, text, marks, entry);
     if (entry->has_time)
         cursor->last_time = entry->time;

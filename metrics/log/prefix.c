@@ -102,8 +102,7 @@ static inline size_t count_leading_letters(uint64_t word)
 }
 
 /* In "Trace written to disk" the word is prose: a level is in capitals, or before ] or : */
-static inline __attribute__((always_inline)) struct text take_level(struct text from,
-                                                                    struct log_prefix *prefix)
+static struct text take_level(struct text from, struct log_prefix *prefix)
 {
     struct text text = skip_decoration(from);
     uint64_t word = first_word(text);
@@ -174,8 +173,30 @@ static __attribute__((noinline)) struct text search_time(struct timestamp_reader
     return prefix->has_time ? rest : text;
 }
 
-void log_prefix_read(struct timestamp_reader *times, struct text line, struct log_prefix *prefix)
+static inline struct text take_level_after_time(struct log_prefix_reader *reader, struct text text,
+                                                struct log_prefix *prefix)
 {
+    if (prefix->level.length > 0 || text.length < sizeof(uint64_t))
+        return take_level(text, prefix);
+    uint64_t word = first_word(text);
+    if (reader->level_mask != 0 && (word & reader->level_mask) == reader->level_word) {
+        prefix->level = reader->level;
+        return text_after(text, reader->level_end);
+    }
+    struct text rest = take_level(text, prefix);
+    size_t end = text.length - rest.length;
+    if (end > 0 && end < sizeof word) {
+        reader->level_mask = UINT64_MAX >> 8 * (sizeof word - end - 1);
+        reader->level_word = word & reader->level_mask;
+        reader->level_end = end;
+        reader->level = prefix->level;
+    }
+    return rest;
+}
+
+void log_prefix_read(struct log_prefix_reader *reader, struct text line, struct log_prefix *prefix)
+{
+    struct timestamp_reader *times = &reader->times;
     prefix->time = 0;
     prefix->level = (struct text){0};
     struct text start = take_priority(line, prefix);
@@ -183,6 +204,6 @@ void log_prefix_read(struct timestamp_reader *times, struct text line, struct lo
     if (!prefix->has_time)
         rest = search_time(times, line, start, prefix);
     if (prefix->has_time)
-        rest = take_level(rest, prefix);
+        rest = take_level_after_time(reader, rest, prefix);
     prefix->rest = skip_decoration(rest);
 }
