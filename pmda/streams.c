@@ -186,10 +186,10 @@ void streams_list(struct subscriptions *subscriptions, const struct client *clie
         struct subscription *subscription = subscriptions->all[i];
         if (!is_request(subscription, kind))
             continue;
-        /* Without a pid, another client may have been given the connection's number. */
-        if (client->who.pid != 0 && awaits_connection(subscription, client))
-            hand_to(subscriptions, subscription, client);
-        if (is_held_by(subscription, client))
+        /* Without a pid, another client may have been given the connection's number. Only a fetch
+         * shows that a request from before a restart is still wanted. */
+        if (is_held_by(subscription, client) ||
+            (client->who.pid != 0 && awaits_connection(subscription, client)))
             visit(context, subscription->terms->instance, subscription->terms->name);
     }
 }

@@ -168,6 +168,28 @@ START_TEST(a_users_regular_expressions_are_capped)
 }
 END_TEST
 
+/* pmweave asks afresh after a restart, and may well get its old connection's number again. */
+START_TEST(a_request_from_before_a_restart_is_listed_but_waits_to_be_fetched)
+{
+    struct buffer names = {0};
+
+    rig_open(&rig, "");
+    struct client client = rig_connect(&rig, ALICE);
+    client.who.pid = 812;
+    rig_subscribe(&rig, &client, "?n > 0");
+    rig_stop(&rig);
+    rig_start(&rig, "");
+    struct subscriptions *subscriptions = rig.core->subscriptions;
+    rig_subscribe(&rig, &client, "@recent?n > 0");
+    streams_list(subscriptions, &client, STREAM_FILTERED, add_name, &names);
+    ck_assert_str_eq(buffer_string(&names), "?n > 0\n@recent?n > 0\n");
+    streams_expire(subscriptions, time(NULL) + RESTART_PATIENCE_SECONDS + 1);
+    ck_assert_uint_eq(subscriptions->all[0]->terms->phase, PHASE_DORMANT);
+    buffer_free(&names);
+    rig_close(&rig);
+}
+END_TEST
+
 START_TEST(public_names_hold_no_arguments_or_paths_and_are_capped)
 {
     struct buffer names = {0};
@@ -211,5 +233,6 @@ UNIT_SUITE("access", by_default_users_see_their_own_and_strangers_nothing,
            access_rules_and_readers_open_just_what_they_name,
            withdrawn_access_covers_what_is_already_queued, a_loss_that_may_be_anothers_names_nobody,
            requests_are_private_and_limited, a_users_regular_expressions_are_capped,
+           a_request_from_before_a_restart_is_listed_but_waits_to_be_fetched,
            public_names_hold_no_arguments_or_paths_and_are_capped,
            percentiles_are_within_seven_percent)
