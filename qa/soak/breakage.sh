@@ -123,6 +123,7 @@ set_up() {
     mkdir -m 700 logs journal archives tracefs
     mount -t tracefs nodev tracefs
     mount -t tmpfs -o mode=700 archives archives
+    touch logs/{app,bulk}.log
     start_caller
     prepare_host
     configure $MEMORY
@@ -133,11 +134,16 @@ set_up() {
     start_producers
 }
 
+has_no_backlog() {
+    pminfo -h "$WEAVE_HOST" -f weave.agent >health
+    metric_is 0 weave.agent.backlog
+}
+
 wind_down() {
     stop_producers
     wait_until metric_is 0 weave.agent.running
     turn=end catch_up
-    wait_until metric_is 0 weave.agent.backlog
+    wait_until has_no_backlog
     stop_logger
     check_clock
     pmweave host stop host

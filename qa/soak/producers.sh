@@ -24,9 +24,15 @@ from_markers() {
     echo "marker $((count + 1))" >>produced
 }
 
+# rotate LOG SUFFIX
+rotate() {
+    mv "$1" "$1.$2"
+    : >>"$1"
+}
+
 from_log() {
     seq -f "run=$1 n=%g" 100 >>logs/app.log
-    ((${1##*-} % 20 < 19)) || mv logs/app.log "logs/app.log.${1##*-}"
+    ((${1##*-} % 20 < 19)) || rotate logs/app.log "${1##*-}"
     echo "log 100" >>produced
 }
 

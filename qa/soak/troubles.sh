@@ -68,12 +68,15 @@ trouble_overflow_kernel_buffer() {
 send_bulk() {
     from_bulk "bulk-$turn"
     settle
-    rm logs/bulk.log
 }
 
 # The others must lose nothing by it, though the history turns over.
 trouble_outrun_client() {
     causing client_too_slow while_stopped "$slow_client" send_bulk
+    rotate logs/bulk.log old
+    rm logs/bulk.log.old
+    # An agent that dies with a deleted file open must report that lines may be lost.
+    wait_until metric_is 1 weave.log.files bulk
     catch_up
 }
 
