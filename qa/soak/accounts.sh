@@ -54,7 +54,7 @@ hidden_in_missing_batches() {
 
 # shellcheck disable=SC2016 # for awk
 check_accounts() {
-    local client excused all source
+    local client excused hidden all source
     for client in local remote slow user; do
         make_ledger <$client.json >$client
     done
@@ -76,7 +76,9 @@ check_accounts() {
     check_ledger remote $all
     check_ledger slow $((all + $(produced bulk))) 'null client_too_slow ([0-9]+|null)'
     check_ledger user "$(produced user)"
-    check_ledger archived $((all - $(hidden_in_missing_batches archived local))) \
+    hidden=$(hidden_in_missing_batches archived local)
+    echo "$hidden lost records were reported only in batches that the archives lack"
+    check_ledger archived $((all - hidden)) \
         'null batches_missing [0-9]+' 'null archive_damaged null'
     grep '^event' user | grep -v '^event shell [a-z]* user-' && fail "a user saw others' events"
 

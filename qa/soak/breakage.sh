@@ -134,16 +134,11 @@ set_up() {
     start_producers
 }
 
-has_no_backlog() {
-    pminfo -h "$WEAVE_HOST" -f weave.agent >health
-    metric_is 0 weave.agent.backlog
-}
-
 wind_down() {
     stop_producers
     wait_until metric_is 0 weave.agent.running
     turn=end catch_up
-    wait_until has_no_backlog
+    wait_until metric_is 0 weave.agent.backlog
     stop_logger
     check_clock
     pmweave host stop host
