@@ -133,6 +133,8 @@ START_TEST(an_error_is_one_printable_line)
     error_set(&error, "no %s", "a\nb\033");
     error_set(&error, "file: %s", error.message);
     ck_assert_str_eq(error.message, "file: no a\\x0ab\\x1b");
+    error_set(&error, "é%c%c%ctxt.exe", 0xe2, 0x80, 0xae);
+    ck_assert_str_eq(error.message, "é\\xe2\\x80\\xaetxt.exe");
 }
 END_TEST
 
