@@ -25,4 +25,5 @@ $(STAGE)/$(PRIVATE)/pcp_trace_helper: $(call objects_under,shell/helper) $(SHELL
 	@echo "  LINK  $@"
 	@$(LINK) -o $@ $^
 
-$(BUILD)/unit/test_shell_text $(BUILD)/fuzz_shell_text: $(filter %/mask.o %/words.o,$(SHELL_COMMON))
+$(BUILD)/unit/test_shell_text $(BUILD)/fuzz_shell_text: \
+	$(filter %/mask.o %/patterns.o %/words.o,$(SHELL_COMMON))

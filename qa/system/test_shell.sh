@@ -52,6 +52,39 @@ END
         "$(events '.[1:] | map("\(.name)=\(.status)") | join(" ")')"
 }
 
+test_statuses_where_pipestatus_is_no_array() {
+    start_host host
+    traced_script job.sh <<<'f() { local PIPESTATUS=7; false; true; }; f'
+    ./job.sh
+    await job.sh
+    expect_at job.sh/f/false .status 1
+    expect_at job.sh/f/true .status 0
+}
+
+test_a_function_that_unsets_itself() {
+    start_host host
+    traced_script job.sh <<<'f() { unset -f f; x=$(: one); g; }; g() { : two; }; f'
+    expect_run 0 '' ./job.sh
+    await job.sh
+    expect_at job.sh/f/g/: .fields.command ': two'
+}
+
+test_unforked_substitutions() {
+    need_unforked_substitutions
+    start_host host
+    script child.sh <<<': within'
+    script job.sh <<'END'
+x=${ echo a; false; }
+f() { return 3; }
+f ${| REPLY=b; }
+./child.sh ${ echo c; }
+END
+    unedited ./job.sh
+    await job.sh
+    assert_equal 'x= 1,x=/echo 0,x=/false 1,f 3,f/REPLY= 0,f/return 3,child.sh 0,child.sh/echo 0,child.sh/: 0' \
+        "$(events '.[1:] | map("\(.path | ltrimstr("job.sh/")) \(.status)") | join(",")')"
+}
+
 test_exit_trap_set_before_or_after() {
     start_host host
     script before.sh <<<'trap "echo bye" EXIT; . "$PCP_TRACE_SH"; pcp_trace on; exit 7'
@@ -111,54 +144,6 @@ END
     assert_equal '["job.sh","v=",":"]' "$(events 'map(.name)')"
 }
 
-# expect_no_secret WORD: it is in no record, no instance name and no file of the host's.
-expect_no_secret() {
-    assert_lacks "$(<events.json)" "$1"
-    assert_lacks "$(pminfo -h "$WEAVE_HOST" -f weave.hits.count weave.value)" "$1"
-    ! grep -rlaF -D skip "$1" host || fail "$1 is in the host's files"
-}
-
-test_secrets_reach_no_record() {
-    start_host host
-    mkdir bin && script bin/curl <<<''
-    traced_script job.sh <<'END'
-curl -H "Auth: $TOKEN"
-PASSWORD=hunter2
-curl https://me:hunter2@example.invalid/ | (API_KEY='hunter2 too' curl)
-SECRET=$(echo hunter2 | base64)
-pcp_trace mark login token="$TOKEN" user=me
-PCP_TRACE_MASK='hunter[0-9]'
-bash -c 'curl hunter2'
-END
-    PATH=$PWD/bin:$PATH TOKEN=hunter2 ./job.sh
-    await job.sh
-    expect_no_secret hunter2
-    expect_at job.sh/curl .fields.command 'curl -H "Auth: $TOKEN"'
-    expect_at job.sh/PASSWORD= .fields.command 'PASSWORD=***'
-    expect_at job.sh/login '.fields | [.token, .user]' '["***","me"]'
-    expect_at job.sh/bash/bash/curl .fields.command 'curl ***'
-}
-
-test_values_in_strings_that_are_run_reach_no_record() {
-    start_host host
-    traced_script job.sh <<'END'
-f() { : from the file; }
-eval ": $VALUE; (: $VALUE); x=\$(: $VALUE); : $VALUE | f $VALUE; eval ': $VALUE'"
-eval ': literal'
-bash -c ": $VALUE; g() { : $VALUE; }; g; bash -c ': $VALUE'"
-bash <<INPUT
-: '$VALUE'
-INPUT
-trap ": $VALUE; f $VALUE" EXIT
-END
-    VALUE=hunter2 ./job.sh
-    await job.sh
-    expect_at job.sh/eval/: .fields.command ': *** : literal'
-    expect_at job.sh/eval/pipeline/f/: .fields.command ': from the file'
-    expect_at job.sh/f/: .fields.command ': from the file'
-    expect_no_secret hunter2
-}
-
 test_pipelines_in_a_row_stay_apart() {
     start_host host
     traced_script job.sh <<<'true | cat & false | tac & wait'
@@ -175,30 +160,6 @@ test_a_killed_child_script_ends_while_its_parent_runs() {
     background ./job.sh 2>/dev/null
     wait_until has_state job.sh/child.sh/f unfinished
     expect_at job.sh/child.sh '[.status, .fields.signal]' '[137,9]'
-}
-
-test_a_bad_mask_withholds_arguments() {
-    start_host host
-    traced_script job.sh <<<': hunter2; : again'
-    assert_contains "$(PCP_TRACE_MASK='(' ./job.sh 2>&1)" 'PCP_TRACE_MASK: Unmatched'
-    await job.sh
-    expect_no_secret hunter2
-}
-
-test_expanded_arguments_on_request() {
-    start_host host
-    traced_script job.sh <<'END'
-f() { /bin/true "$1" --password=$2; }
-x='a b'
-f "$x" plain
-PCP_TRACE_EXPAND=1
-f "$x" "$OTHER" | cat
-f "$x"
-END
-    OTHER=hunter2 ./job.sh
-    await job.sh
-    expect_at job.sh/f .fields.arguments "null f 'a b'"
-    expect_at job.sh/pipeline/f/true .fields.arguments "true 'a b' --password=***"
 }
 
 test_ctrl_c() {
@@ -384,64 +345,18 @@ test_unedited_scripts_and_the_users_bash_env() {
     assert_equal '["job.sh","greeting=","echo","pcp.sh","here"]' "$(events 'map(.name)')"
 }
 
+test_a_restricted_shell_gains_no_start_up_file() {
+    start_host host
+    echo 'echo read' >rc
+    echo 'export WEAVE_BASH_ENV=./rc; bash -c "echo \${BASH_ENV-unset}"; :' >job.sh
+    expect_run 0 unset unedited bash -r job.sh
+    await job.sh/bash/bash/echo
+}
+
 test_under_record() {
     script child.sh <<<'exit 3'
     script job.sh <<<'f() { ./child.sh; }; f; echo out'
     expect_run 0 out pmweave record -q -o archive -- ./job.sh
     assert_equal 'child.sh=3 echo=0 exit=3 f=3 job.sh=0' "$(pmweave dump -a archive --json |
         jq -rs 'map(select(.type == "span") | "\(.name)=\(.status)") | sort | join(" ")')"
-}
-
-test_100000_commands_arrive_once() {
-    script job.sh <<<'for ((i = 0; i < 100000; i++)); do : "$i"; done'
-    pmweave record -q -o archive -- ./job.sh
-    pmweave dump -a archive --json >events
-    assert_equal 0 "$(grep -c '"type":"loss"' events || :)" losses
-    grep -F '"name":":"' events | grep -o '"id":"[^"]*"' >ids
-    assert_equal '100000 100000' "$(wc -l <ids) $(sort -u ids | wc -l)"
-}
-
-agent_pid() {
-    pgrep -P "$(<host/pmcd.pid)" pmdaweave
-}
-
-# Whether the spans that were counted and those that were lost make $1.
-accounts_for() {
-    (($(metric weave.hits.count | paste -sd+) + $(metric weave.lost.total) == $1))
-}
-
-test_agent_stopped_during_a_loop() {
-    start_host host
-    local agent
-    agent=$(agent_pid)
-    at_exit kill -CONT "$agent"
-    # Long commands, so that the ring is sure to fill.
-    traced_script job.sh <<END
-for ((i = 0; i < 100000; i++)); do
-    ((i != 1000)) || kill -STOP $agent
-    x='$(printf '%01900d' 0)'
-done
-END
-    expect_run 0 '' ./job.sh
-    kill -CONT "$agent"
-    wait_until accounts_for 200002
-    (($(metric weave.lost.total) > 0))
-}
-
-history_has_loop() {
-    (($(recent -x 'name == ":"' | grep -c '"type":"span"') == 100000))
-}
-
-test_agent_killed_during_a_loop() {
-    start_host host
-    traced_script job.sh <<'END'
-for ((i = 0; i < 80000; i++)); do :; done
-kill -9 "$1"
-for ((i = 0; i < 20000; i++)); do :; done
-echo finished
-END
-    expect_run 0 finished ./job.sh "$(agent_pid)"
-    pmweave host stop "$PWD/host"
-    start_host host
-    wait_until history_has_loop
 }

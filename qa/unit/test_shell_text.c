@@ -1,5 +1,6 @@
 #include "qa/unit/unit.h"
 #include "shell/common/mask.h"
+#include "shell/common/patterns.h"
 #include "shell/common/words.h"
 
 #include <string.h>
@@ -122,15 +123,15 @@ END_TEST
 
 START_TEST(the_users_patterns_add_to_the_rules)
 {
-    ck_assert_ptr_null(mask_set_patterns("AKIA[A-Z0-9]+\n\nPASS|x*"));
+    ck_assert_ptr_null(patterns_set("AKIA[A-Z0-9]+\n\nPASS|x*"));
     ck_assert_str_eq(masked("a \xff AKIA12 PASSWORD=b AKIA3"), "a \xff *** ***WORD=*** ***");
 
-    ck_assert_ptr_nonnull(mask_set_patterns("good\n("));
-    ck_assert_ptr_null(mask_set_patterns("good\n("));
+    ck_assert_ptr_nonnull(patterns_set("good\n("));
+    ck_assert_ptr_null(patterns_set("good\n("));
     ck_assert_str_eq(masked("curl a b"), "curl ***");
     ck_assert_str_eq(masked("x=a"), "x=***");
 
-    ck_assert_ptr_null(mask_set_patterns(NULL));
+    ck_assert_ptr_null(patterns_set(NULL));
     ck_assert_str_eq(masked("AKIA12"), "AKIA12");
 }
 END_TEST

@@ -1,4 +1,5 @@
 /* pcp_trace as a builtin of bash: what pcp.sh and auto.bash load. */
+#include "shell/builtin/commands.h"
 #include "shell/builtin/environment.h"
 #include "shell/builtin/hooks.h"
 #include "shell/builtin/interpreter.h"
@@ -44,7 +45,7 @@ static void run_users_bash_env(const char *value)
 static void start_unasked(void)
 {
     const char *chained = bash_variable(CHAINED_VARIABLE);
-    char *users = chained && !is_auto_start(chained) ? strdup(chained) : NULL;
+    char *users = chained && *chained && !is_auto_start(chained) ? strdup(chained) : NULL;
 
     if (users)
         bind_variable("BASH_ENV", users, 0);
@@ -73,9 +74,9 @@ static int run_helper(WORD_LIST *words)
     WORD_DESC helper = {.word = (char *)installed_file("pcp_trace_helper")};
     WORD_LIST command = {.next = words, .word = &helper};
 
-    tracer_delegate(true);
+    commands_delegate(true);
     int status = command_builtin(&command);
-    tracer_delegate(false);
+    commands_delegate(false);
     return status;
 }
 
@@ -141,7 +142,7 @@ EXPORTED int pcp_trace_builtin_load(char *name);
 int pcp_trace_builtin_load(char *name)
 {
     (void)name;
-    if (strcmp(dist_version, DISTVERSION) != 0)
+    if (!bash_is_as_compiled_for())
         return 0;
 
     SHELL_VAR *last_argument = find_variable("_");

@@ -119,19 +119,8 @@ static void join_pipeline(struct child *child, struct span *stage)
     stage->background = false;
 }
 
-static uint32_t hash_of(const char *name)
+bool children_know_program(uint32_t hash)
 {
-    uint32_t hash = 2166136261u; /* FNV-1a */
-
-    while (*name)
-        hash = (hash ^ (uint8_t)*name++) * 16777619u;
-    return hash;
-}
-
-bool children_know_program(const char *name)
-{
-    uint32_t hash = hash_of(name);
-
     return programs[hash % PROGRAMS_MAX] == hash;
 }
 
@@ -151,7 +140,7 @@ void children_add(pid_t pid, struct span *span, bool is_started, bool is_stage)
     bool has_room = make_room();
 
     span->pid = pid;
-    child.name_hash = span->kind == KIND_COMMAND && !is_started ? hash_of(span->name) : 0;
+    child.name_hash = span->kind == KIND_COMMAND && !is_started ? name_hash(span->name) : 0;
     if (is_stage && has_room)
         join_pipeline(&child, span);
     if (!is_started)

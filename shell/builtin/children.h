@@ -18,8 +18,8 @@ void children_close_pipeline(void);
 
 void children_reaped(pid_t pid, int wait_status, const struct rusage *usage);
 
-/* Whether a command of this name has proved not to be a script, which saves looking again. */
-bool children_know_program(const char *name);
+/* Whether a command with this name_hash() has proved not to be a script, which saves a look. */
+bool children_know_program(uint32_t hash);
 
 /* In a new child, which has none of its own. */
 void children_forget(void);

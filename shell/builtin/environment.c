@@ -83,6 +83,8 @@ static void add_auto_start(struct environment *environment)
 
     if (own && !is_auto_start(own))
         set(environment, CHAINED_VARIABLE, own);
+    else if (!own && find(environment, CHAINED_VARIABLE)) /* untraced, nothing would read it */
+        set(environment, CHAINED_VARIABLE, "");
     put(environment, "BASH_ENV", auto_start);
 }
 

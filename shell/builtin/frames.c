@@ -8,10 +8,9 @@ enum {
 
 struct frame {
     uint64_t id;
-    uint64_t order; /* of opening, across both stacks */
-    int depth;
+    uint64_t order;  /* of opening, across both stacks */
     bool is_dropped; /* its start was, so it needs no end */
-    struct origin origin;
+    struct scope scope;
     char *arguments;
 };
 
@@ -22,7 +21,7 @@ struct stack {
 };
 
 static struct context root HOT;
-static struct origin root_origin HOT;
+static struct scope root_scope HOT;
 static struct stack commands HOT = {.frames = commands.first, .capacity = FIRST_CAPACITY};
 static struct stack manual HOT = {.frames = manual.first, .capacity = FIRST_CAPACITY};
 static struct span held HOT_START;
@@ -33,7 +32,7 @@ static struct frame *top(const struct stack *stack)
     return stack->count ? &stack->frames[stack->count - 1] : NULL;
 }
 
-static bool push(struct stack *stack, uint64_t id, int depth)
+static bool push(struct stack *stack, uint64_t id)
 {
     static uint64_t order HOT;
 
@@ -44,21 +43,21 @@ static bool push(struct stack *stack, uint64_t id, int depth)
             return false;
         stack->frames = frames;
     }
-    stack->frames[stack->count++] = (struct frame){.id = id, .order = ++order, .depth = depth};
+    stack->frames[stack->count++] = (struct frame){.id = id, .order = ++order};
     return true;
 }
 
-void frames_reset(const struct context *new_root, struct origin origin)
+void frames_reset(const struct context *new_root, struct scope scope)
 {
-    root_origin = origin;
+    root_scope = scope;
     root = *new_root;
     commands.count = manual.count = 0;
     is_held = false;
 }
 
-struct origin *frames_origin(void)
+struct scope *frames_scope(void)
 {
-    return commands.count ? &top(&commands)->origin : &root_origin;
+    return commands.count ? &top(&commands)->scope : &root_scope;
 }
 
 void frames_set_root(uint64_t id)
@@ -77,13 +76,15 @@ struct context frames_context(void)
     return context;
 }
 
-struct span *frames_open(int depth, enum span_kind kind, const char *file, int line)
+struct span *frames_open(const struct scope *scope, const char *file, int line)
 {
     frames_start_held();
-    span_init(&held, kind, file, line);
+    span_init(&held, KIND_COMMAND, file, line);
     held.context = frames_context();
-    is_held = push(&commands, held.id, depth);
-    if (!is_held)
+    is_held = push(&commands, held.id);
+    if (is_held)
+        top(&commands)->scope = *scope;
+    else
         emit_loss(EMIT_SHELL, 1);
     return frames_held();
 }
@@ -112,7 +113,7 @@ void frames_set_arguments(char *arguments)
 
 uint64_t frames_command_at(int depth)
 {
-    return commands.count && top(&commands)->depth == depth ? top(&commands)->id : 0;
+    return commands.count && top(&commands)->scope.depth == depth ? top(&commands)->id : 0;
 }
 
 void frames_hand_over(void)
@@ -123,7 +124,7 @@ void frames_hand_over(void)
 
 bool frames_any_from(int depth)
 {
-    return commands.count && top(&commands)->depth >= depth;
+    return commands.count && top(&commands)->scope.depth >= depth;
 }
 
 void frames_close_from(int depth, const struct outcome *outcome)
@@ -151,7 +152,7 @@ uint64_t frames_command(size_t nth)
 
 bool frames_push_manual(uint64_t id)
 {
-    return push(&manual, id, 0);
+    return push(&manual, id);
 }
 
 uint64_t frames_pop_manual(void)

@@ -6,19 +6,14 @@
  */
 #pragma once
 
+#include "shell/builtin/scope.h"
 #include "shell/common/span.h"
 
-/* Where the text of the commands directly within a span comes from. */
-struct origin {
-    bool in_trap;
-    bool has_values; /* it is a string that was expanded, as for eval */
-};
-
 /* Forgets all that is open. New spans go under `root`. */
-void frames_reset(const struct context *root, struct origin origin);
+void frames_reset(const struct context *root, struct scope scope);
 
 /* That of the innermost command, or else the root's. */
-struct origin *frames_origin(void);
+struct scope *frames_scope(void);
 
 /* Changes only the span that new outermost ones go under. */
 void frames_set_root(uint64_t id);
@@ -26,8 +21,8 @@ void frames_set_root(uint64_t id);
 /* Under the span that was opened last. */
 struct context frames_context(void);
 
-/* Opens a command at `depth`. The caller fills in all but the context. NULL for lack of memory. */
-struct span *frames_open(int depth, enum span_kind kind, const char *file, int line);
+/* Opens a command. The caller fills in all but the context. NULL for lack of memory. */
+struct span *frames_open(const struct scope *scope, const char *file, int line);
 
 /* The innermost command if its start is still held back, or NULL. */
 struct span *frames_held(void);

@@ -1,9 +1,10 @@
 #include "shell/builtin/hooks.h"
 
 #include "shell/builtin/children.h"
+#include "shell/builtin/commands.h"
 #include "shell/builtin/hot.h"
 #include "shell/builtin/imports.h"
-#include "shell/builtin/tracer.h"
+#include "shell/builtin/processes.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -71,7 +72,7 @@ static void text_copied(const void *site)
             hooks.sites[hooks.site_count] = site;
         hooks.site_count++;
     } else if (site == hooks.sites[0] || site == hooks.sites[1] || site == hooks.sites[2]) {
-        TELL(tracer_command(the_printed_command));
+        TELL(commands_announce(the_printed_command));
     }
 }
 
@@ -80,7 +81,7 @@ static void text_copied(const void *site)
 static void notice_command_in_trap(void)
 {
     if (running_trap && the_printed_command && !hooks.forked_for_command)
-        TELL(tracer_command(the_printed_command));
+        TELL(commands_announce(the_printed_command));
     hooks.forked_for_command = false;
 }
 
@@ -99,7 +100,7 @@ static size_t hooked_strlen(const char *string)
         hooks.expanding = expanding;
         if (expanding) {
             notice_command_in_trap();
-            TELL(tracer_expanding());
+            TELL(commands_expanding());
         }
     }
     return strlen(string);
@@ -117,7 +118,7 @@ static void frame_dropped(const char *name)
     if (hooks.state == PROBING)
         hooks.tags_seen |= tag;
     else if (tag)
-        TELL(tracer_command_done());
+        TELL(commands_done(tag != TAG_COMMAND));
     if (tag == TAG_COMMAND && hooks.after_builtin) {
         void (*action)(void) = hooks.after_builtin;
         hooks.after_builtin = NULL;
@@ -145,7 +146,7 @@ static pid_t hooked_fork(void)
 
     if (purpose == FORK_BEFORE_EXPANSION)
         notice_command_in_trap();
-    TELL(tracer_before_fork(purpose, the_printed_command));
+    TELL(processes_before_fork(purpose, the_printed_command));
     pid_t child = fork();
     if (child > 0) {
         hooks.new_child = child;
@@ -155,7 +156,7 @@ static pid_t hooked_fork(void)
         hooks.expansion_of_parent = current_fds_to_close;
         if (running_trap == DEBUG_TRAP + 1)
             hooks.state = IDLE;
-        TELL(tracer_in_child());
+        TELL(processes_in_child());
     }
     return child;
 }
@@ -169,9 +170,9 @@ static int hooked_sigprocmask(int how, const sigset_t *set, sigset_t *before)
     if (hooks.new_child && how == SIG_SETMASK && set) {
         pid_t child = hooks.new_child;
         hooks.new_child = 0;
-        TELL(tracer_forked(child, sigismember(set, SIGCHLD) == 1));
+        TELL(processes_forked(child, sigismember(set, SIGCHLD) == 1));
     } else if (wait_intr_flag && !waiting_for_child && this_shell_builtin == wait_builtin) {
-        TELL(tracer_waiting());
+        TELL(commands_waiting());
     }
     return sigprocmask(how, set, before);
 }
@@ -204,17 +205,17 @@ static int hooked_execve(const char *path, char *const arguments[], char *const 
     bool is_traced = false;
 
     /* `exec -c` asks for an empty environment, and gets one. */
-    TELL(is_traced = tracer_before_exec(path, arguments,
-                                        environment == export_env ? environment : NULL, &traced));
+    TELL(is_traced = processes_before_exec(
+             path, arguments, environment == export_env ? environment : NULL, &traced));
     if (!is_traced || (execve(path, arguments, traced.entries) < 0 && errno == E2BIG))
         execve(path, arguments, environment);
-    TELL(tracer_exec_failed(errno == ENOEXEC));
+    TELL(processes_exec_failed(errno == ENOEXEC));
     return -1;
 }
 
 static void hooked_exit(int status)
 {
-    TELL(tracer_exit(status & 0xff, 0));
+    TELL(processes_exit(status & 0xff, 0));
     exit(status);
 }
 
@@ -241,11 +242,12 @@ static bool would_be_fatal(int signal)
     }
 }
 
-/* When bash has caught a signal and tidied up, it sends it to itself again. */
+/* When bash has caught a signal and tidied up, it sends it to itself again. The first process of a
+ * container survives that. */
 static int hooked_kill(pid_t process, int signal)
 {
-    if (process == getpid() && would_be_fatal(signal))
-        TELL(tracer_exit(128 + signal, signal));
+    if (process == getpid() && process != 1 && would_be_fatal(signal))
+        TELL(processes_exit(128 + signal, signal));
     return kill(process, signal);
 }
 

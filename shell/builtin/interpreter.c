@@ -1,8 +1,21 @@
 #include "shell/builtin/interpreter.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 
 #include "shell/builtin/bash.h"
+
+bool bash_is_as_compiled_for(void)
+{
+    /* Arrays have two layouts, chosen when bash is configured. */
+    bool has_flat_arrays = dlsym(RTLD_DEFAULT, "array_alloc") != NULL;
+
+#ifdef ALT_ARRAY_IMPLEMENTATION
+    return strcmp(dist_version, DISTVERSION) == 0 && has_flat_arrays;
+#else
+    return strcmp(dist_version, DISTVERSION) == 0 && !has_flat_arrays;
+#endif
+}
 
 int bash_depth(void)
 {
@@ -14,13 +27,54 @@ int bash_function_depth(void)
     return variable_context;
 }
 
+int bash_source_depth(void)
+{
+    return sourcelevel;
+}
+
+/* bash's own lookup counts each hit in the entry, which costs a page fault (see hot.h). */
+static void *look_up(const HASH_TABLE *table, const char *name, unsigned hash)
+{
+    if (!table || !table->nentries)
+        return NULL;
+    for (BUCKET_CONTENTS *entry = table->bucket_array[hash & (table->nbuckets - 1)]; entry;
+         entry = entry->next)
+        if (entry->khash == hash && strcmp(entry->key, name) == 0)
+            return entry->data;
+    return NULL;
+}
+
+/* Likewise, array_reference() notes the element that it found. */
+static const char *first_element(const SHELL_VAR *variable)
+{
+    const ARRAY *array = array_cell(variable);
+
+    if (!array || array_empty(array))
+        return NULL;
+#ifdef ALT_ARRAY_IMPLEMENTATION
+    return array->elements[0] ? element_value(array->elements[0]) : NULL;
+#else
+    return element_index(array->head->next) == 0 ? element_value(array->head->next) : NULL;
+#endif
+}
+
+static SHELL_VAR *variable_named(const char *name)
+{
+    unsigned hash = hash_string(name);
+    SHELL_VAR *variable = look_up(temporary_env, name, hash);
+
+    for (const VAR_CONTEXT *scope = shell_variables; scope && !variable; scope = scope->down)
+        variable = look_up(scope->table, name, hash);
+    return variable;
+}
+
 const char *bash_variable(const char *name)
 {
-    SHELL_VAR *variable = find_variable_noref(name);
+    SHELL_VAR *variable = variable_named(name);
 
     if (!variable || invisible_p(variable) || assoc_p(variable) || nameref_p(variable))
         return NULL;
-    return array_p(variable) ? array_reference(array_cell(variable), 0) : value_cell(variable);
+    return array_p(variable) ? first_element(variable) : value_cell(variable);
 }
 
 const char *bash_file(void)
@@ -47,14 +101,44 @@ const char *bash_script(void)
     return dollar_vars[0] ?: "bash";
 }
 
+/* this_shell_function would do, but dangles once the function has unset itself. */
+static const char *running_function(void)
+{
+    const VAR_CONTEXT *scope = shell_variables;
+
+    while (scope && !vc_isfuncenv(scope))
+        scope = scope->down;
+    return scope ? scope->name : NULL;
+}
+
 const char *bash_function(void)
 {
-    return this_shell_function ? this_shell_function->name : NULL;
+    return bash_in_unforked_substitution() ? NULL : running_function();
+}
+
+bool bash_in_unforked_substitution(void)
+{
+    const char *function = running_function();
+
+    return function && strcmp(function, ".bash.lambda") == 0;
+}
+
+/* A script may have made it a plain variable, and bash itself can lose the array. */
+static const char *first_of_pipestatus(void)
+{
+    SHELL_VAR *variable = variable_named("PIPESTATUS");
+
+    return variable && array_p(variable) ? first_element(variable) : NULL;
+}
+
+bool bash_keeps_statuses(void)
+{
+    return first_of_pipestatus() != NULL;
 }
 
 int bash_status(void)
 {
-    const char *status = bash_variable("PIPESTATUS");
+    const char *status = first_of_pipestatus();
 
     return status ? (int)strtol(status, NULL, 10) : last_command_exit_value;
 }
@@ -64,9 +148,9 @@ int bash_exit_status(void)
     return last_command_exit_value;
 }
 
-bool bash_in_trap(void)
+int bash_trap(void)
 {
-    return running_trap != 0;
+    return running_trap;
 }
 
 int bash_status_before_trap(void)
@@ -76,7 +160,7 @@ int bash_status_before_trap(void)
 
 bool bash_has_function(const char *name)
 {
-    return find_function(name) != NULL;
+    return look_up(shell_functions, name, hash_string(name)) != NULL;
 }
 
 bool bash_has_builtin(const char *name)

@@ -5,10 +5,14 @@
 #include <stddef.h>
 #include <sys/types.h>
 
+/* If not, nothing else here may be called. */
+bool bash_is_as_compiled_for(void);
+
 /* The functions and builtins (eval, source) that are under way. A command that runs within
  * another is deeper than it. */
 int bash_depth(void);
 int bash_function_depth(void);
+int bash_source_depth(void);
 
 /* Where the current command stands. The file may be NULL. */
 const char *bash_file(void);
@@ -23,16 +27,22 @@ const char *bash_script(void);
 /* The function that is running, or NULL. */
 const char *bash_function(void);
 
+/* Directly within ${ ...; } or ${| ...; }, which came with bash 5.3. */
+bool bash_in_unforked_substitution(void);
+
 /* NULL if it is not set. */
 const char *bash_variable(const char *name);
 
 /* The last simple command's status, before any `!` or `if` has had its way with $?. */
 int bash_status(void);
+/* If not, bash_status() is $?, which is set a little later. */
+bool bash_keeps_statuses(void);
 
 /* $? */
 int bash_exit_status(void);
 
-bool bash_in_trap(void);
+/* A number for the trap that is running, or 0. */
+int bash_trap(void);
 /* What $? was when the trap began. */
 int bash_status_before_trap(void);
 

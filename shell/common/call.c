@@ -1,6 +1,7 @@
 #include "shell/common/call.h"
 
 #include "shell/common/mask.h"
+#include "shell/common/patterns.h"
 
 #include <errno.h>
 #include <locale.h>
@@ -32,7 +33,7 @@ void complain(const char *format, ...)
 
 void use_mask_patterns(const char *patterns)
 {
-    const char *cause = mask_set_patterns(patterns);
+    const char *cause = patterns_set(patterns);
 
     if (cause)
         complain("PCP_TRACE_MASK: %s; no arguments are recorded until it is mended", cause);

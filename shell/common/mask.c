@@ -1,9 +1,8 @@
 #include "shell/common/mask.h"
 
+#include "shell/common/patterns.h"
 #include "shell/common/words.h"
 
-#include <locale.h>
-#include <regex.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -126,8 +125,7 @@ static void hide(struct scan *scan, const char *value, const char *end)
         copy_to(scan, end);
         return;
     }
-    if (memmem(value, end - value, "$(", 2) || memchr(value, '`', end - value))
-        scan->masking.hid_substitution = true;
+    scan->masking.hid_substitution |= has_substitution(value, end);
     put(scan, MASK, strlen(MASK));
     if (scan->quote && memchr(value, scan->quote, end - value)) {
         put(scan, &scan->quote, 1);
@@ -253,105 +251,6 @@ static struct masking apply_rules(const char *text, char *result, size_t size)
     return scan.masking;
 }
 
-/* The user's patterns. They match bytes, so that no locale and no bad UTF-8 hides a match. */
-
-static struct {
-    char *source;
-    regex_t *compiled;
-    size_t count;
-    bool is_bad;
-    locale_t locale;
-} patterns;
-
-static void forget_patterns(void)
-{
-    while (patterns.count > 0)
-        regfree(&patterns.compiled[--patterns.count]);
-    free(patterns.compiled);
-    free(patterns.source);
-    patterns.compiled = NULL;
-    patterns.source = NULL;
-    patterns.is_bad = false;
-}
-
-static int compile_lines(char *lines)
-{
-    char *rest;
-
-    for (char *line = strtok_r(lines, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
-        regex_t *grown = reallocarray(patterns.compiled, patterns.count + 1, sizeof *grown);
-        if (!grown)
-            return REG_ESPACE;
-        patterns.compiled = grown;
-        int error = regcomp(&grown[patterns.count], line, REG_EXTENDED);
-        if (error)
-            return error;
-        patterns.count++;
-    }
-    return 0;
-}
-
-const char *mask_set_patterns(const char *source)
-{
-    static char cause[128];
-
-    if (strcmp(source ?: "", patterns.source ?: "") == 0)
-        return NULL;
-    forget_patterns();
-    if (!source)
-        return NULL;
-
-    char *lines = strdup(source);
-    int error = REG_ESPACE;
-    patterns.source = strdup(source);
-    patterns.locale = patterns.locale ?: newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (lines && patterns.source && patterns.locale) {
-        locale_t before = uselocale(patterns.locale);
-        error = compile_lines(lines);
-        uselocale(before);
-    }
-    free(lines);
-    if (!error)
-        return NULL;
-    patterns.is_bad = true;
-    regerror(error, NULL, cause, sizeof cause);
-    return cause;
-}
-
-/* A copy of `text` with MASK for each run of bytes that any pattern matches, or NULL. */
-static char *apply_patterns(const char *text)
-{
-    size_t length = strlen(text);
-    bool *hidden = calloc(length + 1, sizeof *hidden);
-    char *result = hidden ? malloc(length * strlen(MASK) + 1) : NULL;
-
-    if (!result) {
-        free(hidden);
-        return NULL;
-    }
-    locale_t before = uselocale(patterns.locale);
-    for (size_t i = 0; i < patterns.count; i++) {
-        regmatch_t match = {0, length};
-        while (match.rm_so < match.rm_eo &&
-               regexec(&patterns.compiled[i], text, 1, &match, REG_STARTEND) == 0) {
-            memset(hidden + match.rm_so, true, match.rm_eo - match.rm_so);
-            match = (regmatch_t){match.rm_eo + (match.rm_eo == match.rm_so), length};
-        }
-    }
-    uselocale(before);
-
-    char *out = result;
-    for (size_t i = 0; text[i]; i++) {
-        if (!hidden[i])
-            *out++ = text[i];
-        else if (!hidden[i + 1])
-            out = stpcpy(out, MASK);
-    }
-    *out = '\0';
-    free(hidden);
-    return result;
-}
-
 static void mask_arguments(const char *command, char *result, size_t size)
 {
     char name[COMMAND_NAME_SIZE];
@@ -363,14 +262,14 @@ static void mask_arguments(const char *command, char *result, size_t size)
 
 struct masking mask_text(const char *text, char *result, size_t size)
 {
-    if (patterns.count == 0 && !patterns.is_bad)
+    if (!patterns_are_set())
         return apply_rules(text, result, size);
 
     /* Rules first: a pattern could hide the name by which a rule knows a secret. */
     size_t whole = strlen(text) * strlen(MASK) + 1;
-    char *ruled = patterns.is_bad ? NULL : calloc(whole, 1);
+    char *ruled = calloc(whole, 1);
     struct masking masking = ruled ? apply_rules(text, ruled, whole) : (struct masking){0};
-    char *matched = ruled ? apply_patterns(ruled) : NULL;
+    char *matched = ruled ? patterns_apply(ruled, MASK) : NULL;
 
     if (matched) {
         struct scan scan = {.out = result, .room = size - 1};

@@ -11,14 +11,8 @@ struct masking {
     bool hid_substitution; /* a secret is made by commands, whose arguments may give it away */
 };
 
-/*
- * Also hides what matches `source`: extended regular expressions, one a line, or NULL. They are
- * compiled only when they change. If one is bad, its cause is returned, once, and mask_text() keeps
- * nothing but names until they change again. Otherwise the result is NULL.
- */
-const char *mask_set_patterns(const char *source);
-
-/* Copies `text` to `result`, with MASK for each secret. */
+/* Copies `text` to `result`, with MASK for each secret and for what patterns.h matches. While a
+ * pattern is bad, it keeps nothing but the name. */
 struct masking mask_text(const char *text, char *result, size_t size);
 
 /* Likewise for a command's expanded words, up to a NULL, each quoted if it needs to be. */

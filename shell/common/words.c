@@ -185,6 +185,27 @@ void command_name(const char *command, char name[COMMAND_NAME_SIZE])
         memcpy(name, "command", sizeof "command");
 }
 
+bool runs_builtin(const char *word, const char *builtin)
+{
+    char name[COMMAND_NAME_SIZE];
+
+    for (; word; word = next_word(word)) {
+        name_from_word(word, name);
+        if (name[0] != '-' && strcmp(name, "builtin") != 0 && strcmp(name, "command") != 0)
+            return strcmp(name, builtin) == 0;
+    }
+    return false;
+}
+
+uint32_t name_hash(const char *name)
+{
+    uint32_t hash = 2166136261u;
+
+    while (*name)
+        hash = (hash ^ (uint8_t)*name++) * 16777619u;
+    return hash;
+}
+
 const char *file_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -217,6 +238,19 @@ bool is_auto_start(const char *path)
     size_t length = path ? strlen(path) : 0;
 
     return length >= strlen(ending) && strcmp(path + length - strlen(ending), ending) == 0;
+}
+
+bool opens_unforked_substitution(const char *at)
+{
+    return at[0] == '$' && at[1] == '{' && at[2] && strchr(" \t\n|", at[2]);
+}
+
+bool has_substitution(const char *at, const char *end)
+{
+    for (; at < end; at++)
+        if (*at == '`' || (at[0] == '$' && at[1] == '(') || opens_unforked_substitution(at))
+            return true;
+    return false;
 }
 
 bool has_expansion(const char *text)

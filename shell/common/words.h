@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
 enum {
@@ -34,6 +35,13 @@ const char *next_word(const char *word);
  */
 void command_name(const char *command, char name[COMMAND_NAME_SIZE]);
 
+/* Whether the command word, which may be NULL, is `builtin`: quoted or not, and directly or by way
+ * of `builtin` and `command`. */
+bool runs_builtin(const char *word, const char *builtin);
+
+/* FNV-1a. */
+uint32_t name_hash(const char *name);
+
 /* What follows the last slash. */
 const char *file_name(const char *path);
 
@@ -42,6 +50,12 @@ void write_quoted(FILE *stream, const char *word);
 
 /* Whether `path`, which may be NULL, is the auto.bash of this or another installation. */
 bool is_auto_start(const char *path);
+
+/* Whether commands may run as the text from `at` to `end` is expanded. */
+bool has_substitution(const char *at, const char *end);
+
+/* Whether the text at `at` opens ${ ...; } or ${| ...; }, whose commands bash 5.3 does not fork. */
+bool opens_unforked_substitution(const char *at);
 
 /* Whether it has a $ or a backquote that is neither escaped nor within single quotes. */
 bool has_expansion(const char *text);

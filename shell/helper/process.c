@@ -1,5 +1,6 @@
 #include "shell/helper/process.h"
 
+#include "shell/common/mask.h"
 #include "shell/helper/replay.h"
 
 #include <inttypes.h>
@@ -207,14 +208,28 @@ static void enter(struct process *process, struct command *caller, const struct 
         open_unannounced_function(process, note);
 }
 
-/* What eval runs may hold values, and can be told from what follows only by its line. */
+/* Neither an eval nor ${ ...; } forks, and a call of ours has no span for a substitution to go
+ * under. What they run can be told from what follows only by its line. */
+static bool taints_its_line(const char *text)
+{
+    char masked[SPAN_COMMAND_SIZE];
+    const char *word = command_word(text);
+    bool is_unseen = word_is(word, "pcp_trace");
+
+    if (runs_builtin(word, "eval"))
+        return has_expansion(text);
+    for (const char *at = text; !is_unseen && (at = strchr(at, '$')); at++)
+        is_unseen = opens_unforked_substitution(at);
+    return is_unseen && mask_text(text, masked, sizeof masked).hid_substitution;
+}
+
 static bool must_withhold(struct process *process, const struct note *note)
 {
-    bool is_within_eval = process->eval_line > 0 && process->eval_line == note->line;
+    bool is_tainted = process->tainted_line > 0 && process->tainted_line == note->line;
 
-    if (!is_within_eval && word_is(command_word(note->text), "eval") && has_expansion(note->text))
-        process->eval_line = note->line;
-    return process->withholds || is_within_eval;
+    if (!is_tainted && taints_its_line(note->text))
+        process->tainted_line = note->line;
+    return process->withholds || is_tainted;
 }
 
 void process_announce(struct process *process, const struct note *note)
@@ -227,12 +242,11 @@ void process_announce(struct process *process, const struct note *note)
         enter(process, caller, note);
     if (is_repeat || is_compound_head(note->text))
         return;
-    bool is_ours = word_is(word, "pcp_trace");
+    bool is_ours = word_is(word, "pcp_trace"), withheld = must_withhold(process, note);
     if (is_ours && !word_is(next_word(word), "ssh") && !word_is(next_word(word), "sudo"))
         return;
 
-    struct command *command =
-        command_new(note, process_context(process, note->depth), must_withhold(process, note));
+    struct command *command = command_new(note, process_context(process, note->depth), withheld);
     if (!command)
         return;
     if (is_ours)

@@ -19,7 +19,7 @@ struct process {
     struct process *next;
     pid_t pid, parent_pid;
     bool is_zsh, is_gone, is_ended, withholds;
-    int eval_line;         /* of the last eval whose string was expanded */
+    int tainted_line;      /* whose commands may show values or make a secret */
     bool skips_first_note; /* which repeats the call that it was forked for */
 
     struct context root;

@@ -1,7 +1,7 @@
 #include "shell/helper/replay.h"
 
 #include "shell/common/call.h"
-#include "shell/common/mask.h"
+#include "shell/common/patterns.h"
 #include "shell/helper/process.h"
 
 #include <errno.h>
@@ -106,7 +106,7 @@ static void place_subshell(struct process *process, struct process *parent, cons
     process->parent_pid = parent->pid;
     process->is_zsh = parent->is_zsh;
     process->withholds = parent->withholds;
-    process->eval_line = parent->eval_line;
+    process->tainted_line = parent->tainted_line;
     process->root = process_context(parent, note->depth);
     if (before && !parent->is_zsh && command_is_announced_by(before, note)) {
         before->span.kind = KIND_FUNCTION; /* as a stage or a job */
@@ -229,7 +229,7 @@ void replay_note(const struct note *note)
     } else if (note->type == NOTE_CALL) {
         replay_call(process, note);
     } else if (note->type == NOTE_MASK) {
-        mask_set_patterns(note->text);
+        patterns_set(note->text);
     } else if (note->type == NOTE_EXIT) {
         replay_exit(process, note);
     } else if (note->type == NOTE_GIVE_UP) {

@@ -21,6 +21,10 @@ unedited() {
     BASH_ENV=$WEAVE_PREFIX/lib/weave/auto.bash "$@"
 }
 
+need_unforked_substitutions() {
+    ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 503)) || skip "needs bash 5.3"
+}
+
 # Each event gains `path`, the names from its outermost ancestor down to its own.
 fetch_events() {
     # shellcheck disable=SC2119

@@ -1,0 +1,148 @@
+# shellcheck shell=bash disable=SC2016
+# No secret and no value of a variable reaches a record.
+
+# shellcheck source=shell/lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/shell/lib.sh"
+
+# expect_no_secret WORD: it is in no record, no instance name and no file of the host's.
+expect_no_secret() {
+    assert_lacks "$(<events.json)" "$1"
+    assert_lacks "$(pminfo -h "$WEAVE_HOST" -f weave.hits.count weave.value)" "$1"
+    ! grep -rlaF -D skip "$1" host || fail "$1 is in the host's files"
+}
+
+test_secrets_reach_no_record() {
+    start_host host
+    mkdir bin && script bin/curl <<<''
+    traced_script job.sh <<'END'
+curl -H "Auth: $TOKEN"
+PASSWORD=hunter2
+curl https://me:hunter2@example.invalid/ | (API_KEY='hunter2 too' curl)
+SECRET=$(echo hunter2 | base64)
+pcp_trace mark login token="$TOKEN" user=me
+PCP_TRACE_MASK='hunter[0-9]'
+bash -c 'curl hunter2'
+END
+    PATH=$PWD/bin:$PATH TOKEN=hunter2 ./job.sh
+    await job.sh
+    expect_no_secret hunter2
+    expect_at job.sh/curl .fields.command 'curl -H "Auth: $TOKEN"'
+    expect_at job.sh/PASSWORD= .fields.command 'PASSWORD=***'
+    expect_at job.sh/login '.fields | [.token, .user]' '["***","me"]'
+    expect_at job.sh/bash/bash/curl .fields.command 'curl ***'
+}
+
+test_values_in_strings_that_are_run_reach_no_record() {
+    start_host host
+    traced_script job.sh <<'END'
+f() { : from the file; }
+eval ": $VALUE; (: $VALUE); x=\$(: $VALUE); : $VALUE | f $VALUE; eval ': $VALUE'"
+eval ': literal'
+bash -c ": $VALUE; g() { : $VALUE; }; g; bash -c ': $VALUE'"
+bash <<INPUT
+: '$VALUE'
+INPUT
+trap ": $VALUE; f $VALUE" EXIT
+END
+    VALUE=hunter2 ./job.sh
+    await job.sh
+    expect_at job.sh/eval/: .fields.command ': *** : literal'
+    expect_at job.sh/eval/pipeline/f/: .fields.command ': from the file'
+    expect_at job.sh/f/: .fields.command ': from the file'
+    expect_no_secret hunter2
+}
+
+test_substitutions_in_a_child_keep_their_secrets() {
+    start_host host
+    traced_script job.sh <<'END'
+PASSWORD=$(echo hunter2) /bin/true | cat
+: --token "$(echo hunter2)" &
+eval ": \$(: $VALUE) | cat; cat <<<\$(: $VALUE)"
+pcp_trace mark login token=$(echo hunter2)
+for word in $(echo shown); do wait; done
+END
+    VALUE=hunter2 ./job.sh
+    await job.sh
+    expect_no_secret hunter2
+    expect_at job.sh/substitution/echo .fields.command 'echo *** echo shown'
+}
+
+test_every_way_to_run_a_string_keeps_its_values() {
+    start_host host
+    echo ': from the file' >lib.sh
+    traced_script job.sh <<'END'
+\eval ": $VALUE"
+run=eval; $run ": $VALUE"
+command -p eval ": $VALUE"
+builtin command eval ": $VALUE"
+mapfile -c 1 -C ": $VALUE" <<<line
+. /dev/stdin <<<": $VALUE"
+. <(echo ": $VALUE")
+. "$PWD/lib.sh"
+leave() { exit; }
+trap leave USR1
+command -p \trap ": $VALUE" EXIT
+kill -USR1 $$
+END
+    VALUE=hunter2 ./job.sh
+    await job.sh
+    expect_no_secret hunter2
+    expect_at job.sh/lib.sh/: .fields.command ': from the file'
+}
+
+test_hooked_shells_keep_secrets_on_the_same_line() {
+    start_host host
+    traced_script job.sh <<'END'
+\eval ": $VALUE"
+builtin eval ": $VALUE"
+pcp_trace mark login token=$(echo hunter2)
+: after
+END
+    for shell in bash zsh; do
+        VALUE=hunter2 PCP_TRACE_BUILTIN=no "$shell" job.sh
+    done
+    await job.sh
+    expect_no_secret hunter2
+    expect_at job.sh/: 'select(.fields.line == 6) | .fields.command' ': after : after'
+}
+
+test_unforked_substitutions_keep_their_secrets() {
+    need_unforked_substitutions
+    start_host host
+    traced_script job.sh <<'END'
+PASSWORD=${ echo hunter2; }$(echo hunter2)
+TOKEN=${| : one; REPLY=hunter2; }
+eval ": \${ : $VALUE; }"
+: after
+END
+    for builtin in yes no; do
+        VALUE=hunter2 PCP_TRACE_BUILTIN=$builtin ./job.sh
+    done
+    await job.sh
+    expect_no_secret hunter2
+    assert_equal 2 "$(events 'map(select(.fields.command == ": after")) | length')"
+}
+
+test_a_bad_mask_withholds_arguments() {
+    start_host host
+    traced_script job.sh <<<': hunter2; : again'
+    assert_contains "$(PCP_TRACE_MASK='(' ./job.sh 2>&1)" 'PCP_TRACE_MASK: Unmatched'
+    await job.sh
+    expect_no_secret hunter2
+}
+
+test_expanded_arguments_on_request() {
+    start_host host
+    traced_script job.sh <<'END'
+f() { /bin/true "$1" --password=$2; }
+x='a b'
+f "$x" plain
+PCP_TRACE_EXPAND=1
+f "$x" "$OTHER" | cat
+f "$x"
+END
+    OTHER=hunter2 ./job.sh
+    await job.sh
+    expect_at job.sh/f .fields.arguments "null f 'a b'"
+    expect_at job.sh/pipeline/f/true .fields.arguments "true 'a b' --password=***"
+}
