@@ -142,7 +142,9 @@ static void hide_word(struct scan *scan, const char *value)
 
 static const char *skip_blanks(const char *at)
 {
-    return at + strspn(at, " \t");
+    while (*at == ' ' || *at == '\t')
+        at++;
+    return at;
 }
 
 /* scheme://user:password@host, or a token in place of both. */

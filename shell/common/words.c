@@ -104,8 +104,12 @@ static const char *assignment_end(const char *word)
 /* The word at `at` or after blanks there; NULL at the end or at a redirection. */
 static const char *word_at(const char *at)
 {
-    at += strspn(at, " \t\n");
-    const char *after_digits = at + strspn(at, "0123456789");
+    /* Not strspn(), whose code and tables would cost each forked shell two page faults. */
+    while (*at == ' ' || *at == '\t' || *at == '\n')
+        at++;
+    const char *after_digits = at;
+    while (*after_digits >= '0' && *after_digits <= '9')
+        after_digits++;
     return ends_word(*at) || *after_digits == '<' || *after_digits == '>' ? NULL : at;
 }
 
