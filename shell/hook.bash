@@ -21,7 +21,8 @@ _pcp_trace_note() {
     [[ -O $_pcp_trace_spool && ! -L $_pcp_trace_spool ]] &&
         builtin printf "$format" "$1" "${EPOCHREALTIME-}" "$BASHPID" "$_pcp_trace_id" \
             "$_pcp_trace_pid" "$from" "$((${#BASH_SOURCE[@]} - $2))" "$3" "$4" "$5" "${!:-0}" \
-            "$function" "${file//$'\n'/?}" "${6//$'\n'/$'\36'}" >>"$_pcp_trace_spool/spool" || :
+            "$function" "${file//$'\n'/?}" "${6//$'\n'/$'\36'}" >>"$_pcp_trace_spool/spool" &&
+        _pcp_trace_losing= || _pcp_trace_lose
     _pcp_trace_pid=$BASHPID
 }
 
@@ -36,10 +37,11 @@ _pcp_trace_prefix_exit_trap() {
 }
 
 # Whether the command needs the DEBUG trap or `set -T` for itself, would see that a RETURN trap is
-# inherited, or limits the size of the spool.
+# inherited, limits the size of the spool, or restricts the shell, which then cannot write to it.
 _pcp_trace_is_in_the_way() {
     case $1 in
     *trap\ *DEBUG* | *trap\ *RETURN* | set\ *functrace* | set\ [-+]*T* | shopt\ *extdebug*) return 0 ;;
+    set\ -r* | set\ -[a-zA-Z]r* | set\ -[a-zA-Z][a-zA-Z]r*) return 0 ;;
     ulimit\ -*f\ ?* | ulimit\ [0-9]*) return 0 ;;
     esac
     return 1
@@ -91,7 +93,7 @@ _pcp_trace_hook_on() {
     _pcp_trace_first=$BASHPID
     _pcp_trace_had_functrace=${-//[!T]/}
     _pcp_trace_note b 5 0 0 0 "$_pcp_trace_outside" "$0" 2>/dev/null
-    if [[ $(builtin trap -p DEBUG RETURN) == *\'* ]]; then
+    if [[ $(builtin trap -p DEBUG RETURN) == *\'* ]] || builtin shopt -q restricted_shell; then
         _pcp_trace_note g 5 0 0 0 '' 2>/dev/null
         _pcp_trace_leave
         return

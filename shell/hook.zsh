@@ -12,7 +12,8 @@ _pcp_trace_note() {
         $(( $#funcstack - $2 )) "${place##*:}" $3 "$4" $! "${caller[1,200]}" "${file[1,500]}"
         "${5[1,2000]}")
     [[ -O $_pcp_trace_spool && ! -L $_pcp_trace_spool ]] &&
-        print -r -- "${${(pj:$separator:)line}//$'\n'/$newline}" >>$_pcp_trace_spool/spool
+        print -r -- "${${(pj:$separator:)line}//$'\n'/$newline}" >>$_pcp_trace_spool/spool &&
+        _pcp_trace_losing= || _pcp_trace_lose
     _pcp_trace_pid=$sysparams[pid]
     return 0
 }
@@ -55,10 +56,10 @@ _pcp_trace_hook_on() {
         _pcp_trace_join || return 0
     typeset -g _pcp_trace_count=$(( ${EPOCHREALTIME%.*} * 4099 )) _pcp_trace_id=0 _pcp_trace_mask=
     typeset -g _pcp_trace_pid=$sysparams[pid] _pcp_trace_first=$sysparams[pid]
-    _pcp_trace_note z 5 0 0 "$_pcp_trace_outside" "${ZSH_SCRIPT:-$ZSH_ARGZERO}"
+    _pcp_trace_note z 5 0 0 "$_pcp_trace_outside" "${ZSH_SCRIPT:-$ZSH_ARGZERO}" 2>/dev/null
     if [[ ! -o debug_before_cmd ]] || { (( $+functions[TRAPDEBUG] )) &&
         [[ $functions[TRAPDEBUG] != *_pcp_trace_debug* ]] }; then
-        _pcp_trace_note g 5 0 0 ''
+        _pcp_trace_note g 5 0 0 '' 2>/dev/null
         _pcp_trace_leave
         return 0
     fi

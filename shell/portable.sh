@@ -6,6 +6,7 @@
 : "${_pcp_trace_lib:?}"
 _pcp_trace_is_defined=yes
 _pcp_trace_spool=   # the relay's directory, while commands are being noted
+_pcp_trace_losing=  # set while notes cannot be written
 _pcp_trace_stack=   # for each open span, "hook", "none", or ITS/PREVIOUS TRACEPARENT, and a space
 
 _pcp_trace_hook_on() { :; }
@@ -25,6 +26,7 @@ pcp_trace() {
 }
 
 _pcp_trace_dispatch() {
+    [ -z "${ZSH_VERSION-}" ] || setopt local_options no_warn_create_global no_warn_nested_var
     case ${1-} in
     on | start) _pcp_trace_on ;;
     off | stop) _pcp_trace_off ;;
@@ -121,6 +123,12 @@ _pcp_trace_join() {
     *) false ;;
     esac || _pcp_trace_outside=${_pcp_trace_relay%%-????????????????-01 *}-ffffffffffffffff-01
     _pcp_trace_trace=${_pcp_trace_outside%-*-*}
+}
+
+# A note could not be written: the spool's filesystem is full, or the spool has gone.
+_pcp_trace_lose() {
+    [ -n "$_pcp_trace_losing" ] || _pcp_trace_helper --lost || :
+    _pcp_trace_losing=yes
 }
 
 _pcp_trace_leave() {

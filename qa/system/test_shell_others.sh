@@ -207,6 +207,83 @@ END
     expect_at job.zsh/: .fields.command ': strict : a'
 }
 
+test_zsh_is_not_warned_of_our_variables() {
+    start_host host
+    expect_run 0 '' zsh -o warn_create_global -o warn_nested_var -c \
+        '. "$PCP_TRACE_SH"; pcp_trace on; pcp_trace begin load; : a; pcp_trace end; pcp_trace off'
+    await zsh/load/:
+}
+
+test_a_prefix_with_a_quote_and_a_space() {
+    start_host host
+    local prefix="$PWD/o'brien's tree"
+    mkdir -p "$prefix/lib"
+    cp -r "$WEAVE_PREFIX/lib/weave" "$prefix/lib"
+    sed "s|@PREFIX@|$prefix|" "$SOURCE_ROOT/shell/pcp.sh" >"$prefix/lib/weave/pcp.sh"
+    for shell in "${SHELLS[@]}"; do
+        local name
+        name=$(name_for "$shell")
+        script "$name" <<<'pwd >/dev/null'
+        # shellcheck disable=SC2086
+        expect_run 0 '' $shell -c '. "$1"; pcp_trace on; "$2"; :' job "$prefix/lib/weave/pcp.sh" "./$name"
+    done
+    wait_until has_spans_named pwd "${#SHELLS[@]}"
+}
+
+has_spans_named() {
+    (($(recent -x "name == \"$1\"" | grep -c '"state":"done"') == $2))
+}
+
+test_hooked_shells_mark_what_they_cut() {
+    start_host host
+    local words
+    words=$(printf 'k=%0100d ' {1..30})
+    for shell in "${HOOKED_SHELLS[@]}"; do
+        local name
+        name=$(name_for "$shell")
+        traced_script "$name" <<<"true $words; pcp_trace mark long $words; : short"
+        # shellcheck disable=SC2086
+        expect_run 0 '' $shell "./$name"
+        await "$name/:"
+        expect_at "$name/true" .fields.cut true
+        expect_at "$name/long" .fields.cut true
+        expect_at "$name/:" .fields.cut null
+    done
+}
+
+test_hooked_shells_tell_16_stages_apart() {
+    start_host host
+    for shell in "${HOOKED_SHELLS[@]}"; do
+        local name
+        name=$(name_for "$shell")
+        traced_script "$name" <<<"$(printf "sh -c 'exit %d' | " {1..15}) true; :"
+        # shellcheck disable=SC2086
+        expect_run 0 '' $shell "./$name"
+        await "$name/:"
+    done
+    assert_equal 30 "$(events 'map(select(.fields.command == "sh -c \u0027exit \(.status)\u0027")) | length')"
+}
+
+test_a_full_spool_is_reported() {
+    need_root "to mount a small /dev/shm"
+    start_host host
+    traced_script job.sh <<<'for i in {1..200}; do : "$i"; done; echo fine'
+    for shell in "${HOOKED_SHELLS[@]}"; do
+        # shellcheck disable=SC2086
+        expect_run 0 fine unshare -m sh -c 'mount -t tmpfs -o size=4k tmpfs /dev/shm &&
+            head -c 4096 /dev/zero >/dev/shm/filler && exec "$@"' sh $shell job.sh
+    done
+    wait_until loss_count_is 2
+}
+
+test_a_restricted_bash_without_the_builtin_just_runs() {
+    start_host host
+    export PCP_TRACE_BUILTIN=no
+    expect_run 0 fine unedited bash -r -c ': a; echo fine'
+    expect_run 0 fine unedited bash -c 'set -er; : a; echo fine'
+    wait_until loss_count_is 2
+}
+
 test_hooked_shells_step_aside_and_say_so() {
     start_host host
     for shell in "${HOOKED_SHELLS[@]}"; do

@@ -180,9 +180,10 @@ static const char *keep_masked(struct field_list *list, const char *text, bool *
     return kept;
 }
 
-static void add_user_fields(struct field_list *list, char *const *pairs)
+static void add_user_fields(struct field_list *list, const struct call *call)
 {
-    bool cut = false;
+    char *const *pairs = call->fields;
+    bool cut = call->is_cut;
 
     for (size_t added = 0; *pairs; pairs++) {
         const char *sign = strchr(*pairs, '=');
@@ -213,7 +214,7 @@ static struct emit_event event_of(const struct call *call, const struct call_sit
         list->fields[list->count++] = emit_string("file", site->file);
     if (site->line > 0)
         list->fields[list->count++] = emit_int("line", site->line);
-    add_user_fields(list, call->fields);
+    add_user_fields(list, call);
     return (struct emit_event){
         .source = EMIT_SHELL,
         .name = name,
@@ -249,7 +250,7 @@ void call_end(const struct call *call, const struct call_site *site, uint64_t id
 {
     struct field_list *list = empty_list();
 
-    add_user_fields(list, call->fields);
+    add_user_fields(list, call);
     emit_end(id, &(struct emit_end){.time = site->time,
                                     .has_status = call->status != NO_STATUS,
                                     .status = call->status,

@@ -25,6 +25,7 @@ struct call {
     enum verb verb;
     const char *name;
     char *const *fields; /* KEY=VALUE, up to a NULL */
+    bool is_cut;         /* there were more, which did not get here */
     int status;          /* of `end`, or NO_STATUS */
     double value;
 };

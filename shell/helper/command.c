@@ -38,6 +38,7 @@ struct command *command_new(const struct note *note, struct context context, boo
     struct span *span = &command->span;
     span_init(span, is_subshell ? KIND_SUBSHELL : KIND_COMMAND, note->file, note->line);
     span_set_command(span, note->text, withheld);
+    span->cut |= note->is_cut && !withheld;
     span->id = note->id;
     span->context = context;
     span->start = note->time;

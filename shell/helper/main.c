@@ -5,6 +5,7 @@
  *   VERB ARGUMENT...         as pcp_trace; `begin` prints the new TRACEPARENT
  *   --check VERB ARGUMENT... only complains of what is wrong with such a call
  *   --relay                  starts a relay (relay.h), and prints what the shell needs to use it
+ *   --lost                   reports that the shell could not write to it
  *   --finish DIRECTORY       waits for that relay to pass on the shell's last record
  */
 #include "shell/common/call.h"
@@ -52,6 +53,10 @@ int main(int count, char **arguments)
         return call_parse(arguments + 2, &call);
     if (strcmp(first, "--relay") == 0)
         return emit_open(NULL) && relay_start() ? 0 : 1;
+    if (strcmp(first, "--lost") == 0) {
+        emit_loss(EMIT_SHELL, -1);
+        return 0;
+    }
     if (strcmp(first, "--finish") == 0 && count == 3) {
         relay_finish(arguments[2]);
         return 0;

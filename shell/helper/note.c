@@ -52,15 +52,16 @@ static void parse_stages(char *at, struct note *note)
 }
 
 /* Half a secret would escape the masks, so a word that was cut goes altogether. */
-static void drop_cut_word(char *text)
+static bool drop_cut_word(char *text)
 {
     size_t length = strlen(text);
 
     if (length < NOTE_TEXT_MAX)
-        return;
+        return false;
     while (length > 0 && !strchr(" \n" NOTE_SEPARATOR, text[length - 1]))
         length--;
     text[length] = '\0';
+    return true;
 }
 
 bool note_parse(char *line, int64_t clock_offset, struct note *note)
@@ -91,6 +92,6 @@ bool note_parse(char *line, int64_t clock_offset, struct note *note)
         .text = line,
     };
     parse_stages(fields[STAGES], note);
-    drop_cut_word(line);
+    note->is_cut = drop_cut_word(line);
     return true;
 }

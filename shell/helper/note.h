@@ -43,6 +43,7 @@ struct note {
     const char *function;
     const char *file;
     char *text;
+    bool is_cut; /* not in the line: the text was longer */
 };
 
 /* Takes `line` apart in place. `clock_offset` leads from the wall clock to emit_now()'s. */

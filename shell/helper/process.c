@@ -170,7 +170,7 @@ void process_advance(struct process *process, const struct note *note)
     close_deeper(process, note);
     if (ends_pipeline(process, note))
         finish_pipeline(process, note);
-    keep_recent(process, NOTE_STAGES_MAX / 2);
+    keep_recent(process, NOTE_STAGES_MAX - 1);
     process->last = *note;
 }
 

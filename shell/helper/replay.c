@@ -176,6 +176,7 @@ static void replay_call(struct process *process, const struct note *note)
             arguments[count++] = argument;
     arguments[count] = NULL;
     call_parse(arguments, &call);
+    call.is_cut = note->is_cut;
 
     if (call.verb == VERB_BEGIN && process->manual_count < MANUAL_MAX) {
         process->manual[process->manual_count++] = (struct manual_span){note->id, note->time};
