@@ -5,16 +5,21 @@
 
 #include "shell/builtin/bash.h"
 
+static bool exports(const char *name)
+{
+    return dlsym(RTLD_DEFAULT, name) != NULL;
+}
+
 bool bash_is_as_compiled_for(void)
 {
-    /* Arrays have two layouts, chosen when bash is configured. */
-    bool has_flat_arrays = dlsym(RTLD_DEFAULT, "array_alloc") != NULL;
-
 #ifdef ALT_ARRAY_IMPLEMENTATION
-    return strcmp(dist_version, DISTVERSION) == 0 && has_flat_arrays;
+    bool has_our_arrays = exports("array_alloc");
 #else
-    return strcmp(dist_version, DISTVERSION) == 0 && !has_flat_arrays;
+    bool has_our_arrays = !exports("array_alloc");
 #endif
+
+    /* bash's own malloc blocks and unblocks signals, which would mislead the hooks. */
+    return strcmp(dist_version, DISTVERSION) == 0 && has_our_arrays && !exports("sh_malloc");
 }
 
 int bash_depth(void)
