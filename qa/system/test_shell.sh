@@ -159,6 +159,7 @@ test_a_killed_child_script_ends_while_its_parent_runs() {
     traced_script job.sh <<<'./child.sh; read -r <gate'
     background ./job.sh 2>/dev/null
     wait_until has_state job.sh/child.sh/f unfinished
+    wait_until has_state job.sh/child.sh 'done'
     expect_at job.sh/child.sh '[.status, .fields.signal]' '[137,9]'
 }
 
