@@ -136,7 +136,7 @@ static struct text take_run(struct parser *parser)
     const char *start = parser->at, *at = start;
 
     while (parser->end - at >= 8 &&
-           !(word_has_byte(word_at(at), '"') | word_has_byte(word_at(at), '\\')))
+           !((int)word_has_byte(word_at(at), '"') | word_has_byte(word_at(at), '\\')))
         at += 8;
     while (at < parser->end && *at != '"' && *at != '\\')
         at++;

@@ -11,7 +11,7 @@ static inline size_t plain_run(struct text text)
 
     for (; text.length - at >= sizeof(uint64_t); at += sizeof(uint64_t)) {
         uint64_t word = word_at(text.data + at);
-        if (word_has_unprintable(word) | word_has_byte(word, '"') | word_has_byte(word, '\\'))
+        if ((int)word_has_unprintable(word) | word_has_byte(word, '"') | word_has_byte(word, '\\'))
             break;
     }
     for (; at < text.length; at++) {
