@@ -23,7 +23,7 @@ struct regex {
     pcre2_match_data *match;
     pcre2_match_context *context;
     bool has_machine_code;
-    size_t unseen_max;      /* the bytes that one item may read and then fail */
+    size_t unseen_max; /* the bytes that one item may read and then fail */
     uint32_t group_count;
     struct text *names;
     struct text start; /* what every match starts with */
@@ -191,9 +191,9 @@ enum regex_result regex_match(struct regex *regex, struct text subject)
     regex->allowance =
         STEP_BYTES * (REGEX_STEPS_BASE + REGEX_STEPS_PER_BYTE * (int64_t)subject.length);
 
-    int result = (regex->has_machine_code ? pcre2_jit_match
-                               : pcre2_match)(regex->code, (PCRE2_SPTR)regex->subject,
-                                              subject.length, 0, 0, regex->match, regex->context);
+    int result = (regex->has_machine_code ? pcre2_jit_match : pcre2_match)(
+        regex->code, (PCRE2_SPTR)regex->subject, subject.length, 0, 0, regex->match,
+        regex->context);
     return result >= 0 ? REGEX_YES : result == PCRE2_ERROR_NOMATCH ? REGEX_NO : REGEX_ABANDONED;
 }
 

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -105,6 +106,17 @@ static bool map_ring(struct pool *pool, const struct directory *directory, uint3
     return pool->header != MAP_FAILED;
 }
 
+/* At exit, memcheck reads all readable memory, and beyond the file's end it takes a SIGBUS for each
+ * word: minutes in all. Under it, a chunk is unreadable until its first use. */
+static void hide_from_memcheck(struct pool *pool)
+{
+    const char *preloaded = secure_getenv("LD_PRELOAD");
+    const size_t least = ring_file_size(RING_CHUNKS_MIN);
+    pool->hides_chunks = preloaded && strstr(preloaded, "/vgpreload_memcheck") &&
+                         mprotect((char *)pool->header + least,
+                                  ring_file_size(pool->capacity) - least, PROT_NONE) == 0;
+}
+
 struct pool *pool_open(const struct directory *directory, uint32_t capacity, uint64_t random)
 {
     struct pool *pool =
@@ -119,6 +131,7 @@ struct pool *pool_open(const struct directory *directory, uint32_t capacity, uin
     madvise(pool->header, ring_file_size(pool->capacity), MADV_DONTDUMP);
     /* Reading ahead through a file of zeros would cost the program milliseconds. */
     madvise(pool->header, ring_file_size(pool->capacity), MADV_RANDOM);
+    hide_from_memcheck(pool);
     return pool;
 }
 
@@ -238,8 +251,11 @@ struct ring_chunk *pool_chunk(struct pool *pool, uint32_t index)
     uint8_t bit = 1 << index % 8;
     if (index < RING_CHUNKS_MIN || (SHARED_LOAD(pool->backed[index / 8]) & bit))
         return chunk;
-    /* One call for all its page faults, which fails where they would raise SIGBUS. */
     size_t lead = (uintptr_t)chunk % getpagesize(); /* a page may be larger than a chunk */
+    if (pool->hides_chunks &&
+        mprotect((char *)chunk - lead, lead + sizeof *chunk, PROT_READ | PROT_WRITE) != 0)
+        return NULL;
+    /* One call for all its page faults, which fails where they would raise SIGBUS. */
     if (madvise((char *)chunk - lead, lead + sizeof *chunk, MADV_POPULATE_WRITE) != 0 &&
         errno == EFAULT)
         return NULL;

@@ -14,6 +14,7 @@ struct pool {
     uint32_t capacity;
     uid_t uid;
     ino_t inode;
+    bool hides_chunks;  /* those that are not `backed` are PROT_NONE */
     int64_t grow_again; /* after a failure: not before this time */
     char path[DIRECTORY_PATH_MAX];
     uint8_t backed[RING_CHUNKS_MAX / 8 + 1]; /* chunks that are known to give no SIGBUS */

@@ -353,6 +353,29 @@ test_the_libraries_show_only_their_interface() {
     assert_equal "" "$(objdump -p "$lib/libpcp_weave.so" | grep NEEDED | grep -Ev 'libc\.so|ld-linux')"
 }
 
+test_valgrind_finds_nothing_and_reads_nothing_beyond_the_ring() {
+    start
+    cat >busy.c <<'END'
+#include <pcp/weave.h>
+#include <stdlib.h>
+void *kept; /* so that there is a search for leaks */
+int main(void)
+{
+    kept = malloc(1);
+    for (int n = 0; n < 100000; n++)
+        weave_mark("step", WEAVE_INT("n", n));
+}
+END
+    compile gcc busy.c -o busy
+    pause_agent # so that the ring grows
+    valgrind -v --leak-check=full --error-exitcode=9 --log-file=report ./busy
+    resume_agent
+    assert_contains "$(<report)" "Checked "
+    assert_lacks "$(<report)" "due to read errors"
+    settle
+    assert_equal 100000 "$(hits step)"
+}
+
 test_the_manual_covers_the_header_and_its_examples_work() {
     start
     local page name examples=0
