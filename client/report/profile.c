@@ -32,7 +32,7 @@ void profile_add(struct profile *profile, const struct feed_item *item)
     }
 }
 
-bool span_has_failed(const struct job_span *span)
+static bool span_has_failed(const struct job_span *span)
 {
     return (span->has_status && span->status != 0) || span->state == SPAN_UNFINISHED;
 }

@@ -65,7 +65,5 @@ void profile_add(struct profile *profile, const struct feed_item *item);
 void profile_finish(struct profile *profile);
 void profile_free(struct profile *profile);
 
-bool span_has_failed(const struct job_span *span);
-
 /* The span's file without its directories, which differ between hosts and runs. */
 const char *span_file_name(const struct profile *profile, const struct job_span *span);

@@ -26,7 +26,8 @@ void grid_free(struct grid *grid)
     grid->cells = NULL;
 }
 
-struct cell *grid_cell(const struct grid *grid, int y, int x)
+/* NULL outside the grid. */
+static struct cell *grid_cell(const struct grid *grid, int y, int x)
 {
     bool is_inside = y >= 0 && y < grid->height && x >= 0 && x < grid->width;
 

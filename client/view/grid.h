@@ -77,8 +77,6 @@ int grid_text_width(const struct grid *grid, struct text text, int limit);
 /* The longest start of `text` that fits in `width` columns. */
 struct text grid_text_prefix(const struct grid *grid, struct text text, int width);
 
-/* NULL outside the grid. */
-struct cell *grid_cell(const struct grid *grid, int y, int x);
 /* Writes only on a blank cell. */
 void grid_underlay(struct grid *grid, int y, int x, unsigned style, uint32_t glyph);
 /* Flips attributes, such as STYLE_REVERSE, of whole characters. */

@@ -43,12 +43,6 @@ bool system_lock_byte(int fd, int type, off_t byte)
     return fcntl(fd, F_OFD_SETLK, &lock) == 0;
 }
 
-bool system_byte_is_locked(int fd, off_t byte)
-{
-    struct flock lock = {.l_type = F_WRLCK, .l_start = byte, .l_len = 1};
-    return fcntl(fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
-}
-
 void system_boot_id(char id[RING_BOOT_LENGTH + 1])
 {
     char text[64];

@@ -15,7 +15,6 @@ size_t system_read_file(const char *path, char *text, size_t size);
 
 /* Locks one byte for the open file description, without waiting. `type` is as for fcntl(2). */
 bool system_lock_byte(int fd, int type, off_t byte);
-bool system_byte_is_locked(int fd, off_t byte);
 
 /* All '0' if it cannot be known. */
 void system_boot_id(char id[RING_BOOT_LENGTH + 1]);
