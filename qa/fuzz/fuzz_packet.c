@@ -1,23 +1,18 @@
 /* A captured packet of any link type: its fields must survive the way through JSON. */
 #include "client/import/vantage.h"
-#include "metrics/json.h"
 #include "qa/fuzz/fuzz.h"
+#include "qa/fuzz/round_trip.h"
 
 #include <pcap/dlt.h>
 #include <stdlib.h>
 
 static void check_fields(const struct packet *packet)
 {
-    struct buffer fields = {0}, json = {0}, again = {0};
+    struct buffer fields = {0};
 
     packet_describe(packet, &fields);
-    json_add_fields(&json, buffer_text(&fields));
-    if (!json_to_fields(buffer_text(&json), &again) ||
-        !text_equal(buffer_text(&fields), buffer_text(&again)))
-        abort();
+    check_round_trip(buffer_text(&fields));
     buffer_free(&fields);
-    buffer_free(&json);
-    buffer_free(&again);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

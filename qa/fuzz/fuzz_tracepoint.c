@@ -2,9 +2,9 @@
  * A format and a record, as a damaged trace.dat may have them. The input chooses among well-formed
  * pieces of a format, since libtraceevent's own parser is not ours to mend.
  */
-#include "metrics/json.h"
 #include "metrics/tracepoint/pushdown.h"
 #include "qa/fuzz/fuzz.h"
+#include "qa/fuzz/round_trip.h"
 
 #include <event-parse.h>
 #include <stdlib.h>
@@ -98,21 +98,15 @@ static void write_format(struct buffer *text, struct text *input)
     buffer_free(&arguments);
 }
 
-/* The way through JSON also refuses a key that comes twice. */
 static void check_record(struct tracepoint *tracepoint, struct text record)
 {
-    struct buffer fields = {0}, json = {0}, again = {0};
+    struct buffer fields = {0};
     struct event point = {0};
 
     tracepoint_decode(tracepoint, record.data, record.length, 1, &fields, &point);
     tracepoint_add_process(tracepoint, TEXT("sh"), &fields, &point);
-    json_add_fields(&json, point.fields);
-    if (!json_to_fields(buffer_text(&json), &again) ||
-        !text_equal(point.fields, buffer_text(&again)))
-        abort();
+    check_round_trip(point.fields);
     buffer_free(&fields);
-    buffer_free(&json);
-    buffer_free(&again);
 }
 
 static void push_down(const struct tracepoint *tracepoint)
