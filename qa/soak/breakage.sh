@@ -2,8 +2,8 @@
 # Every source and several clients at once, while things break at random. At the end each client
 # must account for every record exactly once.
 
-# shellcheck source=lib.sh
-. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+# shellcheck source=common.sh
+. "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 # shellcheck source=producers.sh
 . "$SOURCE_ROOT/qa/soak/producers.sh"
 # shellcheck source=troubles.sh

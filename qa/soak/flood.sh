@@ -3,8 +3,8 @@
 # stay within its memory.
 # shellcheck disable=SC2016 # quoted commands are for other shells
 
-# shellcheck source=lib.sh
-. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+# shellcheck source=common.sh
+. "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 # These two uids meet in the agent's table of users.
 readonly FLOODER=4001 VICTIM=5024 MEMORY=16 ROUNDS=3
