@@ -20,6 +20,7 @@ static void give_loss(struct pass *pass, struct buffer *records, struct event_he
         return;
     give_event(records, RECORD_EVENT, &(struct event){.head = *loss});
     pass->progress->sequence++;
+    loss_tally_add(&pass->progress->losses, loss);
     *loss = (struct event_head){0};
 }
 
@@ -41,8 +42,11 @@ static inline void give_record(struct pass *pass, struct buffer *records,
                                const struct record *record)
 {
     pass->progress->sequence++;
-    if (record->head.type == EVENT_LOSS && give_bare_loss(pass, records, record))
-        return;
+    if (record->head.type == EVENT_LOSS) {
+        loss_tally_add(&pass->progress->losses, &record->head);
+        if (give_bare_loss(pass, records, record))
+            return;
+    }
     struct record *copy = memcpy(buffer_reserve(records, record->size), record, record->size);
 
     copy->kind = was_announced(pass->subscription, record) ? RECORD_END : RECORD_EVENT;

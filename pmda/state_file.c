@@ -57,27 +57,39 @@ static bool is_ours(int descriptor, const struct state_format *format, size_t le
            posix_fallocate(descriptor, 0, status.st_size) == 0;
 }
 
-bool state_file_open(struct state_file *file, const char *directory,
-                     const struct state_format *format, size_t least_size)
+bool state_file_try(struct state_file *file, const char *directory,
+                    const struct state_format *format, size_t least_size)
 {
     char *path = must_format("%s/%s", directory, format->name);
 
     *file = (struct state_file){.descriptor = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW),
                                 .on_disk = true};
-    bool usable =
-        file->descriptor >= 0 && is_ours(file->descriptor, format, least_size, &file->size);
-    if (usable) {
-        map(file);
-    } else if (file->descriptor >= 0) {
-        char *aside = must_format("%s.unread", path);
+    free(path);
+    if (file->descriptor < 0)
+        return false;
+    if (!is_ours(file->descriptor, format, least_size, &file->size)) {
+        close(file->descriptor);
+        return false;
+    }
+    map(file);
+    return true;
+}
+
+bool state_file_open(struct state_file *file, const char *directory,
+                     const struct state_format *format, size_t least_size)
+{
+    if (state_file_try(file, directory, format, least_size))
+        return true;
+    char *path = must_format("%s/%s", directory, format->name);
+    char *aside = must_format("%s.unread", path);
+
+    if (access(path, F_OK) == 0)
         pmNotifyErr(LOG_WARNING, "%s is damaged or not of version %u; starting a new one and %s",
                     path, format->version,
                     rename(path, aside) == 0 ? "keeping it as .unread" : "replacing it");
-        free(aside);
-        close(file->descriptor);
-    }
+    free(aside);
     free(path);
-    return usable;
+    return false;
 }
 
 void state_file_create(struct state_file *file, const char *directory,

@@ -25,8 +25,11 @@ struct state_file {
     bool on_disk;
 };
 
-/* False if there is none. One of another format or version is renamed NAME.unread, and the
- * agent's log says so. */
+/* False if there is none of that format and version. */
+bool state_file_try(struct state_file *file, const char *directory,
+                    const struct state_format *format, size_t least_size);
+
+/* The same, but any other is renamed NAME.unread, and the agent's log says so. */
 bool state_file_open(struct state_file *file, const char *directory,
                      const struct state_format *format, size_t least_size);
 

@@ -2,14 +2,6 @@
 
 #include <stdlib.h>
 
-struct subscriptions_file {
-    struct state_header header;
-    uint64_t epoch; /* of the history that the positions are in */
-    struct stored_subscription places[SUBSCRIPTIONS_MAX];
-};
-
-static const struct state_format format = {"subscriptions", "WEAVESU", 1};
-
 static struct subscriptions_file *file_of(const struct subscriptions *subscriptions)
 {
     return (struct subscriptions_file *)subscriptions->file.data;
@@ -253,16 +245,10 @@ struct subscriptions *subscriptions_open(struct core *core, const char *director
     struct queue *queues[SUBSCRIPTIONS_MAX];
 
     subscriptions->core = core;
-    if (state_file_open(&subscriptions->file, directory, &format,
-                        sizeof(struct subscriptions_file))) {
-        for (size_t i = 0; i < SUBSCRIPTIONS_MAX; i++)
-            if (file_of(subscriptions)->places[i].stream)
-                recover_one(subscriptions, &file_of(subscriptions)->places[i]);
-    } else {
-        state_file_create(&subscriptions->file, directory, &format,
-                          sizeof(struct subscriptions_file));
-        state_file_publish(&subscriptions->file, directory, &format);
-    }
+    subscription_file_open(&subscriptions->file, directory);
+    for (size_t i = 0; i < SUBSCRIPTIONS_MAX; i++)
+        if (file_of(subscriptions)->places[i].stream)
+            recover_one(subscriptions, &file_of(subscriptions)->places[i]);
     queue_pool_open(&subscriptions->pool, directory, memory, queues,
                     list_queues(subscriptions, queues));
     for (size_t i = 0; i < subscriptions->count; i++)

@@ -9,7 +9,7 @@
 #define PACKED_MAGIC "WVPK"
 
 enum {
-    PACKED_VERSION = 1,
+    PACKED_VERSION = 2,
     PACKED_NAMES_MAX = 4096, /* a block with more names uses the last slot again and again */
     PACKED_BODY_MAX = 64 << 20,
     VARINT_MAX = 10,

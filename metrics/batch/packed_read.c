@@ -115,6 +115,10 @@ bool packed_open(struct packed_reader *reader, struct text value, struct batch_h
     header->resume.index = take_varint(input);
     header->more = take_varint(input);
     uint64_t events = take_varint(input);
+    if (version >= 2) {
+        header->losses.surplus = take_varint(input);
+        header->losses.uncounted = take_varint(input);
+    }
     if ((take_byte(input) && !decompress(reader)) || input->damaged)
         return error_set(error, "a packed block of events is damaged");
     reader->events = events;

@@ -213,8 +213,9 @@ pmValueBlock *packed_finish(struct packed_writer *writer, const struct batch_hea
     buffer_add_text(&value, TEXT(PACKED_MAGIC));
     buffer_add_char(&value, PACKED_VERSION);
     if (header) {
-        const uint64_t numbers[] = {header->stream,       header->sequence, header->resume.epoch,
-                                    header->resume.index, header->more,     writer->events};
+        const uint64_t numbers[] = {
+            header->stream, header->sequence, header->resume.epoch,   header->resume.index,
+            header->more,   writer->events,   header->losses.surplus, header->losses.uncounted};
         char *out = buffer_reserve(&value, COUNT_OF(numbers) * VARINT_MAX);
         for (size_t i = 0; i < COUNT_OF(numbers); i++)
             out = put_varint(out, numbers[i]);

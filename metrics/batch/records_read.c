@@ -62,6 +62,10 @@ static bool read_context(struct records_reader *reader, struct record *record, e
         return GET(value, record->header->stream);
     case METRIC_PARAM_SEQUENCE:
         return GET(value, record->header->sequence);
+    case METRIC_PARAM_SURPLUS:
+        return GET(value, record->header->losses.surplus);
+    case METRIC_PARAM_UNCOUNTED:
+        return GET(value, record->header->losses.uncounted);
     case METRIC_PARAM_EPOCH:
         return GET(value, record->header->resume.epoch);
     case METRIC_PARAM_RESUME:

@@ -89,6 +89,8 @@ static void put_header(struct record *record, const struct batch_header *header)
     put_u64(record, METRIC_PARAM_EPOCH, header->resume.epoch);
     put_u64(record, METRIC_PARAM_RESUME, header->resume.index);
     put_u32(record, METRIC_PARAM_MORE, header->more);
+    put_u64(record, METRIC_PARAM_SURPLUS, header->losses.surplus);
+    put_u64(record, METRIC_PARAM_UNCOUNTED, header->losses.uncounted);
 }
 
 static void put_clock(struct records_writer *writer, struct record *record)

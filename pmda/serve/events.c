@@ -79,6 +79,7 @@ static pmValueBlock *next_batch(struct subscription *subscription, struct batch_
     struct batch_header header = {
         .stream = subscription->stored->stream,
         .sequence = subscription->progress.sequence, /* which only this thread changes */
+        .losses = subscription->progress.losses,
         .time = clock_place_raw(core->clock, clock_raw_now()).time,
     };
     enum delivery delivery;

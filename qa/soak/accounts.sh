@@ -45,16 +45,9 @@ calls_in_reported_gaps() {
         END { print fault ? fault : unexplained ? -unexplained " too many are reported lost" : excused + 0 }' "$1"
 }
 
-# hidden_in_missing_batches ARCHIVED COMPLETE: a missing batch is reported by its number of records,
-# among which a loss is one. Prints how many more the losses that it took with it stood for.
-hidden_in_missing_batches() {
-    comm -13 <(grep '^loss' "$1" | sort) <(grep '^loss' "$2" | sort) |
-        awk '{ total += $4 - 1 } END { print total + 0 }'
-}
-
 # shellcheck disable=SC2016 # for awk
 check_accounts() {
-    local client excused hidden all source
+    local client excused all source
     for client in local remote slow user; do
         make_ledger <$client.json >$client
     done
@@ -76,10 +69,7 @@ check_accounts() {
     check_ledger remote $all
     check_ledger slow $((all + $(produced bulk))) 'null client_too_slow ([0-9]+|null)'
     check_ledger user "$(produced user)"
-    hidden=$(hidden_in_missing_batches archived local)
-    echo "$hidden lost records were reported only in batches that the archives lack"
-    check_ledger archived $((all - hidden)) \
-        'null batches_missing [0-9]+' 'null archive_damaged null'
+    check_ledger archived $all 'null batches_missing ([0-9]+|null)' 'null archive_damaged null'
     grep '^event' user | grep -v '^event shell [a-z]* user-' && fail "a user saw others' events"
 
     for source in 'ring_full local' 'no_ring local' 'kernel_overrun local' 'kernel.other local' \

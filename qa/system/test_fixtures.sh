@@ -36,6 +36,7 @@ check_view() {
 check_state() {
     start_host host --name fixture --config weave.conf
     recent | says_the_same state.json
+    assert_equal "" "$(find host/state -name '*.unread')" "what the agent could not read"
 }
 
 test_archives() {

@@ -3,7 +3,7 @@
 #include "qa/unit/unit.h"
 
 static const struct batch_header header = {
-    .stream = 77, .sequence = 1000, .resume = {UINT64_MAX, 5}, .more = true};
+    .stream = 77, .sequence = 1000, .losses = {40, 3}, .resume = {UINT64_MAX, 5}, .more = true};
 
 static uint64_t draw(uint64_t *seed, uint64_t limit)
 {
@@ -88,6 +88,7 @@ static void check_round_trip(enum batch_format format, unsigned events, unsigned
         pmValueBlock *value = write_batch(writer, events, names);
         ck_assert(batch_open(reader, value, &read, &error));
         ck_assert(read.stream == 77 && read.sequence == 1000 && read.more);
+        ck_assert(read.losses.surplus == 40 && read.losses.uncounted == 3);
         ck_assert(read.resume.epoch == UINT64_MAX && read.resume.index == 5);
         for (unsigned i = 0; i < events; i++) {
             struct event expected = draw_event(i, names, &bytes);
@@ -181,7 +182,7 @@ START_TEST(a_later_format_is_refused_by_its_version)
     for (enum batch_format format = BATCH_RECORDS; format <= BATCH_PACKED; format++) {
         struct batch_writer *writer = batch_writer_new(format, WEAVE_DEFAULT_DOMAIN);
         pmValueBlock *value = write_batch(writer, 1, 1);
-        ((char *)value)[version_at[format]] = 2;
+        ((char *)value)[version_at[format]]++;
         ck_assert(!batch_open(reader, value, &read, &error));
         ck_assert_ptr_nonnull(strstr(error.message, "upgrade Weave"));
         free(value);

@@ -17,6 +17,7 @@ struct fixture {
     struct archive_writer *writer;
     struct batch_writer *batch;
     struct batch_header header;
+    struct loss_tally losses;
     struct buffer padding;
 };
 
@@ -57,6 +58,16 @@ static void add_span(struct fixture *fixture, uint64_t id, int start, int end,
     fixture->header.resume.index += state != SPAN_RUNNING;
 }
 
+static void add_loss(struct fixture *fixture, int second, int64_t count)
+{
+    struct event loss = {
+        .head = {.time = START + second * SECOND, .count = count, .type = EVENT_LOSS}};
+
+    batch_write(fixture->batch, &loss, false);
+    loss_tally_add(&fixture->losses, &loss.head);
+    fixture->header.resume.index++;
+}
+
 /* The counter grows by 100 a second. */
 static void fetch(struct fixture *fixture, int second, int copies)
 {
@@ -68,6 +79,7 @@ static void fetch(struct fixture *fixture, int second, int copies)
         ck_assert(archive_writer_put(fixture->writer, START + second * SECOND, batch,
                                      (const pmValueSet *[]){&values}, 1, &error));
     fixture->header.sequence = fixture->header.resume.index;
+    fixture->header.losses = fixture->losses;
     free(batch);
 }
 
@@ -125,6 +137,28 @@ static struct time_range seconds(int from, int to)
 {
     return (struct time_range){START + from * SECOND + 1, START + to * SECOND};
 }
+
+START_TEST(a_gap_includes_the_losses_that_its_batches_reported)
+{
+    for (enum batch_format format = BATCH_RECORDS; format <= BATCH_PACKED; format++) {
+        struct fixture fixture = begin(format, 0);
+        add_loss(&fixture, 1, 30);
+        fetch(&fixture, 1, 2);
+        add_span(&fixture, 1, 1, 2, SPAN_DONE);
+        add_loss(&fixture, 2, 500);
+        fetch(&fixture, 2, 0);
+        add_span(&fixture, 2, 3, 3, SPAN_DONE);
+        fetch(&fixture, 4, 1);
+        add_loss(&fixture, 5, COUNT_UNKNOWN);
+        fetch(&fixture, 5, 0);
+        fetch(&fixture, 6, 1);
+
+        struct feed *feed = open_feed(&fixture, (struct feed_options){0});
+        expect(feed, "lost:30 lost:501 2 lost:-1 ");
+        end(&fixture, feed);
+    }
+}
+END_TEST
 
 START_TEST(gaps_are_counted_and_repeats_dropped)
 {
@@ -402,8 +436,9 @@ START_TEST(damage_costs_only_its_own_records)
     end(&fixture, NULL);
 }
 
-UNIT_SUITE("feed on archives", gaps_are_counted_and_repeats_dropped,
-           a_window_is_the_same_however_it_is_reached, an_offline_correction_moves_windows_too,
+UNIT_SUITE("feed on archives", a_gap_includes_the_losses_that_its_batches_reported,
+           gaps_are_counted_and_repeats_dropped, a_window_is_the_same_however_it_is_reached,
+           an_offline_correction_moves_windows_too,
            a_window_has_events_that_were_fetched_far_from_it,
            damaged_fields_cost_one_event_in_whichever_window_has_it,
            what_a_second_slot_repeats_is_given_once, a_record_that_is_being_written_is_no_damage,

@@ -75,6 +75,67 @@ START_TEST(a_kill_at_any_moment_loses_nothing_silently_and_repeats_nothing)
 }
 END_TEST
 
+/* Takes the tally of losses out of each saved progress. */
+static void rewrite_subscriptions_as_version_1(void)
+{
+    static struct subscriptions_file file;
+    char *path = must_format("%s/subscriptions", rig.directory);
+    FILE *stream = fopen(path, "r");
+
+    ck_assert_int_eq(fread(&file, sizeof file, 1, stream), 1);
+    stream = freopen(path, "w", stream);
+    file.header.version = 1;
+    fwrite(&file, offsetof(struct subscriptions_file, places), 1, stream);
+    for (const struct stored_subscription *place = file.places;
+         place < file.places + SUBSCRIPTIONS_MAX; place++) {
+        fwrite(place, offsetof(struct stored_subscription, saved), 1, stream);
+        for (size_t i = 0; i < COUNT_OF(place->saved); i++)
+            fwrite(&place->saved[i], offsetof(struct progress, losses), 1, stream);
+        fwrite(&place->terms, sizeof place->terms, 1, stream);
+    }
+    ck_assert_int_eq(fclose(stream), 0);
+    free(path);
+}
+
+START_TEST(a_position_of_version_1_goes_on)
+{
+    struct tally tally = {0};
+
+    rig_open(&rig, DURABLE);
+    struct client client = rig_connect(&rig, 0);
+    struct subscription *subscription = rig_subscribe(&rig, &client, "kept");
+    const uint64_t stream = subscription->stored->stream;
+    for (int64_t first = 0; first < 3000; first += 1000) {
+        rig_mark(&rig, 0, first, 1000);
+        rig_stop(&rig);
+        rewrite_subscriptions_as_version_1();
+        rig_start(&rig, DURABLE);
+        subscription = rig_subscribe(&rig, &client, "kept");
+        rig_fetch(&rig, subscription, &tally);
+    }
+    ck_assert(tally.events == 30 && tally.lost == 0 && tally.uncounted_losses == 0);
+    ck_assert(subscription->stored->stream == stream && subscription->progress.sequence == 30);
+    rig_close(&rig);
+}
+END_TEST
+
+START_TEST(the_tally_of_losses_outlives_the_agent)
+{
+    struct tally tally = {0};
+
+    rig_open(&rig, "");
+    struct client client = rig_connect(&rig, 0);
+    struct subscription *subscription = rig_subscribe(&rig, &client, "");
+    rig_mark(&rig, 0, 0, 100000);
+    rig_fetch(&rig, subscription, &tally);
+    ck_assert_int_gt(tally.lost, 1);
+    restart("");
+    const struct progress *progress = &rig_subscribe(&rig, &client, "")->progress;
+    ck_assert_int_eq(progress->sequence + progress->losses.surplus, 100000);
+    rig_close(&rig);
+}
+END_TEST
+
 START_TEST(a_running_span_outlives_the_history_and_the_agent)
 {
     struct tally tally = {0};
@@ -189,6 +250,7 @@ START_TEST(damaged_state_is_reported_as_loss)
 END_TEST
 
 UNIT_SUITE("restart", a_kill_at_any_moment_loses_nothing_silently_and_repeats_nothing,
+           a_position_of_version_1_goes_on, the_tally_of_losses_outlives_the_agent,
            a_running_span_outlives_the_history_and_the_agent,
            a_durable_position_waits_for_the_same_program_of_the_same_user,
            a_request_comes_back_by_its_number_to_its_own_user_only,

@@ -11,7 +11,8 @@ enum {
 
 struct stream {
     uint64_t id, slot;
-    uint64_t sequence; /* that the next batch should have */
+    uint64_t sequence;        /* that the next batch should have */
+    struct loss_tally losses; /* likewise */
     struct position resume;
     struct stamp last; /* when it was last fetched */
 };
@@ -192,8 +193,8 @@ static struct stream *add_stream(struct stream_list *list, uint64_t slot,
 {
     if (list->count == STREAMS_MAX)
         memmove(list->items, list->items + 1, --list->count * sizeof *list->items);
-    list->items[list->count] =
-        (struct stream){header->stream, slot, header->sequence, header->resume, {0}};
+    list->items[list->count] = (struct stream){header->stream, slot,           header->sequence,
+                                               header->losses, header->resume, {0}};
     return &list->items[list->count++];
 }
 
@@ -249,6 +250,7 @@ static int read_events(struct streams *streams, struct stream *stream,
     bool is_repeat = header->resume.index <= stream->resume.index;
     uint64_t sequence = header->sequence, had = is_repeat ? stream->sequence : 0;
     struct batch_summary *summary = &streams->summary;
+    struct loss_tally losses = header->losses;
     struct event event;
     int got;
 
@@ -264,11 +266,14 @@ static int read_events(struct streams *streams, struct stream *stream,
             end_span(streams, &event);
         summary->earliest_end =
             min_i64(summary->earliest_end, wrapping_add(event.head.time, event.head.duration));
+        if (event.head.type == EVENT_LOSS)
+            loss_tally_add(&losses, &event.head);
         if (sequence++ >= had)
             take_finished(streams, stream->slot, &event, error);
     }
     if (sequence >= had) {
         stream->sequence = sequence;
+        stream->losses = losses;
         stream->resume = header->resume;
     }
     return got;
@@ -281,6 +286,26 @@ static bool logger_missed_some(const struct stream *before, const struct stream 
     return before->resume.epoch == header->resume.epoch &&
            header->resume.index > before->resume.index &&
            (header->sequence > 0 || after->sequence == 0);
+}
+
+/* An agent that keeps no tally sends zeros. */
+static uint64_t growth(uint64_t before, uint64_t after)
+{
+    return after > before ? min_size(after - before, INT64_MAX / 2) : 0;
+}
+
+/* Reports of loss that went missing are made good, so that the total stays true. */
+static void report_gap(struct streams *streams, const struct stream *stream,
+                       const struct batch_header *header, struct stamp now)
+{
+    uint64_t uncounted = growth(stream->losses.uncounted, header->losses.uncounted);
+    uint64_t count = growth(uncounted, growth(stream->sequence, header->sequence)) +
+                     growth(stream->losses.surplus, header->losses.surplus);
+
+    if (count > 0)
+        report_loss(streams, LOSS_GAP, (int64_t)count, stream->last, now);
+    if (uncounted > 0)
+        report_loss(streams, LOSS_GAP, COUNT_UNKNOWN, stream->last, now);
 }
 
 static bool read_batch(struct streams *streams, uint64_t slot, const struct batch_header *header,
@@ -299,9 +324,7 @@ static bool read_batch(struct streams *streams, uint64_t slot, const struct batc
     if (!stream)
         stream = add_stream(&streams->read, slot, header);
     else if (header->sequence > stream->sequence)
-        report_loss(streams, LOSS_GAP,
-                    (int64_t)min_size(header->sequence - stream->sequence, INT64_MAX), stream->last,
-                    now);
+        report_gap(streams, stream, header, now);
     stream->last = now;
     streams->summary.header = *header;
     int got = read_events(streams, stream, header, true, error);
