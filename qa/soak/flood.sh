@@ -95,7 +95,7 @@ check_that_it_bit() {
 
 # The agent has a few of them open at any time.
 remove_floods_files() {
-    find host/rings -user $FLOODER -empty -delete
+    find host/rings -ignore_readdir_race -user $FLOODER -empty -delete
     wait_until metric_is '' weave.ring.error
     settle
 }
