@@ -232,6 +232,7 @@ test_a_restarted_host_is_recorded_whole() {
 test_a_host_that_starts_late_gives_all_since_the_dump_began() {
     start_host late
     marks m 1 1
+    wait_until metric_is 1 weave.agent.events # or it would be news when the host comes back
     pmweave host stop late
     start_host a
     background dump_into out --json -h "$WEAVE_HOST" -h "$(address_of late)"
