@@ -13,15 +13,6 @@ show() {
     printf '%-46s %10.4g %s\n' "$1" "$(calculate "$3")" "$2"
 }
 
-# In ns, of all its threads.
-cpu_of() {
-    cat "/proc/$1"/task/*/schedstat | awk '{ total += $1 } END { printf "%.0f", total }'
-}
-
-private_memory_of() {
-    awk '/^RssAnon/ { print $2 / 1024 }' "/proc/$1/status"
-}
-
 # commands COUNT: a traced loop, whose commands have ordinary source text.
 commands() {
     echo 'for ((n = 0; n < '"$1"' / 2; n++)); do test -e "$HOME/orders/$n.csv"; : load "$n"; done'

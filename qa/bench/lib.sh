@@ -27,6 +27,15 @@ median() {
     sort -g | awk '{ value[NR] = $1 } END { print value[int((NR + 1) / 2)] }'
 }
 
+# In ns, of all its threads.
+cpu_of() {
+    cat "/proc/$1"/task/*/schedstat | awk '{ total += $1 } END { printf "%.0f", total }'
+}
+
+private_memory_of() {
+    awk '/^RssAnon/ { print $2 / 1024 }' "/proc/$1/status"
+}
+
 # calculate EXPRESSION: in floating point.
 calculate() {
     awk "BEGIN { printf \"%.10g\\n\", $1 }"

@@ -1,9 +1,11 @@
 # shellcheck shell=bash
 # How the tools scale with ten times the spans: those of a traced loop, and the awkward shapes of
-# shape_archive.c.
+# shape_archive.c. And the agent, with ten times the spans, log files or users.
 
 # shellcheck source=lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+# shellcheck source=../system/fetcher.sh
+. "$(dirname "${BASH_SOURCE[0]}")/../system/fetcher.sh"
 
 # cost ARGUMENT...: leaves in $seconds the median processor time of five runs, and in $megabytes
 # the peak memory. The time is bash's, because time(1) cuts it down to hundredths of a second.
@@ -28,15 +30,63 @@ compare() {
     figure "$1, a million spans, $2: memory" MB "$megabytes" "10 x 100,000:" "${small[1]}"
 }
 
+# shellcheck disable=SC2016 # for the traced shell to expand
+readonly LOOP='for ((n = 0; n < $0 / 2; n++)); do test -e "$HOME/orders/$n.csv"; : load "$n"; done'
+
 # record_loop ARCHIVE SPANS
 record_loop() {
-    # shellcheck disable=SC2016 # for the traced shell to expand
-    pmweave record -q --packed -o "$1" bash -c \
-        'for ((n = 0; n < $0 / 2; n++)); do test -e "$HOME/orders/$n.csv"; : load "$n"; done' "$2"
+    pmweave record -q --packed -o "$1" bash -c "$LOOP" "$2"
+}
+
+load_spans() {
+    bash -c ". \"\$PCP_TRACE_SH\"; pcp_trace on; $LOOP" "$1"
+}
+
+load_logs() {
+    seq "$1" | awk '{ file = "logs/" $1 ".log"
+        for (line = 0; line < 500; line++) print "request " line " served" >file
+        close(file) }'
+    wait_until metric_is $(($1 * 500)) weave.agent.events
+}
+
+load_users() {
+    local uid
+    for ((uid = 5000; uid < 5000 + $1; uid++)); do
+        as_user $uid bash -c ". \"\$PCP_TRACE_SH\"; pcp_trace on; $LOOP" 2000
+    done
+}
+
+# agent_cost LOAD SIZE: as `cost`, for a new agent under load_LOAD.
+agent_cost() {
+    local agent before
+    mkdir -m 755 logs host
+    printf '[log all]\npath = %s/logs/*.log\n' "$PWD" >weave.conf
+    start_host host --config weave.conf
+    agent=$(metric weave.agent.pid) before=$(cpu_of "$agent")
+    "load_$1" "$2"
+    settle
+    seconds=$(calculate "($(cpu_of "$agent") - $before) / 1e9") megabytes=$(private_memory_of "$agent")
+    metric_is 0 weave.lost.total || fail "the agent lost events, with $2 $1"
+    (($(metric weave.agent.events) > $2)) || fail "the agent saw too little of $2 $1"
+    pmweave host stop "$PWD/host" >/dev/null
+    rm -r logs host
+}
+
+# compare_agent LOAD SIZE
+compare_agent() {
+    local seconds megabytes small
+    agent_cost "$1" $(($2 / 10))
+    small=("$(calculate "10 * $seconds")" "$(calculate "10 * $megabytes")")
+    agent_cost "$1" "$2"
+    figure "the agent, $2 $1: time" s "$seconds" "10 x a tenth:" "${small[0]}"
+    figure "the agent, $2 $1: memory" MB "$megabytes" "10 x a tenth:" "${small[1]}"
 }
 
 bench() {
     local shape
+    compare_agent spans 1000000
+    compare_agent logs 2000
+    ((EUID != 0)) || compare_agent users 200
     record_loop small-loop 100000
     record_loop large-loop 1000000
     compare dump loop dump

@@ -315,12 +315,28 @@ void listing_add(struct listing *listing, const char *glob)
     walk(listing, &(struct place){AT_FDCWD, "", 0, NOBODY}, glob);
 }
 
+static int shortest_name_first(const void *a, const void *b)
+{
+    const struct found_file *one = a, *other = b;
+    return ORDER(strlen(one->name), strlen(other->name));
+}
+
+void listing_finish(struct listing *listing)
+{
+    ARRAY_SORT(listing->files, shortest_name_first);
+    for (size_t i = 0; i < listing->files.count; i++) {
+        struct found_file *file = &listing->files.items[i];
+        hash_table_insert(&listing->by_inode, &file->link, file->facts.inode);
+    }
+}
+
 void listing_clear(struct listing *listing)
 {
     for (size_t i = 0; i < listing->files.count; i++)
         free(listing->files.items[i].path);
     for (size_t i = 0; i < listing->directories.count; i++)
         close(listing->directories.items[i]);
+    hash_table_free(&listing->by_inode);
     free(listing->files.items);
     free(listing->directories.items);
     free(listing->failure.path);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "metrics/hash_table.h"
 #include "pmda/source/log/watcher.h"
 
 #include <sys/types.h>
@@ -38,6 +39,7 @@ enum found_kind {
 
 /* A regular file. */
 struct found_file {
+    struct hash_link link;
     enum found_kind kind;
     char *path;
     const char *name; /* the end of `path` */
@@ -59,6 +61,7 @@ struct listing {
     bool with_others;
 
     ARRAY_OF(struct found_file) files;
+    struct hash_table by_inode;
     ARRAY_OF(int) directories; /* in which files were looked for */
     size_t visits;
     struct trouble failure; /* a file is or may be there, and cannot be read */
@@ -67,6 +70,16 @@ struct listing {
 
 /* `glob` is an absolute path. The component ** stands for any number of directories. */
 void listing_add(struct listing *listing, const char *glob);
+/* After the last listing_add(). It puts the shortest names first. */
+void listing_finish(struct listing *listing);
+
+/* The next file with that inode number, on any device: the first if `after` is NULL. */
+static inline struct found_file *listing_find(const struct listing *listing, uint64_t inode,
+                                              const struct found_file *after)
+{
+    return hash_table_find(&listing->by_inode, inode, after);
+}
+
 void listing_clear(struct listing *listing);
 
 /* Keeps the first failure only. */

@@ -55,8 +55,8 @@ static uint64_t hash_globs(const struct file_settings *settings)
 static struct found_file *take_names(struct scan *scan, const struct tail *tail)
 {
     struct found_file *best = NULL;
-    for (size_t i = 0; i < scan->listing.files.count; i++) {
-        struct found_file *file = &scan->listing.files.items[i];
+    for (struct found_file *file = NULL;
+         (file = listing_find(&scan->listing, tail->mark.inode, file));) {
         if (!tail_is_of(tail, &file->facts))
             continue;
         file->taken = true;
@@ -101,9 +101,10 @@ static void pair_tails(struct scan *scan)
     struct follower *follower = scan->follower;
     for (size_t i = 0; i < follower->tails.count; i++) {
         struct tail *tail = follower->tails.items[i];
-        for (size_t f = 0; f < scan->listing.files.count && tail->file < 0; f++)
-            if (tail_is_of(tail, &scan->listing.files.items[f].facts))
-                reopen(scan, tail, &scan->listing.files.items[f]);
+        for (struct found_file *name = NULL;
+             tail->file < 0 && (name = listing_find(&scan->listing, tail->mark.inode, name));)
+            if (tail_is_of(tail, &name->facts))
+                reopen(scan, tail, name);
 
         const struct found_file *file = take_names(scan, tail);
         tail->listed = file != NULL;
@@ -136,11 +137,9 @@ static void start_tail(struct scan *scan, int opened, const struct file_facts *f
 
 static void mark_rewritten(struct scan *scan, const struct tail *tail)
 {
-    for (size_t i = 0; i < scan->listing.files.count; i++) {
-        struct found_file *file = &scan->listing.files.items[i];
-        file->rewritten |=
-            file->facts.inode == tail->mark.inode && file->facts.device == tail->device;
-    }
+    for (struct found_file *file = NULL;
+         (file = listing_find(&scan->listing, tail->mark.inode, file));)
+        file->rewritten |= file->facts.device == tail->device;
 }
 
 /* By now the file may have any name or none. But what overwrites a retired file is a new copy. */
@@ -277,16 +276,9 @@ static void consider(struct scan *scan, const struct found_file *file)
     start_tail(scan, opened, &file->facts);
 }
 
-static int shortest_name_first(const void *a, const void *b)
-{
-    const struct found_file *one = a, *other = b;
-    return (int)strlen(one->name) - (int)strlen(other->name);
-}
-
 static void adopt_files(struct scan *scan)
 {
-    /* An original must have its tail before a copy of it can be known for one. */
-    ARRAY_SORT(scan->listing.files, shortest_name_first);
+    /* Short names come first, so an original has its tail before a copy must be known for one. */
     for (size_t i = 0; i < scan->listing.files.count && !scan->follower->needs_scan; i++)
         if (!scan->listing.files.items[i].taken)
             consider(scan, &scan->listing.files.items[i]);
@@ -375,6 +367,7 @@ static bool list_files(struct scan *scan)
     scan->listing.with_others = seeking > 0 || scan->was_away;
     for (size_t i = 0; i < follower->settings->glob_count; i++)
         listing_add(&scan->listing, follower->settings->globs[i]);
+    listing_finish(&scan->listing);
     return check_tails(follower) == seeking;
 }
 

@@ -13,7 +13,8 @@
 enum {
     BUSY_SLEEP_MS = 2,
     IDLE_SLEEP_MS = 50,
-    BUSY_BYTES = 4096
+    BUSY_BYTES = 4096,
+    RINGS_A_MILLISECOND = 8 /* each look costs time, so many rings are looked at less often */
 };
 
 struct ring_source {
@@ -213,7 +214,8 @@ static int drain(void *opaque, bool flush)
     size_t bytes = read_rings(source);
     survey_processes(source);
     bool is_done = source->finder.has_searched;
-    for (const struct ring_file *ring = source->finder.rings; ring; ring = ring->next)
+    int rings = 0;
+    for (const struct ring_file *ring = source->finder.rings; ring; ring = ring->next, rings++)
         is_done &= ring->is_caught_up;
     if (!end_abandoned_spans(source))
         is_done = false;
@@ -221,8 +223,9 @@ static int drain(void *opaque, bool flush)
         follow_backlog(source, began);
     drop_spent_rings(source);
 
-    source->sleep_ms =
-        bytes >= BUSY_BYTES ? BUSY_SLEEP_MS : (int)min_i64(2 * source->sleep_ms, IDLE_SLEEP_MS);
+    int64_t wanted = bytes >= BUSY_BYTES ? max_i64(BUSY_SLEEP_MS, rings / RINGS_A_MILLISECOND)
+                                         : 2 * (int64_t)source->sleep_ms;
+    source->sleep_ms = (int)min_i64(wanted, IDLE_SLEEP_MS);
     return is_done ? source->sleep_ms : DRAIN_AGAIN;
 }
 
