@@ -99,7 +99,7 @@ background() {
 
 # The id of one that has ended may be a stranger's by now.
 is_child() {
-    grep -qsx "PPid:.$$" "/proc/$1/status"
+    grep -qsxE "PPid:.($$|$BASHPID)" "/proc/$1/status"
 }
 
 end_process() {
