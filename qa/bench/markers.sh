@@ -128,13 +128,13 @@ rate_and_size() {
     echo "$(calculate "$1 / ($3 - $2) / 1e6") $(calculate "$4 / $1")"
 }
 
-# best_stream FUNCTION: raises the rate until events are lost or it gains nothing.
+# best_stream FUNCTION: raises the rate until events are lost.
 best_stream() {
     local rate best="0 0" outcome
-    for rate in 2 4 7 10 14 20; do
+    for rate in 2 4 5 6 7 8 10 14 20; do
         outcome=$("$1" "${rate}e6" "$(calculate "int($rate * 1e6 * $STREAM_SECONDS)")")
-        [[ $outcome && $(calculate "(${outcome% *} > 1.05 * ${best% *})") == 1 ]] || break
-        best=$outcome
+        [[ $outcome ]] || break
+        [[ $(calculate "(${outcome% *} > ${best% *})") == 0 ]] || best=$outcome
     done
     [[ $best != "0 0" ]] || fail "$1 lost events at the lowest rate"
     echo "$best"
