@@ -167,6 +167,7 @@ test_other_files_under_a_rings_name_are_removed() {
         settle
         ./cases flood 10
         settle
+        [[ -f $WEAVE_DIR/rules ]] || fail "the $make is still there"
         assert_equal "weave rules 1" "$(head -n 1 "$WEAVE_DIR/rules")"
     done
     assert_equal 55 "$(accounted flood)"

@@ -240,6 +240,13 @@ static bool write_file(struct rulebook *book, struct finder *finder)
     return true;
 }
 
+/* A file that takes the place of a removed one often gets its inode number too. */
+static bool is_as_written(const struct rulebook *book, const struct stat *status)
+{
+    return status->st_ino == book->inode && status->st_uid == geteuid() &&
+           S_ISREG(status->st_mode) && (size_t)status->st_size == book->text.length;
+}
+
 void rulebook_publish(struct rulebook *book, struct finder *finder)
 {
     if (compose(book)) {
@@ -249,7 +256,7 @@ void rulebook_publish(struct rulebook *book, struct finder *finder)
     struct stat status;
     if (!finder->directory ||
         (fstatat(dirfd(finder->directory), RULES_FILE, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-         status.st_ino == book->inode && status.st_uid == geteuid()))
+         is_as_written(book, &status)))
         return;
     if (!write_file(book, finder))
         error_set(&finder->problem, "cannot write %s/" RULES_FILE ": %s", finder->path,
