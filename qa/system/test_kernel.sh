@@ -80,7 +80,9 @@ test_events_agree_with_the_kernels_own_text() {
             "next_prio=\(.next_prio)" end)' | sed -n "$cut" | sed '/code=0 /q' >ours
     assert_equal 3 "$(grep -c sched_process_exec theirs)"
     assert_contains "$(<theirs)" 'prev_state=S ==>'
-    # Each instance stamps for itself, so events on two CPUs at one moment may swap.
+    # Each instance looks and stamps for itself. So a zombie may be reaped between the two, and
+    # events on two CPUs at one moment may swap.
+    sed -i 's/prev_state=X /prev_state=Z /' theirs ours
     diff <(sort theirs) <(sort ours)
 }
 
