@@ -42,9 +42,9 @@ static void report_configuration(const struct agent *agent, const struct error *
 {
     if (error)
         pmNotifyErr(LOG_ERR, "%s; %s", error->message, instead);
-    board_post_int(METRIC_AGENT_CONFIG_FAILED, NULL, error != NULL);
-    board_post_string(METRIC_AGENT_CONFIG_ERROR, NULL, error ? error->message : "");
-    board_post_int(METRIC_AGENT_RELOADS, NULL, agent->reloads);
+    registry_post_int(METRIC_AGENT_CONFIG_FAILED, NULL, error != NULL);
+    registry_post_string(METRIC_AGENT_CONFIG_ERROR, NULL, error ? error->message : "");
+    registry_post_int(METRIC_AGENT_RELOADS, NULL, agent->reloads);
 }
 
 static void put_policy_in_force(struct agent *agent, struct policy *policy)

@@ -7,7 +7,7 @@
 /* The age of running spans is known only as of the last drain, so no sleep is long. */
 enum {
     LONGEST_SLEEP_MS = 250,
-    STOP_PATIENCE_SECONDS = 2
+    STOP_TIMEOUT_SECONDS = 2
 };
 
 extern const struct source_type *const __start_weave_sources[] __attribute__((weak));
@@ -134,7 +134,7 @@ bool runners_stop(struct runners *runners)
         runners->all[i].stop = true;
     runners_wake(runners, false);
     clock_gettime(CLOCK_REALTIME, &limit);
-    limit.tv_sec += STOP_PATIENCE_SECONDS;
+    limit.tv_sec += STOP_TIMEOUT_SECONDS;
     for (struct runner *runner = runners->all; runner < runners->all + runners->count; runner++) {
         if (pthread_timedjoin_np(runner->thread, NULL, &limit) != 0) {
             pmNotifyErr(LOG_WARNING, "the source %s is stuck; leaving without it",
@@ -198,7 +198,7 @@ void runners_post_health(const struct runners *runners)
     for (size_t i = 0; i < runners->count; i++) {
         int64_t drained = runners->all[i].context.sink->drained;
         if (drained > 0)
-            board_post_int(METRIC_AGENT_BEHIND, runners->all[i].type->name,
-                           clock_raw_now() - drained);
+            registry_post_int(METRIC_AGENT_BEHIND, runners->all[i].type->name,
+                              clock_raw_now() - drained);
     }
 }

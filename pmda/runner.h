@@ -2,9 +2,9 @@
  */
 #pragma once
 
-#include "pmda/board.h"
-#include "pmda/core.h"
-#include "pmda/source.h"
+#include "pmda/counters/registry.h"
+#include "pmda/intake/core.h"
+#include "pmda/source/source.h"
 
 /* Any thread. */
 size_t source_type_count(void);

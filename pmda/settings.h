@@ -1,7 +1,7 @@
 /* weave.conf, read and checked by the agent and by every source. It may block, on any thread. */
 #pragma once
 
-#include "pmda/policy.h"
+#include "pmda/access/policy.h"
 
 struct settings {
     struct policy *policy;

@@ -65,7 +65,7 @@ $(BUILD)/tidy/%.ok: %.c $(BUILD)/obj/%.o .clang-tidy
 		{ cat $@.log; exit 1; }
 	@touch $@
 
-# `make tidy TIDY='pmda/sink.c'` checks some files only.
+# `make tidy TIDY='pmda/intake/sink.c'` checks some files only.
 TIDY ?= $(filter-out $(NOT_TIDIED),$(filter %.c,$(C_FILES)))
 tidy: $(TIDY:%.c=$(BUILD)/tidy/%.ok)
 

@@ -2,7 +2,7 @@
 
 #include "client/archive/input.h"
 #include "client/archive/reader.h"
-#include "metrics/array.h"
+#include "metrics/util/array.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

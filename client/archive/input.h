@@ -1,7 +1,7 @@
 /* One file of an archive as a stream of bytes, decompressed if need be. One thread at a time. */
 #pragma once
 
-#include "metrics/text.h"
+#include "metrics/util/text.h"
 
 #include <sys/types.h>
 

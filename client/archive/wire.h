@@ -1,7 +1,7 @@
 /* The bytes of a PCP archive, as LOGARCHIVE(5) lays them out. Pure functions, for any thread. */
 #pragma once
 
-#include "metrics/text.h"
+#include "metrics/util/text.h"
 
 #include <arpa/inet.h>
 #include <pcp/pmapi.h>

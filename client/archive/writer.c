@@ -2,7 +2,7 @@
 
 #include "client/archive/wire.h"
 #include "client/base/files.h"
-#include "metrics/catalog.h"
+#include "metrics/catalog/catalog.h"
 
 #include <errno.h>
 #include <fcntl.h>

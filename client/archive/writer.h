@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "metrics/base.h"
+#include "metrics/util/base.h"
 
 #include <pcp/pmapi.h>
 

@@ -1,6 +1,6 @@
 #include "client/base/complain.h"
 
-#include "metrics/text.h"
+#include "metrics/util/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* What a subcommand says on stderr, and the status that it exits with. For the main thread. */
 #pragma once
 
-#include "metrics/base.h"
+#include "metrics/util/base.h"
 
 enum exit_status {
     EXIT_OK,

@@ -1,7 +1,7 @@
 /* Small jobs on files and paths. Every path that is returned is the caller's to free. */
 #pragma once
 
-#include "metrics/text.h"
+#include "metrics/util/text.h"
 
 #include <dirent.h>
 

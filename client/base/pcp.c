@@ -96,9 +96,9 @@ int pcp_store_u32(const char *name, uint32_t value)
     return code < 0 ? code : pmStoreHighRes(&result);
 }
 
-int pcp_await_drain(int64_t patience)
+int pcp_await_drain(int64_t timeout)
 {
-    int64_t deadline = clock_read(CLOCK_MONOTONIC) + patience, now, drained;
+    int64_t deadline = clock_read(CLOCK_MONOTONIC) + timeout, now, drained;
     int code = pcp_fetch_integer("weave.clock.now", &now);
 
     while (code >= 0) {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "metrics/text.h"
+#include "metrics/util/text.h"
 
 #include <pcp/pmapi.h>
 
@@ -40,7 +40,7 @@ char *pcp_fetch_zone(void);
 int pcp_store_u32(const char *name, uint32_t value);
 
 /* Waits until the weave agent has read its sources up to the present; else gives -ETIME. */
-int pcp_await_drain(int64_t patience);
+int pcp_await_drain(int64_t timeout);
 
 /* The first value in `values`, which are unsigned 32-bit or any 64-bit integers. */
 bool pcp_integer_value(const pmValueSet *values, int64_t *value);

@@ -2,7 +2,7 @@
 #include "client/cmd/command.h"
 
 #include "client/base/pcp.h"
-#include "metrics/filter.h"
+#include "metrics/filter/filter.h"
 
 #include <assert.h>
 #include <errno.h>

@@ -7,7 +7,7 @@
 
 #include <errno.h>
 
-#define PATIENCE (20 * SECOND)
+#define TIMEOUT (20 * SECOND)
 
 struct order {
     const char *address, *action;
@@ -31,10 +31,10 @@ static int fail(const struct order *order, int code)
 }
 
 /* An agent that is flooded may never catch up, and that is just when ctl is needed. */
-static int await_agent(int64_t patience)
+static int await_agent(int64_t timeout)
 {
-    int code = pcp_await_drain(patience);
-    return code == -ETIME && patience < PATIENCE ? 0 : code;
+    int code = pcp_await_drain(timeout);
+    return code == -ETIME && timeout < TIMEOUT ? 0 : code;
 }
 
 static int print_list(const struct order *order)
@@ -94,7 +94,7 @@ static int switch_pattern(const struct order *order, const char *pattern)
 {
     bool is_kernel = strchr(pattern, ':') != NULL;
     int code = store(order, pattern);
-    if (code < 0 || (code = await_agent(is_kernel ? PATIENCE : 2 * SECOND)) < 0)
+    if (code < 0 || (code = await_agent(is_kernel ? TIMEOUT : 2 * SECOND)) < 0)
         return fail(order, code);
     if (is_kernel)
         return check_kernel(order);

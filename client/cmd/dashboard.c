@@ -1,6 +1,6 @@
 #include "client/cmd/command.h"
-#include "client/view/dashboard.h"
-#include "metrics/config.h"
+#include "client/dashboard/dashboard.h"
+#include "metrics/config/config.h"
 
 #include <stdlib.h>
 

@@ -4,8 +4,8 @@
 #include "client/base/files.h"
 #include "client/host/host.h"
 #include "client/report/report.h"
-#include "client/view/dashboard.h"
-#include "metrics/config.h"
+#include "client/dashboard/dashboard.h"
+#include "metrics/config/config.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -13,7 +13,7 @@
 
 enum {
     HOST_COUNT = 3,
-    LOCK_PATIENCE_SAMPLES = 100
+    LOCK_TIMEOUT_SAMPLES = 100
 };
 
 static const struct {
@@ -99,7 +99,7 @@ static bool await_lock(void *context, const struct feed_item *item)
     demo->bounded[item->host] =
         clock_tag_is_bounded(&(struct clock_tag){.quality = (uint16_t)item->sample->value});
     return memchr(demo->bounded, false, HOST_COUNT) &&
-           ++demo->samples < LOCK_PATIENCE_SAMPLES * HOST_COUNT;
+           ++demo->samples < LOCK_TIMEOUT_SAMPLES * HOST_COUNT;
 }
 
 static int await_clocks(struct demo *demo)

@@ -1,7 +1,7 @@
 #include "client/ctl/listing.h"
 
 #include "client/base/pcp.h"
-#include "metrics/json.h"
+#include "metrics/event/json.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>

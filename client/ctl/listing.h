@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/feed/feed.h"
-#include "metrics/array.h"
+#include "metrics/util/array.h"
 
 struct selection {
     struct string_list patterns; /* none for all */

@@ -1,7 +1,7 @@
 #include "client/dump/line.h"
 
 #include "client/base/pcp.h"
-#include "metrics/json.h"
+#include "metrics/event/json.h"
 
 #include <endian.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* Chrome's trace event JSON, for Perfetto and DevTools. A host is a process there. */
 #include "client/export/export.h"
 #include "client/export/tracks.h"
-#include "metrics/table.h"
-#include "metrics/json.h"
+#include "metrics/util/table.h"
+#include "metrics/event/json.h"
 
 #include <inttypes.h>
 #include <math.h>

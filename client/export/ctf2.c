@@ -3,8 +3,8 @@
  * is its context; each name and set of fields is a class, declared when it is first met.
  */
 #include "client/export/export.h"
-#include "metrics/table.h"
-#include "metrics/json.h"
+#include "metrics/util/table.h"
+#include "metrics/event/json.h"
 
 #include <ctype.h>
 #include <endian.h>

@@ -3,7 +3,7 @@
  * traces, points and losses are log records, and samples are gauges. A host is a resource.
  */
 #include "client/export/export.h"
-#include "metrics/json.h"
+#include "metrics/event/json.h"
 
 #include <math.h>
 #include <stdlib.h>

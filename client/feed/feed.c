@@ -4,12 +4,12 @@
 #include "client/feed/counters/metric_request.h"
 #include "client/feed/sorter.h"
 #include "client/feed/state.h"
-#include "metrics/filter.h"
+#include "metrics/filter/filter.h"
 
 #include <stdlib.h>
 
 #define SORT_MEMORY (64 * MEBIBYTE)
-#define SORT_PATIENCE SECOND
+#define SORT_TIMEOUT SECOND
 #define SLOW_AFTER (2 * SECOND)
 #define ABANDON_AFTER (5 * SECOND) /* a host that hangs when the feed is to finish */
 
@@ -103,7 +103,7 @@ static void release_sorted(struct feed *feed)
     for (const struct host_view *host = feed->hosts; host < feed->hosts + feed->host_count; host++)
         if (!host->has_ended && host->status.state != HOST_LOST && host->status.state != HOST_SLOW)
             time = min_i64(time, host->status.delivered);
-    sorter_release(feed->sorter, time, hub_now(feed->hub) - SORT_PATIENCE);
+    sorter_release(feed->sorter, time, hub_now(feed->hub) - SORT_TIMEOUT);
 }
 
 /* Returns whether there is a new state to tell of. */

@@ -7,18 +7,12 @@
  */
 #pragma once
 
-#include "metrics/event.h"
+#include "metrics/event/event.h"
+#include "metrics/util/time_range.h"
 
 #include <pcp/pmapi.h>
 
-#define TIME_MIN INT64_MIN
-#define TIME_MAX INT64_MAX
 #define WAIT_FOREVER INT64_C(-1)
-
-/* Both ends belong to it. */
-struct time_range {
-    int64_t start, end;
-};
 
 struct string_list {
     const char *const *items;

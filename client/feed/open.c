@@ -22,7 +22,7 @@ enum {
     DESCRIPTORS_TO_REPLAY = 8, /* libpcp's three, and two readers with a pipe each */
 };
 
-#define STRAGGLER_PATIENCE SECOND
+#define STRAGGLER_TIMEOUT SECOND
 
 static const struct time_range everything = {TIME_MIN, TIME_MAX};
 
@@ -125,13 +125,13 @@ static bool await_greetings(struct feed *feed, struct error *error)
             reached += has_greeted && feed->hosts[i].status.state != HOST_LOST;
         }
         if (reached > 0)
-            deadline = min_i64(deadline, hub_now(feed->hub) + STRAGGLER_PATIENCE);
+            deadline = min_i64(deadline, hub_now(feed->hub) + STRAGGLER_TIMEOUT);
         if (greeted == feed->host_count && reached == 0)
             return error_set(error, "%s%s", feed->hosts[0].status.problem.message,
                              greeted > 1 ? "; no other host answers either" : "");
         if (greeted == feed->host_count || hub_now(feed->hub) >= deadline)
             return true;
-        hub_wait(feed->hub, STRAGGLER_PATIENCE / 10);
+        hub_wait(feed->hub, STRAGGLER_TIMEOUT / 10);
     }
 }
 

@@ -18,7 +18,7 @@ enum {
     MEMBERS_MAX = 64
 };
 
-#define STOP_PATIENCE (20 * SECOND)
+#define STOP_TIMEOUT (20 * SECOND)
 
 static bool names_variable(const char *const *settings, const char *variable)
 {
@@ -194,7 +194,7 @@ static size_t list_children(pid_t leader, pid_t children[MEMBERS_MAX])
 
 void daemon_stop(pid_t leader)
 {
-    int64_t deadline = clock_read(CLOCK_MONOTONIC) + STOP_PATIENCE;
+    int64_t deadline = clock_read(CLOCK_MONOTONIC) + STOP_TIMEOUT;
     pid_t children[MEMBERS_MAX];
     size_t count = list_children(leader, children);
     bool has_children = count > 0;

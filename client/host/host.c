@@ -14,8 +14,8 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#define START_PATIENCE (60 * SECOND)
-#define DRAIN_PATIENCE (10 * SECOND)
+#define START_TIMEOUT (60 * SECOND)
+#define DRAIN_TIMEOUT (10 * SECOND)
 
 static char *path_in(const struct private_host *host, const char *name)
 {
@@ -148,7 +148,7 @@ static bool blame(const struct private_host *host, const char *program, const ch
 
 static bool await_agent(struct private_host *host, struct error *error)
 {
-    int64_t deadline = clock_read(CLOCK_MONOTONIC) + START_PATIENCE;
+    int64_t deadline = clock_read(CLOCK_MONOTONIC) + START_TIMEOUT;
     int previous = pmWhichContext(), context;
 
     while ((context = pmNewContext(PM_CONTEXT_HOST, host->address)) < 0) {
@@ -159,7 +159,7 @@ static bool await_agent(struct private_host *host, struct error *error)
         sleep_for(2 * MILLISECOND);
     }
     /* A log takes its place in the first drain: a line written before that would count as old. */
-    int code = pcp_await_drain(DRAIN_PATIENCE);
+    int code = pcp_await_drain(DRAIN_TIMEOUT);
     pmDestroyContext(context);
     if (previous >= 0)
         pmUseContext(previous);

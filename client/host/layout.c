@@ -2,7 +2,7 @@
 
 #include "client/host/daemon.h"
 #include "client/base/files.h"
-#include "metrics/catalog.h"
+#include "metrics/catalog/catalog.h"
 
 #include <errno.h>
 #include <inttypes.h>

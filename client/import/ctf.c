@@ -4,7 +4,7 @@
 #include "client/import/ctf_streams.h"
 #include "client/import/kernel.h"
 #include "client/import/lttng.h"
-#include "metrics/merge.h"
+#include "metrics/util/merge.h"
 
 #include <stdio.h>
 #include <stdlib.h>

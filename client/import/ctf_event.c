@@ -1,6 +1,6 @@
 #include "client/import/ctf_event.h"
 
-#include "metrics/json.h"
+#include "metrics/event/json.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* One CTF event, as libbabeltrace2 has decoded it, becomes a name and packed fields. */
 #pragma once
 
-#include "metrics/event.h"
+#include "metrics/event/event.h"
 
 #include <babeltrace2/babeltrace.h>
 

@@ -1,7 +1,7 @@
 /* Finds the CTF traces in and below a directory, by their metadata files. */
 #pragma once
 
-#include "metrics/text.h"
+#include "metrics/util/text.h"
 
 struct ctf_traces {
     char **paths;

@@ -1,7 +1,7 @@
 #include "client/import/kernel.h"
 
 #include "client/import/settings.h"
-#include "metrics/message.h"
+#include "metrics/event/message.h"
 #include "metrics/pairing/pairing.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "client/import/lttng.h"
 
-#include "metrics/json.h"
-#include "metrics/message.h"
+#include "metrics/event/json.h"
+#include "metrics/event/message.h"
 
 static bool find_integer(struct text fields, struct text key, uint32_t *value)
 {

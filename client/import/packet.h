@@ -1,8 +1,8 @@
 /* The headers of a captured packet. Nothing of its payload is ever read. */
 #pragma once
 
-#include "metrics/event.h"
-#include "metrics/message.h"
+#include "metrics/event/event.h"
+#include "metrics/event/message.h"
 
 /* IPv4 is held as ::ffff:a.b.c.d. */
 struct address {

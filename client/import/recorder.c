@@ -3,7 +3,7 @@
 #include "client/archive/archive.h"
 #include "client/archive/writer.h"
 #include "client/base/files.h"
-#include "metrics/catalog.h"
+#include "metrics/catalog/catalog.h"
 
 #include <errno.h>
 #include <fcntl.h>

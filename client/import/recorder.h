@@ -1,7 +1,7 @@
 /* Turns a stream of events into a PCP archive, which appears under its name only when whole. */
 #pragma once
 
-#include "metrics/batch.h"
+#include "metrics/batch/batch.h"
 
 struct recorder;
 

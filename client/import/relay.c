@@ -16,7 +16,7 @@ enum {
     PIPE_SIZE = 1 << 20,
     TRANSFER_SIZE = 1 << 17,
     SILENT_CPU_SECONDS = 60,
-    PATIENCE_MS = 100, /* between asking whether the feed still wants events */
+    TIMEOUT_MS = 100, /* between asking whether the feed still wants events */
 };
 
 enum frame_kind {
@@ -218,7 +218,7 @@ static bool receive(struct relay *relay)
 {
     struct buffer *received = &relay->received;
 
-    if (poll(&(struct pollfd){.fd = relay->pipe, .events = POLLIN}, 1, PATIENCE_MS) <= 0)
+    if (poll(&(struct pollfd){.fd = relay->pipe, .events = POLLIN}, 1, TIMEOUT_MS) <= 0)
         return true;
     received->length -= relay->taken;
     if (received->length > 0)

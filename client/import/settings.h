@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/feed/feed.h"
-#include "metrics/config.h"
+#include "metrics/config/config.h"
 
 struct import_settings {
     const struct config *config;              /* for its pairing rules; or NULL */

@@ -1,7 +1,7 @@
 /* Names for the code addresses in ftrace records, from the symbols that a trace.dat carries. */
 #pragma once
 
-#include "metrics/fields.h"
+#include "metrics/event/fields.h"
 
 struct tep_event;
 struct tep_record;

@@ -1,7 +1,7 @@
 /* trace-cmd's files, of version 6 and 7, with all their instances, through libtracecmd. */
 #include "client/import/kernel.h"
 #include "client/import/symbols.h"
-#include "metrics/merge.h"
+#include "metrics/util/merge.h"
 #include "metrics/tracepoint/tracepoint.h"
 
 #include <limits.h>

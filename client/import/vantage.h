@@ -5,7 +5,7 @@
 #pragma once
 
 #include "client/import/packet.h"
-#include "metrics/table.h"
+#include "metrics/util/table.h"
 
 /* All zeros has seen nothing. */
 struct vantage {

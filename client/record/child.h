@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "metrics/base.h"
+#include "metrics/util/base.h"
 
 #include <signal.h>
 

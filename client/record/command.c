@@ -16,7 +16,7 @@
 #include <sys/stat.h>
 
 #define CHECK_PERIOD SECOND
-#define PATIENCE (30 * SECOND)
+#define TIMEOUT (30 * SECOND)
 
 struct session {
     const struct recording *recording;
@@ -85,7 +85,7 @@ static bool check_logs(struct string_list paths, struct error *error)
 
 static bool await_kernel(const struct recording *recording, struct error *error)
 {
-    int64_t deadline = clock_read(CLOCK_MONOTONIC) + PATIENCE;
+    int64_t deadline = clock_read(CLOCK_MONOTONIC) + TIMEOUT;
     bool is_tracing = false;
 
     for (bool is_settled = false; !is_settled && clock_read(CLOCK_MONOTONIC) < deadline;) {
@@ -153,11 +153,11 @@ static void revive_agent(const struct session *session)
 
 static bool drain(struct session *session, struct error *error)
 {
-    int64_t deadline = clock_read(CLOCK_MONOTONIC) + PATIENCE;
+    int64_t deadline = clock_read(CLOCK_MONOTONIC) + TIMEOUT;
     int code;
 
     while ((code = pcp_store_u32("weave.control.flush", 1)) < 0 ||
-           (code = pcp_await_drain(PATIENCE)) < 0) {
+           (code = pcp_await_drain(TIMEOUT)) < 0) {
         if (clock_read(CLOCK_MONOTONIC) > deadline || pmReconnectContext(session->context) < 0)
             return error_set(error, "the agent does not answer: %s", PCP_ERROR(code));
         revive_agent(session);

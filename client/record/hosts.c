@@ -12,7 +12,7 @@
 #include "client/feed/tap.h"
 #include "client/base/files.h"
 #include "client/record/child.h"
-#include "metrics/table.h"
+#include "metrics/util/table.h"
 
 #include <ctype.h>
 #include <dirent.h>

@@ -5,7 +5,7 @@
 #include "client/host/daemon.h"
 #include "client/base/files.h"
 #include "client/host/layout.h"
-#include "metrics/batch.h"
+#include "metrics/batch/batch.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -24,8 +24,8 @@
 /* A fetch is capped in size, so its period caps the rate. */
 #define EVENT_PERIOD (100 * MILLISECOND)
 #define BUSY_EVENT_PERIOD (10 * MILLISECOND)
-#define PATIENCE (30 * SECOND)
-#define LAST_SAMPLE_PATIENCE (5 * SECOND)
+#define TIMEOUT (30 * SECOND)
+#define LAST_SAMPLE_TIMEOUT (5 * SECOND)
 
 static const char *const environment[] = {HOST_PCP_ENVIRONMENT, "PMLOGGER_LOCAL=1",
                                           "PMLOGGER_PORT=0", NULL};
@@ -187,10 +187,10 @@ static void look_in_archive(const struct logger *logger, struct awaited *awaited
 
 /* Only the archive itself can tell that something is in it. A backlog may take as long as it needs.
  */
-static bool await(struct logger *logger, struct awaited awaited, int64_t patience,
+static bool await(struct logger *logger, struct awaited awaited, int64_t timeout,
                   struct error *error)
 {
-    int64_t deadline = clock_read(CLOCK_MONOTONIC) + patience;
+    int64_t deadline = clock_read(CLOCK_MONOTONIC) + timeout;
 
     for (;;) {
         off_t before = awaited.offset;
@@ -199,7 +199,7 @@ static bool await(struct logger *logger, struct awaited awaited, int64_t patienc
             awaited.summary == PM_ID_NULL)
             return true;
         if (awaited.offset - before > (off_t)(64 * KIBIBYTE))
-            deadline = clock_read(CLOCK_MONOTONIC) + patience;
+            deadline = clock_read(CLOCK_MONOTONIC) + timeout;
         if (logger->pid && daemon_has_ended(logger->pid))
             logger->pid = 0;
         if (!logger->pid || clock_read(CLOCK_MONOTONIC) > deadline)
@@ -243,7 +243,7 @@ bool logger_start(struct logger *logger, const struct private_host *host,
     free(program);
     free(name);
     free(base);
-    return logger->pid > 0 && await(logger, first, PATIENCE, error);
+    return logger->pid > 0 && await(logger, first, TIMEOUT, error);
 }
 
 /* Counters should reach past the last span, however seldom they are logged. */
@@ -272,9 +272,9 @@ bool logger_catch_up(struct logger *logger, struct error *error)
 
     if (ask_for_last_sample(logger))
         await(logger, (struct awaited){now, size, PM_ID_NULL, PM_ID_NULL, pcp_lookup(A_SUMMARY)},
-              LAST_SAMPLE_PATIENCE, &unheeded);
+              LAST_SAMPLE_TIMEOUT, &unheeded);
     return await(logger, (struct awaited){now, size, logger->events, PM_ID_NULL, PM_ID_NULL},
-                 PATIENCE, error);
+                 TIMEOUT, error);
 }
 
 void logger_stop(struct logger *logger)

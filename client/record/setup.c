@@ -2,7 +2,7 @@
 
 #include "client/base/files.h"
 #include "client/record/logger.h"
-#include "metrics/config.h"
+#include "metrics/config/config.h"
 
 #include <glob.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "client/report/lock_ledger.h"
 
-#include "metrics/json.h"
+#include "metrics/event/json.h"
 
 #include <errno.h>
 

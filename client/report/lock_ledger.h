@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "metrics/table.h"
-#include "metrics/event.h"
+#include "metrics/util/table.h"
+#include "metrics/event/event.h"
 
 enum lock_mode {
     MODE_NL,

@@ -2,8 +2,8 @@
 
 #include "client/reading/reading.h"
 #include "client/report/lock_ledger.h"
-#include "client/words/words.h"
-#include "metrics/json.h"
+#include "metrics/util/format.h"
+#include "metrics/event/json.h"
 
 #include <inttypes.h>
 
@@ -34,8 +34,8 @@ static void add_resource_text(struct lock_report *report, const struct lock_reso
 static void add_times_text(struct buffer *out, const struct lock_times *times)
 {
     buffer_format(out, "%7" PRIu64 " %8s %8s ", times->count,
-                  times->count ? say_length(times->total).text : "-",
-                  times->count ? say_length(times->longest).text : "-");
+                  times->count ? format_duration(times->total).text : "-",
+                  times->count ? format_duration(times->longest).text : "-");
 }
 
 static void add_resources_text(struct lock_report *report)
@@ -62,19 +62,19 @@ static void add_conflict_text(struct lock_report *report, const struct lock_conf
 {
     struct buffer *out = &report->out;
 
-    buffer_format(out, "  %s %s  ", say_date(conflict->start, "%F").text,
-                  say_time(conflict->start, MICROSECOND).text);
+    buffer_format(out, "  %s %s  ", format_date(conflict->start, "%F").text,
+                  format_time(conflict->start, MICROSECOND).text);
     add_resource_text(report, conflict->resource);
     buffer_format(out, ": %s %s and %s %s for %s, ", host_name(report, conflict->first->host),
                   lock_mode_name(conflict->first->mode), host_name(report, conflict->second->host),
-                  lock_mode_name(conflict->second->mode), say_length(conflict->duration).text);
+                  lock_mode_name(conflict->second->mode), format_duration(conflict->duration).text);
     if (conflict->certainty == CONFLICT_UNBOUNDED)
         buffer_format(out, "but the clocks are not synchronised\n");
     else
         buffer_format(out, "%s %s\n",
                       conflict->certainty == CONFLICT_CERTAIN ? "certain: the clock bound is"
                                                               : "within the clock bound of",
-                      say_length(conflict->bound).text);
+                      format_duration(conflict->bound).text);
 }
 
 static uint64_t count_conflicts(const struct lock_ledger *ledger)

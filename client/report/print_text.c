@@ -1,6 +1,6 @@
 #include "client/report/print.h"
 
-#include "client/words/words.h"
+#include "metrics/util/format.h"
 
 enum {
     SOURCE_TEXT_MAX = 48
@@ -69,7 +69,7 @@ static void add_usage(struct buffer *out, const struct profile *profile, const s
         add_percent(out, usage, RESOURCE_CPU);
         for (enum resource resource = RESOURCE_DISK; resource <= RESOURCE_NETWORK; resource++)
             buffer_format(out, " %6s",
-                          usage_mean(usage, resource, &mean) ? say_count(mean).text : "-");
+                          usage_mean(usage, resource, &mean) ? format_count(mean).text : "-");
     }
     buffer_format(out, " %-7s", verdict ? verdict : "-");
 }
@@ -83,7 +83,7 @@ static void add_states(struct buffer *out, const struct entry *entry)
         if (entry->states[state] == 0)
             continue;
         buffer_format(out, "%s%s %s", separator, thread_state_label(state),
-                      say_length(entry->states[state]).text);
+                      format_duration(entry->states[state]).text);
         separator = ", ";
     }
     buffer_add_char(out, '\n');
@@ -106,8 +106,8 @@ static void add_ranking(struct buffer *out, const struct profile *profile, enum 
     add_usage_heading(out, profile);
     for (size_t i = 0; i < min_size(ranking->entries.count, top); i++) {
         const struct entry *entry = ranking->entries.items[i];
-        buffer_format(out, "%8s %8s %6llu", say_length(entry->self).text,
-                      say_length(entry->total).text, (unsigned long long)entry->count);
+        buffer_format(out, "%8s %8s %6llu", format_duration(entry->self).text,
+                      format_duration(entry->total).text, (unsigned long long)entry->count);
         add_usage(out, profile, &entry->usage);
         add_subject(out, profile, kind, entry->example);
         if (entry->has_states)
@@ -123,8 +123,8 @@ static void add_path(struct buffer *out, const struct profile *profile)
 
     if (profile->path_length == 0)
         return;
-    buffer_format(out, "\nCritical path, %s\n%8s %8s %6s", say_length(profile->path_length).text,
-                  "from", "time", "share");
+    buffer_format(out, "\nCritical path, %s\n%8s %8s %6s",
+                  format_duration(profile->path_length).text, "from", "time", "share");
     add_usage_heading(out, profile);
     for (size_t i = 0; i < path->entries.count; i++) {
         const struct entry *entry = path->entries.items[i];
@@ -132,14 +132,15 @@ static void add_path(struct buffer *out, const struct profile *profile)
             rest += entry->critical;
             continue;
         }
-        buffer_format(out, "%8s %8s %5.0f%%", say_length(entry->first - profile->range.start).text,
-                      say_length(entry->critical).text,
+        buffer_format(out, "%8s %8s %5.0f%%",
+                      format_duration(entry->first - profile->range.start).text,
+                      format_duration(entry->critical).text,
                       100.0 * (double)entry->critical / (double)profile->path_length);
         add_usage(out, profile, &entry->usage);
         add_subject(out, profile, BY_PATH, entry->example);
     }
     if (rest > 0)
-        buffer_format(out, "%8s %8s  in steps of under 1%%\n", "", say_length(rest).text);
+        buffer_format(out, "%8s %8s  in steps of under 1%%\n", "", format_duration(rest).text);
 }
 
 static void add_failures(struct buffer *out, const struct profile *profile, size_t top)
@@ -153,8 +154,9 @@ static void add_failures(struct buffer *out, const struct profile *profile, size
     buffer_format(out, "\nFailures\n%8s %8s %6s %10s\n", "first", "total", "count", "status");
     for (size_t i = 0; i < min_size(failures->entries.count, top); i++) {
         const struct entry *entry = failures->entries.items[i];
-        buffer_format(out, "%8s %8s %6llu", say_length(entry->first - profile->range.start).text,
-                      say_length(entry->total).text, (unsigned long long)entry->count);
+        buffer_format(out, "%8s %8s %6llu",
+                      format_duration(entry->first - profile->range.start).text,
+                      format_duration(entry->total).text, (unsigned long long)entry->count);
         if (entry->example->has_status)
             buffer_format(out, " %10d", entry->example->status);
         else
@@ -168,7 +170,7 @@ static void add_side(struct buffer *out, enum ranking_kind kind, const struct en
 {
     if (entry)
         buffer_format(out, " %8s %6llu",
-                      say_length(kind == BY_FUNCTION ? entry->total : entry->self).text,
+                      format_duration(kind == BY_FUNCTION ? entry->total : entry->self).text,
                       (unsigned long long)entry->count);
     else
         buffer_format(out, " %8s %6s", "-", "-");
@@ -184,7 +186,7 @@ static void add_changes(struct buffer *out, const struct comparison *comparison,
                       "count");
     for (size_t i = 0; i < min_size(count, top); i++) {
         const struct change *change = &comparison->changes[kind].items[i];
-        buffer_format(out, "%8s", say_offset(change->growth).text);
+        buffer_format(out, "%8s", format_offset(change->growth).text);
         add_side(out, kind, change->before);
         add_side(out, kind, change->after);
         if (change->after)
@@ -211,8 +213,8 @@ bool report_add_loss(struct buffer *out, const struct profile *profile)
 static void add_summary(struct buffer *out, const char *title, const struct profile *profile)
 {
     buffer_format(out, "%s%zu spans over %s from %s, on", title, profile->job.spans.count,
-                  say_length(profile->range.end - profile->range.start).text,
-                  say_date(profile->range.start, "%F %T %Z").text);
+                  format_duration(profile->range.end - profile->range.start).text,
+                  format_date(profile->range.start, "%F %T %Z").text);
     for (size_t i = 0; i < profile->hosts.count; i++)
         buffer_format(out, " %s", profile->hosts.items[i]);
     buffer_add_char(out, '\n');

@@ -1,7 +1,7 @@
 /* Where a run's time went. It does no I/O, and belongs to one thread. */
 #pragma once
 
-#include "client/job/job.h"
+#include "client/analysis/job.h"
 #include "client/report/usage.h"
 #include "metrics/pairing/breakdown.h"
 

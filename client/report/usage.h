@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/feed/feed.h"
-#include "metrics/table.h"
+#include "metrics/util/table.h"
 
 enum resource {
     RESOURCE_CPU,     /* busy CPUs */

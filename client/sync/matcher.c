@@ -1,6 +1,6 @@
 #include "client/sync/matcher.h"
 
-#include "metrics/array.h"
+#include "metrics/util/array.h"
 #include "metrics/clock/link.h"
 
 #include <stdio.h>

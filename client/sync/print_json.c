@@ -1,6 +1,6 @@
 #include "client/sync/print.h"
 
-#include "metrics/json.h"
+#include "metrics/event/json.h"
 
 #include <math.h>
 

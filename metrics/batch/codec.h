@@ -1,7 +1,7 @@
 /* What batch.c needs of each format. The contracts are those of batch.h. */
 #pragma once
 
-#include "metrics/batch.h"
+#include "metrics/batch/batch.h"
 
 struct records_writer {
     int domain;

@@ -1,5 +1,5 @@
 #include "metrics/batch/packed.h"
-#include "metrics/json.h"
+#include "metrics/event/json.h"
 
 #include <endian.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "metrics/batch/codec.h"
-#include "metrics/catalog.h"
+#include "metrics/catalog/catalog.h"
 
 enum {
     RECORDS_VERSION = 1

@@ -1,5 +1,5 @@
 #include "metrics/batch/records.h"
-#include "metrics/json.h"
+#include "metrics/event/json.h"
 
 /* What one record says, of an event or of the batch. */
 struct record {

@@ -1,5 +1,5 @@
 #include "metrics/batch/records.h"
-#include "metrics/json.h"
+#include "metrics/event/json.h"
 
 /* The array's length and its count of records. */
 enum {

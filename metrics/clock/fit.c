@@ -1,6 +1,6 @@
 #include "metrics/clock/fit.h"
 
-#include "metrics/array.h"
+#include "metrics/util/array.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -185,11 +185,11 @@ bool clock_fit_solve(const struct clock_fit *fit, double rate_limit, struct fit_
     /* Messages that leave the rate open say little about which is best. */
     if (solution->rate_high - solution->rate_low > OPEN_RANGE)
         solution->rate = (solution->rate_low + solution->rate_high) / 2;
-    struct fit_estimate corridor = clock_fit_wandering(
+    struct fit_estimate bounds = clock_fit_wandering(
         fit, &(struct fit_solution){solution->rate, solution->rate, solution->rate, 0},
         ceiling->local, 0);
 
-    solution->gap = max_i64(0, corridor.offset_high - corridor.offset_low);
+    solution->gap = max_i64(0, bounds.offset_high - bounds.offset_low);
     return true;
 }
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "metrics/event.h"
+#include "metrics/event/event.h"
 
 /* Clocks read from 0 to this, in the year 2079. It keeps all the arithmetic within 64 bits. */
 #define CLOCK_TIME_MAX (INT64_C(3) << 60)

@@ -1,7 +1,7 @@
 #include "metrics/clock/track.h"
 
-#include "metrics/array.h"
-#include "metrics/clock/corridor.h"
+#include "metrics/util/array.h"
+#include "metrics/clock/offset_bounds.h"
 #include "metrics/clock/link.h"
 
 #include <math.h>
@@ -21,7 +21,7 @@ struct segment {
 /* Segments that are joined: an epoch. */
 struct run {
     size_t start, end; /* its messages */
-    struct corridor corridor;
+    struct offset_bounds bounds;
     int64_t sure_from, sure_until; /* bounded in between */
 };
 
@@ -162,11 +162,11 @@ static void add_to_run(struct builder *builder, const struct segment *segment)
 {
     struct clock_track *track = builder->track;
     struct run *run = &ARRAY_LAST(track->runs);
-    struct corridor *corridor = &run->corridor;
+    struct offset_bounds *bounds = &run->bounds;
 
     run->end = segment->end;
-    corridor->rate_low = fmin(corridor->rate_low, segment->solution.rate_low - CLOCK_WANDER);
-    corridor->rate_high = fmax(corridor->rate_high, segment->solution.rate_high + CLOCK_WANDER);
+    bounds->rate_low = fmin(bounds->rate_low, segment->solution.rate_low - CLOCK_WANDER);
+    bounds->rate_high = fmax(bounds->rate_high, segment->solution.rate_high + CLOCK_WANDER);
     if (track->summary.segments++ == 0 ||
         length_of(builder, segment) > length_of(builder, &builder->longest))
         builder->longest = *segment;
@@ -178,7 +178,7 @@ static void start_run(struct builder *builder, const struct segment *segment)
 
     *ARRAY_PUSH(track->runs) = (struct run){
         .start = segment->start,
-        .corridor = {.rate_low = INFINITY, .rate_high = -INFINITY},
+        .bounds = {.rate_low = INFINITY, .rate_high = -INFINITY},
     };
     add_piece(track, segment->line.from, segment->line.to, segment->line.rate);
     add_to_run(builder, segment);
@@ -242,7 +242,7 @@ static void bound_run(const struct builder *builder, struct run *run)
 {
     int64_t first[2] = {INT64_MAX, INT64_MAX}, last[2] = {INT64_MIN, INT64_MIN};
 
-    corridor_fill(&run->corridor, builder->messages + run->start, run->end - run->start);
+    offset_bounds_fill(&run->bounds, builder->messages + run->start, run->end - run->start);
     for (size_t i = run->start; i < run->end; i++) {
         const struct clock_message *message = &builder->messages[i];
 
@@ -310,7 +310,7 @@ void clock_track_free(struct clock_track *track)
     if (!track)
         return;
     for (size_t i = 0; i < track->runs.count; i++)
-        corridor_free(&track->runs.items[i].corridor);
+        offset_bounds_free(&track->runs.items[i].bounds);
     free(track->pieces.items);
     free(track->runs.items);
     free(track);
@@ -329,7 +329,7 @@ struct track_point clock_track_at(const struct clock_track *track, int64_t local
     };
 
     if (point.is_bounded)
-        point.line.bound = corridor_bound(&run->corridor, &point.line);
+        point.line.bound = offset_bounds_bound(&run->bounds, &point.line);
     return point;
 }
 

@@ -2,8 +2,8 @@
  * The syntax of weave.conf, read and written. inih would cut long section names, hide sections
  * without keys, and give no cause for an error.
  */
-#include "metrics/config.h"
-#include "metrics/encoding.h"
+#include "metrics/config/config.h"
+#include "metrics/util/encoding.h"
 
 #include <ctype.h>
 #include <stdlib.h>

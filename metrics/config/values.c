@@ -1,6 +1,6 @@
 /* Looking up and checking the keys and values of a parsed configuration. */
-#include "metrics/config.h"
-#include "metrics/number.h"
+#include "metrics/config/config.h"
+#include "metrics/util/number.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,10 +1,10 @@
 /* Tests events against a filter's tree, in Kleene's three-valued logic. */
 #include "metrics/filter/glob.h"
 #include "metrics/filter/parse.h"
-#include "metrics/json.h"
-#include "metrics/number.h"
-#include "metrics/regex.h"
-#include "metrics/search.h"
+#include "metrics/event/json.h"
+#include "metrics/util/number.h"
+#include "metrics/util/regex.h"
+#include "metrics/util/search.h"
 
 #include <stdlib.h>
 

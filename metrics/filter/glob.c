@@ -1,6 +1,6 @@
 #include "metrics/filter/glob.h"
 
-#include "metrics/search.h"
+#include "metrics/util/search.h"
 
 bool glob_is_simple(struct text glob)
 {

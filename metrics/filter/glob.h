@@ -1,7 +1,7 @@
 /* The globs of the ~ operator. Private to metrics/filter/. */
 #pragma once
 
-#include "metrics/text.h"
+#include "metrics/util/text.h"
 
 /* Whether * is the only special character in `glob`. */
 bool glob_is_simple(struct text glob);

@@ -7,8 +7,8 @@
 #include "metrics/filter/parse.h"
 
 #include "metrics/filter/glob.h"
-#include "metrics/number.h"
-#include "metrics/regex.h"
+#include "metrics/util/number.h"
+#include "metrics/util/regex.h"
 
 #include <stdlib.h>
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "metrics/filter.h"
+#include "metrics/filter/filter.h"
 
 enum filter_kind {
     FILTER_AND, /* of two children or more */

@@ -1,7 +1,7 @@
 #include "metrics/log/content.h"
 
-#include "metrics/event.h"
-#include "metrics/json.h"
+#include "metrics/event/event.h"
+#include "metrics/event/json.h"
 #include "metrics/log/logfmt.h"
 #include "metrics/log/prefix.h"
 

@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "metrics/config.h"
-#include "metrics/encoding.h"
+#include "metrics/config/config.h"
+#include "metrics/util/encoding.h"
 #include "metrics/log/zone.h"
-#include "metrics/regex.h"
+#include "metrics/util/regex.h"
 
 /* For config_check_keys(): those for the contents of an entry, and for finding entries in bytes. */
 #define LOG_CONTENT_KEYS \

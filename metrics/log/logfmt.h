@@ -1,7 +1,7 @@
 /* Lines of key=value pairs, with values in double quotes where they hold blanks. */
 #pragma once
 
-#include "metrics/fields.h"
+#include "metrics/event/fields.h"
 
 /*
  * Sets the empty `fields`; of a repeated key it keeps the first. With `flags`, a word without a

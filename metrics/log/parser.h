@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "metrics/fields.h"
+#include "metrics/event/fields.h"
 #include "metrics/log/format.h"
 
 enum {

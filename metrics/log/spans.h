@@ -1,7 +1,7 @@
 /* The spans that lines of one log have started and not yet ended. It belongs to one thread. */
 #pragma once
 
-#include "metrics/fields.h"
+#include "metrics/event/fields.h"
 
 enum {
     LOG_SPANS_MAX = 10000 /* past this, a line that would start a span is a point */

@@ -1,7 +1,7 @@
 /* The times that log lines carry. A reader belongs to one thread. */
 #pragma once
 
-#include "metrics/fields.h"
+#include "metrics/event/fields.h"
 #include "metrics/log/zone.h"
 
 /* The last time that was read in full. In a busy log the next differs only in its seconds. */

@@ -1,7 +1,7 @@
 /* Reads a time as it is written, and leaves its meaning to timestamp.c. */
 #pragma once
 
-#include "metrics/text.h"
+#include "metrics/util/text.h"
 
 struct written_time {
     int year, month, day; /* 0 where they are not written */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "metrics/text.h"
+#include "metrics/util/text.h"
 
 struct zone;
 

@@ -1,6 +1,6 @@
 #include "metrics/pairing/breakdown.h"
 
-#include "metrics/array.h"
+#include "metrics/util/array.h"
 #include "metrics/pairing/map.h"
 
 #include <stdlib.h>

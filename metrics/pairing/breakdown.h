@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "metrics/event.h"
+#include "metrics/event/event.h"
 
 /* In order of precedence, where several threads work for one span. */
 enum thread_state {

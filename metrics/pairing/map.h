@@ -1,7 +1,7 @@
 /* A map from numbers to pointers that it does not own. All zeros is an empty one. */
 #pragma once
 
-#include "metrics/base.h"
+#include "metrics/util/base.h"
 
 struct map {
     struct map_slot {

@@ -1,7 +1,7 @@
 /* The spans that have started and not ended, by key and by age. Private to metrics/pairing/. */
 #pragma once
 
-#include "metrics/event.h"
+#include "metrics/event/event.h"
 #include "metrics/pairing/map.h"
 
 struct open_span {

@@ -5,7 +5,7 @@
 #include "metrics/pairing/open_spans.h"
 #include "metrics/pairing/rules.h"
 #include "metrics/pairing/tasks.h"
-#include "metrics/table.h"
+#include "metrics/util/table.h"
 
 #include <stdlib.h>
 
@@ -34,7 +34,7 @@ struct pairing {
 struct attempt {
     const struct rule *rule;
     const struct step *step;
-    struct stencil_scope scope;
+    struct template_scope scope;
     uint64_t hash;
     struct open_span *first; /* with that hash */
 };
@@ -154,7 +154,7 @@ static bool meets_condition(struct pairing *pairing, const struct attempt *attem
     return filter_test(attempt->step->condition, &point, TEXT("")) == VERDICT_YES;
 }
 
-static const struct stencil *setting(const struct attempt *attempt, enum setting which)
+static const struct template *setting(const struct attempt *attempt, enum setting which)
 {
     return attempt->step->settings[which] ?: attempt->rule->settings[which];
 }
@@ -162,10 +162,10 @@ static const struct stencil *setting(const struct attempt *attempt, enum setting
 static bool number_setting(struct pairing *pairing, const struct attempt *attempt,
                            enum setting which, int32_t *number)
 {
-    const struct stencil *stencil = setting(attempt, which);
+    const struct template *template = setting(attempt, which);
     struct field value;
 
-    if (!stencil || !stencil_value(stencil, &attempt->scope, &pairing->scratch, &value) ||
+    if (!template || !template_value(template, &attempt->scope, &pairing->scratch, &value) ||
         value.type != FIELD_INT)
         return false;
     *number = (int32_t)value.integer;
@@ -184,7 +184,7 @@ static void assign(struct pairing *pairing, const struct attempt *attempt,
                    const struct assignment *assignment, struct buffer *fields)
 {
     for (struct field value; assignment; assignment = assignment->next) {
-        if (!stencil_value(assignment->value, &attempt->scope, &pairing->scratch, &value))
+        if (!template_value(assignment->value, &attempt->scope, &pairing->scratch, &value))
             continue;
         value.key = text_of(assignment->key);
         add_unless_there(fields, &value);
@@ -203,11 +203,11 @@ static void copy_fields(const struct attempt *attempt, struct buffer *fields)
 static uint64_t parent_of(struct pairing *pairing, const struct attempt *attempt,
                           const struct open_span *outer)
 {
-    const struct stencil *stencil = setting(attempt, SETTING_PARENT);
+    const struct template *template = setting(attempt, SETTING_PARENT);
     struct buffer *key = &pairing->scratch;
 
     key->length = 0;
-    if (stencil && stencil_expand(stencil, &attempt->scope, key))
+    if (template && template_expand(template, &attempt->scope, key))
         outer = find_own(pairing, open_spans_with_hash(&pairing->open, text_hash(buffer_text(key))),
                          attempt->rule, buffer_text(key));
     else if (attempt->rule->overlap != OVERLAP_NEST)
@@ -228,11 +228,11 @@ static void describe(struct pairing *pairing, const struct attempt *attempt, str
 {
     struct field lane = {.key = TEXT("lane"), .type = FIELD_STRING}, earlier;
 
-    stencil_expand(setting(attempt, SETTING_NAME), &attempt->scope, &span->name);
+    template_expand(setting(attempt, SETTING_NAME), &attempt->scope, &span->name);
     assign(pairing, attempt, attempt->step->assignments, &span->fields);
     assign(pairing, attempt, attempt->rule->assignments, &span->fields);
     pairing->scratch.length = 0;
-    stencil_expand(setting(attempt, SETTING_LANE), &attempt->scope, &pairing->scratch);
+    template_expand(setting(attempt, SETTING_LANE), &attempt->scope, &pairing->scratch);
     lane.string = buffer_text(&pairing->scratch);
     add_unless_there(&span->fields, &lane);
     if (*task->name && !fields_find(buffer_text(&span->fields), TEXT("process"), &earlier))
@@ -315,7 +315,7 @@ static bool try_step(struct pairing *pairing, struct attempt *attempt)
     const struct step *step = attempt->step;
 
     pairing->key.length = 0;
-    if (!stencil_expand(setting(attempt, SETTING_KEY), &attempt->scope, &pairing->key))
+    if (!template_expand(setting(attempt, SETTING_KEY), &attempt->scope, &pairing->key))
         return false;
     attempt->scope.key = buffer_text(&pairing->key);
     attempt->hash = text_hash(attempt->scope.key);

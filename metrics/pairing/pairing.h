@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "metrics/config.h"
-#include "metrics/event.h"
+#include "metrics/config/config.h"
+#include "metrics/event/event.h"
 
 enum {
     PAIRING_RULES_MAX = 64,

@@ -80,13 +80,13 @@ static bool add_assignment(struct assignment **list, struct text key, struct tex
             return error_set(error, "%.*s= is given twice", TEXT_ARGS(key));
     *list = must_calloc(1, sizeof **list);
     (*list)->key = text_dup(key);
-    return ((*list)->value = stencil_parse(value, error));
+    return ((*list)->value = template_parse(value, error));
 }
 
-static bool set_stencil(struct stencil **stencil, struct text source, struct error *error)
+static bool set_template(struct template **template, struct text source, struct error *error)
 {
-    stencil_free(*stencil);
-    return (*stencil = stencil_parse(source, error));
+    template_free(*template);
+    return (*template = template_parse(source, error));
 }
 
 static bool set_list(char **list, struct text value)
@@ -114,7 +114,7 @@ static bool read_step_word(struct step *step, struct text word, struct error *er
         return set_list(&step->unless, value);
     for (size_t i = 0; i < SETTING_COUNT; i++)
         if (text_equal(key, text_of(setting_words[i])))
-            return set_stencil(&step->settings[i], value, error);
+            return set_template(&step->settings[i], value, error);
     return add_assignment(&step->assignments, key, value, error);
 }
 
@@ -177,7 +177,7 @@ static bool read_entry(struct rule *rule, const struct config_entry *entry, stru
     }
     for (size_t i = 0; i < SETTING_COUNT; i++)
         if (strcmp(entry->key, setting_words[i]) == 0)
-            return set_stencil(&rule->settings[i], text_of(entry->value), error);
+            return set_template(&rule->settings[i], text_of(entry->value), error);
     return strcmp(entry->key, "fields") != 0 || read_fields(rule, entry->value, error);
 }
 
@@ -208,10 +208,10 @@ static bool read_rule(struct rule *rule, const struct config_section *section, s
     *rule = (struct rule){
         .name = must_strdup(section->name),
         .steps = must_calloc(section->entry_count + 1, sizeof *rule->steps),
-        .settings[SETTING_KEY] = stencil_parse(TEXT("{tid}"), error),
-        .settings[SETTING_TID] = stencil_parse(TEXT("{tid}"), error),
-        .settings[SETTING_NAME] = stencil_parse(text_of(name), error),
-        .settings[SETTING_LANE] = stencil_parse(text_of(section->name), error),
+        .settings[SETTING_KEY] = template_parse(TEXT("{tid}"), error),
+        .settings[SETTING_TID] = template_parse(TEXT("{tid}"), error),
+        .settings[SETTING_NAME] = template_parse(text_of(name), error),
+        .settings[SETTING_LANE] = template_parse(text_of(section->name), error),
         .copies_fields = true,
         .threads = true,
     };
@@ -230,14 +230,14 @@ static bool read_rule(struct rule *rule, const struct config_section *section, s
     return true;
 }
 
-static void free_parts(struct stencil **settings, struct assignment *assignments)
+static void free_parts(struct template **settings, struct assignment *assignments)
 {
     for (size_t i = 0; i < SETTING_COUNT; i++)
-        stencil_free(settings[i]);
+        template_free(settings[i]);
     for (struct assignment *next; assignments; assignments = next) {
         next = assignments->next;
         free(assignments->key);
-        stencil_free(assignments->value);
+        template_free(assignments->value);
         free(assignments);
     }
 }

@@ -1,9 +1,9 @@
 /* Pairing rules as they were parsed. Private to metrics/pairing/. */
 #pragma once
 
-#include "metrics/filter.h"
+#include "metrics/filter/filter.h"
 #include "metrics/pairing/pairing.h"
-#include "metrics/pairing/stencil.h"
+#include "metrics/pairing/template.h"
 
 enum step_action {
     STEP_START,
@@ -33,7 +33,7 @@ enum setting {
 struct assignment {
     struct assignment *next;
     char *key;
-    struct stencil *value;
+    struct template *value;
 };
 
 /* One line start, end or note. The lists of names are separated by commas. */
@@ -42,7 +42,7 @@ struct step {
     char *events; /* SYSTEM:EVENT, where EVENT may have one star */
     char *during, *unless;
     struct filter *condition;
-    struct stencil *settings[SETTING_COUNT];
+    struct template *settings[SETTING_COUNT];
     struct assignment *assignments;
     bool incidental; /* not what the rule is about: it gives no fields, and calls for no pairing */
     bool optional;   /* not worth switching on, but used where it is traced */
@@ -53,7 +53,7 @@ struct rule {
     char *name;
     struct step *steps;
     size_t step_count;
-    struct stencil *settings[SETTING_COUNT];
+    struct template *settings[SETTING_COUNT];
     struct assignment *assignments;
     enum overlap overlap;
     bool copies_fields, threads, lasting;

@@ -1,6 +1,6 @@
 #include "metrics/pairing/select.h"
 
-#include "metrics/array.h"
+#include "metrics/util/array.h"
 #include "metrics/pairing/rules.h"
 
 #include <fnmatch.h>

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "metrics/event.h"
+#include "metrics/event/event.h"
 
 enum {
     TASK_NAME_SIZE = 16

@@ -23,7 +23,7 @@ enum {
 };
 
 /* The arguments of the print format that spell one field. */
-struct words {
+struct short_text {
     const struct tep_print_arg *arguments[WORD_ARGUMENTS_MAX];
     size_t count;
     struct remembered {
@@ -39,7 +39,7 @@ struct member {
     enum shape shape;
     int width; /* of a number's type, in bytes: a system call's int is stored in eight */
     bool is_signed;
-    struct words *words;
+    struct short_text *words;
 };
 
 struct tracepoint {
@@ -59,16 +59,16 @@ struct tracepoint {
 
 /* What the print format does with a field. */
 struct usage {
-    struct words words;  /* count is 0 unless they say all that the format does */
-    struct text pointer; /* what follows %p, as in "pI4"; empty if it is not printed so */
+    struct short_text words; /* count is 0 unless they say all that the format does */
+    struct text pointer;     /* what follows %p, as in "pI4"; empty if it is not printed so */
     bool as_string;
 };
 
 struct usage usage_of(const struct tep_event *format, const struct tep_format_field *field);
 
 /* False if the kernel has no word for the value. The text lasts until the next call. */
-bool words_spell(struct words *words, uint64_t value, struct text *text);
-void words_free(struct words *words);
+bool words_spell(struct short_text *words, uint64_t value, struct text *text);
+void words_free(struct short_text *words);
 
 /* For words that are one plain table: the only number that is spelled `text`. */
-bool words_find(const struct words *words, struct text text, int64_t *value);
+bool words_find(const struct short_text *words, struct text text, int64_t *value);

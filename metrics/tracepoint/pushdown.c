@@ -5,7 +5,7 @@
 #include "metrics/tracepoint/pushdown.h"
 
 #include "metrics/filter/tree.h"
-#include "metrics/regex.h"
+#include "metrics/util/regex.h"
 #include "metrics/tracepoint/layout.h"
 
 #include <ctype.h>

@@ -1,7 +1,7 @@
 /* Says as much of a filter as can be said in ftrace's own filter language, for one tracepoint. */
 #pragma once
 
-#include "metrics/filter.h"
+#include "metrics/filter/filter.h"
 #include "metrics/tracepoint/tracepoint.h"
 
 enum pushdown {

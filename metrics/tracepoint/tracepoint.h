@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "metrics/event.h"
+#include "metrics/event/event.h"
 
 struct tep_event;
 struct tracepoint;

@@ -244,7 +244,7 @@ static bool spell(const struct tep_print_arg *argument, uint64_t value, struct b
     }
 }
 
-bool words_spell(struct words *words, uint64_t value, struct text *text)
+bool words_spell(struct short_text *words, uint64_t value, struct text *text)
 {
     struct remembered *slot =
         &words->remembered[(value * UINT64_C(0x9e3779b97f4a7c15) >> 40) % REMEMBERED_WORDS];
@@ -260,14 +260,14 @@ bool words_spell(struct words *words, uint64_t value, struct text *text)
     return slot->named;
 }
 
-void words_free(struct words *words)
+void words_free(struct short_text *words)
 {
     for (size_t i = 0; words && i < REMEMBERED_WORDS; i++)
         buffer_free(&words->remembered[i].text);
     free(words);
 }
 
-bool words_find(const struct words *words, struct text text, int64_t *value)
+bool words_find(const struct short_text *words, struct text text, int64_t *value)
 {
     const struct tep_print_arg *table = words->arguments[0];
     size_t found = 0;

@@ -21,7 +21,7 @@ struct clock_state {
     char magic[16];
     uint64_t identity;
     char boot[BOOT_ID_SIZE]; /* raw stamps mean something within one boot only */
-    struct pilot pilot;
+    struct discipline discipline;
     struct timeline timeline;
     struct clock_gaps gaps; /* a file that ends before this has none */
 };
@@ -96,14 +96,14 @@ static void adopt_state(struct clock_state *state)
 
     read_boot_id(boot);
     if (memcmp(state->magic, STATE_MAGIC, sizeof STATE_MAGIC) != 0 ||
-        !timeline_is_valid(&state->timeline) || !clock_time_is_valid(state->pilot.confirmed))
+        !timeline_is_valid(&state->timeline) || !clock_time_is_valid(state->discipline.confirmed))
         reset_state(state);
     else if (boot[0] && memcmp(state->boot, boot, sizeof boot) == 0 &&
-             state->pilot.confirmed <= clock_raw_now())
+             state->discipline.confirmed <= clock_raw_now())
         return;
 
     host_clock_init(&host, (struct simulation){0});
-    state->pilot = (struct pilot){0};
+    state->discipline = (struct discipline){0};
     timeline_restart(&state->timeline, &(struct clock_aim){.line = host.wall, .is_wall = true});
     memcpy(state->boot, boot, sizeof boot);
 }
@@ -192,7 +192,7 @@ uint64_t clock_identity(const struct clock *clock)
 bool clock_recall(struct clock *clock, const struct clock_line *to_local,
                   struct host_status *status)
 {
-    return pilot_recall(&clock->state->pilot, &clock->state->timeline, to_local, status);
+    return discipline_recall(&clock->state->discipline, &clock->state->timeline, to_local, status);
 }
 
 static struct clock_moment moment_at(const struct timeline *timeline, int64_t raw)
@@ -203,9 +203,9 @@ static struct clock_moment moment_at(const struct timeline *timeline, int64_t ra
     return (struct clock_moment){time, tag.epoch};
 }
 
-struct pilot clock_steer(struct clock *clock, const struct clock_line *to_local,
-                         const struct clock_line *wall_error, const struct host_status *status,
-                         bool stepped)
+struct discipline clock_steer(struct clock *clock, const struct clock_line *to_local,
+                              const struct clock_line *wall_error, const struct host_status *status,
+                              bool stepped)
 {
     struct clock_state *state = clock->state;
 
@@ -213,12 +213,12 @@ struct pilot clock_steer(struct clock *clock, const struct clock_line *to_local,
     /* Whoever still saw the old version had taken its stamp by then, and so before the change. */
     clock->version = ++last_version;
     int64_t last = clock_raw_now();
-    struct clock_gap unconfirmed = {moment_at(&state->timeline, state->pilot.confirmed),
+    struct clock_gap unconfirmed = {moment_at(&state->timeline, state->discipline.confirmed),
                                     moment_at(&state->timeline, last)};
 
-    if (pilot_steer(&state->pilot, &state->timeline, last + 1, to_local, status, stepped))
+    if (discipline_steer(&state->discipline, &state->timeline, last + 1, to_local, status, stepped))
         clock_gaps_add(&state->gaps, unconfirmed);
     clock->wall_error = *wall_error;
     pthread_mutex_unlock(&clock->lock);
-    return state->pilot;
+    return state->discipline;
 }

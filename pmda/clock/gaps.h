@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "metrics/event.h"
+#include "metrics/event/event.h"
 
 enum {
     CLOCK_GAPS_KEPT = 64

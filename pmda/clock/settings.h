@@ -1,7 +1,7 @@
 /* The [clock] section of weave.conf. */
 #pragma once
 
-#include "metrics/config.h"
+#include "metrics/config/config.h"
 #include "pmda/clock/address.h"
 #include "pmda/clock/host_clock.h"
 #include "pmda/clock/node.h"

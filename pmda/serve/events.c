@@ -132,6 +132,6 @@ void reply_with_events(struct reply *reply, struct client *client, enum stream_k
         sent += batch->vlen;
         reply_add_block(reply, instances[i], batch);
     }
-    board_post_int(METRIC_AGENT_SENT, NULL, sent);
+    registry_post_int(METRIC_AGENT_SENT, NULL, sent);
     buffer_free(&chosen);
 }

@@ -76,18 +76,18 @@ static void post_core_health(const struct core *core)
         if (subscription->connected)
             backlog = max_i64(backlog, (int64_t)subscription_backlog(subscriptions, subscription));
     }
-    board_post_int(METRIC_AGENT_BACKLOG, NULL, backlog);
-    board_post_int(METRIC_AGENT_SUBSCRIPTIONS, NULL, collecting);
-    board_post_int(METRIC_AGENT_EPOCH, NULL, (int64_t)core->history.epoch);
-    board_post_int(METRIC_AGENT_EVENTS, NULL, (int64_t)core->history.next_index);
-    board_post_int(METRIC_AGENT_RUNNING, NULL, (int64_t)running_count(&core->running));
-    board_post_int(METRIC_AGENT_MEMORY_LIMIT, NULL, (int64_t)core->memory);
-    board_post_int(METRIC_AGENT_MEMORY_HISTORY, NULL,
-                   (int64_t)(core->history.head - core->history.tail));
-    board_post_int(METRIC_AGENT_MEMORY_QUEUES, NULL,
-                   (int64_t)((pool->chunk_count - pool->free_count) * CHUNK_SIZE));
-    board_post_int(METRIC_AGENT_ABANDONED_MATCHES, NULL,
-                   (int64_t)subscriptions_abandoned_matches(subscriptions));
+    registry_post_int(METRIC_AGENT_BACKLOG, NULL, backlog);
+    registry_post_int(METRIC_AGENT_SUBSCRIPTIONS, NULL, collecting);
+    registry_post_int(METRIC_AGENT_EPOCH, NULL, (int64_t)core->history.epoch);
+    registry_post_int(METRIC_AGENT_EVENTS, NULL, (int64_t)core->history.next_index);
+    registry_post_int(METRIC_AGENT_RUNNING, NULL, (int64_t)running_count(&core->running));
+    registry_post_int(METRIC_AGENT_MEMORY_LIMIT, NULL, (int64_t)core->memory);
+    registry_post_int(METRIC_AGENT_MEMORY_HISTORY, NULL,
+                      (int64_t)(core->history.head - core->history.tail));
+    registry_post_int(METRIC_AGENT_MEMORY_QUEUES, NULL,
+                      (int64_t)((pool->chunk_count - pool->free_count) * CHUNK_SIZE));
+    registry_post_int(METRIC_AGENT_ABANDONED_MATCHES, NULL,
+                      (int64_t)subscriptions_abandoned_matches(subscriptions));
 }
 
 /* Before any event is gathered, so that all that was drained by then is in this fetch or counted
@@ -97,11 +97,11 @@ static void post_health(void)
     struct core *core = served_agent->core;
     int64_t drained = runners_drained(served_agent->runners);
 
-    board_post_int(METRIC_AGENT_DRAINED, NULL,
-                   drained > 0 ? clock_place_raw(core->clock, drained).time : 0);
-    board_post_string(METRIC_AGENT_VERSION, NULL, WEAVE_VERSION);
-    board_post_int(METRIC_AGENT_PID, NULL, getpid());
-    board_post_int(METRIC_AGENT_CLIENTS, NULL, (int64_t)serve_client_count());
+    registry_post_int(METRIC_AGENT_DRAINED, NULL,
+                      drained > 0 ? clock_place_raw(core->clock, drained).time : 0);
+    registry_post_string(METRIC_AGENT_VERSION, NULL, WEAVE_VERSION);
+    registry_post_int(METRIC_AGENT_PID, NULL, getpid());
+    registry_post_int(METRIC_AGENT_CLIENTS, NULL, (int64_t)serve_client_count());
     runners_post_health(served_agent->runners);
     lock_take(&core->lock);
     post_core_health(core);
@@ -149,7 +149,7 @@ static void reply_with_samples(struct reply *reply, struct client *client, int64
             hits_post(core->hits, id);
             lock_release(&core->lock);
         }
-        board_visit_values(id, add_value, reply);
+        registry_visit_values(id, add_value, reply);
     }
 }
 

@@ -26,7 +26,7 @@ void serve_list(const struct client *client, enum indom_id indom, instance_visit
         streams_list(core->subscriptions, client, kind, visit, context);
         lock_release(&core->lock);
     } else if (serve_is_privileged(client) || !is_privileged(indom)) {
-        board_visit_instances(indom, visit, context);
+        registry_visit_instances(indom, visit, context);
     }
 }
 

@@ -1,6 +1,6 @@
 #include "pmda/serve/serve.h"
 
-#include "metrics/json.h"
+#include "metrics/event/json.h"
 
 struct labelling {
     const struct indom *indom;

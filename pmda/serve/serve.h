@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pmda/agent.h"
-#include "pmda/streams.h"
+#include "pmda/subscription/streams.h"
 
 #include <pcp/pmda.h>
 

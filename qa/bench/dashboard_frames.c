@@ -3,9 +3,9 @@
  * each at other places. Prints the number of events, the bytes of heap for each besides its fields,
  * the CPU seconds that loading took on this thread, and the median CPU ms of the slowest zoom.
  */
-#include "client/view/draw.h"
-#include "client/view/loader.h"
-#include "client/view/navigate.h"
+#include "client/dashboard/draw/draw.h"
+#include "client/dashboard/loader.h"
+#include "client/dashboard/state/navigate.h"
 
 #include <locale.h>
 #include <malloc.h>

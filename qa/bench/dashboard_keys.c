@@ -6,7 +6,7 @@
  *   idle    the percentage of a core that it uses over the next ten seconds
  *   keys    the most ms that any of 200 keys waited for the screen that it asks for
  */
-#include "metrics/text.h"
+#include "metrics/util/text.h"
 
 #include <poll.h>
 #include <pty.h>
@@ -17,7 +17,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define PATIENCE 60.0
+#define TIMEOUT 60.0
 
 static double seconds_on(clockid_t clock)
 {
@@ -72,7 +72,7 @@ static double slowest_key(int terminal)
         watch(terminal, NULL, 0.03);
         if (write(terminal, i % 2 ? "q" : "?", 1) != 1)
             exit(EXIT_FAILURE);
-        double time = watch(terminal, i % 2 ? "Quit" : "manual", PATIENCE);
+        double time = watch(terminal, i % 2 ? "Quit" : "manual", TIMEOUT);
         slowest = time > slowest ? time : slowest;
     }
     return 1000 * slowest;
@@ -96,7 +96,7 @@ int main(int argc, char **argv)
         perror(argv[3]);
         return EXIT_FAILURE;
     }
-    watch(terminal, argv[2], PATIENCE);
+    watch(terminal, argv[2], TIMEOUT);
     printf("%.3f\n", !strcmp(argv[1], "first")  ? seconds_on(CLOCK_MONOTONIC) - start
                      : !strcmp(argv[1], "idle") ? idle_percentage(terminal, child)
                                                 : slowest_key(terminal));

@@ -1,7 +1,7 @@
 /* dump_archive BASE SPANS records|packed: writes an archive of spans like a shell script's. */
 #include "client/archive/writer.h"
-#include "metrics/batch.h"
-#include "metrics/catalog.h"
+#include "metrics/batch/batch.h"
+#include "metrics/catalog/catalog.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -29,7 +29,7 @@
     "2025-01-15T12:00:00.000000Z ERROR " NUMBER_MARK \
     "000000000 to /api/v2/orders timed out in the queue.      \n"
 #define POLL_INTERVAL (10 * MILLISECOND)
-#define PATIENCE (3 * SECOND)
+#define TIMEOUT (3 * SECOND)
 
 enum {
     LINE_SIZE = 100,
@@ -184,7 +184,7 @@ int main(int argc, char **argv)
         sleep_for(max_i64(0, due - now()));
         if (load.finished)
             futimens(load.file, NULL);
-        if (!fetch(&load, metric) || (load.finished && now() - load.last_arrival > PATIENCE))
+        if (!fetch(&load, metric) || (load.finished && now() - load.last_arrival > TIMEOUT))
             break;
     }
     pthread_join(writer, NULL);

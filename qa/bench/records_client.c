@@ -5,7 +5,7 @@
  *   records_client read HOST METRIC   reads all of it, with every field parsed
  *   records_client peer HOST BATCH    reads the peer, BATCH records a fetch
  */
-#include "metrics/batch.h"
+#include "metrics/batch/batch.h"
 #include "pmda/libweave/emit.h"
 #include "qa/bench/records.h"
 

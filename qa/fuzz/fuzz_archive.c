@@ -8,8 +8,8 @@
 #include "client/base/files.h"
 #include "client/feed/clock/probe_record.h"
 #include "client/feed/feed.h"
-#include "metrics/batch.h"
-#include "metrics/catalog.h"
+#include "metrics/batch/batch.h"
+#include "metrics/catalog/catalog.h"
 #include "qa/fuzz/fuzz.h"
 
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Event arrays and packed blocks, as an archive or a remote host may give them. Whatever is read
  * must come through both formats again unchanged. */
-#include "metrics/batch.h"
-#include "metrics/catalog.h"
+#include "metrics/batch/batch.h"
+#include "metrics/catalog/catalog.h"
 #include "qa/fuzz/fuzz.h"
 
 static void check_round_trip(enum batch_format format, const struct event *event)

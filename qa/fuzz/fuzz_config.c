@@ -1,5 +1,5 @@
 /* weave.conf: what is read can be written and read again, and every refusal says where. */
-#include "metrics/config.h"
+#include "metrics/config/config.h"
 #include "pmda/source/log/settings.h"
 #include "qa/fuzz/fuzz.h"
 

@@ -1,6 +1,6 @@
 /* A filter, and after the first newline an event's fields as JSON or its message. */
-#include "metrics/filter.h"
-#include "metrics/json.h"
+#include "metrics/filter/filter.h"
+#include "metrics/event/json.h"
 #include "qa/fuzz/fuzz.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Fields as JSON, and requests as instance names: what reads must read again as the same. */
-#include "metrics/json.h"
-#include "metrics/request.h"
+#include "metrics/event/json.h"
+#include "metrics/batch/request.h"
 #include "qa/fuzz/fuzz.h"
 
 static void check_json(struct text input)

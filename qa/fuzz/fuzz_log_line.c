@@ -1,5 +1,5 @@
 /* A log's bytes under several settings: all are consumed, and every entry has sound fields. */
-#include "metrics/event.h"
+#include "metrics/event/event.h"
 #include "metrics/log/parser.h"
 #include "qa/fuzz/fuzz.h"
 

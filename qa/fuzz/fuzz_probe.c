@@ -3,7 +3,7 @@
  * Each is also laid over a true reply and signed, since a host that has the key may be broken too.
  */
 #include "pmda/clock/node.h"
-#include "pmda/clock/pilot.h"
+#include "pmda/clock/discipline.h"
 #include "qa/fuzz/fuzz.h"
 
 #include <sodium.h>
@@ -54,7 +54,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct timeline timeline;
     const struct node_settings settings = {.interval = SECOND / 4, .peers = {"a"}, .peer_count = 1};
-    struct pilot pilot = {0};
+    struct discipline discipline = {0};
     struct clock_tag tag;
     int64_t now = SECOND;
 
@@ -71,7 +71,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         exchange(node, reference, data, length, now);
         now += settings.interval;
         node_update(node, now, wall);
-        pilot_steer(&pilot, &timeline, now, &(struct clock_line){0}, &node->status, false);
+        discipline_steer(&discipline, &timeline, now, &(struct clock_line){0}, &node->status,
+                         false);
         timeline_place_wall(&timeline, timeline_place(&timeline, now + SECOND, &tag),
                             &(struct timeline_wall_window){0});
         if (!timeline_is_valid(&timeline))

@@ -2,7 +2,7 @@
 #include "qa/fuzz/fuzz.h"
 
 #include "pmda/clock/clock.h"
-#include "pmda/core.h"
+#include "pmda/intake/core.h"
 #include "pmda/ring/system.h"
 #include "pmda/source/ring/drain.h"
 #include "pmda/source/ring/markers.h"

@@ -1,7 +1,7 @@
 /* For targets whose parser makes fields. */
 #pragma once
 
-#include "metrics/json.h"
+#include "metrics/event/json.h"
 
 #include <stdlib.h>
 

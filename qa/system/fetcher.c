@@ -12,8 +12,8 @@
  *   name NUMBER  the name of one
  *   number       that of INSTANCE
  */
-#include "metrics/batch.h"
-#include "metrics/json.h"
+#include "metrics/batch/batch.h"
+#include "metrics/event/json.h"
 
 static pmDesc metric;
 static int instance = (int)PM_IN_NULL;

@@ -63,8 +63,8 @@ static void update(struct world_host *host)
 {
     if (!node_update(host->node, host->raw, wall_of(host)) && host->raw < host->next_tick)
         return;
-    pilot_steer(&host->pilot, host->timeline, host->raw, &same_clock, &host->node->status,
-                host->node->steps != host->steps);
+    discipline_steer(&host->discipline, host->timeline, host->raw, &same_clock, &host->node->status,
+                     host->node->steps != host->steps);
     host->steps = host->node->steps;
     host->next_tick = host->raw + TICK;
 }
@@ -86,7 +86,7 @@ static void start_agent(struct world *world, struct world_host *host)
     /* The timing of bursts follows from the session, and must follow from the seed. */
     for (size_t i = 0; i < host->node->peer_count; i++)
         host->node->peers[i]->session = next_random(world);
-    if (pilot_recall(&host->pilot, host->timeline, &same_clock, &earlier))
+    if (discipline_recall(&host->discipline, host->timeline, &same_clock, &earlier))
         node_resume(host->node, &earlier);
     update(host);
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "pmda/clock/node.h"
-#include "pmda/clock/pilot.h"
+#include "pmda/clock/discipline.h"
 
 enum {
     WORLD_HOSTS = 6,
@@ -21,7 +21,7 @@ struct world_host {
 
     struct node_settings settings;
     struct node *node;
-    struct pilot pilot;
+    struct discipline discipline;
     struct timeline *timeline;
 
     /* Of times as they were placed, since world_judge_afresh(). */

@@ -1,7 +1,7 @@
 /* The agent's core in a scratch directory, with one sink and no pmcd. */
 #pragma once
 
-#include "pmda/streams.h"
+#include "pmda/subscription/streams.h"
 
 enum {
     ALICE = 1001,

@@ -1,7 +1,7 @@
 #include "qa/unit/scene.h"
 
-#include "client/view/draw.h"
-#include "metrics/json.h"
+#include "client/dashboard/draw/draw.h"
+#include "metrics/event/json.h"
 #include "qa/unit/unit.h"
 
 #include <locale.h>

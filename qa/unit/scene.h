@@ -1,7 +1,7 @@
 /* A dashboard with made-up hosts and no terminal. There is one scene at a time. */
 #pragma once
 
-#include "client/view/keys.h"
+#include "client/dashboard/input/keys.h"
 
 /* 2026-12-25 14:02:07 UTC. Times given to a scene are in ms from here. */
 #define SCENE_START (INT64_C(1798207327) * SECOND)

@@ -1,4 +1,4 @@
-#include "pmda/histogram.h"
+#include "metrics/util/histogram.h"
 #include "qa/unit/core_rig.h"
 #include "qa/unit/unit.h"
 
@@ -183,7 +183,7 @@ START_TEST(a_request_from_before_a_restart_is_listed_but_waits_to_be_fetched)
     rig_subscribe(&rig, &client, "@recent?n > 0");
     streams_list(subscriptions, &client, STREAM_FILTERED, add_name, &names);
     ck_assert_str_eq(buffer_string(&names), "?n > 0\n@recent?n > 0\n");
-    streams_expire(subscriptions, time(NULL) + RESTART_PATIENCE_SECONDS + 1);
+    streams_expire(subscriptions, time(NULL) + RESTART_TIMEOUT_SECONDS + 1);
     ck_assert_uint_eq(subscriptions->all[0]->terms->phase, PHASE_DORMANT);
     buffer_free(&names);
     rig_close(&rig);
@@ -199,7 +199,7 @@ START_TEST(public_names_hold_no_arguments_or_paths_and_are_capped)
     add(SOURCE_SHELL, EVENT_POINT, ALICE, "/home/alice/secret/run.sh --token x");
     add(SOURCE_SHELL, EVENT_POINT, ALICE, "/home/alice/secret plan/run.sh");
     add(SOURCE_SHELL, EVENT_POINT, ALICE, "PASSWORD=hunter2");
-    board_visit_instances(INDOM_HITS, add_name, &names);
+    registry_visit_instances(INDOM_HITS, add_name, &names);
     ck_assert_str_eq(buffer_string(&names),
                      "1001:shell:run.sh\n1001:shell:_\n1001:shell:PASSWORD\n");
     for (int i = 0; i < 2 * HIT_NAMES_PER_USER; i++) {
@@ -207,7 +207,7 @@ START_TEST(public_names_hold_no_arguments_or_paths_and_are_capped)
         add(SOURCE_MARKER, EVENT_POINT, ALICE, name);
     }
     add(SOURCE_MARKER, EVENT_POINT, BOB, "bobs");
-    board_visit_instances(INDOM_HITS, add_name, &names);
+    registry_visit_instances(INDOM_HITS, add_name, &names);
     ck_assert_ptr_nonnull(
         strstr(buffer_string(&names), ":name508\n1001:marker:(other)\n1002:marker:bobs\n"));
     buffer_free(&names);

@@ -1,5 +1,5 @@
-#include "metrics/batch.h"
-#include "metrics/catalog.h"
+#include "metrics/batch/batch.h"
+#include "metrics/catalog/catalog.h"
 #include "qa/unit/unit.h"
 
 static const struct batch_header header = {

@@ -11,7 +11,7 @@ static int64_t random_below(int64_t limit)
     return random() % limit;
 }
 
-START_TEST(a_known_corridor)
+START_TEST(known_offset_bounds)
 {
     struct clock_fit fit = {0};
     struct fit_solution solution;
@@ -205,7 +205,7 @@ START_TEST(a_tag_leads_back_to_the_wall_clock)
 }
 END_TEST
 
-UNIT_SUITE("clock fit", a_known_corridor, messages_in_any_order_agree_with_brute_force,
+UNIT_SUITE("clock fit", known_offset_bounds, messages_in_any_order_agree_with_brute_force,
            no_line_and_no_reply_are_told_apart_from_a_fit,
            congestion_misleads_regression_but_not_the_hull, a_link_holds_over_and_notices_a_step,
            lines_invert_and_compose_to_the_nanosecond, a_tag_leads_back_to_the_wall_clock)

@@ -117,8 +117,8 @@ static void assert_gap_is_marked(const struct world_host *host, int64_t raw, int
             ck_abort_msg("%lld ns after the step the bound is wrong", (long long)elapsed);
     }
     ck_assert_uint_gt(uncertain, 0);
-    ck_assert_int_le(host->pilot.gap_start, truth + 100 * MICROSECOND);
-    ck_assert_int_gt(host->pilot.gap_end, host->pilot.gap_start);
+    ck_assert_int_le(host->discipline.gap_start, truth + 100 * MICROSECOND);
+    ck_assert_int_gt(host->discipline.gap_end, host->discipline.gap_start);
 }
 
 static void step_by(struct world *world, int64_t *clock, int64_t step)

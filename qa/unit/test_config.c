@@ -1,4 +1,4 @@
-#include "metrics/config.h"
+#include "metrics/config/config.h"
 #include "qa/unit/unit.h"
 
 #include <iconv.h>

@@ -3,8 +3,8 @@
 #include "client/feed/feed.h"
 #include "client/base/files.h"
 #include "client/host/daemon.h"
-#include "metrics/batch.h"
-#include "metrics/catalog.h"
+#include "metrics/batch/batch.h"
+#include "metrics/catalog/catalog.h"
 #include "qa/unit/unit.h"
 
 #include <stdlib.h>

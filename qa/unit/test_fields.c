@@ -1,5 +1,5 @@
-#include "metrics/json.h"
-#include "metrics/request.h"
+#include "metrics/event/json.h"
+#include "metrics/batch/request.h"
 #include "qa/unit/unit.h"
 
 #include <math.h>

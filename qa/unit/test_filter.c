@@ -1,6 +1,6 @@
 #include "metrics/filter/tree.h"
-#include "metrics/json.h"
-#include "metrics/regex.h"
+#include "metrics/event/json.h"
+#include "metrics/util/regex.h"
 #include "qa/unit/unit.h"
 
 #include <stdlib.h>

@@ -3,8 +3,8 @@
  * works on the choices that the filter's text was printed from, holds every value as a string, and
  * matches with the C library's fnmatch() and regexec().
  */
-#include "metrics/filter.h"
-#include "metrics/search.h"
+#include "metrics/filter/filter.h"
+#include "metrics/util/search.h"
 #include "qa/unit/unit.h"
 
 #include <fnmatch.h>

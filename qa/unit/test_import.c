@@ -1,8 +1,8 @@
 /* Packet headers, message keys and the merging of streams. */
 #include "client/import/lttng.h"
 #include "client/import/vantage.h"
-#include "metrics/json.h"
-#include "metrics/merge.h"
+#include "metrics/event/json.h"
+#include "metrics/util/merge.h"
 #include "qa/unit/unit.h"
 
 #include <pcap/dlt.h>

@@ -1,5 +1,5 @@
 /* The reader, on pages that a kernel writes too seldom to wait for: files stand in for tracefs. */
-#include "metrics/text.h"
+#include "metrics/util/text.h"
 #include "pmda/clock/clock.h"
 #include "pmda/source/kernel/reader.h"
 #include "qa/unit/unit.h"

@@ -1,5 +1,5 @@
-#include "metrics/event.h"
-#include "metrics/json.h"
+#include "metrics/event/event.h"
+#include "metrics/event/json.h"
 #include "metrics/log/parser.h"
 #include "metrics/log/spans.h"
 #include "metrics/log/timestamp.h"

@@ -1,4 +1,4 @@
-#include "metrics/json.h"
+#include "metrics/event/json.h"
 #include "metrics/pairing/map.h"
 #include "metrics/pairing/pairing.h"
 #include "metrics/pairing/tasks.h"

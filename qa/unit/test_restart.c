@@ -205,9 +205,9 @@ START_TEST(those_who_never_come_back_are_forgotten)
     rig_subscribe(&rig, &client, "");
     rig_subscribe(&rig, &client, "kept");
     restart(DURABLE);
-    streams_expire(rig.core->subscriptions, time(NULL) + RESTART_PATIENCE_SECONDS + 5);
+    streams_expire(rig.core->subscriptions, time(NULL) + RESTART_TIMEOUT_SECONDS + 5);
     ck_assert_uint_eq(rig.core->subscriptions->count, 1);
-    streams_expire(rig.core->subscriptions, time(NULL) + ABSENCE_PATIENCE_SECONDS + 5);
+    streams_expire(rig.core->subscriptions, time(NULL) + ABSENCE_TIMEOUT_SECONDS + 5);
     ck_assert_uint_eq(rig.core->subscriptions->count, 0);
     rig_close(&rig);
 }

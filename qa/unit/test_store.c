@@ -1,5 +1,5 @@
 /* The store and its indexes, each against a plain and slow way to the same answer. */
-#include "client/store/family.h"
+#include "client/trace/family.h"
 #include "qa/unit/scene.h"
 #include "qa/unit/unit.h"
 
@@ -273,8 +273,8 @@ START_TEST(a_live_view_keeps_to_its_memory_and_keeps_running_spans)
     scene_open((struct scene_options){.is_live = true, .memory = 2 * MEBIBYTE});
     scene_span((struct sketch){"daemon", 0, 0, .id = 1, .state = SPAN_RUNNING});
     for (int i = 1; i < 100000; i++) {
-        scene_span(
-            (struct sketch){say("name %d", i / 4).text, i, i + 0.5, i + 1, 1, .pid = 2 + i / 500});
+        scene_span((struct sketch){format_short("name %d", i / 4).text, i, i + 0.5, i + 1, 1,
+                                   .pid = 2 + i / 500});
         if (i % 1000)
             continue;
         ck_assert_uint_eq(count_laid_out(), scene.model->store->count);

@@ -1,4 +1,4 @@
-#include "metrics/json.h"
+#include "metrics/event/json.h"
 #include "metrics/tracepoint/pushdown.h"
 #include "qa/unit/unit.h"
 

@@ -1,5 +1,5 @@
 /* The panes, the overlays, filters and saved views. */
-#include "client/view/commands.h"
+#include "client/dashboard/state/commands.h"
 #include "qa/unit/scene.h"
 #include "qa/unit/unit.h"
 
@@ -134,7 +134,7 @@ START_TEST(a_saved_view_replaces_only_a_view)
     char home[] = "/tmp/weave-view.XXXXXX", line[16] = "";
 
     setenv("HOME", mkdtemp(home), 1);
-    struct words path = say("%s/kept", home);
+    struct short_text path = format_short("%s/kept", home);
     scene_open_shop((struct scene_options){0});
     scene_type(":save ~/kept \n:save ~/kept\n");
     ASSERT_SHOWS("Saved the view in ~/kept.");
@@ -184,8 +184,8 @@ START_TEST(the_help_and_the_manual_have_every_key_and_command)
 
     struct buffer list = {0};
     for (const struct binding *binding = bindings; binding->run; binding++) {
-        struct words keys = say_keys(binding);
-        ASSERT_SHOWS(say("%-9s %s", keys.text, binding->help).text);
+        struct short_text keys = format_keys(binding);
+        ASSERT_SHOWS(format_short("%-9s %s", keys.text, binding->help).text);
         buffer_format(&list, ".It Ic \"\\&%s\"\n%s\n", *keys.text == '\\' ? "\\e" : keys.text,
                       binding->help);
     }
@@ -194,7 +194,7 @@ START_TEST(the_help_and_the_manual_have_every_key_and_command)
                   buffer_string(&list));
     for (const struct view_command *command = view_commands; command->name; command++) {
         ASSERT_SHOWS(command->help);
-        ck_assert_msg(strstr(buffer_string(&page), say(".It Ic :%s", command->name).text),
+        ck_assert_msg(strstr(buffer_string(&page), format_short(".It Ic :%s", command->name).text),
                       "the manual lacks :%s", command->name);
     }
     buffer_free(&page);

@@ -1,7 +1,7 @@
 #include "client/feed/clock/agent_clock.h"
 
 #include "client/base/pcp.h"
-#include "metrics/catalog.h"
+#include "metrics/catalog/catalog.h"
 
 static const enum metric_id metrics[AGENT_CLOCK_METRICS] = {
     METRIC_CLOCK_NOW,   METRIC_CLOCK_QUALITY,      METRIC_CLOCK_OFFSET,    METRIC_CLOCK_BOUND,

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "client/feed/feed.h"
-#include "metrics/array.h"
+#include "metrics/util/array.h"
 #include "metrics/clock/link.h"
 
 /* Of a burst, the two exchanges that narrow the offset most: one from each side. */

@@ -1,7 +1,7 @@
 /* One entry of feed_options.metrics: NAME, NAME[INSTANCE,...] or NAME=EXPRESSION. */
 #pragma once
 
-#include "metrics/text.h"
+#include "metrics/util/text.h"
 
 /* The other functions take only what has passed this. */
 bool metric_request_check(const char *request, struct error *error);

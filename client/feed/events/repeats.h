@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "metrics/event.h"
-#include "metrics/table.h"
+#include "metrics/event/event.h"
+#include "metrics/util/table.h"
 
 /* All zeros has seen nothing. */
 struct repeats {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "client/feed/hub/outlet.h"
-#include "metrics/batch.h"
+#include "metrics/batch/batch.h"
 
 struct streams;
 

@@ -3,7 +3,7 @@
 #include "client/archive/metadata.h"
 #include "client/base/pcp.h"
 #include "client/feed/clock/probe_record.h"
-#include "metrics/catalog.h"
+#include "metrics/catalog/catalog.h"
 
 enum {
     PREVIEW_RECORDS = 4096

@@ -5,7 +5,7 @@
 #include "client/feed/counters/name_space.h"
 #include "client/feed/events/streams.h"
 #include "client/feed/file/derived.h"
-#include "metrics/catalog.h"
+#include "metrics/catalog/catalog.h"
 
 enum {
     STRETCH_SIZE = 256 * 1024

@@ -3,7 +3,7 @@
 
 #include "client/archive/archive.h"
 #include "client/feed/format.h"
-#include "metrics/table.h"
+#include "metrics/util/table.h"
 
 /* One host's data: archives that follow each other, or else a trace. */
 struct stored {

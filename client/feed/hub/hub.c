@@ -2,7 +2,7 @@
 
 #include "client/base/pcp.h"
 #include "client/feed/clock/axis.h"
-#include "metrics/array.h"
+#include "metrics/util/array.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -20,7 +20,7 @@ enum {
 };
 
 #define TICK (250 * MILLISECOND)
-#define CLOSE_PATIENCE (200 * MILLISECOND)
+#define CLOSE_TIMEOUT (200 * MILLISECOND)
 
 struct seat {
     pthread_cond_t changed;
@@ -152,7 +152,7 @@ static size_t count_hanging(struct hub *hub)
     size_t count = 0;
 
     for (size_t i = 0; i < hub->host_count; i++)
-        count += hub_overdue(hub, i) > CLOSE_PATIENCE;
+        count += hub_overdue(hub, i) > CLOSE_TIMEOUT;
     return count;
 }
 
@@ -162,7 +162,7 @@ void hub_close(struct hub *hub)
     for (size_t i = 0; i < hub->host_count; i++)
         tell(&hub->seats[i], HUB_CLOSED);
     while (hub->users > 1 + count_hanging(hub))
-        wait_a_while(hub, &hub->thread_ended, CLOSE_PATIENCE / 4);
+        wait_a_while(hub, &hub->thread_ended, CLOSE_TIMEOUT / 4);
     pthread_mutex_unlock(&hub->lock);
     for (size_t i = 0; i < hub->host_count; i++) {
         pthread_mutex_lock(&hub->seats[i].tap_lock); /* a call that is under way ends first */

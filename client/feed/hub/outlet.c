@@ -1,6 +1,6 @@
 #include "client/feed/hub/outlet.h"
 
-#include "metrics/filter.h"
+#include "metrics/filter/filter.h"
 
 #include <stdarg.h>
 #include <stdio.h>

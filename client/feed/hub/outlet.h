@@ -6,7 +6,7 @@
 
 #include "client/feed/clock/correction.h"
 #include "client/feed/hub/hub.h"
-#include "metrics/table.h"
+#include "metrics/util/table.h"
 
 /* A time as its host's agent gave it. */
 struct stamp {

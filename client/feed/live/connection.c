@@ -1,7 +1,7 @@
 #include "client/feed/live/connection.h"
 
 #include "client/base/pcp.h"
-#include "metrics/catalog.h"
+#include "metrics/catalog/catalog.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/feed/feed.h"
-#include "metrics/request.h"
+#include "metrics/batch/request.h"
 
 struct connection {
     int context;       /* current on the thread; negative if there is no connection */

@@ -8,7 +8,7 @@
 #include "client/feed/live/prober.h"
 #include "client/feed/counters/sampler.h"
 #include "client/feed/events/streams.h"
-#include "metrics/catalog.h"
+#include "metrics/catalog/catalog.h"
 
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -24,7 +24,7 @@ enum {
 #define HURRIED_PERIOD (5 * MILLISECOND)
 #define RETRY_FIRST (100 * MILLISECOND)
 #define RETRY_MAX (2 * SECOND)
-#define DRAIN_PATIENCE (5 * SECOND)
+#define DRAIN_TIMEOUT (5 * SECOND)
 
 /* How far the host has got with its last events, once the feed is to finish. */
 struct ending {
@@ -381,7 +381,7 @@ static int64_t work(struct live *live)
     int64_t finish = hub_finish_time(live->outlet.hub);
 
     if (!live->ending.give_up && now(live) >= finish) {
-        live->ending.give_up = now(live) + DRAIN_PATIENCE;
+        live->ending.give_up = now(live) + DRAIN_TIMEOUT;
         live->next_fetch = 0;
         if (live->samplings > 1)
             live->next_sample = 0;

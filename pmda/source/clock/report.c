@@ -1,6 +1,6 @@
 #include "pmda/source/clock/report.h"
 
-#include "pmda/board.h"
+#include "pmda/counters/registry.h"
 
 const char *node_state_name(enum node_state state)
 {
@@ -43,9 +43,9 @@ static const char *const rejection_names[REJECTION_COUNT] = {
 static void post_if(bool is_known, enum metric_id metric, int64_t value)
 {
     if (is_known)
-        board_post_int(metric, NULL, value);
+        registry_post_int(metric, NULL, value);
     else
-        board_withdraw(metric, NULL);
+        registry_withdraw(metric, NULL);
 }
 
 void report_present(struct clock *clock, int64_t confirmed)
@@ -53,10 +53,10 @@ void report_present(struct clock *clock, int64_t confirmed)
     int64_t raw = clock_raw_now();
     struct placed_time now = clock_place_raw(clock, raw);
 
-    board_post_int(METRIC_CLOCK_QUALITY, NULL, now.tag.quality);
-    board_post_int(METRIC_CLOCK_OFFSET, NULL, now.time - clock_tag_raw_time(&now.tag, now.time));
-    board_post_double(METRIC_CLOCK_RATE, NULL, now.tag.rate_ppb / 1000.0);
-    board_post_int(METRIC_CLOCK_EPOCH, NULL, now.tag.epoch);
+    registry_post_int(METRIC_CLOCK_QUALITY, NULL, now.tag.quality);
+    registry_post_int(METRIC_CLOCK_OFFSET, NULL, now.time - clock_tag_raw_time(&now.tag, now.time));
+    registry_post_double(METRIC_CLOCK_RATE, NULL, now.tag.rate_ppb / 1000.0);
+    registry_post_int(METRIC_CLOCK_EPOCH, NULL, now.tag.epoch);
     post_if(clock_tag_is_bounded(&now.tag), METRIC_CLOCK_BOUND, now.tag.bound);
     post_if(confirmed != 0, METRIC_CLOCK_AGE, max_i64(0, raw - confirmed));
 }
@@ -87,18 +87,18 @@ static void report_regression(const struct peer *peer, const struct clock_line *
     struct fit_estimate fit;
 
     if (!clock_fit_regression(&peer->link.fit, now, &fit)) {
-        board_withdraw(METRIC_CLOCK_PEER_REGRESSION_OFFSET, name);
-        board_withdraw(METRIC_CLOCK_PEER_REGRESSION_OFFSET_ERROR, name);
-        board_withdraw(METRIC_CLOCK_PEER_REGRESSION_RATE, name);
-        board_withdraw(METRIC_CLOCK_PEER_REGRESSION_RATE_ERROR, name);
+        registry_withdraw(METRIC_CLOCK_PEER_REGRESSION_OFFSET, name);
+        registry_withdraw(METRIC_CLOCK_PEER_REGRESSION_OFFSET_ERROR, name);
+        registry_withdraw(METRIC_CLOCK_PEER_REGRESSION_RATE, name);
+        registry_withdraw(METRIC_CLOCK_PEER_REGRESSION_RATE_ERROR, name);
         return;
     }
     fit = for_people(fit, peer, wall, now);
-    board_post_int(METRIC_CLOCK_PEER_REGRESSION_OFFSET, name, fit.offset);
-    board_post_int(METRIC_CLOCK_PEER_REGRESSION_OFFSET_ERROR, name,
-                   wrapping_sub(fit.offset_high, fit.offset));
-    board_post_double(METRIC_CLOCK_PEER_REGRESSION_RATE, name, fit.rate);
-    board_post_double(METRIC_CLOCK_PEER_REGRESSION_RATE_ERROR, name, fit.rate_high - fit.rate);
+    registry_post_int(METRIC_CLOCK_PEER_REGRESSION_OFFSET, name, fit.offset);
+    registry_post_int(METRIC_CLOCK_PEER_REGRESSION_OFFSET_ERROR, name,
+                      wrapping_sub(fit.offset_high, fit.offset));
+    registry_post_double(METRIC_CLOCK_PEER_REGRESSION_RATE, name, fit.rate);
+    registry_post_double(METRIC_CLOCK_PEER_REGRESSION_RATE_ERROR, name, fit.rate_high - fit.rate);
 }
 
 static void report_link(const struct peer *peer, const struct clock_line *wall, int64_t now)
@@ -107,36 +107,38 @@ static void report_link(const struct peer *peer, const struct clock_line *wall, 
     const char *name = peer->name;
     struct fit_estimate hull = for_people(clock_link_estimate(link, now), peer, wall, now);
 
-    board_post_string(METRIC_CLOCK_PEER_HOST, name, peer->status.name);
-    board_post_int(METRIC_CLOCK_PEER_OFFSET, name, hull.offset);
-    board_post_int(METRIC_CLOCK_PEER_OFFSET_LOW, name, hull.offset_low);
-    board_post_int(METRIC_CLOCK_PEER_OFFSET_HIGH, name, hull.offset_high);
-    board_post_double(METRIC_CLOCK_PEER_RATE, name, hull.rate);
-    board_post_double(METRIC_CLOCK_PEER_RATE_LOW, name, hull.rate_low);
-    board_post_double(METRIC_CLOCK_PEER_RATE_HIGH, name, hull.rate_high);
-    board_post_int(METRIC_CLOCK_PEER_BOUND, name, clock_link_line(link, now).bound);
-    board_post_int(METRIC_CLOCK_PEER_HULL_POINTS, name, (int64_t)clock_fit_hull_points(&link->fit));
-    board_post_int(METRIC_CLOCK_PEER_ROUND_TRIP, name, link->round_trip);
-    board_post_int(METRIC_CLOCK_PEER_AGE, name, now - link->last);
-    board_post_int(METRIC_CLOCK_PEER_KERNEL_STAMPS, name, peer->has_kernel_stamps);
-    board_post_int(METRIC_CLOCK_PEER_MESSAGES, name, (int64_t)peer->inversions.messages);
-    board_post_int(METRIC_CLOCK_PEER_INVERTED_RAW, name, (int64_t)peer->inversions.raw);
-    board_post_int(METRIC_CLOCK_PEER_INVERTED_CORRECTED, name, (int64_t)peer->inversions.corrected);
+    registry_post_string(METRIC_CLOCK_PEER_HOST, name, peer->status.name);
+    registry_post_int(METRIC_CLOCK_PEER_OFFSET, name, hull.offset);
+    registry_post_int(METRIC_CLOCK_PEER_OFFSET_LOW, name, hull.offset_low);
+    registry_post_int(METRIC_CLOCK_PEER_OFFSET_HIGH, name, hull.offset_high);
+    registry_post_double(METRIC_CLOCK_PEER_RATE, name, hull.rate);
+    registry_post_double(METRIC_CLOCK_PEER_RATE_LOW, name, hull.rate_low);
+    registry_post_double(METRIC_CLOCK_PEER_RATE_HIGH, name, hull.rate_high);
+    registry_post_int(METRIC_CLOCK_PEER_BOUND, name, clock_link_line(link, now).bound);
+    registry_post_int(METRIC_CLOCK_PEER_HULL_POINTS, name,
+                      (int64_t)clock_fit_hull_points(&link->fit));
+    registry_post_int(METRIC_CLOCK_PEER_ROUND_TRIP, name, link->round_trip);
+    registry_post_int(METRIC_CLOCK_PEER_AGE, name, now - link->last);
+    registry_post_int(METRIC_CLOCK_PEER_KERNEL_STAMPS, name, peer->has_kernel_stamps);
+    registry_post_int(METRIC_CLOCK_PEER_MESSAGES, name, (int64_t)peer->inversions.messages);
+    registry_post_int(METRIC_CLOCK_PEER_INVERTED_RAW, name, (int64_t)peer->inversions.raw);
+    registry_post_int(METRIC_CLOCK_PEER_INVERTED_CORRECTED, name,
+                      (int64_t)peer->inversions.corrected);
     report_regression(peer, wall, now);
 }
 
 static void report_peer(const struct peer *peer, const struct clock_line *wall, int64_t now)
 {
-    board_post_string(METRIC_CLOCK_PEER_STATE, peer->name, peer_state_names[peer->state]);
-    board_post_int(METRIC_CLOCK_PEER_SENT, peer->name, (int64_t)peer->sent);
-    board_post_int(METRIC_CLOCK_PEER_RECEIVED, peer->name, (int64_t)peer->received);
-    board_post_int(METRIC_CLOCK_PEER_SEGMENTS, peer->name, (int64_t)peer->segments);
-    board_post_int(METRIC_CLOCK_PEER_STEPS, peer->name, (int64_t)peer->steps);
+    registry_post_string(METRIC_CLOCK_PEER_STATE, peer->name, peer_state_names[peer->state]);
+    registry_post_int(METRIC_CLOCK_PEER_SENT, peer->name, (int64_t)peer->sent);
+    registry_post_int(METRIC_CLOCK_PEER_RECEIVED, peer->name, (int64_t)peer->received);
+    registry_post_int(METRIC_CLOCK_PEER_SEGMENTS, peer->name, (int64_t)peer->segments);
+    registry_post_int(METRIC_CLOCK_PEER_STEPS, peer->name, (int64_t)peer->steps);
     if (peer->link.is_fitted)
         report_link(peer, wall, now);
 }
 
-void report_node(const struct node *node, const struct pilot *pilot, const char *problem,
+void report_node(const struct node *node, const struct discipline *discipline, const char *problem,
                  int64_t now)
 {
     const struct host_status *status = &node->status;
@@ -144,15 +146,15 @@ void report_node(const struct node *node, const struct pilot *pilot, const char 
     for (size_t i = 0; i < node->peer_count; i++)
         report_peer(node->peers[i], &status->wall, now);
     for (int i = REJECT_NONE + 1; i < REJECTION_COUNT; i++)
-        board_post_int(METRIC_CLOCK_REJECTED, rejection_names[i], (int64_t)node->rejected[i]);
-    board_post_int(METRIC_CLOCK_ANSWERED, NULL, (int64_t)node->answered);
-    post_if(pilot->gap_end != 0, METRIC_CLOCK_GAP_START, pilot->gap_start);
-    post_if(pilot->gap_end != 0, METRIC_CLOCK_GAP_END, pilot->gap_end);
+        registry_post_int(METRIC_CLOCK_REJECTED, rejection_names[i], (int64_t)node->rejected[i]);
+    registry_post_int(METRIC_CLOCK_ANSWERED, NULL, (int64_t)node->answered);
+    post_if(discipline->gap_end != 0, METRIC_CLOCK_GAP_START, discipline->gap_start);
+    post_if(discipline->gap_end != 0, METRIC_CLOCK_GAP_END, discipline->gap_end);
     post_if(node->is_reference || (status->reference && status->path[1]), METRIC_CLOCK_HOPS,
             (int64_t)host_status_path_length(status) - 1);
-    board_post_string(METRIC_CLOCK_REFERENCE, NULL, status->reference_name);
-    board_post_int(METRIC_CLOCK_REFERENCE_ID, NULL, (int64_t)status->reference);
-    board_post_string(METRIC_CLOCK_DETAIL, NULL, problem ? problem : node->detail.message);
-    board_post_string(METRIC_CLOCK_STATE, NULL,
-                      problem ? "cannot listen" : node_state_name(node->state));
+    registry_post_string(METRIC_CLOCK_REFERENCE, NULL, status->reference_name);
+    registry_post_int(METRIC_CLOCK_REFERENCE_ID, NULL, (int64_t)status->reference);
+    registry_post_string(METRIC_CLOCK_DETAIL, NULL, problem ? problem : node->detail.message);
+    registry_post_string(METRIC_CLOCK_STATE, NULL,
+                         problem ? "cannot listen" : node_state_name(node->state));
 }

@@ -1,7 +1,7 @@
 /* The source that probes and steers the agent's clock. It makes no events. */
-#include "pmda/source.h"
+#include "pmda/source/source.h"
 
-#include "pmda/board.h"
+#include "pmda/counters/registry.h"
 #include "pmda/clock/network.h"
 #include "pmda/source/clock/report.h"
 #include "pmda/clock/steer.h"
@@ -20,10 +20,10 @@ struct keeper {
     struct host_clock host;
     struct node *node;
     struct network *network;
-    struct pilot pilot; /* a copy, from the last steering */
+    struct discipline discipline; /* a copy, from the last steering */
     int poller, step_watch;
     int64_t next_tick;
-    uint64_t wall_steps, link_steps; /* that the pilot has been told of */
+    uint64_t wall_steps, link_steps; /* that the discipline has been told of */
     struct error logged;
     _Atomic int64_t confirmed; /* for refresh() */
 };
@@ -49,13 +49,13 @@ static void steer(struct keeper *keeper, int64_t now)
     bool stepped =
         follows_wall ? keeper->host.steps != keeper->wall_steps : node->steps != keeper->link_steps;
 
-    keeper->pilot = clock_steer(keeper->clock, &keeper->host.to_local, &keeper->host.error,
-                                &node->status, stepped);
+    keeper->discipline = clock_steer(keeper->clock, &keeper->host.to_local, &keeper->host.error,
+                                     &node->status, stepped);
     keeper->wall_steps = keeper->host.steps;
     keeper->link_steps = node->steps;
-    keeper->confirmed = follows_wall ? 0 : keeper->pilot.confirmed;
+    keeper->confirmed = follows_wall ? 0 : keeper->discipline.confirmed;
     keeper->next_tick = now + TICK;
-    report_node(node, &keeper->pilot, network_problem(keeper->network), now);
+    report_node(node, &keeper->discipline, network_problem(keeper->network), now);
     log_change(keeper);
 }
 
@@ -65,7 +65,7 @@ static void update(struct keeper *keeper)
     struct clock_line wall = host_clock_wall(&keeper->host);
 
     /* A reference's own events follow its wall clock only so closely. */
-    wall.bound += keeper->pilot.behind;
+    wall.bound += keeper->discipline.behind;
     if (node_update(keeper->node, now, wall) || now >= keeper->next_tick ||
         keeper->host.steps != keeper->wall_steps)
         steer(keeper, now);
@@ -79,7 +79,7 @@ static void remove_lost_peers(const struct node *node, const struct node_setting
         for (size_t j = 0; j < settings->peer_count; j++)
             stays |= strcmp(node->peers[i]->name, settings->peers[j]) == 0;
         if (!stays)
-            board_remove(INDOM_PEER, node->peers[i]->name);
+            registry_remove(INDOM_PEER, node->peers[i]->name);
     }
 }
 
@@ -89,8 +89,8 @@ static void configure(struct keeper *keeper, const struct clock_settings *settin
     node_configure(keeper->node, &settings->node, host_clock_read(&keeper->host));
     network_configure(keeper->network, settings);
     keeper->next_tick = 0;
-    board_post_int(METRIC_CLOCK_SIMULATED, NULL,
-                   settings->simulation.offset != 0 || settings->simulation.rate != 0);
+    registry_post_int(METRIC_CLOCK_SIMULATED, NULL,
+                      settings->simulation.offset != 0 || settings->simulation.rate != 0);
     if (settings->warning.message[0])
         pmNotifyErr(LOG_WARNING, "clock: %s", settings->warning.message);
 }

@@ -2,7 +2,7 @@
 
 #include "metrics/log/parser.h"
 #include "metrics/log/prefix.h"
-#include "metrics/number.h"
+#include "metrics/util/number.h"
 
 enum {
     NAME_LENGTH_MAX = 64 /* the journal's own limit */

@@ -1,7 +1,7 @@
 /* From the fields of a journal entry to those of an event. */
 #pragma once
 
-#include "metrics/fields.h"
+#include "metrics/event/fields.h"
 
 /* All zeros is empty. */
 struct journal_entry {

@@ -1,5 +1,5 @@
 /* The source for [journal] sections. */
-#include "pmda/source.h"
+#include "pmda/source/source.h"
 
 #include "pmda/source/journal/entry.h"
 #include "pmda/source/journal/reader.h"

@@ -1,6 +1,6 @@
 #include "pmda/source/kernel/flow.h"
 
-#include "metrics/message.h"
+#include "metrics/event/message.h"
 #include "pmda/clock/clock.h"
 #include "pmda/source/kernel/processes.h"
 
@@ -225,12 +225,12 @@ static void deliver_counts(struct flow *flow)
     }
 }
 
-bool flow_drain(struct flow *flow, bool flush, int64_t patience)
+bool flow_drain(struct flow *flow, bool flush, int64_t timeout)
 {
     uint64_t before = flow->client.records;
 
     flow->horizon = clock_raw_now();
-    bool done = reader_drain(flow->reader, flow->horizon, flow->horizon + patience);
+    bool done = reader_drain(flow->reader, flow->horizon, flow->horizon + timeout);
     if (flow->client.records != before)
         deliver_counts(flow);
     if (done) {

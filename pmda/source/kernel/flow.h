@@ -76,4 +76,4 @@ void flow_drop_disabled(struct flow *flow);
 void flow_lose(struct flow *flow, int64_t since);
 
 /* Moves what has happened until now into the sink. False if there was no time for all of it. */
-bool flow_drain(struct flow *flow, bool flush, int64_t patience);
+bool flow_drain(struct flow *flow, bool flush, int64_t timeout);

@@ -1,7 +1,7 @@
 /* A tracefs instance of the agent's own. It belongs to one thread. */
 #pragma once
 
-#include "metrics/text.h"
+#include "metrics/util/text.h"
 
 #include <tracefs.h>
 

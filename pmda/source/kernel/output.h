@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "pmda/sink.h"
+#include "pmda/intake/sink.h"
 
 enum delivery {
     DELIVER_WHOLE,

@@ -1,7 +1,7 @@
 #include "pmda/source/kernel/reader.h"
 
-#include "metrics/array.h"
-#include "metrics/merge.h"
+#include "metrics/util/array.h"
+#include "metrics/util/merge.h"
 #include "pmda/clock/clock.h"
 #include "pmda/ring/system.h"
 

@@ -2,7 +2,7 @@
 
 #include "metrics/filter/tree.h"
 #include "metrics/tracepoint/pushdown.h"
-#include "pmda/board.h"
+#include "pmda/counters/registry.h"
 #include "pmda/clock/clock.h"
 #include "pmda/source/kernel/leftovers.h"
 #include "pmda/source/kernel/places.h"
@@ -82,7 +82,7 @@ struct session *session_open(struct output *output, const struct kernel_settings
     char *path = own_mount
                      ? must_format("/proc/%d%s/instances/%s", getpid(), own_mount, session->name)
                      : must_format("%s/instances/%s", tracefs, session->name);
-    board_post_string(METRIC_KERNEL_INSTANCE, NULL, path);
+    registry_post_string(METRIC_KERNEL_INSTANCE, NULL, path);
     free(path);
     return session;
 }
@@ -92,8 +92,8 @@ void session_close(struct session *session)
     places_switch(&session->places, false);
     flow_drain(session->flow, false, NO_HURRY);
     for (const struct channel *channel = session->flow->channels; channel; channel = channel->next)
-        board_remove(INDOM_KERNEL_EVENT, channel->name);
-    board_withdraw(METRIC_KERNEL_INSTANCE, NULL);
+        registry_remove(INDOM_KERNEL_EVENT, channel->name);
+    registry_withdraw(METRIC_KERNEL_INSTANCE, NULL);
     flow_free(session->flow);
     places_close(&session->places);
     uprobes_remove(&session->uprobes);
@@ -221,7 +221,7 @@ static void switch_off(struct session *session, struct channel *channel)
     instance_enable(instance_of(session, channel), channel->event, false);
     if (channel->is_filtered)
         instance_filter(instance_of(session, channel), channel->event, "");
-    board_remove(INDOM_KERNEL_EVENT, channel->name);
+    registry_remove(INDOM_KERNEL_EVENT, channel->name);
     channel->enabled = channel->is_filtered = false;
 }
 
@@ -245,8 +245,8 @@ static bool carry_out(struct session *session, struct order *order, struct error
         return error_set(error, "the kernel refuses to enable %s: %s", channel->name,
                          strerror(errno));
     if (order->treatment.place != PLACE_TASKS) {
-        board_post_string(METRIC_KERNEL_EVENTS, channel->name, uses[order->treatment.use]);
-        board_post_string(METRIC_KERNEL_FILTER, channel->name, buffer_string(&order->filter));
+        registry_post_string(METRIC_KERNEL_EVENTS, channel->name, uses[order->treatment.use]);
+        registry_post_string(METRIC_KERNEL_FILTER, channel->name, buffer_string(&order->filter));
     }
     return true;
 }

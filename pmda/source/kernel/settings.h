@@ -1,10 +1,10 @@
 /* The sections [kernel] and [pair NAME]. Once read, settings belong to the source's thread. */
 #pragma once
 
-#include "metrics/array.h"
-#include "metrics/filter.h"
+#include "metrics/util/array.h"
+#include "metrics/filter/filter.h"
 #include "metrics/pairing/pairing.h"
-#include "pmda/source.h"
+#include "pmda/source/source.h"
 
 #define SPANS_PREFIX "spans:"
 #define UPROBE_PREFIX "uprobe:"

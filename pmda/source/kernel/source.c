@@ -1,5 +1,5 @@
 /* The kernel source: keeps a session that traces what the configuration and clients ask for. */
-#include "pmda/board.h"
+#include "pmda/counters/registry.h"
 #include "pmda/clock/clock.h"
 #include "pmda/source/kernel/leftovers.h"
 #include "pmda/source/kernel/plan.h"
@@ -57,10 +57,10 @@ static void *open_source(const struct source_context *context, const void *setti
     kernel->settings = kernel_settings_hold(settings);
     kernel->changed = true;
     pthread_mutex_init(&kernel->lock, NULL);
-    board_post_string(METRIC_KERNEL_STATE, NULL,
-                      kernel->settings->wishes.count ? "starting" : "off");
-    board_post_string(METRIC_KERNEL_ERROR, NULL, "");
-    board_post_string(METRIC_KERNEL_NOTICE, NULL, "");
+    registry_post_string(METRIC_KERNEL_STATE, NULL,
+                         kernel->settings->wishes.count ? "starting" : "off");
+    registry_post_string(METRIC_KERNEL_ERROR, NULL, "");
+    registry_post_string(METRIC_KERNEL_NOTICE, NULL, "");
     return kernel;
 }
 
@@ -87,7 +87,7 @@ static void reconfigure(void *source, const void *new_settings)
 
     if (text_equal(buffer_text(&settings->text), buffer_text(&kernel->settings->text)))
         return;
-    board_post_string(METRIC_KERNEL_STATE, NULL, "starting");
+    registry_post_string(METRIC_KERNEL_STATE, NULL, "starting");
     bool was_tracing = kernel->session;
     end_session(kernel);
     if (was_tracing && asks_for_anything(&settings->wishes))
@@ -105,13 +105,13 @@ static void report(struct kernel *kernel, const struct error *failure)
     if (*failure->message && strcmp(failure->message, kernel->failure.message) != 0)
         pmNotifyErr(LOG_ERR, "%s", failure->message);
     kernel->failure = *failure;
-    board_post_string(METRIC_KERNEL_ERROR, NULL, failure->message);
-    board_post_string(METRIC_KERNEL_NOTICE, NULL,
-                      kernel->session ? session_notice(kernel->session) : "");
-    board_post_string(METRIC_KERNEL_STATE, NULL,
-                      kernel->session     ? "tracing"
-                      : *failure->message ? "failed"
-                                          : "off");
+    registry_post_string(METRIC_KERNEL_ERROR, NULL, failure->message);
+    registry_post_string(METRIC_KERNEL_NOTICE, NULL,
+                         kernel->session ? session_notice(kernel->session) : "");
+    registry_post_string(METRIC_KERNEL_STATE, NULL,
+                         kernel->session     ? "tracing"
+                         : *failure->message ? "failed"
+                                             : "off");
 }
 
 /* A request that failed has been answered, and must not make later ones fail too. */
@@ -214,7 +214,7 @@ static int drain(void *source, bool flush)
     take_changes(kernel);
     int pause =
         kernel->session ? session_drain(kernel->session, flush, &kernel->records) : OFF_PAUSE_MS;
-    board_post_int(METRIC_KERNEL_RECORDS, NULL, (int64_t)kernel->records);
+    registry_post_int(METRIC_KERNEL_RECORDS, NULL, (int64_t)kernel->records);
     return pause;
 }
 

@@ -1,6 +1,6 @@
 #include "pmda/source/kernel/symbols.h"
 
-#include "metrics/config.h"
+#include "metrics/config/config.h"
 
 #include <gelf.h>
 #include <stdlib.h>

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "metrics/hash_table.h"
+#include "metrics/util/hash_table.h"
 #include "pmda/source/log/watcher.h"
 
 #include <sys/types.h>

@@ -90,8 +90,8 @@ static void count_files(struct follower *follower)
 
 bool follower_read(struct follower *follower, bool flush, struct buffer *window)
 {
-    struct tail_patience patience = {follower->settings->join_wait, follower->settings->line_wait,
-                                     SEQUEL_ANY};
+    struct tail_timeout timeout = {follower->settings->join_wait, follower->settings->line_wait,
+                                   SEQUEL_ANY};
     bool more = false;
     /* Until a scan has settled things, lines could come out of order. */
     if (follower->needs_scan)
@@ -100,8 +100,8 @@ bool follower_read(struct follower *follower, bool flush, struct buffer *window)
         struct tail *tail = follower->tails.items[i];
         if (tail->file < 0)
             continue;
-        patience.at_least = flush || tail->finished ? SEQUEL_NONE : SEQUEL_ANY;
-        bool has_more = tail_read(tail, &follower->output, &patience, window);
+        timeout.at_least = flush || tail->finished ? SEQUEL_NONE : SEQUEL_ANY;
+        bool has_more = tail_read(tail, &follower->output, &timeout, window);
         follower->needs_scan |= tail->truncated;
         more |= has_more;
         /* What was rotated away comes before what took its place. */

@@ -1,7 +1,7 @@
 /* What the name of a file says about it: the habits of logrotate, savelog and logging libraries. */
 #pragma once
 
-#include "metrics/text.h"
+#include "metrics/util/text.h"
 
 /* The length of `name` without an ending such as .gz. */
 size_t log_name_uncompressed(const char *name);

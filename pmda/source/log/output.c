@@ -1,6 +1,6 @@
 #include "pmda/source/log/output.h"
 
-#include "pmda/board.h"
+#include "pmda/counters/registry.h"
 #include "pmda/clock/clock.h"
 
 #include <errno.h>
@@ -34,16 +34,16 @@ static void post_counters(struct log_output *output)
 {
     const char *instance = output->settings->instance;
     const struct log_counters *counters = &output->counters;
-    board_post_int(METRIC_LOG_FILES, instance, (int64_t)counters->files);
-    board_post_int(METRIC_LOG_BACKLOG, instance, (int64_t)counters->backlog);
-    board_post_int(METRIC_LOG_BYTES, instance, (int64_t)counters->bytes);
-    board_post_int(METRIC_LOG_LINES, instance, (int64_t)counters->lines);
-    board_post_int(METRIC_LOG_ENTRIES, instance, (int64_t)counters->entries);
-    board_post_int(METRIC_LOG_UNTIMED, instance, (int64_t)counters->untimed);
-    board_post_int(METRIC_LOG_UNPARSED, instance, (int64_t)counters->unparsed);
-    board_post_int(METRIC_LOG_CUT, instance, (int64_t)counters->cut);
-    board_post_int(METRIC_LOG_ROTATIONS, instance, (int64_t)counters->rotations);
-    board_post_int(METRIC_LOG_LOSSES, instance, (int64_t)counters->losses);
+    registry_post_int(METRIC_LOG_FILES, instance, (int64_t)counters->files);
+    registry_post_int(METRIC_LOG_BACKLOG, instance, (int64_t)counters->backlog);
+    registry_post_int(METRIC_LOG_BYTES, instance, (int64_t)counters->bytes);
+    registry_post_int(METRIC_LOG_LINES, instance, (int64_t)counters->lines);
+    registry_post_int(METRIC_LOG_ENTRIES, instance, (int64_t)counters->entries);
+    registry_post_int(METRIC_LOG_UNTIMED, instance, (int64_t)counters->untimed);
+    registry_post_int(METRIC_LOG_UNPARSED, instance, (int64_t)counters->unparsed);
+    registry_post_int(METRIC_LOG_CUT, instance, (int64_t)counters->cut);
+    registry_post_int(METRIC_LOG_ROTATIONS, instance, (int64_t)counters->rotations);
+    registry_post_int(METRIC_LOG_LOSSES, instance, (int64_t)counters->losses);
     output->posted = *counters;
 }
 
@@ -65,7 +65,7 @@ void log_output_set_state(struct log_output *output, const char *state, const ch
     if (output->state && strcmp(output->state, state) == 0)
         return;
     output->state = state;
-    board_post_string(METRIC_LOG_STATE, output->settings->instance, state);
+    registry_post_string(METRIC_LOG_STATE, output->settings->instance, state);
     if (where)
         log_output_note(output, where, state);
 }
@@ -103,7 +103,7 @@ void log_output_reconfigure(struct log_output *output, const struct log_settings
 
 void log_output_close(struct log_output *output)
 {
-    board_remove(INDOM_LOG, output->settings->instance);
+    registry_remove(INDOM_LOG, output->settings->instance);
     log_parser_free(output->parser);
     log_spans_clear(&output->spans);
     free(output->staged);

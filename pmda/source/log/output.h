@@ -7,7 +7,7 @@
 
 #include "metrics/log/parser.h"
 #include "metrics/log/spans.h"
-#include "pmda/sink.h"
+#include "pmda/intake/sink.h"
 #include "pmda/source/log/settings.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "pmda/source/log/sections.h"
 
-#include "metrics/array.h"
+#include "metrics/util/array.h"
 #include "pmda/clock/clock.h"
 
 struct all_settings {

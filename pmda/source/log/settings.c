@@ -1,6 +1,6 @@
 #include "pmda/source/log/settings.h"
 
-#include "pmda/sink.h"
+#include "pmda/intake/sink.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* The source for [log] sections. inotify says when to look, and a timer covers what it misses. */
-#include "pmda/source.h"
+#include "pmda/source/source.h"
 
 #include "pmda/source/log/follower.h"
 #include "pmda/source/log/names.h"

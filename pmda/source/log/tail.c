@@ -274,16 +274,16 @@ static void note_change(struct tail *tail, const struct file_facts *facts)
     }
 }
 
-static enum log_sequel sequel_of(const struct tail *tail, const struct tail_patience *patience)
+static enum log_sequel sequel_of(const struct tail *tail, const struct tail_timeout *timeout)
 {
     int64_t quiet = clock_raw_now() - tail->changed_at;
-    enum log_sequel sequel = quiet >= patience->for_line   ? SEQUEL_LATE
-                             : quiet >= patience->for_join ? SEQUEL_NEW_ENTRY
-                                                           : SEQUEL_ANY;
-    return sequel > patience->at_least ? sequel : patience->at_least;
+    enum log_sequel sequel = quiet >= timeout->for_line   ? SEQUEL_LATE
+                             : quiet >= timeout->for_join ? SEQUEL_NEW_ENTRY
+                                                          : SEQUEL_ANY;
+    return sequel > timeout->at_least ? sequel : timeout->at_least;
 }
 
-bool tail_read(struct tail *tail, struct log_output *output, const struct tail_patience *patience,
+bool tail_read(struct tail *tail, struct log_output *output, const struct tail_timeout *timeout,
                struct buffer *window)
 {
     struct file_facts facts;
@@ -293,7 +293,7 @@ bool tail_read(struct tail *tail, struct log_output *output, const struct tail_p
     }
     uint64_t size = facts.size;
     note_change(tail, &facts);
-    enum log_sequel sequel = sequel_of(tail, patience);
+    enum log_sequel sequel = sequel_of(tail, timeout);
     if (tail->tried >= (int)sequel || (tail->tried >= 0 && size == tail->mark.offset)) {
         tail->seen_at = tail->watcher->now;
         return false;

@@ -88,13 +88,13 @@ void tail_watch(struct tail *tail);
 void tail_check(struct tail *tail);
 
 /* How long to wait for the rest of an entry. */
-struct tail_patience {
+struct tail_timeout {
     int64_t for_join, for_line;
     enum log_sequel at_least;
 };
 
 /* Reads some hundred kilobytes at most, using `window`. Returns whether more is waiting. */
-bool tail_read(struct tail *tail, struct log_output *output, const struct tail_patience *patience,
+bool tail_read(struct tail *tail, struct log_output *output, const struct tail_timeout *timeout,
                struct buffer *window);
 
 enum tail_writers {

@@ -5,7 +5,7 @@
  */
 #include "pmda/source/log/watcher.h"
 
-#include "metrics/text.h"
+#include "metrics/util/text.h"
 
 #include <stdio.h>
 #include <sys/inotify.h>

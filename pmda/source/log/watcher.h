@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "metrics/array.h"
+#include "metrics/util/array.h"
 
 enum {
     WATCHED_CHANGES = 3,

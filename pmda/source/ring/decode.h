@@ -1,7 +1,7 @@
 /* Reads the records of one chunk, whatever its bytes are. Free of I/O. */
 #pragma once
 
-#include "metrics/event.h"
+#include "metrics/event/event.h"
 #include "pmda/ring/format.h"
 
 /* What a chunk's definition says. */

@@ -1,6 +1,6 @@
 #include "pmda/source/ring/file.h"
 
-#include "pmda/board.h"
+#include "pmda/counters/registry.h"
 #include "pmda/clock/clock.h"
 
 #include <stdlib.h>
@@ -157,7 +157,7 @@ void add_damage(struct sink *sink, uint32_t uid)
                                   .uid = uid,
                                   .time = clock_raw_now()}};
     sink_add(sink, &loss, STAMP_RAW);
-    board_post_int(METRIC_RING_DAMAGED, NULL, (int64_t)++damaged);
+    registry_post_int(METRIC_RING_DAMAGED, NULL, (int64_t)++damaged);
 }
 
 void report_damage(struct sink *sink, uint32_t uid)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pmda/ring/format.h"
-#include "pmda/sink.h"
+#include "pmda/intake/sink.h"
 #include "pmda/source/ring/guard.h"
 
 #include <sys/types.h>

@@ -1,6 +1,6 @@
 #include "pmda/source/ring/finder.h"
 
-#include "pmda/board.h"
+#include "pmda/counters/registry.h"
 #include "pmda/clock/clock.h"
 #include "pmda/ring/system.h"
 
@@ -33,8 +33,8 @@ void finder_open(struct finder *finder, const char *path, struct sink *sink)
     *finder = (struct finder){.path = path, .sink = sink};
     system_boot_id(finder->boot);
     open_directory(finder);
-    board_post_string(METRIC_RING_ERROR, NULL, "");
-    board_post_int(METRIC_RING_REFUSED, NULL, 0);
+    registry_post_string(METRIC_RING_ERROR, NULL, "");
+    registry_post_int(METRIC_RING_REFUSED, NULL, 0);
 }
 
 void finder_close(struct finder *finder)
@@ -88,7 +88,7 @@ static bool is_genuine(struct finder *finder, const struct file_name *name, stru
                   name->text, strerror(errno));
         return false;
     }
-    board_post_int(METRIC_RING_REFUSED, NULL, (int64_t)++finder->refused);
+    registry_post_int(METRIC_RING_REFUSED, NULL, (int64_t)++finder->refused);
     /* A writer in a user namespace may not know its own number, and so take another's name. */
     if (is_users || (S_ISREG(status->st_mode) && status->st_nlink == 1))
         report_damage(finder->sink, status->st_uid);
@@ -211,7 +211,7 @@ static void end_search(struct finder *finder)
         forget_stale_bookmarks(finder);
     finder->has_searched = true;
     if (strcmp(finder->problem.message, finder->last_problem.message) != 0) {
-        board_post_string(METRIC_RING_ERROR, NULL, finder->problem.message);
+        registry_post_string(METRIC_RING_ERROR, NULL, finder->problem.message);
         if (finder->problem.message[0])
             pmNotifyErr(LOG_WARNING, "%s", finder->problem.message);
         finder->last_problem = finder->problem;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "metrics/base.h"
+#include "metrics/util/base.h"
 
 #include <signal.h>
 

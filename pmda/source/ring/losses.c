@@ -1,6 +1,6 @@
 #include "pmda/source/ring/losses.h"
 
-#include "pmda/board.h"
+#include "pmda/counters/registry.h"
 
 static void add_loss(struct sink *sink, enum ring_account account, struct event_head head,
                      enum stamp stamp)
@@ -8,7 +8,7 @@ static void add_loss(struct sink *sink, enum ring_account account, struct event_
     static int64_t lost_values;
     if (account == RING_GAUGE) {
         lost_values = wrapping_add(lost_values, head.count);
-        board_post_int(METRIC_RING_LOST_VALUES, NULL, lost_values);
+        registry_post_int(METRIC_RING_LOST_VALUES, NULL, lost_values);
         return;
     }
     struct event loss = {.head = head};

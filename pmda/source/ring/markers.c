@@ -1,6 +1,6 @@
 #include "pmda/source/ring/markers.h"
 
-#include "pmda/board.h"
+#include "pmda/counters/registry.h"
 #include "pmda/ring/system.h"
 
 #include <fcntl.h>
@@ -15,7 +15,7 @@ enum {
 struct table_view {
     uint32_t token, changes, edition;
     int32_t pid;
-    struct buffer instances; /* names on the board, each with its NUL */
+    struct buffer instances; /* names on the registry, each with its NUL */
     size_t listed;
 };
 
@@ -94,7 +94,7 @@ static const char *instance_of(const struct tending *tending, struct text name)
 static void unlist(struct marker_tables *tables, struct table_view *view)
 {
     for (size_t at = 0; at < view->instances.length; at += strlen(view->instances.data + at) + 1)
-        board_remove(INDOM_MARKER, view->instances.data + at);
+        registry_remove(INDOM_MARKER, view->instances.data + at);
     buffer_free(&view->instances);
     tables->listed -= view->listed;
     view->listed = 0;
@@ -116,9 +116,9 @@ static void apply_rules(struct tending *tending, struct ring_marker *marker, str
     char program[sizeof tending->table->program + 1] = "";
     const char *instance = instance_of(tending, name);
     memcpy(program, tending->table->program, sizeof program - 1);
-    board_post_string(METRIC_MARKER_MODE, instance, marker_mode_name(mode));
-    board_post_string(METRIC_MARKER_PROGRAM, instance, program);
-    board_post_int(METRIC_MARKER_COUNTED, instance, (int64_t)SHARED_LOAD(marker->reported));
+    registry_post_string(METRIC_MARKER_MODE, instance, marker_mode_name(mode));
+    registry_post_string(METRIC_MARKER_PROGRAM, instance, program);
+    registry_post_int(METRIC_MARKER_COUNTED, instance, (int64_t)SHARED_LOAD(marker->reported));
     buffer_add(&view->instances, instance, strlen(instance) + 1);
     view->listed++;
     tending->tables->listed++;
@@ -135,7 +135,7 @@ static void take_hits(struct tending *tending, struct ring_marker *marker, struc
     /* Only where it is sure to be among the instances that unlist() removes. */
     if (tending->view->changes == SHARED_LOAD(tending->table->changes) &&
         tending->position < tending->view->listed)
-        board_post_int(METRIC_MARKER_COUNTED, instance_of(tending, name), (int64_t)hits);
+        registry_post_int(METRIC_MARKER_COUNTED, instance_of(tending, name), (int64_t)hits);
 }
 
 /* After an exec, the next table of that pid may have instances of the same names. */

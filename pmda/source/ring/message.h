@@ -1,7 +1,7 @@
 /* Formats the arguments that a printf-style marker copied. Free of I/O. */
 #pragma once
 
-#include "metrics/text.h"
+#include "metrics/util/text.h"
 #include "pmda/ring/format.h"
 
 /* A field or an argument, as a record holds it. */

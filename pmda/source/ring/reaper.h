@@ -5,7 +5,7 @@
 #pragma once
 
 #include "pmda/source/ring/file.h"
-#include "pmda/source.h"
+#include "pmda/source/source.h"
 
 struct reaper;
 

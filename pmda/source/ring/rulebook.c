@@ -1,6 +1,6 @@
 #include "pmda/source/ring/rulebook.h"
 
-#include "pmda/board.h"
+#include "pmda/counters/registry.h"
 #include "pmda/ring/system.h"
 
 #include <errno.h>
@@ -216,7 +216,7 @@ static void post_rules(struct rulebook *book)
     const char *rest = buffer_string(&book->text);
     for (struct rule rule; rules_next(&rest, &rule);)
         add_rule(&rules, rule);
-    board_post_string(METRIC_MARKER_RULES, NULL, buffer_string(&rules));
+    registry_post_string(METRIC_MARKER_RULES, NULL, buffer_string(&rules));
     buffer_free(&rules);
 }
 

@@ -7,7 +7,7 @@
 
 #include "pmda/ring/rules.h"
 #include "pmda/source/ring/finder.h"
-#include "pmda/source.h"
+#include "pmda/source/source.h"
 
 /* From [markers] and [rings]. */
 struct ring_settings {

@@ -1,5 +1,5 @@
 /* The source of shell and marker events: it drains the rings that programs write to. */
-#include "pmda/board.h"
+#include "pmda/counters/registry.h"
 #include "pmda/clock/clock.h"
 #include "pmda/ring/system.h"
 #include "pmda/source/ring/drain.h"
@@ -48,8 +48,8 @@ static void *open_source(const struct source_context *context, const void *setti
     source->sleep_ms = IDLE_SLEEP_MS;
     finder_open(&source->finder, context->ring_directory, source->sink);
     rulebook_open(&source->book, &source->finder, settings);
-    board_post_int(METRIC_RING_DAMAGED, NULL, 0);
-    board_post_int(METRIC_RING_LOST_VALUES, NULL, 0);
+    registry_post_int(METRIC_RING_DAMAGED, NULL, 0);
+    registry_post_int(METRIC_RING_LOST_VALUES, NULL, 0);
     return source;
 }
 
@@ -69,7 +69,7 @@ static void drop_ring(struct ring_source *source, struct ring_file *ring, bool u
 {
     char instance[16];
     snprintf(instance, sizeof instance, "%u", ring->name.uid);
-    board_remove(INDOM_RING, instance);
+    registry_remove(INDOM_RING, instance);
     markers_forget(ring);
     finder_remove(&source->finder, ring, unlink);
 }
@@ -153,9 +153,9 @@ static void survey_writers(struct ring_source *source, struct ring_file *ring)
     }
     char instance[16];
     snprintf(instance, sizeof instance, "%u", ring->name.uid);
-    board_post_int(METRIC_RING_SIZE, instance, (int64_t)ring_file_size(ring->allocated));
-    board_post_int(METRIC_RING_USED, instance, (int64_t)ring->chunks_used * RING_CHUNK_SIZE);
-    board_post_int(METRIC_RING_WRITERS, instance, writers);
+    registry_post_int(METRIC_RING_SIZE, instance, (int64_t)ring_file_size(ring->allocated));
+    registry_post_int(METRIC_RING_USED, instance, (int64_t)ring->chunks_used * RING_CHUNK_SIZE);
+    registry_post_int(METRIC_RING_WRITERS, instance, writers);
 }
 
 static bool has_markers(void *context, int32_t pid)

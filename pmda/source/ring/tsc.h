@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "metrics/base.h"
+#include "metrics/util/base.h"
 
 struct tsc_meter {
     int64_t raw; /* at the start of the current measurement */

@@ -1,0 +1,102 @@
+/* A counter: solid up to its least value in each column, and paler from there to its greatest. */
+#include "client/feed/value.h"
+#include "client/dashboard/draw/draw.h"
+
+#include <math.h>
+
+struct scale {
+    double bottom, top;
+};
+
+/* 1, 2 or 5 times a power of ten, of whatever unit the value is shown in. */
+static double round_up(double value, double base)
+{
+    double unit = 1;
+
+    if (value <= 0)
+        return 0;
+    while (value / unit > 1000)
+        unit *= base;
+
+    double power = pow(10, floor(log10(value / unit))), digit = value / unit / power;
+    double rounded = power * (digit <= 1 ? 1 : digit <= 2 ? 2 : digit <= 5 ? 5 : 10);
+    return unit * (rounded == 1000 ? base : rounded);
+}
+
+static struct scale scale_for(const struct series *series, struct level level)
+{
+    double base = series->units.dimSpace == 1 ? 1024 : 1000;
+    struct scale scale = {-round_up(-level.least, base), round_up(level.most, base)};
+
+    /* Samples jitter a little above a full load. */
+    if (series->is_utilisation)
+        scale.top = fmax(1, ceil(level.most * 0.9 * 2) / 2);
+    if (scale.top == scale.bottom)
+        scale.top = 1;
+    return scale;
+}
+
+/* How many eighths of this line lie below the value. The topmost stays free, as a gap. */
+static int eighths_below(const struct line *line, struct scale scale, double value)
+{
+    double share = (value / 2 - scale.bottom / 2) / (scale.top / 2 - scale.bottom / 2);
+
+    return (int)lround(fmin(fmax(share, 0), 1) * (line->height * 8 - 1)) -
+           (line->height - 1 - line->row) * 8;
+}
+
+static struct level level_in(const struct frame *frame, const struct line *line,
+                             struct time_range range)
+{
+    return curve_level(&line->chart->curve, model_corrected(frame->model, line->host, range));
+}
+
+static void draw_column(struct pen *pen, const struct line *line, struct scale scale,
+                        struct level level)
+{
+    int most = eighths_below(line, scale, level.most);
+    int least = eighths_below(line, scale, level.least);
+    bool is_bottom = line->row == line->height - 1;
+
+    if (level.count == 0 || (most <= 0 && !is_bottom))
+        pen_glyph(pen, STYLE_PLAIN, ' ');
+    else if (level.most == scale.bottom)
+        pen_glyph(pen, STYLE_FAINT, block_glyph(1));
+    else
+        pen_glyph(pen, 2 * least < min_i64(most, 8) && most > 1 ? STYLE_CHART_PEAK : STYLE_CHART,
+                  block_glyph(most));
+}
+
+void draw_chart(const struct frame *frame, const struct line *line, struct strip *strip)
+{
+    const struct axis *axis = frame->axis;
+    const struct series *series = &line->chart->series;
+    struct scale scale = scale_for(series, level_in(frame, line, axis_range(axis)));
+    struct pen track = strip->track;
+
+    for (int i = 0; i < axis->columns; i++)
+        draw_column(
+            &track, line, scale,
+            level_in(frame, line, (struct time_range){axis_time(axis, i), axis_time(axis, i + 1)}));
+    if (line->is_first) {
+        struct level level = chart_at_cursor(frame->view, line->chart);
+        pen_format_right(&strip->label, STYLE_FAINT, " %s", format_value(series, scale.top).text);
+        if (level.count)
+            pen_format_right(&strip->value, STYLE_PLAIN, "%s",
+                             format_value(series, level.most).text);
+    } else if (line->row == line->height - 1) {
+        pen_format_right(&strip->label, STYLE_FAINT, " %s",
+                         scale.bottom ? format_value(series, scale.bottom).text : "0");
+    }
+}
+
+struct level chart_at_cursor(const struct view *view, const struct chart *chart)
+{
+    struct time_range range =
+        model_corrected(view->model, chart->series.host, view_cursor_range(view));
+    int64_t last = curve_extent(&chart->curve).end;
+
+    if (view->motion == MOTION_FOLLOWING && last > range.start - 3 * SECOND)
+        range = (struct time_range){last, last};
+    return curve_level(&chart->curve, range);
+}

@@ -1,0 +1,86 @@
+/*
+ * A frame as plain cells, which the terminal shows and tests compare. Any bytes may be written:
+ * control characters are spelled out, and outside UTF-8 everything becomes ASCII.
+ */
+#pragma once
+
+#include "metrics/util/text.h"
+
+/* Colours are named by meaning; the terminal chooses what they look like. */
+enum style {
+    STYLE_PLAIN,
+    STYLE_FAINT,
+    STYLE_FAILURE,
+    STYLE_WARNING,
+    STYLE_ACCENT,
+    STYLE_CHART,
+    STYLE_CHART_PEAK, /* between the least and the greatest value in a column */
+    STYLE_RUNNING,
+    STYLE_NAME, /* the first of NAME_COLOURS */
+    NAME_COLOURS = 12,
+    STYLE_COLOURS = STYLE_NAME + NAME_COLOURS,
+
+    STYLE_COLOUR_MASK = 0xff,
+    STYLE_BOLD = 1 << 8,
+    STYLE_REVERSE = 1 << 9,
+    STYLE_UNDERLINE = 1 << 10,
+    STYLE_FILLED = 1 << 11, /* dark text on the colour */
+};
+
+struct cell {
+    uint32_t glyph;  /* 0 in the second half of a wide character */
+    uint32_t accent; /* a combining character, or 0 */
+    unsigned style;
+};
+
+struct grid {
+    int width, height;
+    bool is_utf8;   /* then LC_CTYPE must be a UTF-8 locale, for the widths of characters */
+    bool has_fills; /* STYLE_FILLED can be shown */
+    struct cell *cells;
+};
+
+/* Makes it that size, and blank. */
+void grid_reset(struct grid *grid, int width, int height);
+void grid_free(struct grid *grid);
+/* Adds the text of every line, without trailing spaces. */
+void grid_to_text(const struct grid *grid, struct buffer *text);
+
+/* Part of one line of a grid, written from left to right. What does not fit is dropped. */
+struct pen {
+    struct grid *grid;
+    int y, x, end;
+};
+
+/* A pen outside the grid writes nothing. */
+struct pen pen_at(struct grid *grid, int y, int x, int width);
+/* The next `width` columns, as a pen of their own. `pen` moves past them. */
+struct pen pen_take(struct pen *pen, int width);
+
+static inline int pen_room(const struct pen *pen)
+{
+    return pen->end - pen->x;
+}
+
+void pen_glyph(struct pen *pen, unsigned style, uint32_t glyph);
+/* Repeats the glyph to the end. */
+void pen_fill(struct pen *pen, unsigned style, uint32_t glyph);
+void pen_text(struct pen *pen, unsigned style, struct text text);
+/* Ends with an ellipsis if it does not fit. */
+void pen_elide(struct pen *pen, unsigned style, struct text text);
+void pen_format(struct pen *pen, unsigned style, const char *format, ...) PRINTF_LIKE(3);
+/* Writes at the right end, which then moves left. Writes nothing unless all of it fits. */
+bool pen_format_right(struct pen *pen, unsigned style, const char *format, ...) PRINTF_LIKE(3);
+
+/* In columns. It stops counting at `limit`. */
+int grid_text_width(const struct grid *grid, struct text text, int limit);
+/* The longest start of `text` that fits in `width` columns. */
+struct text grid_text_prefix(const struct grid *grid, struct text text, int width);
+
+/* Writes only on a blank cell. */
+void grid_underlay(struct grid *grid, int y, int x, unsigned style, uint32_t glyph);
+/* Flips attributes, such as STYLE_REVERSE, of whole characters. */
+void grid_flip(struct grid *grid, int y, int x, int width, unsigned attributes);
+
+/* As UTF-8. */
+void add_character(struct buffer *text, uint32_t code);

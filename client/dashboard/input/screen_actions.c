@@ -1,0 +1,52 @@
+/* The keys for the panes, the prompt and the overlays. */
+#include "client/dashboard/input/actions.h"
+#include "client/dashboard/draw/overlay.h"
+#include "client/dashboard/pane/pane.h"
+
+void act_pane(struct view *view, int direction)
+{
+    bool is_hidden = view->pane_size == PANE_HIDDEN;
+
+    pane_show(view, (view->pane + PANE_COUNT + (is_hidden ? 0 : direction)) % PANE_COUNT);
+    view->pane_has_focus = view->pane == PANE_LEGEND;
+}
+
+void act_pane_line(struct view *view, int lines)
+{
+    pane_move(view, lines);
+}
+
+void act_pane_size(struct view *view, int unused)
+{
+    (void)unused;
+    view->pane_size = (view->pane_size + 1) % PANE_SIZE_COUNT;
+}
+
+void act_prompt(struct view *view, int kind)
+{
+    const struct {
+        const char *label, *command, *text;
+    } prompts[] = {
+        [PROMPT_SEARCH] = {"/", "find", ""},
+        [PROMPT_FILTER] = {"filter: ", "filter", view->filter_text},
+        [PROMPT_SERVER] = {"server filter: ", "server", view->server_filter},
+        [PROMPT_GROUP] = {"group by: ", "group", view->group},
+        [PROMPT_COMMAND] = {":", NULL, ""},
+    };
+
+    prompt_open(&view->prompt, prompts[kind].label, prompts[kind].command, prompts[kind].text);
+}
+
+void act_overlay(struct view *view, int overlay)
+{
+    overlay_open(view, overlay);
+}
+
+void act_back(struct view *view, int unused)
+{
+    (void)unused;
+    if (view->pane_size == PANE_LARGE)
+        view->pane_size = PANE_NORMAL;
+    else
+        view->wants |= WANTS_QUIT;
+}

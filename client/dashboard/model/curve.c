@@ -1,0 +1,135 @@
+#include "client/dashboard/model/curve.h"
+
+#include <math.h>
+
+enum {
+    BLOCK_READINGS = 128
+};
+
+void curve_clear(struct curve *curve)
+{
+    free(curve->readings.items);
+    free(curve->blocks.items);
+    *curve = (struct curve){0};
+}
+
+size_t curve_bytes(const struct curve *curve)
+{
+    return ARRAY_BYTES(curve->readings) + ARRAY_BYTES(curve->blocks);
+}
+
+static void level_add(struct level *sum, struct level part)
+{
+    sum->least = sum->count && sum->least < part.least ? sum->least : part.least;
+    sum->most = sum->count && sum->most > part.most ? sum->most : part.most;
+    sum->area += part.area;
+    sum->covered += part.covered;
+    sum->count += part.count;
+}
+
+static struct level level_of(const struct reading *reading, struct time_range range)
+{
+    int64_t length = min_i64(reading->end, range.end) - max_i64(reading->start, range.start);
+
+    return (struct level){reading->value, reading->value, reading->value * length, length, 1};
+}
+
+/* The last reading may still grow, so a block is summed up only when one follows it. */
+static void push(struct curve *curve, struct reading reading)
+{
+    size_t count = curve->readings.count;
+    struct level block = {0};
+
+    *ARRAY_PUSH(curve->readings) = reading;
+    if (count == 0 || count % BLOCK_READINGS)
+        return;
+    for (size_t i = count - BLOCK_READINGS; i < count; i++)
+        level_add(&block,
+                  level_of(&curve->readings.items[i], (struct time_range){TIME_MIN, TIME_MAX}));
+    *ARRAY_PUSH(curve->blocks) = block;
+}
+
+void curve_add(struct curve *curve, int64_t time, int64_t interval, double value)
+{
+    int64_t last = curve->readings.count ? ARRAY_LAST(curve->readings).end : TIME_MIN;
+
+    time = time_clamp(time);
+    if (isfinite(value) && time > last)
+        push(curve, (struct reading){max_i64(last, time - clamp_i64(interval, 1, -TIME_EARLIEST)),
+                                     time, value});
+}
+
+void curve_accumulate(struct curve *curve, int64_t time, int64_t interval, double value)
+{
+    if (curve->readings.count && ARRAY_LAST(curve->readings).end == time &&
+        isfinite(ARRAY_LAST(curve->readings).value + value))
+        ARRAY_LAST(curve->readings).value += value;
+    else
+        curve_add(curve, time, interval, value);
+}
+
+/* Two readings for four, with the extremes in the order in which they came. */
+static void push_extremes(struct curve *curve, const struct reading *four)
+{
+    size_t least = 0, most = 0;
+
+    for (size_t i = 1; i < 4; i++) {
+        least = four[i].value < four[least].value ? i : least;
+        most = four[i].value > four[most].value ? i : most;
+    }
+    size_t first = min_size(least, most), second = least + most - first;
+    size_t split = second ? second : 2;
+    push(curve, (struct reading){four[0].start, four[split - 1].end, four[first].value});
+    push(curve, (struct reading){four[split].start, four[3].end, four[second].value});
+}
+
+void curve_thin(struct curve *curve)
+{
+    struct curve thin = {0};
+    size_t at = 0;
+
+    for (; at + 4 <= curve->readings.count / 2; at += 4)
+        push_extremes(&thin, &curve->readings.items[at]);
+    for (; at < curve->readings.count; at++)
+        push(&thin, curve->readings.items[at]);
+    curve_clear(curve);
+    *curve = thin;
+    if (curve->readings.count) {
+        curve->readings.capacity = curve->readings.count;
+        curve->readings.items =
+            must_realloc(curve->readings.items, curve->readings.count, sizeof(struct reading));
+    }
+}
+
+struct time_range curve_extent(const struct curve *curve)
+{
+    if (!curve->readings.count)
+        return NO_RANGE;
+    return (struct time_range){curve->readings.items[0].start, ARRAY_LAST(curve->readings).end};
+}
+
+struct level curve_level(const struct curve *curve, struct time_range range)
+{
+    const struct reading *readings = curve->readings.items;
+    size_t at = 0, count = curve->readings.count;
+    struct level sum = {0};
+
+    for (size_t end = count; at < end;) {
+        size_t middle = at + (end - at) / 2;
+        if (readings[middle].end < range.start)
+            at = middle + 1;
+        else
+            end = middle;
+    }
+    while (at < count && readings[at].start < range.end) {
+        if (at % BLOCK_READINGS == 0 && at + BLOCK_READINGS < count &&
+            readings[at].start >= range.start &&
+            readings[at + BLOCK_READINGS - 1].end <= range.end) {
+            level_add(&sum, curve->blocks.items[at / BLOCK_READINGS]);
+            at += BLOCK_READINGS;
+        } else {
+            level_add(&sum, level_of(&readings[at++], range));
+        }
+    }
+    return sum;
+}

@@ -1,0 +1,384 @@
+#include "client/dashboard/model/grouping.h"
+
+#include "client/trace/family.h"
+#include "metrics/event/json.h"
+
+enum {
+    LEVEL_MAX = 12,    /* deeper processes are listed beside their parents */
+    SIBLINGS_MAX = 32, /* lanes for one name and parent; then processes are stacked in them */
+    VALUE_MAX = 120
+};
+
+void grouping_init(struct grouping *grouping, const struct store *store, const char *field)
+{
+    *grouping = (struct grouping){
+        .store = store,
+        .field = field ? must_strdup(field) : NULL,
+        .is_flow = field && !strcmp(field, GROUP_BY_FLOW),
+        .lanes.value_size = sizeof(struct lane),
+        .orphans_checked = store->end,
+    };
+}
+
+void grouping_clear(struct grouping *grouping)
+{
+    for (uint32_t i = 0; i < table_limit(&grouping->lanes); i++)
+        lane_clear(table_value(&grouping->lanes, i));
+    table_clear(&grouping->lanes);
+    free(grouping->seats.items);
+    free(grouping->field);
+    buffer_free(&grouping->path);
+    buffer_free(&grouping->value);
+}
+
+/* A lane's key is its host and then its path. */
+static void start_key(struct buffer *key, uint32_t host, const char *path)
+{
+    key->length = 0;
+    buffer_add(key, &host, sizeof host);
+    buffer_add_text(key, text_of(path));
+}
+
+struct lane *grouping_find(const struct grouping *grouping, uint32_t host, const char *path)
+{
+    struct buffer key = {0};
+
+    start_key(&key, host, path);
+    uint32_t id = table_find(&grouping->lanes, buffer_text(&key));
+    buffer_free(&key);
+    return table_value(&grouping->lanes, id);
+}
+
+static void set_name(struct lane *lane, struct text name)
+{
+    free(lane->name);
+    lane->name = text_dup(name);
+}
+
+static void set_parent(struct lane *lane, struct lane *parent)
+{
+    lane->parent = parent;
+    lane->level = parent ? parent->level + 1 : 0;
+}
+
+/* The lane that the scratch path names, which is made if it is new. */
+static struct lane *lane_at_path(struct grouping *grouping, enum lane_kind kind, struct text name,
+                                 struct lane *parent)
+{
+    uint32_t id = table_find(&grouping->lanes, buffer_text(&grouping->path)), host;
+    bool added;
+
+    if (id != TABLE_NONE)
+        return table_value(&grouping->lanes, id);
+    memcpy(&host, grouping->path.data, sizeof host);
+    if (grouping->lanes.count >= LANES_MAX && kind != LANE_LOSS) {
+        start_key(&grouping->path, host, "others");
+        name = TEXT("(others)");
+        parent = NULL;
+    }
+    id = table_add(&grouping->lanes, buffer_text(&grouping->path), &added);
+
+    struct lane *lane = table_value(&grouping->lanes, id);
+    if (added) {
+        *lane = (struct lane){.kind = kind, .host = host, .number = id, .thread = TABLE_NONE};
+        lane->path = table_key(&grouping->lanes, id).data + sizeof host;
+        set_name(lane, name);
+        set_parent(lane, parent);
+    }
+    return lane;
+}
+
+static struct lane *named_lane(struct grouping *grouping, enum lane_kind kind, uint32_t host,
+                               const char *prefix, struct text name, struct lane *parent)
+{
+    const char *nul = name.length ? memchr(name.data, '\0', name.length) : NULL;
+
+    name = text_cut(name, nul ? min_size(nul - name.data, VALUE_MAX) : VALUE_MAX);
+    start_key(&grouping->path, host, prefix);
+    buffer_add_text(&grouping->path, name);
+    return lane_at_path(grouping, kind, name, parent);
+}
+
+static record_ref find_parent(struct grouping *grouping, const struct thread *thread,
+                              record_ref near)
+{
+    size_t slot = thread->parent % PARENT_CACHE_SIZE;
+    record_ref *cached = &grouping->parents[slot].ref;
+
+    if (grouping->parents[slot].id == thread->parent &&
+        (*cached == NO_RECORD || store_holds(grouping->store, *cached)))
+        return *cached;
+    grouping->parents[slot].id = thread->parent;
+    *cached = store_find_at(grouping->store, thread->parent, near, thread->root.start);
+    if (*cached == NO_RECORD) {
+        size_t orphan = grouping->orphan_count++ % ORPHANS_MAX;
+        grouping->orphans[orphan].id = thread->parent;
+        grouping->orphans[orphan].host = thread->host;
+    }
+    return *cached;
+}
+
+bool grouping_check(struct grouping *grouping)
+{
+    const struct store *store = grouping->store;
+
+    if (grouping->orphans_checked == store->end)
+        return grouping->is_stale;
+    for (size_t i = 0; i < min_size(grouping->orphan_count, ORPHANS_MAX); i++) {
+        record_ref found =
+            store_find_since(store, grouping->orphans[i].id, grouping->orphans_checked);
+        if (found && store_origin(store, found)->host == grouping->orphans[i].host)
+            grouping->is_stale = true;
+    }
+    grouping->orphans_checked = store->end;
+    return grouping->is_stale;
+}
+
+/* A search for a thread's lane. `reach` ends it, where parents form a loop or a very long chain. */
+struct climb {
+    uint32_t thread;
+    bool for_shell; /* the lane is for a shell's span */
+    record_ref near;
+    int reach;
+};
+
+static struct lane *thread_lane(struct grouping *grouping, struct climb climb);
+
+/* The lane of what started the thread, on the same host; or NULL. */
+static struct lane *origin_lane(struct grouping *grouping, struct climb climb)
+{
+    const struct store *store = grouping->store;
+    const struct thread *thread = store_thread(store, climb.thread);
+    struct climb up = {TABLE_NONE, false, climb.near, climb.reach - 1};
+
+    if (thread->tid != thread->pid)
+        up.thread = threads_leader(&store->threads, thread->host, thread->pid);
+    if (up.thread == TABLE_NONE && thread->parent && !grouping->is_flow) {
+        record_ref parent = find_parent(grouping, thread, climb.near);
+        if (parent && store_origin(store, parent)->host == thread->host) {
+            up.thread = store_origin(store, parent)->thread;
+            up.for_shell = store_origin(store, parent)->source == SOURCE_SHELL;
+        }
+    }
+    if (up.thread == TABLE_NONE && thread->ppid)
+        up.thread = threads_leader(&store->threads, thread->host, thread->ppid);
+    if (up.thread == TABLE_NONE || up.thread == climb.thread || climb.reach == 0)
+        return NULL;
+    return thread_lane(grouping, up);
+}
+
+static bool is_vacant(const struct grouping *grouping, const struct lane *lane,
+                      const struct thread *thread)
+{
+    const struct thread *last = store_thread(grouping->store, lane->thread);
+    struct time_range lifetime = thread_lifetime(thread);
+
+    return !last || last == thread || last->pid != lane->pid ||
+           thread_lifetime(last).end <= lifetime.start || !lane_starts_before(lane, lifetime.end);
+}
+
+/* A shell forks thousands of short processes, whose own lanes would be all but empty. */
+static struct lane *shared_lane(struct grouping *grouping, const struct thread *thread,
+                                struct lane *parent)
+{
+    for (unsigned sibling = 0;; sibling++) {
+        unsigned slot = sibling < SIBLINGS_MAX ? sibling : (unsigned)thread->pid % SIBLINGS_MAX;
+        start_key(&grouping->path, thread->host, parent ? parent->path : "shell");
+        buffer_add_char(&grouping->path, '/');
+        buffer_add_text(&grouping->path, text_of(thread->name));
+        buffer_add_char(&grouping->path, '#');
+        buffer_add_uint(&grouping->path, slot);
+        struct lane *lane = lane_at_path(grouping, LANE_THREAD, text_of(thread->name), parent);
+        if (sibling == SIBLINGS_MAX || is_vacant(grouping, lane, thread))
+            return lane;
+    }
+}
+
+static bool is_within(const struct lane *lane, const struct lane *ancestor)
+{
+    while (lane && lane != ancestor)
+        lane = lane->parent;
+    return lane != NULL;
+}
+
+static struct lane *own_lane(struct grouping *grouping, const struct thread *thread,
+                             struct lane *parent)
+{
+    start_key(&grouping->path, thread->host, "");
+    buffer_format(&grouping->path, "thread/%d/%d", thread->pid, thread->tid);
+
+    struct lane *lane = lane_at_path(grouping, LANE_THREAD, TEXT(""), parent);
+    if (strcmp(lane->path, "others") != 0) {
+        set_name(lane, text_of(thread->name));
+        if (!is_within(parent, lane))
+            set_parent(lane, parent);
+        lane->thread_count = 0;
+    }
+    return lane;
+}
+
+static struct lane *take_lane(struct grouping *grouping, struct climb climb)
+{
+    const struct thread *thread = store_thread(grouping->store, climb.thread);
+    struct lane *parent = origin_lane(grouping, climb);
+
+    if (parent && parent->level >= LEVEL_MAX)
+        parent = parent->parent;
+
+    struct lane *lane = range_is_empty(thread_lifetime(thread)) || grouping->is_flow
+                            ? own_lane(grouping, thread, parent)
+                            : shared_lane(grouping, thread, parent);
+    lane->thread_count += lane->thread_count == 0 || lane->pid != thread->pid;
+    lane->thread = climb.thread;
+    lane->pid = thread->pid;
+    lane->tid = thread->tid;
+    return lane;
+}
+
+static struct lane *find_lane(struct grouping *grouping, struct climb climb)
+{
+    struct lane *lane = NULL;
+
+    if (!climb.for_shell)
+        return take_lane(grouping, climb);
+    if (store_thread(grouping->store, climb.thread)->is_guest)
+        lane = origin_lane(grouping, climb);
+    climb.for_shell = false;
+    return lane ? lane : thread_lane(grouping, climb);
+}
+
+static struct lane *thread_lane(struct grouping *grouping, struct climb climb)
+{
+    const struct thread *thread = store_thread(grouping->store, climb.thread);
+
+    while (grouping->seats.count <= climb.thread)
+        *ARRAY_PUSH(grouping->seats) = (struct seat){0};
+
+    struct seat *seat = &grouping->seats.items[climb.thread], old = *seat;
+    struct lane *was = climb.for_shell ? old.shell_lane : old.lane;
+    if (old.serial == thread->serial && was)
+        return was;
+    if (old.serial != thread->serial)
+        *seat = (struct seat){NULL, NULL, thread->serial, thread->pid};
+
+    struct lane *lane = find_lane(grouping, climb);
+    seat = &grouping->seats.items[climb.thread];
+    *(climb.for_shell ? &seat->shell_lane : &seat->lane) = lane;
+    /* Its earlier events are elsewhere, unless eviction has given the number to another thread. */
+    if (old.serial != thread->serial && old.pid == thread->pid &&
+        ((old.lane && old.lane != lane) || (old.shell_lane && old.shell_lane != lane)))
+        grouping->is_stale = true;
+    return lane;
+}
+
+/* Adds nothing if the word is not a built-in one, or the event has no such value. */
+static bool add_built_in(struct buffer *value, const char *word, const struct event *event,
+                         const char *host)
+{
+    const struct event_head *head = &event->head;
+
+    if (!strcmp(word, "name"))
+        buffer_add_text(value, event->name);
+    else if (!strcmp(word, "host"))
+        buffer_add_text(value, text_of(host));
+    else if (!strcmp(word, "source"))
+        buffer_add_text(value, text_of(event_source_name(head->source)));
+    else if (!strcmp(word, "trace") && event_has_trace(head))
+        buffer_add_hex(value, head->trace, sizeof head->trace);
+    else if (!strcmp(word, "pid") && head->pid)
+        buffer_add_int(value, head->pid);
+    else if (!strcmp(word, "tid") && head->tid)
+        buffer_add_int(value, head->tid);
+    else if (!strcmp(word, "uid") && head->uid != UID_UNKNOWN)
+        buffer_add_uint(value, head->uid);
+    else if (!strcmp(word, "status") && head->has_status)
+        buffer_add_int(value, head->status);
+    else
+        return false;
+    return true;
+}
+
+static struct lane *value_lane(struct grouping *grouping, record_ref ref, uint32_t host)
+{
+    static const char own[] = "fields.";
+    const char *word = grouping->field, *host_name = store_host_name(grouping->store, host);
+    struct buffer *value = &grouping->value;
+    struct event event;
+    struct field field;
+
+    value->length = 0;
+    store_event(grouping->store, ref, &event);
+    if (!add_built_in(value, word, &event, host_name)) {
+        if (!strncmp(word, own, sizeof own - 1))
+            word += sizeof own - 1;
+        if (!fields_find(event.fields, text_of(word), &field))
+            buffer_add_text(value, TEXT("(none)"));
+        else if (field.type == FIELD_STRING)
+            buffer_add_printable(value, text_cut(field.string, VALUE_MAX));
+        else
+            json_add_value(value, &field);
+    }
+    if (grouping->store->host_names.count < 2)
+        return named_lane(grouping, LANE_VALUE, host, "value/", buffer_text(value), NULL);
+
+    struct lane *group =
+        named_lane(grouping, LANE_VALUE, NO_HOST, "value/", buffer_text(value), NULL);
+    start_key(&grouping->path, host, group->path);
+    return lane_at_path(grouping, LANE_VALUE, text_of(host_name), group);
+}
+
+/* Pairing rules give each of these kinds of span a lane for every thread; here they share its own.
+ */
+static bool is_threads_own(struct text lane)
+{
+    static const char *const kinds[] = {"thread ", "process ", "syscall ", "raw_syscall ",
+                                        "uprobe "};
+
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (lane.length > strlen(kinds[i]) && !memcmp(lane.data, kinds[i], strlen(kinds[i])))
+            return true;
+    return false;
+}
+
+/* Sets `*row` for a thread's state, and returns a lane only for a span that is no thread's. */
+static struct lane *kernel_lane(struct grouping *grouping, record_ref ref, int *row)
+{
+    struct event event;
+    struct field lane;
+
+    store_event(grouping->store, ref, &event);
+    if (thread_state_of(&event) != THREAD_UNKNOWN || is_process_life(&event)) {
+        *row = ROW_STATES - thread_state_of(&event);
+        return NULL;
+    }
+    if (grouping->is_flow || !fields_find(event.fields, TEXT("lane"), &lane) ||
+        lane.type != FIELD_STRING || (is_threads_own(lane.string) && event.head.tid))
+        return NULL;
+    return named_lane(grouping, LANE_KERNEL, store_origin(grouping->store, ref)->host, "kernel/",
+                      lane.string, NULL);
+}
+
+struct lane *grouping_lane_for(struct grouping *grouping, record_ref ref, int *row)
+{
+    const struct store *store = grouping->store;
+    const struct origin *origin = store_origin(store, ref);
+    enum event_type type = store_record(store, ref)->type;
+    struct lane *lane;
+
+    *row = type == EVENT_SPAN ? 0 : ROW_POINTS;
+    if (type == EVENT_LOSS)
+        return named_lane(grouping, LANE_LOSS, origin->host, "", TEXT("loss"), NULL);
+    if (grouping->field && !grouping->is_flow)
+        return value_lane(grouping, ref, origin->host);
+    if (origin->source == SOURCE_KERNEL && (lane = kernel_lane(grouping, ref, row)))
+        return lane;
+    if (grouping->is_flow && *row > ROW_STATES)
+        return NULL;
+    if (origin->source == SOURCE_LOG)
+        return named_lane(grouping, LANE_LOG, origin->host, "log/", store_name(store, ref), NULL);
+    if (!origin->has_pid && !origin->has_tid)
+        return named_lane(grouping, LANE_KERNEL, origin->host, "source/",
+                          text_of(event_source_name(origin->source)), NULL);
+    return thread_lane(grouping, (struct climb){origin->thread, origin->source == SOURCE_SHELL, ref,
+                                                2 * LEVEL_MAX});
+}

@@ -1,0 +1,56 @@
+/* Chooses each event's lane: by host and process tree, or by the value of a field. */
+#pragma once
+
+#include "client/dashboard/model/lane.h"
+
+enum {
+    LANES_MAX = 4096, /* then each host has one more, for all the rest */
+    ORPHANS_MAX = 32,
+    PARENT_CACHE_SIZE = 64,
+};
+
+/* A thread's lane, as long as the thread has that serial. */
+struct seat {
+    struct lane *lane;       /* NULL until something needs it */
+    struct lane *shell_lane; /* likewise: for its shell spans, which a guest puts in its parent's */
+    uint64_t serial;
+    int32_t pid;
+};
+
+struct grouping {
+    const struct store *store;
+    char *field;
+    bool is_flow;
+    struct table lanes;
+    ARRAY_OF(struct seat) seats; /* by thread */
+    struct buffer path, value;   /* scratch */
+
+    /* Later events have shown that a new layout would group the earlier ones better. */
+    bool is_stale;
+    /* The last parents that were not there when their children were seated. */
+    struct {
+        uint64_t id;
+        uint32_t host;
+    } orphans[ORPHANS_MAX];
+    size_t orphan_count;
+    record_ref orphans_checked;
+    struct {
+        uint64_t id;
+        record_ref ref;
+    } parents[PARENT_CACHE_SIZE];
+};
+
+/* In the place of a field: the control flow, which is one line of states for each thread. */
+#define GROUP_BY_FLOW "@flow"
+
+/* `field` is an event's own field or a built-in word of filters; NULL is the process tree. */
+void grouping_init(struct grouping *grouping, const struct store *store, const char *field);
+void grouping_clear(struct grouping *grouping);
+
+/* `*row` is the row of points or of a state, or 0 for any row of spans. NULL: it is not shown. */
+struct lane *grouping_lane_for(struct grouping *grouping, record_ref ref, int *row);
+/* NULL if there is none. */
+struct lane *grouping_find(const struct grouping *grouping, uint32_t host, const char *path);
+
+/* Looks for parents that have come since, and returns `is_stale`. */
+bool grouping_check(struct grouping *grouping);

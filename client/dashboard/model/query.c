@@ -1,0 +1,200 @@
+#include "client/dashboard/model/query.h"
+
+#include "metrics/event/json.h"
+
+#include <ctype.h>
+
+void pattern_set(struct pattern *pattern, const char *text)
+{
+    pattern->text.length = 0;
+    buffer_add_text(&pattern->text, text_of(text));
+    pattern->ignores_case = true;
+    for (; *text; text++)
+        if (*text >= 'A' && *text <= 'Z')
+            pattern->ignores_case = false;
+}
+
+void pattern_clear(struct pattern *pattern)
+{
+    buffer_free(&pattern->text);
+    buffer_free(&pattern->scratch);
+}
+
+static bool is_in(const struct pattern *pattern, struct text text)
+{
+    const char *wanted = pattern->text.data;
+    size_t length = pattern->text.length;
+
+    if (text.length < length || length == 0)
+        return false;
+    if (!pattern->ignores_case)
+        return memmem(text.data, text.length, wanted, length) != NULL;
+    for (size_t at = 0; at + length <= text.length; at++) {
+        size_t same = 0;
+        for (; same < length; same++) {
+            char c = text.data[at + same];
+            if ((c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c) != wanted[same])
+                break;
+        }
+        if (same == length)
+            return true;
+    }
+    return false;
+}
+
+/* A field is searched as KEY=VALUE if the pattern has an equals sign, and else by its value. */
+static bool is_in_field(struct pattern *pattern, const struct field *field, bool with_key)
+{
+    bool is_text = field->type == FIELD_STRING || field->type == FIELD_JSON;
+    char first = pattern->text.data[0];
+
+    if (is_text && !with_key)
+        return is_in(pattern, field->string);
+    if (!with_key && !isdigit((unsigned char)first) && first != '-')
+        return false;
+    pattern->scratch.length = 0;
+    if (with_key) {
+        buffer_add_text(&pattern->scratch, field->key);
+        buffer_add_char(&pattern->scratch, '=');
+    }
+    if (is_text)
+        buffer_add_text(&pattern->scratch, field->string);
+    else
+        json_add_value(&pattern->scratch, field);
+    return is_in(pattern, buffer_text(&pattern->scratch));
+}
+
+bool search_matches(struct pattern *pattern, const struct store *store, record_ref ref)
+{
+    struct text rest = store_fields(store, ref);
+    struct field field;
+
+    if (pattern->text.length == 0)
+        return false;
+    if (is_in(pattern, store_name(store, ref)))
+        return true;
+
+    bool with_key = memchr(pattern->text.data, '=', pattern->text.length) != NULL;
+    while (fields_next(&rest, &field))
+        if (is_in_field(pattern, &field, with_key))
+            return true;
+    return false;
+}
+
+struct collection {
+    const struct store *store;
+    const struct query *query;
+    struct spot where;
+    struct spot *spots;
+    size_t count, limit;
+    struct time_range starts; /* narrows once there are enough */
+};
+
+bool query_is_nearer(const struct query *query, int64_t start, record_ref ref,
+                     const struct entry *other)
+{
+    if (start != other->start)
+        return (start < other->start) != query->backwards;
+    return ref != other->ref && store_is_older(ref, other->ref) != query->backwards;
+}
+
+bool query_reaches(const struct query *query, const struct entry *entry)
+{
+    if (query->past)
+        return query_is_nearer(query, query->time, query->past, entry);
+    return query->backwards ? entry->start <= query->time : entry->start >= query->time;
+}
+
+static void keep(struct collection *found, const struct entry *entry)
+{
+    size_t at = found->count;
+
+    while (at > 0 &&
+           query_is_nearer(found->query, entry->start, entry->ref, &found->spots[at - 1].entry))
+        at--;
+    if (at == found->limit)
+        return;
+    found->count = min_size(found->count + 1, found->limit);
+    memmove(&found->spots[at + 1], &found->spots[at],
+            (found->count - 1 - at) * sizeof *found->spots);
+    found->spots[at] = found->where;
+    found->spots[at].entry = *entry;
+    if (found->count == found->limit)
+        *(found->query->backwards ? &found->starts.start : &found->starts.end) =
+            found->spots[found->count - 1].entry.start;
+}
+
+static bool collect(struct row_walk *walk, const struct entry *entry)
+{
+    struct collection *found = walk->context;
+    const struct query *query = found->query;
+
+    if (query->backwards ? entry->start < found->starts.start : entry->start > found->starts.end)
+        return false;
+    if (query->timeout && --*query->timeout < 0)
+        return false;
+    if (query_reaches(query, entry) &&
+        (!query->pattern || search_matches(query->pattern, found->store, entry->ref)))
+        keep(found, entry);
+    return true;
+}
+
+static void collect_row(const struct layout *layout, struct collection *found,
+                        const struct lane *lane, int number)
+{
+    const struct row *row = lane_row(lane, number);
+    struct row_walk walk = {found->starts, found->query->backwards, found->query->only_failures,
+                            collect, found};
+
+    found->where = (struct spot){.lane = lane, .row = row_line(number)};
+    if (row)
+        row_walk(row, &layout->timebase, &walk);
+}
+
+size_t query_run(const struct layout *layout, const struct query *query, struct spot *spots,
+                 size_t limit)
+{
+    struct collection found = {layout->timebase.store, query, .spots = spots, .limit = limit};
+
+    found.starts = query->backwards ? (struct time_range){TIME_MIN, query->time}
+                                    : (struct time_range){query->time, TIME_MAX};
+    if (limit == 0)
+        return 0;
+    if (query->lane) {
+        for (int number = ROW_FIRST; number <= query->row; number++)
+            if (row_line(number) == query->row)
+                collect_row(layout, &found, query->lane, number);
+        return found.count;
+    }
+    for (uint32_t i = 0; i < layout_lane_count(layout); i++) {
+        const struct lane *lane = layout_lane(layout, i);
+        for (int number = ROW_FIRST; number < lane_depth(lane); number++)
+            collect_row(layout, &found, lane, number);
+    }
+    return found.count;
+}
+
+static bool is_another(struct row_walk *walk, const struct entry *entry)
+{
+    return entry->ref != *(const record_ref *)walk->context;
+}
+
+bool query_locate(const struct layout *layout, record_ref ref, struct spot *spot)
+{
+    struct entry entry = entry_of(&layout->timebase, ref);
+    struct row_walk walk = {{entry.start, entry.start}, .visit = is_another, .context = &ref};
+    uint32_t host = store_origin(layout->timebase.store, ref)->host;
+
+    for (uint32_t i = 0; i < layout_lane_count(layout); i++) {
+        const struct lane *lane = layout_lane(layout, i);
+        if (lane->host != host)
+            continue;
+        for (int number = ROW_FIRST; number < lane_depth(lane); number++) {
+            if (!row_walk(lane_row(lane, number), &layout->timebase, &walk)) {
+                *spot = (struct spot){entry, lane, row_line(number)};
+                return true;
+            }
+        }
+    }
+    return false;
+}

@@ -1,0 +1,290 @@
+/* Chooses and orders the lines for the time that is on the screen. */
+#include "client/dashboard/state/view.h"
+
+enum {
+    FEW_LANES = 8, /* a host with no more shows even those that are idle */
+    TALL_CHART = 5,
+};
+
+/* A lane in the tree that is being listed. */
+struct node {
+    const struct lane *lane;
+    struct digest digest;
+    struct node *first_child, *next;
+    bool is_wanted; /* it, or a lane below it, has something on the screen or is the cursor's */
+};
+
+struct builder {
+    struct view *view;
+    struct outline *outline;
+    const struct model *model;
+    struct time_range range;
+    struct node *nodes;  /* by lane number */
+    struct node **roots; /* by host, and then those of no host */
+    size_t *lane_counts; /* likewise */
+    int idle;
+};
+
+static int64_t thread_rank(const struct lane *lane)
+{
+    return lane->tid != lane->pid ? lane->tid : INT64_MAX;
+}
+
+static int compare_nodes(const void *first, const void *second, void *context)
+{
+    const struct node *a = *(struct node *const *)first, *b = *(struct node *const *)second;
+    enum lane_order order = *(const enum lane_order *)context;
+    int result = ORDER(a->lane->kind, b->lane->kind);
+
+    if (!result && order == ORDER_BUSY)
+        result = ORDER(b->digest.busy, a->digest.busy);
+    if (!result && order == ORDER_COUNT)
+        result = ORDER(b->digest.count, a->digest.count);
+    if (!result && (order == ORDER_NAME || a->lane->kind == LANE_KERNEL))
+        result = strverscmp(a->lane->name, b->lane->name);
+    /* A process's threads go by their ids, and before the processes that it started. */
+    if (!result)
+        result = ORDER(thread_rank(a->lane), thread_rank(b->lane));
+    if (!result)
+        result = ORDER(a->digest.extent.start, b->digest.extent.start);
+    return result ? result : ORDER(a->lane->number, b->lane->number);
+}
+
+static bool shows_row(const struct builder *builder, const struct lane *lane, int number)
+{
+    return row_meets(lane_row(lane, number), &builder->model->layout->timebase, builder->range);
+}
+
+static bool is_active(const struct builder *builder, const struct node *node)
+{
+    if (!ranges_meet(node->digest.extent, builder->range))
+        return false;
+    for (int number = ROW_FIRST; number < lane_depth(node->lane); number++)
+        if (shows_row(builder, node->lane, number))
+            return true;
+    return false;
+}
+
+static size_t host_slot(const struct builder *builder, uint32_t host)
+{
+    return host == NO_HOST ? builder->model->host_count : host;
+}
+
+/* A group of lanes ranks by the sum of them. */
+static void count_in_group(struct node *group, const struct digest *digest)
+{
+    group->digest.extent = range_union(group->digest.extent, digest->extent);
+    group->digest.count += digest->count;
+    group->digest.busy = wrapping_add(group->digest.busy, digest->busy);
+}
+
+static void grow_tree(struct builder *builder)
+{
+    const struct layout *layout = builder->model->layout;
+    uint32_t count = layout_lane_count(layout);
+    struct node **sorted = must_calloc(count + 1, sizeof *sorted);
+
+    for (uint32_t i = 0; i < count; i++) {
+        const struct lane *lane = layout_lane(layout, i);
+        builder->nodes[i] = (struct node){.lane = lane, .digest = lane_digest(lane)};
+        sorted[i] = &builder->nodes[i];
+        if (lane->parent && lane->parent->host == NO_HOST)
+            count_in_group(&builder->nodes[lane->parent->number], &sorted[i]->digest);
+    }
+    qsort_r(sorted, count, sizeof *sorted, compare_nodes, &builder->outline->order);
+    for (uint32_t i = count; i-- > 0;) {
+        struct node *node = sorted[i];
+        const struct lane *lane = node->lane, *root = lane;
+        if (lane->kind == LANE_LOSS)
+            continue;
+        struct node **head = lane->parent ? &builder->nodes[lane->parent->number].first_child
+                                          : &builder->roots[host_slot(builder, lane->host)];
+        node->next = *head;
+        *head = node;
+        bool is_wanted =
+            is_active(builder, node) || outline_is_place(builder->outline, lane->host, lane->path);
+        for (; lane; root = lane, lane = lane->parent)
+            builder->nodes[lane->number].is_wanted |= is_wanted;
+        builder->lane_counts[host_slot(builder, root->host)]++;
+    }
+    free(sorted);
+}
+
+static void add_line(struct builder *builder, struct line line)
+{
+    *ARRAY_PUSH(builder->outline->lines) = line;
+}
+
+static void add_rows(struct builder *builder, const struct node *node, bool is_pinned)
+{
+    const struct lane *lane = node->lane;
+    struct outline *outline = builder->outline;
+    struct line line = {LINE_LANE, lane->host,       lane->path,
+                        lane,      .is_first = true, .is_pinned = is_pinned};
+    int rows[LANE_DEPTH_MAX + 2], count = 0, deepest = lane_depth(lane) - 1;
+    int kept =
+        outline_is_place(outline, lane->host, lane->path) ? outline->place.row : ROW_FIRST - 1;
+
+    while (deepest >= 0 && deepest != kept && !shows_row(builder, lane, deepest))
+        deepest--;
+    for (int number = ROW_STATES; number >= ROW_FIRST && count == 0; number--)
+        if (row_count(lane_row(lane, number)))
+            rows[count++] = ROW_STATES;
+    for (int number = 0; number <= deepest; number++)
+        rows[count++] = number;
+    if (row_count(&lane->points) && (kept == ROW_POINTS || shows_row(builder, lane, ROW_POINTS)))
+        rows[count++] = ROW_POINTS;
+    if (count == 0)
+        rows[count++] = lane_depth(lane) ? 0 : ROW_POINTS;
+
+    line.is_folded = outline_set_has(builder->view, &outline->folded, lane->host, lane->path);
+    line.can_fold = line.is_folded || count > 1 || node->first_child;
+    for (int i = 0; i < (line.is_folded ? 1 : count); i++, line.is_first = false) {
+        line.row = rows[i];
+        add_line(builder, line);
+    }
+}
+
+static void add_lanes(struct builder *builder, const struct node *node, bool shows_idle)
+{
+    for (; node; node = node->next) {
+        if (!node->is_wanted && !shows_idle) {
+            builder->idle++;
+            continue;
+        }
+        add_rows(builder, node, false);
+        if (!ARRAY_LAST(builder->outline->lines).is_folded)
+            add_lanes(builder, node->first_child, shows_idle);
+    }
+}
+
+static void add_chart(struct builder *builder, const struct chart *chart, int usual_height,
+                      bool is_pinned)
+{
+    struct line line = {LINE_CHART,     chart->series.host,     chart->path,
+                        .chart = chart, .height = usual_height, .is_pinned = is_pinned};
+
+    if (outline_set_has(builder->view, &builder->outline->folded, line.host, line.path))
+        line.height = usual_height == 1 ? TALL_CHART : 1;
+    for (; line.row < line.height; line.row++) {
+        line.is_first = line.row == 0;
+        add_line(builder, line);
+    }
+}
+
+/* In the order in which their metrics were asked for. Returns how many there are. */
+static size_t add_charts(struct builder *builder, size_t host, size_t limit, int first_height)
+{
+    const struct model_host *known = &builder->model->hosts[host];
+    const struct view *view = builder->view;
+    size_t count = 0;
+
+    for (size_t metric = 0; metric < view->metrics.count; metric++) {
+        for (size_t i = 0; i < known->charts.count; i++) {
+            const struct chart *chart = known->charts.items[i];
+            if (!chart->curve.readings.count ||
+                strcmp(chart->series.request, view->metrics.items[metric]) != 0)
+                continue;
+            if (count < limit)
+                add_chart(builder, chart, count ? 1 : first_height, false);
+            count++;
+        }
+    }
+    return count;
+}
+
+static void add_health(struct builder *builder, size_t host)
+{
+    const struct model *model = builder->model;
+    const struct health *health = &model->hosts[host].health;
+    const struct lane *lane = model_loss_lane(model, host);
+    struct time_range range = model_corrected(model, host, builder->range);
+    bool clock_changed =
+        health_clock_varies(health) && health_worst_clock(health, range) != CLOCK_LOCKED;
+
+    if ((lane && shows_row(builder, lane, ROW_POINTS)) || clock_changed ||
+        health_trouble(health, range) != HOST_CONNECTED ||
+        outline_is_place(builder->outline, host, "loss"))
+        add_line(builder, (struct line){LINE_HEALTH, host, "loss", lane, .row = ROW_POINTS,
+                                        .is_first = true});
+}
+
+static void add_host(struct builder *builder, uint32_t host, size_t chart_limit, int first_height)
+{
+    struct outline *outline = builder->outline;
+    size_t heading = outline->lines.count, slot = host_slot(builder, host);
+    bool is_folded = outline_set_has(builder->view, &outline->folded, host, "");
+
+    add_line(builder, (struct line){LINE_HOST, host, "", .is_first = true, .can_fold = true,
+                                    .is_folded = is_folded});
+    if (is_folded)
+        return;
+    if (host != NO_HOST) {
+        add_health(builder, host);
+        add_charts(builder, host, chart_limit, first_height);
+    }
+    builder->idle = 0;
+    add_lanes(builder, builder->roots[slot], builder->lane_counts[slot] <= FEW_LANES);
+    outline->lines.items[heading].idle = builder->idle;
+}
+
+static void add_pinned(struct builder *builder)
+{
+    const struct model *model = builder->model;
+    struct outline *outline = builder->outline;
+
+    for (size_t i = 0; outline->pinned.count && i < model->charts.count; i++) {
+        const struct chart *chart = model->charts.items[i];
+        if (outline_set_has(builder->view, &outline->pinned, chart->series.host, chart->path))
+            add_chart(builder, chart, 1, true);
+    }
+    for (uint32_t i = 0; outline->pinned.count && i < layout_lane_count(model->layout); i++) {
+        const struct lane *lane = builder->nodes[i].lane;
+        if (outline_set_has(builder->view, &outline->pinned, lane->host, lane->path))
+            add_rows(builder, &builder->nodes[i], true);
+    }
+    outline->pinned_count = min_size(outline->lines.count, builder->view->plan.lines_height / 2);
+}
+
+static void add_hosts(struct builder *builder)
+{
+    const struct model *model = builder->model;
+    struct outline *outline = builder->outline;
+    size_t room = builder->view->plan.lines_height, charts = 0;
+
+    for (size_t host = 0; host < model->host_count; host++)
+        charts += add_charts(builder, host, 0, 0);
+    outline->has_all_charts =
+        outline->charts == CHARTS_ALL ||
+        (outline->charts == CHARTS_AUTO && (model->host_count == 1 || charts <= room / 3));
+
+    size_t limit = outline->has_all_charts ? SIZE_MAX : outline->charts != CHARTS_NONE;
+    int first_height = clamp_i64(room / 9 / max_i64(1, model->host_count), 1, 3);
+    for (size_t host = 0; host < model->host_count; host++)
+        add_host(builder, host, limit, first_height);
+    if (builder->roots[model->host_count])
+        add_host(builder, NO_HOST, 0, 0);
+}
+
+void outline_build(struct view *view)
+{
+    const struct model *model = view->model;
+    struct builder builder = {
+        .view = view,
+        .outline = &view->outline,
+        .model = model,
+        .range = axis_range(&view->axis),
+        .nodes = must_calloc(layout_lane_count(model->layout) + 1, sizeof(struct node)),
+        .roots = must_calloc(model->host_count + 1, sizeof(struct node *)),
+        .lane_counts = must_calloc(model->host_count + 1, sizeof(size_t)),
+    };
+
+    view->outline.lines.count = 0;
+    grow_tree(&builder);
+    add_pinned(&builder);
+    add_hosts(&builder);
+    outline_find_place(&view->outline, view->plan.lines_height);
+    free(builder.nodes);
+    free(builder.roots);
+    free(builder.lane_counts);
+}

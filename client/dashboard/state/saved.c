@@ -1,0 +1,221 @@
+#include "client/dashboard/state/saved.h"
+
+#include "client/dashboard/state/commands.h"
+#include "client/dashboard/pane/pane.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define FORMAT_VERSION "1"
+
+enum {
+    FILE_SIZE_MAX = 4 * MEBIBYTE
+};
+
+static void add_unless_empty(struct buffer *text, const char *key, const char *value)
+{
+    if (*value)
+        config_add_entry(text, key, value);
+}
+
+static void add_keys(struct buffer *text, const char *key, const struct table *set)
+{
+    for (uint32_t id = 0; id < table_limit(set); id++)
+        if (table_value(set, id))
+            add_unless_empty(text, key, table_key(set, id).data);
+}
+
+static void add_range(struct buffer *text, const char *key, struct time_range range)
+{
+    config_add_entry(text, key,
+                     format_short("%s %s", format_exact_time(range.start).text,
+                                  format_exact_time(range.end).text)
+                         .text);
+}
+
+static void describe(const struct view *view, struct buffer *text)
+{
+    buffer_format(text, "[view]\nversion = " FORMAT_VERSION "\n");
+    for (size_t i = 0; i < view->metrics.count; i++)
+        config_add_entry(text, "chart", view->metrics.items[i]);
+    config_add_entry(text, "charts", chart_mode_names[view->outline.charts]);
+    add_unless_empty(text, "server", view->server_filter);
+    add_unless_empty(text, "filter", view->filter_text);
+    add_unless_empty(text, "search", view->search);
+    add_unless_empty(text, "group", view->group);
+    config_add_entry(text, "sort", lane_order_names[view->outline.order]);
+    add_keys(text, "hide", &view->hidden_names);
+    add_keys(text, "fold", &view->outline.folded);
+    add_keys(text, "pin", &view->outline.pinned);
+    config_add_entry(text, "time", view->is_raw ? "raw" : "corrected");
+    config_add_entry(text, "pane", panes[view->pane]->name);
+    config_add_entry(text, "pane", pane_size_names[view->pane_size]);
+    if (view->motion == MOTION_FOLLOWING && !view->is_fitted)
+        config_add_entry(text, "zoom", format_short("%lldns", (long long)view->axis.step).text);
+    else if (!view->is_fitted)
+        add_range(text, "window", axis_range(&view->axis));
+    if (view->mark_b != NO_MARK)
+        add_range(text, "marks", view_marked_range(view));
+}
+
+static struct config *parse_file(const char *path, struct error *error)
+{
+    int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct buffer text = {0};
+    struct config *config = NULL;
+    ssize_t got = descriptor;
+
+    /* Opened without waiting for a FIFO's writer; one that has a writer is read to its end. */
+    if (descriptor >= 0)
+        fcntl(descriptor, F_SETFL, 0);
+    while (descriptor >= 0 && text.length <= FILE_SIZE_MAX &&
+           (got = read(descriptor, buffer_reserve(&text, BUFSIZ), BUFSIZ)) > 0)
+        text.length += got;
+    if (got < 0)
+        error_set(error, "cannot read the view %s: %s", path, strerror(errno));
+    else if (got > 0)
+        error_set(error, "%s is too large to be a view", path);
+    else
+        config = config_parse(path, buffer_text(&text), error);
+    if (descriptor >= 0)
+        close(descriptor);
+    buffer_free(&text);
+    return config;
+}
+
+static bool has_view_section(const struct config *config)
+{
+    return config->section_count == 1 && !strcmp(config->sections[0].kind, "view");
+}
+
+static bool write_whole(int descriptor, struct text text)
+{
+    FILE *file = fdopen(descriptor, "w");
+
+    if (!file) {
+        close(descriptor);
+        return false;
+    }
+
+    bool is_written = fwrite(text.data, 1, text.length, file) == text.length;
+    return fclose(file) == 0 && is_written;
+}
+
+/* A slip of the hand must not cost a script or an archive. */
+static bool may_replace(const char *path, struct error *error)
+{
+    struct stat status;
+
+    if (stat(path, &status) != 0)
+        return true;
+    if (!S_ISREG(status.st_mode))
+        return error_set(error, "cannot write %s: it is not a plain file", path);
+    if (status.st_size == 0)
+        return true;
+
+    struct config *old = parse_file(path, error);
+    bool was_view = old && has_view_section(old);
+    config_free(old);
+    return was_view || error_set(error, "%s exists and is not a view; choose another name", path);
+}
+
+bool saved_write(struct view *view, const char *path, struct error *error)
+{
+    if (!may_replace(path, error))
+        return false;
+
+    char *temporary = must_format("%s.%d.new", path, (int)getpid());
+    int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    struct buffer text = {0};
+    describe(view, &text);
+
+    bool is_saved = descriptor >= 0 && write_whole(descriptor, buffer_text(&text)) &&
+                    rename(temporary, path) == 0;
+    if (!is_saved)
+        error_set(error, "cannot write %s: %s", path, strerror(errno));
+    if (!is_saved && descriptor >= 0)
+        unlink(temporary);
+    buffer_free(&text);
+    free(temporary);
+    return is_saved;
+}
+
+static bool apply(const struct config *saved, enum command_kind kind, struct view *view,
+                  struct error *error)
+{
+    const struct config_section *section = &saved->sections[0];
+
+    for (size_t i = 0; i < section->entry_count; i++) {
+        const struct config_entry *entry = &section->entries[i];
+        const struct view_command *command = command_named(entry->key);
+        struct error cause;
+        if (!strcmp(entry->key, "version"))
+            continue;
+        if (!command || command->kind == COMMAND_ACTION)
+            return config_entry_error(entry, error, "a view has no setting \"%s\"", entry->key);
+        if (command->kind == kind && !command->run(view, entry->value, &cause))
+            return config_entry_error(entry, error, "%s: %s", entry->key, cause.message);
+    }
+    return true;
+}
+
+/* By trying it on a view of nothing. */
+static bool is_sound(const struct config *saved, struct error *error)
+{
+    const struct feed_host *host = &(struct feed_host){.name = ""};
+    struct model *model = model_new(&host, 1, 1);
+    struct view *view = view_new((struct string_list){0}, NULL);
+
+    view_attach(view, model);
+
+    bool is_applied =
+        apply(saved, COMMAND_SETTING, view, error) && apply(saved, COMMAND_POSITION, view, error);
+    view_free(view);
+    model_free(model);
+    return is_applied;
+}
+
+static bool is_view(const struct config *config, const char *path, struct error *error)
+{
+    if (!has_view_section(config))
+        return error_set(error, "%s is not a view: it must have one section, [view]", path);
+
+    const struct config_entry *version = config_find(&config->sections[0], "version");
+    if (version && strcmp(version->value, FORMAT_VERSION) != 0)
+        return config_entry_error(version, error,
+                                  "this release reads only version " FORMAT_VERSION);
+    return is_sound(config, error);
+}
+
+struct config *saved_read(const char *path, struct error *error)
+{
+    struct config *config = parse_file(path, error);
+
+    if (config && !is_view(config, path, error)) {
+        config_free(config);
+        return NULL;
+    }
+    return config;
+}
+
+bool saved_apply_settings(const struct config *saved, struct view *view, struct error *error)
+{
+    static const char *const defaults[] = {"show",        "filter",         "search",
+                                           "group",       "sort start",     "charts auto",
+                                           "pane detail", "time corrected", "pane small"};
+
+    for (size_t i = 0; i < COUNT_OF(defaults); i++)
+        command_run_line(view, defaults[i], error);
+    table_clear(&view->outline.folded);
+    table_clear(&view->outline.pinned);
+    while (config_find(&saved->sections[0], "chart") && view->metrics.count)
+        view_toggle_metric(view, view->metrics.items[0]);
+    return apply(saved, COMMAND_SETTING, view, error);
+}
+
+bool saved_apply_position(const struct config *saved, struct view *view, struct error *error)
+{
+    return apply(saved, COMMAND_POSITION, view, error);
+}

@@ -1,0 +1,167 @@
+/*
+ * The state of the screen: what is looked at, selected and typed. Keys change it (keys.h) and
+ * draw.h turns it into a grid; neither touches a terminal or a feed, so tests need neither.
+ */
+#pragma once
+
+#include "client/dashboard/model/columns.h"
+#include "client/analysis/critical.h"
+#include "client/dashboard/model/model.h"
+#include "client/analysis/stats.h"
+#include "client/dashboard/state/outline.h"
+#include "client/dashboard/state/prompt.h"
+
+enum motion {
+    MOTION_PAUSED,
+    MOTION_FOLLOWING, /* the right edge is the present */
+    MOTION_REPLAYING,
+};
+
+enum pane_id {
+    PANE_DETAIL,
+    PANE_TREE,
+    PANE_STATS,
+    PANE_EVENTS,
+    PANE_LEGEND,
+    PANE_CLOCKS,
+    PANE_COUNT
+};
+
+enum pane_size {
+    PANE_NORMAL,
+    PANE_LARGE,
+    PANE_HIDDEN,
+    PANE_SIZE_COUNT
+};
+
+enum overlay {
+    OVERLAY_NONE,
+    OVERLAY_HELP,
+    OVERLAY_PICKER,
+};
+
+/* What the view asks of whoever runs it, who clears the bits. */
+enum {
+    WANTS_QUIT = 1 << 0,
+    WANTS_SERVER_FILTER = 1 << 1,
+    WANTS_METRICS = 1 << 2,
+    WANTS_METRIC_LIST = 1 << 3,
+};
+
+enum {
+    ANCESTORS_MAX = 64,
+    CHILDREN_MAX = 1000,
+};
+
+#define NO_MARK TIME_MIN
+#define SPEED_MIN 1e-9
+#define SPEED_MAX 1e6
+#define GAUGES_METRIC "weave.value"
+
+/* Where the parts of a frame go. */
+struct plan {
+    int width, height;
+    int label_width, value_width;
+    int filters_y, history_y, ruler_y; /* -1 for a line that is left out */
+    int lines_y, lines_height;
+    int pane_y, pane_height; /* below the line of tabs */
+    int status_y;
+};
+
+struct selection {
+    record_ref ref;   /* or NO_RECORD */
+    struct spot spot; /* where it is drawn, as of view_update(); without a lane if nowhere */
+    uint64_t id;      /* finds a span again after files are read anew */
+    record_ref ancestors[ANCESTORS_MAX]; /* its parent first */
+    size_t ancestor_count;
+    record_ref children[CHILDREN_MAX];
+    size_t child_count;
+    record_ref other_end; /* of its message, or NO_RECORD */
+    bool has_states;      /* how its time was spent is known: */
+    int64_t states[THREAD_STATE_COUNT];
+    record_ref first, seen; /* what the store held when they were looked for */
+    int64_t seen_at;
+};
+
+struct view {
+    struct model *model;
+    int64_t clock; /* monotonic, as of the last view_update() */
+    struct plan plan;
+    unsigned wants;
+
+    enum motion motion;
+    struct axis axis;
+    int64_t cursor;
+    int64_t mark_a, mark_b;
+    int64_t pressed_at; /* the time under the mouse while its button is down, or NO_MARK */
+    double speed;       /* of a replay */
+
+    struct outline outline;
+    struct selection selection;
+    struct critical critical;
+    uint64_t store_serial, layout_serial; /* the model's, when last looked at */
+    bool was_raw;                         /* likewise */
+    bool is_fitted;                       /* the axis is kept on all that there is */
+
+    /* What a saved view holds, besides the outline's settings. The strings are never NULL. */
+    bool is_raw;
+    enum pane_id pane;
+    enum pane_size pane_size;
+    char *group, *filter_text, *server_filter, *search;
+    ARRAY_OF(char *) metrics;
+    struct table hidden_names;
+
+    struct filter *filter;
+    struct pattern pattern;
+    struct census census;
+    bool is_counting;
+    bool is_searching; /* go to the census's nearest match when it is done, unless a key comes */
+
+    bool pane_has_focus; /* it was moved in last, so Enter is for it */
+    int pane_row, pane_scroll;
+    enum pane_id stats_pane;
+    struct stats *stats, *next_stats; /* for that pane; either may be NULL */
+    int64_t stats_due;
+
+    enum overlay overlay;
+    int overlay_row;
+    struct prompt prompt;
+    struct error message; /* shown until the next key */
+    bool message_is_error;
+};
+
+/* With no metrics it charts some usual ones. */
+struct view *view_new(struct string_list metrics, const char *server_filter);
+/* Until this is done, only settings may be changed. The model stays the caller's. */
+void view_attach(struct view *view, struct model *model);
+void view_free(struct view *view);
+
+/* Brings the view up to date with its model, its settings and its size. Call it before drawing. */
+void view_update(struct view *view, int width, int height, int64_t clock);
+/* The same, with the size and the clock as they were. */
+void view_refresh(struct view *view);
+/* One short step of what panes and searches need. Returns whether there was anything to do. */
+bool view_advance(struct view *view);
+/* These make it begin again. */
+void view_count_matches(struct view *view);
+void view_drop_stats(struct view *view);
+
+void view_say(struct view *view, const char *format, ...) PRINTF_LIKE(2);
+void view_complain(struct view *view, const char *format, ...) PRINTF_LIKE(2);
+
+/* Call it after changing the group, the filter, the hidden names or is_raw. */
+void view_lay_out(struct view *view);
+bool view_set_filter(struct view *view, const char *text, struct error *error);
+void view_toggle_name(struct view *view, struct text name);
+void view_set_search(struct view *view, const char *text);
+
+/* Where it is in `metrics`, or -1. */
+int view_metric_index(const struct view *view, const char *request);
+void view_toggle_metric(struct view *view, const char *request);
+
+/* Between the marks, with the cursor standing in for B; NO_RANGE without marks. */
+struct time_range view_marked_range(const struct view *view);
+/* The marked range, or else the selected span's, or else all that is on the screen. */
+struct time_range view_scope(const struct view *view);
+/* The time that the cursor's column covers. */
+struct time_range view_cursor_range(const struct view *view);

@@ -1,0 +1,191 @@
+#include "metrics/util/format.h"
+
+#include "metrics/util/text.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static const struct unit {
+    const char *name;
+    int64_t size;
+} units[] = {
+    {"ns", 1},          {"us", MICROSECOND},  {"ms", MILLISECOND},   {"s", SECOND},
+    {"m", 60 * SECOND}, {"h", 3600 * SECOND}, {"d", 86400 * SECOND},
+};
+
+enum {
+    UNIT_SECOND = 3
+};
+
+struct short_text format_short(const char *format, ...)
+{
+    char whole[sizeof(struct short_text) + 4] = "";
+    struct short_text words = {""};
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(whole, sizeof whole, format, arguments);
+    va_end(arguments);
+    memcpy(words.text, whole, text_cut(text_of(whole), sizeof words.text - 1).length);
+    return words;
+}
+
+static int decimals_for(double value)
+{
+    return fabs(value) < 9.995 ? 2 : fabs(value) < 99.95 ? 1 : 0;
+}
+
+static struct short_text format_in_units(int64_t ns, bool is_round)
+{
+    const char *sign = ns < 0 ? "-" : "";
+    double size = fabs((double)ns);
+    size_t unit = 0;
+
+    while (unit + 1 < COUNT_OF(units) && size >= units[unit + 1].size * 0.9995)
+        unit++;
+    if (unit > UNIT_SECOND) {
+        int64_t parts = llround(size / units[unit - 1].size);
+        int64_t each = units[unit].size / units[unit - 1].size;
+        if (is_round && parts % each == 0)
+            return format_short("%s%" PRId64 "%s", sign, parts / each, units[unit].name);
+        return format_short("%s%" PRId64 "%s%02" PRId64 "%s", sign, parts / each, units[unit].name,
+                            parts % each, units[unit - 1].name);
+    }
+    size /= units[unit].size;
+    if (is_round || unit == 0)
+        return format_short("%s%.3g%s", sign, size, units[unit].name);
+    return format_short("%s%.*f%s", sign, decimals_for(size), size, units[unit].name);
+}
+
+struct short_text format_duration(int64_t ns)
+{
+    return format_in_units(ns, false);
+}
+
+struct short_text format_round_duration(int64_t ns)
+{
+    return format_in_units(ns, true);
+}
+
+struct short_text format_offset(int64_t ns)
+{
+    return format_short("%s%s", ns < 0 ? "" : "+", format_duration(ns).text);
+}
+
+struct short_text format_scaled(double value, double base, const char *suffix)
+{
+    static const char *const prefixes[] = {"", "k", "M", "G", "T", "P", "E"};
+    size_t prefix = 0;
+
+    for (; fabs(value) >= 999.5 && prefix + 1 < COUNT_OF(prefixes); prefix++)
+        value /= base;
+    if (prefix == 0 || fabs(value) >= 999.5)
+        return format_short("%.3g%s%s", value, prefixes[prefix], suffix);
+    return format_short("%.*f%s%s", fabs(value) < 9.95, value,
+                        prefix == 1 && base == 1024 ? "K" : prefixes[prefix], suffix);
+}
+
+struct short_text format_count(double count)
+{
+    return count < 10000 ? format_short("%.0f", count) : format_scaled(count, 1000, "");
+}
+
+static struct tm local_of(int64_t time)
+{
+    time_t seconds = time_floor(time, SECOND) / SECOND;
+    struct tm local = {0};
+
+    localtime_r(&seconds, &local);
+    return local;
+}
+
+int64_t local_offset(int64_t time)
+{
+    return local_of(time).tm_gmtoff * SECOND;
+}
+
+struct short_text format_date(int64_t time, const char *format)
+{
+    struct tm local = local_of(time);
+    struct short_text words = {""};
+
+    strftime(words.text, sizeof words.text, format, &local);
+    return words;
+}
+
+struct short_text format_time(int64_t time, int64_t resolution)
+{
+    int digits = resolution < MICROSECOND ? 9 : resolution < MILLISECOND ? 6 : 3;
+    struct short_text fraction = format_short("%09" PRId64, time - time_floor(time, SECOND));
+
+    if (resolution >= SECOND)
+        return format_date(time, "%T");
+    return format_short("%s.%.*s", format_date(time, "%T").text, digits, fraction.text);
+}
+
+struct short_text format_exact_time(int64_t time)
+{
+    int64_t whole = time_floor(time, SECOND);
+
+    return format_short("@%" PRId64 ".%09" PRId64, whole / SECOND, time - whole);
+}
+
+bool parse_duration(const char *text, int64_t *ns)
+{
+    char *end;
+    double number = strtod(text, &end);
+
+    for (size_t i = 0; i < COUNT_OF(units) && end != text; i++) {
+        if (!strcmp(*end ? end : "s", units[i].name) &&
+            fabs(number * units[i].size) < -TIME_EARLIEST) {
+            *ns = llround(number * units[i].size);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* `rest` is nothing, or a point and digits. */
+static bool join_time(int64_t seconds, const char *rest, int64_t *time)
+{
+    int64_t fraction = 0, worth = SECOND;
+
+    if (*rest == '.')
+        for (rest++; isdigit((unsigned char)*rest); rest++)
+            fraction += (*rest - '0') * (worth /= 10);
+    if (*rest || seconds <= TIME_EARLIEST / SECOND || seconds >= TIME_LATEST / SECOND)
+        return false;
+    *time = seconds * SECOND + fraction;
+    return true;
+}
+
+bool parse_time(const char *text, int64_t near, int64_t *time)
+{
+    static const char *const formats[] = {"%F %T", "%FT%T", "%F %R", "%FT%R", "%F", "%T", "%R"};
+    char *rest;
+
+    if (*text == '+' || *text == '-') {
+        int64_t length;
+        if (!parse_duration(text, &length))
+            return false;
+        *time = time_clamp(near + length);
+        return true;
+    }
+    if (*text == '@') {
+        int64_t seconds = strtoll(text + 1, &rest, 10);
+        return rest != text + 1 && join_time(seconds, rest, time);
+    }
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        struct tm local = local_of(near);
+        local.tm_hour = local.tm_min = local.tm_sec = 0;
+        local.tm_isdst = -1;
+        rest = strptime(text, formats[i], &local);
+        if (rest && join_time(mktime(&local), rest, time))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,70 @@
+/* An event as the history and the queues hold it. Changing it needs a new version of both. */
+#pragma once
+
+#include "metrics/event/event.h"
+
+enum record_kind {
+    RECORD_EVENT, /* a point, a loss, or a span that was never seen running */
+    RECORD_START, /* a running span, so that it outlives the agent; it has no index of its own */
+    RECORD_END,   /* the final record of a span that had a RECORD_START */
+};
+
+/* The name and the fields follow, and at the very end whatever the kind has to add. */
+struct record {
+    uint32_t size; /* of all that, in whole 64-bit words */
+    uint8_t kind;
+    uint8_t name_length;
+    uint16_t fields_length;
+    uint64_t index; /* counts the final records of a history */
+    struct event_head head;
+    char bytes[];
+};
+
+enum {
+    RECORD_TRAILER_MAX = 64,
+    RECORD_SIZE_MAX =
+        sizeof(struct record) + EVENT_NAME_MAX + 1 + EVENT_FIELDS_MAX + RECORD_TRAILER_MAX,
+};
+
+static inline size_t record_size(const struct event *event, size_t trailer_size)
+{
+    return sizeof(struct record) + ((event->name.length + event->fields.length + 7) & ~(size_t)7) +
+           trailer_size;
+}
+
+/* `record` has room for `size` bytes, from record_size(). The caller fills in the trailer. */
+static inline void record_fill(struct record *record, size_t size, enum record_kind kind,
+                               const struct event *event)
+{
+    memset((char *)record + size - 8, 0, 8);
+    record->size = (uint32_t)size;
+    record->kind = kind;
+    record->name_length = (uint8_t)event->name.length;
+    record->fields_length = (uint16_t)event->fields.length;
+    record->index = 0;
+    record->head = event->head;
+    copy_short(copy_short(record->bytes, event->name.data, event->name.length), event->fields.data,
+               event->fields.length);
+}
+
+static inline void *record_trailer(const struct record *record, size_t trailer_size)
+{
+    return (char *)record + record->size - trailer_size;
+}
+
+static inline struct event record_event(const struct record *record)
+{
+    return (struct event){record->head,
+                          {record->bytes, record->name_length},
+                          {record->bytes + record->name_length, record->fields_length}};
+}
+
+/* For what is read back from a file, which a crash of the host may have left half written. */
+static inline bool record_is_sound(const struct record *record, size_t room)
+{
+    return room >= sizeof *record && record->size <= room && record->size <= RECORD_SIZE_MAX &&
+           record->size % 8 == 0 && record->kind <= RECORD_END &&
+           record->size >= sizeof *record + record->name_length + record->fields_length &&
+           record->head.type <= EVENT_LOSS && record->head.source < SOURCE_COUNT &&
+           record->head.cause < LOSS_CAUSE_COUNT;
+}

@@ -1,0 +1,185 @@
+#include "pmda/intake/core.h"
+
+#include "pmda/subscription/subscription.h"
+
+#include <stdlib.h>
+
+/* How [agent] memory is divided. What is left over goes to the counters. */
+static size_t history_share(size_t memory)
+{
+    return memory / 2;
+}
+
+static size_t queue_share(size_t memory)
+{
+    return memory / 8 * 3;
+}
+
+static size_t running_share(size_t memory)
+{
+    return memory / 16;
+}
+
+size_t core_stored_memory(const struct core *core)
+{
+    return 2 * core->history.capacity;
+}
+
+static void write_start(struct core *core, struct running_span *span)
+{
+    struct record *record =
+        history_append(&core->history, RECORD_START, &span->event, sizeof span->origin);
+
+    *(struct span_origin *)record_trailer(record, sizeof span->origin) = span->origin;
+    span->in_history = true;
+}
+
+/* Writes the running spans again, before the history overwrites their starts. */
+static void restate_spans(struct core *core)
+{
+    core->restated_at = core->history.head;
+    for (struct running_span *span = core->running.oldest; span; span = span->newer) {
+        write_start(core, span);
+        history_commit(&core->history, 0, NULL);
+    }
+}
+
+bool core_commit(struct core *core, uint32_t source, const struct bookmark *bookmark)
+{
+    struct running_span *first_new = NULL;
+
+    for (struct running_span *span = core->running.newest; span && !span->in_history;
+         span = span->older)
+        first_new = span;
+    for (struct running_span *span = first_new; span; span = span->newer)
+        write_start(core, span);
+    bool kept = history_commit(&core->history, source, bookmark);
+    if (core->history.head - core->restated_at > core->history.capacity / 3)
+        restate_spans(core);
+    subscriptions_collect(core->subscriptions);
+    return kept;
+}
+
+int64_t core_length(const struct core *core, const struct event_head *head, int64_t start,
+                    enum stamp stamp, int64_t end, enum stamp end_stamp)
+{
+    struct placed_time placed = core_place(core, end, end_stamp);
+    bool clock_stepped = placed.tag.epoch != head->clock.epoch && stamp == end_stamp;
+
+    return max_i64(0, clock_stepped ? wrapping_sub(end, start)
+                                    : wrapping_sub(placed.time, head->time));
+}
+
+int64_t core_span_age(const struct core *core, const struct running_span *span)
+{
+    for (const struct sink *sink = core->sinks; sink; sink = sink->next)
+        if (sink->tag == span->origin.source && sink->drained > 0)
+            return core_length(core, &span->event.head, span->origin.start, span->origin.stamp,
+                               sink->drained, STAMP_RAW);
+    return 0;
+}
+
+void core_end_span(struct core *core, struct running_span *span, const struct span_end *end,
+                   struct text fields)
+{
+    struct event event = {span->event.head, span->event.name, fields};
+
+    event.head.duration = core_length(core, &event.head, span->origin.start, span->origin.stamp,
+                                      end->time, end->stamp);
+    event.head.state = end->state == SPAN_UNFINISHED ? SPAN_UNFINISHED : SPAN_DONE;
+    event.head.has_status = end->has_status;
+    event.head.status = end->has_status ? end->status : 0;
+    if (span->in_history) {
+        struct record *record =
+            history_append(&core->history, RECORD_END, &event, sizeof span->serial);
+        *(uint64_t *)record_trailer(record, sizeof span->serial) = span->serial;
+    } else {
+        history_append(&core->history, RECORD_EVENT, &event, 0);
+    }
+    hit_count_running(span->hit, -1);
+    hit_count_event(span->hit, &event.head);
+    running_remove(&core->running, span);
+}
+
+static void recover_spans(struct core *core)
+{
+    for (uint64_t at = core->history.tail; at < core->history.head;) {
+        const struct record *record = history_at(&core->history, at);
+        struct event event = record_event(record);
+        struct running_span *span = running_find(&core->running, event.head.uid, event.head.id);
+        if (record->kind == RECORD_END && span)
+            running_remove(&core->running, span);
+        else if (record->kind == RECORD_START && !span)
+            running_add(&core->running, &event, record_trailer(record, sizeof span->origin));
+        at += record->size;
+    }
+    for (struct running_span *span = core->running.oldest; span; span = span->newer) {
+        span->in_history = true;
+        span->hit =
+            hits_find(core->hits, span->event.head.uid, span->event.head.source, span->event.name);
+        hit_count_running(span->hit, 1);
+    }
+}
+
+/* Their raw stamps mean nothing now. A source may still find the true end in a ring, so the span
+ * goes on, on the wall clock. */
+static void carry_spans_over_boot(struct core *core)
+{
+    for (struct running_span *span = core->running.oldest; span; span = span->newer) {
+        span->origin.start = clock_tag_raw_time(&span->event.head.clock, span->event.head.time);
+        span->origin.stamp = STAMP_WALL;
+    }
+}
+
+void core_configure(struct core *core, const struct policy *policy, size_t memory)
+{
+    subscriptions_set_policy(core->subscriptions, policy);
+    core->memory = memory;
+    core->running.limit = running_share(memory);
+    subscriptions_set_memory(core->subscriptions, queue_share(memory));
+    /* So that a smaller history keeps them. */
+    restate_spans(core);
+    history_resize(&core->history, history_share(memory));
+}
+
+struct core *core_open(const char *state_directory, size_t memory, struct clock *clock,
+                       const char *host)
+{
+    struct core *core = must_calloc(1, sizeof *core);
+
+    *core =
+        (struct core){.lock = LOCK_INITIALIZER, .clock = clock, .host = host, .hits = hits_new()};
+    history_open(&core->history, state_directory, history_share(memory));
+    running_init(&core->running, running_share(memory));
+    recover_spans(core);
+    if (core->history.from_earlier_boot)
+        carry_spans_over_boot(core);
+    core->subscriptions = subscriptions_open(core, state_directory, queue_share(memory));
+    return core;
+}
+
+void core_close(struct core *core)
+{
+    for (struct sink *sink = core->sinks, *next; sink; sink = next) {
+        next = sink->next;
+        buffer_free(&sink->name);
+        buffer_free(&sink->fields);
+        buffer_free(&sink->merged);
+        free(sink);
+    }
+    subscriptions_close(core->subscriptions);
+    running_free(&core->running);
+    history_close(&core->history);
+    hits_free(core->hits);
+    free(core);
+}
+
+struct sink *core_add_sink(struct core *core, const char *name)
+{
+    struct sink *sink = must_calloc(1, sizeof *sink);
+
+    sink->core = core;
+    sink->next = core->sinks;
+    sink->tag = (uint32_t)text_hash(text_of(name));
+    return core->sinks = sink;
+}

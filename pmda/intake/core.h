@@ -1,0 +1,75 @@
+/*
+ * The part of the agent that sources and fetches share, under one lock: the history, the running
+ * spans, the counters and the subscriptions. It knows neither pmcd nor any source, so a test can
+ * drive it with sinks of its own.
+ */
+#pragma once
+
+#include "pmda/clock/clock.h"
+#include "pmda/history/history.h"
+#include "pmda/counters/hits.h"
+#include "pmda/history/lock.h"
+#include "pmda/access/policy.h"
+#include "pmda/history/running.h"
+
+#define MEMORY_MIN (4 * MEBIBYTE)
+#define MEMORY_DEFAULT (64 * MEBIBYTE)
+#define MEMORY_MAX (16384 * (uint64_t)MEBIBYTE)
+
+struct core {
+    struct lock lock;
+    struct clock *clock;
+    const char *host;
+    size_t memory;
+    struct history history;
+    struct running running;
+    struct hits *hits;
+    struct subscriptions *subscriptions;
+    struct sink *sinks;   /* a list */
+    uint64_t restated_at; /* the offset since which every running span is in the history */
+};
+
+struct sink {
+    struct core *core;
+    struct sink *next;
+    uint32_t tag;
+    _Atomic int64_t drained; /* raw time before which the source has nothing more to give */
+    size_t work;             /* calls in this batch */
+    struct buffer name, fields, merged;
+};
+
+/* Takes up the state that the directory holds. The arguments must outlive the core. */
+struct core *core_open(const char *state_directory, size_t memory, struct clock *clock,
+                       const char *host);
+void core_close(struct core *core);
+
+/* The sink for the source of that name; the core owns it. Call it before threads start. */
+struct sink *core_add_sink(struct core *core, const char *name);
+
+/* The memory setting that the state was last sized for. */
+size_t core_stored_memory(const struct core *core);
+
+/* With the lock held. */
+
+/* Call it before the first batch, and at each reload. `policy` must last until the next call. */
+void core_configure(struct core *core, const struct policy *policy, size_t memory);
+
+/* Commits what is appended, with the spans that have started. See history_commit(). */
+bool core_commit(struct core *core, uint32_t source, const struct bookmark *bookmark);
+
+/* Writes the span's final record, and frees it. `fields` are all of its fields. */
+void core_end_span(struct core *core, struct running_span *span, const struct span_end *end,
+                   struct text fields);
+
+/* How long the span is known to have run: it had not ended when its source was last drained. */
+int64_t core_span_age(const struct core *core, const struct running_span *span);
+
+static inline struct placed_time core_place(const struct core *core, int64_t time, enum stamp stamp)
+{
+    return stamp == STAMP_RAW ? clock_place_raw(core->clock, time)
+                              : clock_place_wall(core->clock, time);
+}
+
+/* The length of what started at `start` on the clock `stamp`, and was placed as `head` says. */
+int64_t core_length(const struct core *core, const struct event_head *head, int64_t start,
+                    enum stamp stamp, int64_t end, enum stamp end_stamp);

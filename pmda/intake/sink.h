@@ -1,0 +1,108 @@
+/*
+ * Where a source puts its events: they are stamped, counted and written to the history.
+ *
+ * A source works in batches, on its own thread. sink_begin_batch() takes the agent's lock and
+ * sink_commit() gives it back, and fetches wait meanwhile: do no I/O in between, and commit as
+ * soon as sink_batch_is_full(). A batch takes effect whole or not at all, together with the
+ * source's bookmark, even if the agent is killed. So a source that carries on from its bookmarks
+ * loses nothing and repeats nothing.
+ *
+ * The sink copies what it is given, and cleans and cuts names and fields as event.h demands.
+ */
+#pragma once
+
+#include "metrics/event/event.h"
+
+struct sink;
+
+/* The clock that a source's times are on. */
+enum stamp {
+    STAMP_RAW,  /* CLOCK_MONOTONIC_RAW of this boot, in the agent's time namespace */
+    STAMP_WALL, /* the host's wall clock: a log line's own time, or a ring from an earlier boot */
+};
+
+enum {
+    BOOKMARK_VALUE_MAX = 232,
+    BOOKMARKS_MAX = 4096
+};
+
+/* How far a source has read something. A `length` of 0 deletes the bookmark. */
+struct bookmark {
+    uint64_t key; /* the source's choice; each source has keys of its own */
+    size_t length;
+    char value[BOOKMARK_VALUE_MAX];
+};
+
+struct span_end {
+    int64_t time;
+    enum stamp stamp;
+    enum span_state state; /* SPAN_DONE or SPAN_UNFINISHED */
+    bool has_status;
+    int32_t status;
+    struct text fields; /* added to those of the start, replacing any with the same key */
+};
+
+void sink_begin_batch(struct sink *sink);
+bool sink_batch_is_full(const struct sink *sink);
+/* `bookmark` may be NULL. False if the batch was committed but BOOKMARKS_MAX left no room. */
+bool sink_commit(struct sink *sink, const struct bookmark *bookmark);
+
+/*
+ * Within a batch. The source fills in all of the head but `clock`. The uid of a shell or marker
+ * event is its owner's; that of a log or kernel event is the agent's, and `audience` is set.
+ */
+
+/* A point, a whole span or a loss. The sink may change `event`. */
+void sink_add(struct sink *sink, struct event *event, enum stamp stamp);
+
+/* What one point of a run has of its own. */
+struct point {
+    int64_t time;
+    enum stamp stamp;
+    int32_t pid;
+    struct text fields;
+};
+
+/* Adds points that are otherwise as `model` is, with no status or state, until the batch is full.
+ * Returns how many: at least one. It is several times as fast as sink_add(). */
+size_t sink_add_points(struct sink *sink, struct event model, const struct point *points,
+                       size_t count);
+
+/* Starts a span, which is known by its uid and id from then on, and outlives the agent. `owner`
+ * is the source's own note of who will end it. Past the limit on running spans it is counted as
+ * lost, and the result is false. */
+bool sink_start_span(struct sink *sink, struct event *event, enum stamp stamp, uint64_t owner);
+
+/* False if there is no such running span; then nothing happens. */
+bool sink_end_span(struct sink *sink, uint32_t uid, uint64_t id, const struct span_end *end);
+
+/* Shows `visit` each running span that this source started, oldest first, until the batch is
+ * full. To end one it fills in `end` and returns true; it must not call the sink. Returns whether
+ * all were shown. The span's own time is corrected; `start` is as the source gave it. */
+typedef bool sink_span_visitor(void *context, const struct event *span, int64_t start,
+                               uint64_t owner, struct span_end *end);
+bool sink_visit_spans(struct sink *sink, sink_span_visitor *visit, void *context);
+
+/* Adds to weave.hits.count with no event. */
+void sink_count(struct sink *sink, uint32_t uid, enum event_source source, struct text name,
+                uint64_t hits);
+
+/* Sets a gauge of weave.value. */
+void sink_set_value(struct sink *sink, uint32_t uid, struct text name, double value);
+
+/*
+ * Outside a batch.
+ */
+
+/* A hint that an event with so many bytes of fields will be in this thread's next batch. The
+ * history's memory is cold, and can be fetched while the source is still parsing. */
+void sink_expect(size_t fields_length);
+
+/* Copies out this source's bookmarks as an array, for the caller to free. */
+struct bookmark *sink_bookmarks(struct sink *sink, size_t *count);
+
+/* All from before this raw time is committed. It goes without saying when drain() finishes. */
+void sink_note_drained(struct sink *sink, int64_t time);
+
+/* The `audience` of events from the section [kind name]; the name may be "". */
+uint32_t sink_audience(const char *kind, const char *name);
