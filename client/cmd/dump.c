@@ -74,6 +74,7 @@ static int run(const struct invocation *invocation)
     flush(&dump);
     feed_close(dump.feed);
     buffer_free(&dump.output);
+    buffer_free(&dump.format.scratch);
     /* libpcp ignores SIGPIPE, by which a reader that has had enough expects us to end. */
     if (dump.failure == EPIPE) {
         signal(SIGPIPE, SIG_DFL);

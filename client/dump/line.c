@@ -1,9 +1,9 @@
 #include "client/dump/line.h"
 
 #include "client/base/pcp.h"
+#include "metrics/event/attribute.h"
 #include "metrics/event/json.h"
 
-#include <endian.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -55,83 +55,27 @@ static void add_time(struct time_cache *cache, struct buffer *line, int64_t time
     buffer_add(line, cache->zone, cache->zone_length);
 }
 
-static void add_id(struct buffer *line, uint64_t id)
-{
-    id = htobe64(id);
-    buffer_add_hex(line, &id, sizeof id);
-}
-
-/* A macro, so that the length of each key is known at compile time. */
-#define ADD_NUMBER(line, key, value) (ADD(line, ",\"" key "\":"), buffer_add_int(line, value))
-#define ADD_WORD(line, key, word) \
-    (ADD(line, ",\"" key "\":\""), add_string(line, word), ADD(line, "\""))
-#define ADD_TEXT(line, key, text) (ADD(line, ",\"" key "\":"), json_add_string(line, text))
-#define ADD_ID(line, key, id) (ADD(line, ",\"" key "\":\""), add_id(line, id), ADD(line, "\""))
-
 static void add_json_time(struct line_format *format, struct buffer *line, int64_t time)
 {
-    ADD(line, ",\"time\":\"");
+    buffer_add_char(json_key(line, "time"), '"');
     add_time(&format->cache, line, time);
-    ADD(line, "\"");
-    ADD_NUMBER(line, "time_ns", time);
-}
-
-static void add_json_clock(struct buffer *line, const struct clock_tag *tag)
-{
-    if (clock_tag_is_bounded(tag))
-        ADD_NUMBER(line, "bound_ns", tag->bound);
-    ADD_WORD(line, "clock", clock_quality_name(tag->quality));
-}
-
-static void add_json_origin(struct buffer *line, const struct event_head *head)
-{
-    if (head->type != EVENT_LOSS && head->id)
-        ADD_ID(line, "id", head->id);
-    if (head->parent)
-        ADD_ID(line, "parent", head->parent);
-    if (event_has_trace(head)) {
-        ADD(line, ",\"trace\":\"");
-        buffer_add_hex(line, head->trace, sizeof head->trace);
-        ADD(line, "\"");
-    }
-    if (head->pid)
-        ADD_NUMBER(line, "pid", head->pid);
-    if (head->tid)
-        ADD_NUMBER(line, "tid", head->tid);
-    if (head->uid != UID_UNKNOWN)
-        ADD_NUMBER(line, "uid", head->uid);
+    buffer_add_char(line, '"');
 }
 
 static void add_json_event(struct line_format *format, struct buffer *line, struct text host,
                            const struct event *event)
 {
-    const struct event_head *head = &event->head;
+    struct field value;
 
-    ADD(line, "{\"type\":\"");
-    add_string(line, event_type_name(head->type));
-    ADD(line, "\"");
-    ADD_TEXT(line, "host", host);
-    if (head->source != SOURCE_NONE)
-        ADD_WORD(line, "source", event_source_name(head->source));
-    if (event->name.length > 0 || head->type != EVENT_LOSS)
-        ADD_TEXT(line, "name", event->name);
-    if (head->type == EVENT_LOSS && head->count != COUNT_UNKNOWN)
-        ADD_NUMBER(line, "count", head->count);
-    if (head->type == EVENT_LOSS)
-        ADD_WORD(line, "cause", loss_cause_name(head->cause));
-    add_json_time(format, line, head->time);
-    if (head->type == EVENT_SPAN || (head->type == EVENT_LOSS && head->duration > 0))
-        ADD_NUMBER(line, "duration_ns", head->duration);
-    add_json_clock(line, &head->clock);
-    add_json_origin(line, head);
-    if (head->has_status)
-        ADD_NUMBER(line, "status", head->status);
-    if (head->type == EVENT_SPAN)
-        ADD_WORD(line, "state", span_state_name(head->state));
-    if (event->fields.length > 0) {
-        ADD(line, ",\"fields\":");
-        json_add_fields(line, event->fields);
+    JSON_OPEN(line, NULL, '{');
+    for (enum attribute_id id = 0; id < ATTRIBUTE_FIELD; id++) {
+        if (id == ATTRIBUTE_TIME)
+            add_json_time(format, line, event->head.time);
+        if (attribute_read((struct attribute){.id = id}, event, host, &value, &format->scratch))
+            json_add_member(line, &value);
     }
+    if (event->fields.length > 0)
+        json_add_fields(json_key(line, "fields"), event->fields);
     ADD(line, "}\n");
 }
 
@@ -140,19 +84,22 @@ static void add_json_sample(struct line_format *format, struct buffer *line, str
 {
     const struct series *series = sample->series;
 
-    ADD(line, "{\"type\":\"sample\"");
-    ADD_TEXT(line, "host", host);
-    ADD_TEXT(line, "metric", text_of(series->metric));
+    JSON_OPEN(line, NULL, '{');
+    JSON_STRING(line, "type", "sample");
+    JSON_TEXT(line, "host", host);
+    JSON_STRING(line, "metric", series->metric);
     if (series->instance)
-        ADD_TEXT(line, "instance", text_of(series->instance));
+        JSON_STRING(line, "instance", series->instance);
     add_json_time(format, line, sample->time);
+    JSON_INT(line, "time_ns", sample->time);
     if (series->is_rate)
-        ADD_NUMBER(line, "interval_ns", sample->interval);
-    add_json_clock(line, &sample->clock);
-    ADD(line, ",\"value\":");
-    json_add_value(line, &sample->exact);
+        JSON_INT(line, "interval_ns", sample->interval);
+    if (clock_tag_is_bounded(&sample->clock))
+        JSON_INT(line, "bound_ns", sample->clock.bound);
+    JSON_STRING(line, "clock", clock_quality_name(sample->clock.quality));
+    json_add_value(json_key(line, "value"), &sample->exact);
     if (*series->units_text)
-        ADD_WORD(line, "units", series->units_text);
+        JSON_STRING(line, "units", series->units_text);
     ADD(line, "}\n");
 }
 

@@ -15,6 +15,7 @@ struct line_format {
     bool json;
     bool marks_unbounded; /* in text: several hosts are shown, and not by their raw clocks */
     struct time_cache cache;
+    struct buffer scratch; /* for the caller to free */
 };
 
 /* Each adds one line, with its newline. */

@@ -32,11 +32,6 @@ static bool refuse(const struct reader *reader, const char *cause, struct text q
                      quoted.length ? "'" : "");
 }
 
-static bool starts_with(struct text text, const char *start)
-{
-    return text.length >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
-}
-
 static bool is_blank(char c)
 {
     return c == ' ' || c == '\t' || c == '\f' || c == '\v';
@@ -47,11 +42,12 @@ static struct text trim(struct text text)
     for (;;) {
         if (text.length > 0 && is_blank(text.data[0]))
             text = text_after(text, 1);
-        else if (starts_with(text, NO_BREAK_SPACE))
+        else if (text_starts_with(text, text_of(NO_BREAK_SPACE)))
             text = text_after(text, 2);
         else if (text.length > 0 && is_blank(text.data[text.length - 1]))
             text.length--;
-        else if (text.length >= 2 && starts_with(text_after(text, text.length - 2), NO_BREAK_SPACE))
+        else if (text.length >= 2 &&
+                 text_starts_with(text_after(text, text.length - 2), text_of(NO_BREAK_SPACE)))
             text.length -= 2;
         else
             return text;
@@ -76,7 +72,7 @@ static struct text take_line(struct reader *reader)
 {
     struct text line = {reader->rest.data, find_any(reader->rest, "\r\n")};
     struct text rest = text_after(reader->rest, line.length);
-    reader->rest = text_after(rest, starts_with(rest, "\r\n") ? 2 : rest.length > 0);
+    reader->rest = text_after(rest, text_starts_with(rest, text_of("\r\n")) ? 2 : rest.length > 0);
     reader->lines_taken++;
     /* Files that were joined have marks in the middle, and DOS ends a file with Ctrl-Z. */
     return text_equal(line, TEXT("\x1a")) ? TEXT("") : trim(encoding_skip_mark(line));
@@ -109,11 +105,11 @@ static const struct quotes {
 static size_t quoted_length(struct text text, struct text *inside)
 {
     for (const struct quotes *q = all_quotes; q < all_quotes + COUNT_OF(all_quotes); q++) {
-        if (!starts_with(text, q->open))
+        if (!text_starts_with(text, text_of(q->open)))
             continue;
         size_t start = strlen(q->open);
         for (size_t at = start; at < text.length; at += text.data[at] == '\\' ? 2 : 1) {
-            if (starts_with(text_after(text, at), q->close)) {
+            if (text_starts_with(text_after(text, at), text_of(q->close))) {
                 *inside = (struct text){text.data + start, at - start};
                 return at + strlen(q->close);
             }

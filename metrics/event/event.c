@@ -1,7 +1,6 @@
 #include "metrics/event/event.h"
 
 static const char *const type_names[] = {"point", "span", "loss"};
-static const char *const source_names[SOURCE_COUNT] = {"", "shell", "marker", "kernel", "log"};
 static const char *const state_names[] = {"done", "running", "unfinished"};
 
 static const char *const cause_names[LOSS_CAUSE_COUNT] = {
@@ -44,7 +43,7 @@ const char *event_type_name(enum event_type type)
 
 const char *event_source_name(enum event_source source)
 {
-    return NAME_OF(source_names, source);
+    return source_traits(source)->name;
 }
 
 const char *span_state_name(enum span_state state)
@@ -64,7 +63,11 @@ const char *clock_quality_name(enum clock_quality quality)
 
 enum event_source event_source_named(struct text name)
 {
-    return number_of(source_names, COUNT_OF(source_names), name);
+    for (enum event_source source = SOURCE_NONE + 1; name.length && source < SOURCE_COUNT; source++)
+        if (event_source_name(source)[0] == name.data[0] &&
+            text_equal(text_of(event_source_name(source)), name))
+            return source;
+    return SOURCE_NONE;
 }
 
 enum span_state span_state_named(struct text name)

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "metrics/event/fields.h"
+#include "metrics/event/source.h"
 
 /* These numbers are stored and sent: add to them, and never change one. */
 enum event_type {
@@ -18,14 +19,6 @@ enum span_state {
     SPAN_DONE,
     SPAN_RUNNING,
     SPAN_UNFINISHED
-};
-enum event_source {
-    SOURCE_NONE, /* only for loss that is no one source's */
-    SOURCE_SHELL,
-    SOURCE_MARKER,
-    SOURCE_KERNEL,
-    SOURCE_LOG,
-    SOURCE_COUNT
 };
 
 enum loss_cause {

@@ -124,20 +124,24 @@ void json_add_value(struct buffer *json, const struct field *field)
     }
 }
 
-static inline void add_key(struct buffer *json, char before, struct text key)
+static inline void add_key(struct buffer *json, struct text key)
 {
-    char *out = buffer_reserve(json, key.length + 4);
-
-    out[0] = before;
     if (plain_run(key) < key.length) {
-        json->length++;
         json_add_string(json, key);
         buffer_add_char(json, ':');
         return;
     }
-    out[1] = '"';
-    memcpy(copy_short(out + 2, key.data, key.length), "\":", 2);
-    json->length += key.length + 4;
+    char *out = buffer_reserve(json, key.length + 3);
+    out[0] = '"';
+    memcpy(copy_short(out + 1, key.data, key.length), "\":", 2);
+    json->length += key.length + 3;
+}
+
+void json_add_member(struct buffer *json, const struct field *field)
+{
+    json_separate(json);
+    add_key(json, field->key);
+    json_add_value(json, field);
 }
 
 void json_add_fields(struct buffer *json, struct text fields)
@@ -146,7 +150,8 @@ void json_add_fields(struct buffer *json, struct text fields)
     char before = '{';
 
     for (; fields_next(&fields, &field); before = ',') {
-        add_key(json, before, field.key);
+        buffer_add_char(json, before);
+        add_key(json, field.key);
         json_add_value(json, &field);
     }
     buffer_add_text(json, before == '{' ? TEXT("{}") : TEXT("}"));

@@ -1,5 +1,5 @@
 /* Tests events against a filter's tree, in Kleene's three-valued logic. */
-#include "metrics/filter/glob.h"
+#include "metrics/util/glob.h"
 #include "metrics/filter/parse.h"
 #include "metrics/event/json.h"
 #include "metrics/util/number.h"
@@ -11,6 +11,7 @@
 struct filter {
     struct filter_node *tree;
     struct buffer spelling; /* a value that is not a string, as text */
+    struct buffer value;    /* for attribute_read() */
     uint64_t abandoned;
     struct text required; /* is in the packed fields of every event that passes; may be empty */
 
@@ -19,13 +20,18 @@ struct filter {
     struct text host;
 };
 
-/* Numbers and booleans are matched as they are spelled, which is not how they are packed. */
-static bool may_be_in_spelling(struct text text)
+/* Whether a value that holds `text` is packed with `text` as it is. Numbers and booleans are not,
+ * and a member of a nested field is packed with JSON's escapes. */
+static bool is_packed_verbatim(struct text path, struct text text)
 {
     size_t numeric = 0;
     while (numeric < text.length && strchr("0123456789+-.eE", text.data[numeric]))
         numeric++;
-    return numeric == text.length || text_search(TEXT("true false"), text);
+    if (numeric == text.length || text_search(TEXT("true false"), text))
+        return false;
+    return !text_search(path, TEXT(".")) ||
+           (text_is_plain(text) && !text_search(text, TEXT("\"")) &&
+            !text_search(text, TEXT("\\")));
 }
 
 /* Where patterns are matched, one search of all the fields turns most events away. */
@@ -37,9 +43,9 @@ static struct text required_text(const struct filter_node *node)
             struct text required = required_text(child);
             longest = required.length > longest.length ? required : longest;
         }
-    } else if (node->kind == FILTER_COMPARISON && node->subject == SUBJECT_FIELD &&
+    } else if (node->kind == FILTER_COMPARISON && node->subject.id == ATTRIBUTE_FIELD &&
                node->operation == OPERATOR_MATCH &&
-               !may_be_in_spelling(regex_required_text(node->regex))) {
+               is_packed_verbatim(node->subject.path, regex_required_text(node->regex))) {
         longest = regex_required_text(node->regex);
     }
     return longest;
@@ -63,6 +69,7 @@ void filter_free(struct filter *filter)
         return;
     filter_free_tree(filter->tree);
     buffer_free(&filter->spelling);
+    buffer_free(&filter->value);
     free(filter);
 }
 
@@ -105,62 +112,20 @@ static bool is_running(const struct event_head *head)
     return head->type == EVENT_SPAN && head->state == SPAN_RUNNING;
 }
 
-static bool set_string(struct field *value, struct text string)
+/* A loss stands for events of any kind, so a filter is asked about those and not about it. */
+static bool is_known(const struct event_head *head, enum attribute_id id)
 {
-    value->type = FIELD_STRING;
-    value->string = string;
-    return true;
+    if (head->type == EVENT_LOSS)
+        return id == ATTRIBUTE_HOST || id == ATTRIBUTE_SOURCE || id == ATTRIBUTE_NAME ||
+               id == ATTRIBUTE_UID;
+    return id != ATTRIBUTE_STATUS || !is_running(head);
 }
 
-static bool set_integer(struct field *value, int64_t integer)
-{
-    value->type = FIELD_INT;
-    value->integer = integer;
-    return true;
-}
-
-/* False if the event has no such value, or none yet. */
-static bool look_up(struct filter *filter, const struct filter_node *node, struct field *value)
-{
-    const struct event *event = filter->event;
-    const struct event_head *head = &event->head;
-    bool is_loss = head->type == EVENT_LOSS;
-    switch (node->subject) {
-    case SUBJECT_FIELD:
-        return !is_loss && fields_find(event->fields, node->key, value);
-    case SUBJECT_SOURCE:
-        return head->source != SOURCE_NONE &&
-               set_string(value, text_of(event_source_name(head->source)));
-    case SUBJECT_NAME:
-        return !(is_loss && event->name.length == 0) && set_string(value, event->name);
-    case SUBJECT_HOST:
-        return set_string(value, filter->host);
-    case SUBJECT_TRACE:
-        if (is_loss || !event_has_trace(head))
-            return false;
-        filter->spelling.length = 0;
-        buffer_add_hex(&filter->spelling, head->trace, TRACE_ID_SIZE);
-        return set_string(value, buffer_text(&filter->spelling));
-    case SUBJECT_PID:
-        return !is_loss && head->pid != 0 && set_integer(value, head->pid);
-    case SUBJECT_TID:
-        return !is_loss && head->tid != 0 && set_integer(value, head->tid);
-    case SUBJECT_UID:
-        return head->uid != UID_UNKNOWN && set_integer(value, head->uid);
-    case SUBJECT_STATUS:
-        return !is_loss && !is_running(head) && head->has_status &&
-               set_integer(value, head->status);
-    case SUBJECT_DURATION:
-        return head->type == EVENT_SPAN && set_integer(value, head->duration);
-    }
-    return false;
-}
-
-/* A loss may stand for events of any kind, and a span's end may bring a status and more fields. */
-static bool may_be_hidden(const struct event_head *head, enum filter_subject subject)
+/* Whether what is missing may yet exist: a span's end may bring a status and more fields. */
+static bool may_be_hidden(const struct event_head *head, enum attribute_id id)
 {
     return head->type == EVENT_LOSS ||
-           (is_running(head) && (subject == SUBJECT_FIELD || subject == SUBJECT_STATUS));
+           (is_running(head) && (id == ATTRIBUTE_FIELD || id == ATTRIBUTE_STATUS));
 }
 
 static struct text spelled(struct filter *filter, const struct field *value)
@@ -174,9 +139,14 @@ static struct text spelled(struct filter *filter, const struct field *value)
 
 static enum verdict match(struct filter *filter, const struct filter_node *node, struct text text)
 {
-    if (!node->regex)
-        return verdict_of(glob_match_simple(node->value.string, text));
-    enum regex_result result = regex_match(node->regex, text);
+    int64_t steps = REGEX_STEPS_BASE + REGEX_STEPS_PER_BYTE * (int64_t)text.length;
+    enum regex_result result;
+    if (node->regex)
+        result = regex_match(node->regex, text);
+    else if (glob_match_within(node->value.string, text, &steps))
+        result = REGEX_YES;
+    else
+        result = steps < 0 ? REGEX_ABANDONED : REGEX_NO;
     if (result == REGEX_ABANDONED) {
         /* Not "no", which a ! would turn into "yes". */
         filter->abandoned++;
@@ -239,13 +209,14 @@ static enum verdict compare(struct filter *filter, const struct filter_node *nod
 {
     const struct event_head *head = &filter->event->head;
     struct field value;
-    if (!look_up(filter, node, &value))
-        return may_be_hidden(head, node->subject) ? VERDICT_UNKNOWN : VERDICT_NO;
+    if (!is_known(head, node->subject.id) ||
+        !attribute_read(node->subject, filter->event, filter->host, &value, &filter->value))
+        return may_be_hidden(head, node->subject.id) ? VERDICT_UNKNOWN : VERDICT_NO;
     if (node->operation >= OPERATOR_GLOB)
         return match(filter, node, spelled(filter, &value));
 
     unsigned possible = order_values(filter, &value, &node->value);
-    if (node->subject == SUBJECT_DURATION && is_running(head))
+    if (node->subject.id == ATTRIBUTE_DURATION && is_running(head))
         possible |= possible == BELOW ? SAME | ABOVE : ABOVE; /* it can only grow */
     unsigned accepted = possible & accepted_orders[node->operation];
     return accepted == possible ? VERDICT_YES : accepted ? VERDICT_UNKNOWN : VERDICT_NO;
@@ -287,7 +258,7 @@ enum verdict filter_test(struct filter *filter, const struct event *event, struc
 {
     if (!filter || !filter->tree)
         return VERDICT_YES;
-    if (filter->required.length > 0 && !may_be_hidden(&event->head, SUBJECT_FIELD) &&
+    if (filter->required.length > 0 && !may_be_hidden(&event->head, ATTRIBUTE_FIELD) &&
         !text_search(event->fields, filter->required))
         return VERDICT_NO;
     return test_tree(filter, event, host);

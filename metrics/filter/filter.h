@@ -30,7 +30,8 @@ void filter_free(struct filter *filter);
  * filter passes everything.
  *
  * YES or NO for a running span holds for the finished one too, provided that its end only adds
- * fields and never shortens it. A verdict that hangs on an abandoned match is never YES.
+ * fields and never shortens it, and that the filter does not ask for `state`. A verdict that hangs
+ * on an abandoned match is never YES.
  */
 enum verdict filter_test(struct filter *filter, const struct event *event, struct text host);
 

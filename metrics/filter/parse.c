@@ -6,7 +6,7 @@
  */
 #include "metrics/filter/parse.h"
 
-#include "metrics/filter/glob.h"
+#include "metrics/util/glob.h"
 #include "metrics/util/number.h"
 #include "metrics/util/regex.h"
 
@@ -105,50 +105,23 @@ static bool parse_string(struct parser *parser, struct text *copy)
     return true;
 }
 
-static bool has_prefix(struct text word, struct text prefix)
-{
-    return word.length >= prefix.length && memcmp(word.data, prefix.data, prefix.length) == 0;
-}
-
-static bool is_reserved(struct text word)
-{
-    static const char *const reserved[] = {"id", "parent", "state", "type", "time", "bound"};
-    for (size_t i = 0; i < COUNT_OF(reserved); i++)
-        if (text_equal(word, text_of(reserved[i])))
-            return true;
-    return has_prefix(word, TEXT("weave."));
-}
-
 static bool parse_subject(struct parser *parser, struct filter_node *node)
 {
-    static const char *const built_in[] = {
-        [SUBJECT_SOURCE] = "source", [SUBJECT_NAME] = "name",         [SUBJECT_HOST] = "host",
-        [SUBJECT_TRACE] = "trace",   [SUBJECT_PID] = "pid",           [SUBJECT_TID] = "tid",
-        [SUBJECT_UID] = "uid",       [SUBJECT_DURATION] = "duration", [SUBJECT_STATUS] = "status",
-    };
-    const struct text own = TEXT("fields.");
     if (!starts_word(*parser->at))
         return expected(parser, "a field's name, ! or (");
     struct text word = name_at(parser->at);
-    if (is_reserved(word)) {
+    struct attribute subject = attribute_named(word);
+    if (subject.id == ATTRIBUTE_FIELD && text_starts_with(word, TEXT("weave."))) {
         error_set(parser->error, "'%.*s' is reserved; for an event's own field, write fields.%.*s",
                   TEXT_ARGS(text_cut(word, 60)), TEXT_ARGS(text_cut(word, 60)));
         return refuse(parser, parser->at, parser->error->message);
     }
     parser->at += word.length;
-
-    for (size_t i = SUBJECT_SOURCE; i < COUNT_OF(built_in); i++) {
-        if (text_equal(word, text_of(built_in[i]))) {
-            node->subject = (enum filter_subject)i;
-            return true;
-        }
-    }
-    if (text_equal(word, own))
-        return is_quote(*parser->at) ? parse_string(parser, &node->key)
+    node->subject.id = subject.id;
+    if (subject.id == ATTRIBUTE_FIELD && subject.path.length == 0)
+        return is_quote(*parser->at) ? parse_string(parser, &node->subject.path)
                                      : expected(parser, "a field's name after 'fields.'");
-    if (has_prefix(word, own))
-        word = (struct text){word.data + own.length, word.length - own.length};
-    node->key = text_of(text_dup(word));
+    node->subject.path = text_of(text_dup(subject.path));
     return true;
 }
 
@@ -184,7 +157,7 @@ static bool parse_number(struct parser *parser, struct filter_node *node, const 
     if (unit_name.length == 0)
         return true;
 
-    if (node->subject != SUBJECT_DURATION && node->subject != SUBJECT_FIELD)
+    if (attribute_type(node->subject.id) == ATTRIBUTE_IS_NUMBER)
         return expected(parser, "a number without a unit");
     int64_t unit = number_time_unit(unit_name), length;
     if (unit == 0)
@@ -201,41 +174,40 @@ static bool compile_pattern(struct parser *parser, struct filter_node *node, con
 {
     bool is_glob = node->operation == OPERATOR_GLOB;
     struct text pattern = node->value.string;
-    if (is_glob && glob_is_simple(pattern))
+    if (is_glob && !strpbrk(pattern.data, "?[\\"))
         return true;
     if (++parser->regexes > FILTER_REGEXES_MAX) {
         error_set(parser->error, "expected at most %d regular expressions and globs with ? [ or \\",
                   FILTER_REGEXES_MAX);
         return refuse(parser, quote, parser->error->message);
     }
-    if (is_glob) {
-        parser->string.length = 0;
-        glob_to_regex(&parser->string, pattern);
-        pattern = buffer_text(&parser->string);
-    }
+    if (is_glob)
+        return glob_is_valid(pattern) ||
+               refuse(parser, quote + 1,
+                      "expected a valid glob: a range runs backwards, or a class is unknown");
     size_t offset;
     node->regex = regex_compile(pattern, &offset, parser->error);
     if (node->regex)
         return true;
 
     const char *where = quote + 1;
-    for (char byte; !is_glob && offset > 0; offset--)
+    for (char byte; offset > 0; offset--)
         where = decode_byte(where, &byte);
-    error_set(parser->error, "expected a valid %s: %s", is_glob ? "glob" : "regular expression",
-              parser->error->message);
+    error_set(parser->error, "expected a valid regular expression: %s", parser->error->message);
     return refuse(parser, where, parser->error->message);
 }
 
 static bool parse_value(struct parser *parser, struct filter_node *node)
 {
     bool is_pattern = node->operation >= OPERATOR_GLOB;
+    enum attribute_type type = attribute_type(node->subject.id);
     skip_blanks(parser);
     const char *start = parser->at;
-    if (node->subject == SUBJECT_DURATION && is_pattern)
+    if (type == ATTRIBUTE_IS_DURATION && is_pattern)
         return refuse(parser, start, "expected duration to be compared, as in duration > 10ms");
-    if (node->subject == SUBJECT_DURATION)
+    if (type == ATTRIBUTE_IS_DURATION)
         return parse_number(parser, node, "a length of time such as 10ms");
-    if (node->subject >= SUBJECT_PID && !is_pattern)
+    if (type == ATTRIBUTE_IS_NUMBER && !is_pattern)
         return parse_number(parser, node, "a number");
 
     if (is_quote(*start)) {
@@ -243,7 +215,7 @@ static bool parse_value(struct parser *parser, struct filter_node *node)
         return parse_string(parser, &node->value.string) &&
                (!is_pattern || compile_pattern(parser, node, start));
     }
-    if (is_pattern || node->subject != SUBJECT_FIELD)
+    if (is_pattern || type != ATTRIBUTE_IS_ANY)
         return expected(parser, "a string in \" or ' quotes");
 
     struct text word = name_at(start);
@@ -351,7 +323,7 @@ void filter_free_tree(struct filter_node *tree)
         struct filter_node *next = tree->next;
         filter_free_tree(tree->child);
         regex_free(tree->regex);
-        free((char *)tree->key.data);
+        free((char *)tree->subject.path.data);
         if (tree->value.type == FIELD_STRING)
             free((char *)tree->value.string.data);
         free(tree);

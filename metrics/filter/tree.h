@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "metrics/event/attribute.h"
 #include "metrics/filter/filter.h"
 
 enum filter_kind {
@@ -11,19 +12,6 @@ enum filter_kind {
     FILTER_OR,
     FILTER_NOT,
     FILTER_COMPARISON
-};
-
-enum filter_subject {
-    SUBJECT_FIELD, /* one of the event's own */
-    SUBJECT_SOURCE,
-    SUBJECT_NAME,
-    SUBJECT_HOST,
-    SUBJECT_TRACE,
-    SUBJECT_PID,
-    SUBJECT_TID,
-    SUBJECT_UID,
-    SUBJECT_STATUS,
-    SUBJECT_DURATION
 };
 
 enum filter_operator {
@@ -44,12 +32,11 @@ struct filter_node {
     struct filter_node *next;  /* the parent's next child */
 
     /* A comparison: SUBJECT OPERATION VALUE. */
-    enum filter_subject subject;
+    struct attribute subject;
     enum filter_operator operation;
-    struct text key;    /* of SUBJECT_FIELD, without "fields." */
     struct field value; /* never FIELD_JSON; a length of time is FIELD_INT, in nanoseconds */
 
-    /* The evaluator's own. A glob with more than stars is a regex too. */
+    /* Of =~ and !~. */
     struct regex *regex;
 };
 

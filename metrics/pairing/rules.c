@@ -1,6 +1,8 @@
 /* Reads [pair NAME] sections. */
 #include "metrics/pairing/rules.h"
 
+#include "metrics/util/glob.h"
+
 #include <stdlib.h>
 
 #define BLANKS " \t\r\n"
@@ -21,18 +23,16 @@ bool list_take(const char **rest, struct text *item)
     return true;
 }
 
-static bool pattern_matches(struct text pattern, struct text event, struct text *star)
+/* `*star` is what the pattern's one star stands for, which must be something. */
+static bool event_matches(struct text pattern, struct text event, struct text *star)
 {
     const char *at = memchr(pattern.data, '*', pattern.length);
 
     *star = (struct text){0};
-    if (!at)
-        return text_equal(pattern, event);
-    size_t before = at - pattern.data, after = pattern.length - before - 1;
-    if (event.length <= before + after || memcmp(event.data, pattern.data, before) != 0 ||
-        memcmp(event.data + event.length - after, at + 1, after) != 0)
+    if (event.length < pattern.length || !glob_match(pattern, event))
         return false;
-    *star = (struct text){event.data + before, event.length - before - after};
+    if (at)
+        *star = (struct text){event.data + (at - pattern.data), event.length - pattern.length + 1};
     return true;
 }
 
@@ -44,7 +44,7 @@ bool step_matches(const struct step *step, struct text event, struct text *star)
     for (const char *rest = step->events; list_take(&rest, &pattern);) {
         if (!has_system)
             pattern = text_after(pattern, strcspn(pattern.data, ":") + 1);
-        if (pattern_matches(pattern, event, star))
+        if (event_matches(pattern, event, star))
             return true;
     }
     return false;
@@ -125,6 +125,7 @@ static bool check_events(const char *events, struct error *error)
     for (const char *rest = events; list_take(&rest, &pattern);) {
         size_t system = strcspn(pattern.data, ":*?[,");
         if (system == 0 || system + 1 >= pattern.length || pattern.data[system] != ':' ||
+            strcspn(pattern.data, "?[\\") < pattern.length ||
             memchr(pattern.data, '*', pattern.length) != memrchr(pattern.data, '*', pattern.length))
             return error_set(error,
                              "expected SYSTEM:EVENT, with at most one * in EVENT, not '%.*s'",

@@ -2,8 +2,8 @@
 
 #include "metrics/util/array.h"
 #include "metrics/pairing/rules.h"
+#include "metrics/util/glob.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 
 /* An event that one of a rule's steps is for. */
@@ -29,12 +29,10 @@ uint64_t pairing_rules_named(const struct pairing_rules *rules, const char *glob
 {
     uint64_t named = 0;
 
-    for (size_t i = 0; i < rules->count; i++) {
-        char *family = text_dup(family_of(&rules->all[i]));
-        if (fnmatch(glob, rules->all[i].name, 0) == 0 || fnmatch(glob, family, 0) == 0)
+    for (size_t i = 0; i < rules->count; i++)
+        if (glob_match(text_of(glob), text_of(rules->all[i].name)) ||
+            glob_match(text_of(glob), family_of(&rules->all[i])))
             named |= UINT64_C(1) << i;
-        free(family);
-    }
     return named;
 }
 

@@ -5,11 +5,11 @@
 #include "metrics/tracepoint/pushdown.h"
 
 #include "metrics/filter/tree.h"
+#include "metrics/util/glob.h"
 #include "metrics/util/regex.h"
 #include "metrics/tracepoint/layout.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -109,13 +109,8 @@ static struct bounds compare_known_text(const struct filter_node *node, struct t
                    ? unknown()
                    : constant((result == REGEX_YES) != (node->operation == OPERATOR_NOT_MATCH));
     }
-    if (node->operation != OPERATOR_GLOB || !text_is_plain(node->value.string))
-        return unknown();
-    char *glob = text_dup(node->value.string), *subject = text_dup(text);
-    bool matches = fnmatch(glob, subject, 0) == 0;
-    free(glob);
-    free(subject);
-    return constant(matches);
+    return node->operation == OPERATOR_GLOB ? constant(glob_match(node->value.string, text))
+                                            : unknown();
 }
 
 static bool is_numeric(const struct filter_node *node)
@@ -206,14 +201,14 @@ static struct bounds compare_field(const struct tracepoint *tracepoint,
                                    const struct filter_node *node)
 {
     for (size_t i = 0; i < tracepoint->member_count; i++)
-        if (text_equal(tracepoint->members[i].key, node->key))
+        if (text_equal(tracepoint->members[i].key, node->subject.path))
             return compare_member(tracepoint, &tracepoint->members[i], node);
-    if (text_equal(node->key, TEXT("cpu")) && is_numeric(node))
+    if (text_equal(node->subject.path, TEXT("cpu")) && is_numeric(node))
         return exactly(compare_within("CPU", node->operation, node->value.integer, 0, INT32_MAX));
     /* The fields that are added to the record's own. */
     static const char *const added[] = {"cpu", "process", "send", "receive"};
     for (size_t i = 0; i < COUNT_OF(added); i++)
-        if (text_equal(node->key, text_of(added[i])))
+        if (text_equal(node->subject.path, text_of(added[i])))
             return unknown();
     return constant(false);
 }
@@ -222,27 +217,32 @@ static struct bounds compare(const struct translator *translator, const struct f
 {
     int64_t value = node->value.integer, uid = translator->constants->uid;
 
-    switch (node->subject) {
-    case SUBJECT_FIELD:
+    switch (node->subject.id) {
+    case ATTRIBUTE_FIELD:
         return compare_field(translator->tracepoint, node);
-    case SUBJECT_SOURCE:
+    case ATTRIBUTE_SOURCE:
         return compare_known_text(node, text_of(event_source_name(SOURCE_KERNEL)));
-    case SUBJECT_NAME:
+    case ATTRIBUTE_NAME:
         return compare_known_text(node, tracepoint_name(translator->tracepoint));
-    case SUBJECT_HOST:
+    case ATTRIBUTE_HOST:
         return compare_known_text(node, translator->constants->host);
-    case SUBJECT_UID:
+    case ATTRIBUTE_UID:
         return is_numeric(node) ? constant(holds(node->operation, (uid > value) - (uid < value)))
                                 : unknown();
-    case SUBJECT_TID:
+    case ATTRIBUTE_TID:
         if (!is_numeric(node))
             return unknown();
         return exactly(join(compare_within("common_pid", node->operation, value, 0, INT32_MAX),
                             FILTER_AND, must_strdup("common_pid != 0")));
-    case SUBJECT_PID:
-        return unknown();
-    default: /* a point has no trace, status or duration */
+    case ATTRIBUTE_TYPE:
+        return compare_known_text(node, text_of(event_type_name(EVENT_POINT)));
+    case ATTRIBUTE_TRACE: /* a point has none of these */
+    case ATTRIBUTE_STATUS:
+    case ATTRIBUTE_DURATION:
+    case ATTRIBUTE_STATE:
         return constant(false);
+    default:
+        return unknown();
     }
 }
 

@@ -35,6 +35,12 @@ static inline bool text_equal(struct text a, struct text b)
     return true;
 }
 
+static inline bool text_starts_with(struct text text, struct text prefix)
+{
+    return text.length >= prefix.length &&
+           text_equal((struct text){text.data, prefix.length}, prefix);
+}
+
 /* `text` without its first `count` bytes. */
 static inline struct text text_after(struct text text, size_t count)
 {

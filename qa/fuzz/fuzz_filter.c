@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-static void try_filter(struct filter *filter, struct text subject)
+static void try_filter(struct filter *filter, struct text subject, bool asks_state)
 {
     struct buffer fields = {0};
     if (!json_to_fields(subject, &fields))
@@ -21,7 +21,7 @@ static void try_filter(struct filter *filter, struct text subject)
     event.head.has_status = true;
     event.fields = buffer_text(&fields);
     enum verdict final = filter_test(filter, &event, TEXT("web1"));
-    if (final == VERDICT_UNKNOWN || (early != VERDICT_UNKNOWN && early != final))
+    if (final == VERDICT_UNKNOWN || (early != VERDICT_UNKNOWN && early != final && !asks_state))
         abort();
     buffer_free(&fields);
 }
@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error error;
     struct filter *filter = filter_compile(strsep(&subject, "\n"), &error);
     if (filter)
-        try_filter(filter, text_of(subject ? subject : ""));
+        try_filter(filter, text_of(subject ? subject : ""), strstr(input, "state"));
     else if (strncmp(error.message, "column ", strlen("column ")) != 0)
         abort();
     filter_free(filter);

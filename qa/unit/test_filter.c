@@ -138,7 +138,8 @@ START_TEST(errors_give_the_column_and_what_was_expected)
         {"a < true", "column 5: expected a number or a string"},
         {"a =~ '\\\\d)'", "column 10: expected a valid regular expression: unmatched closing"},
         {"a ~ '[z-a]'", "column 6: expected a valid glob"},
-        {"type == 'span'", "column 1: 'type' is reserved"},
+        {"a ~ '[[:digits:]]'", "column 6: expected a valid glob"},
+        {"type == 1", "column 9: expected a string"},
         {"a == 1 || weave.x == 1", "column 11: 'weave.x' is reserved"},
         {"a == '\xff'", "column 7: expected UTF-8"},
     };
@@ -219,10 +220,10 @@ START_TEST(the_tree_is_as_written)
     struct filter *filter = filter_compile("pid == 1 && !(fields.a ~ 'x*') && b > 2ms", &error);
     const struct filter_node *root = filter_tree(filter), *second = root->child->next;
     ck_assert_int_eq(root->kind, FILTER_AND);
-    ck_assert_int_eq(root->child->subject, SUBJECT_PID);
+    ck_assert_int_eq(root->child->subject.id, ATTRIBUTE_PID);
     ck_assert_int_eq(second->kind, FILTER_NOT);
     ck_assert_int_eq(second->child->operation, OPERATOR_GLOB);
-    ck_assert(text_equal(second->child->key, TEXT("a")));
+    ck_assert(text_equal(second->child->subject.path, TEXT("a")));
     ck_assert_int_eq(second->next->value.integer, 2 * MILLISECOND);
     ck_assert_ptr_null(second->next->next);
     filter_free(filter);
