@@ -45,3 +45,8 @@ uint64_t histogram_percentile(const struct histogram *histogram, unsigned percen
     uint64_t middle = middle_of(bucket);
     return middle < histogram->longest ? middle : histogram->longest;
 }
+
+void histogram_clear(struct histogram *histogram)
+{
+    *histogram = (struct histogram){0};
+}

@@ -16,3 +16,5 @@ struct histogram {
 
 void histogram_add(struct histogram *histogram, uint64_t duration);
 uint64_t histogram_percentile(const struct histogram *histogram, unsigned percent);
+/* Empties it. Call it before its memory is given up. */
+void histogram_clear(struct histogram *histogram);
