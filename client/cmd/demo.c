@@ -163,7 +163,7 @@ static int perform(struct demo *demo)
     if (watched)
         return dashboard_run(&(struct dashboard_options){
             .sources = sources,
-            .greeting =
+            .first_message =
                 "A nightly import on three hosts, two of them with wrong clocks. ? is for help."});
     printf("A nightly import on three hosts; the clocks of %s (%s) and %s (%s) were corrected.\n"
            "In a terminal, this shows it live.\n\n",

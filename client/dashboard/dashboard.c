@@ -1,12 +1,13 @@
 #include "client/dashboard/dashboard.h"
 
-#include "client/reading/reading.h"
-#include "client/dashboard/state/commands.h"
-#include "client/dashboard/draw/draw.h"
+#include "client/dashboard/controller.h"
+#include "client/dashboard/draw/labels.h"
+#include "client/dashboard/input/commands.h"
 #include "client/dashboard/input/keys.h"
-#include "client/dashboard/state/saved.h"
-#include "client/dashboard/session.h"
+#include "client/dashboard/screen/screen.h"
+#include "client/dashboard/state/update.h"
 #include "client/dashboard/terminal/terminal.h"
+#include "client/reading/reading.h"
 
 #include <langinfo.h>
 #include <locale.h>
@@ -21,85 +22,87 @@ enum {
     KEYS_PER_FRAME = 64,
 };
 
-static void finish_work(struct session *session, int columns, int rows)
+static void finish_work(struct controller *controller, int columns, int rows)
 {
     do {
-        view_update(session->view, columns, rows, session_clock());
-        session_work(session);
-    } while (session->is_busy);
-    view_update(session->view, columns, rows, session_clock());
+        view_update(controller->view, columns, rows, clock_read(CLOCK_MONOTONIC));
+        controller_work(controller);
+    } while (controller->is_busy);
+    view_update(controller->view, columns, rows, clock_read(CLOCK_MONOTONIC));
 }
 
 /* Rates need two samples. */
-static bool has_enough_for_screenshot(const struct session *session, int64_t interval)
+static bool has_enough_for_screenshot(const struct controller *controller, int64_t interval)
 {
-    const struct model *model = session->loader.model;
-    struct feed *feed = session->loader.feed;
+    const struct model *model = controller->loader.model;
+    struct feed *feed = controller->loader.feed;
 
     if (!model->is_live || feed_window(feed).end != TIME_MAX)
-        return session->loader.has_ended || !(model->is_live || model->is_loading);
+        return controller->loader.has_ended || !(model->is_live || model->is_loading);
     if (feed_now(feed) - feed_range(feed).start > 2 * interval + SCREENSHOT_WAIT)
         return true;
     for (size_t i = 0; i < model->host_count; i++) {
         const struct feed_host *host = model->hosts[i].feed;
         if (host->state != HOST_LOST &&
             (host->delivered < feed_range(feed).start + interval ||
-             (model->hosts[i].sample_rounds < 2 && !session->has_failed)))
+             (model->hosts[i].sample_rounds < 2 && !controller->has_failed)))
             return false;
     }
     return true;
 }
 
-static void gather(struct session *session, int64_t interval)
+static void load_for_screenshot(struct controller *controller, int64_t interval)
 {
-    struct pollfd feed = {.fd = feed_descriptor(session->loader.feed), .events = POLLIN};
+    struct pollfd feed = {.fd = feed_descriptor(controller->loader.feed), .events = POLLIN};
 
     for (;;) {
-        view_update(session->view, session->options->columns, session->options->rows,
-                    session_clock());
-        session_grant_wishes(session);
-        session_work(session);
-        if (has_enough_for_screenshot(session, interval))
+        view_update(controller->view, controller->options->columns, controller->options->rows,
+                    clock_read(CLOCK_MONOTONIC));
+        controller_apply_requests(controller);
+        controller_work(controller);
+        if (has_enough_for_screenshot(controller, interval))
             break;
-        if (!session->is_busy)
+        if (!controller->is_busy)
             poll(&feed, 1, 100);
     }
-    session->tidy_due = 0;
-    session->is_frozen = true;
-    finish_work(session, session->options->columns, session->options->rows);
-    session->is_frozen = false;
+    controller->tidy_due = 0;
+    controller->is_frozen = true;
+    finish_work(controller, controller->options->columns, controller->options->rows);
+    controller->is_frozen = false;
 }
 
-/* For a screenshot, each meets the full effect of those before it. */
-static bool run_commands(struct session *session, int64_t interval, struct error *error)
+/* For a screenshot, each command takes full effect before the next one runs. */
+static bool run_commands(struct controller *controller, int64_t interval, struct error *error)
 {
-    struct string_list commands = session->options->commands;
+    struct string_list commands = controller->options->commands;
 
-    if (session->saved && !saved_apply_position(session->saved, session->view, error))
+    if (controller->saved && !view_load_position(controller->view, controller->saved, error))
         return false;
     for (size_t i = 0; i <= commands.count; i++) {
-        if (session->options->columns)
-            gather(session, interval);
-        view_refresh(session->view);
-        if (i < commands.count && !command_run_line(session->view, commands.items[i], error))
+        if (controller->options->columns)
+            load_for_screenshot(controller, interval);
+        view_refresh(controller->view);
+        if (i < commands.count &&
+            !view_command_run_line(controller->view, commands.items[i], error))
             return error_set(error, "--command '%s': %s", commands.items[i], error->message);
     }
     return true;
 }
 
-static int print_screenshot(struct session *session, int64_t interval)
+static int print_screenshot(struct controller *controller, int64_t interval)
 {
-    const struct model *model = session->loader.model;
+    const struct model *model = controller->loader.model;
     struct buffer text = {0};
     struct error error;
 
-    view_update(session->view, session->options->columns, session->options->rows, session_clock());
-    session->view->is_fitted = true;
-    gather(session, interval);
-    if (!run_commands(session, interval, &error))
+    view_update(controller->view, controller->options->columns, controller->options->rows,
+                clock_read(CLOCK_MONOTONIC));
+    controller->view->is_fitted = true;
+    load_for_screenshot(controller, interval);
+    if (!run_commands(controller, interval, &error))
         return command_misuse("%s", error.message);
-    draw_frame(session->view, &session->grid);
-    grid_to_text(&session->grid, &text);
+    draw_frame(controller->view, &controller->grid);
+    grid_to_text(&controller->grid, &text);
     fwrite(text.data, 1, text.length, stdout);
     buffer_free(&text);
     for (size_t i = 0; i < model->host_count; i++) {
@@ -107,104 +110,106 @@ static int print_screenshot(struct session *session, int64_t interval)
         if (host_is_troubled(host->state) && host->state != HOST_DAMAGED && *host->problem.message)
             command_warn("%s", host->problem.message);
     }
-    return session->has_failed ? EXIT_FAILED : EXIT_OK;
+    return controller->has_failed ? EXIT_FAILED : EXIT_OK;
 }
 
-static void update_to_terminal(struct session *session)
+static void update_to_terminal(struct controller *controller)
 {
     int width, height;
 
     terminal_size(&width, &height);
-    view_update(session->view, width, height, session_clock());
+    view_update(controller->view, width, height, clock_read(CLOCK_MONOTONIC));
 }
 
-/* What live hosts have sent is no part of a key's answer, and can wait until that is drawn. */
-static void work_for_key(struct session *session)
+/* New data from live hosts waits until the effect of the key has been drawn. */
+static void work_for_key(struct controller *controller)
 {
-    session->is_frozen = session->view->model->is_live;
-    session_work(session);
-    session->is_frozen = false;
+    controller->is_frozen = controller->view->model->is_live;
+    controller_work(controller);
+    controller->is_frozen = false;
 }
 
 /* Returns whether anything came. */
-static bool read_keys(struct session *session)
+static bool read_keys(struct controller *controller)
 {
-    struct view *view = session->view;
-    struct input input;
+    struct view_state *view = controller->view;
+    struct user_input input;
     int count = 0;
 
     for (; count < KEYS_PER_FRAME && !(view->wants & WANTS_QUIT); count++) {
-        enum terminal_news news = terminal_read(&input);
-        if (news == TERMINAL_QUIET)
+        enum terminal_event event = terminal_read(&input);
+        if (event == TERMINAL_QUIET)
             break;
-        update_to_terminal(session);
-        if (news == TERMINAL_END)
+        update_to_terminal(controller);
+        if (event == TERMINAL_END)
             view->wants |= WANTS_QUIT;
-        if (news != TERMINAL_INPUT)
+        if (event != TERMINAL_INPUT)
             continue;
         keys_handle(view, &input);
-        session_grant_wishes(session);
-        /* A key that was typed ahead should meet the effect of this one, unless that takes long. */
+        controller_apply_requests(controller);
+        /* Let this key take effect before one that was typed ahead, unless that takes long. */
         if (view->model->next_layout)
-            work_for_key(session);
+            work_for_key(controller);
     }
     return count > 0;
 }
 
 /* With no key pressed, frames follow the data, and the clock while something moves with it. */
-static int64_t pause_between_frames(const struct session *session, bool has_news)
+static int64_t pause_between_frames(const struct controller *controller, bool has_new_data)
 {
-    if (session->view->motion == MOTION_REPLAYING)
+    if (controller->view->motion == MOTION_REPLAYING)
         return 40 * MILLISECOND;
-    return has_news ? 100 * MILLISECOND : SECOND;
+    return has_new_data ? 100 * MILLISECOND : SECOND;
 }
 
-static void converse(struct session *session)
+static void run_main_loop(struct controller *controller)
 {
-    struct view *view = session->view;
+    struct view_state *view = controller->view;
     int64_t drawn = 0;
-    bool has_news = false;
+    bool has_new_data = false;
 
     for (;;) {
-        bool has_keys = read_keys(session);
+        bool has_keys = read_keys(controller);
         if (view->wants & WANTS_QUIT)
             return;
         if (!has_keys)
-            has_news |= session_work(session);
+            has_new_data |= controller_work(controller);
         else if (view->model->store->count < 16 * CHUNK_RECORDS)
-            work_for_key(session);
-        if (has_keys || session_clock() >= drawn + pause_between_frames(session, has_news)) {
-            update_to_terminal(session);
-            draw_frame(view, &session->grid);
-            terminal_show(&session->grid);
-            session_grant_wishes(session);
-            drawn = session_clock();
-            has_news = false;
+            work_for_key(controller);
+        if (has_keys ||
+            clock_read(CLOCK_MONOTONIC) >= drawn + pause_between_frames(controller, has_new_data)) {
+            update_to_terminal(controller);
+            draw_frame(view, &controller->grid);
+            terminal_show(&controller->grid);
+            controller_apply_requests(controller);
+            drawn = clock_read(CLOCK_MONOTONIC);
+            has_new_data = false;
             continue;
         }
 
-        int64_t left = drawn + pause_between_frames(session, has_news) - session_clock();
+        int64_t left =
+            drawn + pause_between_frames(controller, has_new_data) - clock_read(CLOCK_MONOTONIC);
         /* What comes before the next frame is due can wait for it, and be taken in one go. */
-        bool listens = !has_news || view->model->is_loading || !session->is_settled;
-        terminal_wait(listens ? feed_descriptor(session->loader.feed) : -1,
-                      session->is_busy ? 0 : max_i64(0, left));
+        bool listens = !has_new_data || view->model->is_loading || !controller->is_settled;
+        terminal_wait(listens ? feed_descriptor(controller->loader.feed) : -1,
+                      controller->is_busy ? 0 : max_i64(0, left));
     }
 }
 
-static int show_on_terminal(struct session *session)
+static int show_on_terminal(struct controller *controller)
 {
     struct error error;
 
     if (!terminal_open(&error))
         return command_fail("%s", error.message);
-    session->grid.has_fills = terminal_has_fills() && session->grid.is_utf8;
-    update_to_terminal(session);
-    if (session->options->greeting)
-        view_say(session->view, "%s", session->options->greeting);
+    controller->grid.has_fills = terminal_has_fills() && controller->grid.is_utf8;
+    update_to_terminal(controller);
+    if (controller->options->first_message)
+        view_inform(controller->view, "%s", controller->options->first_message);
 
-    bool has_started = run_commands(session, 0, &error);
+    bool has_started = run_commands(controller, 0, &error);
     if (has_started)
-        converse(session);
+        run_main_loop(controller);
 
     int signal_number = terminal_close();
     if (!has_started)
@@ -212,12 +217,12 @@ static int show_on_terminal(struct session *session)
     return signal_number == SIGTERM || signal_number == SIGHUP ? EXIT_FAILED : EXIT_OK;
 }
 
-/* A host that gives no events is still worth a dashboard to one who asked for its counters. */
-static const char *why_useless(const struct session *session)
+/* Why no host can give events, or NULL. A user who asked for counters does not need events. */
+static const char *why_no_events(const struct controller *controller)
 {
-    struct feed *feed = session->loader.feed;
+    struct feed *feed = controller->loader.feed;
 
-    if (session->options->sources.metrics.count || session->saved)
+    if (controller->options->sources.metrics.count || controller->saved)
         return NULL;
     for (size_t i = 0; i < feed_host_count(feed); i++) {
         const struct feed_host *host = feed_host(feed, i);
@@ -227,14 +232,14 @@ static const char *why_useless(const struct session *session)
     return feed_host(feed, 0)->problem.message;
 }
 
-static int run_with_feed(struct session *session)
+static int run_with_feed(struct controller *controller)
 {
-    const struct dashboard_options *options = session->options;
+    const struct dashboard_options *options = controller->options;
     struct feed_options sources = options->sources;
     int status = EXIT_FAILED;
 
-    sources.metrics = session_metrics(session->view);
-    sources.filter = *session->view->server_filter ? session->view->server_filter : NULL;
+    sources.metrics = controller_metrics(controller->view);
+    sources.filter = *controller->view->server_filter ? controller->view->server_filter : NULL;
     sources.interval = sources.interval ? sources.interval : DEFAULT_INTERVAL;
     sources.recent = sources.archives.count == 0;
     sources.early_spans = true;
@@ -244,51 +249,51 @@ static int run_with_feed(struct session *session)
     free((void *)sources.metrics.items);
     if (!feed)
         return status;
-    loader_start(&session->loader, feed,
+    loader_start(&controller->loader, feed,
                  options->memory_limit ? options->memory_limit : DEFAULT_MEMORY_LIMIT);
-    session->loader.notify = session_take_notice;
-    session->loader.context = session;
-    view_attach(session->view, session->loader.model);
-    if (why_useless(session))
-        status = command_fail("%s", why_useless(session));
+    controller->loader.notify = controller_take_notice;
+    controller->loader.context = controller;
+    view_attach(controller->view, controller->loader.model);
+    if (why_no_events(controller))
+        status = command_fail("%s", why_no_events(controller));
     else if (options->columns)
-        status = print_screenshot(session, sources.interval);
+        status = print_screenshot(controller, sources.interval);
     else
-        status = show_on_terminal(session);
-    model_free(session->loader.model);
+        status = show_on_terminal(controller);
+    model_free(controller->loader.model);
     feed_close(feed);
     return status;
 }
 
-/* What the command line says counts for more than a saved view. */
-static bool apply_saved_view(struct session *session, struct error *error)
+/* The command line overrides a saved view. */
+static bool apply_saved_view(struct controller *controller, struct error *error)
 {
-    const struct feed_options *sources = &session->options->sources;
-    struct view *view = session->view;
+    const struct feed_options *sources = &controller->options->sources;
+    struct view_state *view = controller->view;
 
-    session->saved = saved_read(session->options->view_file, error);
-    if (!session->saved || !saved_apply_settings(session->saved, view, error))
+    controller->saved = view_load_settings(view, controller->options->view_file, error);
+    if (!controller->saved)
         return false;
     for (size_t i = 0; i < sources->metrics.count; i++)
-        command_run(view, "chart", sources->metrics.items[i], error);
-    return !sources->filter || command_run(view, "server", sources->filter, error);
+        view_command_run(view, "chart", sources->metrics.items[i], error);
+    return !sources->filter || view_command_run(view, "server", sources->filter, error);
 }
 
 int dashboard_run(const struct dashboard_options *options)
 {
-    struct session session = {.options = options};
+    struct controller controller = {.options = options};
     struct error error;
     int status;
 
     setlocale(LC_CTYPE, "");
-    session.grid.is_utf8 = !strcmp(nl_langinfo(CODESET), "UTF-8");
-    session.view = view_new(options->sources.metrics, options->sources.filter);
-    if (options->view_file && !apply_saved_view(&session, &error))
+    controller.grid.is_utf8 = !strcmp(nl_langinfo(CODESET), "UTF-8");
+    controller.view = view_state_new(options->sources.metrics, options->sources.filter);
+    if (options->view_file && !apply_saved_view(&controller, &error))
         status = command_fail("%s", error.message);
     else
-        status = run_with_feed(&session);
-    view_free(session.view);
-    config_free(session.saved);
-    grid_free(&session.grid);
+        status = run_with_feed(&controller);
+    view_state_free(controller.view);
+    config_free(controller.saved);
+    grid_free(&controller.grid);
     return status;
 }

@@ -3,9 +3,10 @@
  * each at other places. Prints the number of events, the bytes of heap for each besides its fields,
  * the CPU seconds that loading took on this thread, and the median CPU ms of the slowest zoom.
  */
-#include "client/dashboard/draw/draw.h"
 #include "client/dashboard/loader.h"
+#include "client/dashboard/screen/screen.h"
 #include "client/dashboard/state/navigate.h"
+#include "client/dashboard/state/update.h"
 
 #include <locale.h>
 #include <malloc.h>
@@ -65,7 +66,7 @@ static int by_value(const void *a, const void *b)
 }
 
 /* Each frame is at a new place, so that it finds little in the caches, and has a selection. */
-static double median_frame(struct view *view, struct grid *grid, int64_t step)
+static double median_frame(struct view_state *view, struct grid *grid, int64_t step)
 {
     struct time_range all = model_extent(view->model);
     double times[FRAMES];
@@ -87,7 +88,7 @@ static double median_frame(struct view *view, struct grid *grid, int64_t step)
     return times[FRAMES / 2];
 }
 
-static double slowest_zoom(struct view *view)
+static double slowest_zoom(struct view_state *view)
 {
     struct time_range all = model_extent(view->model);
     struct grid grid = {.is_utf8 = true};
@@ -118,7 +119,7 @@ int main(int argc, char **argv)
 
     size_t before = heap_bytes();
     double start = cpu_seconds();
-    struct view *view = view_new((struct string_list){0}, NULL);
+    struct view_state *view = view_state_new((struct string_list){0}, NULL);
     loader_start(&loader, feed, 4096 * MEBIBYTE);
     loader.notify = print_notice;
     loader.context = stderr;
@@ -129,7 +130,7 @@ int main(int argc, char **argv)
     double seconds = cpu_seconds() - start;
     double bytes = (double)(heap_bytes() - before - field_bytes(store)) / store->count;
     printf("%zu %.2f %.2f %.3f\n", store->count, bytes, seconds, 1000 * slowest_zoom(view));
-    view_free(view);
+    view_state_free(view);
     model_free(loader.model);
     feed_close(feed);
     return EXIT_SUCCESS;

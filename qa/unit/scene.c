@@ -1,6 +1,8 @@
 #include "qa/unit/scene.h"
 
-#include "client/dashboard/draw/draw.h"
+#include "client/dashboard/screen/screen.h"
+#include "client/dashboard/state/background.h"
+#include "client/dashboard/state/update.h"
 #include "metrics/event/json.h"
 #include "qa/unit/unit.h"
 
@@ -31,13 +33,13 @@ void scene_open(struct scene_options options)
     scene.model = model_new(hosts, options.hosts ? options.hosts : 1,
                             options.memory ? options.memory : 256 * MEBIBYTE);
     scene.model->now = SCENE_START;
-    scene.view = view_new((struct string_list){metrics, 1}, NULL);
+    scene.view = view_state_new((struct string_list){metrics, 1}, NULL);
     view_attach(scene.view, scene.model);
 }
 
 void scene_close(void)
 {
-    view_free(scene.view);
+    view_state_free(scene.view);
     model_free(scene.model);
     grid_free(&scene.grid);
     buffer_free(&screen);
@@ -121,7 +123,7 @@ void scene_settle(void)
     view_refresh(scene.view);
 }
 
-void scene_input(struct input input)
+void scene_input(struct user_input input)
 {
     scene_screen();
     keys_handle(scene.view, &input);
@@ -130,7 +132,7 @@ void scene_input(struct input input)
 void scene_type(const char *keys)
 {
     for (; *keys; keys++)
-        scene_input((struct input){.key = *keys});
+        scene_input((struct user_input){.key = *keys});
     scene_settle();
 }
 
@@ -155,10 +157,10 @@ const char *scene_line(const char *part)
     return start;
 }
 
-struct input scene_find(const char *part)
+struct user_input scene_find(const char *part)
 {
     const char *line = scene_line(part);
-    struct input place = {.y = -1};
+    struct user_input place = {.y = -1};
 
     if (!*line)
         return place;
@@ -211,7 +213,7 @@ void scene_open_shop(struct scene_options options)
 
 void scene_click(int key, const char *part)
 {
-    struct input input = scene_find(part);
+    struct user_input input = scene_find(part);
 
     ck_assert_msg(input.y >= 0, "<%s> is not in\n%.3000s", part, scene_screen());
     input.key = key;

@@ -14,7 +14,7 @@ extern struct scene {
     struct feed_host hosts[SCENE_HOSTS_MAX]; /* web1, db1 and db2 */
     struct series series[SCENE_HOSTS_MAX];   /* "load", one for each */
     struct model *model;
-    struct view *view;
+    struct view_state *view;
     struct grid grid;
     int width, height;
     int64_t clock;
@@ -53,7 +53,7 @@ void scene_sample(size_t host, double ms, double interval_ms, double value);
 
 /* Does all the work that is waiting. */
 void scene_settle(void);
-void scene_input(struct input input);
+void scene_input(struct user_input input);
 /* ASCII keys, with "\n" for Enter and "\033" for Esc. */
 void scene_type(const char *keys);
 
@@ -65,7 +65,7 @@ const char *scene_screen(void);
 /* The first line that has `part` in it, or "". */
 const char *scene_line(const char *part);
 /* Where `part` first is, in cells; y is -1 if it is not there. */
-struct input scene_find(const char *part);
+struct user_input scene_find(const char *part);
 /* The selected event's name, or "". */
 const char *scene_selected(void);
 

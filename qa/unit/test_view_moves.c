@@ -79,7 +79,7 @@ START_TEST(a_distant_match_is_found_in_the_background)
     for (int i = 0; i < 250000; i++)
         scene_point((struct sketch){i % 120000 == 110000 ? "needle" : "hay", .start = i});
     scene_type("/needle");
-    scene_input((struct input){.key = INPUT_ENTER});
+    scene_input((struct user_input){.key = INPUT_ENTER});
     ck_assert(scene.view->is_searching);
     ASSERT_SHOWS("(1 of 2)");
     ck_assert_int_eq(scene.view->cursor, scene_time(110000));
@@ -241,12 +241,12 @@ START_TEST(any_keys_at_any_size_keep_the_cursor_on_the_screen)
     unsigned seed = 1;
     size_t count = 1;
 
-    while (bindings[count].run)
+    while (key_bindings[count].run)
         count++;
     scene_open_shop((struct scene_options){.is_live = false});
     for (int round = 0; round < 6000; round++) {
-        struct input input = {bindings[rand_r(&seed) % count].keys[0], rand_r(&seed) % scene.height,
-                              rand_r(&seed) % scene.width};
+        struct user_input input = {key_bindings[rand_r(&seed) % count].keys[0],
+                                   rand_r(&seed) % scene.height, rand_r(&seed) % scene.width};
         if (round % 5 == 0)
             input.key = INPUT_PRESS + rand_r(&seed) % 4;
         if (scene.view->prompt.is_open && rand_r(&seed) % 2)

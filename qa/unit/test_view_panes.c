@@ -1,5 +1,6 @@
 /* The panes, the overlays, filters and saved views. */
-#include "client/dashboard/state/commands.h"
+#include "client/dashboard/input/commands.h"
+#include "client/dashboard/state/background.h"
 #include "qa/unit/scene.h"
 #include "qa/unit/unit.h"
 
@@ -80,7 +81,7 @@ START_TEST(a_bad_filter_is_mended_in_place_and_never_hides_loss)
     scene_type("\\duration > > 300ms\n");
     ASSERT_SHOWS("column 12");
     ASSERT_SHOWS("[fsync");
-    scene_input((struct input){.key = INPUT_DELETE});
+    scene_input((struct user_input){.key = INPUT_DELETE});
     scene_type("\n");
     ASSERT_SHOWS("filter: duration >  300ms");
     ASSERT_LACKS("[fsync");
@@ -105,13 +106,13 @@ START_TEST(a_saved_view_gives_the_same_screen)
     scene_type(
         "/fsync\npmllmwo:hide GET /\n\\name != \" a#b \"\n:fold web1\n:pane stats\n\033\033\033");
     scene_type(":marks 14:02:07.3 +20ms\n");
-    ck_assert(command_run(scene.view, "save", path, &error));
+    ck_assert(view_command_run(scene.view, "save", path, &error));
     scene_type(":goto 14:02:07.31\n");
 
     char *before = must_strdup(scene_line("*▾db1"));
     scene_close();
     scene_open_shop((struct scene_options){0});
-    ck_assert_msg(command_run(scene.view, "load", path, &error), "%s", error.message);
+    ck_assert_msg(view_command_run(scene.view, "load", path, &error), "%s", error.message);
     scene_type(":goto 14:02:07.31\n");
     ASSERT_SHOWS(strstr(before, "▾db1"));
     ASSERT_SHOWS("filter: name != \" a#b \"   hidden names: 1   sort: name");
@@ -121,11 +122,26 @@ START_TEST(a_saved_view_gives_the_same_screen)
     FILE *file = fopen(path, "w");
     fputs("[view]\nsort = busy\nfilter = (\n", file);
     fclose(file);
-    ck_assert(!command_run(scene.view, "load", path, &error));
+    ck_assert(!view_command_run(scene.view, "load", path, &error));
     ck_assert_ptr_nonnull(strstr(error.message, ":3: filter: column"));
     ASSERT_SHOWS("sort: name");
     unlink(path);
     free(before);
+    scene_close();
+}
+
+/* As --view does: the settings come first, and the events later. */
+START_TEST(a_search_may_be_set_before_there_is_a_model)
+{
+    scene_open((struct scene_options){0});
+    view_state_free(scene.view);
+    scene.view = view_state_new((struct string_list){0}, NULL);
+    view_set_search(scene.view, "import");
+    view_attach(scene.view, scene.model);
+    scene_point((struct sketch){"import", 1});
+    scene_point((struct sketch){"export", 2});
+    view_advance(scene.view);
+    ASSERT_SHOWS("search: /import (1 found)");
     scene_close();
 }
 
@@ -183,7 +199,7 @@ START_TEST(the_help_and_the_manual_have_every_key_and_command)
     scene_type("?");
 
     struct buffer list = {0};
-    for (const struct binding *binding = bindings; binding->run; binding++) {
+    for (const struct key_binding *binding = key_bindings; binding->run; binding++) {
         struct short_text keys = format_keys(binding);
         ASSERT_SHOWS(format_short("%-9s %s", keys.text, binding->help).text);
         buffer_format(&list, ".It Ic \"\\&%s\"\n%s\n", *keys.text == '\\' ? "\\e" : keys.text,
@@ -205,6 +221,6 @@ START_TEST(the_help_and_the_manual_have_every_key_and_command)
 UNIT_SUITE("view_panes", the_detail_pane_tells_of_bounds_counters_order_and_loss,
            a_marked_range_has_statistics, the_event_list_steps_through_all_lanes_in_time,
            the_legend_counts_hides_and_shows, a_bad_filter_is_mended_in_place_and_never_hides_loss,
-           a_saved_view_gives_the_same_screen, a_saved_view_replaces_only_a_view,
-           the_picker_narrows_by_name_and_help_text,
+           a_saved_view_gives_the_same_screen, a_search_may_be_set_before_there_is_a_model,
+           a_saved_view_replaces_only_a_view, the_picker_narrows_by_name_and_help_text,
            the_help_and_the_manual_have_every_key_and_command)

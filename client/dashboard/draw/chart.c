@@ -1,6 +1,7 @@
-/* A counter: solid up to its least value in each column, and paler from there to its greatest. */
+#include "client/dashboard/draw/chart.h"
+
 #include "client/feed/value.h"
-#include "client/dashboard/draw/draw.h"
+#include "metrics/util/format.h"
 
 #include <math.h>
 
@@ -37,7 +38,7 @@ static struct scale scale_for(const struct series *series, struct level level)
 }
 
 /* How many eighths of this line lie below the value. The topmost stays free, as a gap. */
-static int eighths_below(const struct line *line, struct scale scale, double value)
+static int eighths_below(const struct outline_line *line, struct scale scale, double value)
 {
     double share = (value / 2 - scale.bottom / 2) / (scale.top / 2 - scale.bottom / 2);
 
@@ -45,13 +46,13 @@ static int eighths_below(const struct line *line, struct scale scale, double val
            (line->height - 1 - line->row) * 8;
 }
 
-static struct level level_in(const struct frame *frame, const struct line *line,
+static struct level level_in(const struct canvas *canvas, const struct outline_line *line,
                              struct time_range range)
 {
-    return curve_level(&line->chart->curve, model_corrected(frame->model, line->host, range));
+    return curve_level(&line->chart->curve, model_corrected(canvas->model, line->host, range));
 }
 
-static void draw_column(struct pen *pen, const struct line *line, struct scale scale,
+static void draw_column(struct area *area, const struct outline_line *line, struct scale scale,
                         struct level level)
 {
     int most = eighths_below(line, scale, level.most);
@@ -59,38 +60,38 @@ static void draw_column(struct pen *pen, const struct line *line, struct scale s
     bool is_bottom = line->row == line->height - 1;
 
     if (level.count == 0 || (most <= 0 && !is_bottom))
-        pen_glyph(pen, STYLE_PLAIN, ' ');
+        area_glyph(area, STYLE_PLAIN, ' ');
     else if (level.most == scale.bottom)
-        pen_glyph(pen, STYLE_FAINT, block_glyph(1));
+        area_glyph(area, STYLE_FAINT, block_glyph(1));
     else
-        pen_glyph(pen, 2 * least < min_i64(most, 8) && most > 1 ? STYLE_CHART_PEAK : STYLE_CHART,
-                  block_glyph(most));
+        area_glyph(area, 2 * least < min_i64(most, 8) && most > 1 ? STYLE_CHART_PEAK : STYLE_CHART,
+                   block_glyph(most));
 }
 
-void draw_chart(const struct frame *frame, const struct line *line, struct strip *strip)
+void draw_chart(const struct canvas *canvas, const struct outline_line *line, struct strip *strip)
 {
-    const struct axis *axis = frame->axis;
+    const struct axis *axis = canvas->axis;
     const struct series *series = &line->chart->series;
-    struct scale scale = scale_for(series, level_in(frame, line, axis_range(axis)));
-    struct pen track = strip->track;
+    struct scale scale = scale_for(series, level_in(canvas, line, axis_range(axis)));
+    struct area track = strip->track;
 
     for (int i = 0; i < axis->columns; i++)
-        draw_column(
-            &track, line, scale,
-            level_in(frame, line, (struct time_range){axis_time(axis, i), axis_time(axis, i + 1)}));
+        draw_column(&track, line, scale,
+                    level_in(canvas, line,
+                             (struct time_range){axis_time(axis, i), axis_time(axis, i + 1)}));
     if (line->is_first) {
-        struct level level = chart_at_cursor(frame->view, line->chart);
-        pen_format_right(&strip->label, STYLE_FAINT, " %s", format_value(series, scale.top).text);
+        struct level level = chart_at_cursor(canvas->view, line->chart);
+        area_format_right(&strip->label, STYLE_FAINT, " %s", format_value(series, scale.top).text);
         if (level.count)
-            pen_format_right(&strip->value, STYLE_PLAIN, "%s",
-                             format_value(series, level.most).text);
+            area_format_right(&strip->value, STYLE_PLAIN, "%s",
+                              format_value(series, level.most).text);
     } else if (line->row == line->height - 1) {
-        pen_format_right(&strip->label, STYLE_FAINT, " %s",
-                         scale.bottom ? format_value(series, scale.bottom).text : "0");
+        area_format_right(&strip->label, STYLE_FAINT, " %s",
+                          scale.bottom ? format_value(series, scale.bottom).text : "0");
     }
 }
 
-struct level chart_at_cursor(const struct view *view, const struct chart *chart)
+struct level chart_at_cursor(const struct view_state *view, const struct chart *chart)
 {
     struct time_range range =
         model_corrected(view->model, chart->series.host, view_cursor_range(view));

@@ -1,10 +1,13 @@
-/* The outline's lines: headings, labels, each host's health, and the cursor over them all. */
-#include "client/feed/value.h"
-#include "client/dashboard/draw/draw.h"
+#include "client/dashboard/draw/timeline.h"
 
-static const char *host_name(const struct frame *frame, uint32_t host)
+#include "client/dashboard/draw/chart.h"
+#include "client/dashboard/draw/labels.h"
+#include "client/dashboard/draw/lane.h"
+#include "client/feed/value.h"
+
+static const char *host_name(const struct canvas *canvas, uint32_t host)
 {
-    return host == NO_HOST ? "" : frame->model->hosts[host].feed->name;
+    return host == NO_HOST ? "" : canvas->model->hosts[host].feed->name;
 }
 
 static bool is_covered(const void *line, const struct lane *lane)
@@ -12,9 +15,9 @@ static bool is_covered(const void *line, const struct lane *lane)
     return line_covers(line, lane);
 }
 
-static void draw_fold_mark(const struct line *line, struct pen *pen, unsigned style)
+static void draw_fold_mark(const struct outline_line *line, struct area *area, unsigned style)
 {
-    pen_glyph(pen, style, !line->can_fold ? ' ' : line->is_folded ? U'▸' : U'▾');
+    area_glyph(area, style, !line->can_fold ? ' ' : line->is_folded ? U'▸' : U'▾');
 }
 
 /* What the feed says is wrong, or else what was lost. Returns whether there is anything. */
@@ -31,35 +34,55 @@ static bool format_trouble(const struct model_host *host, struct short_text *wor
     return true;
 }
 
-static void draw_host_notes(const struct frame *frame, const struct line *line, struct pen *pen)
+/* "offset +3.21ms ±0.18ms", "clock reference". */
+static struct short_text format_clock(const struct model *model, size_t host, int64_t corrected)
 {
-    const struct model *model = frame->model;
+    const struct model_host *known = &model->hosts[host];
+    struct clock_tag tag = known->health.clocks.count ? health_clock(&known->health, corrected).tag
+                                                      : known->feed->clock;
+
+    if (tag.quality == CLOCK_REFERENCE)
+        return format_short("clock reference");
+    if (tag.quality == CLOCK_UNCERTAIN)
+        return format_short("clock uncertain");
+    if (!clock_tag_is_bounded(&tag))
+        return format_short(model->host_count > 1 ? "wall clock, unbounded" : "wall clock");
+    return format_short("%s%s %s ±%s", model_is_raw(model) ? "uncorrected " : "",
+                        tag.quality == CLOCK_HOLDOVER ? "holdover" : "offset",
+                        format_offset(health_offset(&known->health, corrected)).text,
+                        format_duration(tag.bound).text);
+}
+
+static void draw_host_notes(const struct canvas *canvas, const struct outline_line *line,
+                            struct area *area)
+{
+    const struct model *model = canvas->model;
     const struct model_host *host = &model->hosts[line->host];
-    int64_t cursor = frame->view->cursor + model_shift(model, line->host, frame->view->cursor);
+    int64_t cursor = canvas->view->cursor + model_shift(model, line->host, canvas->view->cursor);
     bool has_lost = host->health.lost || host->health.lost_uncounted;
     struct short_text trouble;
 
-    pen_format_right(pen, STYLE_FAINT, "─");
-    pen_format_right(pen, has_lost ? STYLE_FAILURE | STYLE_BOLD : STYLE_FAINT, " %s %s ",
-                     has_lost ? "LOST" : "lost", format_lost(&host->health).text);
+    area_format_right(area, STYLE_FAINT, "─");
+    area_format_right(area, has_lost ? STYLE_FAILURE | STYLE_BOLD : STYLE_FAINT, " %s %s ",
+                      has_lost ? "LOST" : "lost", format_lost(&host->health).text);
     if (host_is_troubled(host->feed->state) && format_trouble(host, &trouble)) {
-        pen_format_right(pen, STYLE_FAINT, "─");
-        pen_format_right(pen, STYLE_FAILURE | STYLE_BOLD, " %s ", trouble.text);
+        area_format_right(area, STYLE_FAINT, "─");
+        area_format_right(area, STYLE_FAILURE | STYLE_BOLD, " %s ", trouble.text);
     }
-    pen_format_right(pen, STYLE_FAINT, "─");
-    pen_format_right(pen, model_is_raw(model) ? STYLE_WARNING : STYLE_PLAIN, " %s ",
-                     format_clock(model, line->host, cursor).text);
+    area_format_right(area, STYLE_FAINT, "─");
+    area_format_right(area, model_is_raw(model) ? STYLE_WARNING : STYLE_PLAIN, " %s ",
+                      format_clock(model, line->host, cursor).text);
 }
 
 /* For a folded host: its trouble, or else the value of its first chart. */
-static void draw_host_value(const struct frame *frame, const struct model_host *host,
-                            struct pen *pen)
+static void draw_host_value(const struct canvas *canvas, const struct model_host *host,
+                            struct area *area)
 {
-    const struct view *view = frame->view;
+    const struct view_state *view = canvas->view;
     struct short_text trouble;
 
     if (format_trouble(host, &trouble)) {
-        pen_format(pen, STYLE_FAILURE | STYLE_BOLD, "%9s", trouble.text);
+        area_format(area, STYLE_FAILURE | STYLE_BOLD, "%9s", trouble.text);
         return;
     }
     for (size_t i = 0; view->metrics.count && i < host->charts.count; i++) {
@@ -68,59 +91,62 @@ static void draw_host_value(const struct frame *frame, const struct model_host *
             continue;
         struct level level = chart_at_cursor(view, chart);
         if (level.count)
-            pen_format_right(pen, STYLE_PLAIN, "%s", format_value(&chart->series, level.most).text);
+            area_format_right(area, STYLE_PLAIN, "%s",
+                              format_value(&chart->series, level.most).text);
         return;
     }
 }
 
-static void draw_heading(const struct frame *frame, const struct line *line, int y, bool is_current)
+static void draw_heading(const struct canvas *canvas, const struct outline_line *line, int y,
+                         bool is_current)
 {
-    struct strip strip = line->is_folded ? strip_at(frame, y) : (struct strip){0};
-    struct pen pen = line->is_folded ? strip.label : pen_at(frame->grid, y, 0, frame->grid->width);
+    struct strip strip = line->is_folded ? strip_at(canvas, y) : (struct strip){0};
+    struct area area =
+        line->is_folded ? strip.label : area_at(canvas->grid, y, 0, canvas->grid->width);
     unsigned style = STYLE_BOLD | (is_current ? STYLE_REVERSE : 0);
 
-    draw_fold_mark(line, &pen, style);
+    draw_fold_mark(line, &area, style);
     if (line->host == NO_HOST)
-        pen_format(&pen, style, " by %s ", frame->view->group);
+        area_format(&area, style, " by %s ", canvas->view->group);
     else
-        pen_format(&pen, style, " %s ", host_name(frame, line->host));
+        area_format(&area, style, " %s ", host_name(canvas, line->host));
     if (line->is_folded) {
-        draw_activity(frame, strip.track, is_covered, line);
+        draw_activity(canvas, strip.track, is_covered, line);
         if (line->host != NO_HOST)
-            draw_host_value(frame, &frame->model->hosts[line->host], &strip.value);
+            draw_host_value(canvas, &canvas->model->hosts[line->host], &strip.value);
         return;
     }
     if (line->host != NO_HOST)
-        draw_host_notes(frame, line, &pen);
-    if (line->idle && pen_room(&pen) > 20) {
-        pen_format(&pen, STYLE_FAINT, "─ %d idle lane%s ", line->idle, line->idle > 1 ? "s" : "");
+        draw_host_notes(canvas, line, &area);
+    if (line->idle && area_room(&area) > 20) {
+        area_format(&area, STYLE_FAINT, "─ %d idle lane%s ", line->idle, line->idle > 1 ? "s" : "");
     }
-    pen_fill(&pen, STYLE_FAINT, U'─');
+    area_fill(&area, STYLE_FAINT, U'─');
 }
 
-struct ailment {
+struct trouble_mark {
     const char *word;
     uint32_t glyph;
     unsigned style;
 };
 
-static const struct ailment *ailment_in(const struct frame *frame, size_t host, int column)
+static const struct trouble_mark *trouble_in(const struct canvas *canvas, size_t host, int column)
 {
-    static const struct ailment loss = {"lost", U'╳', STYLE_FAILURE | STYLE_BOLD},
-                                lost = {"unreachable", U'╌', STYLE_FAILURE},
-                                slow = {"slow", U'╌', STYLE_WARNING};
-    static const struct ailment clocks[CLOCK_QUALITY_COUNT] = {
+    static const struct trouble_mark loss = {"lost", U'╳', STYLE_FAILURE | STYLE_BOLD},
+                                     lost = {"unreachable", U'╌', STYLE_FAILURE},
+                                     slow = {"slow", U'╌', STYLE_WARNING};
+    static const struct trouble_mark clocks[CLOCK_QUALITY_COUNT] = {
         [CLOCK_HOLDOVER] = {"clock holdover", '~', STYLE_WARNING},
         [CLOCK_UNSYNCHRONISED] = {"clock unbounded", '~', STYLE_FAINT},
         [CLOCK_UNCERTAIN] = {"clock uncertain", '?', STYLE_WARNING},
     };
-    const struct model *model = frame->model;
+    const struct model *model = canvas->model;
     const struct health *health = &model->hosts[host].health;
-    int64_t start = axis_time(frame->axis, column);
+    int64_t start = axis_time(canvas->axis, column);
     struct time_range range =
-        model_corrected(model, host, (struct time_range){start, start + frame->axis->step - 1});
+        model_corrected(model, host, (struct time_range){start, start + canvas->axis->step - 1});
 
-    if (frame->columns[column].count)
+    if (canvas->columns[column].count)
         return &loss;
     if (range.start > model->range.end && range.start > model->now)
         return NULL;
@@ -129,188 +155,192 @@ static const struct ailment *ailment_in(const struct frame *frame, size_t host, 
     if (state != HOST_CONNECTED)
         return state == HOST_LOST ? &lost : &slow;
 
-    const struct ailment *clock = &clocks[health_worst_clock(health, range)];
+    const struct trouble_mark *clock = &clocks[health_worst_clock(health, range)];
     return clock->word && health_clock_varies(health) ? clock : NULL;
 }
 
-static void draw_health(const struct frame *frame, const struct line *line, struct strip *strip)
+static void draw_health(const struct canvas *canvas, const struct outline_line *line,
+                        struct strip *strip)
 {
-    int columns = frame->axis->columns, at = axis_column(frame->axis, frame->view->cursor);
+    int columns = canvas->axis->columns, at = axis_column(canvas->axis, canvas->view->cursor);
 
-    memset(frame->columns, 0, columns * sizeof *frame->columns);
+    memset(canvas->columns, 0, columns * sizeof *canvas->columns);
     if (line->lane)
-        row_sample(&line->lane->points, &frame->model->layout->timebase, frame->axis, 0, 0,
-                   frame->columns);
+        row_sample(&line->lane->points, &canvas->model->layout->timebase, canvas->axis, 0, 0,
+                   canvas->columns);
     for (int start = 0, end; start < columns; start = end) {
-        const struct ailment *ailment = ailment_in(frame, line->host, start);
-        for (end = start + 1; end < columns && ailment_in(frame, line->host, end) == ailment;)
+        const struct trouble_mark *mark = trouble_in(canvas, line->host, start);
+        for (end = start + 1; end < columns && trouble_in(canvas, line->host, end) == mark;)
             end++;
-        if (!ailment)
+        if (!mark)
             continue;
-        struct pen pen = track_part(strip->track, start, end - start);
-        pen_glyph(&pen, ailment->style, ailment->glyph);
-        if (pen_room(&pen) > (int)strlen(ailment->word))
-            pen_text(&pen, ailment->style, text_of(ailment->word));
-        pen_fill(&pen, ailment->style, ailment->glyph);
+        struct area area = area_part(strip->track, start, end - start);
+        area_glyph(&area, mark->style, mark->glyph);
+        if (area_room(&area) > (int)strlen(mark->word))
+            area_text(&area, mark->style, text_of(mark->word));
+        area_fill(&area, mark->style, mark->glyph);
     }
-    if (at >= 0 && at < columns && frame->columns[at].count) {
-        int64_t count = store_record(frame->store, frame->columns[at].longest)->id;
-        pen_format_right(&strip->value, STYLE_FAILURE, "%s",
-                         count < 0 ? "?" : format_count(count).text);
+    if (at >= 0 && at < columns && canvas->columns[at].count) {
+        int64_t count = store_record(canvas->store, canvas->columns[at].longest)->id;
+        area_format_right(&strip->value, STYLE_FAILURE, "%s",
+                          count < 0 ? "?" : format_count(count).text);
     }
 }
 
 /* The end of a title tells more than its start: the pid, or the last part of a metric's name. */
-static void draw_title(struct pen *pen, unsigned style, const char *title, bool keeps_end)
+static void draw_title(struct area *area, unsigned style, const char *title, bool keeps_end)
 {
     const char *space = strrchr(title, ' ');
-    int room = pen_room(pen);
+    int room = area_room(area);
 
-    if (grid_text_width(pen->grid, text_of(title), room + 1) <= room) {
-        pen_text(pen, style, text_of(title));
+    if (grid_text_width(area->grid, text_of(title), room + 1) <= room) {
+        area_text(area, style, text_of(title));
     } else if (keeps_end) {
         while (*title && ((*title & 0xc0) == 0x80 ||
-                          grid_text_width(pen->grid, text_of(title), room) >= room))
+                          grid_text_width(area->grid, text_of(title), room) >= room))
             title++;
-        pen_format(pen, style, "…%s", title);
+        area_format(area, style, "…%s", title);
     } else {
-        pen_elide(pen, style,
-                  (struct text){title, space ? (size_t)(space - title) : strlen(title)});
+        area_elide(area, style,
+                   (struct text){title, space ? (size_t)(space - title) : strlen(title)});
     }
 }
 
 /* The top line of a scrolled timeline says what has gone off the screen: its host and its lane. */
-static void draw_label(const struct frame *frame, const struct line *line, struct pen *pen,
-                       bool is_current)
+static void draw_label(const struct canvas *canvas, const struct outline_line *line,
+                       struct area *area, bool is_current)
 {
     unsigned style = is_current ? STYLE_BOLD : STYLE_PLAIN;
-    const struct outline *outline = &frame->view->outline;
+    const struct outline *outline = &canvas->view->outline;
     bool is_top =
         outline->scroll && line == &outline->lines.items[outline->pinned_count + outline->scroll];
     bool needs_host =
-        (line->is_pinned || is_top) && frame->model->host_count > 1 && line->host != NO_HOST;
+        (line->is_pinned || is_top) && canvas->model->host_count > 1 && line->host != NO_HOST;
     int level = line->lane && !line->is_pinned && !needs_host ? line->lane->level : 0;
 
-    pen_glyph(pen, STYLE_ACCENT | STYLE_BOLD, is_current ? '>' : line->is_pinned ? '*' : ' ');
+    area_glyph(area, STYLE_ACCENT | STYLE_BOLD, is_current ? '>' : line->is_pinned ? '*' : ' ');
     if (!line->is_first && !is_top)
         return;
-    pen_take(pen, min_i64(level, pen_room(pen) / 3));
+    area_take(area, min_i64(level, area_room(area) / 3));
     if (line->is_first)
-        draw_fold_mark(line, pen, STYLE_FAINT);
+        draw_fold_mark(line, area, STYLE_FAINT);
     else
-        pen_glyph(pen, STYLE_FAINT, U'↑');
+        area_glyph(area, STYLE_FAINT, U'↑');
     if (needs_host) {
-        struct pen host = *pen;
-        host.end = pen->x + pen_room(pen) / 2;
-        pen_format(&host, STYLE_FAINT, "%s", host_name(frame, line->host));
-        pen_take(pen, host.x - pen->x + 1);
+        struct area host = *area;
+        host.end = area->x + area_room(area) / 2;
+        area_format(&host, STYLE_FAINT, "%s", host_name(canvas, line->host));
+        area_take(area, host.x - area->x + 1);
     }
     if (line->kind == LINE_HEALTH)
-        draw_title(pen, style | STYLE_WARNING, "health", false);
+        draw_title(area, style | STYLE_WARNING, "health", false);
     else if (line->kind == LINE_CHART)
-        draw_title(pen, style, chart_title(line->chart).text, true);
+        draw_title(area, style, chart_title(line->chart).text, true);
     else
-        draw_title(pen, style, lane_title(line->lane).text, false);
+        draw_title(area, style, lane_title(line->lane).text, false);
 }
 
-static void draw_guide(const struct frame *frame, struct pen track, int64_t time, uint32_t glyph)
+static void draw_guide(const struct canvas *canvas, struct area track, int64_t time, uint32_t glyph)
 {
-    int column = axis_column(frame->axis, time);
+    int column = axis_column(canvas->axis, time);
 
-    if (column >= 0 && column < frame->axis->columns)
-        grid_underlay(frame->grid, track.y, track.x + column, STYLE_ACCENT, glyph);
+    if (column >= 0 && column < canvas->axis->columns)
+        grid_underlay(canvas->grid, track.y, track.x + column, STYLE_ACCENT, glyph);
 }
 
-static void draw_not_loaded(const struct frame *frame, const struct line *line, struct pen track)
+static void draw_not_loaded(const struct canvas *canvas, const struct outline_line *line,
+                            struct area track)
 {
-    const struct model *model = frame->model;
-    int64_t shift = line->host == NO_HOST ? 0 : model_shift(model, line->host, frame->view->cursor);
+    const struct model *model = canvas->model;
+    int64_t shift =
+        line->host == NO_HOST ? 0 : model_shift(model, line->host, canvas->view->cursor);
 
-    for (int i = 0; !model->is_live && i < frame->axis->columns; i++) {
-        struct time_range range = {axis_time(frame->axis, i) + shift,
-                                   axis_time(frame->axis, i + 1) - 1 + shift};
+    for (int i = 0; !model->is_live && i < canvas->axis->columns; i++) {
+        struct time_range range = {axis_time(canvas->axis, i) + shift,
+                                   axis_time(canvas->axis, i + 1) - 1 + shift};
         if (!ranges_meet(range, model->loaded) && ranges_meet(range, model->range))
-            grid_underlay(frame->grid, track.y, track.x + i, STYLE_FAINT, U'·');
+            grid_underlay(canvas->grid, track.y, track.x + i, STYLE_FAINT, U'·');
     }
 }
 
-static void draw_line(const struct frame *frame, const struct line *line, int y, bool is_current)
+static void draw_line(const struct canvas *canvas, const struct outline_line *line, int y,
+                      bool is_current)
 {
-    const struct view *view = frame->view;
+    const struct view_state *view = canvas->view;
 
     if (line->kind == LINE_HOST) {
-        draw_heading(frame, line, y, is_current);
+        draw_heading(canvas, line, y, is_current);
         return;
     }
 
-    struct strip strip = strip_at(frame, y);
-    draw_label(frame, line, &strip.label, is_current);
+    struct strip strip = strip_at(canvas, y);
+    draw_label(canvas, line, &strip.label, is_current);
     if (line->kind == LINE_HEALTH)
-        draw_health(frame, line, &strip);
+        draw_health(canvas, line, &strip);
     else if (line->kind == LINE_CHART)
-        draw_chart(frame, line, &strip);
+        draw_chart(canvas, line, &strip);
     else if (line->is_folded)
-        draw_activity(frame, strip.track, is_covered, line);
+        draw_activity(canvas, strip.track, is_covered, line);
     else
-        draw_lane(frame, line, &strip);
-    draw_guide(frame, strip.track, view->mark_a, U'╎');
-    draw_guide(frame, strip.track, view->mark_b, U'╎');
+        draw_lane(canvas, line, &strip);
+    draw_guide(canvas, strip.track, view->mark_a, U'╎');
+    draw_guide(canvas, strip.track, view->mark_b, U'╎');
     if (view->motion != MOTION_FOLLOWING)
-        draw_guide(frame, strip.track, view->cursor, U'┊');
+        draw_guide(canvas, strip.track, view->cursor, U'┊');
     if (line->kind == LINE_LANE)
-        draw_not_loaded(frame, line, strip.track);
+        draw_not_loaded(canvas, line, strip.track);
 }
 
 /* The lanes that have a line below the screen, and the hosts and lanes that are folded there. */
-struct rest {
+struct lanes_below {
     bool *lanes, *folded_lanes, *folded_hosts;
 };
 
-static bool is_in_rest(const void *context, const struct lane *lane)
+static bool is_below(const void *context, const struct lane *lane)
 {
-    const struct rest *rest = context;
+    const struct lanes_below *below = context;
 
-    if (rest->lanes[lane->number])
+    if (below->lanes[lane->number])
         return true;
     for (; lane && lane->kind != LANE_LOSS; lane = lane->parent)
-        if (rest->folded_lanes[lane->number] ||
-            (!lane->parent && lane->host != NO_HOST && rest->folded_hosts[lane->host]))
+        if (below->folded_lanes[lane->number] ||
+            (!lane->parent && lane->host != NO_HOST && below->folded_hosts[lane->host]))
             return true;
     return false;
 }
 
-/* The last line stands for all that is below it. */
-static void draw_rest(const struct frame *frame, size_t first, int y)
+/* The last line sums up the lines that do not fit. */
+static void draw_lines_below(const struct canvas *canvas, size_t first, int y)
 {
-    const struct outline *outline = &frame->view->outline;
-    size_t lanes = layout_lane_count(frame->model->layout);
-    bool *flags = must_calloc(2 * lanes + frame->model->host_count, sizeof *flags);
-    struct rest rest = {flags, flags + lanes, flags + 2 * lanes};
-    struct strip strip = strip_at(frame, y);
+    const struct outline *outline = &canvas->view->outline;
+    size_t lanes = layout_lane_count(canvas->model->layout);
+    bool *flags = must_calloc(2 * lanes + canvas->model->host_count, sizeof *flags);
+    struct lanes_below below = {flags, flags + lanes, flags + 2 * lanes};
+    struct strip strip = strip_at(canvas, y);
 
     for (size_t i = first; i < outline->lines.count; i++) {
-        const struct line *line = &outline->lines.items[i];
+        const struct outline_line *line = &outline->lines.items[i];
         if (line->kind == LINE_LANE)
-            (line->is_folded ? rest.folded_lanes : rest.lanes)[line->lane->number] = true;
+            (line->is_folded ? below.folded_lanes : below.lanes)[line->lane->number] = true;
         else if (line->kind == LINE_HOST && line->host != NO_HOST)
-            rest.folded_hosts[line->host] = line->is_folded;
+            below.folded_hosts[line->host] = line->is_folded;
     }
-    pen_format(&strip.label, STYLE_FAINT, "↓ %zu more lines", outline->lines.count - first);
-    draw_activity(frame, strip.track, is_in_rest, &rest);
+    area_format(&strip.label, STYLE_FAINT, "↓ %zu more lines", outline->lines.count - first);
+    draw_activity(canvas, strip.track, is_below, &below);
     free(flags);
 }
 
-void draw_timeline(const struct frame *frame)
+void draw_timeline(const struct canvas *canvas)
 {
-    const struct outline *outline = &frame->view->outline;
-    const struct plan *plan = &frame->view->plan;
-    int shown = outline_rows_shown(outline, plan->lines_height);
+    const struct outline *outline = &canvas->view->outline;
+    const struct geometry *geometry = &canvas->view->geometry;
+    int shown = outline_rows_shown(outline, geometry->lines_height);
 
     for (int y = 0; y < shown; y++) {
         size_t index = outline_index_at(outline, y);
-        draw_line(frame, &outline->lines.items[index], plan->lines_y + y,
+        draw_line(canvas, &outline->lines.items[index], geometry->lines_y + y,
                   index == outline->current);
     }
-    if (shown < plan->lines_height && outline_index_at(outline, shown) < outline->lines.count)
-        draw_rest(frame, outline_index_at(outline, shown), plan->lines_y + shown);
+    if (shown < geometry->lines_height && outline_index_at(outline, shown) < outline->lines.count)
+        draw_lines_below(canvas, outline_index_at(outline, shown), geometry->lines_y + shown);
 }

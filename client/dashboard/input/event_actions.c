@@ -1,15 +1,15 @@
-/* The keys that go from event to event, and those that mark or hide some. */
+#include "client/dashboard/input/event_actions.h"
+
 #include "client/analysis/messages.h"
-#include "client/dashboard/input/actions.h"
+#include "client/dashboard/pane/panes.h"
 #include "client/dashboard/state/navigate.h"
-#include "client/dashboard/pane/pane.h"
 
 enum {
     SEARCH_TIMEOUT = 100000 /* events, which take about 15 ms */
 };
 
 /* Returns whether there is such an event. */
-static bool go_by(struct view *view, const struct query *query)
+static bool go_by(struct view_state *view, const struct query *query)
 {
     struct spot spot;
 
@@ -21,9 +21,9 @@ static bool go_by(struct view *view, const struct query *query)
 }
 
 /* Off a lane it looks in all, and then also behind the cursor: a live one has nothing ahead. */
-void act_step(struct view *view, int direction)
+void act_step(struct view_state *view, int direction)
 {
-    const struct line *line = outline_current(&view->outline);
+    const struct outline_line *line = outline_current(&view->outline);
     struct query query = navigate_query(view, direction < 0);
 
     if (!line->is_folded && line->host != NO_HOST) {
@@ -34,10 +34,10 @@ void act_step(struct view *view, int direction)
         return;
     query.backwards = !query.backwards;
     if (query.past || !go_by(view, &query))
-        view_say(view, "Nothing %s on this line.", direction < 0 ? "earlier" : "later");
+        view_inform(view, "Nothing %s on this line.", direction < 0 ? "earlier" : "later");
 }
 
-void act_parent(struct view *view, int unused)
+void act_parent(struct view_state *view, int unused)
 {
     const struct selection *selection = &view->selection;
 
@@ -45,20 +45,20 @@ void act_parent(struct view *view, int unused)
     if (selection->ancestor_count)
         navigate_to_record(view, selection->ancestors[0]);
     else if (selection->ref && store_parent_id(view->model->store, selection->ref))
-        view_say(view, "Its parent is not among the events held.");
+        view_inform(view, "Its parent is not among the events held.");
     else
-        view_say(view, selection->ref ? "It has no parent." : "Select a span first.");
+        view_inform(view, selection->ref ? "It has no parent." : "Select a span first.");
 }
 
 /* The child under the cursor is best, so that [ and ] undo each other. */
-void act_child(struct view *view, int unused)
+void act_child(struct view_state *view, int unused)
 {
     const struct selection *selection = &view->selection;
     size_t best = selection->child_count;
 
     (void)unused;
     if (selection->child_count == 0) {
-        view_say(view, selection->ref ? "It has no children." : "Select a span first.");
+        view_inform(view, selection->ref ? "It has no children." : "Select a span first.");
         return;
     }
     while (--best > 0)
@@ -67,21 +67,21 @@ void act_child(struct view *view, int unused)
     navigate_to_record(view, selection->children[best]);
 }
 
-void act_other_end(struct view *view, int unused)
+void act_other_end(struct view_state *view, int unused)
 {
     const struct selection *selection = &view->selection;
     enum message_side side;
 
     (void)unused;
     if (!selection->ref || !message_side_of(view->model->store, selection->ref, &side))
-        view_say(view, "Select an event with the field send or receive first.");
+        view_inform(view, "Select an event with the field send or receive first.");
     else if (store_holds(view->model->store, selection->other_end))
         navigate_to_record(view, selection->other_end);
     else
-        view_say(view, "The other end of this message is not among the events held.");
+        view_inform(view, "The other end of this message is not among the events held.");
 }
 
-void act_critical(struct view *view, int unused)
+void act_critical(struct view_state *view, int unused)
 {
     struct error error;
 
@@ -89,11 +89,11 @@ void act_critical(struct view *view, int unused)
     if (view->critical.is_on)
         critical_clear(&view->critical);
     else if (!critical_find(&view->critical, view->model, view->selection.ref, &error))
-        view_complain(view, "%s", error.message);
+        view_error(view, "%s", error.message);
 }
 
-/* Returns false also if the query runs out of patience. */
-static bool go_round(struct view *view, struct query query)
+/* Returns false also if the query times out. */
+static bool go_round(struct view_state *view, struct query query)
 {
     if (go_by(view, &query))
         return true;
@@ -101,12 +101,12 @@ static bool go_round(struct view *view, struct query query)
     query.past = NO_RECORD;
     if (!go_by(view, &query))
         return false;
-    view_say(view, "Went round to the %s.", query.backwards ? "end" : "start");
+    view_inform(view, "Went round to the %s.", query.backwards ? "end" : "start");
     return true;
 }
 
 /* A live view has nothing ahead of its cursor. */
-static struct query search_from_here(const struct view *view, int direction)
+static struct query search_from_here(const struct view_state *view, int direction)
 {
     struct query query = navigate_query(view, direction < 0);
 
@@ -114,37 +114,39 @@ static struct query search_from_here(const struct view *view, int direction)
     return query;
 }
 
-/* A match that is far away is left to the census, so that keys are answered meanwhile. */
-void act_match(struct view *view, int direction)
+/* A match that is far away is left to view_advance(), so that keys are answered meanwhile. */
+void act_match(struct view_state *view, int direction)
 {
     struct query from = search_from_here(view, direction), query = from;
     int64_t timeout = SEARCH_TIMEOUT;
 
     if (!*view->search) {
-        view_say(view, "Search with / first.");
+        view_inform(view, "Search with / first.");
         return;
     }
     query.pattern = &view->pattern;
     query.timeout = &timeout;
     view->is_searching = !go_round(view, query);
-    view->census.query = from;
+    view->matches.query = from;
     view_count_matches(view);
     if (view->is_searching)
-        view_say(view, "Searching…");
+        view_inform(view, "Searching…");
 }
 
-void act_failure(struct view *view, int direction)
+void act_failure(struct view_state *view, int direction)
 {
     struct query query = search_from_here(view, direction);
 
     query.only_failures = true;
     if (!go_round(view, query))
-        view_say(view, "No failures and no loss.");
+        view_inform(view, "No failures and no loss.");
 }
 
-void act_hide(struct view *view, int unused)
+void act_hide(struct view_state *view, int unused)
 {
-    struct text name = pane_marked_name(view);
+    const struct pane *pane = panes[view->pane];
+    struct text name =
+        view->pane_has_focus && pane->marked_name ? pane->marked_name(view) : TEXT("");
 
     (void)unused;
     if (!name.length && view->selection.ref)
@@ -152,12 +154,11 @@ void act_hide(struct view *view, int unused)
     if (name.length)
         view_toggle_name(view, name);
     else
-        view_say(view, "Select a span, or a name in the legend, first.");
+        view_inform(view, "Select a span, or a name in the legend, first.");
 }
 
-void act_show_all(struct view *view, int unused)
+void act_show_all(struct view_state *view, int unused)
 {
     (void)unused;
-    table_clear(&view->hidden_names);
-    view_lay_out(view);
+    view_show_all_names(view);
 }

@@ -1,15 +1,22 @@
 #include "client/dashboard/input/keys.h"
 
-#include "client/dashboard/input/actions.h"
-#include "client/dashboard/state/commands.h"
-#include "client/dashboard/draw/overlay.h"
+#include "client/dashboard/input/commands.h"
+#include "client/dashboard/input/event_actions.h"
+#include "client/dashboard/input/line_actions.h"
+#include "client/dashboard/input/mouse_actions.h"
+#include "client/dashboard/input/screen_actions.h"
+#include "client/dashboard/input/time_actions.h"
+#include "client/dashboard/pane/panes.h"
+#include "client/dashboard/pane/picker.h"
+#include "client/dashboard/state/navigate.h"
+#include "client/dashboard/state/update.h"
 
 #define NO_HINT NULL, NULL
 
-const struct binding bindings[] = {
+const struct key_binding key_bindings[] = {
     {{'?'}, OVERLAY_HELP, act_overlay, "show this help", "?", "Help"},
-    {{'w', '+', '='}, 1, act_zoom, "zoom in about the cursor", "w/s", "Zoom"},
-    {{'s', '-'}, -1, act_zoom, "zoom out", NO_HINT},
+    {{'w', '+', '='}, 1, navigate_zoom, "zoom in about the cursor", "w/s", "Zoom"},
+    {{'s', '-'}, -1, navigate_zoom, "zoom out", NO_HINT},
     {{'a'}, -1, act_pan, "pan left", "a/d", "Pan"},
     {{'d'}, 1, act_pan, "pan right", NO_HINT},
     {{'h', INPUT_LEFT}, -1, act_cursor, "move the cursor left", NO_HINT},
@@ -56,8 +63,8 @@ const struct binding bindings[] = {
     {{'M'}, OVERLAY_PICKER, act_overlay, "pick the metrics to chart", NO_HINT},
     {{INPUT_TAB}, 1, act_pane, "show the next pane", "Tab", "Pane"},
     {{INPUT_BACK_TAB}, -1, act_pane, "show the previous pane", NO_HINT},
-    {{'K'}, -1, act_pane_line, "go up in the pane", NO_HINT},
-    {{'J'}, 1, act_pane_line, "go down in the pane", NO_HINT},
+    {{'K'}, -1, pane_move, "go up in the pane", NO_HINT},
+    {{'J'}, 1, pane_move, "go down in the pane", NO_HINT},
     {{'v'}, 0, act_pane_size, "make the pane large, hidden or small", NO_HINT},
     {{':'}, PROMPT_COMMAND, act_prompt, "type a command", ":", "Cmd"},
     {{'q'}, 0, act_back, "go back, or quit", "q", "Quit"},
@@ -83,7 +90,7 @@ static struct short_text format_key(int key)
     return format_short("%c", key);
 }
 
-struct short_text format_keys(const struct binding *binding)
+struct short_text format_keys(const struct key_binding *binding)
 {
     struct short_text words = format_key(binding->keys[0]);
 
@@ -92,7 +99,32 @@ struct short_text format_keys(const struct binding *binding)
     return words;
 }
 
-static void type_into_prompt(struct view *view, int key)
+static int lines_to_move(const struct view_state *view, int key)
+{
+    int page = view->geometry.height - 3;
+
+    if (view->overlay == OVERLAY_HELP && (key == 'j' || key == 'k' || key == ' '))
+        return key == ' ' ? page : key == 'j' ? 1 : -1;
+    if (key == INPUT_UP || key == INPUT_WHEEL_UP)
+        return -1;
+    if (key == INPUT_DOWN || key == INPUT_WHEEL_DOWN)
+        return 1;
+    return key == INPUT_PAGE_UP ? -page : key == INPUT_PAGE_DOWN ? page : 0;
+}
+
+static void overlay_handle(struct view_state *view, const struct user_input *input)
+{
+    int lines = lines_to_move(view, input->key);
+
+    if (lines)
+        view->overlay_row = max_i64(0, view->overlay_row + lines);
+    else if (view->overlay == OVERLAY_PICKER)
+        picker_handle(view, input);
+    else if (input->key != INPUT_RELEASE)
+        view->overlay = OVERLAY_NONE;
+}
+
+static void type_into_prompt(struct view_state *view, int key)
 {
     struct prompt *prompt = &view->prompt;
     struct error error;
@@ -101,16 +133,16 @@ static void type_into_prompt(struct view *view, int key)
         return;
 
     const char *text = buffer_string(&prompt->text);
-    if (prompt->command ? command_run(view, prompt->command, text, &error)
-                        : command_run_line(view, text, &error))
+    if (prompt->command ? view_command_run(view, prompt->command, text, &error)
+                        : view_command_run_line(view, text, &error))
         prompt->is_open = false;
     else
         prompt_refuse(prompt, &error);
 }
 
-static void run_binding(struct view *view, int key)
+static void run_binding(struct view_state *view, int key)
 {
-    for (const struct binding *binding = bindings; binding->run; binding++) {
+    for (const struct key_binding *binding = key_bindings; binding->run; binding++) {
         for (int i = 0; i < KEYS_MAX; i++) {
             if (binding->keys[i] == key) {
                 binding->run(view, binding->argument);
@@ -120,7 +152,7 @@ static void run_binding(struct view *view, int key)
     }
 }
 
-void keys_handle(struct view *view, const struct input *input)
+void keys_handle(struct view_state *view, const struct user_input *input)
 {
     view->is_searching = false;
     if (input->key != INPUT_RELEASE)

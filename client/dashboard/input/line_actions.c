@@ -1,10 +1,9 @@
-/* The keys that move among the timeline's lines, and fold, pin and order them. */
-#include "client/dashboard/input/actions.h"
-#include "client/dashboard/state/commands.h"
-#include "client/dashboard/state/navigate.h"
-#include "client/dashboard/pane/pane.h"
+#include "client/dashboard/input/line_actions.h"
 
-void act_line(struct view *view, int lines)
+#include "client/dashboard/pane/panes.h"
+#include "client/dashboard/state/navigate.h"
+
+void act_line(struct view_state *view, int lines)
 {
     struct outline *outline = &view->outline;
     size_t last = outline->lines.count - 1;
@@ -21,15 +20,15 @@ void act_line(struct view *view, int lines)
     navigate_select_at_cursor(view);
 }
 
-void act_page(struct view *view, int direction)
+void act_page(struct view_state *view, int direction)
 {
-    act_line(view, direction * max_i64(1, view->plan.lines_height - 2));
+    act_line(view, direction * max_i64(1, view->geometry.lines_height - 2));
 }
 
-void act_fold(struct view *view, int unused)
+void act_fold(struct view_state *view, int unused)
 {
     struct outline *outline = &view->outline;
-    const struct line *line = outline_current(outline);
+    const struct outline_line *line = outline_current(outline);
     size_t first = outline->current;
 
     (void)unused;
@@ -38,16 +37,16 @@ void act_fold(struct view *view, int unused)
     while (!outline->lines.items[first].is_first)
         first--;
     outline_go_to_line(outline, first);
-    table_toggle(&outline->folded, outline_key(view, line->host, line->path));
+    table_toggle(&outline->folded, outline_key(&view->outline, line->host, line->path));
 }
 
-void act_open(struct view *view, int unused)
+void act_open(struct view_state *view, int unused)
 {
-    const struct line *line = outline_current(&view->outline);
+    const struct outline_line *line = outline_current(&view->outline);
     const struct spot *spot = &view->selection.spot;
     bool is_on_event = spot->lane && spot->lane == line->lane && spot->row == line->row;
 
-    if (view->pane_has_focus && panes[view->pane]->choose && view->plan.pane_height) {
+    if (view->pane_has_focus && panes[view->pane]->choose && view->geometry.pane_height) {
         panes[view->pane]->choose(view);
     } else if (is_on_event && !line->is_folded) {
         bool is_open = view->pane == PANE_DETAIL && view->pane_size == PANE_LARGE;
@@ -58,49 +57,47 @@ void act_open(struct view *view, int unused)
     }
 }
 
-void act_fold_hosts(struct view *view, int unused)
+void act_fold_hosts(struct view_state *view, int unused)
 {
     struct table *folded = &view->outline.folded;
-    bool was_folded = table_has(folded, outline_key(view, 0, ""));
+    bool was_folded = table_has(folded, outline_key(&view->outline, 0, ""));
 
     (void)unused;
     for (size_t host = 0; host < view->model->host_count; host++)
-        if (table_has(folded, outline_key(view, host, "")) == was_folded)
-            table_toggle(folded, outline_key(view, host, ""));
+        if (table_has(folded, outline_key(&view->outline, host, "")) == was_folded)
+            table_toggle(folded, outline_key(&view->outline, host, ""));
 }
 
-void act_pin(struct view *view, int unused)
+void act_pin(struct view_state *view, int unused)
 {
-    const struct line *line = outline_current(&view->outline);
+    const struct outline_line *line = outline_current(&view->outline);
 
     (void)unused;
     if (line->kind == LINE_LANE || line->kind == LINE_CHART)
-        table_toggle(&view->outline.pinned, outline_key(view, line->host, line->path));
+        table_toggle(&view->outline.pinned, outline_key(&view->outline, line->host, line->path));
     else
-        view_say(view, "Only lanes and charts can be pinned.");
+        view_inform(view, "Only lanes and charts can be pinned.");
 }
 
-void act_order(struct view *view, int unused)
+void act_order(struct view_state *view, int unused)
 {
     (void)unused;
     view->outline.order = (view->outline.order + 1) % ORDER_KINDS;
-    view_say(view, "Lanes are sorted by %s.", lane_order_names[view->outline.order]);
+    view_inform(view, "Lanes are sorted by %s.", lane_order_names[view->outline.order]);
 }
 
-void act_flow(struct view *view, int unused)
+void act_flow(struct view_state *view, int unused)
 {
-    struct error error;
-
     (void)unused;
     if (!strcmp(view->group, GROUP_BY_FLOW))
-        command_run(view, "group", "", &error);
+        view_set_group(view, "");
     else if (view->model->state_count)
-        command_run(view, "group", GROUP_BY_FLOW, &error);
+        view_set_group(view, GROUP_BY_FLOW);
     else
-        view_say(view, "No thread states: trace the kernel's spans:thread and spans:process.");
+        view_inform(view, "No thread states: trace the kernel's spans:thread and spans:process.");
 }
 
-void act_charts(struct view *view, int unused)
+void act_charts(struct view_state *view, int unused)
 {
     struct outline *outline = &view->outline;
 
@@ -109,5 +106,5 @@ void act_charts(struct view *view, int unused)
         outline->charts = outline->has_all_charts ? CHARTS_FIRST : CHARTS_ALL;
     else
         outline->charts = outline->charts == CHARTS_NONE ? CHARTS_ALL : outline->charts + 1;
-    view_say(view, "Charts: %s.", chart_mode_names[outline->charts]);
+    view_inform(view, "Charts: %s.", chart_mode_names[outline->charts]);
 }

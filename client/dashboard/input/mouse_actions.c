@@ -1,31 +1,33 @@
-/* What clicks, drags and the wheel do, by where on the screen they are. */
-#include "client/dashboard/input/actions.h"
-#include "client/dashboard/state/navigate.h"
-#include "client/dashboard/pane/pane.h"
+#include "client/dashboard/input/mouse_actions.h"
 
-static int column_at(const struct view *view, int x)
+#include "client/dashboard/input/line_actions.h"
+#include "client/dashboard/pane/panes.h"
+#include "client/dashboard/state/navigate.h"
+
+static int column_at(const struct view_state *view, int x)
 {
-    return x - view->plan.label_width - 1;
+    return x - view->geometry.label_width - 1;
 }
 
-static bool is_on_axis(const struct view *view, int x)
+static bool is_on_axis(const struct view_state *view, int x)
 {
     return column_at(view, x) >= 0 && column_at(view, x) < view->axis.columns;
 }
 
-static int64_t time_at(const struct view *view, int x)
+static int64_t time_at(const struct view_state *view, int x)
 {
     int column = clamp_i64(column_at(view, x), 0, view->axis.columns - 1);
 
     return time_clamp(axis_time(&view->axis, column) + view->axis.step / 2);
 }
 
-static bool is_on_pane(const struct view *view, int y)
+static bool is_on_pane(const struct view_state *view, int y)
 {
-    return view->plan.pane_height && y >= view->plan.pane_y - 1 && y < view->plan.status_y;
+    return view->geometry.pane_height && y >= view->geometry.pane_y - 1 &&
+           y < view->geometry.status_y;
 }
 
-static void turn_wheel(struct view *view, const struct input *input, int direction)
+static void turn_wheel(struct view_state *view, const struct user_input *input, int direction)
 {
     if (is_on_pane(view, input->y)) {
         pane_move(view, direction);
@@ -39,12 +41,12 @@ static void turn_wheel(struct view *view, const struct input *input, int directi
     }
 }
 
-static void press_on_line(struct view *view, int y, int x)
+static void press_on_line(struct view_state *view, int y, int x)
 {
     struct outline *outline = &view->outline;
 
-    if (y >= outline_rows_shown(outline, view->plan.lines_height)) {
-        if (y == view->plan.lines_height - 1)
+    if (y >= outline_rows_shown(outline, view->geometry.lines_height)) {
+        if (y == view->geometry.lines_height - 1)
             act_page(view, 1);
         return;
     }
@@ -55,31 +57,31 @@ static void press_on_line(struct view *view, int y, int x)
         navigate_select_at_cursor(view);
 }
 
-static void press(struct view *view, int y, int x)
+static void press(struct view_state *view, int y, int x)
 {
-    const struct plan *plan = &view->plan;
+    const struct geometry *geometry = &view->geometry;
 
     if (is_on_pane(view, y)) {
         pane_click(view, y, x);
         return;
     }
     view->pane_has_focus = false;
-    if (y == plan->history_y && is_on_axis(view, x)) {
-        navigate_to_time(view, history_range(view, column_at(view, x)).start);
+    if (y == geometry->history_y && is_on_axis(view, x)) {
+        navigate_to_time(view, view_history_range(view, column_at(view, x)).start);
         navigate_set_axis(view, view->axis.step, view->axis.columns / 2);
     }
-    if (y < plan->ruler_y || y >= plan->lines_y + plan->lines_height)
+    if (y < geometry->ruler_y || y >= geometry->lines_y + geometry->lines_height)
         return;
     if (is_on_axis(view, x)) {
         view->pressed_at = time_at(view, x);
         navigate_to_time(view, view->pressed_at);
     }
-    if (y >= plan->lines_y)
-        press_on_line(view, y - plan->lines_y, x);
+    if (y >= geometry->lines_y)
+        press_on_line(view, y - geometry->lines_y, x);
 }
 
 /* A drag marks a range. */
-static void release(struct view *view, int x)
+static void release(struct view_state *view, int x)
 {
     int64_t time = time_at(view, x);
 
@@ -91,7 +93,7 @@ static void release(struct view *view, int x)
     view->pressed_at = NO_MARK;
 }
 
-void act_mouse(struct view *view, const struct input *input)
+void act_mouse(struct view_state *view, const struct user_input *input)
 {
     if (input->key == INPUT_PRESS)
         press(view, input->y, input->x);

@@ -1,9 +1,8 @@
-/* The keys for the panes, the prompt and the overlays. */
-#include "client/dashboard/input/actions.h"
-#include "client/dashboard/draw/overlay.h"
-#include "client/dashboard/pane/pane.h"
+#include "client/dashboard/input/screen_actions.h"
 
-void act_pane(struct view *view, int direction)
+#include "client/dashboard/pane/panes.h"
+
+void act_pane(struct view_state *view, int direction)
 {
     bool is_hidden = view->pane_size == PANE_HIDDEN;
 
@@ -11,18 +10,13 @@ void act_pane(struct view *view, int direction)
     view->pane_has_focus = view->pane == PANE_LEGEND;
 }
 
-void act_pane_line(struct view *view, int lines)
-{
-    pane_move(view, lines);
-}
-
-void act_pane_size(struct view *view, int unused)
+void act_pane_size(struct view_state *view, int unused)
 {
     (void)unused;
     view->pane_size = (view->pane_size + 1) % PANE_SIZE_COUNT;
 }
 
-void act_prompt(struct view *view, int kind)
+void act_prompt(struct view_state *view, int kind)
 {
     const struct {
         const char *label, *command, *text;
@@ -37,12 +31,17 @@ void act_prompt(struct view *view, int kind)
     prompt_open(&view->prompt, prompts[kind].label, prompts[kind].command, prompts[kind].text);
 }
 
-void act_overlay(struct view *view, int overlay)
+void act_overlay(struct view_state *view, int overlay)
 {
-    overlay_open(view, overlay);
+    view->overlay = overlay;
+    view->overlay_row = 0;
+    if (overlay == OVERLAY_PICKER) {
+        view->wants |= WANTS_METRIC_LIST;
+        prompt_open(&view->prompt, "metric: ", NULL, "");
+    }
 }
 
-void act_back(struct view *view, int unused)
+void act_back(struct view_state *view, int unused)
 {
     (void)unused;
     if (view->pane_size == PANE_LARGE)

@@ -1,20 +1,16 @@
-/* The keys that move the axis, the cursor and the marks. */
-#include "client/dashboard/input/actions.h"
+#include "client/dashboard/input/time_actions.h"
+
 #include "client/dashboard/state/navigate.h"
+#include "client/dashboard/state/update.h"
 
 #include <math.h>
 
-void act_zoom(struct view *view, int steps)
-{
-    navigate_zoom(view, steps);
-}
-
-void act_pan(struct view *view, int direction)
+void act_pan(struct view_state *view, int direction)
 {
     navigate_pan(view, direction * max_i64(1, view->axis.columns / 5));
 }
 
-void act_cursor(struct view *view, int columns)
+void act_cursor(struct view_state *view, int columns)
 {
     const struct axis *axis = &view->axis;
     int column = axis_column(axis, view->cursor);
@@ -28,7 +24,7 @@ void act_cursor(struct view *view, int columns)
     navigate_select_at_cursor(view);
 }
 
-void act_fit(struct view *view, int unused)
+void act_fit(struct view_state *view, int unused)
 {
     (void)unused;
     if (view->mark_a != NO_MARK) {
@@ -38,17 +34,17 @@ void act_fit(struct view *view, int unused)
         int64_t margin = range.end == range.start ? MILLISECOND : 0;
         navigate_fit(view, (struct time_range){range.start - margin, range.end + margin});
     } else {
-        view_say(view, "Select a span or mark a range first; 0 fits everything.");
+        view_inform(view, "Select a span or mark a range first; 0 fits everything.");
     }
 }
 
-void act_fit_all(struct view *view, int unused)
+void act_fit_all(struct view_state *view, int unused)
 {
     (void)unused;
     navigate_fit_all(view);
 }
 
-void act_mark(struct view *view, int unused)
+void act_mark(struct view_state *view, int unused)
 {
     (void)unused;
     navigate_pause(view);
@@ -60,7 +56,7 @@ void act_mark(struct view *view, int unused)
     }
 }
 
-void act_clear(struct view *view, int unused)
+void act_clear(struct view_state *view, int unused)
 {
     (void)unused;
     view->pane_has_focus = false;
@@ -72,7 +68,7 @@ void act_clear(struct view *view, int unused)
         view_set_search(view, "");
 }
 
-void act_play(struct view *view, int unused)
+void act_play(struct view_state *view, int unused)
 {
     struct time_range all = model_extent(view->model);
 
@@ -86,20 +82,20 @@ void act_play(struct view *view, int unused)
     view->motion = view->model->is_live ? MOTION_FOLLOWING : MOTION_REPLAYING;
 }
 
-void act_speed(struct view *view, int direction)
+void act_speed(struct view_state *view, int direction)
 {
     view->speed = fmin(fmax(ldexp(view->speed, direction), SPEED_MIN), SPEED_MAX);
-    view_say(view, "Archives replay at %gx.", view->speed);
+    view_inform(view, "Archives replay at %gx.", view->speed);
 }
 
-void act_oldest(struct view *view, int unused)
+void act_oldest(struct view_state *view, int unused)
 {
     (void)unused;
     navigate_to_time(view, model_extent(view->model).start);
     navigate_set_axis(view, view->axis.step, 0);
 }
 
-void act_newest(struct view *view, int unused)
+void act_newest(struct view_state *view, int unused)
 {
     (void)unused;
     navigate_to_time(view, model_extent(view->model).end);
@@ -108,7 +104,7 @@ void act_newest(struct view *view, int unused)
         view->motion = MOTION_FOLLOWING;
 }
 
-void act_raw(struct view *view, int unused)
+void act_raw(struct view_state *view, int unused)
 {
     (void)unused;
     view->is_raw = !view->is_raw;

@@ -1,18 +1,19 @@
 /* The events of all lanes in order of time, around the selection or the cursor. */
-#include "client/dashboard/state/navigate.h"
+#include "client/dashboard/draw/labels.h"
 #include "client/dashboard/pane/pane.h"
+#include "client/dashboard/state/navigate.h"
 
 enum {
     LISTED_MAX = 256
 };
 
-struct listing {
+struct event_list {
     struct spot spots[2 * LISTED_MAX + 1];
     size_t first, end;
 };
 
 /* With marks, only what starts between them is listed. */
-static size_t within_marks(const struct view *view, const struct spot *spots, size_t count)
+static size_t within_marks(const struct view_state *view, const struct spot *spots, size_t count)
 {
     size_t kept = 0;
 
@@ -22,7 +23,7 @@ static size_t within_marks(const struct view *view, const struct spot *spots, si
     return kept;
 }
 
-static struct query query_from(const struct view *view, bool backwards)
+static struct query query_from(const struct view_state *view, bool backwards)
 {
     struct query query = navigate_query(view, backwards);
     struct time_range marked = view_marked_range(view);
@@ -35,9 +36,9 @@ static struct query query_from(const struct view *view, bool backwards)
     return query;
 }
 
-static void list(const struct view *view, struct listing *listing)
+static void list(const struct view_state *view, struct event_list *listing)
 {
-    size_t height = min_size(view->plan.pane_height, LISTED_MAX), count = 0;
+    size_t height = min_size(view->geometry.pane_height, LISTED_MAX), count = 0;
     struct query before = query_from(view, true), after = query_from(view, false);
     struct spot earlier[LISTED_MAX], *later = &listing->spots[LISTED_MAX];
     size_t earlier_count =
@@ -54,50 +55,50 @@ static void list(const struct view *view, struct listing *listing)
     listing->end = LISTED_MAX + min_size(count, height - earlier_count);
 }
 
-static void draw_event(const struct frame *frame, struct pen pen, const struct spot *spot)
+static void draw_event(const struct canvas *canvas, struct area area, const struct spot *spot)
 {
-    record_ref ref = store_latest(frame->store, spot->entry.ref);
-    const struct record *record = store_record(frame->store, ref);
-    struct time_range range = model_span_range(frame->model, ref);
-    bool is_selected = ref == frame->view->selection.ref;
-    unsigned style = record_style(frame->store, ref) | (is_selected ? STYLE_REVERSE : 0);
+    record_ref ref = store_latest(canvas->store, spot->entry.ref);
+    const struct record *record = store_record(canvas->store, ref);
+    struct time_range range = model_span_range(canvas->model, ref);
+    bool is_selected = ref == canvas->view->selection.ref;
+    unsigned style = record_style(canvas->store, ref) | (is_selected ? STYLE_REVERSE : 0);
 
-    pen_glyph(&pen, STYLE_ACCENT | STYLE_BOLD, is_selected ? '>' : ' ');
-    pen_format(&pen, STYLE_PLAIN, "%s ", format_time(range.start, MICROSECOND).text);
-    if (frame->model->host_count > 1) {
-        struct pen host = pen_take(&pen, 10);
-        pen_format(&host, STYLE_PLAIN, "%s ", store_host_name(frame->store, spot->lane->host));
+    area_glyph(&area, STYLE_ACCENT | STYLE_BOLD, is_selected ? '>' : ' ');
+    area_format(&area, STYLE_PLAIN, "%s ", format_time(range.start, MICROSECOND).text);
+    if (canvas->model->host_count > 1) {
+        struct area host = area_take(&area, 10);
+        area_format(&host, STYLE_PLAIN, "%s ", store_host_name(canvas->store, spot->lane->host));
     }
-    pen_format(&pen, STYLE_PLAIN, "%7s%s ",
-               record->type == EVENT_SPAN ? format_duration(range.end - range.start).text : "",
-               record->is_open ? "▸" : " ");
+    area_format(&area, STYLE_PLAIN, "%7s%s ",
+                record->type == EVENT_SPAN ? format_duration(range.end - range.start).text : "",
+                record->is_open ? "▸" : " ");
     if (record->type == EVENT_LOSS)
-        pen_format(&pen, style, "lost %s: %s", format_loss_count(record).text,
-                   loss_cause_name(record->state));
+        area_format(&area, style, "lost %s: %s", format_loss_count(record).text,
+                    loss_cause_name(record->state));
     else
-        pen_format(&pen, style, "%s%.*s", record_has_failed(record) ? "!" : "",
-                   TEXT_ARGS(store_name(frame->store, ref)));
-    pen_take(&pen, 2);
-    draw_fields(&pen, store_fields(frame->store, ref));
+        area_format(&area, style, "%s%.*s", record_has_failed(record) ? "!" : "",
+                    TEXT_ARGS(store_name(canvas->store, ref)));
+    area_take(&area, 2);
+    draw_fields(&area, store_fields(canvas->store, ref));
 }
 
-static int draw(const struct frame *frame, struct sheet *sheet)
+static int draw(const struct canvas *canvas, struct viewport *viewport)
 {
-    struct listing listing;
+    struct event_list listing;
 
-    if (sheet->top < 0)
+    if (viewport->top < 0)
         return 0; /* It never has more than fits. */
-    list(frame->view, &listing);
+    list(canvas->view, &listing);
     for (size_t i = listing.first; i < listing.end; i++)
-        draw_event(frame, sheet_line(sheet), &listing.spots[i]);
-    if (sheet->count == 0) {
-        struct pen pen = sheet_line(sheet);
-        pen_format(&pen, STYLE_FAINT, " No events here.");
+        draw_event(canvas, viewport_line(viewport), &listing.spots[i]);
+    if (viewport->count == 0) {
+        struct area area = viewport_line(viewport);
+        area_format(&area, STYLE_FAINT, " No events here.");
     }
-    return sheet->count;
+    return viewport->count;
 }
 
-static void move(struct view *view, int lines)
+static void move(struct view_state *view, int lines)
 {
     struct query query = query_from(view, lines < 0);
     struct spot spots[LISTED_MAX];
@@ -110,9 +111,9 @@ static void move(struct view *view, int lines)
         navigate_to_spot(view, &spots[count - 1]);
 }
 
-static void choose(struct view *view)
+static void choose(struct view_state *view)
 {
-    struct listing listing;
+    struct event_list listing;
 
     list(view, &listing);
     view->pane_has_focus = false;

@@ -1,6 +1,7 @@
 /* The selected span between its ancestors and its children, on whatever hosts they ran. */
-#include "client/dashboard/state/navigate.h"
+#include "client/dashboard/draw/labels.h"
 #include "client/dashboard/pane/pane.h"
+#include "client/dashboard/state/navigate.h"
 
 static int line_count(const struct selection *selection)
 {
@@ -16,64 +17,65 @@ static record_ref record_on(const struct selection *selection, size_t line)
 }
 
 /* Where a span lies within the selected one. */
-static void draw_share(struct pen pen, unsigned style, struct time_range range,
+static void draw_share(struct area area, unsigned style, struct time_range range,
                        struct time_range whole)
 {
-    double scale = pen_room(&pen) / ((double)(whole.end - whole.start) + 1);
-    int last = pen_room(&pen) - 1;
+    double scale = area_room(&area) / ((double)(whole.end - whole.start) + 1);
+    int last = area_room(&area) - 1;
     int64_t start = clamp_i64(range.start, whole.start, whole.end) - whole.start;
     int64_t end = clamp_i64(range.end, whole.start, whole.end) - whole.start;
     int first = clamp_i64((int64_t)(start * scale), 0, last);
-    struct pen bar = track_part(pen, first, clamp_i64((int64_t)(end * scale), 0, last) - first + 1);
+    struct area bar =
+        area_part(area, first, clamp_i64((int64_t)(end * scale), 0, last) - first + 1);
 
-    pen_fill(&bar, style, U'━');
+    area_fill(&bar, style, U'━');
 }
 
-static void draw_span(const struct frame *frame, struct pen pen, size_t line)
+static void draw_span(const struct canvas *canvas, struct area area, size_t line)
 {
-    const struct selection *selection = &frame->view->selection;
-    record_ref ref = store_latest(frame->store, record_on(selection, line));
-    struct time_range range = model_span_range(frame->model, ref);
-    struct time_range whole = model_span_range(frame->model, selection->ref);
-    unsigned style = record_style(frame->store, ref);
-    struct pen name = pen_take(&pen, min_i64(pen_room(&pen) * 2 / 5, 50));
-    struct pen host = pen_take(&pen, 12);
+    const struct selection *selection = &canvas->view->selection;
+    record_ref ref = store_latest(canvas->store, record_on(selection, line));
+    struct time_range range = model_span_range(canvas->model, ref);
+    struct time_range whole = model_span_range(canvas->model, selection->ref);
+    unsigned style = record_style(canvas->store, ref);
+    struct area name = area_take(&area, min_i64(area_room(&area) * 2 / 5, 50));
+    struct area host = area_take(&area, 12);
 
-    pen_take(&name, min_i64(min_size(line, selection->ancestor_count + 1), pen_room(&name) / 2));
-    pen_format(&name, style | (ref == selection->ref ? STYLE_REVERSE : 0), "%s%.*s",
-               record_has_failed(store_record(frame->store, ref)) ? "!" : "",
-               TEXT_ARGS(store_name(frame->store, ref)));
-    pen_format(&host, STYLE_PLAIN, " %s",
-               store_host_name(frame->store, store_origin(frame->store, ref)->host));
-    pen_format(&pen, STYLE_PLAIN, "%9s %8s  ", format_offset(range.start - whole.start).text,
-               store_record(frame->store, ref)->type == EVENT_SPAN
-                   ? format_duration(range.end - range.start).text
-                   : "");
+    area_take(&name, min_i64(min_size(line, selection->ancestor_count + 1), area_room(&name) / 2));
+    area_format(&name, style | (ref == selection->ref ? STYLE_REVERSE : 0), "%s%.*s",
+                record_has_failed(store_record(canvas->store, ref)) ? "!" : "",
+                TEXT_ARGS(store_name(canvas->store, ref)));
+    area_format(&host, STYLE_PLAIN, " %s",
+                store_host_name(canvas->store, store_origin(canvas->store, ref)->host));
+    area_format(&area, STYLE_PLAIN, "%9s %8s  ", format_offset(range.start - whole.start).text,
+                store_record(canvas->store, ref)->type == EVENT_SPAN
+                    ? format_duration(range.end - range.start).text
+                    : "");
     if (line >= selection->ancestor_count)
-        draw_share(pen, style, range, whole);
+        draw_share(area, style, range, whole);
 }
 
-static int draw(const struct frame *frame, struct sheet *sheet)
+static int draw(const struct canvas *canvas, struct viewport *viewport)
 {
-    const struct selection *selection = &frame->view->selection;
-    struct pen pen;
+    const struct selection *selection = &canvas->view->selection;
+    struct area area;
 
     for (int line = 0; line < line_count(selection); line++) {
-        pen = sheet_item(sheet, frame->view);
-        if (pen_room(&pen) > 0)
-            draw_span(frame, pen, line);
+        area = pane_list_line(viewport, canvas->view);
+        if (area_room(&area) > 0)
+            draw_span(canvas, area, line);
     }
     if (selection->ref && selection->child_count < CHILDREN_MAX)
-        return sheet->count;
-    pen = sheet_line(sheet);
+        return viewport->count;
+    area = viewport_line(viewport);
     if (selection->ref)
-        pen_format(&pen, STYLE_FAINT, " Only the first %d children are listed.", CHILDREN_MAX);
+        area_format(&area, STYLE_FAINT, " Only the first %d children are listed.", CHILDREN_MAX);
     else
-        pen_format(&pen, STYLE_FAINT, " Select a span to see its parents and children.");
-    return sheet->count;
+        area_format(&area, STYLE_FAINT, " Select a span to see its parents and children.");
+    return viewport->count;
 }
 
-static void choose(struct view *view)
+static void choose(struct view_state *view)
 {
     if (view->pane_row < line_count(&view->selection))
         navigate_to_record(view, record_on(&view->selection, view->pane_row));

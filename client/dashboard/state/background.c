@@ -1,29 +1,11 @@
-/* The counting that panes and searches need, done in short steps between keys. */
+#include "client/dashboard/state/background.h"
+
 #include "client/dashboard/state/navigate.h"
 
-void view_drop_stats(struct view *view)
+/* The range that the pane needs statistics of, or NO_RANGE. */
+static struct time_range stats_range(const struct view_state *view)
 {
-    stats_free(view->stats);
-    stats_free(view->next_stats);
-    view->stats = view->next_stats = NULL;
-}
-
-void view_count_matches(struct view *view)
-{
-    view->is_counting = view->model && *view->search;
-    if (!view->is_counting)
-        return;
-    view->census = (struct census){
-        .next = view->model->store->first, .until.start = TIME_MIN, .query = view->census.query};
-    if (view->selection.ref &&
-        search_matches(&view->pattern, view->model->store, view->selection.ref))
-        view->census.until = entry_of(&view->model->layout->timebase, view->selection.ref);
-}
-
-/* The range that the pane needs a survey of, or NO_RANGE. */
-static struct time_range range_to_survey(const struct view *view)
-{
-    if (view->plan.pane_height == 0)
+    if (view->geometry.pane_height == 0)
         return NO_RANGE;
     if (view->pane == PANE_STATS)
         return view_scope(view);
@@ -34,13 +16,14 @@ static struct time_range range_to_survey(const struct view *view)
     return NO_RANGE;
 }
 
-static bool is_survey_of(const struct stats *stats, struct time_range range)
+static bool has_range(const struct stats *stats, struct time_range range)
 {
     return stats->range.start == range.start && stats->range.end == range.end;
 }
 
-/* A survey that a key has made useless is dropped; one that time has merely overtaken is kept. */
-static bool serves(const struct view *view, const struct stats *stats, struct time_range range)
+/* Statistics of another range are still shown while the range moves by itself. */
+static bool is_usable(const struct view_state *view, const struct stats *stats,
+                      struct time_range range)
 {
     bool is_moving = view->motion != MOTION_PAUSED ||
                      (view->selection.ref && view->model->is_live &&
@@ -48,21 +31,21 @@ static bool serves(const struct view *view, const struct stats *stats, struct ti
 
     if (!stats || view->stats_pane != view->pane)
         return false;
-    return is_survey_of(stats, range) || is_moving;
+    return has_range(stats, range) || is_moving;
 }
 
-static bool advance_survey(struct view *view)
+static bool advance_stats(struct view_state *view)
 {
     const struct model *model = view->model;
-    struct time_range range = range_to_survey(view);
+    struct time_range range = stats_range(view);
 
     if (range_is_empty(range) || model->next_layout || view->store_serial != model->store_serial)
         return false;
-    if (!serves(view, view->next_stats ? view->next_stats : view->stats, range))
+    if (!is_usable(view, view->next_stats ? view->next_stats : view->stats, range))
         view_drop_stats(view);
     if (!view->next_stats) {
-        bool is_current = view->stats && is_survey_of(view->stats, range) &&
-                          view->stats->next == model->store->end;
+        bool is_current =
+            view->stats && has_range(view->stats, range) && view->stats->next == model->store->end;
         if (is_current || (view->stats && view->clock < view->stats_due))
             return false;
         struct sieve sieve = {view->filter, view->pane == PANE_LEGEND ? NULL : &view->hidden_names};
@@ -80,26 +63,26 @@ static bool advance_survey(struct view *view)
     return true;
 }
 
-static void end_search(struct view *view)
+static void end_search(struct view_state *view)
 {
-    const struct census *census = &view->census;
-    record_ref ref = census->nearest.ref ? census->nearest.ref : census->outermost.ref;
+    const struct census *matches = &view->matches;
+    record_ref ref = matches->nearest.ref ? matches->nearest.ref : matches->outermost.ref;
     struct spot spot;
 
     view->is_searching = false;
     if (!store_holds(view->model->store, ref) ||
         !query_locate(view->model->layout, store_latest(view->model->store, ref), &spot)) {
-        view_complain(view, "Nothing matches %s", view->search);
+        view_error(view, "Nothing matches %s", view->search);
         return;
     }
     view->message.message[0] = '\0';
-    if (!census->nearest.ref)
-        view_say(view, "Went round to the %s.", census->query.backwards ? "end" : "start");
+    if (!matches->nearest.ref)
+        view_inform(view, "Went round to the %s.", matches->query.backwards ? "end" : "start");
     navigate_to_spot(view, &spot);
     view_count_matches(view);
 }
 
-bool view_advance(struct view *view)
+bool view_advance(struct view_state *view)
 {
     const struct model *model = view->model;
     struct sieve sieve = {view->filter, &view->hidden_names};
@@ -107,11 +90,11 @@ bool view_advance(struct view *view)
     if (view->store_serial != model->store_serial)
         return false;
     navigate_keep_selection(view);
-    if (*view->search && (view->is_counting || view->census.next != model->store->end)) {
-        view->is_counting = census_advance(&view->census, model->layout, &sieve, &view->pattern);
+    if (*view->search && (view->is_counting || view->matches.next != model->store->end)) {
+        view->is_counting = census_advance(&view->matches, model->layout, &sieve, &view->pattern);
         if (view->is_searching && !view->is_counting)
             end_search(view);
         return true;
     }
-    return advance_survey(view);
+    return advance_stats(view);
 }

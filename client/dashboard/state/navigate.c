@@ -34,7 +34,7 @@ int64_t navigate_step_for(int64_t length, int columns)
     return step;
 }
 
-void navigate_set_axis(struct view *view, int64_t step, int column)
+void navigate_set_axis(struct view_state *view, int64_t step, int column)
 {
     while (step > AXIS_LENGTH_MAX / view->axis.columns)
         step = step_below(step);
@@ -42,19 +42,19 @@ void navigate_set_axis(struct view *view, int64_t step, int column)
     view->axis.start = time_floor(view->cursor, step) - column * step;
 }
 
-static int cursor_column(const struct view *view)
+static int cursor_column(const struct view_state *view)
 {
     return clamp_i64(axis_column(&view->axis, view->cursor), 0, view->axis.columns - 1);
 }
 
-void navigate_pause(struct view *view)
+void navigate_pause(struct view_state *view)
 {
     view->motion = MOTION_PAUSED;
     if (view->model->is_live)
         view->is_fitted = false;
 }
 
-void navigate_zoom(struct view *view, int steps)
+void navigate_zoom(struct view_state *view, int steps)
 {
     int64_t step = view->axis.step;
 
@@ -66,7 +66,7 @@ void navigate_zoom(struct view *view, int steps)
     navigate_set_axis(view, step, cursor_column(view));
 }
 
-void navigate_pan(struct view *view, int columns)
+void navigate_pan(struct view_state *view, int columns)
 {
     struct time_range extent = model_extent(view->model);
     int64_t step = view->axis.step;
@@ -81,7 +81,7 @@ void navigate_pan(struct view *view, int columns)
     navigate_set_axis(view, step, column);
 }
 
-static void fit_axis(struct view *view, struct time_range range)
+static void fit_axis(struct view_state *view, struct time_range range)
 {
     struct axis *axis = &view->axis;
     int64_t step = navigate_step_for(range.end - range.start, axis->columns);
@@ -96,7 +96,7 @@ static void fit_axis(struct view *view, struct time_range range)
         view->cursor = range.start;
 }
 
-void navigate_fit(struct view *view, struct time_range range)
+void navigate_fit(struct view_state *view, struct time_range range)
 {
     navigate_pause(view);
     view->is_fitted = false;
@@ -105,14 +105,14 @@ void navigate_fit(struct view *view, struct time_range range)
         view->cursor = range.start;
 }
 
-void navigate_fit_all(struct view *view)
+void navigate_fit_all(struct view_state *view)
 {
     view->is_fitted = true;
     if (view->motion == MOTION_REPLAYING)
         view->motion = MOTION_PAUSED;
 }
 
-void navigate_to_time(struct view *view, int64_t time)
+void navigate_to_time(struct view_state *view, int64_t time)
 {
     struct axis *axis = &view->axis;
     struct time_range range = axis_range(axis);
@@ -126,7 +126,7 @@ void navigate_to_time(struct view *view, int64_t time)
     navigate_set_axis(view, axis->step, is_near ? cursor_column(view) : axis->columns / 2);
 }
 
-static void split_by_state(struct view *view)
+static void split_by_state(struct view_state *view)
 {
     const struct model *model = view->model;
     struct selection *selection = &view->selection;
@@ -143,7 +143,7 @@ static void split_by_state(struct view *view)
 }
 
 /* A message's other end is looked for from `from` on, unless it is known. */
-static void find_relatives(struct view *view, record_ref from)
+static void find_relatives(struct view_state *view, record_ref from)
 {
     const struct store *store = view->model->store;
     struct selection *selection = &view->selection;
@@ -164,7 +164,7 @@ static void find_relatives(struct view *view, record_ref from)
     selection->seen_at = view->clock;
 }
 
-void navigate_select(struct view *view, record_ref ref)
+void navigate_select(struct view_state *view, record_ref ref)
 {
     const struct store *store = view->model->store;
     struct selection *selection = &view->selection;
@@ -187,7 +187,7 @@ void navigate_select(struct view *view, record_ref ref)
         view->pane_row = selection->ancestor_count;
 }
 
-void navigate_keep_selection(struct view *view)
+void navigate_keep_selection(struct view_state *view)
 {
     const struct model *model = view->model;
     const struct store *store = model->store;
@@ -212,9 +212,9 @@ void navigate_keep_selection(struct view *view)
     }
 }
 
-void navigate_select_at_cursor(struct view *view)
+void navigate_select_at_cursor(struct view_state *view)
 {
-    const struct line *line = outline_current(&view->outline);
+    const struct outline_line *line = outline_current(&view->outline);
     struct axis cell = {view_cursor_range(view).start, view->axis.step, 1};
     struct column column = {0};
 
@@ -228,16 +228,16 @@ void navigate_select_at_cursor(struct view *view)
     navigate_select(view, column.count ? column.longest : NO_RECORD);
 }
 
-void navigate_to_spot(struct view *view, const struct spot *spot)
+void navigate_to_spot(struct view_state *view, const struct spot *spot)
 {
     struct time_range range = model_span_range(view->model, spot->entry.ref);
 
     navigate_to_time(view, range.start);
-    outline_go_to_lane(view, spot->lane, spot->row);
+    outline_go_to_lane(&view->outline, spot->lane, spot->row);
     navigate_select(view, spot->entry.ref);
 }
 
-bool navigate_to_record(struct view *view, record_ref ref)
+bool navigate_to_record(struct view_state *view, record_ref ref)
 {
     int64_t cursor = view->cursor;
     struct axis axis = view->axis;
@@ -245,8 +245,8 @@ bool navigate_to_record(struct view *view, record_ref ref)
 
     ref = store_latest(view->model->store, ref);
     if (!query_locate(view->model->layout, ref, &spot)) {
-        view_complain(view, "%.*s is hidden or filtered out",
-                      TEXT_ARGS(store_name(view->model->store, ref)));
+        view_error(view, "%.*s is hidden or filtered out",
+                   TEXT_ARGS(store_name(view->model->store, ref)));
         return false;
     }
     navigate_to_spot(view, &spot);
@@ -258,7 +258,7 @@ bool navigate_to_record(struct view *view, record_ref ref)
     return true;
 }
 
-struct query navigate_query(const struct view *view, bool backwards)
+struct query navigate_query(const struct view_state *view, bool backwards)
 {
     record_ref ref = view->selection.ref;
     struct query query = {.time = view->cursor, .backwards = backwards};
@@ -270,7 +270,7 @@ struct query navigate_query(const struct view *view, bool backwards)
     return query;
 }
 
-void navigate_after_layout(struct view *view)
+void navigate_after_layout(struct view_state *view)
 {
     bool was_raw = view->was_raw;
     struct spot spot;
@@ -289,11 +289,11 @@ void navigate_after_layout(struct view *view)
     if (was_raw != view->was_raw && !range_holds(range, view->cursor))
         navigate_to_time(view, range.start);
     if (ranges_meet(range, view_cursor_range(view)))
-        outline_go_to_lane(view, spot.lane, spot.row);
+        outline_go_to_lane(&view->outline, spot.lane, spot.row);
 }
 
 /* On raw clocks some hosts are ahead, and they are kept on the screen unless they are far off. */
-static int64_t live_edge(const struct view *view)
+static int64_t live_edge(const struct view_state *view)
 {
     const struct model *model = view->model;
     int64_t ahead = model_extent(model).end - model->now;
@@ -302,7 +302,7 @@ static int64_t live_edge(const struct view *view)
     return model->now + (model_is_raw(model) && is_near ? ahead : 0);
 }
 
-static void replay(struct view *view, int64_t elapsed)
+static void replay(struct view_state *view, int64_t elapsed)
 {
     int64_t end = model_extent(view->model).end;
     int last = view->axis.columns * 4 / 5;
@@ -314,7 +314,7 @@ static void replay(struct view *view, int64_t elapsed)
         view->motion = MOTION_PAUSED;
 }
 
-void navigate_tick(struct view *view, int64_t elapsed)
+void navigate_tick(struct view_state *view, int64_t elapsed)
 {
     if (view->is_fitted)
         fit_axis(view, model_extent(view->model));

@@ -6,30 +6,30 @@
 /* The least step of the series 1, 2, 5, 10... at which `length` fits in `columns`. */
 int64_t navigate_step_for(int64_t length, int columns);
 /* Keeps the cursor where it is in time, and puts it in `column`. */
-void navigate_set_axis(struct view *view, int64_t step, int column);
+void navigate_set_axis(struct view_state *view, int64_t step, int column);
 
 /* In for a positive `steps`, about the cursor. */
-void navigate_zoom(struct view *view, int steps);
+void navigate_zoom(struct view_state *view, int steps);
 /* The cursor keeps its column. */
-void navigate_pan(struct view *view, int columns);
-void navigate_fit(struct view *view, struct time_range range);
-void navigate_fit_all(struct view *view);
+void navigate_pan(struct view_state *view, int columns);
+void navigate_fit(struct view_state *view, struct time_range range);
+void navigate_fit_all(struct view_state *view);
 /* Moves the cursor, and the axis if it has to. */
-void navigate_to_time(struct view *view, int64_t time);
-void navigate_pause(struct view *view);
+void navigate_to_time(struct view_state *view, int64_t time);
+void navigate_pause(struct view_state *view);
 
 /* NO_RECORD clears the selection. */
-void navigate_select(struct view *view, record_ref ref);
+void navigate_select(struct view_state *view, record_ref ref);
 /* Selects what is under the cursor, or nothing. */
-void navigate_select_at_cursor(struct view *view);
+void navigate_select_at_cursor(struct view_state *view);
 /* Selects an event, and brings the cursor to it. */
-void navigate_to_spot(struct view *view, const struct spot *spot);
+void navigate_to_spot(struct view_state *view, const struct spot *spot);
 /* The same; it says why and returns false if the event is not shown. */
-bool navigate_to_record(struct view *view, record_ref ref);
+bool navigate_to_record(struct view_state *view, record_ref ref);
 /* A query that starts at the selection, or else at the cursor. */
-struct query navigate_query(const struct view *view, bool backwards);
+struct query navigate_query(const struct view_state *view, bool backwards);
 
 /* For view_update(): these keep up with the model and with time. */
-void navigate_keep_selection(struct view *view);
-void navigate_after_layout(struct view *view);
-void navigate_tick(struct view *view, int64_t elapsed);
+void navigate_keep_selection(struct view_state *view);
+void navigate_after_layout(struct view_state *view);
+void navigate_tick(struct view_state *view, int64_t elapsed);

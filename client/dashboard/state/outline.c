@@ -1,7 +1,5 @@
 #include "client/dashboard/state/outline.h"
 
-#include "client/dashboard/state/view.h"
-
 const char *const lane_order_names[ORDER_KINDS] = {"start", "name", "busy", "count"};
 const char *const chart_mode_names[CHART_MODES] = {"auto", "all", "first", "none"};
 
@@ -14,21 +12,22 @@ void outline_free(struct outline *outline)
     buffer_free(&outline->key);
 }
 
-struct text outline_key(struct view *view, uint32_t host, const char *path)
+struct text outline_key(struct outline *outline, uint32_t host, const char *path)
 {
-    struct buffer *key = &view->outline.key;
+    struct buffer *key = &outline->key;
 
     key->length = 0;
-    buffer_add_text(key, text_of(host == NO_HOST ? "*" : view->model->hosts[host].feed->name));
+    buffer_add_text(key, text_of(host == NO_HOST ? "*" : outline->model->hosts[host].feed->name));
     if (*path)
         buffer_add_char(key, ' ');
     buffer_add_text(key, text_of(path));
     return buffer_text(key);
 }
 
-bool outline_set_has(struct view *view, const struct table *set, uint32_t host, const char *path)
+bool outline_set_has(struct outline *outline, const struct table *set, uint32_t host,
+                     const char *path)
 {
-    return set->count && table_has(set, outline_key(view, host, path));
+    return set->count && table_has(set, outline_key(outline, host, path));
 }
 
 bool outline_is_place(const struct outline *outline, uint32_t host, const char *path)
@@ -50,32 +49,32 @@ static void set_place(struct outline *outline, uint32_t host, const char *path, 
 
 void outline_go_to_line(struct outline *outline, size_t index)
 {
-    const struct line *line = &outline->lines.items[index];
+    const struct outline_line *line = &outline->lines.items[index];
 
     outline->current = index;
     set_place(outline, line->host, line->path, line->row, line->is_pinned);
 }
 
-static void unfold(struct view *view, uint32_t host, const char *path)
+static void unfold(struct outline *outline, uint32_t host, const char *path)
 {
-    if (outline_set_has(view, &view->outline.folded, host, path))
-        table_toggle(&view->outline.folded, outline_key(view, host, path));
+    if (outline_set_has(outline, &outline->folded, host, path))
+        table_toggle(&outline->folded, outline_key(outline, host, path));
 }
 
-void outline_go_to_lane(struct view *view, const struct lane *lane, int row)
+void outline_go_to_lane(struct outline *outline, const struct lane *lane, int row)
 {
-    bool is_pinned = outline_set_has(view, &view->outline.pinned, lane->host, lane->path);
+    bool is_pinned = outline_set_has(outline, &outline->pinned, lane->host, lane->path);
 
-    set_place(&view->outline, lane->host, lane->path, row, is_pinned);
-    unfold(view, lane->host, lane->path);
+    set_place(outline, lane->host, lane->path, row, is_pinned);
+    unfold(outline, lane->host, lane->path);
     for (; !is_pinned && lane; lane = lane->parent) {
-        unfold(view, lane->host, lane->path);
+        unfold(outline, lane->host, lane->path);
         if (!lane->parent)
-            unfold(view, lane->host, "");
+            unfold(outline, lane->host, "");
     }
 }
 
-bool line_covers(const struct line *line, const struct lane *lane)
+bool line_covers(const struct outline_line *line, const struct lane *lane)
 {
     if (lane->kind == LANE_LOSS)
         return false;
@@ -93,7 +92,7 @@ static void find_current(struct outline *outline)
     outline->current =
         outline->place.is_set ? min_size(outline->current, outline->lines.count - 1) : 0;
     for (size_t i = 0; outline->place.is_set && i < outline->lines.count; i++) {
-        const struct line *line = &outline->lines.items[i];
+        const struct outline_line *line = &outline->lines.items[i];
         int score = line->kind == LINE_HOST && line->host == outline->place.host;
         if (outline_is_place(outline, line->host, line->path))
             score = 2 + 2 * (line->row == outline->place.row) +

@@ -3,8 +3,6 @@
 
 #include "client/dashboard/model/model.h"
 
-struct view;
-
 enum line_kind {
     LINE_HOST,   /* a heading; with NO_HOST, that of the lanes grouped by a field */
     LINE_HEALTH, /* loss, disconnection and clock trouble */
@@ -12,8 +10,8 @@ enum line_kind {
     LINE_LANE,
 };
 
-/* Good until the model next changes its layout. */
-struct line {
+/* Valid until the model next changes its layout. */
+struct outline_line {
     enum line_kind kind;
     uint32_t host;
     const char *path; /* of its lane or chart */
@@ -45,18 +43,20 @@ extern const char *const lane_order_names[ORDER_KINDS];
 extern const char *const chart_mode_names[CHART_MODES];
 
 struct outline {
+    const struct model *model;
+
     /* Settings. The keys are from outline_key(). For a chart, folding changes its usual height. */
     struct table folded, pinned;
     enum lane_order order;
     enum chart_mode charts;
 
-    ARRAY_OF(struct line) lines;
+    ARRAY_OF(struct outline_line) lines;
     size_t pinned_count; /* the first lines, which do not scroll */
     size_t current;      /* the cursor's line */
     size_t scroll;       /* how many of the others are above the screen */
     bool has_all_charts;
 
-    /* What the cursor is on, which outlasts the lines. */
+    /* What the cursor is on. It stays valid when the lines are rebuilt. */
     struct {
         bool is_set, is_pinned;
         uint32_t host;
@@ -67,22 +67,21 @@ struct outline {
 };
 
 void outline_free(struct outline *outline);
-/* Makes the lines anew, finds the cursor's, and scrolls to it. */
-void outline_build(struct view *view);
-/* The last two of those steps, for a timeline of that height. */
+/* Finds the cursor's line among new lines, and scrolls to it. */
 void outline_find_place(struct outline *outline, int height);
 bool outline_is_place(const struct outline *outline, uint32_t host, const char *path);
 
 /* Puts the cursor on a line, or on the row of a lane, unfolding what hides it. */
 void outline_go_to_line(struct outline *outline, size_t index);
-void outline_go_to_lane(struct view *view, const struct lane *lane, int row);
+void outline_go_to_lane(struct outline *outline, const struct lane *lane, int row);
 
 /* "HOST PATH", valid until the next call. */
-struct text outline_key(struct view *view, uint32_t host, const char *path);
+struct text outline_key(struct outline *outline, uint32_t host, const char *path);
 /* `set` is `folded` or `pinned`. */
-bool outline_set_has(struct view *view, const struct table *set, uint32_t host, const char *path);
+bool outline_set_has(struct outline *outline, const struct table *set, uint32_t host,
+                     const char *path);
 
-static inline const struct line *outline_current(const struct outline *outline)
+static inline const struct outline_line *outline_current(const struct outline *outline)
 {
     return &outline->lines.items[outline->current];
 }
@@ -93,4 +92,4 @@ size_t outline_index_at(const struct outline *outline, int y);
 int outline_rows_shown(const struct outline *outline, int height);
 
 /* Whether a folded line stands for that lane. */
-bool line_covers(const struct line *line, const struct lane *lane);
+bool line_covers(const struct outline_line *line, const struct lane *lane);

@@ -1,5 +1,4 @@
-/* Chooses and orders the lines for the time that is on the screen. */
-#include "client/dashboard/state/view.h"
+#include "client/dashboard/state/outline_build.h"
 
 enum {
     FEW_LANES = 8, /* a host with no more shows even those that are idle */
@@ -7,21 +6,22 @@ enum {
 };
 
 /* A lane in the tree that is being listed. */
-struct node {
+struct lane_node {
     const struct lane *lane;
     struct digest digest;
-    struct node *first_child, *next;
+    struct lane_node *first_child, *next;
     bool is_wanted; /* it, or a lane below it, has something on the screen or is the cursor's */
 };
 
-struct builder {
-    struct view *view;
+struct outline_builder {
     struct outline *outline;
     const struct model *model;
     struct time_range range;
-    struct node *nodes;  /* by lane number */
-    struct node **roots; /* by host, and then those of no host */
-    size_t *lane_counts; /* likewise */
+    struct string_list metrics;
+    int height;
+    struct lane_node *nodes;  /* by lane number */
+    struct lane_node **roots; /* by host, and then those of no host */
+    size_t *lane_counts;      /* likewise */
     int idle;
 };
 
@@ -32,7 +32,8 @@ static int64_t thread_rank(const struct lane *lane)
 
 static int compare_nodes(const void *first, const void *second, void *context)
 {
-    const struct node *a = *(struct node *const *)first, *b = *(struct node *const *)second;
+    const struct lane_node *a = *(struct lane_node *const *)first,
+                           *b = *(struct lane_node *const *)second;
     enum lane_order order = *(const enum lane_order *)context;
     int result = ORDER(a->lane->kind, b->lane->kind);
 
@@ -50,12 +51,12 @@ static int compare_nodes(const void *first, const void *second, void *context)
     return result ? result : ORDER(a->lane->number, b->lane->number);
 }
 
-static bool shows_row(const struct builder *builder, const struct lane *lane, int number)
+static bool shows_row(const struct outline_builder *builder, const struct lane *lane, int number)
 {
     return row_meets(lane_row(lane, number), &builder->model->layout->timebase, builder->range);
 }
 
-static bool is_active(const struct builder *builder, const struct node *node)
+static bool is_active(const struct outline_builder *builder, const struct lane_node *node)
 {
     if (!ranges_meet(node->digest.extent, builder->range))
         return false;
@@ -65,40 +66,40 @@ static bool is_active(const struct builder *builder, const struct node *node)
     return false;
 }
 
-static size_t host_slot(const struct builder *builder, uint32_t host)
+static size_t host_slot(const struct outline_builder *builder, uint32_t host)
 {
     return host == NO_HOST ? builder->model->host_count : host;
 }
 
 /* A group of lanes ranks by the sum of them. */
-static void count_in_group(struct node *group, const struct digest *digest)
+static void count_in_group(struct lane_node *group, const struct digest *digest)
 {
     group->digest.extent = range_union(group->digest.extent, digest->extent);
     group->digest.count += digest->count;
     group->digest.busy = wrapping_add(group->digest.busy, digest->busy);
 }
 
-static void grow_tree(struct builder *builder)
+static void build_tree(struct outline_builder *builder)
 {
     const struct layout *layout = builder->model->layout;
     uint32_t count = layout_lane_count(layout);
-    struct node **sorted = must_calloc(count + 1, sizeof *sorted);
+    struct lane_node **sorted = must_calloc(count + 1, sizeof *sorted);
 
     for (uint32_t i = 0; i < count; i++) {
         const struct lane *lane = layout_lane(layout, i);
-        builder->nodes[i] = (struct node){.lane = lane, .digest = lane_digest(lane)};
+        builder->nodes[i] = (struct lane_node){.lane = lane, .digest = lane_digest(lane)};
         sorted[i] = &builder->nodes[i];
         if (lane->parent && lane->parent->host == NO_HOST)
             count_in_group(&builder->nodes[lane->parent->number], &sorted[i]->digest);
     }
     qsort_r(sorted, count, sizeof *sorted, compare_nodes, &builder->outline->order);
     for (uint32_t i = count; i-- > 0;) {
-        struct node *node = sorted[i];
+        struct lane_node *node = sorted[i];
         const struct lane *lane = node->lane, *root = lane;
         if (lane->kind == LANE_LOSS)
             continue;
-        struct node **head = lane->parent ? &builder->nodes[lane->parent->number].first_child
-                                          : &builder->roots[host_slot(builder, lane->host)];
+        struct lane_node **head = lane->parent ? &builder->nodes[lane->parent->number].first_child
+                                               : &builder->roots[host_slot(builder, lane->host)];
         node->next = *head;
         *head = node;
         bool is_wanted =
@@ -110,17 +111,17 @@ static void grow_tree(struct builder *builder)
     free(sorted);
 }
 
-static void add_line(struct builder *builder, struct line line)
+static void add_line(struct outline_builder *builder, struct outline_line line)
 {
     *ARRAY_PUSH(builder->outline->lines) = line;
 }
 
-static void add_rows(struct builder *builder, const struct node *node, bool is_pinned)
+static void add_rows(struct outline_builder *builder, const struct lane_node *node, bool is_pinned)
 {
     const struct lane *lane = node->lane;
     struct outline *outline = builder->outline;
-    struct line line = {LINE_LANE, lane->host,       lane->path,
-                        lane,      .is_first = true, .is_pinned = is_pinned};
+    struct outline_line line = {LINE_LANE, lane->host,       lane->path,
+                                lane,      .is_first = true, .is_pinned = is_pinned};
     int rows[LANE_DEPTH_MAX + 2], count = 0, deepest = lane_depth(lane) - 1;
     int kept =
         outline_is_place(outline, lane->host, lane->path) ? outline->place.row : ROW_FIRST - 1;
@@ -137,7 +138,7 @@ static void add_rows(struct builder *builder, const struct node *node, bool is_p
     if (count == 0)
         rows[count++] = lane_depth(lane) ? 0 : ROW_POINTS;
 
-    line.is_folded = outline_set_has(builder->view, &outline->folded, lane->host, lane->path);
+    line.is_folded = outline_set_has(builder->outline, &outline->folded, lane->host, lane->path);
     line.can_fold = line.is_folded || count > 1 || node->first_child;
     for (int i = 0; i < (line.is_folded ? 1 : count); i++, line.is_first = false) {
         line.row = rows[i];
@@ -145,7 +146,8 @@ static void add_rows(struct builder *builder, const struct node *node, bool is_p
     }
 }
 
-static void add_lanes(struct builder *builder, const struct node *node, bool shows_idle)
+static void add_lanes(struct outline_builder *builder, const struct lane_node *node,
+                      bool shows_idle)
 {
     for (; node; node = node->next) {
         if (!node->is_wanted && !shows_idle) {
@@ -158,13 +160,13 @@ static void add_lanes(struct builder *builder, const struct node *node, bool sho
     }
 }
 
-static void add_chart(struct builder *builder, const struct chart *chart, int usual_height,
+static void add_chart(struct outline_builder *builder, const struct chart *chart, int usual_height,
                       bool is_pinned)
 {
-    struct line line = {LINE_CHART,     chart->series.host,     chart->path,
-                        .chart = chart, .height = usual_height, .is_pinned = is_pinned};
+    struct outline_line line = {LINE_CHART,     chart->series.host,     chart->path,
+                                .chart = chart, .height = usual_height, .is_pinned = is_pinned};
 
-    if (outline_set_has(builder->view, &builder->outline->folded, line.host, line.path))
+    if (outline_set_has(builder->outline, &builder->outline->folded, line.host, line.path))
         line.height = usual_height == 1 ? TALL_CHART : 1;
     for (; line.row < line.height; line.row++) {
         line.is_first = line.row == 0;
@@ -173,17 +175,17 @@ static void add_chart(struct builder *builder, const struct chart *chart, int us
 }
 
 /* In the order in which their metrics were asked for. Returns how many there are. */
-static size_t add_charts(struct builder *builder, size_t host, size_t limit, int first_height)
+static size_t add_charts(struct outline_builder *builder, size_t host, size_t limit,
+                         int first_height)
 {
     const struct model_host *known = &builder->model->hosts[host];
-    const struct view *view = builder->view;
     size_t count = 0;
 
-    for (size_t metric = 0; metric < view->metrics.count; metric++) {
+    for (size_t metric = 0; metric < builder->metrics.count; metric++) {
         for (size_t i = 0; i < known->charts.count; i++) {
             const struct chart *chart = known->charts.items[i];
             if (!chart->curve.readings.count ||
-                strcmp(chart->series.request, view->metrics.items[metric]) != 0)
+                strcmp(chart->series.request, builder->metrics.items[metric]) != 0)
                 continue;
             if (count < limit)
                 add_chart(builder, chart, count ? 1 : first_height, false);
@@ -193,7 +195,7 @@ static size_t add_charts(struct builder *builder, size_t host, size_t limit, int
     return count;
 }
 
-static void add_health(struct builder *builder, size_t host)
+static void add_health(struct outline_builder *builder, size_t host)
 {
     const struct model *model = builder->model;
     const struct health *health = &model->hosts[host].health;
@@ -205,18 +207,19 @@ static void add_health(struct builder *builder, size_t host)
     if ((lane && shows_row(builder, lane, ROW_POINTS)) || clock_changed ||
         health_trouble(health, range) != HOST_CONNECTED ||
         outline_is_place(builder->outline, host, "loss"))
-        add_line(builder, (struct line){LINE_HEALTH, host, "loss", lane, .row = ROW_POINTS,
-                                        .is_first = true});
+        add_line(builder, (struct outline_line){LINE_HEALTH, host, "loss", lane, .row = ROW_POINTS,
+                                                .is_first = true});
 }
 
-static void add_host(struct builder *builder, uint32_t host, size_t chart_limit, int first_height)
+static void add_host(struct outline_builder *builder, uint32_t host, size_t chart_limit,
+                     int first_height)
 {
     struct outline *outline = builder->outline;
     size_t heading = outline->lines.count, slot = host_slot(builder, host);
-    bool is_folded = outline_set_has(builder->view, &outline->folded, host, "");
+    bool is_folded = outline_set_has(builder->outline, &outline->folded, host, "");
 
-    add_line(builder, (struct line){LINE_HOST, host, "", .is_first = true, .can_fold = true,
-                                    .is_folded = is_folded});
+    add_line(builder, (struct outline_line){LINE_HOST, host, "", .is_first = true, .can_fold = true,
+                                            .is_folded = is_folded});
     if (is_folded)
         return;
     if (host != NO_HOST) {
@@ -228,29 +231,29 @@ static void add_host(struct builder *builder, uint32_t host, size_t chart_limit,
     outline->lines.items[heading].idle = builder->idle;
 }
 
-static void add_pinned(struct builder *builder)
+static void add_pinned(struct outline_builder *builder)
 {
     const struct model *model = builder->model;
     struct outline *outline = builder->outline;
 
     for (size_t i = 0; outline->pinned.count && i < model->charts.count; i++) {
         const struct chart *chart = model->charts.items[i];
-        if (outline_set_has(builder->view, &outline->pinned, chart->series.host, chart->path))
+        if (outline_set_has(builder->outline, &outline->pinned, chart->series.host, chart->path))
             add_chart(builder, chart, 1, true);
     }
     for (uint32_t i = 0; outline->pinned.count && i < layout_lane_count(model->layout); i++) {
         const struct lane *lane = builder->nodes[i].lane;
-        if (outline_set_has(builder->view, &outline->pinned, lane->host, lane->path))
+        if (outline_set_has(builder->outline, &outline->pinned, lane->host, lane->path))
             add_rows(builder, &builder->nodes[i], true);
     }
-    outline->pinned_count = min_size(outline->lines.count, builder->view->plan.lines_height / 2);
+    outline->pinned_count = min_size(outline->lines.count, builder->height / 2);
 }
 
-static void add_hosts(struct builder *builder)
+static void add_hosts(struct outline_builder *builder)
 {
     const struct model *model = builder->model;
     struct outline *outline = builder->outline;
-    size_t room = builder->view->plan.lines_height, charts = 0;
+    size_t room = builder->height, charts = 0;
 
     for (size_t host = 0; host < model->host_count; host++)
         charts += add_charts(builder, host, 0, 0);
@@ -266,24 +269,26 @@ static void add_hosts(struct builder *builder)
         add_host(builder, NO_HOST, 0, 0);
 }
 
-void outline_build(struct view *view)
+void outline_build(struct outline *outline, struct time_range range, struct string_list metrics,
+                   int height)
 {
-    const struct model *model = view->model;
-    struct builder builder = {
-        .view = view,
-        .outline = &view->outline,
+    const struct model *model = outline->model;
+    struct outline_builder builder = {
+        .outline = outline,
         .model = model,
-        .range = axis_range(&view->axis),
-        .nodes = must_calloc(layout_lane_count(model->layout) + 1, sizeof(struct node)),
-        .roots = must_calloc(model->host_count + 1, sizeof(struct node *)),
+        .range = range,
+        .metrics = metrics,
+        .height = height,
+        .nodes = must_calloc(layout_lane_count(model->layout) + 1, sizeof(struct lane_node)),
+        .roots = must_calloc(model->host_count + 1, sizeof(struct lane_node *)),
         .lane_counts = must_calloc(model->host_count + 1, sizeof(size_t)),
     };
 
-    view->outline.lines.count = 0;
-    grow_tree(&builder);
+    outline->lines.count = 0;
+    build_tree(&builder);
     add_pinned(&builder);
     add_hosts(&builder);
-    outline_find_place(&view->outline, view->plan.lines_height);
+    outline_find_place(outline, height);
     free(builder.nodes);
     free(builder.roots);
     free(builder.lane_counts);

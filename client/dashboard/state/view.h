@@ -1,6 +1,6 @@
 /*
- * The state of the screen: what is looked at, selected and typed. Keys change it (keys.h) and
- * draw.h turns it into a grid; neither touches a terminal or a feed, so tests need neither.
+ * The state of the screen: what is looked at, selected and typed. The files in input/ change it,
+ * and those in screen/ draw it. None of them touches a terminal or a feed, so tests need neither.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 #include "client/dashboard/model/model.h"
 #include "client/analysis/stats.h"
 #include "client/dashboard/state/outline.h"
-#include "client/dashboard/state/prompt.h"
+#include "client/dashboard/terminal/prompt.h"
 
 enum motion {
     MOTION_PAUSED,
@@ -40,7 +40,7 @@ enum overlay {
     OVERLAY_PICKER,
 };
 
-/* What the view asks of whoever runs it, who clears the bits. */
+/* Requests to the controller, which carries them out and clears the bits. */
 enum {
     WANTS_QUIT = 1 << 0,
     WANTS_SERVER_FILTER = 1 << 1,
@@ -59,7 +59,7 @@ enum {
 #define GAUGES_METRIC "weave.value"
 
 /* Where the parts of a frame go. */
-struct plan {
+struct geometry {
     int width, height;
     int label_width, value_width;
     int filters_y, history_y, ruler_y; /* -1 for a line that is left out */
@@ -79,14 +79,14 @@ struct selection {
     record_ref other_end; /* of its message, or NO_RECORD */
     bool has_states;      /* how its time was spent is known: */
     int64_t states[THREAD_STATE_COUNT];
-    record_ref first, seen; /* what the store held when they were looked for */
+    record_ref first, seen; /* the store's first and end when these were looked up */
     int64_t seen_at;
 };
 
-struct view {
+struct view_state {
     struct model *model;
     int64_t clock; /* monotonic, as of the last view_update() */
-    struct plan plan;
+    struct geometry geometry;
     unsigned wants;
 
     enum motion motion;
@@ -113,11 +113,11 @@ struct view {
 
     struct filter *filter;
     struct pattern pattern;
-    struct census census;
+    struct census matches;
     bool is_counting;
-    bool is_searching; /* go to the census's nearest match when it is done, unless a key comes */
+    bool is_searching; /* go to the nearest match when counting ends, unless a key comes first */
 
-    bool pane_has_focus; /* it was moved in last, so Enter is for it */
+    bool pane_has_focus; /* the last move was in the pane, so Enter goes there */
     int pane_row, pane_scroll;
     enum pane_id stats_pane;
     struct stats *stats, *next_stats; /* for that pane; either may be NULL */
@@ -130,38 +130,39 @@ struct view {
     bool message_is_error;
 };
 
+/* What a key does. An argument that is a direction is -1 or 1. */
+typedef void view_action(struct view_state *view, int argument);
+
 /* With no metrics it charts some usual ones. */
-struct view *view_new(struct string_list metrics, const char *server_filter);
+struct view_state *view_state_new(struct string_list metrics, const char *server_filter);
 /* Until this is done, only settings may be changed. The model stays the caller's. */
-void view_attach(struct view *view, struct model *model);
-void view_free(struct view *view);
+void view_attach(struct view_state *view, struct model *model);
+void view_state_free(struct view_state *view);
 
-/* Brings the view up to date with its model, its settings and its size. Call it before drawing. */
-void view_update(struct view *view, int width, int height, int64_t clock);
-/* The same, with the size and the clock as they were. */
-void view_refresh(struct view *view);
-/* One short step of what panes and searches need. Returns whether there was anything to do. */
-bool view_advance(struct view *view);
-/* These make it begin again. */
-void view_count_matches(struct view *view);
-void view_drop_stats(struct view *view);
+/* These make background.h count again from the start. */
+void view_count_matches(struct view_state *view);
+void view_drop_stats(struct view_state *view);
 
-void view_say(struct view *view, const char *format, ...) PRINTF_LIKE(2);
-void view_complain(struct view *view, const char *format, ...) PRINTF_LIKE(2);
+void view_inform(struct view_state *view, const char *format, ...) PRINTF_LIKE(2);
+void view_error(struct view_state *view, const char *format, ...) PRINTF_LIKE(2);
 
-/* Call it after changing the group, the filter, the hidden names or is_raw. */
-void view_lay_out(struct view *view);
-bool view_set_filter(struct view *view, const char *text, struct error *error);
-void view_toggle_name(struct view *view, struct text name);
-void view_set_search(struct view *view, const char *text);
+/* Call it after changing is_raw. */
+void view_lay_out(struct view_state *view);
+bool view_set_filter(struct view_state *view, const char *text, struct error *error);
+void view_set_group(struct view_state *view, const char *field);
+void view_toggle_name(struct view_state *view, struct text name);
+void view_show_all_names(struct view_state *view);
+void view_set_search(struct view_state *view, const char *text);
 
 /* Where it is in `metrics`, or -1. */
-int view_metric_index(const struct view *view, const char *request);
-void view_toggle_metric(struct view *view, const char *request);
+int view_metric_index(const struct view_state *view, const char *request);
+void view_toggle_metric(struct view_state *view, const char *request);
 
 /* Between the marks, with the cursor standing in for B; NO_RANGE without marks. */
-struct time_range view_marked_range(const struct view *view);
+struct time_range view_marked_range(const struct view_state *view);
 /* The marked range, or else the selected span's, or else all that is on the screen. */
-struct time_range view_scope(const struct view *view);
+struct time_range view_scope(const struct view_state *view);
 /* The time that the cursor's column covers. */
-struct time_range view_cursor_range(const struct view *view);
+struct time_range view_cursor_range(const struct view_state *view);
+/* The time that a column of the history strip covers. */
+struct time_range view_history_range(const struct view_state *view, int column);

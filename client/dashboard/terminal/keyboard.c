@@ -36,9 +36,9 @@ static void collect_mouse_events(void)
         mouse.count++;
 }
 
-static bool translate_mouse(MEVENT event, struct input *input)
+static bool translate_mouse(MEVENT event, struct user_input *input)
 {
-    *input = (struct input){0, event.y, event.x};
+    *input = (struct user_input){0, event.y, event.x};
     if (event.bstate & BUTTON4_PRESSED)
         input->key = INPUT_WHEEL_UP;
     else if (event.bstate & BUTTON5_PRESSED)
@@ -50,7 +50,7 @@ static bool translate_mouse(MEVENT event, struct input *input)
     return input->key != 0;
 }
 
-static bool read_mouse(struct input *input)
+static bool read_mouse(struct user_input *input)
 {
     while (mouse.count > 0)
         if (translate_mouse(mouse.events[--mouse.count], input))
@@ -101,7 +101,7 @@ static bool skip_unknown_key(void)
     return false;
 }
 
-bool keyboard_read(struct input *input)
+bool keyboard_read(struct user_input *input)
 {
     wint_t code;
     int kind;
@@ -115,7 +115,7 @@ bool keyboard_read(struct input *input)
         }
         if (kind == OK && code == INPUT_ESCAPE && skip_unknown_key())
             continue;
-        *input = (struct input){.key = kind == KEY_CODE_YES ? function_key(code) : (int)code};
+        *input = (struct user_input){.key = kind == KEY_CODE_YES ? function_key(code) : (int)code};
         if (input->key == '\r')
             input->key = INPUT_ENTER;
         if (input->key == 0x7f || input->key == '\b')

@@ -1,10 +1,10 @@
 /* Keys and clicks from curses, for terminal.c, which has started it. */
 #pragma once
 
-#include "client/dashboard/input/input.h"
+#include "client/dashboard/terminal/user_input.h"
 
 #include <stdbool.h>
 
 void keyboard_start(void);
 /* Never waits. False if nothing has come. */
-bool keyboard_read(struct input *input);
+bool keyboard_read(struct user_input *input);

@@ -26,18 +26,18 @@ static const int handled_signals[] = {
     SIGWINCH, SIGCONT, SIGTSTP, SIGINT, SIGTERM, SIGHUP,  SIGQUIT, SIGABRT, SIGSEGV, SIGBUS,
     SIGFPE,   SIGILL,  SIGTRAP, SIGSYS, SIGUSR1, SIGUSR2, SIGALRM, SIGPIPE, SIGXCPU, SIGXFSZ};
 enum {
-    GENTLE_SIGNALS = 6
+    DEFERRED_SIGNALS = 6
 };
 
 static struct {
     SCREEN *screen;
     pid_t owner; /* a child that exits leaves the terminal alone */
     int wakeup;
-    int true_stderr; /* while messages are held back; else -1 */
-    bool was_away;   /* in the background, when last looked at */
+    int true_stderr;        /* while messages are held back; else -1 */
+    bool was_in_background; /* in the background, when last looked at */
     struct sigaction old_actions[COUNT_OF(handled_signals)];
     struct termios modes;
-    struct buffer farewell; /* what endwin() would send, for when it cannot be called */
+    struct buffer reset; /* what endwin() would send, for when it cannot be called */
     attr_t attributes[STYLE_COLOURS];
     bool has_colours, is_rich;
 } terminal;
@@ -59,7 +59,7 @@ static void note_signal(int number)
 }
 
 /* A job in the background that touches the terminal is stopped, even on its way out. */
-static bool is_away(void)
+static bool is_in_background(void)
 {
     pid_t foreground = tcgetpgrp(STDIN_FILENO);
 
@@ -98,7 +98,8 @@ static void restore_abruptly(void)
 {
     if (!terminal.screen || terminal.owner != getpid())
         return;
-    if (!is_away() && write(STDOUT_FILENO, terminal.farewell.data, terminal.farewell.length) >= 0)
+    if (!is_in_background() &&
+        write(STDOUT_FILENO, terminal.reset.data, terminal.reset.length) >= 0)
         tcsetattr(STDIN_FILENO, TCSANOW, &terminal.modes);
     release_messages();
 }
@@ -114,7 +115,7 @@ static void die_of_signal(int number)
 static void catch_signals(void)
 {
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
-        struct sigaction action = {.sa_handler = i < GENTLE_SIGNALS ? note_signal : die_of_signal,
+        struct sigaction action = {.sa_handler = i < DEFERRED_SIGNALS ? note_signal : die_of_signal,
                                    .sa_flags = SA_RESTART};
         sigaction(handled_signals[i], NULL, &terminal.old_actions[i]);
         if (terminal.old_actions[i].sa_handler != SIG_IGN)
@@ -136,15 +137,15 @@ static const char *capability(const char *name)
     return value && value != (char *)-1 ? value : "";
 }
 
-static void prepare_farewell(void)
+static void prepare_reset(void)
 {
     static const char *const names[] = {"sgr0", "cnorm", "rmkx", "rmcup"};
 
     if (*capability("kmous"))
-        buffer_add_text(&terminal.farewell, TEXT("\033[?1006;1000l"));
+        buffer_add_text(&terminal.reset, TEXT("\033[?1006;1000l"));
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (!strstr(capability(names[i]), "$<"))
-            buffer_add_text(&terminal.farewell, text_of(capability(names[i])));
+            buffer_add_text(&terminal.reset, text_of(capability(names[i])));
 }
 
 /* Mid tones, which can be read on dark and on light backgrounds. Red is kept for failure. */
@@ -200,7 +201,7 @@ bool terminal_open(struct error *error)
                          type ? type : "");
     }
     terminal.owner = getpid();
-    prepare_farewell();
+    prepare_reset();
     hold_messages();
     atexit(restore_abruptly);
     cbreak();
@@ -216,9 +217,9 @@ bool terminal_open(struct error *error)
     return true;
 }
 
-static void give_back(void)
+static void leave_curses(void)
 {
-    if (!isendwin() && !is_away())
+    if (!isendwin() && !is_in_background())
         endwin();
 }
 
@@ -226,11 +227,11 @@ int terminal_close(void)
 {
     SCREEN *screen = terminal.screen;
 
-    give_back();
+    leave_curses();
     terminal.screen = NULL;
     delscreen(screen);
     release_messages();
-    buffer_free(&terminal.farewell);
+    buffer_free(&terminal.reset);
     release_signals();
     return ending_signal;
 }
@@ -245,7 +246,7 @@ void terminal_size(int *width, int *height)
     getmaxyx(stdscr, *height, *width);
 }
 
-static void show_cell(const struct cell *cell, cchar_t *shown)
+static void show_cell(const struct grid_cell *cell, cchar_t *shown)
 {
     const wchar_t characters[] = {cell->glyph, cell->accent, 0};
     unsigned colour = cell->style & STYLE_COLOUR_MASK;
@@ -260,12 +261,12 @@ static void show_cell(const struct cell *cell, cchar_t *shown)
 
 void terminal_show(const struct grid *grid)
 {
-    if (terminal.was_away || is_away())
+    if (terminal.was_in_background || is_in_background())
         return;
 
     cchar_t *line = must_calloc(grid->width + 1, sizeof *line);
     for (int y = 0; y < grid->height; y++) {
-        const struct cell *cells = &grid->cells[y * grid->width];
+        const struct grid_cell *cells = &grid->cells[y * grid->width];
         int count = 0;
         for (int x = 0; x < grid->width; x++)
             if (cells[x].glyph)
@@ -280,7 +281,7 @@ static void stop_until_continued(void)
 {
     struct sigaction ours;
 
-    give_back();
+    leave_curses();
     sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &ours);
     raise(SIGTSTP);
     sigaction(SIGTSTP, &ours, NULL);
@@ -306,7 +307,7 @@ static bool is_lost(void)
     return poll(&input, 1, 0) > 0;
 }
 
-enum terminal_news terminal_read(struct input *input)
+enum terminal_event terminal_read(struct user_input *input)
 {
     if (wants_stop && !ending_signal) {
         wants_stop = false;
@@ -314,8 +315,8 @@ enum terminal_news terminal_read(struct input *input)
     }
     if (ending_signal || is_lost())
         return TERMINAL_END;
-    is_resized |= terminal.was_away;
-    if ((terminal.was_away = is_away()))
+    is_resized |= terminal.was_in_background;
+    if ((terminal.was_in_background = is_in_background()))
         return TERMINAL_QUIET;
     if (!is_resized) {
         if (!keyboard_read(input))
@@ -330,9 +331,10 @@ enum terminal_news terminal_read(struct input *input)
 
 void terminal_wait(int descriptor, int64_t timeout)
 {
-    struct pollfd watched[] = {{.fd = terminal.was_away ? -1 : STDIN_FILENO, .events = POLLIN},
-                               {.fd = terminal.wakeup, .events = POLLIN},
-                               {.fd = descriptor, .events = POLLIN}};
+    struct pollfd watched[] = {
+        {.fd = terminal.was_in_background ? -1 : STDIN_FILENO, .events = POLLIN},
+        {.fd = terminal.wakeup, .events = POLLIN},
+        {.fd = descriptor, .events = POLLIN}};
     eventfd_t count;
 
     if (poll(watched, COUNT_OF(watched), (timeout + MILLISECOND - 1) / MILLISECOND) > 0 &&

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "client/dashboard/draw/grid.h"
-#include "client/dashboard/input/input.h"
+#include "client/dashboard/terminal/grid.h"
+#include "client/dashboard/terminal/user_input.h"
 
 bool terminal_open(struct error *error);
 /* Puts the signal handlers back too. Returns the signal that asked to end, or 0. */
@@ -17,14 +17,15 @@ bool terminal_has_fills(void);
 void terminal_size(int *width, int *height);
 void terminal_show(const struct grid *grid);
 
-enum terminal_news {
+enum terminal_event {
     TERMINAL_QUIET,
     TERMINAL_INPUT,
     TERMINAL_REDRAW, /* resized, or back from a stop */
     TERMINAL_END,    /* lost, or a signal asks to end */
 };
 
-/* Never waits. */
-enum terminal_news terminal_read(struct input *input);
-/* Until there may be news, `descriptor` (unless -1) is readable, or `timeout` ns have passed. */
+/* Never waits. Sets `input` for TERMINAL_INPUT. */
+enum terminal_event terminal_read(struct user_input *input);
+/* Until terminal_read() may have something, `descriptor` (unless -1) is readable, or `timeout` ns
+ * have passed. */
 void terminal_wait(int descriptor, int64_t timeout);

@@ -27,7 +27,7 @@ enum style {
     STYLE_FILLED = 1 << 11, /* dark text on the colour */
 };
 
-struct cell {
+struct grid_cell {
     uint32_t glyph;  /* 0 in the second half of a wide character */
     uint32_t accent; /* a combining character, or 0 */
     unsigned style;
@@ -37,7 +37,7 @@ struct grid {
     int width, height;
     bool is_utf8;   /* then LC_CTYPE must be a UTF-8 locale, for the widths of characters */
     bool has_fills; /* STYLE_FILLED can be shown */
-    struct cell *cells;
+    struct grid_cell *cells;
 };
 
 /* Makes it that size, and blank. */
@@ -46,31 +46,33 @@ void grid_free(struct grid *grid);
 /* Adds the text of every line, without trailing spaces. */
 void grid_to_text(const struct grid *grid, struct buffer *text);
 
-/* Part of one line of a grid, written from left to right. What does not fit is dropped. */
-struct pen {
+/* The columns x to end - 1 of one line. Writing advances x, and drops what does not fit. */
+struct area {
     struct grid *grid;
     int y, x, end;
 };
 
-/* A pen outside the grid writes nothing. */
-struct pen pen_at(struct grid *grid, int y, int x, int width);
-/* The next `width` columns, as a pen of their own. `pen` moves past them. */
-struct pen pen_take(struct pen *pen, int width);
+/* Outside the grid, the result has no room. */
+struct area area_at(struct grid *grid, int y, int x, int width);
+/* Splits off the first `width` columns. */
+struct area area_take(struct area *area, int width);
+/* Up to `width` of its columns, from `column` on. */
+struct area area_part(struct area area, int column, int width);
 
-static inline int pen_room(const struct pen *pen)
+static inline int area_room(const struct area *area)
 {
-    return pen->end - pen->x;
+    return area->end - area->x;
 }
 
-void pen_glyph(struct pen *pen, unsigned style, uint32_t glyph);
+void area_glyph(struct area *area, unsigned style, uint32_t glyph);
 /* Repeats the glyph to the end. */
-void pen_fill(struct pen *pen, unsigned style, uint32_t glyph);
-void pen_text(struct pen *pen, unsigned style, struct text text);
+void area_fill(struct area *area, unsigned style, uint32_t glyph);
+void area_text(struct area *area, unsigned style, struct text text);
 /* Ends with an ellipsis if it does not fit. */
-void pen_elide(struct pen *pen, unsigned style, struct text text);
-void pen_format(struct pen *pen, unsigned style, const char *format, ...) PRINTF_LIKE(3);
+void area_elide(struct area *area, unsigned style, struct text text);
+void area_format(struct area *area, unsigned style, const char *format, ...) PRINTF_LIKE(3);
 /* Writes at the right end, which then moves left. Writes nothing unless all of it fits. */
-bool pen_format_right(struct pen *pen, unsigned style, const char *format, ...) PRINTF_LIKE(3);
+bool area_format_right(struct area *area, unsigned style, const char *format, ...) PRINTF_LIKE(3);
 
 /* In columns. It stops counting at `limit`. */
 int grid_text_width(const struct grid *grid, struct text text, int limit);
@@ -82,5 +84,5 @@ void grid_underlay(struct grid *grid, int y, int x, unsigned style, uint32_t gly
 /* Flips attributes, such as STYLE_REVERSE, of whole characters. */
 void grid_flip(struct grid *grid, int y, int x, int width, unsigned attributes);
 
-/* As UTF-8. */
-void add_character(struct buffer *text, uint32_t code);
+/* From a block of one eighth to a full one. */
+uint32_t block_glyph(int eighths);

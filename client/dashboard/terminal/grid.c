@@ -1,4 +1,4 @@
-#include "client/dashboard/draw/grid.h"
+#include "client/dashboard/terminal/grid.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -17,7 +17,7 @@ void grid_reset(struct grid *grid, int width, int height)
     grid->width = width;
     grid->height = height;
     for (int i = 0; i < width * height; i++)
-        grid->cells[i] = (struct cell){.glyph = ' '};
+        grid->cells[i] = (struct grid_cell){.glyph = ' '};
 }
 
 void grid_free(struct grid *grid)
@@ -27,34 +27,25 @@ void grid_free(struct grid *grid)
 }
 
 /* NULL outside the grid. */
-static struct cell *grid_cell(const struct grid *grid, int y, int x)
+static struct grid_cell *cell_at(const struct grid *grid, int y, int x)
 {
     bool is_inside = y >= 0 && y < grid->height && x >= 0 && x < grid->width;
 
     return is_inside ? &grid->cells[y * grid->width + x] : NULL;
 }
 
-void add_character(struct buffer *text, uint32_t code)
-{
-    int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-
-    buffer_add_char(text, tail ? 0xff80 >> tail | code >> 6 * tail : code);
-    while (tail-- > 0)
-        buffer_add_char(text, 0x80 | (code >> 6 * tail & 0x3f));
-}
-
 void grid_to_text(const struct grid *grid, struct buffer *text)
 {
     for (int y = 0; y < grid->height; y++) {
-        const struct cell *line = &grid->cells[y * grid->width];
+        const struct grid_cell *line = &grid->cells[y * grid->width];
         int end = grid->width;
         while (end > 0 && line[end - 1].glyph == ' ')
             end--;
         for (int x = 0; x < end; x++) {
             if (line[x].glyph)
-                add_character(text, line[x].glyph);
+                buffer_add_code_point(text, line[x].glyph);
             if (line[x].accent)
-                add_character(text, line[x].accent);
+                buffer_add_code_point(text, line[x].accent);
         }
         buffer_add_char(text, '\n');
     }
@@ -117,11 +108,6 @@ static struct shape shape_of(const struct grid *grid, struct text text)
     return shape;
 }
 
-static struct text after(struct text text, size_t length)
-{
-    return (struct text){text.data + length, text.length - length};
-}
-
 int grid_text_width(const struct grid *grid, struct text text, int limit)
 {
     int width = 0;
@@ -129,7 +115,7 @@ int grid_text_width(const struct grid *grid, struct text text, int limit)
     while (text.length && width < limit) {
         struct shape shape = shape_of(grid, text);
         width += shape.width;
-        text = after(text, shape.length);
+        text = text_after(text, shape.length);
     }
     return width < limit ? width : limit;
 }
@@ -139,7 +125,7 @@ struct text grid_text_prefix(const struct grid *grid, struct text text, int widt
     size_t length = 0;
 
     while (length < text.length) {
-        struct shape shape = shape_of(grid, after(text, length));
+        struct shape shape = shape_of(grid, text_after(text, length));
         if ((width -= shape.width) < 0)
             break;
         length += shape.length;
@@ -147,84 +133,95 @@ struct text grid_text_prefix(const struct grid *grid, struct text text, int widt
     return (struct text){text.data, length};
 }
 
-struct pen pen_at(struct grid *grid, int y, int x, int width)
+struct area area_at(struct grid *grid, int y, int x, int width)
 {
-    if (!grid_cell(grid, y, x) || width < 0)
-        return (struct pen){grid, 0, 0, 0};
-    return (struct pen){grid, y, x, x + width < grid->width ? x + width : grid->width};
+    if (!cell_at(grid, y, x) || width < 0)
+        return (struct area){grid, 0, 0, 0};
+    return (struct area){grid, y, x, x + width < grid->width ? x + width : grid->width};
 }
 
-struct pen pen_take(struct pen *pen, int width)
+struct area area_take(struct area *area, int width)
 {
-    struct pen part = *pen;
+    struct area part = *area;
 
-    pen->x = part.end = pen->x + max_i64(0, min_i64(width, pen_room(pen)));
+    area->x = part.end = area->x + max_i64(0, min_i64(width, area_room(area)));
     return part;
 }
 
-/* Half of a wide character that is written over takes the other half with it. */
-static void set_cell(struct pen *pen, struct cell new)
+struct area area_part(struct area area, int column, int width)
 {
-    struct cell *cell = &pen->grid->cells[pen->y * pen->grid->width + pen->x];
+    area_take(&area, column);
+    return area_take(&area, width);
+}
+
+uint32_t block_glyph(int eighths)
+{
+    return U'▁' + max_i64(1, min_i64(eighths, 8)) - 1;
+}
+
+/* Half of a wide character that is written over takes the other half with it. */
+static void set_cell(struct area *area, struct grid_cell new)
+{
+    struct grid_cell *cell = &area->grid->cells[area->y * area->grid->width + area->x];
 
     if (cell->glyph == 0 && new.glyph != 0)
-        cell[-1] = (struct cell){' ', 0, cell[-1].style};
-    if (++pen->x < pen->grid->width && cell[1].glyph == 0)
+        cell[-1] = (struct grid_cell){' ', 0, cell[-1].style};
+    if (++area->x < area->grid->width && cell[1].glyph == 0)
         cell[1].glyph = ' ';
     *cell = new;
 }
 
-void pen_glyph(struct pen *pen, unsigned style, uint32_t glyph)
+void area_glyph(struct area *area, unsigned style, uint32_t glyph)
 {
-    if (pen_room(pen) > 0)
-        set_cell(pen, (struct cell){pen->grid->is_utf8 ? glyph : in_ascii(glyph), 0, style});
+    if (area_room(area) > 0)
+        set_cell(area, (struct grid_cell){area->grid->is_utf8 ? glyph : in_ascii(glyph), 0, style});
 }
 
-void pen_fill(struct pen *pen, unsigned style, uint32_t glyph)
+void area_fill(struct area *area, unsigned style, uint32_t glyph)
 {
-    while (pen_room(pen) > 0)
-        pen_glyph(pen, style, glyph);
+    while (area_room(area) > 0)
+        area_glyph(area, style, glyph);
 }
 
-void pen_text(struct pen *pen, unsigned style, struct text text)
+void area_text(struct area *area, unsigned style, struct text text)
 {
-    struct cell *last = NULL;
+    struct grid_cell *last = NULL;
 
     while (text.length) {
-        struct shape shape = shape_of(pen->grid, text);
-        text = after(text, shape.length);
-        if (shape.width > pen_room(pen)) {
-            pen_fill(pen, style, ' ');
+        struct shape shape = shape_of(area->grid, text);
+        text = text_after(text, shape.length);
+        if (shape.width > area_room(area)) {
+            area_fill(area, style, ' ');
             return;
         }
         if (!shape.glyph) {
             for (int i = 0; i < shape.width; i++)
-                pen_glyph(pen, style, shape.spelling[i]);
+                area_glyph(area, style, shape.spelling[i]);
         } else if (shape.width > 0) {
-            last = grid_cell(pen->grid, pen->y, pen->x);
-            set_cell(pen, (struct cell){shape.glyph, 0, style});
+            last = cell_at(area->grid, area->y, area->x);
+            set_cell(area, (struct grid_cell){shape.glyph, 0, style});
             if (shape.width > 1)
-                set_cell(pen, (struct cell){0, 0, style});
+                set_cell(area, (struct grid_cell){0, 0, style});
         } else if (last && !last->accent) {
             last->accent = shape.glyph;
         }
     }
 }
 
-void pen_elide(struct pen *pen, unsigned style, struct text text)
+void area_elide(struct area *area, unsigned style, struct text text)
 {
-    int room = pen_room(pen);
+    int room = area_room(area);
 
-    if (grid_text_width(pen->grid, text, room + 1) <= room) {
-        pen_text(pen, style, text);
+    if (grid_text_width(area->grid, text, room + 1) <= room) {
+        area_text(area, style, text);
         return;
     }
-    pen_text(pen, style, grid_text_prefix(pen->grid, text, room - 1));
-    pen_glyph(pen, style, U'…');
-    pen_fill(pen, style, ' ');
+    area_text(area, style, grid_text_prefix(area->grid, text, room - 1));
+    area_glyph(area, style, U'…');
+    area_fill(area, style, ' ');
 }
 
-void pen_format(struct pen *pen, unsigned style, const char *format, ...)
+void area_format(struct area *area, unsigned style, const char *format, ...)
 {
     char text[FORMATTED_MAX];
     va_list arguments;
@@ -232,10 +229,10 @@ void pen_format(struct pen *pen, unsigned style, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    pen_elide(pen, style, text_of(text));
+    area_elide(area, style, text_of(text));
 }
 
-bool pen_format_right(struct pen *pen, unsigned style, const char *format, ...)
+bool area_format_right(struct area *area, unsigned style, const char *format, ...)
 {
     char text[FORMATTED_MAX];
     va_list arguments;
@@ -244,30 +241,31 @@ bool pen_format_right(struct pen *pen, unsigned style, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
-    int width = grid_text_width(pen->grid, text_of(text), pen_room(pen) + 1);
-    if (width > pen_room(pen))
+    int width = grid_text_width(area->grid, text_of(text), area_room(area) + 1);
+    if (width > area_room(area))
         return false;
-    pen->end -= width;
-    pen_text(&(struct pen){pen->grid, pen->y, pen->end, pen->end + width}, style, text_of(text));
+    area->end -= width;
+    area_text(&(struct area){area->grid, area->y, area->end, area->end + width}, style,
+              text_of(text));
     return true;
 }
 
 void grid_underlay(struct grid *grid, int y, int x, unsigned style, uint32_t glyph)
 {
-    const struct cell *cell = grid_cell(grid, y, x);
+    const struct grid_cell *cell = cell_at(grid, y, x);
 
     if (cell && cell->glyph == ' ' && cell->style == STYLE_PLAIN)
-        pen_glyph(&(struct pen){grid, y, x, x + 1}, style, glyph);
+        area_glyph(&(struct area){grid, y, x, x + 1}, style, glyph);
 }
 
 void grid_flip(struct grid *grid, int y, int x, int width, unsigned attributes)
 {
-    struct cell *cell = grid_cell(grid, y, x);
+    struct grid_cell *cell = cell_at(grid, y, x);
 
     if (cell && cell->glyph == 0) {
         x--;
         width++;
     }
-    for (int end = x + width; (cell = grid_cell(grid, y, x)) && (x < end || !cell->glyph); x++)
+    for (int end = x + width; (cell = cell_at(grid, y, x)) && (x < end || !cell->glyph); x++)
         cell->style ^= attributes;
 }

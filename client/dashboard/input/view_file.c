@@ -1,7 +1,8 @@
-#include "client/dashboard/state/saved.h"
+#include "client/dashboard/input/view_file.h"
 
-#include "client/dashboard/state/commands.h"
-#include "client/dashboard/pane/pane.h"
+#include "client/base/files.h"
+#include "client/dashboard/pane/panes.h"
+#include "metrics/util/format.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -35,7 +36,7 @@ static void add_range(struct buffer *text, const char *key, struct time_range ra
                          .text);
 }
 
-static void describe(const struct view *view, struct buffer *text)
+static void describe(const struct view_state *view, struct buffer *text)
 {
     buffer_format(text, "[view]\nversion = " FORMAT_VERSION "\n");
     for (size_t i = 0; i < view->metrics.count; i++)
@@ -90,20 +91,7 @@ static bool has_view_section(const struct config *config)
     return config->section_count == 1 && !strcmp(config->sections[0].kind, "view");
 }
 
-static bool write_whole(int descriptor, struct text text)
-{
-    FILE *file = fdopen(descriptor, "w");
-
-    if (!file) {
-        close(descriptor);
-        return false;
-    }
-
-    bool is_written = fwrite(text.data, 1, text.length, file) == text.length;
-    return fclose(file) == 0 && is_written;
-}
-
-/* A slip of the hand must not cost a script or an archive. */
+/* A mistyped name must not overwrite a script or an archive. */
 static bool may_replace(const char *path, struct error *error)
 {
     struct stat status;
@@ -121,7 +109,7 @@ static bool may_replace(const char *path, struct error *error)
     return was_view || error_set(error, "%s exists and is not a view; choose another name", path);
 }
 
-bool saved_write(struct view *view, const char *path, struct error *error)
+bool view_file_write(struct view_state *view, const char *path, struct error *error)
 {
     if (!may_replace(path, error))
         return false;
@@ -131,8 +119,9 @@ bool saved_write(struct view *view, const char *path, struct error *error)
     struct buffer text = {0};
     describe(view, &text);
 
-    bool is_saved = descriptor >= 0 && write_whole(descriptor, buffer_text(&text)) &&
-                    rename(temporary, path) == 0;
+    bool is_saved = descriptor >= 0 && descriptor_write(descriptor, buffer_text(&text));
+    is_saved =
+        descriptor >= 0 && close(descriptor) == 0 && is_saved && rename(temporary, path) == 0;
     if (!is_saved)
         error_set(error, "cannot write %s: %s", path, strerror(errno));
     if (!is_saved && descriptor >= 0)
@@ -140,41 +129,6 @@ bool saved_write(struct view *view, const char *path, struct error *error)
     buffer_free(&text);
     free(temporary);
     return is_saved;
-}
-
-static bool apply(const struct config *saved, enum command_kind kind, struct view *view,
-                  struct error *error)
-{
-    const struct config_section *section = &saved->sections[0];
-
-    for (size_t i = 0; i < section->entry_count; i++) {
-        const struct config_entry *entry = &section->entries[i];
-        const struct view_command *command = command_named(entry->key);
-        struct error cause;
-        if (!strcmp(entry->key, "version"))
-            continue;
-        if (!command || command->kind == COMMAND_ACTION)
-            return config_entry_error(entry, error, "a view has no setting \"%s\"", entry->key);
-        if (command->kind == kind && !command->run(view, entry->value, &cause))
-            return config_entry_error(entry, error, "%s: %s", entry->key, cause.message);
-    }
-    return true;
-}
-
-/* By trying it on a view of nothing. */
-static bool is_sound(const struct config *saved, struct error *error)
-{
-    const struct feed_host *host = &(struct feed_host){.name = ""};
-    struct model *model = model_new(&host, 1, 1);
-    struct view *view = view_new((struct string_list){0}, NULL);
-
-    view_attach(view, model);
-
-    bool is_applied =
-        apply(saved, COMMAND_SETTING, view, error) && apply(saved, COMMAND_POSITION, view, error);
-    view_free(view);
-    model_free(model);
-    return is_applied;
 }
 
 static bool is_view(const struct config *config, const char *path, struct error *error)
@@ -186,10 +140,10 @@ static bool is_view(const struct config *config, const char *path, struct error 
     if (version && strcmp(version->value, FORMAT_VERSION) != 0)
         return config_entry_error(version, error,
                                   "this release reads only version " FORMAT_VERSION);
-    return is_sound(config, error);
+    return true;
 }
 
-struct config *saved_read(const char *path, struct error *error)
+struct config *view_file_read(const char *path, struct error *error)
 {
     struct config *config = parse_file(path, error);
 
@@ -198,24 +152,4 @@ struct config *saved_read(const char *path, struct error *error)
         return NULL;
     }
     return config;
-}
-
-bool saved_apply_settings(const struct config *saved, struct view *view, struct error *error)
-{
-    static const char *const defaults[] = {"show",        "filter",         "search",
-                                           "group",       "sort start",     "charts auto",
-                                           "pane detail", "time corrected", "pane small"};
-
-    for (size_t i = 0; i < COUNT_OF(defaults); i++)
-        command_run_line(view, defaults[i], error);
-    table_clear(&view->outline.folded);
-    table_clear(&view->outline.pinned);
-    while (config_find(&saved->sections[0], "chart") && view->metrics.count)
-        view_toggle_metric(view, view->metrics.items[0]);
-    return apply(saved, COMMAND_SETTING, view, error);
-}
-
-bool saved_apply_position(const struct config *saved, struct view *view, struct error *error)
-{
-    return apply(saved, COMMAND_POSITION, view, error);
 }

@@ -25,7 +25,7 @@ enum input_key {
 
 #define INPUT_CONTROL(letter) ((letter)&0x1f)
 
-struct input {
+struct user_input {
     int key;
     int y, x; /* of the mouse */
 };

@@ -1,8 +1,8 @@
 /* A line that is being typed, with the usual editing keys and a history. */
 #pragma once
 
+#include "client/dashboard/terminal/grid.h"
 #include "metrics/util/array.h"
-#include "client/dashboard/draw/grid.h"
 
 struct prompt {
     bool is_open;
@@ -31,4 +31,4 @@ void prompt_free(struct prompt *prompt);
 enum prompt_result prompt_key(struct prompt *prompt, int key);
 /* Shows the error, and if it starts with "column N", puts the cursor there. */
 void prompt_refuse(struct prompt *prompt, const struct error *error);
-void prompt_draw(const struct prompt *prompt, struct pen pen);
+void prompt_draw(const struct prompt *prompt, struct area area);

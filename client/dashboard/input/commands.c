@@ -1,15 +1,10 @@
-#include "client/dashboard/state/commands.h"
+#include "client/dashboard/input/commands.h"
 
-#include "client/dashboard/input/actions.h"
+#include "client/dashboard/input/event_actions.h"
+#include "client/dashboard/input/view_file.h"
+#include "client/dashboard/pane/panes.h"
 #include "client/dashboard/state/navigate.h"
-#include "client/dashboard/pane/pane.h"
-#include "client/dashboard/state/saved.h"
-
-static void replace(char **setting, const char *text)
-{
-    free(*setting);
-    *setting = must_strdup(text);
-}
+#include "metrics/util/format.h"
 
 /* Returns the index of `word`, or -1 with an error that lists the choices. */
 static int choose(const char *word, const char *const *choices, int count, struct error *error)
@@ -28,7 +23,7 @@ static bool needs(const char *argument, const char *what, struct error *error)
     return *argument || error_set(error, "expected %s", what);
 }
 
-static bool set_server_filter(struct view *view, const char *text, struct error *error)
+static bool set_server_filter(struct view_state *view, const char *text, struct error *error)
 {
     struct filter *filter = filter_compile(text, error);
 
@@ -37,18 +32,19 @@ static bool set_server_filter(struct view *view, const char *text, struct error 
     filter_free(filter);
     if (strcmp(text, view->server_filter) != 0)
         view->wants |= WANTS_SERVER_FILTER;
-    replace(&view->server_filter, text);
+    free(view->server_filter);
+    view->server_filter = must_strdup(text);
     return true;
 }
 
-static bool set_search(struct view *view, const char *text, struct error *error)
+static bool set_search(struct view_state *view, const char *text, struct error *error)
 {
     (void)error;
     view_set_search(view, text);
     return true;
 }
 
-static bool find(struct view *view, const char *text, struct error *error)
+static bool find(struct view_state *view, const char *text, struct error *error)
 {
     (void)error;
     if (*text)
@@ -57,16 +53,15 @@ static bool find(struct view *view, const char *text, struct error *error)
     return true;
 }
 
-static bool set_group(struct view *view, const char *field, struct error *error)
+static bool set_group(struct view_state *view, const char *field, struct error *error)
 {
     if (strpbrk(field, " \t"))
         return error_set(error, "expected one field, such as name, trace or table");
-    replace(&view->group, field);
-    view_lay_out(view);
+    view_set_group(view, field);
     return true;
 }
 
-static bool set_order(struct view *view, const char *word, struct error *error)
+static bool set_order(struct view_state *view, const char *word, struct error *error)
 {
     int order = choose(word, lane_order_names, ORDER_KINDS, error);
 
@@ -75,7 +70,7 @@ static bool set_order(struct view *view, const char *word, struct error *error)
     return order >= 0;
 }
 
-static bool set_charts(struct view *view, const char *word, struct error *error)
+static bool set_charts(struct view_state *view, const char *word, struct error *error)
 {
     int mode = choose(word, chart_mode_names, CHART_MODES, error);
 
@@ -84,7 +79,7 @@ static bool set_charts(struct view *view, const char *word, struct error *error)
     return mode >= 0;
 }
 
-static bool set_time(struct view *view, const char *word, struct error *error)
+static bool set_time(struct view_state *view, const char *word, struct error *error)
 {
     int is_raw = choose(word, (const char *const[]){"corrected", "raw"}, 2, error);
 
@@ -95,7 +90,7 @@ static bool set_time(struct view *view, const char *word, struct error *error)
     return true;
 }
 
-static bool set_pane(struct view *view, const char *word, struct error *error)
+static bool set_pane(struct view_state *view, const char *word, struct error *error)
 {
     const char *words[PANE_COUNT + PANE_SIZE_COUNT];
 
@@ -110,16 +105,16 @@ static bool set_pane(struct view *view, const char *word, struct error *error)
     return choice >= 0;
 }
 
-static bool add_chart(struct view *view, const char *metric, struct error *error)
+static bool add_chart(struct view_state *view, const char *metric, struct error *error)
 {
     if (*metric && view_metric_index(view, metric) < 0)
         view_toggle_metric(view, metric);
     return needs(metric, "a metric", error);
 }
 
-static bool drop_chart(struct view *view, const char *metric, struct error *error)
+static bool drop_chart(struct view_state *view, const char *metric, struct error *error)
 {
-    const struct line *line = outline_current(&view->outline);
+    const struct outline_line *line = outline_current(&view->outline);
 
     if (!*metric && line->chart)
         metric = line->chart->series.request;
@@ -129,17 +124,17 @@ static bool drop_chart(struct view *view, const char *metric, struct error *erro
     return true;
 }
 
-static bool hide(struct view *view, const char *name, struct error *error)
+static bool hide(struct view_state *view, const char *name, struct error *error)
 {
     if (*name && !table_has(&view->hidden_names, text_of(name)))
         view_toggle_name(view, text_of(name));
     return needs(name, "the name of a span or point", error);
 }
 
-static bool show(struct view *view, const char *name, struct error *error)
+static bool show(struct view_state *view, const char *name, struct error *error)
 {
     if (!*name)
-        act_show_all(view, 0);
+        view_show_all_names(view);
     else if (table_has(&view->hidden_names, text_of(name)))
         view_toggle_name(view, text_of(name));
     else
@@ -147,14 +142,14 @@ static bool show(struct view *view, const char *name, struct error *error)
     return true;
 }
 
-static bool fold(struct view *view, const char *key, struct error *error)
+static bool fold(struct view_state *view, const char *key, struct error *error)
 {
     if (*key)
         table_add(&view->outline.folded, text_of(key), NULL);
     return needs(key, "a host", error);
 }
 
-static bool pin(struct view *view, const char *key, struct error *error)
+static bool pin(struct view_state *view, const char *key, struct error *error)
 {
     if (*key)
         table_add(&view->outline.pinned, text_of(key), NULL);
@@ -168,7 +163,7 @@ static bool read_time(const char *text, int64_t near, int64_t *time, struct erro
 }
 
 /* Two times, of which the second may be given from the first. */
-static bool read_range(const struct view *view, const char *text, struct time_range *range,
+static bool read_range(const struct view_state *view, const char *text, struct time_range *range,
                        struct error *error)
 {
     size_t length = strcspn(text, " ");
@@ -181,7 +176,7 @@ static bool read_range(const struct view *view, const char *text, struct time_ra
     return is_read && (range->start <= range->end || error_set(error, "it ends before it starts"));
 }
 
-static bool go_to(struct view *view, const char *text, struct error *error)
+static bool go_to(struct view_state *view, const char *text, struct error *error)
 {
     struct time_range all = model_extent(view->model);
     int64_t time;
@@ -189,13 +184,13 @@ static bool go_to(struct view *view, const char *text, struct error *error)
     if (!read_time(text, view->cursor, &time, error))
         return false;
     if (!range_holds(all, time))
-        view_say(view, "There is data only from %s to %s.", format_date(all.start, "%F %T").text,
-                 format_date(all.end, "%F %T").text);
+        view_inform(view, "There is data only from %s to %s.", format_date(all.start, "%F %T").text,
+                    format_date(all.end, "%F %T").text);
     navigate_to_time(view, clamp_i64(time, all.start, all.end));
     return true;
 }
 
-static bool set_window(struct view *view, const char *text, struct error *error)
+static bool set_window(struct view_state *view, const char *text, struct error *error)
 {
     struct time_range range;
 
@@ -204,12 +199,12 @@ static bool set_window(struct view *view, const char *text, struct error *error)
     if (ranges_meet(range, model_extent(view->model)))
         navigate_fit(view, range);
     else
-        view_say(view, "There is no data from %s to %s.", format_date(range.start, "%F %T").text,
-                 format_date(range.end, "%F %T").text);
+        view_inform(view, "There is no data from %s to %s.", format_date(range.start, "%F %T").text,
+                    format_date(range.end, "%F %T").text);
     return true;
 }
 
-static bool set_marks(struct view *view, const char *text, struct error *error)
+static bool set_marks(struct view_state *view, const char *text, struct error *error)
 {
     struct time_range range;
 
@@ -222,7 +217,7 @@ static bool set_marks(struct view *view, const char *text, struct error *error)
     return true;
 }
 
-static bool set_zoom(struct view *view, const char *text, struct error *error)
+static bool set_zoom(struct view_state *view, const char *text, struct error *error)
 {
     int64_t step;
 
@@ -233,7 +228,7 @@ static bool set_zoom(struct view *view, const char *text, struct error *error)
     return true;
 }
 
-static bool set_speed(struct view *view, const char *text, struct error *error)
+static bool set_speed(struct view_state *view, const char *text, struct error *error)
 {
     char *end;
     double speed = strtod(text, &end);
@@ -244,7 +239,7 @@ static bool set_speed(struct view *view, const char *text, struct error *error)
     return true;
 }
 
-static bool mark_critical(struct view *view, const char *argument, struct error *error)
+static bool mark_critical(struct view_state *view, const char *argument, struct error *error)
 {
     (void)argument;
     return critical_find(&view->critical, view->model, view->selection.ref, error);
@@ -259,30 +254,30 @@ static char *expand_home(const char *path)
                                            : must_strdup(path);
 }
 
-static bool save(struct view *view, const char *file, struct error *error)
+static bool save(struct view_state *view, const char *file, struct error *error)
 {
     char *path = expand_home(file);
-    bool is_saved = needs(path, "a file", error) && saved_write(view, path, error);
+    bool is_saved = needs(path, "a file", error) && view_file_write(view, path, error);
 
     if (is_saved)
-        view_say(view, "Saved the view in %s.", file);
+        view_inform(view, "Saved the view in %s.", file);
     free(path);
     return is_saved;
 }
 
-static bool load(struct view *view, const char *file, struct error *error)
+static bool load(struct view_state *view, const char *file, struct error *error)
 {
     char *path = expand_home(file);
-    struct config *saved = needs(path, "a file", error) ? saved_read(path, error) : NULL;
-    bool is_loaded = saved && saved_apply_settings(saved, view, error) &&
-                     saved_apply_position(saved, view, error);
+    struct config *saved =
+        needs(path, "a file", error) ? view_load_settings(view, path, error) : NULL;
+    bool is_loaded = saved && view_load_position(view, saved, error);
 
     config_free(saved);
     free(path);
     return is_loaded;
 }
 
-static bool quit(struct view *view, const char *argument, struct error *error)
+static bool quit(struct view_state *view, const char *argument, struct error *error)
 {
     (void)argument, (void)error;
     view->wants |= WANTS_QUIT;
@@ -317,7 +312,7 @@ const struct view_command view_commands[] = {
     {0},
 };
 
-const struct view_command *command_named(const char *name)
+static const struct view_command *command_named(const char *name)
 {
     for (const struct view_command *command = view_commands; command->name; command++)
         if (!strcmp(command->name, name))
@@ -325,12 +320,13 @@ const struct view_command *command_named(const char *name)
     return NULL;
 }
 
-bool command_run(struct view *view, const char *name, const char *argument, struct error *error)
+bool view_command_run(struct view_state *view, const char *name, const char *argument,
+                      struct error *error)
 {
     return command_named(name)->run(view, argument, error);
 }
 
-bool command_run_line(struct view *view, const char *line, struct error *error)
+bool view_command_run_line(struct view_state *view, const char *line, struct error *error)
 {
     const struct view_command *found = NULL;
     size_t matches = 0;
@@ -362,4 +358,65 @@ bool command_run_line(struct view *view, const char *line, struct error *error)
     bool has_run = found->run(view, argument, error);
     free(argument);
     return has_run;
+}
+
+static bool apply(const struct config *saved, enum command_kind kind, struct view_state *view,
+                  struct error *error)
+{
+    const struct config_section *section = &saved->sections[0];
+
+    for (size_t i = 0; i < section->entry_count; i++) {
+        const struct config_entry *entry = &section->entries[i];
+        const struct view_command *command = command_named(entry->key);
+        struct error cause;
+        if (!strcmp(entry->key, "version"))
+            continue;
+        if (!command || command->kind == COMMAND_ACTION)
+            return config_entry_error(entry, error, "a view has no setting \"%s\"", entry->key);
+        if (command->kind == kind && !command->run(view, entry->value, &cause))
+            return config_entry_error(entry, error, "%s: %s", entry->key, cause.message);
+    }
+    return true;
+}
+
+/* Tries the commands on an empty view. */
+static bool is_valid(const struct config *saved, struct error *error)
+{
+    const struct feed_host *host = &(struct feed_host){.name = ""};
+    struct model *model = model_new(&host, 1, 1);
+    struct view_state *view = view_state_new((struct string_list){0}, NULL);
+
+    view_attach(view, model);
+
+    bool is_applied =
+        apply(saved, COMMAND_SETTING, view, error) && apply(saved, COMMAND_POSITION, view, error);
+    view_state_free(view);
+    model_free(model);
+    return is_applied;
+}
+
+struct config *view_load_settings(struct view_state *view, const char *path, struct error *error)
+{
+    static const char *const defaults[] = {"show",        "filter",         "search",
+                                           "group",       "sort start",     "charts auto",
+                                           "pane detail", "time corrected", "pane small"};
+    struct config *saved = view_file_read(path, error);
+
+    if (!saved || !is_valid(saved, error)) {
+        config_free(saved);
+        return NULL;
+    }
+    for (size_t i = 0; i < COUNT_OF(defaults); i++)
+        view_command_run_line(view, defaults[i], error);
+    table_clear(&view->outline.folded);
+    table_clear(&view->outline.pinned);
+    while (config_find(&saved->sections[0], "chart") && view->metrics.count)
+        view_toggle_metric(view, view->metrics.items[0]);
+    apply(saved, COMMAND_SETTING, view, error);
+    return saved;
+}
+
+bool view_load_position(struct view_state *view, const struct config *saved, struct error *error)
+{
+    return apply(saved, COMMAND_POSITION, view, error);
 }

@@ -1,6 +1,6 @@
-#include "client/dashboard/state/prompt.h"
+#include "client/dashboard/terminal/prompt.h"
 
-#include "client/dashboard/input/input.h"
+#include "client/dashboard/terminal/user_input.h"
 
 enum {
     TEXT_MAX = 4096
@@ -74,7 +74,7 @@ static void insert(struct prompt *prompt, uint32_t character)
     size_t end = prompt->text.length;
     char bytes[4];
 
-    add_character(&prompt->text, character);
+    buffer_add_code_point(&prompt->text, character);
 
     size_t length = prompt->text.length - end;
     char *place = prompt->text.data + prompt->cursor;
@@ -153,19 +153,19 @@ void prompt_refuse(struct prompt *prompt, const struct error *error)
         prompt->cursor = after(prompt, prompt->cursor);
 }
 
-void prompt_draw(const struct prompt *prompt, struct pen pen)
+void prompt_draw(const struct prompt *prompt, struct area area)
 {
     size_t start = 0, next = after(prompt, prompt->cursor);
     const char *text = prompt->text.data;
 
-    pen_text(&pen, STYLE_ACCENT | STYLE_BOLD, text_of(prompt->label));
-    for (int room = pen_room(&pen) - 2; start < prompt->cursor; start = after(prompt, start))
-        if (grid_text_width(pen.grid, (struct text){text + start, prompt->cursor - start},
+    area_text(&area, STYLE_ACCENT | STYLE_BOLD, text_of(prompt->label));
+    for (int room = area_room(&area) - 2; start < prompt->cursor; start = after(prompt, start))
+        if (grid_text_width(area.grid, (struct text){text + start, prompt->cursor - start},
                             room + 1) <= room)
             break;
-    pen_text(&pen, STYLE_PLAIN, (struct text){text + start, prompt->cursor - start});
-    pen_text(&pen, STYLE_REVERSE | (*prompt->error.message ? STYLE_FAILURE : STYLE_PLAIN),
-             next > prompt->cursor ? (struct text){text + prompt->cursor, next - prompt->cursor}
-                                   : TEXT(" "));
-    pen_text(&pen, STYLE_PLAIN, (struct text){text + next, prompt->text.length - next});
+    area_text(&area, STYLE_PLAIN, (struct text){text + start, prompt->cursor - start});
+    area_text(&area, STYLE_REVERSE | (*prompt->error.message ? STYLE_FAILURE : STYLE_PLAIN),
+              next > prompt->cursor ? (struct text){text + prompt->cursor, next - prompt->cursor}
+                                    : TEXT(" "));
+    area_text(&area, STYLE_PLAIN, (struct text){text + next, prompt->text.length - next});
 }

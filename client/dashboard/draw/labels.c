@@ -1,0 +1,72 @@
+#include "client/dashboard/draw/labels.h"
+
+unsigned name_style(struct text name)
+{
+    return STYLE_NAME + (text_hash(name) * UINT64_C(0x9e3779b97f4a7c15) >> 40) % NAME_COLOURS;
+}
+
+struct text record_label(const struct store *store, record_ref ref)
+{
+    struct text name = store_name(store, ref);
+    struct field process;
+
+    if (text_equal(name, TEXT("cpu:busy")) &&
+        fields_find(store_fields(store, ref), TEXT("process"), &process) &&
+        process.type == FIELD_STRING)
+        return process.string;
+    return name;
+}
+
+unsigned label_style(const struct store *store, record_ref ref)
+{
+    return name_style(record_label(store, ref));
+}
+
+unsigned record_style(const struct store *store, record_ref ref)
+{
+    return record_has_failed(store_record(store, ref)) ? STYLE_FAILURE : label_style(store, ref);
+}
+
+struct short_text lane_title(const struct lane *lane)
+{
+    struct text name = text_cut(text_of(lane->name), 46);
+
+    if (lane->kind != LANE_THREAD || !strcmp(lane->path, "others"))
+        return format_short("%s", lane->name);
+    if (lane->thread_count > 1)
+        return format_short("%.*s ×%u", TEXT_ARGS(name), lane->thread_count);
+    if (name.length == 0)
+        name = lane->tid == lane->pid ? TEXT("pid") : TEXT("thread");
+    return format_short("%.*s %d", TEXT_ARGS(name), lane->tid);
+}
+
+struct short_text chart_title(const struct chart *chart)
+{
+    const struct series *series = &chart->series;
+    const char *colon = series->instance ? strchr(series->instance, ':') : NULL;
+
+    if (colon && !strcmp(series->metric, GAUGES_METRIC))
+        return format_short("%s", colon + 1);
+    return series->instance ? format_short("%s[%s]", series->metric, series->instance)
+                            : format_short("%s", series->metric);
+}
+
+struct short_text format_lost(const struct health *health)
+{
+    if (health->lost == 0 && health->lost_uncounted)
+        return format_short("some");
+    return format_short("%s%s", format_count(health->lost).text, health->lost_uncounted ? "+" : "");
+}
+
+struct short_text format_loss_count(const struct record *loss)
+{
+    int64_t count = loss->id;
+
+    return count < 0 ? format_short("events")
+                     : format_short("%lld event%s", (long long)count, count == 1 ? "" : "s");
+}
+
+bool host_is_troubled(enum host_state state)
+{
+    return state != HOST_CONNECTED && state != HOST_ENDED;
+}

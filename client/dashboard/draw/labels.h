@@ -1,0 +1,21 @@
+/* The words and colours that stand for events, lanes, charts, clocks and loss. */
+#pragma once
+
+#include "client/dashboard/state/view.h"
+#include "metrics/util/format.h"
+
+/* A name has the same colour in every run. */
+unsigned name_style(struct text name);
+/* The event's name; for time on a CPU, the program's name. */
+struct text record_label(const struct store *store, record_ref ref);
+unsigned label_style(const struct store *store, record_ref ref);
+/* The colour of the event's label, or of failure. */
+unsigned record_style(const struct store *store, record_ref ref);
+/* "httpd 812", "sleep x40". */
+struct short_text lane_title(const struct lane *lane);
+struct short_text chart_title(const struct chart *chart);
+/* "312", or "312+" if some could not be counted. */
+struct short_text format_lost(const struct health *health);
+/* "312 events", or "events" if the count is not known. */
+struct short_text format_loss_count(const struct record *loss);
+bool host_is_troubled(enum host_state state);
