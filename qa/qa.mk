@@ -73,6 +73,7 @@ lint:
 	@$(call need_packages,$(DEMO_PACKAGES) $(CHECK_PACKAGES) $(BENCH_PACKAGES) $(LINT_PACKAGES))
 	@clang-format --dry-run --Werror $(C_FILES)
 	@shellcheck $(SHELL_FILES)
+	@qa/check-tests
 	@qa/check-layers
 	@mandoc -Tlint -W warning $(MAN_PAGES)
 	@$(SUBMAKE) all test-programs bench-programs tidy BUILD=$(BUILD)/lint WERROR=-Werror

@@ -1,5 +1,5 @@
 BUILD_PACKAGES += bash-builtins
-CHECK_PACKAGES += zsh dash busybox openssh-server openssh-client sudo locales
+CHECK_PACKAGES += zsh dash busybox openssh-client sudo locales
 BENCH_PACKAGES += zsh
 
 SHELL_SCRIPTS := pcp.sh auto.bash portable.sh hook.bash hook.zsh

@@ -47,7 +47,7 @@ show_limits() {
     limit "events outside their bound, $1" events "$outside" 0
 }
 
-compare() {
+compare_with_chronyd() {
     local sampler
     sample_chronyd &
     sampler=$!
@@ -75,11 +75,11 @@ measure_beside_chronyd() {
     clock_host a 'reference = yes' 'listen = 10.0.1.1'
     clock_host b 'peer = 10.0.1.1' 'simulate = +2.5s +50ppm'
     sleep "$SETTLING"
-    compare idle
+    compare_with_chronyd idle
     for i in 1 2 3 4; do
         background bash -c "while :; do : $i; done"
     done
-    compare loaded
+    compare_with_chronyd loaded
 }
 
 measure_congested() {

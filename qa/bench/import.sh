@@ -15,8 +15,8 @@ timed() {
     { time "${@:2}" >/dev/null 2>&1; } 2>>"$1"
 }
 
-# compare WHAT TRACE PEER...
-compare() {
+# compare_dump WHAT TRACE PEER...
+compare_dump() {
     local round events
     events=$(pmweave dump --json --unsorted -a "$2" | grep -c '^{"type":"point"')
     rm -f ours theirs
@@ -36,8 +36,8 @@ bench() {
     record_ftrace pages 65536 "$events" dd if=/dev/zero of=/dev/null bs=1 count=250000 status=none
     make_dat 6.dat 0 pages
     trace-cmd convert -i 6.dat -o 7.dat --file-version 7 --compression zstd >/dev/null 2>&1
-    compare 'trace.dat v6' 6.dat trace-cmd report
-    compare 'trace.dat v7' 7.dat trace-cmd report
+    compare_dump 'trace.dat v6' 6.dat trace-cmd report
+    compare_dump 'trace.dat v7' 7.dat trace-cmd report
     record_lttng session 32M bash -c 'for ((i = 0; i < 15000; i++)); do :; done'
-    compare CTF session babeltrace2
+    compare_dump CTF session babeltrace2
 }

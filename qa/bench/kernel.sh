@@ -22,7 +22,7 @@ race() {
     retrace "$1 = $EVENT" 'buffer = 64M'
     other_instance "$EVENT"
     echo 65536 >"$OTHER/buffer_size_kb"
-    counted=$(hits "$EVENT")
+    counted=$(kernel_hits "$EVENT")
     kill -STOP "$AGENT"
     release
     "$WEAVE_BUILD/bench/kernel_peer" "$TRACEFS" "${OTHER##*/}" "$2" >peer
@@ -34,7 +34,7 @@ race() {
     kill -CONT "$AGENT"
     settle
     calculate "$count / ($(agent_time) - $before) * 1e3" >>ours
-    assert_equal "$3" $(($(hits "$EVENT") - counted)) "the agent's events"
+    assert_equal "$3" $(($(kernel_hits "$EVENT") - counted)) "the agent's events"
 }
 
 races() {
@@ -61,10 +61,10 @@ bench() {
     local calls=20000000 counted
     hold "$LOAD" getppid "$calls" >rate
     retrace "count = $EVENT"
-    counted=$(hits "$EVENT")
+    counted=$(kernel_hits "$EVENT")
     release
     settle
-    counted=$(($(hits "$EVENT") - counted))
+    counted=$(($(kernel_hits "$EVENT") - counted))
     assert_equal "$calls" $((counted + $(metric weave.lost.records kernel_overrun))) 'counted + lost'
     limit "lost of a getppid loop at $(calculate "int($(<rate) / 1e5) / 10") M/s" events \
         $((calls - counted)) 0

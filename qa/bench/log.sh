@@ -14,8 +14,8 @@ start_weave() {
     stream=weave.events grace=0
 }
 
-# start_logger INTERVAL
-start_logger() {
+# start_pmdalogger INTERVAL
+start_pmdalogger() {
     local agent
     agent=$(pmconfig PCP_PMDAS_DIR)
     agent=${agent#*=}/logger
@@ -61,15 +61,15 @@ climb() {
 
 bench() {
     local stream grace lost rate median worst bytes best=0 peers peers_median all_bytes
-    climb "$REGEX" start_logger 0.1
-    climb "$REGEX" start_logger 0.01
+    climb "$REGEX" start_pmdalogger 0.1
+    climb "$REGEX" start_pmdalogger 0.01
     peers=$best best=0
     ((peers > 0)) || fail "pmdalogger lost lines at every rate"
     climb "message =~ '$REGEX'" start_weave
     figure 'log lines followed without loss, 1% kept' 'M/s' "$(calculate "$best / 1e6")" \
         pmdalogger "$(calculate "$peers / 1e6")" at_least 3
 
-    run "$REGEX" 100 100000 start_logger 0.01
+    run "$REGEX" 100 100000 start_pmdalogger 0.01
     peers_median=$median
     run "message =~ '$REGEX'" 100 100000 start_weave
     ((lost == 0)) || fail "$lost lines were lost"

@@ -20,14 +20,14 @@ bench() {
     local target=0.333
     [[ $(</sys/devices/system/clocksource/clocksource0/current_clocksource) == tsc ]] && target=0.2
     start_memory_host
-    compare "two integers, one thread" integers 1 at_most "$target"
-    compare "two integers, two threads" integers 2 at_most "$target"
-    compare "printf style, one thread" printf 1 at_most "$target"
-    compare "printf style, two threads" printf 2 at_most "$target"
+    compare_marker "two integers, one thread" integers 1 at_most "$target"
+    compare_marker "two integers, two threads" integers 2 at_most "$target"
+    compare_marker "printf style, one thread" printf 1 at_most "$target"
+    compare_marker "printf style, two threads" printf 2 at_most "$target"
     # As LTTng-UST always does. Where the clock source is slower, both pay the same more.
-    WEAVE_NO_TSC=1 compare "two integers, by clock_gettime" integers 1 at_most 0.333
-    WEAVE_NO_TSC=1 compare "printf style, by clock_gettime" printf 1 at_most 0.333
-    HITS=100000000 compare "disabled (equal to within 10%)" disabled 1 at_most 1.1
+    WEAVE_NO_TSC=1 compare_marker "two integers, by clock_gettime" integers 1 at_most 0.333
+    WEAVE_NO_TSC=1 compare_marker "printf style, by clock_gettime" printf 1 at_most 0.333
+    HITS=100000000 compare_marker "disabled (equal to within 10%)" disabled 1 at_most 1.1
     pmweave host stop "$host"
     compare_streams
 }
@@ -61,21 +61,17 @@ weave_lost() {
     metric weave.lost.total
 }
 
-has_drained() {
-    (($(metric weave.agent.drained) >= $1))
-}
-
 # pass TRACER QUESTIONS ANSWERS: prints the cost of one pass, if it lost nothing.
 pass() {
     local before cost
     before=$("$1_lost")
     echo >&"$2"
     read -r cost <&"$3"
-    [[ $("$1_lost") != "$before" ]] || echo "$cost"
+    if [[ $("$1_lost") == "$before" ]]; then echo "$cost"; fi
 }
 
-# compare WHAT STYLE THREADS at_most RATIO: the passes alternate, after two to warm up.
-compare() {
+# compare_marker WHAT STYLE THREADS at_most RATIO: the passes alternate, after two to warm up.
+compare_marker() {
     local round to_ours from_ours to_theirs from_theirs pids=()
     lttng_begin
     rm -f ./*.in ./*.out ours theirs
@@ -110,7 +106,7 @@ stream_to_archive() {
     rate_and_size "$hits" "$started" "$EPOCHREALTIME" "$(cat archive.* | wc -c)" >result
     # Reports of loss pass every filter.
     pmweave dump -a archive --json -x "a == $((hits - 1))" | grep -v '"type":"sample"' >last
-    [[ $(jq -r .type last) != point ]] || cat result
+    if [[ $(jq -r .type last) == point ]]; then cat result; fi
 }
 
 stream_to_lttng() {

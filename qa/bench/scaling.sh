@@ -20,8 +20,8 @@ cost() {
     megabytes=$(calculate "$(<peak) / 1024")
 }
 
-# compare TOOL SHAPE ARGUMENT...
-compare() {
+# compare_sizes TOOL SHAPE ARGUMENT...
+compare_sizes() {
     local seconds megabytes small
     cost "${@:3}" -a "small-$2"
     small=("$(calculate "10 * $seconds")" "$(calculate "10 * $megabytes")")
@@ -89,14 +89,14 @@ bench() {
     ((EUID != 0)) || compare_agent users 200
     record_loop small-loop 100000
     record_loop large-loop 1000000
-    compare dump loop dump
-    compare export loop export --format chrome -o /dev/stdout
+    compare_sizes dump loop dump
+    compare_sizes export loop export --format chrome -o /dev/stdout
     for shape in flat names deep jobs orphans; do
         "$WEAVE_BUILD/bench/shape_archive" "small-$shape" $shape 100000
         "$WEAVE_BUILD/bench/shape_archive" "large-$shape" $shape 1000000
     done
     for shape in loop flat names deep jobs orphans; do
-        compare report $shape report
-        compare dashboard $shape --screenshot 200x60
+        compare_sizes report $shape report
+        compare_sizes dashboard $shape --screenshot 200x60
     done
 }

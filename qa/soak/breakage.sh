@@ -17,8 +17,8 @@ readonly CLOCK_ERROR_NS=2500000000
 readonly GROWTH_KB=16384
 turn=0 loggers=0
 
-# configure MEBIBYTES: rings and the kernel's buffers are small, so that they are quick to fill.
-configure() {
+# write_config MEBIBYTES: rings and the kernel's buffers are small, so that they are quick to fill.
+write_config() {
     cat >weave.conf <<END
 [agent]
 memory = $1M
@@ -114,7 +114,7 @@ check_clock() {
 }
 
 has_left_no_instance() {
-    ! find tracefs/instances -maxdepth 1 | grep -qFf instances
+    find tracefs/instances -maxdepth 1 | prints_nothing matching -Ff instances
 }
 
 set_up() {
@@ -126,7 +126,7 @@ set_up() {
     touch logs/{app,bulk}.log
     start_caller
     prepare_host
-    configure $MEMORY
+    write_config $MEMORY
     start_reference
     start_pmcd
     wait_until metric_is locked weave.clock.state

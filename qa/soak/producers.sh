@@ -24,15 +24,15 @@ from_markers() {
     echo "marker $((count + 1))" >>produced
 }
 
-# rotate LOG SUFFIX
-rotate() {
+# rename_log LOG SUFFIX
+rename_log() {
     mv "$1" "$1.$2"
     : >>"$1"
 }
 
 from_log() {
     seq -f "run=$1 n=%g" 100 >>logs/app.log
-    ((${1##*-} % 20 < 19)) || rotate logs/app.log "${1##*-}"
+    ((${1##*-} % 20 < 19)) || rename_log logs/app.log "${1##*-}"
     echo "log 100" >>produced
 }
 

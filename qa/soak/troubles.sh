@@ -39,7 +39,7 @@ causing() {
 }
 
 set_memory() {
-    configure "$1"
+    write_config "$1"
     kill -HUP "$agent"
     wait_until metric_is $(($1 << 20)) weave.agent.memory.limit
 }
@@ -73,7 +73,7 @@ send_bulk() {
 # The others must lose nothing by it, though the history turns over.
 trouble_outrun_client() {
     causing client_too_slow while_stopped "$slow_client" send_bulk
-    rotate logs/bulk.log old
+    rename_log logs/bulk.log old
     rm logs/bulk.log.old
     # An agent that dies with a deleted file open must report that lines may be lost.
     wait_until metric_is 1 weave.log.files bulk
@@ -172,7 +172,7 @@ overflow_both() {
 }
 
 crash_agent_while_it_resizes() {
-    configure $((MEMORY + 4))
+    write_config $((MEMORY + 4))
     kill -HUP "$agent"
     replace_agent kill_in_a_moment
     set_memory "$MEMORY"
@@ -185,7 +185,7 @@ crash_agent_gently() {
 }
 
 pmcd_has_dropped_agent() {
-    ! metric_is 0 pmcd.agent.status weave
+    [[ $(metric pmcd.agent.status weave) == [1-9]* ]]
 }
 
 crash_agent_by_pmcds_timeout() {

@@ -1,4 +1,4 @@
-CHECK_PACKAGES += sasl2-bin libsasl2-modules openssl strace
+CHECK_PACKAGES += libsasl2-modules openssl strace
 
 TEST_PROGRAMS += $(BUILD)/fetcher
 $(BUILD)/fetcher: $(BUILD)/obj/qa/system/fetcher.o $(BUILD)/libmetrics.a

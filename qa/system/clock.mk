@@ -1,5 +1,4 @@
 CHECK_PACKAGES += nftables tcpdump
-BENCH_PACKAGES += chrony
 TEST_PROGRAMS += $(BUILD)/qa/clock_workload $(BUILD)/qa/clock_warp
 BENCH_PROGRAMS += $(BUILD)/qa/clock_workload $(BUILD)/qa/clock_place
 

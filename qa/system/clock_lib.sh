@@ -5,7 +5,7 @@ declare -A namespace_holders
 WORKLOAD=$WEAVE_BUILD/qa/clock_workload
 
 has_own_network() {
-    [[ $(readlink "/proc/$1/ns/net") != "$(readlink /proc/self/ns/net)" ]]
+    [[ -e /proc/$1/ns/net && ! /proc/$1/ns/net -ef /proc/self/ns/net ]]
 }
 
 # make_namespaces NAME...
@@ -70,8 +70,8 @@ clock_host() {
     use_host "$1"
 }
 
-# reconfigure NAME SETTING...
-reconfigure() {
+# reconfigure_clock NAME SETTING...
+reconfigure_clock() {
     local reloads
     use_host "$1"
     reloads=$(metric weave.agent.reloads)
@@ -102,10 +102,6 @@ wait_until_settled() {
 # Whether the range of a peer's rate is little wider than wander alone makes it.
 knows_its_rate() {
     metric_holds weave.clock.peer.rate_high "< $(metric weave.clock.peer.rate_low "$1") + 14" "$1"
-}
-
-address_of() {
-    (use_host "$1" && echo "$WEAVE_HOST")
 }
 
 # Reads the JSON of the workload's spans, and prints in ns how far the worst was from the true

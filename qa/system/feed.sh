@@ -57,10 +57,6 @@ host_with() {
     start_host "$1" --config "$1.conf" "${@:3}"
 }
 
-address_of() {
-    (use_host "$1" && echo "$WEAVE_HOST")
-}
-
 # signal_pmcd SIGNAL NAME
 signal_pmcd() {
     kill "-$1" "$(<"$2/pmcd.pid")"

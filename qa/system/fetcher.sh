@@ -20,13 +20,19 @@ connect() {
 # ask NAME COMMAND: prints the answer, without its "ok".
 ask() {
     echo "${*:2}" >&"${questions[$1]}"
-    sed -n '/^ok$/q; p; /^error:/q' <&"${answers[$1]}"
+    read_answer <&"${answers[$1]}"
+}
+
+# It fails if the client ends before it has answered.
+read_answer() {
+    sed -n '/^ok$/q 9; p; /^error:/q 9' && return 1
+    (($? == 9))
 }
 
 # once METRIC [INSTANCE]: one fetch by a client of its own.
 once() {
     [[ -e fetcher ]] || cp "$WEAVE_BUILD/fetcher" .
-    ${AS:+as_user "$AS"} ./fetcher "${VIA:-$WEAVE_HOST}" "$@" <<<fetch | sed '/^ok$/d' || true
+    { ${AS:+as_user "$AS"} ./fetcher "${VIA:-$WEAVE_HOST}" "$@" <<<fetch || (($? == 1)); } | read_answer
 }
 
 # The names in what a fetch gave, on one line.
@@ -40,14 +46,6 @@ emit() {
     settle
 }
 
-settle() {
-    wait_until has_drained "$(metric weave.clock.now)"
-}
-
-has_drained() {
-    (($(metric weave.agent.drained) >= $1))
-}
-
 # reconfigure: standard input becomes the weave.conf of ./host, and is read by the agent.
 reconfigure() {
     local reloads
@@ -55,13 +53,6 @@ reconfigure() {
     cat >host/weave.conf
     kill -HUP "$(metric weave.agent.pid)"
     wait_until metric_is $((reloads + 1)) weave.agent.reloads
-}
-
-# Kills the agent of ./host, and has pmcd start another.
-kill_agent() {
-    killed_agent=$(metric weave.agent.pid)
-    kill -KILL "$killed_agent"
-    wait_until is_gone "$killed_agent"
 }
 
 # A SIGHUP that reaches pmcd while it starts an agent makes it start another, whose counters begin

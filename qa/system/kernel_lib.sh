@@ -58,17 +58,8 @@ retrace() {
     settle
 }
 
-has_drained() {
-    (($(metric weave.agent.drained) >= $1))
-}
-
-# Waits until the agent has read all that has happened so far.
-settle() {
-    wait_until has_drained "$(metric weave.clock.now)"
-}
-
-# hits NAME [METRIC]: a counter of kernel events.
-hits() {
+# kernel_hits NAME [METRIC]: a counter of kernel events.
+kernel_hits() {
     metric "weave.hits.${2:-count}" "$EUID:kernel:$1"
 }
 
@@ -89,11 +80,11 @@ other_instance() {
 # The instances and uprobes that the agent AGENT has.
 traces_of_agent() {
     find "$TRACEFS/instances/" -maxdepth 1 -name "pcp_weave_${AGENT}_*"
-    grep ":pcp_weave_${AGENT}_" "$TRACEFS/uprobe_events" 2>/dev/null || true
+    [[ ! -e $TRACEFS/uprobe_events ]] || matching ":pcp_weave_${AGENT}_" "$TRACEFS/uprobe_events"
 }
 
 agent_left_nothing() {
-    [[ -z $(traces_of_agent) ]]
+    prints_nothing traces_of_agent
 }
 
 # shellcheck disable=SC2016 # for jq

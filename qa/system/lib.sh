@@ -8,7 +8,7 @@ cleanups=()
 
 enter_test() {
     set -eEu -o pipefail
-    trap 'echo "${BASH_SOURCE[0]##*/}:$LINENO: failed: $BASH_COMMAND" >&2' ERR
+    trap 'note_failure "${BASH_SOURCE[0]##*/}:$LINENO: failed: $BASH_COMMAND"' ERR
     trap run_cleanups EXIT
     trap 'exit 143' TERM INT
     # Other users take part in tests, and may not be able to reach the checkout.
@@ -23,6 +23,16 @@ enter_test() {
     cd "$WEAVE_TEST"
 }
 
+# Bash ignores the status of a $(...) that is an argument, and turns -e off inside it. A command
+# that fails there is noted in a file, which fails the test at its end.
+note_failure() {
+    if [[ $- == *e* ]]; then
+        echo "$1" >&2
+    elif [[ ! -v is_polling ]]; then
+        echo "$1" >>"$WEAVE_TEST/.failures"
+    fi
+}
+
 # at_exit COMMAND...: runs when the test ends, the last one first.
 at_exit() {
     cleanups=("$(printf '%q ' "$@")" "${cleanups[@]}")
@@ -32,6 +42,10 @@ run_cleanups() {
     local status=$? cleanup
     set +e
     trap - ERR
+    if [[ -s $WEAVE_TEST/.failures ]]; then
+        cat "$WEAVE_TEST/.failures" >&2
+        status=1
+    fi
     for cleanup in "${cleanups[@]}"; do
         eval "$cleanup" >/dev/null 2>&1
     done
@@ -39,7 +53,7 @@ run_cleanups() {
 }
 
 fail() {
-    echo "$*" >&2
+    note_failure "$*"
     exit 1
 }
 
@@ -50,6 +64,10 @@ skip() {
 
 need_root() {
     ((EUID == 0)) || skip "needs root, $*"
+}
+
+need_samples() {
+    [[ -d ${WEAVE_SAMPLES-} ]] || skip "needs sample traces: WEAVE_SAMPLES does not name their directory"
 }
 
 # Elsewhere, a pid given to tracefs would be some other process's.
@@ -72,6 +90,17 @@ assert_lacks() {
     [[ $1 != *"$2"* ]] || fail "line ${BASH_LINENO[0]}: <$2> is in <$1>"
 }
 
+# matching ARGUMENT...: grep, for when it may find nothing. It still fails on an error.
+matching() {
+    grep "$@" || (($? == 1))
+}
+
+# prints_nothing COMMAND...: a condition, which is false if the command fails.
+prints_nothing() {
+    local output
+    output=$("$@") && [[ -z $output ]]
+}
+
 # assert_refused STATUS PART COMMAND...: it fails so, with one line on stderr that has PART.
 assert_refused() {
     local expected=$1 part=$2 status=0 message
@@ -85,10 +114,16 @@ assert_refused() {
 # wait_until COMMAND...: tries it until it succeeds. The limit only ends a hang.
 wait_until() {
     local limit=$((SECONDS + 60))
-    until "$@"; do
+    until poll "$@"; do
         ((SECONDS < limit)) || fail "line ${BASH_LINENO[0]}: gave up waiting for: $*"
         sleep 0.05
     done
+}
+
+poll() {
+    # shellcheck disable=SC2034 # for note_failure
+    local is_polling=yes
+    "$@"
 }
 
 # background COMMAND...: starts it, sets $!, and ends it with the test.
@@ -129,12 +164,21 @@ use_host() {
     eval "$(pmweave host env "$PWD/$1")"
 }
 
-# metric NAME [INSTANCE]: the current host's value, without quotes.
+address_of() {
+    (use_host "$1" && echo "$WEAVE_HOST")
+}
+
+ctl() {
+    pmweave ctl -h "$WEAVE_HOST" "$@"
+}
+
+# metric NAME [INSTANCE]: the current host's value, without quotes. It fails if the fetch does.
 metric() {
     pminfo -h "$WEAVE_HOST" -f "$1" |
         awk -v instance="${2:+ or \"$2\"]}" 'match($0, /(^ +|\] )value /) &&
             (instance == "" || index($0, instance)) {
-                value = substr($0, RSTART + RLENGTH); gsub(/^"|"$/, "", value); print value }'
+                value = substr($0, RSTART + RLENGTH); gsub(/^"|"$/, "", value); print value }
+            /^Error: |^[a-z_.]+: pm[A-Za-z]+: / { print >"/dev/stderr"; exit 1 }'
 }
 
 # metric_is VALUE NAME [INSTANCE]
@@ -142,16 +186,66 @@ metric_is() {
     [[ $(metric "${@:2}") == "$1" ]]
 }
 
+has_drained() {
+    local drained
+    drained=$(metric weave.agent.drained) && ((${drained:-0} > $1))
+}
+
+# Waits until the agent has read all that has happened so far.
+settle() {
+    wait_until has_drained "$(metric weave.clock.now)"
+}
+
+kill_agent() {
+    local agent
+    agent=$(metric weave.agent.pid)
+    kill -KILL "$agent"
+    wait_until is_gone "$agent"
+}
+
 # recent [OPTION]...: the current host's history, as JSON lines.
 recent() {
     pmweave dump -h "$WEAVE_HOST" --recent --json "$@"
 }
 
-# A TCP and UDP port that nothing uses, below the range that the kernel hands out.
+# events [OPTION]... PROGRAM: runs jq on an array of all that has happened on the current host.
+events() {
+    settle
+    recent | jq -crs "$@"
+}
+
+# dump ARCHIVE [OPTION]...: as JSON lines.
+dump() {
+    pmweave dump --json -a "$@"
+}
+
+# terminal ARGUMENT...: tmux, with a server of this test's own.
+terminal() {
+    tmux -u -S "$WEAVE_TEST/tmux" -f /dev/null "$@"
+}
+
+screen() {
+    terminal capture-pane -p "$@"
+}
+
+shows() {
+    [[ $(screen) == *"$1"* ]]
+}
+
+lacks() {
+    local text
+    text=$(screen) && [[ $text != *"$1"* ]]
+}
+
+# A TCP and UDP port that nothing uses and no other test has claimed, below the range that the
+# kernel hands out.
 free_port() {
-    local port
-    while port=$((20000 + RANDOM % 12000)); do
-        [[ -z $(ss -Htuan "sport = :$port") ]] && break
+    local port claims
+    while port=$((20000 + SRANDOM % 12000)); do
+        claims=(/tmp/weave-*/".port.$port")
+        [[ -e ${claims[0]} ]] && continue
+        : >"$WEAVE_TEST/.port.$port"
+        prints_nothing ss -Htuan "sport = :$port" && break
     done
     echo "$port"
 }

@@ -4,17 +4,6 @@
 # shellcheck source=lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
-drained_past() {
-    local drained
-    drained=$(metric weave.agent.drained)
-    ((${drained:-0} > $1))
-}
-
-# Waits until the agent has read all that is written so far.
-settle() {
-    wait_until drained_past "$(metric weave.clock.now)"
-}
-
 # start_with LINE...: a host with that configuration.
 start_with() {
     printf '%s\n' "$@" >weave.conf
@@ -44,7 +33,7 @@ stalled() {
 }
 
 all_threads_stopped() {
-    ! ps -L -o stat= -p "$1" | grep -v '^T' >/dev/null
+    [[ $(ps -L -o state= -p "$1" | sort -u) == T ]]
 }
 
 # reload_with LINE...
@@ -57,15 +46,15 @@ reload_with() {
     settle
 }
 
-# events JQ_FILTER [OPTION]...: of the history, on one line.
-events() {
+# each_event JQ_FILTER [OPTION]...: of the history, on one line.
+each_event() {
     settle
     recent "${@:2}" | jq -rc "$1" | paste -sd ' '
 }
 
 # Each message, and then LOSS for each report of loss.
 messages() {
-    events '[., inputs] | sort_by(.type == "loss")[] | .fields.message // "LOSS"'
+    each_event '[., inputs] | sort_by(.type == "loss")[] | .fields.message // "LOSS"'
 }
 
 messages_are() {

@@ -12,12 +12,6 @@ start() {
     cp "$WEAVE_BUILD/markers/marker_cases" cases
 }
 
-# events PROGRAM: runs jq on an array of all that the host has, in compact form.
-events() {
-    settle
-    recent | jq -crs "$@"
-}
-
 # hits NAME [UID]
 hits() {
     local count
@@ -69,10 +63,6 @@ hit() {
     echo "$2" >&"${questions[$1]}"
     read -r answer <&"${answers[$1]}"
     echo "$answer"
-}
-
-ctl() {
-    pmweave ctl -h "$WEAVE_HOST" "$@"
 }
 
 # compile COMPILER ARGUMENT...: against the installed library, as its manual says to.

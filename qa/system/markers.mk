@@ -1,6 +1,6 @@
 # The programs that test and measure libpcp_weave. They are built as a user's would be.
-CHECK_PACKAGES += g++ clang acl slapd ldap-utils python3 openmpi-bin valgrind
-BENCH_PACKAGES += liblttng-ust-dev lttng-tools babeltrace2
+CHECK_PACKAGES += g++ clang acl ldap-utils python3 openmpi-bin valgrind
+BENCH_PACKAGES += liblttng-ust-dev babeltrace2
 
 MARKER_OBJECTS := $(BUILD)/obj/qa/system/marker_cases.o $(BUILD)/obj/qa/bench/marker_loop.o
 $(MARKER_OBJECTS) $(MARKER_OBJECTS:$(BUILD)/obj/%.o=$(BUILD)/tidy/%.ok): \

@@ -43,8 +43,8 @@ test_nothing_listens_until_configured() {
     assert_equal 1 "$(metric weave.clock.simulated)"
     before=$(date +%s%N) now=$(($(metric weave.clock.now) + 3600 * 10 ** 9)) after=$(date +%s%N)
     ((before <= now && now <= after)) || fail "$now is not between $before and $after"
-    reconfigure wrong
-    wait_until eval "[[ -z \$(ss -Huan 'sport = :$port') ]]"
+    reconfigure_clock wrong
+    wait_until prints_nothing ss -Huan "sport = :$port"
 }
 
 test_wrong_settings_give_clear_states() {
@@ -60,21 +60,21 @@ test_wrong_settings_give_clear_states() {
     assert_equal 'cannot listen' "$(metric weave.clock.state)"
     assert_contains "$(metric weave.clock.detail)" 'Address already in use'
 
-    reconfigure b "listen = $two" "peer = $one" "key = $PWD/other.key"
+    reconfigure_clock b "listen = $two" "peer = $one" "key = $PWD/other.key"
     wait_for_state b 'wrong key'
     wait_for_state a 'wrong key'
     metric_holds weave.clock.rejected '> 0' wrong_key
     assert_equal 0 "$(metric weave.clock.answered)"
 
-    reconfigure b "listen = $two"
+    reconfigure_clock b "listen = $two"
     wait_for_state a 'no reference'
-    reconfigure b "listen = $two" "peer = $one"
+    reconfigure_clock b "listen = $two" "peer = $one"
     wait_for_state a loop
     wait_for_state b loop
 
-    reconfigure a "listen = $one" "peer = $two" 'reference = yes'
+    reconfigure_clock a "listen = $one" "peer = $two" 'reference = yes'
     wait_for_state b locked
-    reconfigure b "listen = $two" 'reference = yes'
+    reconfigure_clock b "listen = $two" 'reference = yes'
     wait_for_state a 'two references'
     wait_for_state b 'two references'
     assert_contains "$(metric weave.clock.detail)" 'both b and a are references'
@@ -89,7 +89,7 @@ test_junk_and_an_unknown_name_disturb_nothing() {
     clock_host b 'peer = nowhere.invalid' 'peer = 10.0.1.1' "$WRONG"
     wait_until_settled 10.0.1.1
     wait_until metric_is unreachable weave.clock.peer.state nowhere.invalid
-    reconfigure b 'peer = 10.0.1.1' "$WRONG"
+    reconfigure_clock b 'peer = 10.0.1.1' "$WRONG"
     wait_until metric_is '' weave.clock.peer.state nowhere.invalid
     assert_equal locked "$(metric weave.clock.state)"
     use_host a
@@ -180,7 +180,7 @@ test_a_step_changes_no_duration() {
         wait_until metric_is 1 weave.agent.running
     done
 
-    reconfigure a 'reference = yes' "listen = $port" 'simulate = -1h'
+    reconfigure_clock a 'reference = yes' "listen = $port" 'simulate = -1h'
     use_host b
     wait_until metric_is $((epoch + 1)) weave.clock.epoch
     wait_until metric_holds weave.clock.gap.start "> $started - 10 ^ 10"

@@ -4,14 +4,6 @@
 # shellcheck source=lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
-terminal() {
-    tmux -S "$PWD/tmux" -f /dev/null "$@"
-}
-
-shows() {
-    [[ $(terminal capture-pane -p) == *"$1"* ]]
-}
-
 # completes TYPED RESULT
 completes() {
     terminal send-keys C-u "$1" Tab

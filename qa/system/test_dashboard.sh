@@ -6,23 +6,19 @@
 # shellcheck source=clock_lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/clock_lib.sh"
 
-term() {
-    tmux -u -S "$WEAVE_TEST/tmux" -f /dev/null "$@"
-}
-
 # open_terminal COLS ROWS [TERM]: an interactive shell, which notes the terminal's modes.
 open_terminal() {
-    at_exit term kill-server
-    term new-session -d -x "$1" -y "$2" \
+    at_exit terminal kill-server
+    terminal new-session -d -x "$1" -y "$2" \
         "env PS1='prompt> ' TERM=${3:-screen} HISTFILE=/dev/null bash --norc"
-    term set-option -g status off \; resize-window -x "$1" -y "$2"
+    terminal set-option -g status off \; resize-window -x "$1" -y "$2"
     enter 'stty -g >modes'
     wait_until test -s modes
 }
 
 enter() {
-    term send-keys -l "$1"
-    term send-keys Enter
+    terminal send-keys -l "$1"
+    terminal send-keys Enter
 }
 
 # start_dashboard WORDS: the words come before or after "pmweave" as a shell would take them.
@@ -32,19 +28,7 @@ start_dashboard() {
 }
 
 press() {
-    term send-keys "$@"
-}
-
-screen() {
-    term capture-pane -p "$@"
-}
-
-shows() {
-    [[ $(screen) == *"$1"* ]]
-}
-
-lacks() {
-    ! shows "$1"
+    terminal send-keys "$@"
 }
 
 # expect TEXT...: waits until the screen has each.
@@ -63,7 +47,7 @@ right_rule() {
 }
 
 is_restored() {
-    [[ $(term display -p '#{alternate_on}#{cursor_flag}#{mouse_any_flag}#{keypad_cursor_flag}') == 0100 ]]
+    [[ $(terminal display -p '#{alternate_on}#{cursor_flag}#{mouse_any_flag}#{keypad_cursor_flag}') == 0100 ]]
 }
 
 # expect_end STATUS: the dashboard ends so, and leaves the terminal as it was.
@@ -82,7 +66,7 @@ expect_restored() {
 }
 
 dashboard_pid() {
-    pgrep -x -P "$(term display -p '#{pane_pid}')" pmweave
+    pgrep -x -P "$(terminal display -p '#{pane_pid}')" pmweave
 }
 
 traced() {
@@ -214,7 +198,7 @@ test_the_picker_adds_a_chart_and_a_view_brings_it_back() {
     start_dashboard pmweave -h "$WEAVE_HOST" 'twice=2*hinv.ncpu'
     expect twice
     press M
-    term send-keys -l 'all.pswitch'
+    terminal send-keys -l 'all.pswitch'
     expect '[ ] kernel.all.pswitch' 'context switches'
     press Enter
     expect '[x] kernel.all.pswitch'
@@ -251,21 +235,21 @@ test_any_size_and_the_mouse() {
     expect 'request=500'
     local size
     for size in 200x60 24x5 133x9 41x47 300x100; do
-        term resize-window -x "${size%x*}" -y "${size#*x}"
+        terminal resize-window -x "${size%x*}" -y "${size#*x}"
         wait_until frame_fits "${size%x*}" "${size#*x}"
     done
-    term resize-window -x 20 -y 2
+    terminal resize-window -x 20 -y 2
     expect 'too small'
-    term resize-window -x 120 -y 40
+    terminal resize-window -x 120 -y 40
     expect 'fields   request=500' '1ms/col'
 
-    term send-keys -l $'\e[<64;60;8M'
+    terminal send-keys -l $'\e[<64;60;8M'
     expect '500us/col'
-    term send-keys -l $'\e[<0;40;8M'
-    term send-keys -l $'\e[<0;50;8m'
+    terminal send-keys -l $'\e[<0;40;8M'
+    terminal send-keys -l $'\e[<0;50;8m'
     expect 'A-B 5.00ms'
     # A tap, or a slow link, brings the press and the release together.
-    term send-keys -l $'\e[<0;40;8M\e[<0;60;8m'
+    terminal send-keys -l $'\e[<0;40;8M\e[<0;60;8m'
     expect 'A-B 10.0ms'
     press C-c
     expect_end 0
@@ -297,7 +281,7 @@ test_wide_and_control_characters_in_both_locales() {
         assert_equal 150 "$(right_rule 'memory used')" "a plain line in $locale"
         enter /note
         expect 'message=a\x1b[2J\x1b]0;owned\x07\x0dz\xe9'
-        assert_lacks "$(term display -p '#{pane_title}')" owned
+        assert_lacks "$(terminal display -p '#{pane_title}')" owned
         if [[ $locale == C ]]; then
             assert_equal '' "$(screen | LC_ALL=C tr -d ' -~\n')" "what is not ASCII"
         fi
@@ -346,7 +330,7 @@ test_the_terminal_is_restored_on_suspension_and_on_every_signal() {
     press C-z
     expect Stopped
     expect_restored
-    term resize-window -x 90 -y 20
+    terminal resize-window -x 90 -y 20
     start_dashboard fg
     wait_until frame_fits 90 20
     press Tab
@@ -412,7 +396,7 @@ test_a_key_that_terminfo_lacks_does_nothing() {
     start_dashboard pmweave -a spans
     expect ARCHIVE
     enter /disk.read
-    term send-keys -l $'\e[1;5C\t'
+    terminal send-keys -l $'\e[1;5C\t'
     expect '[Tree]' '>  disk.read'
     assert_lacks "$(screen)" 'critical path'
     press q
@@ -489,7 +473,7 @@ test_a_lost_terminal_ends_it_even_without_sighup() {
     expect ARCHIVE
     local pid
     pid=$(dashboard_pid)
-    term kill-server
+    terminal kill-server
     wait_until is_gone "$pid"
 }
 

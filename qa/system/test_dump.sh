@@ -4,10 +4,6 @@
 # shellcheck source=feed.sh
 . "$(dirname "${BASH_SOURCE[0]}")/feed.sh"
 
-dump() {
-    pmweave dump --json -a "$@"
-}
-
 test_lines_have_the_documented_form() {
     start_host web1
     bash -c '. "$PCP_TRACE_SH"; pcp_trace begin load table=orders
@@ -98,7 +94,7 @@ test_each_trouble_gets_one_line() {
     assert_refused 1 "no archive or trace in the directory" pmweave dump -a empty
     assert_refused 1 "cannot connect to pmcd on 127.0.0.1:$port" pmweave dump -h "127.0.0.1:$port"
     assert_refused 1 "is not a host" pmweave dump -h 127.0.0.1:port
-    assert_lacks "$(pmweave dump -h "127.0.0.1:$port?pass=hunter2" 2>&1 || true)" hunter2
+    assert_lacks "$(pmweave dump -h "127.0.0.1:$port?pass=hunter2" 2>&1 || (($? == 1)))" hunter2
 
     start_host h --port "$port"
     assert_refused 1 "permission denied" pmweave dump -h "127.0.0.1:$port"
@@ -121,8 +117,8 @@ test_each_trouble_gets_one_line() {
     assert_contains "$(recent hinv.ncpu)" '"value"'
 }
 
-# ask WORDS...: has the driver do that, and waits until it has.
-ask() {
+# ask_driver WORDS...: has the driver do that, and waits until it has.
+ask_driver() {
     echo "$*" >&"$requests"
     wait_until has_line out "^done $1 $2"
 }
@@ -137,22 +133,22 @@ test_filter_and_metrics_change_while_running() {
     background marks m 1 20000
     local writer=$! round
     for round in {1..20}; do
-        ask filter "n > -$round"
+        ask_driver filter "n > -$round"
     done
     wait "$writer"
     wait_until has_line out '"n":20000}'
     assert_equal "$(seq -s ' ' 1 20000)" "$(grep '^{' out | numbers m)"
 
-    ask filter 'name == "wanted"'
-    ask metrics hinv.ncpu
+    ask_driver filter 'name == "wanted"'
+    ask_driver metrics hinv.ncpu
     wait_until has_line out '"metric":"hinv.ncpu"'
     marks unwanted 1 1
     marks wanted 1 1
     wait_until has_line out '"name":"wanted"'
     assert_lacks "$(tail -n 1000 out)" unwanted
-    ask filter 'name =='
+    ask_driver filter 'name =='
     assert_contains "$(grep ^refused out)" column
-    ask list all
+    ask_driver list all
     wait_until has_line out '^metric disk.dev.read_bytes byte/s 1 per-disk'
 }
 

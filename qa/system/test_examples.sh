@@ -138,11 +138,11 @@ test_pmdaweave() {
     example 2 >slow.config
     run_logger slow slow.config
     emit "$SLOW"
-    wait_until has_archived slow slow
+    wait_until dump_has slow slow
     assert_lacks "$(archived slow)" quick
 }
 
-has_archived() {
+dump_has() {
     [[ $(pmweave dump -a "$1" 2>/dev/null) == *"$2"* ]]
 }
 
@@ -156,7 +156,7 @@ test_weave_filter() {
     follow_example 4 '"slow"' emit "$SLOW"
     start_logger kept "$(example 2)"
     printf '%s\n' 'it went well' 'it timed out' >>app.log
-    wait_until has_archived kept 'it timed out'
+    wait_until dump_has kept 'it timed out'
     assert_equal app "$(archived kept)"
 }
 

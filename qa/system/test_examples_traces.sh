@@ -14,8 +14,8 @@ captured() {
     tcp_frame "${@:3}" 24 10
 }
 
-# make_conversation CLIENT SERVER: synthetic captures of both ends. The server's clock is 3 s ahead.
-make_conversation() {
+# make_captures CLIENT SERVER: synthetic captures of both ends. The server's clock is 3 s ahead.
+make_captures() {
     local i
     little 4 0xa1b2c3d4 0x40002 0 0 65535 1 | tee "$1" >"$2"
     for i in {0..5}; do
@@ -36,7 +36,7 @@ test_pmweave_import_of_lttng() {
 		2004000 syscall_exit_fsync ret=0
 	END
     run_example 2
-    assert_equal syscall:fsync "$(events slow | jq -r .name)"
+    assert_equal syscall:fsync "$(dump_exact slow | jq -r .name)"
 }
 
 test_pmweave_import_of_ftrace() {
@@ -47,7 +47,7 @@ test_pmweave_import_of_ftrace() {
     assert_printed tracer
     HOST=web make_dat web.dat 1700000000000000000 pages
     HOST=db make_dat db.dat 1700000003000000000 pages
-    make_conversation web.pcap db.pcap
+    make_captures web.pcap db.pcap
     run_example 3
     assert_printed 'web kernel sched:sched_process_exec' 'db kernel sched:sched_process_exec'
     # One recording, whose copy was 3 s ahead, is now at one time.
@@ -56,14 +56,14 @@ test_pmweave_import_of_ftrace() {
 }
 
 test_pmweave_sync_of_captures() {
-    make_conversation client.pcap server.pcap
+    make_captures client.pcap server.pcap
     read_examples pmweave-sync.1 2
     run_example 1
     assert_printed 'by messages: fitted' '6 raw, 0 corrected'
 }
 
 test_pmweave_export_of_captures() {
-    make_conversation client.pcap server.pcap
+    make_captures client.pcap server.pcap
     read_examples pmweave-export.1 3
     if [[ $(babeltrace2 --version) == *' 2.0.'* ]]; then
         # That release cannot read CTF 2, so only the export is tried.

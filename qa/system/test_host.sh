@@ -64,7 +64,7 @@ test_an_ordinary_user_writes_only_there() {
     assert_refused 1 "permission denied" as_user 54322 pmweave dump -h "$WEAVE_HOST"
     assert_refused 1 "another user's" pmweave host start home
     as_user 54321 pmweave host stop home/h
-    assert_equal "" "$(find /etc /var /run -xdev -uid 54321 2>/dev/null || true)"
+    assert_equal "" "$(find /etc /var /run -ignore_readdir_race -xdev -uid 54321 2>/dev/null || (($? == 1)))"
 }
 
 test_root_leaves_pcps_own_files_alone() {

@@ -180,13 +180,6 @@ test_a_restarted_host_is_resumed() {
     assert_contains "$(<out.err)" "b: connected"
 }
 
-kill_agent() {
-    local agent
-    agent=$(metric weave.agent.pid)
-    kill -KILL "$agent"
-    wait_until is_gone "$agent"
-}
-
 test_a_metric_comes_back_with_its_agent() {
     start_host h
     follow out -h "$WEAVE_HOST" weave.agent.pid

@@ -23,8 +23,8 @@ record_some_processes() {
 }
 
 test_lttng_kernel_traces_give_every_event() {
-    need_known_traces
-    local traces=$KNOWN_TRACES/tracecompass/synctraces
+    need_samples
+    local traces=$WEAVE_SAMPLES/tracecompass/synctraces
     assert_equal '110771 VM1 85729 VM3' "$(pmweave dump -a "$traces" --json |
         grep -o '^{"type":"point","host":"[^"]*' | cut -d'"' -f8 | sort | uniq -c | xargs)"
     assert_imports_whole "$traces/scp_dest"
@@ -36,15 +36,15 @@ test_lttng_kernel_traces_give_every_event() {
 }
 
 test_small_ctf_traces_give_every_event() {
-    need_known_traces
-    assert_equal 2 "$(points "$KNOWN_TRACES/babeltrace/2packets" | wc -l)"
-    assert_equal 4000 "$(points "$KNOWN_TRACES/babeltrace/trace-with-index/metadata" | wc -l)"
+    need_samples
+    assert_equal 2 "$(points "$WEAVE_SAMPLES/babeltrace/2packets" | wc -l)"
+    assert_equal 4000 "$(points "$WEAVE_SAMPLES/babeltrace/trace-with-index/metadata" | wc -l)"
 }
 
 test_dlm_trace_gives_its_events_and_lock_spans() {
-    need_known_traces
-    local trace=$KNOWN_TRACES/dlm/dlm.dat
-    sed -n 's/^[^#].*: \(dlm_.*\)/\1/p' "$KNOWN_TRACES/dlm/trace.txt" >expected
+    need_samples
+    local trace=$WEAVE_SAMPLES/dlm/dlm.dat
+    sed -n 's/^[^#].*: \(dlm_.*\)/\1/p' "$WEAVE_SAMPLES/dlm/trace.txt" >expected
     points "$trace" | jq -r '"\(.name[4:]): " +
         (.fields | del(.cpu, .process) | to_entries | map("\(.key)=\(.value)") | join(" "))' >actual
     assert_equal 19 "$(wc -l <actual)"
@@ -79,8 +79,8 @@ test_both_versions_of_trace_dat_give_identical_events() {
     make_dat 6.dat 1700000000000000000 top other
     trace-cmd convert -i 6.dat -o 7.dat --file-version 7 --compression zstd >/dev/null 2>&1
     assert_contains "$(trace-cmd dump -i 7.dat | xargs)" '7 [Version]'
-    events 6.dat >old
-    events 7.dat >new
+    dump_exact 6.dat >old
+    dump_exact 7.dat >new
     assert_same_lines old new
 }
 
@@ -108,7 +108,7 @@ test_what_ftrace_overwrote_is_reported() {
     # shellcheck disable=SC2016 # for the traced shell to expand
     record_ftrace top 8 syscalls/sys_enter_kill bash -c 'for ((i = 0; i < 20000; i++)); do kill -0 $$; done'
     make_dat trace.dat 0 top
-    events trace.dat | jq -es 'map(select(.type == "loss")) as $losses |
+    dump_exact trace.dat | jq -es 'map(select(.type == "loss")) as $losses |
         (map(select(.type == "point")) | length) as $kept |
         $kept < 20000 and ($losses | length > 0 and all(.cause == "kernel overrun")) and
         (($losses | any(has("count") | not)) or $kept + ($losses | map(.count) | add) == 20000)'
@@ -136,7 +136,7 @@ test_what_lttng_discarded_is_reported() {
     babeltrace2 session 2>warnings | wc -l >kept
     grep -q discarded warnings || skip "LTTng kept up, and discarded nothing"
     assert_equal "$(<kept) $(awk '/discarded [0-9]+ event/ { n += $4 } END { print n + 0 }' warnings)" \
-        "$(events session | jq -rs '[(map(select(.type == "point")) | length),
+        "$(dump_exact session | jq -rs '[(map(select(.type == "point")) | length),
             (map(select(.type == "loss") | .count) | add // 0)] | join(" ")')"
 }
 
@@ -223,7 +223,7 @@ test_a_log_section_makes_spans() {
     assert_refused 1 --section pmweave import -o archive --config weave.conf jobs.log
     pmweave import -o archive --config weave.conf --section jobs jobs.log
     assert_equal 'jobs a done 3 jobs b unfinished 3 jobs c null 0' \
-        "$(events archive | jq -r '.name, .fields.job, .state, (.duration_ns // 0) / 1e9' | xargs)"
+        "$(dump_exact archive | jq -r '.name, .fields.job, .state, (.duration_ns // 0) / 1e9' | xargs)"
 }
 
 test_stock_tools_read_an_import() {
@@ -231,27 +231,23 @@ test_stock_tools_read_an_import() {
     pmweave import -o archive capture
     assert_equal 600 "$(stat -c %a archive.* | sort -u)"
     pmlogextract archive merged
-    assert_equal "$(events archive)" "$(events merged)"
+    assert_equal "$(dump_exact archive)" "$(dump_exact merged)"
     assert_equal 5 "$(pmdumplog merged weave.events | grep -c 'weave.param.name.*packet:tcp')"
 }
 
 test_an_import_without_events_is_an_archive() {
     make_capture capture pcap
     pmweave import -o archive -x 'length == 1' capture
-    assert_equal '' "$(pmlogcheck archive 2>&1)$(events archive)"
+    assert_equal '' "$(pmlogcheck archive 2>&1)$(dump_exact archive)"
     truncate -s 24 capture
     pmweave import -o none capture
-    assert_equal '' "$(pmlogcheck none 2>&1)$(events none)"
-}
-
-shows() {
-    [[ $(tmux -S "$PWD/tmux" capture-pane -p) == *"$1"* ]]
+    assert_equal '' "$(pmlogcheck none 2>&1)$(dump_exact none)"
 }
 
 test_the_dashboard_opens_a_trace() {
-    need_known_traces
-    at_exit tmux -S "$PWD/tmux" kill-server
-    tmux -S "$PWD/tmux" -f /dev/null new-session -d -x 120 -y 30 pmweave -a "$KNOWN_TRACES/dlm/dlm.dat"
+    need_samples
+    at_exit terminal kill-server
+    terminal new-session -d -x 120 -y 30 pmweave -a "$WEAVE_SAMPLES/dlm/dlm.dat"
     wait_until shows dlm:hold
 }
 
@@ -280,7 +276,7 @@ test_a_truncated_trace_makes_no_archive_unless_asked() {
     assert_refused 1 'ctf: this CTF trace is cut short' pmweave import -o archive ctf
     assert_equal '' "$(find . -name 'archive*')"
     assert_refused 1 truncated pmweave import -o archive --partial capture
-    assert_equal '4 point 1 loss' "$(events archive | jq -r .type | uniq -c | xargs)"
+    assert_equal '4 point 1 loss' "$(dump_exact archive | jq -r .type | uniq -c | xargs)"
 }
 
 test_an_archive_is_never_replaced() {
@@ -322,8 +318,8 @@ survives_damage() {
 }
 
 test_damaged_files_get_a_message() {
-    need_known_traces
-    cp -r --no-preserve=mode "$KNOWN_TRACES"/{dlm/dlm.dat,babeltrace/trace-with-index} .
+    need_samples
+    cp -r --no-preserve=mode "$WEAVE_SAMPLES"/{dlm/dlm.dat,babeltrace/trace-with-index} .
     survives_damage dlm.dat dlm.dat 12 20 40 60 330 3000 973540 973600 974852 974900 975150
     survives_damage trace-with-index trace-with-index/metadata 24 40 700 5000
     survives_damage trace-with-index trace-with-index/ust_channel_1 2 40 50 90 4140 10000

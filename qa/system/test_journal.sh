@@ -17,19 +17,19 @@ send() {
         "${@:2}" '' | "$WRITER" --split-mode=none --output="journal/$file.journal" - 2>/dev/null
 }
 
-follow() {
+follow_journal() {
     start_with '[journal app]' "directory = $PWD/journal" "$@"
 }
 
 test_entries_become_events() {
     send old
-    follow
+    follow_journal
     send 'rows=3' PRIORITY=3 _PID=812 _COMM=import _SYSTEMD_UNIT=import.service UNIT=forged \
         TABLE=orders _CMDLINE=secret
     assert_equal '["log","app",812,"2025-01-15T12:00:02.000000000Z"]' \
-        "$(events '[.source, .name, .pid, .time]')"
+        "$(each_event '[.source, .name, .pid, .time]')"
     assert_equal 'level=error message=rows=3 process=import rows=3 sent_unit=forged table=orders unit=import.service' \
-        "$(events '.fields | to_entries | sort_by(.key)[] | "\(.key)=\(.value)"')"
+        "$(each_event '.fields | to_entries | sort_by(.key)[] | "\(.key)=\(.value)"')"
     state_is following
 }
 
@@ -38,12 +38,12 @@ test_units_and_matches_select_entries() {
     send b _SYSTEMD_UNIT=one.service PRIORITY=6
     send c _SYSTEMD_UNIT=two.scope PRIORITY=3
     send d _SYSTEMD_UNIT=three.service PRIORITY=3
-    follow 'start = beginning' 'unit = one' 'unit = two.scope' 'match = PRIORITY=3'
+    follow_journal 'start = beginning' 'unit = one' 'unit = two.scope' 'match = PRIORITY=3'
     assert_equal 'a c' "$(messages)"
 }
 
 test_nothing_is_lost_or_repeated_across_new_files_and_a_crash() {
-    follow
+    follow_journal
     state_is missing
     send a
     wait_until messages_are a
@@ -60,7 +60,7 @@ test_nothing_is_lost_or_repeated_across_new_files_and_a_crash() {
 
 test_entries_that_are_vacuumed_unread_are_reported() {
     send a
-    follow 'start = beginning'
+    follow_journal 'start = beginning'
     crash
     send lost
     file=second send b
@@ -71,7 +71,7 @@ test_entries_that_are_vacuumed_unread_are_reported() {
 
 test_a_new_file_is_read_in_step_with_the_old() {
     mkdir journal
-    follow
+    follow_journal
     state_is 'no readable journal files'
     send a
     settle
@@ -101,8 +101,8 @@ test_new_files_are_found_without_inotify() {
 
 test_entries_start_and_end_spans() {
     send old
-    follow 'start_pattern = ^Starting' 'end_pattern = ^Finished' 'span_key = job_id'
+    follow_journal 'start_pattern = ^Starting' 'end_pattern = ^Finished' 'span_key = job_id'
     send Starting JOB_ID=7
     send Finished JOB_ID=7
-    assert_equal '["span",1000000000]' "$(events '[.type, .duration_ns]')"
+    assert_equal '["span",1000000000]' "$(each_event '[.type, .duration_ns]')"
 }

@@ -144,7 +144,7 @@ test_a_long_call_is_seen_while_it_runs_and_counted_when_it_ends() {
     recent >events
     assert_equal '["done"]' "$(query 'map(.state) | unique')"
     assert_equal "$(query 'named("syscall:openat") | "\(length) \(map(.duration_ns) | max)"')" \
-        "$(hits syscall:openat) $(hits syscall:openat max)"
+        "$(kernel_hits syscall:openat) $(kernel_hits syscall:openat max)"
     assert_equal syscall:exit_group "$(query 'max_by(start).name')"
 }
 
@@ -231,7 +231,7 @@ test_overruns_are_counted_exactly() {
     lost=$(query 'if all(.cause == "kernel overrun" and .duration_ns > 0) then map(.count) | add
         else . end')
     ((lost > 0))
-    assert_equal 200000 $((lost + $(hits syscalls:sys_enter_pwrite64)))
+    assert_equal 200000 $((lost + $(kernel_hits syscalls:sys_enter_pwrite64)))
     assert_equal "$lost" "$(metric weave.lost.records kernel_overrun)"
 }
 
@@ -242,7 +242,7 @@ test_counted_events_stay_out_of_the_history() {
         'filter = name ~ "*exit*" || pos =~ "^[1-3]00$"'
     release
     assert_equal '' "$(recent)"
-    assert_equal '20000 3' "$(hits syscalls:sys_exit_pwrite64) $(hits syscalls:sys_enter_pwrite64)"
+    assert_equal '20000 3' "$(kernel_hits syscalls:sys_exit_pwrite64) $(kernel_hits syscalls:sys_enter_pwrite64)"
 }
 
 test_filters_give_the_same_in_the_kernel_as_outside() {
@@ -294,5 +294,5 @@ test_rules_from_the_configuration_make_spans() {
     recent >events
     assert_equal '["write:4 file 9","write:6 file 9","write:7 file 9"]' \
         "$(query 'map("\(.name) \(.fields.lane)")')"
-    assert_equal 1 "$(hits write:6)"
+    assert_equal 1 "$(kernel_hits write:6)"
 }

@@ -7,10 +7,6 @@
 # shellcheck source=kernel_lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/kernel_lib.sh"
 
-ctl() {
-    pmweave ctl -h "$WEAVE_HOST" "$@"
-}
-
 # With a uprobe where the kernel has them, on a copy that no other process runs.
 start_tracing_much() {
     local probe=
@@ -44,7 +40,7 @@ test_ctl_switches_events_on_and_off() {
     ctl enable spans:process
     ctl disable syscalls:sys_enter_getppid
     run_load 2 70
-    assert_equal '5 1' "$(hits syscalls:sys_enter_getppid) $(hits process:life)"
+    assert_equal '5 1' "$(kernel_hits syscalls:sys_enter_getppid) $(kernel_hits process:life)"
     assert_equal 5 "$(recent -x 'name ~ "syscalls:*"' | wc -l)"
 
     assert_refused 1 'did you mean sched:sched_switch?' ctl enable sched:sched_swich

@@ -36,8 +36,8 @@ test_no_overlap_is_certain_without_a_common_clock() {
 }
 
 test_a_real_trace_is_summed_up() {
-    need_known_traces
-    assert_equal 'res1 3 206779622 4 2 1 0' "$(pmweave report --locks --json -a "$KNOWN_TRACES/dlm/dlm.dat" |
+    need_samples
+    assert_equal 'res1 3 206779622 4 2 1 0' "$(pmweave report --locks --json -a "$WEAVE_SAMPLES/dlm/dlm.dat" |
         jq -r '(.resources[] | .resource, .holds, .held_ns, .waits, .contended, .refused),
             .conflict_count' | xargs)"
 }

@@ -11,7 +11,7 @@ test_half_a_line_waits_for_its_end() {
     sleep 1 # the pause is the input
     echo 'done' >>app.log
     assert_equal '["point","log","app","job done"]' \
-        "$(events '[.type, .source, .name, .fields.message]')"
+        "$(each_event '[.type, .source, .name, .fields.message]')"
 
     printf 'last' >>app.log
     pmstore -h "$WEAVE_HOST" weave.control.flush 1 >/dev/null
@@ -23,13 +23,13 @@ test_a_line_that_never_ends_is_delivered_and_marked() {
         'join_wait = 50ms'
     printf 'a\n b\nc' >app.log
     wait_until metric_is 2 weave.log.entries app
-    assert_equal '{"message":"a\n b"} {"partial":true,"message":"c"}' "$(events .fields)"
+    assert_equal '{"message":"a\n b"} {"partial":true,"message":"c"}' "$(each_event .fields)"
 }
 
 test_a_two_megabyte_line_is_cut() {
     start_with '[log app]' "path = $PWD/app.log"
     printf '%02000000d\nok\n' 0 >app.log
-    assert_equal '["00",true] ["ok",null]' "$(events '[.fields.message[:2], .fields.cut]')"
+    assert_equal '["00",true] ["ok",null]' "$(each_event '[.fields.message[:2], .fields.cut]')"
     assert_equal '1 2 2000004' \
         "$(metric weave.log.cut app) $(metric weave.log.lines app) $(metric weave.log.bytes app)"
 }
@@ -38,7 +38,7 @@ test_any_bytes_arrive_and_harm_no_terminal() {
     start_with '[log app]' "path = $PWD/app.log"
     printf 'caf\351\na\0b\n\033]0;title\a\033[2Jc\n' >app.log
     assert_equal '"caf\\xe9" "a\u0000b" "\u001b]0;title\u0007\u001b[2Jc"' \
-        "$(events '.fields.message | tojson')"
+        "$(each_event '.fields.message | tojson')"
     pmweave dump -h "$WEAVE_HOST" --recent >text
     assert_equal 3 "$(grep -c -e caf -e 'a.*b' -e title text)"
     assert_equal 0 "$(tr -d '\n\t -~' <text | wc -c)" "control bytes in the text"
@@ -48,7 +48,7 @@ test_times_are_in_the_logs_zone_or_are_arrival_times() {
     start_with '[log app]' "path = $PWD/app.log" 'timezone = Europe/Paris'
     local before=$EPOCHSECONDS times
     printf '%s\n' '2025-01-15 12:00:00 a' '2025-07-15 12:00:00 b' c >app.log
-    read -ra times <<<"$(events .time)"
+    read -ra times <<<"$(each_event .time)"
     assert_equal '2025-01-15T11:00:00.000000000Z 2025-07-15T10:00:00.000000000Z' "${times[*]:0:2}"
     local arrived
     arrived=$(date -d "${times[2]}" +%s)
@@ -85,7 +85,7 @@ test_old_lines_are_skipped_unless_asked_for() {
     start_with '[log app]' "path = $PWD/app.log" 'line_wait = 1h' '[log all]' \
         "file = $PWD/odd [name]*" 'start = beginning' 'name = a/b' 'line_wait = 1h'
     echo new >>app.log
-    assert_equal '["a/b","old"] ["app","half new"]' "$(events '[.name, .fields.message]')"
+    assert_equal '["a/b","old"] ["app","half new"]' "$(each_event '[.name, .fields.message]')"
 }
 
 test_globs_find_files_that_appear_later() {
@@ -101,7 +101,7 @@ test_fields_are_typed_and_filtered_in_the_agent() {
     start_with '[log app]' "path = $PWD/app.log" 'pattern = ^GET (?<url>\S+) ; (?<ms>\d+)'
     printf '%s\n' '{"ms":900,"msg":"json"}' 'ms=80 msg=quick' 'ms=1000 msg=logfmt' \
         'GET /a ; 700' 'ms is 999' >app.log
-    assert_equal '900 1000 700' "$(events .fields.ms -x 'ms > 500')"
+    assert_equal '900 1000 700' "$(each_event .fields.ms -x 'ms > 500')"
     assert_equal 1 "$(metric weave.log.unparsed app)"
 }
 
@@ -114,11 +114,11 @@ test_lines_become_spans_across_a_crash() {
     crash
     printf '17369424%s\n' '06 begin d' '10 end a 0' '11 end d 0' >>app.log
     resume
-    assert_equal 'a/done/0/10 b/done/7/2 c/// d/unfinished//2 d/done/0/5' "$(events \
+    assert_equal 'a/done/0/10 b/done/7/2 c/// d/unfinished//2 d/done/0/5' "$(each_event \
         '[.fields.key, .state, .status, (.duration_ns | if . then . / 1e9 else . end)] | join("/")')"
     assert_equal 4 "$(recent | jq -s 'map(.id // empty) | unique | length')"
     assert_equal '1736942401 begin b,1736942403 end b 7' \
-        "$(events 'select(.fields.key == "b").fields | "\(.message),\(.end_message)"')"
+        "$(each_event 'select(.fields.key == "b").fields | "\(.message),\(.end_message)"')"
 }
 
 test_a_span_without_an_end_times_out() {
@@ -126,7 +126,7 @@ test_a_span_without_an_end_times_out() {
     echo 'begin a' >app.log
     settle
     wait_until metric_is 0 weave.agent.running
-    assert_equal unfinished "$(events .state)"
+    assert_equal unfinished "$(each_event .state)"
 }
 
 test_a_reload_keeps_the_place_and_drops_what_is_removed() {

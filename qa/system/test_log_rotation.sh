@@ -4,8 +4,8 @@
 # shellcheck source=log_lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/log_lib.sh"
 
-# follow [GLOB]: logs/app.log, with the line "a" read.
-follow() {
+# follow_log [GLOB]: logs/app.log, with the line "a" read.
+follow_log() {
     mkdir logs
     start_with '[log app]' "path = $PWD/logs/${1:-app.log}"
     write a
@@ -32,11 +32,11 @@ down() {
 
 # For copies that the agent did not see being made, of which it cannot know that they are whole.
 lines() {
-    events '.fields.message // empty'
+    each_event '.fields.message // empty'
 }
 
 test_the_old_descriptor_is_read_after_a_rename() {
-    follow
+    follow_log
     exec 7>>logs/app.log
     mv logs/app.log logs/app.log.1
     write b
@@ -48,7 +48,7 @@ test_the_old_descriptor_is_read_after_a_rename() {
 }
 
 test_a_deleted_file_is_read_until_its_writer_closes_it() {
-    follow
+    follow_log
     exec 7>>logs/app.log
     rm logs/app.log
     wait_until state_is missing
@@ -60,7 +60,7 @@ test_a_deleted_file_is_read_until_its_writer_closes_it() {
 }
 
 test_a_finished_rotation_is_not_read_again() {
-    follow
+    follow_log
     rotate create
     write b
     settle
@@ -82,7 +82,7 @@ rotate_twice() {
 # check_rotations GLOB DIRECTIVE...: with the agent running, stopped and dead.
 check_rotations() {
     local expected=a way
-    follow "$1"
+    follow_log "$1"
     for way in settling stalled down; do
         "$way" rotate_twice "$way" "${@:2}"
         expected+=$(printf " $way-%s" 1 2 3 4 5)
@@ -115,7 +115,7 @@ test_copying_and_truncating_within_the_glob() {
 }
 
 test_a_copy_is_not_read_while_it_waits_for_the_truncation() {
-    follow '*.log'
+    follow_log '*.log'
     cp logs/app.log logs/app-20250115.log
     settle
     write b
@@ -132,7 +132,7 @@ copy_a_new_file() {
 }
 
 test_a_copy_may_be_made_before_its_original_is_seen() {
-    follow 'app*'
+    follow_log 'app*'
     down copy_a_new_file
     : >logs/app.log
     write c
@@ -146,7 +146,7 @@ copy_to_any_name() {
 }
 
 test_a_copy_is_known_by_its_contents() {
-    follow
+    follow_log
     stalled copy_to_any_name
     assert_equal 'a b c' "$(messages)"
 }
@@ -160,7 +160,7 @@ truncate_then() {
 }
 
 test_a_truncated_file_is_read_even_if_it_has_gone_on_its_way() {
-    follow
+    follow_log
     down truncate_then b rotate create
     stalled truncate_then c rm logs/app.log
     assert_equal 'a b-1 b-2 b-3 c-1 c-2 c-3' "$(lines)"
@@ -173,7 +173,7 @@ copy_over_the_last() {
 }
 
 test_each_copy_may_overwrite_the_last() {
-    follow
+    follow_log
     stalled copy_over_the_last b
     settle
     stalled copy_over_the_last c
@@ -211,13 +211,13 @@ lose_by() {
 }
 
 test_what_cannot_be_recovered_is_reported() {
-    follow
+    follow_log
     stalled lose_by b truncate -s 0 logs/app.log
     assert_equal 'a b LOSS' "$(messages)"
     down lose_by c rm logs/app.log
     down lose_by d rotate create compress
     assert_equal 'a b c d LOSS LOSS LOSS' "$(messages)"
-    assert_equal '["log","app",null]' "$(events 'select(.type == "loss") | [.source, .name, .count]' |
+    assert_equal '["log","app",null]' "$(each_event 'select(.type == "loss") | [.source, .name, .count]' |
         tr ' ' '\n' | sort -u)"
 }
 
@@ -241,7 +241,7 @@ copy_and_truncate() {
 
 test_a_line_between_the_copy_and_the_truncation_is_reported() {
     local copies=0
-    follow
+    follow_log
     exec 7>>logs/app.log
     stalled copy_and_truncate b lost c
     assert_equal 'a b c LOSS' "$(messages)"
@@ -256,7 +256,7 @@ test_a_line_between_the_copy_and_the_truncation_is_reported() {
 
 test_a_truncation_that_is_seen_to_be_clean_is_no_loss() {
     local copies=0
-    follow
+    follow_log
     exec 7>>logs/app.log
     stalled copy_and_truncate 'b c d e' '' f
     assert_equal 'a b c d e f' "$(messages)"
@@ -272,7 +272,7 @@ test_a_truncation_that_is_seen_to_be_clean_is_no_loss() {
 # The write wakes the agent while the kernel is still freeing the file's pages.
 test_a_line_just_before_a_slow_truncation_is_read_or_reported() {
     local round
-    follow
+    follow_log
     exec 7>>logs/app.log
     for round in 1 2 3 4 5; do
         head -c 30M /dev/zero >&7
@@ -307,7 +307,7 @@ move_to() {
 
 test_files_rotated_unseen_to_unusual_names_are_reported() {
     local expected=a names
-    follow
+    follow_log
     for names in 'app.log.Monday app.log.Tuesday' 'app-20250115.log app-20250116.log' 'one two' \
         'app.log.1 three'; do
         down move_to "logs/${names% *}" "logs/${names#* }"
@@ -328,7 +328,7 @@ move_one_elsewhere() {
 }
 
 test_a_file_that_came_and_went_unseen_is_reported() {
-    follow
+    follow_log
     down move_one_elsewhere b
     assert_equal 'a b LOSS' "$(messages)"
     stalled move_one_elsewhere c
@@ -346,7 +346,7 @@ rotate_among_others() {
 }
 
 test_one_unseen_rotation_is_no_loss_under_any_name() {
-    follow
+    follow_log
     down rotate_among_others
     down move_to logs/app.log.Monday
     write d
@@ -368,7 +368,7 @@ do_anything() {
 test_any_order_of_writing_rotating_and_crashing() {
     local ways=(settling stalled down) written=0 rotated=0 round
     RANDOM=${WEAVE_TEST_SEED:-1}
-    follow
+    follow_log
     for ((round = 0; round < 15; round++)); do
         "${ways[RANDOM % 3]}" do_anything
         settle

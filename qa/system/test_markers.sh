@@ -105,7 +105,7 @@ test_a_signal_handler_may_jump_out_of_a_marker() {
     start
     ./cases jumps 50
     settle
-    assert_equal "" "$(recent -x 'name == "none"' | grep 'no ring')"
+    assert_equal "" "$(recent -x 'name == "none"' | matching 'no ring')"
     assert_equal 0 "$(metric weave.ring.damaged)"
 }
 
@@ -347,10 +347,10 @@ END
 
 test_the_libraries_show_only_their_interface() {
     local lib=$WEAVE_PREFIX/lib
-    assert_equal "" "$(nm -D --defined-only "$lib/libpcp_weave.so" | grep -iv ' weave_')"
-    assert_equal "" "$(nm -g --defined-only "$lib/libpcp_weave.a" | grep ' [A-Z] ' | grep -v ' weave_')"
+    assert_equal "" "$(nm -D --defined-only "$lib/libpcp_weave.so" | matching -iv ' weave_')"
+    assert_equal "" "$(nm -g --defined-only "$lib/libpcp_weave.a" | matching ' [A-Z] ' | matching -v ' weave_')"
     assert_contains "$(objdump -p "$lib/libpcp_weave.so")" libpcp_weave.so.1
-    assert_equal "" "$(objdump -p "$lib/libpcp_weave.so" | grep NEEDED | grep -Ev 'libc\.so|ld-linux')"
+    assert_equal "" "$(objdump -p "$lib/libpcp_weave.so" | matching NEEDED | matching -Ev 'libc\.so|ld-linux')"
 }
 
 test_valgrind_finds_nothing_and_reads_nothing_beyond_the_ring() {

@@ -4,10 +4,6 @@
 # shellcheck source=feed.sh
 . "$(dirname "${BASH_SOURCE[0]}")/feed.sh"
 
-dump() {
-    pmweave dump --json -a "$@"
-}
-
 # What must survive any handling of an archive.
 events_of() {
     dump "$@" | jq -c 'select(.type != "sample")'
@@ -49,7 +45,7 @@ test_a_hundred_thousand_commands_come_once_each() {
     dump job >all.json
     assert_equal 100000 "$(grep -F '"name":":"' all.json | grep -o '"id":"[^"]*"' | sort -u | wc -l)"
     assert_equal 100000 "$(grep -cF '"name":":"' all.json)"
-    assert_lacks "$(grep -m1 '"type":"loss"' all.json || true)" loss
+    assert_equal '' "$(matching -m1 '"type":"loss"' all.json)"
 }
 
 test_streams_status_and_environment_pass_through() {
@@ -60,7 +56,7 @@ test_streams_status_and_environment_pass_through() {
     (trap '' USR1; sh -c "$probe") 7</dev/null <&- >plain
     (trap '' USR1; pmweave record -q -o b sh -c "$probe") 7</dev/null <&- >recorded
     assert_equal "BASH_ENV PCP_TRACE_SH WEAVE_DIR" \
-        "$(diff plain recorded | grep '^[<>]' | grep -v '^. _=' | cut -c3- | cut -d= -f1 | paste -sd ' ')"
+        "$({ diff plain recorded || (($? == 1)); } | grep '^[<>]' | grep -v '^. _=' | cut -c3- | cut -d= -f1 | paste -sd ' ')"
 
     echo 'mine=yes' >own.bash
     assert_equal yes "$(BASH_ENV=$PWD/own.bash pmweave record -q -o c bash -c 'echo $mine')"
@@ -163,7 +159,7 @@ test_roots_command_is_traced_as_any_user() {
 as() { setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"; }
 as 54321 bash -c 'pcp_trace mark m n=1; mkdir "$WEAVE_DIR/d"; ln -s "$PWD/kept" "$WEAVE_DIR/d/link"'
 as 54322 ls "${WEAVE_DIR%/*}" "${WEAVE_DIR%/*}/host/rings/." 2>&1 | grep -c denied
-ps -eo args | grep -v grep | grep -cF -f <(echo "${WEAVE_DIR##*/}")
+ps -eo args | grep -v grep | grep -cF -f <(echo "${WEAVE_DIR##*/}") || :
 END
     assert_equal "2 0" "$(TMPDIR=$PWD/scratch pmweave record -q -o job bash job.sh | paste -sd ' ')"
     assert_equal 54321 "$(dump job | jq 'select(.name == "m") | .uid')"

@@ -62,14 +62,6 @@ test_the_demo_without_a_terminal_prints_a_report() {
     assert_lacks "$(<summary)" LOST
 }
 
-terminal() {
-    tmux -S "$PWD/tmux" -f /dev/null "$@"
-}
-
-shows() {
-    [[ $(terminal capture-pane -p) == *"$1"* ]]
-}
-
 test_the_demo_in_a_terminal_is_live_and_cleans_up() {
     at_exit terminal kill-server
     terminal new-session -d -x 160 -y 90 'pmweave demo; echo "status $?"; read -r _'

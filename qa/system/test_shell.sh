@@ -31,8 +31,8 @@ END
     expect_at job.sh/step/child.sh/sleep '.fields.cpu_ns > 0 and .fields.cpu_ns < .duration_ns' 'true true'
     expect_at job.sh/bash/child.sh/exit .status 4
     expect_at job.sh/other.sh .fields.kind script
-    assert_equal 1 "$(events 'map(.trace) | unique | length')" traces
-    assert_equal 15 "$(events length)" events
+    assert_equal 1 "$(fetched 'map(.trace) | unique | length')" traces
+    assert_equal 15 "$(fetched length)" events
 }
 
 test_statuses_are_each_commands_own() {
@@ -49,7 +49,7 @@ END
     expect_run 1 '' ./job.sh
     await job.sh
     assert_equal 'f=0 test=1 false=1 x==5 substitution=5 exit=5 [[=1 ((=1 nothing_of_this_name=127 trap=0 [[=1 :=0' \
-        "$(events '.[1:] | map("\(.name)=\(.status)") | join(" ")')"
+        "$(fetched '.[1:] | map("\(.name)=\(.status)") | join(" ")')"
 }
 
 test_statuses_where_pipestatus_is_no_array() {
@@ -82,7 +82,7 @@ END
     unedited ./job.sh
     await job.sh
     assert_equal 'x= 1,x=/echo 0,x=/false 1,f 3,f/REPLY= 0,f/return 3,child.sh 0,child.sh/echo 0,child.sh/: 0' \
-        "$(events '.[1:] | map("\(.path | ltrimstr("job.sh/")) \(.status)") | join(",")')"
+        "$(fetched '.[1:] | map("\(.path | ltrimstr("job.sh/")) \(.status)") | join(",")')"
 }
 
 test_exit_trap_set_before_or_after() {
@@ -123,7 +123,7 @@ END
     expect_at job.sh/pipeline/f/return .status 2
     expect_at job.sh/pipeline/sh '[.pid, .duration_ns >= 2e8]' "[$(<sh.pid),true]"
     expect_at job.sh/pipeline/while/read .status 1
-    assert_equal 'false | true' "$(events 'map(select(.name == "pipeline"))[0].fields.command')"
+    assert_equal 'false | true' "$(fetched 'map(select(.name == "pipeline"))[0].fields.command')"
 }
 
 test_xtrace_shows_only_the_users_commands() {
@@ -141,7 +141,7 @@ v=$'a\n+ c'; : "$v"
 END
     ./job.sh
     await job.sh
-    assert_equal '["job.sh","v=",":"]' "$(events 'map(.name)')"
+    assert_equal '["job.sh","v=",":"]' "$(fetched 'map(.name)')"
 }
 
 test_pipelines_in_a_row_stay_apart() {
@@ -190,7 +190,7 @@ test_kill_9_leaves_spans_unfinished() {
     expect_run 137 '' ./job.sh
     await job.sh
     assert_equal 'job.sh=unfinished :=done f=unfinished :=done kill=unfinished' \
-        "$(events 'map("\(.name)=\(.state)") | join(" ")')"
+        "$(fetched 'map("\(.name)=\(.state)") | join(" ")')"
 }
 
 test_subshells_and_substitutions() {
@@ -299,7 +299,7 @@ END
     ./job.sh
     await job.sh
     assert_equal 'pipeline pipeline/cat pipeline/true x= x=/substitution x=/substitution/echo' \
-        "$(events '[.[].path | capture("tidy/(?<rest>.*)").rest] | sort | join(" ")')"
+        "$(fetched '[.[].path | capture("tidy/(?<rest>.*)").rest] | sort | join(" ")')"
 }
 
 test_begin_end_mark_and_value() {
@@ -321,7 +321,7 @@ END
     expect_at job.sh/load/checkpoint '[.type, .fields.rows, .fields.note]' '["point",1200,"a b"]'
     expect_at job.sh/load '"00-\(.trace)-\(.id)-01"' "$(<context)"
     expect_at open .state unfinished
-    assert_equal '["job.sh","load","sleep","checkpoint","open"]' "$(events 'map(.name)')"
+    assert_equal '["job.sh","load","sleep","checkpoint","open"]' "$(fetched 'map(.name)')"
     assert_equal 17.5 "$(metric weave.value "$EUID:queue.depth")"
 }
 
@@ -343,7 +343,7 @@ test_unedited_scripts_and_the_users_bash_env() {
     script job.sh <<<'echo "$greeting $BASH_ENV"; . "$PCP_TRACE_SH"; pcp_trace on; pcp_trace mark here'
     WEAVE_BASH_ENV=./rc expect_run 0 'hello ./rc' unedited ./job.sh
     await job.sh
-    assert_equal '["job.sh","greeting=","echo","pcp.sh","here"]' "$(events 'map(.name)')"
+    assert_equal '["job.sh","greeting=","echo","pcp.sh","here"]' "$(fetched 'map(.name)')"
 }
 
 test_a_restricted_shell_gains_no_start_up_file() {

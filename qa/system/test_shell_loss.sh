@@ -8,7 +8,7 @@ test_100000_commands_arrive_once() {
     script job.sh <<<'for ((i = 0; i < 100000; i++)); do : "$i"; done'
     pmweave record -q -o archive -- ./job.sh
     pmweave dump -a archive --json >events
-    assert_equal 0 "$(grep -c '"type":"loss"' events || :)" losses
+    assert_equal 0 "$(matching -c '"type":"loss"' events)" losses
     grep -F '"name":":"' events | grep -o '"id":"[^"]*"' >ids
     assert_equal '100000 100000' "$(wc -l <ids) $(sort -u ids | wc -l)"
 }

@@ -46,7 +46,7 @@ test_bash_scripts_nest_under_a_dash_span() {
     traced_script job.sh /bin/dash <<<'pcp_trace begin load; ./child.sh; pcp_trace off; ./child.sh; pcp_trace end'
     ./job.sh
     await load
-    assert_equal '["load","load/child.sh","load/child.sh/:"]' "$(events 'map(.path)')"
+    assert_equal '["load","load/child.sh","load/child.sh/:"]' "$(fetched 'map(.path)')"
 }
 
 test_without_an_agent_the_script_just_runs() {
@@ -130,7 +130,7 @@ END
         expect_at "$name" '[.state, .status, .fields.kind]' '["done",7,"script"]'
         expect_at "$name/f" '[.status, .fields.kind, .fields.line]' '[3,"function",8]'
         expect_at "$name/f/sleep" '[.duration_ns >= 5e7, .fields.line, .fields.file]' "[true,5,\"./$name\"]"
-        assert_equal 'false=1 true=0' "$(events "map(select(.path | test(\"^$name/.*(false|true)\")) |
+        assert_equal 'false=1 true=0' "$(fetched "map(select(.path | test(\"^$name/.*(false|true)\")) |
             \"\(.name)=\(.status)\") | sort | join(\" \")")"
         expect_at "$name/x=/substitution" .status 5
         expect_at "$name/subshell" .status 6
@@ -144,7 +144,7 @@ END
         expect_at "$name/load/here" '[.fields.rows, .fields.line]' '[2,19]'
     done
     assert_lacks "$(<events.json)" "$PWD"
-    assert_equal 0 "$(events 'map(select(.type == "loss")) | length')"
+    assert_equal 0 "$(fetched 'map(select(.type == "loss")) | length')"
 }
 
 test_bash_has_the_same_spans_without_the_builtin() {
@@ -162,11 +162,11 @@ END
     local outline='map([.path, .status, .fields.kind, (select(.fields.kind != "subshell") | .fields.command, .fields.line)]) | sort[]'
     unedited ./job.sh
     await job.sh
-    events "$outline" >with
+    fetched "$outline" >with
     start_host second
     PCP_TRACE_BUILTIN=no unedited ./job.sh
     await job.sh
-    events "$outline" >without
+    fetched "$outline" >without
     diff with without
 }
 
@@ -261,7 +261,7 @@ test_hooked_shells_tell_16_stages_apart() {
         expect_run 0 '' $shell "./$name"
         await "$name/:"
     done
-    assert_equal 30 "$(events 'map(select(.fields.command == "sh -c \u0027exit \(.status)\u0027")) | length')"
+    assert_equal 30 "$(fetched 'map(select(.fields.command == "sh -c \u0027exit \(.status)\u0027")) | length')"
 }
 
 test_a_full_spool_is_reported() {
@@ -295,7 +295,7 @@ test_hooked_shells_step_aside_and_say_so() {
 
 loss_count_is() {
     fetch_events
-    [[ $(events 'map(select(.type == "loss" and .count == null)) | length') == "$1" ]]
+    [[ $(fetched 'map(select(.type == "loss" and .count == null)) | length') == "$1" ]]
 }
 
 test_a_killed_shell_leaves_no_spool() {

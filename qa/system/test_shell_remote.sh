@@ -73,7 +73,7 @@ test_ssh_from_other_shells_and_in_the_background() {
     done
     await input.sh
     assert_equal 'call/remote.sh/: zsh.sh/ssh/remote.sh/: background.sh/ssh/remote.sh/: input.sh/ssh/remote.sh/:' \
-        "$(events 'map(select(.name == ":").path) | join(" ")')"
+        "$(fetched 'map(select(.name == ":").path) | join(" ")')"
 }
 
 test_ssh_without_an_agent_is_plain_ssh() {

@@ -8,7 +8,7 @@
 expect_no_secret() {
     assert_lacks "$(<events.json)" "$1"
     assert_lacks "$(pminfo -h "$WEAVE_HOST" -f weave.hits.count weave.value)" "$1"
-    ! grep -rlaF -D skip "$1" host || fail "$1 is in the host's files"
+    assert_equal '' "$(matching -rlaF -D skip "$1" host)" "the host's files that have $1"
 }
 
 test_secrets_reach_no_record() {
@@ -120,7 +120,7 @@ END
     done
     await job.sh
     expect_no_secret hunter2
-    assert_equal 2 "$(events 'map(select(.fields.command == ": after")) | length')"
+    assert_equal 2 "$(fetched 'map(select(.fields.command == ": after")) | length')"
 }
 
 test_a_bad_mask_withholds_arguments() {

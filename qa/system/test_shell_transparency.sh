@@ -22,8 +22,8 @@ observe() {
     rm -rf work
 } 2>/dev/null
 
-# compare UNTRACED_SETTING TRACED_SETTING COMMAND...
-compare() {
+# compare_runs UNTRACED_SETTING TRACED_SETTING COMMAND...
+compare_runs() {
     observe env "$1" "${@:3}" >untraced
     observe env "$2" "${@:3}" >traced
     compared=$((compared + 1))
@@ -34,7 +34,7 @@ compare() {
 }
 
 compare_unedited() {
-    compare -- "BASH_ENV=$WEAVE_PREFIX/lib/weave/auto.bash" "$@"
+    compare_runs -- "BASH_ENV=$WEAVE_PREFIX/lib/weave/auto.bash" "$@"
 }
 
 # It would prove nothing if the scripts had not been traced.
@@ -62,7 +62,7 @@ test_corpus_after_pcp_trace_on() {
     echo : >off
     for file in "$PWD"/scripts/*; do
         sed -i '1s/^/. "$START"; unset START; /' "$file"
-        compare "START=$PWD/off" "START=$PWD/on" bash "$file"
+        compare_runs "START=$PWD/off" "START=$PWD/on" bash "$file"
     done
     expect_no_differences 80
 }

@@ -5,7 +5,7 @@
 # shellcheck source=fetcher.sh
 . "$(dirname "${BASH_SOURCE[0]}")/fetcher.sh"
 
-numbers() {
+fetched_numbers() {
     sed -n 's/^point .*"n":\([0-9]*\).*/\1/p'
 }
 
@@ -26,13 +26,13 @@ test_clients_of_different_speeds_and_a_logger_each_get_exactly_their_events() {
                   pcp_trace mark even n=\$n; pcp_trace mark odd n=\$((n + 1)); done"
         ask quick fetch >>quick.txt
     done
-    seq 0 2 39998 | cmp - <(numbers <quick.txt)
-    { seq 0 9 && seq 39990 39999; } | cmp - <(ask choosy fetch | numbers)
+    seq 0 2 39998 | cmp - <(fetched_numbers <quick.txt)
+    { seq 0 9 && seq 39990 39999; } | cmp - <(ask choosy fetch | fetched_numbers)
 
     ask stalled fetch >stalled.txt
     local missed
     missed=$(sed -n 's/^loss \([0-9]*\) client too slow$/\1/p' stalled.txt)
-    seq "$missed" 39999 | cmp - <(numbers <stalled.txt)
+    seq "$missed" 39999 | cmp - <(fetched_numbers <stalled.txt)
     assert_equal "$missed" "$(metric weave.lost.records client_too_slow)"
 
     wait_until metric_is 0 weave.agent.backlog

@@ -66,8 +66,8 @@ test_trouble_is_explained() {
 }
 
 test_synctraces() {
-    local traces=$SOURCE_ROOT/../shared/data/tracecompass/synctraces sources
-    [[ -d $traces ]] || skip "there is no $traces"
+    need_samples
+    local traces=$WEAVE_SAMPLES/tracecompass/synctraces sources
     sources=(-a "$traces/scp_src" -a "$traces/scp_dest")
     pmweave sync "${sources[@]}" --json >found
     assert_json found '.[2] | [.messages, .outbound, .inbound, .inverted_raw, .inverted_corrected] ==
@@ -97,14 +97,14 @@ has_both_ends() {
 }
 
 # Prints the times and bounds of one capture's packets, in the order of their keys.
-times_of() {
+packet_times() {
     jq -r --arg host "$1" 'select(.host | startswith($host)) |
         "\(.fields.send // .fields.receive) \(.time[11:29] | gsub(":"; " ")) \(.bound_ns)"' | sort
 }
 
 # assert_recovered NAME MOST_BOUND: each packet in `corrected` is within its bound of the truth.
 assert_recovered() {
-    paste -d ' ' <(pmweave dump -a "$1.true" --json | times_of "$1") <(times_of "$1" <corrected) |
+    paste -d ' ' <(pmweave dump -a "$1.true" --json | packet_times "$1") <(packet_times "$1" <corrected) |
         awk -v most="$2" '{ error = (($7 - $2) * 3600 + ($8 - $3) * 60 + $9 - $4) * 1e9
                if (error < 0) error = -error
                if (error > 8e13) error = 864e11 - error

@@ -4,12 +4,6 @@
 # shellcheck source=lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
-KNOWN_TRACES=$SOURCE_ROOT/../shared/data
-
-need_known_traces() {
-    [[ -d $KNOWN_TRACES ]] || skip "the traces with known answers are not in $KNOWN_TRACES"
-}
-
 # little BYTES NUMBER... and big BYTES NUMBER...: binary numbers.
 little() {
     local size=$1 number i byte bytes=
@@ -274,17 +268,17 @@ make_dat() {
     done
 }
 
-# points FILE [OPTION]... and spans FILE [OPTION]...: JSON lines, with time_ns as a string for jq.
-events() {
+# dump_exact FILE [OPTION]...: JSON lines, with time_ns as a string for jq.
+dump_exact() {
     pmweave dump --json -a "$@" | sed -E 's/"time_ns":(-?[0-9]+)/"time_ns":"\1"/'
 }
 
 points() {
-    events "$@" | jq -c 'select(.type == "point")'
+    dump_exact "$@" | jq -c 'select(.type == "point")'
 }
 
 spans() {
-    events "$@" | jq -c 'select(.type == "span")'
+    dump_exact "$@" | jq -c 'select(.type == "span")'
 }
 
 # assert_same_lines EXPECTED_FILE ACTUAL_FILE: in any order, and not none.

@@ -54,8 +54,8 @@ test_dlm_locks_are_spans() {
     assert_equal '[["PR",true]]' "$(spans dlm:blocking '.fields.mode, .duration_ns > 1e8')"
     assert_equal '[["EX",0],["EX",0]]' "$(spans dlm:release '.fields.mode, .status')"
     assert_equal true "$(query 'named("dlm:hold") | sort_by(start) | (.[0] | finish) < (.[1] | start)')"
-    assert_equal '4 1 3' "$(hits dlm:wait) $(hits dlm:wait errors) $(hits dlm:hold)"
-    (($(hits dlm:wait max) > 100000000))
+    assert_equal '4 1 3' "$(kernel_hits dlm:wait) $(kernel_hits dlm:wait errors) $(kernel_hits dlm:hold)"
+    (($(kernel_hits dlm:wait max) > 100000000))
 }
 
 # Interrupts and switches come by the thousand and jq is slow here, so the window is kept short
@@ -69,7 +69,7 @@ test_the_whole_system_is_traced() {
     assert_refused 1 'on for every process' "${ctl[@]}" enable spans:cpu --pid $$
     "${ctl[@]}" disable '*:*'
     recent >all
-    assert_equal 0 "$(grep -c '"type":"loss"' all || true)" losses
+    assert_equal 0 "$(matching -c '"type":"loss"' all)" losses
     assert_equal 50 "$(grep -c 'sys_enter_pwrite64.*"process":"kernel_load"' all)"
     local expected
     for expected in irq:local_timer irq:virtio softirq:TIMER 'thread:blocked.*"reason":"D"' \
@@ -96,5 +96,5 @@ test_a_followed_commands_disk_requests_end_on_any_thread() {
     assert_equal '[["block:block_rq_complete",8,30],["block:block_rq_issue",8,30],["block:read",8,30]]' \
         "$(query 'group_by(.name) | map([.[0].name, (map(.fields.nr_sector) | max), length])')"
     assert_equal '[["done","dd"]]' "$(query 'named("block:read") | map([.state, .fields.process]) | unique')"
-    assert_equal '' "$(grep tracefs /proc/mounts || true)" "mounts that the agent left"
+    assert_equal '' "$(matching tracefs /proc/mounts)" "mounts that the agent left"
 }

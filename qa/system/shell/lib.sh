@@ -33,8 +33,8 @@ fetch_events() {
         map(select(.type != "sample") | .path = path) | sort_by(.time)' >events.json
 }
 
-# events FILTER: applies a jq filter to the array of events that were fetched last.
-events() {
+# fetched FILTER: applies a jq filter to the array of events that were fetched last.
+fetched() {
     jq -r -c "$1" events.json
 }
 
@@ -45,7 +45,7 @@ at() {
 
 has_settled() {
     fetch_events
-    [[ $(events "any(.[]; .path == \"$1\") and all(.[]; .state != \"running\")") == true ]]
+    [[ $(fetched "any(.[]; .path == \"$1\") and all(.[]; .state != \"running\")") == true ]]
 }
 
 # await PATH: fetches until there is such an event and no span is running.
@@ -64,7 +64,7 @@ expect_at() {
     local actual
     actual=$(at "$1" "$2")
     [[ $actual == "$3" ]] || fail "line ${BASH_LINENO[0]}: $1: $2: expected <$3>, got <$actual> among:
-$(events '.[] | "\(.path) \(.state) \(.status) \(.fields)"' | tail -n 40)"
+$(fetched '.[] | "\(.path) \(.state) \(.status) \(.fields)"' | tail -n 40)"
 }
 
 # expect_run STATUS OUTPUT COMMAND...: the output includes standard error.
