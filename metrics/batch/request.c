@@ -14,6 +14,8 @@ char *request_format(const struct request *request)
 
     if (request->start == START_RECENT)
         buffer_add_text(&name, TEXT("@recent"));
+    else if (request->start == START_SINCE)
+        buffer_format(&name, "@since=%" PRId64, request->since);
     else if (request->start == START_AT)
         buffer_format(&name, "@%" PRIx64 ".%" PRIx64, request->position.epoch,
                       request->position.index);
@@ -28,14 +30,22 @@ char *request_format(const struct request *request)
     return name.data;
 }
 
-/* Takes hexadecimal digits and the character after them, which must be `end`. */
-static bool take_hex(const char **at, char end, uint64_t *value)
+static bool take_text(const char **at, const char *text)
 {
-    size_t digits = strspn(*at, "0123456789abcdefABCDEF");
+    bool is_there = !strncmp(*at, text, strlen(text));
 
-    if (digits == 0 || digits > 16 || (*at)[digits] != end)
+    *at += is_there ? strlen(text) : 0;
+    return is_there;
+}
+
+/* Takes a number of base 10 or 16 and the character after it, which must be `end`. */
+static bool take_number(const char **at, int base, char end, uint64_t *value)
+{
+    size_t digits = strspn(*at, base == 10 ? "0123456789" : "0123456789abcdefABCDEF");
+
+    if (digits == 0 || digits > (base == 10 ? 19 : 16) || (*at)[digits] != end)
         return false;
-    *value = strtoull(*at, NULL, 16);
+    *value = strtoull(*at, NULL, base);
     *at += digits + 1;
     return true;
 }
@@ -43,21 +53,15 @@ static bool take_hex(const char **at, char end, uint64_t *value)
 /* Takes all up to and with the question mark. */
 static bool take_start(const char **at, struct request *request)
 {
-    static const char recent[] = "recent?";
-    char first = *(*at)++;
-
-    if (first != '@') {
-        request->start = START_NOW;
-        return first == '?';
-    }
-    if (strncmp(*at, recent, strlen(recent)) == 0) {
-        request->start = START_RECENT;
-        *at += strlen(recent);
-        return true;
-    }
-    request->start = START_AT;
-    return take_hex(at, '.', &request->position.epoch) &&
-           take_hex(at, '?', &request->position.index);
+    request->start = take_text(at, "?")          ? START_NOW
+                     : take_text(at, "@recent?") ? START_RECENT
+                     : take_text(at, "@since=")  ? START_SINCE
+                                                 : START_AT;
+    if (request->start == START_SINCE)
+        return take_number(at, 10, '?', (uint64_t *)&request->since) && request->since >= 0;
+    return request->start != START_AT ||
+           (take_text(at, "@") && take_number(at, 16, '.', &request->position.epoch) &&
+            take_number(at, 16, '?', &request->position.index));
 }
 
 bool request_parse(const char *name, struct request *request, struct error *error)
@@ -67,7 +71,8 @@ bool request_parse(const char *name, struct request *request, struct error *erro
 
     *request = (struct request){0};
     if (!take_start(&at, request))
-        return error_set(error, "expected ?FILTER, @recent?FILTER or @EPOCH.INDEX?FILTER");
+        return error_set(
+            error, "expected ?FILTER, @recent?FILTER, @since=NS?FILTER or @EPOCH.INDEX?FILTER");
     for (; *at; at++) {
         char c = *at;
         /* A percent sign that starts no escape is itself, as in message ~ '*100%*'. */

@@ -3,6 +3,8 @@
  *
  *   ?FILTER               what passes FILTER, from the first fetch on
  *   @recent?FILTER        the same, from the oldest event in the agent's history
+ *   @since=NS?FILTER      as @recent, after a report of loss if the history has dropped records
+ *                         that came at or after NS, a time on the agent's corrected clock
  *   @EPOCH.INDEX?FILTER   the same, from a batch's resume position (both in hexadecimal)
  *
  * FILTER may be empty, and %XX in it is decoded.
@@ -14,12 +16,14 @@
 enum request_start {
     START_NOW,
     START_RECENT,
+    START_SINCE,
     START_AT
 };
 
 struct request {
     enum request_start start;
     struct position position; /* for START_AT */
+    int64_t since;            /* for START_SINCE; not negative */
     char *filter;
 };
 

@@ -15,6 +15,9 @@ static const char *const cause_names[LOSS_CAUSE_COUNT] = {
     [LOSS_GAP] = "batches missing",
     [LOSS_AGENT_LIMIT] = "agent limit",
     [LOSS_ARCHIVE_DAMAGED] = "archive damaged",
+    [LOSS_RECORDING_CUT] = "recording cut short",
+    [LOSS_RECORDING_LIMIT] = "recording limit",
+    [LOSS_NOT_TRACED] = "not traced",
 };
 
 static const char *const quality_names[CLOCK_QUALITY_COUNT] = {

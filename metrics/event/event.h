@@ -33,6 +33,9 @@ enum loss_cause {
     LOSS_GAP, /* found by a client: batches are missing */
     LOSS_AGENT_LIMIT,
     LOSS_ARCHIVE_DAMAGED,
+    LOSS_RECORDING_CUT,   /* found by a reader: a recording has no mark of its end */
+    LOSS_RECORDING_LIMIT, /* a recording stopped at its size limit, or to spare the disk */
+    LOSS_NOT_TRACED,      /* a shell of a recorded command was cut off from the recording */
     LOSS_CAUSE_COUNT
 };
 
