@@ -11,12 +11,12 @@ enum {
 };
 
 /* Reading past the end gives zeros and sets `is_overrun`. */
-struct cursor {
+struct metadata_cursor {
     struct text rest;
     bool is_overrun;
 };
 
-static struct text take_bytes(struct cursor *cursor, size_t length)
+static struct text take_bytes(struct metadata_cursor *cursor, size_t length)
 {
     cursor->is_overrun |= length > cursor->rest.length;
     struct text bytes = {cursor->rest.data, cursor->is_overrun ? 0 : length};
@@ -25,7 +25,7 @@ static struct text take_bytes(struct cursor *cursor, size_t length)
     return bytes;
 }
 
-static uint32_t take_word(struct cursor *cursor)
+static uint32_t take_word(struct metadata_cursor *cursor)
 {
     struct text bytes = take_bytes(cursor, WORD);
 
@@ -33,7 +33,7 @@ static uint32_t take_word(struct cursor *cursor)
 }
 
 /* A negative one is an error code in the place of a list. */
-static size_t take_count(struct cursor *cursor)
+static size_t take_count(struct metadata_cursor *cursor)
 {
     return max_i64(0, (int32_t)take_word(cursor));
 }
@@ -43,7 +43,7 @@ static bool has_string_at(struct text bytes, size_t offset)
     return offset < bytes.length && memchr(bytes.data + offset, '\0', bytes.length - offset);
 }
 
-static bool check_desc(struct cursor *cursor)
+static bool check_desc(struct metadata_cursor *cursor)
 {
     take_bytes(cursor, DESC_SIZE);
     for (size_t names = take_count(cursor); names > 0 && !cursor->is_overrun; names--)
@@ -52,7 +52,7 @@ static bool check_desc(struct cursor *cursor)
     return cursor->rest.length == 0;
 }
 
-static bool check_indom(struct cursor *cursor, uint32_t tag)
+static bool check_indom(struct metadata_cursor *cursor, uint32_t tag)
 {
     take_bytes(cursor, wire_time_size(tag == TAG_INDOM_V2 ? 2 : 3) + WORD);
     size_t size = take_count(cursor) * WORD;
@@ -69,7 +69,7 @@ static bool check_indom(struct cursor *cursor, uint32_t tag)
 }
 
 /* Each label is the places and lengths of its name and value in the JSON. */
-static bool check_labels(struct cursor *cursor, uint32_t tag)
+static bool check_labels(struct metadata_cursor *cursor, uint32_t tag)
 {
     take_bytes(cursor, wire_time_size(tag == TAG_LABELS_V2 ? 2 : 3) + 2 * WORD);
     for (size_t sets = take_count(cursor); sets > 0 && !cursor->is_overrun; sets--) {
@@ -87,7 +87,7 @@ static bool check_labels(struct cursor *cursor, uint32_t tag)
 }
 
 /* After a text of another kind libpcp loses its place in the file. */
-static bool check_text(struct cursor *cursor)
+static bool check_text(struct metadata_cursor *cursor)
 {
     uint32_t kind = take_word(cursor);
 
@@ -97,7 +97,7 @@ static bool check_text(struct cursor *cursor)
 
 static bool check_record(struct text payload)
 {
-    struct cursor cursor = {.rest = payload};
+    struct metadata_cursor cursor = {.rest = payload};
     uint32_t tag = take_word(&cursor);
     bool is_sound = true; /* libpcp refuses a kind that it does not know */
 
@@ -112,7 +112,7 @@ static bool check_record(struct text payload)
     return is_sound && !cursor.is_overrun;
 }
 
-static bool check_records(struct input *input)
+static bool check_records(struct archive_input *input)
 {
     for (const char *bytes; (bytes = input_peek_unaligned(input, FRAME_SIZE));) {
         size_t length = wire_word(bytes);
@@ -130,7 +130,7 @@ bool metadata_is_sound(const struct archive *archive)
 {
     char *name = must_format("%s.meta", archive->base), *path = input_locate(name);
     struct error for_libpcp;
-    struct input *input = path ? input_open(path, &for_libpcp) : NULL;
+    struct archive_input *input = path ? input_open(path, &for_libpcp) : NULL;
 
     if (input)
         input_seek(input, (off_t)archive->label.size);

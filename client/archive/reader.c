@@ -15,7 +15,7 @@ enum {
 struct archive_reader {
     const struct archive *archive;
     struct archive_position position; /* the offset counts only while `input` is NULL */
-    struct input *input;
+    struct archive_input *input;
     bool told_of_cut;
     struct buffer values; /* the record's pmValueSets */
     struct buffer sets;   /* and pointers to them */
@@ -126,14 +126,14 @@ static bool find_record(struct archive_reader *reader)
 }
 
 /* The part of a record that is being taken apart. */
-struct cursor {
+struct record_cursor {
     char *payload;
     size_t at, size;
     size_t blocks_from; /* values lie in order; none may be converted twice */
     bool is_torn;
 };
 
-static bool take_word(struct cursor *cursor, uint32_t *word)
+static bool take_word(struct record_cursor *cursor, uint32_t *word)
 {
     if (cursor->size - cursor->at < WORD)
         return false;
@@ -142,7 +142,7 @@ static bool take_word(struct cursor *cursor, uint32_t *word)
     return true;
 }
 
-static bool point_to_block(struct cursor *cursor, uint32_t place, pmValue *value)
+static bool point_to_block(struct record_cursor *cursor, uint32_t place, pmValue *value)
 {
     size_t offset = ((size_t)place - VALUE_OFFSET_BASE) * WORD;
 
@@ -155,7 +155,7 @@ static bool point_to_block(struct cursor *cursor, uint32_t place, pmValue *value
     return true;
 }
 
-static bool take_set(struct cursor *cursor, struct buffer *values)
+static bool take_set(struct record_cursor *cursor, struct buffer *values)
 {
     uint32_t pmid, count, format = PM_VAL_INSITU, instance, word;
 
@@ -182,7 +182,8 @@ static bool decode(struct archive_reader *reader, char *bytes, size_t length,
                    struct archive_record *record)
 {
     int version = reader->archive->label.version;
-    struct cursor cursor = {bytes + WORD, wire_time_size(version), length - FRAME_SIZE, 0, false};
+    struct record_cursor cursor = {bytes + WORD, wire_time_size(version), length - FRAME_SIZE, 0,
+                                   false};
     uint32_t count;
 
     record->time = wire_time(cursor.payload, version);
@@ -249,10 +250,10 @@ static int next_in_volume(struct archive_reader *reader, struct archive_record *
 }
 
 /* PCP's own tools may have compressed it since it was found. */
-static struct input *open_volume(const struct archive_volume *volume, struct error *error)
+static struct archive_input *open_volume(const struct archive_volume *volume, struct error *error)
 {
     char *path = input_locate(volume->path);
-    struct input *input = input_open(path ? path : volume->path, error);
+    struct archive_input *input = input_open(path ? path : volume->path, error);
 
     free(path);
     return input;

@@ -32,7 +32,7 @@ const char *host_state_name(enum host_state state)
 /* Whether items go out as the hosts move on, and not all at the end. */
 static bool sorts_as_it_goes(const struct feed *feed)
 {
-    return feed->sorter && feed->live && !feed->orders.fixed.until_now;
+    return feed->sorter && feed->live && !feed->request.options.until_now;
 }
 
 void feed_restart(struct feed *feed)
@@ -41,9 +41,9 @@ void feed_restart(struct feed *feed)
     feed->chunk = NULL;
     sorter_free(feed->sorter);
     feed->sorter = NULL;
-    if (feed->orders.fixed.sorted)
+    if (feed->request.options.sorted)
         feed->sorter =
-            sorter_new(feed->live && !feed->orders.fixed.until_now ? SIZE_MAX : SORT_MEMORY);
+            sorter_new(feed->live && !feed->request.options.until_now ? SIZE_MAX : SORT_MEMORY);
     for (size_t i = 0; i < feed->host_count && !feed->live; i++) {
         struct host_view *host = &feed->hosts[i];
         host->has_ended = false;
@@ -51,8 +51,8 @@ void feed_restart(struct feed *feed)
         host->status.progress = 0;
         host->status.delivered = TIME_MIN;
     }
-    feed->orders.generation++;
-    hub_give_orders(feed->hub, &feed->orders);
+    feed->request.generation++;
+    hub_set_request(feed->hub, &feed->request);
 }
 
 void feed_close(struct feed *feed)
@@ -63,7 +63,7 @@ void feed_close(struct feed *feed)
     sorter_free(feed->sorter);
     if (feed->hub)
         hub_close(feed->hub);
-    orders_free(&feed->orders);
+    read_request_free(&feed->request);
     free(feed->hosts);
     free(feed);
 }
@@ -109,9 +109,9 @@ static void release_sorted(struct feed *feed)
 /* Returns whether there is a new state to tell of. */
 static bool finish_chunk(struct feed *feed, struct feed_item *item)
 {
-    struct chunk *chunk = feed->chunk;
+    struct item_chunk *chunk = feed->chunk;
     struct host_view *host = &feed->hosts[chunk->host];
-    bool is_news = false;
+    bool is_new = false;
 
     if (!chunk->answers_request) {
         struct time_range range = host->status.range;
@@ -121,7 +121,7 @@ static bool finish_chunk(struct feed *feed, struct feed_item *item)
         host->knows_now |= chunk->knows_now;
         if (chunk->knows_now)
             host->now_offset = chunk->now_offset;
-        is_news = announce(feed, chunk->host, chunk->status_time, item);
+        is_new = announce(feed, chunk->host, chunk->status_time, item);
     }
     bool ends_fetch = chunk->knows_now;
     feed->chunk = NULL;
@@ -131,16 +131,16 @@ static bool finish_chunk(struct feed *feed, struct feed_item *item)
         chunk_free(chunk);
     if (ends_fetch)
         release_sorted(feed);
-    return is_news;
+    return is_new;
 }
 
 static bool take_chunk(struct feed *feed)
 {
     feed->delivered = 0;
     while ((feed->chunk = hub_take_chunk(feed->hub))) {
-        const struct chunk *chunk = feed->chunk;
+        const struct item_chunk *chunk = feed->chunk;
         bool is_stale = feed->live ? feed->hosts[chunk->host].has_ended
-                                   : chunk->generation != feed->orders.generation;
+                                   : chunk->generation != feed->request.generation;
         if (chunk->answers_request)
             return true;
         if (!is_stale) {
@@ -260,10 +260,10 @@ bool feed_is_live(const struct feed *feed)
 
 bool feed_wants_only_events(const struct feed *feed)
 {
-    const struct orders *orders = &feed->orders;
+    const struct read_request *request = &feed->request;
 
-    return !orders->fixed.every_metric && !orders->fixed.probes &&
-           (orders->metric_count == 0 || hub_tap(feed->hub));
+    return !request->options.every_metric && !request->options.probes &&
+           (request->metric_count == 0 || hub_observer(feed->hub));
 }
 
 const struct feed_host *feed_host(const struct feed *feed, size_t host)
@@ -278,7 +278,7 @@ struct time_range feed_range(const struct feed *feed)
 
 struct time_range feed_window(const struct feed *feed)
 {
-    return feed->orders.window;
+    return feed->request.window;
 }
 
 double feed_progress(const struct feed *feed)
@@ -303,7 +303,7 @@ void feed_read_window(struct feed *feed, struct time_range window)
 {
     if (feed->live)
         return;
-    feed->orders.window = window;
+    feed->request.window = window;
     feed_restart(feed);
 }
 
@@ -314,9 +314,9 @@ bool feed_set_filter(struct feed *feed, const char *filter, struct error *error)
     if (!compiled)
         return false;
     filter_free(compiled);
-    orders_set_filter(&feed->orders, filter);
-    if (feed->live && feed->orders.generation > 0)
-        hub_give_orders(feed->hub, &feed->orders);
+    read_request_set_filter(&feed->request, filter);
+    if (feed->live && feed->request.generation > 0)
+        hub_set_request(feed->hub, &feed->request);
     return true;
 }
 
@@ -325,9 +325,9 @@ bool feed_set_metrics(struct feed *feed, struct string_list metrics, struct erro
     for (size_t i = 0; i < metrics.count; i++)
         if (!metric_request_check(metrics.items[i], error))
             return false;
-    orders_set_metrics(&feed->orders, metrics);
-    if (feed->live && feed->orders.generation > 0)
-        hub_give_orders(feed->hub, &feed->orders);
+    read_request_set_metrics(&feed->request, metrics);
+    if (feed->live && feed->request.generation > 0)
+        hub_set_request(feed->hub, &feed->request);
     return true;
 }
 
@@ -342,7 +342,7 @@ void feed_set_correction(struct feed *feed, size_t host, feed_correction *correc
     struct feed_host *status = &feed->hosts[host].status;
     struct clock_tag tag = {0};
 
-    if (correct && !feed->orders.fixed.raw) {
+    if (correct && !feed->request.options.raw) {
         status->range.start =
             correct(context, clock_tag_raw_time(&status->clock, status->range.start), &tag);
         status->range.end =

@@ -44,7 +44,7 @@ struct feed_options {
     bool yields;       /* live hosts' threads give way to the consumer's, which answers keys */
     bool no_alignment; /* do not run the FEED_ALIGNER */
 
-    const struct feed_tap *tap; /* for recording: see tap.h */
+    const struct feed_observer *observer; /* for recording: see observer.h */
 };
 
 enum host_state {

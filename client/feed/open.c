@@ -46,11 +46,11 @@ static bool make_room_for_descriptors(const struct feed *feed, size_t host_count
 static bool make_hub(struct feed *feed, size_t host_count, const struct feed_options *options,
                      struct error *error)
 {
-    if (!make_room_for_descriptors(feed, host_count, options->tap, error))
+    if (!make_room_for_descriptors(feed, host_count, options->observer, error))
         return false;
     feed->host_count = host_count;
     feed->hosts = must_calloc(host_count, sizeof *feed->hosts);
-    feed->hub = hub_new(host_count, feed->live, options->tap, error);
+    feed->hub = hub_new(host_count, feed->live, options->observer, error);
     return feed->hub;
 }
 
@@ -82,7 +82,7 @@ static bool set_live_window(struct feed *feed, const struct feed_options *option
                             struct error *error)
 {
     struct feed_options forwards = *options;
-    struct time_range *window = &feed->orders.window, range = feed->range;
+    struct time_range *window = &feed->request.window, range = feed->range;
     int64_t now = range.start, back;
 
     if (options->start && options->start[0] == '-') {
@@ -93,7 +93,7 @@ static bool set_live_window(struct feed *feed, const struct feed_options *option
     }
     if (!parse_window(&forwards, range, window, error))
         return false;
-    feed->orders.fixed.recent |= options->start && window->start < now;
+    feed->request.options.recent |= options->start && window->start < now;
     hub_finish_at(feed->hub, options->until_now ? now : window->end);
     /* A host's clock may be wrong, but "for five seconds" is on ours. */
     if (window->end > now && !is_absolute(options->finish))
@@ -113,23 +113,23 @@ static void learn_zone(const char *address)
     free(zone);
 }
 
-static bool await_greetings(struct feed *feed, struct error *error)
+static bool await_first_statuses(struct feed *feed, struct error *error)
 {
     int64_t deadline = TIME_MAX;
 
     for (;;) {
-        size_t greeted = 0, reached = 0;
+        size_t known = 0, reached = 0;
         for (size_t i = 0; i < feed->host_count; i++) {
-            bool has_greeted = hub_greeting(feed->hub, i, &feed->hosts[i].status);
-            greeted += has_greeted;
-            reached += has_greeted && feed->hosts[i].status.state != HOST_LOST;
+            bool has_first_status = hub_first_status(feed->hub, i, &feed->hosts[i].status);
+            known += has_first_status;
+            reached += has_first_status && feed->hosts[i].status.state != HOST_LOST;
         }
         if (reached > 0)
             deadline = min_i64(deadline, hub_now(feed->hub) + STRAGGLER_TIMEOUT);
-        if (greeted == feed->host_count && reached == 0)
+        if (known == feed->host_count && reached == 0)
             return error_set(error, "%s%s", feed->hosts[0].status.problem.message,
-                             greeted > 1 ? "; no other host answers either" : "");
-        if (greeted == feed->host_count || hub_now(feed->hub) >= deadline)
+                             known > 1 ? "; no other host answers either" : "");
+        if (known == feed->host_count || hub_now(feed->hub) >= deadline)
             return true;
         hub_wait(feed->hub, STRAGGLER_TIMEOUT / 10);
     }
@@ -151,7 +151,7 @@ static bool follow_hosts(struct feed *feed, struct string_list hosts,
     feed_restart(feed);
     for (size_t i = 0; i < hosts.count; i++)
         live_start(feed->hub, i, hosts.items[i], &feed->hosts[i].status);
-    bool ok = await_greetings(feed, error);
+    bool ok = await_first_statuses(feed, error);
     hub_wake(feed->hub); /* waiting may have cleared the descriptor */
     return ok;
 }
@@ -179,21 +179,21 @@ static bool open_hosts(struct feed *feed, const struct feed_options *options,
 
 static void align(struct feed *feed)
 {
-    struct orders wanted = feed->orders;
+    struct read_request wanted = feed->request;
     bool is_needed = false;
 
     for (size_t i = 0; i < feed->host_count; i++)
         is_needed |= feed->hosts[i].status.clock_origin == ORIGIN_NONE;
-    if (!is_needed || feed->host_count < 2 || wanted.fixed.raw || wanted.fixed.no_alignment)
+    if (!is_needed || feed->host_count < 2 || wanted.options.raw || wanted.options.no_alignment)
         return;
-    feed->orders = (struct orders){.window = everything, .filter = must_strdup("")};
+    feed->request = (struct read_request){.window = everything, .filter = must_strdup("")};
     for (aligner *const *run = __start_weave_aligners; run < __stop_weave_aligners; run++) {
         feed_read_window(feed, everything);
         (*run)(feed);
     }
-    wanted.generation = feed->orders.generation;
-    orders_free(&feed->orders);
-    feed->orders = wanted;
+    wanted.generation = feed->request.generation;
+    read_request_free(&feed->request);
+    feed->request = wanted;
 }
 
 static bool start_files(struct feed *feed, const struct feed_options *options, struct error *error)
@@ -225,7 +225,7 @@ static bool open_files(struct feed *feed, const struct feed_options *options,
         use_zone(feed->hosts[0].status.zone);
     feed_measure_range(feed);
     align(feed);
-    if (!parse_window(options, feed->range, &feed->orders.window, error)) {
+    if (!parse_window(options, feed->range, &feed->request.window, error)) {
         *failure = FEED_MISUSED;
         return false;
     }
@@ -243,8 +243,8 @@ struct feed *feed_open(const struct feed_options *options, enum feed_failure *fa
     setenv("PCP_STDERR", "/dev/null", 0);
     pmGetOptionalConfig("PCP_VERSION");
     feed->live = options->archives.count == 0;
-    feed->orders.fixed = *options;
-    feed->orders.no_events = options->no_events;
+    feed->request.options = *options;
+    feed->request.no_events = options->no_events;
     *failure = FEED_MISUSED;
     bool ok = feed_set_filter(feed, options->filter, error) &&
               feed_set_metrics(feed, options->metrics, error) &&

@@ -10,12 +10,12 @@ struct key {
 };
 
 struct held {
-    struct chunk *chunk;
+    struct item_chunk *chunk;
     int64_t arrival, latest;
 };
 
 /* Sorted items in the spill file. */
-struct run {
+struct spilled_run {
     off_t at, end;
     struct buffer window; /* the part that has been read */
     size_t used;
@@ -29,10 +29,10 @@ struct sorter {
     int64_t released;
 
     FILE *spill;
-    struct run *runs;
+    struct spilled_run *runs;
     size_t run_count;
     bool is_merging;
-    struct run *current;                 /* whose head was given last */
+    struct spilled_run *current;         /* whose head was given last */
     const struct packed_item *runner_up; /* the first among the other runs' heads */
 };
 
@@ -60,7 +60,7 @@ static void drop_chunks(struct sorter *sorter, int64_t time)
             held[kept++] = held[i];
             continue;
         }
-        sorter->held_size -= held[i].chunk->items.capacity + sizeof(struct chunk);
+        sorter->held_size -= held[i].chunk->items.capacity + sizeof(struct item_chunk);
         chunk_free(held[i].chunk);
     }
     sorter->held.length = kept * sizeof *held;
@@ -136,7 +136,7 @@ static bool spill(struct sorter *sorter)
 
     if (!sorter->spill && !(sorter->spill = open_spill()))
         return false;
-    struct run run = {.at = ftello(sorter->spill)};
+    struct spilled_run run = {.at = ftello(sorter->spill)};
     for (size_t i = 0; i < count; i++) {
         buffer_add(staging, keys[i].item, keys[i].item->size);
         if (staging->length >= 4 * RUN_WINDOW || i + 1 == count) {
@@ -165,7 +165,7 @@ static void forget_released(struct sorter *sorter)
     drop_chunks(sorter, sorter->released);
 }
 
-void sorter_add(struct sorter *sorter, struct chunk *chunk, int64_t arrival)
+void sorter_add(struct sorter *sorter, struct item_chunk *chunk, int64_t arrival)
 {
     struct held held = {chunk, arrival, TIME_MIN};
     size_t keys_before;
@@ -205,7 +205,7 @@ void sorter_release(struct sorter *sorter, int64_t time, int64_t arrived_before)
     sorter->released = time;
 }
 
-static bool run_holds(struct sorter *sorter, struct run *run, size_t size)
+static bool run_holds(struct sorter *sorter, struct spilled_run *run, size_t size)
 {
     struct buffer *window = &run->window;
 
@@ -227,7 +227,7 @@ static bool run_holds(struct sorter *sorter, struct run *run, size_t size)
 }
 
 /* The last run is what stayed in memory, and has no place in the file. */
-static void advance(struct sorter *sorter, struct run *run)
+static void advance(struct sorter *sorter, struct spilled_run *run)
 {
     const struct key *keys = (const struct key *)sorter->keys.data;
 
@@ -250,7 +250,7 @@ void sorter_release_all(struct sorter *sorter)
     if (sorter->run_count == 0)
         return;
     sorter->runs = must_realloc(sorter->runs, sorter->run_count + 1, sizeof *sorter->runs);
-    sorter->runs[sorter->run_count++] = (struct run){0};
+    sorter->runs[sorter->run_count++] = (struct spilled_run){0};
     for (size_t i = 0; i < sorter->run_count; i++)
         advance(sorter, &sorter->runs[i]);
     sorter->is_merging = true;
@@ -259,7 +259,7 @@ void sorter_release_all(struct sorter *sorter)
 /* Runs seldom overlap, so the same one usually goes on. */
 static struct packed_item *merge_next(struct sorter *sorter)
 {
-    struct run *best = sorter->current;
+    struct spilled_run *best = sorter->current;
 
     if (best) {
         advance(sorter, best);
@@ -268,7 +268,7 @@ static struct packed_item *merge_next(struct sorter *sorter)
     }
     best = NULL;
     sorter->runner_up = NULL;
-    for (struct run *run = sorter->runs; run < sorter->runs + sorter->run_count; run++) {
+    for (struct spilled_run *run = sorter->runs; run < sorter->runs + sorter->run_count; run++) {
         if (run->head && (!best || comes_before(run->head, best->head))) {
             sorter->runner_up = best ? best->head : NULL;
             best = run;

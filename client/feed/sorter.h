@@ -19,7 +19,7 @@ static inline bool item_is_sorted(const struct packed_item *item)
 /* These three may be called only when sorter_next() has no more. */
 
 /* Takes the chunk. */
-void sorter_add(struct sorter *sorter, struct chunk *chunk, int64_t arrival);
+void sorter_add(struct sorter *sorter, struct item_chunk *chunk, int64_t arrival);
 /* Lets out all up to `time`, and all that arrived before `arrived_before`.
  * A sorter that is used so must have SIZE_MAX for `memory`. */
 void sorter_release(struct sorter *sorter, int64_t time, int64_t arrived_before);

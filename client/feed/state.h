@@ -15,19 +15,19 @@ struct host_view {
 
 struct feed {
     struct hub *hub;
-    struct orders orders; /* the latest, whether given to the hub yet or not */
+    struct read_request request; /* the latest, whether given to the hub yet or not */
     bool live;
     struct host_view *hosts;
     size_t host_count;
     struct time_range range;
 
-    struct chunk *chunk; /* the one being delivered */
-    size_t delivered;    /* bytes of it */
+    struct item_chunk *chunk; /* the one being delivered */
+    size_t delivered;         /* bytes of it */
     struct sorter *sorter;
     atomic_bool is_interrupted;
 };
 
-/* Drops what is not yet delivered, and has the hosts' threads start on feed->orders. */
+/* Drops what is not yet delivered, and has the hosts' threads start on feed->request. */
 void feed_restart(struct feed *feed);
 /* Sets feed->range from the hosts'. */
 void feed_measure_range(struct feed *feed);

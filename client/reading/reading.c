@@ -7,7 +7,7 @@ struct host_account {
     bool has_answered, is_in_trouble;
 };
 
-struct reading {
+struct feed_reading {
     struct feed *feed;
     struct host_account *hosts;
     struct buffer missing; /* the subjects of NOTICE_METRIC, each with its NUL */
@@ -41,7 +41,7 @@ static bool gives_no_events(enum host_state state)
 }
 
 /* Returns whether there is any use in going on. */
-static bool note_state(struct reading *reading, size_t index)
+static bool note_state(struct feed_reading *reading, size_t index)
 {
     const struct feed_host *host = feed_host(reading->feed, index);
     struct host_account *account = &reading->hosts[index];
@@ -66,7 +66,7 @@ static bool note_state(struct reading *reading, size_t index)
 }
 
 /* A live feed has no end to wait for, so a metric that no host has ends it. */
-static bool note_notice(struct reading *reading, const struct notice *notice)
+static bool note_notice(struct feed_reading *reading, const struct notice *notice)
 {
     const struct buffer *missing = &reading->missing;
     size_t lacking = 0;
@@ -84,7 +84,7 @@ static bool note_notice(struct reading *reading, const struct notice *notice)
 
 /* The first signal lets live hosts deliver what has happened so far. Returns whether all was read.
  */
-static bool read_items(struct reading *reading, feed_consumer *take, void *context)
+static bool read_items(struct feed_reading *reading, feed_consumer *take, void *context)
 {
     struct feed *feed = reading->feed;
     struct feed_item item;
@@ -120,7 +120,7 @@ int command_read_feed(struct feed *feed, feed_consumer *take, void *context)
     static const int signals[] = {SIGINT, SIGTERM};
     struct sigaction action = {.sa_handler = interrupt, .sa_flags = SA_RESTART};
     struct sigaction before[COUNT_OF(signals)];
-    struct reading reading = {
+    struct feed_reading reading = {
         feed, must_calloc(feed_host_count(feed), sizeof *reading.hosts), {0}, EXIT_OK};
 
     interruptible = feed;

@@ -9,7 +9,7 @@
 #include "client/reading/reading.h"
 #include "client/base/pcp.h"
 #include "client/feed/clock/probe_record.h"
-#include "client/feed/tap.h"
+#include "client/feed/observer.h"
 #include "client/base/files.h"
 #include "client/record/child.h"
 #include "metrics/util/table.h"
@@ -137,7 +137,7 @@ static void name_instances(struct track *track, pmInDom indom, const pmValueSet 
 }
 
 /* Returns whether the values can go into the archive. */
-static bool prepare(struct track *track, const struct tap_record *record, const pmValueSet *values)
+static bool prepare(struct track *track, const struct fetched *record, const pmValueSet *values)
 {
     uint32_t known = table_find(&track->metrics, KEY_OF(values->pmid));
     pmDesc desc;
@@ -160,7 +160,7 @@ static bool prepare(struct track *track, const struct tap_record *record, const 
 }
 
 static bool write_record(struct recorder *recorder, struct track *track,
-                         const struct tap_record *record, struct error *error)
+                         const struct fetched *record, struct error *error)
 {
     if (track->writer && record->after_gap &&
         !archive_writer_put(track->writer, 0, NULL, NULL, 0, error))
@@ -186,7 +186,7 @@ static bool write_record(struct recorder *recorder, struct track *track,
                               track->sets.count, error);
 }
 
-static void take_record(void *context, size_t host, const struct tap_record *record)
+static void take_record(void *context, size_t host, const struct fetched *record)
 {
     struct recorder *recorder = context;
     struct error error;
@@ -272,7 +272,7 @@ static int follow_hosts(struct recorder *recorder)
 {
     const struct recording *recording = recorder->recording;
     const struct string_list lists[] = {record_counters, record_summaries, recording->metrics};
-    struct feed_tap tap = {recorder, recording->packed, take_record};
+    struct feed_observer observer = {recorder, recording->packed, take_record};
     struct feed_options options = recording->sources;
     struct buffer metrics = {0};
     int status;
@@ -282,7 +282,7 @@ static int follow_hosts(struct recorder *recorder)
     options.metrics = (struct string_list){(const char *const *)metrics.data,
                                            metrics.length / sizeof *options.metrics.items};
     options.metrics_optional = true;
-    options.tap = &tap;
+    options.observer = &observer;
     recorder->feed = command_open_feed(&options, &status);
     buffer_free(&metrics);
     if (recorder->child.pid && !start_command(recorder) && recorder->feed)

@@ -6,14 +6,14 @@
 #include <zstd.h>
 
 /* Reading past the end gives zeros and sets `damaged`, so that it is checked once an event. */
-struct input {
+struct packed_input {
     struct text rest;
     bool damaged;
 };
 
 struct packed_reader {
     struct packed_state state;
-    struct input input;
+    struct packed_input input;
     uint64_t events;
     struct buffer body, fields, scratch;
     ZSTD_DCtx *decompressor;
@@ -36,7 +36,7 @@ void packed_reader_free(struct packed_reader *reader)
     free(reader);
 }
 
-static inline struct text take_bytes(struct input *input, uint64_t length)
+static inline struct text take_bytes(struct packed_input *input, uint64_t length)
 {
     if (length > input->rest.length) {
         input->damaged = true;
@@ -47,14 +47,14 @@ static inline struct text take_bytes(struct input *input, uint64_t length)
     return bytes;
 }
 
-static inline uint8_t take_byte(struct input *input)
+static inline uint8_t take_byte(struct packed_input *input)
 {
     struct text byte = take_bytes(input, 1);
 
     return byte.length ? (uint8_t)byte.data[0] : 0;
 }
 
-static inline uint64_t take_varint(struct input *input)
+static inline uint64_t take_varint(struct packed_input *input)
 {
     uint64_t value = 0;
 
@@ -68,12 +68,12 @@ static inline uint64_t take_varint(struct input *input)
     return 0;
 }
 
-static inline int64_t take_difference(struct input *input, int64_t last)
+static inline int64_t take_difference(struct packed_input *input, int64_t last)
 {
     return wrapping_add(last, unzigzag(take_varint(input)));
 }
 
-static inline struct text take_text(struct input *input)
+static inline struct text take_text(struct packed_input *input)
 {
     return take_bytes(input, take_varint(input));
 }
@@ -95,11 +95,11 @@ static bool decompress(struct packed_reader *reader)
 bool packed_open(struct packed_reader *reader, struct text value, struct batch_header *header,
                  struct error *error)
 {
-    struct input *input = &reader->input;
+    struct packed_input *input = &reader->input;
 
     packed_state_reset(&reader->state);
     reader->events = 0;
-    *input = (struct input){.rest = value};
+    *input = (struct packed_input){.rest = value};
     if (!text_equal(take_bytes(input, strlen(PACKED_MAGIC)), TEXT(PACKED_MAGIC)))
         return error_set(error, "a value is not a packed block of events");
     unsigned version = take_byte(input);
@@ -135,7 +135,7 @@ static struct packed_slot *take_slot(struct packed_reader *reader)
     return number <= reader->state.slot_count ? &reader->state.slots[number - 1] : NULL;
 }
 
-static void take_kind(struct input *input, struct event_head *head)
+static void take_kind(struct packed_input *input, struct event_head *head)
 {
     head->type = take_byte(input);
     head->source = take_byte(input);
@@ -150,7 +150,7 @@ static void take_kind(struct input *input, struct event_head *head)
         head->state = 0;
 }
 
-static void take_clock(struct input *input, struct clock_tag *clock)
+static void take_clock(struct packed_input *input, struct clock_tag *clock)
 {
     clock->offset = take_difference(input, clock->offset);
     clock->bound = take_difference(input, 0);
@@ -160,7 +160,8 @@ static void take_clock(struct input *input, struct clock_tag *clock)
     clock->quality = quality < CLOCK_QUALITY_COUNT ? quality : CLOCK_UNSYNCHRONISED;
 }
 
-static void take_head(struct input *input, struct packed_state *state, struct event_head *head)
+static void take_head(struct packed_input *input, struct packed_state *state,
+                      struct event_head *head)
 {
     uint64_t changes = take_varint(input);
 
@@ -208,7 +209,7 @@ static bool add_nested(struct packed_reader *reader, struct text key, struct tex
 /* `last` is the field in this place of the last event, or all zeros. */
 static bool take_field(struct packed_reader *reader, unsigned tag, const struct field *last)
 {
-    struct input *input = &reader->input;
+    struct packed_input *input = &reader->input;
     struct buffer *fields = &reader->fields;
     enum field_type type = tag & FIELD_TYPE_BITS;
     bool same_key = tag & SAME_KEY;

@@ -2,7 +2,7 @@
 #include "metrics/event/json.h"
 
 /* What one record says, of an event or of the batch. */
-struct record {
+struct parsed_record {
     struct event *event;
     struct batch_header *header;
     uint32_t version; /* 0 unless it is a leading record */
@@ -49,8 +49,8 @@ static bool read_clock(struct records_reader *reader, struct text json)
     return true;
 }
 
-static bool read_context(struct records_reader *reader, struct record *record, enum metric_id name,
-                         struct text value)
+static bool read_context(struct records_reader *reader, struct parsed_record *record,
+                         enum metric_id name, struct text value)
 {
     uint32_t more;
 
@@ -81,7 +81,7 @@ static bool read_context(struct records_reader *reader, struct record *record, e
     }
 }
 
-static inline bool read_parameter(struct records_reader *reader, struct record *record,
+static inline bool read_parameter(struct records_reader *reader, struct parsed_record *record,
                                   enum metric_id name, struct text value)
 {
     struct event *event = record->event;
@@ -141,7 +141,7 @@ static enum metric_id parameter_named(pmID pmid)
     return id;
 }
 
-static bool read_record(struct records_reader *reader, struct record *record)
+static bool read_record(struct records_reader *reader, struct parsed_record *record)
 {
     struct event_head *event = &record->event->head;
     struct record_head head;
@@ -190,7 +190,7 @@ bool records_open(struct records_reader *reader, struct text value, struct batch
                   struct error *error)
 {
     struct event unused;
-    struct record leading = {.event = &unused, .header = header};
+    struct parsed_record leading = {.event = &unused, .header = header};
 
     reader->rest = value;
     reader->clock = (struct clock_tag){0};
@@ -211,7 +211,7 @@ int records_read_head(struct records_reader *reader, struct event *event, struct
 {
     while (reader->records > 0) {
         struct batch_header unused;
-        struct record record = {.event = event, .header = &unused};
+        struct parsed_record record = {.event = event, .header = &unused};
         if (!read_record(reader, &record)) {
             damaged(reader, error);
             return -1;

@@ -12,20 +12,20 @@ enum {
 };
 
 /* A record being written into room that is already reserved. */
-struct record {
+struct record_builder {
     char *start, *at;
     int32_t parameters;
     uint32_t domain_bits;
 };
 
-static struct record start_record(const struct records_writer *writer, char *start)
+static struct record_builder start_record(const struct records_writer *writer, char *start)
 {
-    return (struct record){start, start + sizeof(struct record_head), 0,
-                           (uint32_t)writer->domain << 22};
+    return (struct record_builder){start, start + sizeof(struct record_head), 0,
+                                   (uint32_t)writer->domain << 22};
 }
 
-static inline void put(struct record *record, enum metric_id name, int type, const void *value,
-                       size_t size)
+static inline void put(struct record_builder *record, enum metric_id name, int type,
+                       const void *value, size_t size)
 {
     const struct metric *metric = &catalog_metrics[name];
     pmEventParameter head = {
@@ -43,27 +43,27 @@ static inline void put(struct record *record, enum metric_id name, int type, con
     record->parameters++;
 }
 
-static inline void put_text(struct record *record, enum metric_id name, struct text text)
+static inline void put_text(struct record_builder *record, enum metric_id name, struct text text)
 {
     put(record, name, PM_TYPE_STRING, text.data, text.length);
 }
 
-static inline void put_u64(struct record *record, enum metric_id name, uint64_t value)
+static inline void put_u64(struct record_builder *record, enum metric_id name, uint64_t value)
 {
     put(record, name, PM_TYPE_U64, &value, sizeof value);
 }
 
-static inline void put_u32(struct record *record, enum metric_id name, uint32_t value)
+static inline void put_u32(struct record_builder *record, enum metric_id name, uint32_t value)
 {
     put(record, name, PM_TYPE_U32, &value, sizeof value);
 }
 
-static inline void put_i32(struct record *record, enum metric_id name, int32_t value)
+static inline void put_i32(struct record_builder *record, enum metric_id name, int32_t value)
 {
     put(record, name, PM_TYPE_32, &value, sizeof value);
 }
 
-static inline void end_record(struct records_writer *writer, const struct record *record,
+static inline void end_record(struct records_writer *writer, const struct record_builder *record,
                               uint32_t flags, int64_t time)
 {
     struct record_head head = {time / SECOND, time % SECOND, flags, record->parameters};
@@ -81,7 +81,7 @@ static inline void end_record(struct records_writer *writer, const struct record
 }
 
 /* Always of one size, so that records_finish() can write it again in place. */
-static void put_header(struct record *record, const struct batch_header *header)
+static void put_header(struct record_builder *record, const struct batch_header *header)
 {
     put_u32(record, METRIC_PARAM_VERSION, RECORDS_VERSION);
     put_u64(record, METRIC_PARAM_STREAM, header->stream);
@@ -93,7 +93,7 @@ static void put_header(struct record *record, const struct batch_header *header)
     put_u64(record, METRIC_PARAM_UNCOUNTED, header->losses.uncounted);
 }
 
-static void put_clock(struct records_writer *writer, struct record *record)
+static void put_clock(struct records_writer *writer, struct record_builder *record)
 {
     const struct clock_tag *clock = &writer->clock;
     struct buffer *json = &writer->scratch;
@@ -121,7 +121,8 @@ static void write_context(struct records_writer *writer, const struct clock_tag 
 {
     if (writer->records == 0)
         start_array(writer);
-    struct record record = start_record(writer, buffer_reserve(&writer->value, RECORD_ROOM));
+    struct record_builder record =
+        start_record(writer, buffer_reserve(&writer->value, RECORD_ROOM));
 
     if (writer->records == 0)
         put_header(&record, &(struct batch_header){0});
@@ -133,7 +134,7 @@ static void write_context(struct records_writer *writer, const struct clock_tag 
 }
 
 /* PCP wants an id first and a parent second, so without an id the name goes first. */
-static uint32_t put_identity(struct record *record, const struct event *event)
+static uint32_t put_identity(struct record_builder *record, const struct event *event)
 {
     const struct event_head *head = &event->head;
     bool has_id = head->type != EVENT_LOSS && head->id != 0;
@@ -151,7 +152,7 @@ static uint32_t put_identity(struct record *record, const struct event *event)
     return (has_id ? PM_EVENT_FLAG_ID : 0) | (head->parent ? PM_EVENT_FLAG_PARENT : 0);
 }
 
-static void put_outcome(struct record *record, const struct event_head *head)
+static void put_outcome(struct record_builder *record, const struct event_head *head)
 {
     if (head->type == EVENT_LOSS) {
         put_text(record, METRIC_PARAM_CAUSE, text_of(loss_cause_name(head->cause)));
@@ -166,7 +167,7 @@ static void put_outcome(struct record *record, const struct event_head *head)
         put_text(record, METRIC_PARAM_STATE, text_of(span_state_name(head->state)));
 }
 
-static void put_origin(struct records_writer *writer, struct record *record,
+static void put_origin(struct records_writer *writer, struct record_builder *record,
                        const struct event_head *head)
 {
     if (head->pid)
@@ -204,7 +205,7 @@ void records_write(struct records_writer *writer, const struct event *event, boo
         json_add_fields(&writer->scratch, event->fields);
     size_t json_length = writer->scratch.length;
     size_t room = RECORD_ROOM + event->name.length + json_length;
-    struct record record = start_record(writer, buffer_reserve(&writer->value, room));
+    struct record_builder record = start_record(writer, buffer_reserve(&writer->value, room));
 
     flags |= put_identity(&record, event);
     put_outcome(&record, head);
@@ -221,7 +222,7 @@ pmValueBlock *records_finish(struct records_writer *writer, const struct batch_h
     } else {
         if (writer->records == 0)
             write_context(writer, NULL, header->time);
-        struct record leading = start_record(writer, writer->value.data + ARRAY_HEAD_SIZE);
+        struct record_builder leading = start_record(writer, writer->value.data + ARRAY_HEAD_SIZE);
         put_header(&leading, header);
     }
     memcpy(writer->value.data + PM_VAL_HDR_SIZE, &writer->records, sizeof writer->records);

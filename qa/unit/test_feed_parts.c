@@ -13,7 +13,7 @@ static void add_events(struct sorter *sorter, size_t host, const int64_t *times,
                        int64_t arrival)
 {
     static uint64_t serial;
-    struct chunk *chunk = chunk_new(host);
+    struct item_chunk *chunk = chunk_new(host);
 
     for (size_t i = 0; i < count; i++) {
         struct event event = {.head = {.time = times[i], .id = ++serial},

@@ -70,14 +70,14 @@ static struct date date_of(int64_t time)
 
 /* A gap that is there from the first is over events that the agent has sent without bounds. */
 void agent_clock_tell_of_step(const struct agent_clock *before, const struct agent_clock *after,
-                              struct outlet *outlet)
+                              struct host_output *output)
 {
     if (!before->knows_gap || after->gap.end == before->gap.end)
         return;
-    int64_t start = outlet_place(outlet, (struct stamp){after->gap.start, before->tag}).time;
-    int64_t end = outlet_place(outlet, (struct stamp){after->gap.end, before->tag}).time;
-    if (start <= outlet->orders.window.end && end >= outlet->orders.window.start)
-        outlet_notice(outlet, NOTICE_OTHER, "",
+    int64_t start = output_place(output, (struct stamp){after->gap.start, before->tag}).time;
+    int64_t end = output_place(output, (struct stamp){after->gap.end, before->tag}).time;
+    if (start <= output->request.window.end && end >= output->request.window.start)
+        output_notice(output, NOTICE_OTHER, "",
                       "a clock was stepped: the bounds of events from %s to %s may be wrong",
                       date_of(start).text, date_of(wrapping_add(end, SECOND - 1)).text);
 }

@@ -1,7 +1,7 @@
 /* The agent's clock as fetches report it, which places counters on the same axis as events. */
 #pragma once
 
-#include "client/feed/hub/outlet.h"
+#include "client/feed/hub/output.h"
 
 enum {
     AGENT_CLOCK_METRICS = 8
@@ -25,4 +25,4 @@ struct stamp agent_clock_read(struct agent_clock *clock, int domain, int64_t tim
 
 /* Gives a notice if the values that made `after` of `before` tell of a step of a clock. */
 void agent_clock_tell_of_step(const struct agent_clock *before, const struct agent_clock *after,
-                              struct outlet *outlet);
+                              struct host_output *output);

@@ -13,15 +13,15 @@ enum axis_role {
     ROLE_PROBED,
 };
 
-struct axis *axis_new(size_t host_count);
-void axis_free(struct axis *axis);
+struct shared_axis *axis_new(size_t host_count);
+void axis_free(struct shared_axis *axis);
 
 /* `reference` is the host's weave.clock.reference_id. Soon after axis_new(), this waits a moment
  * for the other hosts to report or to leave, and for the anchor's first line. */
-enum axis_role axis_report(struct axis *axis, size_t host, uint64_t reference);
-void axis_leave(struct axis *axis, size_t host);
+enum axis_role axis_report(struct shared_axis *axis, size_t host, uint64_t reference);
+void axis_leave(struct shared_axis *axis, size_t host);
 
 /* The line is from the local clock to the axis. */
-void axis_set_line(struct axis *axis, const struct clock_line *line);
+void axis_set_line(struct shared_axis *axis, const struct clock_line *line);
 /* False if the axis is the local clock. */
-bool axis_line(struct axis *axis, struct clock_line *line);
+bool axis_line(struct shared_axis *axis, struct clock_line *line);

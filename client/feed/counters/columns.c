@@ -9,9 +9,9 @@ enum {
     LOGGED_DERIVED_CLUSTER = 2048
 };
 
-struct binding {
-    struct columns *columns;
-    struct outlet *outlet;
+struct column_lookup {
+    struct sampled_metrics *columns;
+    struct host_output *output;
     enum notice_kind lack;
 };
 
@@ -20,22 +20,22 @@ bool pmid_is_derived(pmID pmid)
     return pmID_domain(pmid) == DERIVED_DOMAIN && !(pmID_cluster(pmid) & LOGGED_DERIVED_CLUSTER);
 }
 
-static void add_column(const struct binding *binding, const char *request, const char *name,
+static void add_column(const struct column_lookup *lookup, const char *request, const char *name,
                        const pmDesc *desc)
 {
-    *ARRAY_PUSH(binding->columns->all) =
-        (struct column){.desc = *desc,
-                        .plain = plain_units_of(desc),
-                        .request = request,
-                        .metric = must_strdup(name),
-                        .starts_at_zero = desc->sem == PM_SEM_COUNTER &&
-                                          !strncmp(name, "weave.hits.", strlen("weave.hits."))};
+    *ARRAY_PUSH(lookup->columns->all) = (struct sampled_metric){
+        .desc = *desc,
+        .plain = plain_units_of(desc),
+        .request = request,
+        .metric = must_strdup(name),
+        .starts_at_zero =
+            desc->sem == PM_SEM_COUNTER && !strncmp(name, "weave.hits.", strlen("weave.hits."))};
 }
 
 /* Returns 0 if any metric at or under `branch` has values that can be shown. */
-static int bind_branch(const struct binding *binding, const char *request, const char *branch)
+static int bind_branch(const struct column_lookup *lookup, const char *request, const char *branch)
 {
-    size_t before = binding->columns->all.count;
+    size_t before = lookup->columns->all.count;
     struct buffer names = {0};
     int code = name_space_collect(branch, &names);
     pmDesc desc;
@@ -45,22 +45,22 @@ static int bind_branch(const struct binding *binding, const char *request, const
         if ((code = name_space_describe(name, &desc)) < 0)
             continue;
         if (type_is_number(desc.type) || desc.type == PM_TYPE_STRING)
-            add_column(binding, request, name, &desc);
+            add_column(lookup, request, name, &desc);
         else
             code = PM_ERR_TYPE;
     }
     buffer_free(&names);
-    return binding->columns->all.count > before ? 0 : code < 0 ? code : PM_ERR_NAME;
+    return lookup->columns->all.count > before ? 0 : code < 0 ? code : PM_ERR_NAME;
 }
 
-static bool define(const struct binding *binding, const char *request, const char *name)
+static bool define(const struct column_lookup *lookup, const char *request, const char *name)
 {
     pmID other = pcp_lookup(name);
     char *message = NULL;
 
     /* libpcp would take the definition, and then give the host's own metric. */
     if (other != PM_ID_NULL && !pmid_is_derived(other)) {
-        outlet_notice(binding->outlet, binding->lack, request,
+        output_notice(lookup->output, lookup->lack, request,
                       "cannot derive %s: there is a metric of that name; choose another", request);
         return false;
     }
@@ -70,14 +70,14 @@ static bool define(const struct binding *binding, const char *request, const cha
         const char *cause = message ? message : "";
         for (const char *line; (line = strchr(cause, '\n')) && line[1];)
             cause = line + 1;
-        outlet_notice(binding->outlet, binding->lack, request, "cannot derive %s: %.*s", request,
+        output_notice(lookup->output, lookup->lack, request, "cannot derive %s: %.*s", request,
                       (int)strcspn(cause, "\n"), cause);
     }
     free(message);
     return ok;
 }
 
-static bool has_wanted_instance(const struct column *column, bool is_live)
+static bool has_wanted_instance(const struct sampled_metric *column, bool is_live)
 {
     int *numbers = NULL;
     char **names = NULL;
@@ -96,44 +96,45 @@ static bool has_wanted_instance(const struct column *column, bool is_live)
 }
 
 /* On a live host the instance may yet appear. */
-static void check_instances(const struct binding *binding, size_t first_column, const char *request)
+static void check_instances(const struct column_lookup *lookup, size_t first_column,
+                            const char *request)
 {
-    bool is_live = binding->outlet->status.live;
+    bool is_live = lookup->output->status.live;
 
-    for (size_t i = first_column; i < binding->columns->all.count; i++)
-        if (has_wanted_instance(&binding->columns->all.items[i], is_live))
+    for (size_t i = first_column; i < lookup->columns->all.count; i++)
+        if (has_wanted_instance(&lookup->columns->all.items[i], is_live))
             return;
-    outlet_notice(binding->outlet, is_live ? NOTICE_OTHER : binding->lack, request,
+    output_notice(lookup->output, is_live ? NOTICE_OTHER : lookup->lack, request,
                   "no instance matches %s%s; 'pminfo -f' lists them", request,
                   is_live ? " so far" : "");
 }
 
-static void bind_request(const struct binding *binding, const char *request)
+static void bind_request(const struct column_lookup *lookup, const char *request)
 {
-    struct outlet *outlet = binding->outlet;
+    struct host_output *output = lookup->output;
     char *name = text_dup(metric_request_name(request));
-    size_t first_column = binding->columns->all.count;
+    size_t first_column = lookup->columns->all.count;
     int code = 0;
 
-    if (!metric_request_expression(request) || define(binding, request, name))
-        code = bind_branch(binding, request, name);
-    if (outlet->orders.fixed.metrics_optional)
+    if (!metric_request_expression(request) || define(lookup, request, name))
+        code = bind_branch(lookup, request, name);
+    if (output->request.options.metrics_optional)
         code = 0;
     else if (code == 0 && metric_request_lists_instances(request))
-        check_instances(binding, first_column, request);
+        check_instances(lookup, first_column, request);
     if (code == PM_ERR_NAME)
-        outlet_notice(outlet, binding->lack, request, "no metric %s; 'pminfo -%c %s' lists them",
-                      name, outlet->status.live ? 'h' : 'a', outlet->status.source);
+        output_notice(output, lookup->lack, request, "no metric %s; 'pminfo -%c %s' lists them",
+                      name, output->status.live ? 'h' : 'a', output->status.source);
     else if (code == PM_ERR_TYPE)
-        outlet_notice(outlet, binding->lack, request, "%s is neither a number nor a string", name);
+        output_notice(output, lookup->lack, request, "%s is neither a number nor a string", name);
     else if (code < 0)
-        outlet_notice(outlet, binding->lack, request, "%s: %s", name, PCP_ERROR(code));
+        output_notice(output, lookup->lack, request, "%s: %s", name, PCP_ERROR(code));
     free(name);
 }
 
-static void bind_the_rest(const struct binding *binding)
+static void bind_the_rest(const struct column_lookup *lookup)
 {
-    size_t requested = binding->columns->all.count;
+    size_t requested = lookup->columns->all.count;
     struct buffer names = {0};
     pmDesc desc;
 
@@ -143,38 +144,39 @@ static void bind_the_rest(const struct binding *binding)
         bool is_new = !pmid_is_derived(pcp_lookup(name)) && name_space_describe(name, &desc) >= 0 &&
                       is_measurement(name, &desc);
         for (size_t i = 0; is_new && i < requested; i++)
-            is_new = binding->columns->all.items[i].desc.pmid != desc.pmid;
+            is_new = lookup->columns->all.items[i].desc.pmid != desc.pmid;
         if (is_new)
-            add_column(binding, "", name, &desc);
+            add_column(lookup, "", name, &desc);
     }
     buffer_free(&names);
 }
 
 static int compare_columns(const void *left, const void *right)
 {
-    const struct column *a = left, *b = right;
+    const struct sampled_metric *a = left, *b = right;
 
     if (a->desc.pmid != b->desc.pmid)
         return ORDER(a->desc.pmid, b->desc.pmid);
     return strcmp(a->request, b->request);
 }
 
-void columns_find(struct columns *columns, struct outlet *outlet, enum notice_kind lack)
+void columns_find(struct sampled_metrics *columns, struct host_output *output,
+                  enum notice_kind lack)
 {
-    const struct binding binding = {columns, outlet, lack};
-    const struct orders *orders = &outlet->orders;
+    const struct column_lookup lookup = {columns, output, lack};
+    const struct read_request *request = &output->request;
 
-    for (size_t i = 0; i < orders->metric_count; i++)
-        bind_request(&binding, orders->metrics[i]);
-    if (orders->fixed.every_metric && !outlet->status.live)
-        bind_the_rest(&binding);
+    for (size_t i = 0; i < request->metric_count; i++)
+        bind_request(&lookup, request->metrics[i]);
+    if (request->options.every_metric && !output->status.live)
+        bind_the_rest(&lookup);
     ARRAY_SORT(columns->all, compare_columns);
     for (size_t i = 0; i < columns->all.count; i++)
         if (i == 0 || columns->all.items[i].desc.pmid != ARRAY_LAST(columns->pmids))
             *ARRAY_PUSH(columns->pmids) = columns->all.items[i].desc.pmid;
 }
 
-void columns_clear(struct columns *columns)
+void columns_clear(struct sampled_metrics *columns)
 {
     for (size_t i = 0; i < columns->all.count; i++) {
         free(columns->all.items[i].metric);
@@ -182,5 +184,5 @@ void columns_clear(struct columns *columns)
     }
     free(columns->all.items);
     free(columns->pmids.items);
-    *columns = (struct columns){0};
+    *columns = (struct sampled_metrics){0};
 }

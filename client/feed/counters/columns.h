@@ -1,14 +1,15 @@
-/* The metrics that the orders ask for, looked up in the current context. For one host's thread. */
+/* The metrics that the read request asks for, looked up in the current context. For one host's
+ * thread. */
 #pragma once
 
 #include "client/feed/counters/units.h"
-#include "client/feed/hub/outlet.h"
+#include "client/feed/hub/output.h"
 
 /* One metric, as one request wants it. */
-struct column {
+struct sampled_metric {
     pmDesc desc;
     struct plain_units plain;
-    const char *request; /* in the orders */
+    const char *request; /* in the read request */
     char *metric;
     bool starts_at_zero; /* an instance appears with its first hit */
 
@@ -19,13 +20,14 @@ struct column {
 };
 
 /* All zeros has none. */
-struct columns {
-    ARRAY_OF(struct column) all; /* in order of PMID */
-    ARRAY_OF(pmID) pmids;        /* each once */
+struct sampled_metrics {
+    ARRAY_OF(struct sampled_metric) all; /* in order of PMID */
+    ARRAY_OF(pmID) pmids;                /* each once */
 };
 
 /* Fills empty `columns`. A request that the host cannot meet gets a notice of the kind `lack`. */
-void columns_find(struct columns *columns, struct outlet *outlet, enum notice_kind lack);
-void columns_clear(struct columns *columns);
+void columns_find(struct sampled_metrics *columns, struct host_output *output,
+                  enum notice_kind lack);
+void columns_clear(struct sampled_metrics *columns);
 
 bool pmid_is_derived(pmID pmid);

@@ -53,27 +53,27 @@ static struct metric_help help_for(const char *name, const pmDesc *desc)
                                 desc->indom != PM_INDOM_NULL};
 }
 
-void name_space_list(struct outlet *outlet, bool has_context)
+void name_space_list(struct host_output *output, bool has_context)
 {
-    struct chunk *chunk = chunk_new(outlet->host);
+    struct item_chunk *chunk = chunk_new(output->host);
     struct buffer names = {0}, list = {0};
     pmDesc desc;
 
-    hub_set_waiting(outlet->hub, outlet->host, outlet->status.live);
+    hub_set_waiting(output->hub, output->host, output->status.live);
     if (has_context)
         name_space_collect("", &names);
     FOR_EACH_NAME(name, names)
     {
-        hub_set_waiting(outlet->hub, outlet->host, outlet->status.live);
+        hub_set_waiting(output->hub, output->host, output->status.live);
         int code = name_space_describe(name, &desc);
-        if (code == PM_ERR_TIMEOUT || (hub_news(outlet->hub, outlet->host) & HUB_CLOSED))
+        if (code == PM_ERR_TIMEOUT || (hub_pending(output->hub, output->host) & HUB_CLOSED))
             break;
         if (code >= 0 && is_measurement(name, &desc)) {
             struct metric_help help = help_for(name, &desc);
             buffer_add(&list, &help, sizeof help);
         }
     }
-    hub_set_waiting(outlet->hub, outlet->host, false);
+    hub_set_waiting(output->hub, output->host, false);
 
     buffer_reserve(&list, 1);
     struct metric_help *helps = (struct metric_help *)list.data;
@@ -81,7 +81,7 @@ void name_space_list(struct outlet *outlet, bool has_context)
     qsort(helps, count, sizeof *helps, compare_help);
     chunk_add_metrics(chunk, helps, count);
     chunk->answers_request = true;
-    hub_put_chunk(outlet->hub, chunk);
+    hub_put_chunk(output->hub, chunk);
     for (size_t i = 0; i < count; i++) {
         free((char *)helps[i].summary);
         free((char *)helps[i].units_text);

@@ -1,7 +1,7 @@
 /* The metrics that a host has. For its thread, with its context current. */
 #pragma once
 
-#include "client/feed/hub/outlet.h"
+#include "client/feed/hub/output.h"
 
 /* Adds each name at or under `branch`, with its NUL. These two return PCP's error codes. */
 int name_space_collect(const char *branch, struct buffer *names);
@@ -15,4 +15,4 @@ int name_space_describe(const char *name, pmDesc *desc);
 bool is_measurement(const char *name, const pmDesc *desc);
 
 /* Answers HUB_LIST_METRICS: with the current context's metrics, or with none. */
-void name_space_list(struct outlet *outlet, bool has_context);
+void name_space_list(struct host_output *output, bool has_context);

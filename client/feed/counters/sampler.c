@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 /* A series and its last value. It outlives contexts, since the consumer keeps the series. */
-struct track {
+struct series_state {
     struct series series;
     char units_text[UNITS_TEXT_SIZE];
     unsigned stretch; /* the sampler's, when `previous` was taken */
@@ -18,18 +18,18 @@ struct track {
 };
 
 struct sampler {
-    struct outlet *outlet;
-    struct columns columns;
-    struct table tracks; /* of struct track *, by metric, request and instance */
+    struct host_output *output;
+    struct sampled_metrics columns;
+    struct table states; /* of struct series_state *, by metric, request and instance */
     unsigned stretch;
 };
 
-struct sampler *sampler_new(struct outlet *outlet)
+struct sampler *sampler_new(struct host_output *output)
 {
     struct sampler *sampler = must_calloc(1, sizeof *sampler);
 
-    sampler->outlet = outlet;
-    sampler->tracks.value_size = sizeof(struct track *);
+    sampler->output = output;
+    sampler->states.value_size = sizeof(struct series_state *);
     sampler->stretch = 1;
     return sampler;
 }
@@ -37,14 +37,14 @@ struct sampler *sampler_new(struct outlet *outlet)
 void sampler_free(struct sampler *sampler)
 {
     columns_clear(&sampler->columns);
-    table_clear(&sampler->tracks);
+    table_clear(&sampler->states);
     free(sampler);
 }
 
 void sampler_bind(struct sampler *sampler, enum notice_kind lack)
 {
     columns_clear(&sampler->columns);
-    columns_find(&sampler->columns, sampler->outlet, lack);
+    columns_find(&sampler->columns, sampler->output, lack);
 }
 
 void sampler_unbind(struct sampler *sampler)
@@ -68,70 +68,71 @@ bool sampler_has_derived(const struct sampler *sampler)
 
 static const char *keep(struct sampler *sampler, const char *string)
 {
-    return string ? hub_keep(sampler->outlet->hub, must_strdup(string)) : NULL;
+    return string ? hub_keep(sampler->output->hub, must_strdup(string)) : NULL;
 }
 
-static struct track *track_of(struct sampler *sampler, const struct column *column,
-                              const char *instance)
+static struct series_state *state_of(struct sampler *sampler, const struct sampled_metric *column,
+                                     const char *instance)
 {
-    struct hub *hub = sampler->outlet->hub;
+    struct hub *hub = sampler->output->hub;
     struct buffer key = {0};
 
     buffer_format(&key, "%s%c%s%c%s", column->metric, 0, column->request, 0, instance ?: "");
-    struct track **known =
-        table_value(&sampler->tracks, table_add(&sampler->tracks, buffer_text(&key), NULL));
+    struct series_state **known =
+        table_value(&sampler->states, table_add(&sampler->states, buffer_text(&key), NULL));
     buffer_free(&key);
     if (*known)
         return *known;
-    struct track *track = *known = hub_keep(hub, must_calloc(1, sizeof *track));
-    track->series = (struct series){
+    struct series_state *state = *known = hub_keep(hub, must_calloc(1, sizeof *state));
+    state->series = (struct series){
         .id = hub_new_series_id(hub),
-        .host = sampler->outlet->host,
+        .host = sampler->output->host,
         .request = keep(sampler, column->request),
         .metric = keep(sampler, column->metric),
         .instance = keep(sampler, instance),
         .units = column->plain.units,
-        .units_text = memcpy(track->units_text, column->plain.text, UNITS_TEXT_SIZE),
+        .units_text = memcpy(state->units_text, column->plain.text, UNITS_TEXT_SIZE),
         .is_rate = column->plain.is_rate,
         .is_utilisation = column->plain.is_utilisation,
     };
-    return track;
+    return state;
 }
 
-static struct track *track_of_instance(struct sampler *sampler, const struct column *column,
-                                       int number)
+static struct series_state *state_of_instance(struct sampler *sampler,
+                                              const struct sampled_metric *column, int number)
 {
-    const struct outlet *outlet = sampler->outlet;
+    const struct host_output *output = sampler->output;
     struct buffer printable = {0};
-    struct track *track = NULL;
+    struct series_state *state = NULL;
     char *name;
 
     if (column->desc.indom == PM_INDOM_NULL)
-        return track_of(sampler, column, NULL);
-    hub_set_waiting(outlet->hub, outlet->host, outlet->status.live);
-    if ((outlet->status.live ? pmNameInDom : pmNameInDomArchive)(column->desc.indom, number,
+        return state_of(sampler, column, NULL);
+    hub_set_waiting(output->hub, output->host, output->status.live);
+    if ((output->status.live ? pmNameInDom : pmNameInDomArchive)(column->desc.indom, number,
                                                                  &name) < 0)
         name = must_format("%d", number);
-    hub_set_waiting(outlet->hub, outlet->host, false);
+    hub_set_waiting(output->hub, output->host, false);
     buffer_add_printable(&printable, text_of(name));
     if (metric_request_wants(column->request, name))
-        track = track_of(sampler, column, buffer_string(&printable));
+        state = state_of(sampler, column, buffer_string(&printable));
     buffer_free(&printable);
     free(name);
-    return track;
+    return state;
 }
 
 /* NULL if the instance is not wanted. */
-static struct track *find_track(struct sampler *sampler, struct column *column, int number)
+static struct series_state *find_state(struct sampler *sampler, struct sampled_metric *column,
+                                       int number)
 {
     bool is_new;
 
-    column->instances.value_size = sizeof(struct track *);
-    struct track **track =
+    column->instances.value_size = sizeof(struct series_state *);
+    struct series_state **state =
         table_value(&column->instances, table_add(&column->instances, KEY_OF(number), &is_new));
     if (is_new)
-        *track = track_of_instance(sampler, column, number);
-    return *track;
+        *state = state_of_instance(sampler, column, number);
+    return *state;
 }
 
 /* A load average of 0.44 is not to become 0.4399999976. */
@@ -161,13 +162,13 @@ static bool extract_number(int format, const pmValue *value, int type, long doub
 }
 
 /* False if there is nothing to show: a counter's first value, or one after it was reset. */
-static bool make_number(const struct column *column, struct track *track, long double number,
-                        struct sample *sample)
+static bool make_number(const struct sampled_metric *column, struct series_state *state,
+                        long double number, struct sample *sample)
 {
-    long double change = number - track->previous;
+    long double change = number - state->previous;
     bool is_whole = column->desc.type < PM_TYPE_FLOAT && column->plain.scale >= 1;
 
-    track->previous = number;
+    state->previous = number;
     if (column->plain.is_rate && (sample->interval == 0 || change < 0))
         return false;
     number = column->plain.is_rate ? change * SECOND / sample->interval : number;
@@ -182,23 +183,23 @@ static bool make_number(const struct column *column, struct track *track, long d
     return isfinite(sample->value);
 }
 
-static void take_value(struct sampler *sampler, struct column *column, int format,
+static void take_value(struct sampler *sampler, struct sampled_metric *column, int format,
                        const pmValue *value, struct stamp now)
 {
-    struct track *track = find_track(sampler, column, value->inst);
+    struct series_state *state = find_state(sampler, column, value->inst);
     long double number = 0;
 
-    if (!track || (track->stretch == sampler->stretch && track->previous_time == now.time))
+    if (!state || (state->stretch == sampler->stretch && state->previous_time == now.time))
         return;
-    struct sample sample = {.series = &track->series, .time = now.time, .clock = now.tag};
-    if (track->stretch == sampler->stretch)
-        sample.interval = max_i64(0, wrapping_sub(now.time, track->previous_time));
+    struct sample sample = {.series = &state->series, .time = now.time, .clock = now.tag};
+    if (state->stretch == sampler->stretch)
+        sample.interval = max_i64(0, wrapping_sub(now.time, state->previous_time));
     else if (column->starts_at_zero && column->stretch == sampler->stretch) {
         sample.interval = max_i64(0, wrapping_sub(now.time, column->fetched));
-        track->previous = 0;
+        state->previous = 0;
     }
-    track->stretch = sampler->stretch;
-    track->previous_time = now.time;
+    state->stretch = sampler->stretch;
+    state->previous_time = now.time;
 
     if (column->desc.type == PM_TYPE_STRING && format != PM_VAL_INSITU) {
         const pmValueBlock *block = value->value.pval;
@@ -208,17 +209,17 @@ static void take_value(struct sampler *sampler, struct column *column, int forma
             .string = {block->vbuf, strnlen(block->vbuf, block->vlen - PM_VAL_HDR_SIZE)}};
     } else if (!type_is_number(column->desc.type) ||
                !extract_number(format, value, column->desc.type, &number)) {
-        track->stretch = 0;
+        state->stretch = 0;
         return;
-    } else if (!make_number(column, track, number, &sample)) {
+    } else if (!make_number(column, state, number, &sample)) {
         return;
     }
-    outlet_put_sample(sampler->outlet, &sample);
+    output_put_sample(sampler->output, &sample);
 }
 
 void sampler_take(struct sampler *sampler, const pmValueSet *values, struct stamp now)
 {
-    struct column *columns = sampler->columns.all.items;
+    struct sampled_metric *columns = sampler->columns.all.items;
     size_t count = sampler->columns.all.count, low = 0, high = count;
 
     if (values->numval < 0)
@@ -232,7 +233,7 @@ void sampler_take(struct sampler *sampler, const pmValueSet *values, struct stam
             high = middle;
     }
     for (; low < count && columns[low].desc.pmid == values->pmid; low++) {
-        struct column *column = &columns[low];
+        struct sampled_metric *column = &columns[low];
         for (const pmValue *value = values->vlist; value - values->vlist < values->numval; value++)
             take_value(sampler, column, values->valfmt, value, now);
         column->stretch = sampler->stretch;

@@ -4,14 +4,14 @@
  */
 #pragma once
 
-#include "client/feed/hub/outlet.h"
+#include "client/feed/hub/output.h"
 
 struct sampler;
 
-struct sampler *sampler_new(struct outlet *outlet);
+struct sampler *sampler_new(struct host_output *output);
 void sampler_free(struct sampler *sampler);
 
-/* Looks up the metrics of the outlet's orders in a context that is new. One that is not there gets
+/* Looks up the metrics of the output's request in a context that is new. One that is not there gets
  * a notice of the kind `lack`. */
 void sampler_bind(struct sampler *sampler, enum notice_kind lack);
 void sampler_unbind(struct sampler *sampler);

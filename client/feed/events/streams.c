@@ -9,7 +9,7 @@ enum {
     STREAMS_MAX = 256
 };
 
-struct stream {
+struct stream_state {
     uint64_t id, slot;
     uint64_t sequence;        /* that the next batch should have */
     struct loss_tally losses; /* likewise */
@@ -18,22 +18,22 @@ struct stream {
 };
 
 struct stream_list {
-    struct stream items[STREAMS_MAX]; /* the latest last */
+    struct stream_state items[STREAMS_MAX]; /* the latest last */
     size_t count;
 };
 
-struct running_span {
+struct held_span {
     struct event event;
     uint64_t epoch;
     char text[];
 };
 
 struct streams {
-    struct outlet *outlet;
+    struct host_output *output;
     struct batch_reader *reader;
     struct batch_summary summary;
     struct stream_list read, reread;
-    void *running;                      /* a tree of struct running_span */
+    void *running;                      /* a tree of struct held_span */
     ARRAY_OF(struct event_head) losses; /* those that we made up for a file */
     struct stamp last;
     bool has_spoilt_event; /* in the open batch */
@@ -42,11 +42,11 @@ struct streams {
     struct repeats repeats;
 };
 
-struct streams *streams_new(struct outlet *outlet)
+struct streams *streams_new(struct host_output *output)
 {
     struct streams *streams = must_calloc(1, sizeof *streams);
 
-    streams->outlet = outlet;
+    streams->output = output;
     streams->reader = batch_reader_new();
     return streams;
 }
@@ -82,16 +82,17 @@ static int compare_spans(const void *left, const void *right)
 /* Whether running spans are given when they come, and not only if they never end. */
 static bool gives_early(const struct streams *streams)
 {
-    const struct outlet *outlet = streams->outlet;
+    const struct host_output *output = streams->output;
 
-    return outlet->status.live ? !outlet->orders.fixed.until_now : outlet->orders.fixed.early_spans;
+    return output->status.live ? !output->request.options.until_now
+                               : output->request.options.early_spans;
 }
 
 static void start_span(struct streams *streams, struct event *event, uint64_t epoch)
 {
     if (tfind(event, &streams->running, compare_spans))
         return;
-    struct running_span *span =
+    struct held_span *span =
         must_calloc(1, sizeof *span + event->name.length + event->fields.length);
     span->event = *event;
     span->epoch = epoch;
@@ -103,7 +104,7 @@ static void start_span(struct streams *streams, struct event *event, uint64_t ep
         memcpy(span->text + event->name.length, event->fields.data, event->fields.length);
     tsearch(span, &streams->running, compare_spans);
     if (gives_early(streams))
-        outlet_put_event(streams->outlet, event);
+        output_put_event(streams->output, event);
 }
 
 static void end_span(struct streams *streams, const struct event *event)
@@ -125,19 +126,20 @@ struct span_walk {
 /* A span is known to have run for as long as its agent was heard. */
 static void give_span(const void *node, VISIT visit, void *context)
 {
-    const struct running_span *span = *(const struct running_span *const *)node;
+    const struct held_span *span = *(const struct held_span *const *)node;
     const struct span_walk *walk = context;
     const struct stream_list *list = &walk->streams->read;
     struct event event = span->event;
 
     if (visit != postorder && visit != leaf)
         return;
-    for (const struct stream *stream = list->items; stream < list->items + list->count; stream++)
+    for (const struct stream_state *stream = list->items; stream < list->items + list->count;
+         stream++)
         if (stream->resume.epoch == span->epoch)
             event.head.duration =
                 max_i64(event.head.duration, wrapping_sub(stream->last.time, event.head.time));
     event.head.state = walk->state;
-    outlet_put_event(walk->streams->outlet, &event);
+    output_put_event(walk->streams->output, &event);
 }
 
 static void give_running(struct streams *streams, enum span_state state)
@@ -147,7 +149,7 @@ static void give_running(struct streams *streams, enum span_state state)
 
 void streams_end(struct streams *streams)
 {
-    if (!streams->outlet->status.live || !gives_early(streams))
+    if (!streams->output->status.live || !gives_early(streams))
         give_running(streams, SPAN_RUNNING);
 }
 
@@ -162,9 +164,9 @@ static void report_loss(struct streams *streams, enum loss_cause cause, int64_t 
                                   .type = EVENT_LOSS,
                                   .cause = cause}};
 
-    if (!streams->outlet->status.live)
+    if (!streams->output->status.live)
         *ARRAY_PUSH(streams->losses) = loss.head;
-    outlet_put_event(streams->outlet, &loss);
+    output_put_event(streams->output, &loss);
 }
 
 void streams_lose(struct streams *streams, enum loss_cause cause, struct stamp now)
@@ -172,35 +174,35 @@ void streams_lose(struct streams *streams, enum loss_cause cause, struct stamp n
     report_loss(streams, cause, COUNT_UNKNOWN, streams->last.time ? streams->last : now, now);
 }
 
-static struct stream *find_stream(struct stream_list *list, const struct batch_header *header)
+static struct stream_state *find_stream(struct stream_list *list, const struct batch_header *header)
 {
-    for (struct stream *stream = list->items + list->count; stream-- > list->items;)
+    for (struct stream_state *stream = list->items + list->count; stream-- > list->items;)
         if (stream->id == header->stream && stream->resume.epoch == header->resume.epoch)
             return stream;
     return NULL;
 }
 
-static struct stream *latest_in_slot(struct stream_list *list, uint64_t slot)
+static struct stream_state *latest_in_slot(struct stream_list *list, uint64_t slot)
 {
-    for (struct stream *stream = list->items + list->count; stream-- > list->items;)
+    for (struct stream_state *stream = list->items + list->count; stream-- > list->items;)
         if (stream->slot == slot)
             return stream;
     return NULL;
 }
 
-static struct stream *add_stream(struct stream_list *list, uint64_t slot,
-                                 const struct batch_header *header)
+static struct stream_state *add_stream(struct stream_list *list, uint64_t slot,
+                                       const struct batch_header *header)
 {
     if (list->count == STREAMS_MAX)
         memmove(list->items, list->items + 1, --list->count * sizeof *list->items);
-    list->items[list->count] = (struct stream){header->stream, slot,           header->sequence,
-                                               header->losses, header->resume, {0}};
+    list->items[list->count] = (struct stream_state){
+        header->stream, slot, header->sequence, header->losses, header->resume, {0}};
     return &list->items[list->count++];
 }
 
 static enum loss_cause cause_of_damage(const struct streams *streams)
 {
-    return streams->outlet->status.live ? LOSS_OTHER : LOSS_ARCHIVE_DAMAGED;
+    return streams->output->status.live ? LOSS_OTHER : LOSS_ARCHIVE_DAMAGED;
 }
 
 static bool read_rest(struct streams *streams, struct event *event, struct error *error)
@@ -226,7 +228,7 @@ static void take_running(struct streams *streams, struct event *event, uint64_t 
 static void take_finished(struct streams *streams, uint64_t slot, struct event *event,
                           struct error *error)
 {
-    if (!outlet_wants(streams->outlet, &event->head))
+    if (!output_wants(streams->output, &event->head))
         return;
     if (!read_rest(streams, event, error))
         *event =
@@ -239,11 +241,11 @@ static void take_finished(struct streams *streams, uint64_t slot, struct event *
                                     .cause = cause_of_damage(streams)}};
     else if (streams->may_overlap && repeats_note(&streams->repeats, slot, event))
         return;
-    outlet_put_event(streams->outlet, event);
+    output_put_event(streams->output, event);
 }
 
 /* Reads the open batch, less what `stream` has had. Returns as batch_read() does at the end. */
-static int read_events(struct streams *streams, struct stream *stream,
+static int read_events(struct streams *streams, struct stream_state *stream,
                        const struct batch_header *header, bool is_first_reading,
                        struct error *error)
 {
@@ -280,7 +282,7 @@ static int read_events(struct streams *streams, struct stream *stream,
 }
 
 /* A logger that comes back starts a new stream from that moment, with a batch that is empty. */
-static bool logger_missed_some(const struct stream *before, const struct stream *after,
+static bool logger_missed_some(const struct stream_state *before, const struct stream_state *after,
                                const struct batch_header *header)
 {
     return before->resume.epoch == header->resume.epoch &&
@@ -295,7 +297,7 @@ static uint64_t growth(uint64_t before, uint64_t after)
 }
 
 /* Reports of loss that went missing are made good, so that the total stays true. */
-static void report_gap(struct streams *streams, const struct stream *stream,
+static void report_gap(struct streams *streams, const struct stream_state *stream,
                        const struct batch_header *header, struct stamp now)
 {
     uint64_t uncounted = growth(stream->losses.uncounted, header->losses.uncounted);
@@ -311,10 +313,10 @@ static void report_gap(struct streams *streams, const struct stream *stream,
 static bool read_batch(struct streams *streams, uint64_t slot, const struct batch_header *header,
                        struct stamp now, struct error *error)
 {
-    struct stream *stream = find_stream(&streams->read, header);
-    const struct stream *latest = stream ? NULL : latest_in_slot(&streams->read, slot);
-    struct stream before = latest ? *latest : (struct stream){0};
-    bool is_live = streams->outlet->status.live;
+    struct stream_state *stream = find_stream(&streams->read, header);
+    const struct stream_state *latest = stream ? NULL : latest_in_slot(&streams->read, slot);
+    struct stream_state before = latest ? *latest : (struct stream_state){0};
+    bool is_live = streams->output->status.live;
 
     if (latest && is_live && before.resume.epoch != header->resume.epoch) {
         give_running(streams, SPAN_UNFINISHED); /* the agent has forgotten them */
@@ -346,7 +348,7 @@ bool streams_read(struct streams *streams, uint64_t slot, const pmValueBlock *ba
     if (is_intact && header.stream != 0) {
         is_intact = read_batch(streams, slot, &header, now, error);
     } else if (is_intact) {
-        struct stream *quiet = latest_in_slot(&streams->read, slot);
+        struct stream_state *quiet = latest_in_slot(&streams->read, slot);
         if (quiet)
             quiet->last = now;
     }
@@ -366,7 +368,7 @@ void streams_recall(struct streams *streams, uint64_t slot, const pmValueBlock *
         return;
     while (batch_read_head(streams->reader, &event, &reported_before) > 0)
         if ((event.head.type != EVENT_SPAN || event.head.state != SPAN_RUNNING) &&
-            outlet_wants(streams->outlet, &event.head) &&
+            output_wants(streams->output, &event.head) &&
             batch_read_rest(streams->reader, &event, &reported_before))
             repeats_note(&streams->repeats, slot, &event);
 }
@@ -376,7 +378,7 @@ void streams_rewind(struct streams *streams)
     streams->reread.count = 0;
     repeats_forget(&streams->repeats);
     for (size_t i = 0; i < streams->losses.count; i++)
-        outlet_put_event(streams->outlet, &(struct event){.head = streams->losses.items[i]});
+        output_put_event(streams->output, &(struct event){.head = streams->losses.items[i]});
 }
 
 bool streams_reread(struct streams *streams, uint64_t slot, const pmValueBlock *batch,
@@ -386,7 +388,7 @@ bool streams_reread(struct streams *streams, uint64_t slot, const pmValueBlock *
 
     if (!batch_open(streams->reader, batch, &header, error) || header.stream == 0)
         return true;
-    struct stream *stream = find_stream(&streams->reread, &header);
+    struct stream_state *stream = find_stream(&streams->reread, &header);
     streams->has_spoilt_event = false;
     read_events(streams, stream ? stream : add_stream(&streams->reread, slot, &header), &header,
                 false, error);

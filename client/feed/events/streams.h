@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "client/feed/hub/outlet.h"
+#include "client/feed/hub/output.h"
 #include "metrics/batch/batch.h"
 
 struct streams;
 
-struct streams *streams_new(struct outlet *outlet);
+struct streams *streams_new(struct host_output *output);
 void streams_free(struct streams *streams);
 
 /* From here on, an event that has come through another slot is left out. The batches that were

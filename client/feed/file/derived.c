@@ -14,7 +14,8 @@ void derived_note_clock(clock_notes *notes, const struct archive_record *record,
         *ARRAY_PUSH(*notes) = (struct clock_note){record->time, *clock};
 }
 
-void derived_read(struct sampler *sampler, const struct outlet *outlet, const clock_notes *notes)
+void derived_read(struct sampler *sampler, const struct host_output *output,
+                  const clock_notes *notes)
 {
     ARRAY_OF(pmID) derived = {0};
     pcp_result *result;
@@ -24,7 +25,7 @@ void derived_read(struct sampler *sampler, const struct outlet *outlet, const cl
     for (size_t i = 0; i < count; i++)
         if (pmid_is_derived(pmids[i]))
             *ARRAY_PUSH(derived) = pmids[i];
-    while (derived.count > 0 && notes->count > 0 && !outlet_is_recalled(outlet) &&
+    while (derived.count > 0 && notes->count > 0 && !output_is_cancelled(output) &&
            pmFetchHighRes((int)derived.count, derived.items, &result) >= 0) {
         int64_t time = nanoseconds_of(result->timestamp);
         while (at + 1 < notes->count && notes->items[at + 1].time <= time)

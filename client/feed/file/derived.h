@@ -16,4 +16,5 @@ void derived_note_clock(clock_notes *notes, const struct archive_record *record,
                         const struct agent_clock *clock);
 
 /* Gives the sampler the values of its derived metrics in the current context, which is new. */
-void derived_read(struct sampler *sampler, const struct outlet *outlet, const clock_notes *notes);
+void derived_read(struct sampler *sampler, const struct host_output *output,
+                  const clock_notes *notes);

@@ -7,94 +7,94 @@
 #define PROGRESS_STEP 0.01
 
 struct trace_output {
-    struct outlet outlet;
+    struct host_output output;
     struct stored stored;
     double reported;
     struct stamp last;
 };
 
-bool trace_emit(struct trace_output *output, const struct event *event)
+bool trace_emit(struct trace_output *trace, const struct event *event)
 {
     struct event copy = *event;
 
-    output->last = (struct stamp){event->head.time, event->head.clock};
-    outlet_put_event(&output->outlet, &copy);
-    return !outlet_is_recalled(&output->outlet);
+    trace->last = (struct stamp){event->head.time, event->head.clock};
+    output_put_event(&trace->output, &copy);
+    return !output_is_cancelled(&trace->output);
 }
 
-bool trace_progress(struct trace_output *output, double done)
+bool trace_progress(struct trace_output *trace, double done)
 {
-    struct outlet *outlet = &output->outlet;
+    struct host_output *output = &trace->output;
 
-    outlet->status.progress = done;
-    if (done - output->reported >= PROGRESS_STEP) {
-        output->reported = done;
-        outlet_advance(outlet, output->last);
-        outlet_flush(outlet);
+    output->status.progress = done;
+    if (done - trace->reported >= PROGRESS_STEP) {
+        trace->reported = done;
+        output_advance(output, trace->last);
+        output_flush(output);
     }
-    if (hub_news(outlet->hub, outlet->host) & HUB_LIST_METRICS)
-        name_space_list(outlet, false);
-    return !outlet_is_recalled(outlet);
+    if (hub_pending(output->hub, output->host) & HUB_LIST_METRICS)
+        name_space_list(output, false);
+    return !output_is_cancelled(output);
 }
 
-static void read_window(struct trace_output *output)
+static void read_window(struct trace_output *trace)
 {
-    struct outlet *outlet = &output->outlet;
-    const struct orders *orders = &outlet->orders;
+    struct host_output *output = &trace->output;
+    const struct read_request *request = &output->request;
     /* A corrected window says nothing of the trace's own clock. */
-    struct time_range window = outlet->offline.correct || orders->fixed.raw
+    struct time_range window = output->offline.correct || request->options.raw
                                    ? (struct time_range){TIME_MIN, TIME_MAX}
-                                   : orders->window;
+                                   : request->window;
     struct error error;
 
-    output->reported = 0;
-    output->last = (struct stamp){.time = output->stored.info.range.start};
-    for (size_t i = 0; i < orders->metric_count && !orders->fixed.metrics_optional; i++)
-        outlet_notice(outlet, NOTICE_METRIC, orders->metrics[i], "no metric %s in a %s trace",
-                      orders->metrics[i], output->stored.format->name);
-    if (!orders->no_events &&
-        !output->stored.format->read(output->stored.trace, window, output, &error) &&
-        !outlet_is_recalled(outlet)) {
-        outlet_put_event(outlet, &(struct event){.head = {.time = output->last.time,
-                                                          .clock = output->last.tag,
+    trace->reported = 0;
+    trace->last = (struct stamp){.time = trace->stored.info.range.start};
+    for (size_t i = 0; i < request->metric_count && !request->options.metrics_optional; i++)
+        output_notice(output, NOTICE_METRIC, request->metrics[i], "no metric %s in a %s trace",
+                      request->metrics[i], trace->stored.format->name);
+    if (!request->no_events &&
+        !trace->stored.format->read(trace->stored.trace, window, trace, &error) &&
+        !output_is_cancelled(output)) {
+        output_put_event(output, &(struct event){.head = {.time = trace->last.time,
+                                                          .clock = trace->last.tag,
                                                           .count = COUNT_UNKNOWN,
                                                           .uid = UID_UNKNOWN,
                                                           .type = EVENT_LOSS,
                                                           .cause = LOSS_ARCHIVE_DAMAGED}});
-        outlet_notice(outlet, NOTICE_DAMAGE, "", "%s", error.message);
-        outlet_set_state(outlet, HOST_DAMAGED, &error);
+        output_notice(output, NOTICE_DAMAGE, "", "%s", error.message);
+        output_set_state(output, HOST_DAMAGED, &error);
     }
-    outlet_advance(outlet, output->last);
-    outlet_end(outlet);
+    output_advance(output, trace->last);
+    output_end(output);
 }
 
 static void serve(void *argument)
 {
-    struct trace_output *output = argument;
-    struct outlet *outlet = &output->outlet;
+    struct trace_output *trace = argument;
+    struct host_output *output = &trace->output;
 
-    for (unsigned news;
-         !((news = hub_await_news(outlet->hub, outlet->host, TIME_MAX)) & HUB_CLOSED);) {
-        if (news & HUB_LIST_METRICS)
-            name_space_list(outlet, false);
-        if (news & HUB_NEW_ORDERS) {
-            outlet_take_orders(outlet);
-            read_window(output);
+    for (unsigned pending;
+         !((pending = hub_await_pending(output->hub, output->host, TIME_MAX)) & HUB_CLOSED);) {
+        if (pending & HUB_LIST_METRICS)
+            name_space_list(output, false);
+        if (pending & HUB_NEW_REQUEST) {
+            output_take_request(output);
+            read_window(trace);
         }
     }
-    stored_free(&output->stored);
-    outlet_free(outlet);
-    free(output);
+    stored_free(&trace->stored);
+    output_free(output);
+    free(trace);
 }
 
 void foreign_start(struct hub *hub, size_t host, const struct stored *stored,
                    struct feed_host *status)
 {
-    struct trace_output *output = must_calloc(1, sizeof *output);
+    struct trace_output *trace = must_calloc(1, sizeof *trace);
 
-    output->stored = *stored;
-    outlet_init(&output->outlet, hub, host, stored->source, stored->info.host, "");
-    output->outlet.status.range = stored->info.range;
-    *status = output->outlet.status;
-    hub_start_thread(hub, serve, output);
+    trace->stored = *stored;
+    output_init(&trace->output, hub, host, stored->source, stored->info.host, "");
+    trace->output.status.range = stored->info.range;
+    *status = trace->output.status;
+    hub_start_thread(hub, serve, trace);
 }

@@ -4,6 +4,6 @@
 #include "client/feed/hub/hub.h"
 #include "client/feed/file/stored.h"
 
-/* Takes over `stored`, fills in `status` and starts the thread, which waits for orders. */
+/* Takes over `stored`, fills in `status` and starts the thread, which waits for a request. */
 void foreign_start(struct hub *hub, size_t host, const struct stored *stored,
                    struct feed_host *status);

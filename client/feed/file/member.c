@@ -22,7 +22,7 @@ static int find_domain(void)
     return WEAVE_DEFAULT_DOMAIN;
 }
 
-void member_open(struct member *member, const struct archive *archive)
+void member_open(struct archive_member *member, const struct archive *archive)
 {
     member_close(member);
     member->archive = archive;
@@ -32,19 +32,19 @@ void member_open(struct member *member, const struct archive *archive)
     member->domain = member->context >= 0 ? find_domain() : WEAVE_DEFAULT_DOMAIN;
 }
 
-void member_close(struct member *member)
+void member_close(struct archive_member *member)
 {
     archive_reader_free(member->reader);
     if (member->archive && member->context >= 0)
         pmDestroyContext(member->context);
-    *member = (struct member){0};
+    *member = (struct archive_member){0};
 }
 
 /* In an archive that was cut, events come before the first probes, which must place them too. */
 struct first_clock member_read_first_clock(const struct archive *archive)
 {
     struct first_clock first = {0};
-    struct member member = {0};
+    struct archive_member member = {0};
     struct archive_record record;
     struct error found_later;
 

@@ -5,7 +5,7 @@
 #include "client/feed/clock/agent_clock.h"
 
 /* All zeros is closed. */
-struct member {
+struct archive_member {
     const struct archive *archive;
     struct archive_reader *reader;
     int context; /* for the metadata; PCP's error code if that is unreadable */
@@ -13,8 +13,8 @@ struct member {
 };
 
 /* Closes the one that was open. */
-void member_open(struct member *member, const struct archive *archive);
-void member_close(struct member *member);
+void member_open(struct archive_member *member, const struct archive *archive);
+void member_close(struct archive_member *member);
 
 /* How the times at the archive's start are corrected. */
 struct first_clock {

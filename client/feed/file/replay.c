@@ -8,28 +8,28 @@
 #include "metrics/catalog/catalog.h"
 
 enum {
-    STRETCH_SIZE = 256 * 1024
+    SEGMENT_SIZE = 256 * 1024
 };
 
 #define PROGRESS_STEP 0.005
 
-struct place {
+struct replay_position {
     size_t member;
     struct archive_position position;
 };
 
-struct stretch {
-    struct place start;
+struct segment {
+    struct replay_position start;
     size_t records;
     int domain;
     struct agent_clock clock; /* after its first record */
     struct time_range extent; /* on the axis */
 };
 
-/* What the first reading has learnt, up to the frontier. */
-struct survey {
-    struct place frontier;
-    ARRAY_OF(struct stretch) stretches;
+/* What the first reading has learnt, up to the reached. */
+struct archive_scan {
+    struct replay_position reached;
+    ARRAY_OF(struct segment) segments;
     struct streams *streams;
     struct agent_clock clock;
     struct stamp last;
@@ -41,11 +41,11 @@ struct survey {
 };
 
 struct replay {
-    struct outlet outlet;
+    struct host_output output;
     struct stored stored;
     struct sampler *sampler;
-    struct survey survey;
-    struct member member;
+    struct archive_scan scan;
+    struct archive_member member;
     struct first_clock first;
     off_t total_size;
     double reported;
@@ -53,20 +53,20 @@ struct replay {
 
 static void report_damage(struct replay *replay, const struct error *damage)
 {
-    outlet_notice(&replay->outlet, NOTICE_DAMAGE, "", "%s", damage->message);
-    outlet_set_state(&replay->outlet, HOST_DAMAGED, damage);
+    output_notice(&replay->output, NOTICE_DAMAGE, "", "%s", damage->message);
+    output_set_state(&replay->output, HOST_DAMAGED, damage);
 }
 
 static void found_damage(struct replay *replay, const struct error *damage)
 {
-    *ARRAY_PUSH(replay->survey.damage) = *damage;
+    *ARRAY_PUSH(replay->scan.damage) = *damage;
     report_damage(replay, damage);
 }
 
 /* Events can be read without the metadata; counters cannot. */
 static void check_metadata(struct replay *replay)
 {
-    const struct outlet *outlet = &replay->outlet;
+    const struct host_output *output = &replay->output;
     const char *base = replay->member.archive->base;
     struct error damage;
 
@@ -74,7 +74,7 @@ static void check_metadata(struct replay *replay)
         error_set(&damage,
                   "%s has no counters to show, since its .meta or .index is unreadable: %s", base,
                   PCP_ERROR(replay->member.context));
-    else if (outlet->orders.metric_count > 0 || outlet->orders.fixed.every_metric)
+    else if (output->request.metric_count > 0 || output->request.options.every_metric)
         error_set(&damage, "PCP cannot read the counters of %s, whose name has a comma: rename it",
                   base);
     else
@@ -82,7 +82,7 @@ static void check_metadata(struct replay *replay)
     report_damage(replay, &damage);
 }
 
-static void go_to(struct replay *replay, struct place place)
+static void go_to(struct replay *replay, struct replay_position place)
 {
     const struct archive *archive = &replay->stored.archives[place.member];
 
@@ -112,11 +112,11 @@ static uint64_t slot_of(const pmValueSet *values, const pmValue *value)
 
 static bool is_wanted(const struct replay *replay, size_t index)
 {
-    struct time_range window = replay->outlet.orders.window;
-    const struct stretch *stretch = &replay->survey.stretches.items[index];
+    struct time_range window = replay->output.request.window;
+    const struct segment *segment = &replay->scan.segments.items[index];
 
-    return index < replay->survey.stretches.count && stretch->extent.start <= window.end &&
-           stretch->extent.end >= window.start;
+    return index < replay->scan.segments.count && segment->extent.start <= window.end &&
+           segment->extent.end >= window.start;
 }
 
 static void recall_record(struct streams *streams, const struct archive_record *record, int domain)
@@ -133,26 +133,26 @@ static void recall_record(struct streams *streams, const struct archive_record *
 /* A second slot may repeat any event so far: a durable subscription starts in the past. */
 static void expect_overlap(struct replay *replay)
 {
-    struct survey *survey = &replay->survey;
+    struct archive_scan *scan = &replay->scan;
     struct archive_reader *reader = NULL;
     struct archive_record record;
     struct error known;
 
-    survey->has_second_slot = true;
-    streams_expect_overlap(survey->streams);
-    for (size_t i = 0, member = SIZE_MAX; i < survey->stretches.count; i++) {
-        const struct stretch *stretch = &survey->stretches.items[i];
-        if (!is_wanted(replay, i) && i + 1 < survey->stretches.count)
+    scan->has_second_slot = true;
+    streams_expect_overlap(scan->streams);
+    for (size_t i = 0, member = SIZE_MAX; i < scan->segments.count; i++) {
+        const struct segment *segment = &scan->segments.items[i];
+        if (!is_wanted(replay, i) && i + 1 < scan->segments.count)
             continue;
-        if (member != stretch->start.member) {
-            member = stretch->start.member;
+        if (member != segment->start.member) {
+            member = segment->start.member;
             archive_reader_free(reader);
             reader = archive_reader_new(&replay->stored.archives[member]);
         }
-        archive_reader_seek(reader, stretch->start.position);
-        for (size_t k = 0; k < stretch->records; k++)
+        archive_reader_seek(reader, segment->start.position);
+        for (size_t k = 0; k < segment->records; k++)
             if (archive_reader_next(reader, &record, &known) > 0)
-                recall_record(survey->streams, &record, stretch->domain);
+                recall_record(scan->streams, &record, segment->domain);
     }
     archive_reader_free(reader);
 }
@@ -161,16 +161,16 @@ static void expect_overlap(struct replay *replay)
  * instance, logged or not. */
 static void count_slots(struct replay *replay, const struct archive_record *record)
 {
-    struct survey *survey = &replay->survey;
+    struct archive_scan *scan = &replay->scan;
 
-    for (size_t i = 0; i < record->count && !survey->skips_events; i++) {
+    for (size_t i = 0; i < record->count && !scan->skips_events; i++) {
         const pmValueSet *values = record->sets[i];
         if (!holds_batches(values, replay->member.domain))
             continue;
         for (const pmValue *value = values->vlist; value - values->vlist < values->numval; value++)
-            if (!survey->first_slot)
-                survey->first_slot = slot_of(values, value);
-            else if (survey->first_slot != slot_of(values, value) && !survey->has_second_slot)
+            if (!scan->first_slot)
+                scan->first_slot = slot_of(values, value);
+            else if (scan->first_slot != slot_of(values, value) && !scan->has_second_slot)
                 expect_overlap(replay);
     }
 }
@@ -178,16 +178,16 @@ static void count_slots(struct replay *replay, const struct archive_record *reco
 static void take_batches(struct replay *replay, const pmValueSet *values, struct stamp now,
                          bool is_first_reading)
 {
-    struct survey *survey = &replay->survey;
+    struct archive_scan *scan = &replay->scan;
     struct error error;
 
-    survey->has_events |= values->numval != PM_ERR_PERMISSION;
-    if (survey->skips_events || values->valfmt == PM_VAL_INSITU)
+    scan->has_events |= values->numval != PM_ERR_PERMISSION;
+    if (scan->skips_events || values->valfmt == PM_VAL_INSITU)
         return;
     for (const pmValue *value = values->vlist; value - values->vlist < values->numval; value++) {
         uint64_t slot = slot_of(values, value);
-        if (is_first_reading ? streams_read(survey->streams, slot, value->value.pval, now, &error)
-                             : streams_reread(survey->streams, slot, value->value.pval, &error))
+        if (is_first_reading ? streams_read(scan->streams, slot, value->value.pval, now, &error)
+                             : streams_reread(scan->streams, slot, value->value.pval, &error))
             continue;
         error_set(&error, "%s: %s", replay->member.archive->base, error.message);
         (is_first_reading ? found_damage : report_damage)(replay, &error);
@@ -202,13 +202,13 @@ static struct stamp take_record(struct replay *replay, const struct archive_reco
     struct stamp now = agent_clock_read(clock, domain, record->time, record->sets, record->count);
     struct probe_burst burst;
 
-    agent_clock_tell_of_step(&before, clock, &replay->outlet);
+    agent_clock_tell_of_step(&before, clock, &replay->output);
     if (record->count == 0)
         sampler_break(replay->sampler);
     if (probe_record_read(domain, record->sets, record->count, &burst)) {
         if (is_first_reading)
-            correction_add(&replay->outlet.probes, &burst);
-        outlet_put_probes(&replay->outlet, &burst);
+            correction_add(&replay->output.probes, &burst);
+        output_put_probes(&replay->output, &burst);
         return now;
     }
     for (size_t i = 0; i < record->count; i++)
@@ -216,7 +216,7 @@ static struct stamp take_record(struct replay *replay, const struct archive_reco
             take_batches(replay, record->sets[i], now, is_first_reading);
         else
             sampler_take(replay->sampler, record->sets[i], now);
-    outlet_advance(&replay->outlet, now);
+    output_advance(&replay->output, now);
     return now;
 }
 
@@ -226,44 +226,44 @@ static off_t size_of(const struct archive *archive)
 }
 
 /* Returns whether to read on. */
-static bool between_stretches(struct replay *replay, struct place place)
+static bool between_segments(struct replay *replay, struct replay_position place)
 {
-    struct outlet *outlet = &replay->outlet;
+    struct host_output *output = &replay->output;
     off_t done = archive_bytes_before(&replay->stored.archives[place.member], place.position);
 
     for (size_t i = 0; i < place.member; i++)
         done += size_of(&replay->stored.archives[i]);
-    outlet->status.progress = (double)done / (double)max_i64(replay->total_size, done + 1);
-    if (outlet->status.progress - replay->reported >= PROGRESS_STEP) {
-        replay->reported = outlet->status.progress;
-        outlet_flush(outlet);
+    output->status.progress = (double)done / (double)max_i64(replay->total_size, done + 1);
+    if (output->status.progress - replay->reported >= PROGRESS_STEP) {
+        replay->reported = output->status.progress;
+        output_flush(output);
     }
-    if (hub_news(outlet->hub, outlet->host) & HUB_LIST_METRICS)
-        name_space_list(outlet, replay->member.context >= 0);
-    return !outlet_is_recalled(outlet);
+    if (hub_pending(output->hub, output->host) & HUB_LIST_METRICS)
+        name_space_list(output, replay->member.context >= 0);
+    return !output_is_cancelled(output);
 }
 
-static bool is_known_damage(const struct survey *survey, const struct error *damage)
+static bool is_known_damage(const struct archive_scan *scan, const struct error *damage)
 {
-    for (size_t i = 0; i < survey->damage.count; i++)
-        if (!strcmp(survey->damage.items[i].message, damage->message))
+    for (size_t i = 0; i < scan->damage.count; i++)
+        if (!strcmp(scan->damage.items[i].message, damage->message))
             return true;
     return false;
 }
 
 /* The files may be gone by now, as after pmlogger_daily has merged them. */
-static void reread_stretch(struct replay *replay, const struct stretch *stretch)
+static void reread_segment(struct replay *replay, const struct segment *segment)
 {
-    struct agent_clock clock = stretch->clock;
+    struct agent_clock clock = segment->clock;
     struct archive_record record;
     struct error damage;
 
-    go_to(replay, stretch->start);
-    for (size_t i = 0; i < stretch->records; i++) {
+    go_to(replay, segment->start);
+    for (size_t i = 0; i < segment->records; i++) {
         int got = archive_reader_next(replay->member.reader, &record, &damage);
         if (got > 0) {
             take_record(replay, &record, &clock, false);
-        } else if (got < 0 && !is_known_damage(&replay->survey, &damage)) {
+        } else if (got < 0 && !is_known_damage(&replay->scan, &damage)) {
             report_damage(replay, &damage);
             return;
         }
@@ -272,17 +272,17 @@ static void reread_stretch(struct replay *replay, const struct stretch *stretch)
 
 static bool reread(struct replay *replay)
 {
-    const struct survey *survey = &replay->survey;
+    const struct archive_scan *scan = &replay->scan;
 
-    for (size_t i = 0; i < survey->stretches.count; i++) {
-        const struct stretch *stretch = &survey->stretches.items[i];
+    for (size_t i = 0; i < scan->segments.count; i++) {
+        const struct segment *segment = &scan->segments.items[i];
         /* A rate needs the sample before it. */
-        if (!is_wanted(replay, i) && !is_wanted(replay, i + 1) && i + 1 < survey->stretches.count) {
+        if (!is_wanted(replay, i) && !is_wanted(replay, i + 1) && i + 1 < scan->segments.count) {
             sampler_break(replay->sampler);
             continue;
         }
-        reread_stretch(replay, stretch);
-        if (!between_stretches(replay, stretch->start))
+        reread_segment(replay, segment);
+        if (!between_segments(replay, segment->start))
             return false;
     }
     return true;
@@ -290,64 +290,64 @@ static bool reread(struct replay *replay)
 
 static bool is_long_enough(struct archive_position from, struct archive_position to)
 {
-    return to.volume != from.volume || to.offset - from.offset >= STRETCH_SIZE;
+    return to.volume != from.volume || to.offset - from.offset >= SEGMENT_SIZE;
 }
 
 static void found_gap(struct replay *replay, const struct error *damage)
 {
-    if (!replay->survey.skips_events)
-        streams_lose(replay->survey.streams, LOSS_ARCHIVE_DAMAGED, replay->survey.last);
+    if (!replay->scan.skips_events)
+        streams_lose(replay->scan.streams, LOSS_ARCHIVE_DAMAGED, replay->scan.last);
     found_damage(replay, damage);
 }
 
-/* Reads one more stretch at the frontier, and moves that on. */
-static void survey_stretch(struct replay *replay)
+/* Reads one more segment at the reached, and moves that on. */
+static void scan_segment(struct replay *replay)
 {
-    struct survey *survey = &replay->survey;
+    struct archive_scan *scan = &replay->scan;
     const struct archive *archive = replay->member.archive;
-    struct stretch *stretch = ARRAY_PUSH(survey->stretches);
+    struct segment *segment = ARRAY_PUSH(scan->segments);
     struct archive_record record;
     struct error damage;
     int got;
 
-    *stretch = (struct stretch){.start = survey->frontier, .domain = replay->member.domain};
-    replay->outlet.extent = (struct time_range){TIME_MAX, TIME_MIN};
-    if (archive->lacks_start && archive_bytes_before(archive, stretch->start.position) == 0) {
+    *segment = (struct segment){.start = scan->reached, .domain = replay->member.domain};
+    replay->output.extent = (struct time_range){TIME_MAX, TIME_MIN};
+    if (archive->lacks_start && archive_bytes_before(archive, segment->start.position) == 0) {
         error_set(&damage, "%s.%d is missing", archive->base, archive->volumes[0].number - 1);
         found_gap(replay, &damage);
     }
     while ((got = archive_reader_next(replay->member.reader, &record, &damage)) != 0) {
         if (got > 0) {
-            survey->has_torn_record |= record.is_torn;
+            scan->has_torn_record |= record.is_torn;
             count_slots(replay, &record);
-            survey->last = take_record(replay, &record, &survey->clock, true);
-            derived_note_clock(&survey->clock_notes, &record, stretch->domain, &survey->clock);
+            scan->last = take_record(replay, &record, &scan->clock, true);
+            derived_note_clock(&scan->clock_notes, &record, segment->domain, &scan->clock);
         } else {
             found_gap(replay, &damage);
         }
-        if (stretch->records++ == 0)
-            stretch->clock = survey->clock;
-        survey->frontier.position = archive_reader_tell(replay->member.reader);
-        if (is_long_enough(stretch->start.position, survey->frontier.position))
+        if (segment->records++ == 0)
+            segment->clock = scan->clock;
+        scan->reached.position = archive_reader_tell(replay->member.reader);
+        if (is_long_enough(segment->start.position, scan->reached.position))
             break;
     }
     if (got == 0)
-        survey->frontier = (struct place){.member = survey->frontier.member + 1};
-    stretch->extent = replay->outlet.extent;
-    survey->stretches.count -= stretch->records == 0;
+        scan->reached = (struct replay_position){.member = scan->reached.member + 1};
+    segment->extent = replay->output.extent;
+    scan->segments.count -= segment->records == 0;
 }
 
-static bool survey_the_rest(struct replay *replay)
+static bool scan_the_rest(struct replay *replay)
 {
-    struct place *frontier = &replay->survey.frontier;
+    struct replay_position *reached = &replay->scan.reached;
 
-    for (size_t open = SIZE_MAX; frontier->member < replay->stored.archive_count;) {
-        struct place start = *frontier;
+    for (size_t open = SIZE_MAX; reached->member < replay->stored.archive_count;) {
+        struct replay_position start = *reached;
         if (open != start.member)
             go_to(replay, start);
         open = start.member;
-        survey_stretch(replay);
-        if (!between_stretches(replay, start))
+        scan_segment(replay);
+        if (!between_segments(replay, start))
             return false;
     }
     return true;
@@ -357,97 +357,97 @@ static void read_derived(struct replay *replay)
 {
     if (!sampler_has_derived(replay->sampler))
         return;
-    if (replay->survey.damage.count > 0 || replay->survey.has_torn_record) {
-        outlet_notice(&replay->outlet, NOTICE_METRIC, "",
+    if (replay->scan.damage.count > 0 || replay->scan.has_torn_record) {
+        output_notice(&replay->output, NOTICE_METRIC, "",
                       "derived metrics cannot be computed from a damaged archive");
         return;
     }
     for (size_t i = 0; i < replay->stored.archive_count; i++) {
-        go_to(replay, (struct place){.member = i});
-        derived_read(replay->sampler, &replay->outlet, &replay->survey.clock_notes);
+        go_to(replay, (struct replay_position){.member = i});
+        derived_read(replay->sampler, &replay->output, &replay->scan.clock_notes);
     }
 }
 
-static void forget_survey(struct replay *replay)
+static void forget_scan(struct replay *replay)
 {
-    struct survey *survey = &replay->survey;
+    struct archive_scan *scan = &replay->scan;
 
-    free(survey->stretches.items);
-    streams_free(survey->streams);
-    free(survey->damage.items);
-    free(survey->clock_notes.items);
-    *survey = (struct survey){0};
-    correction_clear(&replay->outlet.probes);
+    free(scan->segments.items);
+    streams_free(scan->streams);
+    free(scan->damage.items);
+    free(scan->clock_notes.items);
+    *scan = (struct archive_scan){0};
+    correction_clear(&replay->output.probes);
 }
 
 static void start_reading(struct replay *replay)
 {
-    struct outlet *outlet = &replay->outlet;
-    struct survey *survey = &replay->survey;
+    struct host_output *output = &replay->output;
+    struct archive_scan *scan = &replay->scan;
 
-    if (outlet_take_orders(outlet) || !survey->streams ||
-        survey->skips_events != outlet->orders.no_events) {
-        forget_survey(replay);
-        survey->streams = streams_new(outlet);
-        survey->skips_events = outlet->orders.no_events;
+    if (output_take_request(output) || !scan->streams ||
+        scan->skips_events != output->request.no_events) {
+        forget_scan(replay);
+        scan->streams = streams_new(output);
+        scan->skips_events = output->request.no_events;
         if (replay->first.has_probes)
-            correction_add(&outlet->probes, &replay->first.probes);
-        survey->last.time = replay->stored.archives[0].label.start;
+            correction_add(&output->probes, &replay->first.probes);
+        scan->last.time = replay->stored.archives[0].label.start;
     }
     member_close(&replay->member);
     replay->reported = 0;
-    streams_rewind(survey->streams);
-    for (size_t i = 0; i < survey->damage.count; i++)
-        report_damage(replay, &survey->damage.items[i]);
+    streams_rewind(scan->streams);
+    for (size_t i = 0; i < scan->damage.count; i++)
+        report_damage(replay, &scan->damage.items[i]);
 }
 
 static void read_window(struct replay *replay)
 {
-    struct outlet *outlet = &replay->outlet;
+    struct host_output *output = &replay->output;
     struct error problem;
 
     start_reading(replay);
-    if (!reread(replay) || !survey_the_rest(replay))
+    if (!reread(replay) || !scan_the_rest(replay))
         return;
-    streams_end(replay->survey.streams);
+    streams_end(replay->scan.streams);
     read_derived(replay);
-    if (!replay->survey.has_events && !outlet->orders.no_events &&
-        outlet->status.state == HOST_CONNECTED) {
+    if (!replay->scan.has_events && !output->request.no_events &&
+        output->status.state == HOST_CONNECTED) {
         error_set(&problem,
                   "%s holds no events: weave.events was not logged, or pmlogger was denied it; "
                   "name a metric to see its values",
-                  outlet->status.source);
-        outlet_set_state(outlet, HOST_NO_AGENT, &problem);
+                  output->status.source);
+        output_set_state(output, HOST_NO_AGENT, &problem);
     }
-    outlet_end(outlet);
+    output_end(output);
 }
 
 static void serve(void *argument)
 {
     struct replay *replay = argument;
-    struct outlet *outlet = &replay->outlet;
+    struct host_output *output = &replay->output;
 
-    for (unsigned news;
-         !((news = hub_await_news(outlet->hub, outlet->host, TIME_MAX)) & HUB_CLOSED);) {
-        if (news & HUB_NEW_ORDERS)
+    for (unsigned pending;
+         !((pending = hub_await_pending(output->hub, output->host, TIME_MAX)) & HUB_CLOSED);) {
+        if (pending & HUB_NEW_REQUEST)
             read_window(replay);
         else if (!replay->member.reader)
             member_open(&replay->member, &replay->stored.archives[0]);
         else
-            name_space_list(outlet, replay->member.context >= 0);
+            name_space_list(output, replay->member.context >= 0);
     }
     member_close(&replay->member);
-    forget_survey(replay);
+    forget_scan(replay);
     sampler_free(replay->sampler);
     stored_free(&replay->stored);
-    outlet_free(outlet);
+    output_free(output);
     free(replay);
 }
 
 /* The first records tell how the host's times are corrected, and so roughly what it covers. */
 static void preview(struct replay *replay, bool raw)
 {
-    struct outlet *outlet = &replay->outlet;
+    struct host_output *output = &replay->output;
     const struct stored *stored = &replay->stored;
     struct time_range range = {stored->archives[0].label.start,
                                stored->archives[stored->archive_count - 1].end};
@@ -455,13 +455,13 @@ static void preview(struct replay *replay, bool raw)
 
     replay->first = member_read_first_clock(&stored->archives[0]);
     if (replay->first.has_probes)
-        correction_add(&outlet->probes, &replay->first.probes);
-    outlet->orders.fixed.raw = raw;
-    outlet_advance(outlet, (struct stamp){wrapping_add(range.start, clock->lead), clock->tag});
-    int64_t shift = wrapping_sub(outlet->status.delivered, range.start);
-    outlet->status.range =
-        (struct time_range){outlet->status.delivered, wrapping_add(range.end, shift)};
-    outlet->status.delivered = TIME_MIN;
+        correction_add(&output->probes, &replay->first.probes);
+    output->request.options.raw = raw;
+    output_advance(output, (struct stamp){wrapping_add(range.start, clock->lead), clock->tag});
+    int64_t shift = wrapping_sub(output->status.delivered, range.start);
+    output->status.range =
+        (struct time_range){output->status.delivered, wrapping_add(range.end, shift)};
+    output->status.delivered = TIME_MIN;
 }
 
 void replay_start(struct hub *hub, size_t host, const struct stored *stored, bool raw,
@@ -471,11 +471,11 @@ void replay_start(struct hub *hub, size_t host, const struct stored *stored, boo
     const struct archive_label *label = &stored->archives[0].label;
 
     replay->stored = *stored;
-    outlet_init(&replay->outlet, hub, host, stored->source, label->host, label->zone);
-    replay->sampler = sampler_new(&replay->outlet);
+    output_init(&replay->output, hub, host, stored->source, label->host, label->zone);
+    replay->sampler = sampler_new(&replay->output);
     for (size_t i = 0; i < stored->archive_count; i++)
         replay->total_size += size_of(&stored->archives[i]);
     preview(replay, raw);
-    *status = replay->outlet.status;
+    *status = replay->output.status;
     hub_start_thread(hub, serve, replay);
 }

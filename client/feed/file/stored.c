@@ -160,13 +160,13 @@ static bool is_directory(const char *path)
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-struct search {
+struct path_search {
     struct stored_list *list;
     struct buffer archives;
     struct error *error;
 };
 
-static bool has_archive(const struct search *search, const char *base)
+static bool has_archive(const struct path_search *search, const char *base)
 {
     const struct archive *archives = (const struct archive *)search->archives.data;
 
@@ -176,9 +176,9 @@ static bool has_archive(const struct search *search, const char *base)
     return false;
 }
 
-static enum finding search_directory(struct search *search, const char *directory, int depth);
+static enum finding search_directory(struct path_search *search, const char *directory, int depth);
 
-static enum finding search_entry(struct search *search, const char *path,
+static enum finding search_entry(struct path_search *search, const char *path,
                                  const struct directory_listing *listing, int depth)
 {
     char *base = is_directory(path) ? NULL : archive_base_of(path);
@@ -194,7 +194,7 @@ static enum finding search_entry(struct search *search, const char *path,
     return finding;
 }
 
-static enum finding search_directory(struct search *search, const char *directory, int depth)
+static enum finding search_directory(struct path_search *search, const char *directory, int depth)
 {
     struct directory_listing listing = directory_list(directory);
     enum finding result = NOTHING;
@@ -214,7 +214,7 @@ static enum finding search_directory(struct search *search, const char *director
     return result;
 }
 
-static enum finding search_path(struct search *search, const char *path)
+static enum finding search_path(struct path_search *search, const char *path)
 {
     enum finding finding = find_archive(path, NULL, &search->archives, search->error);
 
@@ -244,7 +244,7 @@ static enum finding search_path(struct search *search, const char *path)
 }
 
 /* As in PCP, commas may join the archives of one host; but a name may have one too. */
-static bool search_list(struct search *search, const char *paths)
+static bool search_list(struct path_search *search, const char *paths)
 {
     char *copy = must_strdup(paths), *rest;
     struct error ignored, *error = search->error;
@@ -261,7 +261,7 @@ static bool search_list(struct search *search, const char *paths)
 
 bool stored_find(const char *path, struct stored_list *list, struct error *error)
 {
-    struct search search = {.list = list, .error = error};
+    struct path_search search = {.list = list, .error = error};
     bool ok =
         search_path(&search, path) == FOUND ||
         (*path && strchr(path + 1, ',') && access(path, F_OK) < 0 && search_list(&search, path));

@@ -2,15 +2,15 @@
 
 #include <stdlib.h>
 
-struct chunk *chunk_new(size_t host)
+struct item_chunk *chunk_new(size_t host)
 {
-    struct chunk *chunk = must_calloc(1, sizeof *chunk);
+    struct item_chunk *chunk = must_calloc(1, sizeof *chunk);
 
     chunk->host = host;
     return chunk;
 }
 
-void chunk_free(struct chunk *chunk)
+void chunk_free(struct item_chunk *chunk)
 {
     if (chunk)
         buffer_free(&chunk->items);
@@ -18,7 +18,7 @@ void chunk_free(struct chunk *chunk)
 }
 
 /* Returns where the `extra` bytes of text go. */
-static inline char *add_item(struct chunk *chunk, enum feed_item_type type, int64_t time,
+static inline char *add_item(struct item_chunk *chunk, enum feed_item_type type, int64_t time,
                              const void *payload, size_t payload_size, size_t extra)
 {
     size_t size = (sizeof(struct packed_item) + payload_size + extra + 7) & ~(size_t)7;
@@ -34,7 +34,7 @@ static inline char *put_text(char *place, struct text text)
     return text.length ? mempcpy(place, text.data, text.length) : place;
 }
 
-void chunk_add_event(struct chunk *chunk, const struct event *event)
+void chunk_add_event(struct item_chunk *chunk, const struct event *event)
 {
     char *place = add_item(chunk, FEED_EVENT, event->head.time, event, sizeof *event,
                            event->name.length + event->fields.length);
@@ -42,7 +42,7 @@ void chunk_add_event(struct chunk *chunk, const struct event *event)
     put_text(put_text(place, event->name), event->fields);
 }
 
-void chunk_add_sample(struct chunk *chunk, const struct sample *sample)
+void chunk_add_sample(struct item_chunk *chunk, const struct sample *sample)
 {
     struct text string = sample->exact.type == FIELD_STRING ? sample->exact.string : TEXT("");
 
@@ -50,12 +50,12 @@ void chunk_add_sample(struct chunk *chunk, const struct sample *sample)
              string);
 }
 
-void chunk_add_probe(struct chunk *chunk, const struct feed_probe *probe)
+void chunk_add_probe(struct item_chunk *chunk, const struct feed_probe *probe)
 {
     add_item(chunk, FEED_PROBE, probe->received, probe, sizeof *probe, 0);
 }
 
-void chunk_add_notice(struct chunk *chunk, const struct notice *notice)
+void chunk_add_notice(struct item_chunk *chunk, const struct notice *notice)
 {
     char *place = add_item(chunk, FEED_NOTICE, 0, notice, sizeof *notice,
                            strlen(notice->subject) + strlen(notice->message) + 2);
@@ -63,7 +63,7 @@ void chunk_add_notice(struct chunk *chunk, const struct notice *notice)
     stpcpy(stpcpy(place, notice->subject) + 1, notice->message);
 }
 
-void chunk_add_metrics(struct chunk *chunk, const struct metric_help *metrics, size_t count)
+void chunk_add_metrics(struct item_chunk *chunk, const struct metric_help *metrics, size_t count)
 {
     uint64_t stored_count = count;
     size_t extra = count * sizeof *metrics;

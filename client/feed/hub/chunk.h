@@ -12,10 +12,10 @@ struct packed_item {
     uint64_t payload[];
 };
 
-struct chunk {
-    struct chunk *next;
+struct item_chunk {
+    struct item_chunk *next;
     size_t host;
-    unsigned generation;     /* of the orders that it was read for */
+    unsigned generation;     /* of the request that it was read for */
     bool answers_request;    /* it holds FEED_METRICS alone, and `status` does not count */
     bool is_last;            /* the host has ended */
     struct feed_host status; /* after the items */
@@ -25,14 +25,14 @@ struct chunk {
     struct buffer items;
 };
 
-struct chunk *chunk_new(size_t host);
-void chunk_free(struct chunk *chunk);
+struct item_chunk *chunk_new(size_t host);
+void chunk_free(struct item_chunk *chunk);
 
-void chunk_add_event(struct chunk *chunk, const struct event *event);
-void chunk_add_sample(struct chunk *chunk, const struct sample *sample);
-void chunk_add_probe(struct chunk *chunk, const struct feed_probe *probe);
-void chunk_add_notice(struct chunk *chunk, const struct notice *notice);
-void chunk_add_metrics(struct chunk *chunk, const struct metric_help *metrics, size_t count);
+void chunk_add_event(struct item_chunk *chunk, const struct event *event);
+void chunk_add_sample(struct item_chunk *chunk, const struct sample *sample);
+void chunk_add_probe(struct item_chunk *chunk, const struct feed_probe *probe);
+void chunk_add_notice(struct item_chunk *chunk, const struct notice *notice);
+void chunk_add_metrics(struct item_chunk *chunk, const struct metric_help *metrics, size_t count);
 
 /* `item` points into `packed`, which this changes. */
 void item_unpack(struct packed_item *packed, struct feed_item *item);

@@ -22,15 +22,15 @@ enum {
 #define TICK (250 * MILLISECOND)
 #define CLOSE_TIMEOUT (200 * MILLISECOND)
 
-struct seat {
+struct host_channel {
     pthread_cond_t changed;
-    atomic_uint news;
+    atomic_uint pending;
     _Atomic int64_t waiting_since; /* or 0 */
     size_t chunks_ahead;
-    bool has_greeted, has_correction;
-    struct feed_host greeting;
+    bool has_first_status, has_correction;
+    struct feed_host first_status;
     struct offline_correction correction;
-    pthread_mutex_t tap_lock;
+    pthread_mutex_t observer_lock;
 };
 
 struct hub {
@@ -41,13 +41,13 @@ struct hub {
     int64_t clock_offset;
     _Atomic int64_t finish_time;
     atomic_size_t series_count;
-    struct orders orders;
-    struct chunk *first, **last;
+    struct read_request request;
+    struct item_chunk *first, **last;
     ARRAY_OF(void *) kept;
-    struct axis *axis;
-    struct feed_tap tap;
+    struct shared_axis *axis;
+    struct feed_observer observer;
     size_t host_count;
-    struct seat seats[];
+    struct host_channel channels[];
 };
 
 int64_t hub_now(const struct hub *hub)
@@ -60,7 +60,7 @@ size_t hub_host_count(const struct hub *hub)
     return hub->host_count;
 }
 
-struct axis *hub_axis(struct hub *hub)
+struct shared_axis *hub_axis(struct hub *hub)
 {
     return hub->axis;
 }
@@ -70,13 +70,13 @@ static void destroy(struct hub *hub)
     for (size_t i = 0; i < hub->kept.count; i++)
         free(hub->kept.items[i]);
     free(hub->kept.items);
-    for (struct chunk *chunk; (chunk = hub->first);) {
+    for (struct item_chunk *chunk; (chunk = hub->first);) {
         hub->first = chunk->next;
         chunk_free(chunk);
     }
     for (size_t i = 0; i < hub->host_count; i++)
-        offline_correction_release(&hub->seats[i].correction);
-    orders_free(&hub->orders);
+        offline_correction_release(&hub->channels[i].correction);
+    read_request_free(&hub->request);
     axis_free(hub->axis);
     close(hub->wake);
     close(hub->timer);
@@ -98,15 +98,16 @@ static bool open_descriptors(struct hub *hub, bool ticks)
            epoll_ctl(hub->both, EPOLL_CTL_ADD, hub->timer, &readable) == 0;
 }
 
-struct hub *hub_new(size_t host_count, bool ticks, const struct feed_tap *tap, struct error *error)
+struct hub *hub_new(size_t host_count, bool ticks, const struct feed_observer *observer,
+                    struct error *error)
 {
-    struct hub *hub = must_calloc(1, sizeof *hub + host_count * sizeof *hub->seats);
+    struct hub *hub = must_calloc(1, sizeof *hub + host_count * sizeof *hub->channels);
 
     pthread_mutex_init(&hub->lock, NULL);
     pthread_cond_init(&hub->thread_ended, NULL);
     for (size_t i = 0; i < host_count; i++) {
-        pthread_cond_init(&hub->seats[i].changed, NULL);
-        pthread_mutex_init(&hub->seats[i].tap_lock, NULL);
+        pthread_cond_init(&hub->channels[i].changed, NULL);
+        pthread_mutex_init(&hub->channels[i].observer_lock, NULL);
     }
     hub->users = 1;
     hub->host_count = host_count;
@@ -114,8 +115,8 @@ struct hub *hub_new(size_t host_count, bool ticks, const struct feed_tap *tap, s
     hub->finish_time = TIME_MAX;
     hub->last = &hub->first;
     hub->axis = axis_new(host_count);
-    if (tap)
-        hub->tap = *tap;
+    if (observer)
+        hub->observer = *observer;
     if (open_descriptors(hub, ticks))
         return hub;
     error_set(error, "cannot make a descriptor to wait on: %s", strerror(errno));
@@ -131,10 +132,10 @@ static void wait_a_while(struct hub *hub, pthread_cond_t *condition, int64_t dur
 }
 
 /* These two are called with the lock. */
-static void tell(struct seat *seat, unsigned news)
+static void tell(struct host_channel *channel, unsigned pending)
 {
-    seat->news |= news;
-    pthread_cond_signal(&seat->changed);
+    channel->pending |= pending;
+    pthread_cond_signal(&channel->changed);
 }
 
 static void unlock_and_leave(struct hub *hub)
@@ -160,13 +161,14 @@ void hub_close(struct hub *hub)
 {
     pthread_mutex_lock(&hub->lock);
     for (size_t i = 0; i < hub->host_count; i++)
-        tell(&hub->seats[i], HUB_CLOSED);
+        tell(&hub->channels[i], HUB_CLOSED);
     while (hub->users > 1 + count_hanging(hub))
         wait_a_while(hub, &hub->thread_ended, CLOSE_TIMEOUT / 4);
     pthread_mutex_unlock(&hub->lock);
     for (size_t i = 0; i < hub->host_count; i++) {
-        pthread_mutex_lock(&hub->seats[i].tap_lock); /* a call that is under way ends first */
-        pthread_mutex_unlock(&hub->seats[i].tap_lock);
+        pthread_mutex_lock(
+            &hub->channels[i].observer_lock); /* a call that is under way ends first */
+        pthread_mutex_unlock(&hub->channels[i].observer_lock);
     }
     pthread_mutex_lock(&hub->lock);
     unlock_and_leave(hub);
@@ -212,30 +214,30 @@ void hub_start_thread(struct hub *hub, void (*run)(void *argument), void *argume
     pthread_attr_destroy(&attributes);
 }
 
-void hub_give_orders(struct hub *hub, const struct orders *orders)
+void hub_set_request(struct hub *hub, const struct read_request *request)
 {
     pthread_mutex_lock(&hub->lock);
-    orders_copy(&hub->orders, orders);
+    read_request_copy(&hub->request, request);
     for (size_t i = 0; i < hub->host_count; i++)
-        tell(&hub->seats[i], HUB_NEW_ORDERS);
+        tell(&hub->channels[i], HUB_NEW_REQUEST);
     pthread_mutex_unlock(&hub->lock);
 }
 
 void hub_give_correction(struct hub *hub, size_t host, struct offline_correction correction)
 {
-    struct seat *seat = &hub->seats[host];
+    struct host_channel *channel = &hub->channels[host];
 
     pthread_mutex_lock(&hub->lock);
-    offline_correction_release(&seat->correction);
-    seat->correction = correction;
-    seat->has_correction = true;
+    offline_correction_release(&channel->correction);
+    channel->correction = correction;
+    channel->has_correction = true;
     pthread_mutex_unlock(&hub->lock);
 }
 
 void hub_ask_for_metrics(struct hub *hub, size_t host)
 {
     pthread_mutex_lock(&hub->lock);
-    tell(&hub->seats[host], HUB_LIST_METRICS);
+    tell(&hub->channels[host], HUB_LIST_METRICS);
     pthread_mutex_unlock(&hub->lock);
 }
 
@@ -249,16 +251,16 @@ int64_t hub_finish_time(struct hub *hub)
     return hub->finish_time;
 }
 
-struct chunk *hub_take_chunk(struct hub *hub)
+struct item_chunk *hub_take_chunk(struct hub *hub)
 {
     pthread_mutex_lock(&hub->lock);
-    struct chunk *chunk = hub->first;
+    struct item_chunk *chunk = hub->first;
     if (chunk) {
-        struct seat *seat = &hub->seats[chunk->host];
+        struct host_channel *channel = &hub->channels[chunk->host];
         if (!(hub->first = chunk->next))
             hub->last = &hub->first;
-        if (seat->chunks_ahead-- == CHUNKS_AHEAD_MAX / 2)
-            pthread_cond_signal(&seat->changed);
+        if (channel->chunks_ahead-- == CHUNKS_AHEAD_MAX / 2)
+            pthread_cond_signal(&channel->changed);
     }
     pthread_mutex_unlock(&hub->lock);
     return chunk;
@@ -289,103 +291,103 @@ void hub_wait(struct hub *hub, int64_t timeout)
             eventfd_read(waiting[i].fd, &count);
 }
 
-bool hub_greeting(struct hub *hub, size_t host, struct feed_host *status)
+bool hub_first_status(struct hub *hub, size_t host, struct feed_host *status)
 {
     pthread_mutex_lock(&hub->lock);
-    bool has_greeted = hub->seats[host].has_greeted;
-    if (has_greeted)
-        *status = hub->seats[host].greeting;
+    bool has_first_status = hub->channels[host].has_first_status;
+    if (has_first_status)
+        *status = hub->channels[host].first_status;
     pthread_mutex_unlock(&hub->lock);
-    return has_greeted;
+    return has_first_status;
 }
 
 int64_t hub_overdue(struct hub *hub, size_t host)
 {
-    int64_t since = hub->seats[host].waiting_since;
+    int64_t since = hub->channels[host].waiting_since;
 
     return since ? hub_now(hub) - since : 0;
 }
 
-unsigned hub_news(struct hub *hub, size_t host)
+unsigned hub_pending(struct hub *hub, size_t host)
 {
-    return hub->seats[host].news;
+    return hub->channels[host].pending;
 }
 
-unsigned hub_await_news(struct hub *hub, size_t host, int64_t until)
+unsigned hub_await_pending(struct hub *hub, size_t host, int64_t until)
 {
-    struct seat *seat = &hub->seats[host];
+    struct host_channel *channel = &hub->channels[host];
 
     pthread_mutex_lock(&hub->lock);
-    for (int64_t now; !seat->news && (now = hub_now(hub)) < until;)
-        wait_a_while(hub, &seat->changed, min_i64(until - now, 3600 * SECOND));
+    for (int64_t now; !channel->pending && (now = hub_now(hub)) < until;)
+        wait_a_while(hub, &channel->changed, min_i64(until - now, 3600 * SECOND));
     pthread_mutex_unlock(&hub->lock);
-    return seat->news;
+    return channel->pending;
 }
 
-bool hub_take_orders(struct hub *hub, size_t host, struct orders *orders,
-                     struct offline_correction *correction)
+bool hub_take_request(struct hub *hub, size_t host, struct read_request *request,
+                      struct offline_correction *correction)
 {
-    struct seat *seat = &hub->seats[host];
+    struct host_channel *channel = &hub->channels[host];
 
     pthread_mutex_lock(&hub->lock);
-    bool has_correction = seat->has_correction;
-    seat->news &= ~HUB_NEW_ORDERS;
-    orders_copy(orders, &hub->orders);
+    bool has_correction = channel->has_correction;
+    channel->pending &= ~HUB_NEW_REQUEST;
+    read_request_copy(request, &hub->request);
     if (has_correction) {
         offline_correction_release(correction);
-        *correction = seat->correction;
-        seat->correction = (struct offline_correction){0};
-        seat->has_correction = false;
+        *correction = channel->correction;
+        channel->correction = (struct offline_correction){0};
+        channel->has_correction = false;
     }
     pthread_mutex_unlock(&hub->lock);
     return has_correction;
 }
 
-void hub_put_chunk(struct hub *hub, struct chunk *chunk)
+void hub_put_chunk(struct hub *hub, struct item_chunk *chunk)
 {
-    struct seat *seat = &hub->seats[chunk->host];
+    struct host_channel *channel = &hub->channels[chunk->host];
 
     pthread_mutex_lock(&hub->lock);
     bool was_empty = !hub->first;
     if (chunk->answers_request)
-        seat->news &= ~HUB_LIST_METRICS;
+        channel->pending &= ~HUB_LIST_METRICS;
     *hub->last = chunk;
     hub->last = &chunk->next;
     if (was_empty)
         hub_wake(hub);
-    if (++seat->chunks_ahead >= CHUNKS_AHEAD_MAX)
-        while (seat->chunks_ahead >= CHUNKS_AHEAD_MAX / 2 && !(seat->news & HUB_CLOSED))
-            pthread_cond_wait(&seat->changed, &hub->lock);
+    if (++channel->chunks_ahead >= CHUNKS_AHEAD_MAX)
+        while (channel->chunks_ahead >= CHUNKS_AHEAD_MAX / 2 && !(channel->pending & HUB_CLOSED))
+            pthread_cond_wait(&channel->changed, &hub->lock);
     pthread_mutex_unlock(&hub->lock);
 }
 
-void hub_greet(struct hub *hub, size_t host, const struct feed_host *status)
+void hub_set_first_status(struct hub *hub, size_t host, const struct feed_host *status)
 {
     pthread_mutex_lock(&hub->lock);
-    hub->seats[host].greeting = *status;
-    hub->seats[host].has_greeted = true;
+    hub->channels[host].first_status = *status;
+    hub->channels[host].has_first_status = true;
     pthread_mutex_unlock(&hub->lock);
     hub_wake(hub);
 }
 
 void hub_set_waiting(struct hub *hub, size_t host, bool waiting)
 {
-    hub->seats[host].waiting_since = waiting ? hub_now(hub) : 0;
+    hub->channels[host].waiting_since = waiting ? hub_now(hub) : 0;
 }
 
-const struct feed_tap *hub_tap(const struct hub *hub)
+const struct feed_observer *hub_observer(const struct hub *hub)
 {
-    return hub->tap.record ? &hub->tap : NULL;
+    return hub->observer.record ? &hub->observer : NULL;
 }
 
-void hub_tap_record(struct hub *hub, size_t host, const struct tap_record *record)
+void hub_observe(struct hub *hub, size_t host, const struct fetched *record)
 {
-    struct seat *seat = &hub->seats[host];
+    struct host_channel *channel = &hub->channels[host];
 
-    pthread_mutex_lock(&seat->tap_lock);
-    if (!(seat->news & HUB_CLOSED))
-        hub->tap.record(hub->tap.context, host, record);
-    pthread_mutex_unlock(&seat->tap_lock);
+    pthread_mutex_lock(&channel->observer_lock);
+    if (!(channel->pending & HUB_CLOSED))
+        hub->observer.record(hub->observer.context, host, record);
+    pthread_mutex_unlock(&channel->observer_lock);
 }
 
 void *hub_keep(struct hub *hub, void *memory)

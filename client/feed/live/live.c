@@ -34,7 +34,7 @@ struct ending {
 };
 
 struct live {
-    struct outlet outlet;
+    struct host_output output;
     char *address;
     struct connection connection;
     struct streams *streams;
@@ -42,8 +42,8 @@ struct live {
     struct prober prober;
     struct agent_clock clock;
     ARRAY_OF(pmID) pmids; /* of the next fetch */
-    bool has_greeted, has_answered, had_events, was_away, has_ended;
-    bool has_bound;      /* the metrics of the present orders */
+    bool has_first_status, has_answered, had_events, was_away, has_ended;
+    bool has_bound;      /* the metrics of the present request */
     bool is_catching_up; /* it first answered late, so its history since the feed began is read */
     int64_t next_fetch, next_sample, next_attempt, retry_period;
     unsigned samplings;
@@ -52,24 +52,24 @@ struct live {
 
 static int64_t now(const struct live *live)
 {
-    return hub_now(live->outlet.hub);
+    return hub_now(live->output.hub);
 }
 
 static void set_waiting(struct live *live, bool waiting)
 {
-    hub_set_waiting(live->outlet.hub, live->outlet.host, waiting);
+    hub_set_waiting(live->output.hub, live->output.host, waiting);
 }
 
-static void greet(struct live *live)
+static void give_first_status(struct live *live)
 {
-    if (!live->has_greeted)
-        hub_greet(live->outlet.hub, live->outlet.host, &live->outlet.status);
-    live->has_greeted = true;
+    if (!live->has_first_status)
+        hub_set_first_status(live->output.hub, live->output.host, &live->output.status);
+    live->has_first_status = true;
 }
 
 static void set_trouble(struct live *live, enum host_state state, const struct error *problem)
 {
-    outlet_set_state(&live->outlet, state, problem);
+    output_set_state(&live->output, state, problem);
     live->retry_period = max_i64(RETRY_FIRST, min_i64(2 * live->retry_period, RETRY_MAX));
     live->next_attempt = now(live) + live->retry_period;
 }
@@ -79,12 +79,12 @@ static void lose_host(struct live *live, int code)
     struct error problem;
 
     connection_close(&live->connection);
-    connection_explain_loss(live->outlet.status.name, code, live->has_answered, &problem);
+    connection_explain_loss(live->output.status.name, code, live->has_answered, &problem);
     sampler_break(live->sampler);
-    axis_leave(hub_axis(live->outlet.hub), live->outlet.host);
+    axis_leave(hub_axis(live->output.hub), live->output.host);
     live->was_away = true;
     set_trouble(live, HOST_LOST, &problem);
-    greet(live);
+    give_first_status(live);
 }
 
 /* Counters go on, and events are asked for again after a while. */
@@ -93,10 +93,10 @@ static void lose_events(struct live *live, int code)
     struct error problem;
 
     live->connection.events = PM_ID_NULL;
-    live->was_away |= live->outlet.status.state == HOST_CONNECTED;
+    live->was_away |= live->output.status.state == HOST_CONNECTED;
     set_waiting(live, true);
     enum host_state state =
-        connection_explain_refusal(&live->connection, live->outlet.status.name, code, &problem);
+        connection_explain_refusal(&live->connection, live->output.status.name, code, &problem);
     set_waiting(live, false);
     set_trouble(live, state == HOST_NO_AGENT && live->had_events ? HOST_LOST : state, &problem);
 }
@@ -104,22 +104,23 @@ static void lose_events(struct live *live, int code)
 static int subscribe(struct live *live)
 {
     const struct batch_header *last = &streams_summary(live->streams)->header;
-    const struct feed_tap *tap = hub_tap(live->outlet.hub);
-    const struct orders *orders = &live->outlet.orders;
-    struct request request = {START_AT, last->resume, orders->filter};
+    const struct feed_observer *observer = hub_observer(live->output.hub);
+    const struct read_request *wanted = &live->output.request;
+    struct request request = {
+        .start = START_AT, .position = last->resume, .filter = wanted->filter};
 
     if (last->stream == 0) {
-        live->is_catching_up = !orders->fixed.recent && live->has_greeted;
-        request.start = orders->fixed.recent || live->is_catching_up ? START_RECENT : START_NOW;
+        live->is_catching_up = !wanted->options.recent && live->has_first_status;
+        request.start = wanted->options.recent || live->is_catching_up ? START_RECENT : START_NOW;
     }
     return connection_subscribe(&live->connection, &request,
-                                tap && !tap->packed ? BATCH_RECORDS : BATCH_PACKED);
+                                observer && !observer->packed ? BATCH_RECORDS : BATCH_PACKED);
 }
 
 /* A new connection is also how a stream or the metrics are changed: the agent forgets the old. */
 static void connect_afresh(struct live *live)
 {
-    struct outlet *outlet = &live->outlet;
+    struct host_output *output = &live->output;
     struct connection *connection = &live->connection;
 
     connection_close(connection);
@@ -127,12 +128,12 @@ static void connect_afresh(struct live *live)
     int code = connection_open(connection, live->address);
     if (code >= 0) {
         if (connection->host && *connection->host)
-            outlet->status.name = outlet_keep_name(outlet, outlet->status.name, connection->host);
-        outlet->status.zone = outlet_keep_name(outlet, outlet->status.zone, connection->zone);
+            output->status.name = output_keep_name(output, output->status.name, connection->host);
+        output->status.zone = output_keep_name(output, output->status.zone, connection->zone);
         /* A metric that goes away with its agent will be back. */
         sampler_bind(live->sampler, live->has_bound ? NOTICE_OTHER : NOTICE_METRIC);
         live->has_answered = live->has_bound = true;
-        code = outlet->orders.no_events ? 0 : subscribe(live);
+        code = output->request.no_events ? 0 : subscribe(live);
     }
     set_waiting(live, false);
     live->next_attempt = TIME_MAX;
@@ -174,14 +175,14 @@ static void choose_metrics(struct live *live, bool with_samples)
         add_pmid(live, sampled[i]);
 }
 
-static void tap_values(struct live *live, int64_t time, const pmValueBlock *batch,
-                       const pmValueSet *const *sets, size_t count)
+static void show_observer(struct live *live, int64_t time, const pmValueBlock *batch,
+                          const pmValueSet *const *sets, size_t count)
 {
-    if (!hub_tap(live->outlet.hub) || (!batch && count == 0))
+    if (!hub_observer(live->output.hub) || (!batch && count == 0))
         return;
-    hub_tap_record(live->outlet.hub, live->outlet.host,
-                   &(struct tap_record){&live->outlet.status, live->connection.domain, time, batch,
-                                        sets, count, live->was_away});
+    hub_observe(live->output.hub, live->output.host,
+                &(struct fetched){&live->output.status, live->connection.domain, time, batch, sets,
+                                  count, live->was_away});
     live->was_away = false;
 }
 
@@ -195,10 +196,10 @@ static int probe(struct live *live, const pcp_result *result)
         return 0;
     if (live->connection.has_agent)
         target = (struct probe_target){result->vset[AT_CLOCK]->pmid, true, &live->clock};
-    int code = prober_run(&live->prober, &live->outlet, &target, &burst);
+    int code = prober_run(&live->prober, &live->output, &target, &burst);
     if (code > 0) {
         probe_record_make(&record, live->connection.domain, &burst);
-        tap_values(live, nanoseconds_of(result->timestamp), NULL, record.sets, PROBE_METRICS);
+        show_observer(live, nanoseconds_of(result->timestamp), NULL, record.sets, PROBE_METRICS);
     }
     return code;
 }
@@ -227,8 +228,8 @@ static const pmValueBlock *find_batch(struct live *live, const pmValueSet *value
         sampler_break(live->sampler);
     }
     if (live->connection.events == PM_ID_NULL) {
-        if (live->outlet.orders.no_events)
-            outlet_set_state(&live->outlet, HOST_CONNECTED, NULL);
+        if (live->output.request.no_events)
+            output_set_state(&live->output, HOST_CONNECTED, NULL);
     } else if (is_gone && values->numval >= 0) {
         /* A new agent knows nothing of this stream. */
         live->connection.events = PM_ID_NULL;
@@ -238,7 +239,7 @@ static const pmValueBlock *find_batch(struct live *live, const pmValueSet *value
         lose_events(live, values->numval);
     } else if (values->valfmt != PM_VAL_INSITU) {
         live->retry_period = 0;
-        outlet_set_state(&live->outlet, HOST_CONNECTED, NULL);
+        output_set_state(&live->output, HOST_CONNECTED, NULL);
         return values->vlist[0].value.pval;
     }
     return NULL;
@@ -250,9 +251,9 @@ static bool has_all_events(struct live *live, bool has_batch, int64_t fetched, i
     struct ending *ending = &live->ending;
 
     if (!has_batch)
-        return live->outlet.orders.no_events || live->outlet.status.state != HOST_CONNECTED;
+        return live->output.request.no_events || live->output.status.state != HOST_CONNECTED;
     if (!ending->drained && drained < ending->target && now(live) > ending->give_up) {
-        outlet_notice(&live->outlet, NOTICE_OTHER, "",
+        output_notice(&live->output, NOTICE_OTHER, "",
                       "a source is behind, so the last events may be missing; see "
                       "weave.agent.behind");
         drained = ending->target;
@@ -266,10 +267,10 @@ static bool has_all_events(struct live *live, bool has_batch, int64_t fetched, i
 
 static void plan_next(struct live *live, bool has_batch, struct stamp fetched, int64_t drained)
 {
-    const struct orders *orders = &live->outlet.orders;
+    const struct read_request *request = &live->output.request;
     const struct batch_summary *batch = streams_summary(live->streams);
     int64_t period =
-        orders->fixed.interval ? min_i64(orders->fixed.interval, FETCH_PERIOD) : FETCH_PERIOD;
+        request->options.interval ? min_i64(request->options.interval, FETCH_PERIOD) : FETCH_PERIOD;
 
     if (live->ending.give_up) {
         size_t metric_count;
@@ -288,7 +289,7 @@ static void plan_next(struct live *live, bool has_batch, struct stamp fetched, i
 
 static bool samples_are_due(struct live *live)
 {
-    const struct feed_options *options = &live->outlet.orders.fixed;
+    const struct feed_options *options = &live->output.request.options;
     int64_t interval = options->interval    ? options->interval
                        : options->until_now ? FETCH_PERIOD
                                             : SAMPLE_INTERVAL;
@@ -304,22 +305,22 @@ static bool samples_are_due(struct live *live)
 
 static void read_batch(struct live *live, const pmValueBlock *batch, struct stamp fetched)
 {
-    struct outlet *outlet = &live->outlet;
-    int64_t start = outlet->orders.window.start;
+    struct host_output *output = &live->output;
+    int64_t start = output->request.window.start;
     struct error error;
 
     if (live->is_catching_up)
-        outlet->orders.window.start = max_i64(start, outlet->status.range.start);
+        output->request.window.start = max_i64(start, output->status.range.start);
     if (!streams_read(live->streams, 0, batch, fetched, &error))
-        outlet_notice(outlet, NOTICE_OTHER, "", "%s", error.message);
-    outlet->orders.window.start = start;
+        output_notice(output, NOTICE_OTHER, "", "%s", error.message);
+    output->request.window.start = start;
     live->is_catching_up &= streams_summary(live->streams)->header.more;
 }
 
 static void take_result(struct live *live, const pcp_result *result, const pmValueBlock *batch,
                         struct stamp fetched)
 {
-    struct outlet *outlet = &live->outlet;
+    struct host_output *output = &live->output;
     const struct batch_summary *summary = streams_summary(live->streams);
     size_t first = live->connection.has_agent ? AT_CLOCK : AT_SAMPLES;
     int64_t drained = batch ? TIME_MIN : fetched.time;
@@ -329,24 +330,24 @@ static void take_result(struct live *live, const pcp_result *result, const pmVal
     for (int i = AT_SAMPLES; i < result->numpmid; i++)
         sampler_take(live->sampler, result->vset[i], fetched);
 
-    bool is_news = batch && (summary->records > 0 || !live->had_events);
-    if (is_news || result->numpmid > AT_SAMPLES)
-        tap_values(live, nanoseconds_of(result->timestamp), is_news ? batch : NULL,
-                   (const pmValueSet *const *)result->vset + first, result->numpmid - first);
+    bool is_new = batch && (summary->records > 0 || !live->had_events);
+    if (is_new || result->numpmid > AT_SAMPLES)
+        show_observer(live, nanoseconds_of(result->timestamp), is_new ? batch : NULL,
+                      (const pmValueSet *const *)result->vset + first, result->numpmid - first);
     live->had_events |= batch != NULL;
 
     if (batch)
         pcp_integer_value(result->vset[AT_DRAINED], &drained);
     if (drained != TIME_MIN && !(batch && summary->header.more))
-        outlet_advance(outlet, (struct stamp){min_i64(drained, fetched.time), fetched.tag});
-    outlet_flush(outlet);
+        output_advance(output, (struct stamp){min_i64(drained, fetched.time), fetched.tag});
+    output_flush(output);
     plan_next(live, batch != NULL, fetched, drained);
 }
 
 static void fetch(struct live *live)
 {
     bool reaches_back =
-        !live->had_events && (live->outlet.orders.fixed.recent || live->is_catching_up);
+        !live->had_events && (live->output.request.options.recent || live->is_catching_up);
     pcp_result *result;
 
     choose_metrics(live, samples_are_due(live));
@@ -362,13 +363,13 @@ static void fetch(struct live *live)
     struct stamp fetched =
         agent_clock_read(&live->clock, live->connection.domain, nanoseconds_of(result->timestamp),
                          result->vset + AT_CLOCK, AGENT_CLOCK_METRICS);
-    agent_clock_tell_of_step(&before, &live->clock, &live->outlet);
-    if (live->outlet.status.delivered != TIME_MIN)
-        live->outlet.status_time = outlet_place(&live->outlet, fetched).time;
+    agent_clock_tell_of_step(&before, &live->clock, &live->output);
+    if (live->output.status.delivered != TIME_MIN)
+        live->output.status_time = output_place(&live->output, fetched).time;
     const pmValueBlock *batch = find_batch(live, result->vset[AT_EVENTS], code);
-    greet(live);
+    give_first_status(live);
     code = batch && reaches_back ? probe_thoroughly(live, result) : probe(live, result);
-    outlet_set_now(&live->outlet, fetched, local);
+    output_set_now(&live->output, fetched, local);
     take_result(live, result, batch, fetched);
     pcp_free_result(result);
     if (code < 0)
@@ -378,7 +379,7 @@ static void fetch(struct live *live)
 /* Does what is due, and returns when the next thing is. */
 static int64_t work(struct live *live)
 {
-    int64_t finish = hub_finish_time(live->outlet.hub);
+    int64_t finish = hub_finish_time(live->output.hub);
 
     if (!live->ending.give_up && now(live) >= finish) {
         live->ending.give_up = now(live) + DRAIN_TIMEOUT;
@@ -401,34 +402,35 @@ static int64_t work(struct live *live)
 static void follow(void *argument)
 {
     struct live *live = argument;
-    struct outlet *outlet = &live->outlet;
+    struct host_output *output = &live->output;
     int64_t due = 0;
     int niceness = getpriority(PRIO_PROCESS, 0); /* on Linux, of this thread alone */
 
-    for (unsigned news; !((news = hub_await_news(outlet->hub, outlet->host, due)) & HUB_CLOSED);) {
-        if (news & HUB_NEW_ORDERS) {
-            outlet_take_orders(outlet);
+    for (unsigned pending;
+         !((pending = hub_await_pending(output->hub, output->host, due)) & HUB_CLOSED);) {
+        if (pending & HUB_NEW_REQUEST) {
+            output_take_request(output);
             live->next_attempt = live->next_sample = 0;
             live->has_bound = false;
-            if (outlet->orders.fixed.yields)
+            if (output->request.options.yields)
                 setpriority(PRIO_PROCESS, 0, niceness + YIELDING_NICENESS);
         }
         if (!live->has_ended) {
             due = work(live);
             if (live->has_ended) {
                 streams_end(live->streams);
-                outlet_end(outlet);
+                output_end(output);
                 due = TIME_MAX;
             }
         }
-        if (news & HUB_LIST_METRICS)
-            name_space_list(outlet, live->connection.context >= 0);
+        if (pending & HUB_LIST_METRICS)
+            name_space_list(output, live->connection.context >= 0);
     }
     connection_close(&live->connection);
     prober_free(&live->prober);
     sampler_free(live->sampler);
     streams_free(live->streams);
-    outlet_free(outlet);
+    output_free(output);
     free(live->pmids.items);
     free(live);
 }
@@ -438,15 +440,15 @@ void live_start(struct hub *hub, size_t host, const char *address, struct feed_h
     struct live *live = must_calloc(1, sizeof *live);
     char *shown = connection_shown_address(address);
 
-    outlet_init(&live->outlet, hub, host, shown, shown, "");
+    output_init(&live->output, hub, host, shown, shown, "");
     free(shown);
-    live->outlet.status.live = true;
-    live->outlet.status.range = (struct time_range){hub_now(hub), TIME_MAX};
-    *status = live->outlet.status;
-    live->outlet.probes.pieces_max = PIECES_MAX;
+    live->output.status.live = true;
+    live->output.status.range = (struct time_range){hub_now(hub), TIME_MAX};
+    *status = live->output.status;
+    live->output.probes.pieces_max = PIECES_MAX;
     live->address = hub_keep(hub, must_strdup(address));
     live->connection = (struct connection){.context = -1};
-    live->streams = streams_new(&live->outlet);
-    live->sampler = sampler_new(&live->outlet);
+    live->streams = streams_new(&live->output);
+    live->sampler = sampler_new(&live->output);
     hub_start_thread(hub, follow, live);
 }

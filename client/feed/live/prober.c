@@ -13,17 +13,17 @@ enum {
 #define BURST_TIME_MAX (50 * MILLISECOND)
 
 /* Returns 1, 0 if the clock had no value, or an error. */
-static int exchange(struct outlet *outlet, const struct probe_target *target,
+static int exchange(struct host_output *output, const struct probe_target *target,
                     struct feed_probe *probe)
 {
     pmID pmid = target->pmid;
     pcp_result *result;
 
-    hub_set_waiting(outlet->hub, outlet->host, true);
-    probe->sent = hub_now(outlet->hub);
+    hub_set_waiting(output->hub, output->host, true);
+    probe->sent = hub_now(output->hub);
     int code = pmFetchHighRes(1, &pmid, &result);
-    probe->received = hub_now(outlet->hub);
-    hub_set_waiting(outlet->hub, outlet->host, false);
+    probe->received = hub_now(output->hub);
+    hub_set_waiting(output->hub, output->host, false);
     if (code < 0)
         return code;
     probe->remote = nanoseconds_of(result->timestamp);
@@ -33,14 +33,14 @@ static int exchange(struct outlet *outlet, const struct probe_target *target,
 }
 
 /* Back to back, since a pause lets both sides fall asleep, which biases the next probe. */
-static int make_burst(struct outlet *outlet, const struct probe_target *target,
+static int make_burst(struct host_output *output, const struct probe_target *target,
                       struct probe_burst *burst)
 {
     struct feed_probe probe, out = {0}, back = {0};
-    int64_t limit = hub_now(outlet->hub) + BURST_TIME_MAX;
+    int64_t limit = hub_now(output->hub) + BURST_TIME_MAX;
 
-    for (int i = 0; i < BURST_LENGTH && (i < 2 || hub_now(outlet->hub) < limit); i++) {
-        int code = exchange(outlet, target, &probe);
+    for (int i = 0; i < BURST_LENGTH && (i < 2 || hub_now(output->hub) < limit); i++) {
+        int code = exchange(output, target, &probe);
         if (code <= 0)
             return code;
         if (i == 0 || probe.remote - probe.sent < out.remote - out.sent)
@@ -55,7 +55,7 @@ static int make_burst(struct outlet *outlet, const struct probe_target *target,
 }
 
 /* The true times of sending and receiving are inside the new ones, so the bounds stay true. */
-static void move_to_axis(struct axis *axis, struct probe_burst *burst)
+static void move_to_axis(struct shared_axis *axis, struct probe_burst *burst)
 {
     struct clock_line line;
 
@@ -68,8 +68,8 @@ static void move_to_axis(struct axis *axis, struct probe_burst *burst)
     }
 }
 
-static void anchor_axis(struct prober *prober, struct axis *axis, const struct probe_burst *burst,
-                        int64_t agents_bound)
+static void anchor_axis(struct prober *prober, struct shared_axis *axis,
+                        const struct probe_burst *burst, int64_t agents_bound)
 {
     struct clock_line line;
     bool stepped;
@@ -80,23 +80,23 @@ static void anchor_axis(struct prober *prober, struct axis *axis, const struct p
     }
 }
 
-int prober_run(struct prober *prober, struct outlet *outlet, const struct probe_target *target,
+int prober_run(struct prober *prober, struct host_output *output, const struct probe_target *target,
                struct probe_burst *burst)
 {
-    size_t hosts = hub_host_count(outlet->hub);
-    struct axis *axis = hub_axis(outlet->hub);
+    size_t hosts = hub_host_count(output->hub);
+    struct shared_axis *axis = hub_axis(output->hub);
 
     if (prober->agent_epoch != target->clock->tag.epoch)
         prober->due = prober->period = 0;
-    if ((hosts == 1 && !outlet->orders.fixed.probes) || hub_now(outlet->hub) < prober->due)
+    if ((hosts == 1 && !output->request.options.probes) || hub_now(output->hub) < prober->due)
         return 0;
-    enum axis_role role = axis_report(axis, outlet->host, target->clock->reference);
+    enum axis_role role = axis_report(axis, output->host, target->clock->reference);
     int64_t longest = max_i64(SECOND, min_i64(SECOND * hosts / HOSTS_A_SECOND, PERIOD_MAX));
     prober->agent_epoch = target->clock->tag.epoch;
     prober->period = max_i64(PERIOD_FIRST, min_i64(2 * prober->period, longest));
-    prober->due = hub_now(outlet->hub) + prober->period;
+    prober->due = hub_now(output->hub) + prober->period;
 
-    int code = role == ROLE_ON_AXIS ? 0 : make_burst(outlet, target, burst);
+    int code = role == ROLE_ON_AXIS ? 0 : make_burst(output, target, burst);
     if (code <= 0)
         return code;
     if (role == ROLE_ANCHOR) {
@@ -105,8 +105,8 @@ int prober_run(struct prober *prober, struct outlet *outlet, const struct probe_
     }
     move_to_axis(axis, burst);
     if (hosts > 1)
-        correction_add(&outlet->probes, burst);
-    outlet_put_probes(outlet, burst);
+        correction_add(&output->probes, burst);
+    output_put_probes(output, burst);
     return 1;
 }
 

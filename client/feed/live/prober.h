@@ -19,9 +19,9 @@ struct probe_target {
 
 /*
  * Call it after each fetch, with the host's context current. Returns 1 if it made a burst that has
- * gone to the outlet, 0 if there is none to keep, or an error of the connection.
+ * gone to the output, 0 if there is none to keep, or an error of the connection.
  */
-int prober_run(struct prober *prober, struct outlet *outlet, const struct probe_target *target,
+int prober_run(struct prober *prober, struct host_output *output, const struct probe_target *target,
                struct probe_burst *burst);
 
 void prober_free(struct prober *prober);

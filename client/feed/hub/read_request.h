@@ -3,20 +3,20 @@
 
 #include "client/feed/feed.h"
 
-struct orders {
+struct read_request {
     unsigned generation; /* a new one makes files start again, and live hosts ask again */
     struct time_range window;
     char *filter; /* never NULL */
     char **metrics;
     size_t metric_count;
     bool no_events;
-    struct feed_options fixed; /* only its flags and interval */
+    struct feed_options options; /* only its flags and interval */
 };
 
-void orders_set_filter(struct orders *orders, const char *filter);
-void orders_set_metrics(struct orders *orders, struct string_list metrics);
-void orders_copy(struct orders *to, const struct orders *from);
-void orders_free(struct orders *orders);
+void read_request_set_filter(struct read_request *request, const char *filter);
+void read_request_set_metrics(struct read_request *request, struct string_list metrics);
+void read_request_copy(struct read_request *to, const struct read_request *from);
+void read_request_free(struct read_request *request);
 
 struct offline_correction {
     feed_correction *correct; /* NULL for none */

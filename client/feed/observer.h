@@ -1,12 +1,12 @@
 /*
- * A tap sees what a live feed fetches, as PCP gave it, in order to record it. It is called on the
- * host's thread with the host's context current, and never once feed_close() has returned.
+ * A observer sees what a live feed fetches, as PCP gave it, in order to record it. It is called on
+ * the host's thread with the host's context current, and never once feed_close() has returned.
  */
 #pragma once
 
 #include "client/feed/feed.h"
 
-struct tap_record {
+struct fetched {
     const struct feed_host *host;
     int domain;                /* the agent's */
     int64_t time;              /* pmcd's */
@@ -16,8 +16,8 @@ struct tap_record {
     bool after_gap; /* the host or one of its agents was away */
 };
 
-struct feed_tap {
+struct feed_observer {
     void *context;
     bool packed; /* ask for weave.packed, and not for standard records */
-    void (*record)(void *context, size_t host, const struct tap_record *record);
+    void (*record)(void *context, size_t host, const struct fetched *record);
 };

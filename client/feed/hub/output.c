@@ -1,0 +1,247 @@
+#include "client/feed/hub/output.h"
+
+#include "metrics/filter/filter.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    CHUNK_SIZE = 128 * 1024 - 4096 /* less than malloc() would map afresh each time */
+};
+
+void output_init(struct host_output *output, struct hub *hub, size_t host, const char *source,
+                 const char *name, const char *zone)
+{
+    *output = (struct host_output){.hub = hub, .host = host, .chunk = chunk_new(host)};
+    output->status = (struct feed_host){.source = output_keep_name(output, "", source),
+                                        .name = output_keep_name(output, "", name),
+                                        .zone = output_keep_name(output, "", zone),
+                                        .delivered = TIME_MIN};
+}
+
+void output_free(struct host_output *output)
+{
+    read_request_free(&output->request);
+    correction_clear(&output->probes);
+    offline_correction_release(&output->offline);
+    filter_free(output->filter);
+    chunk_free(output->chunk);
+    table_clear(&output->notices);
+}
+
+bool output_take_request(struct host_output *output)
+{
+    bool is_placed_anew =
+        hub_take_request(output->hub, output->host, &output->request, &output->offline);
+    struct error checked_before;
+
+    table_clear(&output->notices);
+    if (!output->status.live) {
+        filter_free(output->filter);
+        output->filter = *output->request.filter
+                             ? filter_compile(output->request.filter, &checked_before)
+                             : NULL;
+        output->chunk->items.length = 0;
+        output->status.state = HOST_CONNECTED;
+        output->status.problem.message[0] = '\0';
+        output->status.progress = 0;
+        output->status.delivered = TIME_MIN;
+    }
+    return is_placed_anew;
+}
+
+bool output_is_cancelled(const struct host_output *output)
+{
+    return hub_pending(output->hub, output->host) & (HUB_CLOSED | HUB_NEW_REQUEST);
+}
+
+static enum clock_origin correct(struct host_output *output, struct stamp *stamp)
+{
+    if (output->offline.correct) {
+        int64_t raw = clock_tag_raw_time(&stamp->tag, stamp->time);
+        stamp->tag = (struct clock_tag){0};
+        stamp->time = output->offline.correct(output->offline.context, raw, &stamp->tag);
+        return ORIGIN_OFFLINE;
+    }
+    if (correction_apply(&output->probes, &stamp->time, &stamp->tag))
+        return ORIGIN_PROBES;
+    return stamp->tag.quality == CLOCK_UNSYNCHRONISED ? ORIGIN_NONE : ORIGIN_AGENT;
+}
+
+struct stamp output_place(struct host_output *output, struct stamp stamp)
+{
+    if (output->request.options.raw)
+        return (struct stamp){.time = clock_tag_raw_time(&stamp.tag, stamp.time)};
+    correct(output, &stamp);
+    return stamp;
+}
+
+/* Both ends are placed, so that a child still lies inside its parent. */
+static void place_event(struct host_output *output, struct event_head *head)
+{
+    struct stamp given = {head->time, head->clock}, start = output_place(output, given);
+
+    if (head->duration > 0 && !output->request.options.raw) {
+        given.time = wrapping_add(given.time, head->duration);
+        struct stamp end = output_place(output, given);
+        if (end.tag.epoch == start.tag.epoch)
+            head->duration = max_i64(0, wrapping_sub(end.time, start.time));
+    }
+    head->time = start.time;
+    head->clock = start.tag;
+}
+
+static inline bool note_extent(struct host_output *output, int64_t start, int64_t end)
+{
+    output->extent.start = min_i64(output->extent.start, start);
+    output->extent.end = max_i64(output->extent.end, end);
+    return start <= output->request.window.end && end >= output->request.window.start;
+}
+
+static inline void flush_if_full(struct host_output *output)
+{
+    if (output->chunk->items.length >= CHUNK_SIZE)
+        output_flush(output);
+}
+
+/* Returns whether it overlaps the window. */
+static inline bool place_in_window(struct host_output *output, struct event_head *head)
+{
+    int64_t end;
+
+    if (output->request.options.raw || output->offline.correct || output->probes.pieces.count)
+        place_event(output, head);
+    if (__builtin_add_overflow(head->time, max_i64(head->duration, 0), &end))
+        end = TIME_MAX;
+    return note_extent(output, head->time, end);
+}
+
+bool output_wants(struct host_output *output, const struct event_head *head)
+{
+    struct time_range window = output->request.window;
+
+    if (window.start == TIME_MIN && window.end == TIME_MAX)
+        return true;
+    struct event_head copy = *head;
+    return place_in_window(output, &copy);
+}
+
+void output_put_event(struct host_output *output, struct event *event)
+{
+    struct event_head *head = &event->head;
+    bool is_running = head->type == EVENT_SPAN && head->state == SPAN_RUNNING;
+    bool is_wanted = place_in_window(output, head) || (is_running && output->status.live &&
+                                                       head->time <= output->request.window.end);
+
+    if (!is_wanted ||
+        (output->filter && !filter_passes(output->filter, event, text_of(output->status.name))))
+        return;
+    chunk_add_event(output->chunk, event);
+    flush_if_full(output);
+}
+
+void output_put_sample(struct host_output *output, struct sample *sample)
+{
+    struct stamp stamp = output_place(output, (struct stamp){sample->time, sample->clock});
+
+    sample->time = stamp.time;
+    sample->clock = stamp.tag;
+    if (note_extent(output, stamp.time, stamp.time)) {
+        chunk_add_sample(output->chunk, sample);
+        flush_if_full(output);
+    }
+}
+
+void output_put_probes(struct host_output *output, const struct probe_burst *burst)
+{
+    for (const struct feed_probe *probe = burst->probes; probe < burst->probes + PROBES_KEPT;
+         probe++) {
+        bool is_repeat = probe > burst->probes && probe->sent == probe[-1].sent;
+        if (output->request.options.probes && !is_repeat &&
+            note_extent(output, probe->sent, probe->received))
+            chunk_add_probe(output->chunk, probe);
+    }
+    flush_if_full(output);
+}
+
+void output_notice(struct host_output *output, enum notice_kind kind, const char *subject,
+                   const char *format, ...)
+{
+    struct error line;
+    char detail[sizeof line.message];
+    va_list arguments;
+    bool is_new;
+
+    va_start(arguments, format);
+    vsnprintf(detail, sizeof detail, format, arguments);
+    va_end(arguments);
+    if (kind == NOTICE_DAMAGE)
+        error_set(&line, "%s", detail);
+    else
+        error_set(&line, "%s: %s", output->status.name, detail);
+    table_add(&output->notices, text_of(line.message), &is_new);
+    if (is_new)
+        chunk_add_notice(output->chunk, &(struct notice){kind, subject, line.message});
+}
+
+void output_advance(struct host_output *output, struct stamp stamp)
+{
+    struct stamp corrected = stamp;
+
+    output->status.clock_origin = correct(output, &corrected);
+    output->status.clock = corrected.tag;
+    output->status.probed = output->probes.probed;
+    output->status.delivered = output->status_time = output_place(output, stamp).time;
+    note_extent(output, output->status_time, output->status_time);
+}
+
+void output_set_now(struct host_output *output, struct stamp now, int64_t local)
+{
+    output->chunk->knows_now = true;
+    output->chunk->now_offset = wrapping_sub(output_place(output, now).time, local);
+}
+
+void output_set_state(struct host_output *output, enum host_state state,
+                      const struct error *problem)
+{
+    if (state == output->status.state)
+        return;
+    output->status.state = state;
+    output->status.problem = problem ? *problem : (struct error){""};
+    output_flush(output);
+}
+
+const char *output_keep_name(struct host_output *output, const char *old, const char *name)
+{
+    struct buffer printable = {0};
+
+    buffer_add_printable(&printable, text_of(name));
+    if (strcmp(buffer_string(&printable), old) != 0)
+        return hub_keep(output->hub, printable.data);
+    buffer_free(&printable);
+    return old;
+}
+
+void output_flush(struct host_output *output)
+{
+    struct item_chunk *chunk = output->chunk;
+    bool was_full = chunk->items.length >= CHUNK_SIZE;
+
+    chunk->generation = output->request.generation;
+    chunk->status = output->status;
+    chunk->status_time = output->status_time ? output->status_time : output->status.range.start;
+    hub_put_chunk(output->hub, chunk);
+    output->chunk = chunk_new(output->host);
+    if (was_full)
+        buffer_reserve(&output->chunk->items, CHUNK_SIZE);
+}
+
+void output_end(struct host_output *output)
+{
+    if (output->status.state == HOST_CONNECTED)
+        output->status.state = HOST_ENDED;
+    output->status.progress = 1;
+    output->chunk->is_last = true;
+    output_flush(output);
+}
