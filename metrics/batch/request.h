@@ -23,8 +23,8 @@ enum request_start {
 struct request {
     enum request_start start;
     struct position position; /* for START_AT */
-    int64_t since;            /* for START_SINCE; not negative */
     char *filter;
+    int64_t since; /* for START_SINCE; not negative */
 };
 
 /* Whether `name` is meant as a request, and not as the name of a configured subscription. */
