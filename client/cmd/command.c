@@ -12,13 +12,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-extern const struct command *const __start_weave_commands[] __attribute__((weak));
-extern const struct command *const __stop_weave_commands[] __attribute__((weak));
+/* The linker gathers what COMMAND_REGISTER defines between these two. */
+extern const struct command *__start_weave_commands[], *__stop_weave_commands[];
 
 enum {
     OPTIONS_MAX = 64,
-    FIRST_LONG_CODE = 256,
-    HELP_COLUMN = 26
+    FIRST_LONG_CODE = 256, /* getopt_long() codes for options that have no letter */
+    HELP_CODE = 1,
+    HELP_COLUMN = 26,
+    PARSED = -1, /* in place of an exit status: go on */
 };
 
 static const struct {
@@ -27,8 +29,8 @@ static const struct {
 } shared_options[] = {
     {TAKES_HOSTS, {"host", 'h', "HOST", "a live host; may be repeated"}},
     {TAKES_ARCHIVES,
-     {"archive", 'a', "ARCHIVE", "an archive, a directory of them or a trace; may be repeated"}},
-    {TAKES_WINDOW, {"start", 'S', "TIME", "the start of the time window, as in PCPIntro(1)"}},
+     {"archive", 'a', "ARCHIVE", "an archive, a directory or a trace; may be repeated"}},
+    {TAKES_WINDOW, {"start", 'S', "TIME", "the start of the time window, such as 14:02 or -5min"}},
     {TAKES_WINDOW, {"finish", 'T', "TIME", "its end, or its length"}},
     {TAKES_INTERVAL, {"interval", 't', "DELTA", "the time between samples of a live host"}},
     {TAKES_ZONE, {"timezone", 'Z', "ZONE", "read and show times in this zone"}},
@@ -85,23 +87,22 @@ static void print_option(const struct command_option *option)
     printf("%*s%s\n", HELP_COLUMN - width, "", option->help);
 }
 
+static int compare_names(const void *first, const void *second)
+{
+    const struct command *const *a = first, *const *b = second;
+
+    return strcmp((*a)->name ?: "", (*b)->name ?: "");
+}
+
 static void print_subcommands(void)
 {
-    const char *previous = "";
+    const struct command **all = __start_weave_commands;
 
+    qsort(all, __stop_weave_commands - all, sizeof *all, compare_names);
     puts("\nSubcommands, each with a --help of its own:");
-    for (;;) {
-        const struct command *next = NULL;
-        for (const struct command *const *c = __start_weave_commands; c < __stop_weave_commands;
-             c++)
-            if ((*c)->name && strcmp((*c)->name, previous) > 0 &&
-                (!next || strcmp((*c)->name, next->name) < 0))
-                next = *c;
-        if (!next)
-            return;
-        printf("  %-8s %s\n", next->name, next->summary);
-        previous = next->name;
-    }
+    for (; all < __stop_weave_commands; all++)
+        if ((*all)->name)
+            printf("  %-8s %s\n", (*all)->name, (*all)->summary);
 }
 
 static void print_help(const struct command *command)
@@ -127,7 +128,11 @@ static void print_help(const struct command *command)
     print_option(&(struct command_option){"help", '?', NULL, "show this help"});
     if (!command->name)
         print_option(&(struct command_option){"version", 0, NULL, "show the release"});
-    printf("\nThe manual is pmweave%s%s(1).\n", *name ? "-" : "", name);
+    if (command->name)
+        printf("\nThe manual is pmweave-%s(1).\n", name);
+    else
+        puts("\nThe manual is pmweave(1), which also says where the tutorial, the glossary and\n"
+             "the troubleshooting page are.");
 }
 
 static void add_value(struct string_list *list, const char *value)
@@ -142,10 +147,6 @@ static int option_code(size_t index)
 {
     return options[index]->letter ? options[index]->letter : FIRST_LONG_CODE + (int)index;
 }
-
-enum {
-    PARSED = -1
-};
 
 static int refuse_option(int code, const char *word)
 {
@@ -162,10 +163,9 @@ static int refuse_option(int code, const char *word)
     return command_misuse("unknown option '-%c'", optopt);
 }
 
-/* Returns PARSED, or the status to exit with. */
 static int parse_options(struct invocation *invocation, int argc, char **argv)
 {
-    struct option longs[OPTIONS_MAX + 2] = {{"help", no_argument, NULL, 1}};
+    struct option longs[OPTIONS_MAX + 2] = {{"help", no_argument, NULL, HELP_CODE}};
     char letters[2 * OPTIONS_MAX + 3];
     char *end = stpcpy(letters, invocation->command->runs_command ? "+:" : ":");
 
@@ -176,7 +176,7 @@ static int parse_options(struct invocation *invocation, int argc, char **argv)
             end += sprintf(end, "%c%s", options[i]->letter, options[i]->argument ? ":" : "");
     }
     for (int code; (code = getopt_long(argc, argv, letters, longs, NULL)) != -1;) {
-        if (code == 1 || (code == '?' && optopt == '?')) {
+        if (code == HELP_CODE || (code == '?' && optopt == '?')) {
             print_help(invocation->command);
             return EXIT_OK;
         }
@@ -222,7 +222,7 @@ static int set_zone(const struct invocation *invocation)
     return PARSED;
 }
 
-/* A subcommand may give the name of a shared option that it does not take another meaning. */
+/* It goes by `takes`, since a subcommand's own option may have the name of a shared one. */
 static int read_shared_options(struct invocation *invocation)
 {
     struct feed_options *sources = &invocation->sources;
@@ -272,7 +272,7 @@ static int run_command(const struct command *command, int argc, char **argv)
     struct invocation invocation = {.command = command, .values = values};
 
     command_name = command->name;
-    /* If it is ignored, waitpid() gives no status. A user's command is to inherit it, though. */
+    /* While SIGCHLD is ignored, waitpid() gives no status. A user's command must inherit it. */
     if (!command->runs_command)
         signal(SIGCHLD, SIG_DFL);
     gather_options(command);
@@ -294,7 +294,7 @@ static int dispatch(int argc, char **argv)
         puts("pmweave " WEAVE_VERSION);
         return EXIT_OK;
     }
-    /* Anything else that comes first is an option or a metric for the dashboard. */
+    /* A first word that is an option, or looks like a metric, is for the dashboard. */
     bool is_name = *word != '-' && !strpbrk(word, ".=");
     const struct command *command = find_command(is_name ? word : NULL);
     if (!command)
@@ -302,8 +302,8 @@ static int dispatch(int argc, char **argv)
     return run_command(command, argc - is_name, argv + is_name);
 }
 
-/* Else the next file or socket would take the place of one that is closed, and receive the output.
- * These stand-ins refuse reading and writing too, and no command inherits them. */
+/* If descriptor 0, 1 or 2 is closed, the next file or socket would take its number and receive our
+ * output. The placeholders cannot be read or written, and no command inherits them. */
 static void reserve_standard_descriptors(void)
 {
     int descriptor;

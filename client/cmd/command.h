@@ -1,6 +1,6 @@
 /*
- * A subcommand of pmweave: one file that ends with COMMAND_REGISTER. Its options are parsed, and
- * its --help and -? are made, from what it declares here. All of this is for the main thread.
+ * A subcommand of pmweave: one file that ends with COMMAND_REGISTER. From what the file
+ * declares, command.c parses its options and prints its --help. Main thread only.
  */
 #pragma once
 
@@ -29,7 +29,7 @@ struct invocation {
     const struct command *command;
     struct feed_options sources; /* from the shared options; -x is known to compile */
     struct string_list operands; /* followed by a NULL */
-    struct string_list *values;  /* for the functions below */
+    struct string_list *values;  /* of each option; read them with the functions below */
 };
 
 struct command {
@@ -38,14 +38,14 @@ struct command {
     const char *usage;       /* what follows "pmweave NAME"; one line for each form */
     const char *description; /* lines of up to 80 columns, or NULL */
     unsigned takes;
-    const struct command_option *options; /* up to one with no name; or NULL */
+    const struct command_option *options; /* the last has no name; or NULL */
     bool takes_operands;
     bool runs_command; /* the first operand ends the options */
     int (*run)(const struct invocation *invocation);
 };
 
 #define COMMAND_REGISTER(definition) \
-    static const struct command *const registered_##definition \
+    static const struct command *registered_##definition \
         __attribute__((used, section("weave_commands"))) = &(definition)
 
 /* `name` is the long form of one of the command's own options. */

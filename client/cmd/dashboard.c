@@ -1,4 +1,6 @@
+/* pmweave with no subcommand. */
 #include "client/cmd/command.h"
+
 #include "client/dashboard/dashboard.h"
 #include "metrics/config/config.h"
 
@@ -49,7 +51,7 @@ static int run(const struct invocation *invocation)
 
 static const struct command_option options[] = {
     {"view", 0, "FILE", "start from a view saved with :save"},
-    {"command", 'c', "COMMAND", "run COMMAND as if typed after a colon; repeatable"},
+    {"command", 'c', "COMMAND", "run a dashboard command; may be repeated"},
     {"memory", 0, "SIZE", "hold no more than SIZE of events (default 1G)"},
     {"screenshot", 0, "COLSxROWS", "print one frame as text, and exit"},
     {0},
@@ -58,8 +60,17 @@ static const struct command_option options[] = {
 static const struct command dashboard = {
     .summary = "the dashboard: counters and spans on one time axis",
     .usage = "[OPTION]... [METRIC]...",
-    .description = "Shows live hosts or archives; by default the local host. Each METRIC is\n"
-                   "charted, in the place of the usual charts. Press ? for the keys.",
+    .description =
+        "Weave shows where the time went, with counters and traces on one time axis.\n"
+        "\n"
+        "Start here:\n"
+        "  pmweave demo                     watch a job on three hosts; q quits\n"
+        "  pmweave record -o run ./job.sh   trace a script of your own, unedited\n"
+        "  pmweave report -a run            say where its time went\n"
+        "  pmweave -a run                   explore it on the dashboard; ? lists the keys\n"
+        "\n"
+        "Without a subcommand, pmweave opens the dashboard, by default on the local host.\n"
+        "Any METRIC that you name is charted in place of the usual charts.",
     .takes = TAKES_SOURCES,
     .options = options,
     .takes_operands = true,

@@ -1,10 +1,12 @@
+/* pmweave demo: runs the scripts of client/demo on three private hosts, and shows them. */
 #include "client/cmd/command.h"
-#include "client/reading/reading.h"
-#include "client/host/daemon.h"
+
 #include "client/base/files.h"
-#include "client/host/host.h"
-#include "client/report/report.h"
 #include "client/dashboard/dashboard.h"
+#include "client/host/daemon.h"
+#include "client/host/host.h"
+#include "client/reading/reading.h"
+#include "client/report/report.h"
 #include "metrics/config/config.h"
 
 #include <errno.h>
@@ -18,32 +20,33 @@ enum {
 
 static const struct {
     const char *name, *clock_error;
-} cast[HOST_COUNT] = {{"etl", NULL}, {"db1", "+2.5s +50ppm"}, {"db2", "-1.2s -30ppm"}};
+} demo_hosts[HOST_COUNT] = {{"etl", NULL}, {"db1", "+2.5s +50ppm"}, {"db2", "-1.2s -30ppm"}};
 
 struct demo {
-    char *site, *key, *endpoint;
+    char *directory, *key, *endpoint;
     struct private_host hosts[HOST_COUNT];
     const char *addresses[HOST_COUNT];
     size_t started;
     pid_t workload;
 
-    /* While the clocks lock. */
-    bool bounded[HOST_COUNT];
+    /* While waiting for the clocks to lock: */
+    bool is_bounded[HOST_COUNT];
     int samples;
 };
 
+/* Finds a free UDP port on which the first host answers the others' clock probes. */
 static bool choose_endpoint(struct demo *demo, struct error *error)
 {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     socklen_t size = sizeof address;
-    int probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    int descriptor = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
-    if (probe < 0)
+    if (descriptor < 0)
         return error_set(error, "cannot make a socket: %s", strerror(errno));
-    bool found = (bind(probe, (struct sockaddr *)&address, size) == 0 &&
-                  getsockname(probe, (struct sockaddr *)&address, &size) == 0) ||
+    bool found = (bind(descriptor, (struct sockaddr *)&address, size) == 0 &&
+                  getsockname(descriptor, (struct sockaddr *)&address, &size) == 0) ||
                  error_set(error, "cannot find a port on 127.0.0.1: %s", strerror(errno));
-    close(probe);
+    close(descriptor);
     demo->endpoint = must_format("127.0.0.1:%u", ntohs(address.sin_port));
     return found;
 }
@@ -52,12 +55,13 @@ static bool write_key(struct demo *demo, struct error *error)
 {
     char secret[32];
 
-    demo->key = must_format("%s/clock.key", demo->site);
+    demo->key = must_format("%s/clock.key", demo->directory);
     if (getrandom(secret, sizeof secret, 0) != sizeof secret)
         return error_set(error, "cannot get random numbers: %s", strerror(errno));
     return file_write(demo->key, (struct text){secret, sizeof secret}, error);
 }
 
+/* The host whose clock has no error is the reference, and also follows the log. */
 static void write_config(struct buffer *config, const struct demo *demo, const char *clock_error)
 {
     buffer_format(config, "[agent]\nmemory = 8M\n[clock]\n");
@@ -67,7 +71,7 @@ static void write_config(struct buffer *config, const struct demo *demo, const c
         config_add_entry(config, "simulate", clock_error);
         return;
     }
-    char *log = must_format("%s/import.log", demo->site);
+    char *log = must_format("%s/import.log", demo->directory);
     buffer_format(config, "reference = yes\n[log import]\n");
     config_add_entry(config, "path", log);
     free(log);
@@ -76,12 +80,13 @@ static void write_config(struct buffer *config, const struct demo *demo, const c
 static bool start_next_host(struct demo *demo, struct error *error)
 {
     struct private_host *host = &demo->hosts[demo->started];
-    char *directory = must_format("%s/%s", demo->site, cast[demo->started].name);
+    char *directory = must_format("%s/%s", demo->directory, demo_hosts[demo->started].name);
     struct buffer config = {0};
 
-    write_config(&config, demo, cast[demo->started].clock_error);
-    struct private_host_options options = {
-        .name = cast[demo->started].name, .config = buffer_text(&config), .ends_with_caller = true};
+    write_config(&config, demo, demo_hosts[demo->started].clock_error);
+    struct private_host_options options = {.name = demo_hosts[demo->started].name,
+                                           .config = buffer_text(&config),
+                                           .ends_with_caller = true};
     bool started = private_host_start(host, directory, &options, error);
     if (started)
         demo->addresses[demo->started++] = host->address;
@@ -90,15 +95,16 @@ static bool start_next_host(struct demo *demo, struct error *error)
     return started;
 }
 
-static bool await_lock(void *context, const struct feed_item *item)
+/* Returns whether to go on waiting. */
+static bool note_clock_quality(void *context, const struct feed_item *item)
 {
     struct demo *demo = context;
 
     if (!item || item->type != FEED_SAMPLE)
         return true;
-    demo->bounded[item->host] =
+    demo->is_bounded[item->host] =
         clock_tag_is_bounded(&(struct clock_tag){.quality = (uint16_t)item->sample->value});
-    return memchr(demo->bounded, false, HOST_COUNT) &&
+    return memchr(demo->is_bounded, false, HOST_COUNT) &&
            ++demo->samples < LOCK_TIMEOUT_SAMPLES * HOST_COUNT;
 }
 
@@ -115,27 +121,27 @@ static int await_clocks(struct demo *demo)
 
     if (!feed)
         return status;
-    status = command_read_feed(feed, await_lock, demo);
+    status = command_read_feed(feed, note_clock_quality, demo);
     feed_close(feed);
-    if (status == EXIT_OK && memchr(demo->bounded, false, HOST_COUNT))
+    if (status == EXIT_OK && memchr(demo->is_bounded, false, HOST_COUNT))
         return command_fail("the hosts' clocks did not lock through %s", demo->endpoint);
     return status;
 }
 
-static bool run_workload(struct demo *demo, bool watched, struct error *error)
+static bool run_workload(struct demo *demo, bool has_terminal, struct error *error)
 {
     char *script = library_path("demo/nights.sh"), *helper = library_path("pcp.sh");
     char *rings = must_format("WEAVE_DIR=%s", demo->hosts[0].rings);
     char *source = must_format("PCP_TRACE_SH=%s", helper);
     struct daemon_options options = {
-        .arguments = (const char *[]){script, demo->site, watched ? "10000" : "1", NULL},
+        .arguments = (const char *[]){script, demo->directory, has_terminal ? "10000" : "1", NULL},
         .environment = (const char *[]){rings, source, "TRACEPARENT", "BASH_ENV", NULL},
-        .directory = demo->site,
+        .directory = demo->directory,
         .log = "workload.log",
         .ends_with_caller = true,
     };
-    bool ran = watched ? (demo->workload = daemon_start(&options, error)) > 0
-                       : daemon_run(&options, error);
+    bool ran = has_terminal ? (demo->workload = daemon_start(&options, error)) > 0
+                            : daemon_run(&options, error);
 
     free(script);
     free(helper);
@@ -144,10 +150,10 @@ static bool run_workload(struct demo *demo, bool watched, struct error *error)
     return ran;
 }
 
-static int perform(struct demo *demo)
+static int run_demo(struct demo *demo)
 {
     struct feed_options sources = {.hosts = {demo->addresses, HOST_COUNT}, .recent = true};
-    bool watched = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+    bool has_terminal = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
     struct error error;
     int status;
 
@@ -158,28 +164,29 @@ static int perform(struct demo *demo)
             return command_fail("%s", error.message);
     if ((status = await_clocks(demo)) != EXIT_OK)
         return status;
-    if (!run_workload(demo, watched, &error))
+    if (!run_workload(demo, has_terminal, &error))
         return command_fail("%s", error.message);
-    if (watched)
+    if (has_terminal)
         return dashboard_run(&(struct dashboard_options){
             .sources = sources,
             .first_message =
                 "A nightly import on three hosts, two of them with wrong clocks. ? is for help."});
     printf("A nightly import on three hosts; the clocks of %s (%s) and %s (%s) were corrected.\n"
            "In a terminal, this shows it live.\n\n",
-           cast[1].name, cast[1].clock_error, cast[2].name, cast[2].clock_error);
+           demo_hosts[1].name, demo_hosts[1].clock_error, demo_hosts[2].name,
+           demo_hosts[2].clock_error);
     return report_run(&(struct report_options){.sources = sources, .top = 5});
 }
 
 static int run(const struct invocation *invocation)
 {
     struct error error;
-    struct demo demo = {.site = directory_make_scratch(&error)};
+    struct demo demo = {.directory = directory_make_scratch(&error)};
 
     (void)invocation;
-    if (!demo.site)
+    if (!demo.directory)
         return command_fail("%s", error.message);
-    int status = perform(&demo);
+    int status = run_demo(&demo);
 
     if (demo.workload > 0)
         daemon_stop(demo.workload);
@@ -187,8 +194,8 @@ static int run(const struct invocation *invocation)
         private_host_stop(&demo.hosts[demo.started]);
         private_host_free(&demo.hosts[demo.started]);
     }
-    directory_remove(demo.site);
-    free(demo.site);
+    directory_remove(demo.directory);
+    free(demo.directory);
     free(demo.key);
     free(demo.endpoint);
     return status;
