@@ -37,6 +37,7 @@ BUILD_PACKAGES := gcc libc6-dev pkg-config
 DEMO_PACKAGES :=
 CHECK_PACKAGES :=
 BENCH_PACKAGES :=
+UNPACKED_PACKAGES := # for tests and benchmarks, but never installed, since they start services
 
 # $(eval $(call stage_copy,PATH,SOURCE)) stages a file as it is.
 define stage_copy

@@ -1,10 +1,14 @@
 # The targets that test, lint and measure. check, lint and bench first install what they lack.
 
-.PHONY: check unit unit-sanitized system test-programs bench bench-programs lint format tidy
+.PHONY: check unit unit-sanitized system test-programs unpacked bench bench-programs lint format tidy
 
 DEMO_PACKAGES += pcp
-CHECK_PACKAGES += check tmux jq curl xz-utils procps util-linux iproute2
-LINT_PACKAGES := clang-format clang-tidy shellcheck mandoc
+CHECK_PACKAGES += check tmux jq curl xz-utils procps util-linux iproute2 patchelf
+UNPACKED_PACKAGES += chrony logrotate lttng-tools openssh-server sasl2-bin slapd \
+	systemd-journal-remote
+# Lint compiles the tests and benchmarks but runs none, so of their packages it needs only headers.
+LINT_PACKAGES = clang-format clang-tidy shellcheck mandoc check \
+	$(filter %-dev,$(CHECK_PACKAGES) $(BENCH_PACKAGES))
 
 JOBS ?= $(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory -j$(JOBS)
@@ -30,8 +34,11 @@ unit-sanitized:
 
 test-programs: all $(TEST_PROGRAMS)
 
+unpacked:
+	@qa/packaging/unpack-packages $(BUILD)/unpacked $(sort $(UNPACKED_PACKAGES))
+
 # `make system SYSTEM='agent access:remote'` runs a file, or those of its tests that match.
-system: test-programs
+system: test-programs unpacked
 	@WEAVE_BUILD=$(abspath $(BUILD)) qa/system/run $(SYSTEM)
 
 check:
@@ -45,7 +52,7 @@ bench-programs: all $(BENCH_PROGRAMS)
 # `make bench BENCH=shell` runs qa/bench/shell.sh alone.
 bench:
 	@$(call need_packages,$(DEMO_PACKAGES) $(CHECK_PACKAGES) $(BENCH_PACKAGES))
-	@$(SUBMAKE) bench-programs
+	@$(SUBMAKE) bench-programs unpacked
 	@WEAVE_BUILD=$(abspath $(BUILD)) qa/bench/run $(BENCH)
 
 SOURCE_DIRECTORIES := metrics pmda shell client qa
@@ -70,7 +77,7 @@ TIDY ?= $(filter-out $(NOT_TIDIED),$(filter %.c,$(C_FILES)))
 tidy: $(TIDY:%.c=$(BUILD)/tidy/%.ok)
 
 lint:
-	@$(call need_packages,$(DEMO_PACKAGES) $(CHECK_PACKAGES) $(BENCH_PACKAGES) $(LINT_PACKAGES))
+	@$(call need_packages,$(LINT_PACKAGES))
 	@clang-format --dry-run --Werror $(C_FILES)
 	@shellcheck $(SHELL_FILES)
 	@qa/check-tests

@@ -119,7 +119,6 @@ has_left_no_instance() {
 
 set_up() {
     need_true_pids
-    [[ -x $JOURNAL_WRITER ]] || fail "the soak needs systemd-journal-remote"
     mkdir -m 700 logs journal archives tracefs
     mount -t tracefs nodev tracefs
     mount -t tmpfs -o mode=700 archives archives

@@ -3,7 +3,7 @@
 # all others, and adds "KIND COUNT" to ./produced.
 # shellcheck disable=SC2016 # quoted commands are for other shells
 
-readonly USER_ID=4001 JOURNAL_WRITER=/lib/systemd/systemd-journal-remote
+readonly USER_ID=4001
 
 # from_shell RUN [UID [KIND]]
 from_shell() {
@@ -42,7 +42,7 @@ from_journal() {
     for ((n = 0; n < 50; n++)); do
         printf '%s\n' "__REALTIME_TIMESTAMP=$((now + n))" "__MONOTONIC_TIMESTAMP=$((now + n))" \
             _BOOT_ID=0123456789abcdef0123456789abcdef "MESSAGE=run=$1 n=$n" ''
-    done | "$JOURNAL_WRITER" --split-mode=none --output="$file" - 2>/dev/null
+    done | systemd-journal-remote --split-mode=none --output="$file" - 2>/dev/null
     echo "log 50" >>produced
 }
 

@@ -4,7 +4,7 @@
 # SOAK=flood picks one part.
 soak:
 	@$(call need_packages,$(DEMO_PACKAGES) $(CHECK_PACKAGES))
-	@$(SUBMAKE) all $(BUILD)/soak_producer $(BUILD)/fetcher
+	@$(SUBMAKE) all unpacked $(BUILD)/soak_producer $(BUILD)/fetcher
 	@WEAVE_BUILD=$(abspath $(BUILD)) qa/soak/run $(SOAK)
 
 TEST_PROGRAMS += $(BUILD)/soak_producer

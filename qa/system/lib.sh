@@ -18,7 +18,12 @@ enter_test() {
         cp -aT --remove-destination "$WEAVE_BUILD/stage" "$WEAVE_PREFIX"
     grep -rlIF "$WEAVE_BUILD/stage" "$WEAVE_PREFIX" |
         xargs -r -d '\n' sed -i "s|$WEAVE_BUILD/stage|$WEAVE_PREFIX|g" || true
-    export PATH=$WEAVE_PREFIX/bin:$PATH:/usr/lib/pcp/bin:/usr/sbin:/sbin LC_ALL=C.UTF-8 TZ=UTC
+    export PATH=$WEAVE_PREFIX/bin:$WEAVE_BUILD/unpacked/bin:$PATH:/usr/lib/pcp/bin:/usr/sbin:/sbin
+    export LC_ALL=C.UTF-8 TZ=UTC
+    # LTTng looks for its own files by absolute paths.
+    LTTNG_CONSUMERD64_BIN=$(unpacked '/usr/lib*/*/lttng/libexec/lttng-consumerd')
+    LTTNG_SESSION_CONFIG_XSD_PATH=$(unpacked /usr/share/xml/lttng)
+    export LTTNG_CONSUMERD64_BIN LTTNG_SESSION_CONFIG_XSD_PATH
     unset WEAVE_HOST WEAVE_DIR PCP_TRACE_SH TRACEPARENT BASH_ENV NO_COLOR TMUX MAKEFLAGS MAKELEVEL
     cd "$WEAVE_TEST"
 }
@@ -31,6 +36,11 @@ note_failure() {
     elif [[ ! -v is_polling ]]; then
         echo "$1" >>"$WEAVE_TEST/.failures"
     fi
+}
+
+# unpacked PATTERN: where a file of UNPACKED_PACKAGES is, given its path in an installed package.
+unpacked() {
+    compgen -G "$WEAVE_BUILD/unpacked/root$1" || compgen -G "$1" || echo "$1"
 }
 
 # at_exit COMMAND...: runs when the test ends, the last one first.
