@@ -1,5 +1,10 @@
 #include "metrics/util/encoding.h"
 
+#include <errno.h>
+#include <iconv.h>
+#include <stdio.h>
+#include <stdlib.h>
+
 enum {
     REPLACEMENT = 0xfffd,
     BYTE_ORDER_MARK = 0xfeff,
@@ -48,10 +53,19 @@ enum encoding encoding_detect(struct text start)
     return ENCODING_UTF8;
 }
 
-static uint32_t from_windows_1252(uint32_t byte)
+/* Opening one costs more than converting a line, so each thread keeps those that it has used. */
+static iconv_t converter_from(enum encoding encoding)
 {
-    static const uint16_t differing[] = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
-    return byte >= 0x80 && byte < 0xa0 ? differing[byte - 0x80] : byte;
+    static const char *const names[] = {"UTF-8",    "UTF-16LE", "UTF-16BE",
+                                        "UTF-32LE", "UTF-32BE", "WINDOWS-1252"};
+    static _Thread_local iconv_t converters[COUNT_OF(names)];
+    if (!converters[encoding])
+        converters[encoding] = iconv_open("UTF-8", names[encoding]);
+    if (converters[encoding] == (iconv_t)-1) {
+        fprintf(stderr, "iconv cannot read %s: %s\n", names[encoding], strerror(errno));
+        exit(EXIT_FAILURE);
+    }
+    return converters[encoding];
 }
 
 void encoding_convert(struct buffer *utf8, enum encoding encoding, struct text text)
@@ -60,19 +74,15 @@ void encoding_convert(struct buffer *utf8, enum encoding encoding, struct text t
         buffer_add_text(utf8, text);
         return;
     }
-    size_t size = encoding_unit_size(encoding), at = 0;
-    while (at + size <= text.length) {
-        uint32_t c = encoding_unit(encoding, text.data + at);
-        at += size;
-        if (size == 2 && c >> 10 == 0xd800 >> 10 && at + size <= text.length) {
-            uint32_t low = encoding_unit(encoding, text.data + at);
-            if (low >> 10 == 0xdc00 >> 10) {
-                c = 0x10000 + ((c & 0x3ff) << 10 | (low & 0x3ff));
-                at += size;
-            }
+    while (text.length > 0) {
+        size_t room = 3 * text.length; /* the most that a byte can become */
+        char *in = (char *)text.data, *out = buffer_reserve(utf8, room);
+        iconv(converter_from(encoding), &in, &text.length, &out, &room);
+        text.data = in;
+        utf8->length = (size_t)(out - utf8->data);
+        if (text.length > 0) {
+            buffer_add_code_point(utf8, REPLACEMENT);
+            text = text_after(text, min_size(text.length, encoding_unit_size(encoding)));
         }
-        buffer_add_code_point(utf8, encoding == ENCODING_WINDOWS_1252 ? from_windows_1252(c) : c);
     }
-    if (at < text.length)
-        buffer_add_code_point(utf8, REPLACEMENT);
 }

@@ -1,4 +1,5 @@
-/* Text files as editors and other systems save them: finds the encoding, and converts to UTF-8. */
+/* Text files as editors and other systems save them: finds the encoding, and has iconv convert it.
+ */
 #pragma once
 
 #include "metrics/util/text.h"
@@ -28,7 +29,5 @@ void encoding_convert(struct buffer *utf8, enum encoding encoding, struct text t
 /* UTF-8 `text` without a byte-order mark at its start. */
 static inline struct text encoding_skip_mark(struct text text)
 {
-    if (text.length >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
-        return (struct text){text.data + 3, text.length - 3};
-    return text;
+    return text_starts_with(text, TEXT("\xef\xbb\xbf")) ? text_after(text, 3) : text;
 }
