@@ -30,22 +30,9 @@ struct log_scan {
     bool is_last_block;
 };
 
-/* Text in any encoding has few control characters, and NULs only as halves of UTF-16. */
-static bool looks_like_text(struct text head)
-{
-    size_t odd = 0, nuls[2] = {0};
-
-    for (size_t i = 0; i < head.length; i++) {
-        uint8_t byte = head.data[i];
-        nuls[i % 2] += byte == 0;
-        odd += byte < ' ' && byte != 0 && !strchr("\t\n\r\f\b\a\033", byte);
-    }
-    return head.length > 0 && (odd + min_size(nuls[0], nuls[1])) * 20 <= head.length;
-}
-
 static bool detect(const char *path, struct text head)
 {
-    return log_compression(head) ? input_suffix_length(path) > 0 : looks_like_text(head);
+    return log_compression(head) ? input_suffix_length(path) > 0 : log_looks_like_text(head);
 }
 
 /* Up to `most` bytes. */
@@ -102,7 +89,7 @@ static bool find_first_time(struct log_file *log, struct log_scan *scan, struct 
     struct log_entry entry;
 
     log->first_time = log->modified;
-    if (input_suffix_length(log->path) && !looks_like_text(peek_some(scan->input, SAMPLE_SIZE)))
+    if (input_suffix_length(log->path) && !log_looks_like_text(peek_some(scan->input, SAMPLE_SIZE)))
         return error_set(error, "%s: %s", log->path,
                          input_failure(scan->input)
                              ?: "only logs are read while compressed; decompress it first");
@@ -206,7 +193,7 @@ static bool read_log(void *trace, struct time_range window, struct trace_output 
                      struct error *error)
 {
     const struct log_file *log = trace;
-    struct log_events events = {.output = output, .name = text_of(log->name)};
+    struct log_events events;
     struct log_entry entry;
     struct log_scan scan;
     int64_t time = log->first_time;
@@ -215,16 +202,17 @@ static bool read_log(void *trace, struct time_range window, struct trace_output 
     (void)window; /* a log's times need not be in order */
     if (!scan_open(&scan, log, error))
         return false;
-    for (bool wanted = true; wanted && scan_next(&scan, &entry);) {
-        time = entry.has_time ? entry.time : time;
-        wanted = log_events_put(&events, &entry, time);
-        if (wanted && input_offset(scan.input) != reported) {
+    log_events_open(&events, output, text_of(log->name), log->format.span_timeout);
+    while (events.wants_more && scan_next(&scan, &entry)) {
+        time = entry.time = entry.has_time ? entry.time : time;
+        log_events_put(&events, &entry);
+        if (events.wants_more && input_offset(scan.input) != reported) {
             reported = input_offset(scan.input);
-            wanted =
+            events.wants_more =
                 trace_progress(output, (double)reported / (double)max_i64(log->size, reported));
         }
     }
-    log_events_finish(&events);
+    log_events_close(&events);
     bool ok = !input_failure(scan.input) ||
               error_set(error, "%s: %s", log->path, input_failure(scan.input));
     scan_close(&scan);

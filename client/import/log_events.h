@@ -1,21 +1,21 @@
-/* Makes events of a log's entries: points, and spans from a starting line to its ending one. */
+/* Makes events of a log's entries, and keeps the fields of each span until it ends. */
 #pragma once
 
 #include "client/feed/format.h"
-#include "metrics/log/parser.h"
+#include "metrics/log/spans.h"
 
-/* Set `output` and `name`, and leave the rest zero. */
 struct log_events {
     struct trace_output *output;
     struct text name;
-    void *open; /* a tree of spans */
-    size_t open_count;
-    uint64_t spans_started;
+    bool wants_more; /* as the output last said */
     int64_t latest;
-    struct buffer fields, end_fields, cut_fields;
+    struct log_spans spans;
+    struct buffer merged, cut;
 };
 
-/* Returns whether more is wanted. */
-bool log_events_put(struct log_events *events, const struct log_entry *entry, int64_t time);
-/* Delivers the spans that are open as unfinished, and frees everything. */
-void log_events_finish(struct log_events *events);
+void log_events_open(struct log_events *events, struct trace_output *output, struct text name,
+                     int64_t span_timeout);
+/* `entry` has a `time` even without `has_time`. */
+void log_events_put(struct log_events *events, const struct log_entry *entry);
+/* Delivers the running spans as unfinished. */
+void log_events_close(struct log_events *events);

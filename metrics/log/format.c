@@ -152,7 +152,7 @@ bool log_format_read(struct log_format *format, const struct config_section *sec
 {
     static const char *const syntaxes[] = {"auto", "plain", "json", "logfmt", NULL};
     int syntax = SYNTAX_AUTO;
-    *format = (struct log_format){0};
+    *format = (struct log_format){.span_timeout = 86400 * SECOND};
     if (!config_get_choice(config_find(section, "format"), syntaxes, &syntax, error))
         return false;
     format->syntax = syntax;
@@ -161,6 +161,8 @@ bool log_format_read(struct log_format *format, const struct config_section *sec
            read_time_format(format, config_find(section, "time_format"), error) &&
            read_field_name(config_find(section, "time_field"), &format->time_field, error) &&
            read_spans(format, section, error) &&
+           config_get_duration(config_find(section, "span_timeout"), &format->span_timeout,
+                               error) &&
            read_encoding(format, config_find(section, "encoding"), error) &&
            read_join(format, section, error);
 }

@@ -12,7 +12,7 @@
 /* For config_check_keys(): those for the contents of an entry, and for finding entries in bytes. */
 #define LOG_CONTENT_KEYS \
     "format", "pattern+", "timezone", "time_format", "time_field", "start_pattern", "end_pattern", \
-        "span_key"
+        "span_key", "span_timeout"
 #define LOG_SPLITTING_KEYS "encoding", "join", "entry_pattern"
 
 enum log_syntax {
@@ -47,6 +47,7 @@ struct log_format {
 
     struct regex *start_pattern, *end_pattern;
     char *span_key;
+    int64_t span_timeout;
 };
 
 /* Adds the file of the time zone database that has this name, such as Europe/Paris. */

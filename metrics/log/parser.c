@@ -66,6 +66,18 @@ struct log_cursor log_cursor_for(struct text start)
                                .has_line_feed = memchr(start.data, '\n', start.length) != NULL};
 }
 
+/* Text has few control characters, and NULs only as halves of UTF-16. */
+bool log_looks_like_text(struct text start)
+{
+    size_t odd = 0, nuls[2] = {0};
+    for (size_t i = 0; i < start.length; i++) {
+        uint8_t byte = start.data[i];
+        nuls[i % 2] += byte == 0;
+        odd += byte < ' ' && byte != 0 && !strchr("\t\n\r\f\b\a\033", byte);
+    }
+    return start.length > 0 && (odd + min_size(nuls[0], nuls[1])) * 20 <= start.length;
+}
+
 const char *log_compression(struct text start)
 {
     static const char *const magics[][2] = {
@@ -79,8 +91,7 @@ const char *log_compression(struct text start)
         {"PK\x03\x04", "zip"},
     };
     for (size_t i = 0; i < COUNT_OF(magics); i++)
-        if (start.length >= strlen(magics[i][0]) &&
-            memcmp(start.data, magics[i][0], strlen(magics[i][0])) == 0)
+        if (text_starts_with(start, text_of(magics[i][0])))
             return magics[i][1];
     return NULL;
 }
@@ -160,11 +171,6 @@ static bool is_blank(struct text text)
     return true;
 }
 
-static bool starts_with(struct text text, struct text start)
-{
-    return text.length >= start.length && memcmp(text.data, start.data, start.length) == 0;
-}
-
 static bool continues_entry(struct log_content *content, struct text line)
 {
     struct log_prefix prefix;
@@ -175,7 +181,7 @@ static bool continues_entry(struct log_content *content, struct text line)
     if (line.data[0] == ' ' || line.data[0] == '\t')
         return true;
     if (content->format->join == JOIN_INDENTED)
-        return starts_with(line, TEXT("Caused by: "));
+        return text_starts_with(line, TEXT("Caused by: "));
     log_prefix_read(&content->prefixes, line, &prefix);
     return !prefix.has_time;
 }

@@ -44,6 +44,7 @@ struct log_entry {
     bool cut;
     bool has_status; /* ROLE_END */
     int32_t status;
+    int32_t pid; /* 0, unless the caller knows it */
     int64_t time;
     uint64_t key;       /* equal for a span's start and end */
     struct text fields; /* at most EVENT_FIELDS_MAX bytes; valid until the parser's next call */
@@ -71,6 +72,9 @@ void log_parser_read(struct log_parser *parser, struct text text, struct text kn
 
 /* A cursor for starting anywhere in a file that begins with `start`. */
 struct log_cursor log_cursor_for(struct text start);
+
+/* Whether a file that starts so could be a log in some encoding. */
+bool log_looks_like_text(struct text start);
 
 /* The name of the compressor whose output starts so, or NULL. */
 const char *log_compression(struct text start);

@@ -341,16 +341,63 @@ START_TEST(patterns_start_and_end_spans)
 }
 END_TEST
 
+static bool note_start(void *context, struct log_span *span, const struct log_entry *line)
+{
+    (void)line;
+    buffer_format(context, "(%d ", (int)span->key);
+    return true;
+}
+
+static bool note_end(void *context, struct log_span *span, const struct log_span_end *end)
+{
+    buffer_format(context, "%d:%s@%d) ", (int)span->key, span_state_name(end->state),
+                  (int)end->time);
+    return true;
+}
+
+static const struct log_span_output noting = {note_start, note_end};
+
+static bool pair(struct log_spans *spans, enum log_role role, uint64_t key, int64_t time)
+{
+    return log_spans_pair(
+        spans, &(struct log_entry){.role = role, .key = key, .has_time = true, .time = time});
+}
+
+START_TEST(a_span_ends_with_its_line_its_timeout_or_another_start)
+{
+    struct log_spans spans = {.output = &noting, .context = &seen, .timeout = 10};
+    seen.length = 0;
+    ck_assert(pair(&spans, ROLE_START, 1, 0) && pair(&spans, ROLE_START, 2, 1));
+    ck_assert(!pair(&spans, ROLE_POINT, 1, 2) && !pair(&spans, ROLE_END, 3, 2));
+    ck_assert(pair(&spans, ROLE_START, 1, 3) && pair(&spans, ROLE_END, 1, 13));
+    ck_assert(!pair(&spans, ROLE_END, 2, 14) && pair(&spans, ROLE_START, 4, 15));
+    log_spans_finish(&spans, 20);
+    ck_assert_str_eq(buffer_string(&seen), "(1 (2 1:unfinished@3) (1 1:done@13) 2:unfinished@11) "
+                                           "(4 4:unfinished@20) ");
+    log_spans_clear(&spans);
+}
+END_TEST
+
 START_TEST(running_spans_are_limited)
 {
-    struct log_spans spans = {0};
+    struct log_spans spans = {.output = &noting, .context = &seen};
     for (uint64_t key = 1; key <= LOG_SPANS_MAX; key++)
-        log_spans_add(&spans, (struct log_span){.key = key, .id = key + 1});
-    ck_assert(!log_spans_add(&spans, (struct log_span){.key = 0, .id = 1}));
-    ck_assert_uint_eq(log_spans_remove(&spans, 7), 8);
-    ck_assert_uint_eq(log_spans_remove(&spans, 7), 0);
-    ck_assert(log_spans_add(&spans, (struct log_span){.key = 0, .id = 1}));
+        pair(&spans, ROLE_START, key, 0);
+    ck_assert(!pair(&spans, ROLE_START, 0, 0));
+    ck_assert(pair(&spans, ROLE_END, 7, 0));
+    ck_assert(!pair(&spans, ROLE_END, 7, 0));
+    ck_assert(pair(&spans, ROLE_START, 0, 0));
     log_spans_clear(&spans);
+}
+END_TEST
+
+START_TEST(malformed_text_is_replaced_and_the_rest_is_kept)
+{
+    configure("encoding = utf-16le");
+    ck_assert_str_eq(read_in_steps(TEXT("\x3d\xd8\x00\xde\x3d\xd8z\0\n\0!"), 1, SEQUEL_NONE),
+                     "{'message':'😀\ufffdz'}{'message':'\ufffd'}");
+    configure("encoding = windows-1252");
+    ck_assert_str_eq(read_all("\x80\x81\x80\x93"), "{'message':'€\ufffd€“'}");
 }
 END_TEST
 
@@ -399,4 +446,6 @@ UNIT_SUITE("log", well_known_times, what_is_not_the_lines_time_is_left_alone, co
            zones_agree_with_the_c_library, lines_become_typed_fields,
            files_as_they_are_saved_read_the_same_however_they_arrive, half_a_line_waits,
            a_long_line_is_one_entry_and_is_marked, entries_are_joined, patterns_start_and_end_spans,
-           running_spans_are_limited, bad_settings_name_the_cause, rotated_names)
+           a_span_ends_with_its_line_its_timeout_or_another_start,
+           malformed_text_is_replaced_and_the_rest_is_kept, running_spans_are_limited,
+           bad_settings_name_the_cause, rotated_names)

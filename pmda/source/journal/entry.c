@@ -1,8 +1,8 @@
 #include "pmda/source/journal/entry.h"
 
+#include "metrics/event/json.h"
 #include "metrics/log/parser.h"
 #include "metrics/log/prefix.h"
-#include "metrics/util/number.h"
 
 enum {
     NAME_LENGTH_MAX = 64 /* the journal's own limit */
@@ -25,7 +25,8 @@ void journal_entry_free(struct journal_entry *entry)
 static int64_t whole_number(struct text value, int64_t high)
 {
     struct field number;
-    if (!number_take(&value, &number) || value.length > 0 || number.type != FIELD_INT)
+    if (value.length == 0 || json_read_number(value, &number) != value.length ||
+        number.type != FIELD_INT)
         return -1;
     return number.integer >= 0 && number.integer <= high ? number.integer : -1;
 }

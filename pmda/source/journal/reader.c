@@ -244,6 +244,7 @@ static void parse_current(struct journal_reader *reader, struct log_entry *parse
     if (!parsed->has_time || !(format->time_format || format->time_field))
         parsed->time = time;
     parsed->has_time = true;
+    parsed->pid = entry->pid;
 }
 
 /* The offset is an index of `cursors`. */
@@ -284,8 +285,7 @@ static int read_entries(struct journal_reader *reader, int64_t looked)
         struct log_entry parsed;
         parse_current(reader, &parsed);
         reader->cursors[count] = current_cursor(reader);
-        full = log_output_stage(&reader->output, &parsed, reader->entry.pid, count,
-                                (struct log_cursor){0});
+        full = log_output_stage(&reader->output, &parsed, count, (struct log_cursor){0});
     }
     log_output_commit(&reader->output, bookmark_at, reader);
     while (count > 0)

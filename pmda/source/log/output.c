@@ -78,12 +78,52 @@ const char *log_state_of_error(int error)
     return state ? state : "unreadable";
 }
 
+static struct event new_event(const struct log_output *output, enum event_type type, int64_t time)
+{
+    return (struct event){
+        .head = {.time = time,
+                 .uid = output->uid,
+                 .audience = output->settings->audience,
+                 .type = type,
+                 .source = SOURCE_LOG},
+        .name = output->name,
+    };
+}
+
+static enum stamp stamp_of(bool has_time)
+{
+    return has_time ? STAMP_WALL : STAMP_RAW;
+}
+
+static bool start_span(void *context, struct log_span *span, const struct log_entry *line)
+{
+    struct log_output *output = context;
+    struct event event = new_event(output, EVENT_SPAN, span->start);
+    event.head.id = span->id;
+    event.head.pid = line->pid;
+    event.fields = line->fields;
+    span->arrival = output->arrival;
+    return sink_start_span(output->sink, &event, stamp_of(span->has_time), span->key);
+}
+
+static bool end_span(void *context, struct log_span *span, const struct log_span_end *end)
+{
+    struct log_output *output = context;
+    return sink_end_span(output->sink, output->uid, span->id,
+                         &(struct span_end){end->time, stamp_of(end->has_time), end->state,
+                                            end->has_status, end->status, end->fields});
+}
+
 void log_output_open(struct log_output *output, struct sink *sink,
                      const struct log_settings *settings)
 {
+    static const struct log_span_output to_sink = {start_span, end_span};
     *output = (struct log_output){
         .sink = sink,
         .uid = geteuid(),
+        .spans = {.output = &to_sink,
+                  .context = output,
+                  .serial = settings->key + (uint64_t)clock_raw_now()},
         .staged = must_calloc(STAGED_MAX, sizeof *output->staged),
         .points = must_calloc(STAGED_MAX, sizeof *output->points),
         .fields = must_calloc(STAGED_BYTES_MAX + EVENT_FIELDS_MAX, 1),
@@ -99,6 +139,7 @@ void log_output_reconfigure(struct log_output *output, const struct log_settings
     output->settings = settings;
     output->name = text_of(settings->event_name);
     output->parser = log_parser_new(&settings->format);
+    output->spans.timeout = settings->format.span_timeout;
 }
 
 void log_output_close(struct log_output *output)
@@ -109,18 +150,17 @@ void log_output_close(struct log_output *output)
     free(output->staged);
     free(output->points);
     free(output->fields);
-    buffer_free(&output->end_fields);
 }
 
-bool log_output_stage(struct log_output *output, const struct log_entry *entry, int32_t pid,
-                      uint64_t offset, struct log_cursor cursor)
+bool log_output_stage(struct log_output *output, const struct log_entry *entry, uint64_t offset,
+                      struct log_cursor cursor)
 {
     size_t index = output->staged_count++;
     char *fields = output->fields + output->fields_length;
     output->staged[index] = (struct staged_entry){
         entry->role, entry->has_status, entry->status, entry->key, {offset, cursor}};
     output->points[index] = (struct point){
-        entry->time, entry->has_time ? STAMP_WALL : STAMP_RAW, pid, {fields, entry->fields.length}};
+        entry->time, stamp_of(entry->has_time), entry->pid, {fields, entry->fields.length}};
     output->fields_length += entry->fields.length;
 
     struct log_counters *counters = &output->counters;
@@ -136,69 +176,19 @@ bool log_output_stage(struct log_output *output, const struct log_entry *entry, 
     return output->staged_count == STAGED_MAX || output->fields_length >= STAGED_BYTES_MAX;
 }
 
-static struct event new_event(const struct log_output *output, enum event_type type, int64_t time)
-{
-    return (struct event){
-        .head = {.time = time,
-                 .uid = output->uid,
-                 .audience = output->settings->audience,
-                 .type = type,
-                 .source = SOURCE_LOG},
-        .name = output->name,
-    };
-}
-
-/* False if the line starts no span after all. */
-static bool start_span(struct log_output *output, uint64_t key, struct event *event,
-                       enum stamp stamp)
-{
-    uint64_t overtaken = log_spans_remove(&output->spans, key);
-    if (overtaken != 0)
-        sink_end_span(
-            output->sink, output->uid, overtaken,
-            &(struct span_end){.time = event->head.time, .stamp = stamp, .state = SPAN_UNFINISHED});
-
-    const uint64_t unique[] = {output->settings->key, key, (uint64_t)event->head.time,
-                               (uint64_t)output->arrival};
-    uint64_t id = text_hash((struct text){(const char *)unique, sizeof unique}) | 1;
-    if (!log_spans_add(&output->spans, (struct log_span){key, id, output->arrival}))
-        return false;
-    event->head.type = EVENT_SPAN;
-    event->head.state = SPAN_RUNNING;
-    event->head.id = id;
-    if (!sink_start_span(output->sink, event, stamp, key))
-        log_spans_remove(&output->spans, key);
-    return true;
-}
-
-/* False if no span was waiting for the line. */
-static bool end_span(struct log_output *output, const struct staged_entry *entry,
-                     const struct event *event, enum stamp stamp)
-{
-    uint64_t id = log_spans_remove(&output->spans, entry->key);
-    if (id == 0)
-        return false;
-    output->end_fields.length = 0;
-    log_spans_end_fields(&output->end_fields, event->fields);
-    struct span_end end = {.time = event->head.time,
-                           .stamp = stamp,
-                           .state = SPAN_DONE,
-                           .has_status = entry->has_status,
-                           .status = entry->status,
-                           .fields = buffer_text(&output->end_fields)};
-    return sink_end_span(output->sink, output->uid, id, &end);
-}
-
 static void send_span_line(struct log_output *output, const struct staged_entry *entry,
                            const struct point *point)
 {
-    struct event event = new_event(output, EVENT_POINT, point->time);
-    event.head.pid = point->pid;
-    event.fields = point->fields;
-    output->arrival++; /* it makes the ids of spans differ */
-    if (entry->role == ROLE_START ? !start_span(output, entry->key, &event, point->stamp)
-                                  : !end_span(output, entry, &event, point->stamp))
-        sink_add(output->sink, &event, point->stamp);
+    struct log_entry line = {.role = entry->role,
+                             .has_time = point->stamp == STAMP_WALL,
+                             .has_status = entry->has_status,
+                             .status = entry->status,
+                             .pid = point->pid,
+                             .time = point->time,
+                             .key = entry->key,
+                             .fields = point->fields};
+    if (!log_spans_pair(&output->spans, &line))
+        sink_add_points(output->sink, new_event(output, EVENT_POINT, 0), point, 1);
 }
 
 /* Sends the staged entry `first`, and any points that can go with it. Returns how many. */
@@ -257,12 +247,13 @@ struct sweep {
 
 static bool may_run_on(struct log_output *output, uint64_t key, uint64_t id, int64_t now)
 {
-    const struct log_span *span = log_spans_find(&output->spans, key);
+    const struct log_format *format = &output->settings->format;
+    struct log_span *span = log_spans_find(&output->spans, key);
+    if (!span && (span = log_spans_add(&output->spans, key, id)))
+        span->arrival = now;
     if (!span)
-        return output->settings->format.start_pattern &&
-               log_spans_add(&output->spans, (struct log_span){key, id, now});
-    if (output->settings->format.start_pattern &&
-        now - span->since < output->settings->span_timeout)
+        return false;
+    if (format->start_pattern && now - span->arrival < format->span_timeout)
         return true;
     log_spans_remove(&output->spans, key);
     return false;

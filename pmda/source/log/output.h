@@ -37,7 +37,6 @@ struct log_output {
     size_t staged_count;
     char *fields; /* of the points */
     size_t fields_length;
-    struct buffer end_fields;
     int64_t arrival;
 };
 
@@ -54,8 +53,8 @@ struct log_place {
 
 /* `offset` and `cursor` are its place. Returns true when it is time to commit, which is after
  * STAGED_MAX entries at the latest. */
-bool log_output_stage(struct log_output *output, const struct log_entry *entry, int32_t pid,
-                      uint64_t offset, struct log_cursor cursor);
+bool log_output_stage(struct log_output *output, const struct log_entry *entry, uint64_t offset,
+                      struct log_cursor cursor);
 
 /* Gives the bookmark for `place`. It runs under the agent's lock. */
 typedef void log_bookmarker(void *context, const struct log_place *place,

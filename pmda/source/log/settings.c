@@ -80,7 +80,6 @@ bool log_settings_read(struct log_settings *settings, const struct config *confi
         .event_name = must_strdup(name ? name->value : instance_of(section)),
         .key = text_hash(text_of(instance_of(section))),
         .audience = sink_audience(section->kind, section->name),
-        .span_timeout = 86400 * SECOND,
     };
     if (name && name->value[0] == '\0')
         return config_entry_error(name, error, "name: expected a name for the events");
@@ -88,9 +87,7 @@ bool log_settings_read(struct log_settings *settings, const struct config *confi
         !config_get_choice(config_find(section, "start"), starts, &start, error))
         return false;
     settings->from_beginning = start == 1;
-    return config_get_duration(config_find(section, "span_timeout"), &settings->span_timeout,
-                               error) &&
-           log_format_read(&settings->format, section, load_zone, error);
+    return log_format_read(&settings->format, section, load_zone, error);
 }
 
 void log_settings_clear(struct log_settings *settings)

@@ -3,7 +3,7 @@
 
 #include "metrics/log/format.h"
 
-#define LOG_SHARED_KEYS "name", "start", "readers", "span_timeout", LOG_CONTENT_KEYS
+#define LOG_SHARED_KEYS "name", "start", "readers", LOG_CONTENT_KEYS
 
 struct log_settings {
     char *instance; /* of weave.log.* */
@@ -11,7 +11,6 @@ struct log_settings {
     uint64_t key; /* names the section in bookmarks */
     uint32_t audience;
     bool from_beginning;
-    int64_t span_timeout;
     struct log_format format;
 };
 

@@ -258,7 +258,7 @@ static void deliver(struct tail *tail, struct log_output *output, struct view vi
         rest = text_after(rest, size);
         place.offset += size;
         output->counters.bytes += size;
-        if (log_output_stage(output, &entry, 0, place.offset, place.cursor))
+        if (log_output_stage(output, &entry, place.offset, place.cursor))
             log_output_commit(output, bookmark_at, &reading);
     }
     log_output_commit(output, bookmark_at, &reading);
