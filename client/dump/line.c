@@ -1,12 +1,7 @@
 #include "client/dump/line.h"
 
-#include "client/base/pcp.h"
 #include "metrics/event/attribute.h"
 #include "metrics/event/json.h"
-
-#include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
 
 #define ADD(line, literal) buffer_add_text(line, TEXT(literal))
 
@@ -15,50 +10,10 @@ static inline void add_string(struct buffer *line, const char *string)
     buffer_add_text(line, text_of(string));
 }
 
-static inline void add_digits(struct buffer *line, uint32_t value, int count)
-{
-    char *digits = buffer_reserve(line, count);
-
-    line->length += count;
-    while (count-- > 0) {
-        digits[count] = (char)('0' + value % 10);
-        value /= 10;
-    }
-}
-
-static void cache_second(struct time_cache *cache, time_t second)
-{
-    struct tm parts = {0};
-
-    localtime_r(&second, &parts);
-    /* RFC 3339 has no seconds in an offset, so a zone with some is given as UTC. */
-    if (parts.tm_gmtoff % 60 != 0)
-        gmtime_r(&second, &parts);
-    int minutes = (int)(labs(parts.tm_gmtoff) / 60);
-    cache->is_valid = true;
-    cache->second = second;
-    cache->date_length = strftime(cache->date, sizeof cache->date, "%Y-%m-%dT%H:%M:%S.", &parts);
-    cache->zone_length =
-        minutes == 0 ? snprintf(cache->zone, sizeof cache->zone, "Z")
-                     : snprintf(cache->zone, sizeof cache->zone, "%c%02d:%02d",
-                                parts.tm_gmtoff < 0 ? '-' : '+', minutes / 60 % 100, minutes % 60);
-}
-
-static void add_time(struct time_cache *cache, struct buffer *line, int64_t time)
-{
-    struct timespec split = timespec_of(time);
-
-    if (!cache->is_valid || cache->second != split.tv_sec)
-        cache_second(cache, split.tv_sec);
-    buffer_add(line, cache->date, cache->date_length);
-    add_digits(line, split.tv_nsec, 9);
-    buffer_add(line, cache->zone, cache->zone_length);
-}
-
 static void add_json_time(struct line_format *format, struct buffer *line, int64_t time)
 {
     buffer_add_char(json_key(line, "time"), '"');
-    add_time(&format->cache, line, time);
+    buffer_add_time(line, &format->cache, time);
     buffer_add_char(line, '"');
 }
 
@@ -103,22 +58,6 @@ static void add_json_sample(struct line_format *format, struct buffer *line, str
     ADD(line, "}\n");
 }
 
-/* With three decimals, in a unit that a filter understands. */
-static void add_duration(struct buffer *line, int64_t duration)
-{
-    int64_t unit = duration >= SECOND        ? SECOND
-                   : duration >= MILLISECOND ? MILLISECOND
-                   : duration >= MICROSECOND ? MICROSECOND
-                                             : 1;
-
-    buffer_add_int(line, duration / unit);
-    if (unit > 1) {
-        ADD(line, ".");
-        add_digits(line, duration % unit / (unit / 1000), 3);
-    }
-    add_string(line, unit == SECOND ? "s" : unit == MILLISECOND ? "ms" : unit > 1 ? "us" : "ns");
-}
-
 static bool is_bare_word(struct text text)
 {
     for (size_t i = 0; i < text.length; i++) {
@@ -140,10 +79,10 @@ static void add_word(struct buffer *line, struct text text)
 static void add_text_start(struct line_format *format, struct buffer *line, struct text host,
                            int64_t time, const struct clock_tag *tag)
 {
-    add_time(&format->cache, line, time);
+    buffer_add_time(line, &format->cache, time);
     if (clock_tag_is_bounded(tag)) {
         ADD(line, " +-");
-        add_duration(line, tag->bound);
+        buffer_add_duration(line, tag->bound);
     } else if (format->marks_unbounded || tag->quality == CLOCK_UNCERTAIN) {
         ADD(line, " unbounded");
     }
@@ -169,7 +108,7 @@ static void add_text_loss(struct buffer *line, const struct event_head *head)
     add_string(line, head->count == 1 ? " event" : " events");
     if (head->duration > 0) {
         ADD(line, " in ");
-        add_duration(line, head->duration);
+        buffer_add_duration(line, head->duration);
     }
     ADD(line, ": ");
     add_string(line, loss_cause_name(head->cause));
@@ -195,7 +134,7 @@ static void add_text_event(struct line_format *format, struct buffer *line, stru
         add_text_loss(line, head);
     if (head->type == EVENT_SPAN) {
         ADD(line, " ");
-        add_duration(line, head->duration);
+        buffer_add_duration(line, head->duration);
     }
     if (head->type == EVENT_SPAN && head->state != SPAN_DONE) {
         ADD(line, " ");

@@ -2,14 +2,7 @@
 #pragma once
 
 #include "client/feed/feed.h"
-
-/* Formatting a date is slow, so the last one is kept. All zeros has none. */
-struct time_cache {
-    bool is_valid;
-    int64_t second;
-    char date[32], zone[8];
-    size_t date_length, zone_length;
-};
+#include "metrics/util/format.h"
 
 struct line_format {
     bool json;

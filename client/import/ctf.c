@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 /* A stream, and the message that is next in it. */
-struct cursor {
+struct ctf_cursor {
     struct ctf_stream *stream;
     const bt_message *message;
     int64_t time;
@@ -42,7 +42,7 @@ static const char *environment_string(const bt_trace *trace, const char *name)
     return value && bt_value_is_string(value) ? bt_value_string_get(value) : "";
 }
 
-static void learn_stream(struct ctf_reading *reading, struct cursor *cursor,
+static void learn_stream(struct ctf_reading *reading, struct ctf_cursor *cursor,
                          const bt_stream *stream)
 {
     const bt_trace *trace = bt_stream_borrow_trace_const(stream);
@@ -86,7 +86,7 @@ static struct time_range loss_range(const bt_message *message, int64_t otherwise
 }
 
 /* Moves to the stream's next event or loss; false if there is none. */
-static bool advance(struct ctf_reading *reading, struct cursor *cursor)
+static bool advance(struct ctf_reading *reading, struct ctf_cursor *cursor)
 {
     struct error error;
     int status;
@@ -116,7 +116,7 @@ static bool advance(struct ctf_reading *reading, struct cursor *cursor)
     return false;
 }
 
-static void describe_loss(const struct cursor *cursor, struct event_head *head)
+static void describe_loss(const struct ctf_cursor *cursor, struct event_head *head)
 {
     uint64_t count;
 
@@ -145,7 +145,7 @@ static void deliver_kernel_point(struct ctf_reading *reading, struct event *poin
     kernel_trace_pair(reading->kernel, point, cpu);
 }
 
-static void deliver(struct ctf_reading *reading, const struct cursor *cursor)
+static void deliver(struct ctf_reading *reading, const struct ctf_cursor *cursor)
 {
     struct event event = {.head = {.time = cursor->time,
                                    .uid = UID_UNKNOWN,
@@ -167,18 +167,18 @@ static void deliver(struct ctf_reading *reading, const struct cursor *cursor)
 
 static void read_streams(struct ctf_reading *reading, const struct ctf_streams *streams)
 {
-    struct cursor *cursors = must_calloc(streams->count + 1, sizeof *cursors);
+    struct ctf_cursor *cursors = must_calloc(streams->count + 1, sizeof *cursors);
     struct merge merge = {0};
 
     for (size_t i = 0; i < streams->count; i++) {
         cursors[i] =
-            (struct cursor){.stream = &streams->items[i], .time = reading->info.range.start};
+            (struct ctf_cursor){.stream = &streams->items[i], .time = reading->info.range.start};
         if (advance(reading, &cursors[i]))
             merge_add(&merge, i, cursors[i].time);
     }
     relay_describe(reading->output, &reading->info);
     while (merge.count > 0) {
-        struct cursor *cursor = &cursors[merge.entries[0].stream];
+        struct ctf_cursor *cursor = &cursors[merge.entries[0].stream];
         deliver(reading, cursor);
         if (advance(reading, cursor))
             merge_advance(&merge, cursor->time);
@@ -196,7 +196,8 @@ static struct time_range measure_range(struct ctf_streams *streams)
     struct ctf_reading unused = {0};
 
     for (size_t i = 0; i < streams->count; i++) {
-        for (struct cursor cursor = {.stream = &streams->items[i]}; advance(&unused, &cursor);) {
+        for (struct ctf_cursor cursor = {.stream = &streams->items[i]};
+             advance(&unused, &cursor);) {
             range = (struct time_range){min_i64(range.start, cursor.time),
                                         max_i64(range.end, cursor.time)};
             bt_message_put_ref(cursor.message);

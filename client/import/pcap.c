@@ -1,7 +1,7 @@
 /* Packet captures, pcap and pcapng, through libpcap: a point for each packet. */
 #include "client/feed/format.h"
 #include "client/import/settings.h"
-#include "client/import/vantage.h"
+#include "client/import/direction.h"
 
 #include <errno.h>
 #include <pcap/pcap.h>
@@ -14,7 +14,7 @@ enum {
 
 struct capture {
     char *path;
-    struct vantage vantage;
+    struct direction direction;
     struct address *local;
     size_t local_count;
 };
@@ -83,7 +83,7 @@ static void survey(struct capture *capture, pcap_t *pcap, struct time_range *ran
     while (next_packet(pcap, &packet, &time) == 1) {
         *range = (struct time_range){min_i64(range->start, time), max_i64(range->end, time)};
         if (packet_is_tcp(&packet) && packet.way == WAY_UNKNOWN)
-            vantage_observe(&capture->vantage, &packet, time);
+            direction_observe(&capture->direction, &packet, time);
     }
     if (range->start > range->end)
         *range = (struct time_range){0};
@@ -118,7 +118,7 @@ static bool is_local(const struct capture *capture, const struct address *addres
 static void find_way(const struct capture *capture, struct packet *packet)
 {
     if (capture->local_count == 0) {
-        packet->way = vantage_guess(&capture->vantage, packet);
+        packet->way = direction_guess(&capture->direction, packet);
         packet->is_guessed = true;
         return;
     }
@@ -173,7 +173,7 @@ static void close_capture(void *trace)
 {
     struct capture *capture = trace;
 
-    vantage_free(&capture->vantage);
+    direction_free(&capture->direction);
     free(capture->local);
     free(capture->path);
     free(capture);

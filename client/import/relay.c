@@ -25,7 +25,7 @@ enum frame_kind {
     FRAME_END,   /* the cause of a failure, or nothing */
 };
 
-struct frame {
+struct relay_frame {
     uint32_t size; /* of what follows */
     uint16_t kind;
     uint16_t name_length;
@@ -67,7 +67,8 @@ static void flush(struct relay_output *output)
 static void send_frame(struct relay_output *output, enum frame_kind kind, const void *data,
                        size_t size)
 {
-    buffer_add(&output->pending, &(struct frame){.size = size, .kind = kind}, sizeof(struct frame));
+    buffer_add(&output->pending, &(struct relay_frame){.size = size, .kind = kind},
+               sizeof(struct relay_frame));
     buffer_add(&output->pending, data, size);
     flush(output);
 }
@@ -86,8 +87,8 @@ void relay_put(struct relay_output *output, const struct event *event)
         fields_cut(&output->fields, fields, EVENT_FIELDS_MAX);
         fields = buffer_text(&output->fields);
     }
-    struct frame frame = {sizeof event->head + name.length + fields.length, FRAME_EVENT,
-                          name.length};
+    struct relay_frame frame = {sizeof event->head + name.length + fields.length, FRAME_EVENT,
+                                name.length};
     buffer_add(&output->pending, &frame, sizeof frame);
     buffer_add(&output->pending, &event->head, sizeof event->head);
     buffer_add_text(&output->pending, name);
@@ -199,7 +200,7 @@ static bool report_crash(struct relay *relay, struct error *error)
 }
 
 /* False if no whole frame has come. `body` lasts until the next receive(). */
-static bool take_frame(struct relay *relay, struct frame *frame, const char **body)
+static bool take_frame(struct relay *relay, struct relay_frame *frame, const char **body)
 {
     size_t available = relay->received.length - relay->taken;
 
@@ -238,7 +239,7 @@ static bool take_end(struct relay *relay, struct text cause, struct error *error
 
 static bool await_info(struct relay *relay, struct trace_info *info, struct error *error)
 {
-    struct frame frame;
+    struct relay_frame frame;
     const char *body;
 
     while (!take_frame(relay, &frame, &body))
@@ -265,7 +266,7 @@ void *relay_open(const struct relay_reader *reader, const char *path, struct tra
     return NULL;
 }
 
-static void unpack_event(const struct frame *frame, const char *body, struct event *event)
+static void unpack_event(const struct relay_frame *frame, const char *body, struct event *event)
 {
     struct text rest = text_after((struct text){body, frame->size}, sizeof event->head);
 
@@ -294,7 +295,7 @@ bool relay_read(void *trace, struct time_range window, struct trace_output *outp
     if (relay->child == 0 && !start_child(relay, error))
         return false;
     while (wanted) {
-        struct frame frame;
+        struct relay_frame frame;
         struct event event;
         const char *body;
 

@@ -51,3 +51,9 @@ int64_t clock_bound_round(int64_t bound);
 /* For a line from a host's wall clock to corrected time: corrects `wall`, and fills in the offset,
  * rate and bound of `tag`, so that clock_tag_raw_time() gives exactly `wall` again. */
 int64_t clock_line_correct(const struct clock_line *line, int64_t wall, struct clock_tag *tag);
+
+/* One message, as each clock stamped it. Both times must be valid. */
+struct clock_message {
+    int64_t local, remote;
+    bool is_outbound;
+};

@@ -1,10 +1,10 @@
 /*
- * A corridor: what a run of messages allows the offset between two clocks to be at any time, if its
+ * The offsets between two clocks that a run of messages allows at any time, if the
  * rate stays within a range. Private to metrics/clock/.
  */
 #pragma once
 
-#include "metrics/clock/track.h"
+#include "metrics/clock/fit.h"
 
 /* Set the range of rates, and the rest to zero. */
 struct offset_bounds {

@@ -19,25 +19,25 @@ struct segment {
 };
 
 /* Segments that are joined: an epoch. */
-struct run {
+struct message_run {
     size_t start, end; /* its messages */
     struct offset_bounds bounds;
     int64_t sure_from, sure_until; /* bounded in between */
 };
 
 /* A line that holds from its anchor until the next. */
-struct piece {
+struct track_piece {
     struct clock_line line;
     size_t run;
 };
 
 struct clock_track {
     struct track_summary summary;
-    ARRAY_OF(struct piece) pieces;
-    ARRAY_OF(struct run) runs;
+    ARRAY_OF(struct track_piece) pieces;
+    ARRAY_OF(struct message_run) runs;
 };
 
-struct builder {
+struct track_builder {
     struct clock_track *track;
     const struct clock_message *messages;
     size_t count;
@@ -80,7 +80,7 @@ static struct clock_line middle_line(const struct clock_fit *fit,
     return fit_estimate_line(&estimate, local);
 }
 
-static void load_fit(struct builder *builder, size_t start, size_t end)
+static void load_fit(struct track_builder *builder, size_t start, size_t end)
 {
     clock_fit_clear(&builder->fit);
     for (size_t i = start; i < end; i++)
@@ -88,7 +88,7 @@ static void load_fit(struct builder *builder, size_t start, size_t end)
 }
 
 /* The first message from `start` on that no line fits together with those before it. */
-static size_t find_conflict(struct builder *builder, size_t start)
+static size_t find_conflict(struct track_builder *builder, size_t start)
 {
     struct fit_solution solution;
     struct clock_line line = {0};
@@ -110,7 +110,8 @@ static size_t find_conflict(struct builder *builder, size_t start)
 }
 
 /* The offset nearest to `wanted` that puts one-way messages in order. */
-static int64_t least_shift(const struct builder *builder, size_t start, size_t end, int64_t wanted)
+static int64_t least_shift(const struct track_builder *builder, size_t start, size_t end,
+                           int64_t wanted)
 {
     for (size_t i = start; i < end; i++) {
         const struct clock_message *message = &builder->messages[i];
@@ -126,7 +127,7 @@ static const struct clock_line *last_line(const struct clock_track *track)
     return &ARRAY_LAST(track->pieces).line;
 }
 
-static struct segment make_segment(struct builder *builder, size_t start)
+static struct segment make_segment(struct track_builder *builder, size_t start)
 {
     struct segment segment = {.start = start, .end = find_conflict(builder, start)};
     int64_t local = builder->messages[start].local;
@@ -148,20 +149,20 @@ static struct segment make_segment(struct builder *builder, size_t start)
 static void add_piece(struct clock_track *track, int64_t from, int64_t to, double rate)
 {
     *ARRAY_PUSH(track->pieces) =
-        (struct piece){{.from = from, .to = to, .rate = rate}, track->runs.count - 1};
+        (struct track_piece){{.from = from, .to = to, .rate = rate}, track->runs.count - 1};
 }
 
-static int64_t length_of(const struct builder *builder, const struct segment *segment)
+static int64_t length_of(const struct track_builder *builder, const struct segment *segment)
 {
     if (!segment->is_two_way)
         return -1;
     return builder->messages[segment->end - 1].local - builder->messages[segment->start].local;
 }
 
-static void add_to_run(struct builder *builder, const struct segment *segment)
+static void add_to_run(struct track_builder *builder, const struct segment *segment)
 {
     struct clock_track *track = builder->track;
-    struct run *run = &ARRAY_LAST(track->runs);
+    struct message_run *run = &ARRAY_LAST(track->runs);
     struct offset_bounds *bounds = &run->bounds;
 
     run->end = segment->end;
@@ -172,11 +173,11 @@ static void add_to_run(struct builder *builder, const struct segment *segment)
         builder->longest = *segment;
 }
 
-static void start_run(struct builder *builder, const struct segment *segment)
+static void start_run(struct track_builder *builder, const struct segment *segment)
 {
     struct clock_track *track = builder->track;
 
-    *ARRAY_PUSH(track->runs) = (struct run){
+    *ARRAY_PUSH(track->runs) = (struct message_run){
         .start = segment->start,
         .bounds = {.rate_low = INFINITY, .rate_high = -INFINITY},
     };
@@ -186,7 +187,8 @@ static void start_run(struct builder *builder, const struct segment *segment)
 
 /* Both lines fit the messages where the segments overlap, and so does whatever lies between them.
  */
-static bool join(struct builder *builder, const struct segment *before, const struct segment *after)
+static bool join(struct track_builder *builder, const struct segment *before,
+                 const struct segment *after)
 {
     struct clock_track *track = builder->track;
 
@@ -210,7 +212,7 @@ static bool join(struct builder *builder, const struct segment *before, const st
     return true;
 }
 
-static size_t second_half_of(const struct builder *builder, const struct segment *segment)
+static size_t second_half_of(const struct track_builder *builder, const struct segment *segment)
 {
     int64_t middle = builder->messages[segment->start].local + length_of(builder, segment) / 2;
     size_t index = segment->start + 1;
@@ -220,7 +222,7 @@ static size_t second_half_of(const struct builder *builder, const struct segment
     return index;
 }
 
-static void make_segments(struct builder *builder)
+static void make_segments(struct track_builder *builder)
 {
     struct segment segment = make_segment(builder, 0);
 
@@ -238,7 +240,7 @@ static void make_segments(struct builder *builder)
     }
 }
 
-static void bound_run(const struct builder *builder, struct run *run)
+static void bound_run(const struct track_builder *builder, struct message_run *run)
 {
     int64_t first[2] = {INT64_MAX, INT64_MAX}, last[2] = {INT64_MIN, INT64_MIN};
 
@@ -260,7 +262,7 @@ static void bound_run(const struct builder *builder, struct run *run)
         run->sure_until = INT64_MAX;
 }
 
-static void summarise(struct builder *builder)
+static void summarise(struct track_builder *builder)
 {
     struct track_summary *summary = &builder->track->summary;
     const struct segment *segment = &builder->longest;
@@ -294,7 +296,7 @@ static void summarise(struct builder *builder)
 struct clock_track *clock_track_new(struct clock_message *messages, size_t count)
 {
     struct clock_track *track = must_calloc(1, sizeof *track);
-    struct builder builder = {.track = track, .messages = messages, .count = count};
+    struct track_builder builder = {.track = track, .messages = messages, .count = count};
 
     qsort(messages, count, sizeof *messages, compare_messages);
     make_segments(&builder);
@@ -318,10 +320,10 @@ void clock_track_free(struct clock_track *track)
 
 struct track_point clock_track_at(const struct clock_track *track, int64_t local)
 {
-    const struct piece *piece = track->pieces.items;
+    const struct track_piece *piece = track->pieces.items;
 
     piece += find_last_by_time(piece, track->pieces.count, sizeof *piece, local);
-    const struct run *run = &track->runs.items[piece->run];
+    const struct message_run *run = &track->runs.items[piece->run];
     struct track_point point = {
         .line = clock_line_move(piece->line, local),
         .is_bounded = local >= run->sure_from && local <= run->sure_until,

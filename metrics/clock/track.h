@@ -12,12 +12,6 @@
 /* Short traces allow rates that no clock has; beyond this they are not looked at. */
 #define TRACK_RATE_LIMIT (10000 * PPM)
 
-/* Both times must be valid. */
-struct clock_message {
-    int64_t local, remote;
-    bool is_outbound;
-};
-
 struct track_point {
     struct clock_line line; /* from the local clock to the remote one; it holds only nearby */
     bool is_bounded;        /* line.bound allows for CLOCK_WANDER; else it is 0 */

@@ -16,7 +16,7 @@ struct owned_config {
     char *file;
 };
 
-struct reader {
+struct config_reader {
     struct config *config;
     const char *file;
     struct text rest;
@@ -25,7 +25,7 @@ struct reader {
     struct error *error;
 };
 
-static bool refuse(const struct reader *reader, const char *cause, struct text quoted)
+static bool refuse(const struct config_reader *reader, const char *cause, struct text quoted)
 {
     return error_set(reader->error, "%s:%d: %s%s%.*s%s", reader->file, reader->line, cause,
                      quoted.length ? ": '" : "", TEXT_ARGS(text_cut(quoted, 80)),
@@ -68,7 +68,7 @@ static size_t find_any(struct text text, const char *characters)
     return at;
 }
 
-static struct text take_line(struct reader *reader)
+static struct text take_line(struct config_reader *reader)
 {
     struct text line = {reader->rest.data, find_any(reader->rest, "\r\n")};
     struct text rest = text_after(reader->rest, line.length);
@@ -84,7 +84,7 @@ static bool goes_on(struct text line)
            is_blank(line.data[line.length - 2]);
 }
 
-static bool check_characters(const struct reader *reader, struct text text)
+static bool check_characters(const struct config_reader *reader, struct text text)
 {
     uint32_t c;
     for (size_t at = 0, length; at < text.length; at += length) {
@@ -176,7 +176,7 @@ static char *lower_case_copy(struct text text)
     return copy;
 }
 
-static bool read_section(struct reader *reader, struct text line)
+static bool read_section(struct config_reader *reader, struct text line)
 {
     size_t close = find_any(line, "]");
     if (close == line.length)
@@ -206,7 +206,7 @@ static bool read_section(struct reader *reader, struct text line)
     return true;
 }
 
-static bool read_entry(struct reader *reader, struct text line)
+static bool read_entry(struct config_reader *reader, struct text line)
 {
     size_t separator = find_any(line, "=:");
     struct text key = trim((struct text){line.data, separator});
@@ -239,7 +239,7 @@ static bool read_entry(struct reader *reader, struct text line)
     return true;
 }
 
-static bool read_statement(struct reader *reader, struct buffer *joined)
+static bool read_statement(struct config_reader *reader, struct buffer *joined)
 {
     struct text line = take_line(reader);
     reader->line = reader->lines_taken;
@@ -265,7 +265,7 @@ struct config *config_parse(const char *file, struct text contents, struct error
 
     struct buffer utf8 = {0}, joined = {0};
     encoding_convert(&utf8, encoding_detect(contents), contents);
-    struct reader reader = {&owned->config, owned->file, buffer_text(&utf8), .error = error};
+    struct config_reader reader = {&owned->config, owned->file, buffer_text(&utf8), .error = error};
     bool good = true;
     while (good && reader.rest.length > 0)
         good = read_statement(&reader, &joined);

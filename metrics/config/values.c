@@ -191,12 +191,12 @@ static int64_t size_unit(struct text unit)
 static bool read_quantity(const char *string, int64_t (*unit_of)(struct text), int64_t *quantity)
 {
     struct text rest = text_of(string);
-    struct field number;
-    if (!number_take(&rest, &number) || number_value(&number) < 0)
+    struct number number;
+    if (!number_parse(&rest, &number) || number.value < 0)
         return false;
     struct text name = text_of(rest.data + strspn(rest.data, " \t"));
-    int64_t unit = name.length == 0 && number_value(&number) == 0 ? 1 : unit_of(name);
-    return unit > 0 && number_scale(&number, unit, quantity);
+    int64_t unit = name.length == 0 && number.value == 0 ? 1 : unit_of(name);
+    return unit > 0 && number_scale(number.value, unit, quantity);
 }
 
 bool config_get_size(const struct config_entry *entry, size_t *value, struct error *error)

@@ -1,6 +1,6 @@
 #include "metrics/event/fields.h"
 
-#include "metrics/event/json.h"
+#include "metrics/util/number.h"
 
 #include <math.h>
 
@@ -98,6 +98,78 @@ void fields_add_bytes(struct buffer *fields, struct text key, const void *data, 
 void fields_add_json(struct buffer *fields, struct text key, struct text value)
 {
     add_clean_text(fields, FIELD_JSON, key, value);
+}
+
+static inline size_t count_digits(struct text text, size_t at)
+{
+    size_t start = at;
+
+    while (at < text.length && (uint8_t)(text.data[at] - '0') <= 9)
+        at++;
+    return at - start;
+}
+
+static bool has_at(struct text text, size_t at, char one, char other)
+{
+    return at < text.length && (text.data[at] == one || text.data[at] == other);
+}
+
+static bool read_integer(struct text digits, bool negative, struct field *number)
+{
+    uint64_t value = 0;
+
+    for (size_t i = 0; i < digits.length; i++)
+        if (__builtin_mul_overflow(value, 10, &value) ||
+            __builtin_add_overflow(value, digits.data[i] - '0', &value))
+            return false;
+    if (negative && value > (uint64_t)INT64_MAX + 1)
+        return false;
+    number->type = !negative && value > INT64_MAX ? FIELD_UINT : FIELD_INT;
+    number->unsigned_integer = negative ? -value : value;
+    return true;
+}
+
+size_t json_read_number(struct text json, struct field *number)
+{
+    size_t sign = has_at(json, 0, '-', '-'), digits = count_digits(json, sign);
+    size_t length = sign + digits;
+
+    if (digits == 0 || (digits > 1 && json.data[sign] == '0'))
+        return 0;
+    if (has_at(json, length, '.', '.') && count_digits(json, length + 1))
+        length += 1 + count_digits(json, length + 1);
+    if (has_at(json, length, 'e', 'E')) {
+        size_t exponent = length + 1 + has_at(json, length + 1, '+', '-');
+        if (count_digits(json, exponent))
+            length = exponent + count_digits(json, exponent);
+    }
+    if (length == sign + digits &&
+        read_integer((struct text){json.data + sign, digits}, sign, number))
+        return length;
+    number->type = FIELD_DOUBLE;
+    return number_read_double((struct text){json.data, length}, &number->real) ? length : 0;
+}
+
+bool number_take(struct text *rest, struct field *number)
+{
+    struct number parsed;
+
+    if (!number_parse(rest, &parsed))
+        return false;
+    if (!parsed.is_integer)
+        *number = (struct field){.type = FIELD_DOUBLE, .real = (double)parsed.value};
+    else if (parsed.value > INT64_MAX)
+        *number = (struct field){.type = FIELD_UINT, .unsigned_integer = (uint64_t)parsed.value};
+    else
+        *number = (struct field){.type = FIELD_INT, .integer = (int64_t)parsed.value};
+    return true;
+}
+
+long double field_number(const struct field *number)
+{
+    return number->type == FIELD_INT    ? (long double)number->integer
+           : number->type == FIELD_UINT ? (long double)number->unsigned_integer
+                                        : number->real;
 }
 
 /* Whether a double holds every digit of `number`, which is valid JSON. */

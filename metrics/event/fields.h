@@ -50,6 +50,15 @@ void fields_add_json(struct buffer *fields, struct text key, struct text value);
 /* Copies a field that fields_next() or fields_find() gave. */
 void fields_add(struct buffer *fields, const struct field *field);
 
+/* Reads the number that starts `json` into the type and value of `number`. Returns its length, or
+ * 0 if there is none or it is beyond a double's range. */
+size_t json_read_number(struct text json, struct field *number);
+
+/* number_parse(), into the type and value of `number`. */
+bool number_take(struct text *rest, struct field *number);
+/* The value of a field that is a number. */
+long double field_number(const struct field *number);
+
 bool fields_find(struct text fields, struct text key, struct field *field);
 
 /* Adds `first`, less the keys that `second` has too, and then `second`. */

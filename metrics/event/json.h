@@ -51,7 +51,3 @@ void json_add_member(struct buffer *json, const struct field *field);
 /* Adds the members of one object to `fields`; of a repeated key, the last. If `json` is anything
  * else it returns false and leaves `fields` as it was. */
 bool json_to_fields(struct text json, struct buffer *fields);
-
-/* Reads the number that starts `json` into the type and value of `number`. Returns its length, or
- * 0 if there is none or it is beyond a double's range. */
-size_t json_read_number(struct text json, struct field *number);

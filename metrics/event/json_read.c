@@ -1,75 +1,24 @@
 #include "metrics/event/json.h"
 
-#include "metrics/util/number.h"
-
 /* Past MEMBERS_MAX, finding repeated keys would cost more than any real object is worth. */
 enum {
     DEPTH_MAX = 64,
     MEMBERS_MAX = 8192
 };
 
-struct parser {
+struct json_parser {
     const char *at, *end;
     struct buffer key, string; /* where text with escapes is decoded */
     struct buffer nested;
 };
 
-static inline size_t count_digits(struct text text, size_t at)
-{
-    size_t start = at;
-
-    while (at < text.length && (uint8_t)(text.data[at] - '0') <= 9)
-        at++;
-    return at - start;
-}
-
-static bool has_at(struct text text, size_t at, char one, char other)
-{
-    return at < text.length && (text.data[at] == one || text.data[at] == other);
-}
-
-static bool read_integer(struct text digits, bool negative, struct field *number)
-{
-    uint64_t value = 0;
-
-    for (size_t i = 0; i < digits.length; i++)
-        if (__builtin_mul_overflow(value, 10, &value) ||
-            __builtin_add_overflow(value, digits.data[i] - '0', &value))
-            return false;
-    if (negative && value > (uint64_t)INT64_MAX + 1)
-        return false;
-    number->type = !negative && value > INT64_MAX ? FIELD_UINT : FIELD_INT;
-    number->unsigned_integer = negative ? -value : value;
-    return true;
-}
-
-size_t json_read_number(struct text json, struct field *number)
-{
-    size_t sign = has_at(json, 0, '-', '-'), digits = count_digits(json, sign);
-    size_t length = sign + digits;
-
-    if (digits == 0 || (digits > 1 && json.data[sign] == '0'))
-        return 0;
-    if (has_at(json, length, '.', '.') && count_digits(json, length + 1))
-        length += 1 + count_digits(json, length + 1);
-    if (has_at(json, length, 'e', 'E')) {
-        size_t exponent = length + 1 + has_at(json, length + 1, '+', '-');
-        if (count_digits(json, exponent))
-            length = exponent + count_digits(json, exponent);
-    }
-    if (length == sign + digits &&
-        read_integer((struct text){json.data + sign, digits}, sign, number))
-        return length;
-    return number_read_double((struct text){json.data, length}, number) ? length : 0;
-}
-
-static struct text rest_of(const struct parser *parser)
+static struct text rest_of(const struct json_parser *parser)
 {
     return (struct text){parser->at, parser->end - parser->at};
 }
 
 /* The next character that is not white space, or NUL at the end. */
-static inline char peek(struct parser *parser)
+static inline char peek(struct json_parser *parser)
 {
     for (; parser->at < parser->end; parser->at++) {
         char c = *parser->at;
@@ -79,7 +28,7 @@ static inline char peek(struct parser *parser)
     return '\0';
 }
 
-static inline bool take(struct parser *parser, char expected)
+static inline bool take(struct json_parser *parser, char expected)
 {
     if (peek(parser) != expected)
         return false;
@@ -87,7 +36,7 @@ static inline bool take(struct parser *parser, char expected)
     return true;
 }
 
-static bool take_word(struct parser *parser, struct text word)
+static bool take_word(struct json_parser *parser, struct text word)
 {
     if (rest_of(parser).length < word.length || memcmp(parser->at, word.data, word.length) != 0)
         return false;
@@ -96,7 +45,7 @@ static bool take_word(struct parser *parser, struct text word)
 }
 
 /* Takes \uXXXX if its value is from `low` to `high`. */
-static bool take_code_unit(struct parser *parser, uint32_t low, uint32_t high, uint32_t *unit)
+static bool take_code_unit(struct json_parser *parser, uint32_t low, uint32_t high, uint32_t *unit)
 {
     uint8_t bytes[2];
 
@@ -110,7 +59,7 @@ static bool take_code_unit(struct parser *parser, uint32_t low, uint32_t high, u
     return true;
 }
 
-static bool take_escape(struct parser *parser, struct buffer *decoded)
+static bool take_escape(struct json_parser *parser, struct buffer *decoded)
 {
     static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
     uint32_t first, second;
@@ -131,7 +80,7 @@ static bool take_escape(struct parser *parser, struct buffer *decoded)
 }
 
 /* Takes all up to the next quote or backslash. */
-static struct text take_run(struct parser *parser)
+static struct text take_run(struct json_parser *parser)
 {
     const char *start = parser->at, *at = start;
 
@@ -144,7 +93,7 @@ static struct text take_run(struct parser *parser)
     return (struct text){start, at - start};
 }
 
-static bool take_string(struct parser *parser, struct buffer *decoded, struct text *string)
+static bool take_string(struct json_parser *parser, struct buffer *decoded, struct text *string)
 {
     if (!take(parser, '"'))
         return false;
@@ -163,7 +112,7 @@ static bool take_string(struct parser *parser, struct buffer *decoded, struct te
 }
 
 /* A string comes as it stood, not yet valid UTF-8. */
-static bool take_scalar(struct parser *parser, struct field *field)
+static bool take_scalar(struct json_parser *parser, struct field *field)
 {
     switch (peek(parser)) {
     case '"':
@@ -187,7 +136,7 @@ static bool take_scalar(struct parser *parser, struct field *field)
 }
 
 /* Takes any value, and writes it again, compact and clean, to parser->nested. */
-static bool take_nested(struct parser *parser, int depth)
+static bool take_nested(struct json_parser *parser, int depth)
 {
     char open = peek(parser), close = open == '{' ? '}' : ']';
     struct field field;
@@ -219,7 +168,7 @@ static bool take_nested(struct parser *parser, int depth)
     return true;
 }
 
-static bool take_member(struct parser *parser, struct buffer *fields)
+static bool take_member(struct json_parser *parser, struct buffer *fields)
 {
     struct field field;
 
@@ -265,7 +214,7 @@ static unsigned rough_hash(struct text key)
     return hash;
 }
 
-static bool take_object(struct parser *parser, struct buffer *fields)
+static bool take_object(struct json_parser *parser, struct buffer *fields)
 {
     uint64_t keys_seen[4] = {0}; /* a bit a hash: most keys are known to be new without a search */
     size_t start = fields->length;
@@ -295,7 +244,7 @@ bool json_to_fields(struct text json, struct buffer *fields)
 {
     if (json.length == 0)
         return false;
-    struct parser parser = {.at = json.data, .end = json.data + json.length};
+    struct json_parser parser = {.at = json.data, .end = json.data + json.length};
     size_t start = fields->length;
     bool valid = take_object(&parser, fields);
 

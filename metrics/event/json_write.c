@@ -35,9 +35,8 @@ static size_t add_special(struct buffer *json, struct text text)
     } else if (length == 0) {
         buffer_add_text(json, TEXT("\\\\x"));
         buffer_add_hex(json, text.data, 1);
-    } else if (is_control_character(code_point)) {
-        buffer_add_text(json, TEXT("\\u00"));
-        buffer_add_hex(json, &(uint8_t){code_point}, 1);
+    } else if (disturbs_terminal(code_point)) {
+        buffer_format(json, "\\u%04x", code_point);
     } else {
         buffer_add(json, text.data, length);
     }

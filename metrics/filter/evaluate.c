@@ -2,7 +2,6 @@
 #include "metrics/util/glob.h"
 #include "metrics/filter/parse.h"
 #include "metrics/event/json.h"
-#include "metrics/util/number.h"
 #include "metrics/util/regex.h"
 #include "metrics/util/search.h"
 
@@ -189,7 +188,7 @@ static enum order order_numbers(struct field value, const struct field *wanted)
         return UNLIKE;
     if (value.type == FIELD_INT && wanted->type == FIELD_INT)
         return ORDER_OF(value.integer, wanted->integer);
-    long double a = number_value(&value), b = number_value(wanted);
+    long double a = field_number(&value), b = field_number(wanted);
     return ORDER_OF(a, b);
 }
 

@@ -12,14 +12,14 @@
 
 #include <stdlib.h>
 
-struct parser {
+struct filter_parser {
     const char *text, *at;
     int depth, regexes;
     struct buffer string; /* the last quoted string, decoded */
     struct error *error;
 };
 
-static bool refuse(const struct parser *parser, const char *where, const char *cause)
+static bool refuse(const struct filter_parser *parser, const char *where, const char *cause)
 {
     int column = 1;
     for (const char *c = parser->text; c < where; c++)
@@ -27,7 +27,7 @@ static bool refuse(const struct parser *parser, const char *where, const char *c
     return error_set(parser->error, "column %d: %s", column, cause);
 }
 
-static bool expected(const struct parser *parser, const char *what)
+static bool expected(const struct filter_parser *parser, const char *what)
 {
     struct text found = text_cut((struct text){parser->at, strcspn(parser->at, " \t\r\n")}, 24);
     if (found.length == 0)
@@ -43,7 +43,7 @@ static bool is_no_break_space(const char *at)
     return at[0] == '\xc2' && at[1] == '\xa0';
 }
 
-static void skip_blanks(struct parser *parser)
+static void skip_blanks(struct filter_parser *parser)
 {
     for (;; parser->at += 2) {
         parser->at += strspn(parser->at, " \t\r\n");
@@ -52,7 +52,7 @@ static void skip_blanks(struct parser *parser)
     }
 }
 
-static bool take(struct parser *parser, const char *symbol)
+static bool take(struct filter_parser *parser, const char *symbol)
 {
     skip_blanks(parser);
     if (strncmp(parser->at, symbol, strlen(symbol)) != 0)
@@ -89,7 +89,7 @@ static const char *decode_byte(const char *at, char *byte)
     return at + (known ? 2 : 1);
 }
 
-static bool parse_string(struct parser *parser, struct text *copy)
+static bool parse_string(struct filter_parser *parser, struct text *copy)
 {
     const char *open = parser->at++;
     parser->string.length = 0;
@@ -105,7 +105,7 @@ static bool parse_string(struct parser *parser, struct text *copy)
     return true;
 }
 
-static bool parse_subject(struct parser *parser, struct filter_node *node)
+static bool parse_subject(struct filter_parser *parser, struct filter_node *node)
 {
     if (!starts_word(*parser->at))
         return expected(parser, "a field's name, ! or (");
@@ -125,7 +125,7 @@ static bool parse_subject(struct parser *parser, struct filter_node *node)
     return true;
 }
 
-static bool parse_operator(struct parser *parser, struct filter_node *node)
+static bool parse_operator(struct filter_parser *parser, struct filter_node *node)
 {
     static const struct {
         const char *symbol;
@@ -146,7 +146,7 @@ static bool parse_operator(struct parser *parser, struct filter_node *node)
     return expected(parser, "an operator (== != < <= > >= ~ =~ !~)");
 }
 
-static bool parse_number(struct parser *parser, struct filter_node *node, const char *wanted)
+static bool parse_number(struct filter_parser *parser, struct filter_node *node, const char *wanted)
 {
     const char *start = parser->at;
     struct text rest = text_of(start);
@@ -162,7 +162,7 @@ static bool parse_number(struct parser *parser, struct filter_node *node, const 
     int64_t unit = number_time_unit(unit_name), length;
     if (unit == 0)
         return expected(parser, "a unit of time (" TIME_UNITS ")");
-    if (!number_scale(&node->value, unit, &length))
+    if (!number_scale(field_number(&node->value), unit, &length))
         return refuse(parser, start, "expected a length of time under 292 years");
     node->value = (struct field){.type = FIELD_INT, .integer = length};
     parser->at += unit_name.length;
@@ -170,7 +170,8 @@ static bool parse_number(struct parser *parser, struct filter_node *node, const 
 }
 
 /* `quote` is where the value's string opens. */
-static bool compile_pattern(struct parser *parser, struct filter_node *node, const char *quote)
+static bool compile_pattern(struct filter_parser *parser, struct filter_node *node,
+                            const char *quote)
 {
     bool is_glob = node->operation == OPERATOR_GLOB;
     struct text pattern = node->value.string;
@@ -197,7 +198,7 @@ static bool compile_pattern(struct parser *parser, struct filter_node *node, con
     return refuse(parser, where, parser->error->message);
 }
 
-static bool parse_value(struct parser *parser, struct filter_node *node)
+static bool parse_value(struct filter_parser *parser, struct filter_node *node)
 {
     bool is_pattern = node->operation >= OPERATOR_GLOB;
     enum attribute_type type = attribute_type(node->subject.id);
@@ -245,9 +246,9 @@ static struct filter_node *keep_if(bool good, struct filter_node *node)
     return NULL;
 }
 
-static struct filter_node *parse_list(struct parser *parser, enum filter_kind kind);
+static struct filter_node *parse_list(struct filter_parser *parser, enum filter_kind kind);
 
-static struct filter_node *parse_term(struct parser *parser)
+static struct filter_node *parse_term(struct filter_parser *parser)
 {
     bool negated = take(parser, "!");
     if (!negated && !take(parser, "(")) {
@@ -270,7 +271,7 @@ static struct filter_node *parse_term(struct parser *parser)
     return keep_if(take(parser, ")") || expected(parser, "&&, || or )"), inner);
 }
 
-static struct filter_node *parse_list(struct parser *parser, enum filter_kind kind)
+static struct filter_node *parse_list(struct filter_parser *parser, enum filter_kind kind)
 {
     struct filter_node *first = NULL, **place = &first;
     do {
@@ -284,7 +285,7 @@ static struct filter_node *parse_list(struct parser *parser, enum filter_kind ki
     return first->next ? new_node(kind, first) : first;
 }
 
-static bool check_text(const struct parser *parser)
+static bool check_text(const struct filter_parser *parser)
 {
     struct text rest = {parser->text, strnlen(parser->text, FILTER_LENGTH_MAX + 1)};
     if (rest.length > FILTER_LENGTH_MAX) {
@@ -303,7 +304,7 @@ static bool check_text(const struct parser *parser)
 
 bool filter_parse(const char *text, struct filter_node **tree, struct error *error)
 {
-    struct parser parser = {.text = text, .at = text, .error = error};
+    struct filter_parser parser = {.text = text, .at = text, .error = error};
     *tree = NULL;
     if (!check_text(&parser))
         return false;

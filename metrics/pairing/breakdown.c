@@ -1,50 +1,52 @@
 #include "metrics/pairing/breakdown.h"
 
 #include "metrics/util/array.h"
-#include "metrics/pairing/map.h"
+#include "metrics/util/hash_table.h"
 
 #include <stdlib.h>
 
 #define STILL_RUNNING INT64_MAX
 
 /* A thread's state, or the life of a process's child or thread. */
-struct stretch {
+struct thread_interval {
     int64_t start, end;
     int32_t what; /* enum thread_state, or an id */
 };
 
-struct stretches {
-    struct stretch *items;
+struct thread_intervals {
+    struct thread_interval *items;
     size_t count, capacity;
     bool unsorted;
 };
 
-struct thread {
-    struct stretches states;
-    struct stretches children; /* processes */
-    struct stretches threads;  /* other than this, the first */
+struct thread_history {
+    struct hash_link link; /* the id is the hash */
+    struct thread_intervals states;
+    struct thread_intervals children; /* processes */
+    struct thread_intervals threads;  /* other than this, the first */
     uint64_t visited_by;
     int32_t listed_in; /* the process whose `threads` have it */
 };
 
 /* Where a thread enters or leaves a state. */
-struct change {
+struct state_change {
     int64_t time;
     int state, step;
 };
 
 struct breakdown {
-    struct map threads;
-    ARRAY_OF(struct change) changes;
-    ARRAY_OF(struct stretch) waiting;
+    struct hash_table threads;
+    ARRAY_OF(struct state_change) changes;
+    ARRAY_OF(struct thread_interval) waiting;
     uint64_t splits;
+    int64_t forgotten_until;
 };
 
 static const char *const span_names[] = {"thread:running", "thread:runnable", "thread:blocked"};
 
 static bool is_kernel_span(const struct event *event)
 {
-    return event->head.source == SOURCE_KERNEL && event->head.type == EVENT_SPAN;
+    return source_traits(event->head.source)->is_system && event->head.type == EVENT_SPAN;
 }
 
 enum thread_state thread_state_of(const struct event *event)
@@ -67,51 +69,56 @@ struct breakdown *breakdown_new(void)
     return must_calloc(1, sizeof(struct breakdown));
 }
 
-static void free_thread(void *value)
+static bool free_thread(void *value, void *unused)
 {
-    struct thread *thread = value;
+    struct thread_history *thread = value;
 
+    (void)unused;
     free(thread->states.items);
     free(thread->children.items);
     free(thread->threads.items);
     free(thread);
+    return false;
 }
 
 void breakdown_free(struct breakdown *breakdown)
 {
     if (!breakdown)
         return;
-    map_free(&breakdown->threads, free_thread);
+    hash_table_sift(&breakdown->threads, free_thread, NULL);
+    hash_table_free(&breakdown->threads);
     free(breakdown->changes.items);
     free(breakdown->waiting.items);
     free(breakdown);
 }
 
-static struct thread *thread_of(struct breakdown *breakdown, int32_t tid)
+static struct thread_history *thread_of(struct breakdown *breakdown, int32_t tid)
 {
-    struct thread *thread = map_get(&breakdown->threads, (uint32_t)tid);
+    struct thread_history *thread = hash_table_find(&breakdown->threads, (uint32_t)tid, NULL);
 
-    if (!thread)
-        map_set(&breakdown->threads, (uint32_t)tid, thread = must_calloc(1, sizeof *thread));
+    if (!thread) {
+        thread = must_calloc(1, sizeof *thread);
+        hash_table_insert(&breakdown->threads, &thread->link, (uint32_t)tid);
+    }
     return thread;
 }
 
-static bool is_same(const struct stretch *a, const struct stretch *b)
+static bool is_same(const struct thread_interval *a, const struct thread_interval *b)
 {
     return a->start == b->start && a->what == b->what;
 }
 
-static void add_stretch(struct stretches *list, struct stretch stretch)
+static void add_interval(struct thread_intervals *list, struct thread_interval interval)
 {
     if (list->count > 0) {
-        struct stretch *last = &list->items[list->count - 1];
-        if (is_same(last, &stretch)) {
-            last->end = min_i64(last->end, stretch.end);
+        struct thread_interval *last = &list->items[list->count - 1];
+        if (is_same(last, &interval)) {
+            last->end = min_i64(last->end, interval.end);
             return;
         }
-        list->unsorted |= last->start >= stretch.start;
+        list->unsorted |= last->start >= interval.start;
     }
-    *ARRAY_PUSH(*list) = stretch;
+    *ARRAY_PUSH(*list) = interval;
 }
 
 static int64_t end_of(const struct event_head *span)
@@ -129,28 +136,28 @@ void breakdown_add(struct breakdown *breakdown, const struct event *event)
     struct field parent;
 
     if (state != THREAD_UNKNOWN) {
-        struct thread *thread = thread_of(breakdown, head->tid);
-        add_stretch(&thread->states, (struct stretch){head->time, end, state});
+        struct thread_history *thread = thread_of(breakdown, head->tid);
+        add_interval(&thread->states, (struct thread_interval){head->time, end, state});
         if (head->pid != head->tid && thread->listed_in != head->pid)
-            add_stretch(&thread_of(breakdown, head->pid)->threads,
-                        (struct stretch){head->time, STILL_RUNNING, head->tid});
+            add_interval(&thread_of(breakdown, head->pid)->threads,
+                         (struct thread_interval){head->time, STILL_RUNNING, head->tid});
         thread->listed_in = head->pid;
     } else if (is_kernel_span(event) && text_equal(event->name, TEXT("process:life")) &&
                fields_find(event->fields, TEXT("ppid"), &parent) && parent.type == FIELD_INT) {
-        add_stretch(&thread_of(breakdown, (int32_t)parent.integer)->children,
-                    (struct stretch){head->time, end, head->pid});
+        add_interval(&thread_of(breakdown, (int32_t)parent.integer)->children,
+                     (struct thread_interval){head->time, end, head->pid});
     }
 }
 
 static int by_start(const void *first, const void *second)
 {
-    const struct stretch *a = first, *b = second;
+    const struct thread_interval *a = first, *b = second;
 
     return ORDER(a->start, b->start) ?: ORDER(a->end, b->end) ?: ORDER(a->what, b->what);
 }
 
 /* A final record sorts before the running one that it replaces. */
-static void sort(struct stretches *list)
+static void sort(struct thread_intervals *list)
 {
     size_t kept = 0;
 
@@ -165,7 +172,7 @@ static void sort(struct stretches *list)
 }
 
 /* The first that starts at `time` or later. */
-static size_t first_from(struct stretches *list, int64_t time)
+static size_t first_from(struct thread_intervals *list, int64_t time)
 {
     sort(list);
     size_t low = 0, high = list->count;
@@ -179,7 +186,7 @@ static size_t first_from(struct stretches *list, int64_t time)
     return low;
 }
 
-static void drop_ended(struct stretches *list, int64_t time)
+static void drop_ended(struct thread_intervals *list, int64_t time)
 {
     size_t kept = 0;
 
@@ -190,70 +197,67 @@ static void drop_ended(struct stretches *list, int64_t time)
     list->count = kept;
 }
 
-static bool forget_states(void *value, void *time)
+static bool keep_if_recent(void *value, void *context)
 {
-    struct thread *thread = value;
+    const struct breakdown *breakdown = context;
+    struct thread_history *thread = value;
 
-    drop_ended(&thread->states, *(int64_t *)time);
-    drop_ended(&thread->children, *(int64_t *)time);
-    if (thread->states.count || thread->children.count || thread->threads.count)
-        return true;
-    free_thread(thread);
-    return false;
+    /* A thread is listed for as long as something is known of it. */
+    for (size_t i = 0; i < thread->threads.count; i++)
+        if (!hash_table_find(&breakdown->threads, (uint32_t)thread->threads.items[i].what, NULL))
+            thread->threads.items[i].end = INT64_MIN;
+    drop_ended(&thread->threads, breakdown->forgotten_until);
+    drop_ended(&thread->states, breakdown->forgotten_until);
+    drop_ended(&thread->children, breakdown->forgotten_until);
+    return thread->states.count || thread->children.count || thread->threads.count ||
+           free_thread(thread, NULL);
 }
 
 void breakdown_forget(struct breakdown *breakdown, int64_t time)
 {
-    const struct map *map = &breakdown->threads;
-
-    /* A thread is listed for as long as something is known of it. */
-    for (size_t i = 0; i < map->capacity; i++) {
-        struct thread *process = map->slots[i].value;
-        for (size_t j = 0; process && j < process->threads.count; j++)
-            if (!map_get(map, (uint32_t)process->threads.items[j].what))
-                process->threads.items[j].end = INT64_MIN;
-        if (process)
-            drop_ended(&process->threads, time);
-    }
-    map_sift(&breakdown->threads, forget_states, &time);
+    breakdown->forgotten_until = time;
+    hash_table_sift(&breakdown->threads, keep_if_recent, breakdown);
 }
 
-static void add_states(struct breakdown *breakdown, struct thread *thread, struct stretch within)
+static void add_states(struct breakdown *breakdown, struct thread_history *thread,
+                       struct thread_interval within)
 {
-    struct stretches *states = &thread->states;
+    struct thread_intervals *states = &thread->states;
     size_t at = first_from(states, within.start);
 
     for (at -= at > 0; at < states->count && states->items[at].start < within.end; at++) {
-        struct stretch state = states->items[at];
+        struct thread_interval state = states->items[at];
         /* The final record of a running span may have been lost. */
         if (at + 1 < states->count)
             state.end = min_i64(state.end, states->items[at + 1].start);
         int64_t start = max_i64(state.start, within.start), end = min_i64(state.end, within.end);
         if (start >= end)
             continue;
-        *ARRAY_PUSH(breakdown->changes) = (struct change){start, state.what, 1};
-        *ARRAY_PUSH(breakdown->changes) = (struct change){end, state.what, -1};
+        *ARRAY_PUSH(breakdown->changes) = (struct state_change){start, state.what, 1};
+        *ARRAY_PUSH(breakdown->changes) = (struct state_change){end, state.what, -1};
     }
 }
 
-static void add_waiting(struct breakdown *breakdown, struct stretches *list, size_t first,
+static void add_waiting(struct breakdown *breakdown, struct thread_intervals *list, size_t first,
                         int64_t from, int64_t until)
 {
     for (size_t i = first; i < list->count && list->items[i].start < until; i++) {
-        struct stretch next = {max_i64(list->items[i].start, from), until, list->items[i].what};
+        struct thread_interval next = {max_i64(list->items[i].start, from), until,
+                                       list->items[i].what};
         *ARRAY_PUSH(breakdown->waiting) = next;
     }
 }
 
 /* `first.what` is a thread. An id that is used twice within the span is taken for one thread. */
-static void gather(struct breakdown *breakdown, struct stretch first, bool with_descendants)
+static void gather(struct breakdown *breakdown, struct thread_interval first, bool with_descendants)
 {
     breakdown->splits++;
     breakdown->changes.count = breakdown->waiting.count = 0;
     *ARRAY_PUSH(breakdown->waiting) = first;
     for (size_t at = 0; at < breakdown->waiting.count; at++) {
-        struct stretch next = breakdown->waiting.items[at];
-        struct thread *thread = map_get(&breakdown->threads, (uint32_t)next.what);
+        struct thread_interval next = breakdown->waiting.items[at];
+        struct thread_history *thread =
+            hash_table_find(&breakdown->threads, (uint32_t)next.what, NULL);
         if (!thread || thread->visited_by == breakdown->splits)
             continue;
         thread->visited_by = breakdown->splits;
@@ -269,20 +273,20 @@ static void gather(struct breakdown *breakdown, struct stretch first, bool with_
 
 static int by_time(const void *a, const void *b)
 {
-    return ORDER(((const struct change *)a)->time, ((const struct change *)b)->time);
+    return ORDER(((const struct state_change *)a)->time, ((const struct state_change *)b)->time);
 }
 
 bool breakdown_split(struct breakdown *breakdown, const struct event_head *span,
                      int64_t times[static THREAD_STATE_COUNT])
 {
-    bool is_shell = span->source == SOURCE_SHELL;
+    bool is_shell = source_traits(span->source)->is_script;
     int32_t first = is_shell || !span->tid ? span->pid : span->tid;
     int threads[THREAD_STATE_COUNT] = {[THREAD_UNKNOWN] = 1};
     int64_t since = span->time;
 
-    gather(breakdown, (struct stretch){span->time, end_of(span), first}, is_shell);
+    gather(breakdown, (struct thread_interval){span->time, end_of(span), first}, is_shell);
     ARRAY_SORT(breakdown->changes, by_time);
-    const struct change *changes = breakdown->changes.items;
+    const struct state_change *changes = breakdown->changes.items;
     size_t count = breakdown->changes.count;
 
     memset(times, 0, THREAD_STATE_COUNT * sizeof *times);

@@ -17,7 +17,7 @@ void open_spans_free(struct open_spans *spans)
 {
     free_list(spans->oldest);
     free_list(spans->spares);
-    map_free(&spans->by_hash, NULL);
+    hash_table_free(&spans->by_hash);
 }
 
 struct open_span *open_spans_add(struct open_spans *spans, struct text key, uint64_t hash)
@@ -34,11 +34,8 @@ struct open_span *open_spans_add(struct open_spans *spans, struct text key, uint
     spans->newest = span;
     if (!spans->first_unoffered)
         spans->first_unoffered = span;
-    span->same_hash = open_spans_with_hash(spans, hash);
-    map_set(&spans->by_hash, hash, span);
-    spans->count++;
+    hash_table_insert(&spans->by_hash, &span->link, hash);
 
-    span->hash = hash;
     span->ended = false;
     span->key.length = span->name.length = span->fields.length = 0;
     buffer_add_text(&span->key, key);
@@ -54,17 +51,11 @@ void open_spans_end(struct open_spans *spans, struct open_span *span)
 
 static void unlink_span(struct open_spans *spans, struct open_span *span)
 {
-    struct open_span *first = open_spans_with_hash(spans, span->hash), **link = &first;
-
-    while (*link != span)
-        link = &(*link)->same_hash;
-    *link = span->same_hash;
-    map_set(&spans->by_hash, span->hash, first);
+    hash_table_remove(&spans->by_hash, &span->link);
     *(span->older ? &span->older->newer : &spans->oldest) = span->newer;
     *(span->newer ? &span->newer->older : &spans->newest) = span->older;
     if (spans->first_unoffered == span)
         spans->first_unoffered = span->newer;
-    spans->count--;
 }
 
 void open_spans_sweep(struct open_spans *spans)

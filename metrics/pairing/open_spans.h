@@ -2,18 +2,17 @@
 #pragma once
 
 #include "metrics/event/event.h"
-#include "metrics/pairing/map.h"
+#include "metrics/util/hash_table.h"
 
 struct open_span {
+    struct hash_link link;
     struct open_span *older, *newer; /* of all; spares are linked by `newer` */
-    struct open_span *same_hash;     /* newest first */
     struct open_span *next_ended;
-    uint64_t hash;
     bool ended;
     struct buffer key, name, fields;
 
     /* The caller's. */
-    const struct rule *rule;
+    const struct pairing_rule *rule;
     uint64_t started_by, touched_by; /* points, by their serial */
     bool shown;
     struct event event;
@@ -23,9 +22,8 @@ struct open_span {
 struct open_spans {
     struct open_span *oldest, *newest;
     struct open_span *first_unoffered; /* the caller moves it on */
-    size_t count;
 
-    struct map by_hash;
+    struct hash_table by_hash;
     struct open_span *ended, *spares;
 };
 
@@ -37,7 +35,14 @@ struct open_span *open_spans_add(struct open_spans *spans, struct text key, uint
 /* The newest whose key has that hash, or NULL. */
 static inline struct open_span *open_spans_with_hash(const struct open_spans *spans, uint64_t hash)
 {
-    return map_get(&spans->by_hash, hash);
+    return hash_table_find(&spans->by_hash, hash, NULL);
+}
+
+/* The next older one with the same hash, or NULL. */
+static inline struct open_span *open_spans_next(const struct open_spans *spans,
+                                                const struct open_span *span)
+{
+    return hash_table_find(&spans->by_hash, span->link.hash, span);
 }
 
 static inline bool open_span_has_key(const struct open_span *span, struct text key)

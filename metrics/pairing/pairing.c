@@ -10,14 +10,14 @@
 #include <stdlib.h>
 
 /* A step that is for events of some name. */
-struct binding {
-    const struct rule *rule;
+struct event_binding {
+    const struct pairing_rule *rule;
     const struct step *step;
     uint64_t bit;
     struct text star;
 };
 
-typedef ARRAY_OF(struct binding) bindings;
+typedef ARRAY_OF(struct event_binding) bindings;
 
 struct pairing {
     const struct pairing_rules *rules;
@@ -32,7 +32,7 @@ struct pairing {
 
 /* One step being tried on one point. */
 struct attempt {
-    const struct rule *rule;
+    const struct pairing_rule *rule;
     const struct step *step;
     struct template_scope scope;
     uint64_t hash;
@@ -67,7 +67,7 @@ void pairing_free(struct pairing *pairing)
     free(pairing);
 }
 
-static uint64_t bit_of(const struct pairing *pairing, const struct rule *rule)
+static uint64_t bit_of(const struct pairing *pairing, const struct pairing_rule *rule)
 {
     return UINT64_C(1) << (rule - pairing->rules->all);
 }
@@ -79,9 +79,10 @@ static const bindings *bindings_for(struct pairing *pairing, struct text name)
     uint32_t id = table_add(&pairing->kinds, name, &is_new);
     bindings *found = table_value(&pairing->kinds, id);
 
-    for (const struct rule *rule = rules->all; is_new && rule < rules->all + rules->count; rule++) {
+    for (const struct pairing_rule *rule = rules->all; is_new && rule < rules->all + rules->count;
+         rule++) {
         for (size_t i = 0; i < rule->step_count; i++) {
-            struct binding binding = {rule, &rule->steps[i], bit_of(pairing, rule), {0}};
+            struct event_binding binding = {rule, &rule->steps[i], bit_of(pairing, rule), {0}};
             if (step_matches(binding.step, table_key(&pairing->kinds, id), &binding.star))
                 *ARRAY_PUSH(*found) = binding;
         }
@@ -107,7 +108,8 @@ static void end_span(struct pairing *pairing, struct open_span *span, int64_t ti
 static const struct open_span *find_named(const struct pairing *pairing,
                                           const struct attempt *attempt, const char *names)
 {
-    for (const struct open_span *span = attempt->first; span; span = span->same_hash) {
+    for (const struct open_span *span = attempt->first; span;
+         span = open_spans_next(&pairing->open, span)) {
         struct text name;
         if (span->started_by == pairing->serial || !open_span_has_key(span, attempt->scope.key))
             continue;
@@ -120,11 +122,11 @@ static const struct open_span *find_named(const struct pairing *pairing,
 
 /* The rule's span under the key: one that this point has touched, or else the next to end. */
 static struct open_span *find_own(const struct pairing *pairing, struct open_span *span,
-                                  const struct rule *rule, struct text key)
+                                  const struct pairing_rule *rule, struct text key)
 {
     struct open_span *found = NULL;
 
-    for (; span; span = span->same_hash) {
+    for (; span; span = open_spans_next(&pairing->open, span)) {
         if (span->rule != rule || !open_span_has_key(span, key))
             continue;
         if (span->touched_by == pairing->serial || rule->overlap != OVERLAP_QUEUE)
@@ -248,7 +250,7 @@ static void describe(struct pairing *pairing, const struct attempt *attempt, str
     span->event.fields = buffer_text(&span->fields);
 }
 
-static bool may_start(struct pairing *pairing, const struct rule *rule, int32_t tid)
+static bool may_start(struct pairing *pairing, const struct pairing_rule *rule, int32_t tid)
 {
     return tid == 0 || (tasks_is_of_interest(pairing->tasks, tid) &&
                         (rule->threads || tasks_get(pairing->tasks, tid)->pid == tid));
@@ -351,7 +353,7 @@ bool pairing_add(struct pairing *pairing, const struct event *point, int cpu, ui
         return false;
     pairing->serial++;
     struct text process = text_of(tasks_get(pairing->tasks, point->head.tid)->name);
-    for (const struct binding *at = steps->items; at < steps->items + steps->count; at++) {
+    for (const struct event_binding *at = steps->items; at < steps->items + steps->count; at++) {
         if (!(rules & at->bit))
             continue;
         struct attempt attempt = {
@@ -364,7 +366,7 @@ bool pairing_add(struct pairing *pairing, const struct event *point, int cpu, ui
         acted |= try_step(pairing, &attempt);
     }
     open_spans_sweep(&pairing->open);
-    while (pairing->open.count > PAIRING_OPEN_MAX) {
+    while (pairing->open.by_hash.count > PAIRING_OPEN_MAX) {
         end_span(pairing, pairing->open.oldest, point->head.time, SPAN_UNFINISHED);
         open_spans_sweep(&pairing->open);
     }

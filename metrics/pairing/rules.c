@@ -152,7 +152,7 @@ static bool read_step(struct step *step, const char *rest, struct error *error)
     return true;
 }
 
-static bool read_fields(struct rule *rule, const char *rest, struct error *error)
+static bool read_fields(struct pairing_rule *rule, const char *rest, struct error *error)
 {
     rule->copies_fields = false;
     for (struct text word, key, value; take_word(&rest, &word);) {
@@ -165,7 +165,8 @@ static bool read_fields(struct rule *rule, const char *rest, struct error *error
     return true;
 }
 
-static bool read_entry(struct rule *rule, const struct config_entry *entry, struct error *error)
+static bool read_entry(struct pairing_rule *rule, const struct config_entry *entry,
+                       struct error *error)
 {
     static const char *const actions[] = {"start", "end", "note"};
 
@@ -200,13 +201,14 @@ static bool check_section(const struct config_section *section, struct error *er
                                 section->name);
 }
 
-static bool read_rule(struct rule *rule, const struct config_section *section, struct error *error)
+static bool read_rule(struct pairing_rule *rule, const struct config_section *section,
+                      struct error *error)
 {
     static const char *const overlaps[] = {"replace", "follow", "nest", "queue", NULL};
     char *name = must_format("pair:%s", section->name);
     int overlap = OVERLAP_REPLACE;
 
-    *rule = (struct rule){
+    *rule = (struct pairing_rule){
         .name = must_strdup(section->name),
         .steps = must_calloc(section->entry_count + 1, sizeof *rule->steps),
         .settings[SETTING_KEY] = template_parse(TEXT("{tid}"), error),
@@ -243,7 +245,7 @@ static void free_parts(struct template **settings, struct assignment *assignment
     }
 }
 
-static void free_rule(struct rule *rule)
+static void free_rule(struct pairing_rule *rule)
 {
     for (struct step *step = rule->steps; step < rule->steps + rule->step_count; step++) {
         free(step->events);

@@ -49,7 +49,7 @@ struct step {
     bool anywhere;   /* it may happen while any thread is running */
 };
 
-struct rule {
+struct pairing_rule {
     char *name;
     struct step *steps;
     size_t step_count;
@@ -60,7 +60,7 @@ struct rule {
 };
 
 struct pairing_rules {
-    struct rule all[PAIRING_RULES_MAX];
+    struct pairing_rule all[PAIRING_RULES_MAX];
     size_t count;
 };
 

@@ -7,20 +7,20 @@
 #include <stdlib.h>
 
 /* An event that one of a rule's steps is for. */
-struct match {
+struct step_match {
     struct pairing_need *need;
     const struct step *step;
     struct text star;
     bool paired; /* it was asked for, and so was its other half */
 };
 
-struct matches {
-    struct match *items;
+struct step_matches {
+    struct step_match *items;
     size_t count, capacity;
     bool any_paired;
 };
 
-static struct text family_of(const struct rule *rule)
+static struct text family_of(const struct pairing_rule *rule)
 {
     return (struct text){rule->name, strcspn(rule->name, ".")};
 }
@@ -41,17 +41,17 @@ const char *pairing_rule_name(const struct pairing_rules *rules, size_t index)
     return index < rules->count ? rules->all[index].name : NULL;
 }
 
-static bool was_asked_as(const struct match *match, enum step_action action)
+static bool was_asked_as(const struct step_match *match, enum step_action action)
 {
     return match->need->asked && match->step->action == action && !match->step->incidental;
 }
 
-static void find_pairs(struct matches *matches)
+static void find_pairs(struct step_matches *matches)
 {
-    struct match *last = matches->items + matches->count;
+    struct step_match *last = matches->items + matches->count;
 
-    for (struct match *start = matches->items; start < last; start++) {
-        for (struct match *end = matches->items; was_asked_as(start, STEP_START) && end < last;
+    for (struct step_match *start = matches->items; start < last; start++) {
+        for (struct step_match *end = matches->items; was_asked_as(start, STEP_START) && end < last;
              end++)
             if (was_asked_as(end, STEP_END) &&
                 (!start->star.length || !end->star.length || text_equal(start->star, end->star)))
@@ -59,14 +59,14 @@ static void find_pairs(struct matches *matches)
     }
 }
 
-static struct matches find_matches(const struct rule *rule, struct pairing_need *needs,
-                                   size_t count)
+static struct step_matches find_matches(const struct pairing_rule *rule, struct pairing_need *needs,
+                                        size_t count)
 {
-    struct matches found = {.items = must_calloc(1, sizeof *found.items), .capacity = 1};
+    struct step_matches found = {.items = must_calloc(1, sizeof *found.items), .capacity = 1};
 
     for (size_t i = 0; i < count; i++) {
         for (size_t j = 0; j < rule->step_count; j++) {
-            struct match match = {.need = &needs[i], .step = &rule->steps[j]};
+            struct step_match match = {.need = &needs[i], .step = &rule->steps[j]};
             if (step_matches(match.step, text_of(needs[i].name), &match.star))
                 *ARRAY_PUSH(found) = match;
         }
@@ -75,7 +75,7 @@ static struct matches find_matches(const struct rule *rule, struct pairing_need 
 }
 
 /* Asking for the two halves of one system call does not bring in all the others. */
-static bool goes_with_a_pair(const struct matches *matches, const struct match *match)
+static bool goes_with_a_pair(const struct step_matches *matches, const struct step_match *match)
 {
     if (match->step->incidental || match->step->action == STEP_NOTE)
         return true;
@@ -85,7 +85,7 @@ static bool goes_with_a_pair(const struct matches *matches, const struct match *
     return false;
 }
 
-static bool apply_rule(const struct matches *matches, uint64_t bit, bool wholly)
+static bool apply_rule(const struct step_matches *matches, uint64_t bit, bool wholly)
 {
     bool can_start = false;
 
@@ -93,7 +93,7 @@ static bool apply_rule(const struct matches *matches, uint64_t bit, bool wholly)
         can_start |= matches->items[i].step->action == STEP_START;
     if (!can_start || (!wholly && !matches->any_paired))
         return false;
-    for (const struct match *at = matches->items; at < matches->items + matches->count; at++) {
+    for (const struct step_match *at = matches->items; at < matches->items + matches->count; at++) {
         if ((at->step->optional && !at->need->asked) || (!wholly && !goes_with_a_pair(matches, at)))
             continue;
         at->need->rules |= bit;
@@ -105,7 +105,7 @@ static bool apply_rule(const struct matches *matches, uint64_t bit, bool wholly)
 uint64_t pairing_select(const struct pairing_rules *rules, uint64_t wanted, uint64_t allowed,
                         struct pairing_need *needs, size_t count)
 {
-    struct matches matches[PAIRING_RULES_MAX];
+    struct step_matches matches[PAIRING_RULES_MAX];
     uint64_t applied = 0;
 
     for (size_t i = 0; i < rules->count; i++) {

@@ -1,6 +1,6 @@
 #include "metrics/pairing/tasks.h"
 
-#include "metrics/pairing/map.h"
+#include "metrics/util/table.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -13,8 +13,8 @@ enum {
 };
 
 struct tasks {
-    struct map by_tid;
-    struct map running; /* a CPU's thread, as a pointer-sized number */
+    struct hash_table by_tid; /* the id is the hash */
+    struct table running;     /* the thread on each CPU, where events do not name it */
     task_finder *find;
     void *context;
     bool following;
@@ -27,36 +27,56 @@ struct tasks *tasks_new(task_finder *find, void *context)
 {
     struct tasks *tasks = must_calloc(1, sizeof *tasks);
 
+    tasks->running.value_size = sizeof(int32_t);
     tasks->find = find;
     tasks->context = context;
     return tasks;
+}
+
+static bool keep_if_followed(void *task, void *keeps_any)
+{
+    if (*(bool *)keeps_any && ((struct task *)task)->followed)
+        return true;
+    free(task);
+    return false;
+}
+
+static struct task *find_task(const struct tasks *tasks, int32_t tid)
+{
+    return hash_table_find(&tasks->by_tid, (uint32_t)tid, NULL);
+}
+
+static int32_t *thread_on(struct tasks *tasks, int cpu)
+{
+    return table_value(&tasks->running, table_add(&tasks->running, KEY_OF(cpu), NULL));
 }
 
 void tasks_free(struct tasks *tasks)
 {
     if (!tasks)
         return;
-    map_free(&tasks->by_tid, free);
-    map_free(&tasks->running, NULL);
+    hash_table_sift(&tasks->by_tid, keep_if_followed, &(bool){false});
+    hash_table_free(&tasks->by_tid);
+    table_clear(&tasks->running);
     free(tasks);
 }
 
 /* Thread ids are used again, so this may be a known one. */
 static struct task *new_task(struct tasks *tasks, int32_t tid)
 {
-    struct task *task = map_get(&tasks->by_tid, (uint32_t)tid);
+    struct task *task = find_task(tasks, tid);
 
     if (!task) {
         task = must_calloc(1, sizeof *task);
-        map_set(&tasks->by_tid, (uint32_t)tid, task);
+        hash_table_insert(&tasks->by_tid, &task->link, (uint32_t)tid);
     }
-    *task = (struct task){.tid = tid, .pid = tid};
+    *task = (struct task){.link = task->link, .tid = tid, .pid = tid};
     return task;
 }
 
 struct task *tasks_get(struct tasks *tasks, int32_t tid)
 {
-    struct task *task = map_get(&tasks->by_tid, (uint32_t)tid);
+    struct task *task = find_task(tasks, tid);
 
     if (task)
         return task;
@@ -86,17 +106,8 @@ bool tasks_is_of_interest(struct tasks *tasks, int32_t tid)
 {
     if (!tasks->following)
         return true;
-    const struct task *task = map_get(&tasks->by_tid, (uint32_t)tid);
+    const struct task *task = find_task(tasks, tid);
     return task && task->followed && !task->is_gone;
-}
-
-static bool keep_if_followed(void *task, void *unused)
-{
-    (void)unused;
-    if (((struct task *)task)->followed)
-        return true;
-    free(task);
-    return false;
 }
 
 /* Events name threads that are not followed, but their exits are not traced. */
@@ -104,7 +115,7 @@ static void forget_strangers(struct tasks *tasks)
 {
     if (!tasks->following || tasks->by_tid.count < 2 * tasks->sifted_count + STRANGERS_KEPT)
         return;
-    map_sift(&tasks->by_tid, keep_if_followed, NULL);
+    hash_table_sift(&tasks->by_tid, keep_if_followed, &(bool){true});
     tasks->sifted_count = tasks->by_tid.count;
 }
 
@@ -130,13 +141,14 @@ static void name_from(struct task *task, const struct event *point, struct text 
         task_set_name(task, field.string);
 }
 
-static void learn_switch(struct tasks *tasks, struct event *point, int cpu)
+static void learn_switch(struct tasks *tasks, struct event *point, int32_t *running)
 {
     int32_t previous = thread_in(point, TEXT("prev_tid"), TEXT("prev_pid"));
     int32_t next = thread_in(point, TEXT("next_tid"), TEXT("next_pid"));
 
     point->head.tid = previous;
-    map_set(&tasks->running, (uint32_t)cpu, (void *)(intptr_t)next);
+    if (running)
+        *running = next;
     struct task *leaving = tasks_get(tasks, previous);
     struct field state;
     if (leaving->exited && fields_find(point->fields, TEXT("prev_state"), &state) &&
@@ -162,7 +174,7 @@ static void learn_new_task(struct tasks *tasks, const struct event *point)
 static void learn_fork(struct tasks *tasks, struct event *point)
 {
     int32_t tid = thread_in(point, TEXT("child_tid"), TEXT("child_pid"));
-    struct task *child = map_get(&tasks->by_tid, (uint32_t)tid);
+    struct task *child = find_task(tasks, tid);
 
     point->head.tid = thread_in(point, TEXT("parent_tid"), TEXT("parent_pid"));
     if (!child || child->exited)
@@ -205,10 +217,10 @@ static void learn_exec(struct tasks *tasks, struct event *point)
 static void learn_exit(struct tasks *tasks, struct event *point)
 {
     int32_t *oldest = &tasks->exits[tasks->exit_count++ % EXITS_KEPT];
-    struct task *task = map_get(&tasks->by_tid, (uint32_t)*oldest);
+    struct task *task = find_task(tasks, *oldest);
 
     if (task && task->exited) {
-        map_set(&tasks->by_tid, (uint32_t)*oldest, NULL);
+        hash_table_remove(&tasks->by_tid, &task->link);
         free(task);
     }
     *oldest = point->head.tid = thread_in(point, TEXT("tid"), TEXT("pid"));
@@ -229,15 +241,16 @@ struct text tasks_learn(struct tasks *tasks, struct event *point, int cpu)
 {
     struct text name = point->name;
     const char *colon = name.length ? memchr(name.data, ':', name.length) : NULL;
+    int32_t *running = colon ? NULL : thread_on(tasks, cpu);
 
     forget_strangers(tasks);
     if (colon)
         name = text_after(name, colon + 1 - name.data);
     else if (point->head.tid == 0)
-        point->head.tid = (int32_t)(intptr_t)map_get(&tasks->running, (uint32_t)cpu);
+        point->head.tid = *running;
 
     if (text_equal(name, TEXT("sched_switch")))
-        learn_switch(tasks, point, cpu);
+        learn_switch(tasks, point, running);
     else if (text_equal(name, TEXT("task_newtask")))
         learn_new_task(tasks, point);
     else if (text_equal(name, TEXT("task_rename")))

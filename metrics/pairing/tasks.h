@@ -6,12 +6,14 @@
 #pragma once
 
 #include "metrics/event/event.h"
+#include "metrics/util/hash_table.h"
 
 enum {
     TASK_NAME_SIZE = 16
 };
 
 struct task {
+    struct hash_link link; /* private */
     int32_t tid;
     int32_t pid;               /* the same as `tid` unless it is known to differ */
     char name[TASK_NAME_SIZE]; /* "" if unknown */

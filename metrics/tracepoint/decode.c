@@ -24,8 +24,8 @@ static uint64_t read_unsigned(const struct tracepoint *tracepoint, const char *d
     }
 }
 
-static uint64_t read_number(const struct tracepoint *tracepoint, const struct member *member,
-                            const char *data, size_t size)
+static uint64_t read_number(const struct tracepoint *tracepoint,
+                            const struct tracepoint_field *member, const char *data, size_t size)
 {
     int unused_bits = 64 - 8 * member->width;
     uint64_t value = read_unsigned(tracepoint, data, size) << unused_bits;
@@ -54,14 +54,14 @@ static bool locate(const struct tracepoint *tracepoint, const struct tep_format_
     return true;
 }
 
-static bool is_hidden(const struct tracepoint *tracepoint, const struct member *member,
+static bool is_hidden(const struct tracepoint *tracepoint, const struct tracepoint_field *member,
                       uint64_t value)
 {
     return value >= KERNEL_ADDRESS_MIN && value <= KERNEL_ADDRESS_MAX && !member->is_signed &&
            !(tracepoint->show & SHOW_POINTERS);
 }
 
-static void add_number(const struct tracepoint *tracepoint, const struct member *member,
+static void add_number(const struct tracepoint *tracepoint, const struct tracepoint_field *member,
                        struct text bytes, struct buffer *fields)
 {
     uint64_t value = read_number(tracepoint, member, bytes.data, bytes.length);
@@ -75,7 +75,7 @@ static void add_number(const struct tracepoint *tracepoint, const struct member 
         fields_add_uint(fields, member->key, value);
 }
 
-static void add_numbers(struct tracepoint *tracepoint, const struct member *member,
+static void add_numbers(struct tracepoint *tracepoint, const struct tracepoint_field *member,
                         struct text bytes, struct buffer *fields)
 {
     struct buffer *json = &tracepoint->scratch;
@@ -98,7 +98,7 @@ static void add_numbers(struct tracepoint *tracepoint, const struct member *memb
     fields_add_json(fields, member->key, buffer_text(json));
 }
 
-static void add_member(struct tracepoint *tracepoint, const struct member *member,
+static void add_member(struct tracepoint *tracepoint, const struct tracepoint_field *member,
                        struct text bytes, struct buffer *fields)
 {
     char spelled[INET6_ADDRSTRLEN];

@@ -20,7 +20,7 @@ static bool has_type(const struct tep_format_field *field, const char *types)
 }
 
 /* The formats of system calls give every argument as an unsigned long. */
-static void type_argument(struct member *member)
+static void type_argument(struct tracepoint_field *member)
 {
     const struct tep_format_field *field = member->field;
 
@@ -41,8 +41,8 @@ static bool is_number_size(size_t size)
     return size == 1 || size == 2 || size == 4 || size == 8;
 }
 
-static bool shape_number(const struct tracepoint *tracepoint, struct member *member,
-                         const struct usage *usage)
+static bool shape_number(const struct tracepoint *tracepoint, struct tracepoint_field *member,
+                         const struct field_usage *usage)
 {
     const struct tep_format_field *field = member->field;
 
@@ -71,8 +71,8 @@ static bool is_pointed_at(struct text key)
            memcmp(key.data + key.length - 4, "_val", 4) == 0;
 }
 
-static bool shape_array(const struct tracepoint *tracepoint, struct member *member,
-                        const struct usage *usage)
+static bool shape_array(const struct tracepoint *tracepoint, struct tracepoint_field *member,
+                        const struct field_usage *usage)
 {
     const struct tep_format_field *field = member->field;
     const char *type = field->type;
@@ -104,10 +104,10 @@ static bool shape_array(const struct tracepoint *tracepoint, struct member *memb
 }
 
 /* False if the field is left out. */
-static bool shape_member(const struct tracepoint *tracepoint, struct member *member)
+static bool shape_member(const struct tracepoint *tracepoint, struct tracepoint_field *member)
 {
     const struct tep_format_field *field = member->field;
-    struct usage usage = usage_of(tracepoint->format, field);
+    struct field_usage usage = usage_of(tracepoint->format, field);
 
     if (field->offset < 0 || field->size < 0 || text_equal(member->key, TEXT("__syscall_nr")))
         return false;
@@ -124,7 +124,7 @@ static bool shape_member(const struct tracepoint *tracepoint, struct member *mem
 }
 
 /* Of two with one key the later stays: what an argument points to, rather than its address. */
-static void add_member(struct tracepoint *tracepoint, struct member member)
+static void add_member(struct tracepoint *tracepoint, struct tracepoint_field member)
 {
     size_t at = 0;
 
@@ -152,7 +152,7 @@ struct tracepoint *tracepoint_new(struct tep_event *format, const char *name, un
     tracepoint->thread = tep_find_common_field(format, "common_pid");
     free(whole);
     for (const struct tep_format_field *field = format->format.fields; field; field = field->next) {
-        struct member member = {
+        struct tracepoint_field member = {
             .field = field,
             .key = text_of(field->name),
             .width = field->size,

@@ -23,7 +23,7 @@ enum {
 };
 
 /* The arguments of the print format that spell one field. */
-struct short_text {
+struct printed_value {
     const struct tep_print_arg *arguments[WORD_ARGUMENTS_MAX];
     size_t count;
     struct remembered {
@@ -33,13 +33,13 @@ struct short_text {
     } remembered[REMEMBERED_WORDS];
 };
 
-struct member {
+struct tracepoint_field {
     const struct tep_format_field *field;
     struct text key;
     enum shape shape;
     int width; /* of a number's type, in bytes: a system call's int is stored in eight */
     bool is_signed;
-    struct short_text *words;
+    struct printed_value *words;
 };
 
 struct tracepoint {
@@ -48,7 +48,7 @@ struct tracepoint {
     unsigned show;
     bool swapped, has_cpu, has_process;
     const struct tep_format_field *thread;
-    struct member *members;
+    struct tracepoint_field *members;
     size_t member_count;
     struct buffer scratch;
 };
@@ -58,17 +58,17 @@ struct tracepoint {
 #define KERNEL_ADDRESS_MAX UINT64_C(0xffffffffffff0000)
 
 /* What the print format does with a field. */
-struct usage {
-    struct short_text words; /* count is 0 unless they say all that the format does */
-    struct text pointer;     /* what follows %p, as in "pI4"; empty if it is not printed so */
+struct field_usage {
+    struct printed_value words; /* count is 0 unless they say all that the format does */
+    struct text pointer;        /* what follows %p, as in "pI4"; empty if it is not printed so */
     bool as_string;
 };
 
-struct usage usage_of(const struct tep_event *format, const struct tep_format_field *field);
+struct field_usage usage_of(const struct tep_event *format, const struct tep_format_field *field);
 
 /* False if the kernel has no word for the value. The text lasts until the next call. */
-bool words_spell(struct short_text *words, uint64_t value, struct text *text);
-void words_free(struct short_text *words);
+bool words_spell(struct printed_value *words, uint64_t value, struct text *text);
+void words_free(struct printed_value *words);
 
 /* For words that are one plain table: the only number that is spelled `text`. */
-bool words_find(const struct short_text *words, struct text text, int64_t *value);
+bool words_find(const struct printed_value *words, struct text text, int64_t *value);

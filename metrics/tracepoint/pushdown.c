@@ -130,8 +130,8 @@ static char *compare_within(const char *name, enum filter_operator operation, in
 }
 
 static struct bounds compare_number(const struct tracepoint *tracepoint,
-                                    const struct member *member, enum filter_operator operation,
-                                    int64_t value)
+                                    const struct tracepoint_field *member,
+                                    enum filter_operator operation, int64_t value)
 {
     const struct tep_format_field *field = member->field;
     bool as_stored =
@@ -148,7 +148,8 @@ static struct bounds compare_number(const struct tracepoint *tracepoint,
     return exactly(comparison);
 }
 
-static struct bounds compare_string(const struct member *member, const struct filter_node *node)
+static struct bounds compare_string(const struct tracepoint_field *member,
+                                    const struct filter_node *node)
 {
     struct text text = node->value.string;
     const char *name = member->field->name;
@@ -175,7 +176,8 @@ static struct bounds compare_string(const struct member *member, const struct fi
 }
 
 static struct bounds compare_member(const struct tracepoint *tracepoint,
-                                    const struct member *member, const struct filter_node *node)
+                                    const struct tracepoint_field *member,
+                                    const struct filter_node *node)
 {
     bool is_text = node->value.type == FIELD_STRING;
     struct text spelled;

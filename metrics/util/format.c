@@ -1,6 +1,6 @@
 #include "metrics/util/format.h"
 
-#include "metrics/util/text.h"
+#include "metrics/util/number.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -134,19 +134,69 @@ struct short_text format_exact_time(int64_t time)
     return format_short("@%" PRId64 ".%09" PRId64, whole / SECOND, time - whole);
 }
 
+static inline void add_digits(struct buffer *line, uint32_t value, int count)
+{
+    char *digits = buffer_reserve(line, count);
+
+    line->length += count;
+    while (count-- > 0) {
+        digits[count] = (char)('0' + value % 10);
+        value /= 10;
+    }
+}
+
+static void cache_second(struct time_cache *cache, time_t second)
+{
+    struct tm parts = {0};
+
+    localtime_r(&second, &parts);
+    /* RFC 3339 has no seconds in an offset, so a zone with some is given as UTC. */
+    if (parts.tm_gmtoff % 60 != 0)
+        gmtime_r(&second, &parts);
+    int minutes = (int)(labs(parts.tm_gmtoff) / 60);
+    cache->is_valid = true;
+    cache->second = second;
+    cache->date_length = strftime(cache->date, sizeof cache->date, "%Y-%m-%dT%H:%M:%S.", &parts);
+    cache->zone_length =
+        minutes == 0 ? snprintf(cache->zone, sizeof cache->zone, "Z")
+                     : snprintf(cache->zone, sizeof cache->zone, "%c%02d:%02d",
+                                parts.tm_gmtoff < 0 ? '-' : '+', minutes / 60 % 100, minutes % 60);
+}
+
+void buffer_add_time(struct buffer *line, struct time_cache *cache, int64_t time)
+{
+    int64_t fraction = (time % SECOND + SECOND) % SECOND,
+            second = time / SECOND - (time % SECOND < 0);
+
+    if (!cache->is_valid || cache->second != second)
+        cache_second(cache, second);
+    buffer_add(line, cache->date, cache->date_length);
+    add_digits(line, fraction, 9);
+    buffer_add(line, cache->zone, cache->zone_length);
+}
+
+void buffer_add_duration(struct buffer *line, int64_t ns)
+{
+    const struct unit *unit = &units[(ns >= MICROSECOND) + (ns >= MILLISECOND) + (ns >= SECOND)];
+
+    buffer_add_int(line, ns / unit->size);
+    if (unit->size > 1) {
+        buffer_add_char(line, '.');
+        add_digits(line, ns % unit->size / (unit->size / 1000), 3);
+    }
+    buffer_add_text(line, text_of(unit->name));
+}
+
 bool parse_duration(const char *text, int64_t *ns)
 {
-    char *end;
-    double number = strtod(text, &end);
+    struct text rest = text_of(text);
+    struct number number;
 
-    for (size_t i = 0; i < COUNT_OF(units) && end != text; i++) {
-        if (!strcmp(*end ? end : "s", units[i].name) &&
-            fabs(number * units[i].size) < -TIME_EARLIEST) {
-            *ns = llround(number * units[i].size);
-            return true;
-        }
-    }
-    return false;
+    if (!number_parse(&rest, &number))
+        return false;
+    int64_t unit = rest.length ? number_time_unit(rest) : SECOND;
+    return unit && fabsl(number.value * unit) < -TIME_EARLIEST &&
+           number_scale(number.value, unit, ns);
 }
 
 /* `rest` is nothing, or a point and digits. */

@@ -1,6 +1,7 @@
-/* Times, lengths and values in a few characters, and times as users type them, in the zone TZ. */
+/* Times, durations and counts as text, and as users type them. Dates are in the zone TZ. */
 #pragma once
 
+#include "metrics/util/text.h"
 #include "metrics/util/time_range.h"
 
 /* Returned by value, so that `format_x(...).text` can be an argument. */
@@ -31,8 +32,21 @@ struct short_text format_exact_time(int64_t time);
 /* What the zone adds to UTC, in ns. */
 int64_t local_offset(int64_t time);
 
+/* Formatting a date is slow, so the last one is kept. All zeros has none. */
+struct time_cache {
+    bool is_valid;
+    int64_t second;
+    char date[32], zone[8];
+    size_t date_length, zone_length;
+};
+
+/* For output by the million, and exact. The time is RFC 3339's, with nine decimals. The duration
+ * has three decimals, in a unit that a filter understands. */
+void buffer_add_time(struct buffer *line, struct time_cache *cache, int64_t time);
+void buffer_add_duration(struct buffer *line, int64_t ns);
+
 /* "[YYYY-MM-DD] HH:MM[:SS[.FRACTION]]" on the day of `near`, "+2s" or "-1.5m" from it, or
  * "@SECONDS". */
 bool parse_time(const char *text, int64_t near, int64_t *time);
-/* "250ms", "1.5h". */
+/* "250ms", "1.5h", or a number of seconds. */
 bool parse_duration(const char *text, int64_t *ns);

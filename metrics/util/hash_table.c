@@ -2,35 +2,50 @@
 
 #include <stdlib.h>
 
-static void link_in(struct hash_table *table, struct hash_link *link)
-{
-    struct hash_link **bucket = &table->buckets[link->hash & (table->bucket_count - 1)];
-
-    link->next = *bucket;
-    *bucket = link;
-}
-
+/* Each chain splits in two, and keeps its order. */
 static void grow(struct hash_table *table)
 {
-    struct hash_table old = *table;
+    size_t half = table->bucket_count;
+    struct hash_link **old = table->buckets;
 
-    table->bucket_count = old.bucket_count ? 2 * old.bucket_count : 16;
+    table->bucket_count = half ? 2 * half : 16;
     table->buckets = must_calloc(table->bucket_count, sizeof *table->buckets);
-    for (size_t i = 0; i < old.bucket_count; i++) {
-        for (struct hash_link *link = old.buckets[i], *next; link; link = next) {
-            next = link->next;
-            link_in(table, link);
+    for (size_t i = 0; i < half; i++) {
+        struct hash_link **ends[] = {&table->buckets[i], &table->buckets[i + half]};
+        for (struct hash_link *link = old[i]; link; link = link->next) {
+            bool is_upper = link->hash & half;
+            *ends[is_upper] = link;
+            ends[is_upper] = &link->next;
         }
+        *ends[0] = *ends[1] = NULL;
     }
-    free(old.buckets);
+    free(old);
 }
 
 void hash_table_insert(struct hash_table *table, struct hash_link *link, uint64_t hash)
 {
     if (table->count++ == table->bucket_count)
         grow(table);
-    link->hash = hash;
-    link_in(table, link);
+    struct hash_link **bucket = &table->buckets[hash & (table->bucket_count - 1)];
+
+    *link = (struct hash_link){*bucket, hash};
+    *bucket = link;
+}
+
+void hash_table_sift(struct hash_table *table, bool (*keep)(void *entry, void *context),
+                     void *context)
+{
+    for (size_t i = 0; i < table->bucket_count; i++) {
+        for (struct hash_link **place = &table->buckets[i]; *place;) {
+            struct hash_link *next = (*place)->next;
+            if (keep(*place, context)) {
+                place = &(*place)->next;
+            } else {
+                *place = next;
+                table->count--;
+            }
+        }
+    }
 }
 
 void hash_table_remove(struct hash_table *table, struct hash_link *link)

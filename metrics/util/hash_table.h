@@ -16,9 +16,12 @@ struct hash_table {
 
 void hash_table_insert(struct hash_table *table, struct hash_link *link, uint64_t hash);
 void hash_table_remove(struct hash_table *table, struct hash_link *link);
+/* Removes the entries for which `keep` returns false. It may free those, and may look up others. */
+void hash_table_sift(struct hash_table *table, bool (*keep)(void *entry, void *context),
+                     void *context);
 void hash_table_free(struct hash_table *table);
 
-/* The next entry with that hash: the first if `after` is NULL. */
+/* The next entry with that hash, newest first. Start with NULL for `after`. */
 static inline void *hash_table_find(const struct hash_table *table, uint64_t hash,
                                     const void *after)
 {

@@ -39,7 +39,7 @@ static size_t skip_fraction_and_exponent(struct text text, size_t at)
     return digit_at(text, digits, 10) >= 0 ? skip_digits(text, digits) : at;
 }
 
-bool number_read_double(struct text text, struct field *number)
+bool number_read_double(struct text text, double *value)
 {
     char copy[DIGITS_MAX + 1];
     if (text.length > DIGITS_MAX)
@@ -47,12 +47,11 @@ bool number_read_double(struct text text, struct field *number)
     memcpy(copy, text.data, text.length);
     copy[text.length] = '\0';
 
-    number->type = FIELD_DOUBLE;
-    number->real = strtod_l(copy, NULL, c_locale());
-    return isfinite(number->real);
+    *value = strtod_l(copy, NULL, c_locale());
+    return isfinite(*value);
 }
 
-bool number_take(struct text *rest, struct field *number)
+bool number_parse(struct text *rest, struct number *number)
 {
     struct text text = *rest;
     bool negative = is_one_of(text, 0, "--");
@@ -76,23 +75,15 @@ bool number_take(struct text *rest, struct field *number)
 
     size_t end = base == 10 ? skip_fraction_and_exponent(text, at) : at;
     if (end > at || overflow || (negative && magnitude > (uint64_t)INT64_MAX + 1)) {
-        if (!number_read_double((struct text){text.data, end}, number))
+        double real;
+        if (!number_read_double((struct text){text.data, end}, &real))
             return false;
+        *number = (struct number){real, false};
     } else {
-        number->type = !negative && magnitude > INT64_MAX ? FIELD_UINT : FIELD_INT;
-        number->unsigned_integer = negative ? -magnitude : magnitude;
+        *number = (struct number){negative ? -(long double)magnitude : magnitude, true};
     }
     *rest = (struct text){text.data + end, text.length - end};
     return true;
-}
-
-long double number_value(const struct field *number)
-{
-    if (number->type == FIELD_INT)
-        return (long double)number->integer;
-    if (number->type == FIELD_UINT)
-        return (long double)number->unsigned_integer;
-    return number->real;
 }
 
 int64_t number_time_unit(struct text unit)
@@ -117,9 +108,9 @@ int64_t number_time_unit(struct text unit)
     return 0;
 }
 
-bool number_scale(const struct field *number, int64_t unit, int64_t *result)
+bool number_scale(long double number, int64_t unit, int64_t *result)
 {
-    long double product = roundl(number_value(number) * unit);
+    long double product = roundl(number * unit);
     if (product >= 0x1p63L || product < -0x1p63L)
         return false;
     *result = (int64_t)product;

@@ -1,19 +1,19 @@
 /* Numbers and lengths of time as people write them, whatever the locale. */
 #pragma once
 
-#include "metrics/event/fields.h"
+#include "metrics/util/text.h"
 
-/*
- * Takes a decimal, scientific or 0x number, with any sign, off the front of `rest`. It becomes the
- * value of `number`: FIELD_INT, FIELD_UINT or FIELD_DOUBLE. False if there is no finite one.
- */
-bool number_take(struct text *rest, struct field *number);
+struct number {
+    long double value; /* exact for every integer of 64 bits */
+    bool is_integer;   /* it was written as one, and fits an int64_t or a uint64_t */
+};
+
+/* Takes a decimal, scientific or 0x number, with any sign, off the front of `rest`. False if there
+ * is no finite one. */
+bool number_parse(struct text *rest, struct number *number);
 
 /* `text` is all of a number. False if it is too long, or beyond a double's range. */
-bool number_read_double(struct text text, struct field *number);
-
-/* Exact for every integer where long double has 64 bits of precision or more. */
-long double number_value(const struct field *number);
+bool number_read_double(struct text text, double *value);
 
 #define TIME_UNITS "ns, us, ms, s, m, h or d"
 
@@ -21,4 +21,4 @@ long double number_value(const struct field *number);
 int64_t number_time_unit(struct text unit);
 
 /* `number` times `unit`, rounded. False if that does not fit. */
-bool number_scale(const struct field *number, int64_t unit, int64_t *result);
+bool number_scale(long double number, int64_t unit, int64_t *result);

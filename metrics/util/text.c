@@ -206,13 +206,6 @@ bool text_decode_hex(struct text digits, void *data, size_t length)
     return true;
 }
 
-/* Overrides and isolates would show the rest of the line in another order. */
-static bool disturbs_terminal(uint32_t code_point)
-{
-    return is_control_character(code_point) || (code_point >= 0x202a && code_point <= 0x202e) ||
-           (code_point >= 0x2066 && code_point <= 0x2069);
-}
-
 static void add_escaped(struct buffer *buffer, struct text text, bool controls_too)
 {
     if (text_is_plain(text)) {

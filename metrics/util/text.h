@@ -67,6 +67,13 @@ static inline bool is_control_character(uint32_t code_point)
     return code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0);
 }
 
+/* Overrides and isolates would show the rest of the line in another order. */
+static inline bool disturbs_terminal(uint32_t code_point)
+{
+    return is_control_character(code_point) || (code_point >= 0x202a && code_point <= 0x202e) ||
+           (code_point >= 0x2066 && code_point <= 0x2069);
+}
+
 /* Whether every byte is ASCII from space to tilde. */
 bool text_is_plain(struct text text);
 

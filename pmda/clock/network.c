@@ -21,7 +21,7 @@ struct listener {
     int64_t tried;
 };
 
-struct connection {
+struct peer_socket {
     int descriptor; /* or -1 */
     struct lookup *lookup;
     unsigned attempts;
@@ -29,12 +29,12 @@ struct connection {
 };
 
 struct network {
-    struct node *node;
+    struct clock_node *node;
     struct host_clock *host;
     const struct clock_settings *settings;
     int poller;
     struct listener listeners[LISTENERS_MAX];
-    struct connection connections[NODE_PEERS_MAX]; /* as node->peers */
+    struct peer_socket connections[NODE_PEERS_MAX]; /* as node->peers */
     struct error problem;
 };
 
@@ -54,11 +54,11 @@ static void close_all(struct network *network)
     for (size_t i = 0; i < NODE_PEERS_MAX; i++) {
         close_socket(&network->connections[i].descriptor);
         lookup_free(network->connections[i].lookup);
-        network->connections[i] = (struct connection){.descriptor = -1};
+        network->connections[i] = (struct peer_socket){.descriptor = -1};
     }
 }
 
-struct network *network_new(struct node *node, struct host_clock *host, int poller)
+struct network *network_new(struct clock_node *node, struct host_clock *host, int poller)
 {
     struct network *network = must_calloc(1, sizeof *network);
 
@@ -132,8 +132,8 @@ const char *network_problem(const struct network *network)
 
 static void keep_connected(struct network *network, size_t index, int64_t now)
 {
-    struct connection *connection = &network->connections[index];
-    struct peer *peer = network->node->peers[index];
+    struct peer_socket *connection = &network->connections[index];
+    struct clock_peer *peer = network->node->peers[index];
     bool is_in_doubt = connection->descriptor < 0 || !peer_is_heard(peer, now);
     struct address address;
     struct error error;
@@ -161,7 +161,7 @@ static void keep_connected(struct network *network, size_t index, int64_t now)
 }
 
 /* A packet may not be taken to have left later, or come earlier, than it did. */
-static void take_sent_stamps(struct network *network, int descriptor, struct peer *peer)
+static void take_sent_stamps(struct network *network, int descriptor, struct clock_peer *peer)
 {
     struct datagram sent;
     int64_t earliest, latest;
@@ -203,7 +203,7 @@ static void answer_requests(struct network *network, int descriptor)
     }
 }
 
-static void take_replies(struct network *network, int descriptor, struct peer *peer)
+static void take_replies(struct network *network, int descriptor, struct clock_peer *peer)
 {
     struct datagram reply;
     int64_t now;
@@ -234,7 +234,8 @@ void network_receive(struct network *network)
     }
 }
 
-static void send_request(struct network *network, int descriptor, struct peer *peer, int64_t now)
+static void send_request(struct network *network, int descriptor, struct clock_peer *peer,
+                         int64_t now)
 {
     uint8_t request[PROBE_SIZE];
     size_t length = node_request(network->node, peer, now, request);

@@ -6,7 +6,7 @@
 struct network;
 
 /* It borrows both. Its sockets are added to the epoll descriptor `poller`. */
-struct network *network_new(struct node *node, struct host_clock *host, int poller);
+struct network *network_new(struct clock_node *node, struct host_clock *host, int poller);
 void network_free(struct network *network);
 
 /* After node_configure() with the same settings, which must stay valid. */

@@ -14,9 +14,9 @@ static uint64_t random_id(void)
     return id | 1;
 }
 
-struct node *node_new(uint64_t id, const char *name)
+struct clock_node *node_new(uint64_t id, const char *name)
 {
-    struct node *node = must_calloc(1, sizeof *node);
+    struct clock_node *node = must_calloc(1, sizeof *node);
 
     node->status.path[0] = id;
     node->status.run = random_id();
@@ -24,17 +24,17 @@ struct node *node_new(uint64_t id, const char *name)
     return node;
 }
 
-void node_free(struct node *node)
+void node_free(struct clock_node *node)
 {
     for (size_t i = 0; i < node->peer_count; i++)
         peer_free(node->peers[i]);
     free(node);
 }
 
-static struct peer *take_peer(struct node *node, const char *name)
+static struct clock_peer *take_peer(struct clock_node *node, const char *name)
 {
     for (size_t i = 0; i < node->peer_count; i++) {
-        struct peer *peer = node->peers[i];
+        struct clock_peer *peer = node->peers[i];
 
         if (strcmp(peer->name, name) == 0) {
             node->peers[i] = node->peers[--node->peer_count];
@@ -44,9 +44,9 @@ static struct peer *take_peer(struct node *node, const char *name)
     return NULL;
 }
 
-void node_configure(struct node *node, const struct node_settings *settings, int64_t now)
+void node_configure(struct clock_node *node, const struct node_settings *settings, int64_t now)
 {
-    struct peer *peers[NODE_PEERS_MAX] = {0};
+    struct clock_peer *peers[NODE_PEERS_MAX] = {0};
 
     for (size_t i = 0; i < settings->peer_count; i++) {
         peers[i] = take_peer(node, settings->peers[i]);
@@ -64,7 +64,7 @@ void node_configure(struct node *node, const struct node_settings *settings, int
     node->key = settings->key;
 }
 
-void node_resume(struct node *node, const struct host_status *earlier)
+void node_resume(struct clock_node *node, const struct host_status *earlier)
 {
     if (node->is_reference || node->peer_count == 0)
         return;
@@ -80,7 +80,7 @@ static bool is_live(const struct host_status *status)
     return status->quality == CLOCK_REFERENCE || status->quality == CLOCK_LOCKED;
 }
 
-static void notice_rival(struct node *node, const struct host_status *other, int64_t now)
+static void notice_rival(struct clock_node *node, const struct host_status *other, int64_t now)
 {
     if (!is_live(&node->status) || !is_live(other) || other->reference == node->status.reference)
         return;
@@ -88,9 +88,10 @@ static void notice_rival(struct node *node, const struct host_status *other, int
     node->rival_heard = now;
 }
 
-size_t node_request(struct node *node, struct peer *peer, int64_t now, uint8_t out[PROBE_SIZE])
+size_t node_request(struct clock_node *node, struct clock_peer *peer, int64_t now,
+                    uint8_t out[PROBE_SIZE])
 {
-    struct probe request;
+    struct probe_packet request;
 
     if (!peer_next_request(peer, now, &request))
         return 0;
@@ -98,10 +99,10 @@ size_t node_request(struct node *node, struct peer *peer, int64_t now, uint8_t o
     return probe_encode(&request, &node->key, out);
 }
 
-size_t node_answer(struct node *node, const uint8_t *packet, size_t length, int64_t received,
+size_t node_answer(struct clock_node *node, const uint8_t *packet, size_t length, int64_t received,
                    int64_t now, uint8_t out[PROBE_SIZE])
 {
-    struct probe request, reply;
+    struct probe_packet request, reply;
     enum rejection rejection = probe_decode(packet, length, &node->key, &request);
 
     if (rejection != REJECT_MALFORMED && request.type != PROBE_REQUEST)
@@ -123,10 +124,10 @@ size_t node_answer(struct node *node, const uint8_t *packet, size_t length, int6
     return probe_encode(&reply, &node->key, out);
 }
 
-void node_take_reply(struct node *node, struct peer *peer, const uint8_t *packet, size_t length,
-                     int64_t received)
+void node_take_reply(struct clock_node *node, struct clock_peer *peer, const uint8_t *packet,
+                     size_t length, int64_t received)
 {
-    struct probe reply;
+    struct probe_packet reply;
     enum rejection rejection = probe_decode(packet, length, &node->key, &reply);
 
     if (rejection == REJECT_NONE)
@@ -136,10 +137,10 @@ void node_take_reply(struct node *node, struct peer *peer, const uint8_t *packet
         node->rejected[rejection]++;
 }
 
-void node_note_sent(struct node *node, struct peer *peer, const uint8_t packet[PROBE_SIZE],
-                    int64_t sent)
+void node_note_sent(struct clock_node *node, struct clock_peer *peer,
+                    const uint8_t packet[PROBE_SIZE], int64_t sent)
 {
-    struct probe probe;
+    struct probe_packet probe;
 
     if (!probe_peek(packet, PROBE_SIZE, &probe))
         return;
@@ -149,7 +150,7 @@ void node_note_sent(struct node *node, struct peer *peer, const uint8_t packet[P
         responder_note_sent(&node->responder, &probe, sent);
 }
 
-static struct peer *find_peer(const struct node *node, enum peer_state state)
+static struct clock_peer *find_peer(const struct clock_node *node, enum peer_state state)
 {
     for (size_t i = 0; i < node->peer_count; i++) {
         if (node->peers[i]->state == state)
@@ -159,9 +160,9 @@ static struct peer *find_peer(const struct node *node, enum peer_state state)
 }
 
 /* That of the first peer with a live one, so that hosts with the same settings choose alike. */
-static uint64_t choose_reference(const struct node *node)
+static uint64_t choose_reference(const struct clock_node *node)
 {
-    const struct peer *first = find_peer(node, PEER_USABLE);
+    const struct clock_peer *first = find_peer(node, PEER_USABLE);
 
     if (node->is_reference)
         return node->status.path[0];
@@ -179,13 +180,14 @@ static double bound_at(struct clock_line line, int64_t now)
 
 /* The usable peer with the best bound; the one followed so far is given up only for a clear gain.
  */
-static struct peer *choose_peer(const struct node *node, const struct peer *current, int64_t now)
+static struct clock_peer *choose_peer(const struct clock_node *node,
+                                      const struct clock_peer *current, int64_t now)
 {
-    struct peer *best = NULL;
+    struct clock_peer *best = NULL;
     double best_bound = 0;
 
     for (size_t i = 0; i < node->peer_count; i++) {
-        struct peer *peer = node->peers[i];
+        struct clock_peer *peer = node->peers[i];
         double bound = bound_at(peer->time, now) * (peer == current ? 0.7 : 1);
 
         if (peer->state != PEER_USABLE)
@@ -203,13 +205,13 @@ static struct peer *choose_peer(const struct node *node, const struct peer *curr
     return best;
 }
 
-static void set_path(struct host_status *status, const struct peer *next)
+static void set_path(struct host_status *status, const struct clock_peer *next)
 {
     for (size_t i = 1; i < PROBE_PATH_MAX; i++)
         status->path[i] = next ? next->status.path[i - 1] : 0;
 }
 
-static void follow_peer(struct host_status *status, struct peer *peer)
+static void follow_peer(struct host_status *status, struct clock_peer *peer)
 {
     peer->state = PEER_SELECTED;
     status->quality = is_live(&peer->status) ? CLOCK_LOCKED : CLOCK_HOLDOVER;
@@ -220,7 +222,7 @@ static void follow_peer(struct host_status *status, struct peer *peer)
     set_path(status, peer);
 }
 
-static void follow_wall(struct node *node, int64_t now, struct clock_line wall)
+static void follow_wall(struct clock_node *node, int64_t now, struct clock_line wall)
 {
     struct host_status *status = &node->status;
 
@@ -234,18 +236,18 @@ static void follow_wall(struct node *node, int64_t now, struct clock_line wall)
     set_path(status, node->is_reference ? NULL : find_peer(node, PEER_UNSYNCHRONISED));
 }
 
-static void choose_time(struct node *node, const struct peer *current, int64_t now,
+static void choose_time(struct clock_node *node, const struct clock_peer *current, int64_t now,
                         struct clock_line wall)
 {
     uint64_t reference = choose_reference(node);
 
     for (size_t i = 0; i < node->peer_count; i++) {
-        struct peer *peer = node->peers[i];
+        struct clock_peer *peer = node->peers[i];
 
         if (peer->state == PEER_USABLE && peer->status.reference != reference)
             peer->state = PEER_OTHER_REFERENCE;
     }
-    struct peer *chosen = node->is_reference ? NULL : choose_peer(node, current, now);
+    struct clock_peer *chosen = node->is_reference ? NULL : choose_peer(node, current, now);
 
     if (chosen)
         follow_peer(&node->status, chosen);
@@ -256,7 +258,7 @@ static void choose_time(struct node *node, const struct peer *current, int64_t n
     node->status.wall = clock_line_move(wall, node->status.time.from);
 }
 
-static void explain_peer(const struct peer *peer, struct error *detail)
+static void explain_peer(const struct clock_peer *peer, struct error *detail)
 {
     static const char *const reasons[PEER_STATE_COUNT] = {
         [PEER_SEARCHING] = "is being probed",
@@ -277,7 +279,7 @@ static void explain_peer(const struct peer *peer, struct error *detail)
 }
 
 /* Of the reasons why the node is not locked, the one that most needs someone to act. */
-static enum node_state explain_unlocked(const struct node *node, struct error *detail)
+static enum node_state explain_unlocked(const struct clock_node *node, struct error *detail)
 {
     static const struct {
         enum peer_state peer;
@@ -292,7 +294,7 @@ static enum node_state explain_unlocked(const struct node *node, struct error *d
     };
 
     for (size_t i = 0; i < COUNT_OF(causes); i++) {
-        const struct peer *peer = find_peer(node, causes[i].peer);
+        const struct clock_peer *peer = find_peer(node, causes[i].peer);
 
         if (peer) {
             explain_peer(peer, detail);
@@ -303,7 +305,7 @@ static enum node_state explain_unlocked(const struct node *node, struct error *d
     return NODE_NO_REFERENCE;
 }
 
-static enum node_state find_state(struct node *node, int64_t now)
+static enum node_state find_state(struct clock_node *node, int64_t now)
 {
     const struct host_status *status = &node->status;
 
@@ -322,15 +324,15 @@ static enum node_state find_state(struct node *node, int64_t now)
     return status->reference ? NODE_HOLDOVER : state;
 }
 
-bool node_update(struct node *node, int64_t now, struct clock_line wall)
+bool node_update(struct clock_node *node, int64_t now, struct clock_line wall)
 {
-    const struct peer *current = find_peer(node, PEER_SELECTED);
+    const struct clock_peer *current = find_peer(node, PEER_SELECTED);
     enum node_state state = node->state;
     uint64_t reference = node->status.reference;
     bool has_settled[NODE_PEERS_MAX] = {0}, has_changed = false;
 
     for (size_t i = 0; i < node->peer_count; i++) {
-        struct peer *peer = node->peers[i];
+        struct clock_peer *peer = node->peers[i];
         uint64_t steps = peer->steps;
 
         has_settled[i] = peer_settle(peer, now, &node->status);
@@ -350,7 +352,7 @@ bool node_update(struct node *node, int64_t now, struct clock_line wall)
     return has_changed || node->state != state;
 }
 
-int64_t node_due(const struct node *node)
+int64_t node_due(const struct clock_node *node)
 {
     int64_t due = INT64_MAX;
 

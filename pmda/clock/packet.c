@@ -84,7 +84,7 @@ static void put_status(struct wire *wire, const struct host_status *status)
            strnlen(status->reference_name, PROBE_NAME_SIZE - 1));
 }
 
-size_t probe_encode(const struct probe *probe, const struct probe_key *key,
+size_t probe_encode(const struct probe_packet *probe, const struct probe_key *key,
                     uint8_t packet[PROBE_SIZE])
 {
     struct wire wire = {
@@ -109,7 +109,7 @@ size_t probe_encode(const struct probe *probe, const struct probe_key *key,
     return PROBE_SIZE;
 }
 
-bool probe_peek(const uint8_t *packet, size_t length, struct probe *probe)
+bool probe_peek(const uint8_t *packet, size_t length, struct probe_packet *probe)
 {
     struct wire_header header;
 
@@ -120,7 +120,7 @@ bool probe_peek(const uint8_t *packet, size_t length, struct probe *probe)
         header.type < PROBE_REQUEST || header.type > PROBE_REFUSAL ||
         length != (header.type == PROBE_REFUSAL ? PROBE_HEADER_SIZE : PROBE_SIZE))
         return false;
-    *probe = (struct probe){
+    *probe = (struct probe_packet){
         .type = header.type,
         .session = be64toh(header.session),
         .sequence = be64toh(header.sequence),
@@ -184,7 +184,7 @@ static bool get_status(struct host_status *status, const struct wire *wire)
 }
 
 enum rejection probe_decode(const uint8_t *packet, size_t length, const struct probe_key *key,
-                            struct probe *probe)
+                            struct probe_packet *probe)
 {
     struct wire wire;
     uint8_t signature[SIGNATURE_SIZE];

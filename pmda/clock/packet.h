@@ -35,7 +35,7 @@ struct host_status {
     char name[PROBE_NAME_SIZE], reference_name[PROBE_NAME_SIZE];
 };
 
-struct probe {
+struct probe_packet {
     enum probe_type type;
     uint64_t session, sequence; /* a reply repeats those of its request */
     /* Of a reply, on the local clock of its sender. */
@@ -59,15 +59,15 @@ enum rejection {
 struct probe_key probe_key_derive(struct text secret);
 
 /* Returns the length. */
-size_t probe_encode(const struct probe *probe, const struct probe_key *key,
+size_t probe_encode(const struct probe_packet *probe, const struct probe_key *key,
                     uint8_t packet[PROBE_SIZE]);
 
 /* Nothing in `packet` is trusted. After REJECT_WRONG_KEY the type, session and sequence are set. */
 enum rejection probe_decode(const uint8_t *packet, size_t length, const struct probe_key *key,
-                            struct probe *probe);
+                            struct probe_packet *probe);
 
 /* Reads just the type, session and sequence, unauthenticated. */
-bool probe_peek(const uint8_t *packet, size_t length, struct probe *probe);
+bool probe_peek(const uint8_t *packet, size_t length, struct probe_packet *probe);
 
 /* How many ids the path has. */
 size_t host_status_path_length(const struct host_status *status);

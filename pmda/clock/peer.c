@@ -15,9 +15,9 @@ enum {
     HURRIED_BURSTS = 6, /* after a start or a step, while the rate is hardly known */
 };
 
-struct peer *peer_new(const char *name, uint64_t session, int64_t interval, int64_t now)
+struct clock_peer *peer_new(const char *name, uint64_t session, int64_t interval, int64_t now)
 {
-    struct peer *peer = must_calloc(1, sizeof *peer);
+    struct clock_peer *peer = must_calloc(1, sizeof *peer);
 
     peer->name = must_strdup(name);
     peer->session = session;
@@ -27,29 +27,29 @@ struct peer *peer_new(const char *name, uint64_t session, int64_t interval, int6
     return peer;
 }
 
-void peer_free(struct peer *peer)
+void peer_free(struct clock_peer *peer)
 {
     clock_link_free(&peer->link);
     free(peer->name);
     free(peer);
 }
 
-static bool is_recent(const struct peer *peer, int64_t time, int64_t now)
+static bool is_recent(const struct clock_peer *peer, int64_t time, int64_t now)
 {
     return time != 0 && now - time < max_i64(SILENCE_MIN, 4 * peer->interval);
 }
 
-bool peer_is_heard(const struct peer *peer, int64_t now)
+bool peer_is_heard(const struct clock_peer *peer, int64_t now)
 {
     return peer->link.is_fitted && is_recent(peer, peer->link.last, now);
 }
 
-int64_t peer_due(const struct peer *peer)
+int64_t peer_due(const struct clock_peer *peer)
 {
     return min_i64(peer->settle_by, peer->requests_left ? peer->next_request : peer->next_burst);
 }
 
-static void start_burst(struct peer *peer, int64_t now)
+static void start_burst(struct clock_peer *peer, int64_t now)
 {
     bool is_heard = peer_is_heard(peer, now);
     int64_t interval = is_heard ? peer->interval : min_i64(peer->interval, RETRY_INTERVAL);
@@ -64,7 +64,7 @@ static void start_burst(struct peer *peer, int64_t now)
     peer->unanswered = 0;
 }
 
-bool peer_next_request(struct peer *peer, int64_t now, struct probe *request)
+bool peer_next_request(struct clock_peer *peer, int64_t now, struct probe_packet *request)
 {
     if (peer->requests_left == 0 && now >= peer->next_burst)
         start_burst(peer, now);
@@ -76,19 +76,19 @@ bool peer_next_request(struct peer *peer, int64_t now, struct probe *request)
     peer->sent++;
     peer->slots[peer->sent % PEER_REQUESTS] =
         (struct request_slot){.sequence = peer->sent, .exchange.sent = now};
-    *request =
-        (struct probe){.type = PROBE_REQUEST, .session = peer->session, .sequence = peer->sent};
+    *request = (struct probe_packet){
+        .type = PROBE_REQUEST, .session = peer->session, .sequence = peer->sent};
     return true;
 }
 
-static struct request_slot *find_slot(struct peer *peer, uint64_t session, uint64_t sequence)
+static struct request_slot *find_slot(struct clock_peer *peer, uint64_t session, uint64_t sequence)
 {
     struct request_slot *slot = &peer->slots[sequence % PEER_REQUESTS];
 
     return session == peer->session && sequence != 0 && slot->sequence == sequence ? slot : NULL;
 }
 
-void peer_note_sent(struct peer *peer, const struct probe *request, int64_t sent)
+void peer_note_sent(struct clock_peer *peer, const struct probe_packet *request, int64_t sent)
 {
     struct request_slot *slot = find_slot(peer, request->session, request->sequence);
 
@@ -98,14 +98,14 @@ void peer_note_sent(struct peer *peer, const struct probe *request, int64_t sent
     slot->has_own_stamp = true;
 }
 
-void peer_note_failure(struct peer *peer, int64_t now, const char *cause)
+void peer_note_failure(struct clock_peer *peer, int64_t now, const char *cause)
 {
     peer->failed = now;
     error_set(&peer->problem, "%s", cause);
 }
 
 /* What is left of earlier requests belongs to a clock that is gone. */
-static void forget_answered(struct peer *peer)
+static void forget_answered(struct clock_peer *peer)
 {
     for (size_t i = 0; i < PEER_REQUESTS; i++) {
         if (peer->slots[i].is_answered)
@@ -113,7 +113,7 @@ static void forget_answered(struct peer *peer)
     }
 }
 
-static void take_earlier_stamp(struct peer *peer, const struct probe *reply)
+static void take_earlier_stamp(struct clock_peer *peer, const struct probe_packet *reply)
 {
     struct request_slot *slot = find_slot(peer, reply->session, reply->earlier_sequence);
 
@@ -123,7 +123,7 @@ static void take_earlier_stamp(struct peer *peer, const struct probe *reply)
     slot->has_remote_stamp = slot->is_new = true;
 }
 
-static void pace_burst(struct peer *peer, int64_t now)
+static void pace_burst(struct clock_peer *peer, int64_t now)
 {
     /* A silent peer gets single requests; its first reply earns the rest of a burst. */
     if (peer->replies_wanted == PEER_BURST && !peer_is_heard(peer, now))
@@ -137,7 +137,8 @@ static void pace_burst(struct peer *peer, int64_t now)
     peer->settle_by = peer->requests_left || peer->unanswered ? now + REPLY_WAIT : now;
 }
 
-enum rejection peer_take(struct peer *peer, const struct probe *reply, int64_t received)
+enum rejection peer_take(struct clock_peer *peer, const struct probe_packet *reply,
+                         int64_t received)
 {
     struct request_slot *slot = find_slot(peer, reply->session, reply->sequence);
     bool is_latest = reply->sequence > peer->latest_sequence;
@@ -177,7 +178,7 @@ static uint64_t count_inverted(const struct clock_exchange *exchange, const stru
 }
 
 /* `own` has not learnt from this exchange yet, so the test is a fair one. */
-static void check_order(struct peer *peer, const struct clock_exchange *exchange,
+static void check_order(struct clock_peer *peer, const struct clock_exchange *exchange,
                         const struct host_status *own)
 {
     struct inversions *count = &peer->inversions;
@@ -195,7 +196,7 @@ static bool has_new_kernel_stamps(const struct request_slot *slot)
 }
 
 /* Where kernels stamped some exchanges, the others add nothing but noise. */
-static bool add_exchanges(struct peer *peer, const struct host_status *own)
+static bool add_exchanges(struct clock_peer *peer, const struct host_status *own)
 {
     bool has_added = false;
 
@@ -216,7 +217,7 @@ static bool add_exchanges(struct peer *peer, const struct host_status *own)
     return has_added;
 }
 
-static void update_link(struct peer *peer, int64_t now)
+static void update_link(struct clock_peer *peer, int64_t now)
 {
     uint64_t segments = peer->link.segments;
 
@@ -239,7 +240,7 @@ static void update_link(struct peer *peer, int64_t now)
         max_i64(0, min_i64(peer->link.last, clock_line_at(&back, peer->status.confirmed)));
 }
 
-bool peer_settle(struct peer *peer, int64_t now, const struct host_status *own)
+bool peer_settle(struct clock_peer *peer, int64_t now, const struct host_status *own)
 {
     if (now < peer->settle_by)
         return false;
@@ -265,7 +266,7 @@ static bool path_has(const struct host_status *status, uint64_t id)
     return false;
 }
 
-static enum peer_state judge_silence(const struct peer *peer, int64_t now)
+static enum peer_state judge_silence(const struct clock_peer *peer, int64_t now)
 {
     if (is_recent(peer, peer->refused, now) && peer->refused > peer->failed)
         return PEER_WRONG_KEY;
@@ -274,7 +275,7 @@ static enum peer_state judge_silence(const struct peer *peer, int64_t now)
     return is_recent(peer, peer->started, now) ? PEER_SEARCHING : PEER_SILENT;
 }
 
-enum peer_state peer_judge(const struct peer *peer, int64_t now, uint64_t self)
+enum peer_state peer_judge(const struct clock_peer *peer, int64_t now, uint64_t self)
 {
     const struct host_status *status = &peer->status;
 

@@ -39,7 +39,7 @@ struct inversions {
     uint64_t own_reference, peer_reference; /* the counts start again when either changes */
 };
 
-struct peer {
+struct clock_peer {
     char *name; /* as configured */
     enum peer_state state;
     struct error problem; /* why it is unreachable */
@@ -65,26 +65,27 @@ struct peer {
 };
 
 /* `session` must be random. */
-struct peer *peer_new(const char *name, uint64_t session, int64_t interval, int64_t now);
-void peer_free(struct peer *peer);
+struct clock_peer *peer_new(const char *name, uint64_t session, int64_t interval, int64_t now);
+void peer_free(struct clock_peer *peer);
 
 /* When peer_next_request() or peer_settle() will next have something to do. */
-int64_t peer_due(const struct peer *peer);
+int64_t peer_due(const struct clock_peer *peer);
 
 /* If a request is due, fills in all of it but the status. It must not be sent before `now`. */
-bool peer_next_request(struct peer *peer, int64_t now, struct probe *request);
+bool peer_next_request(struct clock_peer *peer, int64_t now, struct probe_packet *request);
 /* The kernel's stamp of a request. */
-void peer_note_sent(struct peer *peer, const struct probe *request, int64_t sent);
-void peer_note_failure(struct peer *peer, int64_t now, const char *cause);
+void peer_note_sent(struct clock_peer *peer, const struct probe_packet *request, int64_t sent);
+void peer_note_failure(struct clock_peer *peer, int64_t now, const char *cause);
 
 /* Takes an authentic reply or a refusal. */
-enum rejection peer_take(struct peer *peer, const struct probe *reply, int64_t received);
+enum rejection peer_take(struct clock_peer *peer, const struct probe_packet *reply,
+                         int64_t received);
 
 /* Once a burst is over, hands its exchanges to the link, and returns true. `own` is this host. */
-bool peer_settle(struct peer *peer, int64_t now, const struct host_status *own);
+bool peer_settle(struct clock_peer *peer, int64_t now, const struct host_status *own);
 
 /* Whether it has answered lately. */
-bool peer_is_heard(const struct peer *peer, int64_t now);
+bool peer_is_heard(const struct clock_peer *peer, int64_t now);
 
 /* Its state, judged alone: at best PEER_USABLE. `self` is this host's id. */
-enum peer_state peer_judge(const struct peer *peer, int64_t now, uint64_t self);
+enum peer_state peer_judge(const struct clock_peer *peer, int64_t now, uint64_t self);

@@ -11,7 +11,7 @@ static bool take_allowance(int64_t *used_until, int64_t now, int rate)
     return true;
 }
 
-static struct session *find_session(struct responder *responder, uint64_t id)
+static struct prober_session *find_session(struct responder *responder, uint64_t id)
 {
     for (size_t i = 0; i < responder->session_count; i++) {
         if (responder->sessions[i].id == id)
@@ -20,9 +20,9 @@ static struct session *find_session(struct responder *responder, uint64_t id)
     return NULL;
 }
 
-static struct session *add_session(struct responder *responder, uint64_t id)
+static struct prober_session *add_session(struct responder *responder, uint64_t id)
 {
-    struct session *session = responder->sessions;
+    struct prober_session *session = responder->sessions;
 
     if (responder->session_count < RESPONDER_SESSIONS) {
         session += responder->session_count++;
@@ -32,12 +32,12 @@ static struct session *add_session(struct responder *responder, uint64_t id)
                 session = &responder->sessions[i];
         }
     }
-    *session = (struct session){.id = id};
+    *session = (struct prober_session){.id = id};
     return session;
 }
 
 /* Requests may overtake each other, so the last 64 are remembered. */
-static bool mark_seen(struct session *session, uint64_t sequence)
+static bool mark_seen(struct prober_session *session, uint64_t sequence)
 {
     if (sequence > session->sequence) {
         uint64_t advance = sequence - session->sequence;
@@ -53,10 +53,10 @@ static bool mark_seen(struct session *session, uint64_t sequence)
     return true;
 }
 
-enum rejection responder_admit(struct responder *responder, const struct probe *request,
-                               int64_t now, struct probe *reply)
+enum rejection responder_admit(struct responder *responder, const struct probe_packet *request,
+                               int64_t now, struct probe_packet *reply)
 {
-    struct session *session = find_session(responder, request->session);
+    struct prober_session *session = find_session(responder, request->session);
 
     if (!session)
         session = add_session(responder, request->session);
@@ -65,7 +65,7 @@ enum rejection responder_admit(struct responder *responder, const struct probe *
     if (!take_allowance(&session->used_until, now, SESSION_RATE) ||
         !take_allowance(&responder->used_until, now, TOTAL_RATE))
         return REJECT_TOO_FAST;
-    *reply = (struct probe){
+    *reply = (struct probe_packet){
         .type = PROBE_REPLY,
         .session = request->session,
         .sequence = request->sequence,
@@ -80,9 +80,10 @@ bool responder_may_refuse(struct responder *responder, int64_t now)
     return take_allowance(&responder->refusals_used_until, now, REFUSAL_RATE);
 }
 
-void responder_note_sent(struct responder *responder, const struct probe *reply, int64_t sent)
+void responder_note_sent(struct responder *responder, const struct probe_packet *reply,
+                         int64_t sent)
 {
-    struct session *session = find_session(responder, reply->session);
+    struct prober_session *session = find_session(responder, reply->session);
 
     if (!session)
         return;

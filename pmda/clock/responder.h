@@ -13,7 +13,7 @@ enum {
     REFUSAL_RATE = 50,         /* refusals sent a second */
 };
 
-struct session {
+struct prober_session {
     uint64_t id;
     uint64_t sequence;  /* the highest so far */
     uint64_t seen;      /* bit n: so was sequence - n */
@@ -24,18 +24,19 @@ struct session {
 
 /* All zeros is new. */
 struct responder {
-    struct session sessions[RESPONDER_SESSIONS];
+    struct prober_session sessions[RESPONDER_SESSIONS];
     size_t session_count;
     int64_t used_until, refusals_used_until;
 };
 
 /* For an authentic request. If it is to be answered, fills in all of `reply` but its own times
  * and status. */
-enum rejection responder_admit(struct responder *responder, const struct probe *request,
-                               int64_t now, struct probe *reply);
+enum rejection responder_admit(struct responder *responder, const struct probe_packet *request,
+                               int64_t now, struct probe_packet *reply);
 
 /* Whether a request with the wrong key may be told so. */
 bool responder_may_refuse(struct responder *responder, int64_t now);
 
 /* The kernel's stamp of a reply comes once it has gone, so the next one carries it. */
-void responder_note_sent(struct responder *responder, const struct probe *reply, int64_t sent);
+void responder_note_sent(struct responder *responder, const struct probe_packet *reply,
+                         int64_t sent);

@@ -1,5 +1,5 @@
 /* A captured packet of any link type: its fields must survive the way through JSON. */
-#include "client/import/vantage.h"
+#include "client/import/direction.h"
 #include "qa/fuzz/fuzz.h"
 #include "qa/fuzz/round_trip.h"
 
@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static const int links[] = {DLT_EN10MB, DLT_LINUX_SLL, DLT_LINUX_SLL2, DLT_RAW, DLT_NULL};
     /* A file may say that the packet was shorter than what was captured of it. */
     const uint32_t lengths[] = {0, (uint32_t)size, UINT32_MAX};
-    struct vantage vantage = {0};
+    struct direction direction = {0};
     struct packet packet;
 
     for (size_t i = 0; i < COUNT_OF(links) * COUNT_OF(lengths); i++) {
@@ -31,11 +31,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (packet.payload_length > max_i64(length, UINT16_MAX))
             abort();
         if (packet_is_tcp(&packet) && packet.way == WAY_UNKNOWN) {
-            vantage_observe(&vantage, &packet, (int64_t)i);
-            packet.way = vantage_guess(&vantage, &packet);
+            direction_observe(&direction, &packet, (int64_t)i);
+            packet.way = direction_guess(&direction, &packet);
         }
         check_fields(&packet);
     }
-    vantage_free(&vantage);
+    direction_free(&direction);
     return 0;
 }

@@ -17,16 +17,16 @@ enum {
 
 static const struct clock_line wall = {.to = 1800000000 * SECOND};
 
-static struct node *make_node(uint64_t id, const struct node_settings *settings)
+static struct clock_node *make_node(uint64_t id, const struct node_settings *settings)
 {
-    struct node *node = node_new(id, "fuzz");
+    struct clock_node *node = node_new(id, "fuzz");
 
     node_configure(node, settings, SECOND);
     node_update(node, SECOND, wall);
     return node;
 }
 
-static void deliver(struct node *node, const uint8_t *packet, size_t length, int64_t now)
+static void deliver(struct clock_node *node, const uint8_t *packet, size_t length, int64_t now)
 {
     uint8_t answer[PROBE_SIZE];
 
@@ -35,7 +35,7 @@ static void deliver(struct node *node, const uint8_t *packet, size_t length, int
     node_take_reply(node, node->peers[0], packet, length, now);
 }
 
-static void exchange(struct node *node, struct node *reference, const uint8_t *changes,
+static void exchange(struct clock_node *node, struct clock_node *reference, const uint8_t *changes,
                      size_t length, int64_t now)
 {
     uint8_t request[PROBE_SIZE], reply[PROBE_SIZE];
@@ -60,8 +60,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (sodium_init() < 0)
         abort();
-    struct node *node = make_node(1, &settings);
-    struct node *reference = make_node(2, &(struct node_settings){.is_reference = true});
+    struct clock_node *node = make_node(1, &settings);
+    struct clock_node *reference = make_node(2, &(struct node_settings){.is_reference = true});
 
     timeline_restart(&timeline, &(struct clock_aim){.line = wall, .is_wall = true});
     for (int round = 0; size > 0 || round < ROUNDS_MIN; round++) {

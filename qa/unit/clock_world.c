@@ -135,7 +135,7 @@ static int64_t kernel_stamp(const struct world_host *host)
 static void deliver(struct world *world, const struct world_packet *packet)
 {
     struct world_host *host = &world->hosts[packet->to];
-    struct node *node = host->node;
+    struct clock_node *node = host->node;
 
     if (packet->is_request) {
         struct world_packet answer = {.from = packet->to, .to = packet->from};
@@ -163,7 +163,7 @@ static void run_agent(struct world *world, size_t index)
         return;
     update(host);
     for (size_t i = 0; i < host->node->peer_count; i++) {
-        struct peer *peer = host->node->peers[i];
+        struct clock_peer *peer = host->node->peers[i];
         struct world_packet packet = {
             .from = index, .to = (size_t)(peer->name[0] - '0'), .is_request = true};
 

@@ -20,7 +20,7 @@ struct world_host {
     bool is_cut_off;
 
     struct node_settings settings;
-    struct node *node;
+    struct clock_node *node;
     struct discipline discipline;
     struct timeline *timeline;
 

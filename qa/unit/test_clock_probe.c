@@ -7,13 +7,13 @@
 
 #define NOW (1000 * SECOND)
 
-static struct node *server, *client;
+static struct clock_node *server, *client;
 static struct probe_key key;
 static uint8_t request[PROBE_SIZE + 1], reply[PROBE_SIZE];
 
-static struct node *make_node(uint64_t id, size_t peer_count)
+static struct clock_node *make_node(uint64_t id, size_t peer_count)
 {
-    struct node *node = node_new(id, "na\033me");
+    struct clock_node *node = node_new(id, "na\033me");
     struct node_settings settings = {
         .interval = SECOND, .key = key, .peers = {"server"}, .peer_count = peer_count};
 
@@ -45,7 +45,7 @@ static size_t ask(size_t length, int64_t now)
 
 static size_t ask_as(uint64_t session, uint64_t sequence, int64_t now)
 {
-    struct probe probe = {PROBE_REQUEST, session, sequence, .status = client->status};
+    struct probe_packet probe = {PROBE_REQUEST, session, sequence, .status = client->status};
 
     return ask(probe_encode(&probe, &key, request), now);
 }
@@ -81,7 +81,7 @@ END_TEST
 START_TEST(a_reply_counts_once_and_only_for_its_request)
 {
     start_nodes();
-    struct peer *peer = client->peers[0];
+    struct clock_peer *peer = client->peers[0];
     uint8_t good[PROBE_SIZE];
 
     ck_assert_uint_eq(ask(PROBE_SIZE, NOW), PROBE_SIZE);

@@ -81,6 +81,40 @@ START_TEST(finished_events)
 }
 END_TEST
 
+START_TEST(every_built_in_attribute_has_a_name)
+{
+    static const struct example examples[] = {
+        {"type == 'span' && state == 'unfinished' && time == 5 && bound == 2us", VERDICT_YES},
+        {"id == '00000000000000ab' && parent ~ '*0c' && weave.clock == 'locked'", VERDICT_YES},
+        {"count == 1 && cause == 2 && clock == 3 && fields.state == 4", VERDICT_YES},
+        {"weave.count >= 0 || weave.cause ~ '*' || type == 'point'", VERDICT_NO},
+    };
+    struct event event = span_with("{\"count\":1,\"cause\":2,\"clock\":3,\"state\":4}");
+    event.head.state = SPAN_UNFINISHED;
+    event.head.time = 5;
+    event.head.id = 0xab;
+    event.head.parent = 0xc;
+    event.head.clock = (struct clock_tag){.bound = 2000, .quality = CLOCK_LOCKED};
+    assert_verdicts(&event, examples, COUNT_OF(examples));
+}
+END_TEST
+
+START_TEST(members_of_nested_fields)
+{
+    static const struct example examples[] = {
+        {"http.status == 500 && fields.http.url.path == '/a' && http.url ~ '{*}'", VERDICT_YES},
+        {"a.b == 'flat' && a.c.d == 1 && a.c.e == 2", VERDICT_YES},
+        {"http.body =~ 'said \"no\"'", VERDICT_YES},
+        {"http.body =~ 'said'", VERDICT_YES},
+        {"http.absent ~ '*' || http.status.x ~ '*' || list.0 ~ '*' || http. ~ '*'", VERDICT_NO},
+    };
+    struct event event = span_with(
+        "{\"http\":{\"status\":500,\"url\":{\"path\":\"/a\"},\"body\":\"it said \\\"no\\\"\"},"
+        "\"a\":{\"b\":\"nested\",\"c.d\":1},\"a.b\":\"flat\",\"a.c\":{\"e\":2},\"list\":[1]}");
+    assert_verdicts(&event, examples, COUNT_OF(examples));
+}
+END_TEST
+
 START_TEST(running_spans)
 {
     static const struct example examples[] = {
@@ -90,7 +124,7 @@ START_TEST(running_spans)
         {"duration < 1s", VERDICT_UNKNOWN},
         {"duration < 20ms", VERDICT_NO},
         {"status != 0", VERDICT_UNKNOWN},
-        {"rows == 1", VERDICT_YES},
+        {"rows == 1 && state == 'running'", VERDICT_YES},
         {"!(later == 1)", VERDICT_UNKNOWN},
         {"status != 0 || name ~ 'db*'", VERDICT_YES},
         {"status != 0 && name ~ 'x*'", VERDICT_NO},
@@ -107,6 +141,7 @@ START_TEST(losses)
         {"source != 'log'", VERDICT_NO},
         {"uid == 0 && host == 'web1'", VERDICT_YES},
         {"name == 'app'", VERDICT_UNKNOWN},
+        {"type == 'span'", VERDICT_UNKNOWN},
         {"duration > 1s || pid == 1 || message ~ '*'", VERDICT_UNKNOWN},
     };
     struct event event = {
@@ -230,7 +265,7 @@ START_TEST(the_tree_is_as_written)
 }
 END_TEST
 
-UNIT_SUITE("filter", finished_events, running_spans, losses,
-           errors_give_the_column_and_what_was_expected, limits,
+UNIT_SUITE("filter", finished_events, every_built_in_attribute_has_a_name, members_of_nested_fields,
+           running_spans, losses, errors_give_the_column_and_what_was_expected, limits,
            an_abandoned_match_lets_nothing_through, work_that_pcre2_does_not_count_is_limited,
            the_tree_is_as_written)

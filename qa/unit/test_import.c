@@ -1,6 +1,6 @@
 /* Packet headers, message keys and the merging of streams. */
 #include "client/import/lttng.h"
-#include "client/import/vantage.h"
+#include "client/import/direction.h"
 #include "metrics/event/json.h"
 #include "metrics/util/merge.h"
 #include "qa/unit/unit.h"
@@ -90,7 +90,7 @@ START_TEST(the_quicker_end_is_taken_for_the_local_one)
     for (int local = 0; local < 2; local++) {
         struct packet ends[2] = {{.flags = TCP_ACK, .payload_length = 10},
                                  {.flags = TCP_ACK, .payload_length = 10}};
-        struct vantage vantage = {0};
+        struct direction direction = {0};
         int64_t time = 0;
 
         ck_assert(address_parse("192.0.2.1", &ends[0].source));
@@ -101,12 +101,12 @@ START_TEST(the_quicker_end_is_taken_for_the_local_one)
             struct packet *sender = &ends[turn % 2];
             time += turn % 2 == local ? 20 * MICROSECOND : MILLISECOND;
             sender->acknowledged = ends[!(turn % 2)].sequence;
-            vantage_observe(&vantage, sender, time);
+            direction_observe(&direction, sender, time);
             sender->sequence += sender->payload_length;
         }
-        ck_assert_int_eq(vantage_guess(&vantage, &ends[local]), WAY_OUT);
-        ck_assert_int_eq(vantage_guess(&vantage, &ends[!local]), WAY_IN);
-        vantage_free(&vantage);
+        ck_assert_int_eq(direction_guess(&direction, &ends[local]), WAY_OUT);
+        ck_assert_int_eq(direction_guess(&direction, &ends[!local]), WAY_IN);
+        direction_free(&direction);
     }
 }
 END_TEST

@@ -15,13 +15,13 @@ static char *planned(const char *lines)
     char *text = must_format("[kernel]\n%s", lines);
     struct buffer result = {0};
     struct error error;
-    struct plan plan;
+    struct tracing_plan plan;
     struct config *config = config_parse("f", text_of(text), &error);
     struct kernel_settings *settings = kernel_settings_read(config, &error);
 
     ck_assert_msg(settings, "%s", error.message);
     plan_init(&plan, text_of(available));
-    bool granted = plan_grant(&plan, settings, &settings->wishes, &error);
+    bool granted = plan_apply(&plan, settings, &settings->requests, &error);
     for (size_t i = 0; i < plan.count; i++)
         if (plan_traces(&plan, i))
             buffer_format(&result, "%s%s%s%s ", strchr(plan.needs[i].name, '_') + 1,
@@ -59,7 +59,7 @@ static const char *const cases[][2] = {
     {"count = spans:cpu", "spans:cpu: spans cannot be counted without being kept"},
 };
 
-START_TEST(wishes_become_events_and_rules)
+START_TEST(requests_become_events_and_rules)
 {
     char *plan = planned(cases[_i][0]);
 
@@ -73,7 +73,7 @@ Suite *unit_suite(void)
     Suite *suite = suite_create("kernel plan");
     TCase *all = tcase_create("all");
 
-    tcase_add_loop_test(all, wishes_become_events_and_rules, 0, COUNT_OF(cases));
+    tcase_add_loop_test(all, requests_become_events_and_rules, 0, COUNT_OF(cases));
     tcase_set_timeout(all, 60);
     suite_add_tcase(suite, all);
     return suite;

@@ -17,7 +17,7 @@
 
 static char directory[] = "/tmp/weave-reader.XXXXXX";
 static struct buffer seen;
-static struct reader *reader;
+static struct kernel_reader *reader;
 
 static void take(void *context, const struct raw_record *record)
 {

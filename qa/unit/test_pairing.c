@@ -1,5 +1,4 @@
 #include "metrics/event/json.h"
-#include "metrics/pairing/map.h"
 #include "metrics/pairing/pairing.h"
 #include "metrics/pairing/tasks.h"
 #include "qa/unit/unit.h"
@@ -395,23 +394,6 @@ START_TEST(open_spans_are_bounded)
 }
 END_TEST
 
-START_TEST(the_map_agrees_with_an_array)
-{
-    struct map map = {0};
-    void *expected[200] = {0};
-    bool agrees = true;
-
-    srandom(1);
-    for (int i = 0; i < 50000; i++) {
-        size_t key = (size_t)random() % COUNT_OF(expected), other = (size_t)i % COUNT_OF(expected);
-        map_set(&map, key << 40, expected[key] = random() % 2 ? &expected[other] : NULL);
-        agrees &= map_get(&map, other << 40) == expected[other];
-    }
-    ck_assert(agrees);
-    map_free(&map, NULL);
-}
-END_TEST
-
 UNIT_SUITE("pairing", a_thread_goes_through_its_states, each_cpu_shows_what_ran,
            only_followed_threads_get_spans,
            a_process_is_still_followed_after_an_exec_by_another_thread,
@@ -421,5 +403,4 @@ UNIT_SUITE("pairing", a_thread_goes_through_its_states, each_cpu_shows_what_ran,
            locks_are_waited_for_held_and_released,
            a_hold_outlives_a_refused_conversion_and_a_failed_unlock,
            recursion_nests_and_running_spans_are_offered_once, users_add_and_replace_rules,
-           bad_rules_name_their_line_and_cause, open_spans_are_bounded,
-           the_map_agrees_with_an_array)
+           bad_rules_name_their_line_and_cause, open_spans_are_bounded)

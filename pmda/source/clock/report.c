@@ -63,7 +63,7 @@ void report_present(struct clock *clock, int64_t confirmed)
 
 /* A link joins two raw clocks, which mean nothing to people. This moves an estimate to the peer's
  * corrected time and this host's wall clock. */
-static struct fit_estimate for_people(struct fit_estimate estimate, const struct peer *peer,
+static struct fit_estimate for_people(struct fit_estimate estimate, const struct clock_peer *peer,
                                       const struct clock_line *wall, int64_t now)
 {
     struct clock_line link = fit_estimate_line(&estimate, now);
@@ -81,7 +81,8 @@ static struct fit_estimate for_people(struct fit_estimate estimate, const struct
     };
 }
 
-static void report_regression(const struct peer *peer, const struct clock_line *wall, int64_t now)
+static void report_regression(const struct clock_peer *peer, const struct clock_line *wall,
+                              int64_t now)
 {
     const char *name = peer->name;
     struct fit_estimate fit;
@@ -101,7 +102,7 @@ static void report_regression(const struct peer *peer, const struct clock_line *
     registry_post_double(METRIC_CLOCK_PEER_REGRESSION_RATE_ERROR, name, fit.rate_high - fit.rate);
 }
 
-static void report_link(const struct peer *peer, const struct clock_line *wall, int64_t now)
+static void report_link(const struct clock_peer *peer, const struct clock_line *wall, int64_t now)
 {
     const struct clock_link *link = &peer->link;
     const char *name = peer->name;
@@ -127,7 +128,7 @@ static void report_link(const struct peer *peer, const struct clock_line *wall, 
     report_regression(peer, wall, now);
 }
 
-static void report_peer(const struct peer *peer, const struct clock_line *wall, int64_t now)
+static void report_peer(const struct clock_peer *peer, const struct clock_line *wall, int64_t now)
 {
     registry_post_string(METRIC_CLOCK_PEER_STATE, peer->name, peer_state_names[peer->state]);
     registry_post_int(METRIC_CLOCK_PEER_SENT, peer->name, (int64_t)peer->sent);
@@ -138,8 +139,8 @@ static void report_peer(const struct peer *peer, const struct clock_line *wall, 
         report_link(peer, wall, now);
 }
 
-void report_node(const struct node *node, const struct discipline *discipline, const char *problem,
-                 int64_t now)
+void report_node(const struct clock_node *node, const struct discipline *discipline,
+                 const char *problem, int64_t now)
 {
     const struct host_status *status = &node->status;
 

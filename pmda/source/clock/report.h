@@ -9,7 +9,7 @@
 void report_present(struct clock *clock, int64_t confirmed);
 
 /* The rest, from the node's thread. `problem` is why it cannot listen, or NULL. */
-void report_node(const struct node *node, const struct discipline *discipline, const char *problem,
-                 int64_t now);
+void report_node(const struct clock_node *node, const struct discipline *discipline,
+                 const char *problem, int64_t now);
 
 const char *node_state_name(enum node_state state);

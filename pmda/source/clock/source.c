@@ -18,7 +18,7 @@
 struct keeper {
     struct clock *clock;
     struct host_clock host;
-    struct node *node;
+    struct clock_node *node;
     struct network *network;
     struct discipline discipline; /* a copy, from the last steering */
     int poller, step_watch;
@@ -30,7 +30,7 @@ struct keeper {
 
 static void log_change(struct keeper *keeper)
 {
-    const struct node *node = keeper->node;
+    const struct clock_node *node = keeper->node;
     const char *problem = network_problem(keeper->network);
     const char *detail = problem ? problem : node->detail.message;
     struct error line;
@@ -44,7 +44,7 @@ static void log_change(struct keeper *keeper)
 
 static void steer(struct keeper *keeper, int64_t now)
 {
-    const struct node *node = keeper->node;
+    const struct clock_node *node = keeper->node;
     bool follows_wall = node->is_reference || node->status.reference == 0;
     bool stepped =
         follows_wall ? keeper->host.steps != keeper->wall_steps : node->steps != keeper->link_steps;
@@ -71,7 +71,7 @@ static void update(struct keeper *keeper)
         steer(keeper, now);
 }
 
-static void remove_lost_peers(const struct node *node, const struct node_settings *settings)
+static void remove_lost_peers(const struct clock_node *node, const struct node_settings *settings)
 {
     for (size_t i = 0; i < node->peer_count; i++) {
         bool stays = false;

@@ -46,14 +46,14 @@ static bool show_span(void *context, const struct event *span)
 static void take_record(void *context, const struct raw_record *record)
 {
     struct flow *flow = context;
-    const struct channel *channel = flow->by_id[record->id];
+    const struct kernel_channel *channel = flow->by_id[record->id];
     struct event point = {.head = {.time = record->time, .uid = flow->output->uid}};
 
     if (!channel)
         return;
     const struct treatment *treatment = &channel->treatment;
     /* What started on other CPUs during the gap may have ended in it. */
-    if (record->follows_loss && treatment->place != PLACE_TASKS)
+    if (record->follows_loss && treatment->role != INSTANCE_TASKS)
         pairing_break(flow->pairing, record->time);
     tracepoint_decode(channel->tracepoint, record->data, record->size, record->cpu, &flow->fields,
                       &point);
@@ -89,12 +89,12 @@ static void add_loss(struct flow *flow, enum loss_cause cause, int64_t count, in
         output_add(flow->output, DELIVER_WHOLE, &loss);
 }
 
-static void take_loss(void *context, int place, int64_t count, int64_t from, int64_t until)
+static void take_loss(void *context, int role, int64_t count, int64_t from, int64_t until)
 {
     struct flow *flow = context;
 
     flow->has_lost = true;
-    if (place != PLACE_TASKS)
+    if (role != INSTANCE_TASKS)
         add_loss(flow, LOSS_KERNEL_OVERRUN, count, from, until);
 }
 
@@ -125,9 +125,9 @@ struct flow *flow_new(struct output *output, const struct kernel_settings *setti
     return flow;
 }
 
-static void drop_channel(struct flow *flow, struct channel **link)
+static void drop_channel(struct flow *flow, struct kernel_channel **link)
 {
-    struct channel *channel = *link;
+    struct kernel_channel *channel = *link;
 
     *link = channel->next;
     if (flow->by_id[channel->id] == channel) {
@@ -143,7 +143,7 @@ static void drop_channel(struct flow *flow, struct channel **link)
 
 void flow_drop_disabled(struct flow *flow)
 {
-    for (struct channel **link = &flow->channels; *link;)
+    for (struct kernel_channel **link = &flow->channels; *link;)
         if ((*link)->enabled)
             link = &(*link)->next;
         else
@@ -182,9 +182,9 @@ static struct tep_event *read_format(struct tep_handle *into, const char *event)
     return format && format->id > 0 && format->id < EVENT_ID_COUNT ? format : NULL;
 }
 
-struct channel *flow_channel(struct flow *flow, const char *name, const char *event)
+struct kernel_channel *flow_channel(struct flow *flow, const char *name, const char *event)
 {
-    for (struct channel *channel = flow->channels; channel; channel = channel->next)
+    for (struct kernel_channel *channel = flow->channels; channel; channel = channel->next)
         if (strcmp(channel->name, name) == 0)
             return channel;
     struct tep_handle *handle = tep_alloc();
@@ -193,8 +193,8 @@ struct channel *flow_channel(struct flow *flow, const char *name, const char *ev
         tep_free(handle);
         return NULL;
     }
-    struct channel *channel = must_calloc(1, sizeof *channel);
-    *channel = (struct channel){
+    struct kernel_channel *channel = must_calloc(1, sizeof *channel);
+    *channel = (struct kernel_channel){
         .next = flow->channels,
         .format = handle,
         .tracepoint = tracepoint_new(format, name, flow->show),
@@ -205,7 +205,8 @@ struct channel *flow_channel(struct flow *flow, const char *name, const char *ev
     return flow->channels = flow->by_id[channel->id] = channel;
 }
 
-void flow_treat(struct flow *flow, struct channel *channel, const struct treatment *treatment)
+void flow_treat(struct flow *flow, struct kernel_channel *channel,
+                const struct treatment *treatment)
 {
     channel->treatment = *treatment;
     flow->client.only_counted[channel->id] = treatment->use == USE_COUNT && !treatment->rules &&
@@ -215,7 +216,7 @@ void flow_treat(struct flow *flow, struct channel *channel, const struct treatme
 
 static void deliver_counts(struct flow *flow)
 {
-    for (const struct channel *channel = flow->channels; channel; channel = channel->next) {
+    for (const struct kernel_channel *channel = flow->channels; channel; channel = channel->next) {
         uint64_t *count = &flow->client.counts[channel->id];
         if (*count)
             output_add(

@@ -11,27 +11,27 @@
 #include "pmda/source/kernel/reader.h"
 
 /* A session has up to one instance for each. */
-enum place {
+enum instance_role {
     /* Events that only keep track of threads: their overruns are no loss of anything asked for. */
-    PLACE_TASKS,
-    PLACE_MAIN,
+    INSTANCE_TASKS,
+    INSTANCE_MAIN,
     /* Events that end the spans of followed threads while some other thread is running. */
-    PLACE_ANYWHERE,
-    PLACE_COUNT
+    INSTANCE_ANYWHERE,
+    INSTANCE_COUNT
 };
 
 /* What becomes of one kind of record. */
 struct treatment {
     enum use use;
     uint64_t rules;
-    enum place place;
+    enum instance_role role;
     bool needs_filter, tracks_tasks;
     bool may_be_foreign; /* the kernel does not limit it to the followed threads */
 };
 
 /* One kind of record. */
-struct channel {
-    struct channel *next;
+struct kernel_channel {
+    struct kernel_channel *next;
     struct tep_handle *format;
     struct tracepoint *tracepoint;
     char *name;
@@ -42,10 +42,10 @@ struct channel {
 };
 
 struct flow {
-    struct reader *reader;
+    struct kernel_reader *reader;
     struct tasks *tasks;
     struct pairing *pairing;
-    struct channel *channels;
+    struct kernel_channel *channels;
     bool has_lost; /* set here, for the caller to clear */
 
     /* Private. */
@@ -56,7 +56,7 @@ struct flow {
     struct buffer fields;
     size_t running;
     int64_t horizon, noted;
-    struct channel *by_id[EVENT_ID_COUNT];
+    struct kernel_channel *by_id[EVENT_ID_COUNT];
     struct reader_client client;
 };
 
@@ -67,8 +67,9 @@ struct flow *flow_new(struct output *output, const struct kernel_settings *setti
 void flow_free(struct flow *flow);
 
 /* The channel for that event, which is made if need be; NULL if its format cannot be read. */
-struct channel *flow_channel(struct flow *flow, const char *name, const char *event);
-void flow_treat(struct flow *flow, struct channel *channel, const struct treatment *treatment);
+struct kernel_channel *flow_channel(struct flow *flow, const char *name, const char *event);
+void flow_treat(struct flow *flow, struct kernel_channel *channel,
+                const struct treatment *treatment);
 /* Frees the channels that are not enabled: a module's events get new ids each time it is loaded. */
 void flow_drop_disabled(struct flow *flow);
 

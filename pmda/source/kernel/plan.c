@@ -12,14 +12,14 @@ const char *after_prefix(const char *string, const char *prefix)
     return strncmp(string, prefix, strlen(prefix)) == 0 ? string + strlen(prefix) : NULL;
 }
 
-void plan_init(struct plan *plan, struct text names)
+void plan_init(struct tracing_plan *plan, struct text names)
 {
     size_t most = 1;
     char *rest;
 
     for (size_t i = 0; i < names.length; i++)
         most += names.data[i] == '\n';
-    *plan = (struct plan){
+    *plan = (struct tracing_plan){
         .needs = must_calloc(most, sizeof *plan->needs),
         .uses = must_calloc(most, sizeof *plan->uses),
         .names = rest = text_dup(names),
@@ -29,7 +29,7 @@ void plan_init(struct plan *plan, struct text names)
             plan->needs[plan->count++].name = name;
 }
 
-void plan_free(struct plan *plan)
+void plan_free(struct tracing_plan *plan)
 {
     free(plan->needs);
     free(plan->uses);
@@ -67,7 +67,7 @@ static void suggest(struct suggestions *suggestions, const char *name)
 }
 
 /* Events whose name is a slip away, and then those that contain what was written. */
-static struct suggestions find_suggestions(const struct plan *plan, const char *pattern)
+static struct suggestions find_suggestions(const struct tracing_plan *plan, const char *pattern)
 {
     const char **events = must_calloc(plan->count + 1, sizeof *events);
     char *word = text_dup((struct text){event_part(pattern), strcspn(event_part(pattern), "*?[")});
@@ -88,7 +88,7 @@ static struct suggestions find_suggestions(const struct plan *plan, const char *
 }
 
 /* The system of some event that `pattern`'s is a slip for, for the caller to free; or NULL. */
-static char *nearest_system(const struct plan *plan, const char *pattern)
+static char *nearest_system(const struct tracing_plan *plan, const char *pattern)
 {
     char **systems = must_calloc(plan->count + 2, sizeof *systems);
     char *word = text_dup((struct text){pattern, strcspn(pattern, ":")});
@@ -106,7 +106,7 @@ static char *nearest_system(const struct plan *plan, const char *pattern)
     return copy;
 }
 
-static bool refuse_event(const struct plan *plan, const char *pattern, struct error *error)
+static bool refuse_event(const struct tracing_plan *plan, const char *pattern, struct error *error)
 {
     struct suggestions suggestions = find_suggestions(plan, pattern);
     char *system = nearest_system(plan, pattern);
@@ -139,8 +139,8 @@ static bool refuse_rule(const struct pairing_rules *rules, const char *pattern, 
     return false;
 }
 
-bool plan_check(const struct plan *plan, const struct pairing_rules *rules, const char *pattern,
-                struct error *error)
+bool plan_check(const struct tracing_plan *plan, const struct pairing_rules *rules,
+                const char *pattern, struct error *error)
 {
     const char *rule = after_prefix(pattern, SPANS_PREFIX);
 
@@ -152,60 +152,61 @@ bool plan_check(const struct plan *plan, const struct pairing_rules *rules, cons
     return refuse_event(plan, pattern, error);
 }
 
-static uint64_t rules_of(const struct kernel_settings *settings, const struct wish *wish)
+static uint64_t rules_of(const struct kernel_settings *settings,
+                         const struct trace_request *request)
 {
-    const char *glob = after_prefix(wish->pattern, SPANS_PREFIX);
+    const char *glob = after_prefix(request->pattern, SPANS_PREFIX);
 
-    if (strcmp(wish->pattern, "*:*") == 0 && wish->action == CONTROL_DISABLE)
+    if (strcmp(request->pattern, "*:*") == 0 && request->action == CONTROL_DISABLE)
         return EVERY_RULE;
     return glob ? pairing_rules_named(settings->rules, glob) : 0;
 }
 
-static void use_events(struct plan *plan, const struct wish *wish)
+static void use_events(struct tracing_plan *plan, const struct trace_request *request)
 {
     static const enum use uses[] = {
         [CONTROL_ENABLE] = USE_POINT, [CONTROL_DISABLE] = USE_NONE, [CONTROL_COUNT] = USE_COUNT};
 
     for (size_t i = 0; i < plan->count; i++)
-        if (matches(wish->pattern, plan->needs[i].name))
-            plan->uses[i] = uses[wish->action];
+        if (matches(request->pattern, plan->needs[i].name))
+            plan->uses[i] = uses[request->action];
 }
 
-static bool check_wish(const struct plan *plan, const struct kernel_settings *settings,
-                       const struct wish *wish, uint64_t wanted, struct error *error)
+static bool check_request(const struct tracing_plan *plan, const struct kernel_settings *settings,
+                          const struct trace_request *request, uint64_t wanted, struct error *error)
 {
-    uint64_t rules = rules_of(settings, wish);
+    uint64_t rules = rules_of(settings, request);
 
-    if (wish->action == CONTROL_DISABLE)
+    if (request->action == CONTROL_DISABLE)
         return true;
-    if (rules && wish->action == CONTROL_COUNT)
-        return error_set(error, "%s: spans cannot be counted without being kept", wish->pattern);
+    if (rules && request->action == CONTROL_COUNT)
+        return error_set(error, "%s: spans cannot be counted without being kept", request->pattern);
     if ((rules & wanted) && !(rules & plan->rules))
         return error_set(error, "this kernel has no events for %s; is their module loaded?",
-                         wish->pattern);
-    return plan_check(plan, settings->rules, wish->pattern, error);
+                         request->pattern);
+    return plan_check(plan, settings->rules, request->pattern, error);
 }
 
-bool plan_grant(struct plan *plan, const struct kernel_settings *settings,
-                const struct wishes *wishes, struct error *error)
+bool plan_apply(struct tracing_plan *plan, const struct kernel_settings *settings,
+                const struct trace_requests *requests, struct error *error)
 {
-    const struct wish *last = wishes->all + wishes->count;
+    const struct trace_request *last = requests->all + requests->count;
     uint64_t wanted = 0, refused = 0;
 
-    for (const struct wish *wish = wishes->all; wish < last; wish++) {
-        uint64_t rules = rules_of(settings, wish);
-        bool enables = wish->action == CONTROL_ENABLE;
+    for (const struct trace_request *request = requests->all; request < last; request++) {
+        uint64_t rules = rules_of(settings, request);
+        bool enables = request->action == CONTROL_ENABLE;
         wanted = enables ? wanted | rules : wanted & ~rules;
-        if (after_prefix(wish->pattern, SPANS_PREFIX))
+        if (after_prefix(request->pattern, SPANS_PREFIX))
             refused = enables ? refused & ~rules : refused | rules;
-        use_events(plan, wish);
+        use_events(plan, request);
     }
     for (size_t i = 0; i < plan->count; i++)
         plan->needs[i].asked = plan->uses[i] == USE_POINT;
     plan->rules = pairing_select(settings->rules, wanted, settings->pairing ? ~refused : 0,
                                  plan->needs, plan->count);
-    for (const struct wish *wish = wishes->all; wish < last; wish++)
-        if (!check_wish(plan, settings, wish, wanted, error))
+    for (const struct trace_request *request = requests->all; request < last; request++)
+        if (!check_request(plan, settings, request, wanted, error))
             return false;
     return true;
 }

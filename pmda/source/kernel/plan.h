@@ -1,4 +1,4 @@
-/* Works out what to trace from what was wished for and what the kernel has. It does no I/O. */
+/* Works out what to trace from the requests and what the kernel has. It does no I/O. */
 #pragma once
 
 #include "metrics/pairing/select.h"
@@ -14,7 +14,7 @@ enum use {
     USE_POINT
 };
 
-struct plan {
+struct tracing_plan {
     struct pairing_need *needs; /* an entry for each event that there is */
     enum use *uses;             /* likewise */
     size_t count;
@@ -23,18 +23,18 @@ struct plan {
 };
 
 /* `names` has a SYSTEM:EVENT on each line. The plan starts with none in use. */
-void plan_init(struct plan *plan, struct text names);
-void plan_free(struct plan *plan);
+void plan_init(struct tracing_plan *plan, struct text names);
+void plan_free(struct tracing_plan *plan);
 
 /* False, with suggestions, if `pattern` names no event and no rule. */
-bool plan_check(const struct plan *plan, const struct pairing_rules *rules, const char *pattern,
-                struct error *error);
+bool plan_check(const struct tracing_plan *plan, const struct pairing_rules *rules,
+                const char *pattern, struct error *error);
 
-/* Grants what it can. False with the first wish that it cannot grant. */
-bool plan_grant(struct plan *plan, const struct kernel_settings *settings,
-                const struct wishes *wishes, struct error *error);
+/* Applies every request that it can. `error` tells of the first that it cannot. */
+bool plan_apply(struct tracing_plan *plan, const struct kernel_settings *settings,
+                const struct trace_requests *requests, struct error *error);
 
-static inline bool plan_traces(const struct plan *plan, size_t index)
+static inline bool plan_traces(const struct tracing_plan *plan, size_t index)
 {
     return plan->uses[index] != USE_NONE || plan->needs[index].rules;
 }

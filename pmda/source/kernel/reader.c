@@ -21,7 +21,7 @@ enum {
 };
 
 /* One CPU's buffer of one instance. */
-struct cursor {
+struct cpu_cursor {
     struct raw_record next; /* `data` is NULL if there is none; `time` is then the last one's */
     struct tracefs_instance *instance;
     struct kbuffer *parser;
@@ -30,17 +30,17 @@ struct cursor {
     int64_t reported; /* of the overruns */
 };
 
-struct reader {
+struct kernel_reader {
     struct reader_client *client;
-    ARRAY_OF(struct cursor) cursors; /* in the order of their tags */
+    ARRAY_OF(struct cpu_cursor) cursors; /* in the order of their tags */
     struct merge merge;
     size_t page_size;
     int64_t shift; /* the kernel's stamps ignore time namespaces */
 };
 
-struct reader *reader_new(struct reader_client *client)
+struct kernel_reader *reader_new(struct reader_client *client)
 {
-    struct reader *reader = must_calloc(1, sizeof *reader);
+    struct kernel_reader *reader = must_calloc(1, sizeof *reader);
 
     reader->client = client;
     reader->page_size = (size_t)getpagesize();
@@ -48,17 +48,17 @@ struct reader *reader_new(struct reader_client *client)
     return reader;
 }
 
-static void close_cursors(struct reader *reader, size_t kept)
+static void close_cursors(struct kernel_reader *reader, size_t kept)
 {
     for (; reader->cursors.count > kept; reader->cursors.count--) {
-        struct cursor *cursor = &ARRAY_LAST(reader->cursors);
+        struct cpu_cursor *cursor = &ARRAY_LAST(reader->cursors);
         close(cursor->descriptor);
         kbuffer_free(cursor->parser);
         free(cursor->page);
     }
 }
 
-void reader_free(struct reader *reader)
+void reader_free(struct kernel_reader *reader)
 {
     close_cursors(reader, 0);
     free(reader->cursors.items);
@@ -67,7 +67,8 @@ void reader_free(struct reader *reader)
 }
 
 /* False with errno. A new instance has sub-buffers of one page, whatever the top level has. */
-static bool open_cursor(struct reader *reader, struct tracefs_instance *instance, int tag, int cpu)
+static bool open_cursor(struct kernel_reader *reader, struct tracefs_instance *instance, int tag,
+                        int cpu)
 {
     char file[64];
 
@@ -75,7 +76,7 @@ static bool open_cursor(struct reader *reader, struct tracefs_instance *instance
     int descriptor = tracefs_instance_file_open(instance, file, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (descriptor < 0)
         return false;
-    *ARRAY_PUSH(reader->cursors) = (struct cursor){
+    *ARRAY_PUSH(reader->cursors) = (struct cpu_cursor){
         .next = {.cpu = cpu, .time = clock_raw_now()},
         .instance = instance,
         .parser = kbuffer_alloc(KBUFFER_LSIZE_SAME_AS_HOST, KBUFFER_ENDIAN_SAME_AS_HOST),
@@ -88,12 +89,12 @@ static bool open_cursor(struct reader *reader, struct tracefs_instance *instance
 
 static int by_tag(const void *first, const void *second)
 {
-    const struct cursor *a = first, *b = second;
+    const struct cpu_cursor *a = first, *b = second;
 
     return ORDER(a->tag, b->tag) ?: ORDER(a->next.cpu, b->next.cpu);
 }
 
-bool reader_add(struct reader *reader, struct tracefs_instance *instance, int tag,
+bool reader_add(struct kernel_reader *reader, struct tracefs_instance *instance, int tag,
                 struct error *error)
 {
     size_t before = reader->cursors.count;
@@ -112,7 +113,7 @@ bool reader_add(struct reader *reader, struct tracefs_instance *instance, int ta
 }
 
 /* All that the CPU's buffer has lost so far, or COUNT_UNKNOWN. */
-static int64_t total_lost(const struct cursor *cursor)
+static int64_t total_lost(const struct cpu_cursor *cursor)
 {
     static const char *const labels[] = {"\noverrun:", "\ncommit overrun:", "\ndropped events:"};
     char file[64];
@@ -132,7 +133,7 @@ static int64_t total_lost(const struct cursor *cursor)
 
 /* A page says how many records were lost before it only if it has room to. The buffer's total is
  * always known, but may include later losses, which are then not counted again. */
-static void report_loss(struct reader *reader, struct cursor *cursor, int64_t stated)
+static void report_loss(struct kernel_reader *reader, struct cpu_cursor *cursor, int64_t stated)
 {
     int64_t total = total_lost(cursor), count = stated;
 
@@ -147,7 +148,7 @@ static void report_loss(struct reader *reader, struct cursor *cursor, int64_t st
                          (int64_t)kbuffer_timestamp(cursor->parser) + reader->shift);
 }
 
-static bool load_page(struct reader *reader, struct cursor *cursor)
+static bool load_page(struct kernel_reader *reader, struct cpu_cursor *cursor)
 {
     if (read(cursor->descriptor, cursor->page, reader->page_size) <= 0 ||
         kbuffer_load_subbuffer(cursor->parser, cursor->page) != 0)
@@ -163,7 +164,7 @@ static bool load_page(struct reader *reader, struct cursor *cursor)
 }
 
 /* Counts records from `data` on, up to one that has to be handed over. */
-static bool scan_page(struct reader *reader, struct cursor *cursor, const void *data,
+static bool scan_page(struct kernel_reader *reader, struct cpu_cursor *cursor, const void *data,
                       unsigned long long time)
 {
     struct reader_client *client = reader->client;
@@ -183,7 +184,7 @@ static bool scan_page(struct reader *reader, struct cursor *cursor, const void *
 }
 
 /* Whether the cursor has a record for the client by `horizon`. */
-static bool fill(struct reader *reader, struct cursor *cursor, int64_t horizon)
+static bool fill(struct kernel_reader *reader, struct cpu_cursor *cursor, int64_t horizon)
 {
     unsigned long long time = 0;
 
@@ -194,7 +195,7 @@ static bool fill(struct reader *reader, struct cursor *cursor, int64_t horizon)
     return cursor->next.data && cursor->next.time <= horizon;
 }
 
-static bool advance(struct reader *reader, struct cursor *cursor, int64_t horizon)
+static bool advance(struct kernel_reader *reader, struct cpu_cursor *cursor, int64_t horizon)
 {
     unsigned long long time = 0;
     const void *data = kbuffer_next_event(cursor->parser, &time);
@@ -206,9 +207,9 @@ static bool advance(struct reader *reader, struct cursor *cursor, int64_t horizo
 
 /* A record's cause was committed before the record was stamped. So by holding back what is later
  * than the horizon, no effect is handed over before its cause, whichever CPU is read first. */
-bool reader_drain(struct reader *reader, int64_t horizon, int64_t deadline)
+bool reader_drain(struct kernel_reader *reader, int64_t horizon, int64_t deadline)
 {
-    struct cursor *cursors = reader->cursors.items;
+    struct cpu_cursor *cursors = reader->cursors.items;
     struct merge *merge = &reader->merge;
 
     merge->count = 0;
@@ -216,7 +217,7 @@ bool reader_drain(struct reader *reader, int64_t horizon, int64_t deadline)
         if (fill(reader, &cursors[i], horizon))
             merge_add(merge, i, cursors[i].next.time);
     for (size_t taken = 1; merge->count > 0; taken++) {
-        struct cursor *cursor = &cursors[merge->entries[0].stream];
+        struct cpu_cursor *cursor = &cursors[merge->entries[0].stream];
         reader->client->take(reader->client->context, &cursor->next);
         if (advance(reader, cursor, horizon))
             merge_advance(merge, cursor->next.time);

@@ -3,7 +3,7 @@
 
 #include "metrics/util/base.h"
 
-struct reader;
+struct kernel_reader;
 struct tracefs_instance;
 
 enum {
@@ -32,13 +32,13 @@ struct reader_client {
 };
 
 /* `client` must outlive it. */
-struct reader *reader_new(struct reader_client *client);
-void reader_free(struct reader *reader);
+struct kernel_reader *reader_new(struct reader_client *client);
+void reader_free(struct kernel_reader *reader);
 
 /* Of records with the same time, those with the lower `tag` come first. On failure nothing of
  * the instance is kept. */
-bool reader_add(struct reader *reader, struct tracefs_instance *instance, int tag,
+bool reader_add(struct kernel_reader *reader, struct tracefs_instance *instance, int tag,
                 struct error *error);
 
 /* Hands over what was written up to `horizon`. False if `deadline` came first. */
-bool reader_drain(struct reader *reader, int64_t horizon, int64_t deadline);
+bool reader_drain(struct kernel_reader *reader, int64_t horizon, int64_t deadline);

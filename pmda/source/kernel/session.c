@@ -4,8 +4,8 @@
 #include "metrics/tracepoint/pushdown.h"
 #include "pmda/counters/registry.h"
 #include "pmda/clock/clock.h"
-#include "pmda/source/kernel/leftovers.h"
-#include "pmda/source/kernel/places.h"
+#include "pmda/source/kernel/cleanup.h"
+#include "pmda/source/kernel/instance_set.h"
 #include "pmda/source/kernel/privilege.h"
 #include "pmda/source/kernel/uprobes.h"
 
@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #define SLICE (20 * MILLISECOND)
-#define NO_HURRY (3600 * SECOND)
+#define NO_TIME_LIMIT (3600 * SECOND)
 
 enum {
     IDLE_PAUSE_MS = 20,
@@ -22,12 +22,12 @@ enum {
     BUSY_RECORDS = 500
 };
 
-struct session {
+struct kernel_session {
     const struct kernel_settings *settings;
     struct pushdown_constants constants;
     char name[48];
-    struct janitor janitor;
-    struct places places;
+    struct cleanup cleanup;
+    struct instance_set set;
     struct uprobes uprobes;
     struct flow *flow;
     uint64_t rules, records;
@@ -35,17 +35,17 @@ struct session {
 };
 
 /* Keeps the first cause. */
-struct outcome {
+struct first_error {
     bool failed;
     struct error first, latest;
 };
 
-static void note(struct outcome *outcome, bool succeeded)
+static void note(struct first_error *errors, bool succeeded)
 {
-    if (succeeded || outcome->failed)
+    if (succeeded || errors->failed)
         return;
-    outcome->failed = true;
-    outcome->first = outcome->latest;
+    errors->failed = true;
+    errors->first = errors->latest;
 }
 
 void session_list_events(struct buffer *names)
@@ -56,14 +56,14 @@ void session_list_events(struct buffer *names)
     free(list);
 }
 
-struct session *session_open(struct output *output, const struct kernel_settings *settings,
-                             const char *host, struct error *error)
+struct kernel_session *session_open(struct output *output, const struct kernel_settings *settings,
+                                    const char *host, struct error *error)
 {
     const char *tracefs = privilege_tracefs(error);
 
     if (!tracefs)
         return NULL;
-    struct session *session = must_calloc(1, sizeof *session);
+    struct kernel_session *session = must_calloc(1, sizeof *session);
     session->settings = settings;
     session->constants = (struct pushdown_constants){text_of(host), output->uid};
     /* Agents in different containers may have the same process id. */
@@ -71,10 +71,10 @@ struct session *session_open(struct output *output, const struct kernel_settings
              (uint32_t)clock_raw_now());
     session->uprobes.group = session->name;
     session->flow = flow_new(output, settings, host);
-    session->places =
-        (struct places){.name = session->name, .settings = settings, .flow = session->flow};
-    if (!janitor_start(&session->janitor, tracefs, session->name, error) ||
-        !places_open(&session->places, PLACE_MAIN, error)) {
+    session->set =
+        (struct instance_set){.name = session->name, .settings = settings, .flow = session->flow};
+    if (!cleanup_start(&session->cleanup, tracefs, session->name, error) ||
+        !instance_set_open(&session->set, INSTANCE_MAIN, error)) {
         session_close(session);
         return NULL;
     }
@@ -87,36 +87,38 @@ struct session *session_open(struct output *output, const struct kernel_settings
     return session;
 }
 
-void session_close(struct session *session)
+void session_close(struct kernel_session *session)
 {
-    places_switch(&session->places, false);
-    flow_drain(session->flow, false, NO_HURRY);
-    for (const struct channel *channel = session->flow->channels; channel; channel = channel->next)
+    instance_set_switch(&session->set, false);
+    flow_drain(session->flow, false, NO_TIME_LIMIT);
+    for (const struct kernel_channel *channel = session->flow->channels; channel;
+         channel = channel->next)
         registry_remove(INDOM_KERNEL_EVENT, channel->name);
     registry_withdraw(METRIC_KERNEL_INSTANCE, NULL);
     flow_free(session->flow);
-    places_close(&session->places);
+    instance_set_close(&session->set);
     uprobes_remove(&session->uprobes);
-    janitor_dismiss(&session->janitor);
+    cleanup_dismiss(&session->cleanup);
     free(session);
 }
 
 /* Puts the events of each uprobe in the place of its definition. */
-static void define_uprobes(struct session *session, const struct wishes *wishes,
-                           struct wishes *plain, struct outcome *outcome)
+static void define_uprobes(struct kernel_session *session, const struct trace_requests *requests,
+                           struct trace_requests *plain, struct first_error *errors)
 {
-    for (const struct wish *wish = wishes->all; wish < wishes->all + wishes->count; wish++) {
-        if (!uprobe_is_definition(wish->pattern)) {
-            wishes_add(plain, wish->action, text_of(wish->pattern));
+    for (const struct trace_request *request = requests->all;
+         request < requests->all + requests->count; request++) {
+        if (!uprobe_is_definition(request->pattern)) {
+            requests_add(plain, request->action, text_of(request->pattern));
             continue;
         }
         const struct uprobe *uprobe =
-            uprobes_define(&session->uprobes, session->settings, wish->pattern, &outcome->latest);
-        note(outcome, uprobe || wish->action == CONTROL_DISABLE);
+            uprobes_define(&session->uprobes, session->settings, request->pattern, &errors->latest);
+        note(errors, uprobe || request->action == CONTROL_DISABLE);
         for (int half = 0; uprobe && half <= uprobe->has_return; half++) {
             char *name =
                 must_format(UPROBE_PREFIX "%s_%s", half ? "exit" : "enter", uprobe->function);
-            wishes_add(plain, wish->action, text_of(name));
+            requests_add(plain, request->action, text_of(name));
             free(name);
         }
     }
@@ -129,14 +131,14 @@ static bool tracks_tasks(const char *name)
 }
 
 /* What a channel is to do under a new plan. */
-struct order {
-    struct channel *channel;
+struct channel_setup {
+    struct kernel_channel *channel;
     struct treatment treatment;
     struct buffer filter;
     bool enabled;
 };
 
-static struct channel *channel_for(struct session *session, const char *name)
+static struct kernel_channel *channel_for(struct kernel_session *session, const char *name)
 {
     char *event = uprobes_event(&session->uprobes, name);
 
@@ -144,19 +146,19 @@ static struct channel *channel_for(struct session *session, const char *name)
         event = must_strdup(name);
         event[strcspn(event, ":")] = '/';
     }
-    struct channel *channel = flow_channel(session->flow, name, event);
+    struct kernel_channel *channel = flow_channel(session->flow, name, event);
     free(event);
     return channel;
 }
 
 /* The kernel may filter only what neither the rules nor the list of threads need. */
-static void decide(const struct session *session, struct order *order, enum use use,
+static void decide(const struct kernel_session *session, struct channel_setup *setup, enum use use,
                    const struct pairing_need *need)
 {
     bool is_marker = strcmp(need->name, MARKER_EVENT) == 0;
     bool is_needed = need->rules || tracks_tasks(need->name);
     enum pushdown pushed = tracepoint_push_down(
-        order->channel->tracepoint, session->settings->filter, &session->constants, &order->filter);
+        setup->channel->tracepoint, session->settings->filter, &session->constants, &setup->filter);
 
     if (pushed == PUSHDOWN_NONE_PASS)
         use = USE_NONE;
@@ -165,26 +167,27 @@ static void decide(const struct session *session, struct order *order, enum use 
     if (pushed == PUSHDOWN_EXACT && (is_needed || is_marker || use == USE_POINT))
         pushed = PUSHDOWN_PARTLY;
     if (is_needed || is_marker)
-        order->filter.length = 0;
-    bool anywhere = need->anywhere && session->places.is_following;
-    order->enabled = use != USE_NONE || is_needed;
-    order->treatment = (struct treatment){
+        setup->filter.length = 0;
+    bool anywhere = need->anywhere && session->set.is_following;
+    setup->enabled = use != USE_NONE || is_needed;
+    setup->treatment = (struct treatment){
         .use = use,
         .rules = need->rules,
-        .place = anywhere                         ? PLACE_ANYWHERE
-                 : use != USE_NONE || need->rules ? PLACE_MAIN
-                                                  : PLACE_TASKS,
+        .role = anywhere                         ? INSTANCE_ANYWHERE
+                : use != USE_NONE || need->rules ? INSTANCE_MAIN
+                                                 : INSTANCE_TASKS,
         .needs_filter = pushed == PUSHDOWN_PARTLY,
         .may_be_foreign = anywhere || is_marker,
         .tracks_tasks = tracks_tasks(need->name),
     };
 }
 
-/* Returns an order for each event that is to be on, and one with no channel after them. */
-static struct order *write_orders(struct session *session, const struct plan *plan,
-                                  struct outcome *outcome)
+/* Returns a setup for each event that is to be on, and one with no channel after them. */
+static struct channel_setup *plan_channels(struct kernel_session *session,
+                                           const struct tracing_plan *plan,
+                                           struct first_error *errors)
 {
-    struct order *orders = must_calloc(plan->count + 1, sizeof *orders), *next = orders;
+    struct channel_setup *setups = must_calloc(plan->count + 1, sizeof *setups), *next = setups;
     bool names_threads = filter_tree(session->settings->filter) != NULL;
 
     session->is_tracing = false;
@@ -199,24 +202,25 @@ static struct order *write_orders(struct session *session, const struct plan *pl
         if ((next->channel = channel_for(session, name)))
             decide(session, next++, plan->uses[i], &plan->needs[i]);
         else
-            note(outcome, error_set(&outcome->latest, "cannot read the format of %s", name));
+            note(errors, error_set(&errors->latest, "cannot read the format of %s", name));
     }
-    return orders;
+    return setups;
 }
 
-static bool stays_on(const struct channel *channel, const struct order *orders)
+static bool stays_on(const struct kernel_channel *channel, const struct channel_setup *setups)
 {
-    while (orders->channel && orders->channel != channel)
-        orders++;
-    return orders->enabled && orders->treatment.place == channel->treatment.place;
+    while (setups->channel && setups->channel != channel)
+        setups++;
+    return setups->enabled && setups->treatment.role == channel->treatment.role;
 }
 
-static struct instance *instance_of(struct session *session, const struct channel *channel)
+static struct instance *instance_of(struct kernel_session *session,
+                                    const struct kernel_channel *channel)
 {
-    return &session->places.instances[channel->treatment.place];
+    return &session->set.instances[channel->treatment.role];
 }
 
-static void switch_off(struct session *session, struct channel *channel)
+static void switch_off(struct kernel_session *session, struct kernel_channel *channel)
 {
     instance_enable(instance_of(session, channel), channel->event, false);
     if (channel->is_filtered)
@@ -225,86 +229,89 @@ static void switch_off(struct session *session, struct channel *channel)
     channel->enabled = channel->is_filtered = false;
 }
 
-static bool carry_out(struct session *session, struct order *order, struct error *error)
+static bool set_up_channel(struct kernel_session *session, struct channel_setup *setup,
+                           struct error *error)
 {
     static const char *const uses[] = {"pairing", "count", "on"};
-    struct channel *channel = order->channel;
-    struct instance *instance = &session->places.instances[order->treatment.place];
+    struct kernel_channel *channel = setup->channel;
+    struct instance *instance = &session->set.instances[setup->treatment.role];
 
-    if (!places_open(&session->places, order->treatment.place, error))
+    if (!instance_set_open(&session->set, setup->treatment.role, error))
         return false;
-    if ((order->filter.length || channel->is_filtered) &&
-        !instance_filter(instance, channel->event, buffer_string(&order->filter))) {
+    if ((setup->filter.length || channel->is_filtered) &&
+        !instance_filter(instance, channel->event, buffer_string(&setup->filter))) {
         instance_filter(instance, channel->event, "");
-        order->filter.length = 0;
-        order->treatment.needs_filter = true;
+        setup->filter.length = 0;
+        setup->treatment.needs_filter = true;
     }
-    channel->is_filtered = order->filter.length > 0;
-    flow_treat(session->flow, channel, &order->treatment);
+    channel->is_filtered = setup->filter.length > 0;
+    flow_treat(session->flow, channel, &setup->treatment);
     if (!channel->enabled && !(channel->enabled = instance_enable(instance, channel->event, true)))
         return error_set(error, "the kernel refuses to enable %s: %s", channel->name,
                          strerror(errno));
-    if (order->treatment.place != PLACE_TASKS) {
-        registry_post_string(METRIC_KERNEL_EVENTS, channel->name, uses[order->treatment.use]);
-        registry_post_string(METRIC_KERNEL_FILTER, channel->name, buffer_string(&order->filter));
+    if (setup->treatment.role != INSTANCE_TASKS) {
+        registry_post_string(METRIC_KERNEL_EVENTS, channel->name, uses[setup->treatment.use]);
+        registry_post_string(METRIC_KERNEL_FILTER, channel->name, buffer_string(&setup->filter));
     }
     return true;
 }
 
-static void put_in_force(struct session *session, const struct plan *plan, struct outcome *outcome)
+static void apply_plan(struct kernel_session *session, const struct tracing_plan *plan,
+                       struct first_error *errors)
 {
-    struct order *orders = write_orders(session, plan, outcome);
+    struct channel_setup *setups = plan_channels(session, plan, errors);
 
-    for (struct channel *channel = session->flow->channels; channel; channel = channel->next)
-        if (channel->enabled && !stays_on(channel, orders))
+    for (struct kernel_channel *channel = session->flow->channels; channel; channel = channel->next)
+        if (channel->enabled && !stays_on(channel, setups))
             switch_off(session, channel);
-    flow_drain(session->flow, false, NO_HURRY);
+    flow_drain(session->flow, false, NO_TIME_LIMIT);
     pairing_finish(session->flow->pairing, clock_raw_now(), session->rules & ~plan->rules);
     session->rules = plan->rules;
-    for (struct order *order = orders; order->channel; order++) {
-        note(outcome, !order->enabled || carry_out(session, order, &outcome->latest));
-        buffer_free(&order->filter);
+    for (struct channel_setup *setup = setups; setup->channel; setup++) {
+        note(errors, !setup->enabled || set_up_channel(session, setup, &errors->latest));
+        buffer_free(&setup->filter);
     }
     flow_drop_disabled(session->flow);
-    places_switch(&session->places, true);
-    free(orders);
+    instance_set_switch(&session->set, true);
+    free(setups);
 }
 
-bool session_apply(struct session *session, const struct wishes *wishes, struct error *error)
+bool session_apply(struct kernel_session *session, const struct trace_requests *requests,
+                   struct error *error)
 {
-    struct outcome outcome = {0};
-    struct wishes plain = {0};
+    struct first_error errors = {0};
+    struct trace_requests plain = {0};
     struct buffer names = {0};
-    struct plan plan;
+    struct tracing_plan plan;
 
-    for (size_t i = 0; i < wishes->pid_count; i++)
-        note(&outcome, places_follow(&session->places, wishes->pids[i], &outcome.latest));
+    for (size_t i = 0; i < requests->pid_count; i++)
+        note(&errors, instance_set_follow(&session->set, requests->pids[i], &errors.latest));
     /* With nobody to follow, the kernel would trace everybody. */
-    if (wishes->pid_count == 0 || session->places.is_following)
-        define_uprobes(session, wishes, &plain, &outcome);
+    if (requests->pid_count == 0 || session->set.is_following)
+        define_uprobes(session, requests, &plain, &errors);
     session_list_events(&names);
     uprobes_list(&session->uprobes, &names);
     plan_init(&plan, buffer_text(&names));
-    note(&outcome, plan_grant(&plan, session->settings, &plain, &outcome.latest));
-    put_in_force(session, &plan, &outcome);
+    note(&errors, plan_apply(&plan, session->settings, &plain, &errors.latest));
+    apply_plan(session, &plan, &errors);
     plan_free(&plan);
     buffer_free(&names);
-    wishes_clear(&plain);
-    *error = outcome.first;
-    return !outcome.failed;
+    requests_clear(&plain);
+    *error = errors.first;
+    return !errors.failed;
 }
 
-bool session_check(struct session *session, int64_t since)
+bool session_check(struct kernel_session *session, int64_t since)
 {
     size_t expected = 0, found = 0;
     struct flow *flow = session->flow;
     bool is_intact = true;
 
-    for (const struct channel *channel = flow->channels; channel; channel = channel->next)
+    for (const struct kernel_channel *channel = flow->channels; channel; channel = channel->next)
         expected += strcmp(channel->name, MARKER_EVENT) != 0;
-    for (size_t i = 0; i < PLACE_COUNT; i++)
-        found += instance_count_enabled(&session->places.instances[i]);
-    for (struct channel *channel = flow->channels; found < expected && channel;
+    for (size_t i = 0; i < INSTANCE_COUNT; i++)
+        found += instance_count_enabled(&session->set.instances[i]);
+    for (struct kernel_channel *channel = flow->channels; found < expected && channel;
          channel = channel->next) {
         if (instance_is_enabled(instance_of(session, channel), channel->event))
             continue;
@@ -313,28 +320,28 @@ bool session_check(struct session *session, int64_t since)
     }
     if (is_intact)
         return true;
-    flow_drain(flow, false, NO_HURRY);
+    flow_drain(flow, false, NO_TIME_LIMIT);
     flow_drop_disabled(flow);
     flow_lose(flow, since);
     return false;
 }
 
-bool session_is_tracing(const struct session *session)
+bool session_is_tracing(const struct kernel_session *session)
 {
     return session->is_tracing;
 }
 
-bool session_lacks_uprobe(const struct session *session, const char *pattern)
+bool session_lacks_uprobe(const struct kernel_session *session, const char *pattern)
 {
     return after_prefix(pattern, UPROBE_PREFIX) && !uprobes_know(&session->uprobes, pattern);
 }
 
-const char *session_notice(struct session *session)
+const char *session_notice(struct kernel_session *session)
 {
     return buffer_string(&session->uprobes.notice);
 }
 
-int session_drain(struct session *session, bool flush, uint64_t *records)
+int session_drain(struct kernel_session *session, bool flush, uint64_t *records)
 {
     struct flow *flow = session->flow;
     bool done = flow_drain(flow, flush, SLICE);
@@ -343,7 +350,7 @@ int session_drain(struct session *session, bool flush, uint64_t *records)
     session->records += read;
     *records += read;
     if (flow->has_lost)
-        places_recall_followed(&session->places);
+        instance_set_recall_followed(&session->set);
     flow->has_lost = false;
     return !done ? DRAIN_AGAIN : read > BUSY_RECORDS ? BUSY_PAUSE_MS : IDLE_PAUSE_MS;
 }

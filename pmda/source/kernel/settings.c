@@ -8,46 +8,46 @@
 #define BUFFER_MIN (16 * KIBIBYTE)
 #define BUFFER_MAX (1024 * MEBIBYTE)
 
-void wishes_remove(struct wishes *wishes, size_t index)
+void requests_remove(struct trace_requests *requests, size_t index)
 {
-    free(wishes->all[index].pattern);
-    memmove(wishes->all + index, wishes->all + index + 1,
-            (--wishes->count - index) * sizeof *wishes->all);
+    free(requests->all[index].pattern);
+    memmove(requests->all + index, requests->all + index + 1,
+            (--requests->count - index) * sizeof *requests->all);
 }
 
-void wishes_add(struct wishes *wishes, enum control_action action, struct text pattern)
+void requests_add(struct trace_requests *requests, enum control_action action, struct text pattern)
 {
-    for (size_t i = wishes->count; i-- > 0;)
-        if (text_equal(text_of(wishes->all[i].pattern), pattern))
-            wishes_remove(wishes, i);
-    wishes->all = must_realloc(wishes->all, wishes->count + 1, sizeof *wishes->all);
-    wishes->all[wishes->count++] = (struct wish){action, text_dup(pattern)};
+    for (size_t i = requests->count; i-- > 0;)
+        if (text_equal(text_of(requests->all[i].pattern), pattern))
+            requests_remove(requests, i);
+    requests->all = must_realloc(requests->all, requests->count + 1, sizeof *requests->all);
+    requests->all[requests->count++] = (struct trace_request){action, text_dup(pattern)};
 }
 
-void wishes_add_pid(struct wishes *wishes, int32_t pid)
+void requests_add_pid(struct trace_requests *requests, int32_t pid)
 {
-    for (size_t i = 0; i < wishes->pid_count; i++)
-        if (wishes->pids[i] == pid)
+    for (size_t i = 0; i < requests->pid_count; i++)
+        if (requests->pids[i] == pid)
             return;
-    wishes->pids = must_realloc(wishes->pids, wishes->pid_count + 1, sizeof *wishes->pids);
-    wishes->pids[wishes->pid_count++] = pid;
+    requests->pids = must_realloc(requests->pids, requests->pid_count + 1, sizeof *requests->pids);
+    requests->pids[requests->pid_count++] = pid;
 }
 
-void wishes_add_all(struct wishes *wishes, const struct wishes *more)
+void requests_add_all(struct trace_requests *requests, const struct trace_requests *more)
 {
     for (size_t i = 0; i < more->count; i++)
-        wishes_add(wishes, more->all[i].action, text_of(more->all[i].pattern));
+        requests_add(requests, more->all[i].action, text_of(more->all[i].pattern));
     for (size_t i = 0; i < more->pid_count; i++)
-        wishes_add_pid(wishes, more->pids[i]);
+        requests_add_pid(requests, more->pids[i]);
 }
 
-void wishes_clear(struct wishes *wishes)
+void requests_clear(struct trace_requests *requests)
 {
-    for (size_t i = 0; i < wishes->count; i++)
-        free(wishes->all[i].pattern);
-    free(wishes->all);
-    free(wishes->pids);
-    *wishes = (struct wishes){0};
+    for (size_t i = 0; i < requests->count; i++)
+        free(requests->all[i].pattern);
+    free(requests->all);
+    free(requests->pids);
+    *requests = (struct trace_requests){0};
 }
 
 /* Words are separated by blanks and commas, except within brackets. */
@@ -63,17 +63,19 @@ static bool take_pattern(const char **rest, struct text *word)
     return word->length > 0;
 }
 
-static void read_patterns(struct wishes *wishes, enum control_action action, const char *rest)
+static void read_patterns(struct trace_requests *requests, enum control_action action,
+                          const char *rest)
 {
     for (struct text word; take_pattern(&rest, &word);) {
         if (word.data[0] == '!')
-            wishes_add(wishes, CONTROL_DISABLE, text_after(word, 1));
+            requests_add(requests, CONTROL_DISABLE, text_after(word, 1));
         else
-            wishes_add(wishes, action, word);
+            requests_add(requests, action, word);
     }
 }
 
-static bool read_pids(struct wishes *wishes, const struct config_entry *entry, struct error *error)
+static bool read_pids(struct trace_requests *requests, const struct config_entry *entry,
+                      struct error *error)
 {
     const char *rest = entry->value;
 
@@ -83,10 +85,10 @@ static bool read_pids(struct wishes *wishes, const struct config_entry *entry, s
         if (end != rest || pid <= 0 || pid > INT32_MAX)
             return config_entry_error(entry, error, "pids: '%.*s' is no process id",
                                       TEXT_ARGS(word));
-        wishes_add_pid(wishes, (int32_t)pid);
+        requests_add_pid(requests, (int32_t)pid);
     }
     /* Taken as it stands, it would have every process traced. */
-    return wishes->pid_count || config_entry_error(entry, error, "pids: expected a process id");
+    return requests->pid_count || config_entry_error(entry, error, "pids: expected a process id");
 }
 
 static bool read_entry(struct kernel_settings *settings, const struct config_entry *entry,
@@ -95,13 +97,13 @@ static bool read_entry(struct kernel_settings *settings, const struct config_ent
     bool is_single = strcmp(entry->key, "event") == 0;
 
     if (is_single && strncmp(entry->value, UPROBE_PREFIX, strlen(UPROBE_PREFIX)) == 0)
-        wishes_add(&settings->wishes, CONTROL_ENABLE, text_of(entry->value));
+        requests_add(&settings->requests, CONTROL_ENABLE, text_of(entry->value));
     else if (is_single || strcmp(entry->key, "events") == 0)
-        read_patterns(&settings->wishes, CONTROL_ENABLE, entry->value);
+        read_patterns(&settings->requests, CONTROL_ENABLE, entry->value);
     else if (strcmp(entry->key, "count") == 0)
-        read_patterns(&settings->wishes, CONTROL_COUNT, entry->value);
+        read_patterns(&settings->requests, CONTROL_COUNT, entry->value);
     else if (strcmp(entry->key, "pids") == 0)
-        return read_pids(&settings->wishes, entry, error);
+        return read_pids(&settings->requests, entry, error);
     else if (strcmp(entry->key, "directory") == 0)
         return *(settings->directory = must_strdup(entry->value)) == '/' ||
                config_entry_error(entry, error, "directory: expected an absolute path");
@@ -188,7 +190,7 @@ void kernel_settings_release(struct kernel_settings *settings)
 {
     if (--settings->holders > 0)
         return;
-    wishes_clear(&settings->wishes);
+    requests_clear(&settings->requests);
     filter_free(settings->filter);
     pairing_rules_free(settings->rules);
     free(settings->directory);

@@ -10,25 +10,25 @@
 #define UPROBE_PREFIX "uprobe:"
 
 /* Later requests override earlier ones. */
-struct wish {
+struct trace_request {
     enum control_action action;
     char *pattern;
 };
 
 /* All zeros asks for nothing. */
-struct wishes {
-    struct wish *all;
+struct trace_requests {
+    struct trace_request *all;
     size_t count;
     int32_t *pids; /* to follow; with none, every process is traced */
     size_t pid_count;
 };
 
 /* It takes the place of one with the same pattern. */
-void wishes_add(struct wishes *wishes, enum control_action action, struct text pattern);
-void wishes_remove(struct wishes *wishes, size_t index);
-void wishes_add_pid(struct wishes *wishes, int32_t pid);
-void wishes_add_all(struct wishes *wishes, const struct wishes *more);
-void wishes_clear(struct wishes *wishes);
+void requests_add(struct trace_requests *requests, enum control_action action, struct text pattern);
+void requests_remove(struct trace_requests *requests, size_t index);
+void requests_add_pid(struct trace_requests *requests, int32_t pid);
+void requests_add_all(struct trace_requests *requests, const struct trace_requests *more);
+void requests_clear(struct trace_requests *requests);
 
 /* When a uprobe may watch for a function's return. */
 enum returns {
@@ -38,7 +38,7 @@ enum returns {
 };
 
 struct kernel_settings {
-    struct wishes wishes;
+    struct trace_requests requests;
     struct filter *filter;
     struct pairing_rules *rules;
     char *directory;

@@ -1,7 +1,7 @@
 /* The kernel source: keeps a session that traces what the configuration and clients ask for. */
 #include "pmda/counters/registry.h"
 #include "pmda/clock/clock.h"
-#include "pmda/source/kernel/leftovers.h"
+#include "pmda/source/kernel/cleanup.h"
 #include "pmda/source/kernel/plan.h"
 #include "pmda/source/kernel/privilege.h"
 #include "pmda/source/kernel/session.h"
@@ -16,7 +16,7 @@
 #define CHECK_PERIOD (5 * SECOND)
 
 enum {
-    CLIENT_WISHES_MAX = 1024,
+    CLIENT_REQUESTS_MAX = 1024,
     OFF_PAUSE_MS = 250
 };
 
@@ -24,7 +24,7 @@ struct kernel {
     const char *host;
     struct sink *sink;
     struct output output;
-    struct session *session;
+    struct kernel_session *session;
     struct error failure;
     int64_t checked;
     uint64_t event_names; /* their hash at the last check */
@@ -34,7 +34,7 @@ struct kernel {
     /* Shared with control(); only the source's thread changes `settings`. */
     pthread_mutex_t lock;
     struct kernel_settings *settings;
-    struct wishes of_clients;
+    struct trace_requests of_clients;
     bool changed, traces_everybody;
 };
 
@@ -58,7 +58,7 @@ static void *open_source(const struct source_context *context, const void *setti
     kernel->changed = true;
     pthread_mutex_init(&kernel->lock, NULL);
     registry_post_string(METRIC_KERNEL_STATE, NULL,
-                         kernel->settings->wishes.count ? "starting" : "off");
+                         kernel->settings->requests.count ? "starting" : "off");
     registry_post_string(METRIC_KERNEL_ERROR, NULL, "");
     registry_post_string(METRIC_KERNEL_NOTICE, NULL, "");
     return kernel;
@@ -71,10 +71,10 @@ static void end_session(struct kernel *kernel)
     kernel->session = NULL;
 }
 
-static bool asks_for_anything(const struct wishes *wishes)
+static bool asks_for_anything(const struct trace_requests *requests)
 {
-    for (size_t i = 0; i < wishes->count; i++)
-        if (wishes->all[i].action != CONTROL_DISABLE)
+    for (size_t i = 0; i < requests->count; i++)
+        if (requests->all[i].action != CONTROL_DISABLE)
             return true;
     return false;
 }
@@ -90,12 +90,12 @@ static void reconfigure(void *source, const void *new_settings)
     registry_post_string(METRIC_KERNEL_STATE, NULL, "starting");
     bool was_tracing = kernel->session;
     end_session(kernel);
-    if (was_tracing && asks_for_anything(&settings->wishes))
+    if (was_tracing && asks_for_anything(&settings->requests))
         output_interrupt(&kernel->output);
     pthread_mutex_lock(&kernel->lock);
     kernel_settings_release(kernel->settings);
     kernel->settings = kernel_settings_hold(settings);
-    wishes_clear(&kernel->of_clients);
+    requests_clear(&kernel->of_clients);
     kernel->changed = true;
     pthread_mutex_unlock(&kernel->lock);
 }
@@ -117,29 +117,29 @@ static void report(struct kernel *kernel, const struct error *failure)
 /* A request that failed has been answered, and must not make later ones fail too. */
 static void forget_spent_requests(struct kernel *kernel)
 {
-    struct wishes *requests = &kernel->of_clients;
+    struct trace_requests *requests = &kernel->of_clients;
 
     if (kernel->session) {
         for (size_t i = requests->count; i-- > 0;)
             if (session_lacks_uprobe(kernel->session, requests->all[i].pattern))
-                wishes_remove(requests, i);
+                requests_remove(requests, i);
         return;
     }
     /* With all off, the next request starts afresh; what overrides the configuration stays. */
     requests->pid_count = 0;
     for (size_t i = requests->count; i-- > 0;)
         if (requests->all[i].action != CONTROL_DISABLE)
-            wishes_remove(requests, i);
+            requests_remove(requests, i);
 }
 
-static void apply(struct kernel *kernel, const struct wishes *wishes)
+static void apply(struct kernel *kernel, const struct trace_requests *requests)
 {
     struct error failure = {""};
 
-    if (!kernel->session && asks_for_anything(wishes))
+    if (!kernel->session && asks_for_anything(requests))
         kernel->session = session_open(&kernel->output, kernel->settings, kernel->host, &failure);
     if (kernel->session) {
-        session_apply(kernel->session, wishes, &failure);
+        session_apply(kernel->session, requests, &failure);
         if (!session_is_tracing(kernel->session))
             end_session(kernel);
     }
@@ -150,7 +150,7 @@ static void apply(struct kernel *kernel, const struct wishes *wishes)
 
     pthread_mutex_lock(&kernel->lock);
     if (!kernel->changed) {
-        kernel->traces_everybody = kernel->session && wishes->pid_count == 0;
+        kernel->traces_everybody = kernel->session && requests->pid_count == 0;
         forget_spent_requests(kernel);
     }
     pthread_mutex_unlock(&kernel->lock);
@@ -184,20 +184,20 @@ static bool needs_retry(struct kernel *kernel)
 
 static void take_changes(struct kernel *kernel)
 {
-    struct wishes wishes = {0};
+    struct trace_requests requests = {0};
     bool retry = needs_retry(kernel);
 
     pthread_mutex_lock(&kernel->lock);
     bool changed = kernel->changed;
     if (changed || retry) {
-        wishes_add_all(&wishes, &kernel->settings->wishes);
-        wishes_add_all(&wishes, &kernel->of_clients);
+        requests_add_all(&requests, &kernel->settings->requests);
+        requests_add_all(&requests, &kernel->of_clients);
     }
     kernel->changed = false;
     pthread_mutex_unlock(&kernel->lock);
-    if (changed || (retry && wishes.count))
-        apply(kernel, &wishes);
-    wishes_clear(&wishes);
+    if (changed || (retry && requests.count))
+        apply(kernel, &requests);
+    requests_clear(&requests);
 }
 
 static int drain(void *source, bool flush)
@@ -208,7 +208,7 @@ static int drain(void *source, bool flush)
     if (!kernel->started) {
         output_open(&kernel->output, kernel->sink);
         if (privilege_tracefs(&unused))
-            leftovers_sweep();
+            cleanup_sweep();
         kernel->started = true;
     }
     take_changes(kernel);
@@ -225,7 +225,7 @@ static void close_source(void *source)
     end_session(kernel);
     output_close(&kernel->output);
     kernel_settings_release(kernel->settings);
-    wishes_clear(&kernel->of_clients);
+    requests_clear(&kernel->of_clients);
     pthread_mutex_destroy(&kernel->lock);
     free(kernel);
 }
@@ -234,19 +234,19 @@ static void close_source(void *source)
 static bool check_pattern(const struct kernel *kernel, const struct control *control,
                           struct error *error)
 {
-    struct wish wish = {control->action, (char *)control->pattern};
+    struct trace_request request = {control->action, (char *)control->pattern};
     struct buffer names = {0};
-    struct plan plan;
+    struct tracing_plan plan;
 
     if (!privilege_tracefs(error))
         return false;
-    if (after_prefix(wish.pattern, UPROBE_PREFIX))
+    if (after_prefix(request.pattern, UPROBE_PREFIX))
         return true;
     session_list_events(&names);
     plan_init(&plan, buffer_text(&names));
-    bool known =
-        plan_check(&plan, kernel->settings->rules, wish.pattern, error) &&
-        plan_grant(&plan, kernel->settings, &(struct wishes){.all = &wish, .count = 1}, error);
+    bool known = plan_check(&plan, kernel->settings->rules, request.pattern, error) &&
+                 plan_apply(&plan, kernel->settings,
+                            &(struct trace_requests){.all = &request, .count = 1}, error);
     plan_free(&plan);
     buffer_free(&names);
     return known;
@@ -255,9 +255,9 @@ static bool check_pattern(const struct kernel *kernel, const struct control *con
 static bool check_request(const struct kernel *kernel, const struct control *control,
                           struct error *error)
 {
-    if (kernel->of_clients.count + kernel->of_clients.pid_count >= CLIENT_WISHES_MAX)
+    if (kernel->of_clients.count + kernel->of_clients.pid_count >= CLIENT_REQUESTS_MAX)
         return error_set(error, "there can be %d requests for kernel events; put them in [kernel]",
-                         CLIENT_WISHES_MAX);
+                         CLIENT_REQUESTS_MAX);
     if (!control->pid)
         return true;
     if (control->action == CONTROL_DISABLE)
@@ -278,12 +278,12 @@ static int control(void *source, const struct control *control, struct error *er
     pthread_mutex_lock(&kernel->lock);
     bool taken = check_pattern(kernel, control, error) && check_request(kernel, control, error);
     if (taken) {
-        wishes_add(&kernel->of_clients, control->action, text_of(control->pattern));
+        requests_add(&kernel->of_clients, control->action, text_of(control->pattern));
         if (control->pid)
-            wishes_add_pid(&kernel->of_clients, control->pid);
+            requests_add_pid(&kernel->of_clients, control->pid);
         kernel->traces_everybody |= control->action != CONTROL_DISABLE &&
                                     !kernel->of_clients.pid_count &&
-                                    !kernel->settings->wishes.pid_count;
+                                    !kernel->settings->requests.pid_count;
         kernel->changed = true;
     }
     pthread_mutex_unlock(&kernel->lock);

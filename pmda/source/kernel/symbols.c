@@ -9,16 +9,17 @@ enum {
     VERSION_HIDDEN = 0x8000
 };
 
-struct search {
+struct symbol_search {
     Elf *elf;
     const char *function;
     GElf_Addr address; /* 0 until it is found */
-    bool is_indirect, is_superseded;
+    uint64_t offset;   /* if `function` is one, else 0 */
+    bool is_indirect, is_superseded, has_odd_return;
     const char *unwinder;
     struct buffer names; /* of all functions, for a suggestion */
 };
 
-static void note_language(struct search *search, const char *name)
+static void note_language(struct symbol_search *search, const char *name)
 {
     static const char *const signs[][2] = {
         {".gopclntab", "Go"},
@@ -43,7 +44,44 @@ static Elf_Data *find_versions(Elf *elf)
     return NULL;
 }
 
-static void search_table(struct search *search, Elf_Scn *section, const GElf_Shdr *header)
+static bool place_in_file(Elf *elf, GElf_Addr address, uint64_t *offset)
+{
+    GElf_Phdr segment;
+
+    for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
+        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) &&
+            address - segment.p_vaddr < segment.p_filesz) {
+            *offset = address - segment.p_vaddr + segment.p_offset;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool returns_oddly(const char *name)
+{
+    static const char *const names[] = {"setjmp", "sigsetjmp", "getcontext", "swapcontext",
+                                        "dlopen", "dlmopen",   "dlsym",      "dlvsym"};
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(name + strspn(name, "_"), names[i]) == 0)
+            return true;
+    /* The part of a function that the compiler has put aside is jumped to, not called. */
+    return strstr(name, ".cold");
+}
+
+/* Inside a function, the top of the stack is no return address. */
+static void note_function_at_offset(struct symbol_search *search, const char *name,
+                                    const GElf_Sym *symbol)
+{
+    uint64_t start;
+
+    if (place_in_file(search->elf, symbol->st_value, &start) &&
+        search->offset - start < symbol->st_size)
+        search->has_odd_return |= search->offset != start || returns_oddly(name);
+}
+
+static void search_table(struct symbol_search *search, Elf_Scn *section, const GElf_Shdr *header)
 {
     Elf_Data *table = elf_getdata(section, NULL);
     Elf_Data *versions = header->sh_type == SHT_DYNSYM ? find_versions(search->elf) : NULL;
@@ -57,6 +95,8 @@ static void search_table(struct search *search, Elf_Scn *section, const GElf_Shd
         if (!name || symbol.st_shndx == SHN_UNDEF || (type != STT_FUNC && type != STT_GNU_IFUNC))
             continue;
         buffer_add(&search->names, &name, sizeof name);
+        if (search->offset)
+            note_function_at_offset(search, name, &symbol);
         if (strcmp(name, search->function) != 0 || (search->address && !search->is_superseded))
             continue;
         search->address = symbol.st_value;
@@ -66,7 +106,7 @@ static void search_table(struct search *search, Elf_Scn *section, const GElf_Shd
     }
 }
 
-static void search_sections(struct search *search)
+static void search_sections(struct symbol_search *search)
 {
     size_t section_names = 0;
     GElf_Shdr header;
@@ -82,26 +122,11 @@ static void search_sections(struct search *search)
     buffer_add(&search->names, &(const char *){NULL}, sizeof(const char *));
 }
 
-static bool place_in_file(Elf *elf, GElf_Addr address, uint64_t *offset)
-{
-    GElf_Phdr segment;
-
-    for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
-        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) &&
-            address - segment.p_vaddr < segment.p_filesz) {
-            *offset = address - segment.p_vaddr + segment.p_offset;
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool conclude(const struct search *search, uint64_t *offset, struct error *error)
+static bool conclude(const struct symbol_search *search, uint64_t *offset, struct error *error)
 {
     const char *function = search->function;
-    char *end;
 
-    if (strncmp(function, "0x", 2) == 0 && (*offset = strtoull(function, &end, 16)) && !*end)
+    if ((*offset = search->offset))
         return true;
     if (search->is_indirect)
         return error_set(error, "%s only chooses an implementation at start-up; name that instead",
@@ -115,19 +140,12 @@ static bool conclude(const struct search *search, uint64_t *offset, struct error
     return error_set(error, "no function %s; is the file stripped, or the name mangled?", function);
 }
 
-static bool has_odd_return(const struct search *search, uint64_t offset)
+static bool has_odd_return(const struct symbol_search *search, uint64_t offset)
 {
-    static const char *const names[] = {"setjmp", "sigsetjmp", "getcontext", "swapcontext",
-                                        "dlopen", "dlmopen",   "dlsym",      "dlvsym"};
-    const char *name = search->function + strspn(search->function, "_");
     uint64_t entry;
     GElf_Ehdr header;
 
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strcmp(name, names[i]) == 0)
-            return true;
-    /* The part of a function that the compiler has put aside is jumped to, like the entry point. */
-    return strstr(name, ".cold") ||
+    return search->has_odd_return || returns_oddly(search->function) ||
            (gelf_getehdr(search->elf, &header) &&
             place_in_file(search->elf, header.e_entry, &entry) && entry == offset);
 }
@@ -136,9 +154,13 @@ bool symbols_find(int descriptor, const char *function, struct function_place *p
                   struct error *error)
 {
     elf_version(EV_CURRENT);
-    struct search search = {.elf = elf_begin(descriptor, ELF_C_READ, NULL), .function = function};
+    struct symbol_search search = {.elf = elf_begin(descriptor, ELF_C_READ, NULL),
+                                   .function = function};
     bool found = false;
+    char *end;
 
+    if (strncmp(function, "0x", 2) == 0 && (search.offset = strtoull(function, &end, 16)) && *end)
+        search.offset = 0;
     if (search.elf && elf_kind(search.elf) == ELF_K_ELF) {
         search_sections(&search);
         found = conclude(&search, &place->offset, error);

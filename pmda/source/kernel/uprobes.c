@@ -1,6 +1,6 @@
 #include "pmda/source/kernel/uprobes.h"
 
-#include "pmda/source/kernel/leftovers.h"
+#include "pmda/source/kernel/cleanup.h"
 #include "pmda/source/kernel/plan.h"
 #include "pmda/source/kernel/symbols.h"
 
@@ -16,7 +16,7 @@
 #define EXIT UPROBE_PREFIX "exit_"
 
 /* The parts point into `text`. */
-struct definition {
+struct uprobe_definition {
     char *text;
     const char *file, *function, *arguments;
 };
@@ -28,7 +28,7 @@ bool uprobe_is_definition(const char *pattern)
     return rest && strpbrk(rest, ":/");
 }
 
-static bool parse(struct definition *definition, struct error *error)
+static bool parse(struct uprobe_definition *definition, struct error *error)
 {
     char *text = definition->text, *slash = strrchr(text, '/');
     char *open = strchr(slash ? slash : text, '(');
@@ -88,7 +88,8 @@ static bool tell_kernel(const struct uprobes *uprobes, char kind, int descriptor
 }
 
 static bool define(struct uprobes *uprobes, const struct kernel_settings *settings,
-                   const struct definition *definition, bool *has_return, struct error *error)
+                   const struct uprobe_definition *definition, bool *has_return,
+                   struct error *error)
 {
     struct function_place place;
     struct error no_return = {""};
@@ -121,7 +122,7 @@ const struct uprobe *uprobes_define(struct uprobes *uprobes, const struct kernel
     for (size_t i = 0; i < uprobes->count; i++)
         if (strcmp(uprobes->all[i].pattern, pattern) == 0)
             return &uprobes->all[i];
-    struct definition definition = {.text = must_strdup(pattern + strlen(UPROBE_PREFIX))};
+    struct uprobe_definition definition = {.text = must_strdup(pattern + strlen(UPROBE_PREFIX))};
     struct uprobe *uprobe = NULL;
     bool has_return = false;
 
@@ -175,7 +176,7 @@ char *uprobes_event(const struct uprobes *uprobes, const char *name)
 void uprobes_remove(struct uprobes *uprobes)
 {
     if (uprobes->count)
-        leftovers_remove_uprobes(uprobes->group);
+        cleanup_remove_uprobes(uprobes->group);
     for (size_t i = 0; i < uprobes->count; i++) {
         free(uprobes->all[i].pattern);
         free(uprobes->all[i].function);

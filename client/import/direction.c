@@ -1,10 +1,10 @@
-#include "client/import/vantage.h"
+#include "client/import/direction.h"
 
 enum {
     CONVERSATIONS_MAX = 100000 /* a flood from forged addresses must not fill memory */
 };
 
-struct end {
+struct tcp_end {
     bool is_awaited; /* to send this acknowledgement, which it has owed since then */
     uint32_t acknowledgement;
     int64_t since;
@@ -12,7 +12,7 @@ struct end {
 };
 
 struct conversation {
-    struct end ends[2];
+    struct tcp_end ends[2];
 };
 
 struct pair {
@@ -29,16 +29,16 @@ static int make_key(const struct packet *packet, struct pair *key)
     return sender;
 }
 
-static struct conversation *find(const struct vantage *vantage, const struct pair *key)
+static struct conversation *find(const struct direction *direction, const struct pair *key)
 {
-    uint32_t id = table_find(&vantage->conversations, KEY_OF(*key));
+    uint32_t id = table_find(&direction->conversations, KEY_OF(*key));
 
-    return id == TABLE_NONE ? NULL : table_value(&vantage->conversations, id);
+    return id == TABLE_NONE ? NULL : table_value(&direction->conversations, id);
 }
 
-static struct conversation *add(struct vantage *vantage, const struct pair *key)
+static struct conversation *add(struct direction *direction, const struct pair *key)
 {
-    struct table *all = &vantage->conversations;
+    struct table *all = &direction->conversations;
 
     if (all->count == CONVERSATIONS_MAX)
         return NULL;
@@ -49,15 +49,15 @@ static struct conversation *add(struct vantage *vantage, const struct pair *key)
     return conversation;
 }
 
-void vantage_observe(struct vantage *vantage, const struct packet *packet, int64_t time)
+void direction_observe(struct direction *direction, const struct packet *packet, int64_t time)
 {
     struct pair key;
     int from = make_key(packet, &key);
-    struct conversation *conversation = find(vantage, &key);
+    struct conversation *conversation = find(direction, &key);
 
-    if (!conversation && !(conversation = add(vantage, &key)))
+    if (!conversation && !(conversation = add(direction, &key)))
         return;
-    struct end *sender = &conversation->ends[from], *receiver = &conversation->ends[!from];
+    struct tcp_end *sender = &conversation->ends[from], *receiver = &conversation->ends[!from];
     if (sender->is_awaited && (packet->flags & TCP_ACK) &&
         packet->acknowledged == sender->acknowledgement) {
         sender->quickest = min_i64(sender->quickest, wrapping_sub(time, sender->since));
@@ -65,20 +65,20 @@ void vantage_observe(struct vantage *vantage, const struct packet *packet, int64
     }
     uint32_t advance = packet->payload_length + ((packet->flags & (TCP_SYN | TCP_FIN)) != 0);
     if (advance > 0)
-        *receiver = (struct end){true, packet->sequence + advance, time, receiver->quickest};
+        *receiver = (struct tcp_end){true, packet->sequence + advance, time, receiver->quickest};
 }
 
-enum packet_way vantage_guess(const struct vantage *vantage, const struct packet *packet)
+enum packet_way direction_guess(const struct direction *direction, const struct packet *packet)
 {
     struct pair key;
     int from = make_key(packet, &key);
-    const struct conversation *conversation = find(vantage, &key);
+    const struct conversation *conversation = find(direction, &key);
     int local = conversation && conversation->ends[1].quickest < conversation->ends[0].quickest;
 
     return from == local ? WAY_OUT : WAY_IN;
 }
 
-void vantage_free(struct vantage *vantage)
+void direction_free(struct direction *direction)
 {
-    table_clear(&vantage->conversations);
+    table_clear(&direction->conversations);
 }

@@ -1,4 +1,4 @@
-#include "pmda/source/kernel/leftovers.h"
+#include "pmda/source/kernel/cleanup.h"
 
 #include "pmda/source/kernel/plan.h"
 
@@ -11,7 +11,7 @@
 
 /* A shell rather than a fork, so that it holds none of the agent's memory and is not taken for the
  * agent. The pipe may close a moment before the instances' files do. */
-static const char janitor_script[] =
+static const char cleanup_script[] =
     "PATH=/usr/bin:/bin; read -r nothing\n"
     "for instance in instances/\"$1\"*; do tries=0\n"
     "  while [ -d \"$instance\" ] && ! rmdir \"$instance\" && [ $((tries += 1)) -lt 100 ]; do\n"
@@ -36,7 +36,7 @@ static bool instance_is_gone(const char *name)
 }
 
 /* With a NULL `group`, those of any agent whose instance is gone. */
-void leftovers_remove_uprobes(const char *group)
+void cleanup_remove_uprobes(const char *group)
 {
     char *list = tracefs_instance_file_read(NULL, "uprobe_events", NULL), *rest = list;
 
@@ -63,15 +63,15 @@ static int remove_if_left(const char *name, void *unused)
     return 0;
 }
 
-void leftovers_sweep(void)
+void cleanup_sweep(void)
 {
     tracefs_instances_walk(remove_if_left, NULL);
-    leftovers_remove_uprobes(NULL);
+    cleanup_remove_uprobes(NULL);
 }
 
-static int spawn_janitor(pid_t *pid, int input, const char *tracefs, const char *name)
+static int spawn_cleanup(pid_t *pid, int input, const char *tracefs, const char *name)
 {
-    const char *arguments[] = {"sh", "-c", janitor_script, "weave-janitor", name, NULL};
+    const char *arguments[] = {"sh", "-c", cleanup_script, "weave-cleanup", name, NULL};
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
 
@@ -91,30 +91,30 @@ static int spawn_janitor(pid_t *pid, int input, const char *tracefs, const char 
     return failure;
 }
 
-bool janitor_start(struct janitor *janitor, const char *tracefs, const char *name,
+bool cleanup_start(struct cleanup *cleanup, const char *tracefs, const char *name,
                    struct error *error)
 {
     int ends[2];
 
-    *janitor = (struct janitor){0};
+    *cleanup = (struct cleanup){0};
     if (pipe2(ends, O_CLOEXEC) != 0)
         return error_set(error, "cannot make a pipe: %s", strerror(errno));
-    int failure = spawn_janitor(&janitor->pid, ends[0], tracefs, name);
+    int failure = spawn_cleanup(&cleanup->pid, ends[0], tracefs, name);
     close(ends[0]);
-    janitor->lifeline = ends[1];
+    cleanup->lifeline = ends[1];
     if (!failure)
         return true;
     close(ends[1]);
-    janitor->pid = 0;
+    cleanup->pid = 0;
     return error_set(error, "cannot start /bin/sh, which would clean up after a crash: %s",
                      strerror(failure));
 }
 
-void janitor_dismiss(struct janitor *janitor)
+void cleanup_dismiss(struct cleanup *cleanup)
 {
-    if (!janitor->pid)
+    if (!cleanup->pid)
         return;
-    close(janitor->lifeline);
-    TEMP_FAILURE_RETRY(waitpid(janitor->pid, NULL, 0));
-    janitor->pid = 0;
+    close(cleanup->lifeline);
+    TEMP_FAILURE_RETRY(waitpid(cleanup->pid, NULL, 0));
+    cleanup->pid = 0;
 }

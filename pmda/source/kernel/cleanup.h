@@ -6,19 +6,19 @@
 #include <sys/types.h>
 
 /* Removes the instances and uprobes of agents that are gone. Those of a living one are busy. */
-void leftovers_sweep(void);
+void cleanup_sweep(void);
 
 /* Removes the uprobes of one group. */
-void leftovers_remove_uprobes(const char *group);
+void cleanup_remove_uprobes(const char *group);
 
 /* A small process that outlives the agent, to remove the instances that begin with `name` and the
  * uprobes of the group `name`. */
-struct janitor {
+struct cleanup {
     pid_t pid; /* 0 if there is none */
     int lifeline;
 };
 
-bool janitor_start(struct janitor *janitor, const char *tracefs, const char *name,
+bool cleanup_start(struct cleanup *cleanup, const char *tracefs, const char *name,
                    struct error *error);
 /* Lets it do its work, and waits for it. */
-void janitor_dismiss(struct janitor *janitor);
+void cleanup_dismiss(struct cleanup *cleanup);

@@ -8,12 +8,12 @@
 #include "metrics/util/table.h"
 
 /* All zeros has seen nothing. */
-struct vantage {
+struct direction {
     struct table conversations; /* by their pair of addresses, the lower first */
 };
 
 /* Every TCP packet of the capture goes in, in order, before the first guess. */
-void vantage_observe(struct vantage *vantage, const struct packet *packet, int64_t time);
+void direction_observe(struct direction *direction, const struct packet *packet, int64_t time);
 /* WAY_OUT or WAY_IN; opposite for the two directions of a conversation. */
-enum packet_way vantage_guess(const struct vantage *vantage, const struct packet *packet);
-void vantage_free(struct vantage *vantage);
+enum packet_way direction_guess(const struct direction *direction, const struct packet *packet);
+void direction_free(struct direction *direction);

@@ -5,23 +5,23 @@
 #include "pmda/source/kernel/instance.h"
 
 /* Set the first three, which must outlive it, and the rest to zero. */
-struct places {
+struct instance_set {
     const char *name;
     const struct kernel_settings *settings;
     struct flow *flow; /* it reads the instances, and is told who is followed */
 
-    struct instance instances[PLACE_COUNT];
+    struct instance instances[INSTANCE_COUNT];
     bool is_following;
     ARRAY_OF(int32_t) followed;
 };
 
-/* Makes the instance if need be. It is off until places_switch(). */
-bool places_open(struct places *places, enum place place, struct error *error);
-void places_switch(struct places *places, bool on);
+/* Makes the instance if need be. It is off until instance_set_switch(). */
+bool instance_set_open(struct instance_set *set, enum instance_role role, struct error *error);
+void instance_set_switch(struct instance_set *set, bool on);
 /* After flow_free(). */
-void places_close(struct places *places);
+void instance_set_close(struct instance_set *set);
 
 /* Adds a process, its threads and its descendants, unless it has been added before. */
-bool places_follow(struct places *places, int32_t pid, struct error *error);
+bool instance_set_follow(struct instance_set *set, int32_t pid, struct error *error);
 /* Tells the flow again whom the kernel follows, for when births may have been lost. */
-void places_recall_followed(struct places *places);
+void instance_set_recall_followed(struct instance_set *set);

@@ -6,21 +6,21 @@
 #include <stdlib.h>
 
 /* What an argument of the print format depends on. */
-struct survey {
+struct format_scan {
     const char *field;
     bool uses_it, uses_more, as_string;
     bool spells_all; /* and not just some of its bits */
 };
 
-static void survey_argument(const struct tep_print_arg *argument, struct survey *survey);
+static void survey_argument(const struct tep_print_arg *argument, struct format_scan *survey);
 
-static void survey_spelled(const struct tep_print_arg *argument, struct survey *survey)
+static void survey_spelled(const struct tep_print_arg *argument, struct format_scan *survey)
 {
     survey->spells_all |= argument && argument->type == TEP_PRINT_FIELD;
     survey_argument(argument, survey);
 }
 
-static void survey_argument(const struct tep_print_arg *argument, struct survey *survey)
+static void survey_argument(const struct tep_print_arg *argument, struct format_scan *survey)
 {
     switch (argument ? argument->type : TEP_PRINT_NULL) {
     case TEP_PRINT_NULL:
@@ -70,9 +70,9 @@ static struct text take_conversion(const char **rest, bool *adjoins, int *extra_
     return conversion;
 }
 
-struct usage usage_of(const struct tep_event *format, const struct tep_format_field *field)
+struct field_usage usage_of(const struct tep_event *format, const struct tep_format_field *field)
 {
-    struct usage usage = {0};
+    struct field_usage usage = {0};
     const char *rest = format->print_fmt.format;
     bool only_words = true, spells_all = false, last_was_words = false, adjoins;
     int extra;
@@ -85,7 +85,7 @@ struct usage usage_of(const struct tep_event *format, const struct tep_format_fi
             break;
         while (extra-- > 0 && next->next)
             next = next->next;
-        struct survey survey = {.field = field->name};
+        struct format_scan survey = {.field = field->name};
         survey_argument(next, &survey);
         bool is_words = survey.uses_it && !survey.uses_more && *conversion.data == 's' &&
                         usage.words.count < WORD_ARGUMENTS_MAX &&
@@ -244,7 +244,7 @@ static bool spell(const struct tep_print_arg *argument, uint64_t value, struct b
     }
 }
 
-bool words_spell(struct short_text *words, uint64_t value, struct text *text)
+bool words_spell(struct printed_value *words, uint64_t value, struct text *text)
 {
     struct remembered *slot =
         &words->remembered[(value * UINT64_C(0x9e3779b97f4a7c15) >> 40) % REMEMBERED_WORDS];
@@ -260,14 +260,14 @@ bool words_spell(struct short_text *words, uint64_t value, struct text *text)
     return slot->named;
 }
 
-void words_free(struct short_text *words)
+void words_free(struct printed_value *words)
 {
     for (size_t i = 0; words && i < REMEMBERED_WORDS; i++)
         buffer_free(&words->remembered[i].text);
     free(words);
 }
 
-bool words_find(const struct short_text *words, struct text text, int64_t *value)
+bool words_find(const struct printed_value *words, struct text text, int64_t *value)
 {
     const struct tep_print_arg *table = words->arguments[0];
     size_t found = 0;
