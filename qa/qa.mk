@@ -1,6 +1,7 @@
 # The targets that test, lint and measure. check, lint and bench first install what they lack.
 
-.PHONY: check unit unit-sanitized system test-programs unpacked bench bench-programs lint format tidy
+.PHONY: check unit unit-sanitized system test-programs unpacked bench bench-programs
+.PHONY: lint format tidy symbols
 
 DEMO_PACKAGES += pcp
 CHECK_PACKAGES += check tmux jq curl xz-utils procps util-linux iproute2 patchelf
@@ -76,6 +77,13 @@ $(BUILD)/tidy/%.ok: %.c $(BUILD)/obj/%.o .clang-tidy
 TIDY ?= $(filter-out $(NOT_TIDIED),$(filter %.c,$(C_FILES)))
 tidy: $(TIDY:%.c=$(BUILD)/tidy/%.ok)
 
+# Unit tests link any of the product's objects together. The wrappers stand alone, and define
+# libc's names on purpose.
+PRODUCT_OBJECTS = $(filter-out $(BUILD)/obj/pmda/libweave/preload/%, \
+	$(call objects_under,metrics pmda shell client))
+symbols: $(PRODUCT_OBJECTS) $(UNIT_SUPPORT) $(STAGE)/bin/pmweave $(STAGE)/$(PRIVATE)/pmdaweave
+	@qa/check-symbols $^
+
 lint:
 	@$(call need_packages,$(LINT_PACKAGES))
 	@clang-format --dry-run --Werror $(C_FILES)
@@ -83,7 +91,7 @@ lint:
 	@qa/check-tests
 	@qa/check-layers
 	@mandoc -Tlint -W warning $(MAN_PAGES)
-	@$(SUBMAKE) all test-programs bench-programs tidy BUILD=$(BUILD)/lint WERROR=-Werror
+	@$(SUBMAKE) all test-programs bench-programs symbols tidy BUILD=$(BUILD)/lint WERROR=-Werror
 
 format:
 	@clang-format -i $(C_FILES)

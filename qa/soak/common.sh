@@ -34,7 +34,7 @@ footprint() {
 check_growth() {
     local pid memory descriptors later_memory later_descriptors
     read -r pid memory descriptors <<<"$2"
-    ! is_gone "$pid" || fail "$1 has ended"
+    if is_gone "$pid"; then fail "$1 has ended"; fi
     read -r pid later_memory later_descriptors < <(footprint "$pid")
     echo "$1: $memory kB and $descriptors descriptors, later $later_memory kB and $later_descriptors"
     ((later_memory <= memory + $3 && later_descriptors <= descriptors + 8)) || fail "$1 has grown"
