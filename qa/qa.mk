@@ -13,7 +13,8 @@ LINT_PACKAGES = clang-format clang-tidy shellcheck mandoc check \
 
 JOBS ?= $(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory -j$(JOBS)
-need_packages = qa/packaging/need-packages $(sort $(BUILD_PACKAGES) $(1))
+need_packages = qa/packaging/need-packages \
+	$(filter-out $(UNPACKED_PACKAGES),$(sort $(BUILD_PACKAGES) $(1)))
 
 UNIT_TESTS := $(patsubst qa/unit/%.c,%,$(wildcard qa/unit/test_*.c))
 UNIT ?= $(UNIT_TESTS)
