@@ -87,10 +87,13 @@ _pcp_trace_end() {
 _pcp_trace_on() {
     [ -d "${WEAVE_DIR:-/run/pcp-weave}" ] || return 0
     case ${BASH_ENV-} in
-    */weave/auto.bash | '') ;;
-    *) WEAVE_BASH_ENV="$BASH_ENV" && export WEAVE_BASH_ENV ;;
+    */weave/auto.bash) ;;
+    *)
+        [ -z "${BASH_ENV-}" ] || { WEAVE_BASH_ENV="$BASH_ENV" && export WEAVE_BASH_ENV; }
+        BASH_ENV=$(_pcp_trace_exec='exec' _pcp_trace_helper --bash-env "$_pcp_trace_lib/auto.bash") || :
+        ;;
     esac
-    BASH_ENV="$_pcp_trace_lib/auto.bash" && export BASH_ENV
+    export BASH_ENV
     [ -z "${WEAVE_DIR-}" ] || export WEAVE_DIR
     [ -z "${PCP_TRACE_MASK-}" ] || export PCP_TRACE_MASK
     [ -n "$_pcp_trace_spool" ] || _pcp_trace_hook_on

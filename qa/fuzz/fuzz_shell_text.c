@@ -1,6 +1,6 @@
 #include "qa/fuzz/fuzz.h"
 #include "shell/common/mask.h"
-#include "shell/common/words.h"
+#include "shell/common/syntax.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "qa/unit/unit.h"
 #include "shell/common/mask.h"
 #include "shell/common/patterns.h"
-#include "shell/common/words.h"
+#include "shell/common/syntax.h"
 
 #include <string.h>
 

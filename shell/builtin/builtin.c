@@ -19,7 +19,7 @@ static struct {
     int xtrace;
 } before_start;
 
-static void cover_tracks(void)
+static void restore_variables(void)
 {
     SHELL_VAR *last_argument = bind_variable("_", before_start.last_argument, 0);
 
@@ -42,10 +42,10 @@ static void run_users_bash_env(const char *value)
 }
 
 /* The rest of auto.bash: puts the user's BASH_ENV back, runs it, and starts tracing. */
-static void start_unasked(void)
+static void start_unedited(void)
 {
     const char *chained = bash_variable(CHAINED_VARIABLE);
-    char *users = chained && *chained && !is_auto_start(chained) ? strdup(chained) : NULL;
+    char *users = chained && *chained && !bash_env_is_ours(chained) ? strdup(chained) : NULL;
 
     if (users)
         bind_variable("BASH_ENV", users, 0);
@@ -65,7 +65,7 @@ static void start_unasked(void)
         before_start.last_argument = strdup(bash_variable("_") ?: "");
     }
     free(users);
-    hooks_after_builtin(cover_tracks);
+    hooks_after_builtin(restore_variables);
 }
 
 /* ssh and sudo are the helper's work, which is run as `command` would run it. */
@@ -82,7 +82,7 @@ static int run_helper(WORD_LIST *words)
 
 static void print_context(void)
 {
-    struct context context;
+    struct span_context context;
     char text[EMIT_TRACEPARENT_SIZE];
 
     if (tracer_context(&context)) {
@@ -91,7 +91,7 @@ static void print_context(void)
     }
 }
 
-static void carry_out(const struct call *call)
+static void run_call(const struct trace_call *call)
 {
     switch (call->verb) {
     case VERB_ON:
@@ -123,15 +123,15 @@ static void carry_out(const struct call *call)
 static int pcp_trace_builtin(WORD_LIST *words)
 {
     if (before_start.last_argument && !words) {
-        start_unasked();
+        start_unedited();
         return 0;
     }
 
-    struct call call;
+    struct trace_call call;
     char **arguments = strvec_from_word_list(words, 0, 0, NULL);
     int status = call_parse(arguments, &call);
 
-    carry_out(&call);
+    run_call(&call);
     free(arguments);
     return call.verb == VERB_SSH || call.verb == VERB_SUDO ? run_helper(words) : status;
 }
@@ -146,7 +146,7 @@ int pcp_trace_builtin_load(char *name)
         return 0;
 
     SHELL_VAR *last_argument = find_variable("_");
-    if (is_auto_start(bash_file())) {
+    if (bash_env_is_ours(bash_file())) {
         before_start.last_argument = strdup(bash_variable("_") ?: "");
         before_start.last_argument_attributes = last_argument ? last_argument->attributes : 0;
         before_start.xtrace = echo_command_at_execute;

@@ -2,7 +2,7 @@
 
 #include "shell/builtin/hot.h"
 #include "shell/builtin/interpreter.h"
-#include "shell/builtin/legacy.h"
+#include "shell/builtin/handover.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -28,7 +28,7 @@ struct pipeline {
     char command[SPAN_COMMAND_SIZE];
 };
 
-struct child {
+struct forked_child {
     uint64_t id;
     struct pipeline *pipeline;
     pid_t pid;
@@ -43,8 +43,8 @@ struct finished_job {
     pid_t first, last;
 };
 
-static struct child first_children[FIRST_CAPACITY] HOT;
-static struct child *children HOT = first_children;
+static struct forked_child first_children[FIRST_CAPACITY] HOT;
+static struct forked_child *children HOT = first_children;
 static volatile size_t child_count HOT;
 static size_t child_capacity HOT = FIRST_CAPACITY;
 
@@ -77,9 +77,9 @@ static struct pipeline *idle_pipeline(void)
     return pipeline;
 }
 
-static struct pipeline *start_pipeline(const struct span *first_stage)
+static struct pipeline *start_pipeline(const struct shell_span *first_stage)
 {
-    static struct span span;
+    static struct shell_span span;
     struct pipeline *pipeline = idle_pipeline();
 
     if (!pipeline)
@@ -99,7 +99,7 @@ static struct pipeline *start_pipeline(const struct span *first_stage)
     return pipeline;
 }
 
-static void join_pipeline(struct child *child, struct span *stage)
+static void join_pipeline(struct forked_child *child, struct shell_span *stage)
 {
     if (!open_pipeline || open_pipeline->running == 0)
         open_pipeline = start_pipeline(stage);
@@ -129,14 +129,15 @@ static bool make_room(void)
     if (child_count < child_capacity)
         return true;
 
-    struct child *grown = grow_array(children, first_children, &child_capacity, sizeof *grown);
+    struct forked_child *grown =
+        grow_array(children, first_children, &child_capacity, sizeof *grown);
     children = grown ?: children;
     return grown != NULL;
 }
 
-void children_add(pid_t pid, struct span *span, bool is_started, bool is_stage)
+void children_add(pid_t pid, struct shell_span *span, bool is_started, bool is_stage)
 {
-    struct child child = {.pid = pid, .id = span->id, .background = span->background};
+    struct forked_child child = {.pid = pid, .id = span->id, .background = span->background};
     bool has_room = make_room();
 
     span->pid = pid;
@@ -162,7 +163,7 @@ static void note_finished(uint64_t id, pid_t first, pid_t last)
     finished_count++;
 }
 
-static void end_stage(const struct child *child, const struct outcome *outcome)
+static void end_stage(const struct forked_child *child, const struct span_outcome *outcome)
 {
     struct pipeline *pipeline = child->pipeline;
 
@@ -172,22 +173,22 @@ static void end_stage(const struct child *child, const struct outcome *outcome)
     }
     if (--pipeline->running > 0)
         return;
-    span_end(pipeline->id, &(struct outcome){.time = outcome->time,
-                                             .status = pipeline->status,
-                                             .command = pipeline->command});
+    span_end(pipeline->id, &(struct span_outcome){.time = outcome->time,
+                                                  .status = pipeline->status,
+                                                  .command = pipeline->command});
     if (child->background)
         note_finished(pipeline->id, pipeline->first, pipeline->last);
 }
 
-static void end_child(const struct child *child, struct outcome outcome)
+static void end_child(const struct forked_child *child, struct span_outcome outcome)
 {
-    struct legacy legacy;
+    struct handover handover;
 
-    if (legacy_take(child->pid, child->id, &legacy)) {
-        outcome.kind = legacy.is_script ? KIND_SCRIPT : KIND_COMMAND;
-        outcome.arguments = legacy.arguments;
-        for (size_t i = 0; i < LEGACY_SPANS && legacy.spans[i]; i++) {
-            span_end(legacy.spans[i], &outcome);
+    if (handover_take(child->pid, child->id, &handover)) {
+        outcome.kind = handover.is_script ? KIND_SCRIPT : KIND_COMMAND;
+        outcome.arguments = handover.arguments;
+        for (size_t i = 0; i < HANDOVER_SPANS && handover.spans[i]; i++) {
+            span_end(handover.spans[i], &outcome);
             outcome.kind = KIND_COMMAND;
             outcome.arguments = NULL;
         }
@@ -210,10 +211,10 @@ void children_reaped(pid_t pid, int wait_status, const struct rusage *usage)
         index--;
     if (index == 0)
         return;
-    struct child child = children[index - 1];
+    struct forked_child child = children[index - 1];
     children[index - 1] = children[--child_count];
 
-    struct outcome outcome = outcome_of_process(wait_status);
+    struct span_outcome outcome = outcome_of_process(wait_status);
     outcome.time = emit_now();
     outcome.cpu = nanoseconds(usage->ru_utime) + nanoseconds(usage->ru_stime);
     end_child(&child, outcome);

@@ -11,7 +11,7 @@
 
 /* Starts `span` as the child's, unless it `is_started`. A stage is put under its pipeline's span.
  */
-void children_add(pid_t pid, struct span *span, bool is_started, bool is_stage);
+void children_add(pid_t pid, struct shell_span *span, bool is_started, bool is_stage);
 
 /* The pipeline, if any, has all its stages. */
 void children_close_pipeline(void);

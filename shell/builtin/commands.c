@@ -24,7 +24,7 @@ void commands_delegate(bool is_delegating)
     last.is_delegating = is_delegating;
 }
 
-bool commands_want_arguments(struct origin origin)
+bool commands_want_arguments(struct text_origin origin)
 {
     const char *setting = bash_variable("PCP_TRACE_EXPAND");
 
@@ -32,9 +32,9 @@ bool commands_want_arguments(struct origin origin)
 }
 
 /* Where the text of a command or substitution that starts now comes from. */
-static struct origin origin_of_text(bool is_substitution)
+static struct text_origin origin_of_text(bool is_substitution)
 {
-    struct origin origin = scope_origin_within(frames_scope(), is_substitution);
+    struct text_origin origin = scope_origin_within(frames_scope(), is_substitution);
 
     if (bash_trap() && bash_trap() != origin.trap)
         origin.has_values = traps_have_values;
@@ -45,7 +45,7 @@ static struct origin origin_of_text(bool is_substitution)
     return origin;
 }
 
-static bool must_withhold(struct origin origin)
+static bool must_withhold(struct text_origin origin)
 {
     return origin.is_secret || (origin.has_values && !commands_want_arguments(origin));
 }
@@ -64,7 +64,7 @@ static void keep_parameters(const char *function)
 /* Something is about to run within the held command, which shows what kind of command it is. */
 static void start_enclosing(void)
 {
-    struct span *span = frames_held();
+    struct shell_span *span = frames_held();
 
     if (span && scope_is_call(frames_scope())) {
         span->kind = KIND_FUNCTION;
@@ -90,14 +90,14 @@ static int last_status(void)
 static void close_from(int depth)
 {
     if (frames_any_from(depth))
-        frames_close_from(
-            depth, &(struct outcome){.status = last_status(), .waited = children_finish_wait()});
+        frames_close_from(depth, &(struct span_outcome){.status = last_status(),
+                                                        .waited = children_finish_wait()});
 }
 
 /* Our own commands are left out, but for those that run a program. */
 static bool is_worth_a_span(const char *word, const char *file)
 {
-    if (is_auto_start(file) || (file && strcmp(file_name(file), "pcp.sh") == 0))
+    if (bash_env_is_ours(file) || (file && strcmp(file_name(file), "pcp.sh") == 0))
         return false;
     if (!word_is(word, "pcp_trace"))
         return true;
@@ -115,8 +115,8 @@ static bool has_option(const char *word, char letter)
 
 static void open_command(const char *text, const char *word, const char *file)
 {
-    struct scope scope = scope_of_command(text, origin_of_text(false));
-    struct span *span = frames_open(&scope, file, bash_line());
+    struct text_scope scope = scope_of_command(text, origin_of_text(false));
+    struct shell_span *span = frames_open(&scope, file, bash_line());
 
     if (!span)
         return;
@@ -139,7 +139,7 @@ static void open_command(const char *text, const char *word, const char *file)
 
 static bool makes_secret(const char *text)
 {
-    struct span *span = frames_scratch();
+    struct shell_span *span = frames_scratch();
 
     return mask_text(text, span->command, sizeof span->command).hid_substitution;
 }
@@ -165,7 +165,7 @@ void commands_announce(const char *text)
 }
 
 /* Whether it may keep this process waiting, or kill it, without a fork or an inner command. */
-static bool may_block(const struct span *span)
+static bool may_block(const struct shell_span *span)
 {
     static const char *const builtins[] = {"read", "mapfile", "readarray", "wait",   "echo",
                                            "kill", "printf",  "fg",        "suspend"};
@@ -179,7 +179,7 @@ static bool may_block(const struct span *span)
 
 void commands_expanding(void)
 {
-    const struct span *span = frames_held();
+    const struct shell_span *span = frames_held();
 
     if (span && may_block(span))
         frames_start_held();
@@ -200,7 +200,8 @@ void commands_waiting(void)
     }
 }
 
-struct origin commands_describe_subshell(struct span *span, enum span_kind kind, const char *text)
+struct text_origin commands_describe_subshell(struct shell_span *span, enum span_kind kind,
+                                              const char *text)
 {
     if (kind == KIND_SUBSHELL)
         close_from(bash_depth());
@@ -208,7 +209,7 @@ struct origin commands_describe_subshell(struct span *span, enum span_kind kind,
     span_init(span, kind, bash_file(), bash_line());
     span->context = frames_context();
 
-    struct origin origin = origin_of_text(kind == KIND_SUBSTITUTION);
+    struct text_origin origin = origin_of_text(kind == KIND_SUBSTITUTION);
     if (kind == KIND_SUBSHELL)
         span_set_command(span, text, must_withhold(origin));
     return origin;

@@ -16,7 +16,8 @@ void commands_waiting(void);
 void commands_done(bool has_set_status);
 
 /* Fills in the span of a subshell that is about to be forked, and gives the origin of its text. */
-struct origin commands_describe_subshell(struct span *span, enum span_kind kind, const char *text);
+struct text_origin commands_describe_subshell(struct shell_span *span, enum span_kind kind,
+                                              const char *text);
 
 /* Whether the user asks for the expanded words of a command of that origin, and may have them. */
-bool commands_want_arguments(struct origin origin);
+bool commands_want_arguments(struct text_origin origin);

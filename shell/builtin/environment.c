@@ -12,8 +12,7 @@ enum {
     ADDITIONS_MAX = 8
 };
 
-/* "BASH_ENV=" and the path of auto.bash. */
-static char auto_start[2 * PATH_MAX];
+static char *auto_start; /* the entry for BASH_ENV */
 
 const char *installed_file(const char *name)
 {
@@ -30,7 +29,7 @@ const char *installed_file(const char *name)
     return path;
 }
 
-static char **find(const struct environment *environment, const char *name)
+static char **find(const struct exec_environment *environment, const char *name)
 {
     size_t length = strlen(name);
 
@@ -40,20 +39,20 @@ static char **find(const struct environment *environment, const char *name)
     return NULL;
 }
 
-static const char *get(const struct environment *environment, const char *name)
+static const char *get(const struct exec_environment *environment, const char *name)
 {
     char **entry = find(environment, name);
 
     return entry ? *entry + strlen(name) + 1 : NULL;
 }
 
-static void put(struct environment *environment, const char *name, char *entry)
+static void put(struct exec_environment *environment, const char *name, char *entry)
 {
     *(find(environment, name) ?: &environment->entries[environment->count++]) = entry;
     environment->entries[environment->count] = NULL;
 }
 
-static void set(struct environment *environment, const char *name, const char *value)
+static void set(struct exec_environment *environment, const char *name, const char *value)
 {
     size_t size = strlen(name) + strlen(value) + sizeof "=";
     bool fits = environment->used + size <= sizeof environment->text;
@@ -66,48 +65,46 @@ static void set(struct environment *environment, const char *name, const char *v
     put(environment, name, entry);
 }
 
-/* bash expands the value of BASH_ENV as if it stood in double quotes. */
 void environment_prepare(void)
 {
-    char *out = stpcpy(auto_start, "BASH_ENV=");
+    char *value = bash_env_for(installed_file("auto.bash"));
 
-    for (const char *at = installed_file("auto.bash"); *at; *out++ = *at++)
-        if (strchr("$`\\", *at))
-            *out++ = '\\';
-    *out = '\0';
+    if (value && asprintf(&auto_start, "BASH_ENV=%s", value) < 0)
+        auto_start = NULL;
+    free(value);
 }
 
-static void add_auto_start(struct environment *environment)
+static void add_auto_start(struct exec_environment *environment)
 {
     const char *own = get(environment, "BASH_ENV");
 
-    if (own && !is_auto_start(own))
+    if (own && !bash_env_is_ours(own))
         set(environment, CHAINED_VARIABLE, own);
     else if (!own && find(environment, CHAINED_VARIABLE)) /* untraced, nothing would read it */
         set(environment, CHAINED_VARIABLE, "");
     put(environment, "BASH_ENV", auto_start);
 }
 
-static void add_context(struct environment *environment, const struct bequest *bequest)
+static void add_context(struct exec_environment *environment, const struct exec_context *exec)
 {
     const char *own = get(environment, "TRACEPARENT");
     char text[EMIT_TRACEPARENT_SIZE];
 
     /* A script that has set another since is running a trace of its own. */
-    if (own && *own && strcmp(own, bequest->inherited ?: "") != 0)
+    if (own && *own && strcmp(own, exec->inherited ?: "") != 0)
         return;
-    traceparent_format(text, bequest->context.trace, bequest->context.parent);
+    traceparent_format(text, exec->context.trace, exec->context.parent);
     set(environment, "TRACEPARENT", text);
 
-    if (bequest->script) {
+    if (exec->script) {
         char script[COMMAND_NAME_SIZE + 32];
-        snprintf(script, sizeof script, "%d:%d:%s", getpid(), bequest->reaper, bequest->script);
+        snprintf(script, sizeof script, "%d:%d:%s", getpid(), exec->reaper, exec->script);
         set(environment, SCRIPT_VARIABLE, script);
     }
 }
 
-bool environment_build(struct environment *environment, char *const original[],
-                       const struct bequest *bequest)
+bool environment_build(struct exec_environment *environment, char *const original[],
+                       const struct exec_context *exec)
 {
     static const char *const settings[] = {"WEAVE_DIR", "PCP_TRACE_MASK", "PCP_TRACE_EXPAND"};
     size_t count = 0;
@@ -123,10 +120,10 @@ bool environment_build(struct environment *environment, char *const original[],
     environment->count = count;
     environment->used = 0;
 
-    add_context(environment, bequest);
-    if (bequest->has_values)
+    add_context(environment, exec);
+    if (exec->has_values)
         set(environment, VALUES_VARIABLE, "1");
-    if (bequest->traces_commands)
+    if (exec->traces_commands && auto_start)
         add_auto_start(environment);
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
         const char *value = bash_variable(settings[i]);

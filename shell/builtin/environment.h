@@ -15,8 +15,8 @@
 /* 1 if a string that a bash beneath is given to run may hold the values of variables. */
 #define VALUES_VARIABLE "WEAVE_EXPANDED"
 
-struct bequest {
-    struct context context;
+struct exec_context {
+    struct span_context context;
     const char *inherited; /* the TRACEPARENT that this shell took up, or NULL */
     bool traces_commands;
     bool has_values;    /* the program's arguments or input were made by expansion */
@@ -35,7 +35,7 @@ enum {
 };
 
 /* For the stack (see hot.h). What does not fit is allocated, and left for the exec to free. */
-struct environment {
+struct exec_environment {
     char **entries; /* up to a NULL */
     size_t count, used;
     char *usual[ENVIRONMENT_USUAL_MAX];
@@ -43,8 +43,8 @@ struct environment {
 };
 
 /* Makes `original` with the additions; false for lack of memory. */
-bool environment_build(struct environment *environment, char *const original[],
-                       const struct bequest *bequest);
+bool environment_build(struct exec_environment *environment, char *const original[],
+                       const struct exec_context *exec);
 
 /* Whether the caller has started this script's span, and if so who will end it. */
 bool environment_names_script(const char *script, pid_t *reaper);

@@ -6,48 +6,48 @@ enum {
     FIRST_CAPACITY = 8
 };
 
-struct frame {
+struct shell_frame {
     uint64_t id;
     uint64_t order;  /* of opening, across both stacks */
     bool is_dropped; /* its start was, so it needs no end */
-    struct scope scope;
+    struct text_scope scope;
     char *arguments;
 };
 
-struct stack {
-    struct frame *frames;
+struct frame_stack {
+    struct shell_frame *frames;
     size_t count, capacity;
-    struct frame first[FIRST_CAPACITY];
+    struct shell_frame first[FIRST_CAPACITY];
 };
 
-static struct context root HOT;
-static struct scope root_scope HOT;
-static struct stack commands HOT = {.frames = commands.first, .capacity = FIRST_CAPACITY};
-static struct stack manual HOT = {.frames = manual.first, .capacity = FIRST_CAPACITY};
-static struct span held HOT_START;
+static struct span_context root HOT;
+static struct text_scope root_scope HOT;
+static struct frame_stack commands HOT = {.frames = commands.first, .capacity = FIRST_CAPACITY};
+static struct frame_stack manual HOT = {.frames = manual.first, .capacity = FIRST_CAPACITY};
+static struct shell_span held HOT_START;
 static bool is_held HOT;
 
-static struct frame *top(const struct stack *stack)
+static struct shell_frame *top(const struct frame_stack *stack)
 {
     return stack->count ? &stack->frames[stack->count - 1] : NULL;
 }
 
-static bool push(struct stack *stack, uint64_t id)
+static bool push(struct frame_stack *stack, uint64_t id)
 {
     static uint64_t order HOT;
 
     if (stack->count == stack->capacity) {
-        struct frame *frames =
+        struct shell_frame *frames =
             grow_array(stack->frames, stack->first, &stack->capacity, sizeof *frames);
         if (!frames)
             return false;
         stack->frames = frames;
     }
-    stack->frames[stack->count++] = (struct frame){.id = id, .order = ++order};
+    stack->frames[stack->count++] = (struct shell_frame){.id = id, .order = ++order};
     return true;
 }
 
-void frames_reset(const struct context *new_root, struct scope scope)
+void frames_reset(const struct span_context *new_root, struct text_scope scope)
 {
     root_scope = scope;
     root = *new_root;
@@ -55,7 +55,7 @@ void frames_reset(const struct context *new_root, struct scope scope)
     is_held = false;
 }
 
-struct scope *frames_scope(void)
+struct text_scope *frames_scope(void)
 {
     return commands.count ? &top(&commands)->scope : &root_scope;
 }
@@ -65,18 +65,19 @@ void frames_set_root(uint64_t id)
     root.parent = id;
 }
 
-struct context frames_context(void)
+struct span_context frames_context(void)
 {
-    const struct frame *command = top(&commands), *span = top(&manual);
-    const struct frame *last = !command || (span && span->order > command->order) ? span : command;
-    struct context context = root;
+    const struct shell_frame *command = top(&commands), *span = top(&manual);
+    const struct shell_frame *last =
+        !command || (span && span->order > command->order) ? span : command;
+    struct span_context context = root;
 
     if (last)
         context.parent = last->id;
     return context;
 }
 
-struct span *frames_open(const struct scope *scope, const char *file, int line)
+struct shell_span *frames_open(const struct text_scope *scope, const char *file, int line)
 {
     frames_start_held();
     span_init(&held, KIND_COMMAND, file, line);
@@ -89,12 +90,12 @@ struct span *frames_open(const struct scope *scope, const char *file, int line)
     return frames_held();
 }
 
-struct span *frames_scratch(void)
+struct shell_span *frames_scratch(void)
 {
     return &held;
 }
 
-struct span *frames_held(void)
+struct shell_span *frames_held(void)
 {
     return is_held ? &held : NULL;
 }
@@ -116,7 +117,7 @@ uint64_t frames_command_at(int depth)
     return commands.count && top(&commands)->scope.depth == depth ? top(&commands)->id : 0;
 }
 
-void frames_hand_over(void)
+void frames_release(void)
 {
     commands.count--;
     is_held = false;
@@ -127,12 +128,12 @@ bool frames_any_from(int depth)
     return commands.count && top(&commands)->scope.depth >= depth;
 }
 
-void frames_close_from(int depth, const struct outcome *outcome)
+void frames_close_from(int depth, const struct span_outcome *outcome)
 {
-    struct outcome own = *outcome;
+    struct span_outcome own = *outcome;
 
     while (frames_any_from(depth)) {
-        const struct frame *frame = &commands.frames[--commands.count];
+        const struct shell_frame *frame = &commands.frames[--commands.count];
 
         own.arguments = frame->arguments;
         if (is_held)

@@ -201,7 +201,7 @@ static pid_t hooked_waitpid(pid_t which, int *status, int options)
 
 static int hooked_execve(const char *path, char *const arguments[], char *const environment[])
 {
-    struct environment traced;
+    struct exec_environment traced;
     bool is_traced = false;
 
     /* `exec -c` asks for an empty environment, and gets one. */
@@ -272,7 +272,7 @@ static bool probe(void)
 
 bool hooks_install(void)
 {
-    static const struct import imports[] = {
+    static const struct libc_import imports[] = {
         {"strlen", hooked_strlen}, {"strcmp", hooked_strcmp},   {"pipe", hooked_pipe},
         {"fork", hooked_fork},     {"waitpid", hooked_waitpid}, {"sigprocmask", hooked_sigprocmask},
         {"execve", hooked_execve}, {"exit", hooked_exit},       {"kill", hooked_kill},

@@ -16,7 +16,7 @@ enum {
     IMPORTS_MAX = 16
 };
 
-struct program {
+struct elf_program {
     uintptr_t base;
     const ElfW(Dyn) * dynamic;
     uintptr_t sealed_start, sealed_end; /* the pages made read-only after linking */
@@ -24,7 +24,7 @@ struct program {
 
 static int describe_program(struct dl_phdr_info *info, size_t size, void *result)
 {
-    struct program *program = result;
+    struct elf_program *program = result;
     uintptr_t page_mask = ~((uintptr_t)getpagesize() - 1);
 
     (void)size;
@@ -43,7 +43,7 @@ static int describe_program(struct dl_phdr_info *info, size_t size, void *result
     return 1; /* the program comes first */
 }
 
-static uintptr_t dynamic_value(const struct program *program, ElfW(Sxword) tag)
+static uintptr_t dynamic_value(const struct elf_program *program, ElfW(Sxword) tag)
 {
     for (const ElfW(Dyn) *entry = program->dynamic; entry && entry->d_tag != DT_NULL; entry++)
         if (entry->d_tag == tag)
@@ -52,7 +52,7 @@ static uintptr_t dynamic_value(const struct program *program, ElfW(Sxword) tag)
 }
 
 /* The linker adds the base to these on most machines, but not on all. */
-static const char *dynamic_address(const struct program *program, ElfW(Sxword) tag)
+static const char *dynamic_address(const struct elf_program *program, ElfW(Sxword) tag)
 {
     uintptr_t value = dynamic_value(program, tag);
 
@@ -60,8 +60,9 @@ static const char *dynamic_address(const struct program *program, ElfW(Sxword) t
 }
 
 /* Notes in `slots` where each import's address is kept, as one table of relocations has it. */
-static void find_slots(const struct program *program, ElfW(Sxword) table_tag, ElfW(Sxword) size_tag,
-                       const struct import *imports, size_t count, void **slots[])
+static void find_slots(const struct elf_program *program, ElfW(Sxword) table_tag,
+                       ElfW(Sxword) size_tag, const struct libc_import *imports, size_t count,
+                       void **slots[])
 {
     const ElfW(Sym) *symbols = (const void *)dynamic_address(program, DT_SYMTAB);
     const char *names = dynamic_address(program, DT_STRTAB);
@@ -87,16 +88,16 @@ static bool has_all(void **const slots[], size_t count)
     return true;
 }
 
-static bool protect(const struct program *program, int protection)
+static bool protect(const struct elf_program *program, int protection)
 {
     size_t size = program->sealed_end - program->sealed_start;
 
     return size == 0 || mprotect((void *)program->sealed_start, size, protection) == 0;
 }
 
-bool imports_redirect(const struct import *imports, size_t count)
+bool imports_redirect(const struct libc_import *imports, size_t count)
 {
-    struct program program = {0};
+    struct elf_program program = {0};
     void **slots[IMPORTS_MAX] = {0};
 
     if (count > IMPORTS_MAX)

@@ -7,11 +7,11 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-struct import {
+struct libc_import {
     const char *name;
     void *replacement;
 };
 
 /* Redirects all of them, or none and returns false. A replacement calls the real function by its
  * name, as any code in this library would. */
-bool imports_redirect(const struct import *imports, size_t count);
+bool imports_redirect(const struct libc_import *imports, size_t count);

@@ -22,7 +22,7 @@ void processes_forked(pid_t child, bool is_stage);
 
 /* Whether the program should get `traced` in place of `original`, which may be NULL. */
 bool processes_before_exec(const char *path, char *const arguments[], char *const original[],
-                           struct environment *traced);
+                           struct exec_environment *traced);
 /* `is_script`: it has no #! line, so this process will now read it. */
 void processes_exec_failed(bool is_script);
 void processes_exit(int status, int signal);

@@ -8,30 +8,30 @@
 #include <stdint.h>
 
 /* Of a command's text. */
-struct origin {
+struct text_origin {
     int trap;        /* bash_trap() */
     bool has_values; /* it is part of a string that was expanded, as for eval */
     bool is_secret;  /* its output is */
 };
 
 /* An open command, or else the shell itself, as it bears on what runs within it. */
-struct scope {
+struct text_scope {
     int depth, function_depth, source_depth; /* bash's, where it stands */
     uint32_t name_hash;                      /* or 0 */
-    struct origin origin;
+    struct text_origin origin;
     bool has_values;   /* in its words, once they are expanded */
     bool makes_secret; /* of its substitutions */
 };
 
 /* Of the command that starts now. */
-struct scope scope_of_command(const char *text, struct origin origin);
+struct text_scope scope_of_command(const char *text, struct text_origin origin);
 
 /* Of a shell or subshell that starts now, with text of that origin. */
-struct scope scope_of_shell(struct origin origin);
+struct text_scope scope_of_shell(struct text_origin origin);
 
 /* Of text that starts to run now, directly within `scope`. With `is_substitution`, it is about to
  * be forked as one. */
-struct origin scope_origin_within(const struct scope *scope, bool is_substitution);
+struct text_origin scope_origin_within(const struct text_scope *scope, bool is_substitution);
 
 /* Whether the command has turned out to call a function, which is now running. */
-bool scope_is_call(const struct scope *scope);
+bool scope_is_call(const struct text_scope *scope);

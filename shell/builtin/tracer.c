@@ -20,7 +20,7 @@ static bool open_ring(void)
     const char *traceparent = bash_variable("TRACEPARENT");
     tracer.inherited = traceparent ? strdup(traceparent) : NULL;
     tracer.outside = context_from(traceparent);
-    frames_reset(&tracer.outside, scope_of_shell((struct origin){0}));
+    frames_reset(&tracer.outside, scope_of_shell((struct text_origin){0}));
     tracer.string_has_values = strcmp(bash_variable(VALUES_VARIABLE) ?: "", "1") == 0;
     environment_prepare();
     return true;
@@ -28,7 +28,7 @@ static bool open_ring(void)
 
 static void start_script(void)
 {
-    static struct span span;
+    static struct shell_span span;
     const char *script = bash_script();
 
     if (tracer.outside.parent && environment_names_script(script, &tracer.reaper)) {
@@ -59,7 +59,7 @@ void tracer_off(void)
 
     tracer.is_on = false;
     if (started_it && !frames_command(0)) {
-        span_end(tracer.own_span, &(struct outcome){.status = 0});
+        span_end(tracer.own_span, &(struct span_outcome){.status = 0});
         tracer.own_span = 0;
         frames_set_root(tracer.outside.parent);
     }
@@ -72,7 +72,7 @@ static struct call_site call_site(void)
         .context = frames_context(), .file = bash_file(), .line = bash_line()};
 }
 
-void tracer_begin(const struct call *call)
+void tracer_begin(const struct trace_call *call)
 {
     bool is_open = open_ring();
     struct call_site site = call_site();
@@ -82,7 +82,7 @@ void tracer_begin(const struct call *call)
         call_begin(call, &site, id);
 }
 
-void tracer_end(const struct call *call)
+void tracer_end(const struct trace_call *call)
 {
     struct call_site site = call_site();
     uint64_t id = frames_pop_manual();
@@ -93,7 +93,7 @@ void tracer_end(const struct call *call)
         call_end(call, &site, id);
 }
 
-void tracer_mark(const struct call *call)
+void tracer_mark(const struct trace_call *call)
 {
     if (open_ring()) {
         struct call_site site = call_site();
@@ -101,13 +101,13 @@ void tracer_mark(const struct call *call)
     }
 }
 
-void tracer_value(const struct call *call)
+void tracer_value(const struct trace_call *call)
 {
     if (open_ring())
         emit_value(call->name, call->value);
 }
 
-bool tracer_context(struct context *context)
+bool tracer_context(struct span_context *context)
 {
     if (!open_ring())
         return false;

@@ -52,7 +52,7 @@ static bool parse_number(const char *text, double *value)
     return end && end > text && !*end && isfinite(*value);
 }
 
-static int wrong_call(struct call *call, const char *usage)
+static int wrong_call(struct trace_call *call, const char *usage)
 {
     complain("usage: pcp_trace %s", usage);
     call->verb = VERB_NOTHING;
@@ -66,7 +66,7 @@ static void check_fields(const char *verb, char *const *fields)
             complain("%s: '%s' is not KEY=VALUE, and is left out", verb, *fields);
 }
 
-static int parse_named(char *const *arguments, struct call *call, const char *usage)
+static int parse_named(char *const *arguments, struct trace_call *call, const char *usage)
 {
     if (!arguments[1])
         return wrong_call(call, usage);
@@ -76,7 +76,7 @@ static int parse_named(char *const *arguments, struct call *call, const char *us
     return 0;
 }
 
-static int parse_end(char *const *arguments, struct call *call)
+static int parse_end(char *const *arguments, struct trace_call *call)
 {
     const char *status = arguments[1];
 
@@ -95,7 +95,7 @@ static int parse_end(char *const *arguments, struct call *call)
     return 0;
 }
 
-static int parse_value(char *const *arguments, struct call *call)
+static int parse_value(char *const *arguments, struct trace_call *call)
 {
     if (!arguments[1] || (arguments[2] && arguments[3]))
         return wrong_call(call, "value NAME NUMBER");
@@ -130,9 +130,9 @@ static bool find_verb(const char *word, enum verb *verb)
     return false;
 }
 
-int call_parse(char *const *arguments, struct call *call)
+int call_parse(char *const *arguments, struct trace_call *call)
 {
-    *call = (struct call){.verb = VERB_NOTHING, .status = NO_STATUS};
+    *call = (struct trace_call){.verb = VERB_NOTHING, .status = NO_STATUS};
     if (!arguments[0]) {
         complain("expected " VERBS "; see pcp_trace(1)");
         return WRONG_CALL;
@@ -180,7 +180,7 @@ static const char *keep_masked(struct field_list *list, const char *text, bool *
     return kept;
 }
 
-static void add_user_fields(struct field_list *list, const struct call *call)
+static void add_user_fields(struct field_list *list, const struct trace_call *call)
 {
     char *const *pairs = call->fields;
     bool cut = call->is_cut;
@@ -204,7 +204,7 @@ static void add_user_fields(struct field_list *list, const struct call *call)
         list->fields[list->count++] = emit_bool("cut", true);
 }
 
-static struct emit_event event_of(const struct call *call, const struct call_site *site,
+static struct emit_event event_of(const struct trace_call *call, const struct call_site *site,
                                   struct field_list *list)
 {
     bool cut = false;
@@ -236,7 +236,7 @@ static struct field_list *empty_list(void)
     return &list;
 }
 
-void call_begin(const struct call *call, const struct call_site *site, uint64_t id)
+void call_begin(const struct trace_call *call, const struct call_site *site, uint64_t id)
 {
     struct field_list *list = empty_list();
 
@@ -246,7 +246,7 @@ void call_begin(const struct call *call, const struct call_site *site, uint64_t 
     emit_start(&event);
 }
 
-void call_end(const struct call *call, const struct call_site *site, uint64_t id)
+void call_end(const struct trace_call *call, const struct call_site *site, uint64_t id)
 {
     struct field_list *list = empty_list();
 
@@ -258,7 +258,7 @@ void call_end(const struct call *call, const struct call_site *site, uint64_t id
                                     .field_count = list->count});
 }
 
-void call_mark(const struct call *call, const struct call_site *site)
+void call_mark(const struct trace_call *call, const struct call_site *site)
 {
     struct emit_event event = event_of(call, site, empty_list());
 

@@ -21,7 +21,7 @@ enum {
 };
 
 /* It points into the arguments. */
-struct call {
+struct trace_call {
     enum verb verb;
     const char *name;
     char *const *fields; /* KEY=VALUE, up to a NULL */
@@ -32,7 +32,7 @@ struct call {
 
 /* Where a call was made. */
 struct call_site {
-    struct context context;
+    struct span_context context;
     const char *file; /* or NULL */
     int line;
     int32_t pid;  /* 0 for this process */
@@ -44,7 +44,7 @@ struct call_site {
  * on standard error. Only one in the script's own text gives WRONG_CALL: a bad value, which may
  * turn up on any night, must not end a script that has `set -e`.
  */
-int call_parse(char *const *arguments, struct call *call);
+int call_parse(char *const *arguments, struct trace_call *call);
 
 /* Prints "pcp_trace: " and the message as one line, with no control characters. */
 void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -52,6 +52,6 @@ void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Takes up PCP_TRACE_MASK, which may be NULL, and complains once if it is bad. */
 void use_mask_patterns(const char *patterns);
 
-void call_begin(const struct call *call, const struct call_site *site, uint64_t id);
-void call_end(const struct call *call, const struct call_site *site, uint64_t id);
-void call_mark(const struct call *call, const struct call_site *site);
+void call_begin(const struct trace_call *call, const struct call_site *site, uint64_t id);
+void call_end(const struct trace_call *call, const struct call_site *site, uint64_t id);
+void call_mark(const struct trace_call *call, const struct call_site *site);

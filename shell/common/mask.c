@@ -1,7 +1,7 @@
 #include "shell/common/mask.h"
 
 #include "shell/common/patterns.h"
-#include "shell/common/words.h"
+#include "shell/common/syntax.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,7 +61,7 @@ bool is_secret_name(const char *name, size_t length)
 
 /* The built-in rules */
 
-struct scan {
+struct mask_scan {
     const char *text; /* all of it */
     const char *at;   /* the first byte not yet copied */
     char quote;       /* the one that is open there, or 0 */
@@ -75,7 +75,7 @@ struct scan {
     struct masking masking;
 };
 
-static void put(struct scan *scan, const char *data, size_t length)
+static void put(struct mask_scan *scan, const char *data, size_t length)
 {
     if (length > scan->room) {
         length = scan->room;
@@ -88,7 +88,7 @@ static void put(struct scan *scan, const char *data, size_t length)
     scan->room -= length;
 }
 
-static void copy_to(struct scan *scan, const char *end)
+static void copy_to(struct mask_scan *scan, const char *end)
 {
     for (const char *at = scan->at; at < end; at++) {
         /* Also at a newline, or one apostrophe in a here document would upset the rest. */
@@ -118,7 +118,7 @@ static bool is_harmless(const char *at, const char *end, char quote)
 }
 
 /* Hides from `value`, which lies ahead, to `end`. */
-static void hide(struct scan *scan, const char *value, const char *end)
+static void hide(struct mask_scan *scan, const char *value, const char *end)
 {
     copy_to(scan, value);
     if (is_harmless(value, end, scan->quote)) {
@@ -134,7 +134,7 @@ static void hide(struct scan *scan, const char *value, const char *end)
     scan->at = end;
 }
 
-static void hide_word(struct scan *scan, const char *value)
+static void hide_word(struct mask_scan *scan, const char *value)
 {
     copy_to(scan, value);
     hide(scan, value, word_end(value, scan->quote));
@@ -148,7 +148,7 @@ static const char *skip_blanks(const char *at)
 }
 
 /* scheme://user:password@host, or a token in place of both. */
-static void hide_credentials(struct scan *scan, const char *scheme, const char *authority)
+static void hide_credentials(struct mask_scan *scan, const char *scheme, const char *authority)
 {
     const char *end = authority + strcspn(authority, " \t\n");
     const char *colon = memchr(authority, ':', end - authority);
@@ -168,7 +168,7 @@ static void hide_credentials(struct scan *scan, const char *scheme, const char *
 }
 
 /* The options of well-known programs that do not say what they hold. */
-static bool hide_option(struct scan *scan, const char *option, const char *end)
+static bool hide_option(struct mask_scan *scan, const char *option, const char *end)
 {
     const char *value = skip_blanks(end);
 
@@ -187,7 +187,7 @@ static bool hide_option(struct scan *scan, const char *option, const char *end)
 }
 
 /* Hides what the name from `name` to `end` introduces, if that is a secret. */
-static void hide_after(struct scan *scan, const char *name, const char *end)
+static void hide_after(struct mask_scan *scan, const char *name, const char *end)
 {
     const char *sign = end;
 
@@ -230,7 +230,7 @@ static void hide_after(struct scan *scan, const char *name, const char *end)
 
 static struct masking apply_rules(const char *text, char *result, size_t size)
 {
-    struct scan scan = {.text = text, .at = text, .out = result, .room = size - 1};
+    struct mask_scan scan = {.text = text, .at = text, .out = result, .room = size - 1};
     const char *at = text;
 
     while (*at && (size_t)(at - scan.at) <= scan.room) {
@@ -274,7 +274,7 @@ struct masking mask_text(const char *text, char *result, size_t size)
     char *matched = ruled ? patterns_apply(ruled, MASK) : NULL;
 
     if (matched) {
-        struct scan scan = {.out = result, .room = size - 1};
+        struct mask_scan scan = {.out = result, .room = size - 1};
         put(&scan, matched, strlen(matched));
         *scan.out = '\0';
         masking.cut = scan.masking.cut;

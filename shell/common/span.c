@@ -21,9 +21,9 @@ static void copy_string(char *to, size_t size, const char *from)
     *(char *)mempcpy(to, from, strnlen(from, size - 1)) = '\0';
 }
 
-void span_init(struct span *span, enum span_kind kind, const char *file, int line)
+void span_init(struct shell_span *span, enum span_kind kind, const char *file, int line)
 {
-    memset(span, 0, offsetof(struct span, name));
+    memset(span, 0, offsetof(struct shell_span, name));
     span->id = emit_new_id();
     span->start = emit_now();
     span->kind = kind;
@@ -33,7 +33,7 @@ void span_init(struct span *span, enum span_kind kind, const char *file, int lin
     span_set_name(span, kind == KIND_SCRIPT ? file_name(span->file) : kind_names[kind]);
 }
 
-void span_set_name(struct span *span, const char *name)
+void span_set_name(struct shell_span *span, const char *name)
 {
     copy_string(span->name, sizeof span->name, name);
 }
@@ -43,7 +43,7 @@ static bool is_loop(const char *text)
     return word_is(text, "while") || word_is(text, "until") || word_is(text, "for");
 }
 
-void span_set_command(struct span *span, const char *text, bool withheld)
+void span_set_command(struct shell_span *span, const char *text, bool withheld)
 {
     struct masking masking = mask_text(text, span->command, sizeof span->command);
 
@@ -59,7 +59,7 @@ void span_set_command(struct span *span, const char *text, bool withheld)
         span->kind = KIND_SOURCE;
 }
 
-static struct emit_event start_event(const struct span *span, struct weave_field *fields)
+static struct emit_event start_event(const struct shell_span *span, struct weave_field *fields)
 {
     size_t count = 0;
 
@@ -93,7 +93,7 @@ static bool is_interruption(int signal)
     return signal == SIGINT || signal == SIGQUIT || signal == SIGTERM || signal == SIGHUP;
 }
 
-static struct emit_end end_event(const struct outcome *outcome, struct weave_field *fields)
+static struct emit_end end_event(const struct span_outcome *outcome, struct weave_field *fields)
 {
     size_t count = 0;
 
@@ -125,7 +125,7 @@ static struct emit_end end_event(const struct outcome *outcome, struct weave_fie
     };
 }
 
-bool span_start(const struct span *span)
+bool span_start(const struct shell_span *span)
 {
     struct weave_field fields[FIELDS_MAX];
     struct emit_event event = start_event(span, fields);
@@ -133,7 +133,7 @@ bool span_start(const struct span *span)
     return emit_start(&event);
 }
 
-void span_end(uint64_t id, const struct outcome *outcome)
+void span_end(uint64_t id, const struct span_outcome *outcome)
 {
     struct weave_field fields[FIELDS_MAX];
     struct emit_end end = end_event(outcome, fields);
@@ -141,7 +141,7 @@ void span_end(uint64_t id, const struct outcome *outcome)
     emit_end(id, &end);
 }
 
-void span_whole(const struct span *span, const struct outcome *outcome)
+void span_whole(const struct shell_span *span, const struct span_outcome *outcome)
 {
     struct weave_field start_fields[FIELDS_MAX], end_fields[FIELDS_MAX];
     struct emit_event event = start_event(span, start_fields);
@@ -150,17 +150,17 @@ void span_whole(const struct span *span, const struct outcome *outcome)
     emit_span(&event, &end);
 }
 
-struct outcome outcome_of_process(int wait_status)
+struct span_outcome outcome_of_process(int wait_status)
 {
     int signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
 
-    return (struct outcome){.status = signal ? 128 + signal : WEXITSTATUS(wait_status),
-                            .signal = signal};
+    return (struct span_outcome){.status = signal ? 128 + signal : WEXITSTATUS(wait_status),
+                                 .signal = signal};
 }
 
-struct context context_from(const char *traceparent)
+struct span_context context_from(const char *traceparent)
 {
-    struct context context = {0};
+    struct span_context context = {0};
 
     if (!traceparent_parse(traceparent, context.trace, &context.parent))
         emit_new_trace(context.trace);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pmda/libweave/emit.h"
-#include "shell/common/words.h"
+#include "shell/common/syntax.h"
 
 enum span_kind {
     KIND_COMMAND,
@@ -21,15 +21,15 @@ enum {
 };
 
 /* Where in a trace new spans belong. */
-struct context {
+struct span_context {
     uint8_t trace[EMIT_TRACE_SIZE];
     uint64_t parent; /* or 0 */
 };
 
 /* All that is known of a span at its start. */
-struct span {
+struct shell_span {
     uint64_t id;
-    struct context context;
+    struct span_context context;
     int64_t start;
     enum span_kind kind;
     int32_t pid; /* 0 for this process */
@@ -44,7 +44,7 @@ struct span {
 };
 
 /* How a span ended. */
-struct outcome {
+struct span_outcome {
     int64_t time; /* 0 for now */
     int status;   /* or NO_STATUS */
     int signal;   /* that killed it, or 0 */
@@ -64,20 +64,20 @@ enum {
 
 /* Fills in a new span, named after its kind, or after its file if it is a script. `file` may be
  * NULL. */
-void span_init(struct span *span, enum span_kind kind, const char *file, int line);
+void span_init(struct shell_span *span, enum span_kind kind, const char *file, int line);
 
 /* Gives it its masked text and a name to match. `withheld` keeps nothing but the name. */
-void span_set_command(struct span *span, const char *text, bool withheld);
+void span_set_command(struct shell_span *span, const char *text, bool withheld);
 
-void span_set_name(struct span *span, const char *name);
+void span_set_name(struct shell_span *span, const char *name);
 
 /* These may run in a signal handler. span_start() is false if the span was dropped. */
-bool span_start(const struct span *span);
-void span_end(uint64_t id, const struct outcome *outcome);
-void span_whole(const struct span *span, const struct outcome *outcome);
+bool span_start(const struct shell_span *span);
+void span_end(uint64_t id, const struct span_outcome *outcome);
+void span_whole(const struct shell_span *span, const struct span_outcome *outcome);
 
 /* From the status that wait(2) gives. */
-struct outcome outcome_of_process(int wait_status);
+struct span_outcome outcome_of_process(int wait_status);
 
 /* Joins the trace that a TRACEPARENT names, or makes a new one if it is NULL or malformed. */
-struct context context_from(const char *traceparent);
+struct span_context context_from(const char *traceparent);

@@ -26,16 +26,17 @@ static int count_substitutions(const char *text)
     return opened + backquotes / 2;
 }
 
-struct command *command_new(const struct note *note, struct context context, bool withheld)
+struct noted_command *command_new(const struct spool_note *note, struct span_context context,
+                                  bool withheld)
 {
-    struct command *command = calloc(1, sizeof *command);
+    struct noted_command *command = calloc(1, sizeof *command);
     bool is_subshell = note->text[0] == '(' && note->text[1] != '(';
 
     if (!command) {
         emit_loss(EMIT_SHELL, 1);
         return NULL;
     }
-    struct span *span = &command->span;
+    struct shell_span *span = &command->span;
     span_init(span, is_subshell ? KIND_SUBSHELL : KIND_COMMAND, note->file, note->line);
     span_set_command(span, note->text, withheld);
     span->cut |= note->is_cut && !withheld;
@@ -68,9 +69,9 @@ static const char *after_operator(const char *operator)
     return operator+ strspn(operator, "|& ");
 }
 
-void command_name_list(struct command *command)
+void command_name_list(struct noted_command *command)
 {
-    struct span *span = &command->span;
+    struct shell_span *span = &command->span;
     bool is_pipeline = true;
     const char *at = next_operator(span->command);
 
@@ -90,7 +91,7 @@ void command_name_list(struct command *command)
         span_set_name(span, "pipeline");
 }
 
-bool command_is_announced_by(const struct command *command, const struct note *note)
+bool command_is_announced_by(const struct noted_command *command, const struct spool_note *note)
 {
     char masked[SPAN_COMMAND_SIZE];
 
@@ -100,7 +101,7 @@ bool command_is_announced_by(const struct command *command, const struct note *n
     return strcmp(masked, command->span.command) == 0;
 }
 
-int command_stated_status(const struct command *command)
+int command_stated_status(const struct noted_command *command)
 {
     const char *word = command_word(command->span.command);
     const char *operand = word_is(word, "exit") || word_is(word, "return") ? next_word(word) : NULL;
@@ -112,17 +113,17 @@ int command_stated_status(const struct command *command)
     return end > operand && !*end ? (int)(status & 0xff) : NO_STATUS;
 }
 
-void command_start(struct command *command)
+void command_start(struct noted_command *command)
 {
     if (!command->is_started && !command->is_placeholder)
         span_start(&command->span);
     command->is_started = true;
 }
 
-void command_write_stages(const struct command *command, const struct note *next)
+void command_write_stages(const struct noted_command *command, const struct spool_note *next)
 {
-    static struct span stage;
-    const struct span *pipeline = &command->span;
+    static struct shell_span stage;
+    const struct shell_span *pipeline = &command->span;
     const char *at = pipeline->command;
 
     for (int i = 0; at && i < next->stage_count; i++) {
@@ -136,13 +137,13 @@ void command_write_stages(const struct command *command, const struct note *next
         stage.context.parent = pipeline->id;
         stage.start = pipeline->start;
         stage.pid = pipeline->pid;
-        span_whole(&stage, &(struct outcome){
+        span_whole(&stage, &(struct span_outcome){
                                .time = next->time, .status = next->stages[i], .inferred = true});
         at = end ? after_operator(end) : NULL;
     }
 }
 
-void command_finish(struct command *command)
+void command_finish(struct noted_command *command)
 {
     command->outcome.kind = command->is_started ? command->span.kind : KIND_COMMAND;
     if (command->is_started && !command->is_placeholder)

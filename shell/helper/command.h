@@ -4,10 +4,10 @@
 #include "shell/common/span.h"
 #include "shell/helper/note.h"
 
-struct command {
-    struct command *next; /* in whichever list holds it */
-    struct span span;
-    struct outcome outcome; /* as it seems so far */
+struct noted_command {
+    struct noted_command *next; /* in whichever list holds it */
+    struct shell_span span;
+    struct span_outcome outcome; /* as it seems so far */
     int depth;
     int substitutions; /* in its text, for which no process has been seen yet */
     bool is_started;
@@ -19,21 +19,22 @@ struct command {
 bool is_compound_head(const char *text);
 
 /* NULL for lack of memory. */
-struct command *command_new(const struct note *note, struct context context, bool withheld);
+struct noted_command *command_new(const struct spool_note *note, struct span_context context,
+                                  bool withheld);
 
 /* zsh announces `a | b` and `a && b` whole: names such a command for what it is. */
-void command_name_list(struct command *command);
+void command_name_list(struct noted_command *command);
 
 /* bash announces a function's call a second time, as it enters the function. */
-bool command_is_announced_by(const struct command *command, const struct note *note);
+bool command_is_announced_by(const struct noted_command *command, const struct spool_note *note);
 
 /* The status in `exit N` or `return N`, or NO_STATUS. */
-int command_stated_status(const struct command *command);
+int command_stated_status(const struct noted_command *command);
 
-void command_start(struct command *command);
+void command_start(struct noted_command *command);
 
 /* Writes a span for each stage of a pipeline that was announced whole. */
-void command_write_stages(const struct command *command, const struct note *next);
+void command_write_stages(const struct noted_command *command, const struct spool_note *next);
 
 /* Writes its end and frees it. */
-void command_finish(struct command *command);
+void command_finish(struct noted_command *command);

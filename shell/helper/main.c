@@ -4,6 +4,7 @@
  *
  *   VERB ARGUMENT...         as pcp_trace; `begin` prints the new TRACEPARENT
  *   --check VERB ARGUMENT... only complains of what is wrong with such a call
+ *   --bash-env FILE          prints the BASH_ENV for that auto.bash
  *   --relay                  starts a relay (relay.h), and prints what the shell needs to use it
  *   --lost                   reports that the shell could not write to it
  *   --finish DIRECTORY       waits for that relay to pass on the shell's last record
@@ -15,7 +16,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static void print_context(const struct context *context)
+static void print_context(const struct span_context *context)
 {
     char text[EMIT_TRACEPARENT_SIZE];
 
@@ -23,7 +24,7 @@ static void print_context(const struct context *context)
     puts(text);
 }
 
-static void record(const struct call *call)
+static void record(const struct trace_call *call)
 {
     struct call_site site = {.context = context_from(getenv("TRACEPARENT")), .pid = getppid()};
     uint64_t id = emit_new_id();
@@ -47,10 +48,12 @@ static void record(const struct call *call)
 int main(int count, char **arguments)
 {
     const char *first = count > 1 ? arguments[1] : "";
-    struct call call;
+    struct trace_call call;
 
     if (strcmp(first, "--check") == 0)
         return call_parse(arguments + 2, &call);
+    if (strcmp(first, "--bash-env") == 0 && count == 3)
+        return puts(bash_env_for(arguments[2]) ?: "") < 0;
     if (strcmp(first, "--relay") == 0)
         return emit_open(NULL) && relay_start() ? 0 : 1;
     if (strcmp(first, "--lost") == 0) {

@@ -40,7 +40,7 @@ static int parse_int(const char *text)
 }
 
 /* The script's IFS stands between them. */
-static void parse_stages(char *at, struct note *note)
+static void parse_stages(char *at, struct spool_note *note)
 {
     for (at += strcspn(at, "0123456789"); *at; at += strcspn(at, "0123456789")) {
         if (note->stage_count == NOTE_STAGES_MAX)
@@ -64,7 +64,7 @@ static bool drop_cut_word(char *text)
     return true;
 }
 
-bool note_parse(char *line, int64_t clock_offset, struct note *note)
+bool note_parse(char *line, int64_t clock_offset, struct spool_note *note)
 {
     char *fields[FIELDS_BEFORE_TEXT];
 
@@ -76,7 +76,7 @@ bool note_parse(char *line, int64_t clock_offset, struct note *note)
         return false;
 
     int64_t time = parse_time(fields[TIME]);
-    *note = (struct note){
+    *note = (struct spool_note){
         .type = fields[TYPE][0],
         .time = time ? time + clock_offset : emit_now(),
         .pid = parse_int(fields[PID]),

@@ -27,7 +27,7 @@ enum {
 };
 
 /* It points into the line. */
-struct note {
+struct spool_note {
     enum note_type type;
     int64_t time; /* written as EPOCHREALTIME */
     pid_t pid;
@@ -47,4 +47,4 @@ struct note {
 };
 
 /* Takes `line` apart in place. `clock_offset` leads from the wall clock to emit_now()'s. */
-bool note_parse(char *line, int64_t clock_offset, struct note *note);
+bool note_parse(char *line, int64_t clock_offset, struct spool_note *note);

@@ -2,6 +2,7 @@
 
 #include "shell/common/call.h"
 #include "shell/helper/replay.h"
+#include "shell/helper/shell.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,7 +29,7 @@ enum {
     BUFFER_SIZE = 1 << 16,
 };
 
-struct relay {
+struct spool_relay {
     char path[PATH_MAX];
     int directory, spool, progress;
     pid_t shell;
@@ -45,7 +46,7 @@ static void remove_spool(int directory, const char *path)
 }
 
 /* Memory first: the spool holds source text that has not been masked yet. */
-static bool make_spool(struct relay *relay)
+static bool make_spool(struct spool_relay *relay)
 {
     const char *const places[] = {"/dev/shm", getenv("TMPDIR"), "/tmp"};
     bool is_made = false;
@@ -76,7 +77,7 @@ static int64_t raw_less_wall(void)
 }
 
 /* Replays the whole lines that are waiting, and says whether there were any. */
-static bool read_lines(struct relay *relay)
+static bool read_lines(struct spool_relay *relay)
 {
     static char buffer[BUFFER_SIZE];
     off_t start = relay->offset;
@@ -87,7 +88,7 @@ static bool read_lines(struct relay *relay)
         char *line = buffer, *end;
 
         for (; (end = memchr(line, '\n', buffer + length - line)); line = end + 1) {
-            struct note note;
+            struct spool_note note;
             *end = '\0';
             if (note_parse(line, clock_offset, &note))
                 replay_note(&note);
@@ -103,7 +104,7 @@ static bool read_lines(struct relay *relay)
 }
 
 /* Nothing of the script's may be kept open, and no signal meant for the script ends the relay. */
-static void detach(const struct relay *relay)
+static void detach(const struct spool_relay *relay)
 {
     static const int ignored[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE, SIGXFSZ};
     int last = relay->progress;
@@ -123,7 +124,7 @@ static void detach(const struct relay *relay)
         return;
 }
 
-static void run(struct relay *relay)
+static void run(struct spool_relay *relay)
 {
     struct pollfd shell = {.fd = (int)syscall(SYS_pidfd_open, relay->shell, 0), .events = POLLIN};
     bool is_needed = true;
@@ -146,8 +147,8 @@ static void run(struct relay *relay)
 
 bool relay_start(void)
 {
-    static struct relay relay;
-    struct context context = context_from(getenv("TRACEPARENT"));
+    static struct spool_relay relay;
+    struct span_context context = context_from(getenv("TRACEPARENT"));
     char traceparent[EMIT_TRACEPARENT_SIZE];
     struct rlimit file_size;
 

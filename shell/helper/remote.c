@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <limits.h>
 
 enum {
     ADDITIONS_MAX = 8
@@ -44,17 +45,17 @@ static int run_with(char **arguments, size_t at, char *const *additions)
 static const char *traceparent(void)
 {
     const char *text = getenv("TRACEPARENT");
-    struct context context;
+    struct span_context context;
 
     return traceparent_parse(text, context.trace, &context.parent) ? text : NULL;
 }
 
-/* The path of auto.bash if the caller has its commands traced, or NULL. */
+/* BASH_ENV if the caller has its commands traced, or NULL. */
 static const char *auto_start(void)
 {
     const char *path = getenv("BASH_ENV");
 
-    return is_auto_start(path) ? path : NULL;
+    return bash_env_is_ours(path) ? path : NULL;
 }
 
 struct option_syntax {
@@ -106,12 +107,16 @@ static void write_export(FILE *stream, const char *name, const char *value)
 }
 
 /* Weave may be installed elsewhere on the other host, or not at all. */
-static void write_auto_start(FILE *stream, const char *local_path)
+static void write_auto_start(FILE *stream)
 {
+    char path[PATH_MAX + sizeof "auto.bash"] = "";
+
+    if (realpath("/proc/self/exe", path))
+        memcpy(strrchr(path, '/') + 1, "auto.bash", sizeof "auto.bash");
     fputs("_weave=$(readlink -f \"${PCP_TRACE_SH:-/etc/pcp.sh}\" 2>/dev/null); "
           "for _weave in \"${_weave%/*}/auto.bash\" ",
           stream);
-    write_quoted(stream, local_path);
+    write_quoted(stream, path);
     fputs("; do if [ -O \"$_weave\" ] || [ -n \"$(find \"$_weave\" -user 0 2>/dev/null)\" ]; then "
           "case ${BASH_ENV-} in ''|*/weave/auto.bash) ;; *) export WEAVE_BASH_ENV=\"$BASH_ENV\";; "
           "esac; "
@@ -133,7 +138,7 @@ static char *remote_preamble(void)
         if (getenv(settings[i]))
             write_export(stream, settings[i], getenv(settings[i]));
     if (auto_start())
-        write_auto_start(stream, auto_start());
+        write_auto_start(stream);
     return fclose(stream) == 0 ? text : NULL;
 }
 

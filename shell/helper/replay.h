@@ -6,13 +6,10 @@
 
 #include "shell/helper/note.h"
 
-void replay_note(const struct note *note);
+void replay_note(const struct spool_note *note);
 
 /* Finds the processes that have gone. Their spans end at the next replay_settle(). */
 void replay_find_gone(void);
 
 /* Writes what can wait no longer, and says whether any process is still being followed. */
 bool replay_settle(void);
-
-/* A zombie does not. */
-bool process_lives(pid_t pid);

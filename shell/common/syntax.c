@@ -1,4 +1,4 @@
-#include "shell/common/words.h"
+#include "shell/common/syntax.h"
 
 #include <string.h>
 
@@ -201,15 +201,6 @@ bool runs_builtin(const char *word, const char *builtin)
     return false;
 }
 
-uint32_t name_hash(const char *name)
-{
-    uint32_t hash = 2166136261u;
-
-    while (*name)
-        hash = (hash ^ (uint8_t)*name++) * 16777619u;
-    return hash;
-}
-
 const char *file_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -234,14 +225,6 @@ void write_quoted(FILE *stream, const char *word)
         fputc(*at, stream);
     }
     fputc('\'', stream);
-}
-
-bool is_auto_start(const char *path)
-{
-    static const char ending[] = "/weave/auto.bash";
-    size_t length = path ? strlen(path) : 0;
-
-    return length >= strlen(ending) && strcmp(path + length - strlen(ending), ending) == 0;
 }
 
 bool opens_unforked_substitution(const char *at)

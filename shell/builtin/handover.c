@@ -1,4 +1,4 @@
-#include "shell/builtin/legacy.h"
+#include "shell/builtin/handover.h"
 
 #include <stdatomic.h>
 #include <stddef.h>
@@ -9,13 +9,13 @@ enum {
     SLOTS = 256
 };
 
-/* The owners stand apart, so that finding no legacy touches only one page. */
-static struct table {
+/* The owners stand apart, so that finding no handover touches only one page. */
+static struct handover_table {
     _Atomic uint64_t owners[SLOTS];
-    struct legacy legacies[SLOTS];
+    struct handover handovers[SLOTS];
 } * table;
 
-void legacy_prepare(void)
+void handover_prepare(void)
 {
     if (table)
         return;
@@ -24,25 +24,25 @@ void legacy_prepare(void)
     table = memory == MAP_FAILED ? NULL : memory;
 }
 
-void legacy_leave(uint64_t id, const struct legacy *legacy)
+void handover_leave(uint64_t id, const struct handover *handover)
 {
     size_t slot = (size_t)getpid() % SLOTS;
 
     if (!table)
         return;
     table->owners[slot] = 0;
-    table->legacies[slot] = *legacy;
+    table->handovers[slot] = *handover;
     table->owners[slot] = id;
 }
 
-bool legacy_take(pid_t child, uint64_t id, struct legacy *legacy)
+bool handover_take(pid_t child, uint64_t id, struct handover *handover)
 {
     size_t slot = (size_t)child % SLOTS;
 
     if (!table || table->owners[slot] != id)
         return false;
-    *legacy = table->legacies[slot];
-    legacy->arguments[LEGACY_ARGUMENTS_SIZE - 1] = '\0';
+    *handover = table->handovers[slot];
+    handover->arguments[HANDOVER_ARGUMENTS_SIZE - 1] = '\0';
     atomic_thread_fence(memory_order_acquire);
     return table->owners[slot] == id;
 }

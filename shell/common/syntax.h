@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "shell/common/bash_env.h"
+
 #include <stdio.h>
 
 enum {
@@ -39,17 +39,16 @@ void command_name(const char *command, char name[COMMAND_NAME_SIZE]);
  * of `builtin` and `command`. */
 bool runs_builtin(const char *word, const char *builtin);
 
-/* FNV-1a. */
-uint32_t name_hash(const char *name);
+static inline uint32_t name_hash(const char *name)
+{
+    return text_hash(name, UINT64_MAX);
+}
 
 /* What follows the last slash. */
 const char *file_name(const char *path);
 
 /* Writes `word` so that any POSIX shell reads it back as one word. */
 void write_quoted(FILE *stream, const char *word);
-
-/* Whether `path`, which may be NULL, is the auto.bash of this or another installation. */
-bool is_auto_start(const char *path);
 
 /* Whether commands may run as the text from `at` to `end` is expanded. */
 bool has_substitution(const char *at, const char *end);

@@ -1,0 +1,30 @@
+/*
+ * What a forked child leaves for its parent as it execs: the spans that it can no longer end, and
+ * what it has learnt of the program. It is memory that the whole family of subshells shares. Two
+ * children may meet in one slot; then one handover is lost, and those ends are inferred.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+enum {
+    HANDOVER_SPANS = 8,
+    HANDOVER_ARGUMENTS_SIZE = 936,
+};
+
+struct handover {
+    uint64_t spans[HANDOVER_SPANS]; /* innermost first, up to a 0 */
+    bool is_script; /* these two are of the innermost span, or else the child's own */
+    char arguments[HANDOVER_ARGUMENTS_SIZE];
+};
+
+/* Before the first fork. */
+void handover_prepare(void);
+
+/* In the child, whose span is `id`. An empty handover takes back an earlier one. */
+void handover_leave(uint64_t id, const struct handover *handover);
+
+/* In the parent, once `child` has gone; also in a signal handler. False if it left none. */
+bool handover_take(pid_t child, uint64_t id, struct handover *handover);

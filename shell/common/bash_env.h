@@ -1,0 +1,26 @@
+/*
+ * The variables that have bash scripts traced unedited, for whoever sets them: a traced shell, or
+ * pmweave record. It needs libc alone.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* When the traced job began, in ns of CLOCK_REALTIME. A script written later may hold values. */
+#define SINCE_VARIABLE "WEAVE_SINCE"
+/* The text_hash(), in decimal, of a string for `bash -c` that is known to hold no values. */
+#define LITERAL_VARIABLE "WEAVE_LITERAL"
+
+/* The value of BASH_ENV that has bash read auto.bash at `path`, for the caller to free. NULL for
+ * lack of memory. */
+char *bash_env_for(const char *path);
+
+/* Whether `value`, which may be NULL, names the auto.bash of this or another installation. */
+bool bash_env_is_ours(const char *value);
+
+/* The argument that follows the last option like -c in `arguments`, or NULL. */
+const char *command_string_in(char *const *arguments);
+
+/* FNV-1a, of at most `length` bytes of a string. */
+uint32_t text_hash(const char *text, uint64_t length);
