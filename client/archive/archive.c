@@ -113,7 +113,7 @@ static void list_volumes(struct archive *archive, const struct directory_listing
 
 static int read_label(const char *path, struct archive_label *label, struct error *error)
 {
-    struct archive_input *input = input_open(path, error);
+    struct input *input = input_open(path, error);
     struct text bytes = {NULL, LABEL_V3_SIZE};
     int found = -1;
 
@@ -210,7 +210,7 @@ static void load_index(const char *base, struct buffer *index)
 {
     char *name = must_format("%s.index", base), *path = input_locate(name);
     struct error ignored;
-    struct archive_input *input = path ? input_open(path, &ignored) : NULL;
+    struct input *input = path ? input_open(path, &ignored) : NULL;
 
     for (const char *word; input && (word = input_peek(input, WORD)); input_skip(input, WORD))
         buffer_add(index, word, WORD);

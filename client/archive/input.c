@@ -21,7 +21,7 @@ static const struct compression {
     {".bz", "bzip2"}, {".gz", "gzip"}, {".Z", "gzip"},   {".z", "gzip"},
 };
 
-struct archive_input {
+struct input {
     int file;
     const struct compression *compression; /* or NULL */
     int pipe;
@@ -62,7 +62,7 @@ char *input_locate(const char *path)
     return NULL;
 }
 
-static void start_decompressor(struct archive_input *input)
+static void start_decompressor(struct input *input)
 {
     char *arguments[] = {(char *)input->compression->program, "-dc", NULL};
     posix_spawn_file_actions_t actions;
@@ -94,7 +94,7 @@ static void start_decompressor(struct archive_input *input)
 }
 
 /* Returns whether it had succeeded. */
-static bool stop_decompressor(struct archive_input *input, bool by_force)
+static bool stop_decompressor(struct input *input, bool by_force)
 {
     int status = 0;
 
@@ -109,7 +109,7 @@ static bool stop_decompressor(struct archive_input *input, bool by_force)
     return status == 0;
 }
 
-struct archive_input *input_open(const char *path, struct error *error)
+struct input *input_open(const char *path, struct error *error)
 {
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
@@ -117,15 +117,15 @@ struct archive_input *input_open(const char *path, struct error *error)
         error_set(error, "cannot read %s: %s", path, strerror(errno));
         return NULL;
     }
-    struct archive_input *input = must_calloc(1, sizeof *input);
-    *input = (struct archive_input){
+    struct input *input = must_calloc(1, sizeof *input);
+    *input = (struct input){
         .file = file, .compression = compression_of(path), .pipe = -1, .read_size = READ_MIN};
     if (input->compression)
         start_decompressor(input);
     return input;
 }
 
-void input_close(struct archive_input *input)
+void input_close(struct input *input)
 {
     if (!input)
         return;
@@ -135,7 +135,7 @@ void input_close(struct archive_input *input)
     free(input);
 }
 
-static void move_to_front(struct archive_input *input)
+static void move_to_front(struct input *input)
 {
     input->bytes.length -= input->used;
     if (input->used > 0)
@@ -144,7 +144,7 @@ static void move_to_front(struct archive_input *input)
 }
 
 /* Reads little at first, for callers that want only a label. */
-static void read_more(struct archive_input *input)
+static void read_more(struct input *input)
 {
     char *place = buffer_reserve(&input->bytes, input->read_size);
     ssize_t length = TEMP_FAILURE_RETRY(
@@ -162,7 +162,7 @@ static void read_more(struct archive_input *input)
         error_set(&input->failure, "%s cannot decompress the rest", input->compression->program);
 }
 
-char *input_peek_unaligned(struct archive_input *input, size_t length)
+char *input_peek_unaligned(struct input *input, size_t length)
 {
     bool is_short = input->bytes.length - input->used < length;
 
@@ -174,7 +174,7 @@ char *input_peek_unaligned(struct archive_input *input, size_t length)
     return input->bytes.length - input->used < length ? NULL : input->bytes.data + input->used;
 }
 
-char *input_peek(struct archive_input *input, size_t length)
+char *input_peek(struct input *input, size_t length)
 {
     if (!input_peek_unaligned(input, length))
         return NULL;
@@ -183,13 +183,13 @@ char *input_peek(struct archive_input *input, size_t length)
     return input->bytes.data + input->used;
 }
 
-void input_skip(struct archive_input *input, size_t length)
+void input_skip(struct input *input, size_t length)
 {
     input->used += length;
     input->offset += (off_t)length;
 }
 
-void input_seek(struct archive_input *input, off_t offset)
+void input_seek(struct input *input, off_t offset)
 {
     if (!input->compression || offset < input->offset) {
         input->bytes.length = input->used = 0;
@@ -206,12 +206,12 @@ void input_seek(struct archive_input *input, off_t offset)
         input_skip(input, min_size(offset - input->offset, input->bytes.length - input->used));
 }
 
-off_t input_offset(const struct archive_input *input)
+off_t input_offset(const struct input *input)
 {
     return input->offset;
 }
 
-const char *input_failure(const struct archive_input *input)
+const char *input_failure(const struct input *input)
 {
     return input->failure.message[0] ? input->failure.message : NULL;
 }

@@ -10,20 +10,20 @@ size_t input_suffix_length(const char *path);
 /* The file that holds `path`, itself or compressed, for the caller to free; or NULL. */
 char *input_locate(const char *path);
 
-struct archive_input;
+struct input;
 
-struct archive_input *input_open(const char *path, struct error *error);
-void input_close(struct archive_input *input);
+struct input *input_open(const char *path, struct error *error);
+void input_close(struct input *input);
 
 /* The next `length` bytes, aligned to a word, or NULL if the file ends before them. They may be
  * changed, and last until the next call. */
-char *input_peek(struct archive_input *input, size_t length);
-char *input_peek_unaligned(struct archive_input *input, size_t length);
+char *input_peek(struct input *input, size_t length);
+char *input_peek_unaligned(struct input *input, size_t length);
 /* Only bytes that were peeked at. */
-void input_skip(struct archive_input *input, size_t length);
+void input_skip(struct input *input, size_t length);
 /* Going back in a compressed file starts it again. */
-void input_seek(struct archive_input *input, off_t offset);
+void input_seek(struct input *input, off_t offset);
 
-off_t input_offset(const struct archive_input *input);
+off_t input_offset(const struct input *input);
 /* Why the file ended early, or NULL. */
-const char *input_failure(const struct archive_input *input);
+const char *input_failure(const struct input *input);

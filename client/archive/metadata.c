@@ -112,7 +112,7 @@ static bool check_record(struct text payload)
     return is_sound && !cursor.is_overrun;
 }
 
-static bool check_records(struct archive_input *input)
+static bool check_records(struct input *input)
 {
     for (const char *bytes; (bytes = input_peek_unaligned(input, FRAME_SIZE));) {
         size_t length = wire_word(bytes);
@@ -130,7 +130,7 @@ bool metadata_is_sound(const struct archive *archive)
 {
     char *name = must_format("%s.meta", archive->base), *path = input_locate(name);
     struct error for_libpcp;
-    struct archive_input *input = path ? input_open(path, &for_libpcp) : NULL;
+    struct input *input = path ? input_open(path, &for_libpcp) : NULL;
 
     if (input)
         input_seek(input, (off_t)archive->label.size);

@@ -15,7 +15,7 @@ enum {
 struct archive_reader {
     const struct archive *archive;
     struct archive_position position; /* the offset counts only while `input` is NULL */
-    struct archive_input *input;
+    struct input *input;
     bool told_of_cut;
     struct buffer values; /* the record's pmValueSets */
     struct buffer sets;   /* and pointers to them */
@@ -250,10 +250,10 @@ static int next_in_volume(struct archive_reader *reader, struct archive_record *
 }
 
 /* PCP's own tools may have compressed it since it was found. */
-static struct archive_input *open_volume(const struct archive_volume *volume, struct error *error)
+static struct input *open_volume(const struct archive_volume *volume, struct error *error)
 {
     char *path = input_locate(volume->path);
-    struct archive_input *input = input_open(path ? path : volume->path, error);
+    struct input *input = input_open(path ? path : volume->path, error);
 
     free(path);
     return input;
