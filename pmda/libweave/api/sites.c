@@ -19,7 +19,7 @@ static void list_markers(const struct weave_module_ *module, const char *rules)
 {
     for (const char *name = module->names; name < module->names_end; name += strlen(name) + 1)
         if (*name)
-            table_find(name, rules);
+            marker_table_find(name, rules);
 }
 
 static void unbind_sites(void)
@@ -100,7 +100,7 @@ static const char *find_mode(const char *name)
     if (!process.has_directory)
         return &off;
     const char *rules = process_rules();
-    struct ring_marker *marker = table_find(name, rules);
+    struct ring_marker *marker = marker_table_find(name, rules);
     if (marker)
         return (const char *)&marker->mode;
     return rules_mode(rules, name, strlen(name), process.pid) == MARKER_OFF ? &off : &on;

@@ -124,7 +124,7 @@ static struct ring_marker *add_to(struct ring_chunk *chunk, const char *name, si
     return marker;
 }
 
-struct ring_marker *table_find(const char *name, const char *rules)
+struct ring_marker *marker_table_find(const char *name, const char *rules)
 {
     if (own.token != process.token && process.pool)
         open_table();

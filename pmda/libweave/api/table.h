@@ -11,4 +11,4 @@ void table_close(void);
 
 /* The marker's entry, added with the mode that `rules` give it if it is new. It stays readable
  * for ever. NULL if there is no room. */
-struct ring_marker *table_find(const char *name, const char *rules);
+struct ring_marker *marker_table_find(const char *name, const char *rules);
