@@ -1,5 +1,7 @@
 #include "pmda/agent.h"
 
+#include "pmda/subscription/streams.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/eventfd.h>
@@ -7,7 +9,7 @@
 #include <sys/stat.h>
 
 /* The agent that we replace may still be on its way out; pmcd gives us three seconds. */
-static bool lock_patiently(int descriptor)
+static bool lock_with_retries(int descriptor)
 {
     enum {
         TRIES = 200,
@@ -32,7 +34,7 @@ static bool claim_state(struct agent *agent, struct error *error)
     if (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)))
         return error_set(error, "%s must belong to the agent's user, and no other may write there",
                          path);
-    return lock_patiently(agent->state_lock) ||
+    return lock_with_retries(agent->state_lock) ||
            error_set(error, "another agent is using %s; stop it, or name another with -s", path);
 }
 
@@ -47,40 +49,40 @@ static void report_configuration(const struct agent *agent, const struct error *
     registry_post_int(METRIC_AGENT_RELOADS, NULL, agent->reloads);
 }
 
-static void put_policy_in_force(struct agent *agent, struct policy *policy)
+static void configure_core(struct agent *agent, struct core_settings *settings)
 {
     lock_take(&agent->core->lock);
-    core_configure(agent->core, policy, policy->memory);
+    core_configure(agent->core, settings);
     lock_release(&agent->core->lock);
-    policy_free(agent->policy);
-    agent->policy = policy;
 }
 
 bool agent_start(struct agent *agent, const struct agent_options *options, struct error *error)
 {
-    struct settings settings;
+    struct agent_settings settings;
 
     *agent = (struct agent){.options = *options, .reload_descriptor = eventfd(0, EFD_CLOEXEC)};
     if (!claim_state(agent, error))
         return false;
-    bool good = settings_read(&settings, options->config, true, options->trust, error);
+    bool good = settings_read(&settings, options->config, true, options->special, error);
     report_configuration(agent, good ? NULL : error, "using the defaults");
-    if (!good && !settings_read(&settings, NULL, true, options->trust, error))
+    if (!good && !settings_read(&settings, NULL, true, options->special, error))
         return false;
 
     agent->clock = clock_new(options->state_directory);
     agent->core =
-        core_open(options->state_directory, settings.policy->memory, agent->clock, options->host);
+        core_open(options->state_directory, settings.core->memory, agent->clock, options->host);
     if (!good) {
-        settings.policy->stands_in = true;
-        settings.policy->memory = core_stored_memory(agent->core);
+        settings.core->is_fallback = true;
+        settings.core->memory = core_stored_memory(agent->core);
     }
-    put_policy_in_force(agent, settings.policy);
+    configure_core(agent, settings.core);
+    agent->config = settings.config;
     struct source_context context = {
         .clock = agent->clock,
         .ring_directory = options->ring_directory,
         .state_directory = options->state_directory,
         .host = options->host,
+        .uses_defaults = !good,
     };
     agent->runners = runners_start(agent->core, &context, settings.of_sources);
     free(settings.of_sources);
@@ -94,7 +96,7 @@ void agent_stop(struct agent *agent)
         return;
     core_close(agent->core);
     clock_free(agent->clock);
-    policy_free(agent->policy);
+    config_free(agent->config);
     close(agent->reload_descriptor);
     close(agent->state_lock);
 }
@@ -102,41 +104,66 @@ void agent_stop(struct agent *agent)
 static void *reload(void *argument)
 {
     struct agent *agent = argument;
+    struct special_users special = agent->options.special;
 
-    settings_read(&agent->reloaded, agent->options.config, false, agent->options.trust,
-                  &agent->reload_error);
+    if (agent->only_groups)
+        agent->reloaded.core = core_settings_read(agent->config, special, &agent->reload_error);
+    else
+        settings_read(&agent->reloaded, agent->options.config, false, special,
+                      &agent->reload_error);
     eventfd_write(agent->reload_descriptor, 1);
     return NULL;
 }
 
-void agent_begin_reload(struct agent *agent)
+static void start_reloader(struct agent *agent, bool only_groups)
 {
-    agent->reload_again = agent->reloading;
-    if (agent->reloading)
-        return;
+    agent->only_groups = only_groups;
     int failure = pthread_create(&agent->reloader, NULL, reload, agent);
     agent->reloading = failure == 0;
     if (failure)
         pmNotifyErr(LOG_ERR, "cannot read %s again: %s", agent->options.config, strerror(failure));
 }
 
+void agent_begin_reload(struct agent *agent)
+{
+    agent->reload_again = agent->reloading;
+    if (!agent->reloading)
+        start_reloader(agent, false);
+}
+
 void agent_finish_reload(struct agent *agent)
 {
-    struct settings *settings = &agent->reloaded;
+    struct agent_settings *settings = &agent->reloaded;
     eventfd_t unused;
 
     eventfd_read(agent->reload_descriptor, &unused);
     pthread_join(agent->reloader, NULL);
     agent->reloading = false;
-    if (settings->policy) {
-        put_policy_in_force(agent, settings->policy);
+    if (settings->core)
+        configure_core(agent, settings->core);
+    if (settings->config) {
         runners_reconfigure(agent->runners, settings->of_sources);
         free(settings->of_sources);
+        config_free(agent->config);
+        agent->config = settings->config;
         agent->reloads++;
         pmNotifyErr(LOG_INFO, "%s is in force", agent->options.config);
     }
-    report_configuration(agent, settings->policy ? NULL : &agent->reload_error,
-                         "the last good configuration stays in force");
+    if (!agent->only_groups)
+        report_configuration(agent, settings->core ? NULL : &agent->reload_error,
+                             "the last good configuration stays in force");
+    else if (!settings->core)
+        pmNotifyErr(LOG_WARNING, "%s; the readers stay as they were", agent->reload_error.message);
+    *settings = (struct agent_settings){0};
     if (agent->reload_again)
         agent_begin_reload(agent);
+}
+
+void agent_do_housekeeping(struct agent *agent)
+{
+    lock_take(&agent->core->lock);
+    streams_expire(agent->core->subscriptions, time(NULL));
+    lock_release(&agent->core->lock);
+    if (agent->core->settings->policy.readers.has_groups && !agent->reloading)
+        start_reloader(agent, true);
 }

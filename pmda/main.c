@@ -1,3 +1,4 @@
+#include "pmda/agent.h"
 #include "pmda/serve/serve.h"
 #include "pmda/source/kernel/privilege.h"
 
@@ -49,7 +50,7 @@ static struct agent_options default_options(void)
         .ring_directory = DEFAULT_RING_DIRECTORY,
         .state_directory = state,
         .host = host,
-        .trust = {.owner = UID_UNKNOWN, .pcp = uid_of(pmGetConfig("PCP_USER"))},
+        .special = {.owner = UID_UNKNOWN, .pcp = uid_of(pmGetConfig("PCP_USER"))},
     };
 }
 
@@ -78,7 +79,7 @@ static bool read_options(int argc, char **argv, pmdaInterface *dispatch,
             options->host = parser.optarg;
         } else if (option == 'p') {
             /* A private pmcd's PCP_USER is its owner. */
-            options->trust = (struct trust){.owner = geteuid(), .pcp = uid_of("pcp")};
+            options->special = (struct special_users){.owner = geteuid(), .pcp = uid_of("pcp")};
         } else if (option == 'r') {
             options->ring_directory = parser.optarg;
         } else if (option == 's') {
@@ -94,10 +95,10 @@ static bool read_options(int argc, char **argv, pmdaInterface *dispatch,
 
 static int check_configuration(const struct agent_options *options)
 {
-    struct settings settings;
+    struct agent_settings settings;
     struct error error;
 
-    if (!settings_read(&settings, options->config, false, options->trust, &error)) {
+    if (!settings_read(&settings, options->config, false, options->special, &error)) {
         fprintf(stderr, "%s\n", error.message);
         return EXIT_FAILURE;
     }
@@ -111,6 +112,7 @@ static int watch_signals(void)
     sigset_t signals;
 
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     /* An ignored signal would not come at all, and pmcd may have been started so. */
     signal(SIGHUP, SIG_DFL);
     sigemptyset(&signals);
@@ -133,18 +135,6 @@ static bool take_signal(int signals, struct agent *agent)
     return received.ssi_signo == SIGHUP;
 }
 
-static void keep_house(struct core *core, time_t *last)
-{
-    time_t now = time(NULL);
-
-    if (llabs(now - *last) < HOUSEKEEPING_SECONDS)
-        return;
-    *last = now;
-    lock_take(&core->lock);
-    streams_expire(core->subscriptions, now);
-    lock_release(&core->lock);
-}
-
 static void serve_until_stopped(pmdaInterface *dispatch, struct agent *agent, int signals)
 {
     struct pollfd inputs[] = {
@@ -152,10 +142,13 @@ static void serve_until_stopped(pmdaInterface *dispatch, struct agent *agent, in
         {.fd = signals, .events = POLLIN},
         {.fd = agent->reload_descriptor, .events = POLLIN},
     };
-    time_t kept_house = 0;
+    time_t last_housekeeping = 0;
 
     for (;;) {
-        keep_house(agent->core, &kept_house);
+        if (llabs(time(NULL) - last_housekeeping) >= HOUSEKEEPING_SECONDS) {
+            last_housekeeping = time(NULL);
+            agent_do_housekeeping(agent);
+        }
         if (poll(inputs, COUNT_OF(inputs), HOUSEKEEPING_SECONDS * 1000) <= 0)
             continue;
         if ((inputs[1].revents && !take_signal(signals, agent)) ||
@@ -187,7 +180,7 @@ int main(int argc, char **argv)
         pmNotifyErr(LOG_CRIT, "%s", error.message);
         return EXIT_FAILURE;
     }
-    serve_install(&dispatch, &agent);
+    serve_install(&dispatch, agent.core, agent.runners);
     pmdaConnect(&dispatch);
     if (dispatch.status == 0) {
         fcntl(dispatch.version.any.ext->e_outfd, F_SETPIPE_SZ, (int)MEBIBYTE);

@@ -1,6 +1,6 @@
 #include "pmda/settings.h"
 
-#include "pmda/runner.h"
+#include "pmda/source/runner.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -35,12 +35,6 @@ static bool read_file(const char *path, bool optional, struct buffer *contents, 
     return read;
 }
 
-static void add_kinds(struct buffer *kinds, const char *const *more)
-{
-    for (; more && *more; more++)
-        buffer_add(kinds, more, sizeof *more);
-}
-
 static bool check_kind(const struct config_section *section, const char *const *kinds,
                        struct error *error)
 {
@@ -63,23 +57,27 @@ static bool check_kind(const struct config_section *section, const char *const *
 
 static bool check_kinds(const struct config *config, struct error *error)
 {
-    struct buffer kinds = {0};
+    static const char *const own[] = {CORE_SECTIONS};
+    ARRAY_OF(const char *) kinds = {0};
     bool valid = true;
 
-    add_kinds(&kinds, policy_sections);
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        *ARRAY_PUSH(kinds) = own[i];
     for (size_t i = 0; i < source_type_count(); i++)
-        add_kinds(&kinds, source_type_at(i)->sections);
-    buffer_add(&kinds, &(const char *){NULL}, sizeof(const char *));
+        for (const char *const *kind = source_type_at(i)->sections; kind && *kind; kind++)
+            *ARRAY_PUSH(kinds) = *kind;
+    *ARRAY_PUSH(kinds) = NULL;
     for (size_t i = 0; valid && i < config->section_count; i++)
-        valid = check_kind(&config->sections[i], (const char *const *)kinds.data, error);
-    buffer_free(&kinds);
+        valid = check_kind(&config->sections[i], kinds.items, error);
+    free(kinds.items);
     return valid;
 }
 
-static bool interpret(struct settings *settings, const struct config *config, struct trust trust,
-                      struct error *error)
+static bool interpret(struct agent_settings *settings, const struct config *config,
+                      struct special_users special, struct error *error)
 {
-    if (!check_kinds(config, error) || !(settings->policy = policy_read(config, trust, error)))
+    if (!check_kinds(config, error) ||
+        !(settings->core = core_settings_read(config, special, error)))
         return false;
     settings->of_sources = must_calloc(source_type_count(), sizeof *settings->of_sources);
     for (size_t i = 0; i < source_type_count(); i++)
@@ -88,31 +86,30 @@ static bool interpret(struct settings *settings, const struct config *config, st
     return true;
 }
 
-bool settings_read(struct settings *settings, const char *path, bool optional, struct trust trust,
-                   struct error *error)
+bool settings_read(struct agent_settings *settings, const char *path, bool optional,
+                   struct special_users special, struct error *error)
 {
     struct buffer contents = {0};
-    struct config *config = NULL;
 
-    *settings = (struct settings){0};
+    *settings = (struct agent_settings){0};
     buffer_reserve(&contents, 1);
     if (!path || read_file(path, optional, &contents, error))
-        config = config_parse(path ? path : "", buffer_text(&contents), error);
-    bool valid = config && interpret(settings, config, trust, error);
+        settings->config = config_parse(path ? path : "", buffer_text(&contents), error);
+    bool valid = settings->config && interpret(settings, settings->config, special, error);
     if (!valid)
         settings_free(settings);
-    if (config)
-        config_free(config);
     buffer_free(&contents);
     return valid;
 }
 
-void settings_free(struct settings *settings)
+void settings_free(struct agent_settings *settings)
 {
     for (size_t i = 0; settings->of_sources && i < source_type_count(); i++)
         if (settings->of_sources[i])
             source_type_at(i)->free_settings(settings->of_sources[i]);
     free(settings->of_sources);
-    policy_free(settings->policy);
-    *settings = (struct settings){0};
+    core_settings_free(settings->core);
+    if (settings->config)
+        config_free(settings->config);
+    *settings = (struct agent_settings){0};
 }

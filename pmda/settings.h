@@ -1,14 +1,15 @@
-/* weave.conf, read and checked by the agent and by every source. It may block, on any thread. */
+/* weave.conf, read and checked by the core and by every source. It may block, on any thread. */
 #pragma once
 
-#include "pmda/access/policy.h"
+#include "pmda/intake/core_settings.h"
 
-struct settings {
-    struct policy *policy;
+struct agent_settings {
+    struct config *config;
+    struct core_settings *core;
     void **of_sources; /* one for each source type */
 };
 
 /* A `path` of NULL gives the defaults. So does a missing file, if it is `optional`. */
-bool settings_read(struct settings *settings, const char *path, bool optional, struct trust trust,
-                   struct error *error);
-void settings_free(struct settings *settings);
+bool settings_read(struct agent_settings *settings, const char *path, bool optional,
+                   struct special_users special, struct error *error);
+void settings_free(struct agent_settings *settings);

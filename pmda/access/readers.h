@@ -1,15 +1,22 @@
-/* The `readers` of [log] and [kernel] sections: users and @groups who may see those events. */
+/* The key `readers` of a source's section: the users and @groups who may see its events. */
 #pragma once
 
-#include "pmda/access/policy.h"
+#include "metrics/config/config.h"
+#include "metrics/util/array.h"
+#include "pmda/access/identity.h"
 
-/* One of uid and gid is set. */
-struct reader {
+struct section_reader {
     uint32_t audience;
-    uint32_t uid, gid;
+    uint32_t uid, gid; /* one of them is UID_UNKNOWN */
 };
 
-/* Adds those of every section to the policy. */
-bool readers_read(struct policy *policy, const struct config *config, struct error *error);
+struct readers {
+    ARRAY_OF(struct section_reader) all;
+    bool has_groups;
+};
 
-bool reader_is(const struct reader *reader, const struct identity *who);
+/* Adds the readers of every section. It looks up users and groups, so it may block. */
+bool readers_read(struct readers *readers, const struct config *config, struct error *error);
+
+/* The `audience` of events from the section [kind name]. It is never 0, which nobody reads. */
+uint32_t readers_audience(const char *kind, const char *name);

@@ -1,191 +1,158 @@
 #include "pmda/counters/registry.h"
 
-#include "metrics/util/text.h"
-#include "metrics/util/hash_table.h"
-
 #include <pthread.h>
-#include <stdlib.h>
 
-struct cell {
+struct posted_value {
     enum metric_id metric;
-    pmAtomValue value;
+    pmAtomValue atom;
 };
 
-/* One instance; the metrics without instances share a row of INDOM_NONE. */
-struct row {
-    struct hash_link link; /* by `number` */
-    struct row *previous, *next;
-    enum indom_id indom;
+/* The metrics without instances share one instance of INDOM_NONE. */
+struct posted_instance {
     int number;
-    char *name;
-    struct cell *cells;
-    size_t cell_count;
-};
-
-/* So that the rare names with the same number are still found from it. */
-enum {
-    PROBES = 4
+    struct counter_owner *owner; /* followed by the bytes of its name */
+    ARRAY_OF(struct posted_value) values;
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct hash_table table;
-static struct row *first_rows[1 + INDOM_SERIALS], *last_rows[1 + INDOM_SERIALS];
+static struct posted_domain {
+    struct table instances, numbers;
+} domains[1 + INDOM_SERIALS];
 
 int instance_number(const char *name)
 {
-    return (int)(text_hash(text_of(name)) % (INSTANCE_NUMBER_LIMIT - PROBES));
+    return (int)(text_hash(text_of(name)) % (INSTANCE_NUMBER_LIMIT - 4));
 }
 
-static struct row *row_numbered(enum indom_id indom, int number)
+int instance_take_number(struct table *used, const char *name)
 {
-    struct row *row = NULL;
+    int number = instance_number(name);
 
-    while ((row = hash_table_find(&table, (uint64_t)number, row)) && row->indom != indom)
-        ;
-    return row;
+    while (table_has(used, KEY_OF(number)))
+        number++;
+    table_add(used, KEY_OF(number), NULL);
+    return number;
 }
 
-/* Without such a row, `*free_number` is the number for a new one, or -1. */
-static struct row *find_row(enum indom_id indom, const char *name, int *free_number)
+bool indom_is_public(enum indom_id indom)
 {
-    int first = instance_number(name);
-
-    *free_number = -1;
-    for (int number = first; number < first + PROBES; number++) {
-        struct row *row = row_numbered(indom, number);
-        if (row && strcmp(row->name, name) == 0)
-            return row;
-        if (!row && *free_number < 0)
-            *free_number = number;
-    }
-    return NULL;
+    return indom == INDOM_NONE || indom == INDOM_CAUSE || indom == INDOM_SOURCE ||
+           indom == INDOM_PEER || indom == INDOM_REJECTION;
 }
 
-static struct row *add_row(enum indom_id indom, const char *name, int number)
+/* Takes the mutex, and adds the instance if it is new. */
+static struct posted_instance *lock_instance(enum indom_id indom, const char *name)
 {
-    struct row *row = must_calloc(1, sizeof *row), **last = &last_rows[1 + indom];
-
-    *row = (struct row){
-        .previous = *last, .indom = indom, .number = number, .name = must_strdup(name)};
-    *(*last ? &(*last)->next : &first_rows[1 + indom]) = row;
-    *last = row;
-    hash_table_insert(&table, &row->link, (uint64_t)number);
-    return row;
-}
-
-static struct cell *find_cell(const struct row *row, enum metric_id metric)
-{
-    for (size_t i = 0; i < row->cell_count; i++)
-        if (row->cells[i].metric == metric)
-            return &row->cells[i];
-    return NULL;
-}
-
-static void clear_cell(struct cell *cell)
-{
-    if (catalog_metrics[cell->metric].type == PM_TYPE_STRING)
-        free(cell->value.cp);
-}
-
-static void post(enum metric_id metric, const char *instance, pmAtomValue value)
-{
-    enum indom_id indom = catalog_metrics[metric].indom;
-    const char *name = instance ? instance : "";
-    struct cell posted = {metric, value};
-    int number;
+    struct posted_domain *domain = &domains[1 + indom];
+    bool added;
 
     pthread_mutex_lock(&mutex);
-    struct row *row = find_row(indom, name, &number);
-    if (!row && number >= 0)
-        row = add_row(indom, name, number);
-    struct cell *cell = row ? find_cell(row, metric) : NULL;
-    if (cell) {
-        clear_cell(cell);
-        *cell = posted;
-    } else if (row) {
-        row->cells = must_realloc(row->cells, row->cell_count + 1, sizeof *row->cells);
-        row->cells[row->cell_count++] = posted;
-    } else {
-        clear_cell(&posted);
-    }
+    domain->instances.value_size = sizeof(struct posted_instance);
+    struct posted_instance *instance = table_value(
+        &domain->instances, table_add(&domain->instances, text_of(name ? name : ""), &added));
+    if (added)
+        instance->number = name ? instance_take_number(&domain->numbers, name) : (int)PM_IN_NULL;
+    return instance;
+}
+
+static struct posted_value *find_value(const struct posted_instance *instance,
+                                       enum metric_id metric)
+{
+    for (size_t i = 0; i < instance->values.count; i++)
+        if (instance->values.items[i].metric == metric)
+            return &instance->values.items[i];
+    return NULL;
+}
+
+static void remove_value(struct posted_instance *instance, struct posted_value *value)
+{
+    if (!value)
+        return;
+    if (catalog_metrics[value->metric].type == PM_TYPE_STRING)
+        free(value->atom.cp);
+    *value = instance->values.items[--instance->values.count];
+}
+
+/* An `atom` of NULL only removes the old value. */
+static void post(enum metric_id metric, const char *name, const pmAtomValue *atom)
+{
+    struct posted_instance *instance = lock_instance(catalog_metrics[metric].indom, name);
+
+    remove_value(instance, find_value(instance, metric));
+    if (atom)
+        *ARRAY_PUSH(instance->values) = (struct posted_value){metric, *atom};
     pthread_mutex_unlock(&mutex);
 }
 
 void registry_post_int(enum metric_id metric, const char *instance, int64_t value)
 {
-    switch (catalog_metrics[metric].type) {
-    case PM_TYPE_32:
-    case PM_TYPE_U32:
-        post(metric, instance, (pmAtomValue){.ul = (uint32_t)value});
-        break;
-    case PM_TYPE_DOUBLE:
-        post(metric, instance, (pmAtomValue){.d = (double)value});
-        break;
-    default:
-        post(metric, instance, (pmAtomValue){.ll = value});
-    }
+    int type = catalog_metrics[metric].type;
+    pmAtomValue atom = {.ll = value};
+
+    if (type == PM_TYPE_32 || type == PM_TYPE_U32)
+        atom.ul = (uint32_t)value;
+    else if (type == PM_TYPE_DOUBLE)
+        atom.d = (double)value;
+    post(metric, instance, &atom);
 }
 
 void registry_post_double(enum metric_id metric, const char *instance, double value)
 {
-    post(metric, instance, (pmAtomValue){.d = value});
+    post(metric, instance, &(pmAtomValue){.d = value});
 }
 
 void registry_post_string(enum metric_id metric, const char *instance, const char *value)
 {
-    post(metric, instance, (pmAtomValue){.cp = must_strdup(value)});
+    post(metric, instance, &(pmAtomValue){.cp = must_strdup(value)});
 }
 
 void registry_withdraw(enum metric_id metric, const char *instance)
 {
-    int unused;
+    post(metric, instance, NULL);
+}
 
-    pthread_mutex_lock(&mutex);
-    struct row *row = find_row(catalog_metrics[metric].indom, instance ? instance : "", &unused);
-    struct cell *cell = row ? find_cell(row, metric) : NULL;
-    if (cell) {
-        clear_cell(cell);
-        *cell = row->cells[--row->cell_count];
-    }
+void registry_set_owner(enum indom_id indom, const char *name, const struct counter_owner *owner)
+{
+    struct posted_instance *instance = lock_instance(indom, name);
+
+    instance->owner = must_realloc(instance->owner, 1, sizeof *owner + owner->name.length);
+    *instance->owner = *owner;
+    instance->owner->name.data = (char *)(instance->owner + 1);
+    copy_short((char *)(instance->owner + 1), owner->name.data, owner->name.length);
     pthread_mutex_unlock(&mutex);
 }
 
-void registry_remove(enum indom_id indom, const char *instance)
+void registry_remove(enum indom_id indom, const char *name)
 {
-    int unused;
+    struct posted_domain *domain = &domains[1 + indom];
+    struct posted_instance *instance = lock_instance(indom, name);
 
-    pthread_mutex_lock(&mutex);
-    struct row *row = find_row(indom, instance, &unused);
-    if (row) {
-        *(row->previous ? &row->previous->next : &first_rows[1 + indom]) = row->next;
-        *(row->next ? &row->next->previous : &last_rows[1 + indom]) = row->previous;
-        hash_table_remove(&table, &row->link);
-        for (size_t i = 0; i < row->cell_count; i++)
-            clear_cell(&row->cells[i]);
-        free(row->cells);
-        free(row->name);
-        free(row);
-    }
+    while (instance->values.count > 0)
+        remove_value(instance, instance->values.items);
+    free(instance->values.items);
+    free(instance->owner);
+    table_remove(&domain->numbers, table_find(&domain->numbers, KEY_OF(instance->number)));
+    table_remove(&domain->instances, table_find(&domain->instances, text_of(name)));
     pthread_mutex_unlock(&mutex);
 }
 
-void registry_visit_values(enum metric_id metric, registry_value_visitor *visit, void *context)
+void registry_visit(const struct counter_query *query)
 {
-    enum indom_id indom = catalog_metrics[metric].indom;
+    const struct table *instances = &domains[1 + query->indom].instances;
 
     pthread_mutex_lock(&mutex);
-    for (const struct row *row = first_rows[1 + indom]; row; row = row->next) {
-        const struct cell *cell = find_cell(row, metric);
-        if (cell)
-            visit(context, indom == INDOM_NONE ? (int)PM_IN_NULL : row->number, cell->value);
+    for (uint32_t id = 0; id < table_limit(instances); id++) {
+        const struct posted_instance *instance = table_value(instances, id);
+        if (!instance || instance->values.count == 0 ||
+            !(indom_is_public(query->indom) || query->may_see(query->client, instance->owner)))
+            continue;
+        const struct posted_value *value = query->metric
+                                               ? find_value(instance, catalog_id(query->metric))
+                                               : instance->values.items;
+        if (value)
+            query->visit(query->context,
+                         &(struct metric_instance){instance->number, table_key(instances, id).data,
+                                                   value->atom});
     }
-    pthread_mutex_unlock(&mutex);
-}
-
-void registry_visit_instances(enum indom_id indom, instance_visitor *visit, void *context)
-{
-    pthread_mutex_lock(&mutex);
-    for (const struct row *row = first_rows[1 + indom]; row; row = row->next)
-        visit(context, row->number, row->name);
     pthread_mutex_unlock(&mutex);
 }

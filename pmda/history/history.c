@@ -3,9 +3,8 @@
 #include <pcp/pmapi.h>
 #include <stdlib.h>
 
-/* A multiple of every page size, and larger than any record. */
 enum {
-    GRAIN = 64 << 10,
+    GRAIN = 64 << 10, /* a multiple of every page size, and larger than any record */
     EVICTION_STEP = 128 << 10
 };
 
@@ -16,7 +15,7 @@ struct stored_bookmark {
     char value[BOOKMARK_VALUE_MAX];
 };
 
-struct commit {
+struct history_commit {
     uint64_t head, next_index;
     uint64_t place; /* in `bookmarks`, or BOOKMARKS_MAX for none */
     struct stored_bookmark bookmark;
@@ -28,10 +27,13 @@ struct history_file {
     char boot_id[40];
     uint64_t tail;
     uint64_t commit_count; /* the last commit is commits[commit_count % 2] */
-    struct commit commits[2];
+    struct history_commit commits[2];
     uint64_t bookmark_places; /* none beyond these was ever used */
     struct stored_bookmark bookmarks[BOOKMARKS_MAX];
     uint64_t dropped_loss; /* one more than the index of the last loss that was overwritten */
+    /* These are 0 in a file of release 0.2 or earlier. */
+    int64_t dropped_until;
+    uint64_t is_open;
 };
 
 #define RING_OFFSET ((sizeof(struct history_file) + GRAIN - 1) / GRAIN * GRAIN)
@@ -54,8 +56,10 @@ static void find_ring(struct history *history)
     history->capacity = history->file.size - RING_OFFSET;
     history->ring = history->file.data + RING_OFFSET;
     state_file_mirror(&history->file, RING_OFFSET, GRAIN);
-    free(history->milestones);
-    history->milestones = must_calloc(history->capacity / GRAIN, sizeof *history->milestones);
+    history->grains =
+        must_realloc(history->grains, history->capacity / GRAIN, sizeof *history->grains);
+    for (size_t i = 0; i < history->capacity / GRAIN; i++)
+        history->grains[i] = (struct grain_start){0, clock_read(CLOCK_REALTIME)};
     history->next_stop = 0;
 }
 
@@ -69,7 +73,7 @@ static void create_file(struct history *history, size_t capacity)
 /* A kill may have come between the commit and this, so it is also done again at the start. */
 static void apply_bookmark(struct history_file *file)
 {
-    const struct commit *commit = &file->commits[file->commit_count % 2];
+    const struct history_commit *commit = &file->commits[file->commit_count % 2];
 
     if (commit->place >= BOOKMARKS_MAX)
         return;
@@ -78,7 +82,7 @@ static void apply_bookmark(struct history_file *file)
         file->bookmark_places = commit->place + 1;
 }
 
-/* Returns whether it has changed. */
+/* Returns whether the host has booted since the file was last opened. */
 static bool note_boot(struct history_file *file)
 {
     char boot_id[sizeof file->boot_id] = "";
@@ -95,15 +99,15 @@ static bool note_boot(struct history_file *file)
 }
 
 /* After a crash of the host, only some pages may have reached the disk. */
-static bool is_sound(const struct history *history)
+static bool is_valid(const struct history *history)
 {
     if (history->tail > history->head || history->head - history->tail > history->capacity ||
         history->tail % 8 != 0)
         return false;
-    uint64_t index = history_index_at(history, history->tail);
+    uint64_t index = history_oldest_index(history);
     for (uint64_t at = history->tail; at < history->head;) {
-        const struct record *record = history_at(history, at);
-        if (!record_is_sound(record, history->head - at) || record->index != index)
+        const struct history_record *record = history_at(history, at);
+        if (!record_is_valid(record, history->head - at) || record->index != index)
             return false;
         index += record->kind != RECORD_START;
         at += record->size;
@@ -114,7 +118,7 @@ static bool is_sound(const struct history *history)
 static void recover(struct history *history)
 {
     struct history_file *file = stored(history);
-    const struct commit *commit = &file->commits[file->commit_count % 2];
+    const struct history_commit *commit = &file->commits[file->commit_count % 2];
 
     find_ring(history);
     set_tail(history, file->tail);
@@ -122,68 +126,82 @@ static void recover(struct history *history)
     history->next_index = commit->next_index;
     file->bookmark_places = min_size(file->bookmark_places, BOOKMARKS_MAX);
     apply_bookmark(file);
-    if (!is_sound(history)) {
+    if (!is_valid(history)) {
         /* Indexes go on, so whoever had yet to read these records is told of the loss. */
         pmNotifyErr(LOG_WARNING, "the records in %s/%s are damaged, and are dropped",
                     history->directory, format.name);
         set_tail(history, history->head);
         file->dropped_loss = history->next_index;
+        file->dropped_until = 0;
     }
+    if (history->tail > 0 && file->dropped_until == 0)
+        file->dropped_until = clock_read(CLOCK_REALTIME);
 }
 
 void history_open(struct history *history, const char *directory, size_t capacity)
 {
     *history = (struct history){.directory = directory};
-    bool found =
+    enum state_found found =
         state_file_open(&history->file, directory, &format, RING_OFFSET + HISTORY_SIZE_MIN);
 
-    if (found && history->file.size % GRAIN != 0) {
+    if (found == STATE_OPENED && history->file.size % GRAIN != 0) {
         pmNotifyErr(LOG_WARNING, "%s/%s is cut short; starting a new one", directory, format.name);
         state_file_close(&history->file);
-        found = false;
+        found = STATE_UNREADABLE;
     }
-    if (found) {
+    if (found == STATE_OPENED) {
         recover(history);
     } else {
         create_file(history, capacity);
-        stored(history)->epoch = random_name();
+        stored(history)->epoch = random_id();
+        stored(history)->dropped_until = found == STATE_MISSING ? 0 : clock_read(CLOCK_REALTIME);
         stored(history)->commits[0].place = BOOKMARKS_MAX;
         state_file_publish(&history->file, directory, &format);
     }
     history->epoch = stored(history)->epoch;
     history->from_earlier_boot = note_boot(stored(history));
+    history->host_crashed = history->from_earlier_boot && stored(history)->is_open;
+    stored(history)->is_open = true;
     history->appended = history->last_loss_end = history->head;
     history->appended_index = history->next_index;
 }
 
 void history_close(struct history *history)
 {
+    stored(history)->is_open = false;
     state_file_close(&history->file);
-    free(history->milestones);
+    free(history->grains);
 }
 
-static uint64_t *milestone_of(const struct history *history, uint64_t offset)
+static struct grain_start *grain_at(const struct history *history, uint64_t offset)
 {
-    return &history->milestones[offset % history->capacity / GRAIN];
+    return &history->grains[offset % history->capacity / GRAIN];
 }
 
 static void evict_below(struct history *history, uint64_t offset)
 {
-    uint64_t tail = history->tail, milestone = *milestone_of(history, offset);
+    uint64_t tail = history->tail, shortcut = grain_at(history, offset)->offset;
 
-    if (history->last_loss_end <= tail && milestone > tail && milestone <= offset &&
-        milestone <= history->head)
-        tail = milestone;
+    if (history->last_loss_end <= tail && shortcut > tail && shortcut <= offset &&
+        shortcut <= history->head)
+        tail = shortcut;
     while (tail < offset && tail < history->head) {
-        const struct record *record = history_at(history, tail);
+        const struct history_record *record = history_at(history, tail);
         if (record->head.type == EVENT_LOSS)
             stored(history)->dropped_loss = record->index + 1;
         tail += record->size;
     }
     if (history->before_eviction)
         history->before_eviction(history->eviction_context, tail);
+    stored(history)->dropped_until = grain_at(history, offset + GRAIN - 1)->appended_at;
+    state_barrier();
     set_tail(history, tail);
     state_barrier();
+}
+
+int64_t history_dropped_until(const struct history *history)
+{
+    return stored(history)->dropped_until;
 }
 
 bool history_has_dropped_loss(const struct history *history, uint64_t index)
@@ -204,7 +222,7 @@ void history_resize(struct history *history, size_t capacity)
     *stored(history) = *stored(&old);
     set_tail(history, old.tail);
     for (uint64_t at = old.tail; at < old.head;) {
-        const struct record *record = history_at(&old, at);
+        const struct history_record *record = history_at(&old, at);
         memcpy(history->ring + at % capacity, record, record->size);
         at += record->size;
     }
@@ -214,12 +232,12 @@ void history_resize(struct history *history, size_t capacity)
 
 void history_make_room(struct history *history, size_t size)
 {
-    uint64_t end = history->appended + size, grain_start = end - end % GRAIN;
+    uint64_t end = history->appended + size, grain = end - end % GRAIN;
 
-    if (grain_start + GRAIN - history->tail > history->capacity)
-        evict_below(history, grain_start + EVICTION_STEP - history->capacity);
-    *milestone_of(history, end) = history->appended;
-    history->next_stop = grain_start + GRAIN - 1;
+    if (grain + GRAIN - history->tail > history->capacity)
+        evict_below(history, grain + EVICTION_STEP - history->capacity);
+    *grain_at(history, end) = (struct grain_start){history->appended, clock_read(CLOCK_REALTIME)};
+    history->next_stop = grain + GRAIN - 1;
 }
 
 /* The bookmark's own place, else a free one, else BOOKMARKS_MAX. */
@@ -240,7 +258,7 @@ static size_t place_for(const struct history_file *file, uint32_t source, uint64
 bool history_commit(struct history *history, uint32_t source, const struct bookmark *bookmark)
 {
     struct history_file *file = stored(history);
-    struct commit *commit = &file->commits[(file->commit_count + 1) % 2];
+    struct history_commit *commit = &file->commits[(file->commit_count + 1) % 2];
 
     /* An idle agent should leave the file clean, and the disk at rest. */
     if (!bookmark && history->appended == history->head)

@@ -7,8 +7,8 @@
  */
 #pragma once
 
+#include "pmda/history/bookmark.h"
 #include "pmda/history/record.h"
-#include "pmda/intake/sink.h"
 #include "pmda/history/state_file.h"
 
 enum {
@@ -20,7 +20,10 @@ struct history {
     uint64_t tail, head; /* the offsets of the oldest record, and after the last committed one */
     uint64_t next_index; /* of the first final record after `head` */
     size_t capacity;
-    bool from_earlier_boot; /* as found by history_open() */
+
+    /* As found by history_open(). */
+    bool from_earlier_boot;
+    bool host_crashed; /* so the latest records may not have reached the disk */
 
     /* Called before the records below `offset` are overwritten. */
     void (*before_eviction)(void *context, uint64_t offset);
@@ -31,8 +34,12 @@ struct history {
     uint64_t next_stop; /* how far records can be appended without history_make_room() */
     uint64_t lap;       /* the offset that the start of the ring has in the tail's lap */
     char *ring;
-    /* So that eviction need not read the records, which are cold by then. */
-    uint64_t *milestones;   /* for each grain of the ring, the last record to reach into it */
+    /* For each grain of the ring, the first record to reach into it. With these, eviction need
+     * not read the records, which are cold by then. */
+    struct grain_start {
+        uint64_t offset;
+        int64_t appended_at; /* by the wall clock; no earlier than the agent's start */
+    } * grains;
     uint64_t last_loss_end; /* no loss is appended beyond this */
     struct state_file file;
     const char *directory;
@@ -53,24 +60,30 @@ struct bookmark *history_bookmarks(const struct history *history, uint32_t sourc
 /* Whether a record from `index` on that is now gone was a loss, which stood for many. */
 bool history_has_dropped_loss(const struct history *history, uint64_t index);
 
+/* By this wall-clock time, every record that is now gone had arrived. 0 if none is gone. */
+int64_t history_dropped_until(const struct history *history);
+
 static inline size_t history_uncommitted(const struct history *history)
 {
     return history->appended - history->head;
 }
 
 /* From the tail on. Valid until the next append. */
-static inline const struct record *history_at(const struct history *history, uint64_t offset)
+static inline const struct history_record *history_at(const struct history *history,
+                                                      uint64_t offset)
 {
     size_t place = offset - history->lap;
 
-    return (const struct record *)(history->ring +
-                                   (place < history->capacity ? place : place - history->capacity));
+    return (const struct history_record *)(history->ring + (place < history->capacity
+                                                                ? place
+                                                                : place - history->capacity));
 }
 
-/* The index of the first final record at or after `offset`. */
-static inline uint64_t history_index_at(const struct history *history, uint64_t offset)
+/* The index of the oldest final record, or of the next if there is none. */
+static inline uint64_t history_oldest_index(const struct history *history)
 {
-    return offset < history->head ? history_at(history, offset)->index : history->next_index;
+    return history->tail < history->head ? history_at(history, history->tail)->index
+                                         : history->next_index;
 }
 
 /* For history_append(). */
@@ -78,14 +91,14 @@ void history_make_room(struct history *history, size_t size);
 
 /* The record is for the caller to finish with its trailer. What is uncommitted must stay below
  * half the capacity. */
-static inline struct record *history_append(struct history *history, enum record_kind kind,
-                                            const struct event *event, size_t trailer_size)
+static inline struct history_record *history_append(struct history *history, enum record_kind kind,
+                                                    const struct event *event, size_t trailer_size)
 {
     size_t size = record_size(event, trailer_size);
 
     if (history->appended + size > history->next_stop)
         history_make_room(history, size);
-    struct record *record = (struct record *)history_at(history, history->appended);
+    struct history_record *record = (struct history_record *)history_at(history, history->appended);
 
     record_fill(record, size, kind, event);
     record->index = history->appended_index;

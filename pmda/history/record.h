@@ -10,7 +10,7 @@ enum record_kind {
 };
 
 /* The name and the fields follow, and at the very end whatever the kind has to add. */
-struct record {
+struct history_record {
     uint32_t size; /* of all that, in whole 64-bit words */
     uint8_t kind;
     uint8_t name_length;
@@ -23,17 +23,17 @@ struct record {
 enum {
     RECORD_TRAILER_MAX = 64,
     RECORD_SIZE_MAX =
-        sizeof(struct record) + EVENT_NAME_MAX + 1 + EVENT_FIELDS_MAX + RECORD_TRAILER_MAX,
+        sizeof(struct history_record) + EVENT_NAME_MAX + 1 + EVENT_FIELDS_MAX + RECORD_TRAILER_MAX,
 };
 
 static inline size_t record_size(const struct event *event, size_t trailer_size)
 {
-    return sizeof(struct record) + ((event->name.length + event->fields.length + 7) & ~(size_t)7) +
-           trailer_size;
+    return sizeof(struct history_record) +
+           ((event->name.length + event->fields.length + 7) & ~(size_t)7) + trailer_size;
 }
 
 /* `record` has room for `size` bytes, from record_size(). The caller fills in the trailer. */
-static inline void record_fill(struct record *record, size_t size, enum record_kind kind,
+static inline void record_fill(struct history_record *record, size_t size, enum record_kind kind,
                                const struct event *event)
 {
     memset((char *)record + size - 8, 0, 8);
@@ -47,12 +47,12 @@ static inline void record_fill(struct record *record, size_t size, enum record_k
                event->fields.length);
 }
 
-static inline void *record_trailer(const struct record *record, size_t trailer_size)
+static inline void *record_trailer(const struct history_record *record, size_t trailer_size)
 {
     return (char *)record + record->size - trailer_size;
 }
 
-static inline struct event record_event(const struct record *record)
+static inline struct event record_event(const struct history_record *record)
 {
     return (struct event){record->head,
                           {record->bytes, record->name_length},
@@ -60,7 +60,7 @@ static inline struct event record_event(const struct record *record)
 }
 
 /* For what is read back from a file, which a crash of the host may have left half written. */
-static inline bool record_is_sound(const struct record *record, size_t room)
+static inline bool record_is_valid(const struct history_record *record, size_t room)
 {
     return room >= sizeof *record && record->size <= room && record->size <= RECORD_SIZE_MAX &&
            record->size % 8 == 0 && record->kind <= RECORD_END &&

@@ -8,8 +8,8 @@ void running_init(struct running *running, size_t limit)
 {
     /* Ids are their producers' choice, so the hash is keyed. Serials in the history must not
      * meet those of this run, so they start at random. */
-    *running = (struct running){
-        .limit = limit, .seed = random_name() | 1, .next_serial = random_name() >> 1};
+    *running =
+        (struct running){.limit = limit, .seed = random_id() | 1, .next_serial = random_id() >> 1};
 }
 
 void running_free(struct running *running)
@@ -42,7 +42,7 @@ struct running_span *running_find(const struct running *running, uint32_t uid, u
 
 bool running_has_room(const struct running *running, const struct event *event)
 {
-    return running->used + running->used_by[share_of(event->head.uid)] + 2 * size_of(event) <=
+    return running->used + running->used_by[user_slot(event->head.uid)] + 2 * size_of(event) <=
            running->limit;
 }
 
@@ -67,7 +67,7 @@ struct running_span *running_add(struct running *running, const struct event *ev
     hash_table_insert(&running->table, &span->link,
                       hash_of(running, event->head.uid, event->head.id));
     running->used += size;
-    running->used_by[share_of(event->head.uid)] += size;
+    running->used_by[user_slot(event->head.uid)] += size;
     return span;
 }
 
@@ -79,6 +79,6 @@ void running_remove(struct running *running, struct running_span *span)
     *(span->newer ? &span->newer->older : &running->newest) = span->older;
     hash_table_remove(&running->table, &span->link);
     running->used -= size;
-    running->used_by[share_of(span->event.head.uid)] -= size;
+    running->used_by[user_slot(span->event.head.uid)] -= size;
     free(span);
 }

@@ -2,9 +2,9 @@
  * the agent's lock held. */
 #pragma once
 
-#include "pmda/history/record.h"
-#include "pmda/access/shares.h"
 #include "metrics/util/hash_table.h"
+#include "pmda/counters/user_slot.h"
+#include "pmda/history/record.h"
 
 /* The trailer of a RECORD_START. */
 struct span_origin {
@@ -19,7 +19,7 @@ struct running_span {
     struct running_span *older, *newer;
     uint64_t serial; /* grows along the list; the trailer of the span's RECORD_END */
     bool in_history;
-    struct hit *hit;
+    struct hit_counter *hit;
     struct span_origin origin;
     struct event event;
     char bytes[];
@@ -31,7 +31,7 @@ struct running {
 
     /* Private. */
     struct hash_table table;
-    size_t used, used_by[SHARE_COUNT];
+    size_t used, used_by[USER_SLOT_COUNT];
     uint64_t seed, next_serial;
 };
 

@@ -75,21 +75,22 @@ bool state_file_try(struct state_file *file, const char *directory,
     return true;
 }
 
-bool state_file_open(struct state_file *file, const char *directory,
-                     const struct state_format *format, size_t least_size)
+enum state_found state_file_open(struct state_file *file, const char *directory,
+                                 const struct state_format *format, size_t least_size)
 {
     if (state_file_try(file, directory, format, least_size))
-        return true;
+        return STATE_OPENED;
     char *path = must_format("%s/%s", directory, format->name);
     char *aside = must_format("%s.unread", path);
+    bool exists = access(path, F_OK) == 0;
 
-    if (access(path, F_OK) == 0)
+    if (exists)
         pmNotifyErr(LOG_WARNING, "%s is damaged or not of version %u; starting a new one and %s",
                     path, format->version,
                     rename(path, aside) == 0 ? "keeping it as .unread" : "replacing it");
     free(aside);
     free(path);
-    return false;
+    return exists ? STATE_UNREADABLE : STATE_MISSING;
 }
 
 void state_file_create(struct state_file *file, const char *directory,
@@ -143,7 +144,7 @@ void state_file_close(struct state_file *file)
     close(file->descriptor);
 }
 
-uint64_t random_name(void)
+uint64_t random_id(void)
 {
     uint64_t name = 0;
 

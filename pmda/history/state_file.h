@@ -29,9 +29,15 @@ struct state_file {
 bool state_file_try(struct state_file *file, const char *directory,
                     const struct state_format *format, size_t least_size);
 
-/* The same, but any other is renamed NAME.unread, and the agent's log says so. */
-bool state_file_open(struct state_file *file, const char *directory,
-                     const struct state_format *format, size_t least_size);
+enum state_found {
+    STATE_OPENED,
+    STATE_MISSING,
+    STATE_UNREADABLE
+};
+
+/* The same, but a file that cannot be read is renamed NAME.unread, and the agent's log says so. */
+enum state_found state_file_open(struct state_file *file, const char *directory,
+                                 const struct state_format *format, size_t least_size);
 
 /* Makes a file of zeros after its header, which replaces the old one at state_file_publish().
  * Where the disk has no room it lives in memory, and the agent's log says so. */
@@ -52,4 +58,4 @@ static inline void state_barrier(void)
 }
 
 /* A number that is never 0, and that nobody can guess. */
-uint64_t random_name(void);
+uint64_t random_id(void);

@@ -1,8 +1,7 @@
 #include "pmda/intake/core.h"
 
-#include "pmda/subscription/subscription.h"
-
-#include <stdlib.h>
+#include "pmda/subscription/collection.h"
+#include "pmda/subscription/subscriptions.h"
 
 /* How [agent] memory is divided. What is left over goes to the counters. */
 static size_t history_share(size_t memory)
@@ -27,7 +26,7 @@ size_t core_stored_memory(const struct core *core)
 
 static void write_start(struct core *core, struct running_span *span)
 {
-    struct record *record =
+    struct history_record *record =
         history_append(&core->history, RECORD_START, &span->event, sizeof span->origin);
 
     *(struct span_origin *)record_trailer(record, sizeof span->origin) = span->origin;
@@ -35,9 +34,9 @@ static void write_start(struct core *core, struct running_span *span)
 }
 
 /* Writes the running spans again, before the history overwrites their starts. */
-static void restate_spans(struct core *core)
+static void rewrite_starts(struct core *core)
 {
-    core->restated_at = core->history.head;
+    core->starts_written_at = core->history.head;
     for (struct running_span *span = core->running.oldest; span; span = span->newer) {
         write_start(core, span);
         history_commit(&core->history, 0, NULL);
@@ -54,8 +53,8 @@ bool core_commit(struct core *core, uint32_t source, const struct bookmark *book
     for (struct running_span *span = first_new; span; span = span->newer)
         write_start(core, span);
     bool kept = history_commit(&core->history, source, bookmark);
-    if (core->history.head - core->restated_at > core->history.capacity / 3)
-        restate_spans(core);
+    if (core->history.head - core->starts_written_at > core->history.capacity / 3)
+        rewrite_starts(core);
     subscriptions_collect(core->subscriptions);
     return kept;
 }
@@ -70,8 +69,11 @@ int64_t core_length(const struct core *core, const struct event_head *head, int6
                                     : wrapping_sub(placed.time, head->time));
 }
 
-int64_t core_span_age(const struct core *core, const struct running_span *span)
+/* How long the span is known to have run: it had not ended when its source was last drained. */
+static int64_t span_age(const void *context, const struct running_span *span)
 {
+    const struct core *core = context;
+
     for (const struct sink *sink = core->sinks; sink; sink = sink->next)
         if (sink->tag == span->origin.source && sink->drained > 0)
             return core_length(core, &span->event.head, span->origin.start, span->origin.stamp,
@@ -90,7 +92,7 @@ void core_end_span(struct core *core, struct running_span *span, const struct sp
     event.head.has_status = end->has_status;
     event.head.status = end->has_status ? end->status : 0;
     if (span->in_history) {
-        struct record *record =
+        struct history_record *record =
             history_append(&core->history, RECORD_END, &event, sizeof span->serial);
         *(uint64_t *)record_trailer(record, sizeof span->serial) = span->serial;
     } else {
@@ -104,7 +106,7 @@ void core_end_span(struct core *core, struct running_span *span, const struct sp
 static void recover_spans(struct core *core)
 {
     for (uint64_t at = core->history.tail; at < core->history.head;) {
-        const struct record *record = history_at(&core->history, at);
+        const struct history_record *record = history_at(&core->history, at);
         struct event event = record_event(record);
         struct running_span *span = running_find(&core->running, event.head.uid, event.head.id);
         if (record->kind == RECORD_END && span)
@@ -115,8 +117,7 @@ static void recover_spans(struct core *core)
     }
     for (struct running_span *span = core->running.oldest; span; span = span->newer) {
         span->in_history = true;
-        span->hit =
-            hits_find(core->hits, span->event.head.uid, span->event.head.source, span->event.name);
+        span->hit = hits_find(core->hits, &span->event);
         hit_count_running(span->hit, 1);
     }
 }
@@ -131,15 +132,56 @@ static void carry_spans_over_boot(struct core *core)
     }
 }
 
-void core_configure(struct core *core, const struct policy *policy, size_t memory)
+static void report_crash(struct core *core)
 {
-    subscriptions_set_policy(core->subscriptions, policy);
-    core->memory = memory;
-    core->running.limit = running_share(memory);
-    subscriptions_set_memory(core->subscriptions, queue_share(memory));
-    /* So that a smaller history keeps them. */
-    restate_spans(core);
-    history_resize(&core->history, history_share(memory));
+    struct placed_time now = clock_place_raw(core->clock, clock_raw_now());
+    struct event loss = {.head = {.time = now.time,
+                                  .clock = now.tag,
+                                  .type = EVENT_LOSS,
+                                  .cause = LOSS_HISTORY_GONE,
+                                  .count = COUNT_UNKNOWN,
+                                  .uid = UID_UNKNOWN}};
+
+    hits_count_loss(core->hits, loss.head.cause, loss.head.count);
+    history_append(&core->history, RECORD_EVENT, &loss, 0);
+    history_commit(&core->history, 0, NULL);
+}
+
+void core_configure(struct core *core, struct core_settings *settings)
+{
+    struct core_settings *old = core->settings;
+
+    core->settings = settings;
+    subscriptions_configure(core->subscriptions, &settings->policy, &settings->named,
+                            settings->is_fallback);
+    if (!old || old->memory != settings->memory) {
+        core->running.limit = running_share(settings->memory);
+        subscriptions_set_memory(core->subscriptions, queue_share(settings->memory));
+        rewrite_starts(core); /* so that a smaller history keeps them */
+        history_resize(&core->history, history_share(settings->memory));
+    }
+    if (!old && core->history.host_crashed)
+        report_crash(core);
+    core_settings_free(old);
+}
+
+void core_visit_counters(struct core *core, const struct identity *who, struct counter_query query)
+{
+    if (indom_is_public(query.indom)) {
+        registry_visit(&query);
+        return;
+    }
+    struct rights rights = rights_of(&core->settings->policy, who, core->subscriptions->host);
+
+    query.may_see = rights_show_counter;
+    query.client = &rights;
+    lock_take(&core->lock);
+    if (query.indom == INDOM_HITS || query.indom == INDOM_VALUE)
+        hits_visit(core->hits, &query);
+    else
+        registry_visit(&query);
+    lock_release(&core->lock);
+    rights_free(&rights);
 }
 
 struct core *core_open(const char *state_directory, size_t memory, struct clock *clock,
@@ -147,14 +189,23 @@ struct core *core_open(const char *state_directory, size_t memory, struct clock 
 {
     struct core *core = must_calloc(1, sizeof *core);
 
-    *core =
-        (struct core){.lock = LOCK_INITIALIZER, .clock = clock, .host = host, .hits = hits_new()};
+    *core = (struct core){.lock = LOCK_INITIALIZER, .clock = clock, .hits = hits_new()};
     history_open(&core->history, state_directory, history_share(memory));
     running_init(&core->running, running_share(memory));
     recover_spans(core);
     if (core->history.from_earlier_boot)
         carry_spans_over_boot(core);
-    core->subscriptions = subscriptions_open(core, state_directory, queue_share(memory));
+    core->subscriptions = must_calloc(1, sizeof *core->subscriptions);
+    *core->subscriptions = (struct subscriptions){
+        .history = &core->history,
+        .running = &core->running,
+        .hits = core->hits,
+        .clock = clock,
+        .host = text_of(host),
+        .span_age = span_age,
+        .span_context = core,
+    };
+    subscriptions_open(core->subscriptions, state_directory, queue_share(memory));
     return core;
 }
 
@@ -168,6 +219,8 @@ void core_close(struct core *core)
         free(sink);
     }
     subscriptions_close(core->subscriptions);
+    free(core->subscriptions);
+    core_settings_free(core->settings);
     running_free(&core->running);
     history_close(&core->history);
     hits_free(core->hits);

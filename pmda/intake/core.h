@@ -5,36 +5,32 @@
  */
 #pragma once
 
-#include "pmda/clock/clock.h"
-#include "pmda/history/history.h"
-#include "pmda/counters/hits.h"
 #include "pmda/history/lock.h"
-#include "pmda/access/policy.h"
-#include "pmda/history/running.h"
-
-#define MEMORY_MIN (4 * MEBIBYTE)
-#define MEMORY_DEFAULT (64 * MEBIBYTE)
-#define MEMORY_MAX (16384 * (uint64_t)MEBIBYTE)
+#include "pmda/intake/core_settings.h"
+#include "pmda/intake/span_end.h"
+#include "pmda/subscription/subscription.h"
 
 struct core {
     struct lock lock;
     struct clock *clock;
-    const char *host;
-    size_t memory;
+    struct core_settings *settings;
     struct history history;
     struct running running;
     struct hits *hits;
     struct subscriptions *subscriptions;
-    struct sink *sinks;   /* a list */
-    uint64_t restated_at; /* the offset since which every running span is in the history */
+    struct sink *sinks;         /* a list */
+    uint64_t starts_written_at; /* the offset since which every running span is in the history */
 };
 
 struct sink {
     struct core *core;
     struct sink *next;
     uint32_t tag;
-    _Atomic int64_t drained; /* raw time before which the source has nothing more to give */
-    size_t work;             /* calls in this batch */
+    _Atomic int64_t drained;       /* raw time before which the source has nothing more to give */
+    _Atomic int64_t waiting_since; /* raw time of its first wait since then, or 0 */
+    atomic_bool is_waiting;        /* it was refused room in its latest drain */
+    atomic_bool may_pause;         /* not while the source is being opened or stopped */
+    size_t work;                   /* calls in this batch */
     struct buffer name, fields, merged;
 };
 
@@ -49,10 +45,14 @@ struct sink *core_add_sink(struct core *core, const char *name);
 /* The memory setting that the state was last sized for. */
 size_t core_stored_memory(const struct core *core);
 
+/* Shows the client's instances of a domain of counters. `query` lacks only who asks. It takes the
+ * lock unless the domain is public. */
+void core_visit_counters(struct core *core, const struct identity *who, struct counter_query query);
+
 /* With the lock held. */
 
-/* Call it before the first batch, and at each reload. `policy` must last until the next call. */
-void core_configure(struct core *core, const struct policy *policy, size_t memory);
+/* Takes over `settings`. Call it before the first batch, and at each reload. */
+void core_configure(struct core *core, struct core_settings *settings);
 
 /* Commits what is appended, with the spans that have started. See history_commit(). */
 bool core_commit(struct core *core, uint32_t source, const struct bookmark *bookmark);
@@ -60,9 +60,6 @@ bool core_commit(struct core *core, uint32_t source, const struct bookmark *book
 /* Writes the span's final record, and frees it. `fields` are all of its fields. */
 void core_end_span(struct core *core, struct running_span *span, const struct span_end *end,
                    struct text fields);
-
-/* How long the span is known to have run: it had not ended when its source was last drained. */
-int64_t core_span_age(const struct core *core, const struct running_span *span);
 
 static inline struct placed_time core_place(const struct core *core, int64_t time, enum stamp stamp)
 {

@@ -1,22 +1,36 @@
 #include "pmda/intake/sink.h"
 
 #include "pmda/intake/core.h"
-
-#include <stdlib.h>
+#include "pmda/subscription/delivery.h"
 
 /* A batch holds the lock for about a millisecond at most. */
 enum {
     BATCH_BYTES = 256 << 10,
     BATCH_CALLS = 4096,
-    CACHE_LINE = 64
+    CACHE_LINE = 64,
+    PAUSE_MICROSECONDS = 5000
 };
 
 /* Where this source's next record is likely to go. */
 static _Thread_local uintptr_t expected_at;
 
+/* Whether [agent] wait is set, and no client has fetched the last `allowed` bytes. */
+static bool is_too_far_ahead(const struct core *core, size_t allowed)
+{
+    return core->settings->sources_wait &&
+           core->history.head - core->subscriptions->fetched_until > allowed;
+}
+
 void sink_begin_batch(struct sink *sink)
 {
-    lock_take(&sink->core->lock);
+    struct core *core = sink->core;
+
+    lock_take(&core->lock);
+    while (sink->may_pause && is_too_far_ahead(core, core->history.capacity / 4 * 3)) {
+        lock_release(&core->lock);
+        usleep(PAUSE_MICROSECONDS);
+        lock_take(&core->lock);
+    }
     sink->work = 0;
 }
 
@@ -100,7 +114,7 @@ void sink_add(struct sink *sink, struct event *event, enum stamp stamp)
     }
     if (head->type == EVENT_POINT || head->state != SPAN_UNFINISHED)
         head->state = SPAN_DONE;
-    hit_count_event(hits_find(core->hits, head->uid, head->source, event->name), head);
+    hit_count_event(hits_find(core->hits, event), head);
     history_append(&core->history, RECORD_EVENT, event, 0);
 }
 
@@ -125,7 +139,7 @@ size_t sink_add_points(struct sink *sink, struct event model, const struct point
         head->pid = point->pid;
         sink->work++;
     } while (added < count && !sink_batch_is_full(sink));
-    hit_count(hits_find(core->hits, model.head.uid, model.head.source, model.name), added);
+    hit_count(hits_find(core->hits, &model), added);
     return added;
 }
 
@@ -155,7 +169,7 @@ bool sink_start_span(struct sink *sink, struct event *event, enum stamp stamp, u
         struct span_end end = {.time = origin.start, .stamp = stamp, .state = SPAN_UNFINISHED};
         core_end_span(core, twin, &end, twin->event.fields);
     }
-    struct hit *hit = hits_find(core->hits, head->uid, head->source, event->name);
+    struct hit_counter *hit = hits_find(core->hits, event);
     if (!running_has_room(&core->running, event)) {
         hit_count(hit, 1);
         refuse_span(core, event);
@@ -207,8 +221,14 @@ bool sink_visit_spans(struct sink *sink, sink_span_visitor *visit, void *context
 void sink_count(struct sink *sink, uint32_t uid, enum event_source source, struct text name,
                 uint64_t hits)
 {
+    /* Only the kernel has both counts and readers, and its section has no name. */
+    struct event counted = {
+        {.uid = uid, .source = source, .audience = sink_audience(event_source_name(source), "")},
+        event_clean_name(name, &sink->name),
+        {0}};
+
     sink->work++;
-    hit_count(hits_find(sink->core->hits, uid, source, event_clean_name(name, &sink->name)), hits);
+    hit_count(hits_find(sink->core->hits, &counted), hits);
 }
 
 void sink_set_value(struct sink *sink, uint32_t uid, struct text name, double value)
@@ -217,9 +237,27 @@ void sink_set_value(struct sink *sink, uint32_t uid, struct text name, double va
     hits_set_value(sink->core->hits, uid, event_clean_name(name, &sink->name), value);
 }
 
+bool sink_has_room(struct sink *sink, uint32_t audience)
+{
+    struct core *core = sink->core;
+    int64_t now = clock_raw_now(), since = sink->waiting_since ? sink->waiting_since : now;
+
+    lock_take(&core->lock);
+    /* The rest of the history is for sources that cannot wait. */
+    size_t allowed = core->history.capacity / 8;
+    bool must_wait = is_too_far_ahead(core, allowed) ||
+                     subscriptions_hold_log(core->subscriptions, audience, allowed, now - since);
+    if (must_wait) {
+        sink->is_waiting = true;
+        sink->waiting_since = since;
+    }
+    lock_release(&core->lock);
+    return !must_wait;
+}
+
 void sink_expect(size_t fields_length)
 {
-    uintptr_t at = expected_at, end = at + sizeof(struct record) + fields_length;
+    uintptr_t at = expected_at, end = at + sizeof(struct history_record) + fields_length;
 
     /* The address is a guess, and a wrong one does no harm. */
     for (; at < end; at += CACHE_LINE)
@@ -239,10 +277,11 @@ void sink_note_drained(struct sink *sink, int64_t time)
 {
     if (time > sink->drained)
         sink->drained = time;
+    if (time > sink->waiting_since)
+        sink->waiting_since = 0;
 }
 
 uint32_t sink_audience(const char *kind, const char *name)
 {
-    /* Never 0, which is for events that have no section. */
-    return (uint32_t)(text_hash(text_of(kind)) * 31 + text_hash(text_of(name))) | 1;
+    return readers_audience(kind, name);
 }

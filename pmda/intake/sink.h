@@ -11,37 +11,12 @@
  */
 #pragma once
 
-#include "metrics/event/event.h"
+#include "pmda/history/bookmark.h"
+#include "pmda/intake/span_end.h"
 
 struct sink;
 
-/* The clock that a source's times are on. */
-enum stamp {
-    STAMP_RAW,  /* CLOCK_MONOTONIC_RAW of this boot, in the agent's time namespace */
-    STAMP_WALL, /* the host's wall clock: a log line's own time, or a ring from an earlier boot */
-};
-
-enum {
-    BOOKMARK_VALUE_MAX = 232,
-    BOOKMARKS_MAX = 4096
-};
-
-/* How far a source has read something. A `length` of 0 deletes the bookmark. */
-struct bookmark {
-    uint64_t key; /* the source's choice; each source has keys of its own */
-    size_t length;
-    char value[BOOKMARK_VALUE_MAX];
-};
-
-struct span_end {
-    int64_t time;
-    enum stamp stamp;
-    enum span_state state; /* SPAN_DONE or SPAN_UNFINISHED */
-    bool has_status;
-    int32_t status;
-    struct text fields; /* added to those of the start, replacing any with the same key */
-};
-
+/* Under [agent] wait, it returns only once clients have left room in the history. */
 void sink_begin_batch(struct sink *sink);
 bool sink_batch_is_full(const struct sink *sink);
 /* `bookmark` may be NULL. False if the batch was committed but BOOKMARKS_MAX left no room. */
@@ -94,6 +69,11 @@ void sink_set_value(struct sink *sink, uint32_t uid, struct text name, double va
  * Outside a batch.
  */
 
+/* For a source that can wait, such as a log: whether to read up to 256 KiB more of the section
+ * whose `audience` this is. False while a client has a lot of it still to fetch. The source then
+ * leaves that section for its next drain(), which follows that client's next fetch. */
+bool sink_has_room(struct sink *sink, uint32_t audience);
+
 /* A hint that an event with so many bytes of fields will be in this thread's next batch. The
  * history's memory is cold, and can be fetched while the source is still parsing. */
 void sink_expect(size_t fields_length);
@@ -101,7 +81,8 @@ void sink_expect(size_t fields_length);
 /* Copies out this source's bookmarks as an array, for the caller to free. */
 struct bookmark *sink_bookmarks(struct sink *sink, size_t *count);
 
-/* All from before this raw time is committed. It goes without saying when drain() finishes. */
+/* Says that all events from before this raw time are committed. The agent calls it after each
+ * drain() that finishes, so a source needs it only to show progress during a flood. */
 void sink_note_drained(struct sink *sink, int64_t time);
 
 /* The `audience` of events from the section [kind name]; the name may be "". */

@@ -1,55 +1,36 @@
-/* Who is behind each of pmcd's connections. pmcd numbers them, and reuses a number at once. */
-#include "pmda/serve/serve.h"
+#include "pmda/serve/clients.h"
 
 #include <fcntl.h>
 
-static struct client **clients;
-static size_t client_places, client_count;
+struct served served;
 
-/* Requests of pmcd's own come with no connection; they get a place, and no identity. */
-static size_t place_of(int context)
-{
-    return context < 0 ? 0 : (size_t)context + 1;
-}
+/* By context number, which pmcd reuses at once. Its own requests have a negative one. */
+static struct table clients = {.value_size = sizeof(struct client)};
 
 static struct client *client_at(int context)
 {
-    size_t place = place_of(context);
+    bool added;
+    struct client *client = table_value(&clients, table_add(&clients, KEY_OF(context), &added));
 
-    if (place >= client_places) {
-        clients = must_realloc(clients, place + 1, sizeof *clients);
-        while (client_places <= place)
-            clients[client_places++] = NULL;
-    }
-    if (!clients[place]) {
-        clients[place] = must_calloc(1, sizeof **clients);
-        *clients[place] =
-            (struct client){.pmcd = getppid(), .context = context, .who = NO_IDENTITY};
-        client_count++;
-    }
-    return clients[place];
+    if (added)
+        *client = (struct client){
+            .pmcd = getppid(), .context = context, .who = {.uid = UID_UNKNOWN, .gid = UID_UNKNOWN}};
+    return client;
 }
 
-struct client *serve_client(const pmdaExt *pmda)
+struct client *client_of(const pmdaExt *pmda)
 {
     return client_at(pmda->e_context);
 }
 
-size_t serve_client_count(void)
+size_t client_count(void)
 {
-    return client_count;
+    return clients.count;
 }
 
-static uint32_t id_from(struct text text)
+bool client_is_admin(const struct client *client)
 {
-    uint64_t id = 0;
-
-    for (size_t i = 0; i < text.length && id < UID_UNKNOWN; i++) {
-        if (text.data[i] < '0' || text.data[i] > '9')
-            return UID_UNKNOWN;
-        id = id * 10 + (uint64_t)(text.data[i] - '0');
-    }
-    return text.length > 0 && id < UID_UNKNOWN ? (uint32_t)id : UID_UNKNOWN;
+    return policy_is_admin(&served.core->settings->policy, &client->who);
 }
 
 static void read_program(struct identity *who)
@@ -68,15 +49,16 @@ static void read_program(struct identity *who)
 int serve_attribute(int context, int attribute, const char *value, int length, pmdaExt *pmda)
 {
     struct identity *who = &client_at(context)->who;
-    struct text text = {value, value && length > 0 ? strnlen(value, length) : 0};
+    uint32_t id =
+        identity_parse_id((struct text){value, value && length > 0 ? strnlen(value, length) : 0});
 
     (void)pmda;
     if (attribute == PMDA_ATTR_USERID) {
-        who->uid = id_from(text);
+        who->uid = id;
     } else if (attribute == PMDA_ATTR_GROUPID) {
-        who->gid = id_from(text);
-    } else if (attribute == PMDA_ATTR_PROCESSID && id_from(text) <= INT32_MAX) {
-        who->pid = (int32_t)id_from(text);
+        who->gid = id;
+    } else if (attribute == PMDA_ATTR_PROCESSID && id <= INT32_MAX) {
+        who->pid = (int32_t)id;
         read_program(who);
     }
     return 0;
@@ -84,13 +66,8 @@ int serve_attribute(int context, int attribute, const char *value, int length, p
 
 void serve_end_context(int context)
 {
-    struct client *client = client_at(context);
-    struct core *core = served_agent->core;
-
-    lock_take(&core->lock);
-    streams_disconnect(core->subscriptions, client);
-    lock_release(&core->lock);
-    clients[place_of(context)] = NULL;
-    client_count--;
-    free(client);
+    lock_take(&served.core->lock);
+    streams_disconnect(served.core->subscriptions, client_at(context));
+    lock_release(&served.core->lock);
+    table_remove(&clients, table_find(&clients, KEY_OF(context)));
 }

@@ -1,5 +1,6 @@
-/* Fetches of the event metrics. Records are copied out under the lock, and encoded outside it. */
-#include "pmda/serve/serve.h"
+#include "pmda/serve/events.h"
+
+#include "pmda/subscription/delivery.h"
 
 /* For all instances of a metric together. A value's length has only 24 bits. */
 #define FETCH_BYTES (4 * MEBIBYTE)
@@ -11,49 +12,45 @@ enum {
     LEAST_BATCH_BYTES = 128 << 10
 };
 
-struct choice {
+struct chosen_streams {
     const struct reply *reply;
-    struct buffer instances;
+    ARRAY_OF(int) instances;
 };
 
-static void choose(void *context, int instance, const char *name)
+static void choose(void *context, const struct metric_instance *instance)
 {
-    struct choice *choice = context;
+    struct chosen_streams *chosen = context;
 
-    (void)name;
-    if (reply_wants(choice->reply, instance))
-        buffer_add(&choice->instances, &instance, sizeof instance);
+    if (reply_wants(chosen->reply, instance->number))
+        *ARRAY_PUSH(chosen->instances) = instance->number;
 }
 
 static bool names_instances(const struct reply *reply)
 {
-    const pmInDomProfile *profile = reply_profile(reply);
-
-    return profile && profile->state != PM_PROFILE_INCLUDE;
+    return reply->listed && !reply->wants_unlisted;
 }
 
-static struct buffer chosen_instances(const struct reply *reply, const struct client *client,
-                                      enum stream_kind kind)
+static struct chosen_streams choose_streams(const struct reply *reply, const struct client *client,
+                                            enum stream_kind kind)
 {
-    struct core *core = served_agent->core;
-    const pmInDomProfile *profile = reply_profile(reply);
-    struct choice choice = {.reply = reply};
+    struct core *core = served.core;
+    struct chosen_streams chosen = {.reply = reply};
 
     lock_take(&core->lock);
     if (names_instances(reply))
-        for (int i = 0; i < profile->instances_len && i < SUBSCRIPTIONS_PER_USER; i++)
-            streams_reclaim(core->subscriptions, client, kind, profile->instances[i]);
-    streams_list(core->subscriptions, client, kind, choose, &choice);
+        for (int i = 0; i < reply->listed->instances_len && i < SUBSCRIPTIONS_PER_USER; i++)
+            streams_reclaim(core->subscriptions, client, kind, reply->listed->instances[i]);
+    streams_list(core->subscriptions, client, kind, choose, &chosen);
     lock_release(&core->lock);
-    return choice.instances;
+    return chosen;
 }
 
 static void encode(struct batch_writer *writer, const struct buffer *records)
 {
-    struct clock_gaps gaps = clock_gaps(served_agent->core->clock);
+    struct clock_gaps gaps = clock_gaps(served.core->clock);
 
     for (size_t at = 0; at < records->length;) {
-        const struct record *record = (const struct record *)(records->data + at);
+        const struct history_record *record = (const struct history_record *)(records->data + at);
         struct event event = record_event(record);
         clock_gaps_apply(&gaps, &event.head);
         batch_write(writer, &event, record->kind == RECORD_END);
@@ -75,14 +72,14 @@ static pmValueBlock *next_batch(struct subscription *subscription, struct batch_
                                 size_t limit, int64_t deadline)
 {
     static struct buffer records;
-    struct core *core = served_agent->core;
+    struct core *core = served.core;
     struct batch_header header = {
         .stream = subscription->stored->stream,
         .sequence = subscription->progress.sequence, /* which only this thread changes */
         .losses = subscription->progress.losses,
         .time = clock_place_raw(core->clock, clock_raw_now()).time,
     };
-    enum delivery delivery;
+    enum delivery_result delivery;
 
     limit = min_size(limit, LEAST_BATCH_BYTES +
                                 (clock_raw_now() - subscription->fetched_at) / NS_PER_BYTE);
@@ -110,10 +107,10 @@ void reply_with_events(struct reply *reply, struct client *client, enum stream_k
                        int domain, int64_t deadline)
 {
     static int64_t sent;
-    struct core *core = served_agent->core;
-    struct buffer chosen = chosen_instances(reply, client, kind);
-    const int *instances = (const int *)chosen.data;
-    size_t count = chosen.length / sizeof *instances;
+    struct core *core = served.core;
+    struct chosen_streams chosen = choose_streams(reply, client, kind);
+    const int *instances = chosen.instances.items;
+    size_t count = chosen.instances.count;
 
     for (size_t i = 0; i < count; i++) {
         int status;
@@ -125,7 +122,7 @@ void reply_with_events(struct reply *reply, struct client *client, enum stream_k
             reply->status = status;
             continue;
         }
-        subscription->only_glanced =
+        subscription->fetched_only_once =
             subscription->terms->phase == PHASE_NAMED && !names_instances(reply);
         pmValueBlock *batch =
             next_batch(subscription, writer_for(kind, domain), FETCH_BYTES / count, deadline);
@@ -133,5 +130,6 @@ void reply_with_events(struct reply *reply, struct client *client, enum stream_k
         reply_add_block(reply, instances[i], batch);
     }
     registry_post_int(METRIC_AGENT_SENT, NULL, sent);
-    buffer_free(&chosen);
+    runners_wake_waiting(served.runners);
+    free(chosen.instances.items);
 }

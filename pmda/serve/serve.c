@@ -1,18 +1,8 @@
 #include "pmda/serve/serve.h"
 
-struct agent *served_agent;
-
-bool stream_of_metric(enum metric_id metric, enum stream_kind *kind)
-{
-    *kind = STREAM_EVENTS;
-    return metric == METRIC_EVENTS || stream_of_indom(catalog_metrics[metric].indom, kind);
-}
-
-bool stream_of_indom(enum indom_id indom, enum stream_kind *kind)
-{
-    *kind = indom == INDOM_PACKED ? STREAM_PACKED : STREAM_FILTERED;
-    return indom == INDOM_PACKED || indom == INDOM_FILTERED;
-}
+#include "pmda/serve/fetch.h"
+#include "pmda/serve/instances.h"
+#include "pmda/serve/store.h"
 
 static int serve_description(pmID pmid, pmDesc *description, pmdaExt *pmda)
 {
@@ -42,9 +32,9 @@ static int serve_text(int identifier, int type, char **text, pmdaExt *pmda)
     return 0;
 }
 
-void serve_install(pmdaInterface *dispatch, struct agent *agent)
+void serve_install(pmdaInterface *dispatch, struct core *core, struct runners *runners)
 {
-    served_agent = agent;
+    served = (struct served){core, runners};
     dispatch->version.seven.attribute = serve_attribute;
     dispatch->version.seven.desc = serve_description;
     dispatch->version.seven.fetch = serve_fetch;

@@ -1,4 +1,6 @@
-#include "pmda/serve/serve.h"
+#include "pmda/serve/store.h"
+
+#include <signal.h>
 
 enum {
     PATTERN_LENGTH_MAX = 1024
@@ -19,7 +21,7 @@ static char *text_in(const pmValueSet *set, const pmValue *value)
 
 static int narrow(struct client *client, enum stream_kind kind, int instance, const char *filter)
 {
-    struct core *core = served_agent->core;
+    struct core *core = served.core;
 
     lock_take(&core->lock);
     int status = streams_narrow(core->subscriptions, client, kind,
@@ -54,7 +56,7 @@ static int control_sources(struct client *client, enum metric_id metric, char *t
 
     if (!parse_control(text, &control, &client->refusal))
         return PM_ERR_BADSTORE;
-    int taken = runners_control(served_agent->runners, &control, &client->refusal);
+    int taken = runners_control(served.runners, &control, &client->refusal);
     if (taken == 0)
         error_set(&client->refusal, "no source has anything named '%s'", control.pattern);
     return taken > 0 ? 0 : PM_ERR_BADSTORE;
@@ -62,14 +64,14 @@ static int control_sources(struct client *client, enum metric_id metric, char *t
 
 static int control(struct client *client, enum metric_id metric, char *text)
 {
-    if (!serve_is_privileged(client)) {
+    if (!client_is_admin(client)) {
         error_set(&client->refusal, "only root or a private host's owner may control tracing");
         return PM_ERR_PERMISSION;
     }
     if (metric == METRIC_CONTROL_FLUSH)
-        runners_wake(served_agent->runners, true);
+        runners_wake(served.runners, true);
     else if (metric == METRIC_CONTROL_RELOAD)
-        agent_begin_reload(served_agent);
+        raise(SIGHUP);
     else
         return text ? control_sources(client, metric, text) : PM_ERR_TYPE;
     return 0;
@@ -84,7 +86,7 @@ static int store_value(struct client *client, const pmValueSet *set, const pmVal
     if (!metric)
         return PM_ERR_PMID;
     char *text = text_in(set, value);
-    if (stream_of_metric(catalog_id(metric), &kind))
+    if (stream_of_metric(metric, &kind))
         status = text ? narrow(client, kind, value->inst, text) : PM_ERR_TYPE;
     else if (metric->cluster == catalog_metrics[METRIC_CONTROL_FLUSH].cluster)
         status = control(client, catalog_id(metric), text);
@@ -94,7 +96,7 @@ static int store_value(struct client *client, const pmValueSet *set, const pmVal
 
 int serve_store(pmdaResult *result, pmdaExt *pmda)
 {
-    struct client *client = serve_client(pmda);
+    struct client *client = client_of(pmda);
     pmValueSet *const *sets = result->vset;
     int status = 0, stored = 0;
 

@@ -14,6 +14,9 @@ struct source_context {
     const char *ring_directory;
     const char *state_directory; /* private to the agent, and kept across restarts */
     const char *host;            /* pmcd.hostname */
+    /* The settings given to open() are the defaults, because weave.conf was refused. The source
+     * should keep the bookmarks of sections that are missing from them. */
+    bool uses_defaults;
 };
 
 enum control_action {

@@ -1,112 +1,124 @@
-/* Gives a client its next records: losses, its queue, the history, and then running spans. */
-#include "pmda/subscription/pass.h"
+#include "pmda/subscription/delivery.h"
+
+#include "pmda/subscription/scan.h"
+
+/* Logs wait for a client that takes at least WAIT_RATE bytes a second, which the stock pmlogger
+ * does, and that pauses for less than WAIT_PAUSE. Only a private host's owner can make them wait
+ * longer than WAIT_LIMIT in all. */
+#define WAIT_RATE (2 * MEBIBYTE)
+#define WAIT_PAUSE (10 * SECOND)
+#define WAIT_LIMIT (60 * SECOND)
 
 enum {
+    ANNOUNCED_MAX = 4096,
     DELIVERY_BYTES = 256 << 10, /* given in one call */
     DELIVERY_SCAN = 1 << 20,    /* examined in one call */
 };
 
-static void give_event(struct buffer *records, enum record_kind kind, const struct event *event)
+static void deliver_event(struct buffer *records, enum record_kind kind, const struct event *event)
 {
     size_t size = record_size(event, 0);
 
-    record_fill((struct record *)buffer_reserve(records, size), size, kind, event);
+    record_fill((struct history_record *)buffer_reserve(records, size), size, kind, event);
     records->length += size;
 }
 
-static void give_loss(struct pass *pass, struct buffer *records, struct event_head *loss)
+static void deliver_loss(struct history_scan *scan, struct buffer *records, struct event_head *loss)
 {
     if (loss->type != EVENT_LOSS)
         return;
-    give_event(records, RECORD_EVENT, &(struct event){.head = *loss});
-    pass->progress->sequence++;
-    loss_tally_add(&pass->progress->losses, loss);
+    deliver_event(records, RECORD_EVENT, &(struct event){.head = *loss});
+    scan->progress->sequence++;
+    loss_tally_add(&scan->progress->losses, loss);
     *loss = (struct event_head){0};
 }
 
 /* A client is told of a loss that might have been of its events, but not whose it was. */
-static bool give_bare_loss(struct pass *pass, struct buffer *records, const struct record *record)
+static bool deliver_bare_loss(struct history_scan *scan, struct buffer *records,
+                              const struct history_record *record)
 {
-    struct filter *rule = pass->subscription->view.filter;
+    struct filter *rule = scan->subscription->rights.filter;
     struct event loss = record_event(record);
 
-    if (!rule || filter_test(rule, &loss, pass->host) == VERDICT_YES)
+    if (!rule || filter_test(rule, &loss, scan->subscriptions->host) == VERDICT_YES)
         return false;
     loss.head.parent = loss.head.pid = loss.head.tid = 0;
     memset(loss.head.trace, 0, sizeof loss.head.trace);
-    give_event(records, RECORD_EVENT, &(struct event){.head = loss.head});
+    deliver_event(records, RECORD_EVENT, &(struct event){.head = loss.head});
     return true;
 }
 
-static inline void give_record(struct pass *pass, struct buffer *records,
-                               const struct record *record)
+static inline void deliver_record(struct history_scan *scan, struct buffer *records,
+                                  const struct history_record *record)
 {
-    pass->progress->sequence++;
+    scan->progress->sequence++;
     if (record->head.type == EVENT_LOSS) {
-        loss_tally_add(&pass->progress->losses, &record->head);
-        if (give_bare_loss(pass, records, record))
+        loss_tally_add(&scan->progress->losses, &record->head);
+        if (deliver_bare_loss(scan, records, record))
             return;
     }
-    struct record *copy = memcpy(buffer_reserve(records, record->size), record, record->size);
+    struct history_record *copy =
+        memcpy(buffer_reserve(records, record->size), record, record->size);
 
-    copy->kind = was_announced(pass->subscription, record) ? RECORD_END : RECORD_EVENT;
+    copy->kind = was_announced(scan->subscription, record) ? RECORD_END : RECORD_EVENT;
     records->length += record->size;
 }
 
-/* The view and the narrowing filter may have changed since these were queued. */
-static void give_queued(struct pass *pass, struct buffer *records)
+/* The rights and the narrowing filter may have changed since these were queued. */
+static void deliver_queued(struct history_scan *scan, struct buffer *records)
 {
-    struct queue_pool *pool = &pass->subscriptions->pool;
-    struct queue *queue = &pass->subscription->queue;
-    const struct record *record;
+    struct queue_pool *pool = &scan->subscriptions->pool;
+    struct queue *queue = &scan->subscription->queue;
+    const struct history_record *record;
 
     for (size_t examined = 0; examined < DELIVERY_BYTES && (record = queue_peek(pool, queue)) &&
-                              cpu_budget_step(&pass->budget, record->size);
+                              cpu_budget_step(&scan->budget, record->size);
          queue_pop(pool, queue)) {
-        if (pass_wants(pass, record, NULL))
-            give_record(pass, records, record);
-        pass->progress->settled = record->index + 1;
+        if (scan_wants(scan, record, NULL))
+            deliver_record(scan, records, record);
+        scan->progress->settled = record->index + 1;
         examined += record->size;
         if (queue_is_at_chunk_end(pool, queue))
-            subscription_save(pass->subscriptions, pass->subscription);
+            subscription_save(scan->subscriptions, scan->subscription);
     }
 }
 
-static void give_from_history(struct pass *pass, struct buffer *records)
+static void deliver_from_history(struct history_scan *scan, struct buffer *records)
 {
-    uint64_t end = pass->progress->scan_at + DELIVERY_SCAN;
-    const struct record *record;
+    uint64_t end = scan->progress->scan_at + DELIVERY_SCAN;
+    const struct history_record *record;
 
-    if (end > pass->history->head)
-        end = pass->history->head;
-    while (records->length < DELIVERY_BYTES && (record = pass_scan(pass, end))) {
-        give_record(pass, records, record);
-        pass_step_over(pass, record);
+    if (end > scan->history->head)
+        end = scan->history->head;
+    while (records->length < DELIVERY_BYTES && (record = scan_next(scan, end))) {
+        deliver_record(scan, records, record);
+        scan_step_over(scan, record);
     }
-    pass->progress->settled = pass->progress->scan_index;
+    scan->progress->settled = scan->progress->scan_index;
 }
 
-static bool wants_running(struct pass *pass, const struct event *span)
+static bool wants_running(struct history_scan *scan, const struct event *span)
 {
-    const struct subscription *subscription = pass->subscription;
+    const struct subscription *subscription = scan->subscription;
 
-    return view_shows(&subscription->view, span, pass->host) &&
-           cpu_budget_step(&pass->budget, span->fields.length) &&
-           filter_passes(subscription->filter, span, pass->host) &&
-           filter_passes(subscription->narrowing, span, pass->host);
+    return rights_show_event(&subscription->rights, span) &&
+           cpu_budget_step(&scan->budget, span->fields.length) &&
+           filter_passes(subscription->filter, span, subscription->rights.host) &&
+           filter_passes(subscription->narrowing, span, subscription->rights.host);
 }
 
 /* Only when every end has been given, so that what was announced and is gone can be forgotten. */
-static void give_running(struct pass *pass, struct buffer *records)
+static void deliver_running(struct history_scan *scan, struct buffer *records)
 {
-    struct subscription *subscription = pass->subscription;
-    const struct core *core = pass->subscriptions->core;
+    struct subscription *subscription = scan->subscription;
+    const struct subscriptions *subscriptions = scan->subscriptions;
     const uint64_t *before = subscription->announced;
     size_t count = 0, at = 0, before_count = subscription->announced_count;
     uint64_t *now =
-        must_calloc(min_size(running_count(&core->running), ANNOUNCED_MAX), sizeof *now);
+        must_calloc(min_size(running_count(subscriptions->running), ANNOUNCED_MAX), sizeof *now);
 
-    for (const struct running_span *span = core->running.oldest; span; span = span->newer) {
+    for (const struct running_span *span = subscriptions->running->oldest; span;
+         span = span->newer) {
         while (at < before_count && before[at] < span->serial)
             at++;
         if (at < before_count && before[at] == span->serial) {
@@ -114,9 +126,9 @@ static void give_running(struct pass *pass, struct buffer *records)
         } else if (count + before_count - at < ANNOUNCED_MAX &&
                    records->length < 2 * (size_t)DELIVERY_BYTES) {
             struct event event = span->event;
-            event.head.duration = core_span_age(core, span);
-            if (wants_running(pass, &event)) {
-                give_event(records, RECORD_START, &event);
+            event.head.duration = subscriptions->span_age(subscriptions->span_context, span);
+            if (wants_running(scan, &event)) {
+                deliver_event(records, RECORD_START, &event);
                 now[count++] = span->serial;
             }
         }
@@ -126,26 +138,72 @@ static void give_running(struct pass *pass, struct buffer *records)
     subscription->announced_count = count;
 }
 
-static bool is_up_to_date(const struct pass *pass)
+static bool is_up_to_date(const struct history_scan *scan)
 {
-    return pass->subscription->queue.record_count == 0 &&
-           pass->progress->scan_at == pass->history->head;
+    return scan->subscription->queue.record_count == 0 &&
+           scan->progress->scan_at == scan->history->head;
 }
 
-enum delivery subscription_deliver(struct subscriptions *subscriptions,
-                                   struct subscription *subscription, struct buffer *records)
+/* The client has taken, or its filter has passed over, `bytes` of records. */
+static void extend_wait(struct subscription *subscription, size_t bytes, bool is_up_to_date)
 {
-    struct pass pass = pass_begin(subscriptions, subscription);
+    int64_t now = clock_raw_now();
+    int64_t earned = is_up_to_date || !subscription->awaited_until
+                         ? WAIT_PAUSE
+                         : (int64_t)(bytes * SECOND / WAIT_RATE);
 
-    give_loss(&pass, records, &pass.progress->uncounted_loss);
-    give_loss(&pass, records, &pass.progress->counted_loss);
-    give_queued(&pass, records);
+    subscription->awaited_until =
+        min_i64(now + WAIT_PAUSE, max_i64(now, subscription->awaited_until) + earned);
+}
+
+enum delivery_result subscription_deliver(struct subscriptions *subscriptions,
+                                          struct subscription *subscription, struct buffer *records)
+{
+    struct history_scan scan = scan_begin(subscriptions, subscription);
+    uint64_t from = scan.progress->scan_at;
+    size_t before = records->length;
+
+    deliver_loss(&scan, records, &scan.progress->uncounted_loss);
+    deliver_loss(&scan, records, &scan.progress->counted_loss);
+    deliver_queued(&scan, records);
+    size_t from_queue = records->length - before;
     if (subscription->queue.record_count == 0)
-        give_from_history(&pass, records);
-    if (is_up_to_date(&pass))
-        give_running(&pass, records);
-    pass_end(&pass);
-    if (is_up_to_date(&pass) && records->length < 2 * (size_t)DELIVERY_BYTES)
+        deliver_from_history(&scan, records);
+    if (is_up_to_date(&scan))
+        deliver_running(&scan, records);
+    scan_end(&scan);
+    extend_wait(subscription, from_queue + scan.progress->scan_at - from, is_up_to_date(&scan));
+    if (scan.progress->scan_at > subscriptions->fetched_until)
+        subscriptions->fetched_until = scan.progress->scan_at;
+    if (is_up_to_date(&scan) && records->length < 2 * (size_t)DELIVERY_BYTES)
         return DELIVERED_ALL;
-    return pass.budget.exhausted ? DELIVERY_RATIONED : DELIVERED_PART;
+    return scan.budget.exhausted ? DELIVERY_THROTTLED : DELIVERED_PART;
+}
+
+static bool is_owners(const struct subscriptions *subscriptions,
+                      const struct subscription *subscription)
+{
+    const struct identity *who = &subscription->terms->who;
+
+    return who->uid == subscriptions->policy->special.owner &&
+           policy_is_admin(subscriptions->policy, who);
+}
+
+bool subscriptions_hold_log(const struct subscriptions *subscriptions, uint32_t audience,
+                            size_t allowed, int64_t waited)
+{
+    struct event any_line = {
+        .head = {
+            .type = EVENT_LOSS, .source = SOURCE_LOG, .uid = UID_UNKNOWN, .audience = audience}};
+    int64_t now = clock_raw_now();
+
+    for (size_t i = 0; i < subscriptions->count; i++) {
+        const struct subscription *subscription = subscriptions->all[i];
+        if (subscription->terms->phase == PHASE_COLLECTING && now < subscription->awaited_until &&
+            subscriptions->history->head - subscription->progress.scan_at > allowed &&
+            (waited < WAIT_LIMIT || is_owners(subscriptions, subscription)) &&
+            rights_show_event(&subscription->rights, &any_line))
+            return true;
+    }
+    return false;
 }

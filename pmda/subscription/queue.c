@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 /* The file's header has the place of chunk 0. */
-struct chunk {
+struct queue_chunk {
     uint64_t owner; /* 0 for a free one */
     uint64_t used;
     char records[CHUNK_SIZE - 16];
@@ -13,14 +13,14 @@ _Static_assert(RECORD_SIZE_MAX <= CHUNK_SIZE - 16, "a record must fit in a chunk
 
 static const struct state_format format = {"queues", "WEAVEQU", 1};
 
-static struct chunk *chunk_at(const struct queue_pool *pool, uint32_t number)
+static struct queue_chunk *chunk_at(const struct queue_pool *pool, uint32_t number)
 {
-    return (struct chunk *)pool->file.data + number;
+    return (struct queue_chunk *)pool->file.data + number;
 }
 
-static const struct record *record_at(const struct chunk *chunk, size_t offset)
+static const struct history_record *record_at(const struct queue_chunk *chunk, size_t offset)
 {
-    return (const struct record *)(chunk->records + offset);
+    return (const struct history_record *)(chunk->records + offset);
 }
 
 static void put_on_free_list(struct queue_pool *pool, uint32_t number)
@@ -38,7 +38,7 @@ static void append_chunk(struct queue_pool *pool, struct queue *queue, uint32_t 
     queue->chunk_count++;
 }
 
-static void size_up(struct queue_pool *pool)
+static void count_chunks(struct queue_pool *pool)
 {
     pool->chunk_count = pool->file.size / CHUNK_SIZE - 1;
     pool->next = must_calloc(pool->chunk_count + 1, sizeof *pool->next);
@@ -50,7 +50,7 @@ static void size_up(struct queue_pool *pool)
 static void create(struct queue_pool *pool, size_t size, size_t used)
 {
     state_file_create(&pool->file, pool->directory, &format, (size / CHUNK_SIZE + 1) * CHUNK_SIZE);
-    size_up(pool);
+    count_chunks(pool);
     for (size_t number = pool->chunk_count; number > used; number--)
         put_on_free_list(pool, (uint32_t)number);
 }
@@ -58,15 +58,15 @@ static void create(struct queue_pool *pool, size_t size, size_t used)
 /* Gives the chunk to the queue if its records are sound and follow those already there. */
 static bool adopt(struct queue_pool *pool, struct queue *queue, uint32_t number)
 {
-    const struct chunk *chunk = chunk_at(pool, number);
+    const struct queue_chunk *chunk = chunk_at(pool, number);
     uint64_t next_index = queue->next_index;
     size_t records = 0;
 
     if (chunk->used == 0 || chunk->used > sizeof chunk->records)
         return false;
     for (size_t at = 0; at < chunk->used; at += record_at(chunk, at)->size, records++) {
-        const struct record *record = record_at(chunk, at);
-        if (!record_is_sound(record, chunk->used - at) || record->index < next_index)
+        const struct history_record *record = record_at(chunk, at);
+        if (!record_is_valid(record, chunk->used - at) || record->index < next_index)
             return false;
         next_index = record->index + 1;
     }
@@ -86,14 +86,14 @@ static int by_first_index(const void *left, const void *right, void *pool)
 
 static void recover(struct queue_pool *pool, struct queue *const *queues, size_t count)
 {
-    size_up(pool);
+    count_chunks(pool);
     uint32_t *order = must_calloc(pool->chunk_count, sizeof *order);
 
     for (size_t i = 0; i < pool->chunk_count; i++)
         order[i] = (uint32_t)i + 1;
     qsort_r(order, pool->chunk_count, sizeof *order, by_first_index, pool);
     for (size_t i = 0; i < pool->chunk_count; i++) {
-        struct chunk *chunk = chunk_at(pool, order[i]);
+        struct queue_chunk *chunk = chunk_at(pool, order[i]);
         size_t which = 0;
         while (which < count && queues[which]->owner != chunk->owner)
             which++;
@@ -110,7 +110,7 @@ void queue_pool_open(struct queue_pool *pool, const char *directory, size_t size
                      struct queue *const *queues, size_t count)
 {
     *pool = (struct queue_pool){.directory = directory};
-    if (state_file_open(&pool->file, directory, &format, 2 * (size_t)CHUNK_SIZE)) {
+    if (state_file_open(&pool->file, directory, &format, 2 * (size_t)CHUNK_SIZE) == STATE_OPENED) {
         recover(pool, queues, count);
     } else {
         create(pool, size, 0);
@@ -146,10 +146,10 @@ void queue_pool_resize(struct queue_pool *pool, size_t size, struct queue *const
     queue_pool_close(&old);
 }
 
-bool queue_push(struct queue_pool *pool, struct queue *queue, const struct record *record,
+bool queue_push(struct queue_pool *pool, struct queue *queue, const struct history_record *record,
                 size_t spare)
 {
-    struct chunk *chunk = chunk_at(pool, queue->last);
+    struct queue_chunk *chunk = chunk_at(pool, queue->last);
 
     if (!queue->last || chunk->used + record->size > sizeof chunk->records) {
         uint32_t number = pool->first_free;
@@ -171,14 +171,14 @@ bool queue_push(struct queue_pool *pool, struct queue *queue, const struct recor
     return true;
 }
 
-const struct record *queue_peek(const struct queue_pool *pool, const struct queue *queue)
+const struct history_record *queue_peek(const struct queue_pool *pool, const struct queue *queue)
 {
     return queue->first ? record_at(chunk_at(pool, queue->first), queue->read_at) : NULL;
 }
 
 bool queue_is_at_chunk_end(const struct queue_pool *pool, const struct queue *queue)
 {
-    const struct chunk *chunk = chunk_at(pool, queue->first);
+    const struct queue_chunk *chunk = chunk_at(pool, queue->first);
 
     return queue->read_at + record_at(chunk, queue->read_at)->size == chunk->used;
 }

@@ -43,11 +43,11 @@ void queue_pool_resize(struct queue_pool *pool, size_t size, struct queue *const
                        size_t count);
 
 /* False if that needs a chunk, and no more than `spare` are free. */
-bool queue_push(struct queue_pool *pool, struct queue *queue, const struct record *record,
+bool queue_push(struct queue_pool *pool, struct queue *queue, const struct history_record *record,
                 size_t spare);
 
 /* The oldest record, or NULL. */
-const struct record *queue_peek(const struct queue_pool *pool, const struct queue *queue);
+const struct history_record *queue_peek(const struct queue_pool *pool, const struct queue *queue);
 
 /* Whether the oldest record is the last of its chunk. */
 bool queue_is_at_chunk_end(const struct queue_pool *pool, const struct queue *queue);

@@ -1,6 +1,20 @@
 #include "pmda/subscription/streams.h"
 
 #include "metrics/filter/tree.h"
+#include "pmda/subscription/subscriptions.h"
+
+bool stream_of_indom(enum indom_id indom, enum stream_kind *kind)
+{
+    *kind = indom == INDOM_PACKED     ? STREAM_PACKED
+            : indom == INDOM_FILTERED ? STREAM_FILTERED
+                                      : STREAM_EVENTS;
+    return *kind != STREAM_EVENTS;
+}
+
+bool stream_of_metric(const struct metric *metric, enum stream_kind *kind)
+{
+    return stream_of_indom(metric->indom, kind) || catalog_id(metric) == METRIC_EVENTS;
+}
 
 static bool is_held_by(const struct subscription *subscription, const struct client *client)
 {
@@ -9,8 +23,7 @@ static bool is_held_by(const struct subscription *subscription, const struct cli
 
 static bool awaits_user(const struct subscription *subscription, const struct client *client)
 {
-    return !subscription->connected &&
-           identity_is_same_user(&subscription->terms->who, &client->who);
+    return !subscription->connected && subscription->terms->who.uid == client->who.uid;
 }
 
 /* Whether the agent was restarted under this very connection, as far as can be told. */
@@ -27,8 +40,8 @@ static bool is_request(const struct subscription *subscription, enum stream_kind
     return subscription->terms->kind == (int32_t)kind && request_is(subscription->terms->name);
 }
 
-static struct subscription *hand_to(struct subscriptions *subscriptions,
-                                    struct subscription *subscription, const struct client *client)
+static struct subscription *attach(struct subscriptions *subscriptions,
+                                   struct subscription *subscription, const struct client *client)
 {
     struct subscription_terms *terms = subscription->terms;
 
@@ -41,8 +54,14 @@ static struct subscription *hand_to(struct subscriptions *subscriptions,
     terms->pmcd = client->pmcd;
     terms->context = client->context;
     terms->left_at = 0;
-    view_free(&subscription->view);
-    subscription->view = policy_view(subscriptions->policy, &client->who);
+    subscription_configure(subscriptions, subscription);
+    if (subscription->deferred_uncounted)
+        hits_count_loss(subscriptions->hits, subscription->progress.uncounted_loss.cause,
+                        COUNT_UNKNOWN);
+    hits_count_loss(subscriptions->hits, subscription->progress.counted_loss.cause,
+                    subscription->deferred_records);
+    subscription->deferred_uncounted = false;
+    subscription->deferred_records = 0;
     return subscription;
 }
 
@@ -52,13 +71,9 @@ static int refuse(struct client *client, int status, const char *why, int limit)
     return status;
 }
 
-static int check_sight(const struct policy *policy, struct client *client)
+static int check_access(const struct policy *policy, struct client *client)
 {
-    struct view view = policy_view(policy, &client->who);
-    bool blind = view.sight == SEES_NONE;
-
-    view_free(&view);
-    if (!blind)
+    if (rights_level(policy, &client->who) != ACCESS_NONE)
         return 0;
     if (client->who.uid != UID_UNKNOWN)
         error_set(&client->refusal,
@@ -70,24 +85,24 @@ static int check_sight(const struct policy *policy, struct client *client)
 }
 
 /* The subscription that has been without its client longest, among those that keep nothing. */
-static struct subscription *least_needed(const struct subscriptions *subscriptions,
-                                         const struct identity *of_user)
+static struct subscription *longest_absent(const struct subscriptions *subscriptions,
+                                           const struct identity *of_user)
 {
     struct subscription *found = NULL;
 
     for (size_t i = 0; i < subscriptions->count; i++) {
         struct subscription *subscription = subscriptions->all[i];
         if (!subscription->connected && subscription->terms->phase != PHASE_COLLECTING &&
-            (!of_user || identity_is_same_user(&subscription->terms->who, of_user)) &&
+            (!of_user || subscription->terms->who.uid == of_user->uid) &&
             (!found || subscription->terms->left_at < found->terms->left_at))
             found = subscription;
     }
     return found;
 }
 
-static bool free_least_needed(struct subscriptions *subscriptions, const struct identity *of_user)
+static bool free_longest_absent(struct subscriptions *subscriptions, const struct identity *of_user)
 {
-    struct subscription *subscription = least_needed(subscriptions, of_user);
+    struct subscription *subscription = longest_absent(subscriptions, of_user);
 
     if (subscription)
         subscription_free(subscriptions, subscription);
@@ -96,18 +111,18 @@ static bool free_least_needed(struct subscriptions *subscriptions, const struct 
 
 static int make_room(struct subscriptions *subscriptions, struct client *client)
 {
-    bool controls = policy_lets_control(subscriptions->policy, &client->who);
-    int most = SUBSCRIPTIONS_MAX - (controls ? 0 : SUBSCRIPTIONS_KEPT_FOR_ROOT);
+    bool is_admin = policy_is_admin(subscriptions->policy, &client->who);
+    int most = SUBSCRIPTIONS_MAX - (is_admin ? 0 : SUBSCRIPTIONS_KEPT_FOR_ROOT);
     size_t of_user = 0;
 
     for (size_t i = 0; i < subscriptions->count; i++)
-        of_user += identity_is_same_user(&subscriptions->all[i]->terms->who, &client->who);
-    if (of_user >= SUBSCRIPTIONS_PER_USER && !free_least_needed(subscriptions, &client->who) &&
-        !controls)
+        of_user += subscriptions->all[i]->terms->who.uid == client->who.uid;
+    if (of_user >= SUBSCRIPTIONS_PER_USER && !free_longest_absent(subscriptions, &client->who) &&
+        !is_admin)
         return refuse(client, PM_ERR_TOOBIG, "a user may have only %d subscriptions",
                       SUBSCRIPTIONS_PER_USER);
     while (subscriptions->count >= (size_t)most)
-        if (!free_least_needed(subscriptions, NULL))
+        if (!free_longest_absent(subscriptions, NULL))
             return refuse(client, PM_ERR_TOOBIG, "the agent already has %d subscriptions", most);
     return 0;
 }
@@ -127,7 +142,7 @@ static size_t regexes_of_user(const struct subscriptions *subscriptions, const s
 
     for (size_t i = 0; i < subscriptions->count; i++) {
         const struct subscription *subscription = subscriptions->all[i];
-        if (identity_is_same_user(&subscription->terms->who, who))
+        if (subscription->terms->who.uid == who->uid)
             count += regexes_in(filter_tree(subscription->own_filter)) +
                      regexes_in(filter_tree(subscription->narrowing));
     }
@@ -139,10 +154,10 @@ static int make_room_for_regexes(struct subscriptions *subscriptions, struct cli
                                  const struct filter *filter)
 {
     if (regexes_in(filter_tree(filter)) == 0 ||
-        policy_lets_control(subscriptions->policy, &client->who))
+        policy_is_admin(subscriptions->policy, &client->who))
         return 0;
     while (regexes_of_user(subscriptions, &client->who) > REGEXES_PER_USER)
-        if (!free_least_needed(subscriptions, &client->who))
+        if (!free_longest_absent(subscriptions, &client->who))
             return refuse(client, PM_ERR_TOOBIG,
                           "a user's filters may have only %d regular expressions in all",
                           REGEXES_PER_USER);
@@ -157,12 +172,12 @@ static struct subscription *subscribe(struct subscriptions *subscriptions, struc
         return NULL;
     terms->who = client->who;
     snprintf(terms->name, sizeof terms->name, "%s", name);
-    struct subscription *subscription = subscription_new(subscriptions, terms, &client->refusal);
+    struct subscription *subscription = subscriptions_add(subscriptions, terms, &client->refusal);
     if (!subscription) {
         *status = PM_ERR_INST;
         return NULL;
     }
-    hand_to(subscriptions, subscription, client);
+    attach(subscriptions, subscription, client);
     if ((*status = make_room_for_regexes(subscriptions, client, subscription->own_filter)) == 0)
         return subscription;
     subscription_free(subscriptions, subscription);
@@ -172,16 +187,17 @@ static struct subscription *subscribe(struct subscriptions *subscriptions, struc
 void streams_list(struct subscriptions *subscriptions, const struct client *client,
                   enum stream_kind kind, instance_visitor *visit, void *context)
 {
-    const struct policy *policy = subscriptions->policy;
+    const struct named_subscriptions *named = subscriptions->named;
 
     if (kind == STREAM_EVENTS) {
-        visit(context, (int)PM_IN_NULL, "");
+        visit(context, &(struct metric_instance){(int)PM_IN_NULL, "", {0}});
         return;
     }
-    if (kind == STREAM_PACKED && !policy_find_named(policy, WHOLE_STREAM))
-        visit(context, instance_number(WHOLE_STREAM), WHOLE_STREAM);
-    for (size_t i = 0; i < policy->named_count; i++)
-        visit(context, policy->named[i].instance, policy->named[i].name);
+    if (kind == STREAM_PACKED && !named_find(named, WHOLE_STREAM))
+        visit(context, &(struct metric_instance){instance_number(WHOLE_STREAM), WHOLE_STREAM, {0}});
+    for (size_t i = 0; i < named->count; i++)
+        visit(context,
+              &(struct metric_instance){named->items[i].instance, named->items[i].name, {0}});
     for (size_t i = 0; i < subscriptions->count; i++) {
         struct subscription *subscription = subscriptions->all[i];
         if (!is_request(subscription, kind))
@@ -190,7 +206,8 @@ void streams_list(struct subscriptions *subscriptions, const struct client *clie
          * shows that a request from before a restart is still wanted. */
         if (is_held_by(subscription, client) ||
             (client->who.pid != 0 && awaits_connection(subscription, client)))
-            visit(context, subscription->terms->instance, subscription->terms->name);
+            visit(context, &(struct metric_instance){
+                               subscription->terms->instance, subscription->terms->name, {0}});
     }
 }
 
@@ -208,7 +225,7 @@ static int new_number(const struct subscriptions *subscriptions)
     int number;
 
     do
-        number = INSTANCE_NUMBER_LIMIT + (int)(random_name() % (INSTANCE_NUMBER_LIMIT - 1));
+        number = INSTANCE_NUMBER_LIMIT + (int)(random_id() % (INSTANCE_NUMBER_LIMIT - 1));
     while (numbered(subscriptions, number));
     return number;
 }
@@ -216,7 +233,7 @@ static int new_number(const struct subscriptions *subscriptions)
 int streams_request(struct subscriptions *subscriptions, struct client *client,
                     enum stream_kind kind, const char *name)
 {
-    int status = check_sight(subscriptions->policy, client), held = 0;
+    int status = check_access(subscriptions->policy, client), held = 0;
 
     if (status < 0)
         return status;
@@ -227,7 +244,7 @@ int streams_request(struct subscriptions *subscriptions, struct client *client,
         struct subscription *subscription = subscriptions->all[i];
         bool same = is_request(subscription, kind) && strcmp(subscription->terms->name, name) == 0;
         if (same && awaits_connection(subscription, client))
-            hand_to(subscriptions, subscription, client);
+            attach(subscriptions, subscription, client);
         if (same && is_held_by(subscription, client))
             return subscription->terms->instance;
         held += is_held_by(subscription, client) && request_is(subscription->terms->name);
@@ -245,27 +262,28 @@ void streams_reclaim(struct subscriptions *subscriptions, const struct client *c
     struct subscription *subscription = numbered(subscriptions, instance);
 
     if (subscription && is_request(subscription, kind) && awaits_user(subscription, client))
-        hand_to(subscriptions, subscription, client);
+        attach(subscriptions, subscription, client);
 }
 
 /* NULL unless every client is offered that instance. */
-static const char *offered_name(const struct policy *policy, enum stream_kind kind, int instance)
+static const char *offered_name(const struct named_subscriptions *named, enum stream_kind kind,
+                                int instance)
 {
     if (kind == STREAM_EVENTS)
         return "";
-    for (size_t i = 0; i < policy->named_count; i++)
-        if (policy->named[i].instance == instance)
-            return policy->named[i].name;
+    for (size_t i = 0; i < named->count; i++)
+        if (named->items[i].instance == instance)
+            return named->items[i].name;
     return kind == STREAM_PACKED && instance == instance_number(WHOLE_STREAM) ? WHOLE_STREAM : NULL;
 }
 
 struct subscription *streams_open(struct subscriptions *subscriptions, struct client *client,
                                   enum stream_kind kind, int instance, int *status)
 {
-    const char *name = offered_name(subscriptions->policy, kind, instance);
+    const char *name = offered_name(subscriptions->named, kind, instance);
     struct subscription *durable = NULL;
 
-    if ((*status = check_sight(subscriptions->policy, client)) < 0)
+    if ((*status = check_access(subscriptions->policy, client)) < 0)
         return NULL;
     for (size_t i = 0; i < subscriptions->count; i++) {
         struct subscription *subscription = subscriptions->all[i];
@@ -274,19 +292,19 @@ struct subscription *streams_open(struct subscriptions *subscriptions, struct cl
         if (is_held_by(subscription, client))
             return subscription;
         if (awaits_connection(subscription, client))
-            return hand_to(subscriptions, subscription, client);
+            return attach(subscriptions, subscription, client);
         if (terms_are_durable_for(subscription->terms, &client->who))
             durable = subscription;
     }
     if (durable && !durable->connected) {
         subscription_narrow(subscriptions, durable, "", &client->refusal);
-        return hand_to(subscriptions, durable, client);
+        return attach(subscriptions, durable, client);
     }
     if (!name) {
         *status = PM_ERR_INST;
         return NULL;
     }
-    const struct named_subscription *named = policy_find_named(subscriptions->policy, name);
+    const struct named_subscription *named = named_find(subscriptions->named, name);
     struct subscription_terms terms = {
         .kind = kind, .instance = instance, .durable = named && named->durable && !durable};
     return subscribe(subscriptions, client, &terms, name, status);
@@ -312,17 +330,18 @@ int streams_narrow(struct subscriptions *subscriptions, struct client *client,
 }
 
 /* A request is remembered, because pmlogger comes back with only its number. */
-static void abandon(struct subscriptions *subscriptions, struct subscription *subscription)
+static void detach(struct subscriptions *subscriptions, struct subscription *subscription)
 {
     struct subscription_terms *terms = subscription->terms;
     struct error unused;
 
     subscription->connected = false;
+    subscription->awaited_until = 0;
     terms->pmcd = 0;
-    if (terms->durable && !subscription->only_glanced)
+    if (terms->durable && !subscription->fetched_only_once)
         subscription_narrow(subscriptions, subscription, "", &unused);
     else if (terms->name[0] == '?')
-        subscription_rest(subscriptions, subscription);
+        subscription_suspend(subscriptions, subscription);
     else
         subscription_free(subscriptions, subscription);
 }
@@ -335,7 +354,7 @@ void streams_disconnect(struct subscriptions *subscriptions, const struct client
         /* Also one from before a restart, which the next connection of this number must not get. */
         if (terms->pmcd == client->pmcd && terms->context == client->context) {
             subscription->terms->left_at = time(NULL);
-            abandon(subscriptions, subscription);
+            detach(subscriptions, subscription);
         }
     }
 }
@@ -350,6 +369,6 @@ void streams_expire(struct subscriptions *subscriptions, int64_t now)
         if (absence > ABSENCE_TIMEOUT_SECONDS)
             subscription_free(subscriptions, subscription);
         else if (absence > RESTART_TIMEOUT_SECONDS)
-            abandon(subscriptions, subscription);
+            detach(subscriptions, subscription);
     }
 }

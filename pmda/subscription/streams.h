@@ -1,11 +1,10 @@
 /*
  * Which subscription a client means by an instance of an event metric: what it is offered, what
  * it may ask for, and what it gets back after a restart or a reconnection.
- * For the thread that serves pmcd, with the agent's lock held.
+ * Only the thread that serves pmcd calls these.
  */
 #pragma once
 
-#include "pmda/counters/registry.h"
 #include "pmda/subscription/subscription.h"
 
 enum {
@@ -23,6 +22,10 @@ struct client {
     struct identity who;
     struct error refusal; /* why it was last refused */
 };
+
+/* False unless it is an event metric, or the instance domain of one. */
+bool stream_of_metric(const struct metric *metric, enum stream_kind *kind);
+bool stream_of_indom(enum indom_id indom, enum stream_kind *kind);
 
 /* Shows each instance that the client is offered. */
 void streams_list(struct subscriptions *subscriptions, const struct client *client,

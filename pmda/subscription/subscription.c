@@ -1,12 +1,5 @@
 #include "pmda/subscription/subscription.h"
 
-#include <stdlib.h>
-
-static struct subscriptions_file *file_of(const struct subscriptions *subscriptions)
-{
-    return (struct subscriptions_file *)subscriptions->file.data;
-}
-
 static void retire_filter(struct subscriptions *subscriptions, struct filter *filter)
 {
     subscriptions->abandoned_matches += filter_abandoned_matches(filter);
@@ -39,18 +32,13 @@ static bool compile_request(const char *name, struct filter **filter, struct err
     return valid;
 }
 
-static void apply_policy(const struct policy *policy, struct subscription *subscription)
+struct subscription *subscription_load(struct subscriptions *subscriptions,
+                                       struct stored_subscription *stored, struct error *error)
 {
-    const struct named_subscription *named = policy_find_named(policy, subscription->terms->name);
+    struct filter *filter;
 
-    view_free(&subscription->view);
-    subscription->view = policy_view(policy, &subscription->terms->who);
-    subscription->filter = named ? named->filter : subscription->own_filter;
-}
-
-static struct subscription *take_up(struct subscriptions *subscriptions,
-                                    struct stored_subscription *stored, struct filter *filter)
-{
+    if (!compile_request(stored->terms.name, &filter, error))
+        return NULL;
     struct subscription *subscription = must_calloc(1, sizeof *subscription);
 
     *subscription = (struct subscription){
@@ -61,37 +49,11 @@ static struct subscription *take_up(struct subscriptions *subscriptions,
         .costly = filter_has_patterns(filter),
         .queue.owner = stored->stream,
     };
+    compile(stored->terms.narrowing, &subscription->narrowing, error);
     return subscriptions->all[subscriptions->count++] = subscription;
 }
 
-struct subscription *subscription_new(struct subscriptions *subscriptions,
-                                      const struct subscription_terms *terms, struct error *error)
-{
-    struct stored_subscription *stored = file_of(subscriptions)->places;
-    struct filter *filter;
-
-    if (!compile_request(terms->name, &filter, error))
-        return NULL;
-    while (stored->stream != 0)
-        stored++;
-    *stored = (struct stored_subscription){.terms = *terms};
-    state_barrier();
-    stored->stream = random_name();
-    struct subscription *subscription = take_up(subscriptions, stored, filter);
-    apply_policy(subscriptions->policy, subscription);
-    return subscription;
-}
-
-static void release(struct subscriptions *subscriptions, struct subscription *subscription)
-{
-    retire_filter(subscriptions, subscription->own_filter);
-    retire_filter(subscriptions, subscription->narrowing);
-    view_free(&subscription->view);
-    free(subscription->announced);
-    free(subscription);
-}
-
-void subscription_free(struct subscriptions *subscriptions, struct subscription *subscription)
+void subscription_unload(struct subscriptions *subscriptions, struct subscription *subscription)
 {
     size_t i = 0;
 
@@ -100,9 +62,29 @@ void subscription_free(struct subscriptions *subscriptions, struct subscription 
     subscriptions->count--;
     memmove(&subscriptions->all[i], &subscriptions->all[i + 1],
             (subscriptions->count - i) * sizeof *subscriptions->all);
+    retire_filter(subscriptions, subscription->own_filter);
+    retire_filter(subscriptions, subscription->narrowing);
+    rights_free(&subscription->rights);
+    free(subscription->announced);
+    free(subscription);
+}
+
+void subscription_free(struct subscriptions *subscriptions, struct subscription *subscription)
+{
     subscription->stored->stream = 0;
     queue_clear(&subscriptions->pool, &subscription->queue);
-    release(subscriptions, subscription);
+    subscription_unload(subscriptions, subscription);
+}
+
+void subscription_configure(const struct subscriptions *subscriptions,
+                            struct subscription *subscription)
+{
+    const struct subscription_terms *terms = subscription->terms;
+    const struct named_subscription *named = named_find(subscriptions->named, terms->name);
+
+    rights_free(&subscription->rights);
+    subscription->rights = rights_of(subscriptions->policy, &terms->who, subscriptions->host);
+    subscription->filter = named ? named->filter : subscription->own_filter;
 }
 
 bool subscription_narrow(struct subscriptions *subscriptions, struct subscription *subscription,
@@ -119,31 +101,146 @@ bool subscription_narrow(struct subscriptions *subscriptions, struct subscriptio
     return true;
 }
 
-/* For a position in a history that is no more. */
-static void start_over(struct subscriptions *subscriptions, struct subscription *subscription)
+void subscription_save(const struct subscriptions *subscriptions, struct subscription *subscription)
 {
-    const struct history *history = &subscriptions->core->history;
+    struct stored_subscription *stored = subscription->stored;
+    const struct history_record *oldest = queue_peek(&subscriptions->pool, &subscription->queue);
 
-    subscription_note_loss(subscriptions, subscription, LOSS_HISTORY_GONE, COUNT_UNKNOWN);
-    subscription_seek(subscriptions, subscription, history_index_at(history, history->tail));
+    /* A record is settled and saved before it is popped, since that may free its chunk. */
+    subscription->progress.queued = subscription->queue.record_count -
+                                    (oldest && oldest->index < subscription->progress.settled);
+    if (memcmp(&stored->saved[stored->saves % 2], &subscription->progress,
+               sizeof subscription->progress) == 0)
+        return;
+    stored->saved[(stored->saves + 1) % 2] = subscription->progress;
+    state_barrier();
+    stored->saves++;
+    state_barrier();
+}
+
+/* Adds to the report that is waiting for the client, and returns whether that is new. */
+static bool report_loss(struct subscription *subscription, enum loss_cause cause, int64_t count,
+                        const struct event_head *when)
+{
+    struct subscription_progress *progress = &subscription->progress;
+    struct event_head *loss = count < 0 ? &progress->uncounted_loss : &progress->counted_loss;
+    bool is_new = loss->type != EVENT_LOSS;
+    /* A span is missed when it ends. */
+    int64_t to = wrapping_add(when->time, when->duration);
+    int64_t from = when->type == EVENT_SPAN ? to : when->time;
+
+    if (is_new)
+        *loss = (struct event_head){.type = EVENT_LOSS,
+                                    .cause = cause,
+                                    .uid = UID_UNKNOWN,
+                                    .time = from,
+                                    .clock = when->clock};
+    to = max_i64(to, wrapping_add(loss->time, loss->duration));
+    loss->time = min_i64(loss->time, from);
+    loss->duration = wrapping_sub(to, loss->time);
+    loss->count = count < 0 ? COUNT_UNKNOWN : wrapping_add(loss->count, count);
+    return is_new;
+}
+
+void subscription_add_loss(struct subscriptions *subscriptions, struct subscription *subscription,
+                           enum loss_cause cause, int64_t count, const struct event_head *when)
+{
+    bool is_new = report_loss(subscription, cause, count, when);
+
+    /* What a dropped report of loss stood for is in weave.lost already. */
+    if (count < 0 ? !is_new : when->type == EVENT_LOSS)
+        return;
+    if (subscription->connected || subscription->terms->durable)
+        hits_count_loss(subscriptions->hits, cause, count);
+    else if (count < 0)
+        subscription->deferred_uncounted = true;
+    else
+        subscription->deferred_records += count;
+}
+
+/* The time from which the history is whole, or else the present. */
+static struct event_head end_of_dropped(const struct subscriptions *subscriptions,
+                                        const struct subscription *subscription)
+{
+    int64_t wall = history_dropped_until(subscriptions->history);
+
+    /* It is the time of an event, which may be another user's. */
+    if (wall && subscription->rights.level != ACCESS_ALL)
+        wall += SECOND - wall % SECOND;
+    struct placed_time placed = wall ? clock_place_wall(subscriptions->clock, wall)
+                                     : clock_place_raw(subscriptions->clock, clock_raw_now());
+    return (struct event_head){.time = placed.time, .clock = placed.tag};
+}
+
+static void lose_history(struct subscriptions *subscriptions, struct subscription *subscription,
+                         int64_t count)
+{
+    struct event_head when = end_of_dropped(subscriptions, subscription);
+
+    subscription_add_loss(subscriptions, subscription, LOSS_HISTORY_GONE, count, &when);
+}
+
+void subscription_seek(struct subscriptions *subscriptions, struct subscription *subscription,
+                       uint64_t index)
+{
+    const struct history *history = subscriptions->history;
+    uint64_t oldest = history_oldest_index(history);
+    struct subscription_progress *progress = &subscription->progress;
+
+    if (index < oldest) {
+        bool countable =
+            subscription_takes_all(subscription) && !history_has_dropped_loss(history, index);
+        lose_history(subscriptions, subscription,
+                     countable ? (int64_t)(oldest - index) : COUNT_UNKNOWN);
+        index = oldest;
+    } else if (index > history->next_index) {
+        /* The host crashed before the end of the history reached the disk. */
+        lose_history(subscriptions, subscription, COUNT_UNKNOWN);
+        index = history->next_index;
+    }
+    queue_clear(&subscriptions->pool, &subscription->queue);
+    progress->scan_at = index < history->next_index ? history->tail : history->head;
+    progress->settled = progress->scan_index = index;
+    subscription_save(subscriptions, subscription);
+}
+
+void subscription_start_over(struct subscriptions *subscriptions, struct subscription *subscription)
+{
+    lose_history(subscriptions, subscription, COUNT_UNKNOWN);
+    subscription_seek(subscriptions, subscription, history_oldest_index(subscriptions->history));
+}
+
+/* This is no failure of the agent's, so weave.lost does not count it. */
+static void report_if_dropped_since(struct subscriptions *subscriptions,
+                                    struct subscription *subscription, int64_t since)
+{
+    struct event_head when = end_of_dropped(subscriptions, subscription);
+
+    if (!history_dropped_until(subscriptions->history) || when.time < since)
+        return;
+    when.duration = when.time - since;
+    when.time = since;
+    report_loss(subscription, LOSS_HISTORY_GONE, COUNT_UNKNOWN, &when);
 }
 
 static void start(struct subscriptions *subscriptions, struct subscription *subscription)
 {
-    const struct history *history = &subscriptions->core->history;
+    const struct history *history = subscriptions->history;
     struct request request = {.start = START_NOW};
     struct error unused;
 
     if (request_is(subscription->terms->name))
         request_parse(subscription->terms->name, &request, &unused);
+    if (request.start == START_SINCE)
+        report_if_dropped_since(subscriptions, subscription, request.since);
     if (request.start == START_NOW)
         subscription_seek(subscriptions, subscription, history->next_index);
-    else if (request.start == START_RECENT)
-        subscription_seek(subscriptions, subscription, history_index_at(history, history->tail));
+    else if (request.start != START_AT)
+        subscription_seek(subscriptions, subscription, history_oldest_index(history));
     else if (request.position.epoch == history->epoch)
         subscription_seek(subscriptions, subscription, request.position.index);
     else
-        start_over(subscriptions, subscription);
+        subscription_start_over(subscriptions, subscription);
     free(request.filter);
 }
 
@@ -156,7 +253,7 @@ void subscription_collect(struct subscriptions *subscriptions, struct subscripti
     subscription->terms->phase = PHASE_COLLECTING;
 }
 
-void subscription_rest(struct subscriptions *subscriptions, struct subscription *subscription)
+void subscription_suspend(struct subscriptions *subscriptions, struct subscription *subscription)
 {
     if (subscription->terms->phase != PHASE_COLLECTING)
         return;
@@ -169,175 +266,21 @@ void subscription_rest(struct subscriptions *subscriptions, struct subscription 
     subscription->announced_count = 0;
 }
 
-static bool ends_within(const char *text, size_t size)
+struct position subscription_position(const struct subscriptions *subscriptions,
+                                      const struct subscription *subscription)
 {
-    return memchr(text, '\0', size) != NULL;
+    const struct history_record *next = queue_peek(&subscriptions->pool, &subscription->queue);
+
+    return (struct position){subscriptions->history->epoch,
+                             next ? next->index : subscription->progress.scan_index};
 }
 
-static void recover_one(struct subscriptions *subscriptions, struct stored_subscription *stored)
+uint64_t subscription_backlog(const struct subscriptions *subscriptions,
+                              const struct subscription *subscription)
 {
-    struct subscription_terms *terms = &stored->terms;
-    struct filter *filter;
-    struct error error;
+    const struct subscription_progress *progress = &subscription->progress;
 
-    if (!ends_within(terms->name, sizeof terms->name) ||
-        !ends_within(terms->narrowing, sizeof terms->narrowing) || terms->phase > PHASE_DORMANT ||
-        !compile_request(terms->name, &filter, &error)) {
-        pmNotifyErr(LOG_WARNING, "a stored subscription is damaged, and is dropped");
-        stored->stream = 0;
-        return;
-    }
-    if (terms->left_at == 0)
-        terms->left_at = time(NULL);
-    compile(terms->narrowing, &take_up(subscriptions, stored, filter)->narrowing, &error);
-}
-
-/* Squares the saved progress with the queue and the history as they were found. */
-static void resume(struct subscriptions *subscriptions, struct subscription *subscription,
-                   bool same_history)
-{
-    const struct history *history = &subscriptions->core->history;
-    struct progress *progress = &subscription->progress;
-    struct queue *queue = &subscription->queue;
-
-    if (subscription->terms->phase == PHASE_NAMED)
-        return;
-    if (!same_history) {
-        start_over(subscriptions, subscription);
-        return;
-    }
-    for (const struct record *record;
-         (record = queue_peek(&subscriptions->pool, queue)) && record->index < progress->settled;)
-        queue_pop(&subscriptions->pool, queue);
-    if (progress->scan_index > history->next_index || queue->next_index > history->next_index) {
-        subscription_seek(subscriptions, subscription, UINT64_MAX);
-        return;
-    }
-    if (subscription->terms->phase == PHASE_DORMANT)
-        return;
-    if (queue->record_count < progress->queued ||
-        progress->scan_index < history_index_at(history, history->tail)) {
-        /* Some of its records did not reach the disk; the history may still have them. */
-        subscription_seek(subscriptions, subscription, progress->settled);
-    } else {
-        /* The offset is not to be trusted, and records are skipped by their index anyway. */
-        progress->scan_at = history->tail;
-        if (queue->next_index > progress->scan_index)
-            progress->scan_index = queue->next_index;
-    }
-}
-
-static size_t list_queues(struct subscriptions *subscriptions, struct queue **queues)
-{
-    for (size_t i = 0; i < subscriptions->count; i++)
-        queues[i] = &subscriptions->all[i]->queue;
-    return subscriptions->count;
-}
-
-static void before_eviction(void *subscriptions, uint64_t offset)
-{
-    subscriptions_rescue(subscriptions, offset);
-}
-
-struct subscriptions *subscriptions_open(struct core *core, const char *directory, size_t memory)
-{
-    struct subscriptions *subscriptions = must_calloc(1, sizeof *subscriptions);
-    struct queue *queues[SUBSCRIPTIONS_MAX];
-
-    subscriptions->core = core;
-    subscription_file_open(&subscriptions->file, directory);
-    for (size_t i = 0; i < SUBSCRIPTIONS_MAX; i++)
-        if (file_of(subscriptions)->places[i].stream)
-            recover_one(subscriptions, &file_of(subscriptions)->places[i]);
-    queue_pool_open(&subscriptions->pool, directory, memory, queues,
-                    list_queues(subscriptions, queues));
-    for (size_t i = 0; i < subscriptions->count; i++)
-        resume(subscriptions, subscriptions->all[i],
-               file_of(subscriptions)->epoch == core->history.epoch);
-    file_of(subscriptions)->epoch = core->history.epoch;
-    core->history.before_eviction = before_eviction;
-    core->history.eviction_context = subscriptions;
-    return subscriptions;
-}
-
-void subscriptions_close(struct subscriptions *subscriptions)
-{
-    for (size_t i = 0; i < subscriptions->count; i++)
-        release(subscriptions, subscriptions->all[i]);
-    queue_pool_close(&subscriptions->pool);
-    state_file_close(&subscriptions->file);
-    free(subscriptions);
-}
-
-static bool is_still_offered(const struct policy *policy, const struct subscription_terms *terms)
-{
-    return terms->kind == STREAM_EVENTS || request_is(terms->name) ||
-           policy_find_named(policy, terms->name) ||
-           (terms->kind == STREAM_PACKED && strcmp(terms->name, WHOLE_STREAM) == 0);
-}
-
-static bool has_durable_twin(const struct subscriptions *subscriptions,
-                             const struct subscription_terms *terms)
-{
-    for (size_t i = 0; i < subscriptions->count; i++) {
-        const struct subscription_terms *other = subscriptions->all[i]->terms;
-        if (other->kind == terms->kind && other->instance == terms->instance &&
-            terms_are_durable_for(other, &terms->who))
-            return true;
-    }
-    return false;
-}
-
-static void follow_policy(struct subscriptions *subscriptions, struct subscription *subscription,
-                          const struct policy *policy)
-{
-    struct subscription_terms *terms = subscription->terms;
-    const struct named_subscription *named = policy_find_named(policy, terms->name);
-
-    /* What came under the old filter is judged by it. */
-    if (subscriptions->policy && subscription->filter != subscription->own_filter)
-        subscription_read_ahead(subscriptions, subscription);
-    apply_policy(policy, subscription);
-    if (policy->stands_in) {
-        /* It keeps its place, to go on from there when the file has been mended. */
-        if (!is_still_offered(policy, terms) || subscription->view.sight == SEES_NONE)
-            subscription_rest(subscriptions, subscription);
-        return;
-    }
-    terms->durable =
-        named && named->durable && (terms->durable || !has_durable_twin(subscriptions, terms));
-    if (terms->durable && terms->phase == PHASE_DORMANT)
-        subscription_collect(subscriptions, subscription);
-}
-
-void subscriptions_set_policy(struct subscriptions *subscriptions, const struct policy *policy)
-{
-    for (size_t i = subscriptions->count; i-- > 0;) {
-        struct subscription *subscription = subscriptions->all[i];
-        if (policy->stands_in || is_still_offered(policy, subscription->terms))
-            follow_policy(subscriptions, subscription, policy);
-        else
-            subscription_free(subscriptions, subscription);
-    }
-    subscriptions->policy = policy;
-}
-
-void subscriptions_set_memory(struct subscriptions *subscriptions, size_t memory)
-{
-    struct queue_pool *pool = &subscriptions->pool;
-    struct queue *queues[SUBSCRIPTIONS_MAX];
-
-    while (pool->chunk_count - pool->free_count > memory / CHUNK_SIZE)
-        subscriptions_shed(subscriptions);
-    queue_pool_resize(pool, memory, queues, list_queues(subscriptions, queues));
-}
-
-uint64_t subscriptions_abandoned_matches(const struct subscriptions *subscriptions)
-{
-    uint64_t total = subscriptions->abandoned_matches;
-
-    for (size_t i = 0; i < subscriptions->count; i++)
-        total += filter_abandoned_matches(subscriptions->all[i]->own_filter) +
-                 filter_abandoned_matches(subscriptions->all[i]->narrowing);
-    return total;
+    return subscription->queue.record_count + subscriptions->history->next_index -
+           progress->scan_index + (progress->counted_loss.type == EVENT_LOSS) +
+           (progress->uncounted_loss.type == EVENT_LOSS);
 }

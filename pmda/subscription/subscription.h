@@ -1,25 +1,26 @@
 /*
  * A subscription is one client's place in one stream of events.
  *
- * It reads the history through the client's view and filter, and what passes goes to its queue.
+ * It reads the history through the client's rights and filter, and what passes goes to its queue.
  * The history is the longer buffer, so a subscription queues only a little ahead of its client,
  * and the rest when the history is about to overwrite it. When the queues' memory runs out, the
  * longest queue loses its oldest records, and its client is told how many.
  *
- * Call all of this with the agent's lock held. Only the thread that serves pmcd makes and frees
- * subscriptions.
+ * Call everything in this directory with the agent's lock held. Only the thread that serves pmcd
+ * makes and frees subscriptions.
  */
 #pragma once
 
 #include "metrics/batch/request.h"
-#include "pmda/intake/core.h"
 #include "pmda/access/cpu_budget.h"
+#include "pmda/access/rights.h"
+#include "pmda/clock/clock.h"
+#include "pmda/counters/hits.h"
+#include "pmda/history/history.h"
+#include "pmda/history/running.h"
+#include "pmda/subscription/named.h"
 #include "pmda/subscription/queue.h"
 #include "pmda/subscription/subscription_file.h"
-
-enum {
-    ANNOUNCED_MAX = 4096
-};
 
 /* The instance of weave.packed that has what weave.events has. */
 #define WHOLE_STREAM "all"
@@ -28,84 +29,88 @@ struct subscription {
     struct stored_subscription *stored;
     struct subscription_terms *terms;
     bool connected;
-    bool only_glanced;  /* fetched once, and not by name, as by `pminfo -f weave` */
-    int64_t fetched_at; /* raw time, or 0 before the first fetch of this connection */
+    bool fetched_only_once; /* and not by name, as by `pminfo -f weave` */
+    int64_t fetched_at;     /* raw time, or 0 before the first fetch of this connection */
+    int64_t awaited_until;  /* the raw time after which logs no longer wait for it */
 
-    struct progress progress;
-    struct view view;
-    struct filter *filter; /* its own, or the policy's */
+    struct subscription_progress progress;
+    struct rights rights;
+    struct filter *filter; /* `own_filter`, or the one of its section in weave.conf */
     struct filter *own_filter, *narrowing;
     bool costly;
     struct queue queue;
     uint64_t *announced; /* the serials of the spans sent as running, in order */
     size_t announced_count;
+
+    /* Loss that goes into weave.lost only if the client comes back. */
+    int64_t deferred_records;
+    bool deferred_uncounted;
 };
 
 struct subscriptions {
-    struct core *core;
+    /* The rest of the agent, which is set before subscriptions_open(). */
+    struct history *history;
+    const struct running *running;
+    struct hits *hits;
+    struct clock *clock;
+    struct text host;
+    int64_t (*span_age)(const void *context, const struct running_span *span);
+    const void *span_context;
+
     const struct policy *policy;
+    const struct named_subscriptions *named;
     struct subscription *all[SUBSCRIPTIONS_MAX];
     size_t count;
     struct queue_pool pool;
-    struct credit credits[SHARE_COUNT];
+    struct cpu_account cpu_accounts[USER_SLOT_COUNT];
+    uint64_t fetched_until;     /* the furthest offset in the history that a client has reached */
     uint64_t abandoned_matches; /* of filters that are gone */
     struct state_file file;
 };
 
-/* subscription.c: making, keeping and freeing them. */
-
-/* Those from before a restart are not connected. They collect once there is a policy. */
-struct subscriptions *subscriptions_open(struct core *core, const char *directory, size_t memory);
-void subscriptions_close(struct subscriptions *subscriptions);
-void subscriptions_set_policy(struct subscriptions *subscriptions, const struct policy *policy);
-void subscriptions_set_memory(struct subscriptions *subscriptions, size_t memory);
-uint64_t subscriptions_abandoned_matches(const struct subscriptions *subscriptions);
-
-/* There must be room for one more. NULL if its name is a request that cannot be met. */
-struct subscription *subscription_new(struct subscriptions *subscriptions,
-                                      const struct subscription_terms *terms, struct error *error);
+/* Makes the subscription that `stored` describes. There must be room for one more. NULL if its
+ * name is a request that cannot be met. */
+struct subscription *subscription_load(struct subscriptions *subscriptions,
+                                       struct stored_subscription *stored, struct error *error);
+/* Leaves what is stored. */
+void subscription_unload(struct subscriptions *subscriptions, struct subscription *subscription);
+/* Deletes what is stored too. */
 void subscription_free(struct subscriptions *subscriptions, struct subscription *subscription);
+
+/* Takes its rights and its filter from the configuration in force. */
+void subscription_configure(const struct subscriptions *subscriptions,
+                            struct subscription *subscription);
 
 /* Replaces the narrowing filter; blank text removes it. */
 bool subscription_narrow(struct subscriptions *subscriptions, struct subscription *subscription,
                          const char *filter, struct error *error);
 
-/* Each moves it to that phase. */
+/* These move it to PHASE_COLLECTING and to PHASE_DORMANT. */
 void subscription_collect(struct subscriptions *subscriptions, struct subscription *subscription);
-void subscription_rest(struct subscriptions *subscriptions, struct subscription *subscription);
+void subscription_suspend(struct subscriptions *subscriptions, struct subscription *subscription);
 
-/* collection.c, progress.c and delivery.c: moving their records. */
-
-/* After a commit. */
-void subscriptions_collect(struct subscriptions *subscriptions);
-/* Queues all that is wanted below `offset`, whatever that pushes out. */
-void subscriptions_rescue(struct subscriptions *subscriptions, uint64_t offset);
-/* Queues all that is wanted, as far as that pushes nothing out. */
-void subscription_read_ahead(struct subscriptions *subscriptions,
-                             struct subscription *subscription);
-/* Takes a chunk from the longest queue of the user who holds the most. */
-void subscriptions_shed(struct subscriptions *subscriptions);
-
-/* Goes on from `index`, or from the oldest record and with a report of loss. */
+/* Goes on from `index`. If that is gone, it goes on from the oldest record and reports a loss. */
 void subscription_seek(struct subscriptions *subscriptions, struct subscription *subscription,
                        uint64_t index);
-void subscription_note_loss(struct subscriptions *subscriptions, struct subscription *subscription,
-                            enum loss_cause cause, int64_t count);
+/* The same, for a position in a history that has been replaced. */
+void subscription_start_over(struct subscriptions *subscriptions,
+                             struct subscription *subscription);
+
+/* Adds to the loss that its client has yet to be told of. `when` gives the time range. */
+void subscription_add_loss(struct subscriptions *subscriptions, struct subscription *subscription,
+                           enum loss_cause cause, int64_t count, const struct event_head *when);
+
+/* Stores its progress. */
 void subscription_save(const struct subscriptions *subscriptions,
                        struct subscription *subscription);
-
-enum delivery {
-    DELIVERED_ALL,
-    DELIVERED_PART,
-    DELIVERY_RATIONED
-};
-
-/* Adds the next records to `records`, taking no more than a millisecond or so. A RECORD_START is
- * a running span, and a RECORD_END the end of one that was delivered so. */
-enum delivery subscription_deliver(struct subscriptions *subscriptions,
-                                   struct subscription *subscription, struct buffer *records);
 
 struct position subscription_position(const struct subscriptions *subscriptions,
                                       const struct subscription *subscription);
 uint64_t subscription_backlog(const struct subscriptions *subscriptions,
                               const struct subscription *subscription);
+
+static inline bool subscription_takes_all(const struct subscription *subscription)
+{
+    return subscription->rights.level == ACCESS_ALL && !subscription->filter &&
+           !subscription->narrowing;
+}

@@ -9,7 +9,7 @@ struct file_1 {
     uint64_t epoch;
     struct {
         uint64_t stream, saves;
-        char saved[2][offsetof(struct progress, losses)];
+        char saved[2][offsetof(struct subscription_progress, losses)];
         struct subscription_terms terms;
     } places[SUBSCRIPTIONS_MAX];
 };
@@ -34,7 +34,8 @@ void subscription_file_open(struct state_file *file, const char *directory)
     struct state_file old;
     bool has_old = state_file_try(&old, directory, &format_1, sizeof(struct file_1));
 
-    if (!has_old && state_file_open(file, directory, &format, sizeof(struct subscriptions_file)))
+    if (!has_old && state_file_open(file, directory, &format, sizeof(struct subscriptions_file)) ==
+                        STATE_OPENED)
         return;
     state_file_create(file, directory, &format, sizeof(struct subscriptions_file));
     if (has_old) {

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "metrics/batch/batch.h"
-#include "pmda/access/policy.h"
+#include "metrics/filter/filter.h"
+#include "pmda/access/identity.h"
 #include "pmda/history/state_file.h"
 
 enum {
@@ -37,11 +38,11 @@ struct subscription_terms {
 static inline bool terms_are_durable_for(const struct subscription_terms *terms,
                                          const struct identity *who)
 {
-    return terms->durable && identity_is_same_user(&terms->who, who) &&
+    return terms->durable && terms->who.uid == who->uid &&
            memcmp(terms->who.program, who->program, sizeof who->program) == 0;
 }
 
-struct progress {
+struct subscription_progress {
     uint64_t sequence;
     uint64_t settled;    /* every record with a lower index is sent, reported lost, or unwanted */
     uint64_t scan_index; /* every record with a lower index is settled or queued */
@@ -55,7 +56,7 @@ struct progress {
 struct stored_subscription {
     uint64_t stream; /* 0 for a free place */
     uint64_t saves;  /* the progress is saved[saves % 2] */
-    struct progress saved[2];
+    struct subscription_progress saved[2];
     struct subscription_terms terms;
 };
 
@@ -65,6 +66,5 @@ struct subscriptions_file {
     struct stored_subscription places[SUBSCRIPTIONS_MAX];
 };
 
-/* Its data is a subscriptions_file: the stored one, of any earlier version, or else an empty one.
- */
+/* Opens a subscriptions_file: the stored one, converted if need be, or else an empty one. */
 void subscription_file_open(struct state_file *file, const char *directory);

@@ -35,6 +35,12 @@ once() {
     { ${AS:+as_user "$AS"} ./fetcher "${VIA:-$WEAVE_HOST}" "$@" <<<fetch || (($? == 1)); } | read_answer
 }
 
+# has_fetched CLIENT COUNT: adds a fetch to CLIENT.txt, and says whether that has so many lines.
+has_fetched() {
+    ask "$1" fetch >>"$1.txt"
+    (($(wc -l <"$1.txt") >= $2))
+}
+
 # The names in what a fetch gave, on one line.
 names() {
     cut -d ' ' -f 2 | paste -s -d ' '

@@ -46,9 +46,49 @@ test_a_client_without_identity_sees_what_remote_allows() {
     start_shared_host
     assert_contains "$(VIA=127.0.0.1:$port once weave.events)" "until [access] remote says so"
     assert_contains "$(VIA=127.0.0.1:$port once weave.packed '@recent?')" "No permission"
-    assert_contains "$(pminfo -h "127.0.0.1:$port" -f weave.hits.count)" "$ALICE:shell:alices"
     add_to_configuration '[access]\nremote = source != "log"'
     assert_equal "roots alices" "$(VIA=127.0.0.1:$port history_seen)"
+}
+
+# Values, instance names, labels and help of every metric, as the user $AS and through $VIA.
+everything_seen() {
+    ${AS:+as_user "$AS"} pminfo -h "${VIA:-$WEAVE_HOST}" -fIlT weave
+}
+
+test_counters_are_shown_to_those_who_may_see_their_events() {
+    start_shared_host
+    AS=$ALICE emit 'pcp_trace value payroll 1234567'
+    local private seen
+    for seen in "$(AS=$BOB everything_seen)" "$(AS=$(id -u pcp) everything_seen)" \
+        "$(VIA=127.0.0.1:$port everything_seen)"; do
+        for private in alices :roots payroll 'value 1234567' "\"$ALICE" :app '"app"'; do
+            assert_lacks "$seen" "$private"
+        done
+        assert_contains "$seen" '"*:shell:(other)"] value 2'
+    done
+    seen=$(AS=$ALICE everything_seen)
+    assert_contains "$seen" "\"$ALICE:payroll\"] value 1234567"
+    assert_contains "$seen" '"weave_name":"alices"'
+    assert_lacks "$seen" :roots
+    assert_lacks "$(everything_seen)" '"*:shell:(other)"'
+
+    add_to_configuration "readers = $BOB\n[access]\nremote = uid == $ALICE"
+    assert_contains "$(AS=$BOB everything_seen)" '"0:log:app"] value 1'
+    seen=$(VIA=127.0.0.1:$port everything_seen)
+    assert_contains "$seen" "$ALICE:shell:alices"
+    assert_lacks "$seen" :roots
+    add_to_configuration '[access]\ncounters = all'
+    assert_contains "$(VIA=127.0.0.1:$port everything_seen)" "0:shell:roots"
+}
+
+test_a_guessed_name_or_number_of_anothers_counter_is_unknown() {
+    start_shared_host
+    connect root weave.hits.count "$ALICE:shell:alices"
+    AS=$BOB connect bob weave.hits.count
+    assert_equal "$ALICE:shell:alices" "$(ask root name "$(ask root number)")"
+    assert_contains "$(ask bob name "$(ask root number)")" "error: Unknown or illegal instance"
+    assert_contains "$(AS=$BOB once weave.hits.count "$ALICE:shell:alices")" \
+        "error: Unknown or illegal instance"
 }
 
 test_a_new_connection_inherits_nothing_from_the_last_of_its_number() {
@@ -102,11 +142,11 @@ rest() {
     curl -sS --noproxy '*' -G "http://127.0.0.1:$proxy_port$1" "${@:2}"
 }
 
-test_pmproxy_lends_no_sight_to_its_http_clients() {
+test_pmproxy_shows_nothing_to_its_http_clients() {
     check_pmproxy_run_by pcp
 }
 
-test_pmproxy_lends_no_sight_even_if_root_runs_it() {
+test_pmproxy_shows_nothing_even_if_root_runs_it() {
     check_pmproxy_run_by root
 }
 
@@ -123,6 +163,10 @@ check_pmproxy_run_by() {
     assert_equal none "$(jq -r '.values[0].instances[0].value' answer)"
     assert_equal "[]" \
         "$(rest /pmapi/fetch -d names=weave.packed -d hostspec=local: | jq -c '.values[0].instances')"
+    rest /metrics -d names=weave.hits.count -d hostspec=local: >scraped
+    assert_contains "$(<scraped)" 'weave_source="shell"'
+    assert_lacks "$(<scraped)" alices
+    add_to_configuration '[access]\ncounters = all'
     assert_contains "$(rest /metrics -d names=weave.hits.count -d hostspec=local:)" \
         'weave_name="alices"'
 

@@ -132,6 +132,32 @@ gets() {
     [[ $(ask "$1" fetch) == "$2 "* ]]
 }
 
+test_a_request_since_a_time_beyond_the_history_starts_with_a_loss() {
+    printf '[agent]\nmemory = 4M\n' >weave.conf
+    start_host host --config weave.conf
+    local began
+    began=$(metric weave.clock.now)
+    emit 'pcp_trace mark first'
+    assert_equal first "$(once weave.filtered "@since=$began?name!='noise'" | names)"
+    emit 'for ((n = 0; n < 30000; n++)); do pcp_trace mark noise; done'
+    assert_equal "loss -1 history gone" "$(once weave.filtered "@since=$began?name!='noise'")"
+    assert_equal "" "$(once weave.filtered "@since=$(metric weave.clock.now)?name!='noise'")"
+    assert_equal 0 "$(metric weave.lost.uncounted history_gone)"
+}
+
+test_with_wait_set_a_ring_keeps_what_the_history_cannot_until_a_client_comes() {
+    printf '[agent]\nmemory = 4M\nwait = yes\n' >weave.conf
+    start_host host --config weave.conf
+    local step
+    for step in {0..19}; do
+        bash -c '. "$PCP_TRACE_SH"
+                 for ((n = $1 * 2000; n < ($1 + 1) * 2000; n++)); do pcp_trace mark m n=$n; done' - "$step"
+    done
+    connect late weave.filtered '@recent?'
+    wait_until has_fetched late 40000
+    seq 0 39999 | cmp - <(fetched_numbers <late.txt)
+}
+
 test_bad_and_oversized_filters_are_refused_with_their_cause() {
     start_host host
     assert_contains "$(once weave.filtered '?name ==')" "column 8: expected"

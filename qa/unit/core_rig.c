@@ -4,42 +4,35 @@
 
 #include <check.h>
 
-static struct policy *policy_from(const char *text)
+static struct core_settings *settings_from(const char *text)
 {
     char *whole = must_format("%s\n%s", text, strstr(text, "[agent]") ? "" : "[agent]\nmemory=4M");
     struct error error;
     struct config *config = config_parse("weave.conf", text_of(whole), &error);
-    struct policy *policy =
-        config ? policy_read(config, (struct trust){.owner = UID_UNKNOWN, .pcp = PCP}, &error)
-               : NULL;
+    struct core_settings *settings =
+        config
+            ? core_settings_read(config, (struct special_users){.owner = OWNER, .pcp = PCP}, &error)
+            : NULL;
 
-    if (!policy)
+    if (!settings)
         ck_abort_msg("%s", error.message);
     config_free(config);
     free(whole);
-    return policy;
-}
-
-static void put_in_force(struct rig *rig, struct policy *policy)
-{
-    core_configure(rig->core, policy, policy->memory);
-    policy_free(rig->policy);
-    rig->policy = policy;
+    return settings;
 }
 
 void rig_configure(struct rig *rig, const char *config)
 {
-    put_in_force(rig, policy_from(config));
+    core_configure(rig->core, settings_from(config));
 }
 
 void rig_start(struct rig *rig, const char *config)
 {
-    struct policy *policy = policy_from(config);
+    struct core_settings *settings = settings_from(config);
 
     rig->clock = clock_new(NULL);
-    rig->core = core_open(rig->directory, policy->memory, rig->clock, "here");
-    rig->policy = NULL;
-    put_in_force(rig, policy);
+    rig->core = core_open(rig->directory, settings->memory, rig->clock, "here");
+    core_configure(rig->core, settings);
     rig->sink = core_add_sink(rig->core, "test");
 }
 
@@ -54,7 +47,6 @@ void rig_stop(struct rig *rig)
 {
     core_close(rig->core);
     clock_free(rig->clock);
-    policy_free(rig->policy);
 }
 
 void rig_close(struct rig *rig)
@@ -84,7 +76,7 @@ struct subscription *rig_subscribe(struct rig *rig, struct client *client, const
     return subscription;
 }
 
-static void count(struct tally *tally, const struct record *record)
+static void count(struct tally *tally, const struct history_record *record)
 {
     struct field number;
 
@@ -111,8 +103,9 @@ void rig_fetch(struct rig *rig, struct subscription *subscription, struct tally 
     for (bool done = false; !done; records.length = 0) {
         done =
             subscription_deliver(rig->core->subscriptions, subscription, &records) == DELIVERED_ALL;
-        for (size_t at = 0; at < records.length; at += ((struct record *)(records.data + at))->size)
-            count(tally, (const struct record *)(records.data + at));
+        for (size_t at = 0; at < records.length;
+             at += ((struct history_record *)(records.data + at))->size)
+            count(tally, (const struct history_record *)(records.data + at));
     }
     buffer_free(&records);
 }

@@ -1,11 +1,18 @@
 /* The agent's core in a scratch directory, with one sink and no pmcd. */
 #pragma once
 
+#include "pmda/intake/core.h"
+#include "pmda/intake/sink.h"
+#include "pmda/subscription/delivery.h"
 #include "pmda/subscription/streams.h"
+#include "pmda/subscription/subscriptions.h"
+
+#define record history_record /* until test_ring.c has the new name */
 
 enum {
     ALICE = 1001,
     BOB = 1002,
+    OWNER = 1003,
     PCP = 999
 };
 
@@ -13,7 +20,6 @@ struct rig {
     char directory[32];
     struct clock *clock;
     struct core *core;
-    struct policy *policy;
     struct sink *sink;
     int32_t contexts;
 };

@@ -62,7 +62,7 @@ START_TEST(access_rules_and_readers_open_just_what_they_name)
     ck_assert_int_eq(seen_by(pcp), 4);
     ck_assert_int_eq(seen_by(rig_connect(&rig, ALICE)), 2);
     ck_assert_int_eq(seen_by(in_group), 1);
-    ck_assert(!policy_lets_control(rig.policy, &pcp.who));
+    ck_assert(!policy_is_admin(&rig.core->settings->policy, &pcp.who));
     rig_close(&rig);
 }
 END_TEST
@@ -95,17 +95,16 @@ START_TEST(a_loss_that_may_be_anothers_names_nobody)
     sink_add(rig.sink, &loss, STAMP_RAW);
     sink_commit(rig.sink, NULL);
     subscription_deliver(rig.core->subscriptions, subscription, &records);
-    const struct record *told = (const struct record *)records.data;
+    const struct history_record *told = (const struct history_record *)records.data;
     ck_assert(told && told->head.count == 1 && told->head.pid == 0 && told->name_length == 0);
     buffer_free(&records);
     rig_close(&rig);
 }
 END_TEST
 
-static void add_name(void *names, int instance, const char *name)
+static void add_name(void *names, const struct metric_instance *instance)
 {
-    (void)instance;
-    buffer_format(names, "%s\n", name);
+    buffer_format(names, "%s\n", instance->name);
 }
 
 START_TEST(requests_are_private_and_limited)
@@ -190,27 +189,127 @@ START_TEST(a_request_from_before_a_restart_is_listed_but_waits_to_be_fetched)
 }
 END_TEST
 
-START_TEST(public_names_hold_no_arguments_or_paths_and_are_capped)
+static void add_count(void *text, const struct metric_instance *instance)
 {
-    struct buffer names = {0};
+    buffer_format(text, "%s=%llu ", instance->name, (unsigned long long)instance->value.ull);
+}
+
+/* "INSTANCE=VALUE " for each instance that the user is shown. Valid until the next call. */
+static const char *counters_of(uint32_t uid, enum metric_id metric)
+{
+    static struct buffer text;
+    struct client client = rig_connect(&rig, uid);
+
+    text.length = 0;
+    core_visit_counters(rig.core, &client.who,
+                        (struct counter_query){.indom = catalog_metrics[metric].indom,
+                                               .metric = &catalog_metrics[metric],
+                                               .visit = add_count,
+                                               .context = &text});
+    return buffer_string(&text);
+}
+
+static const char *hits_of(uint32_t uid)
+{
+    return counters_of(uid, METRIC_HITS_COUNT);
+}
+
+#define ALL_HITS "1001:shell:alices=1 999:shell:pcps=1 1002:log:open=1 1002:log:secret=1 "
+
+START_TEST(hits_follow_their_events_and_the_rest_is_summed_by_source)
+{
+    open_with_events("[log open]\nreaders = 1001\n[log secret]");
+    ck_assert_str_eq(hits_of(0), ALL_HITS);
+    ck_assert_str_eq(hits_of(OWNER), ALL_HITS);
+    ck_assert_str_eq(hits_of(ALICE),
+                     "1001:shell:alices=1 1002:log:open=1 *:shell:(other)=1 *:log:(other)=1 ");
+    for (const uint32_t *uid = (uint32_t[]){BOB, PCP, UID_UNKNOWN, 0}; *uid; uid++)
+        ck_assert_str_eq(hits_of(*uid), "*:shell:(other)=2 *:log:(other)=2 ");
+    rig_start_span(&rig, ALICE, 1, 0);
+    rig_end_span(&rig, ALICE, 1, SECOND, 0);
+    ck_assert_str_ne(counters_of(ALICE, METRIC_HITS_MAX), "");
+    ck_assert_str_eq(counters_of(BOB, METRIC_HITS_MAX), "");
+    rig_close(&rig);
+
+    open_with_events("[access]\ncounters = all");
+    ck_assert_str_eq(hits_of(UID_UNKNOWN), ALL_HITS);
+    ck_assert_int_eq(seen_by(rig_connect(&rig, UID_UNKNOWN)), -1);
+    rig_close(&rig);
+}
+END_TEST
+
+START_TEST(a_rule_shows_a_counter_only_if_it_shows_all_of_its_events)
+{
+    rig_open(&rig, "[access]\nremote = name != '/secret/run'\npcp = status != 0");
+    add(SOURCE_SHELL, EVENT_POINT, ALICE, "run");
+    ck_assert_str_eq(hits_of(UID_UNKNOWN), "1001:shell:run=1 ");
+    ck_assert_str_eq(hits_of(PCP), "*:shell:(other)=1 ");
+    add(SOURCE_SHELL, EVENT_POINT, ALICE, "/secret/run");
+    ck_assert_str_eq(hits_of(UID_UNKNOWN), "*:shell:(other)=2 ");
+
+    /* A gauge may come from a script or from a marker. */
+    rig_configure(&rig, "[access]\nremote = source != 'log'\npcp = source == 'shell'");
+    sink_begin_batch(rig.sink);
+    sink_set_value(rig.sink, ALICE, TEXT("depth"), 0);
+    sink_commit(rig.sink, NULL);
+    ck_assert_str_eq(counters_of(ALICE, METRIC_VALUE), "1001:depth=0 ");
+    ck_assert_str_eq(counters_of(UID_UNKNOWN, METRIC_VALUE), "1001:depth=0 ");
+    ck_assert_str_eq(counters_of(PCP, METRIC_VALUE), "");
+    ck_assert_str_eq(counters_of(BOB, METRIC_VALUE), "");
+    rig_close(&rig);
+}
+END_TEST
+
+START_TEST(two_logs_with_one_event_name_show_their_readers_nothing_of_each_other)
+{
+    struct event line = {
+        {.source = SOURCE_LOG, .audience = sink_audience("log", "secret")}, TEXT("open"), {0}};
+
+    rig_open(&rig, "[log open]\nreaders = 1001\n[log secret]");
+    add(SOURCE_LOG, EVENT_POINT, 0, "open");
+    ck_assert_str_eq(hits_of(ALICE), "0:log:open=1 ");
+    sink_begin_batch(rig.sink);
+    sink_add(rig.sink, &line, STAMP_RAW);
+    sink_commit(rig.sink, NULL);
+    ck_assert_str_eq(hits_of(ALICE), "*:log:(other)=2 ");
+    rig_close(&rig);
+}
+END_TEST
+
+START_TEST(a_sources_instance_is_roots_until_it_has_an_owner)
+{
+    rig_open(&rig, "[access]\nremote = source != 'log'");
+    registry_post_int(METRIC_RING_SIZE, "1001", 7);
+    ck_assert_str_eq(counters_of(0, METRIC_RING_SIZE), "1001=7 ");
+    ck_assert_str_eq(counters_of(ALICE, METRIC_RING_SIZE), "");
+    ck_assert_str_eq(counters_of(UID_UNKNOWN, METRIC_RING_SIZE), "");
+    registry_set_owner(INDOM_RING, "1001", &(struct counter_owner){.uid = ALICE});
+    ck_assert_str_eq(counters_of(ALICE, METRIC_RING_SIZE), "1001=7 ");
+    ck_assert_str_eq(counters_of(BOB, METRIC_RING_SIZE), "");
+    registry_remove(INDOM_RING, "1001");
+    ck_assert_str_eq(counters_of(0, METRIC_RING_SIZE), "");
+    rig_close(&rig);
+}
+END_TEST
+
+START_TEST(names_of_hits_hold_no_arguments_or_paths_and_are_capped)
+{
     char name[32];
 
     rig_open(&rig, "");
     add(SOURCE_SHELL, EVENT_POINT, ALICE, "/home/alice/secret/run.sh --token x");
     add(SOURCE_SHELL, EVENT_POINT, ALICE, "/home/alice/secret plan/run.sh");
     add(SOURCE_SHELL, EVENT_POINT, ALICE, "PASSWORD=hunter2");
-    registry_visit_instances(INDOM_HITS, add_name, &names);
-    ck_assert_str_eq(buffer_string(&names),
-                     "1001:shell:run.sh\n1001:shell:_\n1001:shell:PASSWORD\n");
+    add(SOURCE_SHELL, EVENT_POINT, ALICE, "a,\"b");
+    ck_assert_str_eq(hits_of(0),
+                     "1001:shell:run.sh=1 1001:shell:_=1 1001:shell:PASSWORD=1 1001:shell:a__b=1 ");
     for (int i = 0; i < 2 * HIT_NAMES_PER_USER; i++) {
         snprintf(name, sizeof name, "name%d", i);
         add(SOURCE_MARKER, EVENT_POINT, ALICE, name);
     }
     add(SOURCE_MARKER, EVENT_POINT, BOB, "bobs");
-    registry_visit_instances(INDOM_HITS, add_name, &names);
     ck_assert_ptr_nonnull(
-        strstr(buffer_string(&names), ":name508\n1001:marker:(other)\n1002:marker:bobs\n"));
-    buffer_free(&names);
+        strstr(hits_of(0), ":name507=1 1001:marker:(other)=516 1002:marker:bobs=1 "));
     rig_close(&rig);
 }
 END_TEST
@@ -225,6 +324,7 @@ START_TEST(percentiles_are_within_seven_percent)
             ck_assert_double_eq_tol((double)histogram_percentile(&histogram, percent) /
                                         (double)unit,
                                     percent, 0.07 * percent);
+        histogram_clear(&histogram);
     }
 }
 END_TEST
@@ -234,5 +334,9 @@ UNIT_SUITE("access", by_default_users_see_their_own_and_strangers_nothing,
            withdrawn_access_covers_what_is_already_queued, a_loss_that_may_be_anothers_names_nobody,
            requests_are_private_and_limited, a_users_regular_expressions_are_capped,
            a_request_from_before_a_restart_is_listed_but_waits_to_be_fetched,
-           public_names_hold_no_arguments_or_paths_and_are_capped,
+           hits_follow_their_events_and_the_rest_is_summed_by_source,
+           a_rule_shows_a_counter_only_if_it_shows_all_of_its_events,
+           two_logs_with_one_event_name_show_their_readers_nothing_of_each_other,
+           a_sources_instance_is_roots_until_it_has_an_owner,
+           names_of_hits_hold_no_arguments_or_paths_and_are_capped,
            percentiles_are_within_seven_percent)

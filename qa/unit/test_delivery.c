@@ -89,7 +89,8 @@ END_TEST
 
 static struct subscription *resume(struct position position, const char *filter)
 {
-    char *name = request_format(&(struct request){START_AT, position, (char *)filter});
+    char *name = request_format(
+        &(struct request){.start = START_AT, .position = position, .filter = (char *)filter});
     struct subscription *subscription = subscribe(0, name);
 
     free(name);
@@ -185,13 +186,13 @@ START_TEST(no_uid_shares_its_limits_with_a_flooder)
     for (uint64_t id = 1; rig_start_span(&rig, BOB, id, clock_raw_now()); id++)
         continue;
     /* One of these falls in Bob's place in the table of users. */
-    for (uint32_t step = SHARE_COUNT - 8; step <= SHARE_COUNT; step++)
+    for (uint32_t step = USER_SLOT_COUNT - 8; step <= USER_SLOT_COUNT; step++)
         ck_assert(rig_start_span(&rig, BOB + step, 1, clock_raw_now()));
     rig_close(&rig);
 }
 END_TEST
 
-START_TEST(a_costly_filter_is_rationed_and_its_client_told)
+START_TEST(a_costly_filter_is_throttled_and_its_client_told)
 {
     struct buffer fields = {0}, records = {0};
 
@@ -209,7 +210,7 @@ START_TEST(a_costly_filter_is_rationed_and_its_client_told)
     }
     ck_assert_uint_lt(subscriptions_abandoned_matches(rig.core->subscriptions), FLOOD / 2);
     subscription_deliver(rig.core->subscriptions, costly, &records);
-    const struct event_head *first = &((const struct record *)records.data)->head;
+    const struct event_head *first = &((const struct history_record *)records.data)->head;
     ck_assert(records.length > 0 && first->type == EVENT_LOSS && first->cause == LOSS_AGENT_LIMIT);
     ck_assert_int_eq(fetch(plain).uncounted_losses, 0);
     buffer_free(&fields);
@@ -246,6 +247,138 @@ START_TEST(memory_can_change_with_events_waiting)
 }
 END_TEST
 
+static struct tally fetch_since(uint32_t uid, int64_t since)
+{
+    char name[64];
+
+    snprintf(name, sizeof name, "@since=%lld?name == 'none'", (long long)since);
+    return fetch(subscribe(uid, name));
+}
+
+START_TEST(looking_further_back_than_the_history_reaches_gives_a_loss)
+{
+    int64_t began = clock_read(CLOCK_REALTIME) - SECOND;
+
+    rig_open(&rig, "");
+    rig_mark(&rig, 0, 0, 10);
+    ck_assert_int_eq(fetch_since(0, began).uncounted_losses, 0);
+    rig_mark(&rig, 0, 10, FLOOD);
+    for (int run = 0; run < 2; run++) {
+        struct tally root = fetch_since(0, began), alice = fetch_since(ALICE, began);
+        int64_t whole = root.last.time + root.last.duration;
+        ck_assert(root.uncounted_losses == 1 && root.last.cause == LOSS_HISTORY_GONE);
+        ck_assert(root.last.time == began && whole > began);
+        ck_assert_int_eq(fetch_since(0, whole + 10 * MILLISECOND).uncounted_losses, 0);
+        /* It ends where the oldest record starts, give or take the placing of the two. */
+        const struct history *history = &rig.core->history;
+        ck_assert_int_lt(whole, history_at(history, history->tail)->head.time + 10 * MILLISECOND);
+        ck_assert(alice.uncounted_losses == 1 && alice.last.duration > root.last.duration);
+        ck_assert_int_eq(fetch(subscribe(0, "@recent?")).uncounted_losses, 0);
+        rig_stop(&rig);
+        rig_start(&rig, "");
+    }
+    rig_close(&rig);
+}
+END_TEST
+
+#define LOGS "[log app]\nreaders = 1001\n[log other]\n"
+
+static bool log_has_room(const char *name)
+{
+    return sink_has_room(rig.sink, sink_audience("log", name));
+}
+
+/* Writes lines for as long as there is room, but no more than `most`. Returns how many. */
+static int64_t write_log(int64_t most)
+{
+    struct event line = {.head = {.source = SOURCE_LOG, .audience = sink_audience("log", "app")}};
+    int64_t written = 0;
+
+    for (; written < most && log_has_room("app"); written += 100) {
+        sink_begin_batch(rig.sink);
+        for (int i = 0; i < 100; i++)
+            sink_add_points(rig.sink, line, &(struct point){0}, 1);
+        sink_commit(rig.sink, NULL);
+    }
+    return written;
+}
+
+START_TEST(a_log_waits_for_a_client_and_leaves_room_for_other_sources)
+{
+    struct tally tally = {0};
+    int64_t written = 0;
+
+    rig_open(&rig, LOGS);
+    struct subscription *root = subscribe(0, "");
+    fetch(root);
+    while (written < FLOOD) {
+        written += write_log(FLOOD);
+        ck_assert(rig.sink->is_waiting);
+        rig_fetch(&rig, root, &tally);
+    }
+    written += write_log(FLOOD);
+    rig_mark(&rig, 0, 0, 20000);
+    rig_fetch(&rig, root, &tally);
+    ck_assert(tally.events == written + 20000 && tally.lost == 0);
+    rig_close(&rig);
+}
+END_TEST
+
+START_TEST(a_log_waits_only_for_clients_that_may_see_it_and_are_there)
+{
+    rig_open(&rig, LOGS);
+    struct client alice = rig_connect(&rig, ALICE);
+    fetch(rig_subscribe(&rig, &alice, ""));
+    fetch(subscribe(BOB, ""));
+    rig_mark(&rig, BOB, 0, FLOOD);
+    ck_assert_int_lt(write_log(FLOOD), FLOOD);
+    ck_assert(log_has_room("other"));
+    streams_disconnect(rig.core->subscriptions, &alice);
+    ck_assert(log_has_room("app"));
+    rig_close(&rig);
+}
+END_TEST
+
+START_TEST(a_stuck_or_slow_client_holds_a_log_only_so_long)
+{
+    struct buffer records = {0};
+
+    rig_open(&rig, LOGS);
+    struct subscription *root = subscribe(0, "");
+    fetch(root);
+    write_log(FLOOD);
+    ck_assert(!log_has_room("app"));
+    root->awaited_until -= 10 * SECOND;
+    ck_assert_int_eq(write_log(10000), 10000);
+
+    /* A little fetching earns only a little more waiting. */
+    subscription_deliver(rig.core->subscriptions, root, &records);
+    ck_assert_int_lt(root->awaited_until, clock_raw_now() + SECOND / 4);
+
+    fetch(root);
+    write_log(FLOOD);
+    rig.sink->waiting_since = clock_raw_now() - 61 * SECOND;
+    ck_assert(log_has_room("app"));
+    fetch(subscribe(OWNER, ""));
+    ck_assert_int_lt(write_log(FLOOD), FLOOD);
+    sink_note_drained(rig.sink, clock_raw_now());
+    ck_assert_int_eq(rig.sink->waiting_since, 0);
+    buffer_free(&records);
+    rig_close(&rig);
+}
+END_TEST
+
+START_TEST(with_wait_set_a_log_waits_even_for_a_client_that_has_yet_to_come)
+{
+    rig_open(&rig, "[agent]\nmemory = 4M\nwait = yes");
+    int64_t written = write_log(FLOOD);
+    ck_assert_int_lt(written, FLOOD);
+    ck_assert_int_eq(fetch(subscribe(0, "@recent?")).events, written);
+    ck_assert(log_has_room("app"));
+    rig_close(&rig);
+}
+END_TEST
+
 UNIT_SUITE("delivery", each_client_starts_at_its_first_fetch,
            a_stalled_client_is_told_what_it_missed_and_costs_the_others_nothing,
            one_users_flood_evicts_nothing_of_anothers,
@@ -254,6 +387,12 @@ UNIT_SUITE("delivery", each_client_starts_at_its_first_fetch,
            a_span_is_one_record_unless_a_fetch_finds_it_running,
            a_span_is_delivered_as_soon_as_its_filter_is_certain,
            a_user_with_too_many_running_spans_loses_only_their_own,
-           no_uid_shares_its_limits_with_a_flooder, a_costly_filter_is_rationed_and_its_client_told,
+           no_uid_shares_its_limits_with_a_flooder,
+           a_costly_filter_is_throttled_and_its_client_told,
            a_reload_judges_earlier_events_by_the_earlier_filter,
-           memory_can_change_with_events_waiting)
+           memory_can_change_with_events_waiting,
+           looking_further_back_than_the_history_reaches_gives_a_loss,
+           a_log_waits_for_a_client_and_leaves_room_for_other_sources,
+           a_log_waits_only_for_clients_that_may_see_it_and_are_there,
+           a_stuck_or_slow_client_holds_a_log_only_so_long,
+           with_wait_set_a_log_waits_even_for_a_client_that_has_yet_to_come)

@@ -90,7 +90,7 @@ static void rewrite_subscriptions_as_version_1(void)
          place < file.places + SUBSCRIPTIONS_MAX; place++) {
         fwrite(place, offsetof(struct stored_subscription, saved), 1, stream);
         for (size_t i = 0; i < COUNT_OF(place->saved); i++)
-            fwrite(&place->saved[i], offsetof(struct progress, losses), 1, stream);
+            fwrite(&place->saved[i], offsetof(struct subscription_progress, losses), 1, stream);
         fwrite(&place->terms, sizeof place->terms, 1, stream);
     }
     ck_assert_int_eq(fclose(stream), 0);
@@ -130,7 +130,7 @@ START_TEST(the_tally_of_losses_outlives_the_agent)
     rig_fetch(&rig, subscription, &tally);
     ck_assert_int_gt(tally.lost, 1);
     restart("");
-    const struct progress *progress = &rig_subscribe(&rig, &client, "")->progress;
+    const struct subscription_progress *progress = &rig_subscribe(&rig, &client, "")->progress;
     ck_assert_int_eq(progress->sequence + progress->losses.surplus, 100000);
     rig_close(&rig);
 }
@@ -213,15 +213,78 @@ START_TEST(those_who_never_come_back_are_forgotten)
 }
 END_TEST
 
-static void overwrite(const char *name, off_t offset)
+static void take_value(void *value, const struct metric_instance *instance)
+{
+    *(int64_t *)value = instance->value.ll;
+}
+
+static int64_t lost_total(void)
+{
+    int64_t total = -1;
+
+    hits_post_losses(rig.core->hits);
+    registry_visit(&(struct counter_query){.indom = INDOM_NONE,
+                                           .metric = &catalog_metrics[METRIC_LOST_TOTAL],
+                                           .visit = take_value,
+                                           .context = &total});
+    return total;
+}
+
+START_TEST(what_a_client_from_before_a_restart_misses_is_counted_only_if_it_comes_back)
+{
+    struct tally tally = {0};
+
+    rig_open(&rig, "");
+    struct client gone = rig_connect(&rig, 0), back = rig_connect(&rig, 0);
+    rig_subscribe(&rig, &gone, "");
+    rig_subscribe(&rig, &back, "");
+    restart("");
+    rig_mark(&rig, 0, 0, 100000);
+    ck_assert_int_eq(lost_total(), 0);
+    rig_fetch(&rig, rig_subscribe(&rig, &back, ""), &tally);
+    ck_assert(tally.lost > 0 && tally.events + tally.lost == 100000);
+    ck_assert_int_eq(lost_total(), tally.lost);
+    rig_close(&rig);
+}
+END_TEST
+
+static void overwrite(const char *name, off_t offset, size_t size)
 {
     char *path = must_format("%s/%s", rig.directory, name);
     int file = open(path, O_WRONLY);
 
-    ck_assert_int_eq(pwrite(file, (char[4096]){9}, 4096, offset), 4096);
+    ck_assert_int_eq(pwrite(file, (char[4096]){9}, size, offset), size);
     close(file);
     free(path);
 }
+
+START_TEST(a_crash_of_the_host_is_reported_to_everyone_and_a_reboot_is_not)
+{
+    enum {
+        BOOT_ID_AT = sizeof(struct state_header) + sizeof(uint64_t)
+    };
+
+    for (int crashed = 0; crashed <= 1; crashed++) {
+        struct tally tally = {0};
+        int status;
+        rig_open(&rig, "");
+        struct client client = rig_connect(&rig, ALICE);
+        rig_subscribe(&rig, &client, "");
+        rig_mark(&rig, ALICE, 0, 10);
+        rig_stop(&rig);
+        if (crashed && fork() == 0) {
+            rig_start(&rig, "");
+            raise(SIGKILL);
+        }
+        wait(&status);
+        overwrite("history", BOOT_ID_AT, 1);
+        rig_start(&rig, "");
+        rig_fetch(&rig, rig_subscribe(&rig, &client, ""), &tally);
+        ck_assert(tally.events == 10 && tally.uncounted_losses == crashed);
+        rig_close(&rig);
+    }
+}
+END_TEST
 
 START_TEST(damaged_state_is_reported_as_loss)
 {
@@ -237,7 +300,7 @@ START_TEST(damaged_state_is_reported_as_loss)
         rig_subscribe(&rig, &client, "");
         rig_mark(&rig, 0, 0, 20000);
         rig_stop(&rig);
-        overwrite(damage[i].file, damage[i].offset);
+        overwrite(damage[i].file, damage[i].offset, 4096);
         rig_start(&rig, "");
         rig_mark(&rig, 0, 20000, 1);
         rig_fetch(&rig, rig_subscribe(&rig, &client, ""), &tally);
@@ -254,4 +317,7 @@ UNIT_SUITE("restart", a_kill_at_any_moment_loses_nothing_silently_and_repeats_no
            a_running_span_outlives_the_history_and_the_agent,
            a_durable_position_waits_for_the_same_program_of_the_same_user,
            a_request_comes_back_by_its_number_to_its_own_user_only,
-           those_who_never_come_back_are_forgotten, damaged_state_is_reported_as_loss)
+           those_who_never_come_back_are_forgotten,
+           a_crash_of_the_host_is_reported_to_everyone_and_a_reboot_is_not,
+           what_a_client_from_before_a_restart_misses_is_counted_only_if_it_comes_back,
+           damaged_state_is_reported_as_loss)

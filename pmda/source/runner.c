@@ -1,4 +1,4 @@
-#include "pmda/runner.h"
+#include "pmda/source/runner.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -69,6 +69,7 @@ static void take_new_settings(struct runner *runner)
 static void *run(void *argument)
 {
     struct runner *runner = argument;
+    struct sink *sink = runner->context.sink;
     bool flush = false;
 
     while (!runner->stop) {
@@ -76,11 +77,14 @@ static void *run(void *argument)
         int64_t began = clock_raw_now();
         take_new_settings(runner);
         flush |= atomic_exchange(&runner->flush, false);
+        sink->is_waiting = false;
         int pause = runner->type->drain(runner->source, flush);
         if (pause == DRAIN_AGAIN)
             continue;
-        flush = false;
-        sink_note_drained(runner->context.sink, began);
+        if (!sink->is_waiting) {
+            flush = false;
+            sink_note_drained(sink, began);
+        }
         sleep_for(runner, pause);
     }
     return NULL;
@@ -104,6 +108,7 @@ struct runners *runners_start(struct core *core, const struct source_context *co
     for (struct runner *runner = runners->all; runner < runners->all + count; runner++)
         runner->source = runner->type->open(&runner->context, runner->settings);
     for (struct runner *runner = runners->all; runner < runners->all + count; runner++) {
+        runner->context.sink->may_pause = true;
         if (runner->wake_descriptor < 0 ||
             (errno = pthread_create(&runner->thread, NULL, run, runner))) {
             pmNotifyErr(LOG_CRIT, "cannot start the source %s: %s", runner->type->name,
@@ -130,8 +135,10 @@ bool runners_stop(struct runners *runners)
     struct timespec limit;
     bool all_stopped = true;
 
-    for (size_t i = 0; i < runners->count; i++)
+    for (size_t i = 0; i < runners->count; i++) {
         runners->all[i].stop = true;
+        runners->all[i].context.sink->may_pause = false;
+    }
     runners_wake(runners, false);
     clock_gettime(CLOCK_REALTIME, &limit);
     limit.tv_sec += STOP_TIMEOUT_SECONDS;
@@ -162,6 +169,13 @@ void runners_wake(struct runners *runners, bool flush)
     }
 }
 
+void runners_wake_waiting(struct runners *runners)
+{
+    for (size_t i = 0; i < runners->count; i++)
+        if (runners->all[i].context.sink->is_waiting)
+            eventfd_write(runners->all[i].wake_descriptor, 1);
+}
+
 void runners_refresh(struct runners *runners)
 {
     for (size_t i = 0; i < runners->count; i++)
@@ -184,12 +198,13 @@ int runners_control(struct runners *runners, const struct control *control, stru
     return result;
 }
 
-int64_t runners_drained(const struct runners *runners)
+int64_t runners_drained(const struct runners *runners, bool with_waiting)
 {
     int64_t drained = clock_raw_now();
 
     for (size_t i = 0; i < runners->count; i++)
-        drained = min_i64(drained, runners->all[i].context.sink->drained);
+        if (with_waiting || !runners->all[i].context.sink->waiting_since)
+            drained = min_i64(drained, runners->all[i].context.sink->drained);
     return drained;
 }
 

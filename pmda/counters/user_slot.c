@@ -1,12 +1,12 @@
-#include "pmda/access/shares.h"
+#include "pmda/counters/user_slot.h"
 
 enum {
-    USER_PLACES = SHARE_COUNT - 1,
+    USER_PLACES = USER_SLOT_COUNT - 1,
     PROBES = 64,
     STRIDE = 389 /* prime, and long enough to leave a run of neighbouring uids */
 };
 
-size_t share_of(uint32_t uid)
+size_t user_slot(uint32_t uid)
 {
     static uint32_t users[USER_PLACES]; /* 0 where free */
 

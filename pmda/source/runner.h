@@ -1,12 +1,10 @@
-/* Runs each registered source on a thread of its own. For the main thread, unless said otherwise.
- */
+/* Runs each registered source on a thread of its own. Call these on the main thread. */
 #pragma once
 
-#include "pmda/counters/registry.h"
 #include "pmda/intake/core.h"
 #include "pmda/source/source.h"
 
-/* Any thread. */
+/* These two may be called on any thread. */
 size_t source_type_count(void);
 const struct source_type *source_type_at(size_t index);
 
@@ -22,11 +20,14 @@ bool runners_stop(struct runners *runners);
 
 /* Has every source drain now, without waiting for it. */
 void runners_wake(struct runners *runners, bool flush);
+/* The same, for the sources that wait for clients to fetch. */
+void runners_wake_waiting(struct runners *runners);
 void runners_refresh(struct runners *runners);
 
 /* 1 if a source took the request, 0 if none did, -1 with `error`. */
 int runners_control(struct runners *runners, const struct control *control, struct error *error);
 
-/* The raw time up to which every source has been read, or 0. */
-int64_t runners_drained(const struct runners *runners);
+/* The raw time up to which every source has been read, or 0. Unless `with_waiting`, it leaves
+ * out the sources that are waiting for a client. */
+int64_t runners_drained(const struct runners *runners, bool with_waiting);
 void runners_post_health(const struct runners *runners);

@@ -1,0 +1,6 @@
+/* Answers a fetch. */
+#pragma once
+
+#include "pmda/serve/clients.h"
+
+int serve_fetch(int count, pmID *pmids, pmdaResult **result, pmdaExt *pmda);
