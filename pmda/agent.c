@@ -91,7 +91,7 @@ bool agent_start(struct agent *agent, const struct agent_options *options, struc
 
 void agent_stop(struct agent *agent)
 {
-    /* The state is always sound, so there is no need to wait for a thread that is stuck. */
+    /* The state is always consistent, so there is no need to wait for a thread that is stuck. */
     if (!runners_stop(agent->runners) || agent->reloading)
         return;
     core_close(agent->core);

@@ -278,8 +278,10 @@ void hits_post_losses(const struct hits *hits)
 
     for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
         char instance[32];
-        if (cause == LOSS_GAP || cause == LOSS_ARCHIVE_DAMAGED)
-            continue; /* only clients find these */
+        /* Some causes are found only by clients, so these are listed once they have occurred. */
+        if ((cause == LOSS_GAP || cause >= LOSS_ARCHIVE_DAMAGED) && !hits->lost[cause] &&
+            !hits->uncounted[cause])
+            continue;
         snprintf(instance, sizeof instance, "%s", loss_cause_name(cause));
         for (char *space; (space = strchr(instance, ' '));)
             *space = '_';

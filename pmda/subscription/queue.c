@@ -55,7 +55,7 @@ static void create(struct queue_pool *pool, size_t size, size_t used)
         put_on_free_list(pool, (uint32_t)number);
 }
 
-/* Gives the chunk to the queue if its records are sound and follow those already there. */
+/* Gives the chunk to the queue if its records are valid and follow those already there. */
 static bool adopt(struct queue_pool *pool, struct queue *queue, uint32_t number)
 {
     const struct queue_chunk *chunk = chunk_at(pool, number);
