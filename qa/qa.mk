@@ -28,8 +28,10 @@ $(BUILD)/unit/%: $(BUILD)/obj/qa/unit/%.o $(BUILD)/libunit.a $(BUILD)/libclient.
 		$(CLIENT_LIBS) $(AGENT_LIBS) $(METRICS_LIBS)
 
 # `make unit UNIT=test_filter` runs one file's tests.
-unit: $(UNIT:%=$(BUILD)/unit/%)
-	@set -e; for test in $^; do $$test; done
+unit: $(UNIT:%=run-%)
+$(UNIT_TESTS:%=run-%): run-%: $(BUILD)/unit/%
+	@output=$$($< 2>&1); status=$$?; printf '%s\n' "$$output"; exit $$status
+.PHONY: $(UNIT_TESTS:%=run-%)
 
 unit-sanitized:
 	@$(SUBMAKE) unit BUILD=$(BUILD)/sanitized SANITIZE=address,undefined CFLAGS='-O1 -g'

@@ -7,7 +7,7 @@
 # run_suite BODY...: the runner's output for a test with each of these bodies.
 run_suite() {
     local i
-    mkdir -p suite
+    mkdir -p suite/stage
     ln -sf "$SOURCE_ROOT"/qa/system/{run,reap.sh} suite
     {
         printf '. %q\n' "$SOURCE_ROOT/qa/system/lib.sh"
@@ -15,7 +15,7 @@ run_suite() {
             printf 'test_%s() {\n%s\n}\n' "$i" "${!i}"
         done
     } >suite/test_made.sh
-    WEAVE_TEST_JOBS=$# suite/run || (($? == 1))
+    WEAVE_BUILD=$PWD/suite WEAVE_TEST_JOBS=$# suite/run || (($? == 1))
 }
 
 test_a_crash_inside_a_substitution_fails_the_test() {
