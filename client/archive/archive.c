@@ -145,12 +145,23 @@ bool archive_exists(const char *base)
     return exists;
 }
 
+/* Its writer keeps the index locked. */
+static bool is_growing(const char *base)
+{
+    char *path = must_format("%s.index", base);
+    bool is_locked = file_lock_holder(path) != 0;
+
+    free(path);
+    return is_locked;
+}
+
 bool archive_name_is_usable(const char *base, struct error *error)
 {
     char **paths = archive_list_files(base);
     struct archive_label label;
     struct stat status;
-    bool ok = true;
+    bool ok = !is_growing(base) ||
+              error_set(error, "the archive %s is being recorded; choose another name", base);
 
     /* A full disk leaves empty files. */
     for (char **path = paths; ok && *path; path++)
@@ -272,7 +283,7 @@ int archive_find(const char *base, const struct directory_listing *listing, stru
 {
     struct buffer index = {0};
 
-    *archive = (struct archive){.base = must_strdup(base)};
+    *archive = (struct archive){.base = must_strdup(base), .is_growing = is_growing(base)};
     /* First, so that the index of a growing archive tells of nothing beyond what is found. */
     load_index(base, &index);
     list_volumes(archive, listing);

@@ -21,6 +21,7 @@ struct archive {
     int64_t end; /* the time of its last record */
     struct archive_volume *volumes;
     size_t volume_count;
+    bool is_growing;   /* pmweave was still writing it when it was found */
     bool is_cut_short; /* its index tells of records that are not there */
     bool lacks_start;  /* or of a volume before the first */
 };
@@ -32,7 +33,8 @@ char *archive_base_of(const char *path);
 char **archive_list_files(const char *base);
 /* Whether there is any. */
 bool archive_exists(const char *base);
-/* False if one of them is no archive's, as a rotated log BASE.1 is not. */
+/* False if one of them is no archive's, as a rotated log BASE.1 is not, or if the archive is
+ * being written. */
 bool archive_name_is_usable(const char *base, struct error *error);
 /* Only under a name that is usable. */
 void archive_remove(const char *base);

@@ -123,7 +123,7 @@ static bool check_records(struct input *input)
             return false;
         input_skip(input, length);
     }
-    return true;
+    return !input_peek_unaligned(input, 1);
 }
 
 bool metadata_is_sound(const struct archive *archive)

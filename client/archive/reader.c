@@ -216,7 +216,8 @@ static bool is_being_written(const struct archive_reader *reader, off_t offset)
     const struct archive_volume *volume = &reader->archive->volumes[reader->position.volume];
 
     return reader->position.volume + 1 == reader->archive->volume_count &&
-           !input_suffix_length(volume->path) && offset >= volume->size;
+           !input_suffix_length(volume->path) &&
+           (offset >= volume->size || reader->archive->is_growing);
 }
 
 /* As archive_reader_next(), with 0 at the end of the volume. */

@@ -9,8 +9,7 @@
 #include <stdlib.h>
 
 enum {
-    INDEX_SPACING = 100000,
-    PACKED_ALL = 0, /* the number that we give the instance "all" */
+    INDEX_SPACING = 100000
 };
 
 enum file_kind {
@@ -33,85 +32,118 @@ struct index_entry {
 };
 
 struct archive_writer {
+    char *base;
+    struct archive_label label;
     struct archive_file files[FILE_KINDS];
-    int domain;
+    struct archive_limits limits;
+    int domain, volume;
     bool described_events, described_packed;
     struct index_entry last; /* of the latest record; `data` is 0 before the first */
-    off_t indexed;           /* the `data` of the latest entry in the index */
+    off_t indexed;           /* the `data` of the volume's latest entry in the index, or 0 */
     struct buffer blocks, indoms;
-    struct error failure;
 };
 
-static bool flush_file(struct archive_writer *writer, struct archive_file *file)
+static bool refuse_write(const char *path, struct error *error)
 {
-    if (!descriptor_write(file->descriptor, buffer_text(&file->pending))) {
-        error_set(&writer->failure, "cannot write %s: %s", file->path, strerror(errno));
-        /* What is there stays readable. */
-        if (ftruncate(file->descriptor, file->size) < 0)
-            error_set(&writer->failure, "%s; its end is damaged", writer->failure.message);
-        return false;
-    }
-    file->size += (off_t)file->pending.length;
-    return true;
+    return error_set(error, "cannot write %s: %s%s", path, strerror(errno),
+                     errno == EFBIG ? "; see 'ulimit -f'" : "");
 }
 
+/* Writes all that is pending or none of it, so that the archive stays readable. */
 static bool flush(struct archive_writer *writer, struct error *error)
 {
-    bool ok = !writer->failure.message[0];
+    struct archive_file *files = writer->files, *end = files + FILE_KINDS;
+    size_t bytes = 0;
 
-    for (size_t i = 0; i < FILE_KINDS; i++) {
-        ok = ok && flush_file(writer, &writer->files[i]);
-        writer->files[i].pending.length = 0;
+    for (const struct archive_file *file = files; file < end; file++)
+        bytes += file->pending.length;
+    bool ok = !writer->limits.allow || writer->limits.allow(writer->limits.context, bytes, error);
+    for (const struct archive_file *file = files; ok && file < end; file++)
+        ok = descriptor_write(file->descriptor, buffer_text(&file->pending)) ||
+             refuse_write(file->path, error);
+    for (struct archive_file *file = files; file < end; file++) {
+        if (ok)
+            file->size += (off_t)file->pending.length;
+        else if (ftruncate(file->descriptor, file->size) < 0)
+            error_set(error, "%s; the end of %s is damaged", error->message, file->path);
+        file->pending.length = 0;
     }
-    if (!ok)
-        *error = writer->failure;
+    return ok;
+}
+
+static bool close_file(struct archive_file *file, bool ok, struct error *error)
+{
+    if (file->path && close(file->descriptor) < 0 && ok)
+        ok = refuse_write(file->path, error);
+    buffer_free(&file->pending);
+    free(file->path);
     return ok;
 }
 
 static bool release(struct archive_writer *writer, bool ok, struct error *error)
 {
-    for (size_t i = 0; i < FILE_KINDS; i++) {
-        struct archive_file *file = &writer->files[i];
-        if (file->path && close(file->descriptor) < 0 && ok)
-            ok = error_set(error, "cannot write %s: %s", file->path, strerror(errno));
-        buffer_free(&file->pending);
-        free(file->path);
-    }
+    for (size_t i = 0; i < FILE_KINDS; i++)
+        ok = close_file(&writer->files[i], ok, error);
     buffer_free(&writer->blocks);
     buffer_free(&writer->indoms);
+    free(writer->base);
     free(writer);
+    return ok;
+}
+
+/* Makes the file of that volume, with its label. */
+static bool make_file(const struct archive_writer *writer, int volume, struct archive_file *file,
+                      struct error *error)
+{
+    char *path = volume >= 0
+                     ? must_format("%s.%d", writer->base, volume)
+                     : must_format("%s.%s", writer->base, volume == VOLUME_META ? "meta" : "index");
+    int descriptor = open(path, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    struct buffer label = {0};
+
+    wire_add_label(&label, &writer->label, volume);
+    bool ok = descriptor >= 0 && descriptor_write(descriptor, buffer_text(&label));
+    if (ok) {
+        *file = (struct archive_file){path, descriptor, (off_t)label.length, {0}};
+    } else {
+        refuse_write(path, error);
+        if (descriptor >= 0) {
+            unlink(path);
+            close(descriptor);
+        }
+        free(path);
+    }
+    buffer_free(&label);
     return ok;
 }
 
 struct archive_writer *archive_writer_open(const char *base, const char *host, const char *zone,
                                            int64_t start, int domain, struct error *error)
 {
-    static const char *const endings[FILE_KINDS] = {"meta", "0", "index"};
-    static const int volumes[FILE_KINDS] = {VOLUME_META, 0, VOLUME_INDEX};
     struct archive_writer *writer = must_calloc(1, sizeof *writer);
-    struct archive_label label = {.start = max_i64(start, 0)};
+    struct archive_file *files = writer->files;
 
-    snprintf(label.host, sizeof label.host, "%s", host);
-    snprintf(label.zone, sizeof label.zone, "%s", *zone ? zone : "UTC");
+    snprintf(writer->label.host, sizeof writer->label.host, "%s", host);
+    snprintf(writer->label.zone, sizeof writer->label.zone, "%s", *zone ? zone : "UTC");
+    writer->base = must_strdup(base);
     writer->domain = domain;
-    writer->last.time = label.start;
-    for (size_t i = 0; i < FILE_KINDS && !writer->failure.message[0]; i++) {
-        char *path = must_format("%s.%s", base, endings[i]);
-        int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-        if (descriptor < 0) {
-            error_set(&writer->failure, "cannot make %s: %s", path, strerror(errno));
-            free(path);
-            break;
-        }
-        writer->files[i] = (struct archive_file){.path = path, .descriptor = descriptor};
-        wire_add_label(&writer->files[i].pending, &label, volumes[i]);
-    }
-    if (flush(writer, error))
+    writer->last.time = writer->label.start = max_i64(start, 0);
+    if (make_file(writer, VOLUME_META, &files[FILE_META], error) &&
+        make_file(writer, 0, &files[FILE_DATA], error) &&
+        make_file(writer, VOLUME_INDEX, &files[FILE_INDEX], error)) {
+        /* For archive.is_growing. Without locks, the archive looks cut short until it ends. */
+        fcntl(files[FILE_INDEX].descriptor, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK});
         return writer;
-    for (size_t i = 0; i < FILE_KINDS && writer->files[i].path; i++)
-        unlink(writer->files[i].path);
+    }
+    for (size_t i = 0; i < FILE_KINDS && files[i].path; i++)
+        unlink(files[i].path);
     release(writer, false, error);
     return NULL;
+}
+
+void archive_writer_limit(struct archive_writer *writer, struct archive_limits limits)
+{
+    writer->limits = limits;
 }
 
 static size_t begin_record(struct buffer *buffer)
@@ -228,10 +260,16 @@ static void describe_batch(struct archive_writer *writer, bool is_packed, int64_
         describe_ours(writer, &catalog_metrics[is_packed ? METRIC_PACKED : METRIC_EVENTS]);
     if (is_packed)
         archive_writer_add_instances(writer, desc.indom, time,
-                                     &(struct archive_instance){PACKED_ALL, "all"}, 1);
+                                     &(struct archive_instance){RECORDED_PACKED_INSTANCE, "all"},
+                                     1);
     for (size_t i = 0; !is_packed && i < METRIC_COUNT; i++)
         if (is_parameter(&catalog_metrics[i]))
             describe_ours(writer, &catalog_metrics[i]);
+}
+
+void archive_writer_describe_events(struct archive_writer *writer)
+{
+    describe_batch(writer, false, 0);
 }
 
 /* Offsets of blocks are first counted from the start of `blocks`; `fixes` says where they are. */
@@ -264,11 +302,12 @@ static size_t add_batch(struct archive_writer *writer, const pmValueBlock *batch
                         struct buffer *fixes)
 {
     bool is_packed = batch->vtype == PM_TYPE_AGGREGATE;
-    pmValueSet set = {
-        .pmid = catalog_pmid(is_packed ? METRIC_PACKED : METRIC_EVENTS, writer->domain),
-        .numval = 1,
-        .valfmt = PM_VAL_DPTR,
-        .vlist = {{is_packed ? PACKED_ALL : (int)PM_IN_NULL, {.pval = (pmValueBlock *)batch}}}};
+    pmValueSet set = {.pmid =
+                          catalog_pmid(is_packed ? METRIC_PACKED : METRIC_EVENTS, writer->domain),
+                      .numval = 1,
+                      .valfmt = PM_VAL_DPTR,
+                      .vlist = {{is_packed ? RECORDED_PACKED_INSTANCE : (int)PM_IN_NULL,
+                                 {.pval = (pmValueBlock *)batch}}}};
     size_t count = 1;
 
     describe_batch(writer, is_packed, writer->last.time);
@@ -282,18 +321,36 @@ static size_t add_batch(struct archive_writer *writer, const pmValueBlock *batch
     return count;
 }
 
-static void add_index_entry(struct archive_writer *writer)
+static void add_index_entry(struct archive_writer *writer, struct index_entry entry)
 {
     struct buffer *index = &writer->files[FILE_INDEX].pending;
-    const off_t offsets[] = {writer->last.meta, writer->last.data};
+    const off_t offsets[] = {entry.meta, entry.data};
 
-    wire_add_time(index, writer->last.time);
-    wire_add_word(index, 0); /* the volume */
+    wire_add_time(index, entry.time);
+    wire_add_word(index, writer->volume);
     for (size_t i = 0; i < COUNT_OF(offsets); i++) {
         wire_add_word(index, (uint64_t)offsets[i] >> 32);
         wire_add_word(index, offsets[i]);
     }
-    writer->indexed = writer->last.data;
+}
+
+/* The pending record goes to a new volume if it does not fit this one. */
+static bool choose_volume(struct archive_writer *writer, struct error *error)
+{
+    struct archive_file *data = &writer->files[FILE_DATA], next;
+
+    if (!writer->limits.volume_size || !writer->indexed ||
+        data->size + (off_t)data->pending.length <= writer->limits.volume_size)
+        return true;
+    if (!make_file(writer, writer->volume + 1, &next, error))
+        return false;
+    next.pending = data->pending;
+    data->pending = (struct buffer){0};
+    bool ok = close_file(data, true, error);
+    *data = next;
+    writer->volume++;
+    writer->indexed = writer->last.data = 0;
+    return ok;
 }
 
 bool archive_writer_put(struct archive_writer *writer, int64_t time, const pmValueBlock *batch,
@@ -302,11 +359,9 @@ bool archive_writer_put(struct archive_writer *writer, int64_t time, const pmVal
     struct buffer *data = &writer->files[FILE_DATA].pending, fixes = {0};
     size_t start = begin_record(data);
 
-    writer->last =
-        (struct index_entry){max_i64(time, writer->last.time), writer->files[FILE_META].size,
-                             writer->files[FILE_DATA].size};
+    time = max_i64(time, writer->last.time);
     writer->blocks.length = 0;
-    wire_add_time(data, writer->last.time);
+    wire_add_time(data, time);
     size_t count_at = begin_record(data);
     size_t total = count + (batch ? add_batch(writer, batch, &fixes) : 0);
     for (size_t i = 0; i < count; i++)
@@ -320,14 +375,25 @@ bool archive_writer_put(struct archive_writer *writer, int64_t time, const pmVal
     buffer_free(&fixes);
     buffer_add_text(data, buffer_text(&writer->blocks));
     end_record(data, start);
-    if (writer->indexed == 0 || writer->last.data - writer->indexed > INDEX_SPACING)
-        add_index_entry(writer);
-    return flush(writer, error);
+    if (!choose_volume(writer, error)) {
+        data->length = 0;
+        return false;
+    }
+    struct index_entry entry = {time, writer->files[FILE_META].size, writer->files[FILE_DATA].size};
+    bool is_indexed = !writer->indexed || entry.data - writer->indexed > INDEX_SPACING;
+    if (is_indexed)
+        add_index_entry(writer, entry);
+    if (!flush(writer, error))
+        return false;
+    writer->last = entry;
+    if (is_indexed)
+        writer->indexed = entry.data;
+    return true;
 }
 
 bool archive_writer_close(struct archive_writer *writer, struct error *error)
 {
     if (writer->last.data > writer->indexed)
-        add_index_entry(writer);
+        add_index_entry(writer, writer->last);
     return release(writer, flush(writer, error), error);
 }

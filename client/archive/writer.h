@@ -2,8 +2,8 @@
  * Writes a standard PCP archive of version 3, for its owner alone. libpcp_import cannot: it
  * refuses event records. One thread at a time.
  *
- * Each record is in the file when the call returns. After a failure nothing more is written, and
- * every call that can fail gives the same error.
+ * Each record is in the file when the call returns. A record that cannot be written leaves no
+ * trace, and neither do the descriptions that were given since the record before.
  */
 #pragma once
 
@@ -19,9 +19,22 @@ struct archive_writer *archive_writer_open(const char *base, const char *host, c
 /* Frees the writer. An archive should have a record by then. */
 bool archive_writer_close(struct archive_writer *writer, struct error *error);
 
+/* A new writer has none. */
+struct archive_limits {
+    off_t volume_size; /* or 0 */
+    /* Unless NULL, it is asked before the files grow by `bytes`. */
+    bool (*allow)(void *context, size_t bytes, struct error *error);
+    void *context;
+};
+
+void archive_writer_limit(struct archive_writer *writer, struct archive_limits limits);
+
 /* Once for each metric, before its first value. The texts may be NULL. */
 void archive_writer_describe(struct archive_writer *writer, const pmDesc *desc, const char *name,
                              const char *summary, const char *description);
+
+/* Describes weave.events now, and not with its first batch. */
+void archive_writer_describe_events(struct archive_writer *writer);
 
 struct archive_instance {
     int number;

@@ -91,6 +91,17 @@ bool file_write(const char *path, struct text contents, struct error *error)
     return true;
 }
 
+pid_t file_lock_holder(const char *path)
+{
+    struct flock holder = {.l_type = F_RDLCK};
+    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    bool held = file >= 0 && fcntl(file, F_GETLK, &holder) == 0 && holder.l_type != F_UNLCK;
+
+    if (file >= 0)
+        close(file);
+    return !held ? 0 : holder.l_pid > 0 ? holder.l_pid : -1;
+}
+
 char *file_last_complaint(const char *path)
 {
     struct buffer contents = {0};

@@ -20,6 +20,8 @@ bool file_read(const char *path, struct buffer *contents, struct error *error);
 bool descriptor_write(int descriptor, struct text data);
 /* A new file is for its owner alone. */
 bool file_write(const char *path, struct text contents, struct error *error);
+/* Who holds a lock of fcntl(2) on the file: 0 for nobody, and -1 for a process of unknown id. */
+pid_t file_lock_holder(const char *path);
 /* The line of a program's log that best says why it failed, or "". */
 char *file_last_complaint(const char *path);
 

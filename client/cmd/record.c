@@ -2,8 +2,11 @@
 #include "client/cmd/command.h"
 
 #include "client/record/record.h"
+#include "metrics/config/config.h"
 
-#include <ctype.h>
+#include <limits.h>
+
+#define MAX_SIZE_MIN (64 * KIBIBYTE)
 
 static const char *first_given(const struct invocation *invocation, const char *const *names)
 {
@@ -12,21 +15,31 @@ static const char *first_given(const struct invocation *invocation, const char *
     return *names;
 }
 
-/* It goes into pmlogger's configuration. */
-static bool is_metric_name(const char *name)
+static bool read_max_size(const char *text, size_t *size)
 {
-    for (const char *c = name; *c; c++)
-        if (!isalnum((unsigned char)*c) && *c != '_' && *c != '.')
-            return false;
-    return isalpha((unsigned char)*name);
+    struct config_entry entry = {.key = "", .value = text, .whole = text, .file = ""};
+    struct error unused;
+
+    return !text || (config_get_size(&entry, size, &unused) && *size >= MAX_SIZE_MIN);
+}
+
+static bool expand_date(const char *pattern, char name[PATH_MAX])
+{
+    time_t now = time(NULL);
+    struct tm local;
+
+    return localtime_r(&now, &local) && strftime(name, PATH_MAX, pattern, &local) > 0;
 }
 
 static int run(const struct invocation *invocation)
 {
     static const char *const for_commands[] = {"kernel", "log", "preload", NULL};
     static const char *const for_hosts[] = {"start", "finish", "recent", NULL};
-    struct recording recording = {
-        .output = option_value(invocation, "output"),
+    const char *pattern = option_value(invocation, "output");
+    char output[PATH_MAX];
+    struct record_options recording = {
+        .output = output,
+        .always_runs = option_given(invocation, "always-run"),
         .quiet = option_given(invocation, "quiet"),
         .replaces = option_given(invocation, "force"),
         .packed = option_given(invocation, "packed"),
@@ -37,10 +50,10 @@ static int run(const struct invocation *invocation)
         .kernel_events = option_values(invocation, "kernel"),
         .preloads = option_values(invocation, "preload"),
     };
-    bool has_hosts = recording.sources.hosts.count > 0;
+    bool has_hosts = records_hosts(&recording);
     const char *misplaced = first_given(invocation, has_hosts ? for_commands : for_hosts);
 
-    if (!recording.output || !*recording.output)
+    if (!pattern || !expand_date(pattern, output))
         return command_misuse("say where to write, with -o");
     if (!has_hosts && invocation->operands.count == 0)
         return command_misuse("give a command to trace, or hosts with -h");
@@ -49,12 +62,10 @@ static int run(const struct invocation *invocation)
                               misplaced);
     if (misplaced)
         return command_misuse("--%s goes only with -h", misplaced);
-    for (size_t i = 0; i < recording.metrics.count; i++)
-        if (!is_metric_name(recording.metrics.items[i]))
-            return command_misuse("-m: '%s' is not the name of a metric",
-                                  recording.metrics.items[i]);
+    if (!read_max_size(option_value(invocation, "max-size"), &recording.max_size))
+        return command_misuse("--max-size takes a size from 64K up, such as 500M or 2G");
     recording.sources.recent = option_given(invocation, "recent");
-    return (has_hosts ? record_hosts : record_command)(&recording);
+    return record_run(&recording);
 }
 
 static const struct command definition = {
@@ -63,22 +74,24 @@ static const struct command definition = {
     .usage = "-o ARCHIVE [OPTION]... [--] COMMAND [ARGUMENT]...\n"
              "-o DIR -h HOST... [-T TIME] [OPTION]... [-- COMMAND [ARGUMENT]...]",
     .description =
-        "Runs COMMAND with a private pmcd and pmlogger, and records its events with CPU,\n"
-        "memory, disk and network counters. Bash scripts are traced without being edited.\n"
+        "Runs COMMAND with a private pmcd, and records its events with CPU, memory,\n"
+        "disk and network counters. Bash scripts are traced without being edited.\n"
         "The command's streams, signals and exit status pass through.\n"
         "With -h, records each host into an archive of its own in DIR, until -T, Ctrl-C\n"
         "or the end of COMMAND.",
     .takes = TAKES_HOSTS | TAKES_WINDOW | TAKES_INTERVAL | TAKES_ZONE | TAKES_FILTER,
     .options =
         (const struct command_option[]){
-            {"output", 'o', "ARCHIVE", "the archive's name; with -h, a directory"},
+            {"output", 'o', "ARCHIVE", "the archive, or with -h a directory; takes %F and such"},
             {"force", 'f', NULL, "replace an archive of that name"},
             {"quiet", 'q', NULL, "print nothing but errors"},
             {"kernel", 'k', "EVENT", "also trace this kernel event; see weave-kernel(5)"},
             {"log", 0, "FILE", "also record the lines that are added to FILE"},
             {"preload", 0, "NAME", "load a wrapper: malloc, io, pthread or mpi"},
             {"metric", 'm', "METRIC", "also record this metric or branch"},
-            {"packed", 0, NULL, "store events in compact blocks, for high rates"},
+            {"packed", 0, NULL, "store all events compactly, for pmweave alone"},
+            {"max-size", 0, "SIZE", "stop recording at this size, such as 500M"},
+            {"always-run", 0, NULL, "run COMMAND even if recording cannot start"},
             {"recent", 0, NULL, "with -h: begin with the agents' history"},
             {0},
         },

@@ -262,8 +262,7 @@ bool feed_wants_only_events(const struct feed *feed)
 {
     const struct read_request *request = &feed->request;
 
-    return !request->options.every_metric && !request->options.probes &&
-           (request->metric_count == 0 || hub_observer(feed->hub));
+    return !request->options.every_metric && !request->options.probes && request->metric_count == 0;
 }
 
 const struct feed_host *feed_host(const struct feed *feed, size_t host)

@@ -2,8 +2,8 @@
 
 #include "client/base/pcp.h"
 #include "client/base/files.h"
+#include "client/base/process.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -14,8 +14,7 @@
 #include <sys/wait.h>
 
 enum {
-    REPORT_DESCRIPTOR = 3,
-    MEMBERS_MAX = 64
+    REPORT_DESCRIPTOR = 3
 };
 
 #define STOP_TIMEOUT (20 * SECOND)
@@ -92,8 +91,7 @@ static void become_daemon(const struct daemon_options *options, const char **env
     if (options->ends_with_caller && (prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != parent))
         return;
     close_from(REPORT_DESCRIPTOR + 1);
-    if (chdir(options->directory) == 0 &&
-        open_as(STDIN_FILENO, options->input ? options->input : "/dev/null", O_RDONLY) &&
+    if (chdir(options->directory) == 0 && open_as(STDIN_FILENO, "/dev/null", O_RDONLY) &&
         open_as(STDOUT_FILENO, options->log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND) &&
         dup2(STDOUT_FILENO, STDERR_FILENO) >= 0 && (!options->lock || take_lock(options->lock)))
         execve(options->arguments[0], (char *const *)options->arguments,
@@ -153,62 +151,34 @@ bool daemon_has_ended(pid_t child)
     return waitpid(child, NULL, WNOHANG) != 0;
 }
 
-pid_t daemon_holding(const char *lock)
+static bool lives_in_session(pid_t pid, pid_t session)
 {
-    struct flock holder = {.l_type = F_WRLCK};
-    int file = open(lock, O_RDONLY | O_CLOEXEC);
-    bool held = file >= 0 && fcntl(file, F_GETLK, &holder) == 0 && holder.l_type != F_UNLCK;
+    struct process_status process;
 
-    if (file >= 0)
-        close(file);
-    return !held ? 0 : holder.l_pid > 0 ? holder.l_pid : -1;
-}
-
-static bool lives_in_session(pid_t process, pid_t session)
-{
-    char path[64], line[512] = "";
-
-    snprintf(path, sizeof path, "/proc/%d/stat", process);
-    int file = getsid(process) == session ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (file < 0)
-        return false;
-    const char *name_end = read(file, line, sizeof line - 1) > 0 ? strrchr(line, ')') : NULL;
-    close(file);
-    return name_end && name_end[2] != 'Z' && name_end[2] != 'X';
-}
-
-static size_t list_children(pid_t leader, pid_t children[MEMBERS_MAX])
-{
-    DIR *processes = opendir("/proc");
-    size_t count = 0;
-
-    for (struct dirent *entry; processes && count < MEMBERS_MAX && (entry = readdir(processes));) {
-        pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (process > 0 && process != leader && lives_in_session(process, leader))
-            children[count++] = process;
-    }
-    if (processes)
-        closedir(processes);
-    return count;
+    return getsid(pid) == session && process_read(pid, &process);
 }
 
 void daemon_stop(pid_t leader)
 {
     int64_t deadline = clock_read(CLOCK_MONOTONIC) + STOP_TIMEOUT;
-    pid_t children[MEMBERS_MAX];
-    size_t count = list_children(leader, children);
-    bool has_children = count > 0;
+    struct pid_list children = process_list_all();
+    size_t count = 0;
 
+    for (size_t i = 0; i < children.count; i++)
+        if (children.items[i] != leader && lives_in_session(children.items[i], leader))
+            children.items[count++] = children.items[i];
+    bool has_children = count > 0;
     kill(leader, SIGTERM);
     kill(-leader, SIGCONT);
     while (count > 0 || lives_in_session(leader, leader)) {
-        while (count > 0 && !lives_in_session(children[count - 1], leader))
+        while (count > 0 && !lives_in_session(children.items[count - 1], leader))
             count--;
         if (clock_read(CLOCK_MONOTONIC) > deadline)
             kill(-leader, SIGKILL);
         else if (has_children && count == 0)
             kill(leader, SIGTERM); /* pmcd sleeps a second between looks at its agents */
-        sleep_for(2 * MILLISECOND);
+        sleep_for(MILLISECOND);
     }
     waitpid(leader, NULL, 0);
+    free(children.items);
 }

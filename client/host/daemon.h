@@ -9,9 +9,8 @@ struct daemon_options {
     const char *const *arguments;   /* the first is the program's path; up to a NULL */
     const char *const *environment; /* NAME=VALUE to set and NAME to unset, up to a NULL; or NULL */
     const char *directory;          /* to run in; the paths below may be relative to it */
-    const char *input;              /* NULL for none */
     const char *log;                /* receives its output */
-    const char *lock;               /* or NULL: locked while it lives; see daemon_holding() */
+    const char *lock;               /* or NULL: locked while it lives; see file_lock_holder() */
     bool ends_with_caller;          /* with the calling thread, that is */
 };
 
@@ -23,9 +22,6 @@ bool daemon_run(const struct daemon_options *options, struct error *error);
 
 /* Whether the child has ended; if so it is reaped. */
 bool daemon_has_ended(pid_t child);
-
-/* Who holds `lock`: 0 for nobody, and -1 for a process in another PID namespace. */
-pid_t daemon_holding(const char *lock);
 
 /* Ends a daemon and its children, by force if they take long, and waits until they are gone. */
 void daemon_stop(pid_t leader);

@@ -44,7 +44,7 @@ static bool describe(struct private_host *host, const char *directory, struct er
 static pid_t running_pmcd(const struct private_host *host)
 {
     char *lock = path_in(host, HOST_LOCK);
-    pid_t holder = daemon_holding(lock);
+    pid_t holder = file_lock_holder(lock);
 
     free(lock);
     return holder;
@@ -139,8 +139,9 @@ static bool blame(const struct private_host *host, const char *program, const ch
 {
     char *path = path_in(host, log), *complaint = file_last_complaint(path);
 
-    error_set(error, "%s did not start: %s%ssee %s", program, complaint, *complaint ? "; " : "",
-              path);
+    error_set(error, "%s did not start%s%s", program, *complaint ? ": " : "", complaint);
+    if (!host->is_temporary)
+        error_set(error, "%s; see %s", error->message, path);
     free(complaint);
     free(path);
     return false;
@@ -208,6 +209,7 @@ bool private_host_start(struct private_host *host, const char *directory,
 {
     if (!directory_make(directory, error) || !describe(host, directory, error))
         return false;
+    host->is_temporary = options->ends_with_caller;
     int lock = open(host->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     bool ok = start_locked(host, lock, options, error);
     if (lock >= 0)
@@ -215,12 +217,6 @@ bool private_host_start(struct private_host *host, const char *directory,
     if (!ok)
         private_host_free(host);
     return ok;
-}
-
-void private_host_revive(const struct private_host *host)
-{
-    if (host->pmcd > 0)
-        kill(host->pmcd, SIGHUP);
 }
 
 void private_host_stop(struct private_host *host)

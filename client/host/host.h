@@ -13,15 +13,15 @@ struct private_host_options {
     int port;                /* on 127.0.0.1; 0 for the socket alone */
     const char *config_file; /* DIR/weave.conf becomes a link to it */
     struct text config;      /* or else, if not empty, the text of DIR/weave.conf */
-    const char *rings;       /* if not NULL, DIR/rings becomes a link to it */
     bool ends_with_caller;   /* with the calling thread, even if that is killed */
 };
 
 struct private_host {
-    char *directory; /* absolute */
-    char *address;   /* for -h and pmNewContext() */
-    char *rings;     /* for WEAVE_DIR */
-    pid_t pmcd;      /* 0 if it is not running */
+    char *directory;   /* absolute */
+    char *address;     /* for -h and pmNewContext() */
+    char *rings;       /* for WEAVE_DIR */
+    pid_t pmcd;        /* 0 if it is not running */
+    bool is_temporary; /* it ends with its caller, who removes its logs */
 };
 
 /* Makes the directory if need be, and returns once the agent answers. */
@@ -30,8 +30,6 @@ bool private_host_start(struct private_host *host, const char *directory,
 /* Finds a host that was started before, whether it still runs or not. */
 bool private_host_find(struct private_host *host, const char *directory, struct error *error);
 
-/* Has pmcd start the agent again if it has died. */
-void private_host_revive(const struct private_host *host);
 /* Returns when its processes are gone. Its directory stays. */
 void private_host_stop(struct private_host *host);
 

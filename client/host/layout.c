@@ -231,6 +231,5 @@ bool layout_write(const char *directory, const struct private_host_options *opti
                   struct error *error)
 {
     return make_directories(directory, error) && write_config(directory, options, error) &&
-           (!options->rings || make_link(directory, HOST_RINGS, options->rings, error)) &&
            write_name_space(directory, error) && write_pmcd_config(directory, options->name, error);
 }

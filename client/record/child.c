@@ -1,24 +1,31 @@
 #include "client/record/child.h"
 
 #include "client/base/pcp.h"
+#include "client/base/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
+
+#define LOOK_PERIOD (100 * MILLISECOND)
+#define ORPHAN_TIMEOUT (10 * SECOND)
 
 static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
 
 static void run_when_released(const char *const *arguments, char *const *settings, int release,
                               int report)
 {
-    char go;
+    bool is_traced;
 
-    for (; *settings; settings++)
-        putenv(*settings);
-    if (TEMP_FAILURE_RETRY(read(release, &go, 1)) != 1)
+    if (TEMP_FAILURE_RETRY(read(release, &is_traced, 1)) != 1)
         _exit(EXIT_FAILURE);
+    for (; is_traced && settings && *settings; settings++)
+        putenv(*settings);
     execvp(*arguments, (char *const *)arguments);
     int failure = errno;
     _exit(write(report, &failure, sizeof failure) > 0 && failure == ENOENT ? 127 : 126);
@@ -45,13 +52,13 @@ static void forbid_core(void)
  * A signal to the whole process group reaches the command by itself, and must not come twice; but
  * nothing in a signal says how it was sent. So an idle cat(1) stays in the group, and dies of it.
  */
-static void start_witness(struct child *child)
+static void start_detector(struct recorded_command *child)
 {
     int ends[2];
 
     if (pipe2(ends, O_CLOEXEC) < 0)
         return;
-    if ((child->witness = fork()) == 0) {
+    if ((child->detector = fork()) == 0) {
         forbid_core();
         for (size_t i = 0; i < COUNT_OF(passed_on); i++)
             signal(passed_on[i], SIG_DFL);
@@ -62,43 +69,47 @@ static void start_witness(struct child *child)
         _exit(EXIT_FAILURE);
     }
     close(ends[0]);
-    if (child->witness > 0)
-        child->witness_input = ends[1];
+    if (child->detector > 0)
+        child->detector_input = ends[1];
     else
         close(ends[1]);
 }
 
 /* Returns the signal that it died of, or 0. */
-static int stop_witness(struct child *child)
+static int stop_detector(struct recorded_command *child)
 {
     int status = 0;
 
-    if (child->witness > 0) {
-        close(child->witness_input);
-        kill(child->witness, SIGCONT);
-        waitpid(child->witness, &status, 0);
+    if (child->detector > 0) {
+        close(child->detector_input);
+        kill(child->detector, SIGCONT);
+        waitpid(child->detector, &status, 0);
     }
-    child->witness = 0;
+    child->detector = 0;
     return WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 }
 
-bool child_hold(struct child *child, const char *const *arguments, char *const *settings,
+bool child_hold(struct recorded_command *child, const char *const *arguments, char *const *settings,
                 struct error *error)
 {
     int release[2], report[2];
-    sigset_t users_mask;
+    sigset_t heeded, users_mask;
 
-    *child = (struct child){.name = *arguments};
+    *child = (struct recorded_command){.name = *arguments, .parent = getppid()};
     sigemptyset(&child->signals);
+    sigemptyset(&heeded);
     for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
         struct sigaction action;
         sigaction(passed_on[i], NULL, &action);
+        sigaddset(&child->signals, passed_on[i]);
         if (action.sa_handler != SIG_IGN) /* as under nohup(1) */
-            sigaddset(&child->signals, passed_on[i]);
+            sigaddset(&heeded, passed_on[i]);
     }
+    sigaddset(&heeded, SIGCHLD);
     sigaddset(&child->signals, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child->signals, &users_mask);
-    if (pipe2(release, O_CLOEXEC) < 0 || pipe2(report, O_CLOEXEC) < 0 || (child->pid = fork()) < 0)
+    if ((child->signal_descriptor = signalfd(-1, &heeded, SFD_CLOEXEC | SFD_NONBLOCK)) < 0 ||
+        pipe2(release, O_CLOEXEC) < 0 || pipe2(report, O_CLOEXEC) < 0 || (child->pid = fork()) < 0)
         return error_set(error, "cannot start %s: %s", *arguments, strerror(errno));
     if (child->pid == 0) {
         close(release[1]);
@@ -109,34 +120,75 @@ bool child_hold(struct child *child, const char *const *arguments, char *const *
     signal(SIGPIPE, SIG_IGN);
     close(release[0]);
     close(report[1]);
+    struct process_status status;
+    process_read(child->pid, &status);
+    child->started = status.started;
+    child->is_held = true;
     child->release = release[1];
     child->report = report[0];
     give_up_streams();
     return true;
 }
 
-static void reap(struct child *child, int options)
+/* A shell with job control sees only us stop. Whoever then resumes the command alone is found out
+ * by a process that goes on running. */
+static void stop_with_child(const struct recorded_command *child, int number)
 {
-    if (child->pid > 0 && waitpid(child->pid, &child->status, options) != 0) {
-        child->pid = 0;
-        stop_witness(child);
+    struct process_status status;
+    pid_t self = getpid();
+
+    if (getpgid(getppid()) == getpgrp() || getsid(getppid()) != getsid(0))
+        return;
+    pid_t watcher = fork();
+    if (watcher == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        for (; getppid() == self; sleep_for(LOOK_PERIOD))
+            if (!process_read(child->pid, &status) || !status.is_stopped)
+                kill(self, SIGCONT);
+        _exit(EXIT_SUCCESS);
     }
+    if (watcher < 0)
+        return;
+    raise(number);
+    kill(watcher, SIGKILL);
+    waitpid(watcher, NULL, 0);
+    if (process_read(child->pid, &status) && status.is_stopped)
+        kill(child->pid, SIGCONT);
 }
 
-bool child_release(struct child *child, struct error *error)
+static void reap(struct recorded_command *child, int options)
+{
+    if (child->pid <= 0 || waitpid(child->pid, &child->status, options) == 0)
+        return;
+    if (WIFSTOPPED(child->status)) {
+        stop_with_child(child, WSTOPSIG(child->status));
+        return;
+    }
+    child->pid = 0;
+    child->group_was_signalled |= stop_detector(child) != 0;
+    child->ended_at = clock_read(CLOCK_MONOTONIC);
+    /* One that ended the command is not a second request. */
+    while (child->group_was_signalled && child_take_signal(child))
+        continue;
+}
+
+bool child_release(struct recorded_command *child, bool is_traced, struct error *error)
 {
     int failure = 0;
 
-    start_witness(child);
-    if (write(child->release, "", 1) == 1 && read(child->report, &failure, sizeof failure) > 0)
+    child->is_held = false;
+    start_detector(child);
+    if (write(child->release, &is_traced, 1) == 1 &&
+        read(child->report, &failure, sizeof failure) > 0)
         reap(child, 0);
     close(child->release);
     close(child->report);
     return !failure || error_set(error, "cannot run %s: %s", child->name, strerror(failure));
 }
 
-void child_cancel(struct child *child)
+void child_cancel(struct recorded_command *child)
 {
+    child->is_held = false;
     close(child->release);
     close(child->report);
     reap(child, 0);
@@ -144,28 +196,53 @@ void child_cancel(struct child *child)
         child->status = 0;
 }
 
-int child_take_signal(struct child *child)
+int child_take_signal(struct recorded_command *child)
 {
-    int number;
+    struct signalfd_siginfo received;
 
-    while ((number = sigtimedwait(&child->signals, NULL, &(struct timespec){0})) == SIGCHLD)
-        continue;
-    return number > 0 ? number : 0;
+    while (read(child->signal_descriptor, &received, sizeof received) == sizeof received)
+        if (received.ssi_signo != SIGCHLD)
+            return (int)received.ssi_signo;
+    return 0;
 }
 
-bool child_wait(struct child *child, int64_t timeout)
+void child_wait(struct recorded_command *child, int descriptor)
 {
-    struct timespec limit = timespec_of(timeout);
+    struct pollfd wakers[] = {{child->signal_descriptor, POLLIN, 0}, {descriptor, POLLIN, 0}};
 
-    reap(child, WNOHANG);
-    int number = child->pid ? sigtimedwait(&child->signals, NULL, &limit) : 0;
-    if (number > 0 && number != SIGCHLD) {
-        if (stop_witness(child) != number || getpgid(child->pid) != getpgrp())
+    poll(wakers, COUNT_OF(wakers), LOOK_PERIOD / MILLISECOND);
+    for (int number; child->pid && (number = child_take_signal(child));) {
+        bool has_it = stop_detector(child) == number;
+        child->group_was_signalled |= has_it;
+        if (!has_it || getpgid(child->pid) != getpgrp())
             kill(child->pid, number);
-        start_witness(child);
+        start_detector(child);
     }
-    reap(child, WNOHANG);
-    return child->pid == 0;
+    reap(child, WNOHANG | WUNTRACED);
+}
+
+/* The others in the group, such as the rest of a pipeline, are older or have our parent. */
+static bool is_orphan_of(const struct recorded_command *child, pid_t pid)
+{
+    struct process_status process;
+
+    return getpgid(pid) == getpgrp() && pid != getpid() && process_read(pid, &process) &&
+           process.started >= child->started && process.parent != child->parent &&
+           (process.parent == 1 || getpgid(process.parent) != process.group);
+}
+
+bool child_has_finished(const struct recorded_command *child)
+{
+    bool has_orphan = false;
+
+    if (child->pid || !child->group_was_signalled ||
+        clock_read(CLOCK_MONOTONIC) - child->ended_at > ORPHAN_TIMEOUT)
+        return !child->pid;
+    struct pid_list all = process_list_all();
+    for (size_t i = 0; i < all.count && !has_orphan; i++)
+        has_orphan = is_orphan_of(child, all.items[i]);
+    free(all.items);
+    return !has_orphan;
 }
 
 void die_of_signal(int number)
@@ -180,7 +257,7 @@ void die_of_signal(int number)
     sigprocmask(SIG_UNBLOCK, &only, NULL);
 }
 
-int child_pass_on_status(const struct child *child, int own)
+int child_pass_on_status(const struct recorded_command *child, int own)
 {
     if (!WIFSIGNALED(child->status))
         return WEXITSTATUS(child->status) ? WEXITSTATUS(child->status) : own;

@@ -1,39 +1,269 @@
+/*
+ * A feed fetches, and archives keep what it fetched; pmlogger could neither fetch while more
+ * is waiting, nor resume a stream, nor keep the clock probes. This thread looks after the command.
+ */
 #include "client/record/record.h"
 
-static const char *const counters[] = {
-    "kernel.all.cpu.user",
-    "kernel.all.cpu.nice",
-    "kernel.all.cpu.sys",
-    "kernel.all.cpu.idle",
-    "kernel.all.cpu.intr",
-    "kernel.all.cpu.wait.total",
-    "kernel.all.cpu.steal",
-    "kernel.all.load",
-    "kernel.all.runnable",
-    "kernel.all.pswitch",
-    "hinv.ncpu",
-    "hinv.ndisk",
-    "mem.physmem",
-    "mem.util.used",
-    "mem.util.free",
-    "mem.util.available",
-    "mem.util.cached",
-    "disk.all.read",
-    "disk.all.write",
-    "disk.all.total",
-    "disk.all.read_bytes",
-    "disk.all.write_bytes",
-    "disk.all.total_bytes",
-    "disk.all.avactive",
-    "network.all.in.bytes",
-    "network.all.out.bytes",
-    "network.interface.in.bytes",
-    "network.interface.out.bytes",
-    "weave.value",
-    "weave.lost.total",
+#include "client/reading/reading.h"
+#include "client/record/child.h"
+#include "client/record/command_host.h"
+#include "client/record/archives.h"
+#include "client/record/setup.h"
+#include "client/record/untraced.h"
+
+#include <inttypes.h>
+
+#define UNTRACED_PERIOD (100 * MILLISECOND)
+
+enum {
+    UNTRACED_REST = 100 /* times as long as a search took, before the next */
 };
 
-static const char *const summaries[] = {"weave.hits", "weave.clock", "weave.lost.records"};
+struct recording {
+    const struct record_options *options;
+    struct record_archives *archives;
+    struct command_host own; /* without -h */
+    struct recorded_command child;
+    struct feed *feed;
+    struct untraced_finder untraced;
+    int64_t untraced_due;
 
-const struct string_list record_counters = {counters, COUNT_OF(counters)};
-const struct string_list record_summaries = {summaries, COUNT_OF(summaries)};
+    int status;       /* our own */
+    int abandoned_by; /* a signal that came while the command was not running */
+    bool has_begun, has_told_of_stop;
+    bool has_told_of_loss[LOSS_CAUSE_COUNT];
+};
+
+static void fail(struct recording *recording, const struct error *error)
+{
+    recording->status = command_fail("%s", error->message);
+}
+
+/* Returns the command's settings, where it is to have any. */
+static char **prepare(struct recording *recording)
+{
+    const struct record_options *options = recording->options;
+    bool has_own_host = !records_hosts(options);
+    char **settings = NULL;
+    struct error error;
+
+    if ((has_own_host && !setup_check(options, &error)) ||
+        !(recording->archives = archives_open(options, &error)) ||
+        (has_own_host && !command_host_prepare(&recording->own, &error)))
+        fail(recording, &error);
+    else if (has_own_host && !(settings = setup_environment(options, recording->own.rings, &error)))
+        recording->status = command_misuse("%s", error.message);
+    return settings;
+}
+
+static void open_feed(struct recording *recording)
+{
+    struct feed_options sources = recording->options->sources;
+    struct error error;
+
+    if (!records_hosts(recording->options)) {
+        setenv("PCP_DERIVED_CONFIG", "", 1); /* they take long to load, and are not recorded */
+        if (!command_host_start(&recording->own, recording->options, recording->child.pid,
+                                &error)) {
+            fail(recording, &error);
+            return;
+        }
+        sources.hosts = (struct string_list){(const char *const *)&recording->own.host.address, 1};
+        sources.recent = true;
+    }
+    struct feed_observer observer = archives_observer(recording->archives);
+    sources.observer = &observer;
+    recording->feed = command_open_feed(&sources, &recording->status);
+}
+
+/* A command runs only if there is an archive for it, and a host that gives events. */
+static void begin(struct recording *recording)
+{
+    const struct allowance *allowance = archives_allowance(recording->archives);
+    bool has_host = false;
+    struct error error;
+
+    for (size_t i = 0; i < feed_host_count(recording->feed); i++)
+        has_host |= feed_host(recording->feed, i)->state == HOST_CONNECTED;
+    if (allowance->stopped) {
+        recording->has_told_of_stop = true;
+        fail(recording, &allowance->cause);
+    } else if (!recording->child.is_held) {
+        recording->has_begun = true;
+    } else if (has_host && !(recording->abandoned_by = child_take_signal(&recording->child)) &&
+               !(recording->has_begun = child_release(&recording->child, true, &error))) {
+        fail(recording, &error);
+    }
+    if (!recording->has_begun)
+        feed_finish(recording->feed);
+}
+
+static void tell_of_stop(struct recording *recording)
+{
+    const struct allowance *allowance = archives_allowance(recording->archives);
+
+    if (!allowance->stopped || recording->has_told_of_stop)
+        return;
+    recording->has_told_of_stop = true;
+    command_warn("recording has stopped, so %s may lack the last events: %s",
+                 recording->options->output, allowance->cause.message);
+    if (allowance->stopped == STOPPED_BY_TROUBLE)
+        recording->status = EXIT_FAILED;
+}
+
+static bool is_first_loss(struct recording *recording, enum loss_cause cause)
+{
+    bool is_first = !recording->has_told_of_loss[cause];
+
+    recording->has_told_of_loss[cause] = true;
+    return is_first;
+}
+
+static void look_for_untraced(struct recording *recording)
+{
+    int64_t start = clock_read(CLOCK_MONOTONIC), work = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    struct pid_list found = {0};
+
+    if (!recording->child.pid || start < recording->untraced_due)
+        return;
+    untraced_find(&recording->untraced, recording->child.pid, recording->own.rings, &found);
+    work = clock_read(CLOCK_THREAD_CPUTIME_ID) - work;
+    recording->untraced_due = start + max_i64(UNTRACED_PERIOD, UNTRACED_REST * work);
+    for (size_t i = 0; i < found.count; i++) {
+        archives_note_untraced(recording->archives, found.items[i]);
+        if (is_first_loss(recording, LOSS_NOT_TRACED))
+            command_warn("bash (pid %d) is not traced: keep WEAVE_DIR, BASH_ENV and PCP_TRACE_SH "
+                         "in its environment",
+                         found.items[i]);
+    }
+    free(found.items);
+}
+
+/* Waits in the place of the feed, which knows nothing of signals. Returns whether to go on. */
+static bool tend_command(struct recording *recording)
+{
+    struct recorded_command *child = &recording->child;
+
+    child_wait(child, feed_descriptor(recording->feed));
+    feed_interrupt(recording->feed);
+    if (!child->pid && (recording->abandoned_by = child_take_signal(child)))
+        return false;
+    if (!records_hosts(recording->options)) {
+        command_host_repair(&recording->own, feed_host(recording->feed, 0)->state == HOST_LOST);
+        look_for_untraced(recording);
+    }
+    if (child_has_finished(child))
+        feed_finish(recording->feed);
+    return true;
+}
+
+static bool take_item(void *context, const struct feed_item *item)
+{
+    struct recording *recording = context;
+
+    if (item && item->type == FEED_EVENT && is_first_loss(recording, item->event->head.cause))
+        command_warn("%s: events were lost: %s", feed_host(recording->feed, item->host)->name,
+                     loss_cause_name(item->event->head.cause));
+    tell_of_stop(recording);
+    if (*recording->options->command)
+        return item || !recording->has_begun || tend_command(recording);
+    if (recording->has_told_of_stop)
+        feed_finish(recording->feed);
+    return true;
+}
+
+static void summarise(const struct record_options *options, const struct recorded_totals *totals)
+{
+    const struct event_count *count = &totals->count;
+
+    for (size_t i = 0; i < options->logs.count; i++) {
+        const char *path = options->logs.items[i];
+        if (access(path, F_OK) < 0)
+            command_warn("--log: there is no file %s%s", path,
+                         strpbrk(path, "*?[") ? "; give each file, not a pattern" : "");
+    }
+    if (count->lost > 0)
+        command_warn("%s%" PRIu64 " events were lost; %s says when and why",
+                     count->uncounted ? "at least " : "", count->lost, options->output);
+    if (totals->packed > 0)
+        command_warn("%" PRIu64
+                     " events came so fast that they are packed: only pmweave reads those",
+                     totals->packed);
+    if (records_hosts(options))
+        command_warn("wrote %" PRIu64 " events of %zu host%s; 'pmweave -a %s' shows them",
+                     count->events, totals->archives, totals->archives == 1 ? "" : "s",
+                     options->output);
+    else
+        command_warn("wrote the archive %s; 'pmweave -a %s' shows it", options->output,
+                     options->output);
+}
+
+static void close_archives(struct recording *recording)
+{
+    const struct record_options *options = recording->options;
+    struct recorded_totals totals = archives_close(recording->archives, recording->has_begun);
+
+    tell_of_stop(recording);
+    if (totals.cut_short > 0 && !recording->has_told_of_stop) {
+        command_warn("%s may lack the last events: recording ended before all had been fetched",
+                     options->output);
+        if (!records_hosts(options))
+            recording->status = EXIT_FAILED;
+    }
+    if (totals.archives > 0 && !options->quiet)
+        summarise(options, &totals);
+    archives_free(recording->archives);
+}
+
+/* Returns the exit status. */
+static int end_command(struct recording *recording)
+{
+    struct recorded_command *child = &recording->child;
+    bool always_runs = recording->options->always_runs;
+    struct error error;
+
+    if (child->is_held && !recording->abandoned_by)
+        recording->abandoned_by = child_take_signal(child);
+    if (child->is_held && (!always_runs || recording->abandoned_by)) {
+        child_cancel(child);
+    } else if (child->is_held) {
+        command_warn("running %s without recording it", child->name);
+        if (!child_release(child, false, &error))
+            fail(recording, &error);
+    }
+    while (child->pid > 0)
+        child_wait(child, -1);
+    if (recording->abandoned_by)
+        die_of_signal(recording->abandoned_by);
+    return child_pass_on_status(child, always_runs && child->name ? EXIT_OK : recording->status);
+}
+
+int record_run(const struct record_options *options)
+{
+    struct recording recording = {.options = options};
+    char **settings = prepare(&recording);
+    struct error error;
+
+    if (*options->command && (recording.status == EXIT_OK || options->always_runs) &&
+        !child_hold(&recording.child, options->command, settings, &error)) {
+        recording.child = (struct recorded_command){0};
+        fail(&recording, &error);
+    }
+    for (char **setting = settings; setting && *setting; setting++)
+        free(*setting);
+    free(settings);
+    signal(SIGXFSZ, SIG_IGN);
+    if (recording.status == EXIT_OK)
+        open_feed(&recording);
+    if (recording.feed) {
+        begin(&recording);
+        int status = command_read_feed(recording.feed, take_item, &recording);
+        recording.status = recording.status ?: status;
+        feed_close(recording.feed);
+    }
+    if (recording.archives)
+        close_archives(&recording);
+    command_host_stop(&recording.own);
+    untraced_finder_free(&recording.untraced);
+    return end_command(&recording);
+}

@@ -1,14 +1,18 @@
 #include "client/record/setup.h"
 
 #include "client/base/files.h"
-#include "client/record/logger.h"
+#include "client/record/allowance.h"
 #include "metrics/config/config.h"
 
+#include <errno.h>
 #include <glob.h>
+#include <libgen.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 enum {
-    SETTINGS_MAX = 6
+    SETTINGS_MAX = 7,
+    AGENT_FILE_MIN = 6 /* MiB, for its subscriptions */
 };
 
 static bool refuse_preload(const char *name, struct error *error)
@@ -69,13 +73,21 @@ static bool is_users_own(const char *bash_env)
     return bash_env && *bash_env && (!name || name[strlen("/weave/auto.bash")]);
 }
 
-char **setup_environment(const struct recording *recording, const char *rings, struct error *error)
+static char *put_in_front(const char *variable, const char *value)
 {
-    const char *bash_env = getenv("BASH_ENV"), *preloaded = getenv("LD_PRELOAD");
+    const char *rest = getenv(variable) ?: "";
+
+    return must_format("%s=%s%s%s", variable, value, *rest ? ":" : "", rest);
+}
+
+char **setup_environment(const struct record_options *options, const char *rings,
+                         struct error *error)
+{
+    const char *bash_env = getenv("BASH_ENV");
     struct buffer preloads = {0};
 
-    for (size_t i = 0; i < recording->preloads.count; i++) {
-        if (!add_preload(&preloads, recording->preloads.items[i], error)) {
+    for (size_t i = 0; i < options->preloads.count; i++) {
+        if (!add_preload(&preloads, options->preloads.items[i], error)) {
             buffer_free(&preloads);
             return NULL;
         }
@@ -87,12 +99,43 @@ char **setup_environment(const struct recording *recording, const char *rings, s
     *next++ = bash_env_setting();
     if (is_users_own(bash_env))
         *next++ = must_format("WEAVE_BASH_ENV=%s", bash_env);
-    if (preloads.length > 0)
-        *next = must_format("LD_PRELOAD=%s%s%s", buffer_string(&preloads),
-                            preloaded && *preloaded ? ":" : "", preloaded ? preloaded : "");
+    if (preloads.length > 0) {
+        *next++ = put_in_front("LD_PRELOAD", buffer_string(&preloads));
+        /* Or a program under AddressSanitizer would refuse to run after the wrappers. */
+        *next = put_in_front("ASAN_OPTIONS", "verify_asan_link_order=0");
+    }
     buffer_free(&preloads);
     free(helper);
     return settings;
+}
+
+static bool has_directory(const char *path)
+{
+    char *copy = must_strdup(path);
+    bool exists = access(dirname(copy), F_OK) == 0;
+
+    free(copy);
+    return exists;
+}
+
+/* A log that is not there yet may be made by the command. */
+bool setup_check(const struct record_options *options, struct error *error)
+{
+    struct stat status;
+
+    for (size_t i = 0; i < options->logs.count; i++) {
+        const char *path = options->logs.items[i];
+        if (access(path, R_OK) < 0 && errno != ENOENT)
+            return error_set(error, "--log: cannot read %s: %s", path, strerror(errno));
+        if (!has_directory(path))
+            return error_set(error, "--log: the directory of %s does not exist; make it first",
+                             path);
+        if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+            return error_set(error, "--log: %s is not a regular file", path);
+    }
+    return largest_file_size() >= AGENT_FILE_MIN * MEBIBYTE ||
+           error_set(error, "the agent needs files of %d MiB, which 'ulimit -f' forbids",
+                     AGENT_FILE_MIN);
 }
 
 static bool is_repeat(struct string_list paths, size_t index, const char *absolute)
@@ -120,28 +163,27 @@ static void add_logs(struct string_list paths, struct buffer *config)
     }
 }
 
-static void add_kernel(const struct recording *recording, pid_t command, struct buffer *config)
+static void add_kernel(const struct record_options *options, pid_t command, struct buffer *config)
 {
     char *here = absolute_path(".");
 
     buffer_format(config, "[kernel]\npids = %d\n", command);
     config_add_entry(config, "directory", here);
-    for (size_t i = 0; i < recording->kernel_events.count; i++)
-        config_add_entry(config, "event", recording->kernel_events.items[i]);
-    if (recording->sources.filter)
-        config_add_entry(config, "filter", recording->sources.filter);
+    for (size_t i = 0; i < options->kernel_events.count; i++)
+        config_add_entry(config, "event", options->kernel_events.items[i]);
+    if (options->sources.filter)
+        config_add_entry(config, "filter", options->sources.filter);
     free(here);
 }
 
-void setup_agent_config(const struct recording *recording, pid_t command, struct buffer *config)
+void setup_agent_config(const struct record_options *options, pid_t command, struct buffer *config)
 {
-    if (recording->packed || recording->preloads.count > 0 || recording->kernel_events.count > 0)
-        buffer_format(config, "[agent]\nmemory = 256M\n");
-    if (logger_needs_subscription(recording))
-        buffer_format(config, "[subscription " LOGGER_SUBSCRIPTION "]\ndurable = yes\n");
-    if (recording->sources.filter)
-        config_add_entry(config, "filter", recording->sources.filter);
-    add_logs(recording->logs, config);
-    if (recording->kernel_events.count > 0)
-        add_kernel(recording, command, config);
+    bool is_busy = options->preloads.count > 0 || options->kernel_events.count > 0;
+
+    /* The largest of the agent's files takes half of its memory. */
+    buffer_format(config, "[agent]\nmemory = %zuM\n",
+                  min_size(is_busy ? 256 : 64, 2 * (largest_file_size() / MEBIBYTE - 1)));
+    add_logs(options->logs, config);
+    if (options->kernel_events.count > 0)
+        add_kernel(options, command, config);
 }

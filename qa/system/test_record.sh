@@ -136,7 +136,7 @@ test_nothing_is_overwritten_or_left_behind() {
     assert_equal 1 "$(dump new/job | numbers m)"
     pmweave record -q -f -o new/job bash -c 'pcp_trace mark m n=2'
     assert_equal 2 "$(dump new/job | numbers m)"
-    pmweave record -q -o '50% of %Y, "odd".1' bash -c 'pcp_trace mark m n=3'
+    pmweave record -q -o '50%% of %%Y, "odd".1' bash -c 'pcp_trace mark m n=3'
     assert_equal 3 "$(dump '50% of %Y, "odd".1' | numbers m)"
     assert_equal "" "$(ls -A scratch)"
 }

@@ -24,9 +24,13 @@ int name_space_describe(const char *name, pmDesc *desc)
 
 bool is_measurement(const char *name, const pmDesc *desc)
 {
-    static const char *const others[] = {"pmcd.",           "event.",
-                                         "weave.param.",    "weave.probe.",
-                                         "weave.clock.now", "weave.clock.reference_id"};
+    static const char *const others[] = {"pmcd.",
+                                         "event.",
+                                         "weave.param.",
+                                         "weave.probe.",
+                                         "weave.recording.",
+                                         "weave.clock.now",
+                                         "weave.clock.reference_id"};
 
     for (size_t i = 0; i < COUNT_OF(others); i++)
         if (!strncmp(name, others[i], strlen(others[i])))

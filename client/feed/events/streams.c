@@ -22,7 +22,7 @@ struct stream_list {
     size_t count;
 };
 
-struct held_span {
+struct held_event {
     struct event event;
     uint64_t epoch;
     char text[];
@@ -33,8 +33,8 @@ struct streams {
     struct batch_reader *reader;
     struct batch_summary summary;
     struct stream_list read, reread;
-    void *running;                      /* a tree of struct held_span */
-    ARRAY_OF(struct event_head) losses; /* those that we made up for a file */
+    void *running;                        /* a tree of struct held_event */
+    ARRAY_OF(struct held_event *) losses; /* see put_loss() */
     struct stamp last;
     bool has_spoilt_event; /* in the open batch */
 
@@ -57,6 +57,8 @@ void streams_free(struct streams *streams)
         return;
     repeats_forget(&streams->repeats);
     tdestroy(streams->running, free);
+    for (size_t i = 0; i < streams->losses.count; i++)
+        free(streams->losses.items[i]);
     free(streams->losses.items);
     batch_reader_free(streams->reader);
     free(streams);
@@ -88,21 +90,27 @@ static bool gives_early(const struct streams *streams)
                                : output->request.options.early_spans;
 }
 
+static struct held_event *hold(const struct event *event, uint64_t epoch)
+{
+    struct held_event *held =
+        must_calloc(1, sizeof *held + event->name.length + event->fields.length);
+
+    held->event = *event;
+    held->epoch = epoch;
+    held->event.name.data = held->text;
+    held->event.fields.data = held->text + event->name.length;
+    if (event->name.length)
+        memcpy(held->text, event->name.data, event->name.length);
+    if (event->fields.length)
+        memcpy(held->text + event->name.length, event->fields.data, event->fields.length);
+    return held;
+}
+
 static void start_span(struct streams *streams, struct event *event, uint64_t epoch)
 {
     if (tfind(event, &streams->running, compare_spans))
         return;
-    struct held_span *span =
-        must_calloc(1, sizeof *span + event->name.length + event->fields.length);
-    span->event = *event;
-    span->epoch = epoch;
-    span->event.name.data = span->text;
-    span->event.fields.data = span->text + event->name.length;
-    if (event->name.length)
-        memcpy(span->text, event->name.data, event->name.length);
-    if (event->fields.length)
-        memcpy(span->text + event->name.length, event->fields.data, event->fields.length);
-    tsearch(span, &streams->running, compare_spans);
+    tsearch(hold(event, epoch), &streams->running, compare_spans);
     if (gives_early(streams))
         output_put_event(streams->output, event);
 }
@@ -126,7 +134,7 @@ struct span_walk {
 /* A span is known to have run for as long as its agent was heard. */
 static void give_span(const void *node, VISIT visit, void *context)
 {
-    const struct held_span *span = *(const struct held_span *const *)node;
+    const struct held_event *span = *(const struct held_event *const *)node;
     const struct span_walk *walk = context;
     const struct stream_list *list = &walk->streams->read;
     struct event event = span->event;
@@ -153,20 +161,30 @@ void streams_end(struct streams *streams)
         give_running(streams, SPAN_RUNNING);
 }
 
+/* A loss that reading a file again would not find. */
+static void put_loss(struct streams *streams, struct event *loss)
+{
+    if (!streams->output->status.live)
+        *ARRAY_PUSH(streams->losses) = hold(loss, 0);
+    output_put_event(streams->output, loss);
+}
+
 static void report_loss(struct streams *streams, enum loss_cause cause, int64_t count,
                         struct stamp from, struct stamp to)
 {
-    struct event loss = {.head = {.time = from.time,
-                                  .duration = max_i64(0, wrapping_sub(to.time, from.time)),
-                                  .count = count,
-                                  .clock = from.tag,
-                                  .uid = UID_UNKNOWN,
-                                  .type = EVENT_LOSS,
-                                  .cause = cause}};
+    put_loss(streams,
+             &(struct event){.head = {.time = from.time,
+                                      .duration = max_i64(0, wrapping_sub(to.time, from.time)),
+                                      .count = count,
+                                      .clock = from.tag,
+                                      .uid = UID_UNKNOWN,
+                                      .type = EVENT_LOSS,
+                                      .cause = cause}});
+}
 
-    if (!streams->output->status.live)
-        *ARRAY_PUSH(streams->losses) = loss.head;
-    output_put_event(streams->output, &loss);
+void streams_lose_at(struct streams *streams, enum loss_cause cause, struct stamp when)
+{
+    report_loss(streams, cause, COUNT_UNKNOWN, when, when);
 }
 
 void streams_lose(struct streams *streams, enum loss_cause cause, struct stamp now)
@@ -221,7 +239,7 @@ static void take_running(struct streams *streams, struct event *event, uint64_t 
     if (read_rest(streams, event, error))
         start_span(streams, event, epoch);
     else /* its end may yet come */
-        report_loss(streams, cause_of_damage(streams), COUNT_UNKNOWN, start, start);
+        streams_lose_at(streams, cause_of_damage(streams), start);
 }
 
 /* Most of the time of reading goes into the rest of an event, so a window saves that. */
@@ -259,6 +277,7 @@ static int read_events(struct streams *streams, struct stream_state *stream,
     while ((got = batch_read_head(streams->reader, &event, error)) > 0) {
         bool is_span = event.head.type == EVENT_SPAN;
         summary->records++;
+        summary->text_bytes += event.name.length + event.fields.length;
         if (is_span && event.head.state == SPAN_RUNNING) {
             if (is_first_reading && header->sequence >= had)
                 take_running(streams, &event, header->resume.epoch, error);
@@ -268,6 +287,7 @@ static int read_events(struct streams *streams, struct stream_state *stream,
             end_span(streams, &event);
         summary->earliest_end =
             min_i64(summary->earliest_end, wrapping_add(event.head.time, event.head.duration));
+        event_count_add(&summary->count, &event.head);
         if (event.head.type == EVENT_LOSS)
             loss_tally_add(&losses, &event.head);
         if (sequence++ >= had)
@@ -335,6 +355,23 @@ static bool read_batch(struct streams *streams, uint64_t slot, const struct batc
     return got == 0;
 }
 
+/* A batch of no stream is empty, or has a recorder's own reports of loss, or its note for PCP's
+ * tools. */
+static bool read_streamless(struct streams *streams, uint64_t slot, struct stamp now,
+                            struct error *error)
+{
+    struct stream_state *quiet = latest_in_slot(&streams->read, slot);
+    struct event event;
+    int got;
+
+    if (quiet)
+        quiet->last = now;
+    while ((got = batch_read(streams->reader, &event, error)) > 0)
+        if (event.head.type == EVENT_LOSS)
+            put_loss(streams, &event);
+    return got == 0;
+}
+
 bool streams_read(struct streams *streams, uint64_t slot, const pmValueBlock *batch,
                   struct stamp now, struct error *error)
 {
@@ -342,16 +379,11 @@ bool streams_read(struct streams *streams, uint64_t slot, const pmValueBlock *ba
     bool is_intact = batch_open(streams->reader, batch, &header, error);
 
     streams->has_spoilt_event = false;
-    streams->summary.records = 0;
-    streams->summary.earliest_end = TIME_MAX;
+    streams->summary =
+        (struct batch_summary){.header = streams->summary.header, .earliest_end = TIME_MAX};
     streams->summary.header.more = false;
-    if (is_intact && header.stream != 0) {
-        is_intact = read_batch(streams, slot, &header, now, error);
-    } else if (is_intact) {
-        struct stream_state *quiet = latest_in_slot(&streams->read, slot);
-        if (quiet)
-            quiet->last = now;
-    }
+    is_intact = is_intact && (header.stream ? read_batch(streams, slot, &header, now, error)
+                                            : read_streamless(streams, slot, now, error));
     if (!is_intact)
         streams_lose(streams, cause_of_damage(streams), now);
     streams->last = now;
@@ -377,8 +409,10 @@ void streams_rewind(struct streams *streams)
 {
     streams->reread.count = 0;
     repeats_forget(&streams->repeats);
-    for (size_t i = 0; i < streams->losses.count; i++)
-        output_put_event(streams->output, &(struct event){.head = streams->losses.items[i]});
+    for (size_t i = 0; i < streams->losses.count; i++) {
+        struct event loss = streams->losses.items[i]->event;
+        output_put_event(streams->output, &loss);
+    }
 }
 
 bool streams_reread(struct streams *streams, uint64_t slot, const pmValueBlock *batch,

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "client/feed/hub/output.h"
-#include "metrics/batch/batch.h"
 
 struct streams;
 
@@ -24,16 +23,13 @@ void streams_recall(struct streams *streams, uint64_t slot, const pmValueBlock *
 bool streams_read(struct streams *streams, uint64_t slot, const pmValueBlock *batch,
                   struct stamp now, struct error *error);
 
-struct batch_summary {
-    struct batch_header header; /* of the latest batch that had one */
-    size_t records;             /* in the last batch, running spans included */
-    int64_t earliest_end;       /* of its finished records, on the agent's clock; or TIME_MAX */
-};
-
 const struct batch_summary *streams_summary(const struct streams *streams);
 
 /* Reports that an unknown number of records is missing between the last batch and `now`. */
 void streams_lose(struct streams *streams, enum loss_cause cause, struct stamp now);
+
+/* The same for records that are missing at `when`. */
+void streams_lose_at(struct streams *streams, enum loss_cause cause, struct stamp when);
 
 /* Gives the spans that are still running, unless they have been given. */
 void streams_end(struct streams *streams);

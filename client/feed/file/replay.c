@@ -3,6 +3,7 @@
 #include "client/base/pcp.h"
 #include "client/feed/clock/probe_record.h"
 #include "client/feed/counters/name_space.h"
+#include "client/feed/events/marks.h"
 #include "client/feed/events/streams.h"
 #include "client/feed/file/derived.h"
 #include "metrics/catalog/catalog.h"
@@ -34,6 +35,8 @@ struct archive_scan {
     struct agent_clock clock;
     struct stamp last;
     ARRAY_OF(struct error) damage;
+    open_recordings open;
+    const char *cut_short; /* an archive in which a recording lacks its end, or NULL */
     clock_notes clock_notes;
     bool has_events, skips_events, has_torn_record;
     uint64_t first_slot; /* or 0 */
@@ -105,8 +108,14 @@ static bool holds_batches(const pmValueSet *values, int domain)
            values->pmid == catalog_pmid(METRIC_PACKED, domain);
 }
 
+/* A recorder's one stream goes back and forth between weave.events and weave.packed. */
 static uint64_t slot_of(const pmValueSet *values, const pmValue *value)
 {
+    int domain = (int)pmID_domain(values->pmid);
+
+    if (values->pmid == catalog_pmid(METRIC_PACKED, domain) &&
+        value->inst == RECORDED_PACKED_INSTANCE)
+        return (uint64_t)catalog_pmid(METRIC_EVENTS, domain) << 32 | PM_IN_NULL;
     return (uint64_t)values->pmid << 32 | (uint32_t)value->inst;
 }
 
@@ -300,6 +309,19 @@ static void found_gap(struct replay *replay, const struct error *damage)
     found_damage(replay, damage);
 }
 
+static void end_member(struct replay *replay)
+{
+    struct archive_scan *scan = &replay->scan;
+
+    for (size_t i = 0; i < scan->open.count && !replay->member.archive->is_growing; i++) {
+        scan->cut_short = replay->member.archive->base;
+        if (!scan->skips_events)
+            streams_lose_at(scan->streams, LOSS_RECORDING_CUT, scan->open.items[i].last);
+    }
+    scan->open.count = 0;
+    scan->reached = (struct replay_position){.member = scan->reached.member + 1};
+}
+
 /* Reads one more segment at the reached, and moves that on. */
 static void scan_segment(struct replay *replay)
 {
@@ -321,6 +343,7 @@ static void scan_segment(struct replay *replay)
             scan->has_torn_record |= record.is_torn;
             count_slots(replay, &record);
             scan->last = take_record(replay, &record, &scan->clock, true);
+            marks_read(&scan->open, &record, segment->domain, scan->last);
             derived_note_clock(&scan->clock_notes, &record, segment->domain, &scan->clock);
         } else {
             found_gap(replay, &damage);
@@ -332,7 +355,7 @@ static void scan_segment(struct replay *replay)
             break;
     }
     if (got == 0)
-        scan->reached = (struct replay_position){.member = scan->reached.member + 1};
+        end_member(replay);
     segment->extent = replay->output.extent;
     scan->segments.count -= segment->records == 0;
 }
@@ -375,6 +398,7 @@ static void forget_scan(struct replay *replay)
     free(scan->segments.items);
     streams_free(scan->streams);
     free(scan->damage.items);
+    free(scan->open.items);
     free(scan->clock_notes.items);
     *scan = (struct archive_scan){0};
     correction_clear(&replay->output.probes);
@@ -411,6 +435,9 @@ static void read_window(struct replay *replay)
         return;
     streams_end(replay->scan.streams);
     read_derived(replay);
+    if (replay->scan.cut_short)
+        output_notice(output, NOTICE_OTHER, "", "%s lacks the end of its recording",
+                      replay->scan.cut_short);
     if (!replay->scan.has_events && !output->request.no_events &&
         output->status.state == HOST_CONNECTED) {
         error_set(&problem,

@@ -243,7 +243,11 @@ void hub_ask_for_metrics(struct hub *hub, size_t host)
 
 void hub_finish_at(struct hub *hub, int64_t time)
 {
+    pthread_mutex_lock(&hub->lock);
+    for (size_t i = 0; i < hub->host_count && time < hub->finish_time; i++)
+        pthread_cond_signal(&hub->channels[i].changed);
     hub->finish_time = min_i64(hub->finish_time, time);
+    pthread_mutex_unlock(&hub->lock);
 }
 
 int64_t hub_finish_time(struct hub *hub)
@@ -318,7 +322,8 @@ unsigned hub_await_pending(struct hub *hub, size_t host, int64_t until)
     struct host_channel *channel = &hub->channels[host];
 
     pthread_mutex_lock(&hub->lock);
-    for (int64_t now; !channel->pending && (now = hub_now(hub)) < until;)
+    int64_t now = hub_now(hub);
+    if (!channel->pending && now < until)
         wait_a_while(hub, &channel->changed, min_i64(until - now, 3600 * SECOND));
     pthread_mutex_unlock(&hub->lock);
     return channel->pending;
@@ -377,17 +382,18 @@ void hub_set_waiting(struct hub *hub, size_t host, bool waiting)
 
 const struct feed_observer *hub_observer(const struct hub *hub)
 {
-    return hub->observer.record ? &hub->observer : NULL;
+    return hub->observer.take ? &hub->observer : NULL;
 }
 
-void hub_observe(struct hub *hub, size_t host, const struct fetched *record)
+bool hub_begin_observing(struct hub *hub, size_t host)
 {
-    struct host_channel *channel = &hub->channels[host];
+    pthread_mutex_lock(&hub->channels[host].observer_lock);
+    return !(hub->channels[host].pending & HUB_CLOSED);
+}
 
-    pthread_mutex_lock(&channel->observer_lock);
-    if (!(channel->pending & HUB_CLOSED))
-        hub->observer.record(hub->observer.context, host, record);
-    pthread_mutex_unlock(&channel->observer_lock);
+void hub_end_observing(struct hub *hub, size_t host)
+{
+    pthread_mutex_unlock(&hub->channels[host].observer_lock);
 }
 
 void *hub_keep(struct hub *hub, void *memory)

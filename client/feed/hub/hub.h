@@ -59,7 +59,8 @@ enum {
 
 /* Which of the above hold; cheap. */
 unsigned hub_pending(struct hub *hub, size_t host);
-/* The same, after waiting until one holds or hub_now() reaches `until`. */
+/* The same, after waiting until one holds or hub_now() reaches `until`. It may
+ * return sooner. */
 unsigned hub_await_pending(struct hub *hub, size_t host, int64_t until);
 /* Returns whether there was a new correction, which then has replaced `correction`. */
 bool hub_take_request(struct hub *hub, size_t host, struct read_request *request,
@@ -71,9 +72,10 @@ void hub_put_chunk(struct hub *hub, struct item_chunk *chunk);
 void hub_set_first_status(struct hub *hub, size_t host, const struct feed_host *status);
 void hub_set_waiting(struct hub *hub, size_t host, bool waiting);
 
-/* NULL if there is none. Only `packed` may be read: hub_observe() makes the calls. */
+/* NULL if there is none. Call it only between the other two, and only if the first gave true. */
 const struct feed_observer *hub_observer(const struct hub *hub);
-void hub_observe(struct hub *hub, size_t host, const struct fetched *record);
+bool hub_begin_observing(struct hub *hub, size_t host);
+void hub_end_observing(struct hub *hub, size_t host);
 
 /* Takes memory that must last as long as the feed, and returns it. */
 void *hub_keep(struct hub *hub, void *memory);

@@ -134,7 +134,7 @@ void output_put_event(struct host_output *output, struct event *event)
     bool is_wanted = place_in_window(output, head) || (is_running && output->status.live &&
                                                        head->time <= output->request.window.end);
 
-    if (!is_wanted ||
+    if (!is_wanted || (output->request.options.observer && head->type != EVENT_LOSS) ||
         (output->filter && !filter_passes(output->filter, event, text_of(output->status.name))))
         return;
     chunk_add_event(output->chunk, event);

@@ -8,12 +8,6 @@
 #include "client/feed/hub/hub.h"
 #include "metrics/util/table.h"
 
-/* A time as its host's agent gave it. */
-struct stamp {
-    int64_t time;
-    struct clock_tag tag;
-};
-
 struct host_output {
     struct hub *hub;
     size_t host;

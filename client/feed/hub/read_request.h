@@ -10,7 +10,7 @@ struct read_request {
     char **metrics;
     size_t metric_count;
     bool no_events;
-    struct feed_options options; /* only its flags and interval */
+    struct feed_options options; /* its lists and strings are not kept */
 };
 
 void read_request_set_filter(struct read_request *request, const char *filter);

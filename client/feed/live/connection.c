@@ -39,11 +39,9 @@ int connection_open(struct connection *connection, const char *address)
     return 0;
 }
 
-int connection_subscribe(struct connection *connection, const struct request *request,
-                         enum batch_format format)
+int connection_subscribe(struct connection *connection, const struct request *request)
 {
-    enum metric_id metric = format == BATCH_PACKED ? METRIC_PACKED : METRIC_FILTERED;
-    pmDesc desc = catalog_describe(&catalog_metrics[metric], connection->domain);
+    pmDesc desc = catalog_describe(&catalog_metrics[METRIC_PACKED], connection->domain);
 
     if (!connection->has_agent)
         return PM_ERR_NAME;

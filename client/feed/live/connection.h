@@ -15,8 +15,7 @@ struct connection {
 
 /* These return PCP's error codes. */
 int connection_open(struct connection *connection, const char *address);
-int connection_subscribe(struct connection *connection, const struct request *request,
-                         enum batch_format format);
+int connection_subscribe(struct connection *connection, const struct request *request);
 void connection_close(struct connection *connection);
 
 /* Without what may be a password, for the caller to free. */

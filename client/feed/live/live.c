@@ -15,8 +15,9 @@
 
 enum {
     YIELDING_NICENESS = 10,
-    PIECES_MAX = 2048, /* of the correction: a quarter of an hour at least */
-    BUSY_BATCH = 10000 /* records: with so many, the agent's history must not be left waiting */
+    PIECES_MAX = 2048,  /* of the correction: a quarter of an hour at least */
+    BUSY_BATCH = 10000, /* records: with so many, the agent's history must not be left waiting */
+    BUSY_OBSERVED_BATCH = 1000 /* the same, where each takes longer to deal with */
 };
 
 #define SAMPLE_INTERVAL SECOND
@@ -25,12 +26,15 @@ enum {
 #define RETRY_FIRST (100 * MILLISECOND)
 #define RETRY_MAX (2 * SECOND)
 #define DRAIN_TIMEOUT (5 * SECOND)
+#define OBSERVED_DRAIN_MAX (600 * SECOND) /* for as long as events keep coming */
 
 /* How far the host has got with its last events, once the feed is to finish. */
 struct ending {
     int64_t give_up; /* local; 0 until the feed is to finish */
     int64_t target;  /* on the agent's clock, as is the next */
     int64_t drained; /* when all up to `target` was in the history, or 0 */
+    bool gave_up;
+    bool wants_last_sample; /* for an observer, once all events are in */
 };
 
 struct live {
@@ -41,9 +45,11 @@ struct live {
     struct sampler *sampler;
     struct prober prober;
     struct agent_clock clock;
-    ARRAY_OF(pmID) pmids; /* of the next fetch */
+    const struct feed_observer *observer; /* or NULL */
+    pmid_list pmids;                      /* of the next fetch */
     bool has_first_status, has_answered, had_events, was_away, has_ended;
-    bool has_bound;      /* the metrics of the present request */
+    bool is_new_connection, owns_host; /* see observer.h */
+    bool has_bound;                    /* the metrics of the present request */
     bool is_catching_up; /* it first answered late, so its history since the feed began is read */
     int64_t next_fetch, next_sample, next_attempt, retry_period;
     unsigned samplings;
@@ -70,7 +76,8 @@ static void give_first_status(struct live *live)
 static void set_trouble(struct live *live, enum host_state state, const struct error *problem)
 {
     output_set_state(&live->output, state, problem);
-    live->retry_period = max_i64(RETRY_FIRST, min_i64(2 * live->retry_period, RETRY_MAX));
+    live->retry_period =
+        max_i64(RETRY_FIRST, min_i64(2 * live->retry_period, live->owns_host ? 0 : RETRY_MAX));
     live->next_attempt = now(live) + live->retry_period;
 }
 
@@ -98,23 +105,42 @@ static void lose_events(struct live *live, int code)
     enum host_state state =
         connection_explain_refusal(&live->connection, live->output.status.name, code, &problem);
     set_waiting(live, false);
+    if (state == HOST_NO_AGENT && live->owns_host)
+        error_set(&problem, "the agent has died or hangs: %s; starting it again", PCP_ERROR(code));
     set_trouble(live, state == HOST_NO_AGENT && live->had_events ? HOST_LOST : state, &problem);
+}
+
+/* On the agent's clock, which may be behind ours; or -1 if no time is asked for. */
+static int64_t wanted_since(const struct live *live)
+{
+    const struct host_output *output = &live->output;
+    int64_t since = max_i64(output->request.window.start,
+                            live->is_catching_up ? output->status.range.start : -1);
+    int64_t agents_now;
+
+    if (since >= 0 && pcp_fetch_integer("weave.clock.now", &agents_now) >= 0)
+        since = max_i64(0, since + min_i64(0, wrapping_sub(agents_now, now(live))));
+    return since;
 }
 
 static int subscribe(struct live *live)
 {
     const struct batch_header *last = &streams_summary(live->streams)->header;
-    const struct feed_observer *observer = hub_observer(live->output.hub);
     const struct read_request *wanted = &live->output.request;
-    struct request request = {
-        .start = START_AT, .position = last->resume, .filter = wanted->filter};
+    struct request request = {last->stream ? START_AT : START_NOW, last->resume, wanted->filter, 0};
 
-    if (last->stream == 0) {
+    if (!last->stream)
         live->is_catching_up = !wanted->options.recent && live->has_first_status;
-        request.start = wanted->options.recent || live->is_catching_up ? START_RECENT : START_NOW;
+    if (!last->stream && (wanted->options.recent || live->is_catching_up)) {
+        request.start = START_SINCE;
+        request.since = wanted_since(live);
+        int code =
+            request.since < 0 ? PM_ERR_INST : connection_subscribe(&live->connection, &request);
+        if (code != PM_ERR_INST) /* as from an agent of release 0.2 */
+            return code;
+        request.start = START_RECENT;
     }
-    return connection_subscribe(&live->connection, &request,
-                                observer && !observer->packed ? BATCH_RECORDS : BATCH_PACKED);
+    return connection_subscribe(&live->connection, &request);
 }
 
 /* A new connection is also how a stream or the metrics are changed: the agent forgets the old. */
@@ -132,7 +158,7 @@ static void connect_afresh(struct live *live)
         output->status.zone = output_keep_name(output, output->status.zone, connection->zone);
         /* A metric that goes away with its agent will be back. */
         sampler_bind(live->sampler, live->has_bound ? NOTICE_OTHER : NOTICE_METRIC);
-        live->has_answered = live->has_bound = true;
+        live->has_answered = live->has_bound = live->is_new_connection = true;
         code = output->request.no_events ? 0 : subscribe(live);
     }
     set_waiting(live, false);
@@ -144,45 +170,78 @@ static void connect_afresh(struct live *live)
     live->next_fetch = now(live);
 }
 
-static void add_pmid(struct live *live, pmID pmid)
-{
-    *ARRAY_PUSH(live->pmids) = pmid;
-}
-
 /* The places of what a fetch asks for. weave.agent.drained must be read before the events. */
 enum {
     AT_DRAINED,
+    AT_PRODUCED,
+    AT_MEMORY,
     AT_EVENTS,
     AT_CLOCK,
     AT_SAMPLES = AT_CLOCK + AGENT_CLOCK_METRICS
 };
 
-static void choose_metrics(struct live *live, bool with_samples)
+/* Returns the time until the next sample. */
+static int64_t choose_samples(struct live *live)
 {
-    const struct connection *connection = &live->connection;
-    pmID clock[AGENT_CLOCK_METRICS], filler = connection->pmcd_metric;
+    struct host_output *output = &live->output;
+    const struct feed_options *options = &output->request.options;
+    struct sample_occasion occasion = {now(live) - output->status.range.start,
+                                       live->is_new_connection, live->ending.wants_last_sample};
+    int64_t interval = options->interval    ? options->interval
+                       : options->until_now ? FETCH_PERIOD
+                                            : SAMPLE_INTERVAL;
     size_t count;
     const pmID *sampled = sampler_metrics(live->sampler, &count);
 
-    live->pmids.count = 0;
-    agent_clock_metrics(connection->domain, clock);
-    add_pmid(live, connection->has_agent ? catalog_pmid(METRIC_AGENT_DRAINED, connection->domain)
-                                         : filler);
-    add_pmid(live, connection->events != PM_ID_NULL ? connection->events : filler);
-    for (size_t i = 0; i < AGENT_CLOCK_METRICS; i++)
-        add_pmid(live, connection->has_agent ? clock[i] : filler);
-    for (size_t i = 0; with_samples && i < count; i++)
-        add_pmid(live, sampled[i]);
+    for (size_t i = 0; i < count; i++)
+        *ARRAY_PUSH(live->pmids) = sampled[i];
+    if (live->observer) {
+        if (hub_begin_observing(output->hub, output->host))
+            interval = live->observer->choose(live->observer->context, output->host, occasion,
+                                              &live->pmids);
+        hub_end_observing(output->hub, output->host);
+    }
+    live->is_new_connection = false;
+    return interval;
 }
 
-static void show_observer(struct live *live, int64_t time, const pmValueBlock *batch,
-                          const pmValueSet *const *sets, size_t count)
+static void choose_metrics(struct live *live)
 {
-    if (!hub_observer(live->output.hub) || (!batch && count == 0))
+    const struct connection *connection = &live->connection;
+    pmID fixed[AT_SAMPLES] = {catalog_pmid(METRIC_AGENT_DRAINED, connection->domain),
+                              catalog_pmid(METRIC_AGENT_EVENTS, connection->domain),
+                              catalog_pmid(METRIC_AGENT_MEMORY_LIMIT, connection->domain),
+                              connection->events};
+    int64_t time = now(live);
+
+    agent_clock_metrics(connection->domain, fixed + AT_CLOCK);
+    live->pmids.count = 0;
+    for (size_t i = 0; i < AT_SAMPLES; i++)
+        *ARRAY_PUSH(live->pmids) =
+            connection->has_agent && fixed[i] != PM_ID_NULL ? fixed[i] : connection->pmcd_metric;
+    if (time < live->next_sample)
         return;
-    hub_observe(live->output.hub, live->output.host,
-                &(struct fetched){&live->output.status, live->connection.domain, time, batch, sets,
-                                  count, live->was_away});
+    int64_t interval = choose_samples(live);
+    live->next_sample =
+        time - live->next_sample < interval ? live->next_sample + interval : time + interval;
+    live->samplings++;
+}
+
+/* Fills in what is the same for a fetch and for probes. */
+static void show_observer(struct live *live, const pcp_result *result, struct fetched fetched)
+{
+    struct host_output *output = &live->output;
+
+    if (!live->observer)
+        return;
+    fetched.host = &output->status;
+    fetched.domain = live->connection.domain;
+    fetched.time = nanoseconds_of(result->timestamp);
+    fetched.stamp = (struct stamp){wrapping_add(fetched.time, live->clock.lead), live->clock.tag};
+    fetched.after_gap = live->was_away;
+    if (hub_begin_observing(output->hub, output->host))
+        live->observer->take(live->observer->context, output->host, &fetched);
+    hub_end_observing(output->hub, output->host);
     live->was_away = false;
 }
 
@@ -199,7 +258,7 @@ static int probe(struct live *live, const pcp_result *result)
     int code = prober_run(&live->prober, &live->output, &target, &burst);
     if (code > 0) {
         probe_record_make(&record, live->connection.domain, &burst);
-        show_observer(live, nanoseconds_of(result->timestamp), NULL, record.sets, PROBE_METRICS);
+        show_observer(live, result, (struct fetched){.sets = record.sets, .count = PROBE_METRICS});
     }
     return code;
 }
@@ -245,18 +304,30 @@ static const pmValueBlock *find_batch(struct live *live, const pmValueSet *value
     return NULL;
 }
 
+static bool is_awaited(const struct live *live)
+{
+    return live->owns_host && now(live) <= live->ending.give_up;
+}
+
 static bool has_all_events(struct live *live, bool has_batch, int64_t fetched, int64_t drained)
 {
     const struct batch_summary *batch = streams_summary(live->streams);
     struct ending *ending = &live->ending;
 
     if (!has_batch)
-        return live->output.request.no_events || live->output.status.state != HOST_CONNECTED;
+        return live->output.request.no_events ||
+               (live->output.status.state != HOST_CONNECTED && !is_awaited(live));
+    if (!ending->target)
+        ending->target = fetched;
+    /* A source that waits for its subscriber can have much more to give. */
+    if (live->observer && batch->records > 0 && fetched - ending->target < OBSERVED_DRAIN_MAX)
+        ending->give_up = now(live) + DRAIN_TIMEOUT;
     if (!ending->drained && drained < ending->target && now(live) > ending->give_up) {
         output_notice(&live->output, NOTICE_OTHER, "",
                       "a source is behind, so the last events may be missing; see "
                       "weave.agent.behind");
         drained = ending->target;
+        ending->gave_up = true;
     }
     if (!ending->drained && drained >= ending->target)
         ending->drained = fetched;
@@ -271,36 +342,22 @@ static void plan_next(struct live *live, bool has_batch, struct stamp fetched, i
     const struct batch_summary *batch = streams_summary(live->streams);
     int64_t period =
         request->options.interval ? min_i64(request->options.interval, FETCH_PERIOD) : FETCH_PERIOD;
+    size_t busy = live->observer ? BUSY_OBSERVED_BATCH : BUSY_BATCH, metric_count;
 
-    if (live->ending.give_up) {
-        size_t metric_count;
-        sampler_metrics(live->sampler, &metric_count);
-        if (!live->ending.target)
-            live->ending.target = fetched.time;
-        live->has_ended = has_all_events(live, has_batch, fetched.time, drained) &&
-                          (metric_count == 0 || live->samplings >= 2);
+    sampler_metrics(live->sampler, &metric_count);
+    if (live->ending.wants_last_sample) {
+        live->has_ended = true;
+    } else if (live->ending.give_up && has_all_events(live, has_batch, fetched.time, drained)) {
+        live->ending.wants_last_sample = live->observer;
+        live->has_ended = !live->observer && (metric_count == 0 || live->samplings >= 2);
+        if (live->observer)
+            live->next_sample = 0;
     }
     if (has_batch && batch->header.more)
         period = 0;
-    else if (live->ending.give_up || (has_batch && batch->records > BUSY_BATCH))
+    else if (live->ending.give_up || (has_batch && batch->records > busy))
         period = min_i64(period, HURRIED_PERIOD);
     live->next_fetch = min_i64(now(live) + period, live->next_sample);
-}
-
-static bool samples_are_due(struct live *live)
-{
-    const struct feed_options *options = &live->output.request.options;
-    int64_t interval = options->interval    ? options->interval
-                       : options->until_now ? FETCH_PERIOD
-                                            : SAMPLE_INTERVAL;
-    int64_t time = now(live);
-
-    if (time < live->next_sample)
-        return false;
-    live->next_sample =
-        time - live->next_sample < interval ? live->next_sample + interval : time + interval;
-    live->samplings++;
-    return true;
 }
 
 static void read_batch(struct live *live, const pmValueBlock *batch, struct stamp fetched)
@@ -317,23 +374,36 @@ static void read_batch(struct live *live, const pmValueBlock *batch, struct stam
     live->is_catching_up &= streams_summary(live->streams)->header.more;
 }
 
+static void show_result(struct live *live, const pcp_result *result, const pmValueBlock *batch)
+{
+    const struct batch_summary *summary = streams_summary(live->streams);
+    bool has_samples = result->numpmid > AT_SAMPLES;
+    size_t first = live->connection.has_agent ? AT_CLOCK : AT_SAMPLES;
+    struct fetched fetched = {
+        .sets = (const pmValueSet *const *)result->vset + first,
+        .count = has_samples || (batch && summary->records > 0) ? result->numpmid - first : 0,
+        .is_last = live->ending.wants_last_sample && !live->ending.gave_up &&
+                   (live->ending.drained || !live->had_events),
+        .batch = batch,
+        .summary = summary};
+
+    pcp_integer_value(result->vset[AT_PRODUCED], &fetched.produced);
+    pcp_integer_value(result->vset[AT_MEMORY], &fetched.memory);
+    show_observer(live, result, fetched);
+}
+
 static void take_result(struct live *live, const pcp_result *result, const pmValueBlock *batch,
                         struct stamp fetched)
 {
     struct host_output *output = &live->output;
     const struct batch_summary *summary = streams_summary(live->streams);
-    size_t first = live->connection.has_agent ? AT_CLOCK : AT_SAMPLES;
     int64_t drained = batch ? TIME_MIN : fetched.time;
 
     if (batch)
         read_batch(live, batch, fetched);
     for (int i = AT_SAMPLES; i < result->numpmid; i++)
         sampler_take(live->sampler, result->vset[i], fetched);
-
-    bool is_new = batch && (summary->records > 0 || !live->had_events);
-    if (is_new || result->numpmid > AT_SAMPLES)
-        show_observer(live, nanoseconds_of(result->timestamp), is_new ? batch : NULL,
-                      (const pmValueSet *const *)result->vset + first, result->numpmid - first);
+    show_result(live, result, batch);
     live->had_events |= batch != NULL;
 
     if (batch)
@@ -350,8 +420,10 @@ static void fetch(struct live *live)
         !live->had_events && (live->output.request.options.recent || live->is_catching_up);
     pcp_result *result;
 
-    choose_metrics(live, samples_are_due(live));
+    choose_metrics(live);
     set_waiting(live, true);
+    if (live->owns_host && live->ending.give_up && !live->ending.target)
+        pcp_store_u32("weave.control.flush", 1);
     int code = pmFetchHighRes((int)live->pmids.count, live->pmids.items, &result);
     int64_t local = now(live);
     set_waiting(live, false);
@@ -367,10 +439,12 @@ static void fetch(struct live *live)
     if (live->output.status.delivered != TIME_MIN)
         live->output.status_time = output_place(&live->output, fetched).time;
     const pmValueBlock *batch = find_batch(live, result->vset[AT_EVENTS], code);
-    give_first_status(live);
+    if (!live->observer) /* which is to see the first fetch before feed_open() returns */
+        give_first_status(live);
     code = batch && reaches_back ? probe_thoroughly(live, result) : probe(live, result);
     output_set_now(&live->output, fetched, local);
     take_result(live, result, batch, fetched);
+    give_first_status(live);
     pcp_free_result(result);
     if (code < 0)
         lose_host(live, code);
@@ -384,7 +458,7 @@ static int64_t work(struct live *live)
     if (!live->ending.give_up && now(live) >= finish) {
         live->ending.give_up = now(live) + DRAIN_TIMEOUT;
         live->next_fetch = 0;
-        if (live->samplings > 1)
+        if (live->samplings > 1 && !live->observer)
             live->next_sample = 0;
         if (live->next_attempt != TIME_MAX)
             live->next_attempt = 0;
@@ -395,7 +469,7 @@ static int64_t work(struct live *live)
         fetch(live);
     if (live->connection.context >= 0)
         return min_i64(live->next_fetch, live->next_attempt);
-    live->has_ended = live->ending.give_up != 0;
+    live->has_ended = live->ending.give_up && !is_awaited(live);
     return min_i64(live->next_attempt, now(live) + FETCH_PERIOD);
 }
 
@@ -448,6 +522,8 @@ void live_start(struct hub *hub, size_t host, const char *address, struct feed_h
     live->output.probes.pieces_max = PIECES_MAX;
     live->address = hub_keep(hub, must_strdup(address));
     live->connection = (struct connection){.context = -1};
+    live->observer = hub_observer(hub);
+    live->owns_host = live->observer && live->observer->owns_host;
     live->streams = streams_new(&live->output);
     live->sampler = sampler_new(&live->output);
     hub_start_thread(hub, follow, live);

@@ -1,0 +1,50 @@
+#include "client/feed/events/marks.h"
+
+/* These numbers are stored. The cluster is that of weave.probe. */
+enum {
+    MARK_CLUSTER = 9,
+    MARK_FIRST_ITEM = 16
+};
+
+static pmID mark_pmid(enum recording_mark mark, int domain)
+{
+    return pmID_build(domain, MARK_CLUSTER, MARK_FIRST_ITEM + mark);
+}
+
+void marks_describe(struct archive_writer *writer, int domain)
+{
+    pmDesc desc = {mark_pmid(MARK_OPEN, domain), PM_TYPE_U32, PM_INDOM_NULL, PM_SEM_INSTANT, {0}};
+
+    archive_writer_describe(writer, &desc, "weave.recording.open",
+                            "the number of a recording that is under way", NULL);
+    desc.pmid = mark_pmid(MARK_ENDED, domain);
+    archive_writer_describe(writer, &desc, "weave.recording.ended",
+                            "the number of a recording that has ended with all its events", NULL);
+}
+
+pmValueSet mark_make(enum recording_mark mark, int domain, uint32_t recording)
+{
+    return (pmValueSet){.pmid = mark_pmid(mark, domain),
+                        .numval = 1,
+                        .valfmt = PM_VAL_INSITU,
+                        .vlist = {{PM_IN_NULL, {.lval = (int)recording}}}};
+}
+
+void marks_read(open_recordings *open, const struct archive_record *record, int domain,
+                struct stamp now)
+{
+    pmID first = mark_pmid(MARK_OPEN, domain);
+
+    for (size_t i = 0; i < record->count; i++) {
+        const pmValueSet *values = record->sets[i];
+        if (values->pmid - first > MARK_ENDED || values->numval < 1 ||
+            values->valfmt != PM_VAL_INSITU)
+            continue;
+        uint32_t number = values->vlist[0].value.lval;
+        for (size_t k = open->count; k-- > 0;)
+            if (open->items[k].number == number)
+                open->items[k] = open->items[--open->count];
+        if (values->pmid == first)
+            *ARRAY_PUSH(*open) = (struct open_recording){number, now};
+    }
+}

@@ -1,0 +1,27 @@
+/*
+ * The marks of a recording, as metrics that no agent has, so that PCP's tools carry them through
+ * cutting and merging. Every record of a recording has weave.recording.open, but the last of one
+ * that is whole has weave.recording.ended. The value of both is a number that names the recording.
+ */
+#pragma once
+
+#include "client/archive/reader.h"
+#include "client/archive/writer.h"
+#include "client/feed/observer.h"
+
+enum recording_mark {
+    MARK_OPEN,
+    MARK_ENDED
+};
+
+void marks_describe(struct archive_writer *writer, int domain);
+pmValueSet mark_make(enum recording_mark mark, int domain, uint32_t recording);
+
+/* The recordings whose end has not come. A merged archive can have several at once. */
+typedef ARRAY_OF(struct open_recording {
+    uint32_t number;
+    struct stamp last;
+}) open_recordings;
+
+void marks_read(open_recordings *open, const struct archive_record *record, int domain,
+                struct stamp now);

@@ -1,0 +1,24 @@
+/*
+ * Where a recording goes: one archive for a command, or a directory with one for each host. It
+ * observes a feed, and so writes on the hosts' threads; its functions are for the main thread.
+ */
+#pragma once
+
+#include "client/record/host_archive.h"
+#include "client/record/options.h"
+
+struct record_archives;
+
+/* Checks the name and makes the directory. NULL on failure. */
+struct record_archives *archives_open(const struct record_options *options, struct error *error);
+
+/* For the feed, once all else that takes room on disk is made. */
+struct feed_observer archives_observer(struct record_archives *archives);
+const struct allowance *archives_allowance(const struct record_archives *archives);
+
+/* Has the first host's archive report that this process is not traced. */
+void archives_note_untraced(struct record_archives *archives, pid_t pid);
+
+/* After feed_close(). It removes the archives unless `keeps` and some host has given events. */
+struct recorded_totals archives_close(struct record_archives *archives, bool keeps);
+void archives_free(struct record_archives *archives);

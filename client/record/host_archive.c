@@ -1,0 +1,233 @@
+#include "client/record/host_archive.h"
+
+#include "client/feed/events/marks.h"
+#include "client/record/describer.h"
+#include "client/record/pace.h"
+#include "client/record/unpacker.h"
+
+struct host_archive {
+    struct archive_writer *writer;
+    struct allowance *allowance;
+    struct describer describer;
+    struct unpacker *unpacker;
+    struct pace pace;
+    int domain;
+    uint32_t number;
+    bool always_packs, is_whole, has_told_of_stop;
+    int64_t time; /* of the last fetch, as is the stamp */
+    struct stamp stamp, stopped_at;
+    ARRAY_OF(const pmValueSet *) sets; /* for the next record */
+    struct event_count written, dropped;
+    uint64_t packed;
+};
+
+static void add_count(struct event_count *total, struct event_count count)
+{
+    total->events += count.events;
+    total->lost += count.lost;
+    total->uncounted += count.uncounted;
+}
+
+static bool put_record(struct host_archive *archive, const pmValueBlock *batch,
+                       enum recording_mark mark)
+{
+    pmValueSet marked = mark_make(mark, archive->domain, archive->number);
+    struct error error;
+
+    *ARRAY_PUSH(archive->sets) = &marked;
+    bool ok = archive_writer_put(archive->writer, archive->time, batch, archive->sets.items,
+                                 archive->sets.count, &error);
+    archive->sets.count = 0;
+    if (!ok)
+        allowance_stop(archive->allowance, &error);
+    return ok;
+}
+
+static bool put_batch(struct host_archive *archive, const pmValueBlock *batch,
+                      struct event_count count)
+{
+    bool ok = !archive->allowance->stopped && put_record(archive, batch, MARK_OPEN);
+
+    add_count(ok ? &archive->written : &archive->dropped, count);
+    return ok;
+}
+
+/* In a batch of no stream, from which our readers take only reports of loss. */
+static bool put_own_event(struct host_archive *archive, const struct event *event)
+{
+    struct batch_writer *writer = batch_writer_new(BATCH_RECORDS, archive->domain);
+
+    batch_write(writer, event, false);
+    pmValueBlock *batch = batch_finish(writer, &(struct batch_header){0});
+    bool ok = put_record(archive, batch, MARK_OPEN);
+    free(batch);
+    batch_writer_free(writer);
+    return ok;
+}
+
+static struct event_head head_at(struct stamp stamp, enum event_type type)
+{
+    return (struct event_head){
+        .time = stamp.time, .clock = stamp.tag, .uid = UID_UNKNOWN, .type = type};
+}
+
+static bool put_loss(struct host_archive *archive, enum loss_cause cause, int64_t count,
+                     struct stamp since, struct text fields)
+{
+    struct event loss = {.head = head_at(since, EVENT_LOSS), .fields = fields};
+
+    loss.head.duration = max_i64(0, wrapping_sub(archive->stamp.time, since.time));
+    loss.head.count = count;
+    loss.head.cause = cause;
+    bool ok = put_own_event(archive, &loss);
+    if (ok)
+        event_count_add(&archive->written, &loss.head);
+    return ok;
+}
+
+void host_archive_report(struct host_archive *archive, enum loss_cause cause, struct text fields)
+{
+    if (archive->allowance->stopped ||
+        !put_loss(archive, cause, COUNT_UNKNOWN, archive->stamp, fields))
+        archive->dropped.uncounted++;
+}
+
+/* Returns whether all that was dropped so far is reported. */
+static bool report_dropped(struct host_archive *archive)
+{
+    struct event_count *dropped = &archive->dropped;
+    int64_t count = (int64_t)(dropped->events + dropped->lost);
+
+    if (count > 0 && put_loss(archive, LOSS_RECORDING_LIMIT, count, archive->stopped_at, TEXT("")))
+        dropped->events = dropped->lost = 0;
+    if (dropped->uncounted &&
+        put_loss(archive, LOSS_RECORDING_LIMIT, COUNT_UNKNOWN, archive->stopped_at, TEXT("")))
+        dropped->uncounted = 0;
+    return !dropped->events && !dropped->lost && !dropped->uncounted;
+}
+
+/* At once, so that whoever reads the archive meanwhile is told. Room was set aside for this. */
+static void tell_of_stop(struct host_archive *archive)
+{
+    archive->has_told_of_stop = true;
+    archive->stopped_at = archive->stamp;
+    archive->sets.count = 0;
+    archive->dropped.uncounted += archive->dropped.events + archive->dropped.lost == 0;
+    archive_writer_limit(archive->writer,
+                         (struct archive_limits){.volume_size = (off_t)largest_file_size()});
+    report_dropped(archive);
+}
+
+/* PCP's tools cannot read a packed block, so weave.events tells them what they are missing. */
+static void put_packed(struct host_archive *archive, const struct fetched *fetched)
+{
+    struct event_count count = fetched->summary->count;
+    struct buffer fields = {0};
+
+    unpacker_forget_spans(archive->unpacker);
+    if (!put_batch(archive, fetched->batch, count) || archive->always_packs)
+        return;
+    archive->packed += count.events;
+    fields_add_uint(&fields, TEXT("events"), count.events);
+    fields_add_string(
+        &fields, TEXT("message"),
+        TEXT("too fast for event records, so in weave.packed: read them with pmweave"));
+    put_own_event(archive, &(struct event){head_at(archive->stamp, EVENT_POINT),
+                                           TEXT("weave.packed"), buffer_text(&fields)});
+    buffer_free(&fields);
+}
+
+static void put_unpacked(struct host_archive *archive, const pmValueBlock *block)
+{
+    struct event_count count;
+
+    unpacker_start(archive->unpacker, block, archive->stamp.time);
+    for (pmValueBlock *batch; (batch = unpacker_next(archive->unpacker, &count)); free(batch))
+        put_batch(archive, batch, count);
+}
+
+static void put_fetched(struct host_archive *archive, const struct fetched *fetched)
+{
+    bool packs =
+        fetched->batch && pace_needs_packing(&archive->pace, fetched, clock_read(CLOCK_MONOTONIC));
+    struct error error;
+
+    if (fetched->after_gap && !archive_writer_put(archive->writer, 0, NULL, NULL, 0, &error))
+        allowance_stop(archive->allowance, &error);
+    if (fetched->count == 0)
+        return;
+    for (size_t i = 0; i < fetched->count; i++)
+        if (describer_add(&archive->describer, archive->writer, fetched->sets[i], archive->domain,
+                          fetched->time))
+            *ARRAY_PUSH(archive->sets) = fetched->sets[i];
+    if (!fetched->batch)
+        put_record(archive, NULL, MARK_OPEN);
+    else if (packs || archive->always_packs)
+        put_packed(archive, fetched);
+    else
+        put_unpacked(archive, fetched->batch);
+}
+
+void host_archive_add(struct host_archive *archive, const struct fetched *fetched)
+{
+    archive->time = fetched->time;
+    archive->stamp = fetched->stamp;
+    archive->is_whole |= fetched->is_last;
+    if (!archive->allowance->stopped)
+        put_fetched(archive, fetched);
+    else if (fetched->batch)
+        add_count(&archive->dropped, fetched->summary->count);
+    if (archive->allowance->stopped && !archive->has_told_of_stop)
+        tell_of_stop(archive);
+}
+
+struct host_archive *host_archive_open(const char *base, const struct fetched *first,
+                                       bool always_packs, struct allowance *allowance,
+                                       struct error *error)
+{
+    struct archive_writer *writer = archive_writer_open(base, first->host->name, first->host->zone,
+                                                        first->time, first->domain, error);
+    if (!writer)
+        return NULL;
+    struct host_archive *archive = must_calloc(1, sizeof *archive);
+    const int64_t identity[] = {first->time, getpid()};
+
+    *archive = (struct host_archive){.writer = writer,
+                                     .allowance = allowance,
+                                     .unpacker = unpacker_new(first->domain),
+                                     .domain = first->domain,
+                                     .number = (uint32_t)text_hash(KEY_OF(identity)),
+                                     .always_packs = always_packs,
+                                     .time = first->time};
+    archive_writer_limit(
+        writer, (struct archive_limits){(off_t)largest_file_size(), allowance_take, allowance});
+    /* This record brings all the metadata that the end of the archive may need. */
+    marks_describe(writer, archive->domain);
+    archive_writer_describe_events(writer);
+    if (put_record(archive, NULL, MARK_OPEN))
+        return archive;
+    *error = allowance->cause;
+    host_archive_close(archive, &(struct recorded_totals){0});
+    archive_remove(base);
+    return NULL;
+}
+
+void host_archive_close(struct host_archive *archive, struct recorded_totals *totals)
+{
+    struct error error;
+
+    archive_writer_limit(archive->writer,
+                         (struct archive_limits){.volume_size = (off_t)largest_file_size()});
+    bool is_whole =
+        report_dropped(archive) && archive->is_whole && put_record(archive, NULL, MARK_ENDED);
+    if (!archive_writer_close(archive->writer, &error))
+        allowance_stop(archive->allowance, &error);
+    add_count(&totals->count, archive->written);
+    totals->packed += archive->packed;
+    totals->archives++;
+    totals->cut_short += !is_whole;
+    describer_free(&archive->describer);
+    unpacker_free(archive->unpacker);
+    free(archive->sets.items);
+    free(archive);
+}

@@ -1,0 +1,96 @@
+#include "client/record/unpacker.h"
+
+#include "metrics/util/table.h"
+
+/* PCP's tools take quadratic time over the records of a batch. */
+#define BATCH_BYTES (256 * KIBIBYTE)
+
+struct unpacker {
+    struct batch_reader *reader;
+    struct batch_writer *writer;
+    struct batch_header header; /* for the next batch */
+    struct position written;    /* up to where finished events have been given */
+    bool has_more;
+    struct table running; /* of struct span_identity */
+};
+
+struct span_identity {
+    uint64_t id, uid;
+};
+
+struct unpacker *unpacker_new(int domain)
+{
+    struct unpacker *unpacker = must_calloc(1, sizeof *unpacker);
+
+    unpacker->reader = batch_reader_new();
+    unpacker->writer = batch_writer_new(BATCH_RECORDS, domain);
+    return unpacker;
+}
+
+void unpacker_free(struct unpacker *unpacker)
+{
+    batch_reader_free(unpacker->reader);
+    batch_writer_free(unpacker->writer);
+    table_clear(&unpacker->running);
+    free(unpacker);
+}
+
+void unpacker_forget_spans(struct unpacker *unpacker)
+{
+    table_clear(&unpacker->running);
+    unpacker->written = (struct position){0};
+}
+
+void unpacker_start(struct unpacker *unpacker, const pmValueBlock *block, int64_t time)
+{
+    struct error reported_by_feed;
+
+    batch_open(unpacker->reader, block, &unpacker->header, &reported_by_feed);
+    unpacker->header.time = time;
+    unpacker->has_more = true;
+}
+
+/* Returns whether the event ends a span that was given as running. */
+static bool follow_span(struct unpacker *unpacker, const struct event_head *head)
+{
+    struct span_identity span = {head->id, head->uid};
+
+    if (head->type != EVENT_SPAN)
+        return false;
+    if (head->state == SPAN_RUNNING) {
+        table_add(&unpacker->running, KEY_OF(span), NULL);
+        return false;
+    }
+    return table_has(&unpacker->running, KEY_OF(span)) &&
+           !table_toggle(&unpacker->running, KEY_OF(span));
+}
+
+/* Where the block is damaged the rest is left out, and readers find the gap in the sequence. */
+pmValueBlock *unpacker_next(struct unpacker *unpacker, struct event_count *count)
+{
+    struct batch_header header = unpacker->header;
+    struct error reported_by_feed;
+    struct event event;
+
+    if (!unpacker->has_more)
+        return NULL;
+    *count = (struct event_count){0};
+    while (batch_size(unpacker->writer) < BATCH_BYTES &&
+           (unpacker->has_more = batch_read(unpacker->reader, &event, &reported_by_feed) > 0)) {
+        batch_write(unpacker->writer, &event, follow_span(unpacker, &event.head));
+        if (event.head.type == EVENT_SPAN && event.head.state == SPAN_RUNNING)
+            continue;
+        event_count_add(count, &event.head);
+        unpacker->header.sequence++;
+        if (event.head.type == EVENT_LOSS)
+            loss_tally_add(&unpacker->header.losses, &event.head);
+    }
+    header.more |= unpacker->has_more;
+    /* A new stream that had moved on without an event would read as a logger's absence. */
+    bool is_known = header.resume.epoch == unpacker->written.epoch;
+    if (is_known && header.sequence == unpacker->header.sequence)
+        header.resume = unpacker->written;
+    unpacker->written = header.resume;
+    return batch_finish(unpacker->writer,
+                        is_known && batch_size(unpacker->writer) == 0 ? NULL : &header);
+}
