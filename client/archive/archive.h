@@ -1,30 +1,8 @@
-/* A PCP archive on disk: its files, label and extent. It does not change once it is found. */
+/* Finds the files of PCP archives by name. */
 #pragma once
 
-#include "client/archive/wire.h"
+#include "client/archive/volumes.h"
 #include "client/base/files.h"
-
-struct archive_volume {
-    int number;
-    char *path;
-    off_t size; /* decompressed, as far as that is known */
-};
-
-struct archive_position {
-    size_t volume; /* an index into `volumes` */
-    off_t offset;  /* 0 for the volume's first record */
-};
-
-struct archive {
-    char *base; /* the name that libpcp knows it by */
-    struct archive_label label;
-    int64_t end; /* the time of its last record */
-    struct archive_volume *volumes;
-    size_t volume_count;
-    bool is_growing;   /* pmweave was still writing it when it was found */
-    bool is_cut_short; /* its index tells of records that are not there */
-    bool lacks_start;  /* or of a volume before the first */
-};
 
 /* If `path` ends as the name of an archive's file does: the rest, for the caller to free. */
 char *archive_base_of(const char *path);

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "client/archive/archive.h"
+#include "client/archive/volumes.h"
 
 /* As a pmResult. One without values is a mark: the logger was away. */
 struct archive_record {

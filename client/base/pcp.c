@@ -1,8 +1,12 @@
 #include "client/base/pcp.h"
 
+#include "metrics/util/format.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
+
+#define DAY (86400 * SECOND)
 
 struct pcp_error_text pcp_error_text(int code)
 {
@@ -125,17 +129,6 @@ bool pcp_integer_value(const pmValueSet *values, int64_t *value)
     return true;
 }
 
-/* Filters and weave.conf say "10ms", where PCP wants "10msec". */
-static char *spell_out_units(const char *text)
-{
-    if (!text)
-        return NULL;
-    size_t length = strlen(text);
-    bool is_short =
-        length > 2 && isdigit((unsigned char)text[length - 3]) && !strcmp(text + length - 2, "ms");
-    return must_format("%s%s", text, is_short ? "ec" : "");
-}
-
 /* PCP's messages repeat the text and point into it; the cause follows the pointer. */
 static const char *cause_in(char *message)
 {
@@ -148,26 +141,25 @@ static const char *cause_in(char *message)
 
 bool pcp_parse_interval(const char *text, int64_t *interval, struct error *error)
 {
-    char *spelled = spell_out_units(text), *message;
     struct timespec parsed;
-    bool ok = pmParseHighResInterval(spelled, &parsed, &message) >= 0;
+    char *message;
 
-    if (ok) {
+    if (*text != '-' && parse_duration(text, interval))
+        return true;
+    if (pmParseHighResInterval(text, &parsed, &message) >= 0) {
         *interval = nanoseconds_of(parsed);
-    } else {
-        error_set(error, "'%s' is not an interval such as 0.5 or 2min: %s", text,
-                  cause_in(message));
-        free(message);
+        return true;
     }
-    free(spelled);
-    return ok;
+    error_set(error, "'%s' is not an interval such as 0.5 or 2min: %s", text, cause_in(message));
+    free(message);
+    return false;
 }
 
 /* RFC 3339, which is what dump prints and PCP does not take. */
 static bool parse_stamp(const char *text, int64_t *time)
 {
     struct tm parts = {0}, zone = {0};
-    const char *rest = text ? strptime(text + (*text == '@'), "%Y-%m-%dT%H:%M:%S", &parts) : NULL;
+    const char *rest = strptime(text + (*text == '@'), "%Y-%m-%dT%H:%M:%S", &parts);
     int64_t fraction = 0, unit = SECOND;
 
     if (rest && *rest == '.')
@@ -179,11 +171,42 @@ static bool parse_stamp(const char *text, int64_t *time)
     return true;
 }
 
+/* A time of day is on the day on which `range` starts, unless only the next day has it. PCP takes
+ * up to four digits after an @ for a year. */
+static bool parse_moment(const char *text, struct time_range range, int64_t *time)
+{
+    int64_t next;
+
+    if (*text == '+' || *text == '-' || (*text == '@' && strspn(text + 1, "0123456789") <= 4) ||
+        !parse_time(text, range.start, time))
+        return false;
+    if (*time < time_floor(range.start, SECOND) && parse_time(text, range.start + DAY, &next) &&
+        next <= range.end)
+        *time = next;
+    return true;
+}
+
+/* Sets `*time` and returns NULL; or returns what PCP is to parse, for the caller to free. */
+static char *read_or_spell_out(const char *text, struct time_range range, int64_t *time)
+{
+    int64_t length;
+
+    if (!text || parse_stamp(text, time) || parse_moment(text, range, time))
+        return NULL;
+    if (!parse_duration(text, &length))
+        return must_strdup(text);
+    return must_format("%s%lld.%09lld", *text == '-' ? "-" : "", llabs(length) / SECOND,
+                       llabs(length) % SECOND);
+}
+
 bool pcp_parse_window(const char *start, const char *finish, int64_t *first, int64_t *last,
                       struct error *error)
 {
-    char *from = parse_stamp(start, first) ? NULL : spell_out_units(start);
-    char *to = parse_stamp(finish, last) ? NULL : spell_out_units(finish), *message;
+    /* On a live host, a time that has passed today is meant to be in the past. */
+    char *from = read_or_spell_out(
+        start, (struct time_range){time_clamp(*first), *last == INT64_MAX ? *first : *last}, first);
+    char *to = read_or_spell_out(finish, (struct time_range){time_clamp(*first), *last}, last),
+         *message;
     struct timespec begin = timespec_of(*first), end = timespec_of(*last), window[2], origin;
 
     if (*last == INT64_MAX)

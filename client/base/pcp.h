@@ -45,7 +45,7 @@ int pcp_await_drain(int64_t timeout);
 /* The first value in `values`, which are unsigned 32-bit or any 64-bit integers. */
 bool pcp_integer_value(const pmValueSet *values, int64_t *value);
 
-/* These take what PCPIntro(1) describes, and "ms" as a unit too. */
+/* These take what PCPIntro(1) describes, and what parse_duration() and parse_time() do. */
 bool pcp_parse_interval(const char *text, int64_t *interval, struct error *error);
 /* `start` and `finish` may be NULL, or in RFC 3339. `*first` and `*last` come in as the source's
  * range. */

@@ -2,8 +2,8 @@
 #include "client/feed/feed.h"
 
 #include "client/feed/counters/metric_request.h"
-#include "client/feed/sorter.h"
-#include "client/feed/state.h"
+#include "client/feed/consumer/sorter.h"
+#include "client/feed/consumer/state.h"
 #include "metrics/filter/filter.h"
 
 #include <stdlib.h>

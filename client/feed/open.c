@@ -5,7 +5,7 @@
 #include "client/feed/live/live.h"
 #include "client/base/pcp.h"
 #include "client/feed/file/replay.h"
-#include "client/feed/state.h"
+#include "client/feed/consumer/state.h"
 
 #include <stdlib.h>
 #include <sys/resource.h>

@@ -195,7 +195,7 @@ static bool start_locked(struct private_host *host, int directory,
         return error_set(error, "a host is already running in %s; 'pmweave host stop' ends it",
                          host->directory);
     if ((options->port && !check_port(options->port, error)) ||
-        !layout_write(host->directory, options, error))
+        !layout_write(host->directory, options->name, options->config_file, options->config, error))
         return false;
     if (layout_link_address(host->directory, error) && start_pmcd(host, options, error) &&
         write_pid(host, error) && await_agent(host, error))

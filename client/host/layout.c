@@ -161,18 +161,18 @@ static bool adopt_config(const char *directory, const char *path, const char *fi
     return ok;
 }
 
-static bool write_config(const char *directory, const struct private_host_options *options,
+static bool write_config(const char *directory, const char *config_file, struct text config,
                          struct error *error)
 {
     char *path = must_format("%s/" HOST_CONFIG, directory);
     struct stat status;
     bool ok = true;
 
-    if (options->config_file) {
-        ok = adopt_config(directory, path, options->config_file, error);
+    if (config_file) {
+        ok = adopt_config(directory, path, config_file, error);
     } else {
-        if (options->config.length > 0 || lstat(path, &status) < 0)
-            ok = write_in(directory, HOST_CONFIG, options->config, error);
+        if (config.length > 0 || lstat(path, &status) < 0)
+            ok = write_in(directory, HOST_CONFIG, config, error);
         ok = ok && check_config(directory, path, error);
     }
     free(path);
@@ -227,9 +227,10 @@ static bool write_pmcd_config(const char *directory, const char *name, struct er
     return ok;
 }
 
-bool layout_write(const char *directory, const struct private_host_options *options,
-                  struct error *error)
+bool layout_write(const char *directory, const char *name, const char *config_file,
+                  struct text config, struct error *error)
 {
-    return make_directories(directory, error) && write_config(directory, options, error) &&
-           write_name_space(directory, error) && write_pmcd_config(directory, options->name, error);
+    return make_directories(directory, error) &&
+           write_config(directory, config_file, config, error) &&
+           write_name_space(directory, error) && write_pmcd_config(directory, name, error);
 }

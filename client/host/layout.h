@@ -1,7 +1,7 @@
 /* The files in a private host's directory. */
 #pragma once
 
-#include "client/host/host.h"
+#include "metrics/util/text.h"
 
 #define HOST_CONFIG "weave.conf"
 #define HOST_RINGS "rings"
@@ -18,9 +18,10 @@
     "PCP_RUN_DIR=/proc/self/cwd/pcp", "PCP_TMP_DIR=pcp", "PCP_TMPFILE_DIR=pcp", "PCP_VAR_DIR=pcp", \
         "PCP_LOG_DIR=log", "PCP_DERIVED_CONFIG=", KEEP_FREED_MEMORY
 
-/* Writes all that pmcd needs into the directory, which exists. A bad configuration is refused. */
-bool layout_write(const char *directory, const struct private_host_options *options,
-                  struct error *error);
+/* Writes all that pmcd needs into the directory, which exists. A bad configuration is refused.
+ * The arguments are those of private_host_options. */
+bool layout_write(const char *directory, const char *name, const char *config_file,
+                  struct text config, struct error *error);
 
 /*
  * A socket's path must be short and free of the characters that PCP gives a meaning. Where the

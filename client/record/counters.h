@@ -1,7 +1,7 @@
 /* Which counters a recording samples, and when. For one host's thread. */
 #pragma once
 
-#include "client/feed/observer.h"
+#include "client/feed/types/observer.h"
 #include "client/record/options.h"
 
 /* All zeros has sampled nothing. */

@@ -1,5 +1,6 @@
 #include "client/record/host_archive.h"
 
+#include "client/archive/archive.h"
 #include "client/feed/events/marks.h"
 #include "client/record/describer.h"
 #include "client/record/pace.h"

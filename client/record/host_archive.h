@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client/feed/observer.h"
+#include "client/feed/types/observer.h"
 #include "client/record/allowance.h"
 
 struct host_archive;

@@ -1,7 +1,7 @@
 /* What `pmweave record` was asked to do. */
 #pragma once
 
-#include "client/feed/feed.h"
+#include "client/feed/types/options.h"
 
 struct record_options {
     const char *output; /* an archive; with hosts, a directory */

@@ -1,7 +1,7 @@
 /* Decides whether standard records keep up with a host's events. No I/O. */
 #pragma once
 
-#include "client/feed/observer.h"
+#include "client/feed/types/observer.h"
 
 /* All zeros has seen no batch. */
 struct pace {

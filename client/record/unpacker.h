@@ -1,7 +1,7 @@
 /* Turns the packed blocks of one host into standard records of the same stream. No I/O. */
 #pragma once
 
-#include "client/feed/observer.h"
+#include "client/feed/types/observer.h"
 
 struct unpacker;
 

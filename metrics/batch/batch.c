@@ -1,3 +1,5 @@
+#include "metrics/batch/batch.h"
+
 #include "metrics/batch/codec.h"
 
 #include <stdlib.h>
@@ -12,18 +14,6 @@ struct batch_reader {
     struct records_reader records;
     struct packed_reader *packed;
 };
-
-pmValueBlock *value_block_from(struct buffer *buffer, int type)
-{
-    /* libpcp copies whole words, and pmValueBlock has room for one. */
-    memset(buffer_reserve(buffer, sizeof(pmValueBlock)), 0, sizeof(pmValueBlock));
-    pmValueBlock *value = (pmValueBlock *)buffer->data;
-
-    value->vtype = type;
-    value->vlen = buffer->length;
-    *buffer = (struct buffer){0};
-    return value;
-}
 
 struct batch_writer *batch_writer_new(enum batch_format format, int domain)
 {

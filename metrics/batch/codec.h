@@ -1,7 +1,7 @@
 /* What batch.c needs of each format. The contracts are those of batch.h. */
 #pragma once
 
-#include "metrics/batch/batch.h"
+#include "metrics/batch/header.h"
 
 struct records_writer {
     int domain;
@@ -47,4 +47,14 @@ bool packed_open(struct packed_reader *reader, struct text value, struct batch_h
 int packed_read(struct packed_reader *reader, struct event *event, struct error *error);
 
 /* Takes over a buffer that starts with PM_VAL_HDR_SIZE spare bytes. */
-pmValueBlock *value_block_from(struct buffer *buffer, int type);
+static inline pmValueBlock *value_block_from(struct buffer *buffer, int type)
+{
+    /* libpcp copies whole words, and pmValueBlock has room for one. */
+    memset(buffer_reserve(buffer, sizeof(pmValueBlock)), 0, sizeof(pmValueBlock));
+    pmValueBlock *value = (pmValueBlock *)buffer->data;
+
+    value->vtype = type;
+    value->vlen = buffer->length;
+    *buffer = (struct buffer){0};
+    return value;
+}

@@ -1,7 +1,7 @@
 /* The feed's parts that need no host: sorting, correcting, units and requests for metrics. */
 #include "client/feed/clock/correction.h"
 #include "client/feed/counters/metric_request.h"
-#include "client/feed/sorter.h"
+#include "client/feed/consumer/sorter.h"
 #include "client/feed/counters/units.h"
 #include "qa/unit/unit.h"
 

@@ -52,32 +52,3 @@ struct stamp agent_clock_read(struct agent_clock *clock, int domain, int64_t tim
     }
     return (struct stamp){wrapping_add(time, clock->lead), clock->tag};
 }
-
-struct date {
-    char text[32];
-};
-
-static struct date date_of(int64_t time)
-{
-    time_t second = timespec_of(time).tv_sec;
-    struct date date = {""};
-    struct tm parts;
-
-    if (localtime_r(&second, &parts))
-        strftime(date.text, sizeof date.text, "%Y-%m-%dT%H:%M:%S", &parts);
-    return date;
-}
-
-/* A gap that is there from the first is over events that the agent has sent without bounds. */
-void agent_clock_tell_of_step(const struct agent_clock *before, const struct agent_clock *after,
-                              struct host_output *output)
-{
-    if (!before->knows_gap || after->gap.end == before->gap.end)
-        return;
-    int64_t start = output_place(output, (struct stamp){after->gap.start, before->tag}).time;
-    int64_t end = output_place(output, (struct stamp){after->gap.end, before->tag}).time;
-    if (start <= output->request.window.end && end >= output->request.window.start)
-        output_notice(output, NOTICE_OTHER, "",
-                      "a clock was stepped: the bounds of events from %s to %s may be wrong",
-                      date_of(start).text, date_of(wrapping_add(end, SECOND - 1)).text);
-}

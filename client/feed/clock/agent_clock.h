@@ -1,7 +1,7 @@
 /* The agent's clock as fetches report it, which places counters on the same axis as events. */
 #pragma once
 
-#include "client/feed/hub/output.h"
+#include "client/feed/types/item.h"
 
 enum {
     AGENT_CLOCK_METRICS = 8
@@ -22,7 +22,3 @@ void agent_clock_metrics(int domain, pmID pmids[AGENT_CLOCK_METRICS]);
 /* Takes what the values say, and returns the agent's time for pmcd's `time`. */
 struct stamp agent_clock_read(struct agent_clock *clock, int domain, int64_t time,
                               pmValueSet *const *sets, size_t count);
-
-/* Gives a notice if the values that made `after` of `before` tell of a step of a clock. */
-void agent_clock_tell_of_step(const struct agent_clock *before, const struct agent_clock *after,
-                              struct host_output *output);

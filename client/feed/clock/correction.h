@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "client/feed/feed.h"
+#include "client/feed/types/item.h"
 #include "metrics/util/array.h"
 #include "metrics/clock/link.h"
 

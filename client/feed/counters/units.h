@@ -1,7 +1,7 @@
 /* How a metric's values are shown: see struct series. */
 #pragma once
 
-#include "client/feed/feed.h"
+#include "client/feed/types/item.h"
 
 enum {
     UNITS_TEXT_SIZE = 64

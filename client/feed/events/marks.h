@@ -7,7 +7,7 @@
 
 #include "client/archive/reader.h"
 #include "client/archive/writer.h"
-#include "client/feed/observer.h"
+#include "client/feed/types/observer.h"
 
 enum recording_mark {
     MARK_OPEN,

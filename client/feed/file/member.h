@@ -3,6 +3,7 @@
 
 #include "client/archive/reader.h"
 #include "client/feed/clock/agent_clock.h"
+#include "client/feed/clock/correction.h"
 
 /* All zeros is closed. */
 struct archive_member {

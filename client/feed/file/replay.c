@@ -211,7 +211,7 @@ static struct stamp take_record(struct replay *replay, const struct archive_reco
     struct stamp now = agent_clock_read(clock, domain, record->time, record->sets, record->count);
     struct probe_burst burst;
 
-    agent_clock_tell_of_step(&before, clock, &replay->output);
+    output_tell_of_step(&replay->output, &before, clock);
     if (record->count == 0)
         sampler_break(replay->sampler);
     if (probe_record_read(domain, record->sets, record->count, &burst)) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/archive/archive.h"
-#include "client/feed/format.h"
+#include "client/feed/file/format.h"
 #include "metrics/util/table.h"
 
 /* One host's data: archives that follow each other, or else a trace. */

@@ -1,7 +1,7 @@
 /* A chunk: items that one host's thread hands to the consumer, packed one after the other. */
 #pragma once
 
-#include "client/feed/feed.h"
+#include "client/feed/types/item.h"
 
 /* The payload follows, then any text that it has. An item may be copied anywhere. */
 struct packed_item {

@@ -6,7 +6,7 @@
 
 #include "client/feed/hub/chunk.h"
 #include "client/feed/hub/read_request.h"
-#include "client/feed/observer.h"
+#include "client/feed/types/observer.h"
 
 struct hub;
 

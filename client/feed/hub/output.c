@@ -1,6 +1,7 @@
 #include "client/feed/hub/output.h"
 
 #include "metrics/filter/filter.h"
+#include "metrics/util/format.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -183,6 +184,21 @@ void output_notice(struct host_output *output, enum notice_kind kind, const char
     table_add(&output->notices, text_of(line.message), &is_new);
     if (is_new)
         chunk_add_notice(output->chunk, &(struct notice){kind, subject, line.message});
+}
+
+/* A gap that is there from the first is over events that the agent has sent without bounds. */
+void output_tell_of_step(struct host_output *output, const struct agent_clock *before,
+                         const struct agent_clock *after)
+{
+    if (!before->knows_gap || after->gap.end == before->gap.end)
+        return;
+    int64_t start = output_place(output, (struct stamp){after->gap.start, before->tag}).time;
+    int64_t end = output_place(output, (struct stamp){after->gap.end, before->tag}).time;
+    if (start <= output->request.window.end && end >= output->request.window.start)
+        output_notice(output, NOTICE_OTHER, "",
+                      "a clock was stepped: the bounds of events from %s to %s may be wrong",
+                      format_date(time_clamp(start), "%FT%T").text,
+                      format_date(time_clamp(end) + SECOND - 1, "%FT%T").text);
 }
 
 void output_advance(struct host_output *output, struct stamp stamp)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "client/feed/clock/agent_clock.h"
 #include "client/feed/clock/correction.h"
 #include "client/feed/hub/hub.h"
 #include "metrics/util/table.h"
@@ -48,6 +49,10 @@ void output_put_probes(struct host_output *output, const struct probe_burst *bur
  * is given once for each request. */
 void output_notice(struct host_output *output, enum notice_kind kind, const char *subject,
                    const char *format, ...) PRINTF_LIKE(4);
+
+/* Gives a notice if the values that made `after` of `before` tell of a step of a clock. */
+void output_tell_of_step(struct host_output *output, const struct agent_clock *before,
+                         const struct agent_clock *after);
 
 /* The host has been read up to `stamp`. */
 void output_advance(struct host_output *output, struct stamp stamp);

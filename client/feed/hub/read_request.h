@@ -1,7 +1,7 @@
 /* What the consumer tells the hosts' threads. Each side has a copy of its own. */
 #pragma once
 
-#include "client/feed/feed.h"
+#include "client/feed/types/options.h"
 
 struct read_request {
     unsigned generation; /* a new one makes files start again, and live hosts ask again */

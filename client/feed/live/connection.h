@@ -1,7 +1,7 @@
 /* A connection to one pmcd, and the stream of events that it asks the agent for. For one thread. */
 #pragma once
 
-#include "client/feed/feed.h"
+#include "client/feed/types/item.h"
 #include "metrics/batch/request.h"
 
 struct connection {

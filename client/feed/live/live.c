@@ -435,7 +435,7 @@ static void fetch(struct live *live)
     struct stamp fetched =
         agent_clock_read(&live->clock, live->connection.domain, nanoseconds_of(result->timestamp),
                          result->vset + AT_CLOCK, AGENT_CLOCK_METRICS);
-    agent_clock_tell_of_step(&before, &live->clock, &live->output);
+    output_tell_of_step(&live->output, &before, &live->clock);
     if (live->output.status.delivered != TIME_MIN)
         live->output.status_time = output_place(&live->output, fetched).time;
     const pmValueBlock *batch = find_batch(live, result->vset[AT_EVENTS], code);

@@ -1,7 +1,7 @@
 /* Probes a live host's clock by fetching it, where the axis needs that. For the host's thread. */
 #pragma once
 
-#include "client/feed/clock/agent_clock.h"
+#include "client/feed/hub/output.h"
 
 /* All zeros has not probed yet. */
 struct prober {

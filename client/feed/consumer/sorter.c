@@ -1,15 +1,18 @@
-#include "client/feed/sorter.h"
+#include "client/feed/consumer/sorter.h"
+
+#include "metrics/util/array.h"
+#include "metrics/util/merge.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-struct key {
+struct sort_key {
     int64_t time;
     struct packed_item *item;
 };
 
-struct held {
+struct held_chunk {
     struct item_chunk *chunk;
     int64_t arrival, latest;
 };
@@ -29,11 +32,9 @@ struct sorter {
     int64_t released;
 
     FILE *spill;
-    struct spilled_run *runs;
-    size_t run_count;
-    bool is_merging;
-    struct spilled_run *current;         /* whose head was given last */
-    const struct packed_item *runner_up; /* the first among the other runs' heads */
+    ARRAY_OF(struct spilled_run) runs;
+    bool is_merging, has_given_head; /* that of the earliest run */
+    struct merge merge;
 };
 
 enum {
@@ -52,7 +53,7 @@ struct sorter *sorter_new(size_t memory)
 /* Frees the chunks that hold nothing later than `time`. */
 static void drop_chunks(struct sorter *sorter, int64_t time)
 {
-    struct held *held = (struct held *)sorter->held.data;
+    struct held_chunk *held = (struct held_chunk *)sorter->held.data;
     size_t kept = 0;
 
     for (size_t i = 0; i < sorter->held.length / sizeof *held; i++) {
@@ -74,26 +75,22 @@ void sorter_free(struct sorter *sorter)
     buffer_free(&sorter->held);
     buffer_free(&sorter->keys);
     buffer_free(&sorter->scratch);
-    for (size_t i = 0; i < sorter->run_count; i++)
-        buffer_free(&sorter->runs[i].window);
-    free(sorter->runs);
+    for (size_t i = 0; i < sorter->runs.count; i++)
+        buffer_free(&sorter->runs.items[i].window);
+    free(sorter->runs.items);
+    merge_free(&sorter->merge);
     if (sorter->spill)
         fclose(sorter->spill);
     free(sorter);
 }
 
-static inline bool comes_before(const struct packed_item *a, const struct packed_item *b)
+static inline bool key_before(const struct sort_key *a, const struct sort_key *b)
 {
-    return a->time != b->time ? a->time < b->time : a->host < b->host;
-}
-
-static inline bool key_before(const struct key *a, const struct key *b)
-{
-    return a->time != b->time ? a->time < b->time : comes_before(a->item, b->item);
+    return a->time != b->time ? a->time < b->time : a->item->host < b->item->host;
 }
 
 /* A stable merge sort that, unlike qsort(), costs little where the keys are nearly in order. */
-static void sort_keys(struct key *keys, size_t count, struct key *scratch)
+static void sort_keys(struct sort_key *keys, size_t count, struct sort_key *scratch)
 {
     size_t half = count / 2, from = half;
 
@@ -104,17 +101,18 @@ static void sort_keys(struct key *keys, size_t count, struct key *scratch)
     while (from > 0 && key_before(&keys[half], &keys[from - 1]))
         from--;
     memcpy(scratch, keys + from, (half - from) * sizeof *keys);
-    const struct key *left = scratch, *left_end = scratch + (half - from), *right = keys + half;
-    for (struct key *to = keys + from; left < left_end; to++)
+    const struct sort_key *left = scratch, *left_end = scratch + (half - from),
+                          *right = keys + half;
+    for (struct sort_key *to = keys + from; left < left_end; to++)
         *to = right < keys + count && key_before(right, left) ? *right++ : *left++;
 }
 
 static size_t sort_held(struct sorter *sorter)
 {
-    size_t count = sorter->keys.length / sizeof(struct key);
+    size_t count = sorter->keys.length / sizeof(struct sort_key);
 
-    sort_keys((struct key *)sorter->keys.data, count,
-              (struct key *)buffer_reserve(&sorter->scratch, sorter->keys.length));
+    sort_keys((struct sort_key *)sorter->keys.data, count,
+              (struct sort_key *)buffer_reserve(&sorter->scratch, sorter->keys.length));
     return count;
 }
 
@@ -131,7 +129,7 @@ static FILE *open_spill(void)
 static bool spill(struct sorter *sorter)
 {
     size_t count = sort_held(sorter);
-    const struct key *keys = (const struct key *)sorter->keys.data;
+    const struct sort_key *keys = (const struct sort_key *)sorter->keys.data;
     struct buffer *staging = &sorter->scratch;
 
     if (!sorter->spill && !(sorter->spill = open_spill()))
@@ -147,8 +145,7 @@ static bool spill(struct sorter *sorter)
     if (fflush(sorter->spill) != 0 || ferror(sorter->spill))
         return false;
     run.end = ftello(sorter->spill);
-    sorter->runs = must_realloc(sorter->runs, sorter->run_count + 1, sizeof run);
-    sorter->runs[sorter->run_count++] = run;
+    *ARRAY_PUSH(sorter->runs) = run;
     sorter->keys.length = 0;
     drop_chunks(sorter, TIME_MAX);
     return true;
@@ -158,8 +155,8 @@ static void forget_released(struct sorter *sorter)
 {
     if (sorter->ready == 0)
         return;
-    sorter->keys.length -= sorter->ready * sizeof(struct key);
-    memmove(sorter->keys.data, sorter->keys.data + sorter->ready * sizeof(struct key),
+    sorter->keys.length -= sorter->ready * sizeof(struct sort_key);
+    memmove(sorter->keys.data, sorter->keys.data + sorter->ready * sizeof(struct sort_key),
             sorter->keys.length);
     sorter->next = sorter->ready = 0;
     drop_chunks(sorter, sorter->released);
@@ -167,7 +164,7 @@ static void forget_released(struct sorter *sorter)
 
 void sorter_add(struct sorter *sorter, struct item_chunk *chunk, int64_t arrival)
 {
-    struct held held = {chunk, arrival, TIME_MIN};
+    struct held_chunk held = {chunk, arrival, TIME_MIN};
     size_t keys_before;
 
     forget_released(sorter);
@@ -176,7 +173,8 @@ void sorter_add(struct sorter *sorter, struct item_chunk *chunk, int64_t arrival
         struct packed_item *item = (struct packed_item *)(chunk->items.data + at);
         at += item->size;
         if (item_is_sorted(item)) {
-            buffer_add(&sorter->keys, &(struct key){item->time, item}, sizeof(struct key));
+            buffer_add(&sorter->keys, &(struct sort_key){item->time, item},
+                       sizeof(struct sort_key));
             held.latest = max_i64(held.latest, item->time);
         }
     }
@@ -193,13 +191,13 @@ void sorter_add(struct sorter *sorter, struct item_chunk *chunk, int64_t arrival
 void sorter_release(struct sorter *sorter, int64_t time, int64_t arrived_before)
 {
     forget_released(sorter);
-    const struct held *held = (const struct held *)sorter->held.data;
+    const struct held_chunk *held = (const struct held_chunk *)sorter->held.data;
     for (size_t i = 0; i < sorter->held.length / sizeof *held; i++)
         if (held[i].arrival < arrived_before)
             time = max_i64(time, held[i].latest);
 
     size_t count = sort_held(sorter);
-    const struct key *keys = (const struct key *)sorter->keys.data;
+    const struct sort_key *keys = (const struct sort_key *)sorter->keys.data;
     while (sorter->ready < count && keys[sorter->ready].time <= time)
         sorter->ready++;
     sorter->released = time;
@@ -229,9 +227,9 @@ static bool run_holds(struct sorter *sorter, struct spilled_run *run, size_t siz
 /* The last run is what stayed in memory, and has no place in the file. */
 static void advance(struct sorter *sorter, struct spilled_run *run)
 {
-    const struct key *keys = (const struct key *)sorter->keys.data;
+    const struct sort_key *keys = (const struct sort_key *)sorter->keys.data;
 
-    if (run == &sorter->runs[sorter->run_count - 1]) {
+    if (run == &ARRAY_LAST(sorter->runs)) {
         run->head = sorter->next < sorter->ready ? keys[sorter->next++].item : NULL;
         return;
     }
@@ -242,49 +240,54 @@ static void advance(struct sorter *sorter, struct spilled_run *run)
         run->head = (struct packed_item *)(run->window.data + run->used);
 }
 
+/* The merge breaks ties by its number for a run, so that has the host in its upper half. */
+static void add_to_merge(struct sorter *sorter, uint32_t run)
+{
+    const struct packed_item *head = sorter->runs.items[run].head;
+
+    if (head)
+        merge_add(&sorter->merge, (size_t)head->host << 32 | run, head->time);
+}
+
 void sorter_release_all(struct sorter *sorter)
 {
     if (sorter->is_merging)
         return;
     sorter_release(sorter, TIME_MAX, 0);
-    if (sorter->run_count == 0)
+    if (sorter->runs.count == 0)
         return;
-    sorter->runs = must_realloc(sorter->runs, sorter->run_count + 1, sizeof *sorter->runs);
-    sorter->runs[sorter->run_count++] = (struct spilled_run){0};
-    for (size_t i = 0; i < sorter->run_count; i++)
-        advance(sorter, &sorter->runs[i]);
+    *ARRAY_PUSH(sorter->runs) = (struct spilled_run){0};
+    for (size_t i = 0; i < sorter->runs.count; i++) {
+        advance(sorter, &sorter->runs.items[i]);
+        add_to_merge(sorter, i);
+    }
     sorter->is_merging = true;
 }
 
-/* Runs seldom overlap, so the same one usually goes on. */
 static struct packed_item *merge_next(struct sorter *sorter)
 {
-    struct spilled_run *best = sorter->current;
+    struct merge *merge = &sorter->merge;
 
-    if (best) {
-        advance(sorter, best);
-        if (best->head && (!sorter->runner_up || comes_before(best->head, sorter->runner_up)))
-            return best->head;
-    }
-    best = NULL;
-    sorter->runner_up = NULL;
-    for (struct spilled_run *run = sorter->runs; run < sorter->runs + sorter->run_count; run++) {
-        if (run->head && (!best || comes_before(run->head, best->head))) {
-            sorter->runner_up = best ? best->head : NULL;
-            best = run;
-        } else if (run->head &&
-                   (!sorter->runner_up || comes_before(run->head, sorter->runner_up))) {
-            sorter->runner_up = run->head;
+    if (sorter->has_given_head) {
+        size_t number = merge->entries[0].stream;
+        struct spilled_run *run = &sorter->runs.items[(uint32_t)number];
+        advance(sorter, run);
+        if (run->head && run->head->host == number >> 32) {
+            merge_advance(merge, run->head->time);
+        } else {
+            merge_drop(merge);
+            add_to_merge(sorter, (uint32_t)number);
         }
     }
-    sorter->current = best;
-    return best ? best->head : NULL;
+    sorter->has_given_head = merge->count > 0;
+    return merge->count ? sorter->runs.items[(uint32_t)merge->entries[0].stream].head : NULL;
 }
 
 struct packed_item *sorter_next(struct sorter *sorter)
 {
     if (sorter->is_merging)
         return merge_next(sorter);
-    return sorter->next < sorter->ready ? ((struct key *)sorter->keys.data)[sorter->next++].item
-                                        : NULL;
+    return sorter->next < sorter->ready
+               ? ((struct sort_key *)sorter->keys.data)[sorter->next++].item
+               : NULL;
 }

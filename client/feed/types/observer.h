@@ -7,15 +7,9 @@
  */
 #pragma once
 
-#include "client/feed/feed.h"
+#include "client/feed/types/item.h"
 #include "metrics/batch/batch.h"
 #include "metrics/util/array.h"
-
-/* A time as its host's agent gave it. */
-struct stamp {
-    int64_t time;
-    struct clock_tag tag;
-};
 
 /* Running spans do not count. */
 struct event_count {
