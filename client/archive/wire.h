@@ -14,7 +14,6 @@ enum {
     LABEL_V3_SIZE = FRAME_SIZE + 32 + 3 * LABEL_NAME_SIZE,
     /* A value's offset counts from three words before the payload, where a PDU has its header. */
     VALUE_OFFSET_BASE = 3,
-    RECORDED_PACKED_INSTANCE = 0, /* weave.packed["all"], where pmweave wrote the archive */
     VOLUME_META = -1,
     VOLUME_INDEX = -2,
 };

@@ -9,7 +9,8 @@
 #include <stdlib.h>
 
 enum {
-    INDEX_SPACING = 100000
+    INDEX_SPACING = 100000,
+    PACKED_ALL = 0, /* the number that we give the instance "all" */
 };
 
 enum file_kind {
@@ -260,8 +261,7 @@ static void describe_batch(struct archive_writer *writer, bool is_packed, int64_
         describe_ours(writer, &catalog_metrics[is_packed ? METRIC_PACKED : METRIC_EVENTS]);
     if (is_packed)
         archive_writer_add_instances(writer, desc.indom, time,
-                                     &(struct archive_instance){RECORDED_PACKED_INSTANCE, "all"},
-                                     1);
+                                     &(struct archive_instance){PACKED_ALL, "all"}, 1);
     for (size_t i = 0; !is_packed && i < METRIC_COUNT; i++)
         if (is_parameter(&catalog_metrics[i]))
             describe_ours(writer, &catalog_metrics[i]);
@@ -302,12 +302,11 @@ static size_t add_batch(struct archive_writer *writer, const pmValueBlock *batch
                         struct buffer *fixes)
 {
     bool is_packed = batch->vtype == PM_TYPE_AGGREGATE;
-    pmValueSet set = {.pmid =
-                          catalog_pmid(is_packed ? METRIC_PACKED : METRIC_EVENTS, writer->domain),
-                      .numval = 1,
-                      .valfmt = PM_VAL_DPTR,
-                      .vlist = {{is_packed ? RECORDED_PACKED_INSTANCE : (int)PM_IN_NULL,
-                                 {.pval = (pmValueBlock *)batch}}}};
+    pmValueSet set = {
+        .pmid = catalog_pmid(is_packed ? METRIC_PACKED : METRIC_EVENTS, writer->domain),
+        .numval = 1,
+        .valfmt = PM_VAL_DPTR,
+        .vlist = {{is_packed ? PACKED_ALL : (int)PM_IN_NULL, {.pval = (pmValueBlock *)batch}}}};
     size_t count = 1;
 
     describe_batch(writer, is_packed, writer->last.time);

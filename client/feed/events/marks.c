@@ -30,6 +30,16 @@ pmValueSet mark_make(enum recording_mark mark, int domain, uint32_t recording)
                         .vlist = {{PM_IN_NULL, {.lval = (int)recording}}}};
 }
 
+bool record_is_marked(const struct archive_record *record, int domain)
+{
+    pmID open = mark_pmid(MARK_OPEN, domain);
+    size_t i = record->count;
+
+    while (i > 0 && record->sets[i - 1]->pmid != open)
+        i--;
+    return i > 0;
+}
+
 void marks_read(open_recordings *open, const struct archive_record *record, int domain,
                 struct stamp now)
 {

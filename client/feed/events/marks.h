@@ -17,6 +17,8 @@ enum recording_mark {
 void marks_describe(struct archive_writer *writer, int domain);
 pmValueSet mark_make(enum recording_mark mark, int domain, uint32_t recording);
 
+bool record_is_marked(const struct archive_record *record, int domain);
+
 /* The recordings whose end has not come. A merged archive can have several at once. */
 typedef ARRAY_OF(struct open_recording {
     uint32_t number;

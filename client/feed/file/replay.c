@@ -109,12 +109,12 @@ static bool holds_batches(const pmValueSet *values, int domain)
 }
 
 /* A recorder's one stream goes back and forth between weave.events and weave.packed. */
-static uint64_t slot_of(const pmValueSet *values, const pmValue *value)
+static uint64_t slot_of(const struct archive_record *record, const pmValueSet *values,
+                        const pmValue *value)
 {
     int domain = (int)pmID_domain(values->pmid);
 
-    if (values->pmid == catalog_pmid(METRIC_PACKED, domain) &&
-        value->inst == RECORDED_PACKED_INSTANCE)
+    if (record_is_marked(record, domain))
         return (uint64_t)catalog_pmid(METRIC_EVENTS, domain) << 32 | PM_IN_NULL;
     return (uint64_t)values->pmid << 32 | (uint32_t)value->inst;
 }
@@ -135,7 +135,7 @@ static void recall_record(struct streams *streams, const struct archive_record *
         if (!holds_batches(values, domain) || values->valfmt == PM_VAL_INSITU)
             continue;
         for (const pmValue *value = values->vlist; value - values->vlist < values->numval; value++)
-            streams_recall(streams, slot_of(values, value), value->value.pval);
+            streams_recall(streams, slot_of(record, values, value), value->value.pval);
     }
 }
 
@@ -178,14 +178,14 @@ static void count_slots(struct replay *replay, const struct archive_record *reco
             continue;
         for (const pmValue *value = values->vlist; value - values->vlist < values->numval; value++)
             if (!scan->first_slot)
-                scan->first_slot = slot_of(values, value);
-            else if (scan->first_slot != slot_of(values, value) && !scan->has_second_slot)
+                scan->first_slot = slot_of(record, values, value);
+            else if (scan->first_slot != slot_of(record, values, value) && !scan->has_second_slot)
                 expect_overlap(replay);
     }
 }
 
-static void take_batches(struct replay *replay, const pmValueSet *values, struct stamp now,
-                         bool is_first_reading)
+static void take_batches(struct replay *replay, const struct archive_record *record,
+                         const pmValueSet *values, struct stamp now, bool is_first_reading)
 {
     struct archive_scan *scan = &replay->scan;
     struct error error;
@@ -194,7 +194,7 @@ static void take_batches(struct replay *replay, const pmValueSet *values, struct
     if (scan->skips_events || values->valfmt == PM_VAL_INSITU)
         return;
     for (const pmValue *value = values->vlist; value - values->vlist < values->numval; value++) {
-        uint64_t slot = slot_of(values, value);
+        uint64_t slot = slot_of(record, values, value);
         if (is_first_reading ? streams_read(scan->streams, slot, value->value.pval, now, &error)
                              : streams_reread(scan->streams, slot, value->value.pval, &error))
             continue;
@@ -222,7 +222,7 @@ static struct stamp take_record(struct replay *replay, const struct archive_reco
     }
     for (size_t i = 0; i < record->count; i++)
         if (holds_batches(record->sets[i], domain))
-            take_batches(replay, record->sets[i], now, is_first_reading);
+            take_batches(replay, record, record->sets[i], now, is_first_reading);
         else
             sampler_take(replay->sampler, record->sets[i], now);
     output_advance(&replay->output, now);
