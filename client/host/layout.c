@@ -102,21 +102,13 @@ static bool make_directories(const char *directory, struct error *error)
     return ok;
 }
 
-static bool run_in(const char *directory, const char *const *arguments, struct error *error)
-{
-    static const char *const environment[] = {"PCP_TMPFILE_DIR=pcp", NULL};
-
-    return daemon_run(&(struct daemon_options){.arguments = arguments,
-                                               .environment = environment,
-                                               .directory = directory,
-                                               .log = SETUP_LOG},
-                      error);
-}
-
 static bool check_config(const char *directory, const char *path, struct error *error)
 {
     char *agent = library_path("pmdaweave");
-    bool ok = run_in(directory, (const char *[]){agent, "-C", "-c", path, NULL}, error);
+    const char *arguments[] = {agent, "-C", "-c", path, NULL};
+    bool ok = daemon_run(
+        &(struct daemon_options){.arguments = arguments, .directory = directory, .log = SETUP_LOG},
+        error);
 
     if (!ok && !strncmp(error->message, "pmdaweave: ", strlen("pmdaweave: ")))
         error_set(error, "%s", error->message + strlen("pmdaweave: "));
@@ -173,34 +165,49 @@ static bool write_config(const char *directory, const char *config_file, struct 
     } else {
         if (config.length > 0 || lstat(path, &status) < 0)
             ok = write_in(directory, HOST_CONFIG, config, error);
-        ok = ok && check_config(directory, path, error);
+        /* A text of one section is pmweave's own, with nothing in it from the user. */
+        if (config.length == 0 || memchr(config.data + 1, '[', config.length - 1))
+            ok = ok && check_config(directory, path, error);
     }
     free(path);
     return ok;
 }
 
-/* pmcd's name space must be one file: PCP's two agents' and ours. */
+/* Adds the entries of the file's root to `root`, and the rest of it to `rest`. */
+static bool split_name_space(const char *agent, struct buffer *root, struct buffer *rest,
+                             struct error *error)
+{
+    char *path = must_format("%s/pmns/root_%s", pmGetConfig("PCP_VAR_DIR"), agent);
+    struct buffer file = {0};
+
+    buffer_add_char(&file, '\n');
+    bool ok = file_read(path, &file, error);
+    const char *start = strstr(buffer_string(&file), "\nroot"), *open, *close;
+    if (ok && start && (open = strchr(start, '{')) && (close = strchr(open, '}'))) {
+        buffer_add(root, open + 1, close - open - 1);
+        buffer_format(rest, "%.*s%s", (int)(start - file.data), file.data, close + 1);
+    } else if (ok) {
+        ok = error_set(error, "%s is not a name space with a root", path);
+    }
+    buffer_free(&file);
+    free(path);
+    return ok;
+}
+
+/* pmcd's name space must be one file: PCP's two agents' and ours. pmnsmerge would run five
+ * programs, and so take a quarter of a short recording's time. */
 static bool write_name_space(const char *directory, struct error *error)
 {
-    const char *stock = pmGetConfig("PCP_VAR_DIR");
-    char *ours = library_path("pmns"), *merge = pcp_program_path("pmnsmerge");
-    char *pmcd = must_format("%s/pmns/root_pmcd", stock);
-    char *linux_root = must_format("%s/pmns/root_linux", stock);
-    char *merged = must_format("%s/" HOST_PMNS, directory);
-    struct buffer root = {0};
+    char *ours = library_path("pmns");
+    struct buffer merged = {0}, rest = {0};
 
-    unlink(merged);
-    buffer_format(&root, "#define WEAVE %d\nroot {\n    weave\n}\n", WEAVE_DEFAULT_DOMAIN);
-    bool ok =
-        file_read(ours, &root, error) &&
-        write_in(directory, "pcp/root_weave", buffer_text(&root), error) &&
-        run_in(directory,
-               (const char *[]){merge, pmcd, linux_root, "pcp/root_weave", HOST_PMNS, NULL}, error);
-    buffer_free(&root);
-    free(merged);
-    free(linux_root);
-    free(pmcd);
-    free(merge);
+    buffer_format(&merged, "#define WEAVE %d\nroot {\n    weave\n", WEAVE_DEFAULT_DOMAIN);
+    bool ok = split_name_space("pmcd", &merged, &rest, error) &&
+              split_name_space("linux", &merged, &rest, error) && file_read(ours, &rest, error);
+    buffer_format(&merged, "}\n%s", buffer_string(&rest));
+    ok = ok && write_in(directory, HOST_PMNS, buffer_text(&merged), error);
+    buffer_free(&merged);
+    buffer_free(&rest);
     free(ours);
     return ok;
 }

@@ -36,11 +36,13 @@ static bool make_directories(const struct command_host *own, struct error *error
 {
     char *host = must_format("%s/host", own->scratch), *link = must_format("%s/rings", host);
     bool ok = make_own_directory(own->scratch, 0711, error) &&
-              make_own_directory(own->rings, 03733, error) &&
-              make_own_directory(host, 0700, error) &&
-              (symlink(own->rings, link) == 0 || errno == EEXIST ||
-               error_set(error, "cannot make %s: %s", link, strerror(errno)));
+              make_own_directory(own->rings, 03733, error) && make_own_directory(host, 0700, error);
 
+    if (ok && !file_is_same(link, own->rings)) {
+        directory_remove(link); /* the agent makes a directory where it finds none */
+        ok = symlink(own->rings, link) == 0 ||
+             error_set(error, "cannot make %s: %s", link, strerror(errno));
+    }
     free(link);
     free(host);
     return ok;
@@ -155,8 +157,14 @@ static bool repair(struct command_host *own, bool is_lost, struct error *error)
     }
     bool restarts =
         tell_if_pmcd_has_ended(own->host.pmcd) || now - own->lost_since > own->restart_delay;
-    if (!restarts)
-        return access(own->host.rings ?: own->rings, F_OK) == 0 || make_directories(own, error);
+    if (!restarts && (!own->host.rings || file_is_same(own->host.rings, own->rings)))
+        return true;
+    if (!restarts) {
+        if (!own->has_told_of_removal)
+            command_warn("%s was removed; making it again", own->scratch);
+        own->has_told_of_removal = true;
+        return make_directories(own, error);
+    }
     stop_pmcd(own);
     bool ok = make_directories(own, error) && start_pmcd(own, error);
     own->lost_since = clock_read(CLOCK_MONOTONIC);

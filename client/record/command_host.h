@@ -13,7 +13,7 @@ struct command_host {
     struct private_host host;
     struct buffer config;
     int64_t lost_since, restart_delay;
-    bool has_told_of_failure;
+    bool has_told_of_removal, has_told_of_failure;
 };
 
 /* Makes the directories. */

@@ -1,7 +1,5 @@
 #include "client/record/counters.h"
 
-#include "client/base/pcp.h"
-
 /* Without -t, the interval is this fraction of the recording's age, within bounds. */
 enum {
     SAMPLES_PER_AGE = 200,
@@ -12,6 +10,8 @@ enum {
 #define HOSTS_INTERVAL SECOND
 #define WIDEST_INTERVAL (30 * SECOND)
 #define SUMMARY_INTERVAL SECOND
+
+typedef ARRAY_OF(char *) name_list;
 
 static const char *const counters[] = {
     "kernel.all.cpu.user",
@@ -48,7 +48,7 @@ static const char *const counters[] = {
 
 static const char *const summaries[] = {"weave.hits", "weave.clock", "weave.lost.records"};
 
-static void add_metric(const char *name, void *pmids)
+static void add_name(const char *name, void *names)
 {
     static const char *const event_metrics[] = {"weave.events", "weave.filtered", "weave.packed",
                                                 "weave.param."};
@@ -56,21 +56,35 @@ static void add_metric(const char *name, void *pmids)
     for (size_t i = 0; i < COUNT_OF(event_metrics); i++)
         if (text_starts_with(text_of(name), text_of(event_metrics[i])))
             return;
-    pmID pmid = pcp_lookup(name);
-    if (pmid != PM_ID_NULL)
-        *ARRAY_PUSH(*(pmid_list *)pmids) = pmid;
+    *ARRAY_PUSH(*(name_list *)names) = must_strdup(name);
+}
+
+static void add_known(const char **names, size_t count, pmid_list *pmids)
+{
+    pmID *found = must_calloc(count + 1, sizeof *found);
+    bool has_any = count > 0 && pmLookupName((int)count, names, found) > 0;
+
+    for (size_t i = 0; has_any && i < count; i++)
+        if (found[i] != PM_ID_NULL)
+            *ARRAY_PUSH(*pmids) = found[i];
+    free(found);
 }
 
 void counters_look_up(const char *branch, pmid_list *pmids)
 {
-    pmTraversePMNS_r(branch, add_metric, pmids);
+    name_list names = {0};
+
+    pmTraversePMNS_r(branch, add_name, &names);
+    add_known((const char **)names.items, names.count, pmids);
+    while (names.count > 0)
+        free(names.items[--names.count]);
+    free(names.items);
 }
 
 static void look_up_all(struct counter_plan *plan, struct string_list extra)
 {
     plan->counters.count = plan->summaries.count = 0;
-    for (size_t i = 0; i < COUNT_OF(counters); i++)
-        add_metric(counters[i], &plan->counters);
+    add_known((const char **)counters, COUNT_OF(counters), &plan->counters);
     for (size_t i = 0; i < extra.count; i++)
         counters_look_up(extra.items[i], &plan->counters);
     for (size_t i = 0; i < COUNT_OF(summaries); i++)

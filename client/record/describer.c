@@ -1,6 +1,7 @@
 #include "client/record/describer.h"
 
 #include "client/feed/clock/probe_record.h"
+#include "metrics/catalog/catalog.h"
 
 static char *help_text(pmID pmid, int kind)
 {
@@ -12,8 +13,14 @@ static char *help_text(pmID pmid, int kind)
 static bool describe(struct archive_writer *writer, pmID pmid, int domain, pmDesc *desc)
 {
     const char *probe_name, *probe_summary;
+    const struct metric *ours = (int)pmID_domain(pmid) == domain ? catalog_find(pmid) : NULL;
     char *name;
 
+    if (ours) { /* which saves four round trips */
+        *desc = catalog_describe(ours, domain);
+        archive_writer_describe(writer, desc, ours->name, ours->summary, ours->description);
+        return true;
+    }
     if (probe_metric_describe(pmid, domain, desc, &probe_name, &probe_summary)) {
         archive_writer_describe(writer, desc, probe_name, probe_summary, NULL);
         return true;

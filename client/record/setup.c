@@ -181,8 +181,9 @@ void setup_agent_config(const struct record_options *options, pid_t command, str
 {
     bool is_busy = options->preloads.count > 0 || options->kernel_events.count > 0;
 
-    /* The largest of the agent's files takes half of its memory. */
-    buffer_format(config, "[agent]\nmemory = %zuM\n",
+    /* Its sources wait for us, since a ring holds events more densely than the history. The largest
+     * of its files takes half of its memory. */
+    buffer_format(config, "[agent]\nwait = yes\nmemory = %zuM\n",
                   min_size(is_busy ? 256 : 64, 2 * (largest_file_size() / MEBIBYTE - 1)));
     add_logs(options->logs, config);
     if (options->kernel_events.count > 0)
