@@ -18,6 +18,8 @@ check_completion() {
     wait_until shows ready
     completes "pmweave rep" "pmweave report"
     completes "pmweave report --fol" "pmweave report --folded"
+    completes "pmweave record --max" "pmweave record --max-size"
+    completes "pmweave record --alw" "pmweave record --always-run"
     completes "pmweave --scr" "pmweave --screenshot"
     completes "pmweave host sta" "pmweave host start"
     completes "pmweave dump -a mo" "pmweave dump -a monday"

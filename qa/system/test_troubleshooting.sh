@@ -17,6 +17,7 @@ has_symptom() {
     [[ $quoted ]] || fail "the page quotes nothing under <$1>"
     while IFS= read -r line; do
         line=${line//[/[[]}
+        line=${line//\*/[*]}
         # shellcheck disable=SC2053 # the dots become a glob's stars
         [[ $output == *${line//.../*}* ]] || fail "<$1> quotes <$line>, but got <$output>"
     done <<<"$quoted"
@@ -35,6 +36,7 @@ test_reaching_a_host() {
     start_host host --port "$port"
     emit 'pcp_trace mark hello'
     has_symptom 'A client may see no events' 1 pmweave dump -h "127.0.0.1:$port" --recent
+    has_symptom 'Counters have lost their names' 0 pminfo -h "127.0.0.1:$port" -f weave.hits.count
     has_symptom 'ctl is refused' 1 pmweave ctl -h "127.0.0.1:$port" disable '*'
 
     printf '[agent]\nmemroy = 8M\n' >host/weave.conf
@@ -44,6 +46,7 @@ test_reaching_a_host() {
     pmstore -h "$WEAVE_HOST" weave.control.reload 1
     wait_until metric_is '' weave.agent.config.error
     assert_contains "$(pmweave dump -h "127.0.0.1:$port" --recent)" hello
+    assert_contains "$(pminfo -h "127.0.0.1:$port" -f weave.hits.count)" shell:hello
 }
 
 test_a_host_without_the_agent() {
@@ -94,6 +97,15 @@ test_a_log_that_is_missing() {
     wait_until metric_is following weave.log.state app
 }
 
+test_an_archive_of_counters_only() {
+    start_host host
+    echo 'log mandatory on 100 msec { kernel.all.load }' >load.config
+    mkdir -p logger/pmlogger
+    PCP_TMP_DIR=$PWD/logger PCP_RUN_DIR=$PWD/logger PMLOGGER_LOCAL=1 PMLOGGER_PORT=$(free_port) \
+        pmlogger -h "$WEAVE_HOST" -c load.config -l load.log -s 1 load
+    has_symptom 'pmlogger'\''s archive has no events' 1 pmweave dump -a load
+}
+
 test_a_full_ring() {
     printf '[rings]\nsize = 1M\n' >weave.conf
     start_host host --config weave.conf
@@ -105,6 +117,40 @@ test_a_full_ring() {
     kill -CONT "$agent"
     settle
     has_symptom 'Ring full' 0 pmweave dump -h "$WEAVE_HOST" --recent -x 'name == "none"'
+}
+
+test_a_job_in_cron() {
+    pmweave record -o job true
+    has_symptom 'A job in cron ran only once' 1 pmweave record -o job touch ran
+    [[ ! -e ran ]] || fail "the job ran"
+    pmweave record -o job --always-run touch ran
+    [[ -e ran ]] || fail "the job did not run"
+    pmweave record -o 'job-%F-%H%M' true
+    ls job-20??-??-??-????.meta
+}
+
+test_a_shell_without_the_environment() {
+    has_symptom 'Not traced' 0 pmweave record -o cleared \
+        env -i bash -c 'until grep -q "not traced" symptom; do sleep 0.05; done'
+    pmweave record -o kept bash -c \
+        'env -i WEAVE_DIR="$WEAVE_DIR" PCP_TRACE_SH="$PCP_TRACE_SH" BASH_ENV="$(printenv BASH_ENV)" \
+            bash -c "uname; true"'
+    assert_contains "$(archived kept)" uname
+}
+
+test_recordings_that_stop_early() {
+    has_symptom 'Recording limit' 0 pmweave record -o small --max-size 1M \
+        bash -c 'for ((i = 0; i < 20000; i++)); do :; done'
+
+    start_host host
+    background pmweave record -o killed -h "$WEAVE_HOST" --recent
+    local -r recorder=$!
+    emit 'pcp_trace mark hello'
+    has_hello() { [[ $(pmweave dump -a killed 2>&1 || (($? == 1))) == *hello* ]]; }
+    wait_until has_hello
+    kill -KILL "$recorder"
+    wait_until is_gone "$recorder"
+    has_symptom 'Recording cut short' 0 pmweave dump -a killed
 }
 
 test_reading_a_recording() {
