@@ -11,17 +11,20 @@ _pcp_trace_exit_trap+=' 2>"/dev/null${BASH_VERSION:_pcp_trace_is_exiting=1:0}"; 
 
 # _pcp_trace_note TYPE FRAMES_OF_OURS LINE STATUS STAGES TEXT [FILE]
 _pcp_trace_note() {
-    local from function file format
-    from=$_pcp_trace_id function=${FUNCNAME[$2]-} file=${7-${BASH_SOURCE[$2]-}}
-    format='%s\37%s\37%s\37%s\37%s\37%s\37%s\37%s\37%s\37%s\37%s\37%.200s\37%.500s\37%.2000s\n'
+    local from function directory file format
+    from=$_pcp_trace_id directory=${PWD-} function=${FUNCNAME[$2]-} file=${7-${BASH_SOURCE[$2]-}}
+    format='%s\37%s\37%s\37%s\37%s\37%s\37%s\37%s\37%s\37%s\37%s\37%s\37%.200s\37%.500s\37%.500s\37%.2000s\n'
     [[ $function != main && $function != source ]] || function=
+    # After -c, $0 may stand in for the file, and be any value.
+    [[ $- != *c* || $file != "$0" || -e $file ]] || file=
     builtin printf -v _pcp_trace_id %08x%08x "$((_pcp_trace_salt ^ BASHPID))" \
         "$((_pcp_trace_count = (_pcp_trace_count + 1) & 0xffffffff))"
     # shellcheck disable=SC2059
     [[ -O $_pcp_trace_spool && ! -L $_pcp_trace_spool ]] &&
         builtin printf "$format" "$1" "${EPOCHREALTIME-}" "$BASHPID" "$_pcp_trace_id" \
             "$_pcp_trace_pid" "$from" "$((${#BASH_SOURCE[@]} - $2))" "$3" "$4" "$5" "${!:-0}" \
-            "$function" "${file//$'\n'/?}" "${6//$'\n'/$'\36'}" >>"$_pcp_trace_spool/spool" &&
+            "$-" "$function" "${directory//$'\n'/?}" "${file//$'\n'/?}" \
+            "${6//$'\n'/$'\36'}" >>"$_pcp_trace_spool/spool" &&
         _pcp_trace_losing= || _pcp_trace_lose
     _pcp_trace_pid=$BASHPID
 }

@@ -6,11 +6,13 @@ _pcp_trace_note() {
     local from=$_pcp_trace_id place=${funcfiletrace[$2]-} caller=${funcstack[$2 + 1]-} line
     local file=${6-${place%:*}} separator=$'\37' newline=$'\36'
     (( $+functions[$caller] )) || caller=
+    # After -c, $0 stands in for the file, and may be any value.
+    [[ -z $ZSH_EXECUTION_STRING || $file != $ZSH_ARGZERO || -e $file ]] || file=
     (( _pcp_trace_count = (_pcp_trace_count + 1) & 0xffffffff ))
     printf -v _pcp_trace_id %08x%08x $(( _pcp_trace_salt ^ sysparams[pid] )) $_pcp_trace_count
     line=($1 $EPOCHREALTIME $sysparams[pid] $_pcp_trace_id $_pcp_trace_pid $from
-        $(( $#funcstack - $2 )) "${place##*:}" $3 "$4" $! "${caller[1,200]}" "${file[1,500]}"
-        "${5[1,2000]}")
+        $(( $#funcstack - $2 )) "${place##*:}" $3 "$4" $! "${ZSH_EXECUTION_STRING+c}$-" "${caller[1,200]}"
+        "${PWD[1,500]}" "${file[1,500]}" "${5[1,2000]}")
     [[ -O $_pcp_trace_spool && ! -L $_pcp_trace_spool ]] &&
         print -r -- "${${(pj:$separator:)line}//$'\n'/$newline}" >>$_pcp_trace_spool/spool &&
         _pcp_trace_losing= || _pcp_trace_lose

@@ -91,9 +91,10 @@ _pcp_trace_on() {
     *)
         [ -z "${BASH_ENV-}" ] || { WEAVE_BASH_ENV="$BASH_ENV" && export WEAVE_BASH_ENV; }
         BASH_ENV=$(_pcp_trace_exec='exec' _pcp_trace_helper --bash-env "$_pcp_trace_lib/auto.bash") || :
+        WEAVE_SINCE=${BASH_ENV%% *} BASH_ENV=${BASH_ENV#* }
+        export BASH_ENV WEAVE_SINCE
         ;;
     esac
-    export BASH_ENV
     [ -z "${WEAVE_DIR-}" ] || export WEAVE_DIR
     [ -z "${PCP_TRACE_MASK-}" ] || export PCP_TRACE_MASK
     [ -n "$_pcp_trace_spool" ] || _pcp_trace_hook_on
@@ -104,7 +105,7 @@ _pcp_trace_off() {
     [ -z "$_pcp_trace_spool" ] || _pcp_trace_hook_off
     case ${BASH_ENV-} in */weave/auto.bash) ;; *) return 0 ;; esac
     BASH_ENV=${WEAVE_BASH_ENV-}
-    unset WEAVE_BASH_ENV
+    unset WEAVE_BASH_ENV WEAVE_SINCE
     [ -n "$BASH_ENV" ] || unset BASH_ENV
 }
 

@@ -26,4 +26,4 @@ $(STAGE)/$(PRIVATE)/pcp_trace_helper: $(call objects_under,shell/helper) $(SHELL
 	@$(LINK) -o $@ $^
 
 $(BUILD)/unit/test_shell_text $(BUILD)/fuzz_shell_text: \
-	$(filter %/bash_env.o %/mask.o %/patterns.o %/syntax.o,$(SHELL_COMMON))
+	$(filter %/bash_env.o %/mask.o %/patterns.o %/secrets.o %/syntax.o,$(SHELL_COMMON))

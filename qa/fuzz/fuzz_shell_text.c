@@ -12,6 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     command_name(text, name);
     mask_text(text, result, sizeof result);
+    mask_written_words(text, result, sizeof result);
     runs_builtin(command_word(text), "eval");
     if (!name[0] || strlen(name) >= sizeof name || strlen(result) >= sizeof result)
         abort();

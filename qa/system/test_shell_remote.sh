@@ -29,7 +29,7 @@ BatchMode yes
 END
     echo "127.0.0.1 $(<host_key.pub)" >known_hosts
     # Its own /run, and an account that may log in whatever the machine says of root's.
-    printf '%s\n' "root:*:0:0::$PWD/home:/bin/bash" "$(getent passwd sshd)" >accounts
+    printf '%s\n' "root:*:0:0::$PWD/home:/bin/bash" 'sshd:*:990:65534::/run/sshd:/bin/false' >accounts
     background unshare -nm sh -c 'ip link set lo up && mount -t tmpfs none /run && mkdir -m 755 /run/sshd &&
         mount --bind accounts /etc/passwd && exec "$0" -D -E sshd.log -f "$PWD/sshd_config"' "$(command -v sshd)"
     sshd=$!

@@ -32,6 +32,81 @@ END
     expect_at job.sh/bash/bash/curl .fields.command 'curl ***'
 }
 
+stand_ins() {
+    mkdir bin
+    for name; do
+        script "bin/$name" /bin/sh <<<''
+    done
+    PATH=$PWD/bin:$PATH
+}
+
+# in_each_shell COMMAND [SHELL]...: runs job.sh in each shell with a host of its own, and then COMMAND.
+in_each_shell() {
+    local shell
+    for shell in bash 'env PCP_TRACE_BUILTIN=no '{bash,zsh} "${@:2}"; do
+        start_host host
+        # shellcheck disable=SC2086
+        $shell job.sh </dev/null &>output || :
+        await job.sh/finished
+        "$1" "$shell"
+        pmweave host stop "$PWD/host" && rm -rf host made*.sh
+    done
+}
+
+nothing_planted_is_recorded() {
+    assert_equal '' "$(events '[tojson | scan("Zq[a-z]*[0-9]*")] | unique | join(" ")')" "$1"
+    expect_no_secret Zq
+    (($(events 'map(select(.name == "tool")) | length') >= 20))
+}
+
+test_planted_secrets_in_each_shell() {
+    stand_ins tool finished psql keytool gpg az mysql{,dump,admin} curl mongosh redis-cli sqlcmd sqlplus \
+        rabbitmqctl mosquitto_pub ldap{search,passwd} smbclient ssh{,pass,-keygen} htpasswd ipmitool \
+        snmpwalk vault aws npm kubectl lftp openssl zip 7z chpasswd docker sudo
+    cat "$SOURCE_ROOT/qa/system/shell/secrets.txt" - <<<finished | traced_script job.sh
+    V=Zqvalue in_each_shell nothing_planted_is_recorded zsh
+}
+
+own_text_is_recorded() {
+    assert_equal '["tool from a library","tool in a function","tool in a string \"$1\"","tool literal eval","tool piped"]' \
+        "$(events 'map(select(.name == "tool") | .fields.command) | sort')" "$1"
+    assert_equal '["echo plain words"]' "$(events 'map(select(.name == "echo") | .fields.command)')" "$1"
+    assert_equal 1 "$(events 'map(select(.name == "finished" and .fields.command == "PGPASSWORD= ***")) | length')" "$1"
+}
+
+test_a_scripts_own_text_is_kept_in_each_shell() {
+    stand_ins tool finished
+    mkdir elsewhere
+    echo 'g() { tool from a library; }' >lib.sh
+    traced_script job.sh <<'END'
+. ./lib.sh
+f() { tool in a function; }
+eval "x=$HOME"
+cd elsewhere
+f; g
+echo plain words | tool piped
+eval 'tool literal eval'
+xargs bash -c 'tool in a string "$1"; :' _ <<<"$HOME"
+PGPASSWORD= finished
+END
+    in_each_shell own_text_is_recorded
+}
+
+test_values_from_before_tracing_began_reach_no_record() {
+    start_host host
+    script job.sh <<'END'
+trap ": $VALUE" EXIT
+. "$PCP_TRACE_SH"; pcp_trace on
+END
+    VALUE=hunter2 ./job.sh
+    for shell in bash 'env PCP_TRACE_BUILTIN=no bash' zsh; do
+        $shell -c '. "$PCP_TRACE_SH"; f() { true hunter2; }; pcp_trace on; f; :' hunter2
+        $shell -s hunter2 <<<'. "$PCP_TRACE_SH"; pcp_trace on; true hunter2'
+    done
+    await zsh/true
+    expect_no_secret hunter2
+}
+
 test_values_in_strings_that_are_run_reach_no_record() {
     start_host host
     traced_script job.sh <<'END'

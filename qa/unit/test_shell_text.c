@@ -2,10 +2,9 @@
 #include "shell/common/mask.h"
 #include "shell/common/patterns.h"
 #include "shell/common/syntax.h"
+#include "metrics/util/base.h"
 
 #include <string.h>
-
-#define COUNT(array) (sizeof(array) / sizeof *(array))
 
 static const char *masked(const char *text)
 {
@@ -38,7 +37,7 @@ START_TEST(a_name_holds_no_argument_and_no_path)
     };
     char name[COMMAND_NAME_SIZE];
 
-    for (size_t i = 0; i < COUNT(names); i++) {
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
         command_name(names[i][0], name);
         ck_assert_str_eq(name, names[i][1]);
     }
@@ -74,12 +73,19 @@ START_TEST(literal_secrets_are_masked)
         {"mysql -pa", "mysql -p***"},
         {"sshpass -p a ssh -p 22 h", "sshpass -p *** ssh -p 22 h"},
         {"psql -c \"ALTER ROLE r PASSWORD 'a'\"", "psql -c \"ALTER ROLE r PASSWORD ***\""},
-        {"cat <<E\nit's\npassword: a b\nsecret = c\nE",
-         "cat <<E\nit's\npassword: ***\nsecret = ***\nE"},
+        {"cat <<E\nit's\npassword: a b\nsecret = c\nE", "cat <<E\n***"},
+        {"a $((1 << 2)) 'b\nc' <<< 'd e' f", "a $((1 << 2)) 'b\nc' <<< *** f"},
+        {"TOKEN=$(cat <<E\n) a\nE\n)", "TOKEN=***\n***"},
+        {"DB_PASSWORD= hunter2", "DB_PASSWORD= ***"},
+        {"X=ghp_0123456789abcdef y", "X=ghp_*** y"},
+        {"curl 'https://h/?sig=a%3D&b=c'", "curl 'https://h/?sig=***&b=c'"},
+        {"openssl rsa -passin pass:a -in b", "openssl rsa -passin pass:*** -in b"},
+        {"echo -n a | sudo -S b", "echo -n *** | sudo -S b"},
+        {"htpasswd -b \"$file\" me a >b", "htpasswd -b \"$file\" *** *** >b"},
         {"sh -c 'a; PASSWORD=b c'", "sh -c 'a; PASSWORD=***'"},
     };
 
-    for (size_t i = 0; i < COUNT(cases); i++)
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
         ck_assert_str_eq(masked(cases[i][0]), cases[i][1]);
 }
 END_TEST
@@ -88,7 +94,7 @@ START_TEST(other_text_is_kept)
 {
     static const char *const cases[] = {
         "curl -H \"Auth: $TOKEN\"",
-        "PASSWORD=$1 TOKEN=\"${other}\" SECRET= x",
+        "PASSWORD=$1 TOKEN=\"${other}\" SECRET= A=1 x",
         ": ${PASSWORD:?is needed} $TOKEN",
         "PWD=/a key=b keys=c monkey=d author=e",
         "git clone ssh://git@h/r https://h:8080/a@b",
@@ -96,10 +102,18 @@ START_TEST(other_text_is_kept)
         "grep password /etc/passwd",
         "mkdir -p a; sort -u b",
         "mysql -p db",
-        "login --password-stdin < file",
+        "login --password-stdin host < file",
+        "TOKEN_FILE=/a SSH_AUTH_SOCK=/b sig=TERM c --no-password d --password-file e",
+        "docker run -u 0:0 --name mongo -p 27017:27017 mongo",
+        "redis-cli ping; ls -a b | zip -r c; ps -P d",
+        "npm_config_registry_name=a sk-learn-benchmarks ASIA_PACIFIC_SOUTH_EAST hf_hub_download",
+        "ssh login-1 -p 22 openssl req -key a.pem -keyout b.pem",
+        "echo a b | grep c",
+        "read -r a <<< \"$line\"",
+        "tool '-----BEGIN CERTIFICATE----- a'",
     };
 
-    for (size_t i = 0; i < COUNT(cases); i++)
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
         ck_assert_str_eq(masked(cases[i]), cases[i]);
 }
 END_TEST

@@ -55,7 +55,8 @@ static void start_unedited(void)
     echo_command_at_execute = before_start.xtrace;
     tracer_on();
     unbind_variable(SCRIPT_VARIABLE);
-    unbind_variable(VALUES_VARIABLE);
+    unbind_variable(LITERAL_VARIABLE);
+    unbind_variable(SINCE_VARIABLE);
     array_needs_making = 1;
 
     if (users) {

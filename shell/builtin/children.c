@@ -3,6 +3,8 @@
 #include "shell/builtin/hot.h"
 #include "shell/builtin/interpreter.h"
 #include "shell/builtin/handover.h"
+#include "shell/common/mask.h"
+#include "shell/common/secrets.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -25,7 +27,10 @@ struct pipeline {
     int deciding_stage; /* whose status is the pipeline's so far */
     int status;
     pid_t first, last;
+    /* A first stage like `echo word` starts masked, since a later stage may read a password. */
+    size_t masked_length; /* in `command`; 0 if that stage needs no other text at its end */
     char command[SPAN_COMMAND_SIZE];
+    char first_text[SPAN_COMMAND_SIZE];
 };
 
 struct forked_child {
@@ -96,7 +101,33 @@ static struct pipeline *start_pipeline(const struct shell_span *first_stage)
     pipeline->has_pipefail = bash_has_pipefail();
     pipeline->first = first_stage->pid;
     pipeline->command[0] = '\0';
+    pipeline->masked_length = 0;
     return pipeline;
+}
+
+static void mask_first_stage(struct pipeline *pipeline, struct shell_span *stage)
+{
+    char masked[SPAN_COMMAND_SIZE];
+
+    if (pipeline->stages == 0 && mask_written_words(stage->command, masked, sizeof masked)) {
+        stpcpy(pipeline->first_text, stage->command);
+        pipeline->masked_length = stpcpy(stage->command, masked) - stage->command;
+    } else if (pipeline->masked_length && reads_secret(stage->command)) {
+        pipeline->masked_length = 0;
+    }
+}
+
+/* Gives the first stage's text, and puts it in the pipeline's. */
+static const char *unmask_first_stage(struct pipeline *pipeline)
+{
+    const char *rest = pipeline->command + pipeline->masked_length;
+    size_t length = strlen(pipeline->first_text), rest_size = strlen(rest) + 1;
+
+    if (length + rest_size <= sizeof pipeline->command) {
+        memmove(pipeline->command + length, rest, rest_size);
+        memcpy(pipeline->command, pipeline->first_text, length);
+    }
+    return pipeline->first_text;
 }
 
 static void join_pipeline(struct forked_child *child, struct shell_span *stage)
@@ -107,6 +138,7 @@ static void join_pipeline(struct forked_child *child, struct shell_span *stage)
     struct pipeline *pipeline = open_pipeline;
     if (!pipeline)
         return;
+    mask_first_stage(pipeline, stage);
     size_t length = strlen(pipeline->command);
     const char *separator = length ? " | " : "";
     if (length + strlen(separator) + strlen(stage->command) < sizeof pipeline->command)
@@ -195,6 +227,8 @@ static void end_child(const struct forked_child *child, struct span_outcome outc
     }
     if (child->name_hash && outcome.status == 0 && outcome.kind == KIND_COMMAND)
         programs[child->name_hash % PROGRAMS_MAX] = child->name_hash;
+    if (child->stage == 1 && child->pipeline->masked_length)
+        outcome.command = unmask_first_stage(child->pipeline);
     span_end(child->id, &outcome);
 }
 

@@ -17,8 +17,6 @@ static struct {
     bool is_unseen_secret; /* it has no span, and its substitutions make a secret */
 } last HOT;
 
-static bool traps_have_values HOT;
-
 void commands_delegate(bool is_delegating)
 {
     last.is_delegating = is_delegating;
@@ -37,9 +35,8 @@ static struct text_origin origin_of_text(bool is_substitution)
     struct text_origin origin = scope_origin_within(frames_scope(), is_substitution);
 
     if (bash_trap() && bash_trap() != origin.trap)
-        origin.has_values = traps_have_values;
+        origin.has_values = tracer.traps_have_values;
     origin.trap = bash_trap();
-    origin.has_values |= tracer.string_has_values && !bash_reads_a_file();
     origin.is_secret |=
         last.is_unseen_secret && (is_substitution || bash_in_unforked_substitution());
     return origin;
@@ -122,6 +119,8 @@ static void open_command(const char *text, const char *word, const char *file)
         return;
     use_mask_patterns(bash_variable("PCP_TRACE_MASK"));
     span_set_command(span, text, must_withhold(scope.origin));
+    if (span->name_may_be_value && !bash_can_run(word))
+        span_hide_name(span);
     if (word_is(word, "pcp_trace"))
         command_name(next_word(word), span->name);
     else if (span->kind == KIND_COMMAND && bash_has_function(span->name) &&
@@ -130,7 +129,8 @@ static void open_command(const char *text, const char *word, const char *file)
     frames_scope()->name_hash = name_hash(span->name);
     frames_scope()->makes_secret = span->makes_secret;
 
-    traps_have_values |= scope.has_values && runs_builtin(word, "trap");
+    if (scope.has_values && runs_builtin(word, "trap"))
+        tracer.traps_have_values = true;
     last.in_trap = bash_trap();
     last.is_exit = strcmp(span->name, "exit") == 0;
     last.is_waiting = false;
@@ -155,6 +155,8 @@ void commands_announce(const char *text)
 
     const char *word = command_word(text), *file = bash_file();
     close_from(bash_depth());
+    if (bash_has_new_functions())
+        bash_mark_new_functions(origin_of_text(false).has_values);
     start_enclosing();
     if (!tracer.is_on)
         return;
@@ -189,6 +191,9 @@ void commands_done(bool has_set_status)
 {
     if (has_set_status || bash_keeps_statuses())
         close_from(bash_depth());
+    /* Those of a script's own text can wait for its next command, and are then marked together. */
+    if (tracer.is_open && bash_has_new_functions() && origin_of_text(false).has_values)
+        bash_mark_new_functions(true);
     last.is_unseen_secret &= bash_in_unforked_substitution();
 }
 

@@ -9,10 +9,11 @@
 #include <unistd.h>
 
 enum {
-    ADDITIONS_MAX = 8
+    ADDITIONS_MAX = 9
 };
 
-static char *auto_start; /* the entry for BASH_ENV */
+/* The entries for BASH_ENV and SINCE_VARIABLE. */
+static char *auto_start, job_start[sizeof SINCE_VARIABLE + 24];
 
 const char *installed_file(const char *name)
 {
@@ -65,13 +66,14 @@ static void set(struct exec_environment *environment, const char *name, const ch
     put(environment, name, entry);
 }
 
-void environment_prepare(void)
+void environment_prepare(int64_t since)
 {
     char *value = bash_env_for(installed_file("auto.bash"));
 
     if (value && asprintf(&auto_start, "BASH_ENV=%s", value) < 0)
         auto_start = NULL;
     free(value);
+    snprintf(job_start, sizeof job_start, SINCE_VARIABLE "=%lld", (long long)since);
 }
 
 static void add_auto_start(struct exec_environment *environment)
@@ -83,6 +85,7 @@ static void add_auto_start(struct exec_environment *environment)
     else if (!own && find(environment, CHAINED_VARIABLE)) /* untraced, nothing would read it */
         set(environment, CHAINED_VARIABLE, "");
     put(environment, "BASH_ENV", auto_start);
+    put(environment, SINCE_VARIABLE, job_start);
 }
 
 static void add_context(struct exec_environment *environment, const struct exec_context *exec)
@@ -121,8 +124,11 @@ bool environment_build(struct exec_environment *environment, char *const origina
     environment->used = 0;
 
     add_context(environment, exec);
-    if (exec->has_values)
-        set(environment, VALUES_VARIABLE, "1");
+    if (exec->literal) {
+        char hash[16];
+        snprintf(hash, sizeof hash, "%u", name_hash(exec->literal));
+        set(environment, LITERAL_VARIABLE, hash);
+    }
     if (exec->traces_commands && auto_start)
         add_auto_start(environment);
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {

@@ -12,23 +12,21 @@
 #define SCRIPT_VARIABLE "WEAVE_SCRIPT"
 /* The user's own BASH_ENV, while that names auto.bash. */
 #define CHAINED_VARIABLE "WEAVE_BASH_ENV"
-/* 1 if a string that a bash beneath is given to run may hold the values of variables. */
-#define VALUES_VARIABLE "WEAVE_EXPANDED"
 
 struct exec_context {
     struct span_context context;
     const char *inherited; /* the TRACEPARENT that this shell took up, or NULL */
     bool traces_commands;
-    bool has_values;    /* the program's arguments or input were made by expansion */
-    const char *script; /* the name of the span, if it is the script that is about to run */
-    pid_t reaper;       /* who will end that span, or 0 */
+    const char *literal; /* an argument for -c that holds no values, or NULL */
+    const char *script;  /* the name of the span, if it is the script that is about to run */
+    pid_t reaper;        /* who will end that span, or 0 */
 };
 
 /* The path of a file that is installed beside this library, valid until the next call. */
 const char *installed_file(const char *name);
 
-/* Once, before the first fork. */
-void environment_prepare(void);
+/* Once, before the first fork. `since` is when the job began. */
+void environment_prepare(int64_t since);
 
 enum {
     ENVIRONMENT_USUAL_MAX = 128

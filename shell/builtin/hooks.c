@@ -209,7 +209,7 @@ static int hooked_execve(const char *path, char *const arguments[], char *const 
              path, arguments, environment == export_env ? environment : NULL, &traced));
     if (!is_traced || (execve(path, arguments, traced.entries) < 0 && errno == E2BIG))
         execve(path, arguments, environment);
-    TELL(processes_exec_failed(errno == ENOEXEC));
+    TELL(processes_exec_failed(path, errno == ENOEXEC));
     return -1;
 }
 

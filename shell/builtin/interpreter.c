@@ -1,5 +1,8 @@
 #include "shell/builtin/interpreter.h"
 
+#include "shell/builtin/hot.h"
+#include "shell/common/syntax.h"
+
 #include <dlfcn.h>
 #include <stdlib.h>
 
@@ -82,18 +85,30 @@ const char *bash_variable(const char *name)
     return array_p(variable) ? first_element(variable) : value_cell(variable);
 }
 
+/* A function that `bash -c` defines has $0 for its file, and $0 is then any argument. */
 const char *bash_file(void)
 {
-    return bash_variable("BASH_SOURCE");
+    const char *file = bash_variable("BASH_SOURCE");
+
+    return file && command_execution_string && strcmp(file, dollar_vars[0] ?: "") == 0 &&
+                   access(file, F_OK) < 0
+               ? NULL
+               : file;
 }
 
-bool bash_reads_a_file(void)
+const char *bash_script_file(void)
 {
-    const char *file = bash_file();
+    return shell_script_filename;
+}
 
-    /* These are what bash calls the place of a function that no file defined. */
-    return shell_script_filename || (file && *file && strcmp(file, "environment") != 0 &&
-                                     strcmp(file, "main") != 0 && strcmp(file, bash_script()) != 0);
+const char *bash_command_string(void)
+{
+    return command_execution_string;
+}
+
+bool bash_is_interactive(void)
+{
+    return interactive_shell;
 }
 
 int bash_line(void)
@@ -103,7 +118,7 @@ int bash_line(void)
 
 const char *bash_script(void)
 {
-    return dollar_vars[0] ?: "bash";
+    return shell_script_filename && dollar_vars[0] ? dollar_vars[0] : "bash";
 }
 
 /* this_shell_function would do, but dangles once the function has unset itself. */
@@ -171,6 +186,87 @@ bool bash_has_function(const char *name)
 bool bash_has_builtin(const char *name)
 {
     return find_shell_builtin((char *)name) != NULL;
+}
+
+bool bash_can_run(const char *word)
+{
+    char name[PATH_MAX], *out = name;
+
+    for (const char *at = word, *end = word_end(word, 0); at < end && out < name + PATH_MAX - 1;
+         at++)
+        if (!strchr("\"'\\", *at))
+            *out++ = *at;
+    *out = '\0';
+    /* The first four are syntax or variables, and no values. */
+    if ((name[0] && strchr("$~([", name[0])) || bash_has_builtin(name) || bash_has_function(name) ||
+        look_up(hashed_filenames, name, hash_string(name)))
+        return true;
+    if (strchr(name, '/'))
+        return executable_file(name);
+    char *path = find_user_command(name);
+    bool is_found = path != NULL;
+    free(path);
+    return is_found;
+}
+
+static bool script_has_text(const char *text)
+{
+    FILE *file = shell_script_filename && is_own_script(shell_script_filename, INT64_MAX)
+                     ? fopen(shell_script_filename, "re")
+                     : NULL;
+    char *script = NULL;
+    size_t size;
+    bool is_found = file && getdelim(&script, &size, '\0', file) > 0 && strstr(script, text);
+
+    if (file)
+        fclose(file);
+    free(script);
+    return is_found;
+}
+
+bool bash_has_expanded_trap(void)
+{
+    /* bash marks the traps that are not commands with small numbers and with this function. */
+    for (int i = 0; i <= RETURN_TRAP; i++)
+        if ((uintptr_t)trap_list[i] > 1 && trap_list[i] != (char *)initialize_traps &&
+            !script_has_text(trap_list[i]))
+            return true;
+    return false;
+}
+
+/* bash uses neither of these attributes. */
+enum {
+    FUNCTION_IS_MARKED = 1 << 29,
+    FUNCTION_HAS_VALUES = 1 << 30
+};
+
+static int marked_count HOT;
+
+bool bash_has_new_functions(void)
+{
+    return shell_functions && shell_functions->nentries != marked_count;
+}
+
+void bash_mark_new_functions(bool has_values)
+{
+    for (int i = 0; i < shell_functions->nbuckets; i++) {
+        for (BUCKET_CONTENTS *entry = shell_functions->bucket_array[i]; entry;
+             entry = entry->next) {
+            SHELL_VAR *function = entry->data;
+            if (!(function->attributes & FUNCTION_IS_MARKED))
+                function->attributes |=
+                    FUNCTION_IS_MARKED |
+                    (has_values || imported_p(function) ? FUNCTION_HAS_VALUES : 0);
+        }
+    }
+    marked_count = shell_functions->nentries;
+}
+
+bool bash_function_has_values(const char *name)
+{
+    const SHELL_VAR *function = look_up(shell_functions, name, hash_string(name));
+
+    return !function || (function->attributes & FUNCTION_HAS_VALUES);
 }
 
 bool bash_has_pipefail(void)

@@ -1,4 +1,4 @@
-/* What the tracer needs to know of the bash that it runs in. Nothing here changes the shell. */
+/* What the tracer needs to know of the bash that it runs in. A script sees no effect of these. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,10 +18,12 @@ int bash_source_depth(void);
 const char *bash_file(void);
 int bash_line(void);
 
-/* Whether the command was read from a file, and not from the string of -c or standard input. */
-bool bash_reads_a_file(void);
+/* What the shell was started to run: a file, the string of -c, or if both are NULL its input. */
+const char *bash_script_file(void);
+const char *bash_command_string(void);
+bool bash_is_interactive(void);
 
-/* $0 */
+/* $0, or "bash" if there is no script file and $0 may be any value. */
 const char *bash_script(void);
 
 /* The function that is running, or NULL. */
@@ -48,7 +50,16 @@ int bash_status_before_trap(void);
 
 bool bash_has_function(const char *name);
 bool bash_has_builtin(const char *name);
+/* Whether a command word names something that exists. */
+bool bash_can_run(const char *word);
+/* Whether a trap is set whose text is not in the script's file. */
+bool bash_has_expanded_trap(void);
 bool bash_has_pipefail(void);
+
+/* Each function is marked, soon after its first definition, with whether that text held values. */
+bool bash_has_new_functions(void);
+void bash_mark_new_functions(bool has_values);
+bool bash_function_has_values(const char *name);
 
 /* Whether a forked child is a background job or a process substitution. */
 bool bash_forked_in_background(pid_t child);

@@ -109,6 +109,16 @@ static void hand_over_spans(struct handover *handover)
     children_abandon();
 }
 
+/* Where other words are expanded, the string still counts if the recorded text shows it whole. */
+static const char *literal_string(char *const arguments[], const struct text_scope *scope)
+{
+    const char *string = command_string_in(arguments);
+
+    if (!string || scope->origin.is_secret)
+        return NULL;
+    return !scope->has_values || strstr(frames_scratch()->command, string) ? string : NULL;
+}
+
 bool processes_before_exec(const char *path, char *const arguments[], char *const original[],
                            struct exec_environment *traced)
 {
@@ -120,7 +130,7 @@ bool processes_before_exec(const char *path, char *const arguments[], char *cons
 
     if (!tracer.is_open || !exec.context.parent)
         return false;
-    exec.has_values = tracer.is_on && (scope->has_values || scope->origin.is_secret);
+    exec.literal = tracer.is_on ? literal_string(arguments, scope) : NULL;
     if (tracer.is_on && !children_know_program(scope->name_hash) &&
         scope->name_hash == name_hash(file_name(path)) && is_script_file(path)) {
         handover.is_script = true;
@@ -133,7 +143,7 @@ bool processes_before_exec(const char *path, char *const arguments[], char *cons
     return original && environment_build(traced, original, &exec);
 }
 
-void processes_exec_failed(bool is_script)
+void processes_exec_failed(const char *path, bool is_script)
 {
     struct span_context context = frames_context();
     struct handover handover = {.is_script = is_script};
@@ -143,7 +153,7 @@ void processes_exec_failed(bool is_script)
     if (tracer.is_subshell && tracer.reaper)
         handover_leave(tracer.own_span, &handover);
     if (is_script)
-        frames_reset(&context, scope_of_shell((struct text_origin){0}));
+        frames_reset(&context, scope_of_script(path));
 }
 
 void processes_exit(int status, int signal)

@@ -24,5 +24,5 @@ void processes_forked(pid_t child, bool is_stage);
 bool processes_before_exec(const char *path, char *const arguments[], char *const original[],
                            struct exec_environment *traced);
 /* `is_script`: it has no #! line, so this process will now read it. */
-void processes_exec_failed(bool is_script);
+void processes_exec_failed(const char *path, bool is_script);
 void processes_exit(int status, int signal);

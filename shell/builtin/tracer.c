@@ -20,9 +20,10 @@ static bool open_ring(void)
     const char *traceparent = bash_variable("TRACEPARENT");
     tracer.inherited = traceparent ? strdup(traceparent) : NULL;
     tracer.outside = context_from(traceparent);
-    frames_reset(&tracer.outside, scope_of_shell((struct text_origin){0}));
-    tracer.string_has_values = strcmp(bash_variable(VALUES_VARIABLE) ?: "", "1") == 0;
-    environment_prepare();
+    int64_t since = job_start_time(bash_variable(SINCE_VARIABLE));
+    scope_set_job_start(since);
+    frames_reset(&tracer.outside, scope_of_script(bash_script_file()));
+    environment_prepare(since);
     return true;
 }
 
@@ -48,6 +49,7 @@ void tracer_on(void)
     if (tracer.is_on || !open_ring())
         return;
     tracer.is_on = true;
+    tracer.traps_have_values |= bash_has_expanded_trap();
     use_mask_patterns(bash_variable("PCP_TRACE_MASK"));
     if (!tracer.own_span)
         start_script();

@@ -19,7 +19,7 @@ struct tracer {
     uint64_t own_span;      /* which stands for this whole process, and ends with it */
     bool is_subshell;       /* forked by a traced shell, and not since replaced by an exec */
     pid_t reaper;           /* the parent that will end the span, or 0 */
-    bool string_has_values; /* the string of bash -c, or standard input */
+    bool traps_have_values; /* one was set by text that may hold values */
 };
 
 extern struct tracer tracer;

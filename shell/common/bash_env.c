@@ -1,5 +1,7 @@
 #include "shell/common/bash_env.h"
 
+#include "metrics/util/base.h"
+
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -70,6 +72,24 @@ const char *command_string_in(char *const *arguments)
         follows = word[0] == '-' && (follows || (word[1] != '-' && strchr(word, 'c')));
     }
     return string;
+}
+
+bool is_own_script(const char *path, int64_t since)
+{
+    struct stat status;
+
+    if (strncmp(path, "/proc/", 6) == 0 || strncmp(path, "/dev/fd/", 8) == 0 ||
+        strcmp(path, "/dev/stdin") == 0)
+        return false;
+    return stat(path, &status) < 0 ||
+           (S_ISREG(status.st_mode) &&
+            (status.st_mtim.tv_sec < since / SECOND ||
+             (status.st_mtim.tv_sec == since / SECOND && status.st_mtim.tv_nsec < since % SECOND)));
+}
+
+int64_t job_start_time(const char *value)
+{
+    return value && *value ? strtoll(value, NULL, 10) : clock_read(CLOCK_REALTIME);
 }
 
 uint32_t text_hash(const char *text, uint64_t length)

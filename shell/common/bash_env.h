@@ -22,5 +22,12 @@ bool bash_env_is_ours(const char *value);
 /* The argument that follows the last option like -c in `arguments`, or NULL. */
 const char *command_string_in(char *const *arguments);
 
+/* Whether the script at `path` is known to hold no values: it is not a pipe, and was written before
+ * `since`. One that cannot be found now was there when the shell read it, and passes. */
+bool is_own_script(const char *path, int64_t since);
+
+/* From the value of SINCE_VARIABLE, or the present time if that is NULL. */
+int64_t job_start_time(const char *value);
+
 /* FNV-1a, of at most `length` bytes of a string. */
 uint32_t text_hash(const char *text, uint64_t length);

@@ -2,6 +2,7 @@
 
 #include "shell/common/mask.h"
 #include "shell/common/patterns.h"
+#include "shell/common/secrets.h"
 
 #include <errno.h>
 #include <locale.h>

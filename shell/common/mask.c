@@ -1,77 +1,26 @@
 #include "shell/common/mask.h"
 
 #include "shell/common/patterns.h"
-#include "shell/common/syntax.h"
+#include "shell/common/secrets.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define COUNT(array) (sizeof(array) / sizeof *(array))
+enum {
+    TOKEN_LENGTH_MIN = 10,
+    RANDOM_LENGTH_MIN = 16,
+};
 
-/* Names */
-
-static bool is_listed(const char *word, const char *const *list, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(word, list[i]) == 0)
-            return true;
-    return false;
-}
-
-bool is_secret_name(const char *name, size_t length)
-{
-    static const char *const anywhere[] = {
-        "passw",     "passphrase", "secret",        "token",  "credential",    "apikey",
-        "accesskey", "privatekey", "authorization", "cookie", "pcp_trace_mask"};
-    static const char *const as_a_part[] = {"pass", "pw", "auth", "creds"};
-    static const char *const as_a_later_part[] = {"key", "pwd", "pin"};
-    char lower[128];
-
-    if (length < 2)
-        return false;
-    if (length == 3 && memcmp(name, "KEY", 3) == 0)
-        return true;
-    if (length >= sizeof lower) {
-        name += length - (sizeof lower - 1);
-        length = sizeof lower - 1;
-    }
-    for (size_t i = 0; i < length; i++)
-        lower[i] = name[i] >= 'A' && name[i] <= 'Z' ? name[i] - 'A' + 'a' : name[i];
-    lower[length] = '\0';
-
-    if (length >= 4 && strcmp(lower + length - 4, "pass") == 0)
-        return true;
-    if (length == 3 && memcmp(name, "PWD", 3) != 0 && strcmp(lower, "pwd") == 0)
-        return true;
-    for (size_t i = 0; length >= 5 && i < COUNT(anywhere); i++)
-        if (strstr(lower, anywhere[i]))
-            return true;
-
-    char *rest;
-    bool later = false;
-    for (char *part = strtok_r(lower, "_-", &rest); part; part = strtok_r(NULL, "_-", &rest)) {
-        if (is_listed(part, as_a_part, COUNT(as_a_part)) ||
-            (later && is_listed(part, as_a_later_part, COUNT(as_a_later_part))))
-            return true;
-        later = true;
-    }
-    return false;
-}
-
-/* The built-in rules */
-
+/* The scan looks within quotes too, since they may hold commands for ssh or sh -c. */
 struct mask_scan {
     const char *text; /* all of it */
+    const char *body; /* where a here-document's body begins, or NULL */
     const char *at;   /* the first byte not yet copied */
     char quote;       /* the one that is open there, or 0 */
     char *out;
     size_t room;
-    enum {
-        NO_PASSWORD,
-        PASSWORD_JOINED,
-        PASSWORD_FOLLOWS
-    } dash_p; /* what -p means to the program that was named */
+    uint64_t programs; /* the secret_rules whose program this command has named */
     struct masking masking;
 };
 
@@ -90,15 +39,19 @@ static void put(struct mask_scan *scan, const char *data, size_t length)
 
 static void copy_to(struct mask_scan *scan, const char *end)
 {
-    for (const char *at = scan->at; at < end; at++) {
-        /* Also at a newline, or one apostrophe in a here document would upset the rest. */
-        if (*at == scan->quote || *at == '\n')
+    const char *last = scan->body && scan->body < end ? scan->body : end;
+
+    for (const char *at = scan->at; at < last; at++) {
+        if (*at == '\\' && scan->quote != '\'')
+            at++;
+        else if (*at == scan->quote)
             scan->quote = 0;
         else if (!scan->quote && (*at == '"' || *at == '\''))
             scan->quote = *at;
     }
-    put(scan, scan->at, end - scan->at);
-    scan->at = end;
+    if (scan->at < last)
+        put(scan, scan->at, last - scan->at);
+    scan->at = end > scan->at ? end : scan->at;
 }
 
 /* Whether the text is empty or only names a variable, so that it shows no value. */
@@ -121,7 +74,7 @@ static bool is_harmless(const char *at, const char *end, char quote)
 static void hide(struct mask_scan *scan, const char *value, const char *end)
 {
     copy_to(scan, value);
-    if (is_harmless(value, end, scan->quote)) {
+    if (is_harmless(value, end, scan->quote) || (scan->body && value >= scan->body)) {
         copy_to(scan, end);
         return;
     }
@@ -137,7 +90,14 @@ static void hide(struct mask_scan *scan, const char *value, const char *end)
 static void hide_word(struct mask_scan *scan, const char *value)
 {
     copy_to(scan, value);
-    hide(scan, value, word_end(value, scan->quote));
+    hide(scan, value, word_end(value + (value[0] == '<' && value[1] == '('), scan->quote));
+}
+
+static void hide_operands(struct mask_scan *scan, const char *after)
+{
+    for (const char *word = after; (word = next_word(word));)
+        if (word >= scan->at && *word != '-')
+            hide_word(scan, word);
 }
 
 static const char *skip_blanks(const char *at)
@@ -167,36 +127,147 @@ static void hide_credentials(struct mask_scan *scan, const char *scheme, const c
         hide(scan, authority, sign);
 }
 
-/* The options of well-known programs that do not say what they hold. */
-static bool hide_option(struct mask_scan *scan, const char *option, const char *end)
-{
-    const char *value = skip_blanks(end);
+/* Tokens */
 
-    if (scan->dash_p != NO_PASSWORD && option[1] == 'p') {
-        hide_word(scan, scan->dash_p == PASSWORD_JOINED ? option + 2 : skip_blanks(option + 2));
-        scan->dash_p = NO_PASSWORD;
-        return true;
+static void hide_token(struct mask_scan *scan, const char *start, enum secret_kind kind)
+{
+    const char *end = start;
+    size_t run = 0, longest = 0; /* of letters and digits */
+
+    for (; is_word_character(*end) || (*end && strchr("+/=.:%~", *end)); end++) {
+        run = is_name_character(*end) && *end != '_' ? run + 1 : 0;
+        longest = run > longest ? run : longest;
     }
-    if (word_is(option, "-u") || word_is(option, "--user") || strncmp(option, "--user=", 7) == 0) {
-        const char *colon = memchr(value, ':', word_end(value, 0) - value);
-        if (colon)
-            hide_word(scan, colon + 1);
-        return colon != NULL;
+    if (kind == SECRET_PARAMETER ||
+        (kind == SECRET_TOKEN ? end - start >= TOKEN_LENGTH_MIN : longest >= RANDOM_LENGTH_MIN))
+        hide(scan, start, end);
+}
+
+/* `label` follows -----BEGIN. */
+static void hide_private_key(struct mask_scan *scan, const char *label)
+{
+    size_t length = strcspn(label, "-");
+
+    if (memmem(label, length, "PRIVATE KEY", strlen("PRIVATE KEY"))) {
+        const char *key = label + length + strspn(label + length, "-");
+        hide(scan, key, strstr(key, "-----END") ?: strchr(key, '\0'));
+    }
+}
+
+/* Programs */
+
+static bool feeds_secret(const char *writer)
+{
+    while (next_word(writer))
+        writer = next_word(writer);
+    const char *rest = skip_blanks(word_end(writer, 0));
+
+    return rest[0] == '|' && rest[1] != '|' && reads_secret(rest);
+}
+
+static void apply_rules_at(struct mask_scan *scan, const char *word)
+{
+    const char *end;
+
+    for (const struct secret_rule *rule = NULL;
+         word >= scan->at && (rule = secret_rule_at(word, rule, &end));) {
+        if (rule->kind == SECRET_OPTION && rule->options[0] == '$')
+            hide_operands(scan, word);
+        else if (rule->kind == SECRET_OPTION)
+            scan->programs |= UINT64_C(1) << (rule - secret_rules);
+        else if (rule->kind == SECRET_WRITER && feeds_secret(word))
+            hide_operands(scan, word);
+        else if (rule->kind < SECRET_PARAMETER ||
+                 (rule->kind == SECRET_PARAMETER && word > scan->text && strchr("?&;", word[-1])))
+            hide_token(scan, end, rule->kind);
+    }
+}
+
+/* Where the value of `option` is, if the word from `word` to `end` gives that option; or NULL. */
+static const char *option_value(const char *option, size_t length, char form, const char *word,
+                                const char *end)
+{
+    bool is_letter = length == 2 && option[0] == '-' && form != '!';
+    bool is_bundle = is_letter && word[0] == '-' && word[1] != '-' && end - word <= 6;
+
+    if (strncmp(word, option, length) == 0 && (is_letter || word + length == end)) {
+        const char *value = word + length;
+        return form == '+' ? value : *value == '=' ? value + 1 : skip_blanks(value);
+    }
+    if (is_bundle && form == '$')
+        return memchr(word, option[1], end - word);
+    return is_bundle && form != '+' && end[-1] == option[1] ? skip_blanks(end) : NULL;
+}
+
+/* As in -p 8080:80 and -u 0:0, which give ports and ids. */
+static bool is_pair_of_numbers(const char *value)
+{
+    size_t length = strspn(value, "0123456789.:");
+
+    return memchr(value, ':', length) && value + length == word_end(value, 0);
+}
+
+/* Applies one of a rule's options to the word from `word` to `end`; true if it is that option. */
+static bool hide_option(struct mask_scan *scan, const char *option, const char *word,
+                        const char *end)
+{
+    size_t length = strchrnul(option, '|') - option;
+    char form = strchr("+!:%,=$*/", option[length - 1]) ? option[--length] : 0;
+    const char *value = NULL;
+
+    if (form == '*' && *word != '-' && *end == ' ' && is_secret_name(word, end - word))
+        value = skip_blanks(end);
+    else if (form == '/' && *end == '/' && strchr(" \"'", word[-1]))
+        value = end + 1;
+    else if (length > 0)
+        value = option_value(option, length, form, word, end);
+    if (!value || is_pair_of_numbers(value))
+        return false;
+    if (form && strchr(":%,=", form)) {
+        const char *sign = memchr(value, form, word_end(value, 0) - value);
+        if (!sign)
+            return false;
+        value = sign + 1;
+    }
+    if (form == '$')
+        hide_operands(scan, word);
+    else
+        hide_word(scan, value);
+    return true;
+}
+
+static bool hide_options(struct mask_scan *scan, const char *word, const char *end)
+{
+    for (uint64_t rest = scan->programs | (*word == '-'); rest; rest &= rest - 1) {
+        const char *options = secret_rules[__builtin_ctzll(rest)].options;
+
+        for (const char *option = options; option; option = next_entry(option)) {
+            if (!hide_option(scan, option, word, end))
+                continue;
+            /* The next may be another program's, as in sshpass -p x ssh -p 22. */
+            if (word[1] == 'p')
+                scan->programs &= ~(rest & -rest);
+            return true;
+        }
     }
     return false;
+}
+
+/* Names */
+
+/* `NAME= word` is either a secret after a stray blank, or a command to run without one. */
+static void hide_after_empty(struct mask_scan *scan, const char *word)
+{
+    const char *end;
+
+    if (*word != '-' && command_word(word) == word && !secret_rule_at(word, NULL, &end))
+        hide_word(scan, word);
 }
 
 /* Hides what the name from `name` to `end` introduces, if that is a secret. */
 static void hide_after(struct mask_scan *scan, const char *name, const char *end)
 {
     const char *sign = end;
-
-    if (*name == '-' && hide_option(scan, name, end))
-        return;
-    if (strncmp(name, "mysql", 5) == 0 || strncmp(name, "mariadb", 7) == 0)
-        scan->dash_p = PASSWORD_JOINED;
-    if (word_is(name, "sshpass"))
-        scan->dash_p = PASSWORD_FOLLOWS;
 
     if (*sign == '[' && strchr(sign, ']'))
         sign = strchr(sign, ']') + 1;
@@ -206,8 +277,11 @@ static void hide_after(struct mask_scan *scan, const char *name, const char *end
     bool assigns = spaced[0] == '=' || ((spaced[0] == '+' || spaced[0] == '!') && spaced[1] == '=');
     bool is_expanded = name - scan->text >= 2 && name[-2] == '$' && name[-1] == '{';
     bool is_option = name[0] == '-' && spaced > end && sign == end && *spaced != '-';
-    bool quotes = spaced > end && sign == end && *spaced == '\'';
+    bool quotes = sign == end && (*spaced == '\'' || (spaced[0] == '(' && spaced[1] == '\''));
 
+    /* In --password-file <(echo x), the file is the secret. */
+    if (is_option && spaced[0] == '<' && end - name > 5 && memcmp(end - 5, "-file", 5) == 0)
+        end -= 5;
     if (!(assigns || *sign == ':' || is_option || is_expanded || quotes) ||
         !is_secret_name(name, end - name))
         return;
@@ -218,39 +292,92 @@ static void hide_after(struct mask_scan *scan, const char *name, const char *end
             hide(scan, sign + strspn(sign, ":=-+"), close);
     } else if (assigns) {
         const char *value = spaced + strspn(spaced, "+!=~");
-        hide_word(scan, spaced > sign ? skip_blanks(value) : value);
+        if (spaced == sign && *value == ' ')
+            hide_after_empty(scan, skip_blanks(value));
+        else
+            hide_word(scan, skip_blanks(value));
     } else if (*sign == ':') {
         const char *value = skip_blanks(sign + 1);
         copy_to(scan, value);
-        hide(scan, value, scan->quote ? word_end(value, scan->quote) : strchrnul(value, '\n'));
+        hide(scan, value,
+             scan->quote || value == sign + 1 ? word_end(value, scan->quote)
+                                              : strchrnul(value, '\n'));
     } else {
         hide_word(scan, spaced);
     }
 }
 
+/* The scan */
+
+static void scan_word(struct mask_scan *scan, const char *word, const char *end)
+{
+    if (end[0] == ':' && end[1] == '/' && end[2] == '/') {
+        hide_credentials(scan, word, end + 3);
+    } else if (end - word == 10 && memcmp(word, "-----BEGIN", 10) == 0) {
+        hide_private_key(scan, end);
+    } else if (!hide_options(scan, word, end)) {
+        apply_rules_at(scan, word + (*word == '-')); /* as in ${NAME:-token} */
+        if (*end && end > scan->at)
+            hide_after(scan, word, end);
+    }
+}
+
+static void scan_operator(struct mask_scan *scan, const char *at)
+{
+    if (at[0] == '<' && at[1] == '<' && at[2] == '<') {
+        /* The commands that make a here-string are the script's own, and keep their text. */
+        bool hid_substitution = scan->masking.hid_substitution;
+        hide_word(scan, skip_blanks(at + 3));
+        scan->masking.hid_substitution = hid_substitution;
+    } else if (scan->programs && (*at == ';' || *at == '|' || (at[0] == '&' && at[1] == '&'))) {
+        copy_to(scan, at);
+        if (!scan->quote)
+            scan->programs = 0;
+    }
+}
+
 static struct masking apply_rules(const char *text, char *result, size_t size)
 {
-    struct mask_scan scan = {.text = text, .at = text, .out = result, .room = size - 1};
+    struct mask_scan scan = {.text = text,
+                             .body = here_document_body(text),
+                             .at = text,
+                             .out = result,
+                             .room = size - 1};
     const char *at = text;
 
-    while (*at && (size_t)(at - scan.at) <= scan.room) {
+    while (*at && (size_t)(at - scan.at) <= scan.room && (!scan.body || at < scan.body)) {
         const char *end = at;
         while (is_name_character(*end) || (*end == '-' && (at == text || at[-1] != '{')))
             end++;
         if (end == at)
-            end++;
-        else if (end[0] == ':' && end[1] == '/' && end[2] == '/')
-            hide_credentials(&scan, at, end + 3);
-        else if (*end)
-            hide_after(&scan, at, end);
-        else if (*at == '-')
-            hide_option(&scan, at, end);
+            scan_operator(&scan, end++);
+        else
+            scan_word(&scan, at, end);
         at = end > scan.at ? end : scan.at;
     }
-    put(&scan, scan.at, at - scan.at);
+    if (scan.body) {
+        copy_to(&scan, at);
+        put(&scan, "\n" MASK, strlen("\n" MASK));
+    } else {
+        put(&scan, scan.at, at - scan.at);
+        scan.masking.cut |= *at != '\0';
+    }
     *scan.out = '\0';
-    scan.masking.cut |= *at != '\0';
     return scan.masking;
+}
+
+bool mask_written_words(const char *text, char *result, size_t size)
+{
+    struct mask_scan scan = {.text = text, .at = text, .out = result, .room = size - 1};
+    const char *word = command_word(text), *end;
+    const struct secret_rule *rule = word ? secret_rule_at(word, NULL, &end) : NULL;
+
+    if (!rule || rule->kind != SECRET_WRITER)
+        return false;
+    hide_operands(&scan, word);
+    put(&scan, scan.at, strlen(scan.at));
+    *scan.out = '\0';
+    return strcmp(text, result) != 0;
 }
 
 static void mask_arguments(const char *command, char *result, size_t size)
@@ -268,7 +395,7 @@ struct masking mask_text(const char *text, char *result, size_t size)
         return apply_rules(text, result, size);
 
     /* Rules first: a pattern could hide the name by which a rule knows a secret. */
-    size_t whole = strlen(text) * strlen(MASK) + 1;
+    size_t whole = (strlen(text) + 1) * strlen(MASK) + 1;
     char *ruled = calloc(whole, 1);
     struct masking masking = ruled ? apply_rules(text, ruled, whole) : (struct masking){0};
     char *matched = ruled ? patterns_apply(ruled, MASK) : NULL;

@@ -46,17 +46,31 @@ static bool is_loop(const char *text)
 void span_set_command(struct shell_span *span, const char *text, bool withheld)
 {
     struct masking masking = mask_text(text, span->command, sizeof span->command);
+    const char *word = command_word(text);
 
     if (span->kind != KIND_SUBSHELL || is_loop(text))
         command_name(span->command, span->name);
     span->cut = masking.cut && !withheld;
     span->makes_secret = masking.hid_substitution;
+    span->name_may_be_value = withheld && word && span->kind != KIND_SUBSHELL;
+    if (word && word - text >= 2 && word[-2] == '=' && strcmp(span->name, MASK) == 0) {
+        command_name(text, span->name); /* PASSWORD= word */
+        span->name_may_be_value = true;
+    }
     if (withheld && strcmp(span->command, span->name) != 0)
         strcpy(stpcpy(span->command, span->name), " " MASK); /* NOLINT(*strcpy): a name is short */
-
-    const char *word = command_word(text);
     if (span->kind == KIND_COMMAND && (word_is(word, ".") || word_is(word, "source")))
         span->kind = KIND_SOURCE;
+    /* A value in base64 looks like an assignment. */
+    if (withheld && !word && *text && strchr(text, '\0')[-1] == '=')
+        span_hide_name(span);
+}
+
+void span_hide_name(struct shell_span *span)
+{
+    if (strncmp(span->command, span->name, strlen(span->name)) == 0)
+        copy_string(span->command, sizeof span->command, MASK);
+    span_set_name(span, MASK);
 }
 
 static struct emit_event start_event(const struct shell_span *span, struct weave_field *fields)

@@ -37,7 +37,8 @@ struct shell_span {
     bool background;
     bool parent_may_end; /* see emit.h */
     bool cut;
-    bool makes_secret; /* its substitutions are part of a secret */
+    bool makes_secret;      /* its substitutions are part of a secret */
+    bool name_may_be_value; /* unless the shell finds a command of that name */
     char name[COMMAND_NAME_SIZE];
     char file[SPAN_FILE_SIZE];
     char command[SPAN_COMMAND_SIZE];
@@ -53,7 +54,7 @@ struct span_outcome {
     bool unfinished;
     bool background;       /* which was not known at its start */
     enum span_kind kind;   /* what it turned out to be; KIND_COMMAND changes nothing */
-    const char *command;   /* of a pipeline, whose stages were not known at its start */
+    const char *command;   /* in place of what was known at its start */
     const char *waited;    /* these three may be NULL */
     const char *arguments; /* expanded, and already masked */
 };
@@ -70,6 +71,9 @@ void span_init(struct shell_span *span, enum span_kind kind, const char *file, i
 void span_set_command(struct shell_span *span, const char *text, bool withheld);
 
 void span_set_name(struct shell_span *span, const char *name);
+
+/* For a span with name_may_be_value, if there is no such command. */
+void span_hide_name(struct shell_span *span);
 
 /* These may run in a signal handler. span_start() is false if the span was dropped. */
 bool span_start(const struct shell_span *span);

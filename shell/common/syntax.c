@@ -235,9 +235,27 @@ bool opens_unforked_substitution(const char *at)
 bool has_substitution(const char *at, const char *end)
 {
     for (; at < end; at++)
-        if (*at == '`' || (at[0] == '$' && at[1] == '(') || opens_unforked_substitution(at))
+        if (*at == '`' || ((at[0] == '$' || at[0] == '<') && at[1] == '(') ||
+            opens_unforked_substitution(at))
             return true;
     return false;
+}
+
+const char *here_document_body(const char *text)
+{
+    bool is_arithmetic = false;
+
+    for (const char *at = strchr(text, '\n') ? text : ""; *at; at++) {
+        if (at[0] != at[1])
+            continue;
+        if (*at == '(' || *at == ')')
+            is_arithmetic = *at == '(';
+        else if (*at == '<' && at[2] == '<')
+            at += 2;
+        else if (*at == '<' && !is_arithmetic)
+            return strchr(at, '\n');
+    }
+    return NULL;
 }
 
 bool has_expansion(const char *text)
@@ -245,7 +263,7 @@ bool has_expansion(const char *text)
     char quote = 0;
 
     /* Quotes mean nothing in a here document. */
-    if (strchr(text, '\n') && strstr(text, "<<"))
+    if (here_document_body(text))
         return strpbrk(text, "$`") != NULL;
     for (const char *at = text; *at; at++) {
         if (*at == quote)

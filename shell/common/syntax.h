@@ -56,5 +56,8 @@ bool has_substitution(const char *at, const char *end);
 /* Whether the text at `at` opens ${ ...; } or ${| ...; }, whose commands bash 5.3 does not fork. */
 bool opens_unforked_substitution(const char *at);
 
+/* The newline before the body of the first here-document, or NULL. */
+const char *here_document_body(const char *text);
+
 /* Whether it has a $ or a backquote that is neither escaped nor within single quotes. */
 bool has_expansion(const char *text);

@@ -1,8 +1,10 @@
 #include "shell/helper/command.h"
 
-#include "shell/common/mask.h"
-
 #include <stdlib.h>
+
+enum {
+    NOT_FOUND = 127
+};
 
 bool is_compound_head(const char *text)
 {
@@ -26,6 +28,21 @@ static int count_substitutions(const char *text)
     return opened + backquotes / 2;
 }
 
+/* The first |, |&, || or && that is not quoted or bracketed, or NULL. */
+static const char *next_operator(const char *at)
+{
+    bool is_in_test = false;
+
+    while (*at && *at != '\n') {
+        is_in_test = word_is(at, "[[") || (is_in_test && !word_is(at, "]]"));
+        if (!is_in_test && (at[0] == '|' || (at[0] == '&' && at[1] == '&')))
+            return at;
+        const char *end = word_end(at, 0);
+        at = end > at ? end : at + 1 + (at[0] == '>' && at[1] == '|');
+    }
+    return NULL;
+}
+
 struct noted_command *command_new(const struct spool_note *note, struct span_context context,
                                   bool withheld)
 {
@@ -40,28 +57,17 @@ struct noted_command *command_new(const struct spool_note *note, struct span_con
     span_init(span, is_subshell ? KIND_SUBSHELL : KIND_COMMAND, note->file, note->line);
     span_set_command(span, note->text, withheld);
     span->cut |= note->is_cut && !withheld;
+    /* The status of `a || b` does not show whether `a` was found. */
+    if (span->name_may_be_value && next_operator(note->text))
+        span_hide_name(span);
     span->id = note->id;
     span->context = context;
     span->start = note->time;
     span->pid = note->pid;
     command->depth = note->depth;
+    command->text_hash = name_hash(note->text);
     command->substitutions = is_subshell ? 0 : count_substitutions(note->text);
     return command;
-}
-
-/* The first |, |&, || or && that is not quoted or bracketed, or NULL. */
-static const char *next_operator(const char *at)
-{
-    bool is_in_test = false;
-
-    while (*at && *at != '\n') {
-        is_in_test = word_is(at, "[[") || (is_in_test && !word_is(at, "]]"));
-        if (!is_in_test && (at[0] == '|' || (at[0] == '&' && at[1] == '&')))
-            return at;
-        const char *end = word_end(at, 0);
-        at = end > at ? end : at + 1 + (at[0] == '>' && at[1] == '|');
-    }
-    return NULL;
 }
 
 static const char *after_operator(const char *operator)
@@ -93,12 +99,8 @@ void command_name_list(struct noted_command *command)
 
 bool command_is_announced_by(const struct noted_command *command, const struct spool_note *note)
 {
-    char masked[SPAN_COMMAND_SIZE];
-
-    if (command->is_entered || note->depth != command->depth + 1)
-        return false;
-    mask_text(note->text, masked, sizeof masked);
-    return strcmp(masked, command->span.command) == 0;
+    return !command->is_entered && note->depth == command->depth + 1 &&
+           name_hash(note->text) == command->text_hash;
 }
 
 int command_stated_status(const struct noted_command *command)
@@ -145,6 +147,10 @@ void command_write_stages(const struct noted_command *command, const struct spoo
 
 void command_finish(struct noted_command *command)
 {
+    int status = command->outcome.status;
+
+    if (command->span.name_may_be_value && (status == NOT_FOUND || status == NO_STATUS))
+        span_hide_name(&command->span);
     command->outcome.kind = command->is_started ? command->span.kind : KIND_COMMAND;
     if (command->is_started && !command->is_placeholder)
         span_end(command->span.id, &command->outcome);

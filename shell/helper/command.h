@@ -8,6 +8,7 @@ struct noted_command {
     struct noted_command *next; /* in whichever list holds it */
     struct shell_span span;
     struct span_outcome outcome; /* as it seems so far */
+    uint32_t text_hash;          /* before masking */
     int depth;
     int substitutions; /* in its text, for which no process has been seen yet */
     bool is_started;

@@ -4,7 +4,7 @@
  *
  *   VERB ARGUMENT...         as pcp_trace; `begin` prints the new TRACEPARENT
  *   --check VERB ARGUMENT... only complains of what is wrong with such a call
- *   --bash-env FILE          prints the BASH_ENV for that auto.bash
+ *   --bash-env FILE          prints WEAVE_SINCE, a space, and the BASH_ENV for that auto.bash
  *   --relay                  starts a relay (relay.h), and prints what the shell needs to use it
  *   --lost                   reports that the shell could not write to it
  *   --finish DIRECTORY       waits for that relay to pass on the shell's last record
@@ -53,7 +53,8 @@ int main(int count, char **arguments)
     if (strcmp(first, "--check") == 0)
         return call_parse(arguments + 2, &call);
     if (strcmp(first, "--bash-env") == 0 && count == 3)
-        return puts(bash_env_for(arguments[2]) ?: "") < 0;
+        return printf("%lld %s\n", (long long)job_start_time(getenv(SINCE_VARIABLE)),
+                      bash_env_for(arguments[2]) ?: "") < 0;
     if (strcmp(first, "--relay") == 0)
         return emit_open(NULL) && relay_start() ? 0 : 1;
     if (strcmp(first, "--lost") == 0) {

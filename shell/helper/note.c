@@ -16,7 +16,9 @@ enum field {
     STATUS,
     STAGES,
     LAST_BACKGROUND,
+    OPTIONS,
     FUNCTION,
+    DIRECTORY,
     FILE_NAME,
     FIELDS_BEFORE_TEXT
 };
@@ -87,10 +89,15 @@ bool note_parse(char *line, int64_t clock_offset, struct spool_note *note)
         .line = parse_int(fields[LINE]),
         .status = parse_int(fields[STATUS]),
         .last_background = parse_int(fields[LAST_BACKGROUND]),
+        .options = fields[OPTIONS],
         .function = fields[FUNCTION],
+        .directory = fields[DIRECTORY],
         .file = fields[FILE_NAME],
         .text = line,
     };
+    /* With -c or -s, $0 may be any value. */
+    if ((note->type == NOTE_BASH || note->type == NOTE_ZSH) && strpbrk(note->options, "cs"))
+        note->file = note->type == NOTE_BASH ? "bash" : "zsh";
     parse_stages(fields[STAGES], note);
     note->is_cut = drop_cut_word(line);
     return true;

@@ -40,7 +40,9 @@ struct spool_note {
     int stage_count;
     int stages[NOTE_STAGES_MAX]; /* PIPESTATUS */
     pid_t last_background;       /* $! */
+    const char *options;         /* $- */
     const char *function;
+    const char *directory; /* $PWD */
     const char *file;
     char *text;
     bool is_cut; /* not in the line: the text was longer */

@@ -3,6 +3,7 @@
 #include "shell/common/call.h"
 #include "shell/helper/replay.h"
 #include "shell/helper/shell.h"
+#include "shell/helper/sources.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -160,6 +161,7 @@ bool relay_start(void)
         return false;
     }
     relay.shell = getppid();
+    sources_start(job_start_time(getenv(SINCE_VARIABLE)));
     use_mask_patterns(getenv("PCP_TRACE_MASK"));
     pid_t child = fork();
     if (child == 0) {

@@ -8,10 +8,10 @@
 #include <limits.h>
 
 enum {
-    ADDITIONS_MAX = 8
+    ADDITIONS_MAX = 9
 };
 
-static const char *const settings[] = {"PCP_TRACE_MASK", "PCP_TRACE_EXPAND", "WEAVE_EXPANDED"};
+static const char *const settings[] = {"PCP_TRACE_MASK", "PCP_TRACE_EXPAND", LITERAL_VARIABLE};
 
 static int run(char **arguments)
 {
@@ -190,6 +190,7 @@ int run_sudo(char **arguments)
     if (traceparent()) {
         count = add_assignment(additions, count, "WEAVE_DIR", getenv("WEAVE_DIR"));
         count = add_assignment(additions, count, "BASH_ENV", auto_start());
+        count = add_assignment(additions, count, SINCE_VARIABLE, getenv(SINCE_VARIABLE));
         for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
             count = add_assignment(additions, count, settings[i], getenv(settings[i]));
     }

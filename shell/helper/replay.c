@@ -3,6 +3,7 @@
 #include "shell/common/call.h"
 #include "shell/common/patterns.h"
 #include "shell/helper/shell.h"
+#include "shell/helper/sources.h"
 
 #include <stdlib.h>
 
@@ -199,6 +200,7 @@ static void replay_exit(struct noted_shell *shell, const struct spool_note *note
 void replay_note(const struct spool_note *note)
 {
     if (note->type == NOTE_BASH || note->type == NOTE_ZSH) {
+        sources_add(note);
         start_script(note);
         return;
     }

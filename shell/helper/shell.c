@@ -1,6 +1,8 @@
 #include "shell/helper/shell.h"
 
 #include "shell/common/mask.h"
+#include "shell/common/secrets.h"
+#include "shell/helper/sources.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -248,7 +250,18 @@ static bool must_withhold(struct noted_shell *shell, const struct spool_note *no
 
     if (!is_tainted && taints_its_line(note->text))
         shell->tainted_line = note->line;
-    return shell->withholds || is_tainted;
+    return shell->withholds || is_tainted || !sources_hold(note);
+}
+
+/* Which of the commands before were stages of the same pipeline is known only later. */
+static void mask_writers(struct noted_shell *shell, int line)
+{
+    char masked[SPAN_COMMAND_SIZE];
+
+    for (struct noted_command *command = shell->recent; command; command = command->next)
+        if (abs(command->span.line - line) <= 1 &&
+            mask_written_words(command->span.command, masked, sizeof masked))
+            stpcpy(command->span.command, masked);
 }
 
 void shell_announce(struct noted_shell *shell, const struct spool_note *note)
@@ -272,6 +285,8 @@ void shell_announce(struct noted_shell *shell, const struct spool_note *note)
         command_name(next_word(word), command->span.name);
     if (shell->is_zsh)
         command_name_list(command);
+    if (reads_secret(note->text))
+        mask_writers(shell, note->line);
     push(&shell->open, command);
 }
 
