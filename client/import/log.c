@@ -3,6 +3,7 @@
 #include "client/base/files.h"
 #include "client/import/log_events.h"
 #include "client/import/settings.h"
+#include "metrics/log/parser.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -22,7 +23,7 @@ struct log_file {
 };
 
 /* One pass over the entries. */
-struct log_scan {
+struct log_pass {
     struct input *input;
     struct log_parser *parser;
     struct log_cursor cursor;
@@ -30,9 +31,21 @@ struct log_scan {
     bool is_last_block;
 };
 
+/* Text has few control characters, and NULs only as halves of UTF-16. */
+static bool looks_like_text(struct text head)
+{
+    size_t odd = 0, nuls[2] = {0};
+    for (size_t i = 0; i < head.length; i++) {
+        uint8_t byte = head.data[i];
+        nuls[i % 2] += byte == 0;
+        odd += byte < ' ' && byte != 0 && !strchr("\t\n\r\f\b\a\033", byte);
+    }
+    return head.length > 0 && (odd + min_size(nuls[0], nuls[1])) * 20 <= head.length;
+}
+
 static bool detect(const char *path, struct text head)
 {
-    return log_compression(head) ? input_suffix_length(path) > 0 : log_looks_like_text(head);
+    return log_compression(head) ? input_suffix_length(path) > 0 : looks_like_text(head);
 }
 
 /* Up to `most` bytes. */
@@ -47,53 +60,53 @@ static struct text peek_some(struct input *input, size_t most)
     return (struct text){there ? input_peek(input, there) : "", there};
 }
 
-static bool scan_open(struct log_scan *scan, const struct log_file *log, struct error *error)
+static bool pass_open(struct log_pass *pass, const struct log_file *log, struct error *error)
 {
-    *scan = (struct log_scan){.input = input_open(log->path, error)};
-    if (!scan->input)
+    *pass = (struct log_pass){.input = input_open(log->path, error)};
+    if (!pass->input)
         return false;
-    scan->parser = log_parser_new(&log->format);
-    log_parser_set_now(scan->parser, log->modified);
+    pass->parser = log_parser_new(&log->format);
+    log_parser_set_now(pass->parser, log->modified);
     return true;
 }
 
-static void scan_close(struct log_scan *scan)
+static void pass_close(struct log_pass *pass)
 {
-    log_parser_free(scan->parser);
-    input_close(scan->input);
+    log_parser_free(pass->parser);
+    input_close(pass->input);
 }
 
-static bool scan_next(struct log_scan *scan, struct log_entry *entry)
+static bool pass_next(struct log_pass *pass, struct log_entry *entry)
 {
     for (;;) {
-        size_t taken = scan->rest.length == 0
+        size_t taken = pass->rest.length == 0
                            ? 0
-                           : log_parser_take(scan->parser, &scan->cursor, scan->rest,
-                                             scan->is_last_block ? SEQUEL_NONE : SEQUEL_ANY, entry);
+                           : log_parser_take(pass->parser, &pass->cursor, pass->rest,
+                                             pass->is_last_block ? SEQUEL_NONE : SEQUEL_ANY, entry);
         if (taken > 0) {
-            scan->rest = text_after(scan->rest, taken);
+            pass->rest = text_after(pass->rest, taken);
             if (entry->role != ROLE_NONE)
                 return true;
-        } else if (scan->is_last_block) {
+        } else if (pass->is_last_block) {
             return false;
         } else {
-            input_skip(scan->input, scan->block.length - scan->rest.length);
-            scan->block = scan->rest = peek_some(scan->input, BLOCK_SIZE);
-            scan->is_last_block = scan->block.length < BLOCK_SIZE;
+            input_skip(pass->input, pass->block.length - pass->rest.length);
+            pass->block = pass->rest = peek_some(pass->input, BLOCK_SIZE);
+            pass->is_last_block = pass->block.length < BLOCK_SIZE;
         }
     }
 }
 
-static bool find_first_time(struct log_file *log, struct log_scan *scan, struct error *error)
+static bool find_first_time(struct log_file *log, struct log_pass *pass, struct error *error)
 {
     struct log_entry entry;
 
     log->first_time = log->modified;
-    if (input_suffix_length(log->path) && !log_looks_like_text(peek_some(scan->input, SAMPLE_SIZE)))
+    if (input_suffix_length(log->path) && !looks_like_text(peek_some(pass->input, SAMPLE_SIZE)))
         return error_set(error, "%s: %s", log->path,
-                         input_failure(scan->input)
+                         input_failure(pass->input)
                              ?: "only logs are read while compressed; decompress it first");
-    for (int i = 0; i < UNTIMED_MAX && scan_next(scan, &entry); i++) {
+    for (int i = 0; i < UNTIMED_MAX && pass_next(pass, &entry); i++) {
         if (entry.has_time) {
             log->first_time = entry.time;
             return true;
@@ -107,21 +120,21 @@ static bool find_first_time(struct log_file *log, struct log_scan *scan, struct 
 }
 
 /* Only the end is read, where it can be reached. */
-static void find_range(struct log_file *log, struct log_scan *scan, struct time_range *range)
+static void find_range(struct log_file *log, struct log_pass *pass, struct time_range *range)
 {
     struct log_entry entry;
     off_t tail = (log->size - BLOCK_SIZE) & ~(off_t)3; /* between characters in UTF-16 too */
 
     if (!input_suffix_length(log->path) && tail > BLOCK_SIZE) {
-        input_seek(scan->input, tail);
-        scan->block = scan->rest = TEXT("");
+        input_seek(pass->input, tail);
+        pass->block = pass->rest = TEXT("");
     }
     *range = (struct time_range){log->first_time, log->first_time};
-    while (scan_next(scan, &entry))
+    while (pass_next(pass, &entry))
         if (entry.has_time)
             *range = (struct time_range){min_i64(range->start, entry.time),
                                          max_i64(range->end, entry.time)};
-    log->size = input_offset(scan->input) + (off_t)scan->block.length;
+    log->size = input_offset(pass->input) + (off_t)pass->block.length;
 }
 
 static bool load_zone(const char *name, struct buffer *contents)
@@ -152,19 +165,19 @@ static bool configure(struct log_file *log, struct error *error)
 
 static bool survey(struct log_file *log, struct trace_info *info, struct error *error)
 {
-    struct log_scan scan;
+    struct log_pass pass;
     struct stat status;
 
     if (stat(log->path, &status) < 0)
         return error_set(error, "cannot open %s: %s", log->path, strerror(errno));
     log->modified = status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec;
     log->size = status.st_size;
-    if (!scan_open(&scan, log, error))
+    if (!pass_open(&pass, log, error))
         return false;
-    bool ok = find_first_time(log, &scan, error);
+    bool ok = find_first_time(log, &pass, error);
     if (ok)
-        find_range(log, &scan, &info->range);
-    scan_close(&scan);
+        find_range(log, &pass, &info->range);
+    pass_close(&pass);
     return ok;
 }
 
@@ -195,27 +208,27 @@ static bool read_log(void *trace, struct time_range window, struct trace_output 
     const struct log_file *log = trace;
     struct log_events events;
     struct log_entry entry;
-    struct log_scan scan;
+    struct log_pass pass;
     int64_t time = log->first_time;
     off_t reported = 0;
 
     (void)window; /* a log's times need not be in order */
-    if (!scan_open(&scan, log, error))
+    if (!pass_open(&pass, log, error))
         return false;
     log_events_open(&events, output, text_of(log->name), log->format.span_timeout);
-    while (events.wants_more && scan_next(&scan, &entry)) {
+    while (events.wants_more && pass_next(&pass, &entry)) {
         time = entry.time = entry.has_time ? entry.time : time;
         log_events_put(&events, &entry);
-        if (events.wants_more && input_offset(scan.input) != reported) {
-            reported = input_offset(scan.input);
+        if (events.wants_more && input_offset(pass.input) != reported) {
+            reported = input_offset(pass.input);
             events.wants_more =
                 trace_progress(output, (double)reported / (double)max_i64(log->size, reported));
         }
     }
     log_events_close(&events);
-    bool ok = !input_failure(scan.input) ||
-              error_set(error, "%s: %s", log->path, input_failure(scan.input));
-    scan_close(&scan);
+    bool ok = !input_failure(pass.input) ||
+              error_set(error, "%s: %s", log->path, input_failure(pass.input));
+    pass_close(&pass);
     return ok;
 }
 

@@ -1,7 +1,7 @@
 /* Makes events of a log's entries, and keeps the fields of each span until it ends. */
 #pragma once
 
-#include "client/feed/format.h"
+#include "client/feed/file/format.h"
 #include "metrics/log/spans.h"
 
 struct log_events {

@@ -43,6 +43,14 @@ static void adopt_scratch(struct log_content *content)
     content->indexed = 0;
 }
 
+/* `winners` replace the entry's fields of the same names. */
+static void merge_fields(struct log_content *content, struct text winners)
+{
+    content->scratch.length = 0;
+    fields_merge(&content->scratch, buffer_text(&content->fields), winners);
+    adopt_scratch(content);
+}
+
 /* The length of NaN or the like at the start of `text`, or 0. */
 static size_t non_number_length(struct text text)
 {
@@ -266,6 +274,7 @@ static inline bool read_plain(struct log_content *content, struct text text,
         return false;
     if (prefix->level.length > 0)
         fields_add_ascii(&content->fields, TEXT("level"), prefix->level);
+    buffer_add(&content->fields, content->file_field.data, content->file_field.length);
     entry->role = ROLE_POINT;
     entry->time = prefix->time;
     entry->has_time = prefix->has_time && !format->ignores_times;
@@ -292,11 +301,12 @@ static __attribute__((noinline)) void read_fully(struct log_content *content, st
             log_prefix_read(&content->prefixes, text, &prefix);
         parsed = read_syntax(content, text, prefix.rest);
     }
-    if (known.length > 0) {
-        content->scratch.length = 0;
-        fields_merge(&content->scratch, buffer_text(&content->fields), known);
-        adopt_scratch(content);
-    }
+    if (known.length > 0)
+        merge_fields(content, known);
+    if (content->file_field.length > 0 && !lacks(content, LOG_FILE_KEY))
+        merge_fields(content, buffer_text(&content->file_field));
+    else
+        buffer_add(&content->fields, content->file_field.data, content->file_field.length);
     parsed |= apply_patterns(content, text);
     entry->unparsed = !parsed && (format->pattern_count > 0 || format->syntax >= SYNTAX_JSON ||
                                   (allows_json && starts_object(text)));

@@ -8,7 +8,9 @@
 
 enum {
     HOLE_MIN = 4, /* zero bytes; UTF-32 starts a letter with three */
-    DETECTION_BYTES = 4
+    DETECTION_BYTES = 4,
+    SHRED_SAMPLE = 32,
+    SHRED_PERIOD = 3
 };
 
 struct log_parser {
@@ -47,6 +49,7 @@ void log_parser_free(struct log_parser *parser)
         return;
     buffer_free(&parser->content.fields);
     buffer_free(&parser->content.scratch);
+    buffer_free(&parser->content.file_field);
     buffer_free(&parser->converted);
     buffer_free(&parser->joined);
     buffer_free(&parser->marks);
@@ -59,6 +62,13 @@ void log_parser_set_now(struct log_parser *parser, int64_t now)
     parser->content.prefixes.times.now = max_i64(0, min_i64(now, INT64_C(9000000000) * SECOND));
 }
 
+void log_parser_set_file(struct log_parser *parser, const char *path)
+{
+    parser->content.file_field.length = 0;
+    if (path)
+        fields_add_string(&parser->content.file_field, LOG_FILE_KEY, text_of(path));
+}
+
 struct log_cursor log_cursor_for(struct text start)
 {
     return (struct log_cursor){.has_encoding = start.length >= DETECTION_BYTES,
@@ -66,16 +76,18 @@ struct log_cursor log_cursor_for(struct text start)
                                .has_line_feed = memchr(start.data, '\n', start.length) != NULL};
 }
 
-/* Text has few control characters, and NULs only as halves of UTF-16. */
-bool log_looks_like_text(struct text start)
+bool log_looks_shredded(struct text start)
 {
-    size_t odd = 0, nuls[2] = {0};
-    for (size_t i = 0; i < start.length; i++) {
-        uint8_t byte = start.data[i];
-        nuls[i % 2] += byte == 0;
-        odd += byte < ' ' && byte != 0 && !strchr("\t\n\r\f\b\a\033", byte);
+    size_t length = min_size(start.length, SHRED_SAMPLE), odd = 0;
+    if (length > 2 * SHRED_PERIOD &&
+        memcmp(start.data, start.data + SHRED_PERIOD, length - SHRED_PERIOD) == 0)
+        return true;
+    for (size_t at = 0, size; at < length; at += size ? size : 1) {
+        uint32_t c = 0;
+        size = text_decode_utf8(text_after(start, at), &c);
+        odd += size == 0 || (is_control_character(c) && !strchr("\t\n\r\033", (int)c));
     }
-    return start.length > 0 && (odd + min_size(nuls[0], nuls[1])) * 20 <= start.length;
+    return length > 0 && odd * 4 >= length;
 }
 
 const char *log_compression(struct text start)

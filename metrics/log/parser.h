@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "metrics/event/fields.h"
+#include "metrics/log/entry.h"
 #include "metrics/log/format.h"
 
 enum {
@@ -29,27 +29,6 @@ enum log_sequel {
     SEQUEL_NONE       /* the log ends here */
 };
 
-enum log_role {
-    ROLE_NONE, /* the bytes held no entry, as with a blank line */
-    ROLE_POINT,
-    ROLE_START,
-    ROLE_END
-};
-
-struct log_entry {
-    enum log_role role;
-    uint32_t lines;
-    bool has_time;
-    bool unparsed; /* broken JSON, or it fits neither the configured format nor any pattern */
-    bool cut;
-    bool has_status; /* ROLE_END */
-    int32_t status;
-    int32_t pid; /* 0, unless the caller knows it */
-    int64_t time;
-    uint64_t key;       /* equal for a span's start and end */
-    struct text fields; /* at most EVENT_FIELDS_MAX bytes; valid until the parser's next call */
-};
-
 struct log_parser;
 
 /* `format` must outlive the parser. */
@@ -58,6 +37,9 @@ void log_parser_free(struct log_parser *parser);
 
 /* The wall clock at or soon after the writing of the lines. It supplies a missing year. */
 void log_parser_set_now(struct log_parser *parser, int64_t now);
+
+/* Gives the entries that follow the field log_file, or none if `path` is NULL. */
+void log_parser_set_file(struct log_parser *parser, const char *path);
 
 /*
  * Reads the entry that starts `bytes`, and returns how many of them that consumed. It returns 0
@@ -73,8 +55,8 @@ void log_parser_read(struct log_parser *parser, struct text text, struct text kn
 /* A cursor for starting anywhere in a file that begins with `start`. */
 struct log_cursor log_cursor_for(struct text start);
 
-/* Whether a file that starts so could be a log in some encoding. */
-bool log_looks_like_text(struct text start);
+/* Whether a file starts as shred(1) leaves one: with random bytes, or with a short pattern. */
+bool log_looks_shredded(struct text start);
 
 /* The name of the compressor whose output starts so, or NULL. */
 const char *log_compression(struct text start);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "metrics/event/event.h"
-#include "metrics/log/parser.h"
+#include "metrics/log/entry.h"
 #include "metrics/util/table.h"
 
 enum {

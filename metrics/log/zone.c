@@ -11,14 +11,14 @@ struct transition {
 };
 
 /* When the clocks change each year: on a weekday (0 is Sunday) of a month's week (5: the last). */
-struct change {
+struct zone_change {
     int month, week, weekday;
     int32_t time; /* local, from midnight */
 };
 
-struct rule {
+struct zone_rule {
     int32_t standard, summer;
-    struct change start, end; /* month 0: no summer time */
+    struct zone_change start, end; /* month 0: no summer time */
 };
 
 struct zone {
@@ -26,7 +26,7 @@ struct zone {
     struct transition *transitions;
     size_t count;
     bool has_rule; /* for times after the last transition */
-    struct rule rule;
+    struct zone_rule rule;
 };
 
 static bool take(const char **at, char c)
@@ -67,7 +67,7 @@ static bool take_name(const char **at)
     return *at - start >= 3;
 }
 
-static bool take_change(const char **at, struct change *change)
+static bool take_change(const char **at, struct zone_change *change)
 {
     change->time = 2 * HOUR_SECONDS;
     return take(at, ',') && take(at, 'M') && take_number(at, 2, 1, 12, &change->month) &&
@@ -77,12 +77,12 @@ static bool take_change(const char **at, struct change *change)
 }
 
 /* Such rules count westwards. */
-static bool read_rule(const char *at, struct rule *rule)
+static bool read_rule(const char *at, struct zone_rule *rule)
 {
     int32_t west;
     if (!take_name(&at) || !take_time(&at, &west))
         return false;
-    *rule = (struct rule){.standard = -west};
+    *rule = (struct zone_rule){.standard = -west};
     if (*at == '\0')
         return true;
     west -= HOUR_SECONDS;
@@ -183,7 +183,7 @@ void zone_free(struct zone *zone)
     free(zone);
 }
 
-static int64_t change_time(const struct change *change, int year, int32_t offset_before)
+static int64_t change_time(const struct zone_change *change, int year, int32_t offset_before)
 {
     const int thursday = 4; /* 1 January 1970 */
     int64_t first = calendar_days(year, change->month, 1);
@@ -193,7 +193,7 @@ static int64_t change_time(const struct change *change, int year, int32_t offset
     return (first + day) * DAY_SECONDS + change->time - offset_before;
 }
 
-static int32_t rule_offset(const struct rule *rule, int64_t seconds)
+static int32_t rule_offset(const struct zone_rule *rule, int64_t seconds)
 {
     if (rule->start.month == 0)
         return rule->standard;

@@ -16,9 +16,19 @@ crash() {
     pmweave host stop "$PWD/host" >/dev/null
 }
 
+# resume [WRAPPER]...: starts the host, through a command such as nsenter.
 resume() {
-    start_host host --config weave.conf
+    at_exit pmweave host stop "$PWD/host"
+    "$@" pmweave host start "$PWD/host" --name host --config "$PWD/weave.conf" >/dev/null
+    use_host host
     settle
+}
+
+# down COMMAND...: runs it while the agent is dead.
+down() {
+    crash
+    "$@"
+    resume
 }
 
 # stalled COMMAND...: runs it while the agent is stopped, with its files open.

@@ -4,17 +4,25 @@
 # shellcheck source=log_lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/log_lib.sh"
 
-readonly WRITER=/lib/systemd/systemd-journal-remote
-sent=0 file=first
+readonly JOURNALD=/lib/systemd/systemd-journald
+sent=0 file=first late=0 boot=0123456789abcdef0123456789abcdef
+
+# export_entry MESSAGE [FIELD=VALUE]...: as a host that is $late seconds behind would send it.
+export_entry() {
+    sent=$((sent + 1))
+    printf '%s\n' "__REALTIME_TIMESTAMP=$((1736942400 + sent - late))000000" \
+        "__MONOTONIC_TIMESTAMP=$sent" "_BOOT_ID=$boot" "MESSAGE=$1" "${@:2}" ''
+}
+
+receive() {
+    mkdir -p journal
+    systemd-journal-remote --split-mode=none --output="journal/$file.journal" - 2>/dev/null
+}
 
 # send MESSAGE [FIELD=VALUE]...
 send() {
-    [[ -x $WRITER ]] || skip "needs systemd-journal-remote"
-    mkdir -p journal
-    sent=$((sent + 1))
-    printf '%s\n' "__REALTIME_TIMESTAMP=$((1736942400 + sent))000000" \
-        "__MONOTONIC_TIMESTAMP=$sent" _BOOT_ID=0123456789abcdef0123456789abcdef "MESSAGE=$1" \
-        "${@:2}" '' | "$WRITER" --split-mode=none --output="journal/$file.journal" - 2>/dev/null
+    export_entry "$@" >entry
+    receive <entry
 }
 
 follow_journal() {
@@ -88,12 +96,8 @@ test_new_files_are_found_without_inotify() {
     unshare --map-root-user true 2>/dev/null || skip 'needs a user namespace'
     send a
     printf '%s\n' '[journal app]' "directory = $PWD/journal" 'start = beginning' >weave.conf
-    at_exit pmweave host stop "$PWD/host"
     # The limit is that namespace's own.
-    # shellcheck disable=SC2016 # for the inner shell to expand
-    unshare --map-root-user sh -ec 'echo 0 >/proc/sys/user/max_inotify_instances
-        pmweave host start "$PWD/host" --config weave.conf' >/dev/null
-    use_host host
+    resume unshare --map-root-user sh -ec 'echo 0 >/proc/sys/user/max_inotify_instances; "$@"' -
     wait_until messages_are a
     stalled send_to_both
     wait_until messages_are 'a b c'
@@ -105,4 +109,170 @@ test_entries_start_and_end_spans() {
     send Starting JOB_ID=7
     send Finished JOB_ID=7
     assert_equal '["span",1000000000]' "$(each_event '[.type, .duration_ns]')"
+}
+
+send_late() {
+    file=late late=100 boot=${boot//0/f} send "$1"
+}
+
+test_a_host_that_is_late_loses_nothing() {
+    send old
+    send_late older
+    follow_journal
+    send a
+    settle
+    send_late b
+    assert_equal 'a b' "$(sorted_messages)"
+    send c
+    settle
+    crash
+    send_late d
+    resume
+    assert_equal 'a b c d' "$(sorted_messages)"
+}
+
+sorted_messages() {
+    messages | tr ' ' '\n' | sort | paste -sd ' '
+}
+
+test_a_vacuum_is_reported_though_the_file_that_was_read_last_stays() {
+    send a
+    file=user send b
+    follow_journal 'start = beginning'
+    crash
+    send lost
+    rm journal/first.journal
+    file=second send c
+    resume
+    assert_equal 'a b c LOSS' "$(messages)"
+    crash
+    resume
+    assert_equal 'a b c LOSS' "$(messages)" 'after a restart'
+}
+
+test_a_file_may_be_copied_over_while_it_is_read() {
+    local agent round
+    for ((round = 1; round <= 20000; round++)); do export_entry "$round"; done | receive
+    mv journal/first.journal whole
+    start_with '[agent]' 'memory = 256M' '[journal app]' "directory = $PWD/journal"
+    agent=$(metric weave.agent.pid)
+    for ((round = 0; round < 20; round++)); do
+        cp whole journal/first.journal
+        sleep 0.01 # for the agent to start reading
+    done
+    wait_until metric_is 20000 weave.log.entries app
+    assert_equal "$agent" "$(metric weave.agent.pid)"
+    assert_equal "$(seq -s ' ' 20000)" "$(messages)"
+}
+
+test_a_file_may_be_replaced_by_a_later_copy_or_by_another() {
+    send a
+    follow_journal 'start = beginning'
+    mv journal/first.journal journal/away
+    settle
+    mv journal/away journal/first.journal
+    cp journal/first.journal copy
+    crash
+    send b
+    cp journal/first.journal copy
+    resume
+    mv copy journal/first.journal
+    send c
+    assert_equal 'a b c' "$(messages)"
+
+    mkdir other
+    (cd other && send d)
+    stalled cp other/journal/first.journal journal/first.journal
+    wait_until messages_are 'a b c d LOSS'
+}
+
+# The real journald, and an agent that reads "the system's journal", in namespaces of their own.
+start_journald() {
+    need_root 'to run journald'
+    [[ -x $JOURNALD && -e /etc/machine-id ]] || skip 'needs a machine that has systemd'
+    mkdir -p run/systemd/journald.conf.d run/log log
+    printf '%s\n' '[Journal]' ReadKMsg=no Audit= ForwardToWall=no ForwardToSyslog=no \
+        SystemKeepFree=0 RuntimeKeepFree=0 >run/systemd/journald.conf.d/test.conf
+    tr -d - </proc/sys/kernel/random/uuid >machine-id
+    # shellcheck disable=SC2016 # for the inner shell to expand
+    background unshare --mount --net sh -ec 'mount --bind run /run; mount --bind log /var/log
+        mount -t tmpfs test /run/log; mount --bind machine-id /etc/machine-id; exec "$0"' $JOURNALD
+    journald=$!
+    wait_until test -S run/systemd/journal/dev-log
+    printf '%s\n' '[journal app]' 'start = beginning' "$@" >weave.conf
+    resume_beside_journald
+}
+
+resume_beside_journald() {
+    resume nsenter --mount --target "$journald"
+}
+
+# say MESSAGE: returns once journald has written it.
+say() {
+    logger --socket run/systemd/journal/dev-log --tag test "$1"
+    wait_until grep -rqaF "MESSAGE=$1" "/proc/$journald/root/run/log" log
+}
+
+flush_journald() {
+    mkdir log/journal
+    kill -USR1 "$journald"
+    wait_until test -e run/systemd/journal/flushed
+}
+
+rotate_journald() {
+    local before
+    before=$(stat -c %i log/journal/*/system.journal)
+    kill -USR2 "$journald"
+    say "$1"
+    wait_until is_rotated "$before"
+}
+
+is_rotated() {
+    [[ $(stat -c %i log/journal/*/system.journal 2>&1 || true) != "$1" ]]
+}
+
+test_journald_flushes_and_rotates_while_the_agent_runs() {
+    start_journald 'match = SYSLOG_IDENTIFIER=test'
+    say a-1
+    wait_until messages_are a-1
+    stalled eval 'say b-1; flush_journald; say c-1'
+    rotate_journald d-1
+    say e-1
+    wait_until messages_are 'a-1 b-1 c-1 d-1 e-1'
+    wait_until metric_is 1 weave.log.files app
+    crash
+    rm log/journal/*/system@*
+    resume_beside_journald
+    assert_equal 'a-1 b-1 c-1 d-1 e-1' "$(messages)"
+}
+
+test_journald_flushes_and_vacuums_while_the_agent_is_down() {
+    start_journald
+    say a-1
+    wait_until has_said a-1
+    crash
+    say b-1
+    flush_journald
+    say c-1
+    resume_beside_journald
+    wait_until has_said 'a-1 b-1 c-1'
+    wait_until metric_is 1 weave.log.files app
+    crash
+    say lost-1
+    say lost-2
+    rotate_journald d-1
+    say e-1
+    rm log/journal/*/system@*
+    resume_beside_journald
+    wait_until metric_is 1 weave.log.losses app
+    assert_equal "$(last_number)" "$(events 'map(.count // 1) | add')" 'delivered and lost'
+}
+
+has_said() {
+    [[ $(each_event 'select(.fields.syslog_identifier == "test").fields.message') == "$1" ]]
+}
+
+# How many entries journald has written, from the header of its file.
+last_number() {
+    od -An -j160 -N8 -tu8 log/journal/*/system.journal | tr -d ' '
 }

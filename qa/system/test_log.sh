@@ -97,6 +97,35 @@ test_globs_find_files_that_appear_later() {
     assert_equal 4 "$(metric weave.log.files app)"
 }
 
+test_a_field_names_the_file_where_there_can_be_several() {
+    mkdir -p pods/{one,two}
+    start_with '[log app]' "path = $PWD/pods/*/0.log"
+    echo a >pods/one/0.log
+    settle
+    exec 7>>pods/two/0.log
+    echo '{"msg":"b","log_file":"forged"}' >&7
+    settle
+    mv pods/two/0.log{,.1}
+    echo c >&7
+    assert_equal "$PWD/pods/one/0.log $PWD/pods/two/0.log $PWD/pods/two/0.log" \
+        "$(each_event .fields.log_file)"
+    assert_equal 'b c' "$(each_event .fields.message -x 'log_file =~ "/two/"')"
+}
+
+test_a_refused_configuration_keeps_the_place() {
+    start_with '[log app]' "path = $PWD/app.log"
+    echo a >app.log
+    settle
+    kill_agent
+    echo b >>app.log
+    echo 'mistake = 1' >>host/weave.conf
+    kill -HUP "$(<host/pmcd.pid)"
+    wait_until metric_is 0 weave.agent.reloads 2>/dev/null
+    assert_equal a "$(messages)"
+    reload_with '[log app]' "path = $PWD/app.log"
+    assert_equal 'a b' "$(messages)"
+}
+
 test_fields_are_typed_and_filtered_in_the_agent() {
     start_with '[log app]' "path = $PWD/app.log" 'pattern = ^GET (?<url>\S+) ; (?<ms>\d+)'
     printf '%s\n' '{"ms":900,"msg":"json"}' 'ms=80 msg=quick' 'ms=1000 msg=logfmt' \
@@ -119,6 +148,23 @@ test_lines_become_spans_across_a_crash() {
     assert_equal 4 "$(recent | jq -s 'map(.id // empty) | unique | length')"
     assert_equal '1736942401 begin b,1736942403 end b 7' \
         "$(each_event 'select(.fields.key == "b").fields | "\(.message),\(.end_message)"')"
+}
+
+test_a_log_gives_the_same_spans_live_and_imported() {
+    local line words=(begin end other)
+    local shape='map([.type, .time, .duration_ns, .state, .status, .fields]) | sort | .[]'
+    RANDOM=${WEAVE_TEST_SEED:-1}
+    for ((line = 0; line < 1000; line++)); do
+        echo "$((1736942400 + line)) ${words[RANDOM % 3]} k$((RANDOM % 9)) $((RANDOM % 3))"
+    done >app.log
+    printf '1736943400 end k%s 0\n' {0..8} >>app.log
+    start_with '[log app]' "path = $PWD/app.log" "${SPANS[@]}" 'span_timeout = 20s' \
+        'start = beginning'
+    recent | jq -sc "$shape" >live
+    pmweave import -o imported --config weave.conf app.log >/dev/null
+    pmweave dump -a imported --json | jq -sc "$shape" | diff live -
+    assert_contains "$(<live)" '20000000000,"unfinished"'
+    assert_contains "$(<live)" '"done",2'
 }
 
 test_a_span_without_an_end_times_out() {
@@ -163,7 +209,7 @@ test_a_bad_section_is_refused_with_its_line() {
 path = app.log|path: expected an absolute path
 path = /a /b|path: give each path a line of its own
 timezon = UTC|unknown key 'timezon' in [log]; did you mean 'timezone'?
-[log /var/log/a]|the name of a [log] section is public
+[log /var/log/a]|the name of a [log] section must be one word
 [log b]|a [log] section needs a path
 [journal app]|the log on line 1 is named 'app' too
 END

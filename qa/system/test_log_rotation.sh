@@ -24,12 +24,6 @@ rotate() {
     logrotate --force --state logrotate.state logrotate.conf
 }
 
-down() {
-    crash
-    "$@"
-    resume
-}
-
 # For copies that the agent did not see being made, of which it cannot know that they are whole.
 lines() {
     each_event '.fields.message // empty'
@@ -48,10 +42,13 @@ test_the_old_descriptor_is_read_after_a_rename() {
 }
 
 test_a_deleted_file_is_read_until_its_writer_closes_it() {
-    follow_log
+    mkdir logs
+    write a
+    start_with '[log app]' "path = $PWD/logs/app.log" 'start = beginning' 'rotate_wait = 1ms'
     exec 7>>logs/app.log
     rm logs/app.log
     wait_until state_is missing
+    sleep 1.5 # the pause is the input
     printf 'b\nunended' >&7
     exec 7>&-
     wait_until metric_is 0 weave.log.files app
@@ -123,6 +120,75 @@ test_a_copy_is_not_read_while_it_waits_for_the_truncation() {
     : >logs/app.log
     write c
     assert_equal 'a b c' "$(messages)"
+}
+
+test_a_log_that_starts_like_a_copy_is_read_once_it_differs() {
+    follow_log '*.log'
+    echo a >logs/app-2.log
+    assert_equal a "$(messages)"
+    echo b >>logs/app-2.log
+    wait_until messages_are 'a a b'
+}
+
+test_a_run_that_writes_the_same_lines_is_no_copy() {
+    follow_log
+    down eval 'rotate create; write a; sleep 0.02; rotate create; write a'
+    assert_equal 'a a a' "$(messages)"
+}
+
+test_lines_that_come_and_go_in_an_empty_log_are_reported() {
+    mkdir logs
+    : >logs/app.log
+    start_with '[log app]' "path = $PWD/logs/app.log"
+    sleep 0.02 # file times are coarse
+    stalled touch logs/app.log
+    settle
+    sleep 0.02
+    stalled eval ': >logs/app.log'
+    settle
+    down true
+    assert_equal '' "$(messages)"
+    stalled eval 'write lost; : >logs/app.log'
+    assert_equal LOSS "$(messages)"
+    down eval 'write lost; : >logs/app.log'
+    assert_equal 'LOSS LOSS' "$(messages)"
+}
+
+# NFS refuses a lease as if the file had a writer.
+test_a_rotated_file_is_closed_where_no_lease_is_granted() {
+    mkdir logs
+    write a
+    printf '%s\n' '[log app]' "path = $PWD/logs/app.log" 'start = beginning' 'rotate_wait = 1ms' \
+        >weave.conf
+    resume "$WEAVE_BUILD/no_lease"
+    mv logs/app.log logs/app.log.1
+    wait_until metric_is 0 weave.log.files app
+    echo b >>logs/app.log.1 # as from another host
+    wait_until messages_are 'a b'
+    wait_until metric_is 0 weave.log.files app
+    down rm logs/app.log.1
+    assert_equal 'a b' "$(messages)"
+}
+
+test_a_file_that_overlayfs_copies_up_is_the_same_file() {
+    need_root 'to mount'
+    mkdir lower upper work logs
+    echo a >lower/one.log
+    echo b >lower/two.log
+    sleep 0.02 # file times are coarse
+    background unshare --mount sh -c \
+        'mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work test logs; : >tried; exec sleep 600'
+    local merged=/proc/$!/root$PWD/logs inside=(nsenter --mount --target $!)
+    wait_until test -e tried
+    [[ -e $merged/one.log ]] || skip 'cannot mount overlayfs here'
+    printf '%s\n' '[log app]' "path = $PWD/logs/*.log" 'start = beginning' >weave.conf
+    resume "${inside[@]}"
+    echo c >>"$merged/one.log"
+    settle
+    crash
+    echo d >>"$merged/two.log"
+    resume "${inside[@]}"
+    assert_equal 'a b c d' "$(messages | tr ' ' '\n' | sort | paste -sd ' ')"
 }
 
 copy_a_new_file() {

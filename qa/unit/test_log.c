@@ -424,6 +424,23 @@ START_TEST(bad_settings_name_the_cause)
 }
 END_TEST
 
+START_TEST(shredded_bytes_are_told_from_lines)
+{
+    unsigned seed = 1;
+    for (int round = 0; round < 1000; round++) {
+        char noise[64];
+        for (size_t i = 0; i < sizeof noise; i++)
+            noise[i] = (char)(rand_r(&seed) >> 8);
+        ck_assert(log_looks_shredded((struct text){noise, sizeof noise}));
+    }
+    ck_assert(log_looks_shredded(TEXT("UUUUUUUUUUUUUUUUUUUUUUUUUUUUUUUUUUUUUUline 9\n")));
+    ck_assert(!log_looks_shredded(TEXT("")) && !log_looks_shredded(TEXT("a\n")));
+    ck_assert(!log_looks_shredded(TEXT("サーバーを起動しました。サーバーを起動しました。\n")));
+    ck_assert(!log_looks_shredded(TEXT("\xff\xfes\0t\0a\0r\0t\0e\0d\0\r\0\n\0")));
+    ck_assert(!log_looks_shredded(TEXT("caf\xe9 cr\xe8me ouvert\n")));
+}
+END_TEST
+
 START_TEST(rotated_names)
 {
     static const char *const rotated[] = {"a.log.1", "a.log-20250115", "a.log.2025-01-15_12.gz",
@@ -437,7 +454,10 @@ START_TEST(rotated_names)
     ck_assert(log_name_is_related("a.log", "a-2025-01-15.log.gz"));
     ck_assert(!log_name_is_related("a.log", "a-error.log"));
     ck_assert(log_name_derives_from("a-20250115.log", "a.log"));
+    ck_assert(log_name_derives_from("a.log.1.old", "a.log"));
+    ck_assert(log_name_derives_from("a.log.1", "a.log.tmp"));
     ck_assert(!log_name_derives_from("a-error.log", "a.log"));
+    ck_assert(!log_name_derives_from("a-2.log", "a-1.log"));
 }
 END_TEST
 
@@ -448,4 +468,4 @@ UNIT_SUITE("log", well_known_times, what_is_not_the_lines_time_is_left_alone, co
            a_long_line_is_one_entry_and_is_marked, entries_are_joined, patterns_start_and_end_spans,
            a_span_ends_with_its_line_its_timeout_or_another_start,
            malformed_text_is_replaced_and_the_rest_is_kept, running_spans_are_limited,
-           bad_settings_name_the_cause, rotated_names)
+           bad_settings_name_the_cause, shredded_bytes_are_told_from_lines, rotated_names)

@@ -73,14 +73,13 @@ static void add_senders_field(struct journal_entry *entry, struct text name, str
     add_field(entry, is_taken ? (struct text){key, prefix.length + lower.length} : lower, value);
 }
 
-void journal_entry_add(struct journal_entry *entry, struct text item, char *const *matches,
-                       size_t match_count)
+void journal_entry_add(struct journal_entry *entry, struct text item)
 {
     const char *equals = memchr(item.data, '=', item.length);
     if (!equals || equals == item.data)
         return;
-    for (size_t i = 0; i < match_count; i++)
-        entry->matched |= (uint64_t)text_equal(item, text_of(matches[i])) << i;
+    for (size_t i = 0; i < entry->matches->count; i++)
+        entry->matched |= (uint64_t)text_equal(item, text_of(entry->matches->items[i])) << i;
 
     struct text name = {item.data, (size_t)(equals - item.data)};
     struct text value = text_cut(text_after(item, name.length + 1), LOG_ENTRY_MAX);
@@ -96,13 +95,13 @@ void journal_entry_add(struct journal_entry *entry, struct text item, char *cons
     }
 }
 
-bool journal_entry_matches(const struct journal_entry *entry, char *const *matches,
-                           size_t match_count)
+bool journal_entry_matches(const struct journal_entry *entry)
 {
-    for (size_t i = 0; i < match_count; i++) {
+    char *const *matches = entry->matches->items;
+    for (size_t i = 0; i < entry->matches->count; i++) {
         size_t name_length = strcspn(matches[i], "=") + 1;
         bool satisfied = false;
-        for (size_t other = 0; other < match_count; other++)
+        for (size_t other = 0; other < entry->matches->count; other++)
             satisfied |= (entry->matched >> other & 1) &&
                          strncmp(matches[i], matches[other], name_length) == 0;
         if (!satisfied)

@@ -1,3 +1,2 @@
 BUILD_PACKAGES += libsystemd-dev
 AGENT_LIBS += -lsystemd
-CHECK_PACKAGES += systemd-journal-remote

@@ -2,6 +2,8 @@
 
 #include "pmda/source/log/names.h"
 
+#include <linux/magic.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 enum {
@@ -22,12 +24,15 @@ static bool may_be_copy(const struct tail *tail, const struct found_file *file)
         tail->mark.head_length == 0 ||
         max_i64(file->facts.born, file->facts.modified) < tail->mark.copies_since)
         return false;
-    if (file->kind >= FOUND_RELATED)
-        return copy_is_owned_like(tail, file);
-    if (file->kind == FOUND_ROTATED)
-        return true;
-    /* A program that is run again may write the same lines into a new file. */
-    return tail->truncated || tail->mark.offset >= CONVINCING_LENGTH;
+    return file->kind < FOUND_RELATED || copy_is_owned_like(tail, file);
+}
+
+/* overlayfs gives a file a new time of birth when it is first written, and keeps its number. */
+static bool is_copied_up(const struct tail *tail, const struct found_file *file)
+{
+    struct statfs system;
+    return file->facts.inode == tail->mark.inode && fstatfs(file->directory, &system) == 0 &&
+           system.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
 bool copy_is_of(const struct tail *tail, const struct found_file *file, int opened)
@@ -36,12 +41,16 @@ bool copy_is_of(const struct tail *tail, const struct found_file *file, int open
            (file->facts.size < tail->mark.offset || tail_fits(tail, opened));
 }
 
-/* If we read on while the copy was being made, only its name can confirm it. */
-static bool is_confirmed(const struct tail *tail, const struct found_file *file)
+/* Whether more than the content says that it is a copy, where the content is not enough. */
+static bool is_confirmed(const struct listing *listing, const struct tail *tail,
+                         const struct found_file *file)
 {
-    return file->facts.size >= tail->mark.offset ||
-           (tail->truncated && (file->kind == FOUND_ROTATED ||
-                                (tail->name && log_name_derives_from(file->name, tail->name))));
+    /* We may have read on while the copy was being made. */
+    if (file->facts.size < tail->mark.offset)
+        return tail->truncated && listing_is_rotation(listing, file);
+    /* A program that is run again may write the same lines into a new file. */
+    return file->kind != FOUND_MATCH || tail->truncated || tail->mark.offset >= CONVINCING_LENGTH ||
+           is_copied_up(tail, file) || listing_is_rotation(listing, file);
 }
 
 struct found_file *copy_find(struct listing *listing, const struct tail *tail, int *descriptor)
@@ -49,13 +58,12 @@ struct found_file *copy_find(struct listing *listing, const struct tail *tail, i
     struct found_file *best = NULL;
     for (size_t i = 0; i < listing->files.count; i++) {
         struct found_file *file = &listing->files.items[i];
-        if (!may_be_copy(tail, file) || !is_confirmed(tail, file) ||
-            (best && file->facts.size <= best->facts.size))
+        if (!may_be_copy(tail, file) || (best && file->facts.size <= best->facts.size))
             continue;
         int opened = listing_open(listing, file);
         if (opened < 0)
             continue;
-        if (!copy_is_of(tail, file, opened)) {
+        if (!copy_is_of(tail, file, opened) || !is_confirmed(listing, tail, file)) {
             close(opened);
             continue;
         }
@@ -71,8 +79,26 @@ bool copy_may_lack_lines(const struct tail *tail, const struct found_file *copy)
 {
     if (tail->size > tail->mark.offset && (!copy || tail->size > copy->facts.size))
         return true;
-    /* A retired file has no writer left. */
-    if (tail->mark.retired || tail->last_write <= tail->seen_at)
+    /* An earlier copy has no writer. */
+    if ((tail->mark.retired && !tail->was_renamed) || tail->last_write <= tail->seen_at)
         return false;
     return !copy || tail->last_write > watcher_creation(tail->watcher, copy->directory, copy->name);
+}
+
+bool copy_may_be_made_from(const struct tail *tail, const struct found_file *file)
+{
+    struct file_facts original;
+    if (tail->file < 0 || tail->truncated)
+        return false;
+    /* The tail has gone on in the last copy before a truncation, and this may be an earlier one. */
+    if (tail->has_moved)
+        return file->facts.size > 0 && file->facts.modified <= tail->modified &&
+               file->facts.modified >= tail->mark.copies_since && copy_is_owned_like(tail, file) &&
+               log_name_is_rotated("*", file->name, strlen(file->name));
+    if (!tail->name || !log_name_derives_from(file->name, tail->name) ||
+        file->facts.born < tail->mark.born)
+        return false;
+    /* A copy is made before its original is deleted or moved away. */
+    return tail->listed ||
+           (file_facts_read(tail->file, "", &original) && file->facts.modified <= original.changed);
 }

@@ -15,3 +15,6 @@ struct found_file *copy_find(struct listing *listing, const struct tail *tail, i
 /* Whether lines may have been written to the truncated file that were neither read nor are in
  * `copy`, which is NULL if there is none. */
 bool copy_may_lack_lines(const struct tail *tail, const struct found_file *copy);
+
+/* Whether names and times allow that `file` was copied from the tail's file as that is now. */
+bool copy_may_be_made_from(const struct tail *tail, const struct found_file *file);

@@ -10,6 +10,12 @@ struct tail *follower_tail_of(const struct follower *follower, const struct file
     return NULL;
 }
 
+bool follower_store(const struct follower *follower, const struct tail *tail)
+{
+    struct bookmark bookmark = tail_bookmark(tail);
+    return log_store_bookmark(follower->output.sink, &bookmark);
+}
+
 void follower_lose(struct follower *follower, int64_t since, const struct bookmark *bookmark)
 {
     log_output_lose(&follower->output, since, COUNT_UNKNOWN, bookmark);
@@ -28,48 +34,43 @@ void follower_drop(struct follower *follower, size_t index, bool lost)
     array_drop(follower->tails.items + index, follower->tails.count-- - index, 1, sizeof tail);
 }
 
-struct follower *follower_open(struct sink *sink, struct watcher *watcher,
-                               const struct file_settings *settings,
-                               const struct bookmark *bookmarks, size_t bookmark_count)
+void follower_open(void *opaque, struct watcher *watcher, const struct bookmark *bookmarks,
+                   size_t bookmark_count)
 {
-    struct follower *follower = must_calloc(1, sizeof *follower);
-    follower->settings = settings;
+    struct follower *follower = opaque;
+    uint64_t section = follower->output.settings->key;
     follower->watcher = watcher;
-    follower->needs_scan = true;
-    log_output_open(&follower->output, sink, &settings->shared);
-
     for (const struct bookmark *at = bookmarks; at < bookmarks + bookmark_count; at++) {
-        struct tail *tail = tail_restore(watcher, at, settings->shared.key);
+        struct tail *tail = tail_restore(watcher, at, section);
         if (tail)
             *ARRAY_PUSH(follower->tails) = tail;
-        else if (at->key == settings->shared.key && at->length == sizeof follower->mark)
+        else if (at->key == section && at->length == sizeof follower->mark)
             memcpy(&follower->mark, at->value, sizeof follower->mark);
     }
     if (follower->mark.kind != MARK_SECTION_1)
-        follower->mark = (struct section_mark){.kind = MARK_SECTION_1};
-    return follower;
+        follower->mark = (struct follower_mark){.kind = MARK_SECTION_1};
+    follower_reconfigure(follower);
 }
 
-void follower_reconfigure(struct follower *follower, const struct file_settings *settings)
+void follower_reconfigure(void *opaque)
 {
-    follower->settings = settings;
-    follower->needs_scan = true;
-    log_output_reconfigure(&follower->output, &settings->shared);
+    struct follower *follower = opaque;
+    follower->settings = (const struct file_settings *)follower->output.settings;
     for (size_t i = 0; i < follower->tails.count; i++)
         follower->tails.items[i]->tried = follower->tails.items[i]->watch = -1;
 }
 
-void follower_close(struct follower *follower)
+void follower_close(void *opaque)
 {
+    struct follower *follower = opaque;
     for (size_t i = 0; i < follower->tails.count; i++)
         tail_free(follower->tails.items[i]);
     free(follower->tails.items);
-    log_output_close(&follower->output);
-    free(follower);
 }
 
-bool follower_owns(const struct follower *follower, uint64_t bookmark_key)
+bool follower_owns(const void *opaque, uint64_t bookmark_key)
 {
+    const struct follower *follower = opaque;
     for (size_t i = 0; i < follower->tails.count; i++)
         if (follower->tails.items[i]->key == bookmark_key)
             return true;
@@ -85,31 +86,32 @@ static void count_files(struct follower *follower)
         counters->files += tail->file >= 0;
         counters->backlog += tail->size > tail->mark.offset ? tail->size - tail->mark.offset : 0;
     }
-    log_output_post(&follower->output);
 }
 
-bool follower_read(struct follower *follower, bool flush, struct buffer *window)
+bool follower_read(struct follower *follower, bool flush)
 {
     struct tail_timeout timeout = {follower->settings->join_wait, follower->settings->line_wait,
                                    SEQUEL_ANY};
-    bool more = false;
-    /* Until a scan has settled things, lines could come out of order. */
-    if (follower->needs_scan)
-        return true;
+    bool more = false, older_is_unread = false;
     for (size_t i = 0; i < follower->tails.count; i++) {
         struct tail *tail = follower->tails.items[i];
         if (tail->file < 0)
             continue;
-        timeout.at_least = flush || tail->finished ? SEQUEL_NONE : SEQUEL_ANY;
-        bool has_more = tail_read(tail, &follower->output, &timeout, window);
+        timeout.at_least = flush || tail->plan != TAIL_GOES_ON ? SEQUEL_NONE : SEQUEL_ANY;
+        bool has_more = tail_read(tail, &follower->output, &timeout, !older_is_unread);
         follower->needs_scan |= tail->truncated;
         more |= has_more;
         /* What was rotated away comes before what took its place. */
-        if (has_more && tail->rotated_at != 0)
-            break;
-        if (tail->finished && !tail->truncated)
+        older_is_unread |= has_more && tail->rotated_at != 0;
+        if (has_more || tail->truncated || tail->plan == TAIL_GOES_ON)
+            continue;
+        if (tail->plan == TAIL_TO_DROP || tail->error != 0) {
             follower_drop(follower, i--, tail->error != 0);
+        } else {
+            tail_close(tail, MARK_QUIET_1);
+            follower_store(follower, tail);
+        }
     }
     count_files(follower);
-    return more || follower->needs_scan;
+    return (more && !follower->output.is_waiting) || follower->needs_scan;
 }

@@ -7,43 +7,42 @@ struct file_settings {
     struct log_settings shared;
     char **globs;
     size_t glob_count;
-    int64_t join_wait, line_wait;
+    bool has_many_files; /* or may have, so that each event must name its own */
+    int64_t join_wait, line_wait, rotate_wait;
 };
 
-struct section_mark {
+struct follower_mark {
     uint32_t kind, unused;
     uint64_t globs_hash; /* 0 before the first scan */
     /* A wall time: each rotated file that is older has been read, or was never to be. */
-    int64_t horizon;
+    int64_t checked_until;
 };
 
 struct follower {
     struct log_output output; /* first, as sections.h needs */
     const struct file_settings *settings;
-    struct section_mark mark;
+    struct follower_mark mark;
     struct watcher *watcher;
     ARRAY_OF(struct tail *) tails; /* oldest first */
     int64_t scanned_at;            /* raw time at which a scan was last completed, or 0 */
+    uint64_t scan_moment;          /* the watcher's, when that scan began */
     bool has_lost;                 /* and has said so, since then */
     bool needs_scan;
+    bool has_new_copy; /* which may yet turn out to be a log of its own */
 };
 
-struct follower *follower_open(struct sink *sink, struct watcher *watcher,
-                               const struct file_settings *settings,
-                               const struct bookmark *bookmarks, size_t bookmark_count);
-/* The watcher has been opened anew. */
-void follower_reconfigure(struct follower *follower, const struct file_settings *settings);
-/* Leaves the bookmarks. */
-void follower_close(struct follower *follower);
+/* As struct log_kind has them. */
+void follower_open(void *follower, struct watcher *watcher, const struct bookmark *bookmarks,
+                   size_t bookmark_count);
+void follower_reconfigure(void *follower);
+void follower_close(void *follower);
+bool follower_owns(const void *follower, uint64_t bookmark_key);
 
-/* Whether it is a tail's. */
-bool follower_owns(const struct follower *follower, uint64_t bookmark_key);
+/* Reads a little of each file. Returns whether to call it again. */
+bool follower_read(struct follower *follower, bool flush);
 
-/* Reads a little of each file. Returns whether more is waiting. */
-bool follower_read(struct follower *follower, bool flush, struct buffer *window);
-
-/* Brings the tails into line with the directories, and has them watched. In scan.c. */
-void follower_scan(struct follower *follower);
+/* False if there is no room for the tail's bookmark. */
+bool follower_store(const struct follower *follower, const struct tail *tail);
 
 /* The tail of that file, or NULL. */
 struct tail *follower_tail_of(const struct follower *follower, const struct file_facts *facts);

@@ -1,1 +1,1 @@
-CHECK_PACKAGES += tzdata logrotate
+CHECK_PACKAGES += tzdata

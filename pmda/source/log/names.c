@@ -58,20 +58,35 @@ bool log_name_is_related(const char *glob, const char *name)
     return dot && matches_unmarked(glob, plain, (size_t)(dot - name));
 }
 
-/* Whether `name` is `original` with a mark put in at `at`. */
-static bool is_marked_at(const char *name, const char *original, size_t at)
+size_t log_name_without_tmp(const char *name)
 {
-    size_t length = strlen(name), original_length = strlen(original);
-    return length > original_length && memcmp(name, original, at) == 0 &&
-           strcmp(name + at + length - original_length, original + at) == 0 &&
-           is_rotation_mark((struct text){name + at, length - original_length});
+    const char *dot = strrchr(name, '.');
+    return dot && strcmp(dot, ".tmp") == 0 ? (size_t)(dot - name) : strlen(name);
+}
+
+/* Whether `name` is `start`, a mark and `end`. */
+static bool is_marked_between(struct text name, struct text start, struct text end)
+{
+    return name.length > start.length + end.length && text_starts_with(name, start) &&
+           text_equal(text_after(name, name.length - end.length), end) &&
+           is_rotation_mark(
+               (struct text){name.data + start.length, name.length - start.length - end.length});
+}
+
+static struct text extension_of(struct text name)
+{
+    const char *dot = memrchr(name.data, '.', name.length);
+    return text_after(name, dot ? (size_t)(dot - name.data) : name.length);
 }
 
 bool log_name_derives_from(const char *name, const char *original)
 {
-    const char *dot = strrchr(original, '.');
-    return is_marked_at(name, original, strlen(original)) ||
-           (dot && is_marked_at(name, original, (size_t)(dot - original)));
+    struct text rotated = text_of(name), whole = {original, log_name_without_tmp(original)};
+    struct text extension = extension_of(whole), stem = {original, whole.length - extension.length};
+    return text_starts_with(rotated, stem) &&
+           (is_marked_between(rotated, whole, TEXT("")) ||
+            is_marked_between(rotated, stem, extension) ||
+            is_marked_between(rotated, whole, extension_of(rotated)));
 }
 
 void log_name_escape(struct buffer *glob, const char *literal)

@@ -14,7 +14,11 @@ bool log_name_is_rotated(const char *glob, const char *name, size_t length);
  * date before its last dot, as app-20250115.log. It may be compressed. */
 bool log_name_is_related(const char *glob, const char *name);
 
-/* Whether `name` could be a rotation of `original`: app.log.1, or app-20250115.log. */
+/* The length of `name` without .tmp, which logrotate adds to a file that it is about to copy. */
+size_t log_name_without_tmp(const char *name);
+
+/* Whether `name` could be a rotation of `original`, which may end in .tmp: app.log.1,
+ * app.log.1.old or app-20250115.log. */
 bool log_name_derives_from(const char *name, const char *original);
 
 /* Adds a glob that matches just `literal`. */

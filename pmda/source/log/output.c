@@ -24,6 +24,13 @@ int64_t log_wall_now(void)
     return clock_read(CLOCK_REALTIME_COARSE);
 }
 
+struct bookmark log_bookmark(uint64_t key, struct text value)
+{
+    struct bookmark bookmark = {.key = key, .length = value.length};
+    memcpy(bookmark.value, value.data, value.length);
+    return bookmark;
+}
+
 bool log_store_bookmark(struct sink *sink, const struct bookmark *bookmark)
 {
     sink_begin_batch(sink);
@@ -140,6 +147,11 @@ void log_output_reconfigure(struct log_output *output, const struct log_settings
     output->name = text_of(settings->event_name);
     output->parser = log_parser_new(&settings->format);
     output->spans.timeout = settings->format.span_timeout;
+    registry_set_owner(INDOM_LOG, settings->instance,
+                       &(struct counter_owner){.source = SOURCE_LOG,
+                                               .uid = output->uid,
+                                               .audience = settings->audience,
+                                               .name = output->name});
 }
 
 void log_output_close(struct log_output *output)
@@ -150,6 +162,13 @@ void log_output_close(struct log_output *output)
     free(output->staged);
     free(output->points);
     free(output->fields);
+}
+
+bool log_output_has_room(struct log_output *output)
+{
+    output->is_waiting =
+        output->is_waiting || !sink_has_room(output->sink, output->settings->audience);
+    return !output->is_waiting;
 }
 
 bool log_output_stage(struct log_output *output, const struct log_entry *entry, uint64_t offset,
@@ -214,12 +233,11 @@ void log_output_commit(struct log_output *output, log_bookmarker *bookmarker, vo
             output->points[i].time = output->arrival + (int64_t)i;
 
     for (size_t next = 0; next < output->staged_count;) {
-        struct bookmark bookmark;
         sink_begin_batch(output->sink);
         do
             next += send_entries(output, next);
         while (next < output->staged_count && !sink_batch_is_full(output->sink));
-        bookmarker(context, &output->staged[next - 1].end, &bookmark);
+        struct bookmark bookmark = bookmarker(context, &output->staged[next - 1].end);
         sink_commit(output->sink, &bookmark);
     }
     output->staged_count = output->fields_length = 0;
@@ -239,7 +257,7 @@ void log_output_lose(struct log_output *output, int64_t since, int64_t count,
     sink_commit(output->sink, bookmark);
 }
 
-struct sweep {
+struct span_sweep {
     struct log_output *const *outputs;
     size_t count;
     int64_t now;
@@ -253,7 +271,8 @@ static bool may_run_on(struct log_output *output, uint64_t key, uint64_t id, int
         span->arrival = now;
     if (!span)
         return false;
-    if (format->start_pattern && now - span->arrival < format->span_timeout)
+    /* While the log waits, the span's end may be among its unread lines. */
+    if (format->start_pattern && (output->is_waiting || now - span->arrival < format->span_timeout))
         return true;
     log_spans_remove(&output->spans, key);
     return false;
@@ -262,7 +281,7 @@ static bool may_run_on(struct log_output *output, uint64_t key, uint64_t id, int
 static bool sweep_span(void *context, const struct event *span, int64_t start, uint64_t owner,
                        struct span_end *end)
 {
-    const struct sweep *sweep = context;
+    const struct span_sweep *sweep = context;
     (void)start;
     for (size_t i = 0; i < sweep->count; i++)
         if (sweep->outputs[i]->settings->audience == span->head.audience &&
@@ -274,7 +293,7 @@ static bool sweep_span(void *context, const struct event *span, int64_t start, u
 
 void log_outputs_sweep(struct sink *sink, struct log_output *const *outputs, size_t count)
 {
-    struct sweep sweep = {outputs, count, clock_raw_now()};
+    struct span_sweep sweep = {outputs, count, clock_raw_now()};
     for (bool done = false; !done;) {
         sink_begin_batch(sink);
         done = sink_visit_spans(sink, sweep_span, &sweep);

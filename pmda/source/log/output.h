@@ -25,6 +25,7 @@ struct log_output {
     const struct log_settings *settings;
     struct log_parser *parser;
     struct log_counters counters;
+    bool is_waiting; /* for room, in this drain */
 
     /* The rest is private. */
     struct log_counters posted;
@@ -45,6 +46,10 @@ void log_output_open(struct log_output *output, struct sink *sink,
 void log_output_reconfigure(struct log_output *output, const struct log_settings *settings);
 void log_output_close(struct log_output *output);
 
+/* Ask before each read. While a client is behind, lines are safer in their file than in the agent.
+ * After one refusal it refuses until the next drain, so that files keep their order. */
+bool log_output_has_room(struct log_output *output);
+
 /* Where in its log an entry ends. The output only hands it back. */
 struct log_place {
     uint64_t offset;
@@ -57,8 +62,7 @@ bool log_output_stage(struct log_output *output, const struct log_entry *entry, 
                       struct log_cursor cursor);
 
 /* Gives the bookmark for `place`. It runs under the agent's lock. */
-typedef void log_bookmarker(void *context, const struct log_place *place,
-                            struct bookmark *bookmark);
+typedef struct bookmark log_bookmarker(void *context, const struct log_place *place);
 
 /* Sends all that is staged. */
 void log_output_commit(struct log_output *output, log_bookmarker *bookmarker, void *context);
@@ -70,7 +74,7 @@ void log_output_lose(struct log_output *output, int64_t since, int64_t count,
 /* For the agent's log. */
 void log_output_note(const struct log_output *output, const char *where, const char *what);
 
-/* `state` is public, and must outlive the output. `where` goes to the agent's log only. */
+/* `state` goes to the metric, and must outlive the output. `where` goes to the agent's log only. */
 void log_output_set_state(struct log_output *output, const char *state, const char *where);
 
 /* The state for an errno. */
@@ -84,6 +88,8 @@ void log_output_post(struct log_output *output);
  * that have timed out or whose section is gone. Call it before staging anything, and now and then.
  */
 void log_outputs_sweep(struct sink *sink, struct log_output *const *outputs, size_t count);
+
+struct bookmark log_bookmark(uint64_t key, struct text value);
 
 /* A batch of nothing but `bookmark`. False if there is no room for it. */
 bool log_store_bookmark(struct sink *sink, const struct bookmark *bookmark);

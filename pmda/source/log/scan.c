@@ -1,30 +1,32 @@
 /*
- * Works out from a listing what has happened to a log's files, whether a moment ago or while the
- * agent was down. Each step is stored as it is taken, and any may be the last before a crash.
+ * Each step is stored as it is taken, and any may be the last before a crash.
  *
  *   0. After an absence, signs of a file that came and went meanwhile are a loss.
  *   1. A tail is paired with the file that has its inode, under whatever name.
  *   2. A file that is truncated gets a new tail.
  *   3. A tail whose file is truncated or gone moves to a copy. That is a loss, unless it is known
  *      that nothing is missing.
- *   4. Files that are left over get new tails, unless they are old or are copies in the making.
+ *   4. Files that are left over get new tails, unless they are old. A mere copy gets an idle one.
+ *   5. Rotated files that are quiet are let go.
  */
-#include "pmda/source/log/follower.h"
+#include "pmda/source/log/scan.h"
 
 #include "pmda/clock/clock.h"
 #include "pmda/source/log/copies.h"
 #include "pmda/source/log/gaps.h"
 #include "pmda/source/log/names.h"
+#include "pmda/source/log/writers.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
-/* How long a rotated file must be quiet to be finished: with no writer, and if we cannot tell. */
+/* How long a rotated file without a writer must be quiet to be let go. */
 #define QUIET_UNUSED (5 * SECOND)
-#define QUIET_UNKNOWN (600 * SECOND)
 
-/* How long after it was written a copy may wait for the truncation of its original. */
-#define COPY_WAIT (10 * SECOND)
+/* How long a rotated file that may have a writer is remembered after it is closed. */
+#define QUIET_KEPT (7 * 86400 * SECOND)
+
+/* For so long, each change of a new copy is looked at without delay. */
+#define COPY_WATCH (10 * SECOND)
 
 /* Scans come every second, unless the agent is down, stopped or stuck. */
 #define ABSENCE (3 * SECOND)
@@ -33,12 +35,11 @@ enum {
     FILES_MAX = 2000
 };
 
-struct scan {
+struct follower_scan {
     struct follower *follower;
     struct listing listing;
     int64_t started; /* wall time */
     bool is_first;   /* with these globs */
-    bool unsettled;  /* a file is still to be decided on, so the horizon must not pass it */
     bool was_away;
     bool has_gap; /* a loss is reported that covers all of the absence */
 };
@@ -52,14 +53,14 @@ static uint64_t hash_globs(const struct file_settings *settings)
 }
 
 /* Marks every name that the tail's file has, and returns the best. */
-static struct found_file *take_names(struct scan *scan, const struct tail *tail)
+static struct found_file *take_names(struct follower_scan *scan, const struct tail *tail)
 {
     struct found_file *best = NULL;
     for (struct found_file *file = NULL;
          (file = listing_find(&scan->listing, tail->mark.inode, file));) {
         if (!tail_is_of(tail, &file->facts))
             continue;
-        file->taken = true;
+        file->taken |= !tail_is_idle(tail);
         if (!best || file->kind < best->kind || (file->kind == best->kind && best->unsafe))
             best = file;
     }
@@ -74,18 +75,23 @@ static void note_name(struct follower *follower, struct tail *tail, const struct
         free(tail->name);
         tail->name = must_strdup(file->name);
     }
+    bool is_named = file && follower->settings->has_many_files;
+    if (file && (!tail->path || file->kind == FOUND_MATCH)) {
+        free(tail->path);
+        tail->path = is_named ? must_strdup(file->path) : NULL;
+    }
     if (file && file->kind == FOUND_MATCH) {
         tail->rotated_at = 0;
     } else if (tail->rotated_at == 0) {
         tail->rotated_at = clock_raw_now();
         follower->output.counters.rotations += !tail->mark.retired;
+        tail->was_renamed = !tail->mark.retired;
         tail->mark.retired = true;
-        struct bookmark bookmark = tail_bookmark(tail);
-        log_store_bookmark(follower->output.sink, &bookmark);
+        follower_store(follower, tail);
     }
 }
 
-static void reopen(struct scan *scan, struct tail *tail, const struct found_file *file)
+static void reopen(struct follower_scan *scan, struct tail *tail, const struct found_file *file)
 {
     int opened = listing_open(&scan->listing, file);
     if (opened < 0)
@@ -96,17 +102,56 @@ static void reopen(struct scan *scan, struct tail *tail, const struct found_file
         tail->size = tail->mark.offset; /* all that is known of what it held */
 }
 
-static void pair_tails(struct scan *scan)
+/* Whether an idle tail is still needed. If its file has changed, that is read after all. */
+static bool check_idle(struct follower_scan *scan, struct tail *tail)
+{
+    const struct follower *follower = scan->follower;
+    struct found_file *file = take_names(scan, tail);
+    if (!file) /* a listing can miss a moving file */
+        return scan->listing.directories.count == 0 ||
+               listing_changed_since(&scan->listing, scan->started);
+    bool is_copy = tail->mark.kind == MARK_COPY_1;
+    if (file->facts.size != tail->mark.offset || file->facts.modified > tail->mark.last_read) {
+        file->rewritten |= is_copy;
+        file->skipped |= !is_copy;
+        if (!is_copy)
+            reopen(scan, tail, file);
+        return !is_copy;
+    }
+    file->skipped = true;
+    return file->kind == FOUND_MATCH ||
+           file_facts_age(&file->facts) >= follower->mark.checked_until ||
+           (!is_copy && scan->started - tail->mark.last_read < QUIET_KEPT &&
+            follower->tails.count < FILES_MAX / 2);
+}
+
+static const struct found_file *find_name(struct follower_scan *scan, struct tail *tail)
+{
+    for (struct found_file *name = NULL;
+         tail->file < 0 && (name = listing_find(&scan->listing, tail->mark.inode, name));)
+        if (tail_is_of(tail, &name->facts))
+            reopen(scan, tail, name);
+
+    const struct found_file *file = take_names(scan, tail);
+    if ((file && file->facts.born == tail->mark.born) || !tail_update_identity(tail))
+        return file;
+    follower_store(scan->follower, tail);
+    return take_names(scan, tail);
+}
+
+static void pair_tails(struct follower_scan *scan)
 {
     struct follower *follower = scan->follower;
     for (size_t i = 0; i < follower->tails.count; i++) {
         struct tail *tail = follower->tails.items[i];
-        for (struct found_file *name = NULL;
-             tail->file < 0 && (name = listing_find(&scan->listing, tail->mark.inode, name));)
-            if (tail_is_of(tail, &name->facts))
-                reopen(scan, tail, name);
-
-        const struct found_file *file = take_names(scan, tail);
+        tail->has_moved = false;
+        if (tail_is_idle(tail) && !check_idle(scan, tail)) {
+            follower_drop(follower, i--, false);
+            continue;
+        }
+        if (tail_is_idle(tail))
+            continue;
+        const struct found_file *file = find_name(scan, tail);
         tail->listed = file != NULL;
         if (scan->is_first && (!file || file->kind >= FOUND_RELATED))
             follower_drop(follower, i--, false); /* it is no longer asked for */
@@ -115,8 +160,9 @@ static void pair_tails(struct scan *scan)
     }
 }
 
-/* Takes over `opened`. */
-static void start_tail(struct scan *scan, int opened, const struct file_facts *facts)
+/* Takes over `opened`. NULL if there is no room for the tail. */
+static struct tail *start_tail(struct follower_scan *scan, int opened,
+                               const struct file_facts *facts, bool is_copy)
 {
     struct follower *follower = scan->follower;
     const struct log_settings *settings = &follower->settings->shared;
@@ -124,52 +170,78 @@ static void start_tail(struct scan *scan, int opened, const struct file_facts *f
                                  scan->is_first && !settings->from_beginning);
     /* A copy may be waiting already. */
     if (!scan->is_first)
-        tail->mark.copies_since = min_i64(tail->mark.copies_since, follower->mark.horizon);
-    struct bookmark bookmark = tail_bookmark(tail);
-    if (!log_store_bookmark(follower->output.sink, &bookmark)) {
+        tail->mark.copies_since = min_i64(tail->mark.copies_since, follower->mark.checked_until);
+    if (is_copy) {
+        tail_skip(tail);
+        tail_close(tail, MARK_COPY_1);
+        tail->mark.retired = true;
+    }
+    if (!follower_store(follower, tail)) {
         listing_fail(&scan->listing, "too many files", follower->settings->globs[0]);
         tail_free(tail);
-        return;
+        return NULL;
     }
     *ARRAY_PUSH(follower->tails) = tail;
-    note_name(follower, tail, take_names(scan, tail));
+    const struct found_file *file = take_names(scan, tail);
+    if (!is_copy)
+        note_name(follower, tail, file);
+    return tail;
 }
 
-static void mark_rewritten(struct scan *scan, const struct tail *tail)
+/* The first bytes of a file, valid until the next call. */
+static struct text start_of(int file)
 {
+    static char space[64];
+    ssize_t length = pread(file, space, sizeof space, 0);
+    return (struct text){space, length > 0 ? (size_t)length : 0};
+}
+
+/* Returns whether the tail's file still has a log's own name, and not a rotation's. */
+static bool mark_rewritten(struct follower_scan *scan, const struct tail *tail)
+{
+    bool is_in_use = false;
     for (struct found_file *file = NULL;
-         (file = listing_find(&scan->listing, tail->mark.inode, file));)
-        file->rewritten |= file->facts.device == tail->device;
+         (file = listing_find(&scan->listing, tail->mark.inode, file));) {
+        if (file->facts.device != tail->device)
+            continue;
+        file->rewritten = true;
+        is_in_use |= file->kind == FOUND_MATCH && !listing_is_rotation(&scan->listing, file);
+    }
+    return is_in_use;
 }
 
 /* By now the file may have any name or none. But what overwrites a retired file is a new copy. */
-static void restart_truncated(struct scan *scan)
+static void restart_truncated(struct follower_scan *scan)
 {
     struct follower *follower = scan->follower;
     for (size_t i = 0; i < follower->tails.count; i++) {
-        struct tail *tail = follower->tails.items[i];
+        struct tail *tail = follower->tails.items[i], *next = NULL;
         struct file_facts facts;
         if (!tail->truncated || tail->file < 0)
             continue;
-        if (!tail->mark.retired && file_facts_read(tail->file, "", &facts) &&
+        bool is_log = mark_rewritten(scan, tail) || !log_looks_shredded(start_of(tail->file));
+        if (is_log && !tail->mark.retired && file_facts_read(tail->file, "", &facts) &&
             !follower_tail_of(follower, &facts))
-            start_tail(scan, tail->file, &facts);
+            next = start_tail(scan, tail->file, &facts, false);
         else
             close(tail->file);
+        if (next && !next->path && tail->path)
+            next->path = must_strdup(tail->path);
         tail->file = -1;
-        mark_rewritten(scan, tail);
     }
 }
 
-static void move_to_copy(struct scan *scan, struct tail *tail, const struct found_file *copy,
-                         int opened)
+static void move_to_copy(struct follower_scan *scan, struct tail *tail,
+                         const struct found_file *copy, int opened)
 {
     struct follower *follower = scan->follower;
-    /* What is written between the copy and the truncation is in neither file. */
-    bool lost = tail->truncated ? copy_may_lack_lines(tail, copy)
-                                : !tail->mark.retired && copy->kind != FOUND_MATCH;
+    /* What is written between the copy and the truncation or deletion is in neither file. */
+    bool lost = tail->truncated
+                    ? copy_may_lack_lines(tail, copy)
+                    : copy->kind != FOUND_MATCH || listing_is_rotation(&scan->listing, copy);
     follower->output.counters.rotations += tail->truncated;
     tail->mark.retired |= tail->truncated;
+    tail->has_moved = tail->truncated;
     tail_attach(tail, opened, &copy->facts);
     if (tail->mark.offset > copy->facts.size || tail->mark.head_length > copy->facts.size)
         tail_skip(tail);
@@ -182,12 +254,12 @@ static void move_to_copy(struct scan *scan, struct tail *tail, const struct foun
     note_name(follower, tail, take_names(scan, tail));
 }
 
-static void settle_orphans(struct scan *scan)
+static void find_copies(struct follower_scan *scan)
 {
     struct follower *follower = scan->follower;
     for (size_t i = 0; i < follower->tails.count; i++) {
         struct tail *tail = follower->tails.items[i];
-        if (tail->file >= 0 || tail->listed)
+        if (!tail_lacks_file(tail) || tail->listed)
             continue;
         int opened = -1;
         const struct found_file *copy = copy_find(&scan->listing, tail, &opened);
@@ -204,38 +276,36 @@ static void settle_orphans(struct scan *scan)
     }
 }
 
-/* Whether the file is to be left alone for now, as the first half of a copy and truncation. */
-static bool is_pending_copy(struct scan *scan, const struct found_file *file, int opened)
+/* Whether the file holds only lines that another tail has read, will read or will report lost. */
+static bool is_mere_copy(struct follower_scan *scan, const struct found_file *file, int opened)
 {
-    const struct follower *follower = scan->follower;
-    bool is_fresh = scan->started - max_i64(file->facts.born, file->facts.modified) < COPY_WAIT;
-    if (file->kind == FOUND_MATCH && !is_fresh)
-        return false;
-    for (size_t i = 0; i < follower->tails.count; i++) {
+    struct follower *follower = scan->follower;
+    for (size_t i = 0; i < follower->tails.count && !follower->needs_scan; i++) {
         struct tail *tail = follower->tails.items[i];
-        if (tail->file < 0 || tail->rotated_at != 0 ||
-            !log_name_derives_from(file->name, tail->name))
+        if (!copy_may_be_made_from(tail, file))
             continue;
+        tail_check(tail);
         bool is_copy = tail_is_copied_in(tail, opened, file->facts.size);
         /* The comparison is void if the original was truncated since the scan began. */
         tail_check(tail);
-        scan->follower->needs_scan |= tail->truncated;
-        if (is_copy || tail->truncated) {
-            scan->unsettled |= is_fresh;
-            return true;
+        follower->needs_scan |= tail->truncated;
+        if (is_copy && !tail->truncated) {
+            tail->size = tail->size > file->facts.size ? tail->size : file->facts.size;
+            tail->tried = -1;
+            return follower_store(follower, tail);
         }
     }
     return false;
 }
 
-/* A tail that has read nothing cannot notice a truncation. A copy that is newer than its file, and
+/* A tail whose file was empty cannot notice a truncation. A copy that is newer than its file, and
  * older than that file's last change, gives it away. */
 static bool shows_unseen_truncation(const struct follower *follower, const struct found_file *file)
 {
     for (size_t i = 0; i < follower->tails.count; i++) {
         const struct tail *tail = follower->tails.items[i];
         struct file_facts original;
-        if (tail->mark.head_length == 0 && tail->file >= 0 && tail->rotated_at == 0 &&
+        if (tail->mark.offset == 0 && tail->file >= 0 && tail->rotated_at == 0 && tail->name &&
             log_name_derives_from(file->name, tail->name) &&
             file_facts_read(tail->file, "", &original) && original.born < file->facts.born &&
             original.modified >= file->facts.modified)
@@ -244,43 +314,49 @@ static bool shows_unseen_truncation(const struct follower *follower, const struc
     return false;
 }
 
-static const char *why_unreadable(const struct follower *follower, int opened)
+static const char *why_unreadable(const struct follower_scan *scan, const struct found_file *file,
+                                  int opened)
 {
-    char start[8];
-    ssize_t length = pread(opened, start, sizeof start, 0);
-    if (length > 0 && log_compression((struct text){start, (size_t)length}))
+    struct text start = start_of(opened);
+    if (log_compression(start))
         return "compressed";
-    return follower->tails.count >= FILES_MAX ? "too many files" : NULL;
+    bool is_old =
+        !scan->is_first && file_facts_age(&file->facts) < scan->follower->mark.checked_until;
+    if ((is_old || file->rewritten) && log_looks_shredded(start) &&
+        listing_is_rotation(&scan->listing, file))
+        return "not text";
+    return scan->follower->tails.count >= FILES_MAX ? "too many files" : NULL;
 }
 
-static void consider(struct scan *scan, const struct found_file *file)
+static void consider(struct follower_scan *scan, const struct found_file *file)
 {
     struct follower *follower = scan->follower;
     bool is_new = !scan->is_first &&
-                  (file->rewritten || file_facts_age(&file->facts) >= follower->mark.horizon);
+                  (file->rewritten || file_facts_age(&file->facts) >= follower->mark.checked_until);
     if (file->kind != FOUND_MATCH && !(file->kind == FOUND_ROTATED && is_new))
         return;
 
     int opened = listing_open(&scan->listing, file);
     if (opened < 0)
         return;
-    const char *obstacle = why_unreadable(follower, opened);
+    bool is_copy = !scan->is_first && is_mere_copy(scan, file, opened);
+    const char *obstacle = is_copy ? NULL : why_unreadable(scan, file, opened);
     if (obstacle)
         listing_fail(&scan->listing, obstacle, file->path);
-    if (obstacle || (!scan->is_first && is_pending_copy(scan, file, opened))) {
+    if (obstacle || follower->needs_scan) {
         close(opened);
         return;
     }
-    if (is_new && !follower->has_lost && shows_unseen_truncation(follower, file))
+    if (is_new && !is_copy && !follower->has_lost && shows_unseen_truncation(follower, file))
         follower_lose(follower, file->facts.modified, NULL);
-    start_tail(scan, opened, &file->facts);
+    start_tail(scan, opened, &file->facts, is_copy);
 }
 
-static void adopt_files(struct scan *scan)
+static void start_new_files(struct follower_scan *scan)
 {
     /* Short names come first, so an original has its tail before a copy must be known for one. */
     for (size_t i = 0; i < scan->listing.files.count && !scan->follower->needs_scan; i++)
-        if (!scan->listing.files.items[i].taken)
+        if (!scan->listing.files.items[i].taken && !scan->listing.files.items[i].skipped)
             consider(scan, &scan->listing.files.items[i]);
 }
 
@@ -295,38 +371,39 @@ static int oldest_first(const void *a, const void *b)
     return strverscmp(other->name ? other->name : "", one->name ? one->name : "");
 }
 
-static void advance_horizon(struct scan *scan)
+static void advance_checked_until(struct follower_scan *scan)
 {
     struct follower *follower = scan->follower;
     /* With no new name there is nothing to pass, and an idle agent leaves the disk at rest. */
-    if (!scan->is_first &&
-        (scan->unsettled || !listing_changed_since(&scan->listing, follower->mark.horizon) ||
-         listing_changed_since(&scan->listing, scan->started)))
+    if (!scan->is_first && (!listing_changed_since(&scan->listing, follower->mark.checked_until) ||
+                            listing_changed_since(&scan->listing, scan->started)))
         return;
     follower->mark.globs_hash = hash_globs(follower->settings);
-    follower->mark.horizon = scan->started;
-    struct bookmark bookmark = {.key = follower->settings->shared.key,
-                                .length = sizeof follower->mark};
-    memcpy(bookmark.value, &follower->mark, sizeof follower->mark);
+    follower->mark.checked_until = scan->started;
+    struct bookmark bookmark = log_bookmark(follower->settings->shared.key, KEY_OF(follower->mark));
     log_store_bookmark(follower->output.sink, &bookmark);
 }
 
-static bool is_finished(const struct follower *follower, const struct tail *tail)
+static void plan_end(const struct follower *follower, struct tail *tail)
 {
     if (tail->rotated_at == 0)
-        return false;
-    /* Until the horizon has passed the file, a scan would take it for a new one. */
-    if (tail->listed &&
-        (tail->mark.born ? tail->mark.born : tail->modified) >= follower->mark.horizon)
-        return false;
+        tail->plan = TAIL_GOES_ON;
+    if (tail->file < 0 || tail->rotated_at == 0 || tail->plan != TAIL_GOES_ON)
+        return;
+    /* A scan would take the file for a new one, or a copy that is yet to be made of it. */
+    if (tail->listed && ((tail->mark.born ?: tail->modified) >= follower->mark.checked_until ||
+                         tail->name[log_name_without_tmp(tail->name)]))
+        return;
     int64_t quiet = clock_raw_now() - max_i64(tail->rotated_at, tail->changed_at);
-    if (quiet < QUIET_UNUSED)
-        return false;
-    enum tail_writers writers = tail_writers(tail);
-    return writers == WRITERS_NONE || (writers == WRITERS_UNKNOWN && quiet >= QUIET_UNKNOWN);
+    if (quiet < min_i64(QUIET_UNUSED, follower->settings->rotate_wait))
+        return;
+    enum file_writers writers = writers_of(tail->file);
+    if (writers == WRITERS_NONE ||
+        (writers == WRITERS_UNKNOWN && quiet >= follower->settings->rotate_wait))
+        tail->plan = writers == WRITERS_UNKNOWN && tail->listed ? TAIL_TO_CLOSE : TAIL_TO_DROP;
 }
 
-static void report_state(struct scan *scan)
+static void report_state(struct follower_scan *scan)
 {
     struct follower *follower = scan->follower;
     const struct listing *listing = &scan->listing;
@@ -354,13 +431,13 @@ static size_t check_tails(const struct follower *follower)
     size_t count = 0;
     for (size_t i = 0; i < follower->tails.count; i++) {
         tail_check(follower->tails.items[i]);
-        count += follower->tails.items[i]->file < 0 || follower->tails.items[i]->truncated;
+        count += tail_lacks_file(follower->tails.items[i]);
     }
     return count;
 }
 
 /* A listing explains only the truncations before it. False if one came while it was made. */
-static bool list_files(struct scan *scan)
+static bool list_files(struct follower_scan *scan)
 {
     const struct follower *follower = scan->follower;
     size_t seeking = check_tails(follower);
@@ -371,55 +448,72 @@ static bool list_files(struct scan *scan)
     return check_tails(follower) == seeking;
 }
 
-static void report_gaps(struct scan *scan)
+static void report_gaps(struct follower_scan *scan)
 {
     struct follower *follower = scan->follower;
     const char *suspect = gaps_find(follower, &scan->listing);
     if (!suspect)
         return;
     log_output_note(&follower->output, suspect, "rotated unseen; lines may be lost");
-    int64_t since = follower->mark.horizon;
+    int64_t since = follower->mark.checked_until;
     for (size_t i = 0; i < follower->tails.count; i++)
-        if (follower->tails.items[i]->file < 0 || follower->tails.items[i]->truncated)
+        if (tail_lacks_file(follower->tails.items[i]))
             since = min_i64(since, follower->tails.items[i]->mark.last_read);
     follower_lose(follower, since, NULL);
     scan->has_gap = true;
 }
 
-static void act_on_listing(struct scan *scan)
+static void act_on_listing(struct follower_scan *scan)
 {
     struct follower *follower = scan->follower;
     if (scan->was_away && !scan->is_first && !follower->has_lost)
         report_gaps(scan);
     pair_tails(scan);
     restart_truncated(scan);
-    settle_orphans(scan);
-    adopt_files(scan);
+    find_copies(scan);
+    start_new_files(scan);
     if (follower->needs_scan)
         return;
     ARRAY_SORT(follower->tails, oldest_first);
-    advance_horizon(scan);
+    advance_checked_until(scan);
     report_state(scan);
     follower->scanned_at = clock_raw_now();
-    follower->has_lost = false;
+    follower->has_lost = follower->has_new_copy = false;
     for (size_t i = 0; i < follower->tails.count; i++) {
         struct tail *tail = follower->tails.items[i];
-        tail->finished = tail->file >= 0 && is_finished(follower, tail);
+        follower->has_new_copy |= tail->mark.kind == MARK_COPY_1 && tail->mark.offset == 0 &&
+                                  follower->scanned_at - tail->changed_at < COPY_WATCH;
+        plan_end(follower, tail);
         tail_watch(tail);
     }
 }
 
+/* Whether a file can have taken a log's name and lost it again since the last scan. */
+static bool was_away(const struct follower *follower)
+{
+    for (size_t i = 0; i < follower->tails.count; i++) {
+        const struct tail *tail = follower->tails.items[i];
+        if (tail->name && tail->rotated_at == 0 &&
+            watcher_saw_made_twice(follower->watcher, tail->name, follower->scan_moment))
+            return true;
+    }
+    return follower->scanned_at == 0 || clock_raw_now() - follower->scanned_at > ABSENCE;
+}
+
 void follower_scan(struct follower *follower)
 {
-    struct scan scan = {
+    uint64_t moment = follower->watcher->now;
+    struct follower_scan scan = {
         .follower = follower,
         .listing = {.watcher = follower->watcher},
         .started = log_wall_now(),
         .is_first = follower->mark.globs_hash != hash_globs(follower->settings),
-        .was_away = follower->scanned_at == 0 || clock_raw_now() - follower->scanned_at > ABSENCE,
+        .was_away = was_away(follower),
     };
     follower->needs_scan = !list_files(&scan);
     if (!follower->needs_scan)
         act_on_listing(&scan);
+    if (!follower->needs_scan)
+        follower->scan_moment = moment;
     listing_clear(&scan.listing);
 }

@@ -1,17 +1,36 @@
 #include "pmda/source/log/sections.h"
 
-#include "metrics/util/array.h"
 #include "pmda/clock/clock.h"
 
-struct all_settings {
+#include <sys/resource.h>
+
+enum {
+    POLL_MILLISECONDS = 250,
+    /* Waking for each write to a busy log would cost more than the lines do. */
+    GATHER_MILLISECONDS = 5,
+    DESCRIPTORS_WANTED = 8192
+};
+
+struct log_source_settings {
     const struct log_kind *kind;
     ARRAY_OF(struct log_settings *) sections;
+};
+
+struct log_source {
+    const struct log_kind *kind;
+    struct sink *sink;
+    struct log_output **readers;
+    size_t count;
+    struct watcher watcher;
+    bool is_gathering;
+    bool uses_defaults; /* the configuration was refused, so sections may be back */
+    int64_t next_scan;  /* raw time */
 };
 
 void *log_sections_read_settings(const struct log_kind *kind, const struct config *config,
                                  struct error *error)
 {
-    struct all_settings *all = must_calloc(1, sizeof *all);
+    struct log_source_settings *all = must_calloc(1, sizeof *all);
     all->kind = kind;
     for (size_t i = 0; i < config->section_count; i++) {
         if (strcmp(config->sections[i].kind, kind->section) != 0)
@@ -28,7 +47,7 @@ void *log_sections_read_settings(const struct log_kind *kind, const struct confi
 
 void log_sections_free_settings(void *settings)
 {
-    struct all_settings *all = settings;
+    struct log_source_settings *all = settings;
     for (size_t i = 0; i < all->sections.count; i++) {
         all->kind->clear_settings(all->sections.items[i]);
         log_settings_clear(all->sections.items[i]);
@@ -38,64 +57,121 @@ void log_sections_free_settings(void *settings)
     free(all);
 }
 
-static struct log_output *take_reader(struct log_sections *sections, uint64_t key)
+static struct log_output *take_reader(struct log_source *source, uint64_t key)
 {
-    for (size_t i = 0; i < sections->count; i++) {
-        struct log_output *reader = sections->readers[i];
+    for (size_t i = 0; i < source->count; i++) {
+        struct log_output *reader = source->readers[i];
         if (reader->settings->key == key) {
-            sections->readers[i] = sections->readers[--sections->count];
+            source->readers[i] = source->readers[--source->count];
             return reader;
         }
     }
     return NULL;
 }
 
-static bool is_owned(const struct log_sections *sections, uint64_t key)
+static bool is_owned(const struct log_source *source, uint64_t key)
 {
-    for (size_t i = 0; i < sections->count; i++)
-        if (sections->readers[i]->settings->key == key ||
-            (sections->kind->owns && sections->kind->owns(sections->readers[i], key)))
+    for (size_t i = 0; i < source->count; i++)
+        if (source->readers[i]->settings->key == key || source->kind->owns(source->readers[i], key))
             return true;
     return false;
 }
 
-void log_sections_configure(struct log_sections *sections, void *source, const void *settings)
+static void close_readers(struct log_source *source)
 {
-    const struct all_settings *all = settings;
-    size_t bookmark_count;
-    struct bookmark *bookmarks = sink_bookmarks(sections->sink, &bookmark_count);
-    struct log_output **readers = must_calloc(all->sections.count + 1, sizeof *readers);
-    for (size_t i = 0; i < all->sections.count; i++) {
-        const struct log_settings *section = all->sections.items[i];
-        readers[i] = take_reader(sections, section->key);
-        if (readers[i])
-            sections->kind->reconfigure(readers[i], section);
-        else
-            readers[i] = sections->kind->open(source, section, bookmarks, bookmark_count);
+    for (size_t i = 0; i < source->count; i++) {
+        source->kind->close(source->readers[i]);
+        log_output_close(source->readers[i]);
+        free(source->readers[i]);
     }
-    log_sections_close(sections);
-    sections->readers = readers;
-    sections->count = all->sections.count;
-    sections->next_sweep = 0;
+    free(source->readers);
+    watcher_close(&source->watcher);
+}
 
-    for (size_t i = 0; i < bookmark_count; i++)
-        if (!is_owned(sections, bookmarks[i].key))
-            log_store_bookmark(sections->sink, &(struct bookmark){.key = bookmarks[i].key});
+/* Every file is kept open, so that it can be read to its end after it is deleted. */
+static void allow_more_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= DESCRIPTORS_WANTED)
+        return;
+    limit.rlim_cur = limit.rlim_max < DESCRIPTORS_WANTED ? limit.rlim_max : DESCRIPTORS_WANTED;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static void configure(struct log_source *source, const struct log_source_settings *all)
+{
+    size_t bookmark_count;
+    struct bookmark *bookmarks = sink_bookmarks(source->sink, &bookmark_count);
+    struct log_output **readers = must_calloc(all->sections.count + 1, sizeof *readers);
+    source->kind = all->kind;
+    for (size_t i = 0; i < all->sections.count; i++) {
+        readers[i] = take_reader(source, all->sections.items[i]->key);
+        if (readers[i]) {
+            log_output_reconfigure(readers[i], all->sections.items[i]);
+            all->kind->reconfigure(readers[i]);
+        } else {
+            readers[i] = must_calloc(1, all->kind->reader_size);
+            log_output_open(readers[i], source->sink, all->sections.items[i]);
+            all->kind->open(readers[i], &source->watcher, bookmarks, bookmark_count);
+        }
+    }
+    close_readers(source);
+    source->readers = readers;
+    source->count = all->sections.count;
+    source->next_scan = 0;
+    if (source->count > 0) {
+        watcher_open(&source->watcher);
+        allow_more_descriptors();
+    }
+    for (size_t i = 0; i < bookmark_count && !source->uses_defaults; i++)
+        if (!is_owned(source, bookmarks[i].key))
+            log_store_bookmark(source->sink, &(struct bookmark){.key = bookmarks[i].key});
     free(bookmarks);
 }
 
-void log_sections_close(struct log_sections *sections)
+void *log_sections_open(const struct source_context *context, const void *settings)
 {
-    for (size_t i = 0; i < sections->count; i++)
-        sections->kind->close(sections->readers[i]);
-    free(sections->readers);
+    struct log_source *source = must_calloc(1, sizeof *source);
+    *source = (struct log_source){
+        .sink = context->sink, .watcher.inotify = -1, .uses_defaults = context->uses_defaults};
+    configure(source, settings);
+    return source;
 }
 
-bool log_sections_tick(struct log_sections *sections)
+void log_sections_reconfigure(void *opaque, const void *settings)
 {
-    if (clock_raw_now() < sections->next_sweep)
-        return false;
-    sections->next_sweep = clock_raw_now() + SECOND;
-    log_outputs_sweep(sections->sink, sections->readers, sections->count);
-    return true;
+    struct log_source *source = opaque;
+    source->uses_defaults = false;
+    configure(source, settings);
+}
+
+int log_sections_drain(void *opaque, bool flush)
+{
+    struct log_source *source = opaque;
+    enum watcher_changes changes = watcher_take_changes(&source->watcher);
+    bool is_due = clock_raw_now() >= source->next_scan, more = false;
+    if (is_due)
+        source->next_scan = clock_raw_now() + SECOND;
+    if (is_due && !source->uses_defaults)
+        log_outputs_sweep(source->sink, source->readers, source->count);
+    for (size_t i = 0; i < source->count; i++) {
+        struct log_output *reader = source->readers[i];
+        reader->is_waiting = false;
+        more |= source->kind->drain(reader, is_due || flush || changes == CHANGED_NAMES, flush);
+        log_output_post(reader);
+    }
+    source->is_gathering = changes != CHANGED_NOTHING;
+    return more ? DRAIN_AGAIN : source->is_gathering ? GATHER_MILLISECONDS : POLL_MILLISECONDS;
+}
+
+int log_sections_wake_descriptor(void *opaque)
+{
+    const struct log_source *source = opaque;
+    return source->is_gathering ? -1 : source->watcher.inotify;
+}
+
+void log_sections_close(void *source)
+{
+    close_readers(source);
+    free(source);
 }

@@ -1,47 +1,49 @@
-/* What the sources of [log] and [journal] sections share: a reader for each section, across
- * reloads. */
+/*
+ * The source that [log] and [journal] sections both are: a reader for each section, kept across
+ * reloads. inotify says when to look, and a timer covers what it misses.
+ */
 #pragma once
 
 #include "pmda/source/log/output.h"
+#include "pmda/source/log/watcher.h"
+#include "pmda/source/source.h"
 
 /* A kind's settings start with a struct log_settings, and its readers with a struct log_output. */
 struct log_kind {
     const char *section;
-    size_t settings_size;
+    size_t settings_size, reader_size;
     /* The settings are all zeros before, and are cleared whether or not this succeeds. */
     bool (*read_settings)(void *settings, const struct config *config,
                           const struct config_section *section, struct error *error);
     void (*clear_settings)(void *settings); /* all but the shared ones */
 
-    struct log_output *(*open)(void *source, const void *settings, const struct bookmark *bookmarks,
-                               size_t bookmark_count);
-    void (*reconfigure)(struct log_output *reader, const void *settings);
-    void (*close)(struct log_output *reader);
-    /* Optional: whether it has that bookmark besides the one under its section's key. */
-    bool (*owns)(const struct log_output *reader, uint64_t key);
+    /* The reader's output is open, and the rest of it is zeros. */
+    void (*open)(void *reader, struct watcher *watcher, const struct bookmark *bookmarks,
+                 size_t bookmark_count);
+    /* The output has new settings, and the watcher has forgotten its watches. */
+    void (*reconfigure)(void *reader);
+    void (*close)(void *reader); /* leaves the bookmarks */
+    /* Whether it has that bookmark besides the one under its section's key. */
+    bool (*owns)(const void *reader, uint64_t key);
+    /* Looks for files if it `must_scan`, and reads a little. Returns whether to call it again. */
+    bool (*drain)(void *reader, bool must_scan, bool flush);
 };
 
-/* For a source_type. */
+/* The functions of a source_type. */
 void *log_sections_read_settings(const struct log_kind *kind, const struct config *config,
                                  struct error *error);
 void log_sections_free_settings(void *settings);
+void *log_sections_open(const struct source_context *context, const void *settings);
+void log_sections_reconfigure(void *source, const void *settings);
+int log_sections_drain(void *source, bool flush);
+int log_sections_wake_descriptor(void *source);
+void log_sections_close(void *source);
 
-/* It belongs to the source's thread. */
-struct log_sections {
-    /* Set by the source, which zeroes the rest. */
-    const struct log_kind *kind;
-    struct sink *sink;
-
-    struct log_output **readers;
-    size_t count;
-    int64_t next_sweep; /* raw time */
-};
-
-/* Opens, keeps and closes readers, and deletes the bookmarks that none has. `source` is for open().
- */
-void log_sections_configure(struct log_sections *sections, void *source, const void *settings);
-/* Leaves the bookmarks. */
-void log_sections_close(struct log_sections *sections);
-
-/* Call it before reading. Once a second it sees to running spans, and returns true. */
-bool log_sections_tick(struct log_sections *sections);
+#define LOG_SOURCE_TYPE(kind_name, read_kinds_settings) \
+    { \
+        .name = (kind_name), .sections = (const char *const[]){(kind_name), NULL}, \
+        .read_settings = (read_kinds_settings), .free_settings = log_sections_free_settings, \
+        .open = log_sections_open, .reconfigure = log_sections_reconfigure, \
+        .drain = log_sections_drain, .wake_descriptor = log_sections_wake_descriptor, \
+        .close = log_sections_close, \
+    }

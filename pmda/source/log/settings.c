@@ -58,7 +58,7 @@ static bool check_instance(const struct config *config, const struct config_sect
     const char *instance = instance_of(section);
     if (strlen(instance) > INSTANCE_LENGTH_MAX || strpbrk(instance, "/ \t\""))
         return config_section_error(section, error,
-                                    "the name of a [%s] section is public, and must be one word of "
+                                    "the name of a [%s] section must be one word of "
                                     "at most %d bytes without /",
                                     section->kind, INSTANCE_LENGTH_MAX);
     for (const struct config_section *other = config->sections; other < section; other++)

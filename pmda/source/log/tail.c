@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -16,15 +15,15 @@ enum {
 _Static_assert(sizeof(struct tail_mark) <= BOOKMARK_VALUE_MAX, "a mark must fit in a bookmark");
 
 /* Bytes of a file from the offset `start` on. */
-struct view {
+struct excerpt {
     uint64_t start;
     struct text bytes;
 };
 
-static struct view read_view(int file, uint64_t start, char *space, size_t size)
+static struct excerpt read_excerpt(int file, uint64_t start, char *space, size_t size)
 {
     ssize_t length = pread(file, space, size, (off_t)start);
-    return (struct view){start, {space, length > 0 ? (size_t)length : 0}};
+    return (struct excerpt){start, {space, length > 0 ? (size_t)length : 0}};
 }
 
 static uint64_t recent_start(uint64_t offset)
@@ -32,21 +31,21 @@ static uint64_t recent_start(uint64_t offset)
     return offset > RECENT_SIZE ? offset - RECENT_SIZE : 0;
 }
 
-/* `view` must reach from recent_start(offset) to `offset`. */
-static uint64_t hash_before(struct view view, uint64_t offset)
+/* `excerpt` must reach from recent_start(offset) to `offset`. */
+static uint64_t hash_before(struct excerpt excerpt, uint64_t offset)
 {
     uint64_t from = recent_start(offset);
-    return text_hash((struct text){view.bytes.data + (from - view.start), offset - from});
+    return text_hash((struct text){excerpt.bytes.data + (from - excerpt.start), offset - from});
 }
 
-/* `view` starts at recent_start() of the mark's offset. */
-static bool view_fits(struct view view, const struct tail_mark *mark)
+/* `excerpt` starts at recent_start() of the mark's offset. */
+static bool excerpt_fits(struct excerpt excerpt, const struct tail_mark *mark)
 {
-    if (view.start == 0 && (view.bytes.length < mark->head_length ||
-                            memcmp(view.bytes.data, mark->head, mark->head_length) != 0))
+    if (excerpt.start == 0 && (excerpt.bytes.length < mark->head_length ||
+                               memcmp(excerpt.bytes.data, mark->head, mark->head_length) != 0))
         return false;
-    return view.start + view.bytes.length >= mark->offset &&
-           hash_before(view, mark->offset) == mark->recent_hash;
+    return excerpt.start + excerpt.bytes.length >= mark->offset &&
+           hash_before(excerpt, mark->offset) == mark->recent_hash;
 }
 
 static void keep_head(struct tail_mark *mark, struct text start)
@@ -58,14 +57,14 @@ static void keep_head(struct tail_mark *mark, struct text start)
 bool tail_fits(const struct tail *tail, int file)
 {
     char space[RECENT_SIZE];
-    return view_fits(read_view(file, recent_start(tail->mark.offset), space, sizeof space),
-                     &tail->mark);
+    return excerpt_fits(read_excerpt(file, recent_start(tail->mark.offset), space, sizeof space),
+                        &tail->mark);
 }
 
 bool tail_starts_like(const struct tail *tail, int file)
 {
     char space[sizeof tail->mark.head];
-    struct text start = read_view(file, 0, space, tail->mark.head_length).bytes;
+    struct text start = read_excerpt(file, 0, space, tail->mark.head_length).bytes;
     return start.length > 0 && memcmp(start.data, tail->mark.head, start.length) == 0;
 }
 
@@ -73,48 +72,49 @@ bool tail_is_copied_in(const struct tail *tail, int file, uint64_t size)
 {
     char ours[RECENT_SIZE], theirs[RECENT_SIZE];
     uint64_t start = recent_start(size);
-    return text_equal(read_view(tail->file, start, ours, size - start).bytes,
-                      read_view(file, start, theirs, size - start).bytes);
+    return text_equal(read_excerpt(tail->file, start, ours, size - start).bytes,
+                      read_excerpt(file, start, theirs, size - start).bytes);
 }
 
-/* `view` starts at recent_start(offset) or before. */
-static void move_to(struct tail *tail, struct view view, uint64_t offset)
+/* `excerpt` starts at recent_start(offset) or before. */
+static void move_to(struct tail *tail, struct excerpt excerpt, uint64_t offset)
 {
     tail->mark.offset = offset;
-    tail->mark.recent_hash = hash_before(view, offset);
+    tail->mark.recent_hash = hash_before(excerpt, offset);
 }
 
 void tail_skip(struct tail *tail)
 {
     char space[RECENT_SIZE];
-    struct view view = read_view(tail->file, recent_start(tail->size), space,
-                                 tail->size - recent_start(tail->size));
-    if (view.start + view.bytes.length != tail->size)
+    struct excerpt excerpt = read_excerpt(tail->file, recent_start(tail->size), space,
+                                          tail->size - recent_start(tail->size));
+    if (excerpt.start + excerpt.bytes.length != tail->size)
         return;
-    move_to(tail, view, tail->size);
-    if (view.start == 0)
-        keep_head(&tail->mark, view.bytes);
+    move_to(tail, excerpt, tail->size);
+    if (excerpt.start == 0)
+        keep_head(&tail->mark, excerpt.bytes);
 }
 
 /* A line that is half written is still to come. */
 static void skip_whole_lines(struct tail *tail)
 {
     char *space = must_calloc(LOG_ENTRY_MAX, 1);
-    struct text start = read_view(tail->file, 0, space, RECENT_SIZE).bytes;
+    struct text start = read_excerpt(tail->file, 0, space, RECENT_SIZE).bytes;
     keep_head(&tail->mark, start);
     tail->mark.cursor = log_cursor_for(start);
 
     enum encoding encoding = tail->mark.cursor.encoding;
     size_t unit = encoding_unit_size(encoding), length = min_size(tail->size, LOG_ENTRY_MAX);
-    struct view view = read_view(tail->file, (tail->size - length) / unit * unit, space, length);
-    size_t end = view.bytes.length / unit * unit;
+    struct excerpt excerpt =
+        read_excerpt(tail->file, (tail->size - length) / unit * unit, space, length);
+    size_t end = excerpt.bytes.length / unit * unit;
     for (; end > 0; end -= unit) {
         uint32_t last = encoding_unit(encoding, space + end - unit);
         if (last == '\n' || last == '\r')
             break;
     }
     free(space);
-    tail->size = view.start + end;
+    tail->size = excerpt.start + end;
     tail_skip(tail);
 }
 
@@ -122,6 +122,7 @@ void tail_attach(struct tail *tail, int file, const struct file_facts *facts)
 {
     tail->file = file;
     tail->device = facts->device;
+    tail->mark.kind = MARK_TAIL_1;
     tail->mark.inode = facts->inode;
     tail->mark.born = facts->born;
     tail->mark.uid = facts->uid;
@@ -142,15 +143,16 @@ struct tail *tail_new(struct watcher *watcher, uint64_t section, int file,
     const uint64_t unique[] = {section, facts->inode, (uint64_t)now, (uint64_t)clock_raw_now()};
     tail->watcher = watcher;
     tail->watch = -1;
-    tail->key = text_hash((struct text){(const char *)unique, sizeof unique});
-    tail->mark = (struct tail_mark){.kind = MARK_TAIL_1,
-                                    .section = section,
+    tail->key = text_hash(KEY_OF(unique));
+    tail->mark = (struct tail_mark){.section = section,
                                     .copies_since = min_i64(now, facts->modified),
-                                    .last_read = now,
+                                    .last_read = max_i64(now, facts->modified),
                                     .recent_hash = text_hash(TEXT(""))};
     tail_attach(tail, file, facts);
     if (at_end)
         skip_whole_lines(tail);
+    else
+        tail_check(tail); /* which notes how the file starts */
     return tail;
 }
 
@@ -159,8 +161,8 @@ struct tail *tail_restore(struct watcher *watcher, const struct bookmark *bookma
 {
     struct tail_mark mark;
     memcpy(&mark, bookmark->value, sizeof mark);
-    if (bookmark->length != sizeof mark || mark.kind != MARK_TAIL_1 || mark.section != section ||
-        mark.head_length > sizeof mark.head)
+    if (bookmark->length != sizeof mark || mark.kind < MARK_TAIL_1 || mark.kind > MARK_COPY_1 ||
+        mark.section != section || mark.head_length > sizeof mark.head)
         return NULL;
     struct tail *tail = must_calloc(1, sizeof *tail);
     *tail = (struct tail){.key = bookmark->key,
@@ -172,20 +174,40 @@ struct tail *tail_restore(struct watcher *watcher, const struct bookmark *bookma
     return tail;
 }
 
-void tail_free(struct tail *tail)
+void tail_close(struct tail *tail, enum log_mark_kind kind)
 {
     watcher_remove(tail->watcher, tail->watch);
     if (tail->file >= 0)
         close(tail->file);
+    tail->file = tail->watch = -1;
+    tail->mark.kind = kind;
+    tail->mark.last_read = max_i64(tail->mark.last_read, tail->modified);
+    tail->plan = TAIL_GOES_ON;
+}
+
+void tail_free(struct tail *tail)
+{
+    tail_close(tail, MARK_TAIL_1);
+    free(tail->path);
     free(tail->name);
     free(tail);
 }
 
 struct bookmark tail_bookmark(const struct tail *tail)
 {
-    struct bookmark bookmark = {.key = tail->key, .length = sizeof tail->mark};
-    memcpy(bookmark.value, &tail->mark, sizeof tail->mark);
-    return bookmark;
+    return log_bookmark(tail->key, KEY_OF(tail->mark));
+}
+
+bool tail_update_identity(struct tail *tail)
+{
+    struct file_facts facts;
+    if (tail->file < 0 || tail->truncated || !file_facts_read(tail->file, "", &facts) ||
+        (tail_is_of(tail, &facts) && facts.born == tail->mark.born))
+        return false;
+    tail->device = facts.device;
+    tail->mark.inode = facts.inode;
+    tail->mark.born = facts.born;
+    return true;
 }
 
 bool tail_is_of(const struct tail *tail, const struct file_facts *facts)
@@ -223,34 +245,74 @@ static void note_truncation(struct tail *tail)
     tail->truncated = true;
 }
 
-void tail_check(struct tail *tail)
+/* Reads from a little before the place, which proves that those bytes are still what they were.
+ * False if they are not, or with `error`. */
+static bool read_checked(struct tail *tail, char *space, size_t size, struct excerpt *excerpt)
 {
     errno = 0;
-    if (tail->file >= 0 && !tail->truncated && !tail_fits(tail, tail->file) && errno == 0)
+    *excerpt = read_excerpt(tail->file, recent_start(tail->mark.offset), space, size);
+    tail->error = errno;
+    if (tail->error != 0)
+        return false;
+    if (!excerpt_fits(*excerpt, &tail->mark))
         note_truncation(tail);
+    else if (excerpt->start == 0)
+        keep_head(&tail->mark, excerpt->bytes);
+    return !tail->truncated;
 }
 
-struct reading {
+void tail_check(struct tail *tail)
+{
+    char space[RECENT_SIZE];
+    struct excerpt excerpt;
+    int error = tail->error; /* which only a whole read clears */
+    if (tail->file >= 0 && !tail->truncated)
+        read_checked(tail, space, sizeof space, &excerpt);
+    tail->error = error;
+}
+
+/* The file was empty and still is, but has changed since: lines may have come and gone. */
+static void check_emptied(struct tail *tail, struct log_output *output)
+{
+    struct file_facts facts;
+    uint64_t last = watcher_last_change(tail->watcher, tail->watch, tail->seen_at, 0);
+    uint64_t before = watcher_last_change(tail->watcher, tail->watch, tail->seen_at, 1);
+    lseek(tail->file, 0, SEEK_DATA); /* waits for a write that is under way */
+    if (!file_facts_read(tail->file, "", &facts) || facts.size > 0)
+        return;
+
+    /* To set the file's time, or to truncate it once, loses nothing. */
+    int64_t since = tail->mark.last_read;
+    tail->mark.last_read = facts.modified;
+    struct bookmark bookmark = tail_bookmark(tail);
+    if (watcher_has(tail->watcher, tail->watch) &&
+        (last == MOMENT_UNKNOWN || before <= tail->seen_at))
+        log_store_bookmark(output->sink, &bookmark);
+    else
+        log_output_lose(output, since, COUNT_UNKNOWN, &bookmark);
+}
+
+struct tail_batch {
     struct tail *tail;
-    struct view view;
+    struct excerpt excerpt;
 };
 
-static void bookmark_at(void *context, const struct log_place *place, struct bookmark *bookmark)
+static struct bookmark bookmark_at(void *context, const struct log_place *place)
 {
-    const struct reading *reading = context;
-    move_to(reading->tail, reading->view, place->offset);
-    reading->tail->mark.cursor = place->cursor;
-    *bookmark = tail_bookmark(reading->tail);
+    const struct tail_batch *batch = context;
+    move_to(batch->tail, batch->excerpt, place->offset);
+    batch->tail->mark.cursor = place->cursor;
+    return tail_bookmark(batch->tail);
 }
 
-static void deliver(struct tail *tail, struct log_output *output, struct view view,
+static void deliver(struct tail *tail, struct log_output *output, struct excerpt excerpt,
                     enum log_sequel sequel)
 {
-    struct reading reading = {tail, view};
+    struct tail_batch batch = {tail, excerpt};
     struct log_place place = {tail->mark.offset, tail->mark.cursor};
-    struct text rest = text_after(view.bytes, place.offset - view.start);
+    struct text rest = text_after(excerpt.bytes, place.offset - excerpt.start);
     struct log_entry entry;
-    tail->mark.last_read = log_wall_now();
+    tail->mark.last_read = max_i64(log_wall_now(), tail->modified);
     log_parser_set_now(output->parser, tail->modified);
 
     for (size_t size;
@@ -259,19 +321,20 @@ static void deliver(struct tail *tail, struct log_output *output, struct view vi
         place.offset += size;
         output->counters.bytes += size;
         if (log_output_stage(output, &entry, place.offset, place.cursor))
-            log_output_commit(output, bookmark_at, &reading);
+            log_output_commit(output, bookmark_at, &batch);
     }
-    log_output_commit(output, bookmark_at, &reading);
+    log_output_commit(output, bookmark_at, &batch);
 }
 
 /* The new size becomes the tail's only once the file is known to be intact. */
-static void note_change(struct tail *tail, const struct file_facts *facts)
+static bool note_change(struct tail *tail, const struct file_facts *facts)
 {
-    if (facts->size != tail->size || facts->modified != tail->modified) {
-        tail->modified = facts->modified;
-        tail->changed_at = clock_raw_now();
-        tail->tried = -1;
-    }
+    if (facts->size == tail->size && facts->modified == tail->modified)
+        return false;
+    tail->modified = facts->modified;
+    tail->changed_at = clock_raw_now();
+    tail->tried = -1;
+    return true;
 }
 
 static enum log_sequel sequel_of(const struct tail *tail, const struct tail_timeout *timeout)
@@ -284,51 +347,38 @@ static enum log_sequel sequel_of(const struct tail *tail, const struct tail_time
 }
 
 bool tail_read(struct tail *tail, struct log_output *output, const struct tail_timeout *timeout,
-               struct buffer *window)
+               bool its_turn)
 {
+    static char window[WINDOW_SIZE];
     struct file_facts facts;
     if (!file_facts_read(tail->file, "", &facts)) {
         tail->error = errno;
         return false;
     }
     uint64_t size = facts.size;
-    note_change(tail, &facts);
+    if (size == 0 && tail->mark.head_length == 0 && facts.modified > tail->mark.last_read)
+        check_emptied(tail, output);
+    bool has_changed = note_change(tail, &facts);
     enum log_sequel sequel = sequel_of(tail, timeout);
     if (tail->tried >= (int)sequel || (tail->tried >= 0 && size == tail->mark.offset)) {
         tail->seen_at = tail->watcher->now;
         return false;
     }
 
-    /* One read gives the new bytes and proves that those before them are still what they were. */
-    char *space = buffer_reserve(window, WINDOW_SIZE);
-    errno = 0;
-    struct view view = read_view(tail->file, recent_start(tail->mark.offset), space, WINDOW_SIZE);
-    tail->error = errno;
-    if (tail->error != 0)
+    /* A file that waits is still checked and measured, so that a truncation shows what it took. */
+    bool waits = size > tail->mark.offset && !(its_turn && log_output_has_room(output));
+    struct excerpt excerpt;
+    if (waits && !has_changed)
+        return true;
+    if (!read_checked(tail, window, waits ? RECENT_SIZE : WINDOW_SIZE, &excerpt))
         return false;
-    if (!view_fits(view, &tail->mark)) {
-        note_truncation(tail);
-        return false;
-    }
-    if (view.start == 0)
-        keep_head(&tail->mark, view.bytes);
-    uint64_t end = view.start + view.bytes.length;
-    bool more = end < size && view.bytes.length > RECENT_SIZE;
+    uint64_t end = excerpt.start + excerpt.bytes.length;
     tail->size = size > end ? size : end;
     tail->seen_at = tail->watcher->now;
+    if (waits)
+        return true;
     tail->tried = end == size ? (int)sequel : -1;
-    deliver(tail, output, view, end == size ? sequel : SEQUEL_ANY);
-    return more;
-}
-
-/* Only a file that nobody has open for writing can be leased. We give the lease back at once. */
-enum tail_writers tail_writers(const struct tail *tail)
-{
-    /* Should the lease be broken meanwhile, the usual SIGIO would end the agent. */
-    if (fcntl(tail->file, F_SETSIG, SIGURG) != 0)
-        return WRITERS_UNKNOWN;
-    if (fcntl(tail->file, F_SETLEASE, F_RDLCK) != 0)
-        return errno == EAGAIN ? WRITERS_SOME : WRITERS_UNKNOWN;
-    fcntl(tail->file, F_SETLEASE, F_UNLCK);
-    return WRITERS_NONE;
+    log_parser_set_file(output->parser, tail->path);
+    deliver(tail, output, excerpt, end == size ? sequel : SEQUEL_ANY);
+    return end < size && excerpt.bytes.length > RECENT_SIZE;
 }

@@ -5,13 +5,16 @@
  */
 #pragma once
 
-#include "pmda/source/log/find.h"
+#include "pmda/source/log/listing.h"
 #include "pmda/source/log/output.h"
 
 /* The first word of each of the source's bookmarks. A changed layout needs a new one. */
-enum mark_kind {
+enum log_mark_kind {
     MARK_SECTION_1 = 1,
-    MARK_TAIL_1 = 2
+    MARK_TAIL_1 = 2,
+    /* These are tails too. Their files are closed, and need no reading unless they change. */
+    MARK_QUIET_1 = 3, /* rotated and read to its end, but it may still have a writer */
+    MARK_COPY_1 = 4   /* it holds only lines of another tail's file */
 };
 
 struct tail_mark {
@@ -32,7 +35,7 @@ struct tail_mark {
 struct tail {
     uint64_t key; /* of its bookmark */
     struct tail_mark mark;
-    int file; /* -1 while a scan has yet to find it, or a copy of it */
+    int file; /* -1 if it is idle, or while a scan has yet to find the file or a copy */
     uint64_t device;
     struct watcher *watcher;
     int watch; /* or -1 */
@@ -48,12 +51,30 @@ struct tail {
     int error;
 
     /* The follower's. */
-    char *name;
+    char *path;         /* for log_file: the last that matched, or else the first; or NULL */
+    char *name;         /* the latest */
     bool listed;        /* the last scan saw it */
     bool searched;      /* a scan has already failed to find it */
-    bool finished;      /* to be read to its end and dropped */
+    bool was_renamed;   /* or deleted, so that its writer may still have it */
+    bool has_moved;     /* to a copy, in this scan */
     int64_t rotated_at; /* raw time; 0 while its name matches */
+    enum {
+        TAIL_GOES_ON,
+        TAIL_TO_CLOSE, /* once it is read to its end */
+        TAIL_TO_DROP
+    } plan;
 };
+
+static inline bool tail_is_idle(const struct tail *tail)
+{
+    return tail->mark.kind != MARK_TAIL_1;
+}
+
+/* Whether its file, or a copy of that, must be looked for. */
+static inline bool tail_lacks_file(const struct tail *tail)
+{
+    return !tail_is_idle(tail) && (tail->file < 0 || tail->truncated);
+}
 
 /* These take over `file`. The caller stores the bookmark. */
 struct tail *tail_new(struct watcher *watcher, uint64_t section, int file,
@@ -64,10 +85,18 @@ void tail_attach(struct tail *tail, int file, const struct file_facts *facts);
 struct tail *tail_restore(struct watcher *watcher, const struct bookmark *bookmark,
                           uint64_t section);
 void tail_free(struct tail *tail);
+
+/* Closes the file, and makes the tail idle. The caller stores the bookmark. */
+void tail_close(struct tail *tail, enum log_mark_kind kind);
+
 struct bookmark tail_bookmark(const struct tail *tail);
 
 /* Whether the facts are those of the tail's file. */
 bool tail_is_of(const struct tail *tail, const struct file_facts *facts);
+
+/* Takes up a new inode number or time of birth, as overlayfs gives an open file when it copies it
+ * up. Returns whether there was one. */
+bool tail_update_identity(struct tail *tail);
 
 /* Whether `file` holds what was read, as far as it was read. */
 bool tail_fits(const struct tail *tail, int file);
@@ -93,14 +122,7 @@ struct tail_timeout {
     enum log_sequel at_least;
 };
 
-/* Reads some hundred kilobytes at most, using `window`. Returns whether more is waiting. */
+/* Reads some hundred kilobytes at most, or if it is not `its_turn` or the output has no room,
+ * only notes how much there is. Returns whether any is left to read. */
 bool tail_read(struct tail *tail, struct log_output *output, const struct tail_timeout *timeout,
-               struct buffer *window);
-
-enum tail_writers {
-    WRITERS_NONE,
-    WRITERS_SOME,
-    WRITERS_UNKNOWN
-};
-
-enum tail_writers tail_writers(const struct tail *tail);
+               bool its_turn);

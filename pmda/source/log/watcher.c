@@ -92,9 +92,23 @@ void watcher_remove(struct watcher *watcher, int watch)
     array_drop(file, from_here, 1, sizeof *file);
 }
 
-static uint64_t hash_name(int directory_watch, const char *name)
+static uint64_t find_creation(const struct watcher *watcher, int directory, const char *name)
 {
-    return text_hash(text_of(name)) + (uint64_t)directory_watch;
+    uint64_t wanted = text_hash(text_of(name)), moment = 0;
+    for (size_t i = 0; i < WATCHED_CREATIONS; i++)
+        if (watcher->creations[i].name == wanted && watcher->creations[i].directory == directory &&
+            watcher->creations[i].moment > moment)
+            moment = watcher->creations[i].moment;
+    return moment;
+}
+
+static void note_creation(struct watcher *watcher, int directory, const char *name)
+{
+    uint64_t previous = find_creation(watcher, directory, name);
+    watcher->creations[watcher->creation_count++ % WATCHED_CREATIONS] =
+        (struct watched_creation){directory, text_hash(text_of(name)), ++watcher->now, previous};
+    if (previous > watcher->latest_previous)
+        watcher->latest_previous = previous;
 }
 
 static void note_change(struct watcher *watcher, struct watched_file *file)
@@ -114,16 +128,14 @@ static void note_event(struct watcher *watcher, const struct inotify_event *even
         for (size_t i = 0; i < watcher->files.count; i++)
             lose_count(watcher, &watcher->files.items[i]);
     } else if (event->mask & IN_CREATE) {
-        size_t place = watcher->creation_count++ % WATCHED_CREATIONS;
-        watcher->creations[place].name = hash_name(event->wd, event->name);
-        watcher->creations[place].moment = ++watcher->now;
+        note_creation(watcher, event->wd, event->name);
     } else if (file && (event->mask & IN_MODIFY)) {
         note_change(watcher, file);
     } else if (file) {
         watcher_remove(watcher, event->wd);
     }
     watcher->follows_directory = event->len > 0 && (event->mask & IN_MODIFY);
-    watcher->news |= event->mask & ~IN_IGNORED;
+    watcher->event_masks |= event->mask & ~IN_IGNORED;
 }
 
 /* False if more may be waiting. */
@@ -143,14 +155,14 @@ static bool read_events(struct watcher *watcher)
     return false;
 }
 
-enum watcher_news watcher_take_news(struct watcher *watcher)
+enum watcher_changes watcher_take_changes(struct watcher *watcher)
 {
     read_events(watcher);
-    uint32_t news = watcher->news;
-    watcher->news = 0;
-    for (size_t i = 0; news && i < watcher->files.count; i++)
+    uint32_t changes = watcher->event_masks;
+    watcher->event_masks = 0;
+    for (size_t i = 0; changes && i < watcher->files.count; i++)
         watcher->files.items[i].burst = 0;
-    return news & ~IN_MODIFY ? NEWS_NAMES : news ? NEWS_CONTENTS : NEWS_NONE;
+    return changes & ~IN_MODIFY ? CHANGED_NAMES : changes ? CHANGED_CONTENTS : CHANGED_NOTHING;
 }
 
 uint64_t watcher_last_change(struct watcher *watcher, int watch, uint64_t since, size_t skipped)
@@ -161,9 +173,14 @@ uint64_t watcher_last_change(struct watcher *watcher, int watch, uint64_t since,
 
 uint64_t watcher_creation(const struct watcher *watcher, int directory, const char *name)
 {
-    uint64_t wanted = hash_name(add_watch(watcher, directory, NAME_EVENTS), name), moment = 0;
-    for (size_t i = 0; i < WATCHED_CREATIONS; i++)
-        if (watcher->creations[i].name == wanted && watcher->creations[i].moment > moment)
-            moment = watcher->creations[i].moment;
-    return moment;
+    return find_creation(watcher, add_watch(watcher, directory, NAME_EVENTS), name);
+}
+
+bool watcher_saw_made_twice(const struct watcher *watcher, const char *name, uint64_t since)
+{
+    for (size_t i = 0; i < WATCHED_CREATIONS && watcher->latest_previous > since; i++)
+        if (watcher->creations[i].previous > since &&
+            watcher->creations[i].name == text_hash(text_of(name)))
+            return true;
+    return false;
 }

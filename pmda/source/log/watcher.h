@@ -1,5 +1,5 @@
 /*
- * inotify, for two ends: to say when to look, and to bear witness to each change of a quiet file,
+ * inotify, for two ends: to say when to look, and to count each change of a quiet file,
  * which is the only way to know that nothing was written just before a truncation. What it sees is
  * numbered in order, and such a number is a moment. It belongs to the source's thread.
  */
@@ -16,7 +16,7 @@ enum {
 
 struct watched_file {
     int watch;
-    unsigned burst;                    /* changes since watcher_take_news() */
+    unsigned burst;                    /* changes since watcher_take_changes() */
     uint64_t changes[WATCHED_CHANGES]; /* the latest first; none is earlier than it truly was */
 };
 
@@ -25,26 +25,29 @@ struct watcher {
     uint64_t now;
 
     /* The rest is private. */
-    uint32_t news;
+    uint32_t event_masks; /* since watcher_take_changes() */
     bool follows_directory;
     ARRAY_OF(struct watched_file) files;
-    struct {
+    struct watched_creation {
+        int directory;
         uint64_t name, moment;
+        uint64_t previous; /* the moment at which the name was made before, or 0 */
     } creations[WATCHED_CREATIONS];
     size_t creation_count;
+    uint64_t latest_previous;
 };
 
 void watcher_open(struct watcher *watcher);
 /* Ends every watch. Moments go on if it is opened again. */
 void watcher_close(struct watcher *watcher);
 
-enum watcher_news {
-    NEWS_NONE,
-    NEWS_CONTENTS,
-    NEWS_NAMES /* and perhaps contents */
+enum watcher_changes {
+    CHANGED_NOTHING,
+    CHANGED_CONTENTS,
+    CHANGED_NAMES /* and perhaps contents */
 };
 
-enum watcher_news watcher_take_news(struct watcher *watcher);
+enum watcher_changes watcher_take_changes(struct watcher *watcher);
 
 void watcher_add_directory(const struct watcher *watcher, int directory, bool contents_too);
 
@@ -61,3 +64,6 @@ uint64_t watcher_last_change(struct watcher *watcher, int watch, uint64_t since,
 
 /* When the name was made in the directory, if that was lately; else 0. */
 uint64_t watcher_creation(const struct watcher *watcher, int directory, const char *name);
+
+/* Whether the name was made twice in some directory after the moment `since`. */
+bool watcher_saw_made_twice(const struct watcher *watcher, const char *name, uint64_t since);

@@ -1,4 +1,4 @@
-#include "pmda/source/log/find.h"
+#include "pmda/source/log/listing.h"
 
 #include "pmda/source/log/names.h"
 #include "pmda/source/log/output.h"
@@ -23,7 +23,7 @@ enum {
 #define UNSAFE_LINK "unsafe link"
 
 /* A directory that the walk has come to. */
-struct place {
+struct walk_step {
     int directory;
     const char *path; /* for messages; "" is the root */
     int depth;
@@ -57,10 +57,12 @@ bool file_facts_read(int directory, const char *name, struct file_facts *facts)
     return true;
 }
 
-static void note(struct trouble *trouble, const char *cause, const char *path, const char *name)
+static void note(struct listing_problem *problem, const char *cause, const char *path,
+                 const char *name)
 {
-    if (!trouble->cause)
-        *trouble = (struct trouble){cause, must_format("%s%s%s", path, *name ? "/" : "", name)};
+    if (!problem->cause)
+        *problem =
+            (struct listing_problem){cause, must_format("%s%s%s", path, *name ? "/" : "", name)};
 }
 
 void listing_fail(struct listing *listing, const char *cause, const char *path)
@@ -95,13 +97,13 @@ static bool may_be_planted(const struct file_facts *file, const struct file_fact
     return is_shared(directory) && file->links > 1;
 }
 
-static void walk(struct listing *listing, const struct place *place, const char *glob);
+static void walk(struct listing *listing, const struct walk_step *step, const char *glob);
 
 /* Reads the link's owner and target from one descriptor, so that it cannot be swapped between. */
-static bool read_link(const struct place *place, const char *name, struct file_facts *facts,
+static bool read_link(const struct walk_step *step, const char *name, struct file_facts *facts,
                       char target[PATH_MAX])
 {
-    int link = openat(place->directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    int link = openat(step->directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (link < 0)
         return false;
     ssize_t length = file_facts_read(link, "", facts) ? readlinkat(link, "", target, PATH_MAX) : -1;
@@ -113,19 +115,19 @@ static bool read_link(const struct place *place, const char *name, struct file_f
 }
 
 /* `rest` is what the glob has after the link's name, from its slash on. */
-static void follow_link(struct listing *listing, const struct place *place, const char *name,
+static void follow_link(struct listing *listing, const struct walk_step *step, const char *name,
                         const char *rest)
 {
     struct file_facts link;
     char target[PATH_MAX];
-    if (!read_link(place, name, &link, target))
+    if (!read_link(step, name, &link, target))
         return;
-    struct place next = *place;
+    struct walk_step next = *step;
     next.depth++;
     if (!is_trusted(link.uid))
         next.link_owner = link.uid;
-    if (link.links > 1 || (place->link_owner != NOBODY && next.link_owner != place->link_owner)) {
-        note(&listing->failure, UNSAFE_LINK, place->path, name);
+    if (link.links > 1 || (step->link_owner != NOBODY && next.link_owner != step->link_owner)) {
+        note(&listing->failure, UNSAFE_LINK, step->path, name);
         return;
     }
     struct buffer glob = {0};
@@ -135,39 +137,39 @@ static void follow_link(struct listing *listing, const struct place *place, cons
     buffer_free(&glob);
 }
 
-static void descend(struct listing *listing, const struct place *place, const char *name,
+static void descend(struct listing *listing, const struct walk_step *step, const char *name,
                     const char *glob)
 {
-    int directory = openat(place->directory, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    int directory = openat(step->directory, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (directory < 0) {
-        note_errno(listing, place->path, name);
+        note_errno(listing, step->path, name);
         return;
     }
-    char *path = name[0] == '/' ? must_strdup("") : must_format("%s/%s", place->path, name);
-    walk(listing, &(struct place){directory, path, place->depth + 1, place->link_owner}, glob);
+    char *path = name[0] == '/' ? must_strdup("") : must_format("%s/%s", step->path, name);
+    walk(listing, &(struct walk_step){directory, path, step->depth + 1, step->link_owner}, glob);
     free(path);
     close(directory);
 }
 
 /* `rest` starts with a slash. False if `name` is not there. */
-static bool pass_through(struct listing *listing, const struct place *place, const char *name,
+static bool pass_through(struct listing *listing, const struct walk_step *step, const char *name,
                          const char *rest)
 {
     struct file_facts facts;
-    if (!file_facts_read(place->directory, name, &facts)) {
-        note_errno(listing, place->path, name);
+    if (!file_facts_read(step->directory, name, &facts)) {
+        note_errno(listing, step->path, name);
         return false;
     }
     if (S_ISLNK(facts.mode))
-        follow_link(listing, place, name, rest);
+        follow_link(listing, step, name, rest);
     else if (S_ISDIR(facts.mode))
-        descend(listing, place, name, rest + strspn(rest, "/"));
+        descend(listing, step, name, rest + strspn(rest, "/"));
     return true;
 }
 
-static DIR *open_names(const struct place *place)
+static DIR *open_names(const struct walk_step *step)
 {
-    int directory = openat(place->directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int directory = openat(step->directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *names = directory < 0 ? NULL : fdopendir(directory);
     if (!names && directory >= 0)
         close(directory);
@@ -183,16 +185,16 @@ static const char *next_name(DIR *names)
 }
 
 /* `glob` is `part` and then `rest`. */
-static void walk_wildcard(struct listing *listing, const struct place *place, const char *glob,
+static void walk_wildcard(struct listing *listing, const struct walk_step *step, const char *glob,
                           const char *part, const char *rest)
 {
     bool recursive = strcmp(part, "**") == 0;
-    watcher_add_directory(listing->watcher, place->directory, false);
+    watcher_add_directory(listing->watcher, step->directory, false);
     if (recursive)
-        walk(listing, place, rest + strspn(rest, "/"));
-    DIR *names = open_names(place);
+        walk(listing, step, rest + strspn(rest, "/"));
+    DIR *names = open_names(step);
     if (!names) {
-        note_errno(listing, place->path, "");
+        note_errno(listing, step->path, "");
         return;
     }
     for (const char *name; (name = next_name(names));) {
@@ -200,9 +202,9 @@ static void walk_wildcard(struct listing *listing, const struct place *place, co
         if (fnmatch(part, name, FNM_PERIOD) != 0)
             continue;
         if (!recursive)
-            pass_through(listing, place, name, rest);
-        else if (file_facts_read(place->directory, name, &facts) && S_ISDIR(facts.mode))
-            descend(listing, place, name, glob);
+            pass_through(listing, step, name, rest);
+        else if (file_facts_read(step->directory, name, &facts) && S_ISDIR(facts.mode))
+            descend(listing, step, name, glob);
     }
     closedir(names);
 }
@@ -216,33 +218,33 @@ static const char *why_no_log(const struct file_facts *facts, const char *name)
                                    : "not a regular file";
 }
 
-static void add_file(struct listing *listing, const struct place *place,
+static void add_file(struct listing *listing, const struct walk_step *step,
                      const struct file_facts *directory, const char *name, enum found_kind kind)
 {
     struct file_facts facts;
-    if (!file_facts_read(place->directory, name, &facts)) {
+    if (!file_facts_read(step->directory, name, &facts)) {
         if (kind == FOUND_MATCH)
-            note_errno(listing, place->path, name);
+            note_errno(listing, step->path, name);
         return;
     }
     if (kind == FOUND_MATCH && S_ISLNK(facts.mode)) {
-        follow_link(listing, place, name, "");
+        follow_link(listing, step, name, "");
         return;
     }
     if (kind == FOUND_MATCH && why_no_log(&facts, name)) {
-        note(&listing->absence, why_no_log(&facts, name), place->path, name);
+        note(&listing->absence, why_no_log(&facts, name), step->path, name);
         kind = FOUND_COMPRESSED;
     }
     if (!S_ISREG(facts.mode))
         return;
-    char *path = must_format("%s/%s", place->path, name);
+    char *path = must_format("%s/%s", step->path, name);
     *ARRAY_PUSH(listing->files) = (struct found_file){
         .kind = kind,
         .path = path,
-        .name = path + strlen(place->path) + 1,
-        .directory = place->directory,
+        .name = path + strlen(step->path) + 1,
+        .directory = step->directory,
         .facts = facts,
-        .unsafe = may_be_planted(&facts, directory, place->link_owner),
+        .unsafe = may_be_planted(&facts, directory, step->link_owner),
     };
 }
 
@@ -253,66 +255,67 @@ static enum found_kind kind_of(const struct listing *listing, const char *glob, 
         return FOUND_MATCH;
     if (log_name_is_rotated(glob, name, length))
         return name[length] ? FOUND_COMPRESSED : FOUND_ROTATED;
-    return listing->with_others && log_name_is_related(glob, name) ? FOUND_RELATED : FOUND_OTHER;
+    bool is_wanted = listing->with_others || name[log_name_without_tmp(name)];
+    return is_wanted && log_name_is_related(glob, name) ? FOUND_RELATED : FOUND_OTHER;
 }
 
 /* The end of the walk. `literal` is NULL if `glob` has wildcards. */
-static void list_files(struct listing *listing, struct place place, const char *glob,
+static void list_files(struct listing *listing, struct walk_step step, const char *glob,
                        const char *literal)
 {
     struct file_facts directory;
-    if (!file_facts_read(place.directory, "", &directory) ||
-        (place.directory = fcntl(place.directory, F_DUPFD_CLOEXEC, 0)) < 0) {
-        note_errno(listing, place.path, "");
+    if (!file_facts_read(step.directory, "", &directory) ||
+        (step.directory = fcntl(step.directory, F_DUPFD_CLOEXEC, 0)) < 0) {
+        note_errno(listing, step.path, "");
         return;
     }
-    *ARRAY_PUSH(listing->directories) = place.directory;
-    watcher_add_directory(listing->watcher, place.directory, true);
+    *ARRAY_PUSH(listing->directories) = step.directory;
+    watcher_add_directory(listing->watcher, step.directory, true);
 
     /* A directory may let us open a name and not list it. */
     if (literal)
-        add_file(listing, &place, &directory, literal, FOUND_MATCH);
-    DIR *names = open_names(&place);
+        add_file(listing, &step, &directory, literal, FOUND_MATCH);
+    DIR *names = open_names(&step);
     if (!names) {
         if (!literal)
-            note_errno(listing, place.path, "");
+            note_errno(listing, step.path, "");
         return;
     }
     for (const char *name; (name = next_name(names));) {
         enum found_kind kind = kind_of(listing, glob, name);
         if (kind == FOUND_MATCH ? !literal : kind != FOUND_OTHER || listing->with_others)
-            add_file(listing, &place, &directory, name, kind);
+            add_file(listing, &step, &directory, name, kind);
     }
     closedir(names);
 }
 
-static void walk(struct listing *listing, const struct place *place, const char *glob)
+static void walk(struct listing *listing, const struct walk_step *step, const char *glob)
 {
-    if (place->depth > DEPTH_MAX || ++listing->visits > VISITS_MAX ||
+    if (step->depth > DEPTH_MAX || ++listing->visits > VISITS_MAX ||
         listing->directories.count >= DIRECTORIES_MAX) {
-        listing_fail(listing, "too many directories or links", place->path);
+        listing_fail(listing, "too many directories or links", step->path);
         return;
     }
     if (glob[0] == '/') {
-        descend(listing, place, "/", glob + strspn(glob, "/"));
+        descend(listing, step, "/", glob + strspn(glob, "/"));
         return;
     }
     const char *rest = strchrnul(glob, '/');
     char *part = text_dup((struct text){glob, (size_t)(rest - glob)});
     char *literal = log_name_literal(part);
     if (*rest == '\0')
-        list_files(listing, *place, part, literal);
+        list_files(listing, *step, part, literal);
     else if (!literal)
-        walk_wildcard(listing, place, glob, part, rest);
-    else if (!pass_through(listing, place, literal, rest))
-        watcher_add_directory(listing->watcher, place->directory, false);
+        walk_wildcard(listing, step, glob, part, rest);
+    else if (!pass_through(listing, step, literal, rest))
+        watcher_add_directory(listing->watcher, step->directory, false);
     free(literal);
     free(part);
 }
 
 void listing_add(struct listing *listing, const char *glob)
 {
-    walk(listing, &(struct place){AT_FDCWD, "", 0, NOBODY}, glob);
+    walk(listing, &(struct walk_step){AT_FDCWD, "", 0, NOBODY}, glob);
 }
 
 static int shortest_name_first(const void *a, const void *b)
@@ -364,6 +367,14 @@ int listing_open(struct listing *listing, const struct found_file *file)
         return opened;
     close(opened);
     return -1;
+}
+
+bool listing_is_rotation(const struct listing *listing, const struct found_file *file)
+{
+    for (size_t i = 0; i < listing->files.count; i++)
+        if (log_name_derives_from(file->name, listing->files.items[i].name))
+            return true;
+    return log_name_is_rotated("*", file->name, strlen(file->name));
 }
 
 bool listing_changed_since(const struct listing *listing, int64_t since)

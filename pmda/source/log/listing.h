@@ -1,5 +1,5 @@
 /*
- * Finds the files that a glob names, and their rotated forms, without being led astray.
+ * Finds the files that a glob names, and their rotated forms, and refuses unsafe links.
  *
  * The agent may be root, and others may write in a log's directory. So the kernel follows no link
  * for us: each is read here, and one that a user made leads only to that user's own files.
@@ -28,12 +28,12 @@ static inline int64_t file_facts_age(const struct file_facts *facts)
     return facts->born != 0 ? min_i64(facts->born, facts->modified) : facts->modified;
 }
 
-/* The closest first. */
+/* How a name relates to the glob; the closest first. */
 enum found_kind {
     FOUND_MATCH,
     FOUND_ROTATED,    /* named as a rotation of a match */
     FOUND_COMPRESSED, /* the same, and compressed */
-    FOUND_RELATED,    /* named after a match in some other way; listed with the others */
+    FOUND_RELATED, /* named after a match in some other way; but for .tmp, listed with the others */
     FOUND_OTHER
 };
 
@@ -46,11 +46,15 @@ struct found_file {
     int directory;
     struct file_facts facts;
     bool unsafe;
-    bool taken, rewritten; /* the caller's */
+
+    /* The caller's. */
+    bool taken;     /* it is being read */
+    bool skipped;   /* it is known not to need reading */
+    bool rewritten; /* what it holds is new, though the file is not */
 };
 
 /* Why something is not read. `cause` is a constant, and NULL for none. */
-struct trouble {
+struct listing_problem {
     const char *cause;
     char *path;
 };
@@ -64,8 +68,8 @@ struct listing {
     struct hash_table by_inode;
     ARRAY_OF(int) directories; /* in which files were looked for */
     size_t visits;
-    struct trouble failure; /* a file is or may be there, and cannot be read */
-    struct trouble absence; /* what is there instead of a file */
+    struct listing_problem failure; /* a file is or may be there, and cannot be read */
+    struct listing_problem absence; /* what is there instead of a file */
 };
 
 /* `glob` is an absolute path. The component ** stands for any number of directories. */
@@ -87,6 +91,9 @@ void listing_fail(struct listing *listing, const char *cause, const char *path);
 
 /* A descriptor for reading, or -1 with the failure noted in `listing`. */
 int listing_open(struct listing *listing, const struct found_file *file);
+
+/* Whether its name looks like a rotation's, even if the glob matches it. It is slow. */
+bool listing_is_rotation(const struct listing *listing, const struct found_file *file);
 
 /* Whether a name in the directories has come or gone since the wall time `since`. */
 bool listing_changed_since(const struct listing *listing, int64_t since);

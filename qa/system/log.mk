@@ -1,0 +1,3 @@
+TEST_PROGRAMS += $(BUILD)/no_lease
+$(BUILD)/no_lease: $(BUILD)/obj/qa/system/no_lease.o
+	@$(LINK) -o $@ $^
