@@ -138,6 +138,11 @@ test_a_shell_without_the_environment() {
     assert_contains "$(archived kept)" uname
 }
 
+# is_recorded NAME ARCHIVE: the archive may not exist yet.
+is_recorded() {
+    [[ $(pmweave dump -a "$2" 2>&1 || (($? == 1))) == *" $1"* ]]
+}
+
 test_recordings_that_stop_early() {
     has_symptom 'Recording limit' 0 pmweave record -o small --max-size 1M \
         bash -c 'for ((i = 0; i < 20000; i++)); do :; done'
@@ -146,8 +151,7 @@ test_recordings_that_stop_early() {
     background pmweave record -o killed -h "$WEAVE_HOST" --recent
     local -r recorder=$!
     emit 'pcp_trace mark hello'
-    has_hello() { [[ $(pmweave dump -a killed 2>&1 || (($? == 1))) == *hello* ]]; }
-    wait_until has_hello
+    wait_until is_recorded hello killed
     kill -KILL "$recorder"
     wait_until is_gone "$recorder"
     has_symptom 'Recording cut short' 0 pmweave dump -a killed
