@@ -3,110 +3,100 @@
  * ended last, and from a `wait` into the job that kept it waiting. From a span's start it goes on
  * in the parent, so a background job leads back to the command that started it.
  */
-#include "client/analysis/job.h"
+#include "client/analysis/critical_path.h"
 
-struct walk {
-    const struct job *job;
-    job_stretch_visitor *visit;
+struct path_walk {
+    const struct tree *tree;
+    const struct tree_span *spans;
+    stretch_visitor *visit;
     void *context;
     int64_t time;
     bool *entered;
 };
 
-static void go_back_to(struct walk *walk, uint32_t span, int64_t time)
-{
-    if (time >= walk->time)
-        return;
-    walk->visit(walk->context, span, time, walk->time);
-    walk->time = time;
-}
-
-/* How many of `spans`, which are in order of their ends, end by `time`. */
-static size_t count_ended(const struct job *job, const uint32_t *spans, size_t count, int64_t time)
+/* How many of the children end by the walk's time. */
+static size_t count_ended(const struct path_walk *walk, struct span_list children)
 {
     size_t low = 0;
 
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        if (job->spans.items[spans[middle]].end <= time)
+    for (size_t high = children.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (walk->spans[children.items[middle]].end <= walk->time)
             low = middle + 1;
         else
-            count = middle;
+            high = middle;
     }
     return low;
 }
 
-static uint32_t previous_child(const struct walk *walk, const struct job_span *span)
+static uint32_t next_to_enter(const struct path_walk *walk, uint32_t at)
 {
-    const uint32_t *children = walk->job->children + span->first_child;
-    /* By the error of a clock or of an inferred end, a child may seem to outlast its parent. */
-    size_t count = walk->time >= span->end
-                       ? span->child_count
-                       : count_ended(walk->job, children, span->child_count, walk->time);
+    const struct tree_span *span = &walk->spans[at];
+    struct span_list children = tree_children(walk->tree, at);
+    uint32_t awaited = tree_awaited(walk->tree, at, walk->time);
 
-    while (count-- > 0) {
-        const struct job_span *child = &walk->job->spans.items[children[count]];
+    if (awaited != NO_SPAN && !walk->entered[awaited] && walk->spans[awaited].end > span->start)
+        return awaited;
+    /* By the error of a clock or of an inferred end, a child may seem to outlast its parent. */
+    for (size_t i = walk->time >= span->end ? children.count : count_ended(walk, children);
+         i-- > 0;) {
+        const struct tree_span *child = &walk->spans[children.items[i]];
         if (child->end <= span->start)
             break;
-        if (!child->background && !walk->entered[children[count]] && child->start < walk->time)
-            return children[count];
+        if (!child->is_background && !walk->entered[children.items[i]] && child->start < walk->time)
+            return children.items[i];
     }
     return NO_SPAN;
 }
 
-static uint32_t next_to_enter(const struct walk *walk, const struct job_span *span)
+static void walk_from(struct path_walk *walk, uint32_t at)
 {
-    uint32_t awaited = job_awaited(walk->job, span, walk->time);
-
-    if (awaited != NO_SPAN && !walk->entered[awaited] &&
-        walk->job->spans.items[awaited].end > span->start)
-        return awaited;
-    return previous_child(walk, span);
-}
-
-static void walk_tree(struct walk *walk, uint32_t at)
-{
-    walk->time = min_i64(walk->time, walk->job->spans.items[at].end);
+    walk->time = min_i64(walk->time, walk->spans[at].end);
     while (at != NO_SPAN) {
-        const struct job_span *span = &walk->job->spans.items[at];
-        uint32_t next = next_to_enter(walk, span);
+        uint32_t next = next_to_enter(walk, at);
+        int64_t from = next == NO_SPAN ? walk->spans[at].start : walk->spans[next].end;
         walk->entered[at] = true;
-        go_back_to(walk, at, next == NO_SPAN ? span->start : walk->job->spans.items[next].end);
-        at = next == NO_SPAN ? span->parent : next;
+        if (from < walk->time) {
+            walk->visit(walk->context, at, from, walk->time);
+            walk->time = from;
+        }
+        at = next == NO_SPAN ? walk->spans[at].parent : next;
     }
 }
 
-static uint32_t chosen_root(const struct job *job, uint32_t span)
+static const struct tree_span *chosen_root(const struct tree *tree, uint32_t span)
 {
-    if (span != NO_SPAN) {
-        while (job->spans.items[span].parent != NO_SPAN)
-            span = job->spans.items[span].parent;
-        return span;
-    }
-    uint32_t longest = job->children[0];
-    for (uint32_t i = 1; i < job->root_count; i++)
-        if (job_span_length(&job->spans.items[job->children[i]]) >
-            job_span_length(&job->spans.items[longest]))
-            longest = job->children[i];
-    return longest;
+    struct span_list roots = tree_children(tree, NO_SPAN);
+    const struct tree_span *spans = tree->spans.items;
+    const struct tree_span *chosen = &spans[span == NO_SPAN ? roots.items[0] : span];
+
+    while (chosen->parent != NO_SPAN)
+        chosen = &spans[chosen->parent];
+    for (uint32_t i = 1; span == NO_SPAN && i < roots.count; i++)
+        if (spans[roots.items[i]].end - spans[roots.items[i]].start > chosen->end - chosen->start)
+            chosen = &spans[roots.items[i]];
+    return chosen;
 }
 
-void job_visit_critical_path(const struct job *job, uint32_t span, job_stretch_visitor *visit,
-                             void *context)
+void critical_path_visit(const struct tree *tree, uint32_t span, stretch_visitor *visit,
+                         void *context)
 {
-    if (job->root_count == 0)
+    if (tree->spans.count == 0)
         return;
-    struct walk walk = {job, visit, context, INT64_MAX,
-                        must_calloc(job->spans.count, sizeof(bool))};
-    const struct job_span *chosen = &job->spans.items[chosen_root(job, span)];
+    struct path_walk walk = {tree,     tree->spans.items,
+                             visit,    context,
+                             TIME_MAX, must_calloc(tree->spans.count, sizeof(bool))};
+    struct span_list roots = tree_children(tree, NO_SPAN);
+    const struct tree_span *chosen = chosen_root(tree, span);
+    struct text trace = store_trace(tree->store, chosen->ref);
 
     /* A script that only uses begin and end has many roots, one after the other. */
-    for (uint32_t i = job->root_count; i-- > 0;) {
-        const struct job_span *root = &job->spans.items[job->children[i]];
-        bool same_trace = root->trace != TABLE_NONE && root->trace == chosen->trace;
-        bool apart = root->end <= chosen->start || root->start >= chosen->end;
-        if (root == chosen || (same_trace && apart && root->end <= walk.time))
-            walk_tree(&walk, job->children[i]);
+    for (uint32_t i = roots.count; i-- > 0;) {
+        const struct tree_span *root = &walk.spans[roots.items[i]];
+        bool is_apart = root->end <= chosen->start || root->start >= chosen->end;
+        if (root == chosen || (is_apart && root->end <= walk.time && trace.length &&
+                               text_equal(trace, store_trace(tree->store, root->ref))))
+            walk_from(&walk, roots.items[i]);
     }
     free(walk.entered);
 }

@@ -3,6 +3,7 @@
 #include "client/reading/reading.h"
 
 #include "client/sync/print.h"
+#include "client/sync/status.h"
 
 #include <stdio.h>
 
@@ -10,7 +11,7 @@
 #define WATCHING_TIME "2s"
 
 /* Unlike other subcommands, this one has something to say without events or without an agent. */
-static int read_feed(struct feed *feed, struct survey *survey)
+static int read_feed(struct feed *feed, struct sync_status *clocks)
 {
     struct feed_item item;
     int status = EXIT_OK;
@@ -18,7 +19,7 @@ static int read_feed(struct feed *feed, struct survey *survey)
     while (feed_next(feed, &item, WAIT_FOREVER) == FEED_ITEM) {
         if (item.type == FEED_NOTICE && item.notice->kind == NOTICE_DAMAGE)
             status = command_fail("%s", item.notice->message);
-        survey_add(survey, &item);
+        sync_status_add(clocks, &item);
     }
     for (size_t i = 0; i < feed_host_count(feed); i++) {
         const struct feed_host *host = feed_host(feed, i);
@@ -48,19 +49,19 @@ static int run(const struct invocation *invocation)
 
     if (!feed)
         return status;
-    struct survey *survey = survey_new(feed);
+    struct sync_status *clocks = sync_status_new(feed);
 
-    status = read_feed(feed, survey);
+    status = read_feed(feed, clocks);
 
-    struct survey_result result = survey_finish(survey);
+    struct sync_rows result = sync_status_finish(clocks);
 
     if (option_given(invocation, "json"))
-        survey_format_json(&result, &out);
+        sync_rows_format_json(&result, &out);
     else
-        survey_format_text(&result, &out);
+        sync_rows_format_text(&result, &out);
     fwrite(out.data, 1, out.length, stdout);
     buffer_free(&out);
-    survey_free(survey);
+    sync_status_free(clocks);
     feed_close(feed);
     return status;
 }

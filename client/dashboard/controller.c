@@ -21,7 +21,7 @@ void controller_take_notice(void *context, const struct notice *notice)
         return;
     view_error(controller->view, "%s", notice->message);
     controller->has_failed |= notice->kind != NOTICE_OTHER;
-    if (controller->options->columns)
+    if (controller->is_screenshot)
         command_warn("%s", notice->message);
 }
 
@@ -31,7 +31,7 @@ struct string_list controller_metrics(const struct view_state *view)
     size_t count = 0;
 
     for (size_t i = 0; i < view->metrics.count; i++) {
-        const struct sum *sum = sum_named(view->metrics.items[i]);
+        const struct metric_sum *sum = sum_named(view->metrics.items[i]);
         if (!sum)
             names[count++] = view->metrics.items[i];
         for (size_t part = 0; sum && sum->parts[part]; part++)

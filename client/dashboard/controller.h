@@ -1,13 +1,13 @@
 /* Joins a view to a feed: loads events, lays them out, and passes on the view's requests. */
 #pragma once
 
-#include "client/dashboard/dashboard.h"
 #include "client/dashboard/loader.h"
 #include "client/dashboard/state/view.h"
 #include "metrics/config/config.h"
 
 struct controller {
-    const struct dashboard_options *options;
+    const struct dashboard_options *options; /* for dashboard.c */
+    bool is_screenshot;
     struct config *saved;
     struct view_state *view;
     struct loader loader;

@@ -79,7 +79,7 @@ static bool run_commands(struct controller *controller, int64_t interval, struct
     if (controller->saved && !view_load_position(controller->view, controller->saved, error))
         return false;
     for (size_t i = 0; i <= commands.count; i++) {
-        if (controller->options->columns)
+        if (controller->is_screenshot)
             load_for_screenshot(controller, interval);
         view_refresh(controller->view);
         if (i < commands.count &&
@@ -281,7 +281,7 @@ static bool apply_saved_view(struct controller *controller, struct error *error)
 
 int dashboard_run(const struct dashboard_options *options)
 {
-    struct controller controller = {.options = options};
+    struct controller controller = {.options = options, .is_screenshot = options->columns > 0};
     struct error error;
     int status;
 

@@ -1,12 +1,11 @@
 /* Chrome's trace event JSON, for Perfetto and DevTools. A host is a process there. */
+#include "client/analysis/messages.h"
+#include "client/analysis/stacking.h"
 #include "client/export/export.h"
-#include "client/export/tracks.h"
-#include "metrics/util/table.h"
 #include "metrics/event/json.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
 struct chrome {
     const struct feed *feed;
@@ -15,14 +14,14 @@ struct chrome {
     int64_t origin;
     bool has_origin, has_records;
     bool *is_host_named;
-    struct table threads; /* of struct tracks, by host and the thread's label */
+    struct table threads; /* of struct span_stacks, by host and the thread's label */
     uint64_t track_count;
     struct buffer key, scratch;
 };
 
-struct place {
+struct chrome_track {
     size_t host;
-    uint64_t track;
+    uint64_t number;
 };
 
 static void add_microseconds(struct buffer *json, int64_t nanoseconds)
@@ -46,37 +45,36 @@ static void add_duration(struct chrome *chrome, const struct event_head *head)
     double end = (double)wrapping_add(offset, head->duration) / MICROSECOND;
 
     if (start + (double)head->duration / MICROSECOND == end)
-        add_microseconds(chrome->json, head->duration);
+        add_microseconds(json_key(chrome->json, "dur"), head->duration);
     else
-        json_add_double(chrome->json, end - start);
+        JSON_DOUBLE(chrome->json, "dur", end - start);
 }
 
 /* The caller adds the other members, and the closing brace. */
-static void open_record(struct chrome *chrome, char phase, struct place place, const char *category,
-                        struct text name, int64_t time)
+static void open_record(struct chrome *chrome, char phase, struct chrome_track place,
+                        const char *category, struct text name, int64_t time)
 {
     struct buffer *json = chrome->json;
 
-    buffer_add_text(json, chrome->has_records ? TEXT(",\n{\"ph\":\"") : TEXT("{\"ph\":\""));
+    /* The comma is not left to the writer, since the buffer may have been flushed. */
+    if (chrome->has_records)
+        buffer_add_text(json, TEXT(",\n"));
     chrome->has_records = true;
-    buffer_add_char(json, phase);
-    buffer_add_text(json, TEXT("\",\"pid\":"));
-    buffer_add_uint(json, place.host + 1);
-    buffer_add_text(json, TEXT(",\"tid\":"));
-    buffer_add_uint(json, place.track);
-    buffer_add_text(json, TEXT(",\"cat\":\""));
-    buffer_add_text(json, text_of(category));
-    buffer_add_text(json, TEXT("\",\"name\":"));
-    json_add_string(json, name);
-    buffer_add_text(json, TEXT(",\"ts\":"));
-    add_microseconds(json, wrapping_sub(time, chrome->origin));
+    JSON_OPEN(json, NULL, '{');
+    JSON_TEXT(json, "ph", ((struct text){&phase, 1}));
+    JSON_INT(json, "pid", place.host + 1);
+    JSON_INT(json, "tid", place.number);
+    JSON_STRING(json, "cat", category);
+    JSON_TEXT(json, "name", name);
+    add_microseconds(json_key(json, "ts"), wrapping_sub(time, chrome->origin));
 }
 
-static void add_name(struct chrome *chrome, struct place place, struct text kind, struct text name)
+static void add_name(struct chrome *chrome, struct chrome_track place, struct text kind,
+                     struct text name)
 {
     open_record(chrome, 'M', place, "__metadata", kind, chrome->origin);
-    buffer_add_text(chrome->json, TEXT(",\"args\":{\"name\":"));
-    json_add_string(chrome->json, name);
+    JSON_OPEN(chrome->json, "args", '{');
+    JSON_TEXT(chrome->json, "name", name);
     buffer_add_text(chrome->json, TEXT("}}"));
 }
 
@@ -86,7 +84,7 @@ static void prepare(struct chrome *chrome, size_t host, int64_t time)
         chrome->origin = time - time % SECOND;
     chrome->has_origin = true;
     if (!chrome->is_host_named[host])
-        add_name(chrome, (struct place){host, 0}, TEXT("process_name"),
+        add_name(chrome, (struct chrome_track){host, 0}, TEXT("process_name"),
                  text_of(feed_host(chrome->feed, host)->name));
     chrome->is_host_named[host] = true;
 }
@@ -109,9 +107,9 @@ static bool add_thread_label(struct buffer *label, const struct event *event)
 
     if (head->type == EVENT_LOSS) {
         buffer_add_text(label, TEXT("lost"));
-    } else if (head->source == SOURCE_KERNEL && find_string(event, TEXT("lane"), &lane)) {
+    } else if (source_traits(head->source)->is_system && find_string(event, TEXT("lane"), &lane)) {
         buffer_add_text(label, lane);
-    } else if (head->source == SOURCE_LOG) {
+    } else if (source_traits(head->source)->is_text) {
         buffer_add_text(label, TEXT("log "));
         buffer_add_text(label, event->name);
     } else if (head->pid == 0 && head->tid == 0) {
@@ -128,7 +126,8 @@ static bool add_thread_label(struct buffer *label, const struct event *event)
     return false;
 }
 
-static struct place place_event(struct chrome *chrome, size_t host, const struct event *event)
+static struct chrome_track place_event(struct chrome *chrome, size_t host,
+                                       const struct event *event)
 {
     struct buffer *key = &chrome->key;
     struct text process;
@@ -136,58 +135,61 @@ static struct place place_event(struct chrome *chrome, size_t host, const struct
     key->length = 0;
     buffer_add(key, &host, sizeof host);
     bool is_thread = add_thread_label(key, event);
-    struct tracks *tracks =
+    struct span_stacks *stacks =
         table_value(&chrome->threads, table_add(&chrome->threads, buffer_text(key), NULL));
-    struct track *track = event->head.type == EVENT_POINT
-                              ? tracks_first(tracks)
-                              : tracks_place(tracks, event->head.time,
-                                             wrapping_add(event->head.time, event->head.duration));
-    if (track->label == 0) {
+    /* Viewers take a track to be a call stack, and cut or drop a span that crosses another. */
+    size_t number =
+        event->head.type == EVENT_POINT ? 0 : span_stacks_place(stacks, event_extent(&event->head));
+    struct span_stack *stack = span_stacks_at(stacks, number);
+    if (stack->label == 0) {
         /* Viewers take a thread with its process's number to be the main one. */
-        track->label = feed_host_count(chrome->feed) + ++chrome->track_count;
+        stack->label = feed_host_count(chrome->feed) + ++chrome->track_count;
         if (is_thread && find_string(event, TEXT("process"), &process))
             buffer_format(key, " %.*s", TEXT_ARGS(process));
-        if (track != tracks->items)
-            buffer_format(key, " (%td)", track - tracks->items + 1);
-        add_name(chrome, (struct place){host, track->label}, TEXT("thread_name"),
+        if (number > 0)
+            buffer_format(key, " (%zu)", number + 1);
+        add_name(chrome, (struct chrome_track){host, stack->label}, TEXT("thread_name"),
                  text_after(buffer_text(key), sizeof host));
     }
-    return (struct place){host, track->label};
+    return (struct chrome_track){host, stack->label};
 }
 
 static void add_arguments(struct chrome *chrome, const struct event *event)
 {
-    struct buffer *json = chrome->json;
+    struct export_attributes attributes = {event, .scratch = &chrome->scratch};
+    struct field field;
 
-    chrome->scratch.length = 0;
-    export_describe(&event->head, &chrome->scratch);
-    if (event->head.type == EVENT_LOSS && event->name.length > 0)
-        fields_add_string(&chrome->scratch, TEXT("name"), event->name);
-    buffer_add_text(json, TEXT(",\"args\":"));
-    json_add_fields(json, buffer_text(&chrome->scratch));
-    if (event->fields.length == 0)
-        return;
-    json->length--; /* the closing brace */
-    buffer_add_text(json, chrome->scratch.length ? TEXT(",\"fields\":") : TEXT("\"fields\":"));
-    json_add_fields(json, event->fields);
-    buffer_add_char(json, '}');
+    JSON_OPEN(chrome->json, "args", '{');
+    while (export_next_attribute(&attributes, &field))
+        json_add_member(chrome->json, &field);
+    if (event->fields.length)
+        json_add_fields(json_key(chrome->json, "fields"), event->fields);
+    JSON_CLOSE(chrome->json, '}');
 }
 
-static void add_flow(struct chrome *chrome, char phase, struct place place, struct text key,
+/* 0 if the event is not that end of a message. It has as many bits as a reader's double holds. */
+static uint64_t flow_id(struct chrome *chrome, const struct event *event, enum message_side side)
+{
+    struct text key = message_key(event->fields, side, &chrome->scratch);
+
+    return key.length ? text_hash(key) >> 11 : 0;
+}
+
+static void add_flow(struct chrome *chrome, char phase, struct chrome_track place, uint64_t id,
                      int64_t time)
 {
     open_record(chrome, phase, place, "message", TEXT("message"), time);
-    /* As many bits as a reader's double holds. */
-    buffer_format(chrome->json, ",\"id\":%" PRIu64 ",\"bp\":\"e\"}", text_hash(key) >> 11);
+    JSON_INT(chrome->json, "id", id);
+    JSON_STRING(chrome->json, "bp", "e");
+    JSON_CLOSE(chrome->json, '}');
 }
 
 static void put_event(void *export, size_t host, const struct event *event)
 {
     struct chrome *chrome = export;
     const struct event_head *head = &event->head;
-    struct text sent, received;
-    bool sends = find_string(event, TEXT("send"), &sent);
-    bool receives = find_string(event, TEXT("receive"), &received);
+    uint64_t sends = flow_id(chrome, event, MESSAGE_SEND);
+    uint64_t receives = flow_id(chrome, event, MESSAGE_RECEIVE);
     /* A flow attaches only to a slice, be it of no length. */
     bool is_slice = head->type != EVENT_POINT || sends || receives;
     /* DevTools attaches it only to a slice of its own category. */
@@ -196,18 +198,19 @@ static void put_event(void *export, size_t host, const struct event *event)
                                                       : event_source_name(head->source);
 
     prepare(chrome, host, head->time);
-    struct place place = place_event(chrome, host, event);
+    struct chrome_track place = place_event(chrome, host, event);
     open_record(chrome, is_slice ? 'X' : 'I', place, category, export_name(event), head->time);
-    buffer_add_text(chrome->json, is_slice ? TEXT(",\"dur\":") : TEXT(",\"s\":\"t\""));
     if (is_slice)
         add_duration(chrome, head);
+    else
+        JSON_STRING(chrome->json, "s", "t");
     add_arguments(chrome, event);
-    buffer_add_char(chrome->json, '}');
+    JSON_CLOSE(chrome->json, '}');
     if (sends)
-        add_flow(chrome, 's', place, sent, head->time);
+        add_flow(chrome, 's', place, sends, head->time);
     /* A span has its message in its last nanosecond. */
     if (receives)
-        add_flow(chrome, 'f', place, received,
+        add_flow(chrome, 'f', place, receives,
                  wrapping_add(head->time, max_i64(head->duration, 1) - 1));
 }
 
@@ -223,12 +226,12 @@ static void put_sample(void *export, size_t host, const struct sample *sample)
     buffer_add_text(&chrome->scratch, text_of(series->metric));
     if (series->instance)
         buffer_format(&chrome->scratch, "[%s]", series->instance);
-    open_record(chrome, 'C', (struct place){host, 0}, "counter", buffer_text(&chrome->scratch),
-                sample->time);
-    buffer_add_text(chrome->json, TEXT(",\"args\":{"));
-    json_add_string(chrome->json, text_of(*series->units_text ? series->units_text : "value"));
-    buffer_add_char(chrome->json, ':');
-    json_add_double(chrome->json, sample->value);
+    open_record(chrome, 'C', (struct chrome_track){host, 0}, "counter",
+                buffer_text(&chrome->scratch), sample->time);
+    JSON_OPEN(chrome->json, "args", '{');
+    json_add_member(chrome->json,
+                    &(struct field){text_of(*series->units_text ? series->units_text : "value"),
+                                    FIELD_DOUBLE, .real = sample->value});
     buffer_add_text(chrome->json, TEXT("}}"));
 }
 
@@ -239,7 +242,7 @@ static void *begin(struct destination *destination, const struct feed *feed)
     chrome->feed = feed;
     chrome->json = &destination->pending;
     chrome->is_host_named = must_calloc(feed_host_count(feed), sizeof(bool));
-    chrome->threads.value_size = sizeof(struct tracks);
+    chrome->threads.value_size = sizeof(struct span_stacks);
     buffer_add_text(chrome->json, TEXT("{\"traceEvents\":[\n"));
     return chrome;
 }
@@ -252,7 +255,7 @@ static void end(void *export)
                   "\n],\"displayTimeUnit\":\"ns\",\"otherData\":{\"origin_ns\":\"%" PRId64 "\"}}\n",
                   chrome->origin);
     for (uint32_t i = 0; i < table_limit(&chrome->threads); i++)
-        tracks_free(table_value(&chrome->threads, i));
+        span_stacks_free(table_value(&chrome->threads, i));
     table_clear(&chrome->threads);
     buffer_free(&chrome->key);
     buffer_free(&chrome->scratch);

@@ -29,7 +29,7 @@ enum {
 };
 
 /* Time may not go backwards in a stream, so what comes late from a live host needs another. */
-struct stream {
+struct data_stream {
     struct buffer records;
     int64_t first, last;
 };
@@ -38,7 +38,7 @@ struct host_trace {
     char *folder; /* NULL until the trace is started */
     struct table classes;
     struct buffer metadata; /* not yet written */
-    struct stream *streams;
+    struct data_stream *streams;
     size_t stream_count;
 };
 
@@ -190,7 +190,7 @@ static void write_metadata(struct ctf2 *ctf, struct host_trace *trace)
     trace->metadata.length = 0;
 }
 
-static void write_packet(struct ctf2 *ctf, struct host_trace *trace, struct stream *stream)
+static void write_packet(struct ctf2 *ctf, struct host_trace *trace, struct data_stream *stream)
 {
     uint64_t bits = (PACKET_HEADER_SIZE + stream->records.length) * 8;
     const uint64_t context[] = {bits, bits, wrapping_sub(stream->first, ctf->origin),
@@ -208,13 +208,13 @@ static void write_packet(struct ctf2 *ctf, struct host_trace *trace, struct stre
     write_metadata(ctf, trace);
 }
 
-static struct stream *stream_for(struct host_trace *trace, int64_t time)
+static struct data_stream *stream_for(struct host_trace *trace, int64_t time)
 {
     for (size_t i = 0; i < trace->stream_count; i++)
         if (trace->streams[i].last <= time)
             return &trace->streams[i];
     trace->streams = must_realloc(trace->streams, trace->stream_count + 1, sizeof *trace->streams);
-    trace->streams[trace->stream_count] = (struct stream){0};
+    trace->streams[trace->stream_count] = (struct data_stream){0};
     return &trace->streams[trace->stream_count++];
 }
 
@@ -230,7 +230,7 @@ static void put_record(struct ctf2 *ctf, size_t host, int64_t time, struct text 
         error_set(&ctf->destination->failure, "an event is earlier than a CTF clock can say");
     if (!trace->folder)
         start_trace(ctf, host);
-    struct stream *stream = stream_for(trace, time);
+    struct data_stream *stream = stream_for(trace, time);
     if (stream->records.length == 0)
         stream->first = time;
     stream->last = time;
@@ -245,13 +245,14 @@ static void put_record(struct ctf2 *ctf, size_t host, int64_t time, struct text 
 static void put_event(void *export, size_t host, const struct event *event)
 {
     struct ctf2 *ctf = export;
+    struct export_attributes attributes = {event, .scratch = &ctf->key};
+    struct field field;
 
     ctf->context.length = 0;
     if (event->head.type != EVENT_POINT)
         fields_add_int(&ctf->context, TEXT("duration_ns"), event->head.duration);
-    if (event->head.type == EVENT_LOSS && event->name.length > 0)
-        fields_add_string(&ctf->context, TEXT("name"), event->name);
-    export_describe(&event->head, &ctf->context);
+    while (export_next_attribute(&attributes, &field))
+        fields_add(&ctf->context, &field);
     put_record(ctf, host, event->head.time, export_name(event), event->fields);
 }
 

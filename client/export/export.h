@@ -3,6 +3,7 @@
 
 #include "client/export/destination.h"
 #include "client/feed/feed.h"
+#include "metrics/event/attribute.h"
 
 struct export_format {
     const char *name;
@@ -19,12 +20,17 @@ struct export_format {
 
 extern const struct export_format chrome_format, otlp_format, ctf2_format;
 
-/* Adds what an event has beside its time, duration, name and own fields, with the keys and values
- * of `pmweave dump --json`, as packed fields. */
-void export_describe(const struct event_head *head, struct buffer *fields);
+/* The built-in attributes that go along with an event: all but its type, host and times, and its
+ * name unless it is a loss. Set the first two members. */
+struct export_attributes {
+    const struct event *event;
+    struct buffer *scratch;
+    enum attribute_id id; /* of the last that was given */
+    size_t next;
+};
 
-/* Adds an id as 16 hexadecimal digits. */
-void export_add_id(struct buffer *text, uint64_t id);
+/* With the keys and values of `pmweave dump --json`. The value lasts until the next call. */
+bool export_next_attribute(struct export_attributes *rest, struct field *value);
 
 /* A loss has no name of its own, or has that of what was lost. */
 static inline struct text export_name(const struct event *event)

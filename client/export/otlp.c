@@ -36,65 +36,51 @@ struct otlp {
     const struct feed *feed;
     struct otlp_host *hosts;
     uint64_t unnamed_spans;
-    struct buffer described;
+    struct buffer scratch, key;
 };
 
-static void add_quoted_int(struct buffer *json, int64_t value)
+/* Protobuf's JSON has 64-bit integers as strings. */
+static void add_integer(struct buffer *json, const char *key, int64_t value)
 {
-    buffer_add_char(json, '"');
+    buffer_add_char(json_key(json, key), '"');
     buffer_add_int(json, value);
     buffer_add_char(json, '"');
 }
 
-static void add_any_value(struct buffer *json, const struct field *field)
+static void add_span_id(struct buffer *json, const char *key, uint64_t id)
 {
-    switch (field->type) {
-    case FIELD_INT:
-        buffer_add_text(json, TEXT("{\"intValue\":"));
-        add_quoted_int(json, field->integer);
-        break;
-    case FIELD_UINT: /* OTLP has no such integer */
-        buffer_add_text(json, TEXT("{\"stringValue\":\""));
-        buffer_add_uint(json, field->unsigned_integer);
-        buffer_add_char(json, '"');
-        break;
-    case FIELD_DOUBLE:
-    case FIELD_BOOL:
-        buffer_add_text(json, field->type == FIELD_BOOL ? TEXT("{\"boolValue\":")
-                                                        : TEXT("{\"doubleValue\":"));
-        json_add_value(json, field);
-        break;
-    case FIELD_STRING:
-    case FIELD_JSON:
-        buffer_add_text(json, TEXT("{\"stringValue\":"));
-        json_add_string(json, field->string);
-        break;
-    }
-    buffer_add_char(json, '}');
+    buffer_add_char(json_key(json, key), '"');
+    buffer_add_span_id(json, id);
+    buffer_add_char(json, '"');
 }
 
-/* Within an array. */
-static void add_attribute(struct buffer *json, const char *prefix, const struct field *field)
+static void add_any_value(struct buffer *json, const char *key, const struct field *field)
 {
-    if (json->data[json->length - 1] != '[')
-        buffer_add_char(json, ',');
-    buffer_add_text(json, TEXT("{\"key\":"));
-    if (*prefix) { /* only our own keys have one, and they need no escaping */
-        buffer_add_char(json, '"');
-        buffer_add_text(json, text_of(prefix));
-        buffer_add_text(json, field->key);
-        buffer_add_char(json, '"');
-    } else {
-        json_add_string(json, field->key);
-    }
-    buffer_add_text(json, TEXT(",\"value\":"));
-    add_any_value(json, field);
-    buffer_add_char(json, '}');
+    JSON_OPEN(json, key, '{');
+    if (field->type == FIELD_INT)
+        add_integer(json, "intValue", field->integer);
+    else if (field->type == FIELD_UINT) /* OTLP has no such integer */
+        buffer_format(json_key(json, "stringValue"), "\"%ju\"", (uintmax_t)field->unsigned_integer);
+    else if (field->type == FIELD_DOUBLE)
+        JSON_DOUBLE(json, "doubleValue", field->real);
+    else if (field->type == FIELD_BOOL)
+        JSON_BOOL(json, "boolValue", field->boolean);
+    else
+        JSON_TEXT(json, "stringValue", field->string);
+    JSON_CLOSE(json, '}');
+}
+
+static void add_attribute(struct buffer *json, struct text key, const struct field *value)
+{
+    JSON_OPEN(json, NULL, '{');
+    JSON_TEXT(json, "key", key);
+    add_any_value(json, "value", value);
+    JSON_CLOSE(json, '}');
 }
 
 static void add_string_attribute(struct buffer *json, const char *key, struct text value)
 {
-    add_attribute(json, "", &(struct field){text_of(key), FIELD_STRING, .string = value});
+    add_attribute(json, text_of(key), &(struct field){.type = FIELD_STRING, .string = value});
 }
 
 static void write_batch(struct otlp *otlp, size_t host, enum signal signal)
@@ -122,7 +108,7 @@ static struct buffer *open_record(struct otlp *otlp, size_t host, enum signal si
         error_set(&otlp->destination->failure, "OTLP has no times before 1970; give -S");
     if (batch->length >= BATCH_SIZE)
         write_batch(otlp, host, signal);
-    buffer_add_text(batch, batch->length ? TEXT(",{") : TEXT("{"));
+    JSON_OPEN(batch, NULL, '{');
     return batch;
 }
 
@@ -135,36 +121,31 @@ static void add_ids(struct otlp *otlp, struct buffer *json, size_t host,
         own[0] = text_hash(text_of(feed_host(otlp->feed, host)->name)) | 1;
         own[1] = text_hash((struct text){(const char *)&head->time, sizeof head->time}) + host;
     }
-    buffer_add_text(json, TEXT("\"traceId\":\""));
+    buffer_add_char(json_key(json, "traceId"), '"');
     buffer_add_hex(json, event_has_trace(head) ? (const void *)head->trace : own, TRACE_ID_SIZE);
-    buffer_add_text(json, TEXT("\",\"spanId\":\""));
-    export_add_id(json, span);
-    buffer_add_text(json, TEXT("\","));
+    buffer_add_char(json, '"');
+    add_span_id(json, "spanId", span);
 }
 
-static bool is_an_id(struct text key)
-{
-    return text_equal(key, TEXT("id")) || text_equal(key, TEXT("parent")) ||
-           text_equal(key, TEXT("trace"));
-}
-
+/* Ends the record. */
 static void add_attributes(struct otlp *otlp, struct buffer *json, const struct event *event)
 {
-    struct field field;
+    struct export_attributes ours = {event, .scratch = &otlp->scratch};
+    struct field field = {.type = FIELD_INT, .integer = event->head.duration};
 
-    otlp->described.length = 0;
-    export_describe(&event->head, &otlp->described);
-    if (event->head.type == EVENT_LOSS) {
-        fields_add_int(&otlp->described, TEXT("duration_ns"), event->head.duration);
-        if (event->name.length > 0)
-            fields_add_string(&otlp->described, TEXT("name"), event->name);
+    JSON_OPEN(json, "attributes", '[');
+    if (event->head.type == EVENT_LOSS)
+        add_attribute(json, TEXT("weave.duration_ns"), &field);
+    while (export_next_attribute(&ours, &field)) {
+        if (ours.id == ATTRIBUTE_ID || ours.id == ATTRIBUTE_PARENT || ours.id == ATTRIBUTE_TRACE)
+            continue;
+        otlp->key.length = 0;
+        buffer_add_text(&otlp->key, TEXT("weave."));
+        buffer_add_text(&otlp->key, field.key);
+        add_attribute(json, buffer_text(&otlp->key), &field);
     }
-    buffer_add_text(json, TEXT(",\"attributes\":["));
-    for (struct text rest = buffer_text(&otlp->described); fields_next(&rest, &field);)
-        if (!is_an_id(field.key))
-            add_attribute(json, "weave.", &field);
     for (struct text rest = event->fields; fields_next(&rest, &field);)
-        add_attribute(json, "", &field);
+        add_attribute(json, field.key, &field);
     buffer_add_text(json, TEXT("]}"));
 }
 
@@ -174,19 +155,14 @@ static void put_span(struct otlp *otlp, size_t host, const struct event *event)
     struct buffer *json = open_record(otlp, host, SIGNAL_SPANS, head->time);
 
     add_ids(otlp, json, host, head, head->id ? head->id : ++otlp->unnamed_spans);
-    if (head->parent != 0) {
-        buffer_add_text(json, TEXT("\"parentSpanId\":\""));
-        export_add_id(json, head->parent);
-        buffer_add_text(json, TEXT("\","));
-    }
-    buffer_add_text(json, TEXT("\"name\":"));
-    json_add_string(json, event->name);
-    buffer_add_text(json, TEXT(",\"kind\":1,\"startTimeUnixNano\":")); /* SPAN_KIND_INTERNAL */
-    add_quoted_int(json, head->time);
-    buffer_add_text(json, TEXT(",\"endTimeUnixNano\":"));
-    add_quoted_int(json, wrapping_add(head->time, head->duration));
+    if (head->parent != 0)
+        add_span_id(json, "parentSpanId", head->parent);
+    JSON_TEXT(json, "name", event->name);
+    JSON_INT(json, "kind", 1); /* SPAN_KIND_INTERNAL */
+    add_integer(json, "startTimeUnixNano", head->time);
+    add_integer(json, "endTimeUnixNano", wrapping_add(head->time, head->duration));
     if (head->has_status && head->status != 0)
-        buffer_add_text(json, TEXT(",\"status\":{\"code\":2}")); /* STATUS_CODE_ERROR */
+        buffer_add_text(json_key(json, "status"), TEXT("{\"code\":2}")); /* STATUS_CODE_ERROR */
     add_attributes(otlp, json, event);
 }
 
@@ -198,18 +174,13 @@ static void put_log_record(struct otlp *otlp, size_t host, const struct event *e
 
     if (head->parent != 0)
         add_ids(otlp, json, host, head, head->parent);
-    buffer_add_text(json, TEXT("\"timeUnixNano\":"));
-    add_quoted_int(json, head->time);
-    buffer_add_text(json, TEXT(",\"eventName\":"));
-    json_add_string(json, export_name(event));
-    if (fields_find(event->fields, TEXT("level"), &field) && field.type == FIELD_STRING) {
-        buffer_add_text(json, TEXT(",\"severityText\":"));
-        json_add_string(json, field.string);
-    }
+    add_integer(json, "timeUnixNano", head->time);
+    JSON_TEXT(json, "eventName", export_name(event));
+    if (fields_find(event->fields, TEXT("level"), &field) && field.type == FIELD_STRING)
+        JSON_TEXT(json, "severityText", field.string);
     if (!fields_find(event->fields, TEXT("message"), &field))
         field = (struct field){.type = FIELD_STRING, .string = export_name(event)};
-    buffer_add_text(json, TEXT(",\"body\":"));
-    add_any_value(json, &field);
+    add_any_value(json, "body", &field);
     add_attributes(otlp, json, event);
 }
 
@@ -243,15 +214,14 @@ static void put_sample(void *export, size_t host, const struct sample *sample)
     if (!isfinite(sample->value))
         return;
     struct buffer *json = open_record(export, host, SIGNAL_METRICS, sample->time);
-    buffer_add_text(json, TEXT("\"name\":"));
-    json_add_string(json, text_of(series->metric));
-    buffer_add_text(json, TEXT(",\"unit\":"));
-    add_unit(json, series->units_text);
-    buffer_add_text(json, TEXT(",\"gauge\":{\"dataPoints\":[{\"timeUnixNano\":"));
-    add_quoted_int(json, sample->time);
-    buffer_add_text(json, TEXT(",\"asDouble\":"));
-    json_add_double(json, sample->value);
-    buffer_add_text(json, TEXT(",\"attributes\":["));
+    JSON_STRING(json, "name", series->metric);
+    add_unit(json_key(json, "unit"), series->units_text);
+    JSON_OPEN(json, "gauge", '{');
+    JSON_OPEN(json, "dataPoints", '[');
+    JSON_OPEN(json, NULL, '{');
+    add_integer(json, "timeUnixNano", sample->time);
+    JSON_DOUBLE(json, "asDouble", sample->value);
+    JSON_OPEN(json, "attributes", '[');
     if (series->instance)
         add_string_attribute(json, "instance", text_of(series->instance));
     buffer_add_text(json, TEXT("]}]}}"));
@@ -277,7 +247,8 @@ static void end(void *export)
             buffer_free(&otlp->hosts[host].batches[signal]);
         }
     }
-    buffer_free(&otlp->described);
+    buffer_free(&otlp->scratch);
+    buffer_free(&otlp->key);
     free(otlp->hosts);
     free(otlp);
 }

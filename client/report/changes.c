@@ -7,42 +7,43 @@ enum {
     SAME_TEXT = 2
 };
 
-static struct text identify(struct buffer *key, const struct profile *profile,
-                            enum ranking_kind kind, const struct entry *entry, unsigned likeness)
+static struct text identify(struct buffer *key, const struct profiled_run *run,
+                            enum ranking_kind kind, const struct profile_entry *entry,
+                            unsigned likeness)
 {
-    const struct job_span *span = entry->example;
+    struct run_example example = run_example_of(run, entry);
 
-    key->length = 0;
     if (kind != BY_LINE)
-        buffer_format(key, "%s", job_text(&profile->job, span->name));
-    else
-        buffer_format(key, "%s/%d/%s", span_file_name(profile, span),
-                      likeness & SAME_NUMBER ? span->line : 0,
-                      likeness & SAME_TEXT ? job_text(&profile->job, span->command) : "");
+        return example.event.name;
+    key->length = 0;
+    buffer_format(key, "%.*s/%d/", TEXT_ARGS(example.file_name),
+                  likeness & SAME_NUMBER ? example.script.line : 0);
+    if (likeness & SAME_TEXT)
+        buffer_add_text(key, example.script.command);
     return buffer_text(key);
 }
 
 /* `unmatched` has the earlier run's entries, and NULL for those that are taken. */
 static void match(struct comparison *comparison, enum ranking_kind kind, unsigned likeness,
-                  const struct entry **unmatched)
+                  const struct profile_entry **unmatched)
 {
-    struct table places = {.value_size = sizeof(const struct entry **)};
+    struct table places = {.value_size = sizeof(const struct profile_entry **)};
     struct buffer key = {0};
 
-    for (size_t i = comparison->before->rankings[kind].entries.count; i-- > 0;) {
+    for (size_t i = comparison->before->profile.rankings[kind].entries.count; i-- > 0;) {
         if (!unmatched[i])
             continue;
         struct text name = identify(&key, comparison->before, kind, unmatched[i], likeness);
-        *(const struct entry ***)table_value(&places, table_add(&places, name, NULL)) =
+        *(const struct profile_entry ***)table_value(&places, table_add(&places, name, NULL)) =
             &unmatched[i];
     }
     for (size_t i = 0; i < comparison->changes[kind].count; i++) {
-        struct change *change = &comparison->changes[kind].items[i];
+        struct entry_change *change = &comparison->changes[kind].items[i];
         struct text name = identify(&key, comparison->after, kind, change->after, likeness);
         if (change->before || !table_has(&places, name))
             continue;
-        const struct entry **place =
-            *(const struct entry ***)table_value(&places, table_find(&places, name));
+        const struct profile_entry **place =
+            *(const struct profile_entry ***)table_value(&places, table_find(&places, name));
         change->before = *place;
         *place = NULL;
     }
@@ -50,41 +51,42 @@ static void match(struct comparison *comparison, enum ranking_kind kind, unsigne
     buffer_free(&key);
 }
 
-static int64_t measure(enum ranking_kind kind, const struct entry *entry)
+static int64_t measure(enum ranking_kind kind, const struct profile_entry *entry)
 {
     return !entry ? 0 : kind == BY_FUNCTION ? entry->total : entry->self;
 }
 
 static int by_size(const void *left, const void *right)
 {
-    return ORDER(llabs(((const struct change *)right)->growth),
-                 llabs(((const struct change *)left)->growth));
+    return ORDER(llabs(((const struct entry_change *)right)->growth),
+                 llabs(((const struct entry_change *)left)->growth));
 }
 
 static void compare_ranking(struct comparison *comparison, enum ranking_kind kind)
 {
-    const struct ranking *before = &comparison->before->rankings[kind];
-    const struct ranking *after = &comparison->after->rankings[kind];
-    const struct entry **unmatched = must_calloc(before->entries.count, sizeof *unmatched);
+    const struct ranking *before = &comparison->before->profile.rankings[kind];
+    const struct ranking *after = &comparison->after->profile.rankings[kind];
+    const struct profile_entry **unmatched = must_calloc(before->entries.count, sizeof *unmatched);
 
     for (size_t i = 0; i < before->entries.count; i++)
         unmatched[i] = before->entries.items[i];
     for (size_t i = 0; i < after->entries.count; i++)
-        *ARRAY_PUSH(comparison->changes[kind]) = (struct change){.after = after->entries.items[i]};
+        *ARRAY_PUSH(comparison->changes[kind]) =
+            (struct entry_change){.after = after->entries.items[i]};
     for (unsigned likeness = SAME_TEXT | SAME_NUMBER; likeness > 0; likeness--)
         match(comparison, kind, likeness, unmatched);
     for (size_t i = 0; i < before->entries.count; i++)
         if (unmatched[i])
-            *ARRAY_PUSH(comparison->changes[kind]) = (struct change){.before = unmatched[i]};
+            *ARRAY_PUSH(comparison->changes[kind]) = (struct entry_change){.before = unmatched[i]};
     for (size_t i = 0; i < comparison->changes[kind].count; i++) {
-        struct change *change = &comparison->changes[kind].items[i];
+        struct entry_change *change = &comparison->changes[kind].items[i];
         change->growth = measure(kind, change->after) - measure(kind, change->before);
     }
     ARRAY_SORT(comparison->changes[kind], by_size);
     free(unmatched);
 }
 
-struct comparison compare_profiles(const struct profile *before, const struct profile *after)
+struct comparison compare_runs(const struct profiled_run *before, const struct profiled_run *after)
 {
     struct comparison comparison = {.before = before, .after = after};
 

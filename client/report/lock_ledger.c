@@ -163,7 +163,7 @@ void lock_ledger_add(struct lock_ledger *ledger, size_t host, const struct event
     if (event->head.type != EVENT_SPAN)
         return;
     bool is_dlm_wait = text_equal(event->name, TEXT("dlm:wait"));
-    if (event->head.source == SOURCE_KERNEL &&
+    if (source_traits(event->head.source)->is_system &&
         (is_dlm_wait || text_equal(event->name, TEXT("dlm:hold"))))
         add_dlm_span(ledger, host, event, is_dlm_wait);
     else if (fields_find(event->fields, TEXT("lock"), &name))

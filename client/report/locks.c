@@ -14,7 +14,7 @@ enum {
 struct lock_report {
     struct feed *feed;
     struct lock_ledger ledger;
-    struct buffer out, fields;
+    struct buffer out;
 };
 
 static const char *host_name(const struct lock_report *report, size_t host)
@@ -124,62 +124,65 @@ static void add_text(struct lock_report *report)
         buffer_format(&report->out, "\nRecords were lost, so this may be incomplete.\n");
 }
 
-static void add_resource_fields(struct lock_report *report, const struct lock_resource *resource)
+static void open_resource(struct lock_report *report, const struct lock_resource *resource)
 {
-    struct buffer *fields = &report->fields;
+    struct buffer *out = &report->out;
 
-    fields->length = 0;
-    fields_add_string(fields, TEXT("kind"), resource->is_dlm ? TEXT("dlm") : TEXT("process"));
+    JSON_OPEN(out, NULL, '{');
+    JSON_STRING(out, "kind", resource->is_dlm ? "dlm" : "process");
     if (resource->is_dlm) {
-        fields_add_int(fields, TEXT("lockspace"), resource->lockspace);
+        JSON_INT(out, "lockspace", resource->lockspace);
     } else {
-        fields_add_string(fields, TEXT("host"), text_of(host_name(report, resource->host)));
-        fields_add_int(fields, TEXT("pid"), resource->pid);
+        JSON_STRING(out, "host", host_name(report, resource->host));
+        JSON_INT(out, "pid", resource->pid);
     }
-    fields_add_string(fields, TEXT("resource"), text_of(resource->name));
+    JSON_STRING(out, "resource", resource->name);
 }
 
 static void add_resource_json(struct lock_report *report, const struct lock_resource *resource)
 {
-    struct buffer *fields = &report->fields;
+    struct buffer *out = &report->out;
 
-    add_resource_fields(report, resource);
-    fields_add_uint(fields, TEXT("holds"), resource->holds.count);
-    fields_add_int(fields, TEXT("held_ns"), resource->holds.total);
-    fields_add_int(fields, TEXT("longest_hold_ns"), resource->holds.longest);
-    fields_add_uint(fields, TEXT("waits"), resource->waits.count);
-    fields_add_int(fields, TEXT("waited_ns"), resource->waits.total);
-    fields_add_int(fields, TEXT("longest_wait_ns"), resource->waits.longest);
-    fields_add_uint(fields, TEXT("contended"), resource->contended);
-    fields_add_uint(fields, TEXT("refused"), resource->refused);
-    json_add_fields(&report->out, buffer_text(fields));
+    open_resource(report, resource);
+    JSON_INT(out, "holds", resource->holds.count);
+    JSON_INT(out, "held_ns", resource->holds.total);
+    JSON_INT(out, "longest_hold_ns", resource->holds.longest);
+    JSON_INT(out, "waits", resource->waits.count);
+    JSON_INT(out, "waited_ns", resource->waits.total);
+    JSON_INT(out, "longest_wait_ns", resource->waits.longest);
+    JSON_INT(out, "contended", resource->contended);
+    JSON_INT(out, "refused", resource->refused);
+    JSON_CLOSE(out, '}');
+}
+
+static void add_hold_json(struct lock_report *report, const struct lock_use *hold)
+{
+    struct buffer *out = &report->out;
+
+    JSON_OPEN(out, NULL, '{');
+    JSON_STRING(out, "host", host_name(report, hold->host));
+    JSON_STRING(out, "mode", lock_mode_name(hold->mode));
+    JSON_INT(out, "lkb_id", hold->lock_id);
+    JSON_INT(out, "time_ns", hold->start);
+    JSON_INT(out, "duration_ns", wrapping_sub(hold->end, hold->start));
+    JSON_CLOSE(out, '}');
 }
 
 static void add_conflict_json(struct lock_report *report, const struct lock_conflict *conflict)
 {
     static const char *const certainties[] = {"certain", "within bound", "unsynchronised"};
-    const struct lock_use *const holds[] = {conflict->first, conflict->second};
-    struct buffer *fields = &report->fields, list = {0};
+    struct buffer *out = &report->out;
 
-    for (size_t i = 0; i < COUNT_OF(holds); i++) {
-        buffer_format(&list, "%c{\"host\":", i ? ',' : '[');
-        json_add_string(&list, text_of(host_name(report, holds[i]->host)));
-        buffer_format(&list,
-                      ",\"mode\":\"%s\",\"lkb_id\":%" PRId64 ",\"time_ns\":%" PRId64
-                      ",\"duration_ns\":%" PRId64 "}",
-                      lock_mode_name(holds[i]->mode), holds[i]->lock_id, holds[i]->start,
-                      wrapping_sub(holds[i]->end, holds[i]->start));
-    }
-    buffer_add_char(&list, ']');
-    add_resource_fields(report, conflict->resource);
-    fields_add_string(fields, TEXT("certainty"), text_of(certainties[conflict->certainty]));
-    fields_add_int(fields, TEXT("time_ns"), conflict->start);
-    fields_add_int(fields, TEXT("duration_ns"), conflict->duration);
+    open_resource(report, conflict->resource);
+    JSON_STRING(out, "certainty", certainties[conflict->certainty]);
+    JSON_INT(out, "time_ns", conflict->start);
+    JSON_INT(out, "duration_ns", conflict->duration);
     if (conflict->bound != NO_BOUND)
-        fields_add_int(fields, TEXT("bound_ns"), conflict->bound);
-    fields_add_json(fields, TEXT("holds"), buffer_text(&list));
-    json_add_fields(&report->out, buffer_text(fields));
-    buffer_free(&list);
+        JSON_INT(out, "bound_ns", conflict->bound);
+    JSON_OPEN(out, "holds", '[');
+    add_hold_json(report, conflict->first);
+    add_hold_json(report, conflict->second);
+    buffer_add_text(out, TEXT("]}"));
 }
 
 static void add_json(struct lock_report *report)
@@ -187,20 +190,19 @@ static void add_json(struct lock_report *report)
     const struct lock_ledger *ledger = &report->ledger;
     struct buffer *out = &report->out;
 
-    buffer_add_text(out, TEXT("{\"resources\":["));
-    for (size_t i = 0; i < ledger->resources.count; i++) {
-        buffer_add(out, ",", i > 0);
+    JSON_OPEN(out, NULL, '{');
+    JSON_OPEN(out, "resources", '[');
+    for (size_t i = 0; i < ledger->resources.count; i++)
         add_resource_json(report, ledger->resources.items[i]);
-    }
-    buffer_add_text(out, TEXT("],\"conflicts\":["));
-    for (size_t i = 0; i < ledger->conflicts.count; i++) {
-        buffer_add(out, ",", i > 0);
+    JSON_CLOSE(out, ']');
+    JSON_OPEN(out, "conflicts", '[');
+    for (size_t i = 0; i < ledger->conflicts.count; i++)
         add_conflict_json(report, &ledger->conflicts.items[i]);
-    }
-    buffer_format(out,
-                  "],\"conflict_count\":%" PRIu64 ",\"lost\":%" PRId64
-                  ",\"uncounted_losses\":%" PRId64 "}\n",
-                  count_conflicts(ledger), ledger->lost, ledger->uncounted_losses);
+    JSON_CLOSE(out, ']');
+    JSON_INT(out, "conflict_count", count_conflicts(ledger));
+    JSON_INT(out, "lost", ledger->lost);
+    JSON_INT(out, "uncounted_losses", ledger->uncounted_losses);
+    buffer_add_text(out, TEXT("}\n"));
 }
 
 static bool take_item(void *ledger, const struct feed_item *item)
@@ -229,6 +231,5 @@ int report_locks(const struct feed_options *sources, bool as_json)
     feed_close(report.feed);
     lock_ledger_free(&report.ledger);
     buffer_free(&report.out);
-    buffer_free(&report.fields);
     return status;
 }

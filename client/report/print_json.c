@@ -4,141 +4,140 @@
 
 #include <math.h>
 
-static const char *const ranking_keys[RANKING_COUNT] = {"lines", "commands", "functions",
-                                                        "failures", "critical_path"};
+static const char *const ranking_keys[RANKING_COUNT] = {
+    [BY_LINE] = "lines",       [BY_COMMAND] = "commands",   [BY_FUNCTION] = "functions",
+    [BY_FAILURE] = "failures", [BY_PATH] = "critical_path",
+};
 
-static void add_string(struct buffer *fields, struct text key, const char *value)
+/* Each list and each entry starts a line. */
+static void start_line(struct buffer *out)
 {
-    if (value && *value)
-        fields_add_string(fields, key, text_of(value));
+    json_separate(out);
+    buffer_add_char(out, '\n');
 }
 
-static void add_subject(struct buffer *fields, const struct profile *profile,
-                        enum ranking_kind kind, const struct job_span *span)
+static void add_text(struct buffer *out, const char *key, struct text value)
 {
-    add_string(fields, TEXT("name"), job_text(&profile->job, span->name));
-    add_string(fields, TEXT("host"), profile->hosts.items[span->host]);
+    if (value.length)
+        JSON_TEXT(out, key, value);
+}
+
+static void open_entry(struct buffer *out, const struct profiled_run *run, enum ranking_kind kind,
+                       const struct profile_entry *entry)
+{
+    struct run_example example = run_example_of(run, entry);
+
+    start_line(out);
+    JSON_OPEN(out, NULL, '{');
+    add_text(out, "name", example.event.name);
+    add_text(out, "host", text_of(example.host));
     if (kind == BY_COMMAND || kind == BY_FUNCTION)
         return;
-    add_string(fields, TEXT("file"), job_text(&profile->job, span->file));
-    if (span->line > 0)
-        fields_add_int(fields, TEXT("line"), span->line);
-    add_string(fields, TEXT("command"), job_text(&profile->job, span->command));
-    if (kind == BY_FAILURE && span->has_status)
-        fields_add_int(fields, TEXT("status"), span->status);
+    add_text(out, "file", example.script.file);
+    if (example.script.line > 0)
+        JSON_INT(out, "line", example.script.line);
+    add_text(out, "command", example.script.command);
+    if (kind == BY_FAILURE && example.event.head.has_status)
+        JSON_INT(out, "status", example.event.head.status);
     if (kind == BY_FAILURE)
-        add_string(fields, TEXT("state"), span_state_name(span->state));
+        JSON_STRING(out, "state", span_state_name(example.event.head.state));
 }
 
-static void add_usage(struct buffer *fields, const struct usage *usage)
+static void add_figures(struct buffer *out, enum ranking_kind kind,
+                        const struct profile_entry *entry)
 {
-    static const char *const keys[RESOURCE_COUNT] = {"cpu", "io_wait", "disk_bytes_per_s",
-                                                     "network_bytes_per_s", "own_cpu"};
-    double mean;
-
-    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
-        if (usage_mean(usage, resource, &mean))
-            fields_add_double(fields, text_of(keys[resource]), round(mean * 1000) / 1000);
-    add_string(fields, TEXT("doing"), usage_verdict(usage));
-}
-
-static void add_figures(struct buffer *fields, enum ranking_kind kind, const struct entry *entry)
-{
+    static const char *const resource_keys[RESOURCE_COUNT] = {"cpu", "io_wait", "disk_bytes_per_s",
+                                                              "network_bytes_per_s", "own_cpu"};
     static const char *const state_keys[THREAD_STATE_COUNT] = {"on_cpu_ns", "runnable_ns",
                                                                "blocked_ns", "not_traced_ns"};
+    const char *verdict = usage_verdict(&entry->usage);
+    double mean;
 
-    fields_add_int(fields, TEXT("time_ns"), entry->first);
-    fields_add_int(fields, TEXT("critical_ns"), entry->critical);
+    JSON_INT(out, "time_ns", entry->first);
+    JSON_INT(out, "critical_ns", entry->critical);
     if (kind != BY_PATH) {
-        fields_add_uint(fields, TEXT("count"), entry->count);
-        fields_add_uint(fields, TEXT("failures"), entry->failures);
-        fields_add_int(fields, TEXT("total_ns"), entry->total);
-        fields_add_int(fields, TEXT("self_ns"), entry->self);
-        fields_add_int(fields, TEXT("max_ns"), entry->longest);
+        JSON_INT(out, "count", entry->count);
+        JSON_INT(out, "failures", entry->failures);
+        JSON_INT(out, "total_ns", entry->total);
+        JSON_INT(out, "self_ns", entry->self);
+        JSON_INT(out, "max_ns", entry->longest);
     }
-    add_usage(fields, &entry->usage);
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
+        if (usage_mean(&entry->usage, resource, &mean) && isfinite(mean * 1000))
+            JSON_DOUBLE(out, resource_keys[resource], round(mean * 1000) / 1000);
+    if (verdict)
+        JSON_STRING(out, "doing", verdict);
     for (enum thread_state state = 0; entry->has_states && state < THREAD_STATE_COUNT; state++)
-        fields_add_int(fields, text_of(state_keys[state]), entry->states[state]);
+        JSON_INT(out, state_keys[state], entry->states[state]);
 }
 
-/* Empties `fields`. */
-static void add_element(struct buffer *out, size_t index, struct buffer *fields)
-{
-    buffer_format(out, "%s\n", index ? "," : "");
-    json_add_fields(out, buffer_text(fields));
-    buffer_free(fields);
-}
-
-static void add_ranking(struct buffer *out, const struct profile *profile, enum ranking_kind kind,
+static void add_ranking(struct buffer *out, const struct profiled_run *run, enum ranking_kind kind,
                         size_t top)
 {
-    const struct ranking *ranking = &profile->rankings[kind];
-    struct buffer fields = {0};
+    const struct ranking *ranking = &run->profile.rankings[kind];
 
-    buffer_format(out, ",\n\"%s\":[", ranking_keys[kind]);
+    start_line(out);
+    JSON_OPEN(out, ranking_keys[kind], '[');
     for (size_t i = 0; i < ranking->entries.count && (i < top || kind == BY_PATH); i++) {
-        add_subject(&fields, profile, kind, ranking->entries.items[i]->example);
-        add_figures(&fields, kind, ranking->entries.items[i]);
-        add_element(out, i, &fields);
+        open_entry(out, run, kind, ranking->entries.items[i]);
+        add_figures(out, kind, ranking->entries.items[i]);
+        JSON_CLOSE(out, '}');
     }
-    buffer_add_char(out, ']');
+    JSON_CLOSE(out, ']');
 }
 
 static void add_changes(struct buffer *out, const struct comparison *comparison,
                         enum ranking_kind kind, size_t top)
 {
-    static const struct entry absent;
-    struct buffer fields = {0};
+    static const struct profile_entry absent;
 
-    buffer_format(out, ",\n\"%s\":[", ranking_keys[kind]);
+    start_line(out);
+    JSON_OPEN(out, ranking_keys[kind], '[');
     for (size_t i = 0; i < min_size(comparison->changes[kind].count, top); i++) {
-        const struct change *change = &comparison->changes[kind].items[i];
-        const struct entry *before = change->before ? change->before : &absent;
-        const struct entry *after = change->after ? change->after : &absent;
-        if (change->after)
-            add_subject(&fields, comparison->after, kind, after->example);
-        else if (change->before)
-            add_subject(&fields, comparison->before, kind, before->example);
-        fields_add_int(&fields, TEXT("change_ns"), change->growth);
-        fields_add_uint(&fields, TEXT("count"), after->count);
-        fields_add_int(&fields, TEXT("total_ns"), after->total);
-        fields_add_int(&fields, TEXT("self_ns"), after->self);
-        fields_add_uint(&fields, TEXT("before_count"), before->count);
-        fields_add_int(&fields, TEXT("before_total_ns"), before->total);
-        fields_add_int(&fields, TEXT("before_self_ns"), before->self);
-        add_element(out, i, &fields);
+        const struct entry_change *change = &comparison->changes[kind].items[i];
+        const struct profile_entry *before = change->before ? change->before : &absent;
+        const struct profile_entry *after = change->after ? change->after : &absent;
+        open_entry(out, change->after ? comparison->after : comparison->before, kind,
+                   change->after ? after : before);
+        JSON_INT(out, "change_ns", change->growth);
+        JSON_INT(out, "count", after->count);
+        JSON_INT(out, "total_ns", after->total);
+        JSON_INT(out, "self_ns", after->self);
+        JSON_INT(out, "before_count", before->count);
+        JSON_INT(out, "before_total_ns", before->total);
+        JSON_INT(out, "before_self_ns", before->self);
+        JSON_CLOSE(out, '}');
     }
-    buffer_add_char(out, ']');
+    JSON_CLOSE(out, ']');
 }
 
-/* Leaves the object open. */
-static void add_summary(struct buffer *out, const struct profile *profile)
+static void open_summary(struct buffer *out, const char *key, const struct profiled_run *run)
 {
-    buffer_format(out, "{\"hosts\":[");
-    for (size_t i = 0; i < profile->hosts.count; i++) {
-        buffer_format(out, "%s", i ? "," : "");
-        json_add_string(out, text_of(profile->hosts.items[i]));
-    }
-    buffer_format(out,
-                  "],\"time_ns\":%lld,\"duration_ns\":%lld,\"spans\":%zu,\"lost\":%lld,"
-                  "\"uncounted_losses\":%lld",
-                  (long long)profile->range.start,
-                  (long long)(profile->range.end - profile->range.start), profile->job.spans.count,
-                  (long long)profile->lost, (long long)profile->uncounted_losses);
+    JSON_OPEN(out, key, '{');
+    JSON_OPEN(out, "hosts", '[');
+    for (size_t i = 0; i < run->store->host_names.count; i++)
+        JSON_STRING(out, NULL, store_host_name(run->store, i));
+    JSON_CLOSE(out, ']');
+    JSON_INT(out, "time_ns", run->profile.range.start);
+    JSON_INT(out, "duration_ns", run->profile.range.end - run->profile.range.start);
+    JSON_INT(out, "spans", run->store->count);
+    JSON_INT(out, "lost", run->lost);
+    JSON_INT(out, "uncounted_losses", run->uncounted_losses);
 }
 
-void report_as_json(struct buffer *out, const struct profile *profile,
+void report_as_json(struct buffer *out, const struct profiled_run *run,
                     const struct comparison *comparison, size_t top)
 {
-    add_summary(out, profile);
+    open_summary(out, NULL, run);
     for (enum ranking_kind kind = 0; kind < RANKING_COUNT; kind++)
-        add_ranking(out, profile, kind, top);
+        if (ranking_keys[kind])
+            add_ranking(out, run, kind, top);
     if (comparison) {
-        buffer_format(out, ",\n\"diff\":");
-        add_summary(out, comparison->before);
+        start_line(out);
+        open_summary(out, "diff", comparison->before);
         for (enum ranking_kind kind = 0; kind < COUNT_OF(comparison->changes); kind++)
             add_changes(out, comparison, kind, top);
-        buffer_add_char(out, '}');
+        JSON_CLOSE(out, '}');
     }
-    buffer_format(out, "}\n");
+    buffer_add_text(out, TEXT("}\n"));
 }

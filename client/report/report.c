@@ -7,15 +7,15 @@ enum {
     TEXT_TOP = 10
 };
 
-static bool take(void *profile, const struct feed_item *item)
+static bool take(void *run, const struct feed_item *item)
 {
     if (item)
-        profile_add(profile, item);
+        run_add(run, item);
     return true;
 }
 
-/* A profile is still worth printing if `status` says that part of its sources failed. */
-static bool read_profile(struct profile *profile, struct feed_options sources, int *status)
+/* NULL if there is nothing to print. A run is worth printing even if part of its sources failed. */
+static struct profiled_run *read_run(struct feed_options sources, int *status)
 {
     sources.metrics = usage_metrics;
     sources.metrics_optional = true;
@@ -24,39 +24,44 @@ static bool read_profile(struct profile *profile, struct feed_options sources, i
     struct feed *feed = command_open_feed(&sources, status);
 
     if (!feed)
-        return false;
+        return NULL;
+    struct profiled_run *run = run_new(feed_host_count(feed));
+    int read = command_read_feed(feed, take, run);
     for (size_t i = 0; i < feed_host_count(feed); i++)
-        profile_add_host(profile, feed_host(feed, i)->name);
-    int read = command_read_feed(feed, take, profile);
+        run_name_host(run, i, feed_host(feed, i)->name);
     feed_close(feed);
-    profile_finish(profile);
     if (read != EXIT_OK)
         *status = read;
-    else if (profile->job.spans.count == 0)
+    if (run->store->count == 0 && read != EXIT_OK) {
+        run_free(run);
+        return NULL;
+    }
+    if (run->store->count == 0)
         command_warn("there are no spans in %s%s",
                      sources.archives.count ? sources.archives.items[0] : "the agent's history",
                      sources.filter || sources.start || sources.finish ? " that match the options"
                                                                        : "");
-    return read == EXIT_OK || profile->job.spans.count > 0;
+    run_finish(run);
+    return run;
 }
 
-static void print(const struct report_options *options, const struct profile *profile,
+static void print(const struct report_options *options, const struct profiled_run *run,
                   const struct comparison *comparison)
 {
     struct buffer out = {0};
     size_t top = options->top;
-    bool has_text = options->format == REPORT_TEXT && profile->job.spans.count > 0;
+    bool has_text = options->format == REPORT_TEXT && run->store->count > 0;
 
     if (options->format == REPORT_JSON)
-        report_as_json(&out, profile, comparison, top ? top : SIZE_MAX);
+        report_as_json(&out, run, comparison, top ? top : SIZE_MAX);
     else if (options->format == REPORT_FOLDED)
-        report_as_folded(&out, profile);
+        report_as_folded(&out, run);
     else if (has_text)
-        report_as_text(&out, profile, comparison, top ? top : TEXT_TOP);
+        report_as_text(&out, run, comparison, top ? top : TEXT_TOP);
     if (out.length > 0)
         fwrite(out.data, 1, out.length, stdout);
     out.length = 0;
-    if (!has_text && options->format != REPORT_JSON && report_add_loss(&out, profile))
+    if (!has_text && options->format != REPORT_JSON && report_add_loss(&out, run))
         command_warn("%s", buffer_string(&out));
     buffer_free(&out);
 }
@@ -64,19 +69,19 @@ static void print(const struct report_options *options, const struct profile *pr
 int report_run(const struct report_options *options)
 {
     struct feed_options earlier = {.archives = options->earlier, .filter = options->sources.filter};
-    struct profile now = {0}, before = {0};
     int status = EXIT_OK;
+    struct profiled_run *before = earlier.archives.count ? read_run(earlier, &status) : NULL;
+    struct profiled_run *now =
+        before || !earlier.archives.count ? read_run(options->sources, &status) : NULL;
 
-    if (earlier.archives.count == 0) {
-        if (read_profile(&now, options->sources, &status))
-            print(options, &now, NULL);
-    } else if (read_profile(&before, earlier, &status) &&
-               read_profile(&now, options->sources, &status)) {
-        struct comparison comparison = compare_profiles(&before, &now);
-        print(options, &now, &comparison);
+    if (now && before) {
+        struct comparison comparison = compare_runs(before, now);
+        print(options, now, &comparison);
         comparison_free(&comparison);
+    } else if (now) {
+        print(options, now, NULL);
     }
-    profile_free(&before);
-    profile_free(&now);
+    run_free(before);
+    run_free(now);
     return status;
 }

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-static struct matches read_matches(struct feed *feed)
+static struct host_pairs read_pairs(struct feed *feed)
 {
     size_t count = feed_host_count(feed);
     const char **names = must_calloc(count, sizeof *names);
@@ -11,25 +11,25 @@ static struct matches read_matches(struct feed *feed)
 
     for (size_t i = 0; i < count; i++)
         names[i] = feed_host(feed, i)->name;
-    struct matcher *matcher = matcher_new(names, count);
+    struct message_ends ends = {0};
     enum feed_status status;
 
     while ((status = feed_next(feed, &item, WAIT_FOREVER)) == FEED_ITEM) {
         if (item.type == FEED_EVENT)
-            matcher_add(matcher, item.host, item.event);
+            host_pairs_add_event(&ends, item.host, item.event);
     }
-    struct matches matches = matcher_finish(matcher);
+    struct host_pairs pairs = host_pairs_find(&ends, names, count);
 
     /* Whoever interrupted the reading should hear of it too. */
     if (status == FEED_IDLE)
         feed_interrupt(feed);
     free(names);
-    return matches;
+    return pairs;
 }
 
 static void align_by_messages(struct feed *feed)
 {
-    struct matches matches = read_matches(feed);
+    struct host_pairs pairs = read_pairs(feed);
     size_t count = feed_host_count(feed);
     struct route_host *hosts = must_calloc(count, sizeof *hosts);
     struct route **routes = must_calloc(count, sizeof *routes);
@@ -39,12 +39,12 @@ static void align_by_messages(struct feed *feed)
 
         hosts[i] = (struct route_host){host->name, host->range, host->clock_origin != ORIGIN_NONE};
     }
-    routes_find(hosts, count, &matches, routes);
+    routes_find(hosts, count, &pairs, routes);
     for (size_t i = 0; i < count; i++) {
         if (routes[i])
             feed_set_correction(feed, i, route_correct, routes[i], route_release);
     }
-    matches_free(&matches);
+    host_pairs_free(&pairs);
     free(routes);
     free(hosts);
 }

@@ -1,7 +1,8 @@
-/* A survey as text for people, and as JSON, one object a line. */
+/* The rows as text for people, and as JSON, one object a line. */
 #pragma once
 
-#include "client/sync/survey.h"
+#include "client/sync/rows.h"
+#include "metrics/util/text.h"
 
-void survey_format_text(const struct survey_result *result, struct buffer *out);
-void survey_format_json(const struct survey_result *result, struct buffer *out);
+void sync_rows_format_text(const struct sync_rows *result, struct buffer *out);
+void sync_rows_format_json(const struct sync_rows *result, struct buffer *out);

@@ -4,54 +4,43 @@
 
 #include <math.h>
 
-/* A member follows a comma unless it is the first of its object. */
-static void add_key(struct buffer *out, const char *key)
-{
-    buffer_format(out, "%s\"%s\":", out->data[out->length - 1] == '{' ? "" : ",", key);
-}
-
+/* What is not known is left out. */
 static void add_string(struct buffer *out, const char *key, const char *value)
 {
-    if (!value || !value[0])
-        return;
-    add_key(out, key);
-    json_add_string(out, text_of(value));
+    if (value && value[0])
+        JSON_STRING(out, key, value);
 }
 
 static void add_integer(struct buffer *out, const char *key, int64_t value)
 {
-    if (value == NOT_KNOWN)
-        return;
-    add_key(out, key);
-    buffer_add_int(out, value);
+    if (value != NOT_KNOWN)
+        JSON_INT(out, key, value);
 }
 
 static void add_rate(struct buffer *out, const char *key, double rate)
 {
-    if (!isfinite(rate * 1e12))
-        return;
-    add_key(out, key);
-    json_add_double(out, round(rate * 1e12) / 1e6);
+    if (isfinite(rate * 1e12))
+        JSON_DOUBLE(out, key, round(rate * 1e12) / 1e6);
 }
 
 static void add_estimate(struct buffer *out, const char *key, const struct fit_estimate *estimate)
 {
     if (estimate->offset_low == NOT_KNOWN && estimate->offset_high == NOT_KNOWN)
         return;
-    add_key(out, key);
-    buffer_add_char(out, '{');
+    JSON_OPEN(out, key, '{');
     add_integer(out, "offset_ns", estimate->offset);
     add_integer(out, "offset_low_ns", estimate->offset_low);
     add_integer(out, "offset_high_ns", estimate->offset_high);
     add_rate(out, "rate_ppm", estimate->rate);
     add_rate(out, "rate_low_ppm", estimate->rate_low);
     add_rate(out, "rate_high_ppm", estimate->rate_high);
-    buffer_add_char(out, '}');
+    JSON_CLOSE(out, '}');
 }
 
 static void add_host(struct buffer *out, const struct host_row *row)
 {
-    buffer_add_text(out, TEXT("{\"type\":\"host\""));
+    JSON_OPEN(out, NULL, '{');
+    add_string(out, "type", "host");
     add_string(out, "host", row->name);
     add_string(out, "state", row->state);
     add_string(out, "method", row->method);
@@ -64,14 +53,15 @@ static void add_host(struct buffer *out, const struct host_row *row)
     add_integer(out, "hops", row->hops);
     add_integer(out, "age_ns", row->age);
     if (row->is_simulated)
-        buffer_add_text(out, TEXT(",\"simulated\":true"));
+        JSON_BOOL(out, "simulated", true);
     add_string(out, "detail", row->detail);
     buffer_add_text(out, TEXT("}\n"));
 }
 
 static void add_link(struct buffer *out, const struct link_row *row)
 {
-    buffer_add_text(out, TEXT("{\"type\":\"link\""));
+    JSON_OPEN(out, NULL, '{');
+    add_string(out, "type", "link");
     add_string(out, "host", row->host);
     add_string(out, "peer", row->peer);
     add_string(out, "address", row->address);
@@ -94,7 +84,7 @@ static void add_link(struct buffer *out, const struct link_row *row)
     buffer_add_text(out, TEXT("}\n"));
 }
 
-void survey_format_json(const struct survey_result *result, struct buffer *out)
+void sync_rows_format_json(const struct sync_rows *result, struct buffer *out)
 {
     for (size_t i = 0; i < result->host_count; i++)
         add_host(out, &result->hosts[i]);

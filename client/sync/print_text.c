@@ -1,14 +1,9 @@
 #include "client/sync/print.h"
 
+#include "metrics/util/format.h"
+
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
-#include <time.h>
-
-/* Returned by value, so that several can be arguments of one call. */
-struct cell {
-    char text[48];
-};
 
 static const char *or_dash(const char *string)
 {
@@ -16,44 +11,24 @@ static const char *or_dash(const char *string)
 }
 
 /* In seconds, to the nanosecond. */
-static struct cell offset_cell(int64_t offset)
+static struct short_text offset_cell(int64_t offset)
 {
-    struct cell cell = {"?"};
     uint64_t size = offset < 0 ? -(uint64_t)offset : (uint64_t)offset;
 
-    if (offset != NOT_KNOWN)
-        snprintf(cell.text, sizeof cell.text, "%c%" PRIu64 ".%09" PRIu64, offset < 0 ? '-' : '+',
-                 size / SECOND, size % SECOND);
-    return cell;
+    if (offset == NOT_KNOWN)
+        return format_short("?");
+    return format_short("%c%" PRIu64 ".%09" PRIu64, offset < 0 ? '-' : '+', size / SECOND,
+                        size % SECOND);
 }
 
-static struct cell length_cell(int64_t length)
+static struct short_text length_cell(int64_t length)
 {
-    static const struct {
-        int64_t size;
-        const char *name;
-    } units[] = {{SECOND, "s"}, {MILLISECOND, "ms"}, {MICROSECOND, "us"}};
-    struct cell cell = {"-"};
-
-    if (length != NOT_KNOWN)
-        snprintf(cell.text, sizeof cell.text, "%" PRId64 " ns", length);
-    for (size_t i = 0; i < COUNT_OF(units); i++) {
-        if (length >= units[i].size) {
-            snprintf(cell.text, sizeof cell.text, "%.1f %s", (double)length / (double)units[i].size,
-                     units[i].name);
-            break;
-        }
-    }
-    return cell;
+    return length == NOT_KNOWN ? format_short("-") : format_duration(length);
 }
 
-static struct cell count_cell(int64_t count)
+static struct short_text count_cell(int64_t count)
 {
-    struct cell cell = {"-"};
-
-    if (count != NOT_KNOWN)
-        snprintf(cell.text, sizeof cell.text, "%" PRId64, count);
-    return cell;
+    return count == NOT_KNOWN ? format_short("-") : format_short("%" PRId64, count);
 }
 
 static int widest(int width, const char *text)
@@ -61,7 +36,7 @@ static int widest(int width, const char *text)
     return (int)max_i64(width, (int64_t)strlen(or_dash(text)));
 }
 
-static void add_hosts(const struct survey_result *result, struct buffer *out)
+static void add_hosts(const struct sync_rows *result, struct buffer *out)
 {
     const struct host_row *const end = result->hosts + result->host_count;
     int name = widest(0, "HOST"), state = widest(0, "STATE"), reference = widest(0, "REFERENCE");
@@ -108,17 +83,6 @@ static void add_estimate(struct buffer *out, const char *method,
                       estimate->rate / PPM, estimate->rate_low / PPM, estimate->rate_high / PPM);
 }
 
-static void add_time(struct buffer *out, int64_t time)
-{
-    time_t seconds = (time_t)(time / SECOND);
-    struct tm parts;
-    char text[32];
-
-    if (time >= 0 && localtime_r(&seconds, &parts) &&
-        strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S", &parts))
-        buffer_format(out, "  %-10s  %s.%09" PRId64 "\n", "at", text, time % SECOND);
-}
-
 static void add_messages(struct buffer *out, const struct link_row *row)
 {
     buffer_format(out, "  %-10s  %" PRId64, "messages", row->messages);
@@ -139,7 +103,9 @@ static void add_link(struct buffer *out, const struct link_row *row)
         buffer_add_printable(out, text_of(row->address));
     buffer_format(out, ", by %s: %s\n", row->method, or_dash(row->state));
     if (row->hull_points != NOT_KNOWN) {
-        add_time(out, row->time);
+        if (row->time >= 0)
+            buffer_format(out, "  %-10s  %s %s\n", "at", format_date(row->time, "%F").text,
+                          format_time(row->time, 1).text);
         add_estimate(out, "hull", &row->hull);
         add_estimate(out, "regression", &row->regression);
         buffer_format(out, "  %-10s  hull points %" PRId64 ", segments %s, steps %s", "fit",
@@ -155,7 +121,7 @@ static void add_link(struct buffer *out, const struct link_row *row)
         add_messages(out, row);
 }
 
-void survey_format_text(const struct survey_result *result, struct buffer *out)
+void sync_rows_format_text(const struct sync_rows *result, struct buffer *out)
 {
     add_hosts(result, out);
     for (size_t i = 0; i < result->link_count; i++)

@@ -19,17 +19,17 @@ struct route {
     bool is_off_axis;          /* it ends at a clock that has no link to the axis */
 };
 
-struct place {
+struct route_node {
     struct route *route; /* the best so far */
     double cost;
     bool is_final;
 };
 
-struct search {
+struct route_search {
     const struct route_host *hosts;
     size_t host_count;
-    const struct matches *matches;
-    struct place *places;
+    const struct host_pairs *pairs;
+    struct route_node *nodes;
 };
 
 static struct route *route_share(struct route *route)
@@ -94,13 +94,13 @@ static double cost_of(const struct clock_track *track, struct time_range range)
 }
 
 /* Offers `host` a route through `through`, which has its own already. */
-static void try_pair(struct search *search, const struct host_pair *pair, size_t host,
+static void try_pair(struct route_search *search, const struct host_pair *pair, size_t host,
                      size_t through)
 {
-    struct place *place = &search->places[host], *next = &search->places[through];
+    struct route_node *node = &search->nodes[host], *next = &search->nodes[through];
     int64_t bound;
 
-    if (place->is_final || search->hosts[host].is_corrected)
+    if (node->is_final || search->hosts[host].is_corrected)
         return;
     struct clock_track *track =
         host_pair_track(pair, host, search->hosts[through].is_corrected, &bound);
@@ -109,35 +109,35 @@ static void try_pair(struct search *search, const struct host_pair *pair, size_t
         return;
     double cost = next->cost + (double)bound + cost_of(track, search->hosts[host].range);
 
-    if (cost >= place->cost) {
+    if (cost >= node->cost) {
         clock_track_free(track);
         return;
     }
-    route_release(place->route);
-    place->cost = cost;
-    place->route = must_calloc(1, sizeof *place->route);
-    *place->route = (struct route){1, track, route_share(next->route), bound,
-                                   next->route && next->route->is_off_axis};
+    route_release(node->route);
+    node->cost = cost;
+    node->route = must_calloc(1, sizeof *node->route);
+    *node->route = (struct route){1, track, route_share(next->route), bound,
+                                  next->route && next->route->is_off_axis};
 }
 
-/* Dijkstra's algorithm, from the places that have a cost. */
-static void spread(struct search *search)
+/* Dijkstra's algorithm, from the nodes that have a cost. */
+static void spread(struct route_search *search)
 {
     for (;;) {
-        struct place *best = NULL;
+        struct route_node *best = NULL;
 
-        for (struct place *place = search->places; place < search->places + search->host_count;
-             place++) {
-            if (!place->is_final && place->cost < (best ? best->cost : INFINITY))
-                best = place;
+        for (struct route_node *node = search->nodes; node < search->nodes + search->host_count;
+             node++) {
+            if (!node->is_final && node->cost < (best ? best->cost : INFINITY))
+                best = node;
         }
         if (!best)
             return;
-        size_t host = (size_t)(best - search->places);
+        size_t host = (size_t)(best - search->nodes);
 
         best->is_final = true;
-        for (size_t i = 0; i < search->matches->count; i++) {
-            const struct host_pair *pair = &search->matches->pairs[i];
+        for (size_t i = 0; i < search->pairs->count; i++) {
+            const struct host_pair *pair = &search->pairs->items[i];
 
             if (pair->first == host || pair->second == host)
                 try_pair(search, pair, pair->first + pair->second - host, host);
@@ -147,55 +147,55 @@ static void spread(struct search *search)
 
 static bool is_two_way(const struct host_pair *pair)
 {
-    for (size_t i = 1; i < pair->count; i++) {
-        if (pair->messages[i].is_outbound != pair->messages[0].is_outbound)
+    for (size_t i = 1; i < pair->messages.count; i++) {
+        if (pair->messages.items[i].is_outbound != pair->messages.items[0].is_outbound)
             return true;
     }
     return false;
 }
 
 /* Pairs come in the order of their first hosts. */
-static void start_from_pairs(struct search *search, bool two_way_only, bool *has_axis)
+static void start_from_pairs(struct route_search *search, bool two_way_only, bool *has_axis)
 {
-    for (size_t i = 0; i < search->matches->count; i++) {
-        const struct host_pair *pair = &search->matches->pairs[i];
-        struct place *place = &search->places[pair->first];
+    for (size_t i = 0; i < search->pairs->count; i++) {
+        const struct host_pair *pair = &search->pairs->items[i];
+        struct route_node *node = &search->nodes[pair->first];
 
-        if (place->is_final || pair->count == 0 || (two_way_only && !is_two_way(pair)))
+        if (node->is_final || pair->messages.count == 0 || (two_way_only && !is_two_way(pair)))
             continue;
-        place->cost = 0;
-        place->route = must_calloc(1, sizeof *place->route);
-        *place->route = (struct route){.users = 1, .is_off_axis = *has_axis || !two_way_only};
+        node->cost = 0;
+        node->route = must_calloc(1, sizeof *node->route);
+        *node->route = (struct route){.users = 1, .is_off_axis = *has_axis || !two_way_only};
         *has_axis |= two_way_only;
         spread(search);
     }
 }
 
 /* A trace without messages shares the clock of another from the same host. */
-static struct route *borrow_route(const struct search *search, size_t host)
+static struct route *borrow_route(const struct route_search *search, size_t host)
 {
     for (size_t i = 0; i < search->host_count; i++) {
-        if (search->places[i].route && strcmp(search->hosts[i].name, search->hosts[host].name) == 0)
-            return route_share(search->places[i].route);
+        if (search->nodes[i].route && strcmp(search->hosts[i].name, search->hosts[host].name) == 0)
+            return route_share(search->nodes[i].route);
     }
     return NULL;
 }
 
-void routes_find(const struct route_host *hosts, size_t host_count, const struct matches *matches,
+void routes_find(const struct route_host *hosts, size_t host_count, const struct host_pairs *pairs,
                  struct route **routes)
 {
-    struct search search = {hosts, host_count, matches,
-                            must_calloc(host_count, sizeof(struct place))};
+    struct route_search search = {hosts, host_count, pairs,
+                                  must_calloc(host_count, sizeof(struct route_node))};
     bool has_axis = false;
 
     for (size_t i = 0; i < host_count; i++) {
-        search.places[i].cost = hosts[i].is_corrected ? 0 : INFINITY;
+        search.nodes[i].cost = hosts[i].is_corrected ? 0 : INFINITY;
         has_axis |= hosts[i].is_corrected;
     }
     spread(&search);
     start_from_pairs(&search, true, &has_axis);
     start_from_pairs(&search, false, &has_axis);
     for (size_t i = 0; i < host_count; i++)
-        routes[i] = search.places[i].is_final ? search.places[i].route : borrow_route(&search, i);
-    free(search.places);
+        routes[i] = search.nodes[i].is_final ? search.nodes[i].route : borrow_route(&search, i);
+    free(search.nodes);
 }

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "client/feed/feed.h"
-#include "client/sync/matcher.h"
+#include "client/sync/host_pairs.h"
 
 struct route_host {
     const char *name;
@@ -18,7 +18,7 @@ struct route;
 
 /* Fills in a route for each host, or NULL for one that is to stay as it is. If no host is
  * corrected, the axis is the wall clock of the first that has messages both ways. */
-void routes_find(const struct route_host *hosts, size_t host_count, const struct matches *matches,
+void routes_find(const struct route_host *hosts, size_t host_count, const struct host_pairs *pairs,
                  struct route **routes);
 
 /* A feed_correction, and its `release`; the context is a route. */

@@ -1,6 +1,11 @@
 #include "client/trace/store.h"
 
-struct span_key {
+enum {
+    /* Each record may bring an origin, a clock, a parent, a trace and fields. */
+    CHUNK_VALUES_MAX = 1 + 5 * CHUNK_RECORDS
+};
+
+struct running_key {
     uint64_t id;
     uint32_t host, uid;
 };
@@ -13,21 +18,20 @@ struct store *store_new(void)
     store->first = store->end = -(record_ref)CHUNK_RECORDS;
     store->names.value_size = sizeof(record_ref);
     store->open.value_size = sizeof(record_ref);
+    store->links = must_calloc(CHUNK_VALUES_MAX, sizeof *store->links);
     threads_init(&store->threads);
     return store;
 }
 
-static size_t chunk_bytes(const struct chunk *chunk)
+static size_t chunk_bytes(const struct store_chunk *chunk)
 {
-    return sizeof *chunk + ARRAY_BYTES(chunk->origins) + ARRAY_BYTES(chunk->traces) +
-           chunk->extra.capacity;
+    return sizeof *chunk + ARRAY_BYTES(chunk->value_starts) + chunk->values.capacity;
 }
 
-static void chunk_free(struct chunk *chunk)
+static void chunk_free(struct store_chunk *chunk)
 {
-    free(chunk->origins.items);
-    free(chunk->traces.items);
-    buffer_free(&chunk->extra);
+    free(chunk->value_starts.items);
+    buffer_free(&chunk->values);
     free(chunk);
 }
 
@@ -39,10 +43,10 @@ void store_free(struct store *store)
         chunk_free(store->chunks.items[i]);
     free(store->chunks.items);
     free(store->host_names.items);
+    free(store->links);
+    hash_table_free(&store->values);
     table_clear(&store->names);
     table_clear(&store->open);
-    table_clear(&store->origins);
-    table_clear(&store->traces);
     table_clear(&store->threads.table);
     free(store);
 }
@@ -65,46 +69,39 @@ const char *store_host_name(const struct store *store, size_t host)
     return host < store->host_names.count ? store->host_names.items[host] : "";
 }
 
-static void *fitted(void *items, size_t count, size_t *capacity, size_t size)
+static void *shrink(void *items, size_t count, size_t *capacity, size_t size)
 {
-    if (count == 0)
-        return items;
     *capacity = count;
     return must_realloc(items, count, size);
-}
-
-static void seal(struct store *store, struct chunk *chunk)
-{
-    chunk->origins.items = fitted(chunk->origins.items, chunk->origins.count,
-                                  &chunk->origins.capacity, sizeof(struct origin));
-    chunk->traces.items = fitted(chunk->traces.items, chunk->traces.count, &chunk->traces.capacity,
-                                 sizeof(struct trace_id));
-    chunk->extra.data = fitted(chunk->extra.data, chunk->extra.length, &chunk->extra.capacity, 1);
-    store->chunk_bytes += chunk_bytes(chunk);
-    table_clear(&store->origins);
-    table_clear(&store->traces);
 }
 
 /*
  * A chunk with few but large records is closed early, so that memory can be given back in small
  * steps. The unused places, and that of NO_RECORD, hold records that are superseded by nothing.
  */
-static struct chunk *chunk_with_room(struct store *store)
+static struct store_chunk *chunk_with_room(struct store *store)
 {
-    static const struct record unused = {.is_superseded = true};
-    struct chunk *chunk = store->chunks.count ? ARRAY_LAST(store->chunks) : NULL;
+    static const struct store_record unused = {.is_superseded = true};
+    struct store_chunk *chunk = store->chunks.count ? ARRAY_LAST(store->chunks) : NULL;
 
-    if (chunk && chunk->count < CHUNK_RECORDS && chunk->extra.length < 2 * MEBIBYTE)
+    if (chunk && chunk->count < CHUNK_RECORDS && chunk->values.length < 2 * MEBIBYTE)
         return chunk;
     if (chunk) {
-        for (; chunk->count < CHUNK_RECORDS; chunk->count++, store->end++) {
-            chunk->records[chunk->count] = unused;
-            chunk->records[chunk->count].extra = chunk->extra.length;
-        }
-        seal(store, chunk);
+        for (; chunk->count < CHUNK_RECORDS; store->end++)
+            chunk->records[chunk->count++] = unused;
+        chunk->value_starts.items = shrink(chunk->value_starts.items, chunk->value_starts.count,
+                                           &chunk->value_starts.capacity, sizeof(uint32_t));
+        chunk->values.data =
+            shrink(chunk->values.data, chunk->values.length, &chunk->values.capacity, 1);
+        store->chunk_bytes += chunk_bytes(chunk);
+        /* The buckets are kept, since the next chunk will need about as many. */
+        memset(store->values.buckets, 0, store->values.bucket_count * sizeof(void *));
+        store->values.count = 0;
     }
     chunk = must_calloc(1, sizeof *chunk);
     chunk->extent = NO_RANGE;
+    *ARRAY_PUSH(chunk->value_starts) = 0;
+    *ARRAY_PUSH(chunk->value_starts) = 0;
     *ARRAY_PUSH(store->chunks) = chunk;
     if (store->end == NO_RECORD) {
         chunk->records[chunk->count++] = unused;
@@ -113,42 +110,38 @@ static struct chunk *chunk_with_room(struct store *store)
     return chunk;
 }
 
-static uint16_t intern_origin(struct store *store, struct chunk *chunk, const struct origin *origin)
+static value_ref find_or_add_value(struct store *store, struct store_chunk *chunk,
+                                   struct text value)
 {
-    bool added;
+    uint64_t hash = text_hash(value);
+    value_ref added = chunk->value_starts.count - 1;
 
-    if (chunk->origins.count) {
-        uint16_t last = chunk->records[chunk->count - 1].origin;
-        if (text_equal(KEY_OF(chunk->origins.items[last]), KEY_OF(*origin)))
-            return last;
-    }
-    uint32_t id = table_add(&store->origins, KEY_OF(*origin), &added);
-    if (added)
-        *ARRAY_PUSH(chunk->origins) = *origin;
-    return id;
+    for (struct hash_link *link = NULL; (link = hash_table_find(&store->values, hash, link));)
+        if (text_equal(chunk_value(chunk, link - store->links), value))
+            return link - store->links;
+    hash_table_insert(&store->values, &store->links[added], hash);
+    buffer_add_text(&chunk->values, value);
+    *ARRAY_PUSH(chunk->value_starts) = chunk->values.length;
+    return added;
 }
 
-static uint16_t intern_trace(struct store *store, struct chunk *chunk,
-                             const struct event_head *head)
+/* `likely` is the value that the record before had. */
+static inline __attribute__((always_inline)) value_ref
+intern(struct store *store, struct store_chunk *chunk, struct text value, value_ref likely)
 {
-    bool added;
-
-    if (!event_has_trace(head))
+    if (value.length == 0)
         return 0;
-    if (chunk->traces.count && !memcmp(&ARRAY_LAST(chunk->traces), head->trace, TRACE_ID_SIZE))
-        return chunk->traces.count;
-    uint32_t id = table_add(&store->traces, KEY_OF(head->trace), &added);
-    if (added)
-        memcpy(ARRAY_PUSH(chunk->traces), head->trace, TRACE_ID_SIZE);
-    return id + 1;
+    if (likely && text_equal(value, chunk_value(chunk, likely)))
+        return likely;
+    return find_or_add_value(store, chunk, value);
 }
 
-static uint32_t intern_name(struct store *store, struct text name)
+static void bloom_add(struct store_chunk *chunk, uint64_t id)
 {
-    uint32_t id = table_add(&store->names, name, NULL);
+    size_t word;
+    uint64_t bits = bloom_bits(id, &word);
 
-    *(record_ref *)table_value(&store->names, id) = store->end;
-    return id;
+    chunk->bloom[word] |= bits;
 }
 
 static bool is_logged_error(const struct event *event)
@@ -156,8 +149,8 @@ static bool is_logged_error(const struct event *event)
     static const char *const prefixes[] = {"err", "crit", "alert", "emerg", "fatal", "panic"};
     struct field level;
 
-    if (event->head.source != SOURCE_LOG || !fields_find(event->fields, TEXT("level"), &level) ||
-        level.type != FIELD_STRING)
+    if (!source_traits(event->head.source)->is_text ||
+        !fields_find(event->fields, TEXT("level"), &level) || level.type != FIELD_STRING)
         return false;
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (level.string.length >= strlen(prefixes[i]) &&
@@ -166,21 +159,27 @@ static bool is_logged_error(const struct event *event)
     return false;
 }
 
-static struct record record_of(const struct event *event)
+bool event_has_failed(const struct event *event)
 {
     const struct event_head *head = &event->head;
-    int64_t time = time_clamp(head->time);
 
-    return (struct record){
-        .time = time,
-        .duration = clamp_i64(head->duration, 0, TIME_LATEST - time),
+    return (head->has_status && head->status != 0) || head->type == EVENT_LOSS ||
+           (head->type == EVENT_SPAN && head->state == SPAN_UNFINISHED) || is_logged_error(event);
+}
+
+static struct store_record record_of(const struct event *event)
+{
+    const struct event_head *head = &event->head;
+    struct time_range extent = event_extent(head);
+
+    return (struct store_record){
+        .time = extent.start,
+        .duration = extent.end - extent.start,
         .id = head->id,
         .type = head->type,
         .state = head->state,
-        .has_parent = head->parent != 0,
         .has_status = head->has_status,
-        .has_bad_status = head->has_status && head->status != 0,
-        .is_error = is_logged_error(event),
+        .has_failed = event_has_failed(event),
         .is_open = head->type == EVENT_SPAN && head->state == SPAN_RUNNING && head->id,
     };
 }
@@ -189,32 +188,37 @@ static record_ref append(struct store *store, size_t host, const struct event *e
                          bool is_successor)
 {
     const struct event_head *head = &event->head;
-    struct chunk *chunk = chunk_with_room(store);
-    struct record record = record_of(event);
-    struct origin origin = {
-        .clock = head->clock,
-        .thread = threads_note(&store->threads, host, event, record_extent(&record)),
+    struct store_chunk *chunk = chunk_with_room(store);
+    struct store_record record = record_of(event);
+    const struct store_record *last = chunk->count ? &chunk->records[chunk->count - 1] : &record;
+    value_ref last_clock = last->origin ? store_origin(store, store->end - 1)->clock : 0;
+    struct store_origin origin = {
+        .pid = head->pid,
+        .tid = head->tid,
+        .status = head->has_status ? head->status : 0,
         .uid = head->uid,
         .host = host,
+        .thread = store->names_threads ? threads_note(&store->threads, host, event,
+                                                      record_extent(&record), store->end)
+                                       : TABLE_NONE,
+        .clock = intern(store, chunk, KEY_OF(head->clock), last_clock),
         .source = head->source,
-        .has_pid = head->pid != 0,
-        .has_tid = head->tid != 0,
     };
 
-    ((struct thread *)table_value(&store->threads.table, origin.thread))->newest = store->end;
     record.is_successor = is_successor;
-    record.name = intern_name(store, event->name);
-    record.origin = intern_origin(store, chunk, &origin);
-    record.trace = intern_trace(store, chunk, head);
-    record.extra = chunk->extra.length;
-    if (record.has_parent) {
-        buffer_add(&chunk->extra, &head->parent, sizeof head->parent);
-        bloom_add(&chunk->ids, head->parent ^ AS_PARENT);
+    record.name = table_add(&store->names, event->name, NULL);
+    *(record_ref *)table_value(&store->names, record.name) = store->end;
+    record.origin = intern(store, chunk, KEY_OF(origin), last->origin);
+    record.fields = intern(store, chunk, event->fields, last->fields);
+    if (event_has_trace(head))
+        record.trace = intern(store, chunk, KEY_OF(head->trace), last->trace);
+    if (head->parent) {
+        record.parent = intern(store, chunk, KEY_OF(head->parent), last->parent);
+        bloom_add(chunk, head->parent ^ BLOOM_AS_PARENT);
     }
-    if (record.has_bad_status)
-        buffer_add(&chunk->extra, &head->status, sizeof head->status);
-    buffer_add_text(&chunk->extra, event->fields);
-    bloom_add(&chunk->ids, record.id);
+    bloom_add(chunk, record.id);
+    store->has_unbounded_spans |= head->type == EVENT_SPAN && !clock_tag_is_bounded(&head->clock) &&
+                                  !source_traits(head->source)->is_system;
     chunk->extent = range_union(chunk->extent, record_extent(&record));
     chunk->records[chunk->count++] = record;
     return store->end++;
@@ -222,16 +226,17 @@ static record_ref append(struct store *store, size_t host, const struct event *e
 
 static uint32_t find_open(const struct store *store, size_t host, const struct event_head *head)
 {
-    struct span_key key = {head->id, host, head->uid};
+    struct running_key key = {head->id, host, head->uid};
 
-    return head->type == EVENT_SPAN ? table_find(&store->open, KEY_OF(key)) : TABLE_NONE;
+    return head->type == EVENT_SPAN && store->open.count ? table_find(&store->open, KEY_OF(key))
+                                                         : TABLE_NONE;
 }
 
 static record_ref supersede(struct store *store, uint32_t open, size_t host,
                             const struct event *event)
 {
     record_ref *held = table_value(&store->open, open);
-    struct record *old = (struct record *)store_record(store, *held);
+    struct store_record *old = (struct store_record *)store_record(store, *held);
 
     *held = append(store, host, event, true);
     old->is_superseded = true;
@@ -254,7 +259,7 @@ record_ref store_add(struct store *store, size_t host, const struct event *event
     ref = append(store, host, event, false);
     store->count++;
     if (store_record(store, ref)->is_open) {
-        struct span_key key = {event->head.id, host, event->head.uid};
+        struct running_key key = {event->head.id, host, event->head.uid};
         *(record_ref *)table_value(&store->open, table_add(&store->open, KEY_OF(key), NULL)) = ref;
     }
     return ref;
@@ -267,7 +272,7 @@ bool store_awaits(const struct store *store, size_t host, const struct event *ev
 
 static void evict_chunk(struct store *store)
 {
-    struct chunk *chunk = store->chunks.items[0];
+    struct store_chunk *chunk = store->chunks.items[0];
 
     for (record_ref i = 0; i < CHUNK_RECORDS; i++) {
         if (chunk->records[i].is_superseded)
@@ -287,8 +292,8 @@ static void evict_chunk(struct store *store)
     store->first += CHUNK_RECORDS;
 }
 
-/* `newest_at` is where a value has the last record that used it. */
-static void sweep(const struct store *store, struct table *table, size_t newest_at)
+/* `newest_at` is the offset, in each of the table's values, of the last record that used it. */
+static void remove_unused(const struct store *store, struct table *table, size_t newest_at)
 {
     for (uint32_t id = 0; id < table_limit(table); id++) {
         const char *value = table_value(table, id);
@@ -305,8 +310,8 @@ void store_evict(struct store *store, size_t bytes)
         freed += chunk_bytes(store->chunks.items[0]);
         evict_chunk(store);
     }
-    sweep(store, &store->names, 0);
-    sweep(store, &store->threads.table, offsetof(struct thread, newest));
+    remove_unused(store, &store->names, 0);
+    remove_unused(store, &store->threads.table, offsetof(struct thread_info, newest));
 }
 
 struct text store_name(const struct store *store, record_ref ref)
@@ -314,54 +319,42 @@ struct text store_name(const struct store *store, record_ref ref)
     return table_key(&store->names, store_record(store, ref)->name);
 }
 
-const struct thread *store_thread(const struct store *store, uint32_t thread)
+struct clock_tag store_clock(const struct store *store, record_ref ref)
+{
+    struct clock_tag tag;
+
+    memcpy(&tag, chunk_value(store_chunk(store, ref), store_origin(store, ref)->clock).data,
+           sizeof tag);
+    return tag;
+}
+
+const struct thread_info *store_thread(const struct store *store, uint32_t thread)
 {
     return table_value(&store->threads.table, thread);
 }
 
-uint64_t store_parent_id(const struct store *store, record_ref ref)
-{
-    return chunk_parent_id(store_chunk(store, ref), store_record(store, ref));
-}
-
-struct text store_fields(const struct store *store, record_ref ref)
-{
-    const struct chunk *chunk = store_chunk(store, ref);
-    const struct record *record = store_record(store, ref);
-    size_t start = record->extra + (record->has_parent ? sizeof(uint64_t) : 0) +
-                   (record->has_bad_status ? sizeof(int32_t) : 0);
-    size_t end = ref % CHUNK_RECORDS + 1 < chunk->count ? record[1].extra : chunk->extra.length;
-
-    return start < end ? (struct text){chunk->extra.data + start, end - start} : TEXT("");
-}
-
 void store_event(const struct store *store, record_ref ref, struct event *event)
 {
-    const struct chunk *chunk = store_chunk(store, ref);
-    const struct record *record = store_record(store, ref);
-    const struct origin *origin = store_origin(store, ref);
-    const struct thread *thread = store_thread(store, origin->thread);
+    const struct store_record *record = store_record(store, ref);
+    const struct store_origin *origin = store_origin(store, ref);
 
     event->head = (struct event_head){
         .time = record->time,
         .duration = record->is_superseded ? 0 : record->duration,
         .id = record->id,
-        .parent = chunk_parent_id(chunk, record),
-        .clock = origin->clock,
-        .pid = origin->has_pid ? thread->pid : 0,
-        .tid = origin->has_tid ? thread->tid : 0,
+        .parent = store_parent_id(store, ref),
+        .clock = store_clock(store, ref),
+        .pid = origin->pid,
+        .tid = origin->tid,
         .uid = origin->uid,
+        .status = origin->status,
         .type = record->type,
         .source = origin->source,
         .state = record->state,
         .has_status = record->has_status,
     };
-    if (record->has_bad_status)
-        memcpy(&event->head.status,
-               chunk->extra.data + record->extra + (record->has_parent ? sizeof(uint64_t) : 0),
-               sizeof event->head.status);
     if (record->trace)
-        memcpy(event->head.trace, &chunk->traces.items[record->trace - 1], TRACE_ID_SIZE);
+        memcpy(event->head.trace, store_trace(store, ref).data, TRACE_ID_SIZE);
     event->name = store_name(store, ref);
     event->fields = store_fields(store, ref);
 }
@@ -371,4 +364,21 @@ record_ref store_latest(const struct store *store, record_ref ref)
     while (ref != NO_RECORD && store_record(store, ref)->is_superseded)
         ref = store_record(store, ref)->duration;
     return ref;
+}
+
+bool record_filter_passes(const struct record_filter *filter, const struct store *store,
+                          record_ref ref)
+{
+    struct event event;
+
+    if (store_record(store, ref)->type == EVENT_LOSS)
+        return true;
+    if (filter->hidden_names && filter->hidden_names->count &&
+        table_has(filter->hidden_names, store_name(store, ref)))
+        return false;
+    if (!filter->filter)
+        return true;
+    store_event(store, ref, &event);
+    return filter_passes(filter->filter, &event,
+                         text_of(store_host_name(store, store_origin(store, ref)->host)));
 }

@@ -1,77 +1,95 @@
 /*
- * The events of all hosts, compact and in the order in which they came. Layouts (layout.h) index
- * them for drawing. Nothing here is locked: one thread uses a store and all that is built on it.
+ * The events of all hosts, compact and in the order in which they came. Nothing here is locked:
+ * one thread uses a store and all that is built on it.
  *
  * A record never changes its place. A span's final record supersedes its running one, and memory
  * is given back a chunk at a time, oldest first.
  */
 #pragma once
 
-#include "metrics/event/event.h"
-#include "client/trace/bloom.h"
-#include "client/dashboard/model/threads.h"
+#include "client/trace/threads.h"
+#include "metrics/filter/filter.h"
 
 /* Counts up and wraps round, so compare two only by store_is_older(). */
 typedef uint32_t record_ref;
 #define NO_RECORD ((record_ref)0)
 
 enum {
-    CHUNK_RECORDS = 4096
+    CHUNK_RECORDS = 4096,
+    CHUNK_BLOOM_WORDS = 1024,
 };
 
-/* Parents share a chunk's filter with ids, and differ from them by this. */
-#define AS_PARENT UINT64_C(0x5bd1e9955bd1e995)
+/* A chunk keeps each distinct value once, and its records refer to it by this number. 0 is empty.
+ */
+typedef uint16_t value_ref;
 
-struct record {
+struct store_record {
     int64_t time;
     int64_t duration; /* once superseded: the record_ref of its successor */
     uint64_t id;      /* or a loss's count */
-    uint32_t name;
-    uint32_t extra;         /* where its parent, status and fields start in the chunk's bytes */
-    uint16_t origin, trace; /* in the chunk's arrays; trace counts from 1 */
-    uint8_t type;           /* enum event_type */
-    uint8_t state;          /* enum span_state, or enum loss_cause */
-    bool has_parent : 1;
+    uint32_t name;    /* in store->names */
+    value_ref origin, parent, trace, fields;
+    uint8_t type;  /* enum event_type */
+    uint8_t state; /* enum span_state, or enum loss_cause */
     bool has_status : 1;
-    bool has_bad_status : 1;
-    bool is_error : 1;      /* a log line that says so */
+    bool has_failed : 1;
     bool is_open : 1;       /* running, and a final record may come */
     bool is_superseded : 1; /* see `duration` */
     bool is_successor : 1;  /* an earlier record has the same span as running */
 };
 
 /* What neighbouring records mostly share. */
-struct origin {
-    struct clock_tag clock;
-    uint32_t thread, uid, host;
+struct __attribute__((packed)) store_origin {
+    int32_t pid, tid, status;
+    uint32_t uid, host;
+    uint32_t thread; /* for store_thread(), if the store names threads */
+    value_ref clock;
     uint8_t source;
-    uint8_t has_pid, has_tid, unused;
 };
 
-struct trace_id {
-    uint8_t bytes[TRACE_ID_SIZE];
-};
-
-struct chunk {
+struct store_chunk {
     uint32_t count;
-    struct time_range extent; /* corrected */
-    ARRAY_OF(struct origin) origins;
-    ARRAY_OF(struct trace_id) traces;
-    struct buffer extra;
-    struct bloom ids; /* and the parents */
-    struct record records[CHUNK_RECORDS];
+    struct time_range extent;
+    struct buffer values;
+    ARRAY_OF(uint32_t) value_starts;   /* and then the end of the last */
+    uint64_t bloom[CHUNK_BLOOM_WORDS]; /* a Bloom filter of the ids of its spans and parents */
+    struct store_record records[CHUNK_RECORDS];
 };
+
+/* The id of a parent enters the filter changed by this, to tell it from the id of a span. */
+#define BLOOM_AS_PARENT UINT64_C(0x5bd1e9955bd1e995)
+
+static inline uint64_t hash_of_id(uint64_t id)
+{
+    return (id ^ id >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+/* An id sets four bits of one word. */
+static inline uint64_t bloom_bits(uint64_t id, size_t *word)
+{
+    uint64_t hash = hash_of_id(id), bits = 0;
+
+    *word = (hash >> 48) % CHUNK_BLOOM_WORDS;
+    for (int shift = 24; shift < 48; shift += 6)
+        bits |= UINT64_C(1) << (hash >> shift & 63);
+    return bits;
+}
 
 struct store {
-    ARRAY_OF(struct chunk *) chunks;
+    ARRAY_OF(struct store_chunk *) chunks;
     record_ref first, end;
-    size_t count;                 /* of events, with a span counted once */
-    size_t chunk_bytes;           /* of all chunks but the last */
-    struct table names;           /* the last record_ref with each */
-    struct table open;            /* the record_ref of each span that is running */
-    struct table origins, traces; /* of the last chunk */
+    size_t count;       /* of events, with a span counted once */
+    struct table names; /* the last record_ref with each */
+    struct table open;  /* the record_ref of each span that is running */
+    ARRAY_OF(const char *) host_names;
+    bool has_unbounded_spans; /* on a clock with no bound; the system's spans do not count */
+    bool names_threads;       /* set it before the first event, if `threads` is needed */
     struct threads threads;
-    ARRAY_OF(const char *) host_names; /* borrowed; for filters */
+
+    /* Private. */
+    size_t chunk_bytes;       /* of all chunks but the last */
+    struct hash_table values; /* of the last chunk */
+    struct hash_link *links;  /* by value_ref */
 };
 
 struct store *store_new(void);
@@ -100,49 +118,85 @@ static inline bool store_is_older(record_ref a, record_ref b)
     return (int32_t)(a - b) < 0;
 }
 
-/* The rest take a record that the store holds. */
-static inline const struct chunk *store_chunk(const struct store *store, record_ref ref)
+/* The functions from here on take a record that the store holds. */
+static inline const struct store_chunk *store_chunk(const struct store *store, record_ref ref)
 {
     return store->chunks.items[(ref - store->first) / CHUNK_RECORDS];
 }
 
-static inline const struct record *store_record(const struct store *store, record_ref ref)
+static inline const struct store_record *store_record(const struct store *store, record_ref ref)
 {
     return &store_chunk(store, ref)->records[ref % CHUNK_RECORDS];
 }
 
-static inline const struct origin *store_origin(const struct store *store, record_ref ref)
+static inline struct text chunk_value(const struct store_chunk *chunk, value_ref value)
 {
-    return &store_chunk(store, ref)->origins.items[store_record(store, ref)->origin];
+    const uint32_t *start = &chunk->value_starts.items[value];
+
+    return (struct text){chunk->values.data + start[0], start[1] - start[0]};
 }
 
-static inline uint64_t chunk_parent_id(const struct chunk *chunk, const struct record *record)
+static inline const struct store_origin *store_origin(const struct store *store, record_ref ref)
 {
-    uint64_t parent = 0;
-
-    if (record->has_parent)
-        memcpy(&parent, chunk->extra.data + record->extra, sizeof parent);
-    return parent;
+    return (const void *)chunk_value(store_chunk(store, ref), store_record(store, ref)->origin)
+        .data;
 }
 
-static inline bool record_has_failed(const struct record *record)
+static inline uint64_t store_parent_id(const struct store *store, record_ref ref)
 {
-    return record->has_bad_status || record->is_error || record->type == EVENT_LOSS ||
-           (record->type == EVENT_SPAN && record->state == SPAN_UNFINISHED);
+    value_ref parent = store_record(store, ref)->parent;
+
+    return parent ? word_at(chunk_value(store_chunk(store, ref), parent).data) : 0;
 }
 
-/* Corrected. */
-static inline struct time_range record_extent(const struct record *record)
+/* The bytes of its trace's id; empty if it has none. */
+static inline struct text store_trace(const struct store *store, record_ref ref)
+{
+    return chunk_value(store_chunk(store, ref), store_record(store, ref)->trace);
+}
+
+static inline struct text store_fields(const struct store *store, record_ref ref)
+{
+    return chunk_value(store_chunk(store, ref), store_record(store, ref)->fields);
+}
+
+static inline const struct source_traits *store_traits(const struct store *store, record_ref ref)
+{
+    return source_traits(store_origin(store, ref)->source);
+}
+
+/* A status other than 0, an unfinished span, an error in a log, or a loss. */
+bool event_has_failed(const struct event *event);
+
+/* An event's times as a store holds them, so that sums and differences cannot overflow. */
+static inline struct time_range event_extent(const struct event_head *head)
+{
+    int64_t start = time_clamp(head->time);
+
+    return (struct time_range){start, start + clamp_i64(head->duration, 0, TIME_LATEST - start)};
+}
+
+/* It ends at TIME_OPEN while the span runs. */
+static inline struct time_range record_extent(const struct store_record *record)
 {
     return (struct time_range){record->time,
                                record->is_open ? TIME_OPEN : record->time + record->duration};
 }
 
 struct text store_name(const struct store *store, record_ref ref);
-const struct thread *store_thread(const struct store *store, uint32_t thread);
-uint64_t store_parent_id(const struct store *store, record_ref ref);
-struct text store_fields(const struct store *store, record_ref ref);
+struct clock_tag store_clock(const struct store *store, record_ref ref);
+const struct thread_info *store_thread(const struct store *store, uint32_t thread);
 /* The event borrows from the store, until the store next changes. */
 void store_event(const struct store *store, record_ref ref, struct event *event);
 /* The newest record of the same span. */
 record_ref store_latest(const struct store *store, record_ref ref);
+
+/* Which events to show or count. Both parts are borrowed, and either may be NULL. */
+struct record_filter {
+    struct filter *filter;
+    const struct table *hidden_names;
+};
+
+/* A loss always passes. */
+bool record_filter_passes(const struct record_filter *filter, const struct store *store,
+                          record_ref ref);

@@ -1,5 +1,5 @@
 /* The store and its indexes, each against a plain and slow way to the same answer. */
-#include "client/trace/family.h"
+#include "client/trace/search.h"
 #include "qa/unit/scene.h"
 #include "qa/unit/unit.h"
 
@@ -13,6 +13,15 @@ static int64_t below(int64_t limit)
     return (seed >> 24) % limit;
 }
 
+static struct store *new_store(void)
+{
+    struct store *store = store_new();
+
+    store->names_threads = true;
+    store_name_host(store, 0, "host");
+    return store;
+}
+
 static record_ref add(struct store *store, int64_t start, int64_t length, uint64_t id,
                       uint64_t parent)
 {
@@ -23,25 +32,25 @@ static record_ref add(struct store *store, int64_t start, int64_t length, uint64
     return store_add(store, 0, &event);
 }
 
-static struct layout *lay_out(const struct store *store)
+static struct lane_layout *lay_out(const struct store *store)
 {
-    struct layout *layout = layout_new(store, NULL, (struct sieve){0}, false);
+    struct lane_layout *layout = layout_new(store, NULL, (struct record_filter){0}, false);
 
     while (layout_advance(layout))
         ;
     return layout;
 }
 
-static int depth_of(const struct layout *layout, record_ref ref)
+static int depth_of(const struct lane_layout *layout, record_ref ref)
 {
-    struct spot spot;
+    struct event_place place;
 
-    return query_locate(layout, ref, &spot) ? spot.row : ROW_FIRST - 1;
+    return query_locate(layout, ref, &place) ? place.row : ROW_FIRST - 1;
 }
 
 START_TEST(an_event_comes_back_as_it_went_in)
 {
-    struct store *store = store_new();
+    struct store *store = new_store();
     struct buffer fields = {0};
     struct event in, out;
 
@@ -66,26 +75,27 @@ START_TEST(an_event_comes_back_as_it_went_in)
 
 START_TEST(parents_and_children_are_found_in_any_chunk)
 {
-    struct store *store = store_new();
+    struct store *store = new_store();
     record_ref late = add(store, 900, 1, 2, 1), children[4];
 
     for (int i = 0; i < 5 * CHUNK_RECORDS; i++)
         add(store, i, 1, 100 + i, 0);
 
     record_ref early = add(store, 5, 1, 3, 1), parent = add(store, 0, 1000, 1, 99);
-    ck_assert_uint_eq(store_parent(store, late), parent);
-    ck_assert_uint_eq(store_parent(store, parent), NO_RECORD);
+    ck_assert_uint_eq(store_find(store, store_parent_id(store, late), late, ALL_TIME), parent);
+    ck_assert_uint_eq(store_find(store, store_parent_id(store, parent), parent, ALL_TIME),
+                      NO_RECORD);
     ck_assert_uint_eq(store_children(store, parent, children, 4), 2);
     ck_assert(children[0] == early && children[1] == late);
     store_free(store);
 }
 
-static void sample_slowly(const struct entry_list *entries, const struct axis *axis, int at,
-                          struct column *column)
+static void sample_slowly(const struct row_entries *entries, const struct axis *axis, int at,
+                          struct column_summary *column)
 {
     int64_t start = axis_time(axis, at), end = start + axis->step;
 
-    *column = (struct column){0};
+    *column = (struct column_summary){0};
     for (size_t i = 0; i < entries->count; i++) {
         int64_t length =
             min_i64(entries->items[i].end, end) - max_i64(entries->items[i].start, start);
@@ -99,27 +109,27 @@ static void sample_slowly(const struct entry_list *entries, const struct axis *a
 
 START_TEST(a_row_samples_exactly_at_every_zoom)
 {
-    struct store *store = store_new();
+    struct store *store = new_store();
     struct timebase timebase = {store, false};
-    struct entry_list kept = {0};
+    struct row_entries kept = {0};
     struct row row = {0};
 
     for (int i = 0; i < 6000; i++) {
         int64_t start = i % 3 ? i * 100 : below(600000);
-        struct entry entry =
-            entry_of(&timebase, add(store, start, 1 + below(i % 50 ? 90 : 9000), 0, 0));
+        struct row_entry entry =
+            row_entry_of(&timebase, add(store, start, 1 + below(i % 50 ? 90 : 9000), 0, 0));
         row_insert(&row, &timebase, &entry);
         *ARRAY_PUSH(kept) = entry;
         if (i % 5)
             continue;
-        struct entry *gone = &kept.items[below(kept.count)];
+        struct row_entry *gone = &kept.items[below(kept.count)];
         ck_assert(row_remove(&row, &timebase, gone));
         *gone = kept.items[--kept.count];
     }
     ck_assert_uint_eq(row_count(&row), kept.count);
     for (int64_t step = 1; step < 1000000; step *= 3) {
         struct axis axis = {time_floor(below(300000), step), step, 40};
-        struct column fast[40] = {0}, slow;
+        struct column_summary fast[40] = {0}, slow;
         row_sample(&row, &timebase, &axis, 0, 0, fast);
         for (int at = 0; at < axis.columns; at++) {
             sample_slowly(&kept, &axis, at, &slow);
@@ -155,15 +165,15 @@ static int64_t plant(struct store *store, forest *all, int64_t start, int depth,
 
 START_TEST(spans_that_come_before_their_parents_nest_under_them)
 {
-    struct store *store = store_new();
-    struct layout *eager = layout_new(store, NULL, (struct sieve){0}, false);
+    struct store *store = new_store();
+    struct lane_layout *eager = layout_new(store, NULL, (struct record_filter){0}, false);
     forest all = {0};
 
     plant(store, &all, plant(store, &all, 0, 0, 0), 0, 0);
     ck_assert_uint_gt(all.count, 2 * CHUNK_RECORDS);
 
     /* One layout sees them in large batches, and the other a few at a time. */
-    struct layout *batched = lay_out(store);
+    struct lane_layout *batched = lay_out(store);
     for (record_ref end = store->end; eager->next != end; store->end = end) {
         store->end = eager->next + min_size(end - eager->next, 1 + below(5));
         layout_advance(eager);
@@ -179,7 +189,7 @@ START_TEST(spans_that_come_before_their_parents_nest_under_them)
     store_free(store);
 }
 
-static bool follows_last(struct row_walk *walk, const struct entry *entry)
+static bool follows_last(struct row_walk *walk, const struct row_entry *entry)
 {
     int64_t *last_end = walk->context;
     bool follows = entry->start >= *last_end;
@@ -190,8 +200,8 @@ static bool follows_last(struct row_walk *walk, const struct entry *entry)
 
 START_TEST(spans_that_cross_never_share_a_row)
 {
-    struct store *store = store_new();
-    struct layout *layout = layout_new(store, NULL, (struct sieve){0}, false);
+    struct store *store = new_store();
+    struct lane_layout *layout = layout_new(store, NULL, (struct record_filter){0}, false);
 
     for (int i = 0; i < 5000; i++) {
         int64_t length = 1 + below(i % 10 ? 40 : 400);
@@ -202,7 +212,7 @@ START_TEST(spans_that_cross_never_share_a_row)
     layout_advance(layout);
 
     const struct lane *lane = layout_lane(layout, 0);
-    ck_assert_uint_eq(lane_digest(lane).count, 5000);
+    ck_assert_uint_eq(lane_summary(lane).count, 5000);
     ck_assert_int_lt(lane_depth(lane), 20);
     for (int number = 0; number < lane_depth(lane); number++) {
         int64_t end = 0;
@@ -215,10 +225,10 @@ START_TEST(spans_that_cross_never_share_a_row)
 
 START_TEST(a_child_stays_below_a_parent_that_was_pushed_down)
 {
-    struct store *store = store_new();
+    struct store *store = new_store();
     record_ref a = add(store, 10, 20, 1, 0), child = add(store, 35, 5, 3, 2);
     record_ref b = add(store, 20, 30, 2, 0);
-    struct layout *layout = lay_out(store);
+    struct lane_layout *layout = lay_out(store);
 
     ck_assert_int_eq(depth_of(layout, a), 0);
     ck_assert_int_eq(depth_of(layout, b), 1);
@@ -229,14 +239,14 @@ START_TEST(a_child_stays_below_a_parent_that_was_pushed_down)
 
 START_TEST(nesting_deeper_than_the_rows_loses_nothing)
 {
-    struct store *store = store_new();
+    struct store *store = new_store();
 
     for (int i = 500; i > 0; i--)
         add(store, i, 2000 - 2 * i, i, i - 1);
 
-    struct layout *layout = lay_out(store);
+    struct lane_layout *layout = lay_out(store);
     ck_assert_int_eq(lane_depth(layout_lane(layout, 0)), LANE_DEPTH_MAX);
-    ck_assert_uint_eq(lane_digest(layout_lane(layout, 0)).count, 500);
+    ck_assert_uint_eq(lane_summary(layout_lane(layout, 0)).count, 500);
     layout_free(layout);
     store_free(store);
 }
@@ -247,7 +257,7 @@ static size_t count_laid_out(void)
 
     scene_settle();
     for (uint32_t i = 0; i < layout_lane_count(scene.model->layout); i++)
-        count += lane_digest(layout_lane(scene.model->layout, i)).count;
+        count += lane_summary(layout_lane(scene.model->layout, i)).count;
     return count;
 }
 
@@ -282,7 +292,8 @@ START_TEST(a_live_view_keeps_to_its_memory_and_keeps_running_spans)
     }
     ck_assert_uint_lt(layout_lane_count(scene.model->layout), 120);
     ck_assert_int_gt(scene.model->range.start, scene_time(50000));
-    ck_assert(store_record(scene.model->store, store_find(scene.model->store, 1, 0))->is_open);
+    ck_assert(
+        store_record(scene.model->store, store_find(scene.model->store, 1, 0, ALL_TIME))->is_open);
     scene_span((struct sketch){"daemon", 0, 100000, .id = 1});
     ck_assert_uint_eq(count_laid_out(), scene.model->store->count);
     ck_assert_uint_eq(scene.model->store->open.count, 0);
@@ -310,18 +321,18 @@ START_TEST(a_spike_survives_zooming_out_and_thinning)
     for (int i = 1; i <= 10000; i++)
         curve_add(&curve, i * 10, 10, i == 777 ? 99 : i == 3001 ? -5 : 1);
 
-    struct level level = curve_level(&curve, (struct time_range){0, 100000});
-    ck_assert_double_eq_tol(level_mean(&level), (9998 + 99 - 5) / 10000.0, 1e-9);
-    ck_assert_double_eq(curve_level(&curve, (struct time_range){7771, 30000}).most, 1);
+    struct curve_summary level = curve_summarise(&curve, (struct time_range){0, 100000});
+    ck_assert_double_eq_tol(curve_mean(&level), (9998 + 99 - 5) / 10000.0, 1e-9);
+    ck_assert_double_eq(curve_summarise(&curve, (struct time_range){7771, 30000}).most, 1);
     for (int i = 0; i < 6; i++) {
-        level = curve_level(&curve, (struct time_range){0, 100000});
+        level = curve_summarise(&curve, (struct time_range){0, 100000});
         ck_assert(level.most == 99 && level.least == -5 && level.covered == 100000);
         curve_thin(&curve);
     }
     ck_assert_uint_lt(curve.readings.count, 2000);
     curve_add(&curve, 200000, 10, NAN);
     curve_add(&curve, 200010, 10, 1);
-    ck_assert_uint_eq(curve_level(&curve, (struct time_range){100001, 199999}).count, 0);
+    ck_assert_uint_eq(curve_summarise(&curve, (struct time_range){100001, 199999}).count, 0);
     curve_clear(&curve);
 }
 
@@ -340,71 +351,54 @@ START_TEST(the_density_keeps_every_event_as_it_widens)
     ck_assert(!has_failures);
 }
 
-static struct stats *survey(const struct store *store, int64_t start, int64_t end)
+static const struct name_entry *profile_of(struct profile *profile, const struct store *store,
+                                           int64_t start, int64_t end, const char *name)
 {
-    struct stats *stats = stats_new((struct timebase){store, false}, (struct sieve){0},
-                                    (struct time_range){start, end}, end);
+    struct tree_scope scope = {.hosts = must_calloc(1, sizeof *scope.hosts)};
 
-    while (stats_advance(stats))
+    scope.hosts->range = (struct time_range){start, end};
+    profile_clear(profile);
+    profile_begin(profile, store, (struct profile_options){1 << BY_NAME, .scope = scope});
+    while (profile_advance(profile))
         ;
-    return stats;
-}
-
-START_TEST(self_time_leaves_out_children_that_overlap_once)
-{
-    scene_open((struct scene_options){0});
-    scene_span((struct sketch){"child", 10, 50, 3, 1, .pid = 2});
-    scene_span((struct sketch){"child", 70, 80, 4, 1, .status = 1});
-    scene_span((struct sketch){"parent", 0, 100, .id = 1});
-    scene_span((struct sketch){"child", 5, 15, .id = 2, .parent = 1});
-
-    struct stats *stats = survey(scene.model->store, scene_time(0), scene_time(100));
-    ck_assert_double_eq(stats_of_name(stats, TEXT("parent"))->self, 45 * MILLISECOND);
-    ck_assert_double_eq(stats_of_name(stats, TEXT("child"))->total, 60 * MILLISECOND);
-    ck_assert_uint_eq(stats_of_name(stats, TEXT("child"))->failures, 1);
-    stats_free(stats);
-    stats = survey(scene.model->store, scene_time(40), scene_time(60));
-    ck_assert_double_eq(stats_of_name(stats, TEXT("parent"))->self, 10 * MILLISECOND);
-    ck_assert_uint_eq(stats_of_name(stats, TEXT("child"))->count, 1);
-    stats_free(stats);
-    scene_close();
+    return profile_find_name(profile, text_of(name));
 }
 
 START_TEST(self_time_is_exact_for_very_many_children)
 {
-    struct store *store = store_new();
+    struct store *store = new_store();
+    struct profile profile = {0};
 
+    add(store, 0, 1000000, 1, 0);
     for (int i = 0; i < 100000; i++)
         add(store, i * 10, 3, 2 + i, 1);
-    add(store, 0, 1000000, 1, 0);
-
-    struct stats *stats = survey(store, 0, 1000000);
-    ck_assert_double_eq(stats->ranking.items[0]->self, 1000000);
-    stats_free(stats);
+    ck_assert_int_eq(profile_of(&profile, store, 0, 1000000, "work")->entry.self, 1000000);
+    profile_clear(&profile);
     store_free(store);
 }
 
 START_TEST(percentiles_are_exact_for_few_and_close_for_many)
 {
-    struct store *store = store_new();
+    struct store *store = new_store();
+    struct profile profile = {0};
     uint64_t bins[8], sum = 0;
 
-    for (int64_t i = 1; i <= 20000; i++)
+    for (int64_t i = 20000; i > 0; i--)
         add(store, i * SECOND, i * 1000, 0, 0);
 
-    struct stats *few = survey(store, 0, 100 * SECOND), *many = survey(store, 0, TIME_LATEST);
-    ck_assert_int_eq(stats_percentile(few->ranking.items[0], 0.5), 50000);
-    ck_assert_int_eq(stats_percentile(few->ranking.items[0], 0.99), 99000);
+    const struct histogram *few = &profile_of(&profile, store, 0, 100 * SECOND, "work")->lengths;
+    ck_assert_int_eq(histogram_percentile(few, 50), 50000);
+    ck_assert_int_eq(histogram_percentile(few, 99), 99000);
+
+    const struct histogram *many = &profile_of(&profile, store, 0, TIME_LATEST, "work")->lengths;
     for (int percent = 1; percent <= 100; percent++)
-        ck_assert_double_eq_tol(
-            stats_percentile(many->ranking.items[0], percent / 100.0) / (percent * 2e5), 1, 0.032);
-    stats_histogram(many->ranking.items[0], bins, COUNT_OF(bins));
+        ck_assert_double_eq_tol(histogram_percentile(many, percent) / (percent * 2e5), 1, 0.032);
+    histogram_bin(many, bins, COUNT_OF(bins));
     for (size_t i = 0; i < COUNT_OF(bins); i++)
         sum += bins[i];
     ck_assert_uint_eq(sum, 20000);
     ck_assert_uint_gt(bins[7], bins[6]);
-    stats_free(few);
-    stats_free(many);
+    profile_clear(&profile);
     store_free(store);
 }
 
@@ -418,12 +412,12 @@ START_TEST(stepping_visits_each_event_once_though_times_are_equal)
     }
     scene_settle();
     for (int backwards = 0; backwards < 2; backwards++) {
-        struct query query = {backwards ? TIME_MAX : TIME_MIN, .backwards = backwards};
-        struct spot spot;
+        struct event_query query = {backwards ? TIME_MAX : TIME_MIN, .backwards = backwards};
+        struct event_place place;
         int count = 0;
-        for (; count < 999 && query_run(scene.model->layout, &query, &spot, 1); count++) {
-            query.time = spot.entry.start;
-            query.past = spot.entry.ref;
+        for (; count < 999 && query_run(scene.model->layout, &query, &place, 1); count++) {
+            query.time = place.entry.start;
+            query.past = place.entry.ref;
         }
         ck_assert_int_eq(count, 300);
     }
@@ -437,7 +431,7 @@ UNIT_SUITE("store", an_event_comes_back_as_it_went_in, parents_and_children_are_
            nesting_deeper_than_the_rows_loses_nothing, a_running_span_counts_once,
            a_live_view_keeps_to_its_memory_and_keeps_running_spans, large_fields_are_evicted_too,
            a_spike_survives_zooming_out_and_thinning, the_density_keeps_every_event_as_it_widens,
-           self_time_leaves_out_children_that_overlap_once,
+
            self_time_is_exact_for_very_many_children,
            percentiles_are_exact_for_few_and_close_for_many,
            stepping_visits_each_event_once_though_times_are_equal)

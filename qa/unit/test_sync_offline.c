@@ -24,8 +24,8 @@ static struct wrong_clock {
 
 static const char *names[HOSTS];
 static struct route_host hosts[HOSTS];
-static struct matcher *matcher;
-static struct matches matches;
+static struct message_ends ends;
+static struct host_pairs pairs;
 static struct route *routes[HOSTS];
 static unsigned next_key;
 
@@ -39,7 +39,6 @@ static void begin(void)
         names[i] = letters[i];
         hosts[i] = (struct route_host){.range = {TIME_MIN, TIME_MAX}};
     }
-    matcher = matcher_new(names, HOSTS);
 }
 
 static int64_t reading(size_t host, int64_t time)
@@ -72,7 +71,7 @@ static void see(size_t host, int64_t time, bool is_send, unsigned key, size_t ot
         event.head.time = START + time;
     }
     event.fields = buffer_text(&fields);
-    matcher_add(matcher, host, &event);
+    host_pairs_add_event(&ends, host, &event);
     buffer_free(&fields);
 }
 
@@ -96,15 +95,15 @@ static void solve(void)
 {
     for (int i = 0; i < HOSTS; i++)
         hosts[i].name = names[i];
-    matches = matcher_finish(matcher);
-    routes_find(hosts, HOSTS, &matches, routes);
+    pairs = host_pairs_find(&ends, names, HOSTS);
+    routes_find(hosts, HOSTS, &pairs, routes);
 }
 
 static void end(void)
 {
     for (int i = 0; i < HOSTS; i++)
         route_release(routes[i]);
-    matches_free(&matches);
+    host_pairs_free(&pairs);
 }
 
 static int64_t corrected(size_t host, int64_t wall)
@@ -118,21 +117,22 @@ static size_t count_inverted(const struct host_pair *pair)
 {
     size_t count = 0;
 
-    for (const struct message *one = pair->messages; one < pair->messages + pair->count; one++)
+    for (const struct pair_message *one = pair->messages.items;
+         one < pair->messages.items + pair->messages.count; one++)
         count += corrected(one->is_outbound ? pair->second : pair->first, one->received.wall) <
                  corrected(one->is_outbound ? pair->first : pair->second, one->sent.wall);
     return count;
 }
 
-struct verdict {
+struct route_errors {
     int64_t error, bound, unbounded; /* the worst two, and a length of time */
     unsigned epochs;
 };
 
 /* Whatever the verdict, the truth must be inside the bound and times must rise within an epoch. */
-static struct verdict judge(size_t host, int64_t from, int64_t until)
+static struct route_errors judge(size_t host, int64_t from, int64_t until)
 {
-    struct verdict verdict = {0};
+    struct route_errors verdict = {0};
     struct clock_tag tag, last_tag = {0};
     int64_t last = 0, faults = 0;
 
@@ -174,7 +174,7 @@ START_TEST(a_chain_is_composed_and_a_poor_link_avoided)
     converse(1, 2, 60 * SECOND, DELAY);
     converse(0, 2, 60 * SECOND, 20 * MILLISECOND);
     solve();
-    struct verdict near = judge(1, 0, 60 * SECOND), far = judge(2, 0, 60 * SECOND);
+    struct route_errors near = judge(1, 0, 60 * SECOND), far = judge(2, 0, 60 * SECOND);
 
     ck_assert_int_eq(judge(0, 0, 60 * SECOND).bound, 0);
     ck_assert(near.error < 2 * MICROSECOND && near.bound < 70 * MICROSECOND);
@@ -182,7 +182,7 @@ START_TEST(a_chain_is_composed_and_a_poor_link_avoided)
     ck_assert_int_eq(far.unbounded, 0);
     ck_assert_int_gt(judge(1, 160 * SECOND, 161 * SECOND).bound, 500 * MICROSECOND);
     for (size_t i = 0; i < 3; i++)
-        ck_assert_uint_eq(count_inverted(&matches.pairs[i]), 0);
+        ck_assert_uint_eq(count_inverted(&pairs.items[i]), 0);
     ck_assert_ptr_null(routes[3]);
     end();
 }
@@ -194,11 +194,11 @@ START_TEST(drift_that_no_line_fits_becomes_one_curve)
     clocks[1].wander = 4 * PPM;
     converse(0, 1, 600 * SECOND, DELAY);
     solve();
-    struct verdict verdict = judge(1, 0, 600 * SECOND);
+    struct route_errors verdict = judge(1, 0, 600 * SECOND);
 
-    ck_assert_uint_gt(summary_of(matches.pairs).segments, 2);
+    ck_assert_uint_gt(summary_of(pairs.items).segments, 2);
     ck_assert(verdict.epochs == 1 && verdict.unbounded == 0 && verdict.bound < 3 * DELAY);
-    ck_assert_uint_eq(count_inverted(matches.pairs), 0);
+    ck_assert_uint_eq(count_inverted(pairs.items), 0);
     end();
 }
 END_TEST
@@ -211,11 +211,11 @@ START_TEST(a_step_starts_an_epoch_and_has_no_bound_around_it)
         clocks[1].step = sign * 5 * MILLISECOND;
         converse(0, 1, 60 * SECOND, DELAY);
         solve();
-        ck_assert_uint_eq(summary_of(matches.pairs).steps, 1);
-        ck_assert_uint_eq(count_inverted(matches.pairs), 0);
+        ck_assert_uint_eq(summary_of(pairs.items).steps, 1);
+        ck_assert_uint_eq(count_inverted(pairs.items), 0);
         ck_assert_int_gt(judge(1, 0, clocks[1].step_at).unbounded, 0);
 
-        struct verdict after = judge(1, clocks[1].step_at, 60 * SECOND);
+        struct route_errors after = judge(1, clocks[1].step_at, 60 * SECOND);
 
         ck_assert(after.epochs == 2 && after.unbounded < 200 * MILLISECOND);
         end();
@@ -231,13 +231,13 @@ START_TEST(one_way_traffic_is_put_in_order_and_gets_no_bound)
         pass(0, 2, time, DELAY);
     }
     solve();
-    ck_assert_uint_eq(count_inverted(matches.pairs), 0);
+    ck_assert_uint_eq(count_inverted(pairs.items), 0);
     ck_assert_int_eq(judge(1, 0, 3 * SECOND).unbounded, 3 * SECOND);
     ck_assert_int_eq(judge(0, 0, 3 * SECOND).unbounded, 3 * SECOND);
     /* These were in order as they stood. */
     ck_assert_int_eq(corrected(2, START), START);
 
-    struct track_summary summary = summary_of(matches.pairs);
+    struct track_summary summary = summary_of(pairs.items);
 
     ck_assert(!summary.has_hull && summary.hull.offset_high == INT64_MAX);
     ck_assert_int_lt(llabs(summary.hull.offset_low - clocks[1].offset), MILLISECOND);
@@ -263,9 +263,9 @@ START_TEST(retransmissions_and_shared_keys_are_left_out)
     see(1, 6 * SECOND + DELAY, false, 9003, 2);
     see(0, 7 * SECOND, true, 9003, 3);
     solve();
-    ck_assert_uint_eq(matches.pairs[0].count, 202);
-    ck_assert_uint_eq(matches.pairs[0].ambiguous, 2);
-    ck_assert_uint_eq(summary_of(matches.pairs).segments, 1);
+    ck_assert_uint_eq(pairs.items[0].messages.count, 202);
+    ck_assert_uint_eq(pairs.items[0].ambiguous, 2);
+    ck_assert_uint_eq(summary_of(pairs.items).segments, 1);
     ck_assert_ptr_null(routes[2]);
     end();
 }
@@ -283,9 +283,9 @@ START_TEST(a_router_lies_between_the_ends)
         see(2 - from, time + 3 * DELAY, false, next_key, 1);
     }
     solve();
-    ck_assert_uint_eq(matches.count, 3);
+    ck_assert_uint_eq(pairs.count, 3);
     for (size_t i = 0; i < 3; i++)
-        ck_assert(matches.pairs[i].count == 100 && count_inverted(&matches.pairs[i]) == 0);
+        ck_assert(pairs.items[i].messages.count == 100 && count_inverted(&pairs.items[i]) == 0);
     ck_assert_int_lt(judge(2, 0, 10 * SECOND).bound, 3 * DELAY);
     end();
 }
@@ -301,9 +301,9 @@ START_TEST(unknown_directions_and_coarse_stamps_are_worked_out)
     converse(0, 1, 20 * SECOND, 300);
     converse(2, 1, 20 * SECOND, 2000);
     solve();
-    ck_assert(matches.pairs[0].count == 400 && matches.pairs[1].count == 400);
-    ck_assert_uint_eq(summary_of(matches.pairs).segments, 1);
-    struct verdict verdict = judge(2, 0, 20 * SECOND);
+    ck_assert(pairs.items[0].messages.count == 400 && pairs.items[1].messages.count == 400);
+    ck_assert_uint_eq(summary_of(pairs.items).segments, 1);
+    struct route_errors verdict = judge(2, 0, 20 * SECOND);
 
     ck_assert(verdict.unbounded == 0 && verdict.bound < 12 * MICROSECOND);
     end();
@@ -325,7 +325,7 @@ START_TEST(probed_hosts_are_the_axis_and_namesakes_share_a_clock)
     ck_assert_int_lt(judge(4, 0, 9 * SECOND).error, 5 * MICROSECOND);
     ck_assert_int_eq(judge(4, 0, 9 * SECOND).unbounded, 0);
     /* These two agree with each other, but nothing ties them to the rest. */
-    ck_assert_uint_eq(count_inverted(&matches.pairs[1]), 0);
+    ck_assert_uint_eq(count_inverted(&pairs.items[1]), 0);
     ck_assert_int_eq(judge(3, 0, 9 * SECOND).unbounded, 9 * SECOND);
     end();
 }
@@ -341,7 +341,7 @@ START_TEST(nonsense_gives_steps_and_no_crash)
         see(1 - i % 2, random() % 1000 * (spread / 1000), false, next_key, 0);
     }
     solve();
-    ck_assert_uint_gt(summary_of(matches.pairs).steps, 100);
+    ck_assert_uint_gt(summary_of(pairs.items).steps, 100);
     corrected(1, INT64_MIN);
     corrected(1, INT64_MAX);
     end();

@@ -1,19 +1,15 @@
-/* The tracks of a Chrome export. */
-#include "client/export/tracks.h"
+/* Spans stacked as a stream, as for the tracks of a Chrome export. */
+#include "client/analysis/stacking.h"
 #include "qa/unit/unit.h"
 
-#include <stdlib.h>
-
-static size_t place(struct tracks *tracks, int64_t start, int64_t end)
+static size_t place(struct span_stacks *tracks, int64_t start, int64_t end)
 {
-    const struct track *track = tracks_place(tracks, start, end);
-
-    return track - tracks->items;
+    return span_stacks_place(tracks, (struct time_range){start, end});
 }
 
 START_TEST(only_what_overlaps_without_nesting_needs_another_track)
 {
-    struct tracks tracks = {0};
+    struct span_stacks tracks = {0};
 
     ck_assert_uint_eq(place(&tracks, 10, 12), 0);
     ck_assert_uint_eq(place(&tracks, 10, 30), 0); /* the parent, after its child */
@@ -21,7 +17,7 @@ START_TEST(only_what_overlaps_without_nesting_needs_another_track)
     ck_assert_uint_eq(place(&tracks, 20, 50), 1);
     ck_assert_uint_eq(place(&tracks, 30, 60), 0);
     ck_assert_uint_eq(place(&tracks, 5, 11), 2); /* late */
-    tracks_free(&tracks);
+    span_stacks_free(&tracks);
 }
 END_TEST
 
@@ -34,7 +30,7 @@ START_TEST(no_track_has_spans_that_cross)
         int64_t start, end;
         size_t track;
     } spans[COUNT];
-    struct tracks tracks = {0};
+    struct span_stacks tracks = {0};
     unsigned seed = 1;
     int64_t now = 0;
     size_t crossings = 0;
@@ -51,7 +47,7 @@ START_TEST(no_track_has_spans_that_cross)
                          spans[b].start < spans[a].end && spans[a].end < spans[b].end;
     ck_assert_uint_eq(crossings, 0);
     ck_assert_uint_lt(tracks.count, 40);
-    tracks_free(&tracks);
+    span_stacks_free(&tracks);
 }
 END_TEST
 

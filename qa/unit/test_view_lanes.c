@@ -181,9 +181,9 @@ START_TEST(spans_that_nest_beyond_the_last_line_are_all_kept)
                                                 : "f",
                                    count - n, count + n, n, .parent = n + 1});
     ASSERT_LINE("pid 1", "[root━");
-    ck_assert_uint_eq(lane_digest(layout_lane(scene.model->layout, 0)).count, count);
+    ck_assert_uint_eq(lane_summary(layout_lane(scene.model->layout, 0)).count, count);
     scene_type("/leaf\n");
-    ck_assert_int_eq(scene.view->selection.spot.row, LANE_DEPTH_MAX - 1);
+    ck_assert_int_eq(scene.view->selection.place.row, LANE_DEPTH_MAX - 1);
     scene_close();
 }
 

@@ -234,7 +234,7 @@ START_TEST(the_mouse_selects_marks_zooms_and_folds)
     scene_close();
 }
 
-/* The sanitizers judge this one too. */
+/* The sanitizers compare_with this one too. */
 START_TEST(any_keys_at_any_size_keep_the_cursor_on_the_screen)
 {
     static const int64_t odd_times[] = {INT64_MIN, -1, 0, INT64_MAX};

@@ -138,8 +138,8 @@ START_TEST(a_search_may_be_set_before_there_is_a_model)
     scene.view = view_state_new((struct string_list){0}, NULL);
     view_set_search(scene.view, "import");
     view_attach(scene.view, scene.model);
-    scene_point((struct sketch){"import", 1});
-    scene_point((struct sketch){"export", 2});
+    scene_point((struct sketch){"import", .start = 1});
+    scene_point((struct sketch){"export", .start = 2});
     view_advance(scene.view);
     ASSERT_SHOWS("search: /import (1 found)");
     scene_close();

@@ -9,7 +9,7 @@ struct canvas {
     const struct store *store;
     const struct axis *axis;
     struct grid *grid;
-    struct column *columns; /* scratch space, one for each column of the axis */
+    struct column_summary *columns; /* scratch space, one for each column of the axis */
 };
 
 /* A line of the screen that follows the time axis, in its three parts. */

@@ -24,7 +24,7 @@ static double round_up(double value, double base)
     return unit * (rounded == 1000 ? base : rounded);
 }
 
-static struct scale scale_for(const struct series *series, struct level level)
+static struct scale scale_for(const struct series *series, struct curve_summary level)
 {
     double base = series->units.dimSpace == 1 ? 1024 : 1000;
     struct scale scale = {-round_up(-level.least, base), round_up(level.most, base)};
@@ -46,14 +46,14 @@ static int eighths_below(const struct outline_line *line, struct scale scale, do
            (line->height - 1 - line->row) * 8;
 }
 
-static struct level level_in(const struct canvas *canvas, const struct outline_line *line,
-                             struct time_range range)
+static struct curve_summary level_in(const struct canvas *canvas, const struct outline_line *line,
+                                     struct time_range range)
 {
-    return curve_level(&line->chart->curve, model_corrected(canvas->model, line->host, range));
+    return curve_summarise(&line->chart->curve, model_corrected(canvas->model, line->host, range));
 }
 
 static void draw_column(struct area *area, const struct outline_line *line, struct scale scale,
-                        struct level level)
+                        struct curve_summary level)
 {
     int most = eighths_below(line, scale, level.most);
     int least = eighths_below(line, scale, level.least);
@@ -80,7 +80,7 @@ void draw_chart(const struct canvas *canvas, const struct outline_line *line, st
                     level_in(canvas, line,
                              (struct time_range){axis_time(axis, i), axis_time(axis, i + 1)}));
     if (line->is_first) {
-        struct level level = chart_at_cursor(canvas->view, line->chart);
+        struct curve_summary level = chart_at_cursor(canvas->view, line->chart);
         area_format_right(&strip->label, STYLE_FAINT, " %s", format_value(series, scale.top).text);
         if (level.count)
             area_format_right(&strip->value, STYLE_PLAIN, "%s",
@@ -91,7 +91,7 @@ void draw_chart(const struct canvas *canvas, const struct outline_line *line, st
     }
 }
 
-struct level chart_at_cursor(const struct view_state *view, const struct chart *chart)
+struct curve_summary chart_at_cursor(const struct view_state *view, const struct chart *chart)
 {
     struct time_range range =
         model_corrected(view->model, chart->series.host, view_cursor_range(view));
@@ -99,5 +99,5 @@ struct level chart_at_cursor(const struct view_state *view, const struct chart *
 
     if (view->motion == MOTION_FOLLOWING && last > range.start - 3 * SECOND)
         range = (struct time_range){last, last};
-    return curve_level(&chart->curve, range);
+    return curve_summarise(&chart->curve, range);
 }

@@ -5,4 +5,4 @@
 
 void draw_chart(const struct canvas *canvas, const struct outline_line *line, struct strip *strip);
 /* While the view follows the present, this is the last reading. */
-struct level chart_at_cursor(const struct view_state *view, const struct chart *chart);
+struct curve_summary chart_at_cursor(const struct view_state *view, const struct chart *chart);

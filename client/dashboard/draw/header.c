@@ -81,7 +81,7 @@ static void draw_setting(struct area *area, const char *label, const char *text)
 
 static struct short_text format_matches(const struct view_state *view)
 {
-    const struct census *matches = &view->matches;
+    const struct match_count *matches = &view->matches;
 
     if (view->is_counting && matches->matches == 0)
         return format_short("(counting)");

@@ -24,7 +24,7 @@ unsigned label_style(const struct store *store, record_ref ref)
 
 unsigned record_style(const struct store *store, record_ref ref)
 {
-    return record_has_failed(store_record(store, ref)) ? STYLE_FAILURE : label_style(store, ref);
+    return store_record(store, ref)->has_failed ? STYLE_FAILURE : label_style(store, ref);
 }
 
 struct short_text lane_title(const struct lane *lane)
@@ -58,7 +58,7 @@ struct short_text format_lost(const struct health *health)
     return format_short("%s%s", format_count(health->lost).text, health->lost_uncounted ? "+" : "");
 }
 
-struct short_text format_loss_count(const struct record *loss)
+struct short_text format_loss_count(const struct store_record *loss)
 {
     int64_t count = loss->id;
 

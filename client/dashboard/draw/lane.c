@@ -67,7 +67,7 @@ static void draw_critical(const struct canvas *canvas, struct area area, record_
         struct time_range range = {axis_time(axis, column) + shift,
                                    axis_time(axis, column + 1) - 1 + shift};
         struct area cell = area_take(&area, 1);
-        if (critical_meets(&canvas->view->critical, store_record(canvas->store, ref)->id, range))
+        if (path_marks_meet(&canvas->view->critical, store_record(canvas->store, ref)->id, range))
             area_glyph(&cell, style, U'≡');
     }
 }
@@ -75,16 +75,17 @@ static void draw_critical(const struct canvas *canvas, struct area area, record_
 /* While the critical path is marked, all that is not on it is faint. */
 static unsigned colour_of(const struct canvas *canvas, record_ref ref)
 {
-    const struct critical *critical = &canvas->view->critical;
+    const struct path_marks *critical = &canvas->view->critical;
 
-    if (critical->is_on && !critical_has(critical, store_record(canvas->store, ref)->id))
+    if (critical->is_on &&
+        !path_marks_meet(critical, store_record(canvas->store, ref)->id, ALL_TIME))
         return STYLE_FAINT;
     return record_style(canvas->store, ref);
 }
 
 static void draw_bar(const struct canvas *canvas, struct area area, record_ref ref)
 {
-    const struct record *record = store_record(canvas->store, ref);
+    const struct store_record *record = store_record(canvas->store, ref);
     struct time_range range = model_span_range(canvas->model, ref),
                       shown = axis_range(canvas->axis);
     bool is_selected = ref == canvas->view->selection.ref;
@@ -104,7 +105,7 @@ static void draw_bar(const struct canvas *canvas, struct area area, record_ref r
         area_glyph(&(struct area){area.grid, area.y, area.end, area.end + 1}, bar.style, bar.last);
     }
     area_glyph(&area, bar.style, bar.first);
-    if (record->has_bad_status)
+    if (store_origin(canvas->store, ref)->status)
         area_glyph(&area, bar.text_style, '!');
     if (!area.grid->has_fills || area_room(&area) > 1)
         area_text(&area, bar.text_style,
@@ -117,7 +118,7 @@ static void draw_bar(const struct canvas *canvas, struct area area, record_ref r
 }
 
 /* One short span is a sliver, which leans towards the column where it goes on; more are a shade. */
-static uint32_t glyph_for(const struct canvas *canvas, const struct column *column)
+static uint32_t glyph_for(const struct canvas *canvas, const struct column_summary *column)
 {
     double occupancy = (double)column->busy / canvas->axis->step;
     bool goes_on = column + 1 < canvas->columns + canvas->axis->columns && column[1].count &&
@@ -132,7 +133,8 @@ static uint32_t glyph_for(const struct canvas *canvas, const struct column *colu
     return U'▏' - clamp_i64((int64_t)(occupancy * 8), 1, 5);
 }
 
-static void draw_merged(const struct canvas *canvas, struct area area, const struct column *column)
+static void draw_merged(const struct canvas *canvas, struct area area,
+                        const struct column_summary *column)
 {
     unsigned style = label_style(canvas->store, column->longest);
 
@@ -149,7 +151,7 @@ static void draw_merged(const struct canvas *canvas, struct area area, const str
 
 static int end_of_bar(const struct canvas *canvas, int start)
 {
-    const struct column *columns = canvas->columns;
+    const struct column_summary *columns = canvas->columns;
     int end = start + 1;
 
     while (end < canvas->axis->columns && columns[end].count &&
@@ -161,7 +163,7 @@ static int end_of_bar(const struct canvas *canvas, int start)
 /* A short span that straddles two columns is no bar, nor one that is a small part of the work. */
 static bool starts_bar(const struct canvas *canvas, int start)
 {
-    const struct column *columns = canvas->columns;
+    const struct column_summary *columns = canvas->columns;
     int end = end_of_bar(canvas, start);
 
     if (!columns[start].count || end - start < 2 ||
@@ -179,7 +181,7 @@ static record_ref dominant_in(const struct canvas *canvas, int start, int end)
     int64_t lead = 0;
 
     for (int i = start; i < end; i++) {
-        const struct column *column = &canvas->columns[i];
+        const struct column_summary *column = &canvas->columns[i];
         int64_t weight = clamp_i64(column->busy, 1, canvas->axis->step);
         bool is_same = text_equal(record_label(canvas->store, column->longest),
                                   record_label(canvas->store, leader));
@@ -200,7 +202,7 @@ static void name_shades(const struct canvas *canvas, struct area track, int star
     struct area area = area_part(track, start + 1, width);
 
     for (int i = start + 1; i <= start + width && i < end; i++)
-        if (canvas->columns[i].failures && !record_has_failed(store_record(canvas->store, ref)))
+        if (canvas->columns[i].failures && !store_record(canvas->store, ref)->has_failed)
             return;
     if (end - start >= width + 4 && canvas->columns[start + 1].count > 1)
         area_text(&area, label_style(canvas->store, ref), name);
@@ -245,7 +247,7 @@ static void draw_points(const struct canvas *canvas, struct area track)
     int count = canvas->axis->columns;
 
     for (int i = 0, next; i < count; i = next) {
-        const struct column *column = &canvas->columns[i];
+        const struct column_summary *column = &canvas->columns[i];
         for (next = i + 1; next < count && !canvas->columns[next].count;)
             next++;
         if (!column->count)
@@ -268,9 +270,9 @@ static void draw_points(const struct canvas *canvas, struct area track)
 static void draw_selection(const struct canvas *canvas, const struct outline_line *line,
                            struct area track)
 {
-    const struct spot *spot = &canvas->view->selection.spot;
+    const struct event_place *place = &canvas->view->selection.place;
 
-    if (spot->lane != line->lane || spot->row != line->row)
+    if (place->lane != line->lane || place->row != line->row)
         return;
 
     struct time_range range = model_span_range(canvas->model, canvas->view->selection.ref);
@@ -297,9 +299,9 @@ static void draw_value(const struct canvas *canvas, const struct outline_line *l
     if (at < 0 || at >= canvas->axis->columns || !canvas->columns[at].count)
         return;
 
-    const struct column *column = &canvas->columns[at];
+    const struct column_summary *column = &canvas->columns[at];
     record_ref ref = column->longest;
-    if (selection->spot.lane == line->lane && selection->spot.row == line->row &&
+    if (selection->place.lane == line->lane && selection->place.row == line->row &&
         ranges_meet(model_span_range(canvas->model, selection->ref),
                     view_cursor_range(canvas->view)))
         ref = selection->ref;
@@ -378,7 +380,7 @@ void draw_activity(const struct canvas *canvas, struct area track,
                    bool (*covers)(const void *context, const struct lane *lane),
                    const void *context)
 {
-    const struct layout *layout = canvas->model->layout;
+    const struct lane_layout *layout = canvas->model->layout;
     int rows = 0;
 
     memset(canvas->columns, 0, canvas->axis->columns * sizeof *canvas->columns);

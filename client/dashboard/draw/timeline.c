@@ -89,7 +89,7 @@ static void draw_host_value(const struct canvas *canvas, const struct model_host
         const struct chart *chart = host->charts.items[i];
         if (strcmp(chart->series.request, view->metrics.items[0]) != 0)
             continue;
-        struct level level = chart_at_cursor(view, chart);
+        struct curve_summary level = chart_at_cursor(view, chart);
         if (level.count)
             area_format_right(area, STYLE_PLAIN, "%s",
                               format_value(&chart->series, level.most).text);

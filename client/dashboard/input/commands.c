@@ -242,7 +242,7 @@ static bool set_speed(struct view_state *view, const char *text, struct error *e
 static bool mark_critical(struct view_state *view, const char *argument, struct error *error)
 {
     (void)argument;
-    return critical_find(&view->critical, view->model, view->selection.ref, error);
+    return path_marks_begin(&view->critical, view->model, view->selection.ref, error);
 }
 
 /* No shell has seen what is typed here. The caller frees the result. */

@@ -9,14 +9,15 @@ enum {
 };
 
 /* Returns whether there is such an event. */
-static bool go_by(struct view_state *view, const struct query *query)
+static bool go_by(struct view_state *view, const struct event_query *query)
 {
-    struct spot spot;
+    struct event_place place;
 
-    if (!query_run(view->model->layout, query, &spot, 1) || (query->timeout && *query->timeout < 0))
+    if (!query_run(view->model->layout, query, &place, 1) ||
+        (query->timeout && *query->timeout < 0))
         return false;
     view->pane_has_focus = false;
-    navigate_to_spot(view, &spot);
+    navigate_to_place(view, &place);
     return true;
 }
 
@@ -24,7 +25,7 @@ static bool go_by(struct view_state *view, const struct query *query)
 void act_step(struct view_state *view, int direction)
 {
     const struct outline_line *line = outline_current(&view->outline);
-    struct query query = navigate_query(view, direction < 0);
+    struct event_query query = navigate_query(view, direction < 0);
 
     if (!line->is_folded && line->host != NO_HOST) {
         query.lane = line->lane;
@@ -70,12 +71,13 @@ void act_child(struct view_state *view, int unused)
 void act_other_end(struct view_state *view, int unused)
 {
     const struct selection *selection = &view->selection;
-    enum message_side side;
+    const struct store *store = view->model->store;
 
     (void)unused;
-    if (!selection->ref || !message_side_of(view->model->store, selection->ref, &side))
+    if (!selection->ref || !(message_has_side(store, selection->ref, MESSAGE_SEND) ||
+                             message_has_side(store, selection->ref, MESSAGE_RECEIVE)))
         view_inform(view, "Select an event with the field send or receive first.");
-    else if (store_holds(view->model->store, selection->other_end))
+    else if (store_holds(store, selection->other_end))
         navigate_to_record(view, selection->other_end);
     else
         view_inform(view, "The other end of this message is not among the events held.");
@@ -86,14 +88,14 @@ void act_critical(struct view_state *view, int unused)
     struct error error;
 
     (void)unused;
-    if (view->critical.is_on)
-        critical_clear(&view->critical);
-    else if (!critical_find(&view->critical, view->model, view->selection.ref, &error))
+    if (view->critical.is_on || view->critical.tree.store)
+        path_marks_clear(&view->critical);
+    else if (!path_marks_begin(&view->critical, view->model, view->selection.ref, &error))
         view_error(view, "%s", error.message);
 }
 
 /* Returns false also if the query times out. */
-static bool go_round(struct view_state *view, struct query query)
+static bool go_round(struct view_state *view, struct event_query query)
 {
     if (go_by(view, &query))
         return true;
@@ -106,9 +108,9 @@ static bool go_round(struct view_state *view, struct query query)
 }
 
 /* A live view has nothing ahead of its cursor. */
-static struct query search_from_here(const struct view_state *view, int direction)
+static struct event_query search_from_here(const struct view_state *view, int direction)
 {
-    struct query query = navigate_query(view, direction < 0);
+    struct event_query query = navigate_query(view, direction < 0);
 
     query.backwards |= view->motion == MOTION_FOLLOWING && !query.past;
     return query;
@@ -117,7 +119,7 @@ static struct query search_from_here(const struct view_state *view, int directio
 /* A match that is far away is left to view_advance(), so that keys are answered meanwhile. */
 void act_match(struct view_state *view, int direction)
 {
-    struct query from = search_from_here(view, direction), query = from;
+    struct event_query from = search_from_here(view, direction), query = from;
     int64_t timeout = SEARCH_TIMEOUT;
 
     if (!*view->search) {
@@ -135,7 +137,7 @@ void act_match(struct view_state *view, int direction)
 
 void act_failure(struct view_state *view, int direction)
 {
-    struct query query = search_from_here(view, direction);
+    struct event_query query = search_from_here(view, direction);
 
     query.only_failures = true;
     if (!go_round(view, query))

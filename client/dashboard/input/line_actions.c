@@ -43,8 +43,8 @@ void act_fold(struct view_state *view, int unused)
 void act_open(struct view_state *view, int unused)
 {
     const struct outline_line *line = outline_current(&view->outline);
-    const struct spot *spot = &view->selection.spot;
-    bool is_on_event = spot->lane && spot->lane == line->lane && spot->row == line->row;
+    const struct event_place *place = &view->selection.place;
+    bool is_on_event = place->lane && place->lane == line->lane && place->row == line->row;
 
     if (view->pane_has_focus && panes[view->pane]->choose && view->geometry.pane_height) {
         panes[view->pane]->choose(view);

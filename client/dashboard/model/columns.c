@@ -1,7 +1,5 @@
 #include "client/dashboard/model/columns.h"
 
-#include "client/dashboard/model/row_node.h"
-
 #include <math.h>
 
 enum {
@@ -15,9 +13,9 @@ struct sampling {
     int64_t now, grain;
     /* How many more columns may be filled one span at a time. Only spans that overlap use it up. */
     int64_t timeout;
-    struct column *columns;
+    struct column_summary *columns;
     /* The column that was used last, which spares most divisions. */
-    struct column *column;
+    struct column_summary *column;
     int64_t column_start, column_end;
 };
 
@@ -31,54 +29,56 @@ static void go_to(struct sampling *sampling, int64_t time)
     sampling->column_end = sampling->column_start + sampling->axis->step;
 }
 
-static void column_add(struct column *column, const struct digest *digest, int64_t busy,
-                       int64_t length)
+static void column_add(struct column_summary *column, const struct row_summary *summary,
+                       int64_t busy, int64_t length)
 {
     column->busy = wrapping_add(column->busy, busy);
     if (!column->count || length > column->length) {
         column->length = length;
-        column->longest = digest->longest;
+        column->longest = summary->longest;
     }
-    column->count += digest->count;
-    column->failures += digest->failures;
+    column->count += summary->count;
+    column->failures += summary->failures;
 }
 
-/* Adds a digest that meets the axis. Returns false if it has to be taken apart instead. */
-static bool sample_whole(struct sampling *sampling, const struct digest *digest)
+/* Adds a summary that meets the axis. Returns false if it has to be taken apart instead. */
+static bool sample_whole(struct sampling *sampling, const struct row_summary *summary)
 {
-    int64_t start = max_i64(digest->extent.start, sampling->range.start);
-    int64_t end = digest->extent.end;
+    int64_t start = max_i64(summary->extent.start, sampling->range.start);
+    int64_t end = summary->extent.end;
 
     go_to(sampling, start);
-    if (start == digest->extent.start && end < sampling->column_end) {
-        column_add(sampling->column, digest, digest->busy, digest->length);
+    if (start == summary->extent.start && end < sampling->column_end) {
+        column_add(sampling->column, summary, summary->busy, summary->length);
         return true;
     }
-    if (digest->count > 1 && sampling->timeout > 0 &&
-        (end == TIME_OPEN || end - digest->extent.start > sampling->grain))
+    if (summary->count > 1 && sampling->timeout > 0 &&
+        (end == TIME_OPEN || end - summary->extent.start > sampling->grain))
         return false;
 
     if (end == TIME_OPEN)
-        end = max_i64(sampling->now, digest->extent.start + 1);
-    double share =
-        digest->count > 1 ? fmin(1, fabs((double)digest->busy) / (end - digest->extent.start)) : 1;
+        end = max_i64(sampling->now, summary->extent.start + 1);
+    double share = summary->count > 1
+                       ? fmin(1, fabs((double)summary->busy) / (end - summary->extent.start))
+                       : 1;
     end = min_i64(end, sampling->range.end + 1);
     for (; start < end; start = sampling->column_end) {
         go_to(sampling, start);
         sampling->timeout--;
         int64_t length = min_i64(end, sampling->column_end) - start;
-        column_add(sampling->column, digest, (int64_t)(share * length),
-                   min_i64(length, digest->count > 1 ? digest->length : length));
+        column_add(sampling->column, summary, (int64_t)(share * length),
+                   min_i64(length, summary->count > 1 ? summary->length : length));
     }
     return true;
 }
 
 static void sample_tree(struct sampling *sampling, const struct subtree *tree, int height)
 {
-    const struct leaf *leaf = tree->node;
-    const struct branch *branch = tree->node;
+    const struct row_leaf *leaf = tree->node;
+    const struct row_branch *branch = tree->node;
 
-    if (!ranges_meet(tree->digest.extent, sampling->range) || sample_whole(sampling, &tree->digest))
+    if (!ranges_meet(tree->summary.extent, sampling->range) ||
+        sample_whole(sampling, &tree->summary))
         return;
     if (height) {
         for (uint32_t i = 0; i < branch->count; i++)
@@ -88,15 +88,15 @@ static void sample_tree(struct sampling *sampling, const struct subtree *tree, i
     for (uint32_t i = 0; i < leaf->count; i++)
         __builtin_prefetch(store_record(sampling->timebase->store, leaf->refs[i]));
     for (uint32_t i = 0; i < leaf->count; i++) {
-        struct entry entry = entry_of(sampling->timebase, leaf->refs[i]);
-        struct digest digest = digest_of(&entry);
-        if (ranges_meet(digest.extent, sampling->range))
-            sample_whole(sampling, &digest);
+        struct row_entry entry = row_entry_of(sampling->timebase, leaf->refs[i]);
+        struct row_summary summary = summary_of(&entry);
+        if (ranges_meet(summary.extent, sampling->range))
+            sample_whole(sampling, &summary);
     }
 }
 
 void row_sample(const struct row *row, const struct timebase *timebase, const struct axis *axis,
-                int64_t now, int grain, struct column *columns)
+                int64_t now, int grain, struct column_summary *columns)
 {
     struct sampling sampling = {
         .timebase = timebase,

@@ -32,7 +32,7 @@ static inline int axis_column(const struct axis *axis, int64_t time)
 }
 
 /* What falls in one column of an axis. */
-struct column {
+struct column_summary {
     int64_t busy;
     int64_t length; /* of the longest, within the column */
     record_ref longest;
@@ -44,4 +44,4 @@ struct column {
  * records that are no wider than `grain` columns are spread evenly: 0 is exact, and more is faster.
  */
 void row_sample(const struct row *row, const struct timebase *timebase, const struct axis *axis,
-                int64_t now, int grain, struct column *columns);
+                int64_t now, int grain, struct column_summary *columns);

@@ -18,7 +18,7 @@ size_t curve_bytes(const struct curve *curve)
     return ARRAY_BYTES(curve->readings) + ARRAY_BYTES(curve->blocks);
 }
 
-static void level_add(struct level *sum, struct level part)
+static void level_add(struct curve_summary *sum, struct curve_summary part)
 {
     sum->least = sum->count && sum->least < part.least ? sum->least : part.least;
     sum->most = sum->count && sum->most > part.most ? sum->most : part.most;
@@ -27,18 +27,19 @@ static void level_add(struct level *sum, struct level part)
     sum->count += part.count;
 }
 
-static struct level level_of(const struct reading *reading, struct time_range range)
+static struct curve_summary level_of(const struct curve_point *reading, struct time_range range)
 {
     int64_t length = min_i64(reading->end, range.end) - max_i64(reading->start, range.start);
 
-    return (struct level){reading->value, reading->value, reading->value * length, length, 1};
+    return (struct curve_summary){reading->value, reading->value, reading->value * length, length,
+                                  1};
 }
 
 /* The last reading may still grow, so a block is summed up only when one follows it. */
-static void push(struct curve *curve, struct reading reading)
+static void push(struct curve *curve, struct curve_point reading)
 {
     size_t count = curve->readings.count;
-    struct level block = {0};
+    struct curve_summary block = {0};
 
     *ARRAY_PUSH(curve->readings) = reading;
     if (count == 0 || count % BLOCK_READINGS)
@@ -55,8 +56,8 @@ void curve_add(struct curve *curve, int64_t time, int64_t interval, double value
 
     time = time_clamp(time);
     if (isfinite(value) && time > last)
-        push(curve, (struct reading){max_i64(last, time - clamp_i64(interval, 1, -TIME_EARLIEST)),
-                                     time, value});
+        push(curve, (struct curve_point){
+                        max_i64(last, time - clamp_i64(interval, 1, -TIME_EARLIEST)), time, value});
 }
 
 void curve_accumulate(struct curve *curve, int64_t time, int64_t interval, double value)
@@ -69,7 +70,7 @@ void curve_accumulate(struct curve *curve, int64_t time, int64_t interval, doubl
 }
 
 /* Two readings for four, with the extremes in the order in which they came. */
-static void push_extremes(struct curve *curve, const struct reading *four)
+static void push_extremes(struct curve *curve, const struct curve_point *four)
 {
     size_t least = 0, most = 0;
 
@@ -79,8 +80,8 @@ static void push_extremes(struct curve *curve, const struct reading *four)
     }
     size_t first = min_size(least, most), second = least + most - first;
     size_t split = second ? second : 2;
-    push(curve, (struct reading){four[0].start, four[split - 1].end, four[first].value});
-    push(curve, (struct reading){four[split].start, four[3].end, four[second].value});
+    push(curve, (struct curve_point){four[0].start, four[split - 1].end, four[first].value});
+    push(curve, (struct curve_point){four[split].start, four[3].end, four[second].value});
 }
 
 void curve_thin(struct curve *curve)
@@ -97,7 +98,7 @@ void curve_thin(struct curve *curve)
     if (curve->readings.count) {
         curve->readings.capacity = curve->readings.count;
         curve->readings.items =
-            must_realloc(curve->readings.items, curve->readings.count, sizeof(struct reading));
+            must_realloc(curve->readings.items, curve->readings.count, sizeof(struct curve_point));
     }
 }
 
@@ -108,11 +109,11 @@ struct time_range curve_extent(const struct curve *curve)
     return (struct time_range){curve->readings.items[0].start, ARRAY_LAST(curve->readings).end};
 }
 
-struct level curve_level(const struct curve *curve, struct time_range range)
+struct curve_summary curve_summarise(const struct curve *curve, struct time_range range)
 {
-    const struct reading *readings = curve->readings.items;
+    const struct curve_point *readings = curve->readings.items;
     size_t at = 0, count = curve->readings.count;
-    struct level sum = {0};
+    struct curve_summary sum = {0};
 
     for (size_t end = count; at < end;) {
         size_t middle = at + (end - at) / 2;

@@ -4,12 +4,12 @@
 #include "metrics/util/array.h"
 #include "metrics/util/time_range.h"
 
-struct reading {
+struct curve_point {
     int64_t start, end; /* it stands for the time after `start`, up to `end` */
     double value;
 };
 
-struct level {
+struct curve_summary {
     double least, most;
     double area;     /* the sum of value x time */
     int64_t covered; /* the time that has readings */
@@ -18,8 +18,8 @@ struct level {
 
 /* All zeros is an empty curve. */
 struct curve {
-    ARRAY_OF(struct reading) readings;
-    ARRAY_OF(struct level) blocks; /* one for each whole block of readings */
+    ARRAY_OF(struct curve_point) readings;
+    ARRAY_OF(struct curve_summary) blocks; /* one for each whole block of readings */
 };
 
 void curve_clear(struct curve *curve);
@@ -34,9 +34,9 @@ void curve_thin(struct curve *curve);
 
 struct time_range curve_extent(const struct curve *curve);
 /* Of the readings that meet `range`; `count` is 0 if none does. */
-struct level curve_level(const struct curve *curve, struct time_range range);
+struct curve_summary curve_summarise(const struct curve *curve, struct time_range range);
 
-static inline double level_mean(const struct level *level)
+static inline double curve_mean(const struct curve_summary *level)
 {
     return level->covered ? level->area / level->covered : level->most;
 }

@@ -42,7 +42,7 @@ double density_count(const struct density *density, struct time_range range, boo
 
     *has_failures = false;
     for (int64_t at = max_i64(density->first, range.start >> density->shift); at <= last; at++) {
-        const struct bucket *bucket = &density->buckets[slot_of(at)];
+        const struct density_bucket *bucket = &density->buckets[slot_of(at)];
         int64_t shared =
             min_i64(range.end, (at + 1) * width - 1) - max_i64(range.start, at * width) + 1;
         count += (double)bucket->events * shared / width;

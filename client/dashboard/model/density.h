@@ -12,7 +12,7 @@ struct density {
     int64_t first, last; /* the buckets in use, as time >> shift */
     int shift;
     bool is_used;
-    struct bucket {
+    struct density_bucket {
         uint64_t events, failures;
     } buckets[DENSITY_BUCKETS]; /* a ring */
 };

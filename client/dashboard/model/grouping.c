@@ -1,6 +1,6 @@
 #include "client/dashboard/model/grouping.h"
 
-#include "client/trace/family.h"
+#include "client/trace/search.h"
 #include "metrics/event/json.h"
 
 enum {
@@ -18,6 +18,8 @@ void grouping_init(struct grouping *grouping, const struct store *store, const c
         .lanes.value_size = sizeof(struct lane),
         .orphans_checked = store->end,
     };
+    if (field)
+        grouping->attribute = attribute_named(text_of(grouping->field));
 }
 
 void grouping_clear(struct grouping *grouping)
@@ -25,10 +27,11 @@ void grouping_clear(struct grouping *grouping)
     for (uint32_t i = 0; i < table_limit(&grouping->lanes); i++)
         lane_clear(table_value(&grouping->lanes, i));
     table_clear(&grouping->lanes);
-    free(grouping->seats.items);
+    free(grouping->by_thread.items);
     free(grouping->field);
     buffer_free(&grouping->path);
     buffer_free(&grouping->value);
+    buffer_free(&grouping->scratch);
 }
 
 /* A lane's key is its host and then its path. */
@@ -99,7 +102,7 @@ static struct lane *named_lane(struct grouping *grouping, enum lane_kind kind, u
     return lane_at_path(grouping, kind, name, parent);
 }
 
-static record_ref find_parent(struct grouping *grouping, const struct thread *thread,
+static record_ref find_parent(struct grouping *grouping, const struct thread_info *thread,
                               record_ref near)
 {
     size_t slot = thread->parent % PARENT_CACHE_SIZE;
@@ -109,7 +112,8 @@ static record_ref find_parent(struct grouping *grouping, const struct thread *th
         (*cached == NO_RECORD || store_holds(grouping->store, *cached)))
         return *cached;
     grouping->parents[slot].id = thread->parent;
-    *cached = store_find_at(grouping->store, thread->parent, near, thread->root.start);
+    *cached = store_find(grouping->store, thread->parent, near,
+                         (struct time_range){thread->root.start, thread->root.start});
     if (*cached == NO_RECORD) {
         size_t orphan = grouping->orphan_count++ % ORPHANS_MAX;
         grouping->orphans[orphan].id = thread->parent;
@@ -135,42 +139,42 @@ bool grouping_check(struct grouping *grouping)
 }
 
 /* A search for a thread's lane. `reach` ends it, where parents form a loop or a very long chain. */
-struct climb {
+struct lane_search {
     uint32_t thread;
     bool for_shell; /* the lane is for a shell's span */
     record_ref near;
     int reach;
 };
 
-static struct lane *thread_lane(struct grouping *grouping, struct climb climb);
+static struct lane *thread_lane(struct grouping *grouping, struct lane_search search);
 
 /* The lane of what started the thread, on the same host; or NULL. */
-static struct lane *origin_lane(struct grouping *grouping, struct climb climb)
+static struct lane *origin_lane(struct grouping *grouping, struct lane_search search)
 {
     const struct store *store = grouping->store;
-    const struct thread *thread = store_thread(store, climb.thread);
-    struct climb up = {TABLE_NONE, false, climb.near, climb.reach - 1};
+    const struct thread_info *thread = store_thread(store, search.thread);
+    struct lane_search up = {TABLE_NONE, false, search.near, search.reach - 1};
 
     if (thread->tid != thread->pid)
         up.thread = threads_leader(&store->threads, thread->host, thread->pid);
     if (up.thread == TABLE_NONE && thread->parent && !grouping->is_flow) {
-        record_ref parent = find_parent(grouping, thread, climb.near);
+        record_ref parent = find_parent(grouping, thread, search.near);
         if (parent && store_origin(store, parent)->host == thread->host) {
             up.thread = store_origin(store, parent)->thread;
-            up.for_shell = store_origin(store, parent)->source == SOURCE_SHELL;
+            up.for_shell = store_traits(store, parent)->is_script;
         }
     }
     if (up.thread == TABLE_NONE && thread->ppid)
         up.thread = threads_leader(&store->threads, thread->host, thread->ppid);
-    if (up.thread == TABLE_NONE || up.thread == climb.thread || climb.reach == 0)
+    if (up.thread == TABLE_NONE || up.thread == search.thread || search.reach == 0)
         return NULL;
     return thread_lane(grouping, up);
 }
 
 static bool is_vacant(const struct grouping *grouping, const struct lane *lane,
-                      const struct thread *thread)
+                      const struct thread_info *thread)
 {
-    const struct thread *last = store_thread(grouping->store, lane->thread);
+    const struct thread_info *last = store_thread(grouping->store, lane->thread);
     struct time_range lifetime = thread_lifetime(thread);
 
     return !last || last == thread || last->pid != lane->pid ||
@@ -178,7 +182,7 @@ static bool is_vacant(const struct grouping *grouping, const struct lane *lane,
 }
 
 /* A shell forks thousands of short processes, whose own lanes would be all but empty. */
-static struct lane *shared_lane(struct grouping *grouping, const struct thread *thread,
+static struct lane *shared_lane(struct grouping *grouping, const struct thread_info *thread,
                                 struct lane *parent)
 {
     for (unsigned sibling = 0;; sibling++) {
@@ -201,7 +205,7 @@ static bool is_within(const struct lane *lane, const struct lane *ancestor)
     return lane != NULL;
 }
 
-static struct lane *own_lane(struct grouping *grouping, const struct thread *thread,
+static struct lane *own_lane(struct grouping *grouping, const struct thread_info *thread,
                              struct lane *parent)
 {
     start_key(&grouping->path, thread->host, "");
@@ -217,10 +221,10 @@ static struct lane *own_lane(struct grouping *grouping, const struct thread *thr
     return lane;
 }
 
-static struct lane *take_lane(struct grouping *grouping, struct climb climb)
+static struct lane *take_lane(struct grouping *grouping, struct lane_search search)
 {
-    const struct thread *thread = store_thread(grouping->store, climb.thread);
-    struct lane *parent = origin_lane(grouping, climb);
+    const struct thread_info *thread = store_thread(grouping->store, search.thread);
+    struct lane *parent = origin_lane(grouping, search);
 
     if (parent && parent->level >= LEVEL_MAX)
         parent = parent->parent;
@@ -229,41 +233,41 @@ static struct lane *take_lane(struct grouping *grouping, struct climb climb)
                             ? own_lane(grouping, thread, parent)
                             : shared_lane(grouping, thread, parent);
     lane->thread_count += lane->thread_count == 0 || lane->pid != thread->pid;
-    lane->thread = climb.thread;
+    lane->thread = search.thread;
     lane->pid = thread->pid;
     lane->tid = thread->tid;
     return lane;
 }
 
-static struct lane *find_lane(struct grouping *grouping, struct climb climb)
+static struct lane *find_lane(struct grouping *grouping, struct lane_search search)
 {
     struct lane *lane = NULL;
 
-    if (!climb.for_shell)
-        return take_lane(grouping, climb);
-    if (store_thread(grouping->store, climb.thread)->is_guest)
-        lane = origin_lane(grouping, climb);
-    climb.for_shell = false;
-    return lane ? lane : thread_lane(grouping, climb);
+    if (!search.for_shell)
+        return take_lane(grouping, search);
+    if (store_thread(grouping->store, search.thread)->is_inline)
+        lane = origin_lane(grouping, search);
+    search.for_shell = false;
+    return lane ? lane : thread_lane(grouping, search);
 }
 
-static struct lane *thread_lane(struct grouping *grouping, struct climb climb)
+static struct lane *thread_lane(struct grouping *grouping, struct lane_search search)
 {
-    const struct thread *thread = store_thread(grouping->store, climb.thread);
+    const struct thread_info *thread = store_thread(grouping->store, search.thread);
 
-    while (grouping->seats.count <= climb.thread)
-        *ARRAY_PUSH(grouping->seats) = (struct seat){0};
+    while (grouping->by_thread.count <= search.thread)
+        *ARRAY_PUSH(grouping->by_thread) = (struct thread_lanes){0};
 
-    struct seat *seat = &grouping->seats.items[climb.thread], old = *seat;
-    struct lane *was = climb.for_shell ? old.shell_lane : old.lane;
+    struct thread_lanes *lanes = &grouping->by_thread.items[search.thread], old = *lanes;
+    struct lane *was = search.for_shell ? old.shell_lane : old.lane;
     if (old.serial == thread->serial && was)
         return was;
     if (old.serial != thread->serial)
-        *seat = (struct seat){NULL, NULL, thread->serial, thread->pid};
+        *lanes = (struct thread_lanes){NULL, NULL, thread->serial, thread->pid};
 
-    struct lane *lane = find_lane(grouping, climb);
-    seat = &grouping->seats.items[climb.thread];
-    *(climb.for_shell ? &seat->shell_lane : &seat->lane) = lane;
+    struct lane *lane = find_lane(grouping, search);
+    lanes = &grouping->by_thread.items[search.thread];
+    *(search.for_shell ? &lanes->shell_lane : &lanes->lane) = lane;
     /* Its earlier events are elsewhere, unless eviction has given the number to another thread. */
     if (old.serial != thread->serial && old.pid == thread->pid &&
         ((old.lane && old.lane != lane) || (old.shell_lane && old.shell_lane != lane)))
@@ -271,53 +275,22 @@ static struct lane *thread_lane(struct grouping *grouping, struct climb climb)
     return lane;
 }
 
-/* Adds nothing if the word is not a built-in one, or the event has no such value. */
-static bool add_built_in(struct buffer *value, const char *word, const struct event *event,
-                         const char *host)
-{
-    const struct event_head *head = &event->head;
-
-    if (!strcmp(word, "name"))
-        buffer_add_text(value, event->name);
-    else if (!strcmp(word, "host"))
-        buffer_add_text(value, text_of(host));
-    else if (!strcmp(word, "source"))
-        buffer_add_text(value, text_of(event_source_name(head->source)));
-    else if (!strcmp(word, "trace") && event_has_trace(head))
-        buffer_add_hex(value, head->trace, sizeof head->trace);
-    else if (!strcmp(word, "pid") && head->pid)
-        buffer_add_int(value, head->pid);
-    else if (!strcmp(word, "tid") && head->tid)
-        buffer_add_int(value, head->tid);
-    else if (!strcmp(word, "uid") && head->uid != UID_UNKNOWN)
-        buffer_add_uint(value, head->uid);
-    else if (!strcmp(word, "status") && head->has_status)
-        buffer_add_int(value, head->status);
-    else
-        return false;
-    return true;
-}
-
 static struct lane *value_lane(struct grouping *grouping, record_ref ref, uint32_t host)
 {
-    static const char own[] = "fields.";
-    const char *word = grouping->field, *host_name = store_host_name(grouping->store, host);
+    const char *host_name = store_host_name(grouping->store, host);
     struct buffer *value = &grouping->value;
     struct event event;
     struct field field;
 
     value->length = 0;
     store_event(grouping->store, ref, &event);
-    if (!add_built_in(value, word, &event, host_name)) {
-        if (!strncmp(word, own, sizeof own - 1))
-            word += sizeof own - 1;
-        if (!fields_find(event.fields, text_of(word), &field))
-            buffer_add_text(value, TEXT("(none)"));
-        else if (field.type == FIELD_STRING)
-            buffer_add_printable(value, text_cut(field.string, VALUE_MAX));
-        else
-            json_add_value(value, &field);
-    }
+    if (!attribute_read(grouping->attribute, &event, text_of(host_name), &field,
+                        &grouping->scratch))
+        buffer_add_text(value, TEXT("(none)"));
+    else if (field.type == FIELD_STRING)
+        buffer_add_printable(value, text_cut(field.string, VALUE_MAX));
+    else
+        json_add_value(value, &field);
     if (grouping->store->host_names.count < 2)
         return named_lane(grouping, LANE_VALUE, host, "value/", buffer_text(value), NULL);
 
@@ -335,7 +308,7 @@ static bool is_threads_own(struct text lane)
                                         "uprobe "};
 
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (lane.length > strlen(kinds[i]) && !memcmp(lane.data, kinds[i], strlen(kinds[i])))
+        if (text_starts_with(lane, text_of(kinds[i])))
             return true;
     return false;
 }
@@ -361,7 +334,8 @@ static struct lane *kernel_lane(struct grouping *grouping, record_ref ref, int *
 struct lane *grouping_lane_for(struct grouping *grouping, record_ref ref, int *row)
 {
     const struct store *store = grouping->store;
-    const struct origin *origin = store_origin(store, ref);
+    const struct store_origin *origin = store_origin(store, ref);
+    const struct source_traits *traits = source_traits(origin->source);
     enum event_type type = store_record(store, ref)->type;
     struct lane *lane;
 
@@ -370,15 +344,15 @@ struct lane *grouping_lane_for(struct grouping *grouping, record_ref ref, int *r
         return named_lane(grouping, LANE_LOSS, origin->host, "", TEXT("loss"), NULL);
     if (grouping->field && !grouping->is_flow)
         return value_lane(grouping, ref, origin->host);
-    if (origin->source == SOURCE_KERNEL && (lane = kernel_lane(grouping, ref, row)))
+    if (traits->is_system && (lane = kernel_lane(grouping, ref, row)))
         return lane;
     if (grouping->is_flow && *row > ROW_STATES)
         return NULL;
-    if (origin->source == SOURCE_LOG)
+    if (traits->is_text)
         return named_lane(grouping, LANE_LOG, origin->host, "log/", store_name(store, ref), NULL);
-    if (!origin->has_pid && !origin->has_tid)
-        return named_lane(grouping, LANE_KERNEL, origin->host, "source/",
-                          text_of(event_source_name(origin->source)), NULL);
-    return thread_lane(grouping, (struct climb){origin->thread, origin->source == SOURCE_SHELL, ref,
-                                                2 * LEVEL_MAX});
+    if (!origin->pid && !origin->tid)
+        return named_lane(grouping, LANE_KERNEL, origin->host, "source/", text_of(traits->name),
+                          NULL);
+    return thread_lane(grouping,
+                       (struct lane_search){origin->thread, traits->is_script, ref, 2 * LEVEL_MAX});
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/dashboard/model/lane.h"
+#include "metrics/event/attribute.h"
 
 enum {
     LANES_MAX = 4096, /* then each host has one more, for all the rest */
@@ -10,9 +11,9 @@ enum {
 };
 
 /* A thread's lane, as long as the thread has that serial. */
-struct seat {
+struct thread_lanes {
     struct lane *lane;       /* NULL until something needs it */
-    struct lane *shell_lane; /* likewise: for its shell spans, which a guest puts in its parent's */
+    struct lane *shell_lane; /* likewise: for its shell spans, which an inline shell puts above */
     uint64_t serial;
     int32_t pid;
 };
@@ -20,14 +21,15 @@ struct seat {
 struct grouping {
     const struct store *store;
     char *field;
+    struct attribute attribute; /* that `field` names */
     bool is_flow;
     struct table lanes;
-    ARRAY_OF(struct seat) seats; /* by thread */
-    struct buffer path, value;   /* scratch */
+    ARRAY_OF(struct thread_lanes) by_thread;
+    struct buffer path, value, scratch;
 
     /* Later events have shown that a new layout would group the earlier ones better. */
     bool is_stale;
-    /* The last parents that were not there when their children were seated. */
+    /* The last parents that were not there when their children were given lanes. */
     struct {
         uint64_t id;
         uint32_t host;
@@ -43,7 +45,7 @@ struct grouping {
 /* In the place of a field: the control flow, which is one line of states for each thread. */
 #define GROUP_BY_FLOW "@flow"
 
-/* `field` is an event's own field or a built-in word of filters; NULL is the process tree. */
+/* `field` names an attribute, as in a filter; NULL is the process tree. */
 void grouping_init(struct grouping *grouping, const struct store *store, const char *field);
 void grouping_clear(struct grouping *grouping);
 

@@ -20,7 +20,7 @@ void health_note_state(struct health *health, int64_t time, enum host_state stat
     }
     if (health->states.count == CHANGES_MAX)
         ARRAY_DROP_FIRST(health->states, CHANGES_MAX / 4);
-    *ARRAY_PUSH(health->states) = (struct state_change){time, state};
+    *ARRAY_PUSH(health->states) = (struct host_state_change){time, state};
 }
 
 static bool is_same_course(const struct clock_tag *a, const struct clock_tag *b)
@@ -83,7 +83,7 @@ static size_t count_until(const void *changes, size_t count, size_t size, int64_
 
 enum host_state health_trouble(const struct health *health, struct time_range range)
 {
-    const struct state_change *states = health->states.items;
+    const struct host_state_change *states = health->states.items;
     size_t at = count_until(states, health->states.count, sizeof *states, range.start);
 
     for (at -= at > 0; at < health->states.count && states[at].time <= range.end; at++)

@@ -5,7 +5,7 @@
 #include "metrics/util/array.h"
 #include "metrics/util/time_range.h"
 
-struct state_change {
+struct host_state_change {
     int64_t time;
     enum host_state state;
 };
@@ -17,7 +17,7 @@ struct clock_change {
 
 /* All zeros knows nothing. */
 struct health {
-    ARRAY_OF(struct state_change) states;
+    ARRAY_OF(struct host_state_change) states;
     ARRAY_OF(struct clock_change) clocks;
     uint64_t lost;       /* records */
     bool lost_uncounted; /* and some more, of unknown number */

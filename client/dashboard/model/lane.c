@@ -1,5 +1,7 @@
 #include "client/dashboard/model/lane.h"
 
+#include "client/analysis/stacking.h"
+
 struct row *lane_row(const struct lane *lane, int number)
 {
     if (number == ROW_POINTS)
@@ -17,17 +19,17 @@ void lane_clear(struct lane *lane)
     free(lane->name);
 }
 
-struct digest lane_digest(const struct lane *lane)
+struct row_summary lane_summary(const struct lane *lane)
 {
-    struct digest sum = {.extent = NO_RANGE};
+    struct row_summary sum = {.extent = NO_RANGE};
 
     for (int number = ROW_FIRST; number < lane_depth(lane); number++) {
         const struct row *row = lane_row(lane, number);
         sum.extent = range_union(sum.extent, row_extent(row));
         sum.count += row_count(row);
-        sum.failures += row->root.digest.failures;
+        sum.failures += row->root.summary.failures;
         if (number == 0 || number == ROW_STATES - THREAD_RUNNING)
-            sum.busy = max_i64(sum.busy, row->root.digest.busy);
+            sum.busy = max_i64(sum.busy, row->root.summary.busy);
     }
     return sum;
 }
@@ -40,18 +42,11 @@ bool lane_starts_before(const struct lane *lane, int64_t time)
     return false;
 }
 
-/* How a new span stands to the spans of one row. */
-enum fit {
-    FIT_FREE,
-    FIT_AROUND, /* it holds all that it overlaps */
-    FIT_INSIDE,
-    FIT_CROSSING,
-};
-
-struct fitting {
+/* How a new span stands to the spans of one row. FIT_AROUND: around all that it overlaps. */
+struct row_fit {
     const struct store *store;
-    const struct entry *span;
-    enum fit fit;
+    const struct row_entry *span;
+    enum span_fit fit;
     record_ref holder; /* for FIT_INSIDE */
 };
 
@@ -62,66 +57,58 @@ static bool is_parent(const struct store *store, record_ref parent, record_ref c
     return id && id == store_record(store, parent)->id;
 }
 
-static bool overlaps(const struct entry *a, const struct entry *b)
+/* Returns whether the row's next span could still change the fit. */
+static bool compare_with(struct row_fit *result, const struct row_entry *other)
 {
-    return a->start < b->end && b->start < a->end;
-}
+    const struct row_entry *span = result->span;
+    enum span_fit fit = span_fit((struct time_range){span->start, span->end},
+                                 (struct time_range){other->start, other->end});
 
-static bool holds(const struct entry *outer, const struct entry *inner)
-{
-    return outer->start <= inner->start && inner->end <= outer->end;
-}
-
-static bool judge(struct fitting *fitting, const struct entry *other)
-{
-    const struct entry *span = fitting->span;
-
-    if (!overlaps(span, other))
+    if (fit == FIT_FREE)
         return true;
-    if (holds(other, span) &&
-        !(holds(span, other) && is_parent(fitting->store, span->ref, other->ref))) {
-        fitting->fit = FIT_INSIDE;
-        fitting->holder = other->ref;
-    } else {
-        fitting->fit = holds(span, other) ? FIT_AROUND : FIT_CROSSING;
-    }
-    return fitting->fit == FIT_AROUND;
+    if (span->start == other->start && span->end == other->end &&
+        is_parent(result->store, span->ref, other->ref))
+        fit = FIT_AROUND;
+    if (fit == FIT_INSIDE)
+        result->holder = other->ref;
+    result->fit = fit;
+    return fit == FIT_AROUND;
 }
 
-static bool judge_next(struct row_walk *walk, const struct entry *other)
+static bool compare_next(struct row_walk *walk, const struct row_entry *other)
 {
-    return judge(walk->context, other);
+    return compare_with(walk->context, other);
 }
 
 /* Only spans that begin by `until` are looked at. */
-static struct fitting fit_in(const struct row *row, const struct timebase *timebase,
-                             const struct entry *span, int64_t until)
+static struct row_fit fit_in(const struct row *row, const struct timebase *timebase,
+                             const struct row_entry *span, int64_t until)
 {
-    struct fitting fitting = {timebase->store, span, FIT_FREE, NO_RECORD};
-    struct row_walk walk = {{span->start, until}, .visit = judge_next, .context = &fitting};
+    struct row_fit result = {timebase->store, span, FIT_FREE, NO_RECORD};
+    struct row_walk walk = {{span->start, until}, .visit = compare_next, .context = &result};
 
     if (!row_count(row))
-        return fitting;
+        return result;
     if (span->start >= row->last.start)
-        judge(&fitting, &row->last);
+        compare_with(&result, &row->last);
     else
         row_walk(row, timebase, &walk);
-    return fitting;
+    return result;
 }
 
 /* The row below its parent, where that was itself pushed down by a span that it crosses. */
 static size_t below_parent(const struct lane *lane, const struct timebase *timebase,
-                           const struct entry *span, size_t from)
+                           const struct row_entry *span, size_t from)
 {
     for (size_t depth = from; depth < lane->rows.count; depth++) {
-        struct fitting fitting = fit_in(&lane->rows.items[depth], timebase, span, span->start);
-        if (fitting.fit == FIT_INSIDE && is_parent(timebase->store, fitting.holder, span->ref))
+        struct row_fit result = fit_in(&lane->rows.items[depth], timebase, span, span->start);
+        if (result.fit == FIT_INSIDE && is_parent(timebase->store, result.holder, span->ref))
             return depth + 1;
     }
     return 0;
 }
 
-static void put(struct lane *lane, const struct timebase *timebase, const struct entry *span,
+static void put(struct lane *lane, const struct timebase *timebase, const struct row_entry *span,
                 size_t depth)
 {
     depth = min_size(depth, LANE_DEPTH_MAX - 1);
@@ -132,13 +119,14 @@ static void put(struct lane *lane, const struct timebase *timebase, const struct
 
 /* The first row from `depth` on that is free for the span, or, if it `may_push`, can be made so. */
 static size_t find_room(const struct lane *lane, const struct timebase *timebase,
-                        const struct entry *span, size_t depth, bool may_push, enum fit *fit)
+                        const struct row_entry *span, size_t depth, bool may_push,
+                        enum span_fit *fit)
 {
     record_ref holder = NO_RECORD;
 
     for (; depth < lane->rows.count && depth < LANE_DEPTH_MAX - 1; depth++) {
-        struct fitting fitting = fit_in(&lane->rows.items[depth], timebase, span, span->end);
-        *fit = fitting.fit;
+        struct row_fit result = fit_in(&lane->rows.items[depth], timebase, span, span->end);
+        *fit = result.fit;
         if (*fit == FIT_FREE || (*fit == FIT_AROUND && may_push)) {
             bool is_settled = holder && is_parent(timebase->store, holder, span->ref);
             size_t lower = is_settled ? 0 : below_parent(lane, timebase, span, depth + 1);
@@ -146,20 +134,20 @@ static size_t find_room(const struct lane *lane, const struct timebase *timebase
                 return depth;
             depth = lower - 1;
         }
-        holder = fitting.holder;
+        holder = result.holder;
     }
     *fit = FIT_FREE;
     return depth;
 }
 
 /* Makes room at `depth` for a span that came after the spans inside it. */
-static void push_down(struct lane *lane, const struct timebase *timebase, const struct entry *span,
-                      size_t depth)
+static void push_down(struct lane *lane, const struct timebase *timebase,
+                      const struct row_entry *span, size_t depth)
 {
-    struct time_range extent = lane_digest(lane).extent;
-    struct entry_list inner = {0};
+    struct time_range extent = lane_summary(lane).extent;
+    struct row_entries inner = {0};
     size_t ends[LANE_DEPTH_MAX], rows = min_size(lane->rows.count, LANE_DEPTH_MAX - 1);
-    enum fit fit;
+    enum span_fit fit;
 
     /* The span of a whole program comes last, and moving each of the others would take long. */
     if (span->start <= extent.start && extent.end <= span->end &&
@@ -183,9 +171,9 @@ static void push_down(struct lane *lane, const struct timebase *timebase, const 
     free(inner.items);
 }
 
-void lane_add_span(struct lane *lane, const struct timebase *timebase, const struct entry *span)
+void lane_add_span(struct lane *lane, const struct timebase *timebase, const struct row_entry *span)
 {
-    enum fit fit;
+    enum span_fit fit;
     size_t depth = find_room(lane, timebase, span, 0, true, &fit);
 
     if (fit == FIT_AROUND)
@@ -193,7 +181,8 @@ void lane_add_span(struct lane *lane, const struct timebase *timebase, const str
     put(lane, timebase, span, depth);
 }
 
-void lane_remove_span(struct lane *lane, const struct timebase *timebase, const struct entry *span)
+void lane_remove_span(struct lane *lane, const struct timebase *timebase,
+                      const struct row_entry *span)
 {
     for (int number = ROW_FIRST; number < lane_depth(lane); number++)
         if (row_remove(lane_row(lane, number), timebase, span))

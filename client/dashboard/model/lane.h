@@ -40,8 +40,10 @@ struct lane {
 void lane_clear(struct lane *lane);
 
 /* Spans may come in any order, but it is quickest with parents first. */
-void lane_add_span(struct lane *lane, const struct timebase *timebase, const struct entry *span);
-void lane_remove_span(struct lane *lane, const struct timebase *timebase, const struct entry *span);
+void lane_add_span(struct lane *lane, const struct timebase *timebase,
+                   const struct row_entry *span);
+void lane_remove_span(struct lane *lane, const struct timebase *timebase,
+                      const struct row_entry *span);
 
 /* Rows keep these numbers as the lane deepens. Those of spans count from 0. */
 enum {
@@ -66,5 +68,5 @@ static inline int lane_depth(const struct lane *lane)
 }
 
 /* The sum of its rows, with `busy` from the outermost, or the time on a CPU if that is more. */
-struct digest lane_digest(const struct lane *lane);
+struct row_summary lane_summary(const struct lane *lane);
 bool lane_starts_before(const struct lane *lane, int64_t time);

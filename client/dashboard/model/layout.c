@@ -9,41 +9,25 @@ struct open_key {
     uint32_t host, uid;
 };
 
-struct open_span {
+struct placed_span {
     record_ref ref;
     struct lane *lane; /* NULL if it is not shown */
 };
 
-bool sieve_passes(const struct sieve *sieve, const struct store *store, record_ref ref)
+struct lane_layout *layout_new(const struct store *store, const char *field,
+                               struct record_filter filter, bool raw)
 {
-    struct event event;
-
-    if (store_record(store, ref)->type == EVENT_LOSS)
-        return true;
-    if (sieve->hidden_names && sieve->hidden_names->count &&
-        table_has(sieve->hidden_names, store_name(store, ref)))
-        return false;
-    if (!sieve->filter)
-        return true;
-    store_event(store, ref, &event);
-    return filter_passes(sieve->filter, &event,
-                         text_of(store_host_name(store, store_origin(store, ref)->host)));
-}
-
-struct layout *layout_new(const struct store *store, const char *field, struct sieve sieve,
-                          bool raw)
-{
-    struct layout *layout = must_calloc(1, sizeof *layout);
+    struct lane_layout *layout = must_calloc(1, sizeof *layout);
 
     layout->timebase = (struct timebase){store, raw};
-    layout->sieve = sieve;
+    layout->filter = filter;
     layout->next = store->first;
-    layout->open.value_size = sizeof(struct open_span);
+    layout->open.value_size = sizeof(struct placed_span);
     grouping_init(&layout->grouping, store, field);
     return layout;
 }
 
-void layout_free(struct layout *layout)
+void layout_free(struct lane_layout *layout)
 {
     if (!layout)
         return;
@@ -52,13 +36,13 @@ void layout_free(struct layout *layout)
     free(layout);
 }
 
-bool layout_is_behind(const struct layout *layout)
+bool layout_is_behind(const struct lane_layout *layout)
 {
     return layout->next != layout->timebase.store->end;
 }
 
 /* Of two spans that start together the longer is the outer, or else the one that came later. */
-static bool goes_first(const struct entry *a, const struct entry *b)
+static bool goes_first(const struct row_entry *a, const struct row_entry *b)
 {
     if (a->start != b->start)
         return a->start < b->start;
@@ -69,7 +53,7 @@ static bool goes_first(const struct entry *a, const struct entry *b)
 }
 
 /* A merge sort that does little for what is nearly in order; qsort() would double a load's time. */
-static void sort_entries(struct entry *entries, size_t count, struct entry *scratch)
+static void sort_entries(struct row_entry *entries, size_t count, struct row_entry *scratch)
 {
     size_t half = count / 2, from = half, right = half, left = 0;
 
@@ -88,12 +72,12 @@ static void sort_entries(struct entry *entries, size_t count, struct entry *scra
     }
 }
 
-static struct lane *place(struct layout *layout, const struct entry *entry)
+static struct lane *place(struct lane_layout *layout, const struct row_entry *entry)
 {
     const struct store *store = layout->timebase.store;
     int row;
 
-    if (!sieve_passes(&layout->sieve, store, entry->ref))
+    if (!record_filter_passes(&layout->filter, store, entry->ref))
         return NULL;
 
     struct lane *lane = grouping_lane_for(&layout->grouping, entry->ref, &row);
@@ -104,11 +88,11 @@ static struct lane *place(struct layout *layout, const struct entry *entry)
     return lane;
 }
 
-static struct open_span *open_span_of(struct layout *layout, record_ref ref, bool may_add,
-                                      uint32_t *id)
+static struct placed_span *running_span_of(struct lane_layout *layout, record_ref ref, bool may_add,
+                                           uint32_t *id)
 {
     const struct store *store = layout->timebase.store;
-    const struct origin *origin = store_origin(store, ref);
+    const struct store_origin *origin = store_origin(store, ref);
     struct open_key key = {store_record(store, ref)->id, origin->host, origin->uid};
 
     *id = may_add ? table_add(&layout->open, KEY_OF(key), NULL)
@@ -117,55 +101,55 @@ static struct open_span *open_span_of(struct layout *layout, record_ref ref, boo
 }
 
 /*
- * Returns the record to place in the stead of `ref`, if any. A span is placed when it is first
+ * Returns the record to place instead of `ref`, if any. A span is placed when it is first
  * told of, before its children, and with its end if the store has that by now.
  */
-static record_ref admit(struct layout *layout, record_ref ref)
+static record_ref record_to_place(struct lane_layout *layout, record_ref ref)
 {
     const struct store *store = layout->timebase.store;
-    const struct record *record = store_record(store, ref);
+    const struct store_record *record = store_record(store, ref);
     uint32_t id;
 
     if (!record->is_open && !record->is_successor)
         return record->is_superseded ? NO_RECORD : ref;
 
     record_ref latest = store_latest(store, ref);
-    struct open_span *open = open_span_of(layout, ref, true, &id);
+    struct placed_span *open = running_span_of(layout, ref, true, &id);
     bool is_placed = open->ref == latest;
     if (!is_placed && open->lane && store_holds(store, open->ref)) {
-        struct entry old = entry_of(&layout->timebase, open->ref);
+        struct row_entry old = row_entry_of(&layout->timebase, open->ref);
         lane_remove_span(open->lane, &layout->timebase, &old);
     }
     if (!is_placed)
-        *open = (struct open_span){latest, NULL};
+        *open = (struct placed_span){latest, NULL};
     if (!record->is_open)
         table_remove(&layout->open, id);
     return is_placed ? NO_RECORD : latest;
 }
 
-bool layout_advance(struct layout *layout)
+bool layout_advance(struct lane_layout *layout)
 {
     const struct store *store = layout->timebase.store;
     size_t limit = min_size(store->end - layout->next, BATCH_MAX), count = 0;
-    struct entry *entries = must_realloc(NULL, limit + limit / 2 + 1, sizeof *entries);
+    struct row_entry *entries = must_realloc(NULL, limit + limit / 2 + 1, sizeof *entries);
     uint32_t id;
 
     for (size_t i = 0; i < limit; i++) {
-        record_ref ref = admit(layout, layout->next++);
+        record_ref ref = record_to_place(layout, layout->next++);
         if (ref != NO_RECORD)
-            entries[count++] = entry_of(&layout->timebase, ref);
+            entries[count++] = row_entry_of(&layout->timebase, ref);
     }
     sort_entries(entries, count, entries + limit);
     for (size_t i = 0; i < count; i++) {
         struct lane *lane = place(layout, &entries[i]);
         if (entries[i].end == TIME_OPEN)
-            open_span_of(layout, entries[i].ref, true, &id)->lane = lane;
+            running_span_of(layout, entries[i].ref, true, &id)->lane = lane;
     }
     free(entries);
     return layout_is_behind(layout);
 }
 
-void layout_purge(struct layout *layout)
+void layout_purge(struct lane_layout *layout)
 {
     const struct store *store = layout->timebase.store;
     uint32_t emptied = 0;
@@ -176,10 +160,10 @@ void layout_purge(struct layout *layout)
         struct lane *lane = layout_lane(layout, i);
         for (int number = ROW_FIRST; number < lane_depth(lane); number++)
             row_purge(lane_row(lane, number), &layout->timebase);
-        emptied += lane->host != NO_HOST && lane_digest(lane).count == 0;
+        emptied += lane->host != NO_HOST && lane_summary(lane).count == 0;
     }
     for (uint32_t id = 0; id < table_limit(&layout->open); id++) {
-        const struct open_span *open = table_value(&layout->open, id);
+        const struct placed_span *open = table_value(&layout->open, id);
         if (open && !store_holds(store, open->ref))
             table_remove(&layout->open, id);
     }
@@ -187,9 +171,9 @@ void layout_purge(struct layout *layout)
         layout->grouping.is_stale = true;
 }
 
-size_t layout_bytes(const struct layout *layout)
+size_t layout_bytes(const struct lane_layout *layout)
 {
-    size_t bytes = layout->grouping.lanes.bytes + ARRAY_BYTES(layout->grouping.seats);
+    size_t bytes = layout->grouping.lanes.bytes + ARRAY_BYTES(layout->grouping.by_thread);
 
     for (uint32_t i = 0; i < layout_lane_count(layout); i++) {
         const struct lane *lane = layout_lane(layout, i);

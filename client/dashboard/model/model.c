@@ -4,6 +4,7 @@ static struct store *new_store(const struct model *model)
 {
     struct store *store = store_new();
 
+    store->names_threads = true;
     for (size_t i = 0; i < model->host_count; i++)
         store_name_host(store, i, model->hosts[i].feed->name);
     return store;
@@ -20,7 +21,7 @@ struct model *model_new(const struct feed_host *const *hosts, size_t count, size
     for (size_t i = 0; i < count; i++)
         model->hosts[i] = (struct model_host){.feed = hosts[i], .latest = TIME_EARLIEST};
     model->store = new_store(model);
-    model->layout = layout_new(model->store, NULL, (struct sieve){0}, false);
+    model->layout = layout_new(model->store, NULL, (struct record_filter){0}, false);
     model->range = NO_RANGE;
     model->window = model->loaded = (struct time_range){TIME_MIN, TIME_MAX};
     model->takes_events = model->takes_overview = true;
@@ -77,19 +78,19 @@ void model_free(struct model *model)
     free(model);
 }
 
-static struct layout *newest_layout(const struct model *model)
+static struct lane_layout *newest_layout(const struct model *model)
 {
     return model->next_layout ? model->next_layout : model->layout;
 }
 
-static struct layout *layout_again(const struct model *model, const struct store *store)
+static struct lane_layout *layout_again(const struct model *model, const struct store *store)
 {
-    const struct layout *old = newest_layout(model);
+    const struct lane_layout *old = newest_layout(model);
 
-    return layout_new(store, old->grouping.field, old->sieve, old->timebase.raw);
+    return layout_new(store, old->grouping.field, old->filter, old->timebase.raw);
 }
 
-static void set_next_layout(struct model *model, struct layout *layout)
+static void set_next_layout(struct model *model, struct lane_layout *layout)
 {
     layout_free(model->next_layout);
     model->next_layout = layout;
@@ -120,9 +121,9 @@ void model_forget_events(struct model *model, int64_t start)
         model->hosts[i].latest = TIME_EARLIEST;
 }
 
-void model_lay_out(struct model *model, const char *field, struct sieve sieve, bool raw)
+void model_lay_out(struct model *model, const char *field, struct record_filter filter, bool raw)
 {
-    set_next_layout(model, layout_new(model->store, field, sieve, raw));
+    set_next_layout(model, layout_new(model->store, field, filter, raw));
 }
 
 void model_tidy(struct model *model)
@@ -134,7 +135,7 @@ void model_tidy(struct model *model)
 
 bool model_advance(struct model *model, bool is_settled)
 {
-    struct layout *layout = newest_layout(model);
+    struct lane_layout *layout = newest_layout(model);
 
     if (model->store->end - layout->next > (is_settled ? 0 : 2 * CHUNK_RECORDS))
         layout_advance(layout);
@@ -168,12 +169,27 @@ static int64_t on_axis(const struct model *model, size_t host, int64_t corrected
                                        : 0));
 }
 
-int64_t model_host_now(const struct model *model, size_t host)
+static int64_t corrected_now(const struct model *model, size_t host)
 {
     const struct model_host *known = &model->hosts[host];
-    int64_t now = model->is_live ? max_i64(known->latest, known->feed->delivered) : known->latest;
 
-    return on_axis(model, host, time_clamp(now));
+    return time_clamp(model->is_live ? max_i64(known->latest, known->feed->delivered)
+                                     : known->latest);
+}
+
+int64_t model_host_now(const struct model *model, size_t host)
+{
+    return on_axis(model, host, corrected_now(model, host));
+}
+
+struct tree_scope model_scope(const struct model *model, struct time_range range)
+{
+    struct tree_scope scope = {.hosts = must_calloc(model->host_count, sizeof *scope.hosts)};
+
+    for (size_t i = 0; i < model->host_count; i++)
+        scope.hosts[i] =
+            (struct host_scope){model_corrected(model, i, range), corrected_now(model, i)};
+    return scope;
 }
 
 struct time_range model_extent(const struct model *model)
@@ -192,7 +208,7 @@ struct time_range model_extent(const struct model *model)
 
 struct time_range model_span_range(const struct model *model, record_ref ref)
 {
-    struct entry entry = entry_of(&model->layout->timebase, ref);
+    struct row_entry entry = row_entry_of(&model->layout->timebase, ref);
 
     if (entry.end == TIME_OPEN)
         entry.end =

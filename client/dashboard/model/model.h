@@ -4,12 +4,13 @@
  */
 #pragma once
 
-#include "client/feed/feed.h"
 #include "client/dashboard/model/curve.h"
 #include "client/dashboard/model/density.h"
 #include "client/dashboard/model/health.h"
 #include "client/dashboard/model/layout.h"
 #include "client/dashboard/model/sums.h"
+#include "client/feed/feed.h"
+#include "client/trace/tree.h"
 
 struct chart {
     struct series series; /* for a sum, `request` is its name and `metric` its title */
@@ -45,11 +46,11 @@ struct model {
     struct density density;
 
     struct store *store;
-    struct layout *layout;      /* the one to show; never NULL */
-    struct layout *next_layout; /* being built, or NULL */
-    uint64_t store_serial;      /* changes when records are renumbered */
-    uint64_t layout_serial;     /* changes when `layout` is replaced */
-    record_ref tidied;          /* the end of the store when the last layout was begun */
+    struct lane_layout *layout;      /* the one to show; never NULL */
+    struct lane_layout *next_layout; /* being built, or NULL */
+    uint64_t store_serial;           /* changes when records are renumbered */
+    uint64_t layout_serial;          /* changes when `layout` is replaced */
+    record_ref tidied;               /* the end of the store when the last layout was begun */
 
     struct time_range range;           /* all that there is to see */
     struct time_range window;          /* as the user limited it */
@@ -75,7 +76,7 @@ void model_forget_overview(struct model *model);
 void model_forget_metrics(struct model *model);
 
 /* Begins a layout by new rules: see layout_new(). */
-void model_lay_out(struct model *model, const char *field, struct sieve sieve, bool raw);
+void model_lay_out(struct model *model, const char *field, struct record_filter filter, bool raw);
 /* Begins a layout by the same rules, if later events have shown that it would be better. */
 void model_tidy(struct model *model);
 /* One short step of laying out. `is_settled`: no parents of the last events are about to come.
@@ -95,6 +96,8 @@ struct time_range model_corrected(const struct model *model, size_t host, struct
 /* Where a host's running spans end. */
 int64_t model_host_now(const struct model *model, size_t host);
 struct time_range model_extent(const struct model *model);
+/* For a tree or a profile of the spans that meet `range`. */
+struct tree_scope model_scope(const struct model *model, struct time_range range);
 /* With a running span ending at its host's present. */
 struct time_range model_span_range(const struct model *model, record_ref ref);
 /* NULL if the host has lost nothing. */

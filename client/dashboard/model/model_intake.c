@@ -34,7 +34,7 @@ static void evict(struct model *model, size_t bytes)
     if (model->next_layout)
         layout_purge(model->next_layout);
     for (record_ref ref = store->first; ref != store->end; ref++) {
-        const struct record *oldest = store_record(store, ref);
+        const struct store_record *oldest = store_record(store, ref);
         if (!oldest->is_superseded && !oldest->is_open) {
             model->loaded.start = model->range.start = record_extent(oldest).end;
             break;
@@ -95,8 +95,7 @@ static void take_event(struct model *model, size_t index, const struct event *ev
 {
     const struct event_head *head = &event->head;
     struct model_host *host = &model->hosts[index];
-    int64_t start = time_clamp(head->time);
-    int64_t end = start + clamp_i64(head->duration, 0, TIME_LATEST - start);
+    int64_t start = event_extent(head).start, end = event_extent(head).end;
     bool is_loss = head->type == EVENT_LOSS;
     bool is_running = head->type == EVENT_SPAN && head->state == SPAN_RUNNING;
 
@@ -114,7 +113,7 @@ static void take_event(struct model *model, size_t index, const struct event *ev
     if (!wants(model, index, event))
         return;
     store_add(model->store, index, event);
-    if (head->source == SOURCE_KERNEL &&
+    if (source_traits(head->source)->is_system &&
         (thread_state_of(event) != THREAD_UNKNOWN || is_process_life(event))) {
         host->breakdown = host->breakdown ? host->breakdown : breakdown_new();
         breakdown_add(host->breakdown, event);
@@ -138,7 +137,7 @@ static struct chart *new_chart(struct model *model, struct series series)
 
 static struct chart *total_for(struct model *model, struct series series)
 {
-    const struct sum *sum = sum_with_part(series.request);
+    const struct metric_sum *sum = sum_with_part(series.request);
 
     if (!sum)
         return NULL;

@@ -4,7 +4,7 @@
 
 #include <ctype.h>
 
-void pattern_set(struct pattern *pattern, const char *text)
+void pattern_set(struct search_pattern *pattern, const char *text)
 {
     pattern->text.length = 0;
     buffer_add_text(&pattern->text, text_of(text));
@@ -14,13 +14,13 @@ void pattern_set(struct pattern *pattern, const char *text)
             pattern->ignores_case = false;
 }
 
-void pattern_clear(struct pattern *pattern)
+void pattern_clear(struct search_pattern *pattern)
 {
     buffer_free(&pattern->text);
     buffer_free(&pattern->scratch);
 }
 
-static bool is_in(const struct pattern *pattern, struct text text)
+static bool is_in(const struct search_pattern *pattern, struct text text)
 {
     const char *wanted = pattern->text.data;
     size_t length = pattern->text.length;
@@ -43,7 +43,7 @@ static bool is_in(const struct pattern *pattern, struct text text)
 }
 
 /* A field is searched as KEY=VALUE if the pattern has an equals sign, and else by its value. */
-static bool is_in_field(struct pattern *pattern, const struct field *field, bool with_key)
+static bool is_in_field(struct search_pattern *pattern, const struct field *field, bool with_key)
 {
     bool is_text = field->type == FIELD_STRING || field->type == FIELD_JSON;
     char first = pattern->text.data[0];
@@ -64,7 +64,7 @@ static bool is_in_field(struct pattern *pattern, const struct field *field, bool
     return is_in(pattern, buffer_text(&pattern->scratch));
 }
 
-bool search_matches(struct pattern *pattern, const struct store *store, record_ref ref)
+bool search_matches(struct search_pattern *pattern, const struct store *store, record_ref ref)
 {
     struct text rest = store_fields(store, ref);
     struct field field;
@@ -81,53 +81,55 @@ bool search_matches(struct pattern *pattern, const struct store *store, record_r
     return false;
 }
 
-struct collection {
+struct query_results {
     const struct store *store;
-    const struct query *query;
-    struct spot where;
-    struct spot *spots;
+    const struct event_query *query;
+    struct event_place where;
+    struct event_place *places;
     size_t count, limit;
     struct time_range starts; /* narrows once there are enough */
 };
 
-bool query_is_nearer(const struct query *query, int64_t start, record_ref ref,
-                     const struct entry *other)
+/* Whether an event comes before `other` in the direction of the query. */
+static bool query_is_nearer(const struct event_query *query, int64_t start, record_ref ref,
+                            const struct row_entry *other)
 {
     if (start != other->start)
         return (start < other->start) != query->backwards;
     return ref != other->ref && store_is_older(ref, other->ref) != query->backwards;
 }
 
-bool query_reaches(const struct query *query, const struct entry *entry)
+/* Whether the event lies in that direction at all. */
+static bool query_reaches(const struct event_query *query, const struct row_entry *entry)
 {
     if (query->past)
         return query_is_nearer(query, query->time, query->past, entry);
     return query->backwards ? entry->start <= query->time : entry->start >= query->time;
 }
 
-static void keep(struct collection *found, const struct entry *entry)
+static void keep(struct query_results *found, const struct row_entry *entry)
 {
     size_t at = found->count;
 
     while (at > 0 &&
-           query_is_nearer(found->query, entry->start, entry->ref, &found->spots[at - 1].entry))
+           query_is_nearer(found->query, entry->start, entry->ref, &found->places[at - 1].entry))
         at--;
     if (at == found->limit)
         return;
     found->count = min_size(found->count + 1, found->limit);
-    memmove(&found->spots[at + 1], &found->spots[at],
-            (found->count - 1 - at) * sizeof *found->spots);
-    found->spots[at] = found->where;
-    found->spots[at].entry = *entry;
+    memmove(&found->places[at + 1], &found->places[at],
+            (found->count - 1 - at) * sizeof *found->places);
+    found->places[at] = found->where;
+    found->places[at].entry = *entry;
     if (found->count == found->limit)
         *(found->query->backwards ? &found->starts.start : &found->starts.end) =
-            found->spots[found->count - 1].entry.start;
+            found->places[found->count - 1].entry.start;
 }
 
-static bool collect(struct row_walk *walk, const struct entry *entry)
+static bool collect(struct row_walk *walk, const struct row_entry *entry)
 {
-    struct collection *found = walk->context;
-    const struct query *query = found->query;
+    struct query_results *found = walk->context;
+    const struct event_query *query = found->query;
 
     if (query->backwards ? entry->start < found->starts.start : entry->start > found->starts.end)
         return false;
@@ -139,22 +141,22 @@ static bool collect(struct row_walk *walk, const struct entry *entry)
     return true;
 }
 
-static void collect_row(const struct layout *layout, struct collection *found,
+static void collect_row(const struct lane_layout *layout, struct query_results *found,
                         const struct lane *lane, int number)
 {
     const struct row *row = lane_row(lane, number);
     struct row_walk walk = {found->starts, found->query->backwards, found->query->only_failures,
                             collect, found};
 
-    found->where = (struct spot){.lane = lane, .row = row_line(number)};
+    found->where = (struct event_place){.lane = lane, .row = row_line(number)};
     if (row)
         row_walk(row, &layout->timebase, &walk);
 }
 
-size_t query_run(const struct layout *layout, const struct query *query, struct spot *spots,
-                 size_t limit)
+size_t query_run(const struct lane_layout *layout, const struct event_query *query,
+                 struct event_place *places, size_t limit)
 {
-    struct collection found = {layout->timebase.store, query, .spots = spots, .limit = limit};
+    struct query_results found = {layout->timebase.store, query, .places = places, .limit = limit};
 
     found.starts = query->backwards ? (struct time_range){TIME_MIN, query->time}
                                     : (struct time_range){query->time, TIME_MAX};
@@ -174,14 +176,14 @@ size_t query_run(const struct layout *layout, const struct query *query, struct 
     return found.count;
 }
 
-static bool is_another(struct row_walk *walk, const struct entry *entry)
+static bool is_another(struct row_walk *walk, const struct row_entry *entry)
 {
     return entry->ref != *(const record_ref *)walk->context;
 }
 
-bool query_locate(const struct layout *layout, record_ref ref, struct spot *spot)
+bool query_locate(const struct lane_layout *layout, record_ref ref, struct event_place *place)
 {
-    struct entry entry = entry_of(&layout->timebase, ref);
+    struct row_entry entry = row_entry_of(&layout->timebase, ref);
     struct row_walk walk = {{entry.start, entry.start}, .visit = is_another, .context = &ref};
     uint32_t host = store_origin(layout->timebase.store, ref)->host;
 
@@ -191,10 +193,50 @@ bool query_locate(const struct layout *layout, record_ref ref, struct spot *spot
             continue;
         for (int number = ROW_FIRST; number < lane_depth(lane); number++) {
             if (!row_walk(lane_row(lane, number), &layout->timebase, &walk)) {
-                *spot = (struct spot){entry, lane, row_line(number)};
+                *place = (struct event_place){entry, lane, row_line(number)};
                 return true;
             }
         }
     }
     return false;
+}
+
+struct match_step {
+    struct match_count *count;
+    const struct timebase *timebase;
+    const struct record_filter *filter;
+    struct search_pattern *pattern;
+};
+
+static void keep_nearer(const struct event_query *query, struct row_entry *best,
+                        const struct row_entry *entry)
+{
+    if (!best->ref || query_is_nearer(query, entry->start, entry->ref, best))
+        *best = *entry;
+}
+
+static void count_match(void *context, record_ref ref)
+{
+    const struct match_step *step = context;
+    struct match_count *count = step->count;
+
+    if (!search_matches(step->pattern, step->timebase->store, ref) ||
+        !record_filter_passes(step->filter, step->timebase->store, ref))
+        return;
+
+    struct row_entry entry = row_entry_of(step->timebase, ref);
+    keep_nearer(&count->query, &count->outermost, &entry);
+    if (query_reaches(&count->query, &entry))
+        keep_nearer(&count->query, &count->nearest, &entry);
+    count->matches++;
+    count->rank += entry.start < count->until.start ||
+                   (entry.start == count->until.start && !store_is_older(count->until.ref, ref));
+}
+
+bool match_count_advance(struct match_count *count, const struct lane_layout *layout,
+                         const struct record_filter *filter, struct search_pattern *pattern)
+{
+    count->scan.end = layout->timebase.store->end;
+    return store_scan_step(layout->timebase.store, &count->scan, count_match,
+                           &(struct match_step){count, &layout->timebase, filter, pattern});
 }

@@ -2,46 +2,56 @@
 #pragma once
 
 #include "client/dashboard/model/layout.h"
+#include "client/trace/search.h"
 
 /* An event and where it is drawn. It is good until the layout changes. */
-struct spot {
-    struct entry entry;
+struct event_place {
+    struct row_entry entry;
     const struct lane *lane;
     int row;
 };
 
 /* Text to look for in names and fields. Case counts only if it has a capital letter. */
-struct pattern {
+struct search_pattern {
     struct buffer text;
     bool ignores_case;
     struct buffer scratch;
 };
 
-void pattern_set(struct pattern *pattern, const char *text);
-void pattern_clear(struct pattern *pattern);
-bool search_matches(struct pattern *pattern, const struct store *store, record_ref ref);
+void pattern_set(struct search_pattern *pattern, const char *text);
+void pattern_clear(struct search_pattern *pattern);
+bool search_matches(struct search_pattern *pattern, const struct store *store, record_ref ref);
 
 /* Events are ordered by their start, and then as they came. */
-struct query {
+struct event_query {
     int64_t time;    /* where to start: events at that time count, unless... */
     record_ref past; /* ...this one is given, and they are not beyond it */
     bool backwards;
     const struct lane *lane; /* with `row`: look nowhere else */
     int row;
     bool only_failures;
-    struct pattern *pattern;
+    struct search_pattern *pattern;
     int64_t *timeout; /* counts down the events tested; below 0, the query has given up. Or NULL */
 };
 
-/* Whether an event comes before `other` in the direction of the query. */
-bool query_is_nearer(const struct query *query, int64_t start, record_ref ref,
-                     const struct entry *other);
-/* Whether the event lies in that direction at all. */
-bool query_reaches(const struct query *query, const struct entry *entry);
-
-/* Fills in up to `limit` spots, the nearest first, and returns their number. */
-size_t query_run(const struct layout *layout, const struct query *query, struct spot *spots,
-                 size_t limit);
+/* Fills in up to `limit` places, the nearest first, and returns their number. */
+size_t query_run(const struct lane_layout *layout, const struct event_query *query,
+                 struct event_place *places, size_t limit);
 
 /* False if the layout does not show the record. */
-bool query_locate(const struct layout *layout, record_ref ref, struct spot *spot);
+bool query_locate(const struct lane_layout *layout, record_ref ref, struct event_place *place);
+
+/* Counts the events that match a search, and finds the one that a query gave up on. */
+struct match_count {
+    struct store_scan scan;
+    uint64_t matches;
+    struct row_entry until; /* `rank` counts the matches up to this one */
+    uint64_t rank;
+    struct event_query query;
+    /* The query's answer, and where it goes round to if it has none. Each may have no ref. */
+    struct row_entry nearest, outermost;
+};
+
+/* Reads about a chunk, and goes on as the store grows. Returns whether there is more to do. */
+bool match_count_advance(struct match_count *count, const struct lane_layout *layout,
+                         const struct record_filter *filter, struct search_pattern *pattern);

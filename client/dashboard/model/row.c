@@ -1,24 +1,24 @@
-#include "client/dashboard/model/row_node.h"
+#include "client/dashboard/model/row.h"
 
 enum {
     MALLOC_OVERHEAD = 12
 };
 
-struct entry entry_in_raw_time(const struct store *store, struct entry entry)
+struct row_entry row_entry_in_raw_time(const struct store *store, struct row_entry entry)
 {
-    const struct clock_tag *tag = &store_origin(store, entry.ref)->clock;
+    struct clock_tag tag = store_clock(store, entry.ref);
     int64_t length = entry.end == TIME_OPEN ? 0 : entry.end - entry.start;
     /* At the wall clock's own rate, or children would stick out of their parents. */
-    int64_t drift = (int64_t)((double)length * clamp_i64(tag->rate_ppb, -SECOND, SECOND) / SECOND);
+    int64_t drift = (int64_t)((double)length * clamp_i64(tag.rate_ppb, -SECOND, SECOND) / SECOND);
 
-    entry.start = time_clamp(clock_tag_raw_time(tag, entry.start));
+    entry.start = time_clamp(clock_tag_raw_time(&tag, entry.start));
     if (entry.end != TIME_OPEN)
         entry.end =
             entry.start + clamp_i64(wrapping_sub(length, drift), 0, TIME_LATEST - entry.start);
     return entry;
 }
 
-static void digest_add(struct digest *sum, const struct digest *part)
+static void summary_add(struct row_summary *sum, const struct row_summary *part)
 {
     if (sum->count == 0) {
         *sum = *part;
@@ -36,27 +36,27 @@ static void digest_add(struct digest *sum, const struct digest *part)
     sum->failures += part->failures;
 }
 
-static void digest_again(struct subtree *tree, int height, const struct timebase *timebase)
+static void summarise_again(struct subtree *tree, int height, const struct timebase *timebase)
 {
-    const struct leaf *leaf = tree->node;
-    const struct branch *branch = tree->node;
+    const struct row_leaf *leaf = tree->node;
+    const struct row_branch *branch = tree->node;
 
-    tree->digest = (struct digest){0};
+    tree->summary = (struct row_summary){0};
     if (height > 0) {
         for (uint32_t i = 0; i < branch->count; i++)
-            digest_add(&tree->digest, &branch->children[i].digest);
+            summary_add(&tree->summary, &branch->children[i].summary);
         return;
     }
     for (uint32_t i = 0; i < leaf->count; i++) {
-        struct entry entry = entry_of(timebase, leaf->refs[i]);
-        struct digest digest = digest_of(&entry);
-        digest_add(&tree->digest, &digest);
+        struct row_entry entry = row_entry_of(timebase, leaf->refs[i]);
+        struct row_summary summary = summary_of(&entry);
+        summary_add(&tree->summary, &summary);
     }
 }
 
 static size_t node_size(int height)
 {
-    return height ? sizeof(struct branch) : sizeof(struct leaf);
+    return height ? sizeof(struct row_branch) : sizeof(struct row_leaf);
 }
 
 static void *node_new(struct row *row, int height)
@@ -67,7 +67,7 @@ static void *node_new(struct row *row, int height)
 
 static void node_free(struct row *row, void *node, int height)
 {
-    const struct branch *branch = node;
+    const struct row_branch *branch = node;
 
     for (uint32_t i = 0; height && i < branch->count; i++)
         node_free(row, branch->children[i].node, height - 1);
@@ -83,38 +83,38 @@ void row_clear(struct row *row)
 }
 
 /* The items of a node of either kind. */
-struct slots {
+struct node_items {
     uint32_t *count;
     char *items;
     size_t size;
     uint32_t most;
 };
 
-static struct slots slots_of(void *node, int height)
+static struct node_items items_of(void *node, int height)
 {
-    struct leaf *leaf = node;
-    struct branch *branch = node;
+    struct row_leaf *leaf = node;
+    struct row_branch *branch = node;
 
     if (height)
-        return (struct slots){&branch->count, (char *)branch->children, sizeof(struct subtree),
-                              BRANCH_MAX};
-    return (struct slots){&leaf->count, (char *)leaf->refs, sizeof(record_ref), LEAF_MAX};
+        return (struct node_items){&branch->count, (char *)branch->children, sizeof(struct subtree),
+                                   BRANCH_MAX};
+    return (struct node_items){&leaf->count, (char *)leaf->refs, sizeof(record_ref), LEAF_MAX};
 }
 
-static void slots_insert(struct slots slots, uint32_t at, const void *item)
+static void items_insert(struct node_items node, uint32_t at, const void *item)
 {
-    char *place = slots.items + at * slots.size;
+    char *place = node.items + at * node.size;
 
-    if (at < *slots.count)
-        memmove(place + slots.size, place, (*slots.count - at) * slots.size);
-    memcpy(place, item, slots.size);
-    ++*slots.count;
+    if (at < *node.count)
+        memmove(place + node.size, place, (*node.count - at) * node.size);
+    memcpy(place, item, node.size);
+    ++*node.count;
 }
 
 struct insertion {
     struct row *row;
     const struct timebase *timebase;
-    struct digest digest;
+    struct row_summary summary;
     bool is_last;
 };
 
@@ -122,57 +122,58 @@ struct insertion {
 static struct subtree put(const struct insertion *new, struct subtree *tree, int height,
                           uint32_t at, const void *item)
 {
-    struct slots left = slots_of(tree->node, height);
+    struct node_items left = items_of(tree->node, height);
 
     if (*left.count < left.most) {
-        slots_insert(left, at, item);
-        digest_add(&tree->digest, &new->digest);
+        items_insert(left, at, item);
+        summary_add(&tree->summary, &new->summary);
         return (struct subtree){0};
     }
 
     /* Rows nearly always grow at the end, and then every node is left full. */
     uint32_t kept = new->is_last ? left.most : left.most / 2;
     struct subtree half = {.node = node_new(new->row, height)};
-    struct slots right = slots_of(half.node, height);
+    struct node_items right = items_of(half.node, height);
     *right.count = left.most - kept;
     memcpy(right.items, left.items + kept * left.size, *right.count * left.size);
     *left.count = kept;
     if (at < kept)
-        slots_insert(left, at, item);
+        items_insert(left, at, item);
     else
-        slots_insert(right, at - kept, item);
+        items_insert(right, at - kept, item);
     if (!new->is_last)
-        digest_again(tree, height, new->timebase);
-    digest_again(&half, height, new->timebase);
+        summarise_again(tree, height, new->timebase);
+    summarise_again(&half, height, new->timebase);
     return half;
 }
 
 static struct subtree insert(const struct insertion *new, struct subtree *tree, int height)
 {
-    int64_t start = new->digest.extent.start;
+    int64_t start = new->summary.extent.start;
 
     if (height == 0) {
-        const struct leaf *leaf = tree->node;
+        const struct row_leaf *leaf = tree->node;
         uint32_t at = leaf->count;
-        while (!new->is_last && at > 0 && entry_of(new->timebase, leaf->refs[at - 1]).start > start)
+        while (!new->is_last && at > 0 &&
+               row_entry_of(new->timebase, leaf->refs[at - 1]).start > start)
             at--;
-        return put(new, tree, 0, at, &new->digest.longest);
+        return put(new, tree, 0, at, &new->summary.longest);
     }
 
-    struct branch *branch = tree->node;
+    struct row_branch *branch = tree->node;
     uint32_t at = branch->count - 1;
-    while (at > 0 && branch->children[at].digest.extent.start > start)
+    while (at > 0 && branch->children[at].summary.extent.start > start)
         at--;
     struct subtree half = insert(new, &branch->children[at], height - 1);
     if (half.node)
         return put(new, tree, height, at + 1, &half);
-    digest_add(&tree->digest, &new->digest);
+    summary_add(&tree->summary, &new->summary);
     return half;
 }
 
-void row_insert(struct row *row, const struct timebase *timebase, const struct entry *entry)
+void row_insert(struct row *row, const struct timebase *timebase, const struct row_entry *entry)
 {
-    struct insertion new = {row, timebase, digest_of(entry),
+    struct insertion new = {row, timebase, summary_of(entry),
                             row_count(row) == 0 || entry->start >= row->last.start};
 
     if (!row->root.node)
@@ -183,74 +184,74 @@ void row_insert(struct row *row, const struct timebase *timebase, const struct e
     struct subtree half = insert(&new, &row->root, row->height);
     if (!half.node)
         return;
-    struct branch *top = node_new(row, ++row->height);
-    *top = (struct branch){2, {row->root, half}};
+    struct row_branch *top = node_new(row, ++row->height);
+    *top = (struct row_branch){2, {row->root, half}};
     row->root.node = top;
-    digest_again(&row->root, row->height, timebase);
+    summarise_again(&row->root, row->height, timebase);
 }
 
 /* Which entries to remove: the evicted, or else those that match all the rest. */
-struct cut {
+struct removal {
     struct row *row;
     const struct timebase *timebase;
     bool evicted;
     struct time_range starts;
     int64_t latest_end;
     record_ref only;
-    struct entry_list *taken;
+    struct row_entries *taken;
 };
 
-static bool cut_takes(const struct cut *cut, record_ref ref)
+static bool is_removed(const struct removal *removal, record_ref ref)
 {
-    if (cut->evicted)
-        return !store_holds(cut->timebase->store, ref);
-    if (cut->only)
-        return ref == cut->only;
+    if (removal->evicted)
+        return !store_holds(removal->timebase->store, ref);
+    if (removal->only)
+        return ref == removal->only;
 
-    struct entry entry = entry_of(cut->timebase, ref);
-    if (!range_holds(cut->starts, entry.start) || entry.end > cut->latest_end)
+    struct row_entry entry = row_entry_of(removal->timebase, ref);
+    if (!range_holds(removal->starts, entry.start) || entry.end > removal->latest_end)
         return false;
-    *ARRAY_PUSH(*cut->taken) = entry;
+    *ARRAY_PUSH(*removal->taken) = entry;
     return true;
 }
 
 /* Nodes are not merged again: one that is left empty goes, and that is all. */
-static bool cut_tree(const struct cut *cut, struct subtree *tree, int height)
+static bool remove_from_tree(const struct removal *removal, struct subtree *tree, int height)
 {
-    struct leaf *leaf = tree->node;
-    struct branch *branch = tree->node;
+    struct row_leaf *leaf = tree->node;
+    struct row_branch *branch = tree->node;
     uint32_t kept = 0;
     bool changed = false;
 
-    if (cut->evicted ? store_holds(cut->timebase->store, tree->digest.oldest)
-                     : !ranges_meet(tree->digest.extent, cut->starts))
+    if (removal->evicted ? store_holds(removal->timebase->store, tree->summary.oldest)
+                         : !ranges_meet(tree->summary.extent, removal->starts))
         return false;
     if (height == 0) {
         for (uint32_t i = 0; i < leaf->count; i++)
-            if (!cut_takes(cut, leaf->refs[i]))
+            if (!is_removed(removal, leaf->refs[i]))
                 leaf->refs[kept++] = leaf->refs[i];
         changed = kept < leaf->count;
         leaf->count = kept;
     } else {
         for (uint32_t i = 0; i < branch->count; i++) {
-            changed |= cut_tree(cut, &branch->children[i], height - 1);
-            if (branch->children[i].digest.count)
+            changed |= remove_from_tree(removal, &branch->children[i], height - 1);
+            if (branch->children[i].summary.count)
                 branch->children[kept++] = branch->children[i];
             else
-                node_free(cut->row, branch->children[i].node, height - 1);
+                node_free(removal->row, branch->children[i].node, height - 1);
         }
         branch->count = kept;
     }
     if (changed)
-        digest_again(tree, height, cut->timebase);
+        summarise_again(tree, height, removal->timebase);
     return changed;
 }
 
-static bool cut_row(const struct cut *cut)
+static bool remove_from_row(const struct removal *removal)
 {
-    struct row *row = cut->row;
+    struct row *row = removal->row;
 
-    if (!row_count(row) || !cut_tree(cut, &row->root, row->height))
+    if (!row_count(row) || !remove_from_tree(removal, &row->root, row->height))
         return false;
     if (!row_count(row)) {
         row_clear(row);
@@ -259,39 +260,40 @@ static bool cut_row(const struct cut *cut)
 
     const void *node = row->root.node;
     for (int height = row->height; height > 0; height--) {
-        const struct branch *branch = node;
+        const struct row_branch *branch = node;
         node = branch->children[branch->count - 1].node;
     }
-    const struct leaf *leaf = node;
-    row->last = entry_of(cut->timebase, leaf->refs[leaf->count - 1]);
+    const struct row_leaf *leaf = node;
+    row->last = row_entry_of(removal->timebase, leaf->refs[leaf->count - 1]);
     return true;
 }
 
-bool row_remove(struct row *row, const struct timebase *timebase, const struct entry *entry)
+bool row_remove(struct row *row, const struct timebase *timebase, const struct row_entry *entry)
 {
-    return cut_row(
-        &(struct cut){row, timebase, .starts = {entry->start, entry->start}, .only = entry->ref});
+    return remove_from_row(&(struct removal){row, timebase, .starts = {entry->start, entry->start},
+                                             .only = entry->ref});
 }
 
 void row_take(struct row *row, const struct timebase *timebase, struct time_range range,
-              struct entry_list *taken)
+              struct row_entries *taken)
 {
-    cut_row(&(struct cut){row, timebase, .starts = range, .latest_end = range.end, .taken = taken});
+    remove_from_row(
+        &(struct removal){row, timebase, .starts = range, .latest_end = range.end, .taken = taken});
 }
 
 void row_purge(struct row *row, const struct timebase *timebase)
 {
-    cut_row(&(struct cut){row, timebase, .evicted = true});
+    remove_from_row(&(struct removal){row, timebase, .evicted = true});
 }
 
 static bool walk_tree(const struct subtree *tree, int height, const struct timebase *timebase,
                       struct row_walk *walk)
 {
-    const struct leaf *leaf = tree->node;
-    const struct branch *branch = tree->node;
+    const struct row_leaf *leaf = tree->node;
+    const struct row_branch *branch = tree->node;
 
-    if (!ranges_meet(tree->digest.extent, walk->range) ||
-        (walk->only_failures && !tree->digest.failures))
+    if (!ranges_meet(tree->summary.extent, walk->range) ||
+        (walk->only_failures && !tree->summary.failures))
         return true;
 
     uint32_t count = height ? branch->count : leaf->count;
@@ -302,7 +304,7 @@ static bool walk_tree(const struct subtree *tree, int height, const struct timeb
                 return false;
             continue;
         }
-        struct entry entry = entry_of(timebase, leaf->refs[i]);
+        struct row_entry entry = row_entry_of(timebase, leaf->refs[i]);
         if (ranges_meet((struct time_range){entry.start, entry.end}, walk->range) &&
             (entry.has_failed || !walk->only_failures) && !walk->visit(walk, &entry))
             return false;
@@ -315,7 +317,7 @@ bool row_walk(const struct row *row, const struct timebase *timebase, struct row
     return !row_count(row) || walk_tree(&row->root, row->height, timebase, walk);
 }
 
-static bool stop_at_once(struct row_walk *walk, const struct entry *entry)
+static bool stop_at_once(struct row_walk *walk, const struct row_entry *entry)
 {
     (void)walk, (void)entry;
     return false;

@@ -1,7 +1,7 @@
 /*
  * A row: records in order of their start, as one line of the screen shows them.
  *
- * It is a B-tree whose every node has a digest of what lies below, so that a line costs
+ * It is a B-tree whose every node has a summary of what lies below, so that a line costs
  * columns x log n at any zoom. Leaves hold only references, and the times stay in the store.
  */
 #pragma once
@@ -14,18 +14,18 @@ struct timebase {
     bool raw;
 };
 
-struct entry {
+struct row_entry {
     int64_t start, end; /* TIME_OPEN while it runs */
     record_ref ref;
     bool has_failed;
 };
 
-struct entry_list {
-    struct entry *items;
+struct row_entries {
+    struct row_entry *items;
     size_t count, capacity;
 };
 
-struct digest {
+struct row_summary {
     struct time_range extent;
     int64_t busy;   /* the sum of the lengths */
     int64_t length; /* of the longest */
@@ -34,46 +34,70 @@ struct digest {
 };
 
 struct subtree {
-    struct digest digest;
+    struct row_summary summary;
     void *node;
 };
+
+/* The nodes, which only row.c and columns.c read. */
+enum {
+    LEAF_MAX = 48,
+    BRANCH_MAX = 16,
+};
+
+struct row_leaf {
+    uint32_t count;
+    record_ref refs[LEAF_MAX];
+};
+
+struct row_branch {
+    uint32_t count;
+    struct subtree children[BRANCH_MAX];
+};
+
+static inline struct row_summary summary_of(const struct row_entry *entry)
+{
+    int64_t length = entry->end == TIME_OPEN ? 0 : entry->end - entry->start;
+
+    return (struct row_summary){
+        {entry->start, entry->end}, length, length, entry->ref, entry->ref, 1, entry->has_failed};
+}
 
 /* All zeros is an empty row. */
 struct row {
     struct subtree root;
     int height;
-    struct entry last; /* the one that starts last, where nearly every new one is compared */
+    struct row_entry last; /* the one that starts last, where nearly every new one is compared */
     size_t bytes;
 };
 
-struct entry entry_in_raw_time(const struct store *store, struct entry entry);
+struct row_entry row_entry_in_raw_time(const struct store *store, struct row_entry entry);
 
-static inline struct entry entry_of(const struct timebase *timebase, record_ref ref)
+static inline struct row_entry row_entry_of(const struct timebase *timebase, record_ref ref)
 {
-    const struct record *record = store_record(timebase->store, ref);
+    const struct store_record *record = store_record(timebase->store, ref);
     struct time_range extent = record_extent(record);
-    struct entry entry = {extent.start, extent.end, ref, record_has_failed(record)};
+    struct row_entry entry = {extent.start, extent.end, ref, record->has_failed};
 
-    return timebase->raw ? entry_in_raw_time(timebase->store, entry) : entry;
+    return timebase->raw ? row_entry_in_raw_time(timebase->store, entry) : entry;
 }
 
 static inline size_t row_count(const struct row *row)
 {
-    return row->root.digest.count;
+    return row->root.summary.count;
 }
 
 static inline struct time_range row_extent(const struct row *row)
 {
-    return row_count(row) ? row->root.digest.extent : NO_RANGE;
+    return row_count(row) ? row->root.summary.extent : NO_RANGE;
 }
 
 void row_clear(struct row *row);
-void row_insert(struct row *row, const struct timebase *timebase, const struct entry *entry);
+void row_insert(struct row *row, const struct timebase *timebase, const struct row_entry *entry);
 /* Returns whether it was there. */
-bool row_remove(struct row *row, const struct timebase *timebase, const struct entry *entry);
+bool row_remove(struct row *row, const struct timebase *timebase, const struct row_entry *entry);
 /* Moves the entries that lie wholly within `range` to the end of `taken`. */
 void row_take(struct row *row, const struct timebase *timebase, struct time_range range,
-              struct entry_list *taken);
+              struct row_entries *taken);
 /* Forgets the records that the store has evicted. Nothing else may be called until then. */
 void row_purge(struct row *row, const struct timebase *timebase);
 
@@ -81,7 +105,7 @@ struct row_walk {
     struct time_range range; /* entries that meet it; `visit` may narrow it */
     bool backwards;
     bool only_failures;
-    bool (*visit)(struct row_walk *walk, const struct entry *entry); /* false to stop */
+    bool (*visit)(struct row_walk *walk, const struct row_entry *entry); /* false to stop */
     void *context;
 };
 

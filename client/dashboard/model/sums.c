@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-const struct sum sums[SUM_COUNT] = {
+const struct metric_sum sums[SUM_COUNT] = {
     {"@cpu",
      "cpu busy",
      "time in programs, the kernel and interrupts; 100% is one CPU",
@@ -18,7 +18,7 @@ const struct sum sums[SUM_COUNT] = {
      {"network.all.in.bytes", "network.all.out.bytes"}},
 };
 
-const struct sum *sum_named(const char *name)
+const struct metric_sum *sum_named(const char *name)
 {
     for (size_t i = 0; i < SUM_COUNT; i++)
         if (!strcmp(sums[i].name, name))
@@ -26,7 +26,7 @@ const struct sum *sum_named(const char *name)
     return NULL;
 }
 
-const struct sum *sum_with_part(const char *metric)
+const struct metric_sum *sum_with_part(const char *metric)
 {
     for (size_t i = 0; i < SUM_COUNT; i++)
         for (const char *const *part = sums[i].parts; *part; part++)

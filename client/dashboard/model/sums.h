@@ -8,14 +8,14 @@ enum {
     SUM_PARTS_MAX = 4
 };
 
-struct sum {
+struct metric_sum {
     const char *name; /* asks for it, in the place of a metric's name */
     const char *title, *summary;
     const char *parts[SUM_PARTS_MAX + 1]; /* up to a NULL */
 };
 
-extern const struct sum sums[SUM_COUNT];
+extern const struct metric_sum sums[SUM_COUNT];
 
 /* Both give NULL if there is none. */
-const struct sum *sum_named(const char *name);
-const struct sum *sum_with_part(const char *metric);
+const struct metric_sum *sum_named(const char *name);
+const struct metric_sum *sum_with_part(const char *metric);

@@ -4,9 +4,8 @@
 #include "client/dashboard/draw/labels.h"
 #include "client/dashboard/pane/pane.h"
 #include "client/feed/value.h"
+#include "metrics/event/attribute.h"
 #include "metrics/event/json.h"
-
-#include <inttypes.h>
 
 enum {
     KEY_WIDTH = 9,
@@ -30,7 +29,7 @@ static void draw_title(const struct canvas *canvas, struct viewport *viewport,
                        const struct event *event)
 {
     const struct selection *selection = &canvas->view->selection;
-    const struct thread *thread =
+    const struct thread_info *thread =
         store_thread(canvas->store, store_origin(canvas->store, selection->ref)->thread);
     struct area area = viewport_line(viewport);
 
@@ -45,7 +44,7 @@ static void draw_title(const struct canvas *canvas, struct viewport *viewport,
         area_format(&area, STYLE_PLAIN, " / pid %d", event->head.pid);
     if (event->head.tid && event->head.tid != event->head.pid)
         area_format(&area, STYLE_PLAIN, " thread %d", event->head.tid);
-    if (event->head.source != SOURCE_NONE)
+    if (*event_source_name(event->head.source))
         area_format(&area, STYLE_PLAIN, " / %s", event_source_name(event->head.source));
 }
 
@@ -68,10 +67,12 @@ static void draw_start(const struct canvas *canvas, struct viewport *viewport,
 static void draw_length(const struct canvas *canvas, struct viewport *viewport,
                         const struct event *event, int64_t length)
 {
-    const struct stats *stats = canvas->view->stats;
-    const struct name_stats *peers =
-        stats && canvas->view->stats_pane == PANE_DETAIL ? stats_of_name(stats, event->name) : NULL;
-    int64_t median = peers && peers->spans > 2 ? stats_percentile(peers, 0.5) : 0;
+    const struct pane_stats *stats = canvas->view->stats;
+    const struct name_entry *peers = stats && canvas->view->stats_pane == PANE_DETAIL
+                                         ? profile_find_name(&stats->profile, event->name)
+                                         : NULL;
+    int64_t median =
+        peers && peers->lengths.count > 2 ? (int64_t)histogram_percentile(&peers->lengths, 50) : 0;
     struct area area = keyed_line(viewport, TEXT("length"));
 
     area_format(&area, STYLE_PLAIN, "%s", format_duration(length).text);
@@ -83,7 +84,7 @@ static void draw_length(const struct canvas *canvas, struct viewport *viewport,
                     event->head.status);
     if (median > 0)
         area_format(&area, STYLE_PLAIN, ", %.*fx the median of %s", length < 10.0 * median,
-                    (double)length / median, format_count(peers->spans).text);
+                    (double)length / median, format_count(peers->lengths.count).text);
 }
 
 static void draw_ancestors(const struct canvas *canvas, struct viewport *viewport)
@@ -119,12 +120,23 @@ static void draw_wrapped(struct viewport *viewport, struct text key, struct text
     } while (value.length);
 }
 
+static void draw_field(struct viewport *viewport, const struct field *field)
+{
+    struct buffer json = {0};
+
+    json_add_value(&json, field);
+    draw_wrapped(viewport, field->key,
+                 field->type == FIELD_STRING ? field->string : buffer_text(&json));
+    buffer_free(&json);
+}
+
 /* A small pane has them side by side; a large one has room for each in full, and for the ids. */
 static void draw_all_fields(const struct canvas *canvas, struct viewport *viewport,
                             const struct event *event)
 {
+    static const enum attribute_id ids[] = {ATTRIBUTE_ID, ATTRIBUTE_TRACE, ATTRIBUTE_UID};
     struct text rest = event->fields;
-    struct buffer value = {0};
+    struct buffer scratch = {0};
     struct field field;
 
     if (canvas->view->pane_size != PANE_LARGE) {
@@ -134,23 +146,12 @@ static void draw_all_fields(const struct canvas *canvas, struct viewport *viewpo
         }
         return;
     }
-    while (fields_next(&rest, &field)) {
-        value.length = 0;
-        if (field.type != FIELD_STRING)
-            json_add_value(&value, &field);
-        draw_wrapped(viewport, field.key,
-                     field.type == FIELD_STRING ? field.string : buffer_text(&value));
-    }
-    if (event->head.type == EVENT_SPAN && event->head.id)
-        draw_wrapped(viewport, TEXT("id"),
-                     text_of(format_short("%016" PRIx64, event->head.id).text));
-    value.length = 0;
-    buffer_add_hex(&value, event->head.trace, TRACE_ID_SIZE);
-    if (event_has_trace(&event->head))
-        draw_wrapped(viewport, TEXT("trace"), buffer_text(&value));
-    if (event->head.uid != UID_UNKNOWN)
-        draw_wrapped(viewport, TEXT("uid"), text_of(format_short("%u", event->head.uid).text));
-    buffer_free(&value);
+    while (fields_next(&rest, &field))
+        draw_field(viewport, &field);
+    for (size_t i = 0; i < COUNT_OF(ids); i++)
+        if (attribute_read((struct attribute){.id = ids[i]}, event, TEXT(""), &field, &scratch))
+            draw_field(viewport, &field);
+    buffer_free(&scratch);
 }
 
 struct loss_sum {
@@ -158,7 +159,7 @@ struct loss_sum {
     struct health lost;
 };
 
-static bool add_loss(struct row_walk *walk, const struct entry *entry)
+static bool add_loss(struct row_walk *walk, const struct row_entry *entry)
 {
     struct loss_sum *sum = walk->context;
 
@@ -187,17 +188,18 @@ static void draw_loss_within(const struct canvas *canvas, struct viewport *viewp
 static void draw_order(const struct canvas *canvas, struct area area, record_ref ref, int64_t time,
                        record_ref cause, const char *what)
 {
-    const struct origin *ours = store_origin(canvas->store, ref);
-    const struct origin *theirs = store_origin(canvas->store, cause);
+    const struct store *store = canvas->store;
+    struct clock_tag ours = store_clock(store, ref), theirs = store_clock(store, cause);
     int64_t gap = time - store_record(canvas->store, cause)->time;
-    int64_t bound = clamp_i64(ours->clock.bound, 0, TIME_LATEST / 2) +
-                    clamp_i64(theirs->clock.bound, 0, TIME_LATEST / 2);
+    int64_t bound =
+        clamp_i64(ours.bound, 0, TIME_LATEST / 2) + clamp_i64(theirs.bound, 0, TIME_LATEST / 2);
     struct short_text order = format_short("%s %s %s", format_duration(llabs(gap)).text,
                                            gap < 0 ? "before" : "after", what);
 
-    if (ours->host == theirs->host && ours->clock.epoch == theirs->clock.epoch)
+    if (store_origin(store, ref)->host == store_origin(store, cause)->host &&
+        ours.epoch == theirs.epoch)
         area_format(&area, STYLE_PLAIN, "certain: %s, on one clock", order.text);
-    else if (!clock_tag_is_bounded(&ours->clock) || !clock_tag_is_bounded(&theirs->clock))
+    else if (!clock_tag_is_bounded(&ours) || !clock_tag_is_bounded(&theirs))
         area_format(&area, STYLE_WARNING, "unknown: %s, no bound", order.text);
     else if (llabs(gap) > bound)
         area_format(&area, gap < 0 ? STYLE_FAILURE : STYLE_PLAIN, "certain: %s (±%s)", order.text,
@@ -296,7 +298,7 @@ static void draw_place(const struct canvas *canvas, struct viewport *viewport)
     if (host && host_is_troubled(host->state))
         draw_wrapped(viewport, TEXT("problem"), text_of(host->problem.message));
     if (line->chart) {
-        const struct sum *sum = sum_named(line->chart->series.request);
+        const struct metric_sum *sum = sum_named(line->chart->series.request);
         area = keyed_line(viewport, TEXT("chart"));
         area_format(&area, STYLE_PLAIN, "%s  %s", chart_title(line->chart).text,
                     sum ? sum->summary : line->chart->series.units_text);
@@ -309,10 +311,10 @@ static void draw_counter(const struct canvas *canvas, struct viewport *viewport,
                          const struct chart *chart, struct time_range range)
 {
     const struct series *series = &chart->series;
-    struct level level =
+    struct curve_summary level =
         range_is_empty(range)
             ? chart_at_cursor(canvas->view, chart)
-            : curve_level(&chart->curve, model_corrected(canvas->model, series->host, range));
+            : curve_summarise(&chart->curve, model_corrected(canvas->model, series->host, range));
 
     if (!level.count)
         return;
@@ -329,7 +331,7 @@ static void draw_counter(const struct canvas *canvas, struct viewport *viewport,
         area_format(&area, STYLE_PLAIN, "%s", format_value(series, level.most).text);
     else
         area_format(&area, STYLE_PLAIN, "mean %-8s max %s",
-                    format_value(series, level_mean(&level)).text,
+                    format_value(series, curve_mean(&level)).text,
                     format_value(series, level.most).text);
     if (level.count == 1 && !range_is_empty(range))
         area_format(&area, STYLE_FAINT, " (one sample)");

@@ -8,29 +8,30 @@ enum {
 };
 
 struct event_list {
-    struct spot spots[2 * LISTED_MAX + 1];
+    struct event_place places[2 * LISTED_MAX + 1];
     size_t first, end;
 };
 
 /* With marks, only what starts between them is listed. */
-static size_t within_marks(const struct view_state *view, const struct spot *spots, size_t count)
+static size_t within_marks(const struct view_state *view, const struct event_place *places,
+                           size_t count)
 {
     size_t kept = 0;
 
     while (kept < count && (view->mark_b == NO_MARK ||
-                            range_holds(view_marked_range(view), spots[kept].entry.start)))
+                            range_holds(view_marked_range(view), places[kept].entry.start)))
         kept++;
     return kept;
 }
 
-static struct query query_from(const struct view_state *view, bool backwards)
+static struct event_query query_from(const struct view_state *view, bool backwards)
 {
-    struct query query = navigate_query(view, backwards);
+    struct event_query query = navigate_query(view, backwards);
     struct time_range marked = view_marked_range(view);
 
     if (view->mark_b != NO_MARK && !range_holds(marked, query.time))
-        query =
-            (struct query){clamp_i64(query.time, marked.start, marked.end), .backwards = backwards};
+        query = (struct event_query){clamp_i64(query.time, marked.start, marked.end),
+                                     .backwards = backwards};
     if (backwards && !query.past)
         query.time--;
     return query;
@@ -39,26 +40,27 @@ static struct query query_from(const struct view_state *view, bool backwards)
 static void list(const struct view_state *view, struct event_list *listing)
 {
     size_t height = min_size(view->geometry.pane_height, LISTED_MAX), count = 0;
-    struct query before = query_from(view, true), after = query_from(view, false);
-    struct spot earlier[LISTED_MAX], *later = &listing->spots[LISTED_MAX];
+    struct event_query before = query_from(view, true), after = query_from(view, false);
+    struct event_place earlier[LISTED_MAX], *later = &listing->places[LISTED_MAX];
     size_t earlier_count =
         within_marks(view, earlier, query_run(view->model->layout, &before, earlier, height));
 
-    if (after.past && view->selection.spot.lane)
-        later[count++] = view->selection.spot;
+    if (after.past && view->selection.place.lane)
+        later[count++] = view->selection.place;
     count += query_run(view->model->layout, &after, later + count, height);
     count = within_marks(view, later, count);
     earlier_count = min_size(earlier_count, height - min_size(count, (height + 1) / 2));
     for (size_t i = 0; i < earlier_count; i++)
-        listing->spots[LISTED_MAX - 1 - i] = earlier[i];
+        listing->places[LISTED_MAX - 1 - i] = earlier[i];
     listing->first = LISTED_MAX - earlier_count;
     listing->end = LISTED_MAX + min_size(count, height - earlier_count);
 }
 
-static void draw_event(const struct canvas *canvas, struct area area, const struct spot *spot)
+static void draw_event(const struct canvas *canvas, struct area area,
+                       const struct event_place *place)
 {
-    record_ref ref = store_latest(canvas->store, spot->entry.ref);
-    const struct record *record = store_record(canvas->store, ref);
+    record_ref ref = store_latest(canvas->store, place->entry.ref);
+    const struct store_record *record = store_record(canvas->store, ref);
     struct time_range range = model_span_range(canvas->model, ref);
     bool is_selected = ref == canvas->view->selection.ref;
     unsigned style = record_style(canvas->store, ref) | (is_selected ? STYLE_REVERSE : 0);
@@ -67,7 +69,7 @@ static void draw_event(const struct canvas *canvas, struct area area, const stru
     area_format(&area, STYLE_PLAIN, "%s ", format_time(range.start, MICROSECOND).text);
     if (canvas->model->host_count > 1) {
         struct area host = area_take(&area, 10);
-        area_format(&host, STYLE_PLAIN, "%s ", store_host_name(canvas->store, spot->lane->host));
+        area_format(&host, STYLE_PLAIN, "%s ", store_host_name(canvas->store, place->lane->host));
     }
     area_format(&area, STYLE_PLAIN, "%7s%s ",
                 record->type == EVENT_SPAN ? format_duration(range.end - range.start).text : "",
@@ -76,7 +78,7 @@ static void draw_event(const struct canvas *canvas, struct area area, const stru
         area_format(&area, style, "lost %s: %s", format_loss_count(record).text,
                     loss_cause_name(record->state));
     else
-        area_format(&area, style, "%s%.*s", record_has_failed(record) ? "!" : "",
+        area_format(&area, style, "%s%.*s", record->has_failed ? "!" : "",
                     TEXT_ARGS(store_name(canvas->store, ref)));
     area_take(&area, 2);
     draw_fields(&area, store_fields(canvas->store, ref));
@@ -90,7 +92,7 @@ static int draw(const struct canvas *canvas, struct viewport *viewport)
         return 0; /* It never has more than fits. */
     list(canvas->view, &listing);
     for (size_t i = listing.first; i < listing.end; i++)
-        draw_event(canvas, viewport_line(viewport), &listing.spots[i]);
+        draw_event(canvas, viewport_line(viewport), &listing.places[i]);
     if (viewport->count == 0) {
         struct area area = viewport_line(viewport);
         area_format(&area, STYLE_FAINT, " No events here.");
@@ -100,15 +102,15 @@ static int draw(const struct canvas *canvas, struct viewport *viewport)
 
 static void move(struct view_state *view, int lines)
 {
-    struct query query = query_from(view, lines < 0);
-    struct spot spots[LISTED_MAX];
+    struct event_query query = query_from(view, lines < 0);
+    struct event_place places[LISTED_MAX];
     size_t count = within_marks(
-        view, spots,
-        query_run(view->model->layout, &query, spots, min_size(abs(lines), LISTED_MAX)));
+        view, places,
+        query_run(view->model->layout, &query, places, min_size(abs(lines), LISTED_MAX)));
 
     view->pane_has_focus = false;
     if (count)
-        navigate_to_spot(view, &spots[count - 1]);
+        navigate_to_place(view, &places[count - 1]);
 }
 
 static void choose(struct view_state *view)
@@ -118,7 +120,7 @@ static void choose(struct view_state *view)
     list(view, &listing);
     view->pane_has_focus = false;
     if (listing.first + view->pane_row < listing.end)
-        navigate_to_spot(view, &listing.spots[listing.first + view->pane_row]);
+        navigate_to_place(view, &listing.places[listing.first + view->pane_row]);
 }
 
 const struct pane events_pane = {"Events", .draw = draw, .move = move, .choose = choose};

@@ -11,18 +11,21 @@ enum {
     SPARK_BINS = 10,
 };
 
-static const struct stats *current_stats(const struct view_state *view)
+/* NULL until the names have been counted. */
+static const struct ranking *current_names(const struct view_state *view)
 {
-    return view->stats_pane == view->pane ? view->stats : NULL;
+    return view->stats && view->stats_pane == view->pane ? &view->stats->profile.rankings[BY_NAME]
+                                                         : NULL;
 }
 
-static const struct name_stats *marked(const struct view_state *view)
+static const struct name_entry *name_at(const struct ranking *names, size_t row)
 {
-    const struct stats *stats = current_stats(view);
+    return names && row < names->entries.count ? (const void *)names->entries.items[row] : NULL;
+}
 
-    return stats && (size_t)view->pane_row < stats->ranking.count
-               ? stats->ranking.items[view->pane_row]
-               : NULL;
+static const struct name_entry *marked(const struct view_state *view)
+{
+    return name_at(current_names(view), view->pane_row);
 }
 
 static struct text marked_name(const struct view_state *view)
@@ -30,34 +33,34 @@ static struct text marked_name(const struct view_state *view)
     return marked(view) ? marked(view)->name : TEXT("");
 }
 
-static unsigned style_of(const struct name_stats *name)
+static unsigned style_of(const struct name_entry *name)
 {
     return name_style(name->name);
 }
 
-static struct short_text format_total(double ns)
+static struct short_text format_percentile(const struct name_entry *name, unsigned percent)
 {
-    return format_duration((int64_t)fmin(ns, TIME_LATEST));
+    return format_duration(histogram_percentile(&name->lengths, percent));
 }
 
-static bool draw_if_empty(const struct stats *stats, struct viewport *viewport)
+static bool draw_if_empty(const struct ranking *names, struct viewport *viewport)
 {
-    if (stats && stats->ranking.count)
+    if (names && names->entries.count)
         return false;
 
     struct area area = viewport_line(viewport);
-    area_format(&area, STYLE_FAINT, stats ? " No events here." : " Counting…");
+    area_format(&area, STYLE_FAINT, names ? " No events here." : " Counting…");
     return true;
 }
 
-static void draw_bins(struct area area, const struct name_stats *name, int line, int height)
+static void draw_bins(struct area area, const struct name_entry *name, int line, int height)
 {
     uint64_t bins[HISTOGRAM_WIDTH], most = 1;
     int count = min_i64(area_room(&area), HISTOGRAM_WIDTH);
 
     if (count <= 0)
         return;
-    stats_histogram(name, bins, count);
+    histogram_bin(&name->lengths, bins, count);
     for (int i = 0; i < count; i++)
         most = bins[i] > most ? bins[i] : most;
     for (int i = 0; i < count; i++) {
@@ -66,7 +69,7 @@ static void draw_bins(struct area area, const struct name_stats *name, int line,
     }
 }
 
-static void draw_histogram(struct viewport viewport, const struct name_stats *name)
+static void draw_histogram(struct viewport viewport, const struct name_entry *name)
 {
     int height = viewport.height - 2;
 
@@ -77,36 +80,35 @@ static void draw_histogram(struct viewport viewport, const struct name_stats *na
     for (int line = 0; line < height; line++)
         draw_bins(viewport_line(&viewport), name, line, height);
     area = viewport_line(&viewport);
-    area_format(&area, STYLE_PLAIN, "%s", format_duration(name->shortest).text);
-    area_format_right(&area, STYLE_PLAIN, "%s", format_duration(name->longest).text);
+    area_format(&area, STYLE_PLAIN, "%s", format_duration(name->lengths.shortest).text);
+    area_format_right(&area, STYLE_PLAIN, "%s", format_duration(name->lengths.longest).text);
 }
 
-static void draw_figures(struct area area, const struct name_stats *name, int name_width)
+static void draw_figures(struct area area, const struct name_entry *name, int name_width)
 {
     struct area title = area_take(&area, name_width);
 
     area_elide(&title, style_of(name), name->name);
-    area_format(&area, STYLE_PLAIN, "%6s", format_count(name->count).text);
-    if (name->spans == 0)
+    area_format(&area, STYLE_PLAIN, "%6s", format_count(name->entry.count).text);
+    if (name->lengths.count == 0)
         return;
-    area_format(&area, STYLE_PLAIN, " %7s %7s %7s %7s %7s %7s ", format_total(name->total).text,
-                format_total(name->self).text, format_duration(stats_percentile(name, 0.5)).text,
-                format_duration(stats_percentile(name, 0.9)).text,
-                format_duration(stats_percentile(name, 0.99)).text,
-                format_duration(name->longest).text);
+    area_format(&area, STYLE_PLAIN, " %7s %7s %7s %7s %7s %7s ",
+                format_duration(name->entry.total).text, format_duration(name->entry.self).text,
+                format_percentile(name, 50).text, format_percentile(name, 90).text,
+                format_percentile(name, 99).text, format_duration(name->lengths.longest).text);
     draw_bins(area_take(&area, SPARK_BINS), name, 0, 1);
 }
 
 static int draw_stats(const struct canvas *canvas, struct viewport *viewport)
 {
     const struct view_state *view = canvas->view;
-    const struct stats *stats = current_stats(view);
+    const struct ranking *names = current_names(view);
     bool has_span =
         view->selection.ref && store_record(canvas->store, view->selection.ref)->type == EVENT_SPAN;
 
     if (viewport->width >= HISTOGRAM_NEEDS) {
         struct viewport right = viewport_split(viewport, HISTOGRAM_WIDTH);
-        if (marked(view) && marked(view)->spans)
+        if (marked(view) && marked(view)->lengths.count)
             draw_histogram(right, marked(view));
     }
 
@@ -118,38 +120,38 @@ static int draw_stats(const struct canvas *canvas, struct viewport *viewport)
                                         : "On screen");
     area_format(&area, STYLE_FAINT, "%6s %7s %7s %7s %7s %7s %7s histogram", "count", "total",
                 "self", "p50", "p90", "p99", "max");
-    if (draw_if_empty(stats, viewport))
+    if (draw_if_empty(names, viewport))
         return 0;
-    for (size_t i = 0; i < stats->ranking.count; i++) {
+    for (size_t i = 0; i < names->entries.count; i++) {
         area = pane_list_line(viewport, view);
         if (area_room(&area) > 0)
-            draw_figures(area, stats->ranking.items[i], name_width);
+            draw_figures(area, name_at(names, i), name_width);
     }
     return viewport->count;
 }
 
 static void go_to_longest(struct view_state *view)
 {
-    const struct name_stats *name = marked(view);
+    const struct name_entry *name = marked(view);
 
-    if (name && store_holds(view->model->store, name->example))
-        navigate_to_record(view, name->example);
+    if (name && store_holds(view->model->store, name->entry.example))
+        navigate_to_record(view, name->entry.example);
 }
 
 static int draw_legend(const struct canvas *canvas, struct viewport *viewport)
 {
     const struct view_state *view = canvas->view;
-    const struct stats *stats = current_stats(view);
+    const struct ranking *names = current_names(view);
     int name_width = clamp_i64(viewport->width - 40, 12, 50);
     struct area area = viewport_heading(viewport), scope = area_take(&area, name_width + 5);
 
     area_format(&scope, STYLE_BOLD, " On screen");
     area_format(&area, STYLE_FAINT, "%7s %7s %8s", "count", "failed", "total");
     area_format_right(&area, STYLE_FAINT, "J K choose, x hides or shows");
-    if (draw_if_empty(stats, viewport))
+    if (draw_if_empty(names, viewport))
         return 0;
-    for (size_t i = 0; i < stats->ranking.count; i++) {
-        const struct name_stats *name = stats->ranking.items[i];
+    for (size_t i = 0; i < names->entries.count; i++) {
+        const struct name_entry *name = name_at(names, i);
         area = pane_list_line(viewport, view);
         if (area_room(&area) == 0)
             continue;
@@ -157,10 +159,11 @@ static int draw_legend(const struct canvas *canvas, struct viewport *viewport)
         struct area title = area_take(&area, name_width + 4);
         area_format(&title, is_hidden ? STYLE_FAINT : style_of(name), "%s %s",
                     is_hidden ? "[ ]" : "[█]", name->name.data);
-        area_format(&area, STYLE_PLAIN, "%7s ", format_count(name->count).text);
-        area_format(&area, name->failures ? STYLE_FAILURE : STYLE_FAINT, "%7s ",
-                    format_count(name->failures).text);
-        area_format(&area, STYLE_PLAIN, "%8s%s", name->spans ? format_total(name->total).text : "",
+        area_format(&area, STYLE_PLAIN, "%7s ", format_count(name->entry.count).text);
+        area_format(&area, name->entry.failures ? STYLE_FAILURE : STYLE_FAINT, "%7s ",
+                    format_count(name->entry.failures).text);
+        area_format(&area, STYLE_PLAIN, "%8s%s",
+                    name->lengths.count ? format_duration(name->entry.total).text : "",
                     is_hidden ? "  hidden" : "");
     }
     return viewport->count;

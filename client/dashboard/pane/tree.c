@@ -43,7 +43,7 @@ static void draw_span(const struct canvas *canvas, struct area area, size_t line
 
     area_take(&name, min_i64(min_size(line, selection->ancestor_count + 1), area_room(&name) / 2));
     area_format(&name, style | (ref == selection->ref ? STYLE_REVERSE : 0), "%s%.*s",
-                record_has_failed(store_record(canvas->store, ref)) ? "!" : "",
+                store_record(canvas->store, ref)->has_failed ? "!" : "",
                 TEXT_ARGS(store_name(canvas->store, ref)));
     area_format(&host, STYLE_PLAIN, " %s",
                 store_host_name(canvas->store, store_origin(canvas->store, ref)->host));

@@ -8,7 +8,7 @@ struct last_loss {
     int64_t start;
 };
 
-static bool keep_last(struct row_walk *walk, const struct entry *entry)
+static bool keep_last(struct row_walk *walk, const struct row_entry *entry)
 {
     struct last_loss *last = walk->context;
 
@@ -31,7 +31,7 @@ static bool draw_last_loss(const struct canvas *canvas, struct area *area)
     if (!last.ref)
         return false;
 
-    const struct record *loss = store_record(canvas->store, last.ref);
+    const struct store_record *loss = store_record(canvas->store, last.ref);
     area_format(area, STYLE_FAILURE, "╳ %s lost %s at %s: %s",
                 store_host_name(canvas->store, store_origin(canvas->store, last.ref)->host),
                 format_loss_count(loss).text, format_time(last.start, canvas->axis->step).text,

@@ -16,13 +16,13 @@ static struct time_range stats_range(const struct view_state *view)
     return NO_RANGE;
 }
 
-static bool has_range(const struct stats *stats, struct time_range range)
+static bool has_range(const struct pane_stats *stats, struct time_range range)
 {
     return stats->range.start == range.start && stats->range.end == range.end;
 }
 
 /* Statistics of another range are still shown while the range moves by itself. */
-static bool is_usable(const struct view_state *view, const struct stats *stats,
+static bool is_usable(const struct view_state *view, const struct pane_stats *stats,
                       struct time_range range)
 {
     bool is_moving = view->motion != MOTION_PAUSED ||
@@ -34,6 +34,24 @@ static bool is_usable(const struct view_state *view, const struct stats *stats,
     return has_range(stats, range) || is_moving;
 }
 
+static void begin_stats(struct view_state *view, struct time_range range)
+{
+    const struct model *model = view->model;
+    struct pane_stats *stats = view->next_stats = must_calloc(1, sizeof *stats);
+
+    *stats = (struct pane_stats){
+        .range = range, .is_raw = model_is_raw(model), .end = model->store->end};
+    profile_begin(
+        &stats->profile, model->store,
+        (struct profile_options){
+            .rankings = 1 << BY_NAME,
+            .scope = model_scope(model, range),
+            .filter = {view->filter, view->pane == PANE_LEGEND ? NULL : &view->hidden_names},
+            .skips_times = view->pane == PANE_DETAIL,
+        });
+    view->stats_pane = view->pane;
+}
+
 static bool advance_stats(struct view_state *view)
 {
     const struct model *model = view->model;
@@ -43,19 +61,18 @@ static bool advance_stats(struct view_state *view)
         return false;
     if (!is_usable(view, view->next_stats ? view->next_stats : view->stats, range))
         view_drop_stats(view);
+    if (view->next_stats && tree_is_stale(&view->next_stats->profile.tree))
+        pane_stats_free(&view->next_stats);
     if (!view->next_stats) {
         bool is_current =
-            view->stats && has_range(view->stats, range) && view->stats->next == model->store->end;
+            view->stats && has_range(view->stats, range) && view->stats->end == model->store->end;
         if (is_current || (view->stats && view->clock < view->stats_due))
             return false;
-        struct sieve sieve = {view->filter, view->pane == PANE_LEGEND ? NULL : &view->hidden_names};
-        view->next_stats =
-            stats_new(model->layout->timebase, sieve, range, model_extent(model).end);
-        view->stats_pane = view->pane;
-        view->next_stats->skips_self = view->pane != PANE_STATS;
+        begin_stats(view, range);
     }
-    if (!stats_advance(view->next_stats)) {
-        stats_free(view->stats);
+    if (!profile_advance(&view->next_stats->profile)) {
+        tree_clear(&view->next_stats->profile.tree);
+        pane_stats_free(&view->stats);
         view->stats = view->next_stats;
         view->next_stats = NULL;
         view->stats_due = view->clock + SECOND / 2 + (int64_t)model->store->count * MICROSECOND;
@@ -65,36 +82,37 @@ static bool advance_stats(struct view_state *view)
 
 static void end_search(struct view_state *view)
 {
-    const struct census *matches = &view->matches;
+    const struct match_count *matches = &view->matches;
     record_ref ref = matches->nearest.ref ? matches->nearest.ref : matches->outermost.ref;
-    struct spot spot;
+    struct event_place place;
 
     view->is_searching = false;
     if (!store_holds(view->model->store, ref) ||
-        !query_locate(view->model->layout, store_latest(view->model->store, ref), &spot)) {
+        !query_locate(view->model->layout, store_latest(view->model->store, ref), &place)) {
         view_error(view, "Nothing matches %s", view->search);
         return;
     }
     view->message.message[0] = '\0';
     if (!matches->nearest.ref)
         view_inform(view, "Went round to the %s.", matches->query.backwards ? "end" : "start");
-    navigate_to_spot(view, &spot);
+    navigate_to_place(view, &place);
     view_count_matches(view);
 }
 
 bool view_advance(struct view_state *view)
 {
     const struct model *model = view->model;
-    struct sieve sieve = {view->filter, &view->hidden_names};
+    struct record_filter filter = {view->filter, &view->hidden_names};
 
     if (view->store_serial != model->store_serial)
         return false;
     navigate_keep_selection(view);
-    if (*view->search && (view->is_counting || view->matches.next != model->store->end)) {
-        view->is_counting = census_advance(&view->matches, model->layout, &sieve, &view->pattern);
+    if (*view->search && (view->is_counting || view->matches.scan.next != model->store->end)) {
+        view->is_counting =
+            match_count_advance(&view->matches, model->layout, &filter, &view->pattern);
         if (view->is_searching && !view->is_counting)
             end_search(view);
         return true;
     }
-    return advance_stats(view);
+    return path_marks_advance(&view->critical, model) || advance_stats(view);
 }

@@ -1,6 +1,6 @@
 #include "client/dashboard/state/navigate.h"
 
-#include "client/trace/family.h"
+#include "client/trace/search.h"
 #include "client/analysis/messages.h"
 
 /* No axis is longer, so that its end can always be computed. */
@@ -150,7 +150,8 @@ static void find_relatives(struct view_state *view, record_ref from)
     record_ref ref = selection->ref;
 
     selection->ancestor_count = 0;
-    while (selection->ancestor_count < ANCESTORS_MAX && (ref = store_parent(store, ref)) &&
+    while (selection->ancestor_count < ANCESTORS_MAX &&
+           (ref = store_find(store, store_parent_id(store, ref), ref, ALL_TIME)) &&
            ref != selection->ref)
         selection->ancestors[selection->ancestor_count++] = ref;
     selection->child_count =
@@ -216,7 +217,7 @@ void navigate_select_at_cursor(struct view_state *view)
 {
     const struct outline_line *line = outline_current(&view->outline);
     struct axis cell = {view_cursor_range(view).start, view->axis.step, 1};
-    struct column column = {0};
+    struct column_summary column = {0};
 
     /* Of a line of states, the first that is there: on a CPU counts for more than blocked. */
     for (int number = line->row;
@@ -228,28 +229,28 @@ void navigate_select_at_cursor(struct view_state *view)
     navigate_select(view, column.count ? column.longest : NO_RECORD);
 }
 
-void navigate_to_spot(struct view_state *view, const struct spot *spot)
+void navigate_to_place(struct view_state *view, const struct event_place *place)
 {
-    struct time_range range = model_span_range(view->model, spot->entry.ref);
+    struct time_range range = model_span_range(view->model, place->entry.ref);
 
     navigate_to_time(view, range.start);
-    outline_go_to_lane(&view->outline, spot->lane, spot->row);
-    navigate_select(view, spot->entry.ref);
+    outline_go_to_lane(&view->outline, place->lane, place->row);
+    navigate_select(view, place->entry.ref);
 }
 
 bool navigate_to_record(struct view_state *view, record_ref ref)
 {
     int64_t cursor = view->cursor;
     struct axis axis = view->axis;
-    struct spot spot;
+    struct event_place place;
 
     ref = store_latest(view->model->store, ref);
-    if (!query_locate(view->model->layout, ref, &spot)) {
+    if (!query_locate(view->model->layout, ref, &place)) {
         view_error(view, "%.*s is hidden or filtered out",
                    TEXT_ARGS(store_name(view->model->store, ref)));
         return false;
     }
-    navigate_to_spot(view, &spot);
+    navigate_to_place(view, &place);
     /* A parent is usually under the cursor already, and its start may be far away. */
     if (range_holds(model_span_range(view->model, ref), cursor)) {
         view->cursor = cursor;
@@ -258,10 +259,10 @@ bool navigate_to_record(struct view_state *view, record_ref ref)
     return true;
 }
 
-struct query navigate_query(const struct view_state *view, bool backwards)
+struct event_query navigate_query(const struct view_state *view, bool backwards)
 {
     record_ref ref = view->selection.ref;
-    struct query query = {.time = view->cursor, .backwards = backwards};
+    struct event_query query = {.time = view->cursor, .backwards = backwards};
 
     if (ref && ranges_meet(model_span_range(view->model, ref), view_cursor_range(view))) {
         query.time = model_span_range(view->model, ref).start;
@@ -273,23 +274,23 @@ struct query navigate_query(const struct view_state *view, bool backwards)
 void navigate_after_layout(struct view_state *view)
 {
     bool was_raw = view->was_raw;
-    struct spot spot;
+    struct event_place place;
 
     view->was_raw = model_is_raw(view->model);
     if (!view->selection.ref)
         return;
-    if (!query_locate(view->model->layout, view->selection.ref, &spot)) {
+    if (!query_locate(view->model->layout, view->selection.ref, &place)) {
         navigate_select(view, NO_RECORD);
         return;
     }
 
-    struct time_range range = model_span_range(view->model, spot.entry.ref);
+    struct time_range range = model_span_range(view->model, place.entry.ref);
     if (view->motion != MOTION_PAUSED)
         return;
     if (was_raw != view->was_raw && !range_holds(range, view->cursor))
         navigate_to_time(view, range.start);
     if (ranges_meet(range, view_cursor_range(view)))
-        outline_go_to_lane(&view->outline, spot.lane, spot.row);
+        outline_go_to_lane(&view->outline, place.lane, place.row);
 }
 
 /* On raw clocks some hosts are ahead, and they are kept on the screen unless they are far off. */

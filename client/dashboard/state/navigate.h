@@ -23,11 +23,11 @@ void navigate_select(struct view_state *view, record_ref ref);
 /* Selects what is under the cursor, or nothing. */
 void navigate_select_at_cursor(struct view_state *view);
 /* Selects an event, and brings the cursor to it. */
-void navigate_to_spot(struct view_state *view, const struct spot *spot);
+void navigate_to_place(struct view_state *view, const struct event_place *place);
 /* The same; it says why and returns false if the event is not shown. */
 bool navigate_to_record(struct view_state *view, record_ref ref);
 /* A query that starts at the selection, or else at the cursor. */
-struct query navigate_query(const struct view_state *view, bool backwards);
+struct event_query navigate_query(const struct view_state *view, bool backwards);
 
 /* For view_update(): these keep up with the model and with time. */
 void navigate_keep_selection(struct view_state *view);

@@ -8,7 +8,7 @@ enum {
 /* A lane in the tree that is being listed. */
 struct lane_node {
     const struct lane *lane;
-    struct digest digest;
+    struct row_summary summary;
     struct lane_node *first_child, *next;
     bool is_wanted; /* it, or a lane below it, has something on the screen or is the cursor's */
 };
@@ -38,16 +38,16 @@ static int compare_nodes(const void *first, const void *second, void *context)
     int result = ORDER(a->lane->kind, b->lane->kind);
 
     if (!result && order == ORDER_BUSY)
-        result = ORDER(b->digest.busy, a->digest.busy);
+        result = ORDER(b->summary.busy, a->summary.busy);
     if (!result && order == ORDER_COUNT)
-        result = ORDER(b->digest.count, a->digest.count);
+        result = ORDER(b->summary.count, a->summary.count);
     if (!result && (order == ORDER_NAME || a->lane->kind == LANE_KERNEL))
         result = strverscmp(a->lane->name, b->lane->name);
     /* A process's threads go by their ids, and before the processes that it started. */
     if (!result)
         result = ORDER(thread_rank(a->lane), thread_rank(b->lane));
     if (!result)
-        result = ORDER(a->digest.extent.start, b->digest.extent.start);
+        result = ORDER(a->summary.extent.start, b->summary.extent.start);
     return result ? result : ORDER(a->lane->number, b->lane->number);
 }
 
@@ -58,7 +58,7 @@ static bool shows_row(const struct outline_builder *builder, const struct lane *
 
 static bool is_active(const struct outline_builder *builder, const struct lane_node *node)
 {
-    if (!ranges_meet(node->digest.extent, builder->range))
+    if (!ranges_meet(node->summary.extent, builder->range))
         return false;
     for (int number = ROW_FIRST; number < lane_depth(node->lane); number++)
         if (shows_row(builder, node->lane, number))
@@ -72,25 +72,25 @@ static size_t host_slot(const struct outline_builder *builder, uint32_t host)
 }
 
 /* A group of lanes ranks by the sum of them. */
-static void count_in_group(struct lane_node *group, const struct digest *digest)
+static void count_in_group(struct lane_node *group, const struct row_summary *summary)
 {
-    group->digest.extent = range_union(group->digest.extent, digest->extent);
-    group->digest.count += digest->count;
-    group->digest.busy = wrapping_add(group->digest.busy, digest->busy);
+    group->summary.extent = range_union(group->summary.extent, summary->extent);
+    group->summary.count += summary->count;
+    group->summary.busy = wrapping_add(group->summary.busy, summary->busy);
 }
 
 static void build_tree(struct outline_builder *builder)
 {
-    const struct layout *layout = builder->model->layout;
+    const struct lane_layout *layout = builder->model->layout;
     uint32_t count = layout_lane_count(layout);
     struct lane_node **sorted = must_calloc(count + 1, sizeof *sorted);
 
     for (uint32_t i = 0; i < count; i++) {
         const struct lane *lane = layout_lane(layout, i);
-        builder->nodes[i] = (struct lane_node){.lane = lane, .digest = lane_digest(lane)};
+        builder->nodes[i] = (struct lane_node){.lane = lane, .summary = lane_summary(lane)};
         sorted[i] = &builder->nodes[i];
         if (lane->parent && lane->parent->host == NO_HOST)
-            count_in_group(&builder->nodes[lane->parent->number], &sorted[i]->digest);
+            count_in_group(&builder->nodes[lane->parent->number], &sorted[i]->summary);
     }
     qsort_r(sorted, count, sizeof *sorted, compare_nodes, &builder->outline->order);
     for (uint32_t i = count; i-- > 0;) {

@@ -80,11 +80,12 @@ static void follow_model(struct view_state *view)
         view->store_serial = model->store_serial;
         view->selection = (struct selection){.id = view->selection.id, .seen = model->store->first};
         view_drop_stats(view);
+        tree_clear(&view->critical.tree);
     }
     navigate_keep_selection(view);
     if (view->layout_serial != model->layout_serial) {
         view->layout_serial = model->layout_serial;
-        if (view->stats && view->stats->timebase.raw != model_is_raw(model))
+        if (view->stats && view->stats->is_raw != model_is_raw(model))
             view_drop_stats(view);
         view_count_matches(view);
         navigate_after_layout(view);
@@ -100,8 +101,8 @@ void view_update(struct view_state *view, int width, int height, int64_t clock)
     follow_model(view);
     navigate_tick(view, elapsed);
     if (!view->selection.ref ||
-        !query_locate(view->model->layout, view->selection.ref, &view->selection.spot))
-        view->selection.spot.lane = NULL;
+        !query_locate(view->model->layout, view->selection.ref, &view->selection.place))
+        view->selection.place.lane = NULL;
     outline_build(
         &view->outline, axis_range(&view->axis),
         (struct string_list){(const char *const *)view->metrics.items, view->metrics.count},

@@ -46,7 +46,7 @@ void view_state_free(struct view_state *view)
     table_clear(&view->hidden_names);
     filter_free(view->filter);
     pattern_clear(&view->pattern);
-    critical_clear(&view->critical);
+    path_marks_clear(&view->critical);
     prompt_free(&view->prompt);
     outline_free(&view->outline);
     free(view);
@@ -80,7 +80,7 @@ void view_error(struct view_state *view, const char *format, ...)
 static void lay_out(struct view_state *view)
 {
     model_lay_out(view->model, *view->group ? view->group : NULL,
-                  (struct sieve){view->filter, &view->hidden_names}, view->is_raw);
+                  (struct record_filter){view->filter, &view->hidden_names}, view->is_raw);
 }
 
 void view_lay_out(struct view_state *view)
@@ -183,11 +183,18 @@ struct time_range view_cursor_range(const struct view_state *view)
     return (struct time_range){start, start + view->axis.step - 1};
 }
 
+void pane_stats_free(struct pane_stats **stats)
+{
+    if (*stats)
+        profile_clear(&(*stats)->profile);
+    free(*stats);
+    *stats = NULL;
+}
+
 void view_drop_stats(struct view_state *view)
 {
-    stats_free(view->stats);
-    stats_free(view->next_stats);
-    view->stats = view->next_stats = NULL;
+    pane_stats_free(&view->stats);
+    pane_stats_free(&view->next_stats);
 }
 
 void view_count_matches(struct view_state *view)
@@ -195,11 +202,12 @@ void view_count_matches(struct view_state *view)
     view->is_counting = view->model && *view->search;
     if (!view->is_counting)
         return;
-    view->matches = (struct census){
-        .next = view->model->store->first, .until.start = TIME_MIN, .query = view->matches.query};
+    view->matches = (struct match_count){.scan = store_scan_all(view->model->store, ALL_TIME),
+                                         .until.start = TIME_MIN,
+                                         .query = view->matches.query};
     if (view->selection.ref &&
         search_matches(&view->pattern, view->model->store, view->selection.ref))
-        view->matches.until = entry_of(&view->model->layout->timebase, view->selection.ref);
+        view->matches.until = row_entry_of(&view->model->layout->timebase, view->selection.ref);
 }
 
 struct time_range view_history_range(const struct view_state *view, int column)

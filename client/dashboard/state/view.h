@@ -5,9 +5,9 @@
 #pragma once
 
 #include "client/dashboard/model/columns.h"
-#include "client/analysis/critical.h"
-#include "client/dashboard/model/model.h"
-#include "client/analysis/stats.h"
+#include "client/dashboard/model/path_marks.h"
+#include "client/dashboard/model/query.h"
+#include "client/analysis/profile.h"
 #include "client/dashboard/state/outline.h"
 #include "client/dashboard/terminal/prompt.h"
 
@@ -69,9 +69,10 @@ struct geometry {
 };
 
 struct selection {
-    record_ref ref;   /* or NO_RECORD */
-    struct spot spot; /* where it is drawn, as of view_update(); without a lane if nowhere */
-    uint64_t id;      /* finds a span again after files are read anew */
+    record_ref ref; /* or NO_RECORD */
+    struct event_place
+        place;   /* where it is drawn, as of view_update(); without a lane if nowhere */
+    uint64_t id; /* finds a span again after files are read anew */
     record_ref ancestors[ANCESTORS_MAX]; /* its parent first */
     size_t ancestor_count;
     record_ref children[CHILDREN_MAX];
@@ -82,6 +83,17 @@ struct selection {
     record_ref first, seen; /* the store's first and end when these were looked up */
     int64_t seen_at;
 };
+
+/* The figures of a pane, for one range on the axis. */
+struct pane_stats {
+    struct profile profile;
+    struct time_range range;
+    bool is_raw;
+    record_ref end; /* of the store, when counting began */
+};
+
+/* Leaves NULL in its place. */
+void pane_stats_free(struct pane_stats **stats);
 
 struct view_state {
     struct model *model;
@@ -98,7 +110,7 @@ struct view_state {
 
     struct outline outline;
     struct selection selection;
-    struct critical critical;
+    struct path_marks critical;
     uint64_t store_serial, layout_serial; /* the model's, when last looked at */
     bool was_raw;                         /* likewise */
     bool is_fitted;                       /* the axis is kept on all that there is */
@@ -112,15 +124,15 @@ struct view_state {
     struct table hidden_names;
 
     struct filter *filter;
-    struct pattern pattern;
-    struct census matches;
+    struct search_pattern pattern;
+    struct match_count matches;
     bool is_counting;
     bool is_searching; /* go to the nearest match when counting ends, unless a key comes first */
 
     bool pane_has_focus; /* the last move was in the pane, so Enter goes there */
     int pane_row, pane_scroll;
     enum pane_id stats_pane;
-    struct stats *stats, *next_stats; /* for that pane; either may be NULL */
+    struct pane_stats *stats, *next_stats; /* for that pane; either may be NULL */
     int64_t stats_due;
 
     enum overlay overlay;

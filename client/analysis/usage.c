@@ -1,4 +1,4 @@
-#include "client/report/usage.h"
+#include "client/analysis/usage.h"
 
 #include <math.h>
 
@@ -16,7 +16,7 @@ static const enum resource resources[COUNT_OF(names)] = {
 const struct string_list usage_metrics = {names, COUNT_OF(names)};
 
 /* The start or the end of the time that one sample covers. */
-struct edge {
+struct sample_edge {
     int64_t time;
     double value;
     enum resource resource;
@@ -24,14 +24,14 @@ struct edge {
 };
 
 /* It lasts until the next one starts, and no rate changes within it. */
-struct period {
+struct usage_period {
     int64_t start;
     struct usage before, rate;
 };
 
 struct usage_host {
-    ARRAY_OF(struct edge) edges;
-    ARRAY_OF(struct period) periods;
+    ARRAY_OF(struct sample_edge) edges;
+    ARRAY_OF(struct usage_period) periods;
     size_t last_used; /* most stretches lie in the same period as the one before */
 };
 
@@ -63,14 +63,14 @@ void usage_log_add(struct usage_log *log, const struct sample *sample)
     if (sample->time <= from)
         return;
     *until = sample->time;
-    *ARRAY_PUSH(host->edges) = (struct edge){from, sample->value, resource, 1};
-    *ARRAY_PUSH(host->edges) = (struct edge){sample->time, sample->value, resource, -1};
+    *ARRAY_PUSH(host->edges) = (struct sample_edge){from, sample->value, resource, 1};
+    *ARRAY_PUSH(host->edges) = (struct sample_edge){sample->time, sample->value, resource, -1};
 }
 
 /* Ends come first, so that a rate starts afresh from 0 and rounding errors do not pile up. */
 static int by_time(const void *left, const void *right)
 {
-    const struct edge *a = left, *b = right;
+    const struct sample_edge *a = left, *b = right;
 
     return a->time != b->time ? ORDER(a->time, b->time) : ORDER(a->step, b->step);
 }
@@ -87,12 +87,12 @@ static void add_part(struct usage *sum, const struct usage *rate, int64_t from, 
 
 static void make_periods(struct usage_host *host)
 {
-    struct period period = {.start = TIME_MIN};
+    struct usage_period period = {.start = TIME_MIN};
     int samples[RESOURCE_COUNT] = {0};
 
     ARRAY_SORT(host->edges, by_time);
     for (size_t i = 0; i < host->edges.count; i++) {
-        const struct edge *edge = &host->edges.items[i];
+        const struct sample_edge *edge = &host->edges.items[i];
         if (edge->time > period.start) {
             *ARRAY_PUSH(host->periods) = period;
             add_part(&period.before, &period.rate, period.start, edge->time);
@@ -122,9 +122,9 @@ void usage_log_free(struct usage_log *log)
     free(log->sampled_until.items);
 }
 
-static const struct period *period_at(struct usage_host *host, int64_t time)
+static const struct usage_period *period_at(struct usage_host *host, int64_t time)
 {
-    const struct period *periods = host->periods.items;
+    const struct usage_period *periods = host->periods.items;
     size_t low = host->last_used, high = low + 1;
 
     if (time < periods[low].start)
@@ -144,8 +144,8 @@ void usage_add_stretch(struct usage *usage, struct usage_log *log, size_t host, 
     if (host >= log->hosts.count)
         return;
 
-    const struct period *first = period_at(&log->hosts.items[host], from);
-    const struct period *last = period_at(&log->hosts.items[host], to);
+    const struct usage_period *first = period_at(&log->hosts.items[host], from);
+    const struct usage_period *last = period_at(&log->hosts.items[host], to);
     if (first < last) {
         add_part(usage, &first->rate, from, first[1].start);
         for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {

@@ -9,7 +9,7 @@ enum {
     THREAD_NAME_SIZE = 40
 };
 
-struct thread {
+struct thread_info {
     uint32_t host;
     int32_t pid, tid;
     uint32_t reuses;             /* of the pid, by later processes; kept in the first */
@@ -23,7 +23,7 @@ struct thread {
     uint32_t newest;        /* the last record that is its */
     bool is_shell;          /* the root is a shell's span, so the thread begins and ends with it */
     bool has_ended, has_several_roots;
-    bool is_guest; /* a shell runs it in the foreground, and it is no script of its own */
+    bool is_inline; /* a shell runs it in the foreground, and it is no script of its own */
 };
 
 struct threads {
@@ -34,18 +34,21 @@ struct threads {
 
 void threads_init(struct threads *threads);
 
-/* Learns from an event that lasts for `extent`, and returns its thread's number. */
+/* Learns from an event that lasts for `extent` and will be `record`. Returns its thread's number.
+ */
 uint32_t threads_note(struct threads *threads, size_t host, const struct event *event,
-                      struct time_range extent);
+                      struct time_range extent, uint32_t record);
 
 /* The number of a process's first thread, or TABLE_NONE. */
 uint32_t threads_leader(const struct threads *threads, uint32_t host, int32_t pid);
 
 /* When it began and ended; NO_RANGE if that cannot be told. */
-static inline struct time_range thread_lifetime(const struct thread *thread)
+static inline struct time_range thread_lifetime(const struct thread_info *thread)
 {
     return thread->is_shell ? thread->root : thread->life;
 }
 
 /* Whether it is the kernel's span for the life of a process. */
 bool is_process_life(const struct event *event);
+/* A path without its directories. */
+struct text path_last_part(struct text path);

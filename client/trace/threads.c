@@ -1,4 +1,4 @@
-#include "client/dashboard/model/threads.h"
+#include "client/trace/threads.h"
 
 struct thread_key {
     uint32_t host;
@@ -8,7 +8,7 @@ struct thread_key {
 
 void threads_init(struct threads *threads)
 {
-    *threads = (struct threads){.table.value_size = sizeof(struct thread), .last = TABLE_NONE};
+    *threads = (struct threads){.table.value_size = sizeof(struct thread_info), .last = TABLE_NONE};
 }
 
 static uint32_t intern(struct threads *threads, struct thread_key key)
@@ -17,7 +17,7 @@ static uint32_t intern(struct threads *threads, struct thread_key key)
     uint32_t id = table_add(&threads->table, KEY_OF(key), &added);
 
     if (added)
-        *(struct thread *)table_value(&threads->table, id) = (struct thread){
+        *(struct thread_info *)table_value(&threads->table, id) = (struct thread_info){
             .host = key.host,
             .pid = key.pid,
             .tid = key.tid,
@@ -29,32 +29,32 @@ static uint32_t intern(struct threads *threads, struct thread_key key)
 }
 
 /* Well after a shell has ended, its pid is another process's. */
-static bool is_successor(const struct thread *thread, int64_t time)
+static bool has_pid_been_reused(const struct thread_info *thread, int64_t time)
 {
     return thread->has_ended && time - SECOND > thread->root.end;
 }
 
 static uint32_t find(struct threads *threads, struct thread_key key, int64_t time)
 {
-    const struct thread *last = table_value(&threads->table, threads->last);
+    const struct thread_info *last = table_value(&threads->table, threads->last);
 
     if (last && last->host == key.host && last->pid == key.pid && last->tid == key.tid &&
-        !is_successor(last, time))
+        !has_pid_been_reused(last, time))
         return threads->last;
 
     uint32_t id = intern(threads, key);
-    struct thread *first = table_value(&threads->table, id);
+    struct thread_info *first = table_value(&threads->table, id);
     key.reuse = first->reuses;
     if (key.reuse)
         id = intern(threads, key);
-    if (is_successor(table_value(&threads->table, id), time)) {
+    if (has_pid_been_reused(table_value(&threads->table, id), time)) {
         key.reuse = ++first->reuses;
         id = intern(threads, key);
     }
     return id;
 }
 
-static void set_name(struct threads *threads, struct thread *thread, struct text name)
+static void set_name(struct threads *threads, struct thread_info *thread, struct text name)
 {
     name = text_cut(name, sizeof thread->name - 1);
     if (name.length == 0 || text_equal(name, text_of(thread->name)))
@@ -74,11 +74,11 @@ static struct text string_field(const struct event *event, struct text key)
 
 bool is_process_life(const struct event *event)
 {
-    return event->head.source == SOURCE_KERNEL && event->head.type == EVENT_SPAN &&
+    return source_traits(event->head.source)->is_system && event->head.type == EVENT_SPAN &&
            text_equal(event->name, TEXT("process:life"));
 }
 
-static void set_life(struct threads *threads, struct thread *thread, const struct event *event,
+static void set_life(struct threads *threads, struct thread_info *thread, const struct event *event,
                      struct time_range extent)
 {
     struct field ppid;
@@ -90,7 +90,7 @@ static void set_life(struct threads *threads, struct thread *thread, const struc
         thread->ppid = ppid.integer;
 }
 
-static struct text last_part(struct text path)
+struct text path_last_part(struct text path)
 {
     const char *slash = path.length ? memrchr(path.data, '/', path.length) : NULL;
     size_t skipped = slash ? (size_t)(slash + 1 - path.data) : 0;
@@ -98,12 +98,12 @@ static struct text last_part(struct text path)
     return skipped < path.length ? (struct text){path.data + skipped, path.length - skipped} : path;
 }
 
-static bool is_new_root(const struct thread *thread, const struct event_head *head,
+static bool is_new_root(const struct thread_info *thread, const struct event_head *head,
                         struct time_range extent)
 {
-    bool is_shell = head->source == SOURCE_SHELL;
+    bool is_shell = source_traits(head->source)->is_script;
 
-    if (head->type != EVENT_SPAN || head->source == SOURCE_KERNEL)
+    if (head->type != EVENT_SPAN || source_traits(head->source)->is_system)
         return false;
     if (is_shell != thread->is_shell)
         return is_shell;
@@ -114,14 +114,15 @@ static bool is_new_root(const struct thread *thread, const struct event_head *he
             head->parent != thread->root_id);
 }
 
-static void name_by_file(struct threads *threads, struct thread *thread, const struct event *event)
+static void name_by_file(struct threads *threads, struct thread_info *thread,
+                         const struct event *event)
 {
     struct text file = string_field(event, TEXT("file"));
 
-    set_name(threads, thread, file.length ? last_part(file) : TEXT("shell"));
+    set_name(threads, thread, file.length ? path_last_part(file) : TEXT("shell"));
 }
 
-static void set_root(struct threads *threads, struct thread *thread, const struct event *event,
+static void set_root(struct threads *threads, struct thread_info *thread, const struct event *event,
                      struct time_range extent)
 {
     if (thread->parent != event->head.parent)
@@ -129,30 +130,30 @@ static void set_root(struct threads *threads, struct thread *thread, const struc
     thread->parent = event->head.parent;
     thread->root_id = event->head.id;
     thread->root = extent;
-    if (event->head.source != SOURCE_SHELL)
+    if (!source_traits(event->head.source)->is_script)
         return;
 
     struct field unused;
     struct text kind = string_field(event, TEXT("kind"));
     bool is_script = text_equal(kind, TEXT("script"));
     bool is_job = fields_find(event->fields, TEXT("background"), &unused);
-    bool is_guest = kind.length && !is_script && !is_job;
-    if (is_guest != thread->is_guest || !thread->is_shell)
+    bool is_inline = kind.length && !is_script && !is_job;
+    if (is_inline != thread->is_inline || !thread->is_shell)
         thread->serial = ++threads->serials;
     thread->is_shell = true;
-    thread->is_guest = is_guest;
+    thread->is_inline = is_inline;
     thread->has_several_roots = false;
     thread->has_ended = extent.end != TIME_OPEN && (is_script || is_job);
 
     if (text_equal(kind, TEXT("span")) && !is_job)
         name_by_file(threads, thread, event);
     else
-        set_name(threads, thread, last_part(event->name));
+        set_name(threads, thread, path_last_part(event->name));
 }
 
 /* A span beside the root: the script's own span is on another host, or there is none. */
-static void extend_root(struct threads *threads, struct thread *thread, const struct event *event,
-                        struct time_range extent)
+static void extend_root(struct threads *threads, struct thread_info *thread,
+                        const struct event *event, struct time_range extent)
 {
     if (!thread->has_several_roots)
         name_by_file(threads, thread, event);
@@ -161,22 +162,24 @@ static void extend_root(struct threads *threads, struct thread *thread, const st
 }
 
 uint32_t threads_note(struct threads *threads, size_t host, const struct event *event,
-                      struct time_range extent)
+                      struct time_range extent, uint32_t record)
 {
     const struct event_head *head = &event->head;
+    const struct source_traits *traits = source_traits(head->source);
     struct thread_key key = {host, head->pid ? head->pid : head->tid,
                              head->tid ? head->tid : head->pid, 0};
 
     threads->last = find(threads, key, extent.start);
-    struct thread *thread = table_value(&threads->table, threads->last);
+    struct thread_info *thread = table_value(&threads->table, threads->last);
+    thread->newest = record;
     if (is_new_root(thread, head, extent))
         set_root(threads, thread, event, extent);
-    else if (head->source == SOURCE_SHELL && head->type == EVENT_SPAN && thread->is_shell &&
+    else if (traits->is_script && head->type == EVENT_SPAN && thread->is_shell &&
              head->parent == thread->parent)
         extend_root(threads, thread, event, extent);
     if (is_process_life(event))
         set_life(threads, thread, event, extent);
-    if (!thread->is_shell && (!thread->name[0] || head->source == SOURCE_KERNEL))
+    if (!thread->is_shell && (!thread->name[0] || traits->is_system))
         set_name(threads, thread, string_field(event, TEXT("process")));
     return threads->last;
 }

@@ -1,16 +1,22 @@
-#include "client/trace/family.h"
+#include "client/trace/search.h"
 
 enum {
     NEAR_CHUNKS = 4
 };
 
+static bool may_have(const struct store_chunk *chunk, uint64_t id)
+{
+    size_t word;
+    uint64_t bits = bloom_bits(id, &word);
+
+    return (chunk->bloom[word] & bits) == bits;
+}
+
 static record_ref find_in_chunk(const struct store *store, size_t index, uint64_t id)
 {
-    if (!bloom_may_have(&store->chunks.items[index]->ids, id))
-        return NO_RECORD;
+    const struct store_chunk *chunk = store->chunks.items[index];
 
-    const struct chunk *chunk = store->chunks.items[index];
-    for (uint32_t i = chunk->count; i-- > 0;)
+    for (uint32_t i = may_have(chunk, id) ? chunk->count : 0; i-- > 0;)
         if (chunk->records[i].id == id && chunk->records[i].type == EVENT_SPAN)
             return store_latest(store, store->first + index * CHUNK_RECORDS + i);
     return NO_RECORD;
@@ -21,9 +27,8 @@ static size_t chunk_index(const struct store *store, record_ref ref)
     return store_is_older(ref, store->first) ? 0 : (ref - store->first) / CHUNK_RECORDS;
 }
 
-/* Beyond NEAR_CHUNKS, it looks only in the chunks that meet `range`. */
-static record_ref find_outwards(const struct store *store, uint64_t id, record_ref near,
-                                struct time_range range)
+record_ref store_find(const struct store *store, uint64_t id, record_ref near,
+                      struct time_range range)
 {
     size_t middle = store_holds(store, near) ? chunk_index(store, near) : 0;
     record_ref found = NO_RECORD;
@@ -38,16 +43,6 @@ static record_ref find_outwards(const struct store *store, uint64_t id, record_r
     return found;
 }
 
-record_ref store_find(const struct store *store, uint64_t id, record_ref near)
-{
-    return find_outwards(store, id, near, (struct time_range){TIME_MIN, TIME_MAX});
-}
-
-record_ref store_find_at(const struct store *store, uint64_t id, record_ref near, int64_t time)
-{
-    return find_outwards(store, id, near, (struct time_range){time, time});
-}
-
 record_ref store_find_since(const struct store *store, uint64_t id, record_ref from)
 {
     record_ref found = NO_RECORD;
@@ -58,11 +53,6 @@ record_ref store_find_since(const struct store *store, uint64_t id, record_ref f
     return found;
 }
 
-record_ref store_parent(const struct store *store, record_ref ref)
-{
-    return store_find(store, store_parent_id(store, ref), ref);
-}
-
 static int by_time(const void *a, const void *b, void *store)
 {
     return ORDER(store_record(store, *(const record_ref *)a)->time,
@@ -71,20 +61,42 @@ static int by_time(const void *a, const void *b, void *store)
 
 size_t store_children(const struct store *store, record_ref ref, record_ref *children, size_t limit)
 {
-    const struct record *span = store_record(store, ref);
+    const struct store_record *span = store_record(store, ref);
     size_t count = 0;
 
     if (span->type != EVENT_SPAN || !span->id)
         return 0;
-    for (size_t index = 0; index < store->chunks.count && count < limit; index++) {
-        const struct chunk *chunk = store->chunks.items[index];
-        if (!bloom_may_have(&chunk->ids, span->id ^ AS_PARENT))
+    for (size_t index = 0; index < store->chunks.count; index++) {
+        const struct store_chunk *chunk = store->chunks.items[index];
+        record_ref first = store->first + index * CHUNK_RECORDS;
+        if (!may_have(chunk, span->id ^ BLOOM_AS_PARENT))
             continue;
         for (uint32_t i = 0; i < chunk->count && count < limit; i++)
-            if (!chunk->records[i].is_superseded &&
-                chunk_parent_id(chunk, &chunk->records[i]) == span->id)
-                children[count++] = store->first + index * CHUNK_RECORDS + i;
+            if (!chunk->records[i].is_superseded && store_parent_id(store, first + i) == span->id)
+                children[count++] = first + i;
     }
     qsort_r(children, count, sizeof *children, by_time, (void *)store);
     return count;
+}
+
+bool store_scan_step(const struct store *store, struct store_scan *scan, record_visitor *visit,
+                     void *context)
+{
+    if (store_is_older(scan->next, store->first))
+        scan->next = store->first;
+    if (!store_is_older(scan->next, scan->end))
+        return false;
+
+    const struct store_chunk *chunk = store_chunk(store, scan->next);
+    record_ref ref = scan->next;
+    scan->next += min_size(scan->end - ref, CHUNK_RECORDS - ref % CHUNK_RECORDS);
+    for (; ref != scan->next && ranges_meet(chunk->extent, scan->range); ref++) {
+        const struct store_record *record = &chunk->records[ref % CHUNK_RECORDS];
+        if (!record->is_superseded)
+            visit(context, ref);
+        /* A successor that came after the scan began will not be reached. */
+        else if (record->is_open && !store_is_older(record->duration, scan->end))
+            visit(context, store_latest(store, ref));
+    }
+    return scan->next != scan->end;
 }

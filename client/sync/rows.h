@@ -1,12 +1,9 @@
-/*
- * What `pmweave sync` shows: the clock of each host of a feed, and each link between two clocks,
- * whether agents probe it, pmweave probes it through pmcd, or events carry messages over it.
- * For the feed's consumer thread.
- */
+/* The rows that `pmweave sync` prints: one for each host's clock, and for each link between two. */
 #pragma once
 
-#include "client/feed/feed.h"
 #include "metrics/clock/fit.h"
+
+#include <math.h>
 
 /* For any integer below. An unknown rate is NaN, and an unknown string is NULL or empty. */
 #define NOT_KNOWN INT64_MIN
@@ -30,23 +27,32 @@ struct link_row {
     int64_t inverted_raw, inverted_corrected;
 };
 
-struct survey_result {
+struct sync_rows {
     const struct host_row *hosts;
     size_t host_count;
     const struct link_row *links;
     size_t link_count;
 };
 
-struct survey;
-
-/* The feed must give the metrics weave.clock, probes, and any events; it outlives the survey. */
-struct survey *survey_new(const struct feed *feed);
-void survey_free(struct survey *survey);
-
-void survey_add(struct survey *survey, const struct feed_item *item);
-
-/* Call it once, after the last item. The result lasts until survey_free(). */
-struct survey_result survey_finish(struct survey *survey);
-
 /* A link of which nothing is known yet. */
-struct link_row link_row_blank(void);
+static inline struct link_row link_row_blank(void)
+{
+    const struct fit_estimate unknown = {NOT_KNOWN, NOT_KNOWN, NOT_KNOWN, NAN, NAN, NAN};
+
+    return (struct link_row){
+        .time = NOT_KNOWN,
+        .hull = unknown,
+        .regression = unknown,
+        .hull_points = NOT_KNOWN,
+        .round_trip = NOT_KNOWN,
+        .age = NOT_KNOWN,
+        .segments = NOT_KNOWN,
+        .steps = NOT_KNOWN,
+        .messages = NOT_KNOWN,
+        .outbound = NOT_KNOWN,
+        .inbound = NOT_KNOWN,
+        .ambiguous = NOT_KNOWN,
+        .inverted_raw = NOT_KNOWN,
+        .inverted_corrected = NOT_KNOWN,
+    };
+}

@@ -1,7 +1,7 @@
-#include "client/sync/survey.h"
+#include "client/sync/status.h"
 
-#include "client/sync/matcher.h"
-#include "client/sync/readings.h"
+#include "client/sync/host_pairs.h"
+#include "client/sync/agent_metrics.h"
 #include "metrics/clock/link.h"
 
 #include <math.h>
@@ -9,74 +9,52 @@
 
 #define PROBER_NAME "pmweave"
 
-struct surveyed_host {
-    struct readings readings;
+struct sync_host {
+    struct agent_metrics metrics;
     struct clock_link link; /* of probes through pmcd */
     int64_t messages, inverted_raw, inverted_corrected;
     struct clock_tag tag; /* of the event nearest to the middle of a file */
     int64_t tagged;       /* its time, or 0 */
 };
 
-struct survey {
+struct sync_status {
     const struct feed *feed;
     size_t count;
     const char **names;
-    struct surveyed_host *hosts;
-    struct matcher *matcher;
+    struct sync_host *hosts;
+    struct message_ends ends;
     struct host_row *rows;
     struct buffer links; /* an array */
 };
 
-struct link_row link_row_blank(void)
+struct sync_status *sync_status_new(const struct feed *feed)
 {
-    const struct fit_estimate unknown = {NOT_KNOWN, NOT_KNOWN, NOT_KNOWN, NAN, NAN, NAN};
+    struct sync_status *status = must_calloc(1, sizeof *status);
 
-    return (struct link_row){
-        .time = NOT_KNOWN,
-        .hull = unknown,
-        .regression = unknown,
-        .hull_points = NOT_KNOWN,
-        .round_trip = NOT_KNOWN,
-        .age = NOT_KNOWN,
-        .segments = NOT_KNOWN,
-        .steps = NOT_KNOWN,
-        .messages = NOT_KNOWN,
-        .outbound = NOT_KNOWN,
-        .inbound = NOT_KNOWN,
-        .ambiguous = NOT_KNOWN,
-        .inverted_raw = NOT_KNOWN,
-        .inverted_corrected = NOT_KNOWN,
-    };
+    status->feed = feed;
+    status->count = feed_host_count(feed);
+    status->names = must_calloc(status->count, sizeof *status->names);
+    status->hosts = must_calloc(status->count, sizeof *status->hosts);
+    status->rows = must_calloc(status->count, sizeof *status->rows);
+    return status;
 }
 
-struct survey *survey_new(const struct feed *feed)
+void sync_status_free(struct sync_status *status)
 {
-    struct survey *survey = must_calloc(1, sizeof *survey);
-
-    survey->feed = feed;
-    survey->count = feed_host_count(feed);
-    survey->names = must_calloc(survey->count, sizeof *survey->names);
-    survey->hosts = must_calloc(survey->count, sizeof *survey->hosts);
-    survey->rows = must_calloc(survey->count, sizeof *survey->rows);
-    survey->matcher = matcher_new(survey->names, survey->count);
-    return survey;
-}
-
-void survey_free(struct survey *survey)
-{
-    for (size_t i = 0; i < survey->count; i++) {
-        readings_free(&survey->hosts[i].readings);
-        clock_link_free(&survey->hosts[i].link);
+    for (size_t i = 0; i < status->count; i++) {
+        agent_metrics_free(&status->hosts[i].metrics);
+        clock_link_free(&status->hosts[i].link);
     }
-    buffer_free(&survey->links);
-    free(survey->names);
-    free(survey->hosts);
-    free(survey->rows);
-    free(survey);
+    buffer_free(&status->links);
+    free(status->ends.items);
+    free(status->names);
+    free(status->hosts);
+    free(status->rows);
+    free(status);
 }
 
 /* Each probe is judged by those before it, as an event of that moment was placed. */
-static void add_probe(struct surveyed_host *host, const struct feed_probe *probe)
+static void add_probe(struct sync_host *host, const struct feed_probe *probe)
 {
     const struct clock_exchange exchange = {probe->sent, probe->remote, probe->remote,
                                             probe->received};
@@ -94,7 +72,7 @@ static void add_probe(struct surveyed_host *host, const struct feed_probe *probe
 }
 
 /* Messages bound a file best in its middle, so that is where its correction is shown. */
-static void keep_middle_tag(struct surveyed_host *host, struct time_range range,
+static void keep_middle_tag(struct sync_host *host, struct time_range range,
                             const struct event_head *head)
 {
     double middle = ((double)range.start + (double)range.end) / 2;
@@ -105,17 +83,17 @@ static void keep_middle_tag(struct surveyed_host *host, struct time_range range,
     host->tag = head->clock;
 }
 
-void survey_add(struct survey *survey, const struct feed_item *item)
+void sync_status_add(struct sync_status *status, const struct feed_item *item)
 {
-    struct surveyed_host *host = &survey->hosts[item->host];
+    struct sync_host *host = &status->hosts[item->host];
 
     if (item->type == FEED_SAMPLE) {
-        readings_add(&host->readings, item->sample);
+        agent_metrics_add(&host->metrics, item->sample);
     } else if (item->type == FEED_PROBE) {
         add_probe(host, item->probe);
     } else if (item->type == FEED_EVENT && item->event->head.type != EVENT_LOSS) {
-        matcher_add(survey->matcher, item->host, item->event);
-        keep_middle_tag(host, feed_host(survey->feed, item->host)->range, &item->event->head);
+        host_pairs_add_event(&status->ends, item->host, item->event);
+        keep_middle_tag(host, feed_host(status->feed, item->host)->range, &item->event->head);
     }
 }
 
@@ -131,15 +109,15 @@ static void describe_by_tag(struct host_row *row, const struct clock_tag *tag, i
     row->hops = row->age = NOT_KNOWN;
 }
 
-static struct host_row describe_host(const struct survey *survey, size_t index)
+static struct host_row describe_host(const struct sync_status *status, size_t index)
 {
-    const struct feed_host *host = feed_host(survey->feed, index);
-    const struct surveyed_host *own = &survey->hosts[index];
+    const struct feed_host *host = feed_host(status->feed, index);
+    const struct sync_host *own = &status->hosts[index];
     bool is_read = host->delivered != TIME_MIN && host->delivered != TIME_MAX;
     struct host_row row = {.name = host->name, .method = "none"};
 
     describe_by_tag(&row, &host->clock, is_read ? host->delivered : 0);
-    readings_describe_host(&own->readings, &row);
+    agent_metrics_describe_host(&own->metrics, &row);
     if (host->clock_origin == ORIGIN_PROBES && is_read) {
         describe_by_tag(&row, &host->clock, host->delivered);
         row.method = "pmcd";
@@ -160,18 +138,18 @@ static struct host_row describe_host(const struct survey *survey, size_t index)
 }
 
 /* Hosts that this program corrected are on the clock of the first that it did not have to. */
-static void name_axis(struct survey *survey)
+static void name_axis(struct sync_status *status)
 {
     const char *axis = NULL;
 
-    for (const struct host_row *row = survey->rows; !axis && row < survey->rows + survey->count;
+    for (const struct host_row *row = status->rows; !axis && row < status->rows + status->count;
          row++) {
         if (strcmp(row->method, "agent") == 0)
             axis = row->reference;
         else if (row->state && strcmp(row->state, clock_quality_name(CLOCK_REFERENCE)) == 0)
             axis = row->name;
     }
-    for (struct host_row *row = survey->rows; row < survey->rows + survey->count; row++) {
+    for (struct host_row *row = status->rows; row < status->rows + status->count; row++) {
         if (!row->reference && row->bound != NOT_KNOWN)
             row->reference = axis || strcmp(row->method, "pmcd") != 0 ? axis : PROBER_NAME;
     }
@@ -191,15 +169,15 @@ static struct fit_estimate turned_round(struct fit_estimate estimate)
     };
 }
 
-static void describe_probes(struct survey *survey, size_t index)
+static void describe_probes(struct sync_status *status, size_t index)
 {
-    const struct surveyed_host *host = &survey->hosts[index];
+    const struct sync_host *host = &status->hosts[index];
     const struct clock_link *link = &host->link;
     struct link_row row = link_row_blank();
 
     if (!link->is_fitted)
         return;
-    row.host = survey->names[index];
+    row.host = status->names[index];
     row.peer = PROBER_NAME;
     row.method = "pmcd";
     row.state = "fitted";
@@ -209,13 +187,13 @@ static void describe_probes(struct survey *survey, size_t index)
         row.regression = turned_round(row.regression);
     row.hull_points = (int64_t)clock_fit_hull_points(&link->fit);
     row.round_trip = link->round_trip;
-    row.age = survey->rows[index].age;
+    row.age = status->rows[index].age;
     row.segments = (int64_t)(1 + link->segments + link->steps);
     row.steps = (int64_t)link->steps;
     row.messages = host->messages;
     row.inverted_raw = host->inverted_raw;
     row.inverted_corrected = host->inverted_corrected;
-    buffer_add(&survey->links, &row, sizeof row);
+    buffer_add(&status->links, &row, sizeof row);
 }
 
 static void describe_track(struct link_row *row, const struct track_summary *summary)
@@ -241,20 +219,21 @@ static void describe_track(struct link_row *row, const struct track_summary *sum
     }
 }
 
-static void describe_messages(struct survey *survey, const struct host_pair *pair)
+static void describe_messages(struct sync_status *status, const struct host_pair *pair)
 {
     struct link_row row = link_row_blank();
     int64_t unused;
     struct clock_track *track = host_pair_track(pair, pair->first, false, &unused);
 
-    row.host = survey->names[pair->first];
-    row.peer = survey->names[pair->second];
+    row.host = status->names[pair->first];
+    row.peer = status->names[pair->second];
     row.method = "messages";
     row.state = "no matches";
-    row.messages = (int64_t)pair->count;
+    row.messages = (int64_t)pair->messages.count;
     row.ambiguous = (int64_t)pair->ambiguous;
     row.inverted_raw = row.inverted_corrected = 0;
-    for (const struct message *one = pair->messages; one < pair->messages + pair->count; one++) {
+    for (size_t i = 0; i < pair->messages.count; i++) {
+        const struct pair_message *one = &pair->messages.items[i];
         row.inverted_raw += one->received.wall < one->sent.wall;
         row.inverted_corrected += one->received.time < one->sent.time;
     }
@@ -264,45 +243,45 @@ static void describe_messages(struct survey *survey, const struct host_pair *pai
     if (row.round_trip != NOT_KNOWN)
         row.round_trip = max_i64(0, row.round_trip - 2 * pair->granularity);
     clock_track_free(track);
-    buffer_add(&survey->links, &row, sizeof row);
+    buffer_add(&status->links, &row, sizeof row);
 }
 
-static void explain_unmatched(struct survey *survey, const struct matches *matches)
+static void explain_unmatched(struct sync_status *status, const struct host_pairs *pairs)
 {
-    for (size_t i = 0; i < survey->count; i++) {
-        struct host_row *row = &survey->rows[i];
+    for (size_t i = 0; i < status->count; i++) {
+        struct host_row *row = &status->rows[i];
         bool has_matches = false;
 
         if (row->bound != NOT_KNOWN || (row->detail && row->detail[0]))
             continue;
-        for (size_t j = 0; j < matches->count; j++)
-            has_matches |= matches->pairs[j].count > 0 &&
-                           (matches->pairs[j].first == i || matches->pairs[j].second == i);
+        for (size_t j = 0; j < pairs->count; j++)
+            has_matches |= pairs->items[j].messages.count > 0 &&
+                           (pairs->items[j].first == i || pairs->items[j].second == i);
         if (has_matches)
             row->detail = "its messages do not tie it to the others both ways, so it has no bound";
-        else if (survey->count > 1)
+        else if (status->count > 1)
             row->detail =
                 "it has no probes and no matching messages, so it stays on its wall clock";
     }
 }
 
-struct survey_result survey_finish(struct survey *survey)
+struct sync_rows sync_status_finish(struct sync_status *status)
 {
-    for (size_t i = 0; i < survey->count; i++) {
-        survey->rows[i] = describe_host(survey, i);
-        survey->names[i] = survey->rows[i].name;
-        readings_describe_links(&survey->hosts[i].readings, survey->names[i], &survey->links);
-        describe_probes(survey, i);
+    for (size_t i = 0; i < status->count; i++) {
+        status->rows[i] = describe_host(status, i);
+        status->names[i] = status->rows[i].name;
+        agent_metrics_describe_links(&status->hosts[i].metrics, status->names[i], &status->links);
+        describe_probes(status, i);
     }
-    name_axis(survey);
+    name_axis(status);
 
-    struct matches matches = matcher_finish(survey->matcher);
+    struct host_pairs pairs = host_pairs_find(&status->ends, status->names, status->count);
 
-    for (size_t i = 0; i < matches.count; i++)
-        describe_messages(survey, &matches.pairs[i]);
-    explain_unmatched(survey, &matches);
-    matches_free(&matches);
-    return (struct survey_result){survey->rows, survey->count,
-                                  (const struct link_row *)survey->links.data,
-                                  survey->links.length / sizeof(struct link_row)};
+    for (size_t i = 0; i < pairs.count; i++)
+        describe_messages(status, &pairs.items[i]);
+    explain_unmatched(status, &pairs);
+    host_pairs_free(&pairs);
+    return (struct sync_rows){status->rows, status->count,
+                              (const struct link_row *)status->links.data,
+                              status->links.length / sizeof(struct link_row)};
 }

@@ -1,0 +1,100 @@
+/*
+ * A store's spans, from any number of hosts, linked to their parents, children and the jobs that
+ * they waited for. Every analysis reads this tree. It shows the store as it was at tree_begin(),
+ * and is built in short steps, so that a dashboard can answer keys meanwhile.
+ *
+ * Where two hosts' clocks have no bound, a span that runs in the foreground of a parent on the
+ * other host is moved inside that parent, with its descendants.
+ */
+#pragma once
+
+#include "client/trace/search.h"
+
+/* Spans are numbered from 0. */
+#define NO_SPAN ((UINT32_C(1) << 30) - 1)
+
+struct tree_span {
+    int64_t start, end; /* the record's, plus tree_shift() */
+    record_ref ref;
+    uint32_t parent : 30; /* NO_SPAN for a root */
+    bool is_background : 1;
+    bool has_waited : 1;
+};
+
+struct span_list {
+    const uint32_t *items;
+    uint32_t count;
+};
+
+/* One host's part in a tree. */
+struct host_scope {
+    struct time_range range; /* the tree has at least the spans that meet it */
+    int64_t now;             /* running spans last until then */
+};
+
+struct tree_scope {
+    struct host_scope *hosts; /* from malloc(), for each host of the store; the tree frees it */
+    record_ref trace_of;      /* only the spans of this record's trace; or NO_RECORD for all */
+    bool skips_system;        /* see source_traits */
+};
+
+/* All zeros is empty. */
+struct tree {
+    const struct store *store;
+    struct tree_scope scope;
+    ARRAY_OF(struct tree_span) spans;
+    uint32_t *top_down; /* every span, each followed by all that is below it */
+
+    /* Private. */
+    uint32_t *children, *first_child;
+    ARRAY_OF(struct tree_wait) waits; /* in order of the spans that waited */
+    uint32_t *by_id, id_mask;
+    struct store_scan scan;
+    record_ref oldest;
+    uint32_t pass, next, stacked;
+};
+
+void tree_begin(struct tree *tree, const struct store *store, struct tree_scope scope);
+/* Takes about a millisecond. The tree may be read once this has returned false. */
+bool tree_advance(struct tree *tree);
+void tree_clear(struct tree *tree);
+
+/* Whether the store has evicted records that the tree needs. It can then only be cleared. */
+static inline bool tree_is_stale(const struct tree *tree)
+{
+    return tree->store && store_is_older(tree->oldest, tree->store->first);
+}
+
+/* In order of their ends. The children of NO_SPAN are the roots. */
+static inline struct span_list tree_children(const struct tree *tree, uint32_t span)
+{
+    const uint32_t *first = &tree->first_child[(span + 1) & NO_SPAN];
+
+    return (struct span_list){tree->children + first[0], first[1] - first[0]};
+}
+
+static inline uint64_t tree_id(const struct tree *tree, uint32_t span)
+{
+    return store_record(tree->store, tree->spans.items[span].ref)->id;
+}
+
+/* How far the span was moved to lie inside an ancestor on another host. */
+static inline int64_t tree_shift(const struct tree *tree, uint32_t span)
+{
+    const struct tree_span *own = &tree->spans.items[span];
+
+    return own->start - store_record(tree->store, own->ref)->time;
+}
+
+/* Of the background jobs that the span waited for and that started before `limit`, the last to end;
+ * or NO_SPAN. */
+uint32_t tree_awaited(const struct tree *tree, uint32_t span, int64_t limit);
+
+/* The record's own times, with a running span lasting until its host's `now`. */
+struct time_range tree_scope_extent(const struct tree_scope *scope, const struct store *store,
+                                    record_ref ref);
+/* What the ranges of all hosts cover together. */
+struct time_range tree_scope_range(const struct tree_scope *scope, const struct store *store);
+
+/* Analyses give their results to this: a stretch of one span, on the tree's times. */
+typedef void stretch_visitor(void *context, uint32_t span, int64_t from, int64_t to);
