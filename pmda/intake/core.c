@@ -9,9 +9,10 @@ static size_t history_share(size_t memory)
     return memory / 2;
 }
 
-static size_t queue_share(size_t memory)
+/* Where sources wait, only a second, slower client ever needs a queue. */
+static size_t queue_share(const struct core_settings *settings)
 {
-    return memory / 8 * 3;
+    return settings->sources_wait ? settings->memory / 32 : settings->memory / 8 * 3;
 }
 
 static size_t running_share(size_t memory)
@@ -154,9 +155,9 @@ void core_configure(struct core *core, struct core_settings *settings)
     core->settings = settings;
     subscriptions_configure(core->subscriptions, &settings->policy, &settings->named,
                             settings->is_fallback);
-    if (!old || old->memory != settings->memory) {
+    if (!old || old->memory != settings->memory || old->sources_wait != settings->sources_wait) {
         core->running.limit = running_share(settings->memory);
-        subscriptions_set_memory(core->subscriptions, queue_share(settings->memory));
+        subscriptions_set_memory(core->subscriptions, queue_share(settings));
         rewrite_starts(core); /* so that a smaller history keeps them */
         history_resize(&core->history, history_share(settings->memory));
     }
@@ -205,7 +206,7 @@ struct core *core_open(const char *state_directory, size_t memory, struct clock 
         .span_age = span_age,
         .span_context = core,
     };
-    subscriptions_open(core->subscriptions, state_directory, queue_share(memory));
+    subscriptions_open(core->subscriptions, state_directory);
     return core;
 }
 

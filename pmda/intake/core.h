@@ -30,6 +30,7 @@ struct sink {
     _Atomic int64_t waiting_since; /* raw time of its first wait since then, or 0 */
     atomic_bool is_waiting;        /* it was refused room in its latest drain */
     atomic_bool may_pause;         /* not while the source is being opened or stopped */
+    uint32_t audience;             /* of the log that was given room last in this drain, or 0 */
     size_t work;                   /* calls in this batch */
     struct buffer name, fields, merged;
 };

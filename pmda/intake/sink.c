@@ -14,11 +14,21 @@ enum {
 /* Where this source's next record is likely to go. */
 static _Thread_local uintptr_t expected_at;
 
-/* Whether [agent] wait is set, and no client has fetched the last `allowed` bytes. */
-static bool is_too_far_ahead(const struct core *core, size_t allowed)
+/* Whether the source is more than `allowed` bytes ahead of the clients that it waits for. */
+static bool must_wait(struct sink *sink, size_t allowed)
 {
-    return core->settings->sources_wait &&
-           core->history.head - core->subscriptions->fetched_until > allowed;
+    const struct core *core = sink->core;
+    bool is_ahead = core->settings->sources_wait &&
+                    core->history.head - core->subscriptions->fetched_until > allowed;
+
+    if (!sink->audience)
+        return is_ahead;
+    int64_t now = clock_raw_now(), since = sink->waiting_since ? sink->waiting_since : now;
+    if (!is_ahead &&
+        !subscriptions_hold_log(core->subscriptions, sink->audience, allowed, now - since))
+        return false;
+    sink->waiting_since = since;
+    return true;
 }
 
 void sink_begin_batch(struct sink *sink)
@@ -26,7 +36,9 @@ void sink_begin_batch(struct sink *sink)
     struct core *core = sink->core;
 
     lock_take(&core->lock);
-    while (sink->may_pause && is_too_far_ahead(core, core->history.capacity / 4 * 3)) {
+    /* A log that was given room still stops here if its lines are so short that they multiply. */
+    while (sink->may_pause &&
+           must_wait(sink, core->history.capacity / 4 * (sink->audience ? 1 : 3))) {
         lock_release(&core->lock);
         usleep(PAUSE_MICROSECONDS);
         lock_take(&core->lock);
@@ -239,20 +251,16 @@ void sink_set_value(struct sink *sink, uint32_t uid, struct text name, double va
 
 bool sink_has_room(struct sink *sink, uint32_t audience)
 {
-    struct core *core = sink->core;
-    int64_t now = clock_raw_now(), since = sink->waiting_since ? sink->waiting_since : now;
-
-    lock_take(&core->lock);
+    sink->audience = audience;
+    lock_take(&sink->core->lock);
     /* The rest of the history is for sources that cannot wait. */
-    size_t allowed = core->history.capacity / 8;
-    bool must_wait = is_too_far_ahead(core, allowed) ||
-                     subscriptions_hold_log(core->subscriptions, audience, allowed, now - since);
-    if (must_wait) {
+    bool has_room = !must_wait(sink, sink->core->history.capacity / 8);
+    if (!has_room) {
         sink->is_waiting = true;
-        sink->waiting_since = since;
+        sink->audience = 0;
     }
-    lock_release(&core->lock);
-    return !must_wait;
+    lock_release(&sink->core->lock);
+    return has_room;
 }
 
 void sink_expect(size_t fields_length)

@@ -16,7 +16,8 @@
 
 struct sink;
 
-/* Under [agent] wait, it returns only once clients have left room in the history. */
+/* It may sleep until a client has fetched: under [agent] wait, and after sink_has_room(). So hold
+ * no mutex that control() or refresh() takes. */
 void sink_begin_batch(struct sink *sink);
 bool sink_batch_is_full(const struct sink *sink);
 /* `bookmark` may be NULL. False if the batch was committed but BOOKMARKS_MAX left no room. */

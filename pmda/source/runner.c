@@ -78,6 +78,7 @@ static void *run(void *argument)
         take_new_settings(runner);
         flush |= atomic_exchange(&runner->flush, false);
         sink->is_waiting = false;
+        sink->audience = 0;
         int pause = runner->type->drain(runner->source, flush);
         if (pause == DRAIN_AGAIN)
             continue;

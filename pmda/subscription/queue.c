@@ -106,14 +106,14 @@ static void recover(struct queue_pool *pool, struct queue *const *queues, size_t
     free(order);
 }
 
-void queue_pool_open(struct queue_pool *pool, const char *directory, size_t size,
-                     struct queue *const *queues, size_t count)
+void queue_pool_open(struct queue_pool *pool, const char *directory, struct queue *const *queues,
+                     size_t count)
 {
     *pool = (struct queue_pool){.directory = directory};
     if (state_file_open(&pool->file, directory, &format, 2 * (size_t)CHUNK_SIZE) == STATE_OPENED) {
         recover(pool, queues, count);
     } else {
-        create(pool, size, 0);
+        create(pool, CHUNK_SIZE, 0);
         state_file_publish(&pool->file, directory, &format);
     }
 }

@@ -32,10 +32,10 @@ struct queue {
     size_t read_at;
 };
 
-/* Opens the pool at the size that it has, or makes one of `size` bytes, and gives each of `queues`
- * the records that its owner had. */
-void queue_pool_open(struct queue_pool *pool, const char *directory, size_t size,
-                     struct queue *const *queues, size_t count);
+/* Opens the pool at the size that it has, or makes one of a single chunk, and gives each of
+ * `queues` the records that its owner had. */
+void queue_pool_open(struct queue_pool *pool, const char *directory, struct queue *const *queues,
+                     size_t count);
 void queue_pool_close(struct queue_pool *pool);
 
 /* `queues` are all that there are, and must fit. */

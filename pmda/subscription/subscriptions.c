@@ -89,7 +89,7 @@ static void before_eviction(void *subscriptions, uint64_t offset)
     subscriptions_queue_below(subscriptions, offset);
 }
 
-void subscriptions_open(struct subscriptions *subscriptions, const char *directory, size_t memory)
+void subscriptions_open(struct subscriptions *subscriptions, const char *directory)
 {
     struct history *history = subscriptions->history;
     struct queue *queues[SUBSCRIPTIONS_MAX];
@@ -99,8 +99,7 @@ void subscriptions_open(struct subscriptions *subscriptions, const char *directo
     for (size_t i = 0; i < SUBSCRIPTIONS_MAX; i++)
         if (file->places[i].stream)
             restore(subscriptions, &file->places[i]);
-    queue_pool_open(&subscriptions->pool, directory, memory, queues,
-                    list_queues(subscriptions, queues));
+    queue_pool_open(&subscriptions->pool, directory, queues, list_queues(subscriptions, queues));
     for (size_t i = 0; i < subscriptions->count; i++)
         resume(subscriptions, subscriptions->all[i], file->epoch == history->epoch);
     file->epoch = history->epoch;

@@ -4,7 +4,7 @@
 #include "pmda/subscription/subscription.h"
 
 /* Those from before a restart are not connected. They collect once they are configured. */
-void subscriptions_open(struct subscriptions *subscriptions, const char *directory, size_t memory);
+void subscriptions_open(struct subscriptions *subscriptions, const char *directory);
 void subscriptions_close(struct subscriptions *subscriptions);
 
 /* The arguments must last until the next call. If they are a fallback for a file that was refused,

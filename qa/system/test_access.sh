@@ -73,12 +73,40 @@ test_counters_are_shown_to_those_who_may_see_their_events() {
     assert_lacks "$(everything_seen)" '"*:shell:(other)"'
 
     add_to_configuration "readers = $BOB\n[access]\nremote = uid == $ALICE"
-    assert_contains "$(AS=$BOB everything_seen)" '"0:log:app"] value 1'
+    seen=$(AS=$BOB everything_seen)
+    assert_contains "$seen" '"0:log:app"] value 1'
+    assert_contains "$seen" '"app"] value "following"'
     seen=$(VIA=127.0.0.1:$port everything_seen)
     assert_contains "$seen" "$ALICE:shell:alices"
     assert_lacks "$seen" :roots
     add_to_configuration '[access]\ncounters = all'
     assert_contains "$(VIA=127.0.0.1:$port everything_seen)" "0:shell:roots"
+}
+
+test_a_log_waits_for_its_slow_reader_and_delays_no_other_user() {
+    start_shared_host
+    add_to_configuration "readers = $BOB\n[agent]\nmemory = 4M"
+    AS=$BOB connect reader weave.events
+    ask reader fetch
+    seq -f 'line %.0f' 100000 >>app.log
+    wait_until has_backlog
+    AS=$ALICE connect alice weave.events
+    ask alice fetch
+    # shellcheck disable=SC2016 # for the traced shell
+    as_user "$ALICE" bash -c '. "$PCP_TRACE_SH"; pcp_trace mark prompt'
+    wait_until has_drained_for "$ALICE" "$(metric weave.clock.now)"
+    assert_equal prompt "$(ask alice fetch | names)"
+    wait_until has_fetched reader 100000
+    assert_equal 100000 "$(grep -c '^point app' reader.txt)"
+}
+
+has_backlog() {
+    (($(metric weave.agent.backlog) > 1000))
+}
+
+# has_drained_for USER TIME
+has_drained_for() {
+    (($(as_user "$1" pminfo -h "$WEAVE_HOST" -f weave.agent.drained | sed -n 's/.*value //p') >= $2))
 }
 
 test_a_guessed_name_or_number_of_anothers_counter_is_unknown() {
