@@ -36,9 +36,8 @@ void sink_begin_batch(struct sink *sink)
     struct core *core = sink->core;
 
     lock_take(&core->lock);
-    /* A log that was given room still stops here if its lines are so short that they multiply. */
-    while (sink->may_pause &&
-           must_wait(sink, core->history.capacity / 4 * (sink->audience ? 1 : 3))) {
+    /* For a log this is the last resort, since it cannot watch for rotation meanwhile. */
+    while (sink->may_pause && must_wait(sink, core->history.capacity / 4 * 3)) {
         lock_release(&core->lock);
         usleep(PAUSE_MICROSECONDS);
         lock_take(&core->lock);
