@@ -13,7 +13,9 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-bool directory_find(struct directory *directory, const char *path)
+static char scratch_path[DIRECTORY_PATH_MAX]; /* a signal's stack may be small */
+
+bool directory_find(struct ring_directory *directory, const char *path)
 {
     size_t length = 0;
     if (path[0] != '/') {
@@ -36,7 +38,7 @@ bool directory_find(struct directory *directory, const char *path)
     return true;
 }
 
-void directory_note_agent(struct directory *directory, const char *rules)
+void directory_note_agent(struct ring_directory *directory, const char *rules)
 {
     uint64_t agents = rules_user_namespace(rules), own = agents ? system_user_namespace() : 0;
     directory->is_foreign = own && own != agents;
@@ -50,18 +52,26 @@ static char *add_number(char *at, unsigned number)
     return at + 1;
 }
 
-void directory_name_file(const struct directory *directory, const char *ending,
-                         char path[DIRECTORY_PATH_MAX])
+static void name_file(const struct ring_directory *directory, const char *prefix,
+                      const char *ending, char path[DIRECTORY_PATH_MAX])
 {
     uid_t user = directory->is_foreign ? system_outer_uid(geteuid()) : geteuid();
-    char *at = add_number(stpcpy(stpcpy(path, directory->path), "/"), user);
-    at = stpcpy(stpcpy(at, "."), directory->boot);
-    stpcpy(stpcpy(at, "." RING_VERSION_TAG "."), ending);
+    char *at = add_number(stpcpy(stpcpy(stpcpy(path, directory->path), "/"), prefix), user);
+    stpcpy(stpcpy(stpcpy(stpcpy(at, "."), directory->boot), "."), ending);
 }
 
-int directory_open_file(const char *path, struct stat *status)
+void directory_name_ring(const struct ring_directory *directory, enum ring_role role,
+                         uint32_t number, char path[DIRECTORY_PATH_MAX])
 {
-    int fd = system_open(path, O_RDWR | O_CREAT | O_NOFOLLOW, 0600);
+    char prefix[16] = "";
+    if (role == RING_PRIVATE)
+        stpcpy(add_number(stpcpy(prefix, "p"), number), ".");
+    name_file(directory, role == RING_LOSSES ? RING_LOSSES_PREFIX : prefix, RING_ENDING, path);
+}
+
+int directory_open_file(const char *path, int flags, struct stat *status)
+{
+    int fd = system_open(path, O_RDWR | O_CREAT | O_NOFOLLOW | flags, 0600);
     if (fd < 0)
         return -1;
     if (fstat(fd, status) == 0 && S_ISREG(status->st_mode) && status->st_uid == geteuid() &&
@@ -88,7 +98,7 @@ static bool share_by_acl(int fd, uid_t user)
 
 /* The agent is root or the directory's owner. Its group is the last resort, since a private
  * host's owner may have no group of their own. */
-void directory_share_file(const struct directory *directory, int fd)
+void directory_share_file(const struct ring_directory *directory, int fd)
 {
     enum {
         UNMAPPED = 65534 /* how an owner from outside appears; inside, that is someone else */
@@ -100,9 +110,9 @@ void directory_share_file(const struct directory *directory, int fd)
         fchmod(fd, directory->has_group ? 0660 : 0600);
 }
 
-void directory_read_rules(const struct directory *directory, char rules[RULES_SIZE_MAX])
+void directory_read_rules(const struct ring_directory *directory, char rules[RULES_SIZE_MAX])
 {
-    char path[DIRECTORY_PATH_MAX];
+    char *path = scratch_path;
     stpcpy(stpcpy(path, directory->path), "/" RULES_FILE);
     int fd = system_open(path, O_RDONLY | O_NOFOLLOW, 0);
     if (fd < 0)
@@ -124,7 +134,7 @@ static bool add_to_tally(int fd, uint64_t count)
     enum {
         TRIES = 1000
     };
-    for (int tries = 0; !system_lock_byte(fd, F_WRLCK, 0); tries++) {
+    for (int tries = 0; !system_lock(fd, F_WRLCK); tries++) {
         if (tries == TRIES || errno != EAGAIN)
             return false;
         sched_yield();
@@ -139,17 +149,18 @@ static bool add_to_tally(int fd, uint64_t count)
     return futimens(fd, times) == 0 && (is_set || fchmod(fd, 0700) == 0);
 }
 
-bool directory_tally(const struct directory *directory, enum ring_account account, uint64_t count)
+bool directory_tally(const struct ring_directory *directory, enum ring_account account,
+                     uint64_t count)
 {
     static const char *const endings[RING_ACCOUNTS] = RING_TALLY_ENDINGS;
-    char path[DIRECTORY_PATH_MAX];
+    char *path = scratch_path;
     struct stat status;
-    directory_name_file(directory, endings[account], path);
-    int fd = directory_open_file(path, &status);
+    name_file(directory, "", endings[account], path);
+    int fd = directory_open_file(path, 0, &status);
     if (fd < 0)
         return false;
     bool added = add_to_tally(fd, count);
-    system_lock_byte(fd, F_UNLCK, 0); /* another thread's fork may have copied the descriptor */
+    system_lock(fd, F_UNLCK); /* another thread's fork may have copied the descriptor */
     system_close(fd);
     return added;
 }

@@ -4,21 +4,26 @@
 
 static void catch_up_with_fork(void)
 {
-    if (process_generation() || thread_is_aside)
+    if (process_generation() || thread_is_critical)
         return;
-    struct aside aside;
-    process_lock(&aside);
-    process_unlock(&aside);
+    struct critical section;
+    process_lock(&section);
+    process_unlock(&section);
 }
 
 bool emit_open(const char *directory)
 {
-    struct aside aside;
-    process_lock(&aside);
+    struct critical section;
+    process_lock(&section);
     process_open(directory);
     bool found = process.has_directory;
-    process_unlock(&aside);
+    process_unlock(&section);
     return found;
+}
+
+bool emit_absorb_fault(const void *address)
+{
+    return mapping_absorb_fault(address);
 }
 
 int64_t emit_now(void)
@@ -39,9 +44,9 @@ void emit_new_trace(uint8_t trace[EMIT_TRACE_SIZE])
     memcpy(trace, halves, EMIT_TRACE_SIZE);
 }
 
-static struct record record_of(enum ring_kind kind, const struct emit_event *event)
+static struct pending_record record_of(enum ring_kind kind, const struct emit_event *event)
 {
-    return (struct record){
+    return (struct pending_record){
         .kind = kind,
         .account = event->source == EMIT_SHELL ? RING_SHELL : RING_MARKER,
         .name = event->name ? event->name : "",
@@ -66,19 +71,19 @@ static struct ring_span ending(uint64_t id, const struct emit_end *end)
 
 bool emit_point(const struct emit_event *event)
 {
-    struct record record = record_of(KIND_POINT, event);
+    struct pending_record record = record_of(KIND_POINT, event);
     return writer_write(&record);
 }
 
 bool emit_start(const struct emit_event *event)
 {
-    struct record record = record_of(KIND_START, event);
+    struct pending_record record = record_of(KIND_START, event);
     return writer_write(&record);
 }
 
 bool emit_span(const struct emit_event *event, const struct emit_end *end)
 {
-    struct record record = record_of(KIND_SPAN, event);
+    struct pending_record record = record_of(KIND_SPAN, event);
     record.span = ending(event->id, end);
     record.end_time = end->time ? end->time : emit_now();
 
@@ -97,31 +102,31 @@ bool emit_span(const struct emit_event *event, const struct emit_end *end)
 
 bool emit_end(uint64_t id, const struct emit_end *end)
 {
-    return writer_write(&(struct record){.kind = KIND_END,
-                                         .fields = end->fields,
-                                         .field_count = end->field_count,
-                                         .time = end->time,
-                                         .span = ending(id, end)});
+    return writer_write(&(struct pending_record){.kind = KIND_END,
+                                                 .fields = end->fields,
+                                                 .field_count = end->field_count,
+                                                 .time = end->time,
+                                                 .span = ending(id, end)});
 }
 
 void emit_infer(uint64_t id)
 {
-    writer_write(&(struct record){.kind = KIND_END, .span = {id, SPAN_INFER_END, 0}});
+    writer_write(&(struct pending_record){.kind = KIND_END, .span = {id, SPAN_INFER_END, 0}});
 }
 
 void emit_loss(enum emit_source source, int64_t count)
 {
     struct emit_event event = {.source = source, .id = count};
-    struct record record = record_of(KIND_LOSS, &event);
+    struct pending_record record = record_of(KIND_LOSS, &event);
     writer_write(&record);
 }
 
 void emit_value(const char *name, double value)
 {
     struct weave_field field = emit_double("", value);
-    writer_write(&(struct record){.kind = KIND_GAUGE,
-                                  .account = RING_GAUGE,
-                                  .name = name,
-                                  .fields = &field,
-                                  .field_count = 1});
+    writer_write(&(struct pending_record){.kind = KIND_GAUGE,
+                                          .account = RING_GAUGE,
+                                          .name = name,
+                                          .fields = &field,
+                                          .field_count = 1});
 }

@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "pmda/libweave/traceparent.h"
 #include "pmda/libweave/weave_field.h"
 
 #include <stdbool.h>
@@ -20,8 +21,6 @@ enum emit_source {
 };
 
 enum {
-    EMIT_TRACE_SIZE = 16,
-    EMIT_TRACEPARENT_SIZE = 56, /* with its NUL */
     EMIT_FIELDS_MAX = 63, /* more fields, or over some 15 kB of text, are cut, with cut=true */
 };
 
@@ -93,6 +92,10 @@ static inline struct weave_field emit_word(const char *key, const char *word)
  */
 bool emit_open(const char *directory);
 
+/* For a handler of SIGBUS that takes the place of the library's. True if the address lay in a ring
+ * that has been cut short; the handler then only has to return. */
+bool emit_absorb_fault(const void *address);
+
 /* CLOCK_MONOTONIC_RAW in ns, as it reads outside any time namespace. */
 int64_t emit_now(void);
 
@@ -120,8 +123,3 @@ void emit_loss(enum emit_source source, int64_t count);
 
 /* Sets a gauge of weave.value. */
 void emit_value(const char *name, double value);
-
-/* W3C trace context. Parsing leaves its results alone if `text` is NULL or malformed. */
-bool traceparent_parse(const char *text, uint8_t trace[EMIT_TRACE_SIZE], uint64_t *span);
-void traceparent_format(char text[EMIT_TRACEPARENT_SIZE], const uint8_t trace[EMIT_TRACE_SIZE],
-                        uint64_t span);

@@ -18,6 +18,7 @@ enum {
     TALLY_PAUSE = 10000000,
     TALLIES_AT_ONCE = 1000,
     CLOCKS_AGREE = 1000000,
+    NEW_RINGS_MAX = 4096, /* while the agent is away */
     MOVES_MAX = 16, /* each takes address space, and threads of different users would never stop */
 };
 
@@ -26,19 +27,19 @@ enum {
 #define CHANGED_BY_CHILD __attribute__((section(".data.process")))
 
 static struct process_life unmapped_life;
-CHANGED_BY_CHILD struct process process = {.life = &unmapped_life};
+CHANGED_BY_CHILD struct this_process process = {.life = &unmapped_life};
 
 static char rules[RULES_SIZE_MAX];
 static CHANGED_BY_CHILD uint32_t generations;
 static CHANGED_BY_CHILD bool has_looked;
-static CHANGED_BY_CHILD bool has_former_ring;
 static CHANGED_BY_CHILD uint32_t moves;
-static CHANGED_BY_CHILD struct pool *pools; /* all that are mapped, the latest first */
+static CHANGED_BY_CHILD uid_t owner;        /* of its events */
+static CHANGED_BY_CHILD bool is_privileged; /* it could still give up a user */
 
 static CHANGED_BY_CHILD uint64_t random_state;
 static CHANGED_BY_CHILD int64_t wall_less_raw, retry_at;
 
-/* Losses while there is no ring to count them in. */
+/* Losses while there is no header to count them in. */
 static struct {
     uint64_t waiting[RING_ACCOUNTS];
     uint32_t made;
@@ -66,6 +67,42 @@ void process_note_clocks(int64_t raw, int64_t wall)
     SHARED_STORE(wall_less_raw, wall - raw);
 }
 
+int32_t process_thread_id(void)
+{
+    clockid_t clock; /* it is made of the id that the C library has kept */
+    if (SHARED_LOAD(confinement) && pthread_getcpuclockid(pthread_self(), &clock) == 0)
+        return ~(clock >> 3);
+    return gettid();
+}
+
+const char *process_rules(void)
+{
+    return rules;
+}
+
+void process_read_rules(void)
+{
+    if (!confinement && process.has_directory)
+        directory_read_rules(&process.directory, rules);
+}
+
+static void send_tally(void)
+{
+    for (int account = 0; account < RING_ACCOUNTS; account++) {
+        uint64_t count = __atomic_exchange_n(&tally.waiting[account], 0, __ATOMIC_RELAXED);
+        if (count && (confinement || !directory_tally(&process.directory, account, count)))
+            SHARED_ADD(tally.waiting[account], count);
+    }
+}
+
+/* A shared ring may be on the list of a thread's robust mutexes, and has to stay. */
+void process_close_left_rings(void)
+{
+    for (struct ring_mapping *ring = ring_mappings; ring && !confinement; ring = ring->next)
+        if (ring->is_left && !ring->writers && (!ring->is_shared || ring->role == RING_LOSSES))
+            mapping_close(ring, false);
+}
+
 static void start_generation(void)
 {
     SHARED_STORE(process.life->generation, ++generations);
@@ -73,24 +110,142 @@ static void start_generation(void)
         process.on_change();
 }
 
-/* /proc is slow for a new process, so a child asks it only on signs of a change. */
-static void begin_life(void)
+/* `ring` may be NULL. */
+static void move_to(struct ring_mapping *ring)
 {
-    bool is_child = process.pid != 0;
+    for (struct ring_mapping *other = ring_mappings; other; other = other->next)
+        other->is_left = other != ring && (other != process.losses || other == process.ring);
+    SHARED_STORE(process.ring, ring);
+    start_generation();
+    process_close_left_rings();
+}
+
+static bool is_gone(const struct ring_mapping *ring, bool looks_at_file)
+{
+    return SHARED_LOAD(ring->header->state) != RING_IN_USE ||
+           (looks_at_file && mapping_is_unlinked(ring));
+}
+
+static struct ring_mapping *open_ring(enum ring_role role)
+{
+    return mapping_open(&process.directory, role, rules_capacity(rules), process_random());
+}
+
+static struct ring_mapping *open_private_ring(void)
+{
+    if (!process.losses || SHARED_LOAD(process.losses->header->new_rings) >= NEW_RINGS_MAX)
+        return NULL;
+    struct ring_mapping *ring = open_ring(RING_PRIVATE);
+    if (ring)
+        SHARED_ADD(process.losses->header->new_rings, 1);
+    return ring;
+}
+
+struct ring_mapping *process_add_ring(void)
+{
+    return process.ring && !confinement && geteuid() == owner ? open_private_ring() : NULL;
+}
+
+/* For the effective user. It changes nothing if that user can make no file in the directory. */
+static bool open_rings(void)
+{
+    process_read_rules();
+    directory_note_agent(&process.directory, rules);
+    struct ring_mapping *ring = process.on_change ? NULL : open_ring(RING_SHARED);
+    bool has_losses = process.losses && owner == geteuid() && !is_gone(process.losses, true);
+    struct ring_mapping *losses = ring         ? ring
+                                  : has_losses ? process.losses
+                                               : open_ring(RING_LOSSES);
+    if (!losses)
+        return false;
+    SHARED_STORE(process.losses, losses);
+    if (!ring)
+        ring = open_private_ring();
+    if (!ring && has_losses)
+        return false;
+    owner = geteuid();
+    send_tally();
+    move_to(ring);
+    return true;
+}
+
+/* Whether the process can still act as the owner of its events. */
+static bool is_owner(void)
+{
+    uid_t real = owner, effective = owner, saved = owner; /* for a sandbox that refuses the call */
+    getresuid(&real, &effective, &saved);
+    is_privileged = effective == 0 || real != effective || saved != effective;
+    return owner == real || owner == effective || owner == saved;
+}
+
+/* Nothing tells a library of setuid(), which is why a private ring holds nothing but its own. */
+static void follow_user(void)
+{
+    struct stat status;
+    /* A child of vfork() would take its parent along. */
+    if (is_owner() || moves >= MOVES_MAX || getpid() != process.pid)
+        return;
+    /* A new user namespace gives the same user another number. */
+    if (process.losses && lstat(process.losses->path, &status) == 0 &&
+        status.st_ino == process.losses->inode)
+        owner = status.st_uid;
+    if (!is_owner())
+        moves += open_rings();
+}
+
+/*
+ * A child with markers takes a ring of its own. If it cannot make one, it shares its parent's,
+ * unless it may yet drop privileges that the parent keeps.
+ */
+static void leave_parents_rings(void)
+{
+    struct ring_mapping *own = NULL;
+    bool is_leaving = process.on_change && process.has_directory && !confinement;
+    if (is_leaving) {
+        process_read_rules();
+        own = is_owner() && geteuid() == owner ? open_private_ring() : NULL;
+        is_leaving = own || is_privileged;
+    }
+    if (is_leaving)
+        process.ring = own;
+    for (struct ring_mapping *ring = ring_mappings, *next; ring; ring = next) {
+        next = ring->next;
+        if (ring->role != RING_PRIVATE || ring == own)
+            continue;
+        ring->is_shared = true;
+        ring->writers = 0;
+        if (is_leaving)
+            mapping_close(ring, process.is_forking);
+    }
+}
+
+/* /proc is slow for a new process, so a child asks it only on signs of a change. */
+static void read_namespaces(bool is_child, uint64_t *seed)
+{
     int64_t raw = system_clock(CLOCK_MONOTONIC_RAW), wall = system_clock(CLOCK_REALTIME);
     if (!is_child || llabs(wall - (raw - process.time_shift) - wall_less_raw) > CLOCKS_AGREE)
         process.time_shift = system_time_shift();
     process_note_clocks(raw - process.time_shift, wall);
     if (!is_child || getppid() != process.pid)
         process.pid_namespace = system_pid_namespace();
-    process.pid = getpid();
+    syscall(SYS_getrandom, seed, sizeof *seed, GRND_NONBLOCK);
+    *seed ^= wall;
+}
 
+static void begin_life(void)
+{
+    bool is_child = process.pid != 0;
     uint64_t seed = 0;
-    syscall(SYS_getrandom, &seed, sizeof seed, GRND_NONBLOCK);
-    random_state = process_random() ^ seed ^ (uint64_t)wall ^ (uint64_t)process.pid << 40;
+    if (!confinement)
+        read_namespaces(is_child, &seed);
+    else if (confinement == CONFINED_TO_MEMORY)
+        seed = system_clock(CLOCK_REALTIME);
+    process.pid = confinement ? process_thread_id() : getpid();
+    random_state = process_random() ^ seed ^ (uint64_t)process.pid << 40;
     process.parent_token = process.token;
     process.token = process_random() % INT32_MAX + 1;
     memset(&tally, 0, sizeof tally);
+    leave_parents_rings();
     start_generation();
 }
 
@@ -105,9 +260,9 @@ static void map_life(void)
         munmap(life, sizeof *life);
 }
 
-void process_lock(struct aside *aside)
+void process_lock(struct critical *section)
 {
-    aside_begin(aside);
+    critical_begin(section);
     if (SHARED_LOAD(process.life) == &unmapped_life && !SHARED_LOAD(generations))
         map_life();
     uint32_t *lock = &SHARED_LOAD(process.life)->lock;
@@ -118,17 +273,17 @@ void process_lock(struct aside *aside)
         begin_life();
 }
 
-void process_unlock(const struct aside *aside)
+void process_unlock(const struct critical *section)
 {
     uint32_t *lock = &process.life->lock;
     if (__atomic_exchange_n(lock, 0, __ATOMIC_RELEASE) == 2)
         syscall(SYS_futex, lock, FUTEX_WAKE_PRIVATE, 1);
-    aside_end(aside);
+    critical_end(section);
 }
 
 static void wipe_life(void)
 {
-    if (process.pid != getpid())
+    if (process.pid != process_thread_id())
         *process.life = (struct process_life){0};
 }
 
@@ -141,141 +296,72 @@ __attribute__((constructor(101))) static void follow_forks(void)
     errno = saved_errno;
 }
 
-const char *process_rules(void)
-{
-    return rules;
-}
-
-const char *process_read_rules(void)
-{
-    directory_read_rules(&process.directory, rules);
-    return rules;
-}
-
-__attribute__((destructor(101))) static void send_tally(void)
-{
-    for (int account = 0; account < RING_ACCOUNTS && process_generation(); account++) {
-        if (SHARED_LOAD(tally.waiting[account]) == 0)
-            continue;
-        struct aside aside;
-        aside_begin(&aside);
-        uint64_t count = __atomic_exchange_n(&tally.waiting[account], 0, __ATOMIC_RELAXED);
-        if (count && !directory_tally(&process.directory, account, count))
-            SHARED_ADD(tally.waiting[account], count);
-        aside_end(&aside);
-    }
-}
-
-static bool open_pool(void)
-{
-    directory_note_agent(&process.directory, process_read_rules());
-    struct pool *pool = pool_open(&process.directory, rules_capacity(rules), process_random());
-    if (!pool)
-        return false;
-    pool->earlier = pools;
-    pools = pool;
-    SHARED_STORE(process.pool, pool);
-    send_tally();
-    start_generation();
-    return true;
-}
-
 void process_open(const char *path)
 {
     if (!path)
         path = secure_getenv("WEAVE_DIR");
     if (!path || !*path)
         path = RING_DEFAULT_DIRECTORY;
-    if (process.pool && strcmp(path, process.directory.path) == 0 &&
-        !pool_is_unlinked(process.pool))
+    if (confinement ||
+        (process.ring && strcmp(path, process.directory.path) == 0 && !is_gone(process.ring, true)))
         return;
     if (!has_looked)
         process.uses_tsc = system_trusts_tsc() && !secure_getenv("WEAVE_NO_TSC");
     has_looked = true;
     rules[0] = '\0';
-    SHARED_STORE(process.pool, NULL);
+    owner = geteuid();
+    SHARED_STORE(process.losses, NULL);
     SHARED_STORE(process.has_directory, directory_find(&process.directory, path));
-    if (!process.has_directory || !open_pool())
-        start_generation();
+    if (!process.has_directory || !open_rings())
+        move_to(NULL);
 }
 
-bool process_may_retry(void)
+static void replace_ring(void)
+{
+    const struct ring_header *old = process.ring ? process.ring->header : NULL;
+    bool has_vanished = old && !SHARED_LOAD(old->is_known) && SHARED_LOAD(old->sequence);
+    bool is_damaged = old && SHARED_LOAD(old->state) == RING_DAMAGED;
+    /* Not while the process acts as someone else, whose ring it would open. */
+    if (geteuid() != owner || !open_rings()) {
+        if (!is_damaged)
+            return;
+        move_to(NULL);
+    }
+    if (has_vanished && process.losses)
+        SHARED_STORE(process.losses->header->has_vanished, 1);
+}
+
+void process_refresh(bool is_due)
+{
+    if (!has_looked)
+        process_open(NULL);
+    if (confinement || !process.has_directory)
+        return;
+    if (process.on_change)
+        follow_user();
+    if (process.ring ? is_gone(process.ring, is_due) || is_gone(process.losses, false) : is_due)
+        replace_ring();
+    if (is_due)
+        mapping_trim(true);
+}
+
+bool process_is_due(void)
 {
     int64_t now = system_clock(CLOCK_MONOTONIC_COARSE), due = SHARED_LOAD(retry_at);
     return now >= due && SHARED_SWAP_IF(retry_at, due, now + RETRY_PAUSE);
 }
 
-void process_open_once(void)
+__attribute__((destructor(101))) static void flush_tally(void)
 {
-    if (!has_looked)
-        process_open(NULL);
-    else if (process.has_directory && !process.pool)
-        open_pool();
-}
-
-/* Not while the process acts as someone else, whose ring it would open. */
-void process_replace_lost_ring(bool is_retry)
-{
-    const struct pool *pool = process.pool;
-    if (pool && (is_retry || pool_is_retired(pool)) && pool->uid == geteuid() &&
-        pool_is_unlinked(pool))
-        open_pool();
-}
-
-struct users {
-    uid_t real, effective, saved;
-};
-
-static bool may_stay(const struct pool *pool, struct users *users)
-{
-    uid_t owner = SHARED_LOAD(pool->uid);
-    *users = (struct users){owner, owner, owner}; /* for a sandbox that refuses the call */
-    getresuid(&users->real, &users->effective, &users->saved);
-    return owner == users->real || owner == users->effective || owner == users->saved ||
-           (users->effective != 0 && SHARED_LOAD(moves) >= MOVES_MAX);
-}
-
-bool process_user_is_unsettled(void)
-{
-    const struct pool *pool = SHARED_LOAD(process.pool);
-    return SHARED_LOAD(has_former_ring) || (pool && !may_stay(pool, &(struct users){0}));
-}
-
-void process_follow_user(void)
-{
-    struct users users;
-    if (!process.pool)
+    uint64_t waiting = 0;
+    for (int account = 0; account < RING_ACCOUNTS; account++)
+        waiting |= SHARED_LOAD(tally.waiting[account]);
+    if (!waiting || thread_is_critical)
         return;
-    if (!may_stay(process.pool, &users)) {
-        if (getpid() != process.pid)
-            return; /* a child of vfork(), which would take its parent along */
-        pool_renumber_owner(process.pool);
-        if (!may_stay(process.pool, &users)) {
-            SHARED_ADD(moves, 1);
-            if (open_pool())
-                SHARED_STORE(has_former_ring, true);
-        }
-    }
-    uid_t owner = process.pool->uid;
-    SHARED_STORE(process.watches_user, has_former_ring || owner == 0 || owner != users.real ||
-                                           owner != users.effective || owner != users.saved);
-}
-
-void process_forget_former_users(void)
-{
-    bool is_any_left = false;
-    if (!has_former_ring || !process.pool)
-        return;
-    for (struct pool **link = &pools, *pool; (pool = *link);) {
-        bool is_former = pool->uid != process.pool->uid;
-        if (is_former && !pool_has_slot_of(pool, process.token) && pool_forget(pool)) {
-            *link = pool->earlier;
-        } else {
-            is_any_left |= is_former;
-            link = &pool->earlier;
-        }
-    }
-    SHARED_STORE(has_former_ring, is_any_left);
+    struct critical section;
+    process_lock(&section);
+    send_tally();
+    process_unlock(&section);
 }
 
 /* A tally takes system calls, so a busy program sends them in bulk. */
@@ -287,23 +373,23 @@ static void count_without_ring(enum ring_account account, uint64_t count)
         return;
     SHARED_ADD(tally.made, 1);
     SHARED_STORE(tally.next, now + TALLY_PAUSE);
-    send_tally();
+    flush_tally();
 }
 
 void process_count_loss(enum ring_account account, enum ring_loss_cause cause, uint64_t count,
                         uint32_t stripe)
 {
-    struct pool *pool = SHARED_LOAD(process.pool);
-    if (!pool) {
+    const struct ring_mapping *ring = SHARED_LOAD(process.losses);
+    if (!ring) {
         if (SHARED_LOAD(process.has_directory))
             count_without_ring(account, count);
         return;
     }
-    struct ring_loss *loss = &pool->header->losses[stripe % RING_LOSS_STRIPES][cause][account];
+    struct ring_loss *loss = &ring->header->losses[stripe % RING_LOSS_STRIPES][cause][account];
     int64_t now = system_clock(CLOCK_MONOTONIC_RAW) - process.time_shift;
     if (SHARED_LOAD(loss->count) == SHARED_LOAD(loss->reported)) {
         SHARED_STORE(loss->first, now);
-        SHARED_STORE(pool->header->wall_offset, system_clock(CLOCK_REALTIME) - now);
+        SHARED_STORE(ring->header->wall_offset, system_clock(CLOCK_REALTIME) - now);
     }
     SHARED_STORE(loss->last, now);
     SHARED_ADD(loss->count, count);

@@ -1,7 +1,7 @@
-/* The W3C traceparent header: VERSION-TRACE-SPAN-FLAGS, in lower-case hexadecimal. */
-#include "pmda/libweave/emit.h"
+#include "pmda/libweave/traceparent.h"
 
 #include <endian.h>
+#include <string.h>
 
 enum {
     TRACE_AT = 3,
@@ -34,7 +34,7 @@ static void format_hex(char *text, const void *value, size_t size)
     }
 }
 
-bool traceparent_parse(const char *text, uint8_t trace[EMIT_TRACE_SIZE], uint64_t *span)
+bool traceparent_read(const char *text, struct traceparent *parent)
 {
     static const uint8_t no_trace[EMIT_TRACE_SIZE];
     uint8_t version, flags, parsed[EMIT_TRACE_SIZE];
@@ -50,18 +50,37 @@ bool traceparent_parse(const char *text, uint8_t trace[EMIT_TRACE_SIZE], uint64_
     bool ends_well = text[LENGTH] == '\0' || (version > 0 && text[LENGTH] == '-');
     if (version == 0xff || !ends_well || id == 0 || memcmp(parsed, no_trace, sizeof parsed) == 0)
         return false;
-    memcpy(trace, parsed, sizeof parsed);
-    *span = be64toh(id);
+    memcpy(parent->trace, parsed, sizeof parsed);
+    parent->span = be64toh(id);
+    parent->flags = flags;
+    return true;
+}
+
+void traceparent_write(char text[EMIT_TRACEPARENT_SIZE], const struct traceparent *parent)
+{
+    uint64_t id = htobe64(parent->span);
+    memset(text, '-', LENGTH);
+    text[0] = text[1] = '0';
+    format_hex(text + TRACE_AT, parent->trace, EMIT_TRACE_SIZE);
+    format_hex(text + SPAN_AT, &id, sizeof id);
+    format_hex(text + FLAGS_AT, &parent->flags, 1);
+    text[LENGTH] = '\0';
+}
+
+bool traceparent_parse(const char *text, uint8_t trace[EMIT_TRACE_SIZE], uint64_t *span)
+{
+    struct traceparent parent;
+    if (!traceparent_read(text, &parent))
+        return false;
+    memcpy(trace, parent.trace, EMIT_TRACE_SIZE);
+    *span = parent.span;
     return true;
 }
 
 void traceparent_format(char text[EMIT_TRACEPARENT_SIZE], const uint8_t trace[EMIT_TRACE_SIZE],
                         uint64_t span)
 {
-    uint64_t id = htobe64(span);
-    memset(text, '-', LENGTH);
-    memcpy(text, "00", 2);
-    format_hex(text + TRACE_AT, trace, EMIT_TRACE_SIZE);
-    format_hex(text + SPAN_AT, &id, sizeof id);
-    memcpy(text + FLAGS_AT, "01", 3);
+    struct traceparent parent = {.span = span, .flags = TRACE_IS_SAMPLED};
+    memcpy(parent.trace, trace, EMIT_TRACE_SIZE);
+    traceparent_write(text, &parent);
 }

@@ -112,6 +112,10 @@ WEAVE_API_ weave_span_t weave_start_(struct weave_site_ *site, const struct weav
                                      size_t count);
 WEAVE_API_ void weave_finish_(weave_span_t span, const int *status,
                               const struct weave_field *fields, size_t count);
+/* For the wrappers of weave-preload(7): reports lost records, -1 for an unknown number; and
+ * reports a loss and stops all markers, before seccomp's strict mode. */
+WEAVE_API_ void weave_lost_(int64_t count);
+WEAVE_API_ void weave_stop_(void);
 
 #ifndef WEAVE_DISABLE
 
@@ -126,6 +130,9 @@ WEAVE_API_ int weave_set_traceparent(const char *text);
 /* Calls `probe` at each hit of the markers that match `pattern`; NULL takes it off again. Returns
  * -1 if there is no memory. */
 WEAVE_API_ int weave_set_probe(const char *pattern, weave_probe *probe, void *data);
+
+/* From now on, markers make no system call. Call it before installing a seccomp filter. */
+WEAVE_API_ void weave_confine(void);
 
 #ifndef WEAVE_LIBRARY_
 /* Each marker leaves its name in a section, so that it can be listed before it is hit. */
@@ -195,6 +202,10 @@ WEAVE_INLINE_ int weave_set_probe(const char *pattern, weave_probe *probe, void 
 {
     (void)pattern, (void)probe, (void)data;
     return 0;
+}
+
+WEAVE_INLINE_ void weave_confine(void)
+{
 }
 
 #endif

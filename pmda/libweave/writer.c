@@ -1,8 +1,9 @@
 #include "pmda/libweave/writer.h"
 
-#include "pmda/libweave/emit.h"
+#include "pmda/libweave/traceparent.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <unistd.h>
 
 enum {
@@ -16,7 +17,10 @@ enum {
     FLOOD_BACKLOG = 16, /* chunks */
 };
 
-THREAD_LOCAL struct writer thread_writers[2];
+THREAD_LOCAL struct ring_writer thread_writers[2];
+static THREAD_LOCAL bool thread_is_exiting;
+static pthread_key_t exit_key; /* its destructor gives a thread's slots back */
+static bool has_exit_key;
 
 #define SAME_TYPE(public, stored) \
     _Static_assert((int)(public) == (int)(stored), "a field's type is stored as it is given")
@@ -31,7 +35,7 @@ SAME_TYPE(WEAVE_TYPE_WORD, RING_WORD);
 static const char cut_key[] = {WEAVE_TYPE_BOOL, 3, 'c', 'u', 't'};
 
 /* How a record will be written. */
-struct layout {
+struct record_layout {
     size_t name_length, format_length;
     size_t field_count;
     size_t text_limit; /* for each value */
@@ -39,26 +43,21 @@ struct layout {
     size_t definition_size, record_size;
 };
 
-static size_t at_most(size_t size, size_t limit)
-{
-    return size < limit ? size : limit;
-}
-
-static size_t text_size(const struct record *record, const struct layout *layout)
+static size_t text_size(const struct pending_record *record, const struct record_layout *layout)
 {
     size_t size = 0;
     for (size_t i = 0; i < layout->field_count; i++)
         if (field_is_text(&record->fields[i]))
-            size += at_most(record->fields[i].length, layout->text_limit);
+            size += min_size(record->fields[i].length, layout->text_limit);
     return size;
 }
 
-static struct layout lay_out(const struct record *record)
+static struct record_layout lay_out(const struct pending_record *record)
 {
-    struct layout layout = {
+    struct record_layout layout = {
         .name_length = record->name ? strnlen(record->name, RING_NAME_MAX) : 0,
         .format_length = record->format ? strnlen(record->format, FORMAT_MAX) : 0,
-        .field_count = at_most(record->field_count, EMIT_FIELDS_MAX),
+        .field_count = min_size(record->field_count, RING_FIELDS_MAX - 1),
         .text_limit = UINT32_MAX,
     };
     size_t definition = layout.name_length + layout.format_length, values = 0;
@@ -86,143 +85,133 @@ static struct layout lay_out(const struct record *record)
     return layout;
 }
 
-static char *chunk_end(const struct writer *writer)
+static char *chunk_end(const struct ring_writer *writer)
 {
-    return writer->chunk->data + sizeof writer->chunk->data;
+    return (char *)(writer->lease.chunk + 1);
 }
 
-static void use_chunk(struct writer *writer, uint32_t index)
+/* After the lease has changed chunks. */
+static void enter_chunk(struct ring_writer *writer)
 {
-    struct ring_chunk *chunk = pool_chunk(writer->pool, index);
+    struct ring_chunk *chunk = writer->lease.chunk;
+    writer->limit = NULL;
     if (!chunk)
         return;
-    writer->chunk = chunk;
     writer->cursor =
-        chunk->data + at_most(ring_align(SHARED_LOAD(chunk->written)), sizeof chunk->data);
-    writer->limit =
-        pool_chunk_is_for_ends(writer->pool, index) ? NULL : chunk_end(writer) - END_ROOM;
+        chunk->data + min_size(ring_align(SHARED_LOAD(chunk->written)), sizeof chunk->data);
+    writer->limit = lease_is_for_ends(&writer->lease) ? NULL : chunk_end(writer) - END_ROOM;
     writer->has_anchor = writer->has_context = false;
     memset(writer->defined, 0, sizeof writer->defined);
 }
 
-static void leave_former_user(struct writer *writer)
+/* Under process_lock(). A lease from before a fork is the parent's. */
+static void detach(struct ring_writer *writer)
 {
-    if (!writer->slot || writer->token != process.token || !process.pool ||
-        writer->pool->uid == process.pool->uid)
-        return;
-    pool_release_slot(writer->slot);
-    *writer = (struct writer){.busy = writer->busy};
+    if (writer->token == process.token)
+        lease_end(&writer->lease);
+    *writer = (struct ring_writer){.busy = writer->busy};
 }
 
-/* Of the thread's writers that are busy, only `own` may be disturbed. */
-static void follow_user(struct writer *own)
+static void detach_thread(void *unused)
 {
-    process_follow_user();
-    for (struct writer *writer = thread_writers; writer < thread_writers + 2; writer++)
-        if (writer == own || !writer->busy)
-            leave_former_user(writer);
-    process_forget_former_users();
+    struct critical section;
+    (void)unused;
+    thread_is_exiting = true;
+    process_lock(&section);
+    for (struct ring_writer *writer = thread_writers; writer < thread_writers + 2; writer++)
+        if (!writer->busy)
+            detach(writer);
+    process_close_left_rings();
+    process_unlock(&section);
 }
 
-void writer_follow_user(void)
+/* Early, since the first keys need no memory. */
+__attribute__((constructor(101))) static void follow_thread_exits(void)
 {
-    follow_user(NULL);
+    has_exit_key = pthread_key_create(&exit_key, detach_thread) == 0;
 }
 
-/* Nothing tells a library of setuid(), so a privileged process asks as often as it anchors. */
-static bool is_user_unsettled(struct writer *writer)
+/* The static library may be part of a plug-in that is being unloaded. */
+__attribute__((destructor(101))) static void forget_thread_exits(void)
 {
-    if (!SHARED_LOAD(process.watches_user))
-        return false;
-    uint64_t now = writer_ticks();
-    if (now - writer->user_seen < RING_ANCHOR_REACH)
-        return false;
-    writer->user_seen = now;
-    return process_user_is_unsettled();
+    if (__atomic_exchange_n(&has_exit_key, false, __ATOMIC_RELAXED))
+        pthread_key_delete(exit_key);
 }
 
-static void attach(struct writer *writer, bool is_retry)
+static void attach(struct ring_writer *writer, bool is_due)
 {
-    struct aside aside;
-    process_lock(&aside);
-    process_open_once();
-    follow_user(writer);
-    process_replace_lost_ring(is_retry);
-    if (writer->generation != process_generation() || !writer->slot) {
-        *writer = (struct writer){.busy = writer->busy,
-                                  .generation = process_generation(),
-                                  .pool = process.pool,
-                                  .user_seen = writer_ticks(),
-                                  .token = process.token,
-                                  .tid = gettid()};
-        writer->slot = writer->pool ? pool_take_slot(writer->pool, process.token) : NULL;
-        if (writer->slot)
-            use_chunk(writer, ring_chunk_of(SHARED_LOAD(writer->slot->current)));
+    struct critical section;
+    process_lock(&section);
+    process_refresh(is_due);
+    bool is_new = writer->generation != process_generation() || !writer->lease.slot;
+    if (is_new) {
+        struct ring_writer *other = &thread_writers[writer == thread_writers];
+        if (!other->busy && other->lease.slot && other->generation != process_generation())
+            detach(other);
+        detach(writer);
+        process_close_left_rings();
+        writer->generation = process_generation();
+        writer->checked = writer_ticks();
+        writer->token = process.token;
+        writer->tid = process_thread_id();
+        lease_begin(&writer->lease, writer->tid);
+        if (process.on_change && SHARED_LOAD(has_exit_key))
+            pthread_setspecific(exit_key, writer);
     }
     writer->is_starved = false;
-    process_unlock(&aside);
+    process_unlock(&section);
+    if (is_new && writer->lease.slot) {
+        lease_resume(&writer->lease);
+        enter_chunk(writer);
+    }
 }
 
-static bool next_chunk(struct writer *writer, bool is_end)
+static bool next_chunk(struct ring_writer *writer, bool is_end)
 {
-    struct ring_header *header = writer->pool->header;
-    uint32_t releases = SHARED_LOAD(header->releases), freed = releases - writer->releases;
+    struct ring_lease *lease = &writer->lease;
+    uint32_t releases = SHARED_LOAD(lease->ring->header->releases);
+    uint32_t freed = releases - writer->releases;
     if (writer->is_starved && freed == 0 && !is_end)
         return false;
     writer->releases = releases;
-    writer->backlog -= at_most(freed, writer->backlog);
-
-    enum claim_rank rank = writer->backlog > FLOOD_BACKLOG ? CLAIM_FLOOD : CLAIM_ORDINARY;
-    uint32_t holder = writer->slot - header->slots;
-    uint64_t sequence;
-    uint32_t index = pool_claim(writer->pool, holder, rank, &sequence);
-    writer->is_starved = index == NO_CHUNK;
-    if (index == NO_CHUNK && is_end)
-        index = pool_claim(writer->pool, holder, CLAIM_END, &sequence);
-    if (index == NO_CHUNK)
+    writer->backlog -= min_size(freed, writer->backlog);
+    writer->is_starved =
+        !lease_claim(lease, writer->backlog > FLOOD_BACKLOG ? CLAIM_FLOOD : CLAIM_ORDINARY);
+    if (writer->is_starved && !(is_end && lease_claim(lease, CLAIM_END)))
         return false;
     writer->backlog++;
-    uint8_t tenancy = ring_tenancy_of(SHARED_LOAD(writer->slot->current));
-    SHARED_STORE(writer->slot->current, ring_place(sequence, tenancy, index + 1));
-    writer->chunk = NULL;
-    writer->limit = NULL;
-    use_chunk(writer, index);
+    enter_chunk(writer);
     return true;
 }
 
-static bool has_room(const struct writer *writer, size_t size, bool is_end)
+static bool has_room(const struct ring_writer *writer, size_t size, bool is_end)
 {
-    return writer->chunk && (uintptr_t)writer->cursor + size <=
-                                (uintptr_t)(is_end ? chunk_end(writer) : writer->limit);
+    return writer->lease.chunk && (uintptr_t)writer->cursor + size <=
+                                      (uintptr_t)(is_end ? chunk_end(writer) : writer->limit);
 }
 
-static bool find_room(struct writer *writer, size_t size, bool is_end)
-{
-    if (has_room(writer, size, is_end))
-        return true;
-    return writer->pool && writer->slot && next_chunk(writer, is_end) &&
-           has_room(writer, size, is_end);
-}
-
-static bool make_room(struct writer *writer, size_t size, bool is_end)
+static bool make_room(struct ring_writer *writer, size_t size, bool is_end, uint64_t now)
 {
     bool is_current = writer->generation != 0 && writer->generation == process_generation();
-    if (thread_is_aside)
-        return is_current && find_room(writer, size, is_end);
-    if (!is_current || is_user_unsettled(writer))
+    const struct ring_mapping *ring = is_current ? writer->lease.ring : NULL;
+    if (thread_is_critical)
+        return is_current && has_room(writer, size, is_end);
+    if (!is_current || (ring && SHARED_LOAD(ring->header->state) == RING_DAMAGED &&
+                        ring == SHARED_LOAD(process.ring) && !SHARED_LOAD(confinement))) {
         attach(writer, false);
-    else if (writer->pool && pool_is_retired(writer->pool) && process_may_retry())
-        attach(writer, true);
-    if (find_room(writer, size, is_end))
-        return true;
-    /* The ring may have been removed, or there may now be space, a slot or a descriptor. */
-    if (!SHARED_LOAD(process.has_directory) || !process_may_retry())
-        return false;
-    attach(writer, true);
-    return find_room(writer, size, is_end);
+    } else if (now - writer->checked >= RING_ANCHOR_REACH) {
+        /* The user may have changed, the ring may have gone, or there may be room at last. */
+        writer->checked = now;
+        writer->is_starved = false;
+        bool is_due = SHARED_LOAD(process.has_directory) && process_is_due();
+        if (is_due || !ring)
+            attach(writer, is_due);
+    }
+    return has_room(writer, size, is_end) ||
+           (writer->lease.slot && next_chunk(writer, is_end) && has_room(writer, size, is_end));
 }
 
-static char *put_anchor(struct writer *writer, char *at)
+static char *put_anchor(struct ring_writer *writer, char *at)
 {
     struct ring_anchor anchor = {.head = {.kind = KIND_ANCHOR, .size = sizeof anchor},
                                  .wall = system_clock(CLOCK_REALTIME),
@@ -237,7 +226,7 @@ static char *put_anchor(struct writer *writer, char *at)
     return put_bytes(at, &anchor, sizeof anchor);
 }
 
-static char *put_context(struct writer *writer, char *at, const struct record *record)
+static char *put_context(struct ring_writer *writer, char *at, const struct pending_record *record)
 {
     static const uint8_t no_trace[EMIT_TRACE_SIZE];
     const uint8_t *trace = record->trace ? record->trace : no_trace;
@@ -267,8 +256,8 @@ static char *put_key(char *at, uint32_t type, const char *key)
     return put_bytes(at, key, length);
 }
 
-static char *put_definition(char *start, uint8_t index, const struct record *record,
-                            const struct layout *layout)
+static char *put_definition(char *start, uint8_t index, const struct pending_record *record,
+                            const struct record_layout *layout)
 {
     struct ring_definition definition = {
         .head = {KIND_DEFINITION, index, layout->definition_size, 0},
@@ -289,8 +278,8 @@ static char *put_definition(char *start, uint8_t index, const struct record *rec
     return start + layout->definition_size;
 }
 
-static char *put_record(char *start, struct ring_record head, const struct record *record,
-                        const struct layout *layout)
+static char *put_record(char *start, struct ring_record head, const struct pending_record *record,
+                        const struct record_layout *layout)
 {
     head.kind |= (record->parent ? KIND_HAS_PARENT : 0) | (record->time ? KIND_HAS_TIME : 0);
     char *at = put_bytes(start, &head, sizeof head);
@@ -305,7 +294,7 @@ static char *put_record(char *start, struct ring_record head, const struct recor
     for (size_t i = 0; i < layout->field_count; i++) {
         const struct weave_field *field = &record->fields[i];
         if (field_is_text(field))
-            at = put_text(at, field->value.data, at_most(field->length, layout->text_limit));
+            at = put_text(at, field->value.data, min_size(field->length, layout->text_limit));
         else
             at = put_bytes(at, &field->value.integer, sizeof field->value.integer);
     }
@@ -314,11 +303,11 @@ static char *put_record(char *start, struct ring_record head, const struct recor
     return start + layout->record_size;
 }
 
-static bool write_with(struct writer *writer, const struct record *record)
+static bool write_with(struct ring_writer *writer, const struct pending_record *record)
 {
-    struct layout layout = lay_out(record);
+    struct record_layout layout = lay_out(record);
     size_t size = PREAMBLE_SIZE + layout.definition_size + layout.record_size;
-    if (!make_room(writer, size, record->kind == KIND_END))
+    if (!make_room(writer, size, record->kind == KIND_END, writer_ticks()))
         return false;
 
     char *at = writer->cursor;
@@ -343,35 +332,38 @@ static bool write_with(struct writer *writer, const struct record *record)
 
 /* A handler runs deeper in the stack than what it interrupts, by a signal frame at least. If we
  * are not that deep, a handler jumped out of that write, and it will never go on. */
-static bool was_abandoned(const struct writer *writer, const void *stack)
+static bool was_abandoned(const struct ring_writer *writer, const void *stack)
 {
     stack_t alternate;
-    return (uintptr_t)stack + SIGNAL_FRAME_MIN >= writer->busy &&
+    return (uintptr_t)stack + SIGNAL_FRAME_MIN >= writer->busy && !SHARED_LOAD(confinement) &&
            sigaltstack(NULL, &alternate) == 0 && !(alternate.ss_flags & SS_ONSTACK);
 }
 
-static struct writer *idle_writer(const void *stack)
+static struct ring_writer *idle_writer(const void *stack)
 {
-    for (struct writer *writer = thread_writers; writer < thread_writers + 2; writer++) {
+    for (struct ring_writer *writer = thread_writers; writer < thread_writers + 2; writer++) {
         if (!writer->busy)
             return writer;
         if (was_abandoned(writer, stack)) {
             writer_enter(writer, stack);
-            writer->chunk = NULL; /* it may have been half way through changing chunks */
-            writer->limit = NULL;
-            if (writer->slot && writer->generation == process_generation())
-                use_chunk(writer, ring_chunk_of(SHARED_LOAD(writer->slot->current)));
+            /* It may have been half way through changing chunks. */
+            if (writer->lease.slot && writer->generation == process_generation()) {
+                lease_resume(&writer->lease);
+                enter_chunk(writer);
+            }
             return writer;
         }
     }
     return NULL;
 }
 
-bool writer_write(const struct record *record)
+bool writer_write(const struct pending_record *record)
 {
+    if (SHARED_LOAD(confinement) == CONFINED_TO_NOTHING)
+        return false;
     int saved_errno = errno;
     const void *stack = __builtin_frame_address(0);
-    struct writer *writer = idle_writer(stack);
+    struct ring_writer *writer = idle_writer(stack);
     bool written = false;
     if (writer) {
         writer_enter(writer, stack);
@@ -380,10 +372,12 @@ bool writer_write(const struct record *record)
     }
     bool has_count = record->kind == KIND_LOSS && record->span.id != UINT64_MAX;
     /* A span whose end is dropped is still delivered, as unfinished. */
-    if (!written && record->kind != KIND_END && !thread_is_aside)
+    if (!written && record->kind != KIND_END && (!thread_is_critical || SHARED_LOAD(confinement)))
         process_count_loss(record->account,
-                           writer && writer->slot ? RING_WAS_FULL : RING_HAD_NO_SLOT,
+                           writer && writer->lease.slot ? RING_WAS_FULL : RING_HAD_NO_SLOT,
                            has_count ? record->span.id : 1, thread_writers[0].tid);
+    if (thread_is_exiting && !thread_is_critical)
+        detach_thread(NULL);
     errno = saved_errno;
     return written;
 }

@@ -4,17 +4,17 @@
  */
 #pragma once
 
-#include "pmda/libweave/process.h"
+#include "pmda/libweave/lease.h"
 #include "pmda/libweave/weave_field.h"
 #include "pmda/ring/system.h"
 
 #include <string.h>
 
-struct writer {
+struct ring_writer {
     uintptr_t busy; /* while writing: an address on the caller's stack */
     char *cursor;
     char *limit; /* for all but ends; NULL when the next record needs writer_write() */
-    struct ring_chunk *chunk;
+    struct ring_lease lease;
     uint64_t anchor; /* in ticks */
     uint32_t generation;
     bool has_anchor, has_context;
@@ -22,19 +22,17 @@ struct writer {
     uint8_t trace[16];
     uint16_t defined[RING_DEFINITIONS]; /* the number of the site that each stands for */
 
-    struct pool *pool;
-    struct ring_slot *slot;
-    uint64_t user_seen; /* when the process's user was last looked at, in ticks */
-    uint32_t token;     /* of the process that took the slot */
+    uint64_t checked; /* when it last asked whether the process is due, in ticks */
+    uint32_t token;   /* of the process that took the slot */
     int32_t tid;
     uint32_t releases; /* the ring's, when last seen */
     uint32_t backlog;  /* chunks claimed, less those that the ring has freed since */
     bool is_starved;   /* no chunk was free at `releases` */
 };
 
-extern THREAD_LOCAL struct writer thread_writers[2];
+extern THREAD_LOCAL struct ring_writer thread_writers[2];
 
-struct record {
+struct pending_record {
     enum ring_kind kind;
     enum ring_account account;
     const char *name;   /* NULL for an end */
@@ -51,10 +49,7 @@ struct record {
 };
 
 /* Writes any record, or counts it as lost. Keeps errno. */
-bool writer_write(const struct record *record);
-
-/* Under process_lock(). Takes the process, and the calling thread, out of a former user's ring. */
-void writer_follow_user(void);
+bool writer_write(const struct pending_record *record);
 
 static inline bool field_is_text(const struct weave_field *field)
 {
@@ -63,25 +58,27 @@ static inline bool field_is_text(const struct weave_field *field)
 
 static inline uint64_t writer_ticks(void)
 {
-    return process.uses_tsc ? system_tsc() : (uint64_t)system_clock(CLOCK_MONOTONIC_RAW);
+    if (SHARED_LOAD(process.uses_tsc))
+        return system_tsc();
+    return SHARED_LOAD(confinement) == CONFINED_TO_NOTHING ? 0 : system_clock(CLOCK_MONOTONIC_RAW);
 }
 
-static inline void writer_enter(struct writer *writer, const void *stack)
+static inline void writer_enter(struct ring_writer *writer, const void *stack)
 {
     writer->busy = (uintptr_t)stack;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
-static inline void writer_leave(struct writer *writer)
+static inline void writer_leave(struct ring_writer *writer)
 {
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     writer->busy = 0;
 }
 
-static inline void writer_commit(struct writer *writer, char *end)
+static inline void writer_commit(struct ring_writer *writer, char *end)
 {
     writer->cursor = end;
-    SHARED_STORE(writer->chunk->written, (uint32_t)(end - writer->chunk->data));
+    SHARED_STORE(writer->lease.chunk->written, (uint32_t)(end - writer->lease.chunk->data));
 }
 
 static inline char *put_bytes(char *at, const void *data, size_t size)

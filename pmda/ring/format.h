@@ -1,9 +1,9 @@
 /*
  * The ring file, as producers and the agent share it: see weave-ring(5).
  *
- * All of a user's processes write to one file. It is a pool of chunks, each filled by one thread
- * at a time, so a writer that is killed holds nobody up and a fork needs no new file. A file of
- * zeros is an empty ring. Neither side trusts an index or a length that it reads here.
+ * A ring is a pool of chunks, each filled by one thread at a time, so a writer that is killed
+ * holds nobody up. A file of zeros is an empty ring. Neither side trusts an index or a length that
+ * it reads here.
  */
 #pragma once
 
@@ -13,12 +13,12 @@
 #include <stdint.h>
 
 #define RING_DEFAULT_DIRECTORY "/run/pcp-weave"
-#define RING_MAGIC UINT64_C(0x31676e6972767765) /* "ewvring1" */
-/* The names are UID.BOOT.v1.ring and UID.BOOT.v1.SOURCE.lost. */
-#define RING_VERSION_TAG "v1"
+#define RING_MAGIC UINT64_C(0x32676e6972767765) /* "ewvring2" */
+#define RING_ENDING "v2.ring"
+#define RING_LOSSES_PREFIX "losses."
 #define RING_TALLY_ENDINGS \
     { \
-        "shell.lost", "marker.lost", "gauge.lost" \
+        "v1.shell.lost", "v1.marker.lost", "v1.gauge.lost" \
     }
 
 #define SHARED_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
@@ -32,15 +32,26 @@ enum {
     RING_CHUNKS_MIN = 32,
     RING_CHUNKS_DEFAULT = 4064,
     RING_CHUNKS_MAX = 16352,
-    RING_SLOTS = 2048,
-    RING_TABLES = 1024,
-    RING_TABLE_CHUNKS = 8,
+    RING_SLOTS = 1000,
     RING_LOSS_STRIPES = 16,
+    RING_COUNTER_STRIPES = 32,
+    RING_COUNTERS = 512,
     RING_HEADER_SIZE = 32 * RING_CHUNK_SIZE,
+    RING_LOSSES_SIZE = 4096,
     RING_BOOT_LENGTH = 32,
-    /* Bytes of the file that are locked, through open file descriptions that mappings hold. */
-    RING_LOCK_MAPPED = 0, /* shared by every producer */
-    RING_LOCK_TABLES = 1, /* and one byte for each table, by its process */
+};
+
+/* It decides the start of the file's name. */
+enum ring_role {
+    RING_SHARED,  /* by a user's shells */
+    RING_PRIVATE, /* to a process with markers, so that one that drops root can read no other's */
+    RING_LOSSES   /* only the start of a header, where a user's private rings keep their accounts */
+};
+
+enum ring_state {
+    RING_IN_USE,
+    RING_REMOVED, /* the agent still reads it, but a successor could not */
+    RING_DAMAGED
 };
 
 /* What a dropped record was. The first two are also the sources of records. */
@@ -63,8 +74,9 @@ struct ring_loss {
     int64_t first, last;
 };
 
-/* A writing thread holds `owner`, a robust mutex, so the kernel frees the slot when the thread
- * exits, execs or is killed. The next holder carries on in the same chunk. */
+/* In a ring that processes share, a writing thread locks `owner`, a robust mutex, so the kernel
+ * frees the slot when the thread exits, execs or is killed. Otherwise it only sets `owner_word`.
+ * The next holder carries on in the same chunk. */
 struct ring_slot {
     union {
         pthread_mutex_t owner;
@@ -77,14 +89,15 @@ struct ring_slot {
     char spare[48];
 };
 
-/* The markers of one process. */
+/* Describes the markers of a private ring's process. */
 struct ring_table {
-    uint32_t token; /* 0 while it is free or being made */
+    uint32_t token; /* 0 if there is no table */
     int32_t pid;
-    uint16_t chunks[RING_TABLE_CHUNKS]; /* each an index + 1, or 0 */
-    uint32_t changes;                   /* goes up when a marker is added */
-    uint32_t counting;                  /* some marker has been in count-only mode */
+    uint32_t size; /* bytes of `markers` that are complete */
+    uint32_t counters_used;
+    uint32_t stripes_used; /* a bit each */
     char program[16];
+    char spare[92];
 };
 
 struct ring_header {
@@ -92,20 +105,27 @@ struct ring_header {
     uint64_t id;        /* random */
     uint32_t capacity;  /* chunks that the file may grow to */
     uint32_t allocated; /* chunks that it has */
-    uint32_t slots_used, tables_used;
+    uint32_t slots_used;
+    uint32_t reserved;   /* a bit for each of the first chunks that is no longer a hole */
     int64_t wall_offset; /* CLOCK_REALTIME less raw time, at the latest loss */
-    uint32_t is_retired; /* the agent has found the file removed or damaged */
-    char spare[20];
+    uint32_t state;      /* enum ring_state */
+    uint32_t is_known;   /* to an agent */
+    /* Of the user's private rings: what they have gained that the agent has yet to read, and
+     * whether one was removed before any agent knew it. */
+    uint32_t new_rings, new_chunks, has_vanished;
+    uint32_t spare;
 
     uint64_t sequence;  /* of the chunk claimed last */
     uint32_t free_hint; /* where to start looking for a free chunk */
     uint32_t releases;  /* goes up when a chunk is freed */
     char spare_too[48];
 
+    struct ring_loss losses[RING_LOSS_STRIPES][RING_LOSS_CAUSES][RING_ACCOUNTS];
+    struct ring_table table;
     struct ring_slot slots[RING_SLOTS];
     uint64_t claims[RING_CHUNKS_MAX]; /* 0 for a free chunk, else see ring_claim() */
-    struct ring_loss losses[RING_LOSS_STRIPES][RING_LOSS_CAUSES][RING_ACCOUNTS];
-    struct ring_table tables[RING_TABLES];
+    char markers[128 << 10];          /* ring_markers, each on a multiple of 8 bytes */
+    uint64_t counters[RING_COUNTER_STRIPES][RING_COUNTERS];
 };
 
 struct ring_chunk {
@@ -115,7 +135,7 @@ struct ring_chunk {
     char data[RING_CHUNK_SIZE - 16];
 };
 
-_Static_assert(sizeof(struct ring_header) <= RING_HEADER_SIZE, "the header fits");
+_Static_assert(sizeof(struct ring_header) == RING_HEADER_SIZE, "the header fits");
 _Static_assert(offsetof(pthread_mutex_t, __data.__lock) == 0, "the futex starts the mutex");
 
 static inline size_t ring_file_size(uint32_t chunks)
@@ -136,7 +156,7 @@ static inline bool ring_slot_is_held(const struct ring_slot *slot)
     return SHARED_LOAD(slot->ready) && (SHARED_LOAD(slot->owner_word) & THREAD_ID) != 0;
 }
 
-/* A claim says who has a chunk: a slot, or RING_SLOTS + a table. */
+/* A claim says which slot has a chunk. */
 static inline uint64_t ring_claim(uint64_t sequence, uint32_t holder)
 {
     return sequence << 24 | (holder + 1);
@@ -258,10 +278,11 @@ struct ring_span {
     int32_t status;
 };
 
-/* The chunks of a table hold these, each on a multiple of 8 bytes. */
+/* Its hits in count-only mode are `hits` plus its counter in each stripe. */
 struct ring_marker {
-    uint64_t hits;     /* in count-only mode */
+    uint64_t hits;
     uint64_t reported; /* the agent's */
+    uint32_t counter;  /* an index + 1, or 0 */
     uint8_t mode;      /* enum marker_mode; the agent changes it */
     uint8_t name_length;
     char name[];

@@ -1,5 +1,6 @@
 #include "pmda/ring/rules.h"
 
+#include "metrics/util/glob.h"
 #include "pmda/ring/format.h"
 
 #include <string.h>
@@ -7,46 +8,6 @@
 const char *marker_mode_name(enum marker_mode mode)
 {
     return mode == MARKER_OFF ? "off" : mode == MARKER_COUNT ? "count" : "on";
-}
-
-/* If the element that starts `pattern` matches `c`: where the next one starts. Else NULL. */
-static const char *match_one(const char *pattern, const char *end, unsigned char c)
-{
-    const char *set = pattern + 1;
-    bool negated = set < end && (*set == '!' || *set == '^');
-    set += negated;
-    const char *close = *pattern == '[' && set < end ? memchr(set + 1, ']', end - set - 1) : NULL;
-    if (!close)
-        return *pattern == '?' || (unsigned char)*pattern == c ? pattern + 1 : NULL;
-
-    bool found = false;
-    while (set < close) {
-        bool is_range = close - set > 2 && set[1] == '-';
-        found |= c >= (unsigned char)set[0] && c <= (unsigned char)set[is_range ? 2 : 0];
-        set += is_range ? 3 : 1;
-    }
-    return found != negated ? close + 1 : NULL;
-}
-
-bool pattern_matches(const char *pattern, size_t pattern_length, const char *name, size_t length)
-{
-    const char *end = pattern + pattern_length, *after_star = NULL;
-    size_t at = 0, star_at = 0;
-    while (at < length) {
-        if (pattern < end && *pattern == '*') {
-            after_star = ++pattern;
-            star_at = at;
-            continue;
-        }
-        const char *next = pattern < end ? match_one(pattern, end, name[at]) : NULL;
-        if (!next && !after_star)
-            return false;
-        pattern = next ? next : after_star;
-        at = next ? at + 1 : ++star_at;
-    }
-    while (pattern < end && *pattern == '*')
-        pattern++;
-    return pattern == end;
 }
 
 /* Reads "WORD NUMBER", and returns what follows, or NULL. */
@@ -63,7 +24,7 @@ static const char *after_setting(const char *line, const char *word, uint32_t *n
     return line;
 }
 
-bool rules_next(const char **rules, struct rule *rule)
+bool rules_next(const char **rules, struct marker_rule *rule)
 {
     for (const char *end; (end = strchr(*rules, '\n'));) {
         const char *line = *rules;
@@ -73,8 +34,7 @@ bool rules_next(const char **rules, struct rule *rule)
             const char *rest = after_setting(line, marker_mode_name(rule->mode), &pid);
             if (rest && *rest == ' ' && pid <= INT32_MAX) {
                 rule->pid = (int32_t)pid;
-                rule->pattern = rest + 1;
-                rule->length = end - rule->pattern;
+                rule->pattern = (struct text){rest + 1, end - rest - 1};
                 return true;
             }
         }
@@ -82,12 +42,11 @@ bool rules_next(const char **rules, struct rule *rule)
     return false;
 }
 
-enum marker_mode rules_mode(const char *rules, const char *name, size_t length, int32_t pid)
+enum marker_mode rules_mode(const char *rules, struct text name, int32_t pid)
 {
     enum marker_mode mode = MARKER_ON;
-    for (struct rule rule; rules_next(&rules, &rule);)
-        if ((rule.pid == 0 || rule.pid == pid) &&
-            pattern_matches(rule.pattern, rule.length, name, length))
+    for (struct marker_rule rule; rules_next(&rules, &rule);)
+        if ((rule.pid == 0 || rule.pid == pid) && glob_match(rule.pattern, name))
             mode = rule.mode;
     return mode;
 }

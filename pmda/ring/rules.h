@@ -4,9 +4,7 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "metrics/util/text.h"
 
 #define RULES_FILE "rules"
 #define RULES_FIRST_LINE "weave rules 1\n"
@@ -19,27 +17,24 @@ enum marker_mode {
     MARKER_OFF,
     MARKER_ON,
     MARKER_COUNT,
-    MARKER_MODES
+    MARKER_MODES,
+    MARKER_UNBOUND = '?' /* the marker's next hit asks the library; weave.h has it too */
 };
 
 /* A line "MODE PID PATTERN". */
-struct rule {
+struct marker_rule {
     enum marker_mode mode;
     int32_t pid; /* 0 for every process */
-    const char *pattern;
-    size_t length;
+    struct text pattern;
 };
 
 const char *marker_mode_name(enum marker_mode mode);
 
-/* `*` matches any text, `?` one byte, and [a-z] or [!a-z] one of a set. */
-bool pattern_matches(const char *pattern, size_t pattern_length, const char *name, size_t length);
-
 /* Takes the next rule off the NUL-terminated `*rules`; false at the end. */
-bool rules_next(const char **rules, struct rule *rule);
+bool rules_next(const char **rules, struct marker_rule *rule);
 
 /* The last rule that matches decides; with none, a marker is on. */
-enum marker_mode rules_mode(const char *rules, const char *name, size_t length, int32_t pid);
+enum marker_mode rules_mode(const char *rules, struct text name, int32_t pid);
 
 /* The chunks that a new ring may grow to. */
 uint32_t rules_capacity(const char *rules);

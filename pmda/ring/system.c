@@ -37,9 +37,9 @@ size_t system_read_file(const char *path, char *text, size_t size)
     return length;
 }
 
-bool system_lock_byte(int fd, int type, off_t byte)
+bool system_lock(int fd, int type)
 {
-    struct flock lock = {.l_type = type, .l_start = byte, .l_len = 1};
+    struct flock lock = {.l_type = type, .l_len = 1};
     return fcntl(fd, F_OFD_SETLK, &lock) == 0;
 }
 

@@ -13,8 +13,9 @@ void system_close(int fd);
 size_t system_read(int fd, char *text, size_t size);
 size_t system_read_file(const char *path, char *text, size_t size);
 
-/* Locks one byte for the open file description, without waiting. `type` is as for fcntl(2). */
-bool system_lock_byte(int fd, int type, off_t byte);
+/* Locks the first byte for the open file description, without waiting. `type` is as for fcntl(2).
+ */
+bool system_lock(int fd, int type);
 
 /* All '0' if it cannot be known. */
 void system_boot_id(char id[RING_BOOT_LENGTH + 1]);

@@ -3,11 +3,9 @@
 
 #include "pmda/clock/clock.h"
 #include "pmda/intake/core.h"
-#include "pmda/ring/system.h"
 #include "pmda/source/ring/drain.h"
 #include "pmda/source/ring/markers.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -15,7 +13,7 @@ static char state[] = "/tmp/weave-fuzz.XXXXXX";
 static struct sink *sink;
 static struct reaper *reaper;
 static struct drainer *drainer;
-static struct rulebook book = {.edition = 1};
+static struct rule_store rules = {.edition = 1};
 
 /* The core has its files mapped, and needs their names no longer. */
 static void remove_state(void)
@@ -37,7 +35,7 @@ static void set_up(void)
     remove_state();
     reaper = reaper_new(&(struct source_context){.sink = sink, .clock = clock});
     drainer = drainer_new(sink, reaper, 0);
-    buffer_format(&book.text, "count 0 a*\n");
+    buffer_format(&rules.text, "count 0 a*\n");
 }
 
 static void add_record(struct ring_chunk *chunk, uint8_t kind, uint8_t definition, const void *body,
@@ -70,17 +68,14 @@ static void fill_ring(struct ring_header *header)
     header->id = clock_raw_now();
     header->capacity = header->allocated = RING_CHUNKS_MIN;
     header->slots_used = 2;
-    header->tables_used = 1;
     for (uint32_t i = 0; i < 2; i++) {
         header->claims[i] = ring_claim(i + 1, i);
         header->slots[i].current = ring_place(i + 1, 0, i + 1);
         fill_chunk(ring_chunk_at(header, i), i ? KIND_START : KIND_END);
     }
-    header->claims[2] = ring_claim(3, RING_SLOTS);
-    header->tables[0] = (struct ring_table){.token = 1, .chunks = {3}, .counting = 1};
-    struct ring_chunk *table = ring_chunk_at(header, 2);
-    *(struct ring_marker *)table->data = (struct ring_marker){.hits = 1, .name_length = 2};
-    table->written = ring_marker_size(2);
+    header->table = (struct ring_table){1, 1, ring_marker_size(2), 1, 1, "", ""};
+    *(struct ring_marker *)header->markers =
+        (struct ring_marker){.hits = 1, .counter = 1, .name_length = 2};
 }
 
 /* A patch is a byte that picks a part of the ring, two of offset, one of length, and the bytes. */
@@ -89,11 +84,11 @@ static void patch(struct ring_header *header, const uint8_t *data, size_t size)
     void *const parts[] = {header,
                            header->claims,
                            header->losses,
-                           header->tables,
+                           &header->table,
                            ring_chunk_at(header, 0),
+                           header->slots,
                            ring_chunk_at(header, 1),
-                           ring_chunk_at(header, 1),
-                           ring_chunk_at(header, 2)};
+                           header->markers};
     while (size > 4) {
         size_t length = min_size(data[3] % 32 + 1, size - 4);
         memcpy((char *)parts[data[0] % COUNT_OF(parts)] + data[1] + data[2] % 2 * 256, data + 4,
@@ -108,7 +103,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!sink)
         set_up();
     size_t length = ring_file_size(RING_CHUNKS_MIN);
-    int fd = memfd_create("ring", 0), holder;
+    int fd = memfd_create("ring", 0);
     if (fd < 0 || ftruncate(fd, (off_t)length) != 0)
         abort();
     struct ring_header *header = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -116,23 +111,23 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     patch(header, data, size);
     munmap(header, length);
 
-    /* With an even size, the process of the table is alive. */
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    holder = system_open(path, O_RDWR, 0);
-    system_lock_byte(holder, size % 2 ? F_UNLCK : F_WRLCK, RING_LOCK_TABLES);
-
-    struct ring_file *ring = ring_file_new(&(struct file_name){"fuzz", 1000, size % 5 != 0}, fd, 0);
-    ring_file_check(ring, sink);
+    const struct ring_name name = {"fuzz", 1000, RING_PRIVATE, false, size % 5 != 0};
+    struct ring_file *ring = ring_file_new(&name, fd);
+    struct ring_user user = {.uid = name.uid};
+    TAILQ_INIT(&user.rings);
+    TAILQ_INSERT_TAIL(&user.rings, ring, of_user);
+    ring->is_abandoned = size % 2;
+    ring_file_check(ring, sink, true);
     if (ring->allocated) {
-        drainer_pass(drainer, ring);
+        /* An end with no start is dropped only in a second pass. */
+        drainer_pass(drainer, &user, true);
+        drainer_pass(drainer, &user, true);
         losses_report_ring(ring, sink, 0);
-        markers_tend(ring, ring, &book, sink, reaper);
+        markers_update(&user, ring, &rules, sink, &(int64_t){1});
     }
-    if (reaper_condemn(reaper))
-        reaper_reap(reaper, NULL);
-    markers_forget(ring);
+    if (reaper_mark(reaper))
+        reaper_end_marked(reaper, NULL);
+    markers_forget(&user, ring);
     ring_file_free(ring);
-    close(holder);
     return 0;
 }

@@ -267,7 +267,7 @@ static bool maps_roots_ring(void)
     bool found = false;
     CHECK(maps);
     for (char line[1024]; fgets(line, sizeof line, maps);)
-        found |= strstr(line, "/rings/0.") != NULL;
+        found |= strstr(line, "/rings/") && strstr(strstr(line, "/rings/"), ".0.");
     fclose(maps);
     return found;
 }
@@ -393,7 +393,7 @@ static void effects(void)
            count_entries("/proc/self/task"), random());
     sigprocmask(SIG_BLOCK, NULL, &blocked);
     for (int i = 1; i < SIGRTMAX; i++)
-        if (sigaction(i, NULL, &action) == 0)
+        if (i != SIGBUS && sigaction(i, NULL, &action) == 0)
             printf("%d%d", sigismember(&blocked, i), action.sa_handler != SIG_DFL);
     for (char **variable = environ; *variable; variable++)
         if (strncmp(*variable, "WEAVE_DIR=", strlen("WEAVE_DIR=")) != 0)

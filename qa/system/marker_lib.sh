@@ -30,9 +30,20 @@ accounted() {
     echo "$sum"
 }
 
-# ring_path [UID]
-ring_path() {
-    echo "$WEAVE_DIR/${1:-$EUID}.$(tr -d - </proc/sys/kernel/random/boot_id).v1.ring"
+# shared_ring [UID]
+shared_ring() {
+    echo "$WEAVE_DIR/${1:-$EUID}.$(tr -d - </proc/sys/kernel/random/boot_id).v2.ring"
+}
+
+# private_rings [UID]
+private_rings() {
+    find "$WEAVE_DIR/" -name "p*.${1:-$EUID}.*.v2.ring"
+}
+
+# shell_marks COUNT: a shell writes so many points named "step", to the shared ring.
+shell_marks() {
+    # shellcheck disable=SC2016 # for the traced shell
+    bash -c '. "$PCP_TRACE_SH"; for ((n = 0; n < $0; n++)); do pcp_trace mark step; done' "$1"
 }
 
 pause_agent() {

@@ -2,7 +2,8 @@
 CHECK_PACKAGES += g++ clang acl ldap-utils python3 openmpi-bin valgrind
 BENCH_PACKAGES += liblttng-ust-dev babeltrace2
 
-MARKER_OBJECTS := $(BUILD)/obj/qa/system/marker_cases.o $(BUILD)/obj/qa/bench/marker_loop.o
+MARKER_OBJECTS := $(addprefix $(BUILD)/obj/qa/,system/marker_cases.o system/marker_limits.o \
+	bench/marker_loop.o)
 $(MARKER_OBJECTS) $(MARKER_OBJECTS:$(BUILD)/obj/%.o=$(BUILD)/tidy/%.ok): \
 	EXTRA_CFLAGS += -I$(STAGE)/include
 $(MARKER_OBJECTS): $(STAGE)/include/pcp/weave.h $(STAGE)/include/pcp/weave_field.h
@@ -11,6 +12,12 @@ TEST_PROGRAMS += $(BUILD)/markers/marker_cases
 $(BUILD)/markers/marker_cases: $(BUILD)/obj/qa/system/marker_cases.o $(STAGE)/lib/libpcp_weave.a
 	@mkdir -p $(@D)
 	@$(LINK) -o $@ $^
+
+TEST_PROGRAMS += $(BUILD)/markers/marker_limits
+BENCH_PROGRAMS += $(BUILD)/markers/marker_limits
+$(BUILD)/markers/marker_limits: $(BUILD)/obj/qa/system/marker_limits.o $(STAGE)/lib/libpcp_weave.a
+	@mkdir -p $(@D)
+	@$(LINK) -o $@ $^ -Wl,-z,now
 
 BENCH_PROGRAMS += $(BUILD)/markers/marker_loop $(BUILD)/markers/marker_loop_lttng
 $(BUILD)/markers/marker_loop: $(BUILD)/obj/qa/bench/marker_loop.o $(LIBWEAVE)

@@ -166,11 +166,12 @@ test_short_threads_and_processes_leak_nothing() {
     start
     kill_agent
     ./cases threads 2500 # more than a ring has slots
-    ./cases processes 2500
-    (($(stat -c %s "$(ring_path)") <= 2 << 20))
+    assert_equal $((1 << 20)) "$(stat -c %s "$(private_rings)")"
     revive_agent
+    ./cases processes 2500
     settle
     assert_equal 5000 "$(hits short)"
+    wait_until prints_nothing private_rings
     wait_until metric_is 0 weave.ring.used "$EUID"
     assert_equal 0 "$(metric weave.ring.writers "$EUID")"
 }
@@ -347,8 +348,8 @@ END
 
 test_the_libraries_show_only_their_interface() {
     local lib=$WEAVE_PREFIX/lib
-    assert_equal "" "$(nm -D --defined-only "$lib/libpcp_weave.so" | matching -iv ' weave_')"
-    assert_equal "" "$(nm -g --defined-only "$lib/libpcp_weave.a" | matching ' [A-Z] ' | matching -v ' weave_')"
+    assert_equal "" "$(nm -D --defined-only "$lib/libpcp_weave.so" | matching -Eiv ' weave_| W (prctl|mlockall)@')"
+    assert_equal "" "$(nm -g --defined-only "$lib/libpcp_weave.a" | matching ' [A-Z] ' | matching -Ev ' weave_| W (prctl|mlockall)$')"
     assert_contains "$(objdump -p "$lib/libpcp_weave.so")" libpcp_weave.so.1
     assert_equal "" "$(objdump -p "$lib/libpcp_weave.so" | matching NEEDED | matching -Ev 'libc\.so|ld-linux')"
 }

@@ -121,8 +121,7 @@ END
     compile gcc -shared -fPIC own.c -o own.so
     compile gcc main.c -o main
     timeout -s KILL 60 env LD_PRELOAD="$PWD/own.so" ./main
-    settle # the agent must have the ring before it is removed
-    (ulimit -f 0 && rm "$(ring_path)" && exec timeout -s KILL 60 env LD_PRELOAD="$PWD/own.so" ./main)
+    (ulimit -f 0 && exec timeout -s KILL 60 env LD_PRELOAD="$PWD/own.so" ./main)
     (($(accounted own) >= 800000 && $(hits wrapped) > 0))
 }
 

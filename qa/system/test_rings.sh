@@ -11,7 +11,7 @@ test_a_full_ring_drops_and_counts() {
     start "$SMALL"
     kill_agent
     ./cases flood 100000
-    assert_equal $((1 << 20)) "$(stat -c %s "$(ring_path)")" "the cap, with no agent"
+    assert_equal $((1 << 20)) "$(stat -c %s "$(private_rings)")" "the cap, with no agent"
     revive_agent
     assert_equal 100000 "$(accounted flood)"
     # shellcheck disable=SC2016 # for jq
@@ -82,13 +82,15 @@ test_a_ring_is_its_users_and_the_agents_alone() {
     as_user 4200 pmweave host start "$PWD/owner/host" >/dev/null
     eval "$(as_user 4200 pmweave host env "$PWD/owner/host")"
     chmod 711 owner/host
-    as_user 4201 ./cases forks
-    assert_equal '[4201,4201,4201]' "$(events 'map(.uid)')"
-    assert_refused 1 "Permission denied" as_user 4202 cat "$(ring_path 4201)"
-    if getfacl -c "$(ring_path 4201)" 2>/dev/null | grep -q user:4200; then
+    pause_agent
+    as_user 4201 ./cases flood 3
+    assert_refused 1 "Permission denied" as_user 4202 cat "$(private_rings 4201)"
+    if getfacl -c "$(private_rings 4201)" 2>/dev/null | grep -q user:4200; then
         assert_refused 1 "Permission denied" \
-            setpriv --reuid 4202 --regid 4200 --clear-groups cat "$(ring_path 4201)"
+            setpriv --reuid 4202 --regid 4200 --clear-groups cat "$(private_rings 4201)"
     fi
+    resume_agent
+    assert_equal '[4201,4201,4201]' "$(events 'map(.uid)')"
 }
 
 test_loss_is_counted_when_no_ring_can_be_had() {
@@ -112,7 +114,7 @@ test_a_full_filesystem_harms_nobody() {
     }
     start
     kill_agent
-    mount -t tmpfs -o size=1500k,mode=3733 none host/rings
+    mount -t tmpfs -o size=800k,mode=3733 none host/rings
     ./cases flood 100000 # it cannot grow
     head -c 2M /dev/zero >host/rings/filler 2>/dev/null || true
     chmod 711 host
@@ -124,33 +126,35 @@ test_a_full_filesystem_harms_nobody() {
 
 test_a_damaged_ring_is_reported_and_replaced() {
     start
-    local damage reported=0
-    cut_short() { truncate -s "$1" "$(ring_path)"; }
+    local damage ring reported=0
+    cut_short() { truncate -s "$1" "$ring"; }
     scribble() {
         head -c "$2" /dev/zero | tr '\0' '\251' |
-            dd of="$(ring_path)" bs=64k seek="$1" oflag=seek_bytes conv=notrunc status=none
+            dd of="$ring" bs=64k seek="$1" oflag=seek_bytes conv=notrunc status=none
     }
-    add_link() { ln "$(ring_path)" linked; }
+    add_link() { ln "$ring" linked; }
     for damage in "cut_short 0" "cut_short 100" "cut_short 600000" "scribble 0 8" \
         "scribble 0 1048576" "scribble $((524288 + 16)) 200000" add_link; do
-        ./cases flood 1
+        shell_marks 1
         settle
         pause_agent
-        ./cases flood 5000
+        shell_marks 5000
+        ring=$(shared_ring)
         $damage
         resume_agent
         (($(events 'map(select(.cause == "ring damaged" and .count == null)) | length') > reported)) ||
             fail "no loss is reported after $damage"
         reported=$(events 'map(select(.cause == "ring damaged")) | length')
-        ./cases forks
-        assert_equal '["a","b","b"]' "$(events '.[-3:] | map(.name) | sort')" "after $damage"
+        shell_marks 1
+        assert_equal '"step"' "$(events '.[-1].name | tojson')" "after $damage"
     done
     assert_equal "$paused_agent" "$(metric weave.agent.pid)"
 }
 
 test_other_files_under_a_rings_name_are_removed() {
     start
-    local make
+    local make losses
+    losses=$WEAVE_DIR/losses.$(basename "$(shared_ring)")
     echo precious >target
     pipe() { mkfifo "$1"; }
     link() { ln -s "$PWD/target" "$1"; }
@@ -159,8 +163,8 @@ test_other_files_under_a_rings_name_are_removed() {
     strangers() { ((EUID != 0)) || install -o 4201 -m 666 target "$1"; }
     for make in pipe link hard_link directory strangers; do
         pause_agent
-        rm -f "$(ring_path)" "$WEAVE_DIR/rules"
-        $make "$(ring_path)"
+        rm -f "$losses" "$WEAVE_DIR/rules"
+        $make "$losses"
         $make "$WEAVE_DIR/rules"
         ./cases flood 1
         resume_agent
@@ -187,6 +191,67 @@ test_a_ring_or_its_directory_may_vanish() {
     serve new
     hit new 4 >/dev/null
     assert_equal 7 "$(accounted db.query)"
+    assert_equal '[["no ring",null]]' "$(events 'map(select(.type == "loss") | [.cause, .count])')"
+
+    # The old program has moved to the new directory, where it outlasts an agent.
+    hit old 1 >/dev/null
+    kill_agent
+    hit old 8 >/dev/null
+    revive_agent
+    assert_equal 8 "$(accounted db.query)"
+    ctl disable db.query
+    assert_equal "12 13" "$(hit old 1)"
+}
+
+test_a_ring_that_no_agent_has_seen_is_missed() {
+    start
+    pause_agent
+    serve one
+    hit one 1 >/dev/null
+    rm "$(private_rings)"
+    has_moved() { hit one 1 >/dev/null && private_rings | grep -q .; }
+    wait_until has_moved
+    resume_agent
+    assert_equal '[["ring damaged",null]]' "$(events 'map(select(.type == "loss") | [.cause, .count])')"
+    (($(hits db.query) > 0))
+}
+
+test_cutting_a_ring_short_kills_no_program() {
+    start
+    local size before
+    serve one
+    for size in 0 100 600000; do
+        hit one 1 >/dev/null
+        settle
+        pause_agent
+        truncate -s "$size" "$(private_rings)"
+        hit one 5000 >/dev/null
+        resume_agent
+        settle
+        before=$(hits db.query)
+        hit one 3 >/dev/null
+        settle
+        assert_equal $((before + 3)) "$(hits db.query)" "hits after a cut to $size"
+    done
+    assert_equal 3 "$(metric weave.ring.damaged)"
+
+    # shellcheck disable=SC2016 # for the traced shell
+    bash -c '. "$PCP_TRACE_SH"; pcp_trace on; : >"$0"; (true); pcp_trace mark after' "$(shared_ring)"
+    assert_equal 1 "$(events 'map(select(.name == "after")) | length')"
+}
+
+test_a_ring_of_version_1_is_delivered() {
+    [[ $(uname -m) == x86_64 ]] || skip "the ring is of an x86-64 host"
+    start
+    kill_agent
+    local ring=$WEAVE_DIR/$EUID.0123456789abcdef0123456789abcdef.v1.ring
+    xz -dc "$SOURCE_ROOT/qa/fixtures/0.2/ring.xz" >"$ring"
+    revive_agent
+    assert_equal 50000 "$(accounted flood)"
+    (($(hits flood) > 10000 && $(metric weave.lost.total) > 10000))
+    assert_equal "1 1 1" "$(hits outer) $(hits 'from') $(metric weave.hits.count "$EUID:shell:step")"
+    assert_equal 0 "$(metric weave.ring.damaged)"
+    wait_until test ! -e "$ring"
 }
 
 test_a_ring_from_an_earlier_boot_is_placed_by_the_wall_clock() {
@@ -194,12 +259,14 @@ test_a_ring_from_an_earlier_boot_is_placed_by_the_wall_clock() {
     kill_agent
     ./cases stamps
     ./cases dies || true
-    local old=$WEAVE_DIR/$EUID.0123456789abcdef0123456789abcdef.v1.ring
-    mv "$(ring_path)" "$old"
+    local ring
+    for ring in $(private_rings); do
+        mv "$ring" "${ring%.*.v2.ring}.0123456789abcdef0123456789abcdef.v2.ring"
+    done
     revive_agent
     assert_stamps_agree
     assert_equal '["unfinished"]' "$(events 'map(.state // empty)')"
-    [[ ! -e $old ]]
+    assert_equal "" "$(private_rings)"
 }
 
 # Each stamp lies between the wall-clock readings around it, but for the drift of the raw clock.

@@ -7,8 +7,6 @@
 #include "pmda/subscription/streams.h"
 #include "pmda/subscription/subscriptions.h"
 
-#define record history_record /* until test_ring.c has the new name */
-
 enum {
     ALICE = 1001,
     BOB = 1002,

@@ -4,13 +4,14 @@
 #include "pmda/libweave/emit.h"
 #include "pmda/libweave/process.h"
 #include "pmda/ring/rules.h"
+#include "pmda/ring/system.h"
 #include "pmda/source/ring/drain.h"
-#include "pmda/source/ring/finder.h"
+#include "pmda/source/ring/directory.h"
 #include "pmda/source/ring/message.h"
 #include "qa/unit/core_rig.h"
 #include "qa/unit/unit.h"
 
-#include <fnmatch.h>
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -26,7 +27,7 @@ static struct {
     struct client client;
     struct subscription *subscription;
     char directory[32];
-    struct finder finder;
+    struct ring_files files;
     struct reaper *reaper;
     struct drainer *drainer;
 
@@ -39,15 +40,16 @@ static void open_reader(void)
     struct source_context context = {.sink = world.rig.sink, .clock = world.rig.clock};
     world.reaper = reaper_new(&context);
     world.drainer = drainer_new(context.sink, world.reaper, 0);
-    finder_open(&world.finder, world.directory, context.sink);
-    finder_search(&world.finder);
-    ck_assert_ptr_nonnull(world.finder.rings);
+    ring_files_open(&world.files, world.directory, context.sink);
+    ring_files_scan(&world.files);
+    ck_assert_ptr_nonnull(world.files.users);
 }
 
 static void close_reader(bool unlink)
 {
-    finder_remove(&world.finder, world.finder.rings, unlink);
-    finder_close(&world.finder);
+    FOR_EACH_RING (ring, world.files.users)
+        ring_files_remove(&world.files, world.files.users, ring, unlink);
+    ring_files_close(&world.files);
     drainer_free(world.drainer);
     reaper_free(world.reaper);
 }
@@ -60,7 +62,7 @@ static void open_world(uint32_t chunks)
     world.subscription = rig_subscribe(&world.rig, &world.client, "");
     memcpy(world.directory, "/tmp/weave-unit.XXXXXX", sizeof "/tmp/weave-unit.XXXXXX");
     ck_assert(mkdtemp(world.directory) && emit_open(world.directory));
-    process.pool->header->capacity = process.pool->capacity = chunks;
+    process.ring->header->capacity = process.ring->capacity = chunks;
     open_reader();
 }
 
@@ -71,7 +73,7 @@ static void close_world(void)
     rig_close(&world.rig);
 }
 
-static void count(const struct record *record)
+static void count(const struct history_record *record)
 {
     const struct event_head *head = &record->head;
     struct text fields = record_event(record).fields;
@@ -99,34 +101,44 @@ static void collect(void)
     for (bool done = false; !done; records.length = 0) {
         done = subscription_deliver(world.rig.core->subscriptions, world.subscription, &records) ==
                DELIVERED_ALL;
-        for (size_t at = 0; at < records.length; at += ((struct record *)(records.data + at))->size)
-            count((const struct record *)(records.data + at));
+        for (size_t at = 0; at < records.length;
+             at += ((struct history_record *)(records.data + at))->size)
+            count((const struct history_record *)(records.data + at));
     }
     buffer_free(&records);
 }
 
-/* Through the producer's own mapping, since ThreadSanitizer goes by addresses. */
 static void drain(void)
 {
-    struct ring_file *ring = world.finder.rings;
-    ring_file_check(ring, world.rig.sink);
-    ring->header = process.pool->header;
+    struct ring_user *user = world.files.users;
     do {
-        drainer_pass(world.drainer, ring);
-        losses_report_ring(ring, world.rig.sink, 0);
+        ring_files_scan(&world.files);
+        FOR_EACH_RING (ring, user) {
+            ring_file_check(ring, world.rig.sink, false);
+            if (ring->name.role == RING_PRIVATE && ring->header)
+                ring->is_abandoned = system_lock(ring->fd, F_WRLCK);
+            /* Through the producer's own mapping, since ThreadSanitizer goes by addresses. */
+            if (ring->id == process.ring->header->id) {
+                ring->slots = process.ring->header->slots;
+                ring->claims = process.ring->header->claims;
+            }
+        }
+        drainer_pass(world.drainer, user, true);
+        FOR_EACH_RING (ring, user)
+            if (ring->name.role == RING_LOSSES) {
+                losses_report_ring(ring, world.rig.sink, 0);
+                SHARED_STORE(ring->header->new_chunks, 0);
+            }
         collect();
-    } while (!ring->is_caught_up);
+    } while (user->backlog);
 }
 
 static void reap(void)
 {
-    const struct ring_file *ring = world.finder.rings;
-    for (uint32_t i = 0; i < ring_file_slot_count(ring); i++)
-        if (ring_slot_is_held(&ring->header->slots[i]))
-            reaper_note_alive(world.reaper, geteuid(), ring->header->slots[i].token);
-    if (reaper_condemn(world.reaper)) {
+    reaper_note_alive(world.reaper, geteuid(), process.token, emit_now());
+    if (reaper_mark(world.reaper)) {
         drain();
-        ck_assert(reaper_reap(world.reaper, ring));
+        ck_assert(reaper_end_marked(world.reaper, world.files.users));
     }
     collect();
 }
@@ -193,7 +205,7 @@ START_TEST(an_agent_killed_just_after_a_commit_repeats_nothing)
     const struct emit_event point = {.name = "point"};
     emit_point(&point);
     drain();
-    struct ring_header *header = process.pool->header;
+    struct ring_header *header = process.ring->header;
     struct ring_chunk *chunk = ring_chunk_at(header, ring_chunk_of(header->slots[0].current));
     ck_assert_uint_gt(chunk->read, 0);
     chunk->read = 0;
@@ -263,36 +275,13 @@ START_TEST(under_stress_delivered_and_lost_add_up)
 }
 END_TEST
 
-static void draw(char *text, size_t size, const char *const *parts, size_t count, unsigned *seed)
-{
-    text[0] = '\0';
-    for (int left = rand_r(seed) % 6; left > 0; left--)
-        snprintf(text + strlen(text), size - strlen(text), "%s", parts[rand_r(seed) % count]);
-}
-
-START_TEST(patterns_match_as_fnmatch_does)
-{
-    static const char *const parts[] = {"a", "b",    "]",    ".",     "*",
-                                        "?", "[ab]", "[!a]", "[a-c]", "[]a]"};
-    unsigned seed = 1;
-    for (int i = 0; i < 50000; i++) {
-        char pattern[64], name[64];
-        draw(pattern, sizeof pattern, parts, COUNT_OF(parts), &seed);
-        draw(name, sizeof name, parts, 4, &seed);
-        if (pattern_matches(pattern, strlen(pattern), name, strlen(name)) !=
-            (fnmatch(pattern, name, 0) == 0))
-            ck_abort_msg("%s against %s", pattern, name);
-    }
-}
-END_TEST
-
 START_TEST(the_last_rule_that_matches_decides)
 {
     const char *rules =
         RULES_FIRST_LINE "chunks 40\noff 0 db.*\nfuture 1\ncount 7 db.a b\non 0 half";
-    ck_assert_int_eq(rules_mode(rules, "db.a b", 6, 7), MARKER_COUNT);
-    ck_assert_int_eq(rules_mode(rules, "db.a b", 6, 8), MARKER_OFF);
-    ck_assert_int_eq(rules_mode(rules, "other", 5, 7), MARKER_ON);
+    ck_assert_int_eq(rules_mode(rules, TEXT("db.a b"), 7), MARKER_COUNT);
+    ck_assert_int_eq(rules_mode(rules, TEXT("db.a b"), 8), MARKER_OFF);
+    ck_assert_int_eq(rules_mode(rules, TEXT("other"), 7), MARKER_ON);
     ck_assert_uint_eq(rules_capacity(rules), 40);
     ck_assert_uint_eq(rules_capacity("\nchunks 99999999999\n"), RING_CHUNKS_DEFAULT);
 }
@@ -318,21 +307,19 @@ START_TEST(a_traceparent_is_read_strictly)
                                       "ff" IDS "01",
                                       "00" IDS "0G",
                                       "00-4bf92f3577b34da6a3ce929d0e0e4736-0000000000000000-01"};
-    uint8_t trace[EMIT_TRACE_SIZE];
-    uint64_t span = 0;
+    struct traceparent parent = {0};
     char text[EMIT_TRACEPARENT_SIZE];
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        ck_assert_msg(!traceparent_parse(bad[i], trace, &span) && span == 0, "%s", bad[i]);
-    ck_assert(traceparent_parse("01" IDS "00-more", trace, &span));
-    ck_assert_uint_eq(span, 0x00f067aa0ba902b7);
-    traceparent_format(text, trace, span);
-    ck_assert_str_eq(text, "00" IDS "01");
+        ck_assert_msg(!traceparent_read(bad[i], &parent) && parent.span == 0, "%s", bad[i]);
+    ck_assert(traceparent_read("01" IDS "02-more", &parent));
+    ck_assert_uint_eq(parent.span, 0x00f067aa0ba902b7);
+    traceparent_write(text, &parent);
+    ck_assert_str_eq(text, "00" IDS "02");
 }
 END_TEST
 
 UNIT_SUITE("ring", an_end_waits_for_a_start_in_another_process,
            a_span_is_reaped_once_nobody_can_end_it,
            an_agent_killed_just_after_a_commit_repeats_nothing,
-           under_stress_delivered_and_lost_add_up, patterns_match_as_fnmatch_does,
-           the_last_rule_that_matches_decides, a_format_that_does_not_fit_its_arguments_stays_text,
-           a_traceparent_is_read_strictly)
+           under_stress_delivered_and_lost_add_up, the_last_rule_that_matches_decides,
+           a_format_that_does_not_fit_its_arguments_stays_text, a_traceparent_is_read_strictly)

@@ -2,37 +2,35 @@
 
 #include <stdlib.h>
 
-THREAD_LOCAL struct context thread_context;
+THREAD_LOCAL struct trace_context thread_context;
 
-static struct {
-    uint64_t span;
-    uint8_t trace[EMIT_TRACE_SIZE];
-} inherited;
+static struct traceparent inherited;
 
 __attribute__((constructor(101))) static void read_environment(void)
 {
-    traceparent_parse(secure_getenv("TRACEPARENT"), inherited.trace, &inherited.span);
+    traceparent_read(secure_getenv("TRACEPARENT"), &inherited);
     /* A wrapped function may have been called before this. */
     thread_context.is_ready = false;
     context_prepare();
 }
 
-static void enter(const uint8_t trace[EMIT_TRACE_SIZE], uint64_t span)
+static void enter(const struct traceparent *parent)
 {
-    memcpy(thread_context.trace, trace, EMIT_TRACE_SIZE);
-    thread_context.span = span;
+    memcpy(thread_context.trace, parent->trace, EMIT_TRACE_SIZE);
+    thread_context.span = parent->span;
+    thread_context.flags = parent->flags;
     thread_context.is_ready = true;
 }
 
 void context_prepare(void)
 {
     if (!thread_context.is_ready)
-        enter(inherited.trace, inherited.span);
+        enter(&inherited);
 }
 
 weave_span_t context_new_span(void)
 {
-    struct context *context = &thread_context;
+    struct trace_context *context = &thread_context;
     context_prepare();
     if (!context->generation || context->generation != process_generation()) {
         context->random = emit_new_id();
@@ -41,6 +39,7 @@ weave_span_t context_new_span(void)
     if (!context->span) {
         const uint64_t halves[] = {random_next(&context->random), random_next(&context->random)};
         memcpy(context->trace, halves, sizeof halves);
+        context->flags = TRACE_IS_SAMPLED;
     }
     return (weave_span_t){random_next(&context->random), context->span};
 }
@@ -51,7 +50,7 @@ void context_cancel(void)
         memset(thread_context.trace, 0, sizeof thread_context.trace);
 }
 
-static bool pass_over_left_span(struct context *context)
+static bool pass_over_left_span(struct trace_context *context)
 {
     for (size_t i = 0; i < context->left_count && i < CONTEXT_LEFT_MAX; i++) {
         if (context->left[i].id == context->span) {
@@ -65,7 +64,7 @@ static bool pass_over_left_span(struct context *context)
 
 void weave_leave(weave_span_t span)
 {
-    struct context *context = &thread_context;
+    struct trace_context *context = &thread_context;
     if (!span.id || !context->span)
         return;
     if (context->span == span.id) {
@@ -86,19 +85,17 @@ char *weave_get_traceparent(char text[WEAVE_TRACEPARENT_SIZE])
     text[0] = '\0';
     if (!thread_context.span)
         return NULL;
-    traceparent_format(text, thread_context.trace, thread_context.span);
+    struct traceparent parent = {.span = thread_context.span, .flags = thread_context.flags};
+    memcpy(parent.trace, thread_context.trace, EMIT_TRACE_SIZE);
+    traceparent_write(text, &parent);
     return text;
 }
 
 int weave_set_traceparent(const char *text)
 {
-    uint8_t trace[EMIT_TRACE_SIZE];
-    uint64_t span;
-    if (!text)
-        enter(inherited.trace, inherited.span);
-    else if (traceparent_parse(text, trace, &span))
-        enter(trace, span);
-    else
+    struct traceparent parent = inherited;
+    if (text && !traceparent_read(text, &parent))
         return -1;
+    enter(&parent);
     return 0;
 }

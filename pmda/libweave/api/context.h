@@ -9,9 +9,10 @@ enum {
     CONTEXT_LEFT_MAX = 8
 };
 
-struct context {
+struct trace_context {
     uint64_t span; /* 0 for none */
     uint8_t trace[EMIT_TRACE_SIZE];
+    uint8_t flags; /* of the traceparent */
     bool is_ready;
     uint8_t left_count;
     uint32_t generation; /* of the process, when `random` was seeded */
@@ -19,7 +20,7 @@ struct context {
     weave_span_t left[CONTEXT_LEFT_MAX]; /* spans that were left before those inside them */
 };
 
-extern THREAD_LOCAL struct context thread_context;
+extern THREAD_LOCAL struct trace_context thread_context;
 
 /* Puts a thread that has no context yet into the one that the program was started in. */
 void context_prepare(void);

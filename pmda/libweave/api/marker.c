@@ -6,26 +6,26 @@
 
 _Static_assert(WEAVE_FIELDS_MAX == EMIT_FIELDS_MAX, "a probe can fill a record");
 
-static bool write_hit(const char *name, struct hit hit)
+static bool write_hit(const char *name, struct marker_hit hit)
 {
     context_prepare();
     bool is_gauge = hit.kind == KIND_GAUGE;
-    return writer_write(&(struct record){.kind = hit.kind,
-                                         .account = is_gauge ? RING_GAUGE : RING_MARKER,
-                                         .name = name,
-                                         .format = hit.format,
-                                         .site = hit.site,
-                                         .fields = hit.fields,
-                                         .field_count = hit.count,
-                                         .trace = thread_context.trace,
-                                         .parent = thread_context.span,
-                                         .span.id = hit.id});
+    return writer_write(&(struct pending_record){.kind = hit.kind,
+                                                 .account = is_gauge ? RING_GAUGE : RING_MARKER,
+                                                 .name = name,
+                                                 .format = hit.format,
+                                                 .site = hit.site,
+                                                 .fields = hit.fields,
+                                                 .field_count = hit.count,
+                                                 .trace = thread_context.trace,
+                                                 .parent = thread_context.span,
+                                                 .span.id = hit.id});
 }
 
 static THREAD_LOCAL bool is_in_probe;
 
-static __attribute__((noinline)) bool write_probed(const struct probe *probe, const char *name,
-                                                   struct hit hit)
+static __attribute__((noinline)) bool write_probed(const struct marker_probe *probe,
+                                                   const char *name, struct marker_hit hit)
 {
     struct weave_field fields[WEAVE_FIELDS_MAX];
     struct weave_hit shown = {sizeof shown, name, fields,
@@ -46,9 +46,9 @@ static __attribute__((noinline)) bool write_probed(const struct probe *probe, co
     return is_wanted && !is_bad_gauge && write_hit(shown.name ? shown.name : name, hit);
 }
 
-bool hit_record(const struct weave_site_ *site, struct hit hit)
+bool hit_record(const struct weave_site_ *site, struct marker_hit hit)
 {
-    const struct probe *probe = SHARED_LOAD(site->probe);
+    const struct marker_probe *probe = SHARED_LOAD(site->probe);
     return probe && !is_in_probe ? write_probed(probe, site->name, hit)
                                  : write_hit(site->name, hit);
 }
@@ -65,7 +65,7 @@ static __attribute__((noinline)) bool record_slowly(struct weave_site_ *site, en
         SHARED_SWAP_IF(site->shape, 0, shape);
     }
     uint32_t number = SHARED_LOAD(site->shape) == shape ? SHARED_LOAD(site->number) : 0;
-    return hit_record(site, (struct hit){kind, fields, count, NULL, number, id});
+    return hit_record(site, (struct marker_hit){kind, fields, count, NULL, number, id});
 }
 
 /* `size` is the room that numbers need. NULL if the text does not fit. */
@@ -173,7 +173,7 @@ void weave_finish_(weave_span_t span, const int *status, const struct weave_fiel
     if (at)
         quick_end(head, put_bytes(at, &end, sizeof end));
     else
-        writer_write(&(struct record){
+        writer_write(&(struct pending_record){
             .kind = KIND_END, .fields = fields, .field_count = count, .span = end});
     weave_leave(span);
 }

@@ -30,19 +30,19 @@ enum {
     MESSAGE_MAX = 2048 /* when it is formatted here */
 };
 
-struct plan {
+struct argument_plan {
     uint64_t steps;
     unsigned count;
 };
 
-static void add_step(struct plan *plan, unsigned step)
+static void add_step(struct argument_plan *plan, unsigned step)
 {
     if (plan->count < STEPS_MAX)
         plan->steps |= (uint64_t)step << STEP_BITS * plan->count;
     plan->count++;
 }
 
-static bool plan_conversion(struct plan *plan, const struct conversion *conversion)
+static bool plan_conversion(struct argument_plan *plan, const struct conversion *conversion)
 {
     static const enum step steps[] = {
         [ARGUMENT_INT] = STEP_INT,         [ARGUMENT_LONG] = STEP_LONG,
@@ -70,7 +70,7 @@ static bool plan_conversion(struct plan *plan, const struct conversion *conversi
 
 static uint64_t make_plan(const char *format)
 {
-    struct plan plan = {0};
+    struct argument_plan plan = {0};
     size_t length = strlen(format);
     const char *end = format + length;
     for (struct conversion next; conversion_find(format, end, &next); format = next.end)
@@ -116,7 +116,8 @@ static __attribute__((noinline)) void format_here(struct weave_site_ *site, cons
     bool is_cut = length < 0 || length >= MESSAGE_MAX;
     const struct weave_field fields[] = {WEAVE_STR("message", length < 0 ? format : message),
                                          WEAVE_BOOL("cut", true)};
-    hit_record(site, (struct hit){.kind = KIND_POINT, .fields = fields, .count = 1 + is_cut});
+    hit_record(site,
+               (struct marker_hit){.kind = KIND_POINT, .fields = fields, .count = 1 + is_cut});
 }
 
 static __attribute__((noinline)) void record_slowly(struct weave_site_ *site, const char *format,
@@ -134,7 +135,8 @@ static __attribute__((noinline)) void record_slowly(struct weave_site_ *site, co
     for (; plan && plan != STEP_NOTHING; count++)
         fields[count] =
             take_argument(&plan, arguments, count ? fields[count - 1].value.integer : 0);
-    hit_record(site, (struct hit){KIND_POINT, fields, count, format, SHARED_LOAD(site->number), 0});
+    hit_record(
+        site, (struct marker_hit){KIND_POINT, fields, count, format, SHARED_LOAD(site->number), 0});
 }
 
 /* A site whose text is formatted here never has a definition of its own, and so fails this. */

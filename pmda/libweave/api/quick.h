@@ -20,7 +20,7 @@ enum {
  */
 ALWAYS_INLINE char *quick_begin(uint32_t site, size_t size, uint64_t now, struct ring_record *head)
 {
-    struct writer *writer = thread_writers;
+    struct ring_writer *writer = thread_writers;
     if (UNLIKELY(writer->busy))
         return NULL;
     writer_enter(writer, __builtin_dwarf_cfa());
@@ -52,7 +52,7 @@ unusual:
 
 ALWAYS_INLINE void quick_end(struct ring_record head, const char *end)
 {
-    struct writer *writer = thread_writers;
+    struct ring_writer *writer = thread_writers;
     char *start = writer->cursor;
     head.size = ring_align(end - start);
     *(struct ring_record *)start = head;
@@ -61,14 +61,14 @@ ALWAYS_INLINE void quick_end(struct ring_record head, const char *end)
 }
 
 /* What a hit has to record, for the long way. */
-struct hit {
+struct marker_hit {
     enum ring_kind kind;
     const struct weave_field *fields;
     size_t count;
     const char *format;
-    uint32_t site; /* see struct record */
+    uint32_t site; /* see struct pending_record */
     uint64_t id;
 };
 
 /* Shows it to the site's probe, if there is one, and writes it. */
-bool hit_record(const struct weave_site_ *site, struct hit hit);
+bool hit_record(const struct weave_site_ *site, struct marker_hit hit);

@@ -1,5 +1,6 @@
 #include "pmda/libweave/api/sites.h"
 
+#include "metrics/util/glob.h"
 #include "pmda/libweave/api/table.h"
 #include "pmda/libweave/writer.h"
 
@@ -7,22 +8,22 @@
 #include <stdlib.h>
 
 /* Modes for markers that have no entry in a table. */
-static const char off = MARKER_OFF, on = MARKER_ON, unbound = '?';
+static const char off = MARKER_OFF, on = MARKER_ON, unbound = MARKER_UNBOUND;
 
 /* All under process_lock(). */
 static struct weave_module_ *modules;
 static struct weave_site_ *bound_sites;
-static struct probe *probes;
+static struct marker_probe *probes;
 static uint32_t sites_numbered;
 
-static void list_markers(const struct weave_module_ *module, const char *rules)
+static void list_markers(const struct weave_module_ *module)
 {
     for (const char *name = module->names; name < module->names_end; name += strlen(name) + 1)
         if (*name)
-            marker_table_find(name, rules);
+            marker_table_find(name);
 }
 
-static void unbind_sites(void)
+void sites_unbind(void)
 {
     for (struct weave_site_ *site = bound_sites; site; site = site->next)
         SHARED_STORE(site->mode, &unbound);
@@ -31,19 +32,28 @@ static void unbind_sites(void)
 /* After a fork, or a move to another ring. */
 static void start_afresh(void)
 {
-    unbind_sites();
-    table_close();
-    const char *rules = process.pool ? process_read_rules() : NULL;
-    for (const struct weave_module_ *module = modules; rules && module; module = module->next)
-        list_markers(module, rules);
+    sites_unbind();
+    marker_table_open();
+    for (const struct weave_module_ *module = modules; module; module = module->next)
+        list_markers(module);
+}
+
+void sites_lock(struct critical *section)
+{
+    SHARED_STORE(process.on_change, start_afresh);
+    process_lock(section);
 }
 
 /* A child is listed at once, since it may never hit a marker that is on. */
 static void after_fork(void)
 {
-    struct aside aside;
-    process_lock(&aside);
-    process_unlock(&aside);
+    struct critical section;
+    if (!process.on_change || thread_is_critical)
+        return;
+    process.is_forking = !thread_writers[0].busy && !thread_writers[1].busy;
+    process_lock(&section);
+    process.is_forking = false;
+    process_unlock(&section);
 }
 
 __attribute__((constructor(102))) static void list_children(void)
@@ -55,23 +65,22 @@ void weave_load_(struct weave_module_ *module, const char *names, const char *en
 {
     if (names == end || module->users++)
         return;
-    struct aside aside;
-    process_lock(&aside);
-    process_open_once();
+    struct critical section;
+    sites_lock(&section);
+    process_read_rules();
+    process_refresh(false);
     *module = (struct weave_module_){names, end, modules, 1};
     modules = module;
-    process.on_change = start_afresh;
-    if (process.pool)
-        list_markers(module, process_read_rules());
-    process_unlock(&aside);
+    list_markers(module);
+    process_unlock(&section);
 }
 
 void weave_unload_(struct weave_module_ *module)
 {
     if (module->users == 0 || --module->users)
         return;
-    struct aside aside;
-    process_lock(&aside);
+    struct critical section;
+    process_lock(&section);
     struct weave_module_ **link = &modules;
     while (*link != module)
         link = &(*link)->next;
@@ -83,13 +92,13 @@ void weave_unload_(struct weave_module_ *module)
         else
             site = &(*site)->next;
     }
-    process_unlock(&aside);
+    process_unlock(&section);
 }
 
-static const struct probe *find_probe(const char *name)
+static const struct marker_probe *find_probe(const char *name)
 {
-    for (const struct probe *probe = probes; probe; probe = probe->next)
-        if (pattern_matches(probe->pattern, strlen(probe->pattern), name, strlen(name)))
+    for (const struct marker_probe *probe = probes; probe; probe = probe->next)
+        if (glob_match(text_of(probe->pattern), text_of(name)))
             return probe->function ? probe : NULL;
     return NULL;
 }
@@ -97,21 +106,19 @@ static const struct probe *find_probe(const char *name)
 /* Without a table there is nowhere to count, but the agent counts what is recorded too. */
 static const char *find_mode(const char *name)
 {
-    if (!process.has_directory)
+    if (!process.has_directory || confinement == CONFINED_TO_NOTHING)
         return &off;
-    const char *rules = process_rules();
-    struct ring_marker *marker = marker_table_find(name, rules);
+    struct ring_marker *marker = marker_table_find(name);
     if (marker)
         return (const char *)&marker->mode;
-    return rules_mode(rules, name, strlen(name), process.pid) == MARKER_OFF ? &off : &on;
+    return rules_mode(process_rules(), text_of(name), process.pid) == MARKER_OFF ? &off : &on;
 }
 
 static const char *bind_site(struct weave_site_ *site)
 {
-    struct aside aside;
-    process_lock(&aside);
-    process_open_once();
-    writer_follow_user();
+    struct critical section;
+    sites_lock(&section);
+    process_refresh(false);
     const char *mode = find_mode(site->name);
     SHARED_STORE(site->probe, find_probe(site->name));
     /* Before its module's constructor, or after its destructor, a site must stay off the list. */
@@ -123,22 +130,20 @@ static const char *bind_site(struct weave_site_ *site)
         }
         SHARED_STORE(site->mode, mode);
     }
-    process_unlock(&aside);
+    process_unlock(&section);
     return mode;
 }
 
 int weave_admit_(struct weave_site_ *site)
 {
-    if (thread_is_aside)
-        return false;
+    if (thread_is_critical)
+        return SHARED_LOAD(confinement) == CONFINED_TO_MEMORY; /* a handler's, to be counted */
     const char *mode = SHARED_LOAD(site->mode);
     if (SHARED_LOAD(*mode) == unbound)
         mode = bind_site(site);
     char value = SHARED_LOAD(*mode);
-    if (value == MARKER_COUNT) {
-        struct ring_marker *marker = (void *)(mode - offsetof(struct ring_marker, mode));
-        __atomic_fetch_add(&marker->hits, 1, __ATOMIC_RELAXED);
-    }
+    if (value == MARKER_COUNT)
+        marker_table_count_hit((void *)(mode - offsetof(struct ring_marker, mode)));
     return value == MARKER_ON;
 }
 
@@ -147,18 +152,18 @@ int weave_set_probe(const char *pattern, weave_probe *function, void *data)
 {
     int saved_errno = errno;
     size_t size = strlen(pattern) + 1;
-    struct probe *probe = malloc(sizeof *probe + size);
+    struct marker_probe *probe = malloc(sizeof *probe + size);
     if (!probe)
         return -1;
-    *probe = (struct probe){.function = function, .data = data};
+    *probe = (struct marker_probe){.function = function, .data = data};
     memcpy(probe->pattern, pattern, size);
     errno = saved_errno;
 
-    struct aside aside;
-    process_lock(&aside);
+    struct critical section;
+    process_lock(&section);
     probe->next = probes;
     probes = probe;
-    unbind_sites();
-    process_unlock(&aside);
+    sites_unbind();
+    process_unlock(&section);
     return 0;
 }

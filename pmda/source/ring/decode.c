@@ -3,11 +3,11 @@
 #include "pmda/source/ring/message.h"
 
 /* What is left of a record. */
-struct bytes {
+struct record_bytes {
     const char *at, *end;
 };
 
-static inline bool take(struct bytes *bytes, void *value, size_t size)
+static inline bool take(struct record_bytes *bytes, void *value, size_t size)
 {
     if ((size_t)(bytes->end - bytes->at) < size)
         return false;
@@ -16,7 +16,7 @@ static inline bool take(struct bytes *bytes, void *value, size_t size)
     return true;
 }
 
-static inline bool take_text(struct bytes *bytes, struct text *text, size_t length)
+static inline bool take_text(struct record_bytes *bytes, struct text *text, size_t length)
 {
     if ((size_t)(bytes->end - bytes->at) < length)
         return false;
@@ -26,20 +26,21 @@ static inline bool take_text(struct bytes *bytes, struct text *text, size_t leng
 }
 
 /* The head of the record at `position`, and all of its bytes. */
-static inline bool record_at(const struct decoder *decoder, size_t position,
-                             struct ring_record *head, struct bytes *bytes)
+static inline bool record_at(const struct chunk_decoder *decoder, size_t position,
+                             struct ring_record *head, struct record_bytes *bytes)
 {
     if (decoder->size - position < sizeof *head)
         return false;
     memcpy(head, decoder->data + position, sizeof *head);
     if (head->size < sizeof *head || head->size % 8 || head->size > decoder->size - position)
         return false;
-    *bytes = (struct bytes){decoder->data + position, decoder->data + position + head->size};
+    *bytes = (struct record_bytes){decoder->data + position, decoder->data + position + head->size};
     return true;
 }
 
 /* Takes in an anchor, a context or a definition. */
-static bool note_setting(struct decoder *decoder, struct ring_record head, struct bytes bytes)
+static bool note_setting(struct chunk_decoder *decoder, struct ring_record head,
+                         struct record_bytes bytes)
 {
     if (head.kind == KIND_ANCHOR)
         return take(&bytes, &decoder->anchor, sizeof decoder->anchor);
@@ -56,7 +57,7 @@ static bool note_setting(struct decoder *decoder, struct ring_record head, struc
     return true;
 }
 
-void decoder_start(struct decoder *decoder, const char *data, size_t size, size_t position)
+void decoder_start(struct chunk_decoder *decoder, const char *data, size_t size, size_t position)
 {
     decoder->data = data;
     decoder->size = size;
@@ -65,14 +66,14 @@ void decoder_start(struct decoder *decoder, const char *data, size_t size, size_
         decoder->definitions[i].offset = 0;
 
     struct ring_record head;
-    struct bytes bytes;
+    struct record_bytes bytes;
     for (size_t at = 0; at < position && record_at(decoder, at, &head, &bytes); at += head.size)
         if (head.kind <= KIND_DEFINITION)
             note_setting(decoder, head, bytes);
     decoder->position = min_size(position, size);
 }
 
-static bool parse_keys(struct definition *definition, struct bytes bytes)
+static bool parse_keys(struct parsed_definition *definition, struct record_bytes bytes)
 {
     struct text keys[RING_FIELDS_MAX];
     definition->keys = bytes.at;
@@ -94,10 +95,11 @@ static bool parse_keys(struct definition *definition, struct bytes bytes)
     return true;
 }
 
-static bool parse_definition(const struct decoder *decoder, struct definition *definition)
+static bool parse_definition(const struct chunk_decoder *decoder,
+                             struct parsed_definition *definition)
 {
     struct ring_definition stored;
-    struct bytes bytes;
+    struct record_bytes bytes;
     if (!record_at(decoder, definition->offset - 1, &stored.head, &bytes) ||
         !take(&bytes, &stored, sizeof stored) || stored.field_count > RING_FIELDS_MAX ||
         !take_text(&bytes, &definition->name, stored.name_length) ||
@@ -109,19 +111,20 @@ static bool parse_definition(const struct decoder *decoder, struct definition *d
     return definition->is_parsed = parse_keys(definition, bytes);
 }
 
-static inline struct definition *find_definition(struct decoder *decoder, uint8_t index)
+static inline struct parsed_definition *find_definition(struct chunk_decoder *decoder,
+                                                        uint8_t index)
 {
-    static struct definition none = {.source = SOURCE_MARKER};
+    static struct parsed_definition none = {.source = SOURCE_MARKER};
     if (index >= RING_DEFINITIONS)
         return index == RING_NO_DEFINITION ? &none : NULL;
-    struct definition *definition = &decoder->definitions[index];
+    struct parsed_definition *definition = &decoder->definitions[index];
     if (!definition->offset || !(definition->is_parsed || parse_definition(decoder, definition)))
         return NULL;
     return definition;
 }
 
 /* `keys` has been checked by parse_keys(). */
-static inline bool take_field(const char **keys, struct bytes *bytes, struct text *key,
+static inline bool take_field(const char **keys, struct record_bytes *bytes, struct text *key,
                               struct stored_value *field)
 {
     field->type = (uint8_t)(*keys)[0];
@@ -153,8 +156,8 @@ static inline void add_field(struct buffer *fields, struct text key,
         fields_add_string(fields, key, field->text);
 }
 
-static inline bool read_fields(struct buffer *fields, const struct definition *definition,
-                               struct bytes *bytes)
+static inline bool read_fields(struct buffer *fields, const struct parsed_definition *definition,
+                               struct record_bytes *bytes)
 {
     const char *keys = definition->keys;
     for (size_t i = 0; i < definition->field_count; i++) {
@@ -169,7 +172,7 @@ static inline bool read_fields(struct buffer *fields, const struct definition *d
 }
 
 /* The usual record of a busy marker. Its keys are packed once, and only the values change. */
-static inline bool read_integers(struct definition *definition, struct bytes *bytes)
+static inline bool read_integers(struct parsed_definition *definition, struct record_bytes *bytes)
 {
     if (definition->integers.length == 0) {
         if (read_fields(&definition->integers, definition, bytes))
@@ -189,8 +192,8 @@ static inline bool read_integers(struct definition *definition, struct bytes *by
 }
 
 /* Arguments have no keys. A field that has one is the producer's cut=true. */
-static bool read_message(struct decoder *decoder, const struct definition *definition,
-                         struct bytes *bytes)
+static bool read_message(struct chunk_decoder *decoder, const struct parsed_definition *definition,
+                         struct record_bytes *bytes)
 {
     struct stored_value arguments[RING_FIELDS_MAX];
     struct text key = {0};
@@ -207,13 +210,14 @@ static bool read_message(struct decoder *decoder, const struct definition *defin
     return true;
 }
 
-static inline int64_t on_wanted_clock(const struct decoder *decoder, int64_t raw)
+static inline int64_t on_wanted_clock(const struct chunk_decoder *decoder, int64_t raw)
 {
     const struct ring_anchor *anchor = &decoder->anchor;
     return decoder->wants_wall ? wrapping_add(anchor->wall, wrapping_sub(raw, anchor->raw)) : raw;
 }
 
-static bool read_span(const struct decoder *decoder, struct bytes *bytes, struct decoded *record)
+static bool read_span(const struct chunk_decoder *decoder, struct record_bytes *bytes,
+                      struct decoded_record *record)
 {
     struct event_head *head = &record->event.head;
     struct ring_span span;
@@ -234,10 +238,10 @@ static bool read_span(const struct decoder *decoder, struct bytes *bytes, struct
     return true;
 }
 
-static inline bool read_event(struct decoder *decoder, struct ring_record stored,
-                              struct bytes bytes, struct decoded *record)
+static inline bool read_event(struct chunk_decoder *decoder, struct ring_record stored,
+                              struct record_bytes bytes, struct decoded_record *record)
 {
-    struct definition *definition = find_definition(decoder, stored.definition);
+    struct parsed_definition *definition = find_definition(decoder, stored.definition);
     record->kind = stored.kind & KIND_MASK;
     if (!definition || !decoder->anchor.head.kind || !decoder->context.head.kind ||
         record->kind < KIND_POINT || record->kind > KIND_LOSS)
@@ -273,11 +277,11 @@ static inline bool read_event(struct decoder *decoder, struct ring_record stored
     return is_whole;
 }
 
-enum decode_result decoder_next(struct decoder *decoder, struct decoded *record)
+enum decode_result decoder_next(struct chunk_decoder *decoder, struct decoded_record *record)
 {
     while (decoder->position < decoder->size) {
         struct ring_record head;
-        struct bytes bytes;
+        struct record_bytes bytes;
         if (!record_at(decoder, decoder->position, &head, &bytes))
             return DECODE_DAMAGED;
         decoder->position += head.size;
@@ -289,7 +293,7 @@ enum decode_result decoder_next(struct decoder *decoder, struct decoded *record)
     return DECODE_END;
 }
 
-void decoder_free(struct decoder *decoder)
+void decoder_free(struct chunk_decoder *decoder)
 {
     for (size_t i = 0; i < RING_DEFINITIONS; i++)
         buffer_free(&decoder->definitions[i].integers);

@@ -5,7 +5,7 @@
 #include "pmda/ring/format.h"
 
 /* What a chunk's definition says. */
-struct definition {
+struct parsed_definition {
     size_t offset; /* of its record, + 1; 0 for none */
     bool is_parsed, has_format, has_only_integers;
     uint8_t source, field_count;
@@ -17,7 +17,7 @@ struct definition {
 };
 
 /* Set the first two members and zero the rest; free with decoder_free(). */
-struct decoder {
+struct chunk_decoder {
     uint64_t tsc_period; /* ns a tick, times 2^32 */
     bool wants_wall;     /* times on the wall clock, instead of raw */
 
@@ -26,11 +26,11 @@ struct decoder {
     struct ring_anchor anchor;
     struct ring_context context;
     struct event_head blank; /* a point in that context; copying it is faster than clearing one */
-    struct definition definitions[RING_DEFINITIONS];
+    struct parsed_definition definitions[RING_DEFINITIONS];
     struct buffer fields, message;
 };
 
-struct decoded {
+struct decoded_record {
     enum ring_kind kind;
     int64_t written;    /* when the record was, whatever time it gives */
     struct event event; /* all but its uid; an end has only id, time, status and fields */
@@ -45,9 +45,9 @@ enum decode_result {
 };
 
 /* Gets ready to read `data`, which must not change meanwhile, from `position` on. */
-void decoder_start(struct decoder *decoder, const char *data, size_t size, size_t position);
+void decoder_start(struct chunk_decoder *decoder, const char *data, size_t size, size_t position);
 
 /* The record is valid until the next call. `position` is then just past it. */
-enum decode_result decoder_next(struct decoder *decoder, struct decoded *record);
+enum decode_result decoder_next(struct chunk_decoder *decoder, struct decoded_record *record);
 
-void decoder_free(struct decoder *decoder);
+void decoder_free(struct chunk_decoder *decoder);

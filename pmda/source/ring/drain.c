@@ -1,11 +1,12 @@
 /*
- * Each slot's chunks form a stream, and the stream that is furthest behind is read next. One
- * process may end a span that another started, so an end whose span is unknown stops its stream
- * until all the others have been read up to the time at which it was written. Only then is it known
- * to have no start.
+ * Each slot's chunks form a stream, and streams are read in turn, a chunk at a time. One process
+ * may end a span that another started, so an end whose span is unknown stalls its stream until all
+ * the user's others have been read up to the time at which it was written. Only then is it known to
+ * have no start.
  */
 #include "pmda/source/ring/drain.h"
 
+#include "metrics/util/array.h"
 #include "pmda/source/ring/decode.h"
 #include "pmda/source/ring/tsc.h"
 
@@ -18,25 +19,20 @@ enum {
 };
 
 /* A claimed chunk, as it stood when the pass began. */
-struct piece {
+struct chunk_piece {
+    struct ring_file *ring;
     uint64_t claim;
     uint32_t index;
     uint32_t written;
-    uint32_t settled; /* what was there before any stream was looked at */
+    uint32_t settled; /* what was there a pass ago, and so before any stream was looked at */
     bool is_finished;
 };
 
-struct stream {
-    struct piece *next, *end;
-    int64_t position;  /* all before this time is read; at first, lower than any time */
-    uint64_t stuck_at; /* `moves`, when it last could not move */
-};
-
-enum outcome {
-    PIECE_READ,
-    PIECE_BATCH_FULL,
-    PIECE_STOPPED,
-    PIECE_TOO_FRESH, /* stopped by an end whose start may not be in this pass */
+struct slot_stream {
+    struct chunk_piece *next, *end;
+    int64_t position;    /* all before this time is read; at first, lower than any time */
+    uint64_t stalled_at; /* the drainer's `starts` when an end stalled it, or 0 */
+    bool is_too_fresh;   /* that end's start may not be in this pass */
 };
 
 struct drainer {
@@ -44,16 +40,12 @@ struct drainer {
     struct reaper *reaper;
     int64_t time_shift;
     struct tsc_meter tsc;
-    struct decoder decoder;
-    struct ring_file *ring;
-    uint64_t moves; /* goes up whenever a stream gets further */
-    size_t stream_count;
-    struct stream streams[RING_SLOTS];
-    struct piece pieces[RING_CHUNKS_MAX];
-    struct {
-        uint64_t claim;
-        uint32_t written;
-    } first_look[RING_CHUNKS_MAX];
+    struct chunk_decoder decoder;
+    struct ring_user *user;
+    uint64_t starts; /* goes up with each span that starts */
+    size_t bytes, visits;
+    ARRAY_OF(struct slot_stream) streams;
+    ARRAY_OF(struct chunk_piece) pieces;
     char copy[sizeof((struct ring_chunk *)0)->data]; /* its writer could change the original */
 };
 
@@ -63,6 +55,7 @@ struct drainer *drainer_new(struct sink *sink, struct reaper *reaper, int64_t ti
     drainer->sink = sink;
     drainer->reaper = reaper;
     drainer->time_shift = time_shift;
+    drainer->starts = 1;
     tsc_meter_start(&drainer->tsc);
     return drainer;
 }
@@ -70,18 +63,15 @@ struct drainer *drainer_new(struct sink *sink, struct reaper *reaper, int64_t ti
 void drainer_free(struct drainer *drainer)
 {
     decoder_free(&drainer->decoder);
+    free(drainer->streams.items);
+    free(drainer->pieces.items);
     free(drainer);
-}
-
-static uint32_t written_in(const struct drainer *drainer, uint32_t index)
-{
-    return min_size(SHARED_LOAD(ring_chunk_at(drainer->ring->header, index)->written),
-                    sizeof drainer->copy);
 }
 
 static int compare_pieces(const void *a, const void *b)
 {
-    uint64_t left = ((const struct piece *)a)->claim, right = ((const struct piece *)b)->claim;
+    uint64_t left = ((const struct chunk_piece *)a)->claim,
+             right = ((const struct chunk_piece *)b)->claim;
     int order = ORDER(ring_holder_of(left), ring_holder_of(right));
     return order ? order : ORDER(left, right);
 }
@@ -89,42 +79,35 @@ static int compare_pieces(const void *a, const void *b)
 /* Takes a chunk from a slot that nobody holds, so that it does not stay in use for ever. */
 static bool is_finished(struct ring_file *ring, uint64_t claim)
 {
-    struct ring_slot *slot = &ring->header->slots[ring_holder_of(claim)];
+    struct ring_slot *slot = &ring->slots[ring_holder_of(claim)];
     uint64_t place = SHARED_LOAD(slot->current), sequence = ring_sequence_of(claim);
-    if (!ring->name.is_of_this_boot || ring_sequence_of(place) > sequence)
+    if (ring_sequence_of(place) > sequence)
         return true;
-    return !ring_slot_is_held(slot) &&
+    return !ring_file_has_writer(ring, ring_holder_of(claim)) &&
            SHARED_SWAP_IF(slot->current, place,
                           ring_place(sequence + 1, ring_tenancy_of(place), 0));
 }
 
-static size_t find_pieces(struct drainer *drainer)
+static void find_pieces(struct drainer *drainer, struct ring_file *ring, bool knows_all)
 {
-    struct ring_file *ring = drainer->ring;
-    const uint64_t *claims = ring->header->claims;
-    size_t count = 0;
-    for (uint32_t i = 0; i < ring->allocated; i++) {
-        uint64_t claim = drainer->first_look[i].claim = SHARED_LOAD(claims[i]);
-        drainer->first_look[i].written = claim ? written_in(drainer, i) : 0;
-    }
-    /* A start may lie in a part that the ring has gained meanwhile. */
-    ring_file_check(ring, drainer->sink);
-    ring->chunks_used = 0;
+    size_t first = drainer->pieces.count;
     bool has_damage = false;
+    ring->chunks_used = 0;
     for (uint32_t i = 0; i < ring->allocated; i++) {
-        uint64_t claim = SHARED_LOAD(claims[i]);
-        ring->chunks_used += claim != 0;
-        if (claim && ring_holder_of(claim) >= RING_SLOTS + RING_TABLES) {
+        uint64_t claim = SHARED_LOAD(ring->claims[i]);
+        if (!claim || (ring->name.is_version_1 && ring_holder_of(claim) >= ring->slot_count))
+            continue;
+        if (ring_holder_of(claim) >= ring->slot_count) {
             ring_file_free_chunk(ring, i);
             has_damage = true;
-        }
-        if (ring_holder_of(claim) >= RING_SLOTS)
             continue;
-        struct piece piece = {claim, i, 0, 0, is_finished(ring, claim)};
-        piece.written = written_in(drainer, i);
-        if (drainer->first_look[i].claim == claim)
-            piece.settled = drainer->first_look[i].written;
+        }
+        ring->chunks_used++;
         struct ring_chunk *chunk = ring_chunk_at(ring->header, i);
+        struct chunk_piece piece = {ring, claim, i, .is_finished = is_finished(ring, claim)};
+        piece.written = min_size(SHARED_LOAD(chunk->written), sizeof chunk->data);
+        piece.settled = knows_all && ring->seen[i].claim == claim ? ring->seen[i].written : 0;
+        ring->seen[i] = (struct chunk_state){claim, piece.written};
         uint64_t read = SHARED_LOAD(chunk->read);
         if (read > piece.written) {
             /* With nothing written, an agent was killed while it freed the chunk. */
@@ -132,67 +115,44 @@ static size_t find_pieces(struct drainer *drainer)
             SHARED_STORE(chunk->read, piece.written);
         }
         if (piece.is_finished || read < piece.written)
-            drainer->pieces[count++] = piece;
+            *ARRAY_PUSH(drainer->pieces) = piece;
     }
     if (has_damage)
-        report_damage(drainer->sink, ring->name.uid);
-    qsort(drainer->pieces, count, sizeof *drainer->pieces, compare_pieces);
-    return count;
+        report_uncounted_loss(drainer->sink, ring->name.uid, LOSS_RING_DAMAGED);
+    if (drainer->pieces.count > first)
+        array_sort(drainer->pieces.items + first, drainer->pieces.count - first,
+                   sizeof(struct chunk_piece), compare_pieces);
 }
 
-static void find_streams(struct drainer *drainer)
+static void find_streams(struct drainer *drainer, bool knows_all)
 {
-    struct piece *end = drainer->pieces + find_pieces(drainer);
-    struct stream *stream = NULL;
-    drainer->stream_count = 0;
-    for (struct piece *piece = drainer->pieces; piece < end; piece++) {
-        if (!stream || ring_holder_of(stream->next->claim) != ring_holder_of(piece->claim)) {
-            stream = &drainer->streams[drainer->stream_count++];
-            *stream = (struct stream){
-                .next = piece, .position = INT64_MIN + (int64_t)ring_sequence_of(piece->claim)};
-        }
-        stream->end = piece + 1;
+    drainer->pieces.count = drainer->streams.count = 0;
+    FOR_EACH_RING (ring, drainer->user)
+        find_pieces(drainer, ring, knows_all);
+    for (size_t i = 0; i < drainer->pieces.count; i++) {
+        struct chunk_piece *piece = &drainer->pieces.items[i];
+        if (i == 0 || piece[-1].ring != piece->ring ||
+            ring_holder_of(piece[-1].claim) != ring_holder_of(piece->claim))
+            *ARRAY_PUSH(drainer->streams) = (struct slot_stream){.next = piece};
+        ARRAY_LAST(drainer->streams).end = piece + 1;
     }
+    /* Those that a pass had no time for go first in the next. */
+    for (size_t i = 0, count = drainer->streams.count; i < count; i++)
+        drainer->streams.items[(drainer->user->turn + i) % count].position = INT64_MIN + (int64_t)i;
 }
 
-/*
- * The stream that is furthest behind, of those that may be able to move. All others have been read
- * up to `horizon`. Only when none can move are stamps trusted to the last nanosecond.
- */
-static struct stream *pick_stream(struct drainer *drainer, int64_t *horizon)
+static void set_gauge(struct drainer *drainer, const struct decoded_record *record)
 {
-    struct stream *end = drainer->streams + drainer->stream_count;
-    struct stream *first = drainer->streams, *movable = NULL;
-    for (struct stream *stream = drainer->streams; stream < end; stream++) {
-        if (stream->position < first->position)
-            first = stream;
-        if (stream->stuck_at != drainer->moves &&
-            (!movable || stream->position < movable->position))
-            movable = stream;
-    }
-    struct stream *picked = movable ? movable : first;
-    *horizon = INT64_MAX;
-    for (const struct stream *other = drainer->streams; other < end; other++)
-        if (other != picked)
-            *horizon = min_i64(*horizon, other->position);
-    if (movable && *horizon != INT64_MAX)
-        *horizon = max_i64(*horizon, INT64_MIN + STAMP_ERROR) - STAMP_ERROR;
-    return picked;
-}
-
-static void set_gauge(struct drainer *drainer, const struct decoded *record)
-{
-    struct ring_file *ring = drainer->ring;
     uint64_t name = text_hash(record->event.name);
-    __auto_type last = &ring->gauges[name % GAUGE_MEMORY];
+    __auto_type last = &drainer->user->gauges[name % GAUGE_MEMORY];
     if (last->name == name && last->time > record->written)
         return;
     last->name = name;
     last->time = record->written;
-    sink_set_value(drainer->sink, ring->name.uid, record->event.name, record->value);
+    sink_set_value(drainer->sink, drainer->user->uid, record->event.name, record->value);
 }
 
-static bool end_span(struct drainer *drainer, const struct decoded *record, enum stamp stamp)
+static bool end_span(struct drainer *drainer, const struct decoded_record *record, enum stamp stamp)
 {
     const struct event_head *head = &record->event.head;
     if (record->flags & SPAN_INFER_END) {
@@ -205,12 +165,13 @@ static bool end_span(struct drainer *drainer, const struct decoded *record, enum
 }
 
 /* False for an end whose span is not running. */
-static inline bool deliver(struct drainer *drainer, struct decoded *record, enum stamp stamp)
+static inline bool deliver(struct drainer *drainer, struct decoded_record *record, enum stamp stamp)
 {
     switch (record->kind) {
     case KIND_END:
         return end_span(drainer, record, stamp);
     case KIND_START:
+        drainer->starts++;
         sink_start_span(
             drainer->sink, &record->event, stamp,
             reaper_owner(drainer->reaper, &drainer->decoder.context, record->flags, stamp));
@@ -219,7 +180,7 @@ static inline bool deliver(struct drainer *drainer, struct decoded *record, enum
         set_gauge(drainer, record);
         return true;
     case KIND_LOSS:
-        record->event.head.cause = LOSS_RING_FULL;
+        record->event.head.cause = LOSS_NOT_TRACED;
         /* fall through */
     default:
         sink_add(drainer->sink, &record->event, stamp);
@@ -228,27 +189,25 @@ static inline bool deliver(struct drainer *drainer, struct decoded *record, enum
 }
 
 /* Within a batch. Advances `*read` past what it has dealt with. */
-static enum outcome deliver_piece(struct drainer *drainer, struct stream *stream, int64_t horizon,
-                                  size_t *read)
+static void deliver_piece(struct drainer *drainer, struct slot_stream *stream, int64_t horizon,
+                          size_t *read)
 {
-    struct decoder *decoder = &drainer->decoder;
-    uint32_t uid = drainer->ring->name.uid, token = 0;
-    enum stamp stamp = ring_file_stamp(drainer->ring);
+    struct chunk_decoder *decoder = &drainer->decoder;
+    uint32_t uid = drainer->user->uid, token = 0;
+    enum stamp stamp = ring_file_stamp(stream->next->ring);
     int64_t shift = stamp == STAMP_RAW ? drainer->time_shift : 0, seen = 0;
-    enum outcome outcome = PIECE_BATCH_FULL;
-    struct decoded record;
+    struct decoded_record record;
 
     while (!sink_batch_is_full(drainer->sink)) {
         enum decode_result result = decoder_next(decoder, &record);
         if (result != DECODE_RECORD) {
             if (result == DECODE_DAMAGED)
-                add_damage(drainer->sink, uid);
+                add_uncounted_loss(drainer->sink, uid, LOSS_RING_DAMAGED);
             *read = decoder->size;
-            outcome = PIECE_READ;
             break;
         }
         if (token && token != decoder->context.token)
-            reaper_note_sighting(drainer->reaper, uid, token, seen);
+            reaper_note_seen(drainer->reaper, uid, token, seen);
         token = decoder->context.token;
         stream->position = record.written;
         record.event.head.uid = uid;
@@ -256,68 +215,103 @@ static enum outcome deliver_piece(struct drainer *drainer, struct stream *stream
 
         if (!deliver(drainer, &record, stamp) &&
             (record.written > horizon || decoder->position > stream->next->settled)) {
-            outcome = record.written > horizon ? PIECE_STOPPED : PIECE_TOO_FRESH;
+            stream->stalled_at = drainer->starts;
+            stream->is_too_fresh = decoder->position > stream->next->settled;
             break;
         }
         *read = decoder->position;
     }
     if (token)
-        reaper_note_sighting(drainer->reaper, uid, token, seen);
-    return outcome;
+        reaper_note_seen(drainer->reaper, uid, token, seen);
 }
 
-static enum outcome read_piece(struct drainer *drainer, struct stream *stream, int64_t horizon,
-                               size_t *bytes)
+/* Reads in the stream's next chunk. All other streams have been read up to `horizon`. */
+static bool advance(struct drainer *drainer, struct slot_stream *stream, int64_t horizon)
 {
-    const struct piece *piece = stream->next;
-    struct ring_chunk *chunk = ring_chunk_at(drainer->ring->header, piece->index);
+    const struct chunk_piece *piece = stream->next;
+    struct ring_file *ring = piece->ring;
+    if (stream->stalled_at == drainer->starts &&
+        (stream->is_too_fresh || stream->position > horizon))
+        return false;
+    struct ring_chunk *chunk = ring_chunk_at(ring->header, piece->index);
     size_t start = SHARED_LOAD(chunk->read), read = start;
-    if (start >= piece->written)
-        return PIECE_READ;
-
-    memcpy(drainer->copy, chunk->data, piece->written);
-    drainer->decoder.tsc_period = tsc_meter_period(&drainer->tsc);
-    decoder_start(&drainer->decoder, drainer->copy, piece->written, start);
-    sink_begin_batch(drainer->sink);
-    enum outcome outcome = deliver_piece(drainer, stream, horizon, &read);
-    ring_file_commit(drainer->ring, drainer->sink, piece->index, &chunk->read, read);
-    *bytes += read - start;
-    return outcome;
+    stream->stalled_at = 0;
+    drainer->visits++;
+    if (start < piece->written) {
+        memcpy(drainer->copy, chunk->data, piece->written);
+        drainer->decoder.tsc_period = tsc_meter_period(&drainer->tsc);
+        drainer->decoder.wants_wall = ring_file_stamp(ring) == STAMP_WALL;
+        decoder_start(&drainer->decoder, drainer->copy, piece->written, start);
+        sink_begin_batch(drainer->sink);
+        deliver_piece(drainer, stream, horizon, &read);
+        ring_file_commit(ring, drainer->sink, piece->index, &chunk->read, read);
+        drainer->bytes += read - start;
+        ring->is_active = true;
+    }
+    if (read < piece->written)
+        return read > start;
+    if (piece->is_finished) {
+        ring_file_free_chunk(ring, piece->index);
+        ring->chunks_used--;
+    }
+    stream->next++;
+    return true;
 }
 
-static void finish_piece(struct drainer *drainer, struct stream *stream)
+static int compare_positions(const void *a, const void *b)
 {
-    if (stream->next->is_finished) {
-        ring_file_free_chunk(drainer->ring, stream->next->index);
-        drainer->ring->chunks_used--;
-    }
-    if (++stream->next == stream->end)
-        *stream = drainer->streams[--drainer->stream_count];
+    return ORDER(((const struct slot_stream *)a)->position,
+                 ((const struct slot_stream *)b)->position);
 }
 
-size_t drainer_pass(struct drainer *drainer, struct ring_file *ring)
+static bool has_time(const struct drainer *drainer, size_t allowance)
 {
-    drainer->ring = ring;
-    drainer->decoder.wants_wall = ring_file_stamp(ring) == STAMP_WALL;
-    drainer->moves++;
-    find_streams(drainer);
+    return drainer->bytes + drainer->visits * VISIT_BYTES < allowance;
+}
 
-    size_t bytes = 0, visits = 0, allowance = PASS_BYTES + 2 * drainer->stream_count * VISIT_BYTES;
-    while (drainer->stream_count && bytes + visits++ * VISIT_BYTES < allowance) {
-        int64_t horizon;
-        struct stream *stream = pick_stream(drainer, &horizon);
-        int64_t position = stream->position;
-        size_t before = bytes;
-        enum outcome outcome = read_piece(drainer, stream, horizon, &bytes);
-        drainer->moves +=
-            outcome != PIECE_STOPPED || bytes != before || stream->position != position;
-        if (outcome == PIECE_STOPPED)
-            stream->stuck_at = drainer->moves;
-        if (outcome == PIECE_READ)
-            finish_piece(drainer, stream);
-        else if (outcome == PIECE_TOO_FRESH)
-            break;
+/*
+ * Advances each stream once, from the one that is furthest behind, and returns whether any moved.
+ * With `is_exact`, stamps are trusted to the last nanosecond until a span starts.
+ */
+static bool sweep(struct drainer *drainer, size_t allowance, bool is_exact)
+{
+    struct slot_stream *streams = drainer->streams.items;
+    size_t count = drainer->streams.count, kept = 0;
+    uint64_t starts = drainer->starts;
+    int64_t lowest = INT64_MAX; /* of those that have had their turn */
+    bool has_moved = false;
+    ARRAY_SORT(drainer->streams, compare_positions);
+    for (size_t i = 0; i < count; i++) {
+        int64_t horizon = i + 1 < count ? min_i64(lowest, streams[i + 1].position) : lowest;
+        if (horizon != INT64_MAX && !(is_exact && starts == drainer->starts))
+            horizon = max_i64(horizon, INT64_MIN + STAMP_ERROR) - STAMP_ERROR;
+        if (has_time(drainer, allowance))
+            has_moved |= advance(drainer, &streams[i], horizon);
+        if (streams[i].next < streams[i].end) {
+            lowest = min_i64(lowest, streams[i].position);
+            streams[kept++] = streams[i];
+        }
     }
-    ring->is_caught_up = drainer->stream_count == 0;
-    return bytes;
+    drainer->streams.count = kept;
+    return has_moved;
+}
+
+size_t drainer_pass(struct drainer *drainer, struct ring_user *user, bool knows_all)
+{
+    drainer->user = user;
+    drainer->bytes = drainer->visits = 0;
+    find_streams(drainer, knows_all);
+    size_t allowance = PASS_BYTES + 2 * drainer->streams.count * VISIT_BYTES;
+    while (sweep(drainer, allowance, false) || sweep(drainer, allowance, true))
+        continue;
+
+    user->turn += drainer->visits;
+    user->backlog = 0;
+    user->is_behind = false;
+    for (size_t i = 0; i < drainer->streams.count; i++) {
+        const struct slot_stream *stream = &drainer->streams.items[i];
+        user->backlog += stream->end - stream->next;
+        user->is_behind |= ring_sequence_of(stream->next->claim) <= stream->next->ring->checkpoint;
+    }
+    return drainer->bytes;
 }

@@ -1,4 +1,4 @@
-/* Moves the records of a ring into the sink. For the source's thread. */
+/* Moves the records of rings into the sink. For the source's thread. */
 #pragma once
 
 #include "pmda/source/ring/reaper.h"
@@ -8,5 +8,6 @@ struct drainer;
 struct drainer *drainer_new(struct sink *sink, struct reaper *reaper, int64_t time_shift);
 void drainer_free(struct drainer *drainer);
 
-/* Reads for some milliseconds at most, and sets `is_caught_up`. Returns the bytes read. */
-size_t drainer_pass(struct drainer *drainer, struct ring_file *ring);
+/* Reads a user's rings for some milliseconds, and sets `backlog` and `is_behind`. Returns the bytes
+ * read. `knows_all` says that no ring from before the last pass is still to be found. */
+size_t drainer_pass(struct drainer *drainer, struct ring_user *user, bool knows_all);

@@ -1,14 +1,27 @@
 #include "pmda/source/ring/file.h"
 
-#include "pmda/counters/registry.h"
 #include "pmda/clock/clock.h"
+#include "pmda/counters/registry.h"
+#include "pmda/source/bus_error.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Version 1 has the same chunks and the same start of a header. Its tables are not read. */
+#define RING_MAGIC_1 UINT64_C(0x31676e6972767765)
+struct ring_header_1 {
+    char start[offsetof(struct ring_header, losses)];
+    struct ring_slot slots[2048];
+    uint64_t claims[RING_CHUNKS_MAX];
+    struct ring_loss losses[RING_LOSS_STRIPES][RING_LOSS_CAUSES][RING_ACCOUNTS];
+};
+
+static LIST_HEAD(, ring_file) mapped_rings;
+
 /* A ring's bookmark: the last change that the agent meant to make to it. */
-struct progress {
+struct ring_progress {
     uint64_t ring;
     uint64_t claim; /* of the chunk that it was for */
     uint32_t chunk;
@@ -16,23 +29,24 @@ struct progress {
     uint64_t value;
 };
 
-uint64_t file_name_bookmark_key(const struct file_name *name)
+/* Only the latest commit can be unfinished, so the many private rings share one bookmark. */
+uint64_t ring_name_bookmark_key(const struct ring_name *name)
 {
-    return text_hash(text_of(name->text));
+    return text_hash(text_of(name->role == RING_PRIVATE ? "private" : name->text));
 }
 
-void file_name_forget_bookmark(const struct file_name *name, struct sink *sink)
+void forget_ring_bookmark(struct sink *sink, uint64_t key)
 {
     sink_begin_batch(sink);
-    sink_commit(sink, &(struct bookmark){.key = file_name_bookmark_key(name)});
+    sink_commit(sink, &(struct bookmark){.key = key});
 }
 
-bool file_name_get_bookmark(const struct file_name *name, struct sink *sink, void *value,
+bool ring_name_get_bookmark(const struct ring_name *name, struct sink *sink, void *value,
                             size_t size)
 {
     size_t count;
     struct bookmark *all = sink_bookmarks(sink, &count);
-    uint64_t key = file_name_bookmark_key(name);
+    uint64_t key = ring_name_bookmark_key(name);
     bool found = false;
     for (size_t i = 0; i < count && !found; i++) {
         found = all[i].key == key && all[i].length == size;
@@ -43,35 +57,37 @@ bool file_name_get_bookmark(const struct file_name *name, struct sink *sink, voi
     return found;
 }
 
-struct ring_file *ring_file_new(const struct file_name *name, int fd, ino_t inode)
+struct ring_file *ring_file_new(const struct ring_name *name, int fd)
 {
     struct ring_file *ring = must_calloc(1, sizeof *ring);
     ring->name = *name;
     ring->fd = fd;
-    ring->inode = inode;
-    ring->last_active = clock_raw_now();
+    ring->found = ring->last_active = clock_raw_now();
     return ring;
 }
 
 void ring_file_free(struct ring_file *ring)
 {
-    if (ring->header)
-        guarded_unmap(&ring->mapping);
+    if (ring->header) {
+        LIST_REMOVE(ring, mapped);
+        munmap(ring->header, ring->mapped_size);
+    }
+    free(ring->seen);
     close(ring->fd);
     free(ring);
 }
 
 static uint64_t claim_of(const struct ring_file *ring, uint32_t chunk)
 {
-    return chunk < ring->capacity ? SHARED_LOAD(ring->header->claims[chunk]) : 0;
+    return chunk < ring->allocated ? SHARED_LOAD(ring->claims[chunk]) : 0;
 }
 
 void ring_file_commit(struct ring_file *ring, struct sink *sink, uint32_t chunk, uint64_t *counter,
                       uint64_t value)
 {
-    struct progress progress = {ring->id, claim_of(ring, chunk), chunk,
-                                (char *)counter - (char *)ring->header, value};
-    struct bookmark bookmark = {file_name_bookmark_key(&ring->name), sizeof progress, {0}};
+    struct ring_progress progress = {ring->id, claim_of(ring, chunk), chunk,
+                                     (char *)counter - (char *)ring->header, value};
+    struct bookmark bookmark = {ring_name_bookmark_key(&ring->name), sizeof progress, {0}};
     memcpy(bookmark.value, &progress, sizeof progress);
     sink_commit(sink, &bookmark);
     SHARED_STORE(*counter, value);
@@ -79,60 +95,125 @@ void ring_file_commit(struct ring_file *ring, struct sink *sink, uint32_t chunk,
 
 static void finish_last_commit(struct ring_file *ring, struct sink *sink)
 {
-    struct progress progress;
-    if (!file_name_get_bookmark(&ring->name, sink, &progress, sizeof progress) ||
+    struct ring_progress progress;
+    if (!ring_name_get_bookmark(&ring->name, sink, &progress, sizeof progress) ||
         progress.ring != ring->id || progress.claim != claim_of(ring, progress.chunk) ||
-        progress.offset >= ring->mapping.size || progress.offset % sizeof progress.value)
+        progress.offset >= ring->mapped_size || progress.offset % sizeof progress.value)
         return;
     uint64_t *counter = (uint64_t *)((char *)ring->header + progress.offset);
     if (SHARED_LOAD(*counter) < progress.value)
         SHARED_STORE(*counter, progress.value);
 }
 
+/* Where a ring has been cut short, zeros take the place of the rest. */
+static bool absorb_fault(void *address)
+{
+    for (struct ring_file *ring = LIST_FIRST(&mapped_rings); ring; ring = LIST_NEXT(ring, mapped)) {
+        size_t offset = (uintptr_t)address - (uintptr_t)ring->header;
+        if (offset >= ring->mapped_size)
+            continue;
+        ring->has_faulted = true;
+        offset -= offset % getpagesize();
+        return mmap((char *)ring->header + offset, ring->mapped_size - offset,
+                    PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED,
+                    -1, 0) != MAP_FAILED;
+    }
+    return false;
+}
+
+static size_t size_with(const struct ring_file *ring, uint32_t chunks)
+{
+    return ring->name.role == RING_LOSSES ? RING_LOSSES_SIZE : ring_file_size(chunks);
+}
+
+static bool map_chunks(struct ring_file *ring, uint32_t chunks)
+{
+    size_t size = size_with(ring, chunks);
+    void *start = ring->header ? mremap(ring->header, ring->mapped_size, size, MREMAP_MAYMOVE)
+                               : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
+    if (start == MAP_FAILED)
+        return false;
+    if (!ring->header) {
+        bus_error_catch(absorb_fault);
+        LIST_INSERT_HEAD(&mapped_rings, ring, mapped);
+        madvise(start, size, MADV_RANDOM); /* most of a small ring is holes */
+    }
+    struct ring_header_1 *old = ring->name.is_version_1 ? start : NULL;
+    ring->header = start;
+    ring->mapped_size = size;
+    ring->slots = old ? old->slots : ring->header->slots;
+    ring->slot_count = !chunks ? 0 : old ? COUNT_OF(old->slots) : RING_SLOTS;
+    ring->claims = old ? old->claims : ring->header->claims;
+    ring->losses = old ? old->losses : ring->header->losses;
+    ring->seen = must_realloc(ring->seen, chunks + 1, sizeof *ring->seen);
+    memset(ring->seen, 0, chunks * sizeof *ring->seen);
+    ring->allocated = chunks;
+    return true;
+}
+
+static bool is_plausible(const struct ring_file *ring, uint64_t magic, uint32_t capacity,
+                         uint32_t allocated)
+{
+    return magic == (ring->name.is_version_1 ? RING_MAGIC_1 : RING_MAGIC) &&
+           capacity <= RING_CHUNKS_MAX && allocated <= capacity &&
+           (ring->name.role == RING_LOSSES ? allocated == 0 : allocated >= RING_CHUNKS_MIN);
+}
+
 static enum ring_health map_if_ready(struct ring_file *ring, struct sink *sink)
 {
     struct {
         uint64_t magic, id;
-        uint32_t capacity;
+        uint32_t capacity, allocated;
     } start = {0};
     /* The magic is stored last, so the rest is read again once it is there. */
     if (pread(ring->fd, &start, sizeof start.magic, 0) <= 0 || start.magic == 0)
         return RING_UNREADY;
-    if (pread(ring->fd, &start, sizeof start, 0) != sizeof start || start.magic != RING_MAGIC ||
-        start.capacity < RING_CHUNKS_MIN || start.capacity > RING_CHUNKS_MAX)
+    if (pread(ring->fd, &start, sizeof start, 0) != sizeof start ||
+        !is_plausible(ring, start.magic, start.capacity, start.allocated))
         return RING_RUINED;
-    if (!guarded_map(&ring->mapping, ring->fd, ring_file_size(start.capacity)))
-        return RING_UNREADY;
-    ring->header = ring->mapping.start;
+    if (!map_chunks(ring, start.allocated))
+        return ring->is_abandoned ? RING_RUINED : RING_UNREADY;
     ring->id = start.id;
     ring->capacity = start.capacity;
+    SHARED_STORE(ring->header->is_known, 1);
     finish_last_commit(ring, sink);
     return RING_SOUND;
 }
 
-void ring_file_check(struct ring_file *ring, struct sink *sink)
+static void look_at_file(struct ring_file *ring)
 {
-    if (!ring->header)
-        ring->health = map_if_ready(ring, sink);
-    uint32_t allocated = ring->header ? SHARED_LOAD(ring->header->allocated) : 0;
     struct stat status;
     if (fstat(ring->fd, &status) != 0)
         return;
     ring->is_unlinked = status.st_nlink == 0;
-    if (!ring->header)
+    if (ring->health != RING_SOUND ||
+        ((size_t)status.st_size >= ring->mapped_size && status.st_nlink <= 1))
         return;
+    ring->health = RING_TRUNCATED;
+    ring->allocated =
+        min_i64(ring->allocated, max_i64(status.st_size - RING_HEADER_SIZE, 0) / RING_CHUNK_SIZE);
+}
 
-    int64_t present = (status.st_size - RING_HEADER_SIZE) / RING_CHUNK_SIZE;
-    if (status.st_size < RING_HEADER_SIZE || SHARED_LOAD(ring->header->magic) != RING_MAGIC ||
-        SHARED_LOAD(ring->header->id) != ring->id || ring->mapping.has_faulted ||
-        SHARED_LOAD(ring->header->capacity) != ring->capacity || allocated < RING_CHUNKS_MIN ||
-        allocated > ring->capacity)
-        ring->health = RING_RUINED;
-    else if (present < allocated || status.st_nlink > 1)
-        ring->health = RING_TRUNCATED;
-    if (ring->is_unlinked || ring->health != RING_SOUND)
-        SHARED_STORE(ring->header->is_retired, 1);
-    ring->allocated = ring->health == RING_RUINED ? 0 : min_i64(allocated, present);
+void ring_file_check(struct ring_file *ring, struct sink *sink, bool looks_at_file)
+{
+    if (!ring->header)
+        ring->health = map_if_ready(ring, sink);
+    if (ring->health == RING_SOUND) {
+        const struct ring_header *header = ring->header;
+        uint32_t allocated = SHARED_LOAD(header->allocated);
+        if (!is_plausible(ring, SHARED_LOAD(header->magic), ring->capacity, allocated) ||
+            SHARED_LOAD(header->id) != ring->id || allocated < ring->allocated ||
+            SHARED_LOAD(header->capacity) != ring->capacity || ring->has_faulted) {
+            ring->health = RING_RUINED;
+            ring->allocated = 0;
+        } else if (allocated > ring->allocated) {
+            map_chunks(ring, allocated);
+        } else if (SHARED_LOAD(header->state) == RING_DAMAGED) {
+            ring->health = RING_TRUNCATED; /* its writer has found so */
+        }
+    }
+    if (looks_at_file)
+        look_at_file(ring);
 }
 
 void ring_file_free_chunk(struct ring_file *ring, uint32_t index)
@@ -141,28 +222,29 @@ void ring_file_free_chunk(struct ring_file *ring, uint32_t index)
     struct ring_chunk *chunk = ring_chunk_at(header, index);
     SHARED_STORE(chunk->written, 0);
     SHARED_STORE(chunk->read, 0);
-    SHARED_STORE(header->claims[index], 0);
+    SHARED_STORE(ring->claims[index], 0);
     if (index < SHARED_LOAD(header->free_hint))
         SHARED_STORE(header->free_hint, index);
     SHARED_ADD(header->releases, 1);
 }
 
-void add_damage(struct sink *sink, uint32_t uid)
+void add_uncounted_loss(struct sink *sink, uint32_t uid, enum loss_cause cause)
 {
     static uint64_t damaged;
     struct event loss = {.head = {.type = EVENT_LOSS,
-                                  .cause = LOSS_RING_DAMAGED,
+                                  .cause = cause,
                                   .count = COUNT_UNKNOWN,
                                   .source = SOURCE_NONE,
                                   .uid = uid,
                                   .time = clock_raw_now()}};
     sink_add(sink, &loss, STAMP_RAW);
-    registry_post_int(METRIC_RING_DAMAGED, NULL, (int64_t)++damaged);
+    if (cause == LOSS_RING_DAMAGED)
+        registry_post_int(METRIC_RING_DAMAGED, NULL, (int64_t)++damaged);
 }
 
-void report_damage(struct sink *sink, uint32_t uid)
+void report_uncounted_loss(struct sink *sink, uint32_t uid, enum loss_cause cause)
 {
     sink_begin_batch(sink);
-    add_damage(sink, uid);
+    add_uncounted_loss(sink, uid, cause);
     sink_commit(sink, NULL);
 }

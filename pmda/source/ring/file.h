@@ -1,11 +1,12 @@
-/* One ring file as the agent holds it. For the ring source's thread. */
+/* Ring files as the agent holds them. For the ring source's thread. */
 #pragma once
 
-#include "pmda/ring/format.h"
+#include "metrics/util/hash_table.h"
 #include "pmda/intake/sink.h"
-#include "pmda/source/ring/guard.h"
+#include "pmda/ring/format.h"
 
-#include <sys/types.h>
+#include <signal.h>
+#include <sys/queue.h>
 
 enum {
     RING_FILE_NAME_MAX = 80,
@@ -13,10 +14,11 @@ enum {
 };
 
 /* What the name of a file in the ring directory says. */
-struct file_name {
+struct ring_name {
     char text[RING_FILE_NAME_MAX];
     uint32_t uid;
-    bool is_of_this_boot;
+    enum ring_role role;
+    bool is_version_1, is_of_this_boot;
 };
 
 enum ring_health {
@@ -27,34 +29,65 @@ enum ring_health {
 };
 
 struct ring_file {
-    struct ring_file *next;
-    struct file_name name;
+    struct hash_link by_inode;
+    TAILQ_ENTRY(ring_file) of_user;
+    LIST_ENTRY(ring_file) mapped;
+    struct ring_name name;
     int fd;
-    ino_t inode;
-    bool is_unlinked;
     enum ring_health health;
-    struct guarded mapping;
+    bool is_unlinked;
+    bool is_active;    /* records were read since its last probe */
+    bool is_abandoned; /* no process has it mapped, and the agent's lock keeps new ones out */
+    volatile sig_atomic_t has_faulted;
+    int64_t found, last_active, next_probe; /* raw times */
+
     struct ring_header *header; /* NULL while it is not mapped */
+    size_t mapped_size;
     uint64_t id;
     uint32_t capacity, allocated;
+    /* The parts of the header whose place depends on the version. */
+    struct ring_slot *slots;
+    uint32_t slot_count;
+    uint64_t *claims;
+    struct ring_loss (*losses)[RING_LOSS_CAUSES][RING_ACCOUNTS];
 
-    bool is_caught_up;    /* the latest pass read all that was there */
-    int64_t owed;         /* bytes to read before all that was there at the checkpoint is read */
-    int64_t last_active;  /* raw time */
     uint32_t chunks_used; /* at the latest pass */
+    uint64_t checkpoint;  /* its sequence at the source's checkpoint */
+    struct chunk_state {
+        uint64_t claim;
+        uint32_t written;
+    } * seen;                       /* at the latest pass, for each chunk that is mapped */
+    struct marker_listing *listing; /* see markers.h */
+};
+
+/* A user's rings are read together, since a span may start in one and end in another. */
+struct ring_user {
+    struct ring_user *next;
+    uint32_t uid;
+    TAILQ_HEAD(, ring_file) rings;
+    size_t ring_count, shared_count;
+    size_t listed;       /* markers */
+    size_t turn;         /* which of its writers is read first */
+    size_t backlog;      /* chunks that the latest pass left unread */
+    bool is_behind;      /* some of them are from before the checkpoint */
+    bool has_more_rules; /* some markers have yet to be switched */
     struct {
         uint64_t name;
         int64_t time;
-    } gauges[GAUGE_MEMORY];       /* when each was last set, since writers are not read in order */
-    struct marker_tables *tables; /* see markers.h */
+    } gauges[GAUGE_MEMORY]; /* when each was last set, since writers are not read in order */
 };
 
+#define FOR_EACH_RING(ring, user) \
+    for (struct ring_file *ring = TAILQ_FIRST(&(user)->rings), *after_; \
+         ring && (after_ = TAILQ_NEXT(ring, of_user), true); ring = after_)
+
 /* Takes over `fd`. */
-struct ring_file *ring_file_new(const struct file_name *name, int fd, ino_t inode);
+struct ring_file *ring_file_new(const struct ring_name *name, int fd);
 void ring_file_free(struct ring_file *ring);
 
-/* Looks at the file again, maps it once it is ready, and sets `health`. */
-void ring_file_check(struct ring_file *ring, struct sink *sink);
+/* Maps the file once it is ready, follows its growth, and sets `health`. It makes no system call
+ * for a ring that has not grown, unless `looks_at_file`. */
+void ring_file_check(struct ring_file *ring, struct sink *sink, bool looks_at_file);
 
 /*
  * Commits the open batch and then raises `counter`, which lies in the ring, to `value`. If the
@@ -67,19 +100,20 @@ void ring_file_commit(struct ring_file *ring, struct sink *sink, uint32_t chunk,
 void ring_file_free_chunk(struct ring_file *ring, uint32_t index);
 
 /* Adds to the open batch a loss of an unknown number of the user's records. */
-void add_damage(struct sink *sink, uint32_t uid);
+void add_uncounted_loss(struct sink *sink, uint32_t uid, enum loss_cause cause);
 /* The same, in a batch of its own. */
-void report_damage(struct sink *sink, uint32_t uid);
+void report_uncounted_loss(struct sink *sink, uint32_t uid, enum loss_cause cause);
 
-uint64_t file_name_bookmark_key(const struct file_name *name);
-void file_name_forget_bookmark(const struct file_name *name, struct sink *sink);
+uint64_t ring_name_bookmark_key(const struct ring_name *name);
+void forget_ring_bookmark(struct sink *sink, uint64_t key);
 /* False, leaving `value` alone, unless there is a bookmark of that size. */
-bool file_name_get_bookmark(const struct file_name *name, struct sink *sink, void *value,
+bool ring_name_get_bookmark(const struct ring_name *name, struct sink *sink, void *value,
                             size_t size);
 
-static inline uint32_t ring_file_slot_count(const struct ring_file *ring)
+static inline bool ring_file_has_writer(const struct ring_file *ring, uint32_t slot)
 {
-    return min_size(SHARED_LOAD(ring->header->slots_used), RING_SLOTS);
+    return !ring->is_abandoned && ring->name.is_of_this_boot &&
+           ring_slot_is_held(&ring->slots[slot]);
 }
 
 static inline enum stamp ring_file_stamp(const struct ring_file *ring)

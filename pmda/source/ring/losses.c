@@ -41,10 +41,14 @@ void losses_report_ring(struct ring_file *ring, struct sink *sink, int64_t time_
 {
     struct ring_header *header = ring->header;
     int64_t shift = ring->name.is_of_this_boot ? time_shift : SHARED_LOAD(header->wall_offset);
+    if (SHARED_LOAD(header->has_vanished)) {
+        report_uncounted_loss(sink, ring->name.uid, LOSS_RING_DAMAGED);
+        SHARED_STORE(header->has_vanished, 0);
+    }
     for (int stripe = 0; stripe < RING_LOSS_STRIPES; stripe++)
         for (int cause = 0; cause < RING_LOSS_CAUSES; cause++)
             for (int account = 0; account < RING_ACCOUNTS; account++)
-                report_counter(ring, sink, &header->losses[stripe][cause][account], cause, account,
+                report_counter(ring, sink, &ring->losses[stripe][cause][account], cause, account,
                                shift);
 }
 
@@ -72,7 +76,7 @@ void losses_report_tally(struct tally_file *tally, const struct stat *status, st
                               .cause = LOSS_NO_RING};
     mark->count = status->st_mtime;
     mark->time = changed;
-    struct bookmark bookmark = {file_name_bookmark_key(&tally->name), sizeof *mark, {0}};
+    struct bookmark bookmark = {ring_name_bookmark_key(&tally->name), sizeof *mark, {0}};
     memcpy(bookmark.value, mark, sizeof *mark);
     sink_begin_batch(sink);
     add_loss(sink, tally->account, head, STAMP_WALL);

@@ -7,8 +7,7 @@
 
 /* A .lost file, in which a producer without a ring counts. */
 struct tally_file {
-    struct tally_file *next;
-    struct file_name name;
+    struct ring_name name;
     enum ring_account account;
     struct tally_mark {
         uint64_t inode;
@@ -16,7 +15,6 @@ struct tally_file {
         int64_t count; /* reported so far */
         int64_t time;  /* of the last loss reported */
     } mark;
-    bool was_found; /* by the current search of the directory */
 };
 
 /* `time_shift` is that of the agent's time namespace. */

@@ -4,14 +4,17 @@
  */
 #pragma once
 
-#include "pmda/source/ring/reaper.h"
-#include "pmda/source/ring/rulebook.h"
+#include "pmda/source/ring/rule_store.h"
 
-/* `all` is the list of rings. Also tells the reaper which processes are alive. */
-void markers_tend(struct ring_file *ring, const struct ring_file *all, struct rulebook *book,
-                  struct sink *sink, struct reaper *reaper);
+/* Returns the token of the ring's process, or 0. It switches at most about `*allowance` markers,
+ * and takes them off that. */
+uint32_t markers_update(struct ring_user *user, struct ring_file *ring, struct rule_store *rules,
+                        struct sink *sink, int64_t *allowance);
 
-bool markers_have_pid(const struct ring_file *ring, int32_t pid);
+/* Makes each marker's next hit look for a new ring. */
+void markers_unbind(struct ring_file *ring);
+
+bool markers_have_pid(int32_t pid);
 
 /* Before the ring is freed. */
-void markers_forget(struct ring_file *ring);
+void markers_forget(struct ring_user *user, struct ring_file *ring);

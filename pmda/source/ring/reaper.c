@@ -16,18 +16,18 @@
 enum {
     TOKEN_BITS = 30,
     TOKEN_MASK = (1 << TOKEN_BITS) - 1,
-    SIGHTINGS = 8192,
+    SEEN_MAX = 1 << 15,
     INFERRED_MAX = 1 << 16,
     PID_CHECKS_MAX = 1024, /* at one go */
 };
 
 /* Added to, then sorted, then searched. */
-struct set {
+struct key_set {
     struct buffer keys;
 };
 
 /* A span whose writer has gone. */
-struct suspect {
+struct orphan_span {
     uint64_t key;
     int64_t time;
     uint32_t uid, token;
@@ -38,24 +38,24 @@ struct reaper {
     struct sink *sink;
     struct clock *clock;
     uint64_t pid_namespace;
-    struct set alive, condemned, inferred, still_inferred;
+    struct key_set alive, marked, inferred, still_inferred;
     uint64_t alive_digest, last_digest;
     bool must_look;
-    struct buffer suspects, fields;
+    struct buffer orphans, fields;
     size_t turn; /* whose pid is checked first */
-    const struct ring_file *rings;
+    const struct ring_user *users;
     struct {
         uint64_t key;
         int64_t time;
-    } sightings[SIGHTINGS];
+    } last_seen[SEEN_MAX];
 };
 
-static size_t set_count(const struct set *set)
+static size_t set_count(const struct key_set *set)
 {
     return set->keys.length / sizeof(uint64_t);
 }
 
-static void set_add(struct set *set, uint64_t key)
+static void set_add(struct key_set *set, uint64_t key)
 {
     buffer_add(&set->keys, &key, sizeof key);
 }
@@ -65,13 +65,13 @@ static int compare_keys(const void *a, const void *b)
     return ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-static void set_sort(struct set *set)
+static void set_sort(struct key_set *set)
 {
     if (set_count(set))
         qsort(set->keys.data, set_count(set), sizeof(uint64_t), compare_keys);
 }
 
-static bool set_has(const struct set *set, uint64_t key)
+static bool set_has(const struct key_set *set, uint64_t key)
 {
     return set_count(set) &&
            bsearch(&key, set->keys.data, set_count(set), sizeof key, compare_keys) != NULL;
@@ -102,10 +102,10 @@ struct reaper *reaper_new(const struct source_context *context)
 void reaper_free(struct reaper *reaper)
 {
     buffer_free(&reaper->alive.keys);
-    buffer_free(&reaper->condemned.keys);
+    buffer_free(&reaper->marked.keys);
     buffer_free(&reaper->inferred.keys);
     buffer_free(&reaper->still_inferred.keys);
-    buffer_free(&reaper->suspects);
+    buffer_free(&reaper->orphans);
     buffer_free(&reaper->fields);
     free(reaper);
 }
@@ -133,32 +133,32 @@ void reaper_infer(struct reaper *reaper, uint32_t uid, uint64_t id)
     reaper->must_look = true;
 }
 
-void reaper_note_sighting(struct reaper *reaper, uint32_t uid, uint32_t token, int64_t time)
+void reaper_note_seen(struct reaper *reaper, uint32_t uid, uint32_t token, int64_t time)
 {
     uint64_t key = process_key(uid, token);
-    if (reaper->sightings[key % SIGHTINGS].key == key)
-        time = max_i64(time, reaper->sightings[key % SIGHTINGS].time);
-    reaper->sightings[key % SIGHTINGS].key = key;
-    reaper->sightings[key % SIGHTINGS].time = time;
+    if (reaper->last_seen[key % SEEN_MAX].key == key)
+        time = max_i64(time, reaper->last_seen[key % SEEN_MAX].time);
+    reaper->last_seen[key % SEEN_MAX].key = key;
+    reaper->last_seen[key % SEEN_MAX].time = time;
 }
 
-void reaper_note_alive(struct reaper *reaper, uint32_t uid, uint32_t token)
+void reaper_note_alive(struct reaper *reaper, uint32_t uid, uint32_t token, int64_t now)
 {
     set_add(&reaper->alive, process_key(uid, token));
     reaper->alive_digest += process_key(uid, token);
-    reaper_note_sighting(reaper, uid, token, clock_raw_now());
+    reaper_note_seen(reaper, uid, token, now);
 }
 
 /* Whether the pid is alive, and is not that of a process younger than the span. */
-static bool is_running(const struct reaper *reaper, const struct suspect *suspect)
+static bool is_running(const struct reaper *reaper, const struct orphan_span *orphan)
 {
     enum {
         FIELDS_TO_START_TIME = 20
     };
     char path[32], text[1024];
-    if (suspect->pid <= 0 || (kill(suspect->pid, 0) != 0 && errno == ESRCH))
+    if (orphan->pid <= 0 || (kill(orphan->pid, 0) != 0 && errno == ESRCH))
         return false;
-    snprintf(path, sizeof path, "/proc/%d/stat", suspect->pid);
+    snprintf(path, sizeof path, "/proc/%d/stat", orphan->pid);
     if (!system_read_file(path, text, sizeof text))
         return true; /* hidden from us, or going: the next look will tell */
     const char *field = strrchr(text, ')');
@@ -171,7 +171,7 @@ static bool is_running(const struct reaper *reaper, const struct suspect *suspec
     int64_t age =
         system_clock(CLOCK_BOOTTIME) - strtoll(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK));
     int64_t slack = SECOND + age / 1000; /* the two clocks run at different rates */
-    return clock_place_raw(reaper->clock, clock_raw_now() - age - slack).time <= suspect->time;
+    return clock_place_raw(reaper->clock, clock_raw_now() - age - slack).time <= orphan->time;
 }
 
 static bool look_at_span(void *context, const struct event *span, int64_t start, uint64_t owner,
@@ -186,17 +186,17 @@ static bool look_at_span(void *context, const struct event *span, int64_t start,
     if (set_has(&reaper->alive, process_key(head->uid, owner)) ||
         (parent && set_has(&reaper->alive, process_key(head->uid, parent))))
         return false;
-    struct suspect suspect = {key, head->time, head->uid, owner & TOKEN_MASK,
-                              owner & OWNER_HAS_OUR_PIDS ? head->pid : 0};
-    buffer_add(&reaper->suspects, &suspect, sizeof suspect);
+    struct orphan_span orphan = {key, head->time, head->uid, owner & TOKEN_MASK,
+                                 owner & OWNER_HAS_OUR_PIDS ? head->pid : 0};
+    buffer_add(&reaper->orphans, &orphan, sizeof orphan);
     return false;
 }
 
-static void find_suspects(struct reaper *reaper)
+static void find_orphans(struct reaper *reaper)
 {
     set_sort(&reaper->alive);
     set_sort(&reaper->inferred);
-    reaper->suspects.length = reaper->still_inferred.keys.length = 0;
+    reaper->orphans.length = reaper->still_inferred.keys.length = 0;
     sink_begin_batch(reaper->sink);
     sink_visit_spans(reaper->sink, look_at_span, reaper);
     sink_commit(reaper->sink, NULL);
@@ -204,63 +204,63 @@ static void find_suspects(struct reaper *reaper)
     buffer_add_text(&reaper->inferred.keys, buffer_text(&reaper->still_inferred.keys));
 }
 
-static void judge_suspects(struct reaper *reaper)
+static void mark_orphans(struct reaper *reaper)
 {
-    const struct suspect *suspects = (const struct suspect *)reaper->suspects.data, *last = NULL;
-    size_t count = reaper->suspects.length / sizeof *suspects, checks = 0, i;
+    const struct orphan_span *orphans = (const struct orphan_span *)reaper->orphans.data,
+                             *last = NULL;
+    size_t count = reaper->orphans.length / sizeof *orphans, checks = 0, i;
     bool runs = false;
     for (i = 0; i < count && checks < PID_CHECKS_MAX; i++) {
-        const struct suspect *suspect = &suspects[(reaper->turn + i) % count];
-        if (!last || last->pid != suspect->pid || last->token != suspect->token) {
-            runs = is_running(reaper, suspect);
+        const struct orphan_span *orphan = &orphans[(reaper->turn + i) % count];
+        if (!last || last->pid != orphan->pid || last->token != orphan->token) {
+            runs = is_running(reaper, orphan);
             checks += runs;
         }
-        last = suspect;
+        last = orphan;
         if (runs)
-            reaper_note_sighting(reaper, suspect->uid, suspect->token ^ suspect->pid,
-                                 clock_raw_now());
+            reaper_note_seen(reaper, orphan->uid, orphan->token ^ orphan->pid, clock_raw_now());
         else
-            set_add(&reaper->condemned, suspect->key);
+            set_add(&reaper->marked, orphan->key);
     }
     reaper->turn = i < count ? reaper->turn + i : 0;
     reaper->must_look = count > 0;
 }
 
-bool reaper_condemn(struct reaper *reaper)
+bool reaper_mark(struct reaper *reaper)
 {
-    reaper->condemned.keys.length = 0;
+    reaper->marked.keys.length = 0;
     if (reaper->must_look || reaper->alive_digest != reaper->last_digest) {
-        find_suspects(reaper);
-        judge_suspects(reaper);
-        set_sort(&reaper->condemned);
+        find_orphans(reaper);
+        mark_orphans(reaper);
+        set_sort(&reaper->marked);
     }
     reaper->last_digest = reaper->alive_digest;
     reaper->alive_digest = reaper->alive.keys.length = 0;
-    return set_count(&reaper->condemned) > 0;
+    return set_count(&reaper->marked) > 0;
 }
 
-static int64_t last_sighting(const struct reaper *reaper, uint32_t uid, uint64_t token)
+static int64_t when_last_seen(const struct reaper *reaper, uint32_t uid, uint64_t token)
 {
     uint64_t key = process_key(uid, token);
-    return reaper->sightings[key % SIGHTINGS].key == key ? reaper->sightings[key % SIGHTINGS].time
-                                                         : INT64_MIN;
+    return reaper->last_seen[key % SEEN_MAX].key == key ? reaper->last_seen[key % SEEN_MAX].time
+                                                        : INT64_MIN;
 }
 
-static bool reap_span(void *context, const struct event *span, int64_t start, uint64_t owner,
-                      struct span_end *end)
+static bool end_if_marked(void *context, const struct event *span, int64_t start, uint64_t owner,
+                          struct span_end *end)
 {
     const struct reaper *reaper = context;
     const struct event_head *head = &span->head;
     uint64_t key = span_key(head->uid, head->id);
-    if (!set_has(&reaper->condemned, key))
+    if (!set_has(&reaper->marked, key))
         return false;
-    for (const struct ring_file *ring = reaper->rings; ring; ring = ring->next)
-        if (ring->name.uid == head->uid && !ring->is_caught_up)
+    for (const struct ring_user *user = reaper->users; user; user = user->next)
+        if (user->uid == head->uid && user->backlog)
             return false;
 
     /* The writer, or the span's own process where that outlived it. */
-    end->time = max_i64(start, max_i64(last_sighting(reaper, head->uid, owner),
-                                       last_sighting(reaper, head->uid, owner ^ head->pid)));
+    end->time = max_i64(start, max_i64(when_last_seen(reaper, head->uid, owner),
+                                       when_last_seen(reaper, head->uid, owner ^ head->pid)));
     end->stamp = owner & OWNER_IS_OF_EARLIER_BOOT ? STAMP_WALL : STAMP_RAW;
     end->state = SPAN_UNFINISHED;
     if ((owner & OWNER_INFERS) || set_has(&reaper->inferred, key)) {
@@ -270,12 +270,12 @@ static bool reap_span(void *context, const struct event *span, int64_t start, ui
     return true;
 }
 
-bool reaper_reap(struct reaper *reaper, const struct ring_file *rings)
+bool reaper_end_marked(struct reaper *reaper, const struct ring_user *users)
 {
-    reaper->rings = rings;
+    reaper->users = users;
     set_sort(&reaper->inferred);
     sink_begin_batch(reaper->sink);
-    bool is_done = sink_visit_spans(reaper->sink, reap_span, reaper);
+    bool is_done = sink_visit_spans(reaper->sink, end_if_marked, reaper);
     sink_commit(reaper->sink, NULL);
     return is_done;
 }

@@ -1,5 +1,5 @@
 /*
- * Ends the spans of processes that have gone. A span is condemned first, and reaped only after its
+ * Ends the spans of processes that have gone. A span is marked first, and ended only after its
  * rings have been read again, since its end may be waiting there. For the source's thread.
  */
 #pragma once
@@ -19,13 +19,13 @@ uint64_t reaper_owner(struct reaper *reaper, const struct ring_context *writer, 
 void reaper_infer(struct reaper *reaper, uint32_t uid, uint64_t id);
 
 /* The process was alive at `time`, which is where its unfinished spans will end. */
-void reaper_note_sighting(struct reaper *reaper, uint32_t uid, uint32_t token, int64_t time);
+void reaper_note_seen(struct reaper *reaper, uint32_t uid, uint32_t token, int64_t time);
 
-/* Before each reaper_condemn(), for every process that is known to be running. */
-void reaper_note_alive(struct reaper *reaper, uint32_t uid, uint32_t token);
+/* Before each reaper_mark(), for every process that is known to be running. */
+void reaper_note_alive(struct reaper *reaper, uint32_t uid, uint32_t token, int64_t now);
 
-/* Returns whether any span is condemned. */
-bool reaper_condemn(struct reaper *reaper);
+/* Returns whether any span is marked. */
+bool reaper_mark(struct reaper *reaper);
 
-/* Leaves out users with a ring that is not caught up. False if there is more to do. */
-bool reaper_reap(struct reaper *reaper, const struct ring_file *rings);
+/* Leaves out users with a backlog. False if there is more to do. */
+bool reaper_end_marked(struct reaper *reaper, const struct ring_user *users);

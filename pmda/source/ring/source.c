@@ -14,14 +14,17 @@ enum {
     BUSY_SLEEP_MS = 2,
     IDLE_SLEEP_MS = 50,
     BUSY_BYTES = 4096,
-    RINGS_A_MILLISECOND = 8 /* each look costs time, so many rings are looked at less often */
+    RINGS_A_MILLISECOND = 128, /* each look costs time, so many rings are looked at less often */
+    RINGS_ALWAYS_PROBED = 16,
+    PROBE_SPACING = 200000,  /* ns between probes of any more, each of which is two system calls */
+    MARKERS_AT_ONCE = 20000, /* of a user's, whose modes are worked out */
 };
 
 struct ring_source {
     struct sink *sink;
     int64_t time_shift;
-    struct finder finder;
-    struct rulebook book;
+    struct ring_files files;
+    struct rule_store rules;
     struct reaper *reaper;
     struct drainer *drainer;
     int64_t checkpoint; /* see follow_backlog(); 0 for none */
@@ -46,8 +49,8 @@ static void *open_source(const struct source_context *context, const void *setti
     source->reaper = reaper_new(context);
     source->drainer = drainer_new(source->sink, source->reaper, source->time_shift);
     source->sleep_ms = IDLE_SLEEP_MS;
-    finder_open(&source->finder, context->ring_directory, source->sink);
-    rulebook_open(&source->book, &source->finder, settings);
+    ring_files_open(&source->files, context->ring_directory, source->sink);
+    rule_store_open(&source->rules, &source->files, settings);
     registry_post_int(METRIC_RING_DAMAGED, NULL, 0);
     registry_post_int(METRIC_RING_LOST_VALUES, NULL, 0);
     return source;
@@ -56,175 +59,209 @@ static void *open_source(const struct source_context *context, const void *setti
 static void reconfigure(void *opaque, const void *settings)
 {
     struct ring_source *source = opaque;
-    rulebook_configure(&source->book, settings);
+    rule_store_configure(&source->rules, settings);
 }
 
 static int control(void *opaque, const struct control *request, struct error *error)
 {
     struct ring_source *source = opaque;
-    return rulebook_add(&source->book, request, error);
+    return rule_store_add(&source->rules, request, error);
 }
 
-static void drop_ring(struct ring_source *source, struct ring_file *ring, bool unlink)
+static void drop_ring(struct ring_source *source, struct ring_user *user, struct ring_file *ring,
+                      bool unlink)
 {
+    markers_forget(user, ring);
+    ring_files_remove(&source->files, user, ring, unlink);
     char instance[16];
-    snprintf(instance, sizeof instance, "%u", ring->name.uid);
-    registry_remove(INDOM_RING, instance);
-    markers_forget(ring);
-    finder_remove(&source->finder, ring, unlink);
+    snprintf(instance, sizeof instance, "%u", user->uid);
+    if (user->ring_count == 0)
+        registry_remove(INDOM_RING, instance);
 }
 
 static void close_source(void *opaque)
 {
     struct ring_source *source = opaque;
-    while (source->finder.rings)
-        drop_ring(source, source->finder.rings, false);
-    rulebook_close(&source->book);
-    finder_close(&source->finder);
+    for (struct ring_user *user = source->files.users; user; user = user->next)
+        FOR_EACH_RING (ring, user)
+            drop_ring(source, user, ring, false);
+    rule_store_close(&source->rules);
+    ring_files_close(&source->files);
     drainer_free(source->drainer);
     reaper_free(source->reaper);
     free(source);
 }
 
-static size_t read_ring(struct ring_source *source, struct ring_file *ring)
+static bool is_damaged(const struct ring_file *ring)
 {
-    ring_file_check(ring, source->sink);
-    ring->is_caught_up = true;
-    if (!ring->allocated)
-        return 0;
-    size_t bytes = drainer_pass(source->drainer, ring);
-    losses_report_ring(ring, source->sink, source->time_shift);
-    ring->owed = ring->is_caught_up ? 0 : ring->owed - (int64_t)bytes;
-    if (bytes)
-        ring->last_active = clock_raw_now();
-    return bytes;
+    return ring->health == RING_TRUNCATED || ring->health == RING_RUINED;
 }
 
-/* Each ring gets the same share, so one user's flood holds up no other. */
+/* Tells the ring's writers to move to another. */
+static void retire(struct ring_file *ring, enum ring_state state)
+{
+    if (!ring->header || SHARED_LOAD(ring->header->state) == state)
+        return;
+    SHARED_STORE(ring->header->state, state);
+    markers_unbind(ring);
+}
+
+/* Finds out whether the file is still there, and whether any process has it mapped. */
+static void probe(struct ring_source *source, struct ring_file *ring, int64_t now)
+{
+    int64_t crowd = max_i64((int64_t)source->files.rings.count - RINGS_ALWAYS_PROBED, 0);
+    /* A young process is the likeliest to exit. */
+    ring->next_probe = now + min_i64(crowd * PROBE_SPACING, now - ring->found);
+    if (ring->is_active)
+        ring->last_active = now;
+    ring->is_active = false;
+    if ((ring->name.role == RING_PRIVATE && ring->header) || !ring->name.is_of_this_boot ||
+        ring->is_unlinked || now - ring->last_active > RETIRE_AFTER)
+        ring->is_abandoned = system_lock(ring->fd, F_WRLCK);
+    ring_file_check(ring, source->sink, true);
+    if (ring->is_unlinked && source->files.directory && !is_damaged(ring))
+        retire(ring, RING_REMOVED);
+}
+
+/* Each user gets the same share, so one user's flood holds up no other. */
 static size_t read_rings(struct ring_source *source)
 {
     size_t bytes = 0;
-    for (struct ring_file *ring = source->finder.rings; ring; ring = ring->next)
-        bytes += read_ring(source, ring);
+    for (struct ring_user *user = source->files.users; user; user = user->next) {
+        int64_t now = clock_raw_now();
+        FOR_EACH_RING (ring, user) {
+            ring_file_check(ring, source->sink, false);
+            if (now >= ring->next_probe && !ring->is_abandoned)
+                probe(source, ring, now);
+        }
+        bytes += drainer_pass(source->drainer, user, !source->files.is_scanning);
+    }
     return bytes;
 }
 
-/* A ring that no process has mapped only takes up memory. The lock keeps newcomers out. */
-static bool may_retire(struct ring_source *source, struct ring_file *ring)
+/* Lets a user's private rings grow by as much as the agent has read. */
+static void settle_accounts(struct ring_source *source, const struct ring_user *user,
+                            struct ring_file *ring)
 {
-    if (ring->name.is_of_this_boot && !ring->is_unlinked &&
-        clock_raw_now() - ring->last_active < RETIRE_AFTER)
-        return false;
-    ring->last_active = clock_raw_now();
-    if (!system_lock_byte(ring->fd, F_WRLCK, RING_LOCK_MAPPED))
-        return false;
-    if (read_ring(source, ring) == 0 && ring->is_caught_up)
-        return true;
-    system_lock_byte(ring->fd, F_UNLCK, RING_LOCK_MAPPED);
-    return false;
+    losses_report_ring(ring, source->sink, source->time_shift);
+    if (ring->name.is_version_1 || source->files.last_problem.message[0])
+        return;
+    if (SHARED_LOAD(ring->header->new_rings))
+        SHARED_STORE(ring->header->new_rings, 0);
+    if (SHARED_LOAD(ring->header->new_chunks) > user->backlog)
+        SHARED_STORE(ring->header->new_chunks, user->backlog);
 }
 
-static void drop_spent_rings(struct ring_source *source)
-{
-    for (struct ring_file *ring = source->finder.rings, *next; ring; ring = next) {
-        next = ring->next;
-        if (!ring->is_caught_up)
-            continue;
-        bool is_spent = may_retire(source, ring);
-        bool is_damaged = ring->health == RING_TRUNCATED || ring->health == RING_RUINED;
-        if (is_damaged) {
-            pmNotifyErr(LOG_WARNING, "removing the damaged ring %s", ring->name.text);
-            report_damage(source->sink, ring->name.uid);
-        }
-        if (is_spent || is_damaged)
-            drop_ring(source, ring, true);
-    }
-}
-
-static void survey_writers(struct ring_source *source, struct ring_file *ring)
+/* Returns how many writers it has. */
+static uint32_t note_writers(struct ring_source *source, const struct ring_file *ring, int64_t now)
 {
     uint32_t writers = 0;
-    for (uint32_t i = 0, count = ring_file_slot_count(ring); i < count; i++) {
-        const struct ring_slot *slot = &ring->header->slots[i];
-        if (ring_slot_is_held(slot)) {
-            reaper_note_alive(source->reaper, ring->name.uid, SHARED_LOAD(slot->token));
+    uint32_t count = ring->allocated ? SHARED_LOAD(ring->header->slots_used) : 0;
+    for (uint32_t i = 0; i < count && i < ring->slot_count; i++) {
+        if (ring_file_has_writer(ring, i)) {
+            reaper_note_alive(source->reaper, ring->name.uid, SHARED_LOAD(ring->slots[i].token),
+                              now);
             writers++;
         }
     }
-    char instance[16];
-    snprintf(instance, sizeof instance, "%u", ring->name.uid);
-    registry_post_int(METRIC_RING_SIZE, instance, (int64_t)ring_file_size(ring->allocated));
-    registry_post_int(METRIC_RING_USED, instance, (int64_t)ring->chunks_used * RING_CHUNK_SIZE);
-    registry_post_int(METRIC_RING_WRITERS, instance, writers);
+    return writers;
 }
 
-static bool has_markers(void *context, int32_t pid)
+static bool drop_if_spent(struct ring_source *source, struct ring_user *user,
+                          struct ring_file *ring)
 {
-    const struct ring_source *source = context;
-    for (const struct ring_file *ring = source->finder.rings; ring; ring = ring->next)
-        if (markers_have_pid(ring, pid))
-            return true;
-    return pid > 0 && (kill(pid, 0) == 0 || errno == EPERM); /* it may be about to list some */
-}
-
-static void survey_processes(struct ring_source *source)
-{
-    for (struct ring_file *ring = source->finder.rings; ring; ring = ring->next) {
-        if (ring->allocated)
-            markers_tend(ring, source->finder.rings, &source->book, source->sink, source->reaper);
-        if (ring->allocated && ring->name.is_of_this_boot)
-            survey_writers(source, ring);
+    if (is_damaged(ring) && (!ring->allocated || !user->is_behind)) {
+        pmNotifyErr(LOG_WARNING, "removing the damaged ring %s", ring->name.text);
+        report_uncounted_loss(source->sink, user->uid, LOSS_RING_DAMAGED);
+        retire(ring, RING_DAMAGED);
+    } else if (!ring->is_abandoned || ring->chunks_used || ring->has_faulted) {
+        return false;
     }
-    if (source->finder.has_searched)
-        rulebook_prune(&source->book, has_markers, source);
+    drop_ring(source, user, ring, true);
+    return true;
+}
+
+/* All that follows the reading of a user's records. */
+static void update_user(struct ring_source *source, struct ring_user *user)
+{
+    int64_t now = clock_raw_now(), allowance = MARKERS_AT_ONCE, size = 0, used = 0, writers = 0;
+    user->has_more_rules = false;
+    FOR_EACH_RING (ring, user) {
+        if (ring->name.role != RING_PRIVATE && ring->header && ring->health != RING_RUINED)
+            settle_accounts(source, user, ring);
+        uint32_t token = markers_update(user, ring, &source->rules, source->sink, &allowance);
+        if (token)
+            reaper_note_alive(source->reaper, user->uid, token, now);
+        if (drop_if_spent(source, user, ring))
+            continue;
+        writers += note_writers(source, ring, now);
+        size += (int64_t)ring->mapped_size;
+        used += (int64_t)ring->chunks_used * RING_CHUNK_SIZE;
+    }
+    if (user->ring_count == 0)
+        return;
+    char instance[16];
+    snprintf(instance, sizeof instance, "%u", user->uid);
+    registry_post_int(METRIC_RING_SIZE, instance, size);
+    registry_post_int(METRIC_RING_USED, instance, used);
+    registry_post_int(METRIC_RING_WRITERS, instance, writers);
+    registry_set_owner(INDOM_RING, instance, &(struct counter_owner){.uid = user->uid});
+}
+
+static bool is_alive(int32_t pid)
+{
+    /* One that is not listed may be about to be. */
+    return markers_have_pid(pid) || (pid > 0 && (kill(pid, 0) == 0 || errno == EPERM));
 }
 
 /* False if there is more to do. */
 static bool end_abandoned_spans(struct ring_source *source)
 {
-    if (!reaper_condemn(source->reaper) || !source->finder.has_searched)
+    if (!reaper_mark(source->reaper))
         return true;
+    ring_files_scan(&source->files);
     read_rings(source);
-    return reaper_reap(source->reaper, source->finder.rings);
+    return !source->files.is_scanning && reaper_end_marked(source->reaper, source->files.users);
 }
 
-/*
- * Under a flood no drain ever finishes, yet other users' clients must learn that they have all of
- * their events. Old records are read first, so a ring has given all that it held at a checkpoint
- * once it has given twice that much.
- */
-static void follow_backlog(struct ring_source *source, int64_t began)
+/* Under a flood no drain ever finishes, yet other users' clients must learn that they have all of
+ * their events. So it is noted when all chunks from before a checkpoint have been read. */
+static void follow_backlog(struct ring_source *source)
 {
-    for (const struct ring_file *ring = source->finder.rings; ring; ring = ring->next)
-        if (source->checkpoint && ring->allocated && ring->owed > 0)
+    for (const struct ring_user *user = source->files.users; user; user = user->next)
+        if (user->is_behind)
             return;
     sink_note_drained(source->sink, source->checkpoint);
-    source->checkpoint = began;
-    for (struct ring_file *ring = source->finder.rings; ring; ring = ring->next)
-        ring->owed = ring->is_caught_up ? 0 : 2 * (int64_t)ring->chunks_used * RING_CHUNK_SIZE;
+    source->checkpoint = source->files.known_until;
+    for (const struct ring_user *user = source->files.users; user; user = user->next)
+        FOR_EACH_RING (ring, user)
+            ring->checkpoint = ring->header ? SHARED_LOAD(ring->header->sequence) : 0;
 }
 
 static int drain(void *opaque, bool flush)
 {
     struct ring_source *source = opaque;
-    int64_t began = clock_raw_now();
+    struct ring_files *files = &source->files;
     (void)flush;
-    finder_search(&source->finder);
-    rulebook_publish(&source->book, &source->finder);
+    ring_files_scan(files);
+    rule_store_publish(&source->rules, files);
+    if (!files->known_until)
+        return DRAIN_AGAIN; /* an unfinished commit may be for a ring that is yet to be found */
+    bool is_done = !files->is_scanning;
     size_t bytes = read_rings(source);
-    survey_processes(source);
-    bool is_done = source->finder.has_searched;
-    int rings = 0;
-    for (const struct ring_file *ring = source->finder.rings; ring; ring = ring->next, rings++)
-        is_done &= ring->is_caught_up;
+    for (struct ring_user *user = files->users; user; user = user->next) {
+        update_user(source, user);
+        is_done &= !user->backlog && !user->has_more_rules;
+    }
+    rule_store_prune(&source->rules, is_alive);
     if (!end_abandoned_spans(source))
         is_done = false;
-    else if (source->finder.has_searched)
-        follow_backlog(source, began);
-    drop_spent_rings(source);
+    else if (!is_done)
+        follow_backlog(source);
 
-    int64_t wanted = bytes >= BUSY_BYTES ? max_i64(BUSY_SLEEP_MS, rings / RINGS_A_MILLISECOND)
-                                         : 2 * (int64_t)source->sleep_ms;
+    int64_t wanted = bytes >= BUSY_BYTES
+                         ? max_i64(BUSY_SLEEP_MS, (int64_t)files->rings.count / RINGS_A_MILLISECOND)
+                         : 2 * (int64_t)source->sleep_ms;
     source->sleep_ms = (int)min_i64(wanted, IDLE_SLEEP_MS);
     return is_done ? source->sleep_ms : DRAIN_AGAIN;
 }

@@ -1,4 +1,4 @@
-#include "pmda/source/ring/rulebook.h"
+#include "pmda/source/ring/rule_store.h"
 
 #include "pmda/counters/registry.h"
 #include "pmda/ring/system.h"
@@ -15,10 +15,10 @@ enum {
     PART_SIZE_MAX = RULES_SIZE_MAX / 2 - 64 /* each of configured and stored */
 };
 
-static void add_rule(struct buffer *rules, struct rule rule)
+static void add_rule(struct buffer *rules, struct marker_rule rule)
 {
-    buffer_format(rules, "%s %d %.*s\n", marker_mode_name(rule.mode), rule.pid, (int)rule.length,
-                  rule.pattern);
+    buffer_format(rules, "%s %d %.*s\n", marker_mode_name(rule.mode), rule.pid,
+                  TEXT_ARGS(rule.pattern));
 }
 
 static bool read_markers(const struct config_section *section, struct buffer *rules,
@@ -29,15 +29,15 @@ static bool read_markers(const struct config_section *section, struct buffer *ru
         return false;
     for (size_t i = 0; i < section->entry_count; i++) {
         const struct config_entry *entry = &section->entries[i];
-        struct rule rule = {.mode = strcmp(entry->key, "enable") == 0  ? MARKER_ON
-                                    : strcmp(entry->key, "count") == 0 ? MARKER_COUNT
-                                                                       : MARKER_OFF};
-        for (const char *at = entry->value; *(at += strspn(at, " \t\n,")); at += rule.length) {
-            rule.pattern = at;
-            rule.length = strcspn(at, " \t\n,");
+        struct marker_rule rule = {.mode = strcmp(entry->key, "enable") == 0  ? MARKER_ON
+                                           : strcmp(entry->key, "count") == 0 ? MARKER_COUNT
+                                                                              : MARKER_OFF};
+        for (const char *at = entry->value; *(at += strspn(at, " \t\n,"));
+             at += rule.pattern.length) {
+            rule.pattern = (struct text){at, strcspn(at, " \t\n,")};
             add_rule(rules, rule);
         }
-        if (!rule.pattern)
+        if (!rule.pattern.data)
             return config_entry_error(entry, error, "%s needs a pattern, such as db.*", entry->key);
         if (rules->length > PART_SIZE_MAX)
             return config_entry_error(entry, error, "the patterns of [markers] exceed %d bytes",
@@ -91,7 +91,7 @@ void ring_settings_free(struct ring_settings *settings)
     free(settings);
 }
 
-static void recover_stored_rules(struct rulebook *book, int directory)
+static void recover_stored_rules(struct rule_store *store, int directory)
 {
     char text[RULES_SIZE_MAX] = "";
     struct stat status;
@@ -103,75 +103,73 @@ static void recover_stored_rules(struct rulebook *book, int directory)
         system_read(fd, text, sizeof text);
     close(fd);
     const char *rest = strstr(text, STORED_HEADING);
-    for (struct rule rule; rest && rules_next(&rest, &rule);)
-        add_rule(&book->stored, rule);
+    for (struct marker_rule rule; rest && rules_next(&rest, &rule);)
+        add_rule(&store->stored, rule);
 }
 
-void rulebook_open(struct rulebook *book, struct finder *finder,
-                   const struct ring_settings *settings)
+void rule_store_open(struct rule_store *store, struct ring_files *files,
+                     const struct ring_settings *settings)
 {
-    *book = (struct rulebook){.mutex = PTHREAD_MUTEX_INITIALIZER};
-    if (finder->directory)
-        recover_stored_rules(book, dirfd(finder->directory));
-    rulebook_configure(book, settings);
-    rulebook_publish(book, finder);
+    *store = (struct rule_store){.mutex = PTHREAD_MUTEX_INITIALIZER};
+    if (files->directory)
+        recover_stored_rules(store, dirfd(files->directory));
+    rule_store_configure(store, settings);
+    rule_store_publish(store, files);
 }
 
-void rulebook_close(struct rulebook *book)
+void rule_store_close(struct rule_store *store)
 {
-    buffer_free(&book->stored);
-    buffer_free(&book->text);
+    buffer_free(&store->stored);
+    buffer_free(&store->text);
 }
 
-void rulebook_configure(struct rulebook *book, const struct ring_settings *settings)
+void rule_store_configure(struct rule_store *store, const struct ring_settings *settings)
 {
-    book->settings = settings;
-    pthread_mutex_lock(&book->mutex);
-    book->has_changed = true;
-    pthread_mutex_unlock(&book->mutex);
+    store->settings = settings;
+    pthread_mutex_lock(&store->mutex);
+    store->has_changed = true;
+    pthread_mutex_unlock(&store->mutex);
 }
 
 /* Under the mutex. */
-static void replace_stored(struct rulebook *book, struct buffer rules)
+static void replace_stored(struct rule_store *store, struct buffer rules)
 {
-    book->has_changed |= !text_equal(buffer_text(&book->stored), buffer_text(&rules));
-    buffer_free(&book->stored);
-    book->stored = rules;
+    store->has_changed |= !text_equal(buffer_text(&store->stored), buffer_text(&rules));
+    buffer_free(&store->stored);
+    store->stored = rules;
 }
 
-static bool supersedes(struct rule later, struct rule earlier)
+static bool supersedes(struct marker_rule later, struct marker_rule earlier)
 {
-    struct text pattern = {later.pattern, later.length};
     return (later.pid == 0 || later.pid == earlier.pid) &&
-           (text_equal(pattern, TEXT("*")) ||
-            text_equal(pattern, (struct text){earlier.pattern, earlier.length}));
+           (text_equal(later.pattern, TEXT("*")) || text_equal(later.pattern, earlier.pattern));
 }
 
-int rulebook_add(struct rulebook *book, const struct control *control, struct error *error)
+int rule_store_add(struct rule_store *store, const struct control *control, struct error *error)
 {
     static const enum marker_mode modes[] = {[CONTROL_ENABLE] = MARKER_ON,
                                              [CONTROL_DISABLE] = MARKER_OFF,
                                              [CONTROL_COUNT] = MARKER_COUNT};
-    struct rule added = {modes[control->action], control->pid, control->pattern,
-                         strlen(control->pattern)};
-    if (strchr(added.pattern, ':'))
+    struct marker_rule added = {modes[control->action], control->pid, text_of(control->pattern)};
+    if (strchr(control->pattern, ':'))
         return 0; /* a kernel event */
-    if (added.length == 0 || added.length > RING_NAME_MAX || strchr(added.pattern, '\n')) {
+    if (added.pattern.length == 0 || added.pattern.length > RING_NAME_MAX ||
+        strchr(control->pattern, '\n')) {
         error_set(error, "a marker's pattern is one line of 1 to %d bytes", RING_NAME_MAX);
         return -1;
     }
 
     struct buffer rules = {0};
-    pthread_mutex_lock(&book->mutex);
-    const char *rest = buffer_string(&book->stored);
-    for (struct rule rule; rules_next(&rest, &rule);)
+    pthread_mutex_lock(&store->mutex);
+    const char *rest = buffer_string(&store->stored);
+    for (struct marker_rule rule; rules_next(&rest, &rule);)
         if (!supersedes(added, rule))
             add_rule(&rules, rule);
     add_rule(&rules, added);
     bool fits = rules.length <= PART_SIZE_MAX;
     if (fits)
-        replace_stored(book, rules);
-    pthread_mutex_unlock(&book->mutex);
+        replace_stored(store, rules);
+    pthread_mutex_unlock(&store->mutex);
     if (fits)
         return 1;
     buffer_free(&rules);
@@ -180,85 +178,85 @@ int rulebook_add(struct rulebook *book, const struct control *control, struct er
     return -1;
 }
 
-void rulebook_prune(struct rulebook *book, bool (*has_markers)(void *context, int32_t pid),
-                    void *context)
+void rule_store_prune(struct rule_store *store, bool (*is_alive)(int32_t pid))
 {
     struct buffer rules = {0};
-    pthread_mutex_lock(&book->mutex);
-    const char *rest = buffer_string(&book->stored);
-    for (struct rule rule; rules_next(&rest, &rule);)
-        if (rule.pid == 0 || has_markers(context, rule.pid))
+    pthread_mutex_lock(&store->mutex);
+    const char *rest = buffer_string(&store->stored);
+    for (struct marker_rule rule; rules_next(&rest, &rule);)
+        if (rule.pid == 0 || is_alive(rule.pid))
             add_rule(&rules, rule);
-    replace_stored(book, rules);
-    pthread_mutex_unlock(&book->mutex);
+    replace_stored(store, rules);
+    pthread_mutex_unlock(&store->mutex);
 }
 
-static bool compose(struct rulebook *book)
+static bool compose(struct rule_store *store)
 {
-    pthread_mutex_lock(&book->mutex);
-    bool has_changed = book->has_changed;
+    pthread_mutex_lock(&store->mutex);
+    bool has_changed = store->has_changed;
     if (has_changed) {
-        book->text.length = 0;
-        buffer_format(&book->text, RULES_FIRST_LINE "chunks %u\nusers %" PRIu64 "\n%.*s%s%.*s",
-                      book->settings->capacity, system_user_namespace(),
-                      TEXT_ARGS(buffer_text(&book->settings->rules)), &STORED_HEADING[1],
-                      TEXT_ARGS(buffer_text(&book->stored)));
-        book->edition++;
-        book->has_changed = false;
+        store->text.length = 0;
+        buffer_format(&store->text, RULES_FIRST_LINE "chunks %u\nusers %" PRIu64 "\n%.*s%s%.*s",
+                      store->settings->capacity, system_user_namespace(),
+                      TEXT_ARGS(buffer_text(&store->settings->rules)), &STORED_HEADING[1],
+                      TEXT_ARGS(buffer_text(&store->stored)));
+        store->edition++;
+        store->has_changed = false;
     }
-    pthread_mutex_unlock(&book->mutex);
+    pthread_mutex_unlock(&store->mutex);
     return has_changed;
 }
 
-static void post_rules(struct rulebook *book)
+static void post_rules(struct rule_store *store)
 {
     struct buffer rules = {0};
-    const char *rest = buffer_string(&book->text);
-    for (struct rule rule; rules_next(&rest, &rule);)
+    const char *rest = buffer_string(&store->text);
+    for (struct marker_rule rule; rules_next(&rest, &rule);)
         add_rule(&rules, rule);
     registry_post_string(METRIC_MARKER_RULES, NULL, buffer_string(&rules));
     buffer_free(&rules);
 }
 
 /* Anyone may have put something under either name. */
-static bool write_file(struct rulebook *book, struct finder *finder)
+static bool write_file(struct rule_store *store, struct ring_files *files)
 {
-    int directory = dirfd(finder->directory);
-    finder_clear_name(finder, NEW_RULES_FILE);
+    int directory = dirfd(files->directory);
+    ring_files_clear_name(files, NEW_RULES_FILE);
     int fd = openat(directory, NEW_RULES_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return false;
     struct stat status;
-    bool is_written = write(fd, book->text.data, book->text.length) == (ssize_t)book->text.length &&
-                      fchmod(fd, 0644) == 0 && fstat(fd, &status) == 0;
+    bool is_written =
+        write(fd, store->text.data, store->text.length) == (ssize_t)store->text.length &&
+        fchmod(fd, 0644) == 0 && fstat(fd, &status) == 0;
     close(fd);
     if (!is_written || (renameat(directory, NEW_RULES_FILE, directory, RULES_FILE) != 0 &&
-                        !(finder_clear_name(finder, RULES_FILE) &&
+                        !(ring_files_clear_name(files, RULES_FILE) &&
                           renameat(directory, NEW_RULES_FILE, directory, RULES_FILE) == 0)))
         return false;
-    book->inode = status.st_ino;
+    store->inode = status.st_ino;
     return true;
 }
 
 /* A file that takes the place of a removed one often gets its inode number too. */
-static bool is_as_written(const struct rulebook *book, const struct stat *status)
+static bool is_as_written(const struct rule_store *store, const struct stat *status)
 {
-    return status->st_ino == book->inode && status->st_uid == geteuid() &&
-           S_ISREG(status->st_mode) && (size_t)status->st_size == book->text.length;
+    return status->st_ino == store->inode && status->st_uid == geteuid() &&
+           S_ISREG(status->st_mode) && (size_t)status->st_size == store->text.length;
 }
 
-void rulebook_publish(struct rulebook *book, struct finder *finder)
+void rule_store_publish(struct rule_store *store, struct ring_files *files)
 {
-    if (compose(book)) {
-        post_rules(book);
-        book->inode = 0;
+    if (compose(store)) {
+        post_rules(store);
+        store->inode = 0;
     }
     struct stat status;
-    if (!finder->directory ||
-        (fstatat(dirfd(finder->directory), RULES_FILE, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-         is_as_written(book, &status)))
+    if (!files->directory ||
+        (fstatat(dirfd(files->directory), RULES_FILE, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+         is_as_written(store, &status)))
         return;
-    if (!write_file(book, finder))
-        error_set(&finder->problem, "cannot write %s/" RULES_FILE ": %s", finder->path,
+    if (!write_file(store, files))
+        error_set(&files->problem, "cannot write %s/" RULES_FILE ": %s", files->path,
                   strerror(errno));
 }
