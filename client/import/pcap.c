@@ -1,5 +1,5 @@
 /* Packet captures, pcap and pcapng, through libpcap: a point for each packet. */
-#include "client/feed/format.h"
+#include "client/feed/file/format.h"
 #include "client/import/settings.h"
 #include "client/import/direction.h"
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "client/feed/format.h"
+#include "client/feed/file/format.h"
 
 struct relay_output;
 

@@ -2,8 +2,9 @@
  * Applies the rules. All steps see the spans that were open before the point came, so the order of
  * the rules does not matter; within a rule, the first step that acts on a key has the last word.
  */
+#include "metrics/pairing/pairing.h"
+
 #include "metrics/pairing/open_spans.h"
-#include "metrics/pairing/rules.h"
 #include "metrics/pairing/tasks.h"
 #include "metrics/util/table.h"
 

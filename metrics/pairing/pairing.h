@@ -6,25 +6,17 @@
  */
 #pragma once
 
-#include "metrics/config/config.h"
-#include "metrics/event/event.h"
+#include "metrics/pairing/rules.h"
 
 enum {
-    PAIRING_RULES_MAX = 64,
     PAIRING_OPEN_MAX = 1 << 17 /* past this, the oldest open span ends as unfinished */
 };
 
 /* Sets of rules have a bit for each. */
 #define EVERY_RULE UINT64_MAX
 
-struct pairing_rules;
 struct pairing;
 struct tasks;
-
-/* The built-in rules and the [pair NAME] sections of `config`, which may be NULL and is not kept.
- * On failure: NULL. One pairing at a time may use a set of rules. */
-struct pairing_rules *pairing_rules_read(const struct config *config, struct error *error);
-void pairing_rules_free(struct pairing_rules *rules);
 
 struct pairing_options {
     uint64_t seed; /* the ids of spans follow from it */

@@ -1,9 +1,13 @@
-/* Pairing rules as they were parsed. Private to metrics/pairing/. */
+/* Pairing rules as they were parsed. Only metrics/pairing/ looks inside them. */
 #pragma once
 
+#include "metrics/config/config.h"
 #include "metrics/filter/filter.h"
-#include "metrics/pairing/pairing.h"
 #include "metrics/pairing/template.h"
+
+enum {
+    PAIRING_RULES_MAX = 64
+};
 
 enum step_action {
     STEP_START,
@@ -69,3 +73,8 @@ bool list_take(const char **rest, struct text *item);
 
 /* Whether the step is for that event. `star` gets what a star stood for, or nothing. */
 bool step_matches(const struct step *step, struct text event, struct text *star);
+
+/* The built-in rules and the [pair NAME] sections of `config`, which may be NULL and is not kept.
+ * On failure: NULL. One pairing at a time may use a set of rules. */
+struct pairing_rules *pairing_rules_read(const struct config *config, struct error *error);
+void pairing_rules_free(struct pairing_rules *rules);

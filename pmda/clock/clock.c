@@ -1,5 +1,5 @@
 #include "pmda/clock/host_clock.h"
-#include "pmda/clock/steer.h"
+#include "pmda/clock/clock.h"
 
 #include <fcntl.h>
 #include <pthread.h>

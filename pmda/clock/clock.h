@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "pmda/clock/discipline.h"
 #include "pmda/clock/gaps.h"
 
 struct clock;
@@ -27,3 +28,18 @@ struct placed_time clock_place_wall(struct clock *clock, int64_t wall);
 
 /* For events that were placed earlier, and are about to be sent. */
 struct clock_gaps clock_gaps(struct clock *clock);
+
+/* The rest is for the clock's own source, on its thread. */
+
+/* A random number that the state directory keeps for good. */
+uint64_t clock_identity(const struct clock *clock);
+
+/* See discipline_recall(). */
+bool clock_recall(struct clock *clock, const struct clock_line *to_local,
+                  struct host_status *status);
+
+/* See discipline_steer(); returns the discipline as it is afterwards. `wall_error` is applied to
+ * the readings that clock_place_wall() is given from now on. */
+struct discipline clock_steer(struct clock *clock, const struct clock_line *to_local,
+                              const struct clock_line *wall_error, const struct host_status *status,
+                              bool stepped);

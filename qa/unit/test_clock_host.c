@@ -1,6 +1,6 @@
 /* The agent's clock on a machine whose clocks the test sets and slews, by standing in for libc. */
 #include "pmda/clock/host_clock.h"
-#include "pmda/clock/steer.h"
+#include "pmda/clock/clock.h"
 #include "qa/unit/unit.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* The timeline, and the agent's clock around it. */
 #include "pmda/clock/host_clock.h"
-#include "pmda/clock/steer.h"
+#include "pmda/clock/clock.h"
 #include "qa/unit/unit.h"
 
 #include <pthread.h>

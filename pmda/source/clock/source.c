@@ -4,7 +4,7 @@
 #include "pmda/counters/registry.h"
 #include "pmda/clock/network.h"
 #include "pmda/source/clock/report.h"
-#include "pmda/clock/steer.h"
+#include "pmda/clock/clock.h"
 
 #include <errno.h>
 #include <stdatomic.h>

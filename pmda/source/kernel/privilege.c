@@ -12,10 +12,11 @@
 #include <tracefs.h>
 #include <unistd.h>
 
-/* For other users' logs and rings, the ring directory's mode, and the clock's port. */
+/* For other users' logs and rings, the ring directory's mode, asking whether a log has a writer,
+ * and the clock's port. */
 #define KEPT_CAPABILITIES \
     (1U << CAP_DAC_OVERRIDE | 1U << CAP_DAC_READ_SEARCH | 1U << CAP_FOWNER | 1U << CAP_FSETID | \
-     1U << CAP_NET_BIND_SERVICE)
+     1U << CAP_LEASE | 1U << CAP_NET_BIND_SERVICE)
 
 static char directory[PATH_MAX];
 static int failure;

@@ -251,6 +251,10 @@ static bool set_up_channel(struct kernel_session *session, struct channel_setup 
                          strerror(errno));
     if (setup->treatment.role != INSTANCE_TASKS) {
         registry_post_string(METRIC_KERNEL_EVENTS, channel->name, uses[setup->treatment.use]);
+        registry_set_owner(INDOM_KERNEL_EVENT, channel->name,
+                           &(struct counter_owner){.source = SOURCE_KERNEL,
+                                                   .uid = session->constants.uid,
+                                                   .audience = sink_audience("kernel", "")});
         registry_post_string(METRIC_KERNEL_FILTER, channel->name, buffer_string(&setup->filter));
     }
     return true;

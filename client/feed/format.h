@@ -1,3 +1,0 @@
-#pragma once
-
-#include "client/feed/file/format.h"
