@@ -16,6 +16,10 @@ sum() {
     awk "$2"' { total += $1 == "loss" ? $4 : 1 } END { print total + 0 }' "$1"
 }
 
+assert_no_repeats() {
+    assert_equal '' "$(grep '^event' "$1" | LC_ALL=C sort | uniq -d | sed -n 1,5p)" "repeats in $1"
+}
+
 # check_ledger LEDGER PRODUCED [SOURCE_AND_CAUSE]...: it has every record once, or in a count of
 # losses. Only those kinds of loss are allowed besides the sources' own.
 # shellcheck disable=SC2016 # for awk
@@ -23,10 +27,9 @@ check_ledger() {
     local delivered lost strange
     delivered=$(sum "$1" '$1 == "event"') lost=$(sum "$1" '$1 == "loss"')
     echo "$1: $delivered delivered + $lost lost"
-    strange=$(grep '^event' "$1" | LC_ALL=C sort | uniq -d | sed -n 1,5p)
-    [[ -z $strange ]] || fail "$1 has repeats: $strange"
-    strange=$(grep '^loss' "$1" | grep -vE "$(printf '^loss %s$|' "${@:3}" \
-        '(shell|marker) (ring_full|no_ring) [0-9]+' 'kernel kernel_overrun [0-9]+')^loss kernel other null$" || true)
+    assert_no_repeats "$1"
+    strange=$(matching '^loss' "$1" | matching -vE "$(printf '^loss %s$|' "${@:3}" \
+        '(shell|marker) (ring_full|no_ring) [0-9]+' 'kernel kernel_overrun [0-9]+')^loss kernel other null$")
     [[ -z $strange ]] || fail "$1 has losses that nothing called for: $strange"
     assert_equal "$2" $((delivered + lost)) "the records in $1"
 }
@@ -51,6 +54,7 @@ check_accounts() {
     for client in local remote slow user; do
         make_ledger <$client.json >$client
     done
+    dump recording --unsorted | make_ledger >recorded
     # A full disk leaves half a record.
     { pmweave dump -a archives --json --unsorted 2>damage || (($? == 1)); } | make_ledger >archived
     grep -v 'is cut short' damage && fail "the archives have other faults"
@@ -67,6 +71,7 @@ check_accounts() {
     all=$(($(produced shell user marker log) + $(calls_made) - excused))
     check_ledger local $all
     check_ledger remote $all
+    check_ledger recorded $all
     check_ledger slow $((all + $(produced bulk))) 'null client_too_slow ([0-9]+|null)'
     check_ledger user "$(produced user)"
     check_ledger archived $all 'null batches_missing ([0-9]+|null)' 'null archive_damaged null'

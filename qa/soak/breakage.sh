@@ -6,6 +6,8 @@
 . "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 # shellcheck source=producers.sh
 . "$SOURCE_ROOT/qa/soak/producers.sh"
+# shellcheck source=job_troubles.sh
+. "$SOURCE_ROOT/qa/soak/job_troubles.sh"
 # shellcheck source=troubles.sh
 . "$SOURCE_ROOT/qa/soak/troubles.sh"
 # shellcheck source=accounts.sh
@@ -31,6 +33,8 @@ filter = $WANTED
 size = 1M
 [log app]
 path = $PWD/logs/app.log
+[log rotated]
+path = $PWD/logs/rotated.log
 [log bulk]
 path = $PWD/logs/bulk.log
 [journal]
@@ -87,7 +91,10 @@ start_clients() {
     clients+=("$!")
     start_client user $USER_ID "$WEAVE_HOST"
     clients+=("$!")
-    wait_until metric_is 5 weave.agent.subscriptions
+    background pmweave record -q -o recording -h "$WEAVE_HOST" -x "$WANTED" 2>>complaints
+    recorder=$!
+    clients+=("$!")
+    wait_until metric_is 6 weave.agent.subscriptions
 }
 
 has_run() {
@@ -122,7 +129,7 @@ set_up() {
     mkdir -m 700 logs journal archives tracefs
     mount -t tracefs nodev tracefs
     mount -t tmpfs -o mode=700 archives archives
-    touch logs/{app,bulk}.log
+    touch logs/{app,rotated,bulk}.log
     start_caller
     prepare_host
     write_config $MEMORY
@@ -130,7 +137,7 @@ set_up() {
     start_pmcd
     wait_until metric_is locked weave.clock.state
     start_clients
-    start_producers
+    start_producers shell user markers log journal kernel
 }
 
 wind_down() {
@@ -139,6 +146,8 @@ wind_down() {
     turn=end catch_up
     wait_until metric_is 0 weave.agent.backlog
     stop_logger
+    kill "$recorder"
+    wait "$recorder"
     check_clock
     pmweave host stop host
     wait_until has_left_no_instance
@@ -159,6 +168,6 @@ main() {
     check_growth "a client" "$client_before" $GROWTH_KB
 
     wind_down
-    echo "In $SECONDS s:$(cut -d ' ' -f 2 troubles | sort | uniq -c | tr -s ' \n' ' ')"
+    tell_troubles
     check_accounts
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What both parts of the soak share.
+# What the parts of the soak share.
 
 # shellcheck source=../system/fetcher.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../system/fetcher.sh"
@@ -16,7 +16,7 @@ prepare_host() {
 
 # dying COMMAND...: runs one that ends by SIGKILL, without the shell's remark on that.
 dying() {
-    { "$@" || (($? == 137)); } 2>/dev/null
+    { "$@" 2>&3 3>&- || (($? == 137)); } 3>&2 2>/dev/null
 }
 
 # metric_exceeds VALUE NAME [INSTANCE]
@@ -38,4 +38,22 @@ check_growth() {
     read -r pid later_memory later_descriptors < <(footprint "$pid")
     echo "$1: $memory kB and $descriptors descriptors, later $later_memory kB and $later_descriptors"
     ((later_memory <= memory + $3 && later_descriptors <= descriptors + 8)) || fail "$1 has grown"
+}
+
+# make_trouble SECONDS FUNCTION...: deals them in random order, and all of them at least once.
+# shellcheck disable=SC2034 # a trouble that has a choice makes it by `pick`
+make_trouble() {
+    local until=$((SECONDS + $1)) all=("${@:2}") deck=() dealt=0 index
+    while ((SECONDS < until || dealt < ${#all[@]})); do
+        ((${#deck[@]})) || deck=("${all[@]}")
+        index=$((RANDOM % ${#deck[@]})) pick=$RANDOM dealt=$((dealt + 1)) turn=$((turn + 1))
+        echo "$SECONDS ${deck[index]}" >>troubles
+        "${deck[index]}"
+        deck=("${deck[@]:0:index}" "${deck[@]:index+1}")
+        sleep "0.$((RANDOM % 5))"
+    done
+}
+
+tell_troubles() {
+    echo "In $SECONDS s:$(cut -d ' ' -f 2 troubles | sort | uniq -c | tr -s ' \n' ' ')"
 }

@@ -17,7 +17,7 @@ from_user() {
     from_shell "$1" $USER_ID user
 }
 
-# from_markers RUN [PACE COUNT]
+# from_markers RUN [WAY COUNT]
 from_markers() {
     local count=${3:-$((RANDOM % 400))}
     dying ./producer "${2:-steady}" "$1" "$count"
@@ -76,7 +76,7 @@ start_caller() {
 }
 
 keep_producing() {
-    local run=0
+    local run=$((${turn:-0} * 100000))
     while [[ ! -e enough ]]; do
         "from_$1" "$1-$((run++))"
         sleep 0.3
@@ -87,12 +87,13 @@ end_group() {
     is_child "$1" && kill -TERM -- "-$1" && kill -CONT -- "-$1"
 }
 
-# Each is a process group, whose id is left in `producers`.
+# start_producers KIND...: each is a process group, whose id is left in `producers`.
 start_producers() {
     local kind
     producers=()
+    rm -f enough
     set -m
-    for kind in shell user markers log journal kernel; do
+    for kind; do
         keep_producing $kind &
         producers+=("$!")
         at_exit end_group $!

@@ -1,7 +1,7 @@
 .PHONY: soak
 
-# As root. `make soak SOAK_SECONDS=3600 SOAK_SEED=7` runs longer, and otherwise; SOAK=breakage or
-# SOAK=flood picks one part.
+# As root. `make soak SOAK_SECONDS=3600 SOAK_SEED=7` runs longer, and otherwise; SOAK=flood picks
+# one of the parts in qa/soak/run.
 soak:
 	@$(call need_packages,$(DEMO_PACKAGES) $(CHECK_PACKAGES))
 	@$(SUBMAKE) all unpacked $(BUILD)/soak_producer $(BUILD)/fetcher

@@ -86,7 +86,7 @@ trouble_fill_rings() {
 }
 
 refusals_of_disk() {
-    grep -c 'cannot make .*No space left' host/log/weave.log || true
+    matching -c 'cannot make .*No space left' host/log/weave.log
 }
 
 trouble_fill_state() {
@@ -112,6 +112,23 @@ kill_logger() {
     sleep 0.2
     kill -KILL "$logger"
     dying wait "$logger"
+}
+
+has_recorded() {
+    pmweave dump -a "$1" --unsorted | grep -F "$2" >/dev/null
+}
+
+# What it wrote must be readable, and must not look whole.
+trouble_kill_recorder() {
+    local archive=killed-$turn
+    background pmweave record -q -o "$archive" -h "$WEAVE_HOST" -x "$WANTED" 2>>complaints
+    wait_until has_recorded "$archive" soak.mark 2>/dev/null
+    kill -KILL $!
+    dying wait $!
+    dump "$archive" --unsorted | make_ledger >killed
+    assert_equal 1 "$(matching -c '^loss .* recording_cut_short ' killed)" "reports of the kill"
+    assert_no_repeats killed
+    rm -r "$archive"
 }
 
 # The link carries the remote client and the clock's probes.
@@ -211,17 +228,4 @@ crash_pmcd() {
 
 any_of() {
     echo "${@:1 + pick % $#:1}"
-}
-
-# make_trouble SECONDS FUNCTION...: deals them in random order, and all of them at least once.
-make_trouble() {
-    local until=$((SECONDS + $1)) all=("${@:2}") deck=() dealt=0 index
-    while ((SECONDS < until || dealt < ${#all[@]})); do
-        ((${#deck[@]})) || deck=("${all[@]}")
-        index=$((RANDOM % ${#deck[@]})) pick=$RANDOM dealt=$((dealt + 1)) turn=$((turn + 1))
-        echo "$SECONDS ${deck[index]}" >>troubles
-        "${deck[index]}"
-        deck=("${deck[@]:0:index}" "${deck[@]:index+1}")
-        sleep "0.$((RANDOM % 5))"
-    done
 }
