@@ -102,7 +102,7 @@ has_run() {
 }
 
 # Waits until every live client has all that has been produced so far.
-catch_up() {
+wait_for_clients() {
     local client
     from_kernel "user-turn-$turn" 1
     settle
@@ -143,7 +143,7 @@ set_up() {
 wind_down() {
     stop_producers
     wait_until metric_is 0 weave.agent.running
-    turn=end catch_up
+    turn=end wait_for_clients
     wait_until metric_is 0 weave.agent.backlog
     stop_logger
     kill "$recorder"

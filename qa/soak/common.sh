@@ -16,7 +16,7 @@ prepare_host() {
 
 # dying COMMAND...: runs one that ends by SIGKILL, without the shell's remark on that.
 dying() {
-    { "$@" 2>&3 3>&- || (($? == 137)); } 3>&2 2>/dev/null
+    { "$@" || (($? == 137)); } 2>/dev/null
 }
 
 # metric_exceeds VALUE NAME [INSTANCE]

@@ -14,7 +14,7 @@
 
 readonly LENGTH=${SOAK_SECONDS:-180} KINDS=(shell user markers log)
 # shellcheck disable=SC2034 # for trouble_logrotate
-readonly ROTATED_SECTION=rotated.log
+readonly ROTATED_SECTION=file2
 turn=0
 
 # The command only waits. The producers join it by taking its variables.

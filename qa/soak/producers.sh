@@ -94,7 +94,7 @@ start_producers() {
     rm -f enough
     set -m
     for kind; do
-        keep_producing $kind &
+        keep_producing "$kind" &
         producers+=("$!")
         at_exit end_group $!
     done

@@ -77,7 +77,7 @@ trouble_outrun_client() {
     rm logs/bulk.log.old
     # An agent that dies with a deleted file open must report that lines may be lost.
     wait_until metric_is 1 weave.log.files bulk
-    catch_up
+    wait_for_clients
 }
 
 # For a user who has no ring yet.
@@ -163,12 +163,12 @@ replace_agent() {
 
 crash_agent() {
     replace_agent kill -KILL "$agent"
-    catch_up
+    wait_for_clients
 }
 
 crash_agent_while_a_client_is_stopped() {
     while_stopped "$(any_of "${clients[@]}")" replace_agent kill -KILL "$agent"
-    catch_up
+    wait_for_clients
 }
 
 kill_in_a_moment() {
@@ -180,7 +180,7 @@ kill_in_a_moment() {
 crash_agent_under_load() {
     while_stopped "$agent" overflow_both
     replace_agent kill_in_a_moment
-    catch_up
+    wait_for_clients
 }
 
 overflow_both() {
@@ -193,12 +193,12 @@ crash_agent_while_it_resizes() {
     kill -HUP "$agent"
     replace_agent kill_in_a_moment
     set_memory "$MEMORY"
-    catch_up
+    wait_for_clients
 }
 
 crash_agent_gently() {
     replace_agent kill -TERM "$agent"
-    catch_up
+    wait_for_clients
 }
 
 pmcd_has_dropped_agent() {
@@ -209,7 +209,7 @@ crash_agent_by_pmcds_timeout() {
     kill -STOP "$agent"
     wait_until pmcd_has_dropped_agent
     replace_agent wake_agent
-    catch_up
+    wait_for_clients
 }
 
 # Unless pmcd has killed it.
@@ -223,7 +223,7 @@ crash_pmcd() {
     a_while
     start_pmcd
     restart_logger
-    catch_up
+    wait_for_clients
 }
 
 any_of() {
