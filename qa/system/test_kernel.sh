@@ -186,6 +186,14 @@ test_a_uprobe_does_not_break_an_exception() {
     record -k uprobe:thrower:fail -- ./thrower
 }
 
+# offset_of FILE FUNCTION N: where in the file the function's Nth instruction is.
+offset_of() {
+    local address
+    address=$(objdump --disassemble="$2" --no-show-raw-insn "$1" | awk -F : -v n="$3" '/^ +[0-9a-f]+:/ && !--n { print $1 }')
+    objdump -dF --start-address="0x${address// /}" --stop-address=$((0x${address// /} + 1)) "$1" |
+        sed -n 's/.*(File Offset: \(0x[0-9a-f]*\)):$/\1/p'
+}
+
 # On copies that no other process runs.
 test_a_uprobe_leaves_a_stack_alone_that_has_no_plain_return() {
     need_tracefs
@@ -195,7 +203,8 @@ test_a_uprobe_leaves_a_stack_alone_that_has_no_plain_return() {
                                           return argc != 1; }'
     cp "$(ldd jumper | grep -o '/[^ ]*/libc\.so\.6')" .
     local probe
-    for probe in jumper:_start libc.so.6:_setjmp; do
+    for probe in jumper:_start libc.so.6:_setjmp "libc.so.6:$(offset_of libc.so.6 _setjmp 1)" \
+        "jumper:$(offset_of jumper main 3)"; do
         record -k "uprobe:$probe" -- env LD_LIBRARY_PATH="$PWD" ./jumper ||
             fail "$probe: status $?"
         assert_equal "[\"uprobe:enter_${probe#*:}\"]" "$(query 'map(select(.source == "kernel").name) | unique')"

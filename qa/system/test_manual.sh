@@ -27,6 +27,21 @@ test_the_tutorial_leads_to_the_line_that_waited() {
     jq -e '.traceEvents | length > 40' tuesday.json
 }
 
+test_the_contributors_example_passes() {
+    # shellcheck disable=SC1090 # from the manual
+    . <(commands_in man/contributing.md | sed -n '/^test_/,/^}/p')
+    test_a_mark_arrives
+}
+
+test_every_file_that_contributors_are_sent_to_exists() {
+    local path paths
+    # shellcheck disable=SC2016 # Markdown's backquotes
+    paths=$(grep -oE '`(metrics|pmda|shell|client|qa|man)/[a-z0-9_./-]*`' "$SOURCE_ROOT/man/contributing.md")
+    for path in ${paths//\`/}; do
+        [[ -e $SOURCE_ROOT/$path ]] || fail "there is no $path"
+    done
+}
+
 test_every_subcommand_has_a_page_and_every_reference_a_target() {
     local page
     while read -r page; do
