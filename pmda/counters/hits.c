@@ -9,11 +9,11 @@ struct hit_counter {
     struct counter_owner owner;
     struct text name; /* the end of `instance` */
     uint64_t count, errors, time;
-    uint32_t running;
-    struct histogram *lengths; /* NULL until a span ends */
+    struct histogram lengths;
     double value;
     char *instance;
     int number;
+    uint32_t running;
 };
 
 struct name_limit {
@@ -66,9 +66,7 @@ void hits_free(struct hits *hits)
 {
     for (size_t i = 0; i < hits->all.count; i++) {
         free(hits->all.items[i]->instance);
-        if (hits->all.items[i]->lengths)
-            histogram_clear(hits->all.items[i]->lengths);
-        free(hits->all.items[i]->lengths);
+        histogram_clear(&hits->all.items[i]->lengths);
         free(hits->all.items[i]);
     }
     free(hits->all.items);
@@ -174,9 +172,7 @@ void hit_count_event(struct hit_counter *hit, const struct event_head *head)
     if (head->type != EVENT_SPAN)
         return;
     hit->time += (uint64_t)head->duration;
-    if (!hit->lengths)
-        hit->lengths = must_calloc(1, sizeof *hit->lengths);
-    histogram_add(hit->lengths, (uint64_t)head->duration);
+    histogram_add(&hit->lengths, (uint64_t)head->duration);
 }
 
 void hit_count(struct hit_counter *hit, uint64_t count)
@@ -235,14 +231,14 @@ static void visit(const struct hit_counter *hit, const struct counter_query *que
         instance.value.ull = hit->time;
     else if (metric == METRIC_HITS_RUNNING)
         instance.value.ul = hit->running;
-    else if (!hit->lengths)
+    else if (hit->lengths.count == 0)
         return;
     else if (metric == METRIC_HITS_MAX)
-        instance.value.ull = hit->lengths->longest;
+        instance.value.ull = hit->lengths.longest;
     else
-        instance.value.ull = histogram_percentile(hit->lengths, metric == METRIC_HITS_P50   ? 50
-                                                                : metric == METRIC_HITS_P90 ? 90
-                                                                                            : 99);
+        instance.value.ull = histogram_percentile(&hit->lengths, metric == METRIC_HITS_P50   ? 50
+                                                                 : metric == METRIC_HITS_P90 ? 90
+                                                                                             : 99);
     query->visit(query->context, &instance);
 }
 

@@ -55,6 +55,7 @@ struct running_span *running_add(struct running *running, const struct event *ev
     *span = (struct running_span){
         .older = running->newest,
         .serial = running->next_serial++,
+        .user_slot = (uint32_t)user_slot(event->head.uid),
         .origin = *origin,
         .event = {event->head,
                   {span->bytes, event->name.length},
@@ -67,7 +68,7 @@ struct running_span *running_add(struct running *running, const struct event *ev
     hash_table_insert(&running->table, &span->link,
                       hash_of(running, event->head.uid, event->head.id));
     running->used += size;
-    running->used_by[user_slot(event->head.uid)] += size;
+    running->used_by[span->user_slot] += size;
     return span;
 }
 
@@ -79,6 +80,6 @@ void running_remove(struct running *running, struct running_span *span)
     *(span->newer ? &span->newer->older : &running->newest) = span->older;
     hash_table_remove(&running->table, &span->link);
     running->used -= size;
-    running->used_by[user_slot(span->event.head.uid)] -= size;
+    running->used_by[span->user_slot] -= size;
     free(span);
 }

@@ -19,6 +19,7 @@ struct running_span {
     struct running_span *older, *newer;
     uint64_t serial; /* grows along the list; the trailer of the span's RECORD_END */
     bool in_history;
+    uint32_t user_slot;
     struct hit_counter *hit;
     struct span_origin origin;
     struct event event;
