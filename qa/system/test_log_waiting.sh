@@ -32,7 +32,7 @@ catch_up() {
     kill -CONT "$client"
     wait_until grep -q "\"line $1\"" got
     end_process "$client" || true
-    sed -n 's/.*"message":"line \([0-9]*\)".*/\1/p' got >lines
+    awk -F '"message":"line ' 'NF > 1 { print $2 + 0 }' got >lines
     losses=$(matching -c '"type":"loss"' got)
 }
 
