@@ -276,3 +276,19 @@ has_said() {
 last_number() {
     od -An -j160 -N8 -tu8 log/journal/*/system.journal | tr -d ' '
 }
+
+# The fixture has a log and a journal of two files, each with a line that 0.2 had not yet read, and
+# that release's state. Bookmarks depend on the paths, which were under /var/log.
+test_bookmarks_of_release_0_2_go_on() {
+    need_root 'to mount'
+    [[ $(printf '\1\0' | od -An -tu2) == *\ 1 ]] || skip "the state is of a little-endian host"
+    (umask 077 && tar -xf "$SOURCE_ROOT/qa/fixtures/0.2/logs.tar.xz")
+    local inside=(unshare --mount sh -ec 'mount --bind log /var/log; "$@"' -)
+    resume "${inside[@]}"
+    assert_equal 'log-unread read-1 read-2 unread-1 unread-2' \
+        "$(sorted_messages | sed 's/filler[^ ]* //g')"
+    crash
+    resume "${inside[@]}"
+    assert_equal 0 "$(metric weave.log.entries app)"
+    assert_equal 205 "$(events length)"
+}

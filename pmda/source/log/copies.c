@@ -79,8 +79,7 @@ bool copy_may_lack_lines(const struct tail *tail, const struct found_file *copy)
 {
     if (tail->size > tail->mark.offset && (!copy || tail->size > copy->facts.size))
         return true;
-    /* An earlier copy has no writer. */
-    if ((tail->mark.retired && !tail->was_renamed) || tail->last_write <= tail->seen_at)
+    if (tail->is_in_copy || tail->last_write <= tail->seen_at)
         return false;
     return !copy || tail->last_write > watcher_creation(tail->watcher, copy->directory, copy->name);
 }
@@ -88,15 +87,14 @@ bool copy_may_lack_lines(const struct tail *tail, const struct found_file *copy)
 bool copy_may_be_made_from(const struct tail *tail, const struct found_file *file)
 {
     struct file_facts original;
-    if (tail->file < 0 || tail->truncated)
+    if (tail->truncated)
         return false;
     /* The tail has gone on in the last copy before a truncation, and this may be an earlier one. */
     if (tail->has_moved)
         return file->facts.size > 0 && file->facts.modified <= tail->modified &&
                file->facts.modified >= tail->mark.copies_since && copy_is_owned_like(tail, file) &&
                log_name_is_rotated("*", file->name, strlen(file->name));
-    if (!tail->name || !log_name_derives_from(file->name, tail->name) ||
-        file->facts.born < tail->mark.born)
+    if (!log_name_derives_from(file->name, tail->name) || file->facts.born < tail->mark.born)
         return false;
     /* A copy is made before its original is deleted or moved away. */
     return tail->listed ||

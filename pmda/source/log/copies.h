@@ -16,5 +16,6 @@ struct found_file *copy_find(struct listing *listing, const struct tail *tail, i
  * `copy`, which is NULL if there is none. */
 bool copy_may_lack_lines(const struct tail *tail, const struct found_file *copy);
 
-/* Whether names and times allow that `file` was copied from the tail's file as that is now. */
+/* Whether names and times allow that `file` was copied from the tail's file as that is now. The
+ * tail must have a name and an open file. */
 bool copy_may_be_made_from(const struct tail *tail, const struct found_file *file);

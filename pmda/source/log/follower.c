@@ -1,6 +1,11 @@
 #include "pmda/source/log/follower.h"
 
-#include <stdlib.h>
+#include "pmda/clock/clock.h"
+#include "pmda/source/log/names.h"
+#include "pmda/source/log/writers.h"
+
+/* How long a rotated file without a writer must be quiet to be let go. */
+#define QUIET_UNUSED (5 * SECOND)
 
 struct tail *follower_tail_of(const struct follower *follower, const struct file_facts *facts)
 {
@@ -77,6 +82,25 @@ bool follower_owns(const void *opaque, uint64_t bookmark_key)
     return false;
 }
 
+void follower_plan_end(const struct follower *follower, struct tail *tail)
+{
+    if (tail->rotated_at == 0)
+        tail->plan = TAIL_GOES_ON;
+    if (tail->file < 0 || tail->rotated_at == 0 || tail->plan != TAIL_GOES_ON)
+        return;
+    /* A scan would take the file for a new one, or a copy that is yet to be made of it. */
+    if (tail->listed && ((tail->mark.born ?: tail->modified) >= follower->mark.checked_until ||
+                         tail->name[log_name_without_tmp(tail->name)]))
+        return;
+    int64_t quiet = clock_raw_now() - max_i64(tail->rotated_at, tail->changed_at);
+    if (quiet < min_i64(QUIET_UNUSED, follower->settings->rotate_wait))
+        return;
+    enum file_writers writers = writers_of(tail->file);
+    if (writers == WRITERS_NONE ||
+        (writers == WRITERS_UNKNOWN && quiet >= follower->settings->rotate_wait))
+        tail->plan = writers == WRITERS_UNKNOWN && tail->listed ? TAIL_TO_CLOSE : TAIL_TO_DROP;
+}
+
 static void count_files(struct follower *follower)
 {
     struct log_counters *counters = &follower->output.counters;
@@ -95,7 +119,7 @@ bool follower_read(struct follower *follower, bool flush)
     bool more = false, older_is_unread = false;
     for (size_t i = 0; i < follower->tails.count; i++) {
         struct tail *tail = follower->tails.items[i];
-        if (tail->file < 0)
+        if (tail->file < 0 || (tail->plan == TAIL_GOES_ON && tail_is_up_to_date(tail)))
             continue;
         timeout.at_least = flush || tail->plan != TAIL_GOES_ON ? SEQUEL_NONE : SEQUEL_ANY;
         bool has_more = tail_read(tail, &follower->output, &timeout, !older_is_unread);

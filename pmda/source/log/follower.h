@@ -41,6 +41,9 @@ bool follower_owns(const void *follower, uint64_t bookmark_key);
 /* Reads a little of each file. Returns whether to call it again. */
 bool follower_read(struct follower *follower, bool flush);
 
+/* Decides whether a rotated file is to be let go once it is read to its end. */
+void follower_plan_end(const struct follower *follower, struct tail *tail);
+
 /* False if there is no room for the tail's bookmark. */
 bool follower_store(const struct follower *follower, const struct tail *tail);
 

@@ -79,14 +79,18 @@ static struct text extension_of(struct text name)
     return text_after(name, dot ? (size_t)(dot - name.data) : name.length);
 }
 
+struct text log_name_stem(const char *original)
+{
+    struct text whole = {original, log_name_without_tmp(original)};
+    return (struct text){original, whole.length - extension_of(whole).length};
+}
+
 bool log_name_derives_from(const char *name, const char *original)
 {
     struct text rotated = text_of(name), whole = {original, log_name_without_tmp(original)};
-    struct text extension = extension_of(whole), stem = {original, whole.length - extension.length};
-    return text_starts_with(rotated, stem) &&
-           (is_marked_between(rotated, whole, TEXT("")) ||
-            is_marked_between(rotated, stem, extension) ||
-            is_marked_between(rotated, whole, extension_of(rotated)));
+    return is_marked_between(rotated, whole, TEXT("")) ||
+           is_marked_between(rotated, log_name_stem(original), extension_of(whole)) ||
+           is_marked_between(rotated, whole, extension_of(rotated));
 }
 
 void log_name_escape(struct buffer *glob, const char *literal)

@@ -17,6 +17,9 @@ bool log_name_is_related(const char *glob, const char *name);
 /* The length of `name` without .tmp, which logrotate adds to a file that it is about to copy. */
 size_t log_name_without_tmp(const char *name);
 
+/* What the names of all rotations of `original` start with, before a dot, dash or underscore. */
+struct text log_name_stem(const char *original);
+
 /* Whether `name` could be a rotation of `original`, which may end in .tmp: app.log.1,
  * app.log.1.old or app-20250115.log. */
 bool log_name_derives_from(const char *name, const char *original);

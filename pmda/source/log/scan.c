@@ -15,12 +15,8 @@
 #include "pmda/source/log/copies.h"
 #include "pmda/source/log/gaps.h"
 #include "pmda/source/log/names.h"
-#include "pmda/source/log/writers.h"
 
 #include <unistd.h>
-
-/* How long a rotated file without a writer must be quiet to be let go. */
-#define QUIET_UNUSED (5 * SECOND)
 
 /* How long a rotated file that may have a writer is remembered after it is closed. */
 #define QUIET_KEPT (7 * 86400 * SECOND)
@@ -41,7 +37,9 @@ struct follower_scan {
     int64_t started; /* wall time */
     bool is_first;   /* with these globs */
     bool was_away;
-    bool has_gap; /* a loss is reported that covers all of the absence */
+    struct hash_table by_stem;         /* the tails, while new files are considered */
+    ARRAY_OF(struct tail *) originals; /* those that the file in question may be named after */
+    bool has_gap;                      /* a loss is reported that covers all of the absence */
 };
 
 static uint64_t hash_globs(const struct file_settings *settings)
@@ -67,25 +65,27 @@ static struct found_file *take_names(struct follower_scan *scan, const struct ta
     return best;
 }
 
+static void set_string(char **string, const char *value)
+{
+    if (*string && strcmp(*string, value) == 0)
+        return;
+    free(*string);
+    *string = must_strdup(value);
+}
+
 /* `file` is NULL if the tail's file has no name here. */
 static void note_name(struct follower *follower, struct tail *tail, const struct found_file *file)
 {
     tail->listed = file != NULL;
-    if (file) {
-        free(tail->name);
-        tail->name = must_strdup(file->name);
-    }
-    bool is_named = file && follower->settings->has_many_files;
-    if (file && (!tail->path || file->kind == FOUND_MATCH)) {
-        free(tail->path);
-        tail->path = is_named ? must_strdup(file->path) : NULL;
-    }
+    if (file)
+        set_string(&tail->name, file->name);
+    if (file && follower->settings->has_many_files && (!tail->path || file->kind == FOUND_MATCH))
+        set_string(&tail->path, file->path);
     if (file && file->kind == FOUND_MATCH) {
         tail->rotated_at = 0;
     } else if (tail->rotated_at == 0) {
         tail->rotated_at = clock_raw_now();
         follower->output.counters.rotations += !tail->mark.retired;
-        tail->was_renamed = !tail->mark.retired;
         tail->mark.retired = true;
         follower_store(follower, tail);
     }
@@ -153,8 +153,9 @@ static void pair_tails(struct follower_scan *scan)
             continue;
         const struct found_file *file = find_name(scan, tail);
         tail->listed = file != NULL;
+        /* A file that the new globs do not cover is no longer asked for. */
         if (scan->is_first && (!file || file->kind >= FOUND_RELATED))
-            follower_drop(follower, i--, false); /* it is no longer asked for */
+            follower_drop(follower, i--, tail->rotated_at != 0 && tail->size > tail->mark.offset);
         else if (tail->file >= 0 && !tail->truncated)
             note_name(follower, tail, file);
     }
@@ -226,7 +227,7 @@ static void restart_truncated(struct follower_scan *scan)
         else
             close(tail->file);
         if (next && !next->path && tail->path)
-            next->path = must_strdup(tail->path);
+            set_string(&next->path, tail->path);
         tail->file = -1;
     }
 }
@@ -241,7 +242,7 @@ static void move_to_copy(struct follower_scan *scan, struct tail *tail,
                     : copy->kind != FOUND_MATCH || listing_is_rotation(&scan->listing, copy);
     follower->output.counters.rotations += tail->truncated;
     tail->mark.retired |= tail->truncated;
-    tail->has_moved = tail->truncated;
+    tail->has_moved = tail->is_in_copy = tail->truncated;
     tail_attach(tail, opened, &copy->facts);
     if (tail->mark.offset > copy->facts.size || tail->mark.head_length > copy->facts.size)
         tail_skip(tail);
@@ -276,12 +277,30 @@ static void find_copies(struct follower_scan *scan)
     }
 }
 
+/* A tail that has moved to a copy has lost its name, and is kept under the empty one. */
+static void index_tail(struct follower_scan *scan, struct tail *tail)
+{
+    if (tail && tail->name && tail->file >= 0)
+        hash_table_insert(&scan->by_stem, &tail->link,
+                          text_hash(tail->has_moved ? TEXT("") : log_name_stem(tail->name)));
+}
+
+static void find_originals(struct follower_scan *scan, const char *name)
+{
+    scan->originals.count = 0;
+    for (size_t length = 0; name[length]; length += 1 + strcspn(name + length + 1, ".-_")) {
+        uint64_t stem = text_hash((struct text){name, length});
+        for (struct tail *tail = NULL; (tail = hash_table_find(&scan->by_stem, stem, tail));)
+            *ARRAY_PUSH(scan->originals) = tail;
+    }
+}
+
 /* Whether the file holds only lines that another tail has read, will read or will report lost. */
 static bool is_mere_copy(struct follower_scan *scan, const struct found_file *file, int opened)
 {
     struct follower *follower = scan->follower;
-    for (size_t i = 0; i < follower->tails.count && !follower->needs_scan; i++) {
-        struct tail *tail = follower->tails.items[i];
+    for (size_t i = 0; i < scan->originals.count && !follower->needs_scan; i++) {
+        struct tail *tail = scan->originals.items[i];
         if (!copy_may_be_made_from(tail, file))
             continue;
         tail_check(tail);
@@ -300,12 +319,12 @@ static bool is_mere_copy(struct follower_scan *scan, const struct found_file *fi
 
 /* A tail whose file was empty cannot notice a truncation. A copy that is newer than its file, and
  * older than that file's last change, gives it away. */
-static bool shows_unseen_truncation(const struct follower *follower, const struct found_file *file)
+static bool shows_unseen_truncation(const struct follower_scan *scan, const struct found_file *file)
 {
-    for (size_t i = 0; i < follower->tails.count; i++) {
-        const struct tail *tail = follower->tails.items[i];
+    for (size_t i = 0; i < scan->originals.count; i++) {
+        const struct tail *tail = scan->originals.items[i];
         struct file_facts original;
-        if (tail->mark.offset == 0 && tail->file >= 0 && tail->rotated_at == 0 && tail->name &&
+        if (tail->mark.offset == 0 && tail->rotated_at == 0 &&
             log_name_derives_from(file->name, tail->name) &&
             file_facts_read(tail->file, "", &original) && original.born < file->facts.born &&
             original.modified >= file->facts.modified)
@@ -339,6 +358,7 @@ static void consider(struct follower_scan *scan, const struct found_file *file)
     int opened = listing_open(&scan->listing, file);
     if (opened < 0)
         return;
+    find_originals(scan, file->name);
     bool is_copy = !scan->is_first && is_mere_copy(scan, file, opened);
     const char *obstacle = is_copy ? NULL : why_unreadable(scan, file, opened);
     if (obstacle)
@@ -347,13 +367,15 @@ static void consider(struct follower_scan *scan, const struct found_file *file)
         close(opened);
         return;
     }
-    if (is_new && !is_copy && !follower->has_lost && shows_unseen_truncation(follower, file))
+    if (is_new && !is_copy && !follower->has_lost && shows_unseen_truncation(scan, file))
         follower_lose(follower, file->facts.modified, NULL);
-    start_tail(scan, opened, &file->facts, is_copy);
+    index_tail(scan, start_tail(scan, opened, &file->facts, is_copy));
 }
 
 static void start_new_files(struct follower_scan *scan)
 {
+    for (size_t i = 0; i < scan->follower->tails.count; i++)
+        index_tail(scan, scan->follower->tails.items[i]);
     /* Short names come first, so an original has its tail before a copy must be known for one. */
     for (size_t i = 0; i < scan->listing.files.count && !scan->follower->needs_scan; i++)
         if (!scan->listing.files.items[i].taken && !scan->listing.files.items[i].skipped)
@@ -384,25 +406,6 @@ static void advance_checked_until(struct follower_scan *scan)
     log_store_bookmark(follower->output.sink, &bookmark);
 }
 
-static void plan_end(const struct follower *follower, struct tail *tail)
-{
-    if (tail->rotated_at == 0)
-        tail->plan = TAIL_GOES_ON;
-    if (tail->file < 0 || tail->rotated_at == 0 || tail->plan != TAIL_GOES_ON)
-        return;
-    /* A scan would take the file for a new one, or a copy that is yet to be made of it. */
-    if (tail->listed && ((tail->mark.born ?: tail->modified) >= follower->mark.checked_until ||
-                         tail->name[log_name_without_tmp(tail->name)]))
-        return;
-    int64_t quiet = clock_raw_now() - max_i64(tail->rotated_at, tail->changed_at);
-    if (quiet < min_i64(QUIET_UNUSED, follower->settings->rotate_wait))
-        return;
-    enum file_writers writers = writers_of(tail->file);
-    if (writers == WRITERS_NONE ||
-        (writers == WRITERS_UNKNOWN && quiet >= follower->settings->rotate_wait))
-        tail->plan = writers == WRITERS_UNKNOWN && tail->listed ? TAIL_TO_CLOSE : TAIL_TO_DROP;
-}
-
 static void report_state(struct follower_scan *scan)
 {
     struct follower *follower = scan->follower;
@@ -429,9 +432,12 @@ static void report_state(struct follower_scan *scan)
 static size_t check_tails(const struct follower *follower)
 {
     size_t count = 0;
+    bool has_all_events = watcher_read_events(follower->watcher);
     for (size_t i = 0; i < follower->tails.count; i++) {
-        tail_check(follower->tails.items[i]);
-        count += tail_lacks_file(follower->tails.items[i]);
+        struct tail *tail = follower->tails.items[i];
+        if (!has_all_events || !tail_is_up_to_date(tail))
+            tail_check(tail);
+        count += tail_lacks_file(tail);
     }
     return count;
 }
@@ -483,7 +489,7 @@ static void act_on_listing(struct follower_scan *scan)
         struct tail *tail = follower->tails.items[i];
         follower->has_new_copy |= tail->mark.kind == MARK_COPY_1 && tail->mark.offset == 0 &&
                                   follower->scanned_at - tail->changed_at < COPY_WATCH;
-        plan_end(follower, tail);
+        follower_plan_end(follower, tail);
         tail_watch(tail);
     }
 }
@@ -516,4 +522,6 @@ void follower_scan(struct follower *follower)
     if (!follower->needs_scan)
         follower->scan_moment = moment;
     listing_clear(&scan.listing);
+    hash_table_free(&scan.by_stem);
+    free(scan.originals.items);
 }

@@ -8,6 +8,8 @@ enum {
     POLL_MILLISECONDS = 250,
     /* Waking for each write to a busy log would cost more than the lines do. */
     GATHER_MILLISECONDS = 5,
+    /* A scan looks at every file, so new ones are gathered for longer where there are many. */
+    FILES_PER_MILLISECOND = 40,
     DESCRIPTORS_WANTED = 8192
 };
 
@@ -23,8 +25,8 @@ struct log_source {
     size_t count;
     struct watcher watcher;
     bool is_gathering;
-    bool uses_defaults; /* the configuration was refused, so sections may be back */
-    int64_t next_scan;  /* raw time */
+    bool uses_defaults;           /* the configuration was refused, so sections may be back */
+    int64_t next_scan, next_poll; /* raw times */
 };
 
 void *log_sections_read_settings(const struct log_kind *kind, const struct config *config,
@@ -149,9 +151,14 @@ int log_sections_drain(void *opaque, bool flush)
 {
     struct log_source *source = opaque;
     enum watcher_changes changes = watcher_take_changes(&source->watcher);
-    bool is_due = clock_raw_now() >= source->next_scan, more = false;
+    int64_t now = clock_raw_now();
+    uint64_t files = 0;
+    bool is_due = now >= source->next_scan, more = false;
     if (is_due)
-        source->next_scan = clock_raw_now() + SECOND;
+        source->next_scan = now + SECOND;
+    source->watcher.is_polling = is_due || flush || now >= source->next_poll;
+    if (source->watcher.is_polling)
+        source->next_poll = now + POLL_MILLISECONDS * MILLISECOND * 9 / 10;
     if (is_due && !source->uses_defaults)
         log_outputs_sweep(source->sink, source->readers, source->count);
     for (size_t i = 0; i < source->count; i++) {
@@ -159,9 +166,13 @@ int log_sections_drain(void *opaque, bool flush)
         reader->is_waiting = false;
         more |= source->kind->drain(reader, is_due || flush || changes == CHANGED_NAMES, flush);
         log_output_post(reader);
+        files += changes == CHANGED_NAMES ? reader->counters.files : 0;
     }
-    source->is_gathering = changes != CHANGED_NOTHING;
-    return more ? DRAIN_AGAIN : source->is_gathering ? GATHER_MILLISECONDS : POLL_MILLISECONDS;
+    source->is_gathering = changes != CHANGED_NOTHING || source->watcher.event_masks != 0;
+    if (more)
+        return DRAIN_AGAIN;
+    return source->is_gathering ? GATHER_MILLISECONDS + (int)(files / FILES_PER_MILLISECOND)
+                                : POLL_MILLISECONDS;
 }
 
 int log_sections_wake_descriptor(void *opaque)

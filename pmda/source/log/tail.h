@@ -33,7 +33,8 @@ struct tail_mark {
 };
 
 struct tail {
-    uint64_t key; /* of its bookmark */
+    struct hash_link link; /* a scan's */
+    uint64_t key;          /* of its bookmark */
     struct tail_mark mark;
     int file; /* -1 if it is idle, or while a scan has yet to find the file or a copy */
     uint64_t device;
@@ -55,7 +56,7 @@ struct tail {
     char *name;         /* the latest */
     bool listed;        /* the last scan saw it */
     bool searched;      /* a scan has already failed to find it */
-    bool was_renamed;   /* or deleted, so that its writer may still have it */
+    bool is_in_copy;    /* which has no writer, unlike a file that was renamed */
     bool has_moved;     /* to a copy, in this scan */
     int64_t rotated_at; /* raw time; 0 while its name matches */
     enum {
@@ -68,6 +69,13 @@ struct tail {
 static inline bool tail_is_idle(const struct tail *tail)
 {
     return tail->mark.kind != MARK_TAIL_1;
+}
+
+/* Whether all is read and the watcher has seen no change since, so that a look can be saved. */
+static inline bool tail_is_up_to_date(const struct tail *tail)
+{
+    return tail->tried >= 0 && tail->size == tail->mark.offset &&
+           watcher_is_unchanged(tail->watcher, tail->watch, tail->seen_at);
 }
 
 /* Whether its file, or a copy of that, must be looked for. */

@@ -138,8 +138,7 @@ static void note_event(struct watcher *watcher, const struct inotify_event *even
     watcher->event_masks |= event->mask & ~IN_IGNORED;
 }
 
-/* False if more may be waiting. */
-static bool read_events(struct watcher *watcher)
+bool watcher_read_events(struct watcher *watcher)
 {
     char events[16384] __attribute__((aligned(__alignof__(struct inotify_event))));
     for (int reads = 0; reads < READS_MAX; reads++) {
@@ -157,7 +156,7 @@ static bool read_events(struct watcher *watcher)
 
 enum watcher_changes watcher_take_changes(struct watcher *watcher)
 {
-    read_events(watcher);
+    watcher_read_events(watcher);
     uint32_t changes = watcher->event_masks;
     watcher->event_masks = 0;
     for (size_t i = 0; changes && i < watcher->files.count; i++)
@@ -165,9 +164,16 @@ enum watcher_changes watcher_take_changes(struct watcher *watcher)
     return changes & ~IN_MODIFY ? CHANGED_NAMES : changes ? CHANGED_CONTENTS : CHANGED_NOTHING;
 }
 
+bool watcher_is_unchanged(const struct watcher *watcher, int watch, uint64_t since)
+{
+    const struct watched_file *file = watcher->is_polling ? NULL : find_file(watcher, watch);
+    return file && file->changes[0] <= since;
+}
+
 uint64_t watcher_last_change(struct watcher *watcher, int watch, uint64_t since, size_t skipped)
 {
-    const struct watched_file *file = read_events(watcher) ? find_file(watcher, watch) : NULL;
+    const struct watched_file *file =
+        watcher_read_events(watcher) ? find_file(watcher, watch) : NULL;
     return file && file->changes[0] > since ? file->changes[skipped] : MOMENT_UNKNOWN;
 }
 

@@ -23,9 +23,10 @@ struct watched_file {
 struct watcher {
     int inotify; /* -1 if there is none; polling then finds the changes */
     uint64_t now;
+    bool is_polling;      /* set by the caller now and then, since inotify is silent on NFS */
+    uint32_t event_masks; /* of the events read since watcher_take_changes() */
 
     /* The rest is private. */
-    uint32_t event_masks; /* since watcher_take_changes() */
     bool follows_directory;
     ARRAY_OF(struct watched_file) files;
     struct watched_creation {
@@ -49,6 +50,9 @@ enum watcher_changes {
 
 enum watcher_changes watcher_take_changes(struct watcher *watcher);
 
+/* Takes the events that are waiting, for the next watcher_take_changes(). False if more may be. */
+bool watcher_read_events(struct watcher *watcher);
+
 void watcher_add_directory(const struct watcher *watcher, int directory, bool contents_too);
 
 /* Returns a watch, or -1. The file's directory must be watched with its contents. A watch ends by
@@ -56,6 +60,9 @@ void watcher_add_directory(const struct watcher *watcher, int directory, bool co
 int watcher_add_file(struct watcher *watcher, int file);
 bool watcher_has(const struct watcher *watcher, int watch);
 void watcher_remove(struct watcher *watcher, int watch);
+
+/* Whether the file has surely not changed after the moment `since`, as of the events taken. */
+bool watcher_is_unchanged(const struct watcher *watcher, int watch, uint64_t since);
 
 /* When the file was last written or truncated, not counting the latest `skipped` times, which are
  * fewer than WATCHED_CHANGES. MOMENT_UNKNOWN unless it has seen a change after the moment `since`.
