@@ -220,15 +220,9 @@ flush_journald() {
 }
 
 rotate_journald() {
-    local before
-    before=$(stat -c %i log/journal/*/system.journal)
     kill -USR2 "$journald"
+    wait_until compgen -G 'log/journal/*/system@*' >/dev/null
     say "$1"
-    wait_until is_rotated "$before"
-}
-
-is_rotated() {
-    [[ $(stat -c %i log/journal/*/system.journal 2>&1 || true) != "$1" ]]
 }
 
 test_journald_flushes_and_rotates_while_the_agent_runs() {

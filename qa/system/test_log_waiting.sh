@@ -27,8 +27,8 @@ is_held_up() {
     (($(metric weave.log.backlog app) > $1))
 }
 
-# catch_up LAST: sets `lines` to their numbers, and `losses`.
-catch_up() {
+# resume_client LAST: sets `lines` to their numbers, and `losses`.
+resume_client() {
     kill -CONT "$client"
     wait_until grep -q "\"line $1\"" got
     end_process "$client" || true
@@ -52,7 +52,7 @@ test_a_log_is_rotated_in_each_way_while_it_waits() {
     wait_until metric_is 4 weave.log.files app
     burst 120001 130000
     is_held_up 100000
-    catch_up 130000
+    resume_client 130000
     seq 130000 | cmp - lines
     assert_equal 0 "$losses"
 }
@@ -69,7 +69,7 @@ test_a_truncation_that_takes_waiting_lines_is_reported() {
     : >logs/app.log
     wait_until metric_is 2 weave.log.losses app
     burst 400000 400000
-    catch_up 400000
+    resume_client 400000
     assert_equal 2 "$losses"
 }
 
@@ -83,7 +83,7 @@ test_the_journal_waits_though_its_file_is_deleted() {
     wait_until metric_is 1 weave.log.files app
     rm journal/made.journal
     (($(metric weave.log.entries app) < 60000)) || fail 'it did not wait'
-    catch_up 60000
+    resume_client 60000
     seq 60000 | cmp - lines
     assert_equal 0 "$losses"
 }

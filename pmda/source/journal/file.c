@@ -130,18 +130,19 @@ void journal_file_open(struct journal_file *file, int descriptor, const struct f
     attach(file); /* now, since libsystemd opens no file that has been deleted */
 }
 
-void journal_file_check(struct journal_file *file)
+bool journal_file_check(struct journal_file *file)
 {
     struct journal_header header;
     if (file->descriptor < 0)
-        return;
+        return true;
     if (journal_header_read(file->descriptor, &header) &&
         sd_id128_equal(header.file_id, file->header.file_id)) {
         file->header = header;
-    } else {
-        journal_file_close(file);
-        file->facts = (struct file_facts){0};
+        return true;
     }
+    journal_file_close(file);
+    file->facts = (struct file_facts){0};
+    return false;
 }
 
 void journal_file_skip(struct journal_file *file, const char *cursor)

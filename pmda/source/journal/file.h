@@ -51,8 +51,8 @@ void journal_file_close(struct journal_file *file);
 /* Has libsystemd open the file afresh at the next reading: it gives a file up after an error. */
 void journal_file_reset(struct journal_file *file);
 
-/* Reads the header again. Closes a file that has been truncated or overwritten. */
-void journal_file_check(struct journal_file *file);
+/* Reads the header again. False if it closes the file, as truncated or overwritten. */
+bool journal_file_check(struct journal_file *file);
 
 static inline bool journal_file_has_unread(const struct journal_file *file)
 {

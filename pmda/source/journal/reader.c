@@ -177,7 +177,7 @@ bool journal_reader_read(struct journal_reader *reader)
     by_time->count = 0;
     for (size_t i = 0; i < reader->files.count; i++) {
         struct followed_journal *followed = &reader->files.items[i];
-        journal_file_check(&followed->file);
+        reader->needs_scan |= !journal_file_check(&followed->file);
         if (journal_file_peek(&followed->file))
             merge_add(by_time, i, order_of_next(followed));
     }
@@ -186,6 +186,7 @@ bool journal_reader_read(struct journal_reader *reader)
     for (size_t taken = 0; may_read && by_time->count > 0 && taken < STAGED_MAX && !is_full;) {
         struct followed_journal *followed = &reader->files.items[by_time->entries[0].stream];
         bool is_taken = journal_file_take(&followed->file, &reader->entry);
+        reader->needs_scan |= !is_taken;
         if (is_taken)
             is_full = stage_entry(reader, followed, taken++);
         if (is_taken && journal_file_peek(&followed->file))

@@ -305,7 +305,8 @@ static struct bookmark bookmark_at(void *context, const struct log_place *place)
     return tail_bookmark(batch->tail);
 }
 
-static void deliver(struct tail *tail, struct log_output *output, struct excerpt excerpt,
+/* False if the output ran out of room. */
+static bool deliver(struct tail *tail, struct log_output *output, struct excerpt excerpt,
                     enum log_sequel sequel)
 {
     struct tail_batch batch = {tail, excerpt};
@@ -320,10 +321,14 @@ static void deliver(struct tail *tail, struct log_output *output, struct excerpt
         rest = text_after(rest, size);
         place.offset += size;
         output->counters.bytes += size;
-        if (log_output_stage(output, &entry, place.offset, place.cursor))
-            log_output_commit(output, bookmark_at, &batch);
+        if (!log_output_stage(output, &entry, place.offset, place.cursor))
+            continue;
+        log_output_commit(output, bookmark_at, &batch);
+        if (rest.length > 0 && !log_output_has_room(output))
+            return false;
     }
     log_output_commit(output, bookmark_at, &batch);
+    return true;
 }
 
 /* The new size becomes the tail's only once the file is known to be intact. */
@@ -377,8 +382,8 @@ bool tail_read(struct tail *tail, struct log_output *output, const struct tail_t
     tail->seen_at = tail->watcher->now;
     if (waits)
         return true;
-    tail->tried = end == size ? (int)sequel : -1;
     log_parser_set_file(output->parser, tail->path);
-    deliver(tail, output, excerpt, end == size ? sequel : SEQUEL_ANY);
-    return end < size && excerpt.bytes.length > RECENT_SIZE;
+    bool is_all = deliver(tail, output, excerpt, end == size ? sequel : SEQUEL_ANY);
+    tail->tried = is_all && end == size ? (int)sequel : -1;
+    return !is_all || (end < size && excerpt.bytes.length > RECENT_SIZE);
 }
