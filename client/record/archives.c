@@ -21,6 +21,7 @@ struct record_archives {
     const struct record_options *options;
     char *directory;
     bool is_new_directory;
+    atomic_bool has_any;
     struct allowance allowance;
     pthread_mutex_t lock; /* for each `base`, and `untraced` */
     struct pid_list untraced;
@@ -128,7 +129,9 @@ static void open_archive(struct record_archives *archives, struct recorded_host 
         host->archive = host_archive_open(host->base, first, archives->options->packed,
                                           &archives->allowance, &error);
     }
-    if (!host->archive)
+    if (host->archive)
+        archives->has_any = true;
+    else
         allowance_stop(&archives->allowance, &error);
 }
 
@@ -185,6 +188,11 @@ struct feed_observer archives_observer(struct record_archives *archives)
 const struct allowance *archives_allowance(const struct record_archives *archives)
 {
     return &archives->allowance;
+}
+
+bool archives_exist(const struct record_archives *archives)
+{
+    return archives->has_any;
 }
 
 struct recorded_totals archives_close(struct record_archives *archives, bool keeps)

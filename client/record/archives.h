@@ -15,6 +15,8 @@ struct record_archives *archives_open(const struct record_options *options, stru
 /* For the feed, once all else that takes room on disk is made. */
 struct feed_observer archives_observer(struct record_archives *archives);
 const struct allowance *archives_allowance(const struct record_archives *archives);
+/* Whether any has been made. */
+bool archives_exist(const struct record_archives *archives);
 
 /* Has the first host's archive report that this process is not traced. */
 void archives_note_untraced(struct record_archives *archives, pid_t pid);

@@ -85,7 +85,9 @@ static void begin(struct recording *recording)
 
     for (size_t i = 0; i < feed_host_count(recording->feed); i++)
         has_host |= feed_host(recording->feed, i)->state == HOST_CONNECTED;
-    if (allowance->stopped) {
+    if (allowance->stopped &&
+        (!archives_exist(recording->archives) ||
+         (recording->child.is_held && allowance->stopped == STOPPED_BY_TROUBLE))) {
         recording->has_told_of_stop = true;
         fail(recording, &allowance->cause);
     } else if (!recording->child.is_held) {

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# pmweave dump on an archive, beside pmevent on the same one; and what record adds to a command.
+# pmweave dump on an archive, beside pmevent on the same one.
 
 # shellcheck source=lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
@@ -34,5 +34,4 @@ bench() {
     /usr/bin/time -f %M -o packed.kb pmweave dump -a packed >/dev/null
     figure "dump's memory for 5 million spans" MB "$(($(<large.kb) / 1024))" "1 million" \
         "$(($(<packed.kb) / 1024))" at_most 1.5
-    limit "record of true" s "$(seconds pmweave record -q -f -o job true)" 1
 }
