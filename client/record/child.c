@@ -152,7 +152,10 @@ static void stop_with_child(const struct recorded_command *child, int number)
     raise(number);
     kill(watcher, SIGKILL);
     waitpid(watcher, NULL, 0);
-    if (process_read(child->pid, &status) && status.is_stopped)
+    /* If we alone were resumed, it is still stopped, and has no new stop to report. */
+    siginfo_t again = {0};
+    if (process_read(child->pid, &status) && status.is_stopped &&
+        waitid(P_PID, child->pid, &again, WSTOPPED | WNOHANG | WNOWAIT) == 0 && !again.si_pid)
         kill(child->pid, SIGCONT);
 }
 

@@ -249,6 +249,8 @@ test_windows_hold_what_overlaps_them() {
     assert_equal "$(<window.json)" "$(TZ=JST-9 dump job -Z UTC -S "$(as_pcp_time "$from")" -T "$(as_pcp_time "$to")")"
     assert_equal "$(<window.json)" "$(TZ=JST-9 dump job -z -S "$(as_pcp_time "$from")" -T "$(as_pcp_time "$to")")"
     assert_equal "$(seq -s ' ' 450 610)" "$(dump job -S "$from" -T "$to" | numbers m)"
+    assert_equal "$(seq -s ' ' 450 610)" "$(dump job -S "${from:11:18}" -T "${to:11:18}" | numbers m)"
+    assert_equal 450 "$(dump job -S "@$(date -d "$from" +%s.%N)" -T 1ns | numbers m)"
     assert_equal 450 "$(dump job -S "$(TZ=JST-9 date -d "$from" +%FT%T.%N%:z)" -T 0 | numbers m)"
     assert_equal "" "$(dump job -S 2200-01-01T00:00:00Z)$(dump job -T 2001-01-01T00:00:00Z)"
     assert_refused 2 "unknown time zone" pmweave dump -a job -Z Etc/GMT+99

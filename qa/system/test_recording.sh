@@ -58,7 +58,7 @@ test_a_killed_recording_is_a_loss_and_a_running_one_is_not() {
     wait "$recorder" || true
     resume
     assert_equal "recording cut short" "$(causes job)"
-    assert_contains "$(pmweave report -a job)" lost
+    assert_contains "$(pmweave report -a job)" LOST
     assert_contains "$(pmweave export --format chrome -a job -o -)" "recording cut short"
     assert_contains "$(pmweave dump -a job --no-events hinv.ncpu 2>&1)" "lacks the end"
 
