@@ -14,6 +14,8 @@
 
 #define LOOK_PERIOD (100 * MILLISECOND)
 #define ORPHAN_TIMEOUT (10 * SECOND)
+#define REPEAT_PERIOD \
+    SECOND /* a signal so soon after the end is the one that caused it, sent twice */
 
 static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
 
@@ -93,22 +95,22 @@ bool child_hold(struct recorded_command *child, const char *const *arguments, ch
                 struct error *error)
 {
     int release[2], report[2];
-    sigset_t heeded, users_mask;
+    sigset_t blocked, users_mask;
 
     *child = (struct recorded_command){.name = *arguments, .parent = getppid()};
     sigemptyset(&child->signals);
-    sigemptyset(&heeded);
+    sigaddset(&child->signals, SIGCHLD);
+    blocked = child->signals;
     for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
         struct sigaction action;
         sigaction(passed_on[i], NULL, &action);
-        sigaddset(&child->signals, passed_on[i]);
+        sigaddset(&blocked, passed_on[i]);
         if (action.sa_handler != SIG_IGN) /* as under nohup(1) */
-            sigaddset(&heeded, passed_on[i]);
+            sigaddset(&child->signals, passed_on[i]);
     }
-    sigaddset(&heeded, SIGCHLD);
-    sigaddset(&child->signals, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &child->signals, &users_mask);
-    if ((child->signal_descriptor = signalfd(-1, &heeded, SFD_CLOEXEC | SFD_NONBLOCK)) < 0 ||
+    sigprocmask(SIG_BLOCK, &blocked, &users_mask);
+    if ((child->signal_descriptor = signalfd(-1, &child->signals, SFD_CLOEXEC | SFD_NONBLOCK)) <
+            0 ||
         pipe2(release, O_CLOEXEC) < 0 || pipe2(report, O_CLOEXEC) < 0 || (child->pid = fork()) < 0)
         return error_set(error, "cannot start %s: %s", *arguments, strerror(errno));
     if (child->pid == 0) {
@@ -170,9 +172,6 @@ static void reap(struct recorded_command *child, int options)
     child->pid = 0;
     child->group_was_signalled |= stop_detector(child) != 0;
     child->ended_at = clock_read(CLOCK_MONOTONIC);
-    /* One that ended the command is not a second request. */
-    while (child->group_was_signalled && child_take_signal(child))
-        continue;
 }
 
 bool child_release(struct recorded_command *child, bool is_traced, struct error *error)
@@ -204,7 +203,8 @@ int child_take_signal(struct recorded_command *child)
     struct signalfd_siginfo received;
 
     while (read(child->signal_descriptor, &received, sizeof received) == sizeof received)
-        if (received.ssi_signo != SIGCHLD)
+        if (received.ssi_signo != SIGCHLD &&
+            (child->pid || clock_read(CLOCK_MONOTONIC) - child->ended_at > REPEAT_PERIOD))
             return (int)received.ssi_signo;
     return 0;
 }

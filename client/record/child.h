@@ -16,7 +16,7 @@ struct recorded_command {
 
     const char *name;
     int release, report;
-    sigset_t signals;
+    sigset_t signals; /* those that are heeded */
     int signal_descriptor;
     pid_t detector; /* of signals to the whole process group */
     int detector_input;

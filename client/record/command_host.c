@@ -125,6 +125,7 @@ bool command_host_start(struct command_host *own, const struct record_options *o
     setup_agent_config(options, command, &own->config);
     if (!start_pmcd(own, error))
         return false;
+    own->restart_delay = RESTART_DELAY_FIRST;
     int context = pmNewContext(PM_CONTEXT_HOST, own->host.address);
     if (context < 0)
         return error_set(error, "cannot connect to the private pmcd: %s", PCP_ERROR(context));

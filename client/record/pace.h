@@ -5,7 +5,7 @@
 
 /* All zeros has seen no batch. */
 struct pace {
-    bool was_behind;
+    bool has_begun, was_behind;
     int64_t produced; /* these two as of the batch before */
     size_t records;
     int64_t packs_until;

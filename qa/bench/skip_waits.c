@@ -1,8 +1,8 @@
 /*
- * Preloaded into pmweave, this lets SKIP_SECONDS pass quickly once the file "idle" exists, and makes
- * "skipped". A feed's threads keep time by CLOCK_BOOTTIME, and each of their waits moves that on
- * and returns at once. After 1000 s a wait moves it ten times as far: that leaves out only fetches
- * between samples, which are 5 s apart by then.
+ * Preloaded into pmweave, this lets SKIP_SECONDS pass quickly once the file "idle" exists, and then
+ * makes the file "skipped". A feed's threads keep time by CLOCK_BOOTTIME, and each of their waits
+ * moves that on and returns at once. After 1000 s a wait moves it ten times as far: that leaves out
+ * only fetches between samples, which are 5 s apart by then.
  */
 #include "metrics/util/base.h"
 

@@ -231,14 +231,14 @@ END
 }
 
 test_volumes_stay_within_ulimit() {
-    (ulimit -f 6144 && pmweave record -q -o job --log a.log --log b.log sh -c \
-        'for log in a.log b.log; do seq -f "INFO line %.0f" 60000 >$log; done')
+    (ulimit -f 10240 && pmweave record -q -o job --log app.log sh -c \
+        'seq -f "INFO line %.0f $(printf %01000d 0)" 12000 >app.log')
     [[ -e job.1 ]]
-    assert_equal "120000 0 0" "$(tally job .log)"
-    assert_equal 120000 "$(pmevent -a job weave.events | grep -c 'param.source "log"')"
+    assert_equal "12000 0 0" "$(tally job .log)"
+    assert_equal 12000 "$(pmevent -a job weave.events | grep -c 'param.source "log"')"
     pmlogextract job copy
     check_with_pcp job copy
-    assert_equal "120000 0 0" "$(tally copy .log)"
+    assert_equal "12000 0 0" "$(tally copy .log)"
     assert_refused 1 "ulimit -f" prlimit --fsize=1000000 pmweave record -o none true
 }
 

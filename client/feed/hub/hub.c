@@ -307,9 +307,9 @@ bool hub_first_status(struct hub *hub, size_t host, struct feed_host *status)
 
 int64_t hub_overdue(struct hub *hub, size_t host)
 {
-    int64_t since = hub->channels[host].waiting_since;
+    int64_t now = hub_now(hub), since = hub->channels[host].waiting_since;
 
-    return since ? hub_now(hub) - since : 0;
+    return since ? max_i64(0, now - since) : 0;
 }
 
 unsigned hub_pending(struct hub *hub, size_t host)
