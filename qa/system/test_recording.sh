@@ -11,7 +11,7 @@
 start_job() {
     mkdir -p scratch
     mkfifo gate
-    { echo 'pause() { : >paused; read -r <gate; }' && cat; } >job.sh
+    { echo 'pause() { : >paused; read -r <>gate; }' && cat; } >job.sh
     TMPDIR=$PWD/scratch background setsid env --default-signal pmweave record -q -o job "$@" \
         bash job.sh 2>err
     recorder=$!
@@ -161,7 +161,7 @@ test_a_start_beyond_the_history_is_a_loss() {
 
 test_a_backlog_is_packed_and_pcps_tools_are_told() {
     # While the recorder is stopped, the history fills and the ring takes the rest.
-    start_job <<'END'
+    start_job -x 'name == "m" || name == "last"' <<'END'
 pcp_trace off
 printf -v text %0900d 0
 pause
@@ -231,8 +231,8 @@ END
 }
 
 test_volumes_stay_within_ulimit() {
-    (ulimit -f 10240 && pmweave record -q -o job --log app.log sh -c \
-        'seq -f "INFO line %.0f $(printf %01000d 0)" 12000 >app.log')
+    (ulimit -f 10240 && pmweave record -q -o job --log a.log --log b.log sh -c \
+        'seq -f "INFO line %.0f $(printf %01000d 0)" 6000 | tee a.log >b.log')
     [[ -e job.1 ]]
     assert_equal "12000 0 0" "$(tally job .log)"
     assert_equal 12000 "$(pmevent -a job weave.events | grep -c 'param.source "log"')"

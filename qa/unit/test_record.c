@@ -54,7 +54,8 @@ START_TEST(a_large_block_becomes_batches_that_follow_each_other)
     size_t batches = 0, running = 0;
 
     for (int i = 0; i < EVENTS; i++) {
-        struct event event = {{.time = i, .id = 5, .type = i % 100 ? EVENT_SPAN : EVENT_LOSS}};
+        struct event event = {
+            .head = {.time = i, .id = 5, .type = i % 100 ? EVENT_SPAN : EVENT_LOSS}};
         batch_write(writer, &event, false);
         event.head.state = SPAN_RUNNING;
         if (i % 100 == 1)
