@@ -5,7 +5,8 @@
 #include "client/trace/script.h"
 
 enum {
-    STEP_SPANS = 4096
+    STEP_SPANS = 4096,
+    RECENT_SITES = 1024,
 };
 
 /* On the times of the records, and so of the host's counters. */
@@ -24,20 +25,39 @@ struct entry_instance {
     ARRAY_OF(struct host_stretch) stretches;
 };
 
+/* What the events with one name, fields, host and outcome share. Most come from loops, so the
+ * recent ones are kept. */
+struct event_site {
+    struct site_key {
+        uint64_t fields;
+        uint32_t name, host, status;
+        uint16_t source, has_failed;
+    } key;
+    uint32_t file, line; /* the file's number in profile->files */
+    int64_t cpu;
+    bool is_grouping;
+    unsigned rankings; /* a bit for each that has a place for them; 0 in a site that is unused */
+    struct profile_entry *entries[RANKING_COUNT]; /* NULL until they are needed */
+};
+
+struct profile_ancestor {
+    uint32_t span : 31;
+    bool is_grouping : 1;
+};
+
 /* A span or a point that is being counted. */
 struct counted_event {
     struct profile *profile;
     record_ref ref;
-    uint32_t host;
-    struct script_span script;
-    uint32_t file; /* in profile->files */
-    struct profile_entry *entries[RANKING_COUNT];
+    struct event_site *site;
+    struct time_range extent, part; /* as recorded: all of it, and what is within the scope */
 };
 
 void profile_begin(struct profile *profile, const struct store *store,
                    struct profile_options options)
 {
     *profile = (struct profile){.range = NO_RANGE, .options = options};
+    profile->sites = must_calloc(RECENT_SITES, sizeof *profile->sites);
     tree_begin(&profile->tree, store, options.scope);
     if (options.rankings & 1 << BY_NAME)
         profile->scan = store_scan_all(store, tree_scope_range(&options.scope, store));
@@ -61,6 +81,7 @@ void profile_clear(struct profile *profile)
     }
     free(profile->instances.items);
     free(profile->ancestors.items);
+    free(profile->sites);
     table_clear(&profile->files);
     tree_clear(&profile->tree);
     *profile = (struct profile){0};
@@ -79,97 +100,122 @@ static void add_time(int64_t *sum, int64_t length)
         *sum = TIME_MAX;
 }
 
-static struct time_range within_scope(const struct profile *profile, uint32_t host,
-                                      struct time_range range)
+static struct time_range range_within(struct time_range range, struct time_range limits)
 {
-    struct time_range scope = profile->options.scope.hosts[host].range;
-
-    return (struct time_range){max_i64(range.start, scope.start), min_i64(range.end, scope.end)};
+    return (struct time_range){max_i64(range.start, limits.start), min_i64(range.end, limits.end)};
 }
 
-static struct time_range extent_of(const struct profile *profile, record_ref ref)
+static struct event_site *site_of(struct profile *profile, record_ref ref)
 {
-    return tree_scope_extent(&profile->options.scope, profile->tree.store, ref);
+    const struct store *store = profile->tree.store;
+    const struct store_record *record = store_record(store, ref);
+    const struct store_origin *origin = store_origin(store, ref);
+    struct site_key key = {store_fields_key(store, ref),
+                           record->name,
+                           origin->host,
+                           origin->status,
+                           origin->source,
+                           record->has_failed};
+    struct event_site *site =
+        &profile->sites[(key.fields + UINT64_C(31) * key.name) % RECENT_SITES];
+
+    if (site->rankings && !memcmp(&site->key, &key, sizeof key))
+        return site;
+
+    struct script_span script = script_span_of(store, ref);
+    *site = (struct event_site){
+        .key = key,
+        .file = table_add(&profile->files, script.file, NULL),
+        .line = script.line,
+        .cpu = script.cpu,
+        .is_grouping = script.is_grouping,
+        .rankings = (script.line > 0) << BY_LINE |
+                    !(script.is_container || script.is_grouping) << BY_COMMAND |
+                    script.is_container << BY_FUNCTION | record->has_failed << BY_FAILURE |
+                    1 << BY_NAME | 1 << BY_PATH,
+    };
+    site->rankings &= profile->options.rankings;
+    return site;
 }
 
-static bool belongs_in(enum ranking_kind kind, const struct script_span *script, bool has_failed)
+static struct profile_entry *find_entry(const struct counted_event *event, enum ranking_kind kind)
 {
-    switch (kind) {
-    case BY_LINE:
-        return script->line > 0;
-    case BY_COMMAND:
-        return !script->is_container && !script->is_grouping;
-    case BY_FUNCTION:
-        return script->is_container;
-    case BY_FAILURE:
-        return has_failed;
-    default:
-        return true;
-    }
-}
-
-static struct profile_entry *entry_for(const struct counted_event *event, enum ranking_kind kind)
-{
-    const struct store *store = event->profile->tree.store;
-    struct ranking *ranking = &event->profile->rankings[kind];
-    /* Each kind's key is a run of these. The number of a name may change, so BY_NAME has its text.
-     */
-    const uint32_t parts[] = {event->file, event->script.line,
-                              store_record(store, event->ref)->name, event->host,
-                              store_origin(store, event->ref)->status};
-    static const uint8_t runs[RANKING_COUNT][2] = {
+    /* Each kind's key is a run of these parts. */
+    static const struct {
+        uint8_t first, count;
+    } runs[RANKING_COUNT] = {
         [BY_LINE] = {0, 2},    [BY_COMMAND] = {2, 1}, [BY_FUNCTION] = {2, 1},
         [BY_FAILURE] = {0, 5}, [BY_PATH] = {0, 4},
     };
-    struct text key = {(const char *)&parts[runs[kind][0]], runs[kind][1] * sizeof *parts};
+    const struct event_site *site = event->site;
+    const uint32_t parts[] = {site->file, site->line, site->key.name, site->key.host,
+                              site->key.status};
+    struct text key = {(const char *)&parts[runs[kind].first], runs[kind].count * sizeof *parts};
+    struct ranking *ranking = &event->profile->rankings[kind];
     bool added;
-    uint32_t id =
-        table_add(&ranking->table, kind == BY_NAME ? store_name(store, event->ref) : key, &added);
-    struct profile_entry *entry = table_value(&ranking->table, id);
 
+    /* The dashboard keeps these, and eviction may give a name's number to another. */
+    if (kind == BY_NAME)
+        key = store_name(event->profile->tree.store, event->ref);
+
+    uint32_t id = table_add(&ranking->table, key, &added);
+    struct profile_entry *entry = table_value(&ranking->table, id);
     if (!added)
         return entry;
-    *entry = (struct profile_entry){.example = event->ref, .example_self = -1, .first = TIME_MAX};
+    entry->example = event->ref;
+    entry->example_self = -1;
+    entry->first = TIME_MAX;
     *ARRAY_PUSH(ranking->entries) = entry;
     if (kind == BY_NAME)
         ((struct name_entry *)entry)->name = table_key(&ranking->table, id);
     return entry;
 }
 
-/* Finds the event's entries in those `rankings`. False if the event is not to be counted. */
-static bool find_entries(struct counted_event *event, struct profile *profile, record_ref ref,
-                         unsigned rankings)
+static struct profile_entry *entry_of(const struct counted_event *event, enum ranking_kind kind)
 {
-    const struct store *store = profile->tree.store;
-    uint32_t host = store_origin(store, ref)->host;
+    struct profile_entry **entry = &event->site->entries[kind];
 
-    if (range_is_empty(within_scope(profile, host, extent_of(profile, ref))) ||
-        !record_filter_passes(&profile->options.filter, store, ref))
+    return *entry ? *entry : (*entry = find_entry(event, kind));
+}
+
+/* Takes the first kind off a set of them. */
+static enum ranking_kind next_kind(unsigned *rankings)
+{
+    enum ranking_kind kind = __builtin_ctz(*rankings);
+
+    *rankings &= *rankings - 1;
+    return kind;
+}
+
+/* False if the event is not to be counted. */
+static bool look_up(struct counted_event *event, struct profile *profile, record_ref ref)
+{
+    const struct profile_options *options = &profile->options;
+    const struct store *store = profile->tree.store;
+    struct time_range extent = tree_scope_extent(&options->scope, store, ref);
+    struct time_range part =
+        range_within(extent, options->scope.hosts[store_origin(store, ref)->host].range);
+
+    if (range_is_empty(part) || !record_filter_passes(&options->filter, store, ref))
         return false;
-    *event = (struct counted_event){profile, ref, host, script_span_of(store, ref), .file = 0};
-    event->file = table_add(&profile->files, event->script.file, NULL);
-    for (enum ranking_kind kind = 0; kind < RANKING_COUNT; kind++)
-        if (rankings & 1 << kind &&
-            belongs_in(kind, &event->script, store_record(store, ref)->has_failed))
-            event->entries[kind] = entry_for(event, kind);
+    *event = (struct counted_event){profile, ref, site_of(profile, ref), extent, part};
     return true;
 }
 
 static void count_event(const struct counted_event *event, enum ranking_kind kind)
 {
-    const struct store_record *record = store_record(event->profile->tree.store, event->ref);
-    struct profile_entry *entry = event->entries[kind];
+    struct profile_entry *entry = entry_of(event, kind);
+    uint64_t length = event->extent.end - event->extent.start;
 
     entry->count++;
-    entry->failures += record->has_failed;
-    if (kind != BY_NAME || record->type != EVENT_SPAN)
+    entry->failures += event->site->key.has_failed;
+    if (kind != BY_NAME || store_record(event->profile->tree.store, event->ref)->type != EVENT_SPAN)
         return;
 
     struct histogram *lengths = &((struct name_entry *)entry)->lengths;
-    struct time_range extent = extent_of(event->profile, event->ref);
-    if (lengths->count == 0 || (uint64_t)(extent.end - extent.start) > lengths->longest)
+    if (lengths->count == 0 || length > lengths->longest)
         entry->example = event->ref;
-    histogram_add(lengths, extent.end - extent.start);
+    histogram_add(lengths, length);
 }
 
 /* Counts by name what the walk of the tree will not come to. */
@@ -180,7 +226,7 @@ static void count_outside_tree(void *context, record_ref ref)
     struct counted_event event;
 
     if ((type == EVENT_POINT || (type == EVENT_SPAN && profile->options.skips_times)) &&
-        find_entries(&event, profile, ref, 1 << BY_NAME))
+        look_up(&event, profile, ref))
         count_event(&event, BY_NAME);
 }
 
@@ -189,16 +235,17 @@ static struct host_stretch stretch_of(const struct counted_event *event, uint32_
                                       int64_t from, int64_t to)
 {
     const struct tree *tree = &event->profile->tree;
-    int64_t shift = tree_shift(tree, span);
-    int64_t length = tree->spans.items[span].end - tree->spans.items[span].start;
-    struct time_range range = within_scope(
-        event->profile, event->host, (struct time_range){from - shift, wrapping_sub(to, shift)});
-    /* With children, there is no telling whose the CPU time was. */
-    bool cpu_is_own = event->script.cpu >= 0 && tree_children(tree, span).count == 0;
+    int64_t shift = tree->spans.items[span].start - event->extent.start;
+    struct time_range range =
+        range_within((struct time_range){from - shift, wrapping_sub(to, shift)},
+                     event->profile->options.scope.hosts[event->site->key.host].range);
+    double own_cpu = -1;
 
-    return (struct host_stretch){range.start, max_i64(range.start, range.end),
-                                 cpu_is_own ? (double)event->script.cpu / (double)length : -1,
-                                 event->host};
+    /* With children, there is no telling whose the CPU time was. */
+    if (event->site->cpu >= 0 && tree_children(tree, span).count == 0)
+        own_cpu = (double)event->site->cpu / (double)(event->extent.end - event->extent.start);
+    return (struct host_stretch){range.start, max_i64(range.start, range.end), own_cpu,
+                                 event->site->key.host};
 }
 
 /* What comes after `new_to` has been counted for another span that ran beside this one. */
@@ -222,22 +269,24 @@ static void add_self(void *context, uint32_t span, int64_t from, int64_t to)
     const struct counted_event *event = context;
     struct host_stretch stretch = stretch_of(event, span, from, to);
 
-    for (enum ranking_kind kind = 0; kind < BY_PATH && stretch.to > stretch.from; kind++)
-        if (event->entries[kind])
-            *ARRAY_PUSH(event->entries[kind]->instance->stretches) = stretch;
+    for (unsigned left = event->site->rankings & ~(1U << BY_PATH);
+         left && stretch.to > stretch.from;) {
+        struct entry_instance *instance = event->site->entries[next_kind(&left)]->instance;
+        *ARRAY_PUSH(instance->stretches) = stretch;
+    }
 }
 
-static void add_states(struct profile_entry *entry, const struct counted_event *event,
-                       int64_t length)
+static void add_states(struct profile_entry *entry, const struct counted_event *event)
 {
-    struct breakdown *const *breakdowns = event->profile->options.breakdowns;
+    struct breakdown *breakdown = event->profile->options.breakdowns[event->site->key.host];
+    int64_t length = event->extent.end - event->extent.start;
     int64_t times[THREAD_STATE_COUNT] = {[THREAD_UNKNOWN] = length};
 
-    if (breakdowns && breakdowns[event->host]) {
+    if (breakdown) {
         struct event span;
         store_event(event->profile->tree.store, event->ref, &span);
         span.head.duration = length;
-        entry->has_states |= breakdown_split(breakdowns[event->host], &span.head, times);
+        entry->has_states |= breakdown_split(breakdown, &span.head, times);
     }
     for (enum thread_state state = 0; state < THREAD_STATE_COUNT; state++)
         add_time(&entry->states[state], times[state]);
@@ -247,19 +296,21 @@ static void begin_instance(const struct counted_event *event, enum ranking_kind 
                            const struct tree_span *span)
 {
     struct profile *profile = event->profile;
-    struct profile_entry *entry = event->entries[kind];
-    struct time_range part = within_scope(profile, event->host, extent_of(profile, event->ref));
+    struct profile_entry *entry = entry_of(event, kind);
 
     if (profile->instances_used == profile->instances.count)
         *ARRAY_PUSH(profile->instances) = must_calloc(1, sizeof *entry->instance);
-    entry->instance = profile->instances.items[profile->instances_used++];
-    *entry->instance = (struct entry_instance){entry, kind, event->ref, profile->ancestors.count,
-                                               entry->instance->stretches};
-    entry->instance->stretches.count = 0;
-    add_time(&entry->total, part.end - part.start);
+
+    struct entry_instance *instance = profile->instances.items[profile->instances_used++];
+    *instance = (struct entry_instance){entry, kind, event->ref, profile->ancestors.count,
+                                        instance->stretches};
+    instance->stretches.count = 0;
+    entry->instance = instance;
+    add_time(&entry->total, event->part.end - event->part.start);
     entry->longest = max_i64(entry->longest, span->end - span->start);
     entry->first = min_i64(entry->first, span->start);
-    add_states(entry, event, span->end - span->start);
+    if (profile->options.breakdowns)
+        add_states(entry, event);
 }
 
 /* As self_time_visit() gives them. */
@@ -298,7 +349,7 @@ static void end_instance(struct profile *profile, struct entry_instance *instanc
 /* Ends the instances of the spans that the walk has left, on its way to a child of `parent`. */
 static void return_to(struct profile *profile, uint32_t parent)
 {
-    while (profile->ancestors.count > 0 && ARRAY_LAST(profile->ancestors) != parent)
+    while (profile->ancestors.count > 0 && ARRAY_LAST(profile->ancestors).span != parent)
         profile->ancestors.count--;
     while (profile->instances_used > 0 &&
            profile->instances.items[profile->instances_used - 1]->depth >= profile->ancestors.count)
@@ -306,32 +357,32 @@ static void return_to(struct profile *profile, uint32_t parent)
 }
 
 /* A line runs once, though its pipeline or subshell and the commands in them are several spans. */
-static bool is_part_of_line(const struct counted_event *event, const struct tree_span *span)
+static bool is_part_of_line(const struct counted_event *event)
 {
-    const struct tree *tree = &event->profile->tree;
-
-    return event->entries[BY_LINE]->instance &&
-           (event->script.is_grouping ||
-            script_span_of(tree->store, tree->spans.items[span->parent].ref).is_grouping);
+    return entry_of(event, BY_LINE)->instance &&
+           (event->site->is_grouping || ARRAY_LAST(event->profile->ancestors).is_grouping);
 }
 
 static void count_span(struct profile *profile, uint32_t number)
 {
     const struct tree_span *span = &profile->tree.spans.items[number];
     struct counted_event event;
+    bool is_counted = look_up(&event, profile, span->ref);
 
     return_to(profile, span->parent);
-    if (find_entries(&event, profile, span->ref, profile->options.rankings & ~(1U << BY_PATH))) {
-        for (enum ranking_kind kind = 0; kind < BY_PATH; kind++) {
-            if (event.entries[kind] && !(kind == BY_LINE && is_part_of_line(&event, span)))
+    if (is_counted) {
+        for (unsigned left = event.site->rankings & ~(1U << BY_PATH); left;) {
+            enum ranking_kind kind = next_kind(&left);
+            if (kind != BY_LINE || !is_part_of_line(&event))
                 count_event(&event, kind);
-            if (event.entries[kind] && !event.entries[kind]->instance)
+            if (!entry_of(&event, kind)->instance)
                 begin_instance(&event, kind, span);
         }
         self_time_visit(&profile->tree, number, add_self, &event);
         profile->range = range_union(profile->range, (struct time_range){span->start, span->end});
     }
-    *ARRAY_PUSH(profile->ancestors) = number;
+    *ARRAY_PUSH(profile->ancestors) =
+        (struct profile_ancestor){number, is_counted && event.site->is_grouping};
 }
 
 static void add_critical(void *context, uint32_t span, int64_t from, int64_t to)
@@ -340,16 +391,14 @@ static void add_critical(void *context, uint32_t span, int64_t from, int64_t to)
     struct counted_event event;
 
     profile->path_length += to - from;
-    if (!find_entries(&event, profile, profile->tree.spans.items[span].ref,
-                      profile->options.rankings))
+    if (!look_up(&event, profile, profile->tree.spans.items[span].ref))
         return;
-    for (enum ranking_kind kind = 0; kind < RANKING_COUNT; kind++)
-        if (event.entries[kind])
-            event.entries[kind]->critical += to - from;
+    for (unsigned left = event.site->rankings; left;)
+        entry_of(&event, next_kind(&left))->critical += to - from;
 
     struct host_stretch stretch = stretch_of(&event, span, from, to);
-    event.entries[BY_PATH]->first = from;
-    add_usage(profile, event.entries[BY_PATH], stretch, stretch.to);
+    entry_of(&event, BY_PATH)->first = from;
+    add_usage(profile, entry_of(&event, BY_PATH), stretch, stretch.to);
 }
 
 static int by_time(const void *left, const void *right)

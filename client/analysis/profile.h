@@ -70,9 +70,10 @@ struct profile {
     struct profile_options options;
     struct store_scan scan;
     struct table files;
+    struct event_site *sites;
     ARRAY_OF(struct entry_instance *) instances; /* those in use first, the innermost last */
     size_t instances_used;
-    ARRAY_OF(uint32_t) ancestors;
+    ARRAY_OF(struct profile_ancestor) ancestors; /* of the next span */
     uint32_t next;
 };
 

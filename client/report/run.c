@@ -44,6 +44,7 @@ static void add_event(struct profiled_run *run, size_t host, struct event event)
     } else if (traits->is_system) {
         if (!run->breakdowns[host])
             run->breakdowns[host] = breakdown_new();
+        run->has_states = true;
         breakdown_add(run->breakdowns[host], &event);
     } else if (event.head.type == EVENT_SPAN) {
         /* No analysis reads the fields of other spans, and they may be large. */
@@ -74,7 +75,7 @@ void run_finish(struct profiled_run *run)
                       .rankings = ((1 << RANKING_COUNT) - 1) & ~(1 << BY_NAME),
                       .scope.hosts = run->hosts,
                       .usage = &run->usage,
-                      .breakdowns = run->breakdowns,
+                      .breakdowns = run->has_states ? run->breakdowns : NULL,
                   });
     run->hosts = NULL;
     while (profile_advance(&run->profile))

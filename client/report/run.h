@@ -12,6 +12,7 @@ struct profiled_run {
     /* Private. */
     struct usage_log usage;
     struct breakdown **breakdowns;
+    bool has_states;
     struct host_scope *hosts;
 };
 

@@ -1,20 +1,22 @@
 #include "client/trace/script.h"
 
+/* A few instructions, where text_equal() would go byte by byte. */
+#define IS(text, word) \
+    ((text).length == sizeof(word) - 1 && !memcmp((text).data, word, sizeof(word) - 1))
+
 static void take_string(struct script_span *span, struct text key, struct text value)
 {
-    if (text_equal(key, TEXT("command"))) {
+    if (IS(key, "command")) {
         span->command = value;
-    } else if (text_equal(key, TEXT("file"))) {
+    } else if (IS(key, "file")) {
         span->file = value;
-    } else if (text_equal(key, TEXT("waited"))) {
+    } else if (IS(key, "waited")) {
         span->waited = value;
-    } else if (text_equal(key, TEXT("kind"))) {
-        span->is_container = text_equal(value, TEXT("function")) ||
-                             text_equal(value, TEXT("script")) ||
-                             text_equal(value, TEXT("source")) || text_equal(value, TEXT("span"));
-        span->is_grouping = text_equal(value, TEXT("pipeline")) ||
-                            text_equal(value, TEXT("subshell")) ||
-                            text_equal(value, TEXT("substitution"));
+    } else if (IS(key, "kind")) {
+        span->is_container = IS(value, "function") || IS(value, "script") || IS(value, "source") ||
+                             IS(value, "span");
+        span->is_grouping =
+            IS(value, "pipeline") || IS(value, "subshell") || IS(value, "substitution");
     }
 }
 
@@ -27,11 +29,11 @@ struct script_span script_span_of(const struct store *store, record_ref ref)
     while (fields_next(&rest, &field)) {
         if (field.type == FIELD_STRING)
             take_string(&span, field.key, field.string);
-        else if (field.type == FIELD_INT && text_equal(field.key, TEXT("line")))
+        else if (field.type == FIELD_INT && IS(field.key, "line"))
             span.line = (int32_t)field.integer;
-        else if (field.type == FIELD_INT && text_equal(field.key, TEXT("cpu_ns")))
+        else if (field.type == FIELD_INT && IS(field.key, "cpu_ns"))
             span.cpu = field.integer;
-        else if (field.type == FIELD_BOOL && text_equal(field.key, TEXT("background")))
+        else if (field.type == FIELD_BOOL && IS(field.key, "background"))
             span.is_background = field.boolean;
     }
     return span;

@@ -10,6 +10,8 @@ struct running_key {
     uint32_t host, uid;
 };
 
+static const struct store_record unused = {.is_superseded = true};
+
 struct store *store_new(void)
 {
     struct store *store = must_calloc(1, sizeof *store);
@@ -81,7 +83,6 @@ static void *shrink(void *items, size_t count, size_t *capacity, size_t size)
  */
 static struct store_chunk *chunk_with_room(struct store *store)
 {
-    static const struct store_record unused = {.is_superseded = true};
     struct store_chunk *chunk = store->chunks.count ? ARRAY_LAST(store->chunks) : NULL;
 
     if (chunk && chunk->count < CHUNK_RECORDS && chunk->values.length < 2 * MEBIBYTE)
@@ -125,13 +126,14 @@ static value_ref find_or_add_value(struct store *store, struct store_chunk *chun
     return added;
 }
 
-/* `likely` is the value that the record before had. */
+/* `likely` is tried first, to save the hashing. Inlined, most of the comparisons take no call. */
 static inline __attribute__((always_inline)) value_ref
 intern(struct store *store, struct store_chunk *chunk, struct text value, value_ref likely)
 {
     if (value.length == 0)
         return 0;
-    if (likely && text_equal(value, chunk_value(chunk, likely)))
+    if (chunk_value(chunk, likely).length == value.length &&
+        !memcmp(chunk_value(chunk, likely).data, value.data, value.length))
         return likely;
     return find_or_add_value(store, chunk, value);
 }
@@ -144,13 +146,12 @@ static void bloom_add(struct store_chunk *chunk, uint64_t id)
     chunk->bloom[word] |= bits;
 }
 
-static bool is_logged_error(const struct event *event)
+static __attribute__((noinline)) bool is_logged_error(const struct event *event)
 {
     static const char *const prefixes[] = {"err", "crit", "alert", "emerg", "fatal", "panic"};
     struct field level;
 
-    if (!source_traits(event->head.source)->is_text ||
-        !fields_find(event->fields, TEXT("level"), &level) || level.type != FIELD_STRING)
+    if (!fields_find(event->fields, TEXT("level"), &level) || level.type != FIELD_STRING)
         return false;
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (level.string.length >= strlen(prefixes[i]) &&
@@ -164,7 +165,8 @@ bool event_has_failed(const struct event *event)
     const struct event_head *head = &event->head;
 
     return (head->has_status && head->status != 0) || head->type == EVENT_LOSS ||
-           (head->type == EVENT_SPAN && head->state == SPAN_UNFINISHED) || is_logged_error(event);
+           (head->type == EVENT_SPAN && head->state == SPAN_UNFINISHED) ||
+           (source_traits(head->source)->is_text && is_logged_error(event));
 }
 
 static struct store_record record_of(const struct event *event)
@@ -190,7 +192,7 @@ static record_ref append(struct store *store, size_t host, const struct event *e
     const struct event_head *head = &event->head;
     struct store_chunk *chunk = chunk_with_room(store);
     struct store_record record = record_of(event);
-    const struct store_record *last = chunk->count ? &chunk->records[chunk->count - 1] : &record;
+    const struct store_record *last = chunk->count ? &chunk->records[chunk->count - 1] : &unused;
     value_ref last_clock = last->origin ? store_origin(store, store->end - 1)->clock : 0;
     struct store_origin origin = {
         .pid = head->pid,
@@ -207,15 +209,18 @@ static record_ref append(struct store *store, size_t host, const struct event *e
 
     record.is_successor = is_successor;
     record.name = table_add(&store->names, event->name, NULL);
-    *(record_ref *)table_value(&store->names, record.name) = store->end;
+    record_ref *namesake = table_value(&store->names, record.name);
+    bool is_in_chunk = store->end - *namesake - 1 < chunk->count;
+    record.fields = intern(store, chunk, event->fields,
+                           is_in_chunk ? store_record(store, *namesake)->fields : 0);
+    *namesake = store->end;
     record.origin = intern(store, chunk, KEY_OF(origin), last->origin);
-    record.fields = intern(store, chunk, event->fields, last->fields);
     if (event_has_trace(head))
         record.trace = intern(store, chunk, KEY_OF(head->trace), last->trace);
-    if (head->parent) {
+    if (head->parent)
         record.parent = intern(store, chunk, KEY_OF(head->parent), last->parent);
+    if (record.parent && record.parent != last->parent)
         bloom_add(chunk, head->parent ^ BLOOM_AS_PARENT);
-    }
     bloom_add(chunk, record.id);
     store->has_unbounded_spans |= head->type == EVENT_SPAN && !clock_tag_is_bounded(&head->clock) &&
                                   !source_traits(head->source)->is_system;
@@ -371,12 +376,10 @@ bool record_filter_passes(const struct record_filter *filter, const struct store
 {
     struct event event;
 
-    if (store_record(store, ref)->type == EVENT_LOSS)
-        return true;
     if (filter->hidden_names && filter->hidden_names->count &&
         table_has(filter->hidden_names, store_name(store, ref)))
-        return false;
-    if (!filter->filter)
+        return store_record(store, ref)->type == EVENT_LOSS;
+    if (!filter->filter || store_record(store, ref)->type == EVENT_LOSS)
         return true;
     store_event(store, ref, &event);
     return filter_passes(filter->filter, &event,

@@ -67,12 +67,11 @@ static inline uint64_t hash_of_id(uint64_t id)
 /* An id sets four bits of one word. */
 static inline uint64_t bloom_bits(uint64_t id, size_t *word)
 {
-    uint64_t hash = hash_of_id(id), bits = 0;
+    uint64_t hash = hash_of_id(id), bit = 1;
 
     *word = (hash >> 48) % CHUNK_BLOOM_WORDS;
-    for (int shift = 24; shift < 48; shift += 6)
-        bits |= UINT64_C(1) << (hash >> shift & 63);
-    return bits;
+    return bit << (hash >> 24 & 63) | bit << (hash >> 30 & 63) | bit << (hash >> 36 & 63) |
+           bit << (hash >> 42 & 63);
 }
 
 struct store {
@@ -158,6 +157,12 @@ static inline struct text store_trace(const struct store *store, record_ref ref)
 static inline struct text store_fields(const struct store *store, record_ref ref)
 {
     return chunk_value(store_chunk(store, ref), store_record(store, ref)->fields);
+}
+
+/* Two records with the same key have the same fields, so what was read of them can be reused. */
+static inline uint64_t store_fields_key(const struct store *store, record_ref ref)
+{
+    return (uint64_t)(ref / CHUNK_RECORDS) << 16 | store_record(store, ref)->fields;
 }
 
 static inline const struct source_traits *store_traits(const struct store *store, record_ref ref)

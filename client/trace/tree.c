@@ -11,17 +11,6 @@ struct tree_wait {
     uint32_t span, awaited;
 };
 
-struct time_range tree_scope_extent(const struct tree_scope *scope, const struct store *store,
-                                    record_ref ref)
-{
-    const struct store_record *record = store_record(store, ref);
-    struct time_range extent = record_extent(record);
-
-    if (record->is_open)
-        extent.end = max_i64(record->time, scope->hosts[store_origin(store, ref)->host].now);
-    return extent;
-}
-
 struct time_range tree_scope_range(const struct tree_scope *scope, const struct store *store)
 {
     struct time_range range = NO_RANGE;
@@ -73,7 +62,7 @@ static void collect(void *context, record_ref ref)
         *ARRAY_PUSH(tree->spans) = (struct tree_span){extent.start, extent.end, .ref = ref};
 }
 
-static uint64_t parent_id_of(const struct tree *tree, uint32_t span)
+static inline uint64_t parent_id_of(const struct tree *tree, uint32_t span)
 {
     return store_parent_id(tree->store, tree->spans.items[span].ref);
 }
@@ -134,14 +123,21 @@ static void link_waits(struct tree *tree, uint32_t span, struct text waited)
 static void link_span(struct tree *tree, uint32_t span)
 {
     struct tree_span *own = &tree->spans.items[span];
-    struct script_span script = script_span_of(tree->store, own->ref);
+    uint64_t key = store_fields_key(tree->store, own->ref);
+    uint64_t *plain = &tree->plain_fields[key % COUNT_OF(tree->plain_fields)];
 
     if (span + PREFETCH_SPANS < tree->spans.count)
         __builtin_prefetch(home_slot(tree, parent_id_of(tree, span + PREFETCH_SPANS)));
     own->parent = find_span(tree, parent_id_of(tree, span));
+    if (*plain == key || !store_traits(tree->store, own->ref)->is_script)
+        return;
+
+    struct script_span script = script_span_of(tree->store, own->ref);
     own->is_background = script.is_background;
     if (script.waited.length)
         link_waits(tree, span, script.waited);
+    else if (!script.is_background)
+        *plain = key;
 }
 
 /* Ids are their producers' choice, so a span may claim to be its own ancestor. The lowest id of

@@ -49,6 +49,8 @@ struct tree {
     uint32_t *children, *first_child;
     ARRAY_OF(struct tree_wait) waits; /* in order of the spans that waited */
     uint32_t *by_id, id_mask;
+    uint64_t
+        plain_fields[256]; /* keys of recent fields that had neither `background` nor `waited` */
     struct store_scan scan;
     record_ref oldest;
     uint32_t pass, next, stacked;
@@ -91,8 +93,17 @@ static inline int64_t tree_shift(const struct tree *tree, uint32_t span)
 uint32_t tree_awaited(const struct tree *tree, uint32_t span, int64_t limit);
 
 /* The record's own times, with a running span lasting until its host's `now`. */
-struct time_range tree_scope_extent(const struct tree_scope *scope, const struct store *store,
-                                    record_ref ref);
+static inline struct time_range tree_scope_extent(const struct tree_scope *scope,
+                                                  const struct store *store, record_ref ref)
+{
+    const struct store_record *record = store_record(store, ref);
+    struct time_range extent = record_extent(record);
+
+    if (record->is_open)
+        extent.end = max_i64(record->time, scope->hosts[store_origin(store, ref)->host].now);
+    return extent;
+}
+
 /* What the ranges of all hosts cover together. */
 struct time_range tree_scope_range(const struct tree_scope *scope, const struct store *store);
 

@@ -50,7 +50,7 @@ struct row_fit {
     record_ref holder; /* for FIT_INSIDE */
 };
 
-static bool is_parent(const struct store *store, record_ref parent, record_ref child)
+static inline bool is_parent(const struct store *store, record_ref parent, record_ref child)
 {
     uint64_t id = store_parent_id(store, child);
 
