@@ -5,6 +5,8 @@
  */
 #include "client/analysis/critical_path.h"
 
+#include "client/base/bisect.h"
+
 struct path_walk {
     const struct tree *tree;
     const struct tree_span *spans;
@@ -13,21 +15,6 @@ struct path_walk {
     int64_t time;
     bool *entered;
 };
-
-/* How many of the children end by the walk's time. */
-static size_t count_ended(const struct path_walk *walk, struct span_list children)
-{
-    size_t low = 0;
-
-    for (size_t high = children.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (walk->spans[children.items[middle]].end <= walk->time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
 
 static uint32_t next_to_enter(const struct path_walk *walk, uint32_t at)
 {
@@ -38,8 +25,11 @@ static uint32_t next_to_enter(const struct path_walk *walk, uint32_t at)
     if (awaited != NO_SPAN && !walk->entered[awaited] && walk->spans[awaited].end > span->start)
         return awaited;
     /* By the error of a clock or of an inferred end, a child may seem to outlast its parent. */
-    for (size_t i = walk->time >= span->end ? children.count : count_ended(walk, children);
-         i-- > 0;) {
+    size_t ended =
+        walk->time >= span->end
+            ? children.count
+            : COUNT_LEADING(children.count, i, walk->spans[children.items[i]].end <= walk->time);
+    for (size_t i = ended; i-- > 0;) {
         const struct tree_span *child = &walk->spans[children.items[i]];
         if (child->end <= span->start)
             break;

@@ -1,5 +1,7 @@
 #include "client/analysis/usage.h"
 
+#include "client/base/bisect.h"
+
 #include <math.h>
 
 static const char *const names[] = {
@@ -125,17 +127,12 @@ void usage_log_free(struct usage_log *log)
 static const struct usage_period *period_at(struct usage_host *host, int64_t time)
 {
     const struct usage_period *periods = host->periods.items;
-    size_t low = host->last_used, high = low + 1;
+    size_t next = host->last_used + 1;
 
-    if (time < periods[low].start)
-        low = 0;
-    if (high < host->periods.count && periods[high].start <= time)
-        high = host->periods.count;
-    while (high - low > 1) {
-        size_t middle = low + (high - low) / 2;
-        *(periods[middle].start <= time ? &low : &high) = middle;
-    }
-    return &periods[host->last_used = low];
+    if (time < periods[next - 1].start ||
+        (next < host->periods.count && periods[next].start <= time))
+        host->last_used = COUNT_LEADING(host->periods.count, i, periods[i].start <= time) - 1;
+    return &periods[host->last_used];
 }
 
 void usage_add_stretch(struct usage *usage, struct usage_log *log, size_t host, int64_t from,

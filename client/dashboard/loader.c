@@ -116,7 +116,9 @@ bool loader_set_filter(struct loader *loader, const char *filter, struct error *
 {
     if (!feed_set_filter(loader->feed, filter, error))
         return false;
-    if (!loader->model->is_live)
+    if (loader->model->is_live)
+        model_note_server_filter(loader->model, filter);
+    else
         read_again(loader, loader->model->loaded.start, true, true);
     return true;
 }

@@ -1,5 +1,6 @@
 #include "client/report/lock_ledger.h"
 
+#include "client/base/bisect.h"
 #include "metrics/event/json.h"
 
 #include <errno.h>
@@ -60,13 +61,9 @@ static void note_bound(struct lock_ledger *ledger, size_t host, const struct eve
 static int64_t bound_at_end(const struct lock_ledger *ledger, const struct lock_use *use)
 {
     __auto_type changes = &ledger->bounds.items[use->host];
-    size_t low = 0, high = changes->count;
+    size_t count = COUNT_LEADING(changes->count, i, changes->items[i].time <= use->end);
+    int64_t later = changes->items[count - (count > 0)].bound;
 
-    while (high - low > 1) {
-        size_t middle = low + (high - low) / 2;
-        *(changes->items[middle].time <= use->end ? &low : &high) = middle;
-    }
-    int64_t later = changes->items[low].bound;
     return use->bound == NO_BOUND || later == NO_BOUND ? NO_BOUND : max_i64(use->bound, later);
 }
 
@@ -155,8 +152,7 @@ void lock_ledger_add(struct lock_ledger *ledger, size_t host, const struct event
     struct field name;
 
     if (event->head.type == EVENT_LOSS) {
-        ledger->lost = wrapping_add(ledger->lost, max_i64(event->head.count, 0));
-        ledger->uncounted_losses += event->head.count == COUNT_UNKNOWN;
+        loss_total_add(&ledger->lost, event->head.count);
         return;
     }
     note_bound(ledger, host, event);

@@ -4,8 +4,9 @@
  */
 #pragma once
 
-#include "metrics/util/table.h"
+#include "client/trace/losses.h"
 #include "metrics/event/event.h"
+#include "metrics/util/table.h"
 
 enum lock_mode {
     MODE_NL,
@@ -71,7 +72,7 @@ struct bound_change {
 
 /* All zeros is empty. */
 struct lock_ledger {
-    int64_t lost, uncounted_losses;
+    struct loss_total lost;
 
     /* From lock_ledger_finish() on. */
     ARRAY_OF(struct lock_resource *) resources; /* the most waited for first */

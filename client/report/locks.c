@@ -116,11 +116,11 @@ static void add_text(struct lock_report *report)
         add_resources_text(report);
     if (has_dlm && feed_host_count(report->feed) > 1)
         add_conflicts_text(report);
-    if (ledger->lost > 0)
+    if (ledger->lost.records > 0)
         buffer_format(&report->out,
                       "\n%s%" PRId64 " records were lost, so this may be incomplete.\n",
-                      ledger->uncounted_losses ? "More than " : "", ledger->lost);
-    else if (ledger->uncounted_losses > 0)
+                      ledger->lost.uncounted ? "More than " : "", ledger->lost.records);
+    else if (ledger->lost.uncounted > 0)
         buffer_format(&report->out, "\nRecords were lost, so this may be incomplete.\n");
 }
 
@@ -200,8 +200,8 @@ static void add_json(struct lock_report *report)
         add_conflict_json(report, &ledger->conflicts.items[i]);
     JSON_CLOSE(out, ']');
     JSON_INT(out, "conflict_count", count_conflicts(ledger));
-    JSON_INT(out, "lost", ledger->lost);
-    JSON_INT(out, "uncounted_losses", ledger->uncounted_losses);
+    JSON_INT(out, "lost", ledger->lost.records);
+    JSON_INT(out, "uncounted_losses", ledger->lost.uncounted);
     buffer_add_text(out, TEXT("}\n"));
 }
 

@@ -121,8 +121,8 @@ static void open_summary(struct buffer *out, const char *key, const struct profi
     JSON_INT(out, "time_ns", run->profile.range.start);
     JSON_INT(out, "duration_ns", run->profile.range.end - run->profile.range.start);
     JSON_INT(out, "spans", run->store->count);
-    JSON_INT(out, "lost", run->lost);
-    JSON_INT(out, "uncounted_losses", run->uncounted_losses);
+    JSON_INT(out, "lost", run->lost.records);
+    JSON_INT(out, "uncounted_losses", run->lost.uncounted);
 }
 
 void report_as_json(struct buffer *out, const struct profiled_run *run,

@@ -196,13 +196,13 @@ static void add_changes(struct buffer *out, const struct comparison *comparison,
 
 bool report_add_loss(struct buffer *out, const struct profiled_run *run)
 {
-    if (run->lost == 0 && run->uncounted_losses == 0)
+    if (!loss_total_is_any(&run->lost))
         return false;
-    if (run->lost == 0)
+    if (run->lost.records == 0)
         buffer_format(out, "LOST: an unknown number of records");
     else
-        buffer_format(out, "LOST: %lld records%s", (long long)run->lost,
-                      run->uncounted_losses ? " and more" : "");
+        buffer_format(out, "LOST: %lld records%s", (long long)run->lost.records,
+                      run->lost.uncounted ? " and more" : "");
     buffer_format(out, ", so these figures are incomplete");
     return true;
 }

@@ -39,8 +39,7 @@ static void add_event(struct profiled_run *run, size_t host, struct event event)
     const struct source_traits *traits = source_traits(event.head.source);
 
     if (event.head.type == EVENT_LOSS) {
-        run->lost = wrapping_add(run->lost, max_i64(event.head.count, 0));
-        run->uncounted_losses += event.head.count < 0;
+        loss_total_add(&run->lost, event.head.count);
     } else if (traits->is_system) {
         if (!run->breakdowns[host])
             run->breakdowns[host] = breakdown_new();

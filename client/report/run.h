@@ -2,12 +2,13 @@
 #pragma once
 
 #include "client/analysis/profile.h"
+#include "client/trace/losses.h"
 #include "client/trace/script.h"
 
 struct profiled_run {
     struct store *store; /* which has the hosts' names */
     struct profile profile;
-    int64_t lost, uncounted_losses;
+    struct loss_total lost;
 
     /* Private. */
     struct usage_log usage;

@@ -95,7 +95,8 @@ bool store_scan_step(const struct store *store, struct store_scan *scan, record_
         if (!record->is_superseded)
             visit(context, ref);
         /* A successor that came after the scan began will not be reached. */
-        else if (record->is_open && !store_is_older(record->duration, scan->end))
+        else if (record->is_open && !record->is_dropped &&
+                 !store_is_older(record->duration, scan->end))
             visit(context, store_latest(store, ref));
     }
     return scan->next != scan->end;

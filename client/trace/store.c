@@ -366,7 +366,8 @@ void store_event(const struct store *store, record_ref ref, struct event *event)
 
 record_ref store_latest(const struct store *store, record_ref ref)
 {
-    while (ref != NO_RECORD && store_record(store, ref)->is_superseded)
+    while (ref != NO_RECORD && store_record(store, ref)->is_superseded &&
+           !store_record(store, ref)->is_dropped)
         ref = store_record(store, ref)->duration;
     return ref;
 }
@@ -384,4 +385,17 @@ bool record_filter_passes(const struct record_filter *filter, const struct store
     store_event(store, ref, &event);
     return filter_passes(filter->filter, &event,
                          text_of(store_host_name(store, store_origin(store, ref)->host)));
+}
+
+void store_drop_running(struct store *store, const struct record_filter *filter)
+{
+    for (uint32_t id = 0; id < table_limit(&store->open); id++) {
+        const record_ref *ref = table_value(&store->open, id);
+        if (!ref || record_filter_passes(filter, store, *ref))
+            continue;
+        struct store_record *record = (struct store_record *)store_record(store, *ref);
+        record->is_superseded = record->is_dropped = true;
+        store->count--;
+        table_remove(&store->open, id);
+    }
 }

@@ -35,6 +35,7 @@ struct store_record {
     bool has_failed : 1;
     bool is_open : 1;       /* running, and a final record may come */
     bool is_superseded : 1; /* see `duration` */
+    bool is_dropped : 1;    /* superseded by nothing: see store_drop_running() */
     bool is_successor : 1;  /* an earlier record has the same span as running */
 };
 
@@ -205,3 +206,6 @@ struct record_filter {
 /* A loss always passes. */
 bool record_filter_passes(const struct record_filter *filter, const struct store *store,
                           record_ref ref);
+
+/* Forgets the running spans that fail the filter, for when their ends will no longer be sent. */
+void store_drop_running(struct store *store, const struct record_filter *filter);

@@ -1,5 +1,6 @@
 #include "client/trace/tree.h"
 
+#include "client/base/bisect.h"
 #include "client/trace/script.h"
 
 enum {
@@ -281,18 +282,11 @@ uint32_t tree_awaited(const struct tree *tree, uint32_t span, int64_t limit)
     const struct tree_span *spans = tree->spans.items;
     const struct tree_wait *waits = tree->waits.items;
     uint32_t last = NO_SPAN;
-    size_t at = 0;
 
     if (!spans[span].has_waited)
         return NO_SPAN;
-    for (size_t high = tree->waits.count; at < high;) {
-        size_t middle = at + (high - at) / 2;
-        if (waits[middle].span < span)
-            at = middle + 1;
-        else
-            high = middle;
-    }
-    for (; at < tree->waits.count && waits[at].span == span; at++) {
+    for (size_t at = COUNT_LEADING(tree->waits.count, i, waits[i].span < span);
+         at < tree->waits.count && waits[at].span == span; at++) {
         const struct tree_span *job = &spans[waits[at].awaited];
         if (job->start < limit && (last == NO_SPAN || job->end > spans[last].end))
             last = waits[at].awaited;

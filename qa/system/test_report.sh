@@ -36,6 +36,16 @@ test_text_json_and_folded_stacks_agree() {
     jq -e ".lines[0].self_ns / 1000 - $folded | fabs < 2" report.json
 }
 
+test_the_dashboard_gives_a_wait_the_same_self_time() {
+    local in_report
+    pmweave record -q -o run bash -c 'work() { sleep 1 & wait; }; work'
+    pmweave report -a run --json >report.json
+    jq -e '.commands[] | select(.name == "wait") | .self_ns < .total_ns / 2' report.json
+    in_report=$(pmweave report -a run | awk '$NF == "wait" { times = $2 " " $1 } END { print times }')
+    pmweave -a run --screenshot 120x60 --command 'pane stats' >screen.txt
+    assert_equal "$in_report" "$(awk '$1 ~ /^>?wait$/ && $2 == 1 && NF > 7 { print $3, $4 }' screen.txt)"
+}
+
 test_loss_shows_in_text_and_beside_folded_stacks() {
     "$WEAVE_BUILD/system/span_archive" spans 100000
     truncate -s $(($(stat -c %s spans.0) / 2)) spans.0

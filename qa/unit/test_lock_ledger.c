@@ -118,7 +118,7 @@ START_TEST(a_programs_locks_are_kept_apart_by_process)
     ck_assert_uint_eq(busiest->holds.count, 1);
     ck_assert_uint_eq(busiest->contended, 2);
     ck_assert_uint_eq(busiest->refused, 1);
-    ck_assert_int_eq(ledger.lost, 7);
+    ck_assert_int_eq(ledger.lost.records, 7);
     lock_ledger_free(&ledger);
     buffer_free(&fields);
 }

@@ -278,6 +278,21 @@ START_TEST(a_running_span_counts_once)
     scene_close();
 }
 
+START_TEST(a_running_span_goes_when_the_server_will_not_send_its_end)
+{
+    scene_open((struct scene_options){.is_live = true});
+    scene_span((struct sketch){"kept", 0, 5, .id = 1, .state = SPAN_RUNNING});
+    scene_span((struct sketch){"refused", 1, 5, .id = 2, .parent = 1, .state = SPAN_RUNNING});
+    scene_type("/refused\n");
+    model_note_server_filter(scene.model, "name == \"kept\" || status == 3");
+    ck_assert_uint_eq(count_laid_out(), 1);
+    ck_assert_str_eq(scene_selected(), "");
+    scene_span((struct sketch){"refused", 1, 8, .id = 2, .parent = 1, .status = 3});
+    ck_assert_uint_eq(count_laid_out(), 2);
+    ck_assert_uint_eq(scene.model->store->count, 2);
+    scene_close();
+}
+
 START_TEST(a_live_view_keeps_to_its_memory_and_keeps_running_spans)
 {
     scene_open((struct scene_options){.is_live = true, .memory = 2 * MEBIBYTE});
@@ -429,6 +444,7 @@ UNIT_SUITE("store", an_event_comes_back_as_it_went_in, parents_and_children_are_
            spans_that_come_before_their_parents_nest_under_them, spans_that_cross_never_share_a_row,
            a_child_stays_below_a_parent_that_was_pushed_down,
            nesting_deeper_than_the_rows_loses_nothing, a_running_span_counts_once,
+           a_running_span_goes_when_the_server_will_not_send_its_end,
            a_live_view_keeps_to_its_memory_and_keeps_running_spans, large_fields_are_evicted_too,
            a_spike_survives_zooming_out_and_thinning, the_density_keeps_every_event_as_it_widens,
 

@@ -110,6 +110,35 @@ START_TEST(a_send_leads_to_its_receive_and_back)
     scene_close();
 }
 
+START_TEST(messages_with_one_key_pair_off_in_order_as_in_sync)
+{
+    scene_open((struct scene_options){.hosts = 2});
+    scene_point((struct sketch){"first out", 10, .fields = "{\"send\":1}"});
+    scene_point((struct sketch){"second out", 20, .fields = "{\"send\":1}"});
+    scene_point((struct sketch){"first in", 21, .host = 1, .fields = "{\"receive\":1}"});
+    scene_point((struct sketch){"second in", 40, .host = 1, .fields = "{\"receive\":1}"});
+    scene_type("/second out\n%");
+    ck_assert_str_eq(scene_selected(), "second in");
+    scene_close();
+}
+
+START_TEST(grouping_reads_any_attribute_as_a_filter_does)
+{
+    scene_open((struct scene_options){0});
+    scene_span((struct sketch){"a", 0, 9, .id = 1, .parent = 0xabc,
+                               .fields = "{\"http\":{\"status\":503}}"});
+    scene_span((struct sketch){"b", 0, 9, .id = 2, .state = SPAN_UNFINISHED});
+    scene_type(":group http.status\n");
+    ASSERT_LINE("[a━", "503");
+    scene_type(":group state\n");
+    ASSERT_LINE("[b━", "unfinished");
+    scene_type(":group parent\n");
+    ASSERT_LINE("[a━", "0000000000000abc");
+    scene_type(":group type\n");
+    ASSERT_LINE("[b━", "span");
+    scene_close();
+}
+
 START_TEST(captures_that_guessed_their_directions_still_pair)
 {
     scene_open((struct scene_options){.hosts = 2, .width = 140, .height = 40});
@@ -273,6 +302,8 @@ START_TEST(any_keys_at_any_size_keep_the_cursor_on_the_screen)
 UNIT_SUITE("view_moves", relatives_are_marked_and_reached_across_hosts,
            zooming_keeps_the_cursor_and_the_selection, search_goes_round_and_counts,
            a_distant_match_is_found_in_the_background, a_send_leads_to_its_receive_and_back,
+           messages_with_one_key_pair_off_in_order_as_in_sync,
+           grouping_reads_any_attribute_as_a_filter_does,
            captures_that_guessed_their_directions_still_pair, corrected_twice_and_then_raw,
            a_paused_view_stands_still_while_data_comes,
            disconnection_and_holdover_show_where_they_were, an_archive_replays_to_its_end,

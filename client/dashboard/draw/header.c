@@ -44,15 +44,15 @@ static void draw_title(const struct canvas *canvas)
 {
     const struct model *model = canvas->model;
     struct area area = area_at(canvas->grid, 0, 1, canvas->grid->width - 2);
-    struct health all = {0};
+    struct loss_total all = {0};
     size_t troubled = 0;
 
     for (size_t i = 0; i < model->host_count; i++) {
-        all.lost += model->hosts[i].health.lost;
-        all.lost_uncounted |= model->hosts[i].health.lost_uncounted;
+        loss_total_add(&all, model->hosts[i].health.lost.records);
+        all.uncounted += model->hosts[i].health.lost.uncounted;
         troubled += host_is_troubled(model->hosts[i].feed->state);
     }
-    if (all.lost || all.lost_uncounted)
+    if (loss_total_is_any(&all))
         area_format_right(&area, STYLE_FAILURE | STYLE_BOLD, "  LOST %s", format_lost(&all).text);
     area_format(&area, STYLE_BOLD, "pmweave  ");
     draw_motion(canvas, &area);

@@ -51,11 +51,11 @@ struct short_text chart_title(const struct chart *chart)
                             : format_short("%s", series->metric);
 }
 
-struct short_text format_lost(const struct health *health)
+struct short_text format_lost(const struct loss_total *lost)
 {
-    if (health->lost == 0 && health->lost_uncounted)
+    if (lost->records == 0 && lost->uncounted)
         return format_short("some");
-    return format_short("%s%s", format_count(health->lost).text, health->lost_uncounted ? "+" : "");
+    return format_short("%s%s", format_count(lost->records).text, lost->uncounted ? "+" : "");
 }
 
 struct short_text format_loss_count(const struct store_record *loss)

@@ -15,7 +15,7 @@ unsigned record_style(const struct store *store, record_ref ref);
 struct short_text lane_title(const struct lane *lane);
 struct short_text chart_title(const struct chart *chart);
 /* "312", or "312+" if some could not be counted. */
-struct short_text format_lost(const struct health *health);
+struct short_text format_lost(const struct loss_total *lost);
 /* "312 events", or "events" if the count is not known. */
 struct short_text format_loss_count(const struct store_record *loss);
 bool host_is_troubled(enum host_state state);

@@ -27,8 +27,8 @@ static bool format_trouble(const struct model_host *host, struct short_text *wor
         *words =
             format_short("%s", host->feed->state == HOST_LOST ? "unreachable"
                                                               : host_state_name(host->feed->state));
-    else if (host->health.lost || host->health.lost_uncounted)
-        *words = format_short("LOST %s", format_lost(&host->health).text);
+    else if (loss_total_is_any(&host->health.lost))
+        *words = format_short("LOST %s", format_lost(&host->health.lost).text);
     else
         return false;
     return true;
@@ -59,12 +59,12 @@ static void draw_host_notes(const struct canvas *canvas, const struct outline_li
     const struct model *model = canvas->model;
     const struct model_host *host = &model->hosts[line->host];
     int64_t cursor = canvas->view->cursor + model_shift(model, line->host, canvas->view->cursor);
-    bool has_lost = host->health.lost || host->health.lost_uncounted;
+    bool has_lost = loss_total_is_any(&host->health.lost);
     struct short_text trouble;
 
     area_format_right(area, STYLE_FAINT, "─");
     area_format_right(area, has_lost ? STYLE_FAILURE | STYLE_BOLD : STYLE_FAINT, " %s %s ",
-                      has_lost ? "LOST" : "lost", format_lost(&host->health).text);
+                      has_lost ? "LOST" : "lost", format_lost(&host->health.lost).text);
     if (host_is_troubled(host->feed->state) && format_trouble(host, &trouble)) {
         area_format_right(area, STYLE_FAINT, "─");
         area_format_right(area, STYLE_FAILURE | STYLE_BOLD, " %s ", trouble.text);

@@ -1,5 +1,7 @@
 #include "client/dashboard/model/curve.h"
 
+#include "client/base/bisect.h"
+
 #include <math.h>
 
 enum {
@@ -18,7 +20,7 @@ size_t curve_bytes(const struct curve *curve)
     return ARRAY_BYTES(curve->readings) + ARRAY_BYTES(curve->blocks);
 }
 
-static void level_add(struct curve_summary *sum, struct curve_summary part)
+static void summary_add(struct curve_summary *sum, struct curve_summary part)
 {
     sum->least = sum->count && sum->least < part.least ? sum->least : part.least;
     sum->most = sum->count && sum->most > part.most ? sum->most : part.most;
@@ -27,7 +29,7 @@ static void level_add(struct curve_summary *sum, struct curve_summary part)
     sum->count += part.count;
 }
 
-static struct curve_summary level_of(const struct curve_point *reading, struct time_range range)
+static struct curve_summary summary_of(const struct curve_point *reading, struct time_range range)
 {
     int64_t length = min_i64(reading->end, range.end) - max_i64(reading->start, range.start);
 
@@ -45,8 +47,8 @@ static void push(struct curve *curve, struct curve_point reading)
     if (count == 0 || count % BLOCK_READINGS)
         return;
     for (size_t i = count - BLOCK_READINGS; i < count; i++)
-        level_add(&block,
-                  level_of(&curve->readings.items[i], (struct time_range){TIME_MIN, TIME_MAX}));
+        summary_add(&block,
+                    summary_of(&curve->readings.items[i], (struct time_range){TIME_MIN, TIME_MAX}));
     *ARRAY_PUSH(curve->blocks) = block;
 }
 
@@ -112,24 +114,18 @@ struct time_range curve_extent(const struct curve *curve)
 struct curve_summary curve_summarise(const struct curve *curve, struct time_range range)
 {
     const struct curve_point *readings = curve->readings.items;
-    size_t at = 0, count = curve->readings.count;
+    size_t count = curve->readings.count;
+    size_t at = COUNT_LEADING(count, i, readings[i].end < range.start);
     struct curve_summary sum = {0};
 
-    for (size_t end = count; at < end;) {
-        size_t middle = at + (end - at) / 2;
-        if (readings[middle].end < range.start)
-            at = middle + 1;
-        else
-            end = middle;
-    }
     while (at < count && readings[at].start < range.end) {
         if (at % BLOCK_READINGS == 0 && at + BLOCK_READINGS < count &&
             readings[at].start >= range.start &&
             readings[at + BLOCK_READINGS - 1].end <= range.end) {
-            level_add(&sum, curve->blocks.items[at / BLOCK_READINGS]);
+            summary_add(&sum, curve->blocks.items[at / BLOCK_READINGS]);
             at += BLOCK_READINGS;
         } else {
-            level_add(&sum, level_of(&readings[at++], range));
+            summary_add(&sum, summary_of(&readings[at++], range));
         }
     }
     return sum;

@@ -1,5 +1,7 @@
 #include "client/dashboard/model/health.h"
 
+#include "client/base/bisect.h"
+
 enum {
     CHANGES_MAX = 8192
 };
@@ -58,33 +60,10 @@ void health_note_clock(struct health *health, int64_t time, const struct clock_t
     *ARRAY_PUSH(health->clocks) = (struct clock_change){time, *tag};
 }
 
-void health_note_loss(struct health *health, int64_t count)
-{
-    if (count < 0)
-        health->lost_uncounted = true;
-    else
-        health->lost += count;
-}
-
-/* Both kinds of change begin with their time. Returns how many are at or before `time`. */
-static size_t count_until(const void *changes, size_t count, size_t size, int64_t time)
-{
-    size_t low = 0;
-
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        if (*(const int64_t *)((const char *)changes + middle * size) <= time)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
-}
-
 enum host_state health_trouble(const struct health *health, struct time_range range)
 {
     const struct host_state_change *states = health->states.items;
-    size_t at = count_until(states, health->states.count, sizeof *states, range.start);
+    size_t at = COUNT_LEADING(health->states.count, i, states[i].time <= range.start);
 
     for (at -= at > 0; at < health->states.count && states[at].time <= range.end; at++)
         if (states[at].state == HOST_LOST || states[at].state == HOST_SLOW)
@@ -94,8 +73,7 @@ enum host_state health_trouble(const struct health *health, struct time_range ra
 
 static size_t clock_index(const struct health *health, int64_t time)
 {
-    size_t count =
-        count_until(health->clocks.items, health->clocks.count, sizeof(struct clock_change), time);
+    size_t count = COUNT_LEADING(health->clocks.count, i, health->clocks.items[i].time <= time);
 
     return count - (count > 0);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/feed/feed.h"
+#include "client/trace/losses.h"
 #include "metrics/util/array.h"
 #include "metrics/util/time_range.h"
 
@@ -19,8 +20,7 @@ struct clock_change {
 struct health {
     ARRAY_OF(struct host_state_change) states;
     ARRAY_OF(struct clock_change) clocks;
-    uint64_t lost;       /* records */
-    bool lost_uncounted; /* and some more, of unknown number */
+    struct loss_total lost;
 };
 
 void health_clear(struct health *health);
@@ -28,7 +28,6 @@ void health_clear(struct health *health);
 /* Each ignores a time before the last one. The oldest changes go when there are very many. */
 void health_note_state(struct health *health, int64_t time, enum host_state state);
 void health_note_clock(struct health *health, int64_t time, const struct clock_tag *tag);
-void health_note_loss(struct health *health, int64_t count);
 
 /* The first trouble in `range`: HOST_LOST, HOST_SLOW, or else HOST_CONNECTED. */
 enum host_state health_trouble(const struct health *health, struct time_range range);

@@ -114,6 +114,9 @@ static record_ref record_to_place(struct lane_layout *layout, record_ref ref)
         return record->is_superseded ? NO_RECORD : ref;
 
     record_ref latest = store_latest(store, ref);
+    if (store_record(store, latest)->is_dropped)
+        return NO_RECORD;
+
     struct placed_span *open = running_span_of(layout, ref, true, &id);
     bool is_placed = open->ref == latest;
     if (!is_placed && open->lane && store_holds(store, open->ref)) {

@@ -126,6 +126,16 @@ void model_lay_out(struct model *model, const char *field, struct record_filter 
     set_next_layout(model, layout_new(model->store, field, filter, raw));
 }
 
+void model_note_server_filter(struct model *model, const char *text)
+{
+    struct error unused;
+    struct record_filter kept = {.filter = *text ? filter_compile(text, &unused) : NULL};
+
+    store_drop_running(model->store, &kept);
+    filter_free(kept.filter);
+    set_next_layout(model, layout_again(model, model->store));
+}
+
 void model_tidy(struct model *model)
 {
     if (!model->next_layout && model->tidied != model->store->end &&

@@ -75,6 +75,10 @@ void model_forget_events(struct model *model, int64_t start);
 void model_forget_overview(struct model *model);
 void model_forget_metrics(struct model *model);
 
+/* Live: forgets the running spans that the servers' new filter refuses, whose ends will not come.
+ */
+void model_note_server_filter(struct model *model, const char *text);
+
 /* Begins a layout by new rules: see layout_new(). */
 void model_lay_out(struct model *model, const char *field, struct record_filter filter, bool raw);
 /* Begins a layout by the same rules, if later events have shown that it would be better. */

@@ -106,7 +106,7 @@ static void take_event(struct model *model, size_t index, const struct event *ev
     if (model->takes_overview && !is_running) {
         density_add(&model->density, end, is_loss || (head->has_status && head->status));
         if (is_loss)
-            health_note_loss(&host->health, head->count);
+            loss_total_add(&host->health.lost, head->count);
         else if (host->charts.count == 0) /* Samples come in order, so they tell it better. */
             health_note_clock(&host->health, start, &head->clock);
     }

@@ -1,5 +1,6 @@
 #include "client/dashboard/model/path_marks.h"
 
+#include "client/base/bisect.h"
 #include "client/analysis/critical_path.h"
 
 void path_marks_clear(struct path_marks *path)
@@ -82,16 +83,10 @@ bool path_marks_advance(struct path_marks *path, const struct model *model)
 bool path_marks_meet(const struct path_marks *path, uint64_t span, struct time_range range)
 {
     const struct path_mark *marks = path->marks.items;
-    size_t low = 0;
+    size_t low = COUNT_LEADING(path->marks.count, i,
+                               marks[i].span < span ||
+                                   (marks[i].span == span && marks[i].range.end <= range.start));
 
-    for (size_t high = path->marks.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (marks[middle].span < span ||
-            (marks[middle].span == span && marks[middle].range.end <= range.start))
-            low = middle + 1;
-        else
-            high = middle;
-    }
     return low < path->marks.count && marks[low].span == span &&
            marks[low].range.start <= range.end;
 }

@@ -156,14 +156,14 @@ static void draw_all_fields(const struct canvas *canvas, struct viewport *viewpo
 
 struct loss_sum {
     const struct store *store;
-    struct health lost;
+    struct loss_total lost;
 };
 
 static bool add_loss(struct row_walk *walk, const struct row_entry *entry)
 {
     struct loss_sum *sum = walk->context;
 
-    health_note_loss(&sum->lost, store_record(sum->store, entry->ref)->id);
+    loss_total_add(&sum->lost, store_record(sum->store, entry->ref)->id);
     return true;
 }
 
@@ -177,7 +177,7 @@ static void draw_loss_within(const struct canvas *canvas, struct viewport *viewp
     if (lane)
         row_walk(&lane->points, &canvas->model->layout->timebase,
                  &(struct row_walk){range, .visit = add_loss, .context = &sum});
-    if (sum.lost.lost || sum.lost.lost_uncounted)
+    if (loss_total_is_any(&sum.lost))
         area_format(&area, STYLE_FAILURE, "%s events on this host during this span",
                     format_lost(&sum.lost).text);
     else
