@@ -94,7 +94,7 @@ test_pmweave_ctl() {
 test_pmweave_record() {
     start_host web1
     start_host db1
-    read_examples pmweave-record.1 1 /var/log/app.log app.log 10min 1s
+    read_examples pmweave-record.1 2 /var/log/app.log app.log 10min 1s '0 2 * * * ' '' '\%' %
     : >app.log
     script_of nightly.sh 'echo loaded >>app.log'
     printf 'SHELL = /bin/bash\nall:\n\t@uname; sleep 0.2\n' >Makefile
@@ -104,6 +104,8 @@ test_pmweave_record() {
     assert_contains "$(archived slow)" sleep
     assert_contains "$(archived heap)" malloc
     assert_equal 'db1 web1' "$(pmweave dump -a fleet --json kernel.all.load | jq -r .host | sort -u | xargs)"
+    run_example 2
+    assert_contains "$(pmweave dump -a runs/20??-??-??.meta)" nightly.sh
 }
 
 test_pmweave_report() {
