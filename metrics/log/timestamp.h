@@ -28,8 +28,7 @@ struct timestamp_reader {
     struct last_minute last;
 };
 
-/* Reads the time that starts `text`, as ns since 1970. Returns its length, or 0 if there is none.
- */
+/* Reads the time that starts `text`, as ns since 1970. Returns its length, or 0 for none. */
 size_t timestamp_read(struct timestamp_reader *reader, struct text text, int64_t *time);
 
 /* The same for a string; a number counts from 1970, in the unit that its size suggests. */

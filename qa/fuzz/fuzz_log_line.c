@@ -35,6 +35,8 @@ static void read_log(const struct log_format *format, struct text rest)
     struct log_cursor cursor = {0};
     struct log_entry entry;
     log_parser_set_now(parser, 1736942400 * SECOND);
+    log_parser_set_file(parser, rest.length % 2 ? "/var/log/app.log" : NULL);
+    log_looks_shredded(rest);
     while (rest.length > 0) {
         struct text half = {rest.data, rest.length / 2};
         size_t size = log_parser_take(parser, &cursor, half, SEQUEL_ANY, &entry);

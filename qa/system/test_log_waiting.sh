@@ -91,7 +91,7 @@ test_the_journal_waits_though_its_file_is_deleted() {
 test_a_recording_ends_after_the_last_of_a_burst() {
     : >app.log
     pmweave record -q -o archive --log app.log \
-        seq -f 'INFO request %.0f served from the cache in a few milliseconds' 500000 >app.log
-    assert_equal '500000 0' "$(pmweave dump -a archive |
-        awk '/INFO request/ { lines++ } / loss | lost / { lost++ } END { print lines, lost + 0 }')"
+        sh -c "seq -f 'INFO request %.0f served from the cache in a few milliseconds' 500000 >app.log"
+    assert_equal '500000 0' "$(dump archive | awk '/"message":"INFO request/ { lines++ }
+        /"type":"loss"/ { losses++ } END { print lines, losses + 0 }')"
 }

@@ -98,7 +98,7 @@ check_modes() {
     local round=0 writer name promise log verdict wrong=
     prepare_logs
     resume
-    : >reopen >written
+    touch reopen written
     background write_everywhere
     writer=$!
     let_it_write

@@ -156,6 +156,9 @@ void journal_file_skip(struct journal_file *file, const char *cursor)
         journal_file_check(file);
         place.count = file->header.count - (uint64_t)max_i64(later, 0);
         file->place = place;
+    } else if (!cursor && file->header.count > 0) {
+        file->place.number = file->header.last_number; /* its end is damaged */
+        file->place.count = file->header.count;
     }
     journal_file_reset(file);
     attach(file);

@@ -65,11 +65,11 @@ journal_settings_of(const struct journal_reader *reader)
 }
 
 /* As struct log_kind has them. */
-void journal_reader_open(void *reader, struct watcher *watcher, const struct bookmark *bookmarks,
+void journal_reader_open(void *opaque, struct watcher *watcher, const struct bookmark *bookmarks,
                          size_t bookmark_count);
-void journal_reader_reconfigure(void *reader);
-void journal_reader_close(void *reader);
-bool journal_reader_owns(const void *reader, uint64_t key);
+void journal_reader_reconfigure(void *opaque);
+void journal_reader_close(void *opaque);
+bool journal_reader_owns(const void *opaque, uint64_t key);
 
 /* Reads STAGED_MAX entries at most. Returns whether to call it again. */
 bool journal_reader_read(struct journal_reader *reader);

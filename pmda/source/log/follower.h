@@ -32,11 +32,11 @@ struct follower {
 };
 
 /* As struct log_kind has them. */
-void follower_open(void *follower, struct watcher *watcher, const struct bookmark *bookmarks,
+void follower_open(void *opaque, struct watcher *watcher, const struct bookmark *bookmarks,
                    size_t bookmark_count);
-void follower_reconfigure(void *follower);
-void follower_close(void *follower);
-bool follower_owns(const void *follower, uint64_t bookmark_key);
+void follower_reconfigure(void *opaque);
+void follower_close(void *opaque);
+bool follower_owns(const void *opaque, uint64_t bookmark_key);
 
 /* Reads a little of each file. Returns whether to call it again. */
 bool follower_read(struct follower *follower, bool flush);

@@ -34,9 +34,9 @@ void *log_sections_read_settings(const struct log_kind *kind, const struct confi
                                  struct error *error);
 void log_sections_free_settings(void *settings);
 void *log_sections_open(const struct source_context *context, const void *settings);
-void log_sections_reconfigure(void *source, const void *settings);
-int log_sections_drain(void *source, bool flush);
-int log_sections_wake_descriptor(void *source);
+void log_sections_reconfigure(void *opaque, const void *settings);
+int log_sections_drain(void *opaque, bool flush);
+int log_sections_wake_descriptor(void *opaque);
 void log_sections_close(void *source);
 
 #define LOG_SOURCE_TYPE(kind_name, read_kinds_settings) \
