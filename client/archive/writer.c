@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 enum {
     INDEX_SPACING = 100000,
@@ -50,6 +51,14 @@ static bool refuse_write(const char *path, struct error *error)
                      errno == EFBIG ? "; see 'ulimit -f'" : "");
 }
 
+static bool is_in_place(const struct archive_file *file, struct error *error)
+{
+    struct stat status;
+
+    return fstat(file->descriptor, &status) < 0 || status.st_nlink > 0 ||
+           error_set(error, "%s was removed", file->path);
+}
+
 /* Writes all that is pending or none of it, so that the archive stays readable. */
 static bool flush(struct archive_writer *writer, struct error *error)
 {
@@ -58,7 +67,8 @@ static bool flush(struct archive_writer *writer, struct error *error)
 
     for (const struct archive_file *file = files; file < end; file++)
         bytes += file->pending.length;
-    bool ok = !writer->limits.allow || writer->limits.allow(writer->limits.context, bytes, error);
+    bool ok = is_in_place(&files[FILE_DATA], error) &&
+              (!writer->limits.allow || writer->limits.allow(writer->limits.context, bytes, error));
     for (const struct archive_file *file = files; ok && file < end; file++)
         ok = descriptor_write(file->descriptor, buffer_text(&file->pending)) ||
              refuse_write(file->path, error);

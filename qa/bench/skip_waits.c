@@ -1,8 +1,8 @@
 /*
  * Preloaded into pmweave, this lets SKIP_SECONDS pass quickly once the file "idle" exists, and then
  * makes the file "skipped". A feed's threads keep time by CLOCK_BOOTTIME, and each of their waits
- * moves that on and returns at once. After 1000 s a wait moves it ten times as far: that leaves out
- * only fetches between samples, which are 5 s apart by then.
+ * moves that on and returns at once. After 1000 s a wait moves it ten times as far, which leaves
+ * out only fetches between samples: those are 5 s apart by then.
  */
 #include "metrics/util/base.h"
 
@@ -18,6 +18,7 @@
 
 static _Atomic int64_t skipped;
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved */
 int clock_gettime(clockid_t clock, struct timespec *time)
 {
     int code = (int)syscall(SYS_clock_gettime, clock, time);
@@ -38,7 +39,9 @@ int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *lock, clo
 
     if (skipped >= limit || access("idle", F_OK) < 0)
         return real(condition, lock, clock, until);
-    if ((skipped += wait * (skipped > 1000 * SECOND ? 10 : 1)) >= limit)
+    skipped += wait * (skipped > 1000 * SECOND ? 10 : 1);
+    if (skipped >= limit)
         close(creat("skipped", 0600));
     return ETIMEDOUT;
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

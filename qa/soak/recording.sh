@@ -37,7 +37,7 @@ log_past_2_gib() {
     printf '[subscription archive]\ndurable = yes\n[log fat]\npath = %s\n' "$PWD/fat.log" >weave.conf
     start_host host --config weave.conf
     pmlogger() {
-        # shellcheck disable=SC2086 # several words
+        # shellcheck disable=SC2086,SC2317 # several words; run_logger calls this
         exec /usr/bin/env pmlogger $options "$@"
     }
     run_logger logged hurried.config

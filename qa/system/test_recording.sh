@@ -36,6 +36,10 @@ has_numbers() {
     [[ $(dump job | numbers m) == "$1" ]]
 }
 
+has_fetches() {
+    (($(metric pmcd.pdu_in.highres_fetch) >= $1))
+}
+
 test_an_idle_recording_does_not_grow() {
     start_job -t 1min <<<'pcp_trace mark m n=1; pause'
     wait_until eval 'dump job | grep -q "\"name\":\"read\""'
@@ -43,7 +47,7 @@ test_an_idle_recording_does_not_grow() {
     before=$(size_of job)
     WEAVE_HOST=unix:$(echo "$PWD"/scratch/*/host/pmcd.socket)
     fetches=$(metric pmcd.pdu_in.highres_fetch)
-    wait_until eval '(($(metric pmcd.pdu_in.highres_fetch) > fetches + 10))'
+    wait_until has_fetches $((fetches + 10))
     assert_equal "$before" "$(size_of job)"
     resume
     wait "$recorder"
@@ -228,6 +232,10 @@ END
     assert_contains "$(<err)" "the disk is nearly full"
     assert_equal "recording limit" "$(causes job)"
     check_with_pcp job
+}
+
+test_an_archive_that_the_job_removes_is_reported() {
+    assert_refused 1 "job.0 was removed" pmweave record -q -o job rm job.0 job.meta job.index
 }
 
 test_volumes_stay_within_ulimit() {
