@@ -29,27 +29,3 @@ $(STAGE)/lib/libpcp_weave.a: $(LIBWEAVE_OBJECTS)
 
 $(STAGE)/include/pcp/%.h: pmda/libweave/%.h
 	@install -D -m 644 $< $@
-
-WRAPPERS := $(basename $(notdir $(wildcard pmda/libweave/preload/*.c)))
-MPI_SOURCES := $(wildcard pmda/libweave/preload/mpi/*.c)
-CHECK_PACKAGES += libopenmpi-dev
-ifeq ($(call package_libs,ompi-c),)
-NOT_TIDIED += $(MPI_SOURCES)
-else
-WRAPPERS += mpi
-endif
-STAGED += $(WRAPPERS:%=$(STAGE)/$(PRIVATE)/preload/%.so)
-$(MPI_SOURCES:%.c=$(BUILD)/obj/%.o) $(MPI_SOURCES:%.c=$(BUILD)/tidy/%.ok): \
-	EXTRA_CFLAGS += $(call package_cflags,ompi-c)
-
-define link_wrapper
-@mkdir -p $(@D)
-@echo "  LINK  $@"
-@$(LINK) -shared -o $@ $^ -Wl,-z,now,-rpath,'$$ORIGIN/../..' $(1)
-endef
-
-$(STAGE)/$(PRIVATE)/preload/%.so: $(BUILD)/obj/pmda/libweave/preload/%.o $(LIBWEAVE)
-	$(call link_wrapper,-ldl)
-
-$(STAGE)/$(PRIVATE)/preload/mpi.so: $(MPI_SOURCES:%.c=$(BUILD)/obj/%.o) $(LIBWEAVE)
-	$(call link_wrapper,$(call package_libs,ompi-c))

@@ -164,7 +164,7 @@ END
 }
 
 test_mpi_messages_and_collectives_are_matched() {
-    [[ -e $WEAVE_PREFIX/lib/weave/preload/mpi.so ]] || skip "built without OpenMPI"
+    command -v mpicc.openmpi >/dev/null || skip "needs Open MPI"
     cat >ranks.c <<'END'
 #include <mpi.h>
 #include <stdio.h>

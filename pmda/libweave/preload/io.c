@@ -8,7 +8,6 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <stdarg.h>
-#include <stdbool.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -33,24 +32,33 @@ static int status_of(ssize_t result)
 }
 
 /* A call that is cancelled or jumped out of never ends its span, so nothing may nest in it. */
+#define BEGIN_ALONE(...) \
+    __extension__({ \
+        weave_span_t begun = BEGIN(__VA_ARGS__); \
+        if (begun.id) \
+            weave_leave(begun); \
+        begun; \
+    })
+
 #define TRACE(name, function, arguments, end_field, ...) \
     __auto_type next = NEXT(function); \
-    weave_span_t span = weave_begin(name, __VA_ARGS__); \
-    weave_leave(span); \
+    weave_span_t span = BEGIN_ALONE(name, __VA_ARGS__); \
     __auto_type result = next arguments; \
     weave_end(span, status_of(result), end_field); \
     return result
 
 /* A path is read only once the kernel has shown that it can be. */
-#define TRACE_OPEN(function, arguments) \
-    __auto_type next = NEXT(function); \
-    weave_span_t span = weave_begin("io.open", WEAVE_INT("flags", flags)); \
-    weave_leave(span); \
-    int result = next arguments; \
-    int status = status_of(result); \
-    weave_end(span, status, WEAVE_INT("fd", result), \
-              WEAVE_STR("path", status == EFAULT || status == EINVAL ? "" : path)); \
-    return result
+#define OPEN(function, parameters, arguments) \
+    WRAPPER int function parameters \
+    { \
+        __auto_type next = NEXT(function); \
+        weave_span_t span = BEGIN_ALONE("io.open", WEAVE_INT("flags", flags)); \
+        int result = next arguments; \
+        int status = status_of(result); \
+        weave_end(span, status, WEAVE_INT("fd", result), \
+                  WEAVE_STR("path", status == EFAULT || status == EINVAL ? "" : path)); \
+        return result; \
+    }
 
 #define MODE_AFTER(flags) \
     __extension__({ \
@@ -73,8 +81,7 @@ static int status_of(ssize_t result)
     WRAPPER int function(int fd) \
     { \
         __auto_type next = NEXT(function); \
-        weave_span_t span = weave_begin(name, WEAVE_INT("fd", fd)); \
-        weave_leave(span); \
+        weave_span_t span = BEGIN_ALONE(name, WEAVE_INT("fd", fd)); \
         int result = next(fd); \
         weave_end(span, status_of(result)); \
         return result; \
@@ -82,47 +89,18 @@ static int status_of(ssize_t result)
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, bugprone-macro-parentheses) */
 
-WRAPPER int open(const char *path, int flags, ...)
-{
-    TRACE_OPEN(open, (path, flags, MODE_AFTER(flags)));
-}
-
-WRAPPER int open64(const char *path, int flags, ...)
-{
-    TRACE_OPEN(open64, (path, flags, MODE_AFTER(flags)));
-}
-
-WRAPPER int openat(int directory, const char *path, int flags, ...)
-{
-    TRACE_OPEN(openat, (directory, path, flags, MODE_AFTER(flags)));
-}
-
-WRAPPER int openat64(int directory, const char *path, int flags, ...)
-{
-    TRACE_OPEN(openat64, (directory, path, flags, MODE_AFTER(flags)));
-}
-
-WRAPPER int __open_2(const char *path, int flags)
-{
-    TRACE_OPEN(__open_2, (path, flags));
-}
-
-WRAPPER int __open64_2(const char *path, int flags)
-{
-    TRACE_OPEN(__open64_2, (path, flags));
-}
-
-WRAPPER int __openat_2(int directory, const char *path, int flags)
-{
-    TRACE_OPEN(__openat_2, (directory, path, flags));
-}
-
-WRAPPER int __openat64_2(int directory, const char *path, int flags)
-{
-    TRACE_OPEN(__openat64_2, (directory, path, flags));
-}
-
 /* clang-format off */
+OPEN(open, (const char *path, int flags, ...), (path, flags, MODE_AFTER(flags)))
+OPEN(open64, (const char *path, int flags, ...), (path, flags, MODE_AFTER(flags)))
+OPEN(openat, (int directory, const char *path, int flags, ...),
+     (directory, path, flags, MODE_AFTER(flags)))
+OPEN(openat64, (int directory, const char *path, int flags, ...),
+     (directory, path, flags, MODE_AFTER(flags)))
+OPEN(__open_2, (const char *path, int flags), (path, flags))
+OPEN(__open64_2, (const char *path, int flags), (path, flags))
+OPEN(__openat_2, (int directory, const char *path, int flags), (directory, path, flags))
+OPEN(__openat64_2, (int directory, const char *path, int flags), (directory, path, flags))
+
 ON_DESCRIPTOR("io.close", close)
 ON_DESCRIPTOR("io.sync", fsync)
 ON_DESCRIPTOR("io.sync", fdatasync)
@@ -182,12 +160,12 @@ WRAPPER int accept4(int fd, __SOCKADDR_ARG from, socklen_t *length, int flags)
           WEAVE_INT("fd", fd));
 }
 
-struct peer {
+struct socket_peer {
     char address[sizeof(struct sockaddr_un)];
     int port;
 };
 
-static struct peer peer_of(const struct sockaddr *given, socklen_t length)
+static struct socket_peer peer_of(const struct sockaddr *given, socklen_t length)
 {
     union {
         struct sockaddr any;
@@ -195,7 +173,7 @@ static struct peer peer_of(const struct sockaddr *given, socklen_t length)
         struct sockaddr_in6 v6;
         struct sockaddr_un local;
     } address = {0};
-    struct peer peer = {0};
+    struct socket_peer peer = {0};
     int saved_errno = errno;
     memcpy(&address, given, length < sizeof address ? length : sizeof address);
     if (address.any.sa_family == AF_INET) {
@@ -216,10 +194,9 @@ static struct peer peer_of(const struct sockaddr *given, socklen_t length)
 WRAPPER int connect(int fd, __CONST_SOCKADDR_ARG to, socklen_t length)
 {
     __auto_type next = NEXT(connect);
-    weave_span_t span = weave_begin("io.connect", WEAVE_INT("fd", fd));
-    weave_leave(span);
+    weave_span_t span = BEGIN_ALONE("io.connect", WEAVE_INT("fd", fd));
     int result = next(fd, to, length), status = status_of(result);
-    struct peer peer = {0};
+    struct socket_peer peer = {0};
     if (span.id && length && status != EFAULT && status != EBADF && status != EINVAL &&
         status != ENOTSOCK)
         peer = peer_of(to.__sockaddr__, length);

@@ -2,18 +2,25 @@
 #include "pmda/libweave/preload/wrap.h"
 
 #include <malloc.h>
-#include <stdbool.h>
 #include <stdlib.h>
 
 #define ADDRESS(key, pointer) WEAVE_UINT(key, (uintptr_t)(pointer))
 
-/* dlsym() before glibc 2.34 calls calloc(), and makes do without. */
-static __thread __attribute__((tls_model("initial-exec"))) volatile bool is_looking_up;
+/* dlsym() may call calloc() and free() while it looks for them, and makes do without. */
+static WRAPPER_THREAD_LOCAL volatile bool is_looking_up;
+
+#define NEXT_ALLOCATOR(function) \
+    __extension__({ \
+        is_looking_up = true; \
+        __auto_type found = NEXT(function); \
+        is_looking_up = false; \
+        found; \
+    })
 
 WRAPPER void *malloc(size_t size)
 {
     void *memory = NEXT(malloc)(size);
-    weave_mark("malloc.malloc", WEAVE_UINT("size", size), ADDRESS("address", memory));
+    MARK("malloc.malloc", WEAVE_UINT("size", size), ADDRESS("address", memory));
     return memory;
 }
 
@@ -21,11 +28,8 @@ WRAPPER void *calloc(size_t nmemb, size_t size)
 {
     if (is_looking_up)
         return NULL;
-    is_looking_up = true;
-    __auto_type next = NEXT(calloc);
-    is_looking_up = false;
-    void *memory = next(nmemb, size);
-    weave_mark("malloc.calloc", WEAVE_UINT("size", nmemb * size), ADDRESS("address", memory));
+    void *memory = NEXT_ALLOCATOR(calloc)(nmemb, size);
+    MARK("malloc.calloc", WEAVE_UINT("size", nmemb * size), ADDRESS("address", memory));
     return memory;
 }
 
@@ -33,24 +37,24 @@ WRAPPER void *realloc(void *ptr, size_t size)
 {
     uintptr_t old = (uintptr_t)ptr;
     void *memory = NEXT(realloc)(ptr, size);
-    weave_mark("malloc.realloc", WEAVE_UINT("size", size), ADDRESS("address", memory),
-               WEAVE_UINT("old", old));
+    MARK("malloc.realloc", WEAVE_UINT("size", size), ADDRESS("address", memory),
+         WEAVE_UINT("old", old));
     return memory;
 }
 
 /* Marked first, or another thread could be seen to get the address while it is still in use. */
 WRAPPER void free(void *ptr)
 {
-    if (!ptr)
+    if (!ptr || is_looking_up)
         return;
-    weave_mark("malloc.free", ADDRESS("address", ptr));
-    NEXT(free)(ptr);
+    MARK("malloc.free", ADDRESS("address", ptr));
+    NEXT_ALLOCATOR(free)(ptr);
 }
 
 static void *mark_aligned(void *memory, size_t alignment, size_t size)
 {
-    weave_mark("malloc.aligned", WEAVE_UINT("size", size), ADDRESS("address", memory),
-               WEAVE_UINT("alignment", alignment));
+    MARK("malloc.aligned", WEAVE_UINT("size", size), ADDRESS("address", memory),
+         WEAVE_UINT("alignment", alignment));
     return memory;
 }
 

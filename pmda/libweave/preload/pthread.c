@@ -7,12 +7,12 @@
 
 #define TRACE_WAIT(name, try, function, lock, arguments) \
     __auto_type next = NEXT(function); \
-    int result = try(lock); \
+    int result = is_sanitized() ? SEEMS_FREE : try(lock); \
     if (result == SEEMS_FREE) \
         return next arguments; \
     if (result != EBUSY) \
         return result; \
-    weave_span_t span = weave_begin(name, WEAVE_UINT("lock", (uintptr_t)(lock))); \
+    weave_span_t span = BEGIN(name, WEAVE_UINT("lock", (uintptr_t)(lock))); \
     result = next arguments; \
     weave_end(span, result); \
     return result
@@ -27,7 +27,7 @@ enum {
 static int try_mutex(pthread_mutex_t *lock)
 {
     if (!(__atomic_load_n(&lock->__data.__kind, __ATOMIC_RELAXED) & KIND_ROBUST))
-        return pthread_mutex_trylock(lock);
+        return NEXT(pthread_mutex_trylock)(lock);
     return __atomic_load_n(&lock->__data.__lock, __ATOMIC_RELAXED) ? EBUSY : SEEMS_FREE;
 }
 
@@ -45,24 +45,26 @@ WRAPPER int pthread_mutex_timedlock(pthread_mutex_t *lock, const struct timespec
 
 WRAPPER int pthread_rwlock_rdlock(pthread_rwlock_t *lock)
 {
-    TRACE_WAIT("pthread.read_lock", pthread_rwlock_tryrdlock, pthread_rwlock_rdlock, lock, (lock));
+    TRACE_WAIT("pthread.read_lock", NEXT(pthread_rwlock_tryrdlock), pthread_rwlock_rdlock, lock,
+               (lock));
 }
 
 WRAPPER int pthread_rwlock_timedrdlock(pthread_rwlock_t *lock, const struct timespec *limit)
 {
-    TRACE_WAIT("pthread.read_lock", pthread_rwlock_tryrdlock, pthread_rwlock_timedrdlock, lock,
-               (lock, limit));
+    TRACE_WAIT("pthread.read_lock", NEXT(pthread_rwlock_tryrdlock), pthread_rwlock_timedrdlock,
+               lock, (lock, limit));
 }
 
 WRAPPER int pthread_rwlock_wrlock(pthread_rwlock_t *lock)
 {
-    TRACE_WAIT("pthread.write_lock", pthread_rwlock_trywrlock, pthread_rwlock_wrlock, lock, (lock));
+    TRACE_WAIT("pthread.write_lock", NEXT(pthread_rwlock_trywrlock), pthread_rwlock_wrlock, lock,
+               (lock));
 }
 
 WRAPPER int pthread_rwlock_timedwrlock(pthread_rwlock_t *lock, const struct timespec *limit)
 {
-    TRACE_WAIT("pthread.write_lock", pthread_rwlock_trywrlock, pthread_rwlock_timedwrlock, lock,
-               (lock, limit));
+    TRACE_WAIT("pthread.write_lock", NEXT(pthread_rwlock_trywrlock), pthread_rwlock_timedwrlock,
+               lock, (lock, limit));
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

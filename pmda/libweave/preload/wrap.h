@@ -1,44 +1,58 @@
-/* What the wrappers share. Each is a library for LD_PRELOAD: see weave-preload(7). */
+/* What the wrappers share. Each is a library for LD_PRELOAD, and links guard.c. */
 #pragma once
 
 #include "pmda/libweave/weave.h"
 
-#include <dlfcn.h>
 #include <errno.h>
+#include <stdbool.h>
 
 #define WRAPPER __attribute__((visibility("default")))
+/* Any other model may call malloc on first use. */
+#define WRAPPER_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
-struct next {
-    void *function;
+enum {
+    MARKER_STACK_SIZE = 2048 /* the most that a wrapper and its marker need */
+};
+
+struct next_function {
+    void *address;
     const char *name;
 };
 
 /* The function that a wrapper stands in front of. */
 #define NEXT(function) \
     __extension__({ \
-        static struct next next_ __attribute__((used, section("weave_next"))) = {NULL, #function}; \
-        (__typeof__(&(function)))find_next(&next_); \
+        static struct next_function next_ \
+            __attribute__((used, section("weave_next"))) = {NULL, #function}; \
+        (__typeof__(&(function)))(__atomic_load_n(&next_.address, __ATOMIC_RELAXED) \
+                                      ?: find_next(&next_)); \
     })
 
-static inline void *find_next(struct next *next)
+void *find_next(struct next_function *next);
+
+/* Every sanitizer that intercepts the C library has this function. */
+extern size_t __sanitizer_get_allocated_size(const void *memory) __attribute__((weak));
+
+/* A sanitizer calls the wrappers before it is ready for the calls that a marker makes, and takes
+ * the sharing of a ring for a race. */
+static inline bool is_sanitized(void)
 {
-    void *function = __atomic_load_n(&next->function, __ATOMIC_RELAXED);
-    if (__builtin_expect(!function, 0)) {
-        int saved_errno = errno;
-        function = dlsym(RTLD_NEXT, next->name);
-        __atomic_store_n(&next->function, function, __ATOMIC_RELAXED);
-        errno = saved_errno;
-    }
-    return function;
+    return __sanitizer_get_allocated_size != NULL;
 }
 
-extern struct next __start_weave_next[] __attribute__((visibility("hidden")));
-extern struct next __stop_weave_next[] __attribute__((visibility("hidden")));
+/* The low end of this thread's stack for signal handlers, or 0. */
+extern WRAPPER_THREAD_LOCAL uintptr_t signal_stack __attribute__((visibility("hidden")));
 
-/* Later, dlsym() could clear the program's dlerror(), wait for another thread's dlopen(), or run
- * in a signal handler. Only a call from an earlier constructor still has to look. */
-__attribute__((constructor)) static void find_all_next(void)
+/* Ask before each marker. If not, the loss has been reported. */
+static inline __attribute__((always_inline)) bool may_mark(void)
 {
-    for (struct next *next = __start_weave_next; next < __stop_weave_next; next++)
-        find_next(next);
+    if (__builtin_expect(is_sanitized(), 0))
+        return false;
+    if (__builtin_expect((uintptr_t)__builtin_dwarf_cfa() - signal_stack >= MARKER_STACK_SIZE, 1))
+        return true;
+    weave_lost_(1);
+    return false;
 }
+
+#define MARK(...) (may_mark() ? weave_mark(__VA_ARGS__) : (void)0)
+#define BEGIN(...) (may_mark() ? weave_begin(__VA_ARGS__) : (weave_span_t){0, 0})

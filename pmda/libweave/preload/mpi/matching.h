@@ -1,20 +1,24 @@
 /*
- * Marks each side of each MPI message, and names collective calls. MPI keeps the messages of one
- * sender, receiver, communicator and tag in order, so both sides arrive at the same key by
- * counting, and nothing is added to what is sent. Any thread. Those that take an MPI call's
- * `result` return it, and do nothing if that is a failure.
+ * Marks each side of each MPI message, and names collective calls. MPI gives the messages of one
+ * sender, receiver, communicator and tag to the receives in the order of their posting, so both
+ * sides arrive at the same key by counting, and nothing is added to what is sent. Any thread.
+ * Those that take an MPI call's `result` return it.
  */
 #pragma once
 
+#pragma GCC visibility push(default)
 #include <mpi.h>
+#pragma GCC visibility pop
 
 enum {
     KEY_SIZE = 96
 };
 
-extern int own_rank; /* in MPI_COMM_WORLD */
+/* In MPI_COMM_WORLD; -1 before MPI has started. */
+int own_rank(void);
 
-int note_init(int result);
+/* Tells a new communicator from earlier ones with the same members. */
+int note_created(int result, const MPI_Comm *comm);
 
 /* Fills in and returns `key`, which is the same for every member. */
 const char *next_collective(MPI_Comm comm, char key[KEY_SIZE]);
@@ -22,15 +26,24 @@ const char *next_collective(MPI_Comm comm, char key[KEY_SIZE]);
 void note_send(int count, MPI_Datatype type, int to, int tag, MPI_Comm comm);
 int note_receive(int result, MPI_Comm comm, const MPI_Status *status);
 
-/* A receive that is under way. It is marked when it completes, if `status` says how it went. */
-void note_posted(MPI_Request request, MPI_Comm comm);
-void note_completed(MPI_Request request, const MPI_Status *status);
+enum request_kind {
+    REQUEST_RECEIVE,
+    REQUEST_PERSISTENT_RECEIVE,
+    REQUEST_PERSISTENT_SEND
+};
+
+/* A receive is marked when it completes, and a persistent send whenever it starts. */
+int note_request(int result, enum request_kind kind, const MPI_Request *request, int count,
+                 MPI_Datatype type, int peer, int tag, MPI_Comm comm);
+void note_started(int count, const MPI_Request *requests);
+void note_freed(MPI_Request request);
 
 /* A call that completes requests clears their handles, and may not have been asked for statuses. */
 struct completion {
     MPI_Request *requests;
     MPI_Status *statuses; /* to give to the call */
     void *memory;
+    int count;
 };
 
 struct completion before_completion(int count, const MPI_Request *requests, MPI_Status *statuses);

@@ -1,0 +1,35 @@
+PRELOAD := $(STAGE)/$(PRIVATE)/preload
+STAGED += $(addprefix $(PRELOAD)/,io.so malloc.so pthread.so mpi.so)
+CHECK_PACKAGES += libopenmpi-dev libmpich-dev mpich
+
+$(PRELOAD)/%.so: $(BUILD)/obj/pmda/libweave/preload/%.o $(BUILD)/obj/pmda/libweave/preload/guard.o \
+		$(STAGE)/lib/libpcp_weave.so
+	@mkdir -p $(@D)
+	@echo "  LINK  $@"
+	@$(LINK) -shared -o $@ $^ -Wl,-z,now,-rpath,'$$ORIGIN/../..' -ldl
+
+# Each MPI has types of its own, so each gets a back end, named after the library that it is for.
+MPI_SOURCES := $(wildcard pmda/libweave/preload/mpi/*.c)
+mpi_library = $(shell objdump -p $$(pkg-config --variable=libdir $(1) 2>/dev/null)/$(2) 2>/dev/null | \
+	awk '$$1 == "SONAME" { print $$2 }')
+
+# $(call mpi_back_end,PACKAGE,SONAME)
+define mpi_back_end
+ifneq ($(2),)
+STAGED += $(PRELOAD)/mpi/$(2)
+$(PRELOAD)/mpi/$(2): $(MPI_SOURCES) $(wildcard pmda/libweave/preload/mpi/*.h) \
+		pmda/libweave/weave.h $(STAGE)/lib/libpcp_weave.so
+	@mkdir -p $$(@D)
+	@echo "  LINK  $$@"
+	@$$(LINK) $$(COMPILE_FLAGS) $(call package_cflags,$(1)) -fPIC -fvisibility=hidden -shared -o $$@ \
+		$$(filter %.c %.so,$$^) -Wl,-z,now,-rpath,'$$$$ORIGIN/../../..' $(call package_libs,$(1))
+endif
+endef
+$(eval $(call mpi_back_end,ompi-c,$(call mpi_library,ompi-c,libmpi.so)))
+$(eval $(call mpi_back_end,mpich,$(or $(call mpi_library,mpich,libmpich.so),$(call mpi_library,mpich,libmpi.so))))
+
+ifeq ($(call package_libs,ompi-c),)
+NOT_TIDIED += $(MPI_SOURCES)
+endif
+$(MPI_SOURCES:%.c=$(BUILD)/obj/%.o) $(MPI_SOURCES:%.c=$(BUILD)/tidy/%.ok): \
+	EXTRA_CFLAGS += $(call package_cflags,ompi-c)
