@@ -70,7 +70,7 @@ _pcp_trace_debug() {
         return 0
     fi
     _pcp_trace_note c 2 "$3" "$1" "$2" "$BASH_COMMAND"
-    [[ $BASH_COMMAND == pcp_trace\ [!s]* ]] || TRACEPARENT=$_pcp_trace_trace-$_pcp_trace_id-01
+    [[ $BASH_COMMAND == pcp_trace\ [!s]* ]] || TRACEPARENT=$_pcp_trace_trace-$_pcp_trace_id-$_pcp_trace_flags
     builtin export TRACEPARENT
 }
 

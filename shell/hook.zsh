@@ -37,7 +37,7 @@ _pcp_trace_debug() {
     fi
     _pcp_trace_note c 3 "$@" "${ZSH_DEBUG_CMD% }"
     [[ $ZSH_DEBUG_CMD == pcp_trace\ [^s]* ]] ||
-        export TRACEPARENT=$_pcp_trace_trace-$_pcp_trace_id-01
+        export TRACEPARENT=$_pcp_trace_trace-$_pcp_trace_id-$_pcp_trace_flags
     return 0
 }
 

@@ -120,13 +120,17 @@ _pcp_trace_join() {
     WEAVE_RELAY="$_pcp_trace_relay" && export WEAVE_RELAY
     _pcp_trace_spool=${_pcp_trace_relay#* }
     _pcp_trace_salt=${_pcp_trace_relay#*-*-}
-    _pcp_trace_salt=$((0x${_pcp_trace_salt%%?????????-01 *}))
+    _pcp_trace_salt=$((0x${_pcp_trace_salt%%?????????-?? *}))
     case $_pcp_trace_inherited in
     *[!0-9a-f-]*) false ;;
     00-????????????????????????????????-????????????????-??) _pcp_trace_outside=$TRACEPARENT ;;
     *) false ;;
-    esac || _pcp_trace_outside=${_pcp_trace_relay%%-????????????????-01 *}-ffffffffffffffff-01
+    esac || {
+        _pcp_trace_outside=${_pcp_trace_relay%% *}
+        _pcp_trace_outside=${_pcp_trace_outside%-*-*}-ffffffffffffffff-${_pcp_trace_outside##*-}
+    }
     _pcp_trace_trace=${_pcp_trace_outside%-*-*}
+    _pcp_trace_flags=${_pcp_trace_outside##*-}
 }
 
 # A note could not be written: the spool's filesystem is full, or the spool has gone.

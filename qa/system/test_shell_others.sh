@@ -40,6 +40,20 @@ END
     done
 }
 
+test_trace_flags_are_passed_on_as_they_came() {
+    start_host host
+    script child.sh <<<'printenv TRACEPARENT'
+    traced_script job.sh <<<'./child.sh; pcp_trace begin a; pcp_trace context; ./child.sh; pcp_trace end'
+    local trace=00-4bf92f3577b34da6a3ce929d0e0e4736 flags
+    for shell in "${SHELLS[@]}"; do
+        for flags in 00 03; do
+            # shellcheck disable=SC2086
+            assert_equal "$trace-$flags" "$(TRACEPARENT=$trace-00f067aa0ba902b7-$flags $shell job.sh |
+                cut -d- -f1,2,4 | sort -u)" "$shell"
+        done
+    done
+}
+
 test_bash_scripts_nest_under_a_dash_span() {
     start_host host
     script child.sh <<<': within'

@@ -83,11 +83,11 @@ static int run_helper(WORD_LIST *words)
 
 static void print_context(void)
 {
-    struct span_context context;
+    struct traceparent context;
     char text[EMIT_TRACEPARENT_SIZE];
 
     if (tracer_context(&context)) {
-        traceparent_format(text, context.trace, context.parent);
+        traceparent_write(text, &context);
         puts(text);
     }
 }

@@ -147,7 +147,7 @@ static void join_pipeline(struct forked_child *child, struct shell_span *stage)
     pipeline->last = child->pid;
     child->pipeline = pipeline;
     child->stage = ++pipeline->stages;
-    stage->context.parent = pipeline->id;
+    stage->context.span = pipeline->id;
     stage->background = false;
 }
 

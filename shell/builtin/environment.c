@@ -96,7 +96,7 @@ static void add_context(struct exec_environment *environment, const struct exec_
     /* A script that has set another since is running a trace of its own. */
     if (own && *own && strcmp(own, exec->inherited ?: "") != 0)
         return;
-    traceparent_format(text, exec->context.trace, exec->context.parent);
+    traceparent_write(text, &exec->context);
     set(environment, "TRACEPARENT", text);
 
     if (exec->script) {

@@ -14,7 +14,7 @@
 #define CHAINED_VARIABLE "WEAVE_BASH_ENV"
 
 struct exec_context {
-    struct span_context context;
+    struct traceparent context;
     const char *inherited; /* the TRACEPARENT that this shell took up, or NULL */
     bool traces_commands;
     const char *literal; /* an argument for -c that holds no values, or NULL */

@@ -20,7 +20,7 @@ struct frame_stack {
     struct shell_frame first[FIRST_CAPACITY];
 };
 
-static struct span_context root HOT;
+static struct traceparent root HOT;
 static struct text_scope root_scope HOT;
 static struct frame_stack commands HOT = {.frames = commands.first, .capacity = FIRST_CAPACITY};
 static struct frame_stack manual HOT = {.frames = manual.first, .capacity = FIRST_CAPACITY};
@@ -47,7 +47,7 @@ static bool push(struct frame_stack *stack, uint64_t id)
     return true;
 }
 
-void frames_reset(const struct span_context *new_root, struct text_scope scope)
+void frames_reset(const struct traceparent *new_root, struct text_scope scope)
 {
     root_scope = scope;
     root = *new_root;
@@ -62,18 +62,18 @@ struct text_scope *frames_scope(void)
 
 void frames_set_root(uint64_t id)
 {
-    root.parent = id;
+    root.span = id;
 }
 
-struct span_context frames_context(void)
+struct traceparent frames_context(void)
 {
     const struct shell_frame *command = top(&commands), *span = top(&manual);
     const struct shell_frame *last =
         !command || (span && span->order > command->order) ? span : command;
-    struct span_context context = root;
+    struct traceparent context = root;
 
     if (last)
-        context.parent = last->id;
+        context.span = last->id;
     return context;
 }
 

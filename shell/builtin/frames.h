@@ -10,7 +10,7 @@
 #include "shell/common/span.h"
 
 /* Forgets all that is open. New spans go under `root`. */
-void frames_reset(const struct span_context *root, struct text_scope scope);
+void frames_reset(const struct traceparent *root, struct text_scope scope);
 
 /* That of the innermost command, or else the root's. */
 struct text_scope *frames_scope(void);
@@ -19,7 +19,7 @@ struct text_scope *frames_scope(void);
 void frames_set_root(uint64_t id);
 
 /* Under the span that was opened last. */
-struct span_context frames_context(void);
+struct traceparent frames_context(void);
 
 /* Opens a command. The caller fills in all but the context. NULL for lack of memory. */
 struct shell_span *frames_open(const struct text_scope *scope, const char *file, int line);

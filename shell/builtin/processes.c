@@ -46,10 +46,10 @@ void processes_before_fork(enum fork_purpose purpose, const char *text)
 
 void processes_in_child(void)
 {
-    struct span_context context = frames_context();
+    struct traceparent context = frames_context();
 
     if (forking.is_traced)
-        context.parent = forking.span->id;
+        context.span = forking.span->id;
     frames_reset(&context, forking.scope);
     children_forget();
     tracer.own_span = forking.is_traced ? forking.span->id : 0;
@@ -128,7 +128,7 @@ bool processes_before_exec(const char *path, char *const arguments[], char *cons
     struct handover handover = {0};
     const struct text_scope *scope = frames_scope();
 
-    if (!tracer.is_open || !exec.context.parent)
+    if (!tracer.is_open || !exec.context.span)
         return false;
     exec.literal = tracer.is_on ? literal_string(arguments, scope) : NULL;
     if (tracer.is_on && !children_know_program(scope->name_hash) &&
@@ -145,7 +145,7 @@ bool processes_before_exec(const char *path, char *const arguments[], char *cons
 
 void processes_exec_failed(const char *path, bool is_script)
 {
-    struct span_context context = frames_context();
+    struct traceparent context = frames_context();
     struct handover handover = {.is_script = is_script};
 
     for (size_t nth = 0; is_script && nth < HANDOVER_SPANS; nth++)

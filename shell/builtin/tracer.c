@@ -32,9 +32,9 @@ static void start_script(void)
     static struct shell_span span;
     const char *script = bash_script();
 
-    if (tracer.outside.parent && environment_names_script(script, &tracer.reaper)) {
-        tracer.own_span = tracer.outside.parent;
-        tracer.outside.parent = 0; /* so that it is not taken up twice */
+    if (tracer.outside.span && environment_names_script(script, &tracer.reaper)) {
+        tracer.own_span = tracer.outside.span;
+        tracer.outside.span = 0; /* so that it is not taken up twice */
         return;
     }
     span_init(&span, KIND_SCRIPT, script, 0);
@@ -63,7 +63,7 @@ void tracer_off(void)
     if (started_it && !frames_command(0)) {
         span_end(tracer.own_span, &(struct span_outcome){.status = 0});
         tracer.own_span = 0;
-        frames_set_root(tracer.outside.parent);
+        frames_set_root(tracer.outside.span);
     }
 }
 
@@ -109,10 +109,10 @@ void tracer_value(const struct trace_call *call)
         emit_value(call->name, call->value);
 }
 
-bool tracer_context(struct span_context *context)
+bool tracer_context(struct traceparent *context)
 {
     if (!open_ring())
         return false;
     *context = frames_context();
-    return context->parent != 0;
+    return context->span != 0;
 }

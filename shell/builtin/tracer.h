@@ -13,8 +13,8 @@
 struct tracer {
     bool is_open; /* there is a ring directory */
     bool is_on;
-    char *inherited;             /* the TRACEPARENT that was taken up */
-    struct span_context outside; /* what it names */
+    char *inherited;            /* the TRACEPARENT that was taken up */
+    struct traceparent outside; /* what it names */
 
     uint64_t own_span;      /* which stands for this whole process, and ends with it */
     bool is_subshell;       /* forked by a traced shell, and not since replaced by an exec */
@@ -31,4 +31,4 @@ void tracer_end(const struct trace_call *call);
 void tracer_mark(const struct trace_call *call);
 void tracer_value(const struct trace_call *call);
 /* False if there is no span to be the child of. */
-bool tracer_context(struct span_context *context);
+bool tracer_context(struct traceparent *context);

@@ -219,7 +219,7 @@ static struct emit_event event_of(const struct trace_call *call, const struct ca
     return (struct emit_event){
         .source = EMIT_SHELL,
         .name = name,
-        .parent = site->context.parent,
+        .parent = site->context.span,
         .trace = site->context.trace,
         .pid = site->pid,
         .time = site->time,

@@ -32,7 +32,7 @@ struct trace_call {
 
 /* Where a call was made. */
 struct call_site {
-    struct span_context context;
+    struct traceparent context;
     const char *file; /* or NULL */
     int line;
     int32_t pid;  /* 0 for this process */

@@ -92,7 +92,7 @@ static struct emit_event start_event(const struct shell_span *span, struct weave
         .source = EMIT_SHELL,
         .name = span->name,
         .id = span->id,
-        .parent = span->context.parent,
+        .parent = span->context.span,
         .trace = span->context.trace,
         .pid = span->pid,
         .time = span->start,
@@ -172,11 +172,11 @@ struct span_outcome outcome_of_process(int wait_status)
                                  .signal = signal};
 }
 
-struct span_context context_from(const char *traceparent)
+struct traceparent context_from(const char *traceparent)
 {
-    struct span_context context = {0};
+    struct traceparent context = {.flags = TRACE_IS_SAMPLED};
 
-    if (!traceparent_parse(traceparent, context.trace, &context.parent))
+    if (!traceparent_read(traceparent, &context))
         emit_new_trace(context.trace);
     return context;
 }

@@ -20,16 +20,10 @@ enum {
     SPAN_FILE_SIZE = 512,
 };
 
-/* Where in a trace new spans belong. */
-struct span_context {
-    uint8_t trace[EMIT_TRACE_SIZE];
-    uint64_t parent; /* or 0 */
-};
-
 /* All that is known of a span at its start. */
 struct shell_span {
     uint64_t id;
-    struct span_context context;
+    struct traceparent context; /* its span is the parent, or 0 */
     int64_t start;
     enum span_kind kind;
     int32_t pid; /* 0 for this process */
@@ -84,4 +78,4 @@ void span_whole(const struct shell_span *span, const struct span_outcome *outcom
 struct span_outcome outcome_of_process(int wait_status);
 
 /* Joins the trace that a TRACEPARENT names, or makes a new one if it is NULL or malformed. */
-struct span_context context_from(const char *traceparent);
+struct traceparent context_from(const char *traceparent);

@@ -43,7 +43,7 @@ static const char *next_operator(const char *at)
     return NULL;
 }
 
-struct noted_command *command_new(const struct spool_note *note, struct span_context context,
+struct noted_command *command_new(const struct spool_note *note, struct traceparent context,
                                   bool withheld)
 {
     struct noted_command *command = calloc(1, sizeof *command);
@@ -136,7 +136,7 @@ void command_write_stages(const struct noted_command *command, const struct spoo
         span_init(&stage, KIND_COMMAND, pipeline->file, pipeline->line);
         span_set_command(&stage, text, false);
         stage.context = pipeline->context;
-        stage.context.parent = pipeline->id;
+        stage.context.span = pipeline->id;
         stage.start = pipeline->start;
         stage.pid = pipeline->pid;
         span_whole(&stage, &(struct span_outcome){

@@ -20,7 +20,7 @@ struct noted_command {
 bool is_compound_head(const char *text);
 
 /* NULL for lack of memory. */
-struct noted_command *command_new(const struct spool_note *note, struct span_context context,
+struct noted_command *command_new(const struct spool_note *note, struct traceparent context,
                                   bool withheld);
 
 /* zsh announces `a | b` and `a && b` whole: names such a command for what it is. */

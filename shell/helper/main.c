@@ -16,11 +16,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static void print_context(const struct span_context *context)
+static void print_context(const struct traceparent *context)
 {
     char text[EMIT_TRACEPARENT_SIZE];
 
-    traceparent_format(text, context->trace, context->parent);
+    traceparent_write(text, context);
     puts(text);
 }
 
@@ -32,15 +32,15 @@ static void record(const struct trace_call *call)
     use_mask_patterns(getenv("PCP_TRACE_MASK"));
     if (call->verb == VERB_BEGIN) {
         call_begin(call, &site, id);
-        site.context.parent = id;
+        site.context.span = id;
         print_context(&site.context);
-    } else if (call->verb == VERB_END && site.context.parent) {
-        call_end(call, &site, site.context.parent);
+    } else if (call->verb == VERB_END && site.context.span) {
+        call_end(call, &site, site.context.span);
     } else if (call->verb == VERB_MARK) {
         call_mark(call, &site);
     } else if (call->verb == VERB_VALUE) {
         emit_value(call->name, call->value);
-    } else if (call->verb == VERB_CONTEXT && site.context.parent) {
+    } else if (call->verb == VERB_CONTEXT && site.context.span) {
         print_context(&site.context);
     }
 }

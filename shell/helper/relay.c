@@ -149,7 +149,7 @@ static void run(struct spool_relay *relay)
 bool relay_start(void)
 {
     static struct spool_relay relay;
-    struct span_context context = context_from(getenv("TRACEPARENT"));
+    struct traceparent context = context_from(getenv("TRACEPARENT"));
     char traceparent[EMIT_TRACEPARENT_SIZE];
     struct rlimit file_size;
 
@@ -174,7 +174,8 @@ bool relay_start(void)
         emit_loss(EMIT_SHELL, -1);
         return false;
     }
-    traceparent_format(traceparent, context.trace, emit_new_id());
+    context.span = emit_new_id();
+    traceparent_write(traceparent, &context);
     printf("%s %s\n", traceparent, relay.path);
     return true;
 }

@@ -45,9 +45,9 @@ static int run_with(char **arguments, size_t at, char *const *additions)
 static const char *traceparent(void)
 {
     const char *text = getenv("TRACEPARENT");
-    struct span_context context;
+    struct traceparent context;
 
-    return traceparent_parse(text, context.trace, &context.parent) ? text : NULL;
+    return traceparent_read(text, &context) ? text : NULL;
 }
 
 /* BASH_ENV if the caller has its commands traced, or NULL. */

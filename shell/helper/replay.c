@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 static struct noted_shell *shells; /* the newest first */
-static struct span_context
+static struct traceparent
     first_root; /* for a subshell that speaks only after its parent is forgotten */
 
 static struct noted_shell *find_shell(pid_t pid)
@@ -20,7 +20,7 @@ static struct noted_shell *find_shell(pid_t pid)
     return shell;
 }
 
-static struct noted_shell *add_shell(const struct spool_note *note, struct span_context root)
+static struct noted_shell *add_shell(const struct spool_note *note, struct traceparent root)
 {
     struct noted_shell *shell = calloc(1, sizeof *shell);
 
@@ -47,14 +47,14 @@ static void start_own_span(struct noted_shell *shell, enum span_kind kind,
     own->span.pid = note->pid;
     command_start(own);
     shell->own = own;
-    shell->root.parent = own->span.id;
+    shell->root.span = own->span.id;
 }
 
 /* A script that is run by its name has a span already: that of the command. */
 static bool adopt_calling_span(const struct noted_shell *script, const struct spool_note *note)
 {
     for (const struct noted_shell *shell = shells; shell; shell = shell->next) {
-        struct noted_command *call = shell_find_command(shell, script->root.parent);
+        struct noted_command *call = shell_find_command(shell, script->root.span);
         if (call && strcmp(call->span.name, file_name(note->file)) == 0) {
             call->span.kind = KIND_SCRIPT;
             return true;
@@ -74,12 +74,12 @@ static void start_script(const struct spool_note *note)
     if (!shell)
         return;
     /* The hook gives a span id of all ones for none. */
-    if (shell->root.parent == UINT64_MAX)
-        shell->root.parent = 0;
+    if (shell->root.span == UINT64_MAX)
+        shell->root.span = 0;
     shell->is_zsh = note->type == NOTE_ZSH;
     if (!adopt_calling_span(shell, note))
         start_own_span(shell, KIND_SCRIPT, note);
-    if (!first_root.parent)
+    if (!first_root.span)
         first_root = shell->root;
 }
 
@@ -96,16 +96,16 @@ static void place_subshell(struct noted_shell *shell, struct noted_shell *parent
     shell->root = shell_context(parent, note->depth);
     if (before && !parent->is_zsh && command_is_announced_by(before, note)) {
         before->span.kind = KIND_FUNCTION; /* as a stage or a job */
-        shell->root.parent = before->span.id;
+        shell->root.span = before->span.id;
         shell->skips_first_note = true;
     } else if (before && before->substitutions > 0 && before->depth == note->depth) {
         before->substitutions--;
-        shell->root.parent = before->span.id;
+        shell->root.span = before->span.id;
         shell->withholds |= before->span.makes_secret;
         shell->shows_status = !command_word(before->span.command);
         start_own_span(shell, KIND_SUBSTITUTION, note);
     } else if (before && parent->is_zsh) {
-        shell->root.parent = before->span.id;
+        shell->root.span = before->span.id;
         shell->shows_status = before->span.kind == KIND_SUBSHELL;
     } else {
         shell->shows_status = true;

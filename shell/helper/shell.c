@@ -55,19 +55,19 @@ struct noted_command *shell_find_command(const struct noted_shell *shell, uint64
     return find(shell->open, id) ?: find(shell->recent, id) ?: find(shell->jobs, id);
 }
 
-struct span_context shell_context(const struct noted_shell *shell, int depth)
+struct traceparent shell_context(const struct noted_shell *shell, int depth)
 {
     const struct noted_command *within = shell->open;
-    struct span_context context = shell->root;
+    struct traceparent context = shell->root;
 
     while (within && within->depth >= depth)
         within = within->next;
     if (within)
-        context.parent = within->span.id;
+        context.span = within->span.id;
     if (shell->manual_count > 0) {
         const struct manual_span *span = &shell->manual[shell->manual_count - 1];
         if (!within || span->start >= within->span.start)
-            context.parent = span->id;
+            context.span = span->id;
     }
     return context;
 }

@@ -22,7 +22,7 @@ struct noted_shell {
     int tainted_line;      /* whose commands may show values or make a secret */
     bool skips_first_note; /* which repeats the call that it was forked for */
 
-    struct span_context root;
+    struct traceparent root;
     struct noted_command *own;  /* its script's or subshell's span, if it must end that */
     struct noted_command *open; /* innermost first */
     struct noted_command *jobs; /* in the background, each with its pid */
@@ -43,7 +43,7 @@ struct noted_shell {
 };
 
 /* Where a span that opens now at `depth` belongs. */
-struct span_context shell_context(const struct noted_shell *shell, int depth);
+struct traceparent shell_context(const struct noted_shell *shell, int depth);
 
 /* Among its open, recent and background commands; NULL if it is not there. */
 struct noted_command *shell_find_command(const struct noted_shell *shell, uint64_t id);
