@@ -9,8 +9,7 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
-/* Starts `span` as the child's, unless it `is_started`. A stage is put under its pipeline's span.
- */
+/* Starts `span` as the child's, unless it `is_started`. A stage goes under its pipeline. */
 void children_add(pid_t pid, struct shell_span *span, bool is_started, bool is_stage);
 
 /* The pipeline, if any, has all its stages. */

@@ -77,8 +77,7 @@ static void start_enclosing(void)
 
 static int last_status(void)
 {
-    /* An ERR trap runs before bash has noted the status of [[ ]] or (( )), and `exit` never does.
-     */
+    /* PIPESTATUS lacks the status of `exit`, and in an ERR trap that of [[ ]] and (( )). */
     if (bash_trap() && !last.in_trap)
         return bash_status_before_trap();
     return last.is_exit ? bash_exit_status() : bash_status();

@@ -13,6 +13,7 @@
 /* The user's own BASH_ENV, while that names auto.bash. */
 #define CHAINED_VARIABLE "WEAVE_BASH_ENV"
 
+/* What the program is told of the trace. */
 struct exec_context {
     struct traceparent context;
     const char *inherited; /* the TRACEPARENT that this shell took up, or NULL */

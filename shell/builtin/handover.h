@@ -1,7 +1,7 @@
 /*
- * What a forked child leaves for its parent as it execs: the spans that it can no longer end, and
- * what it has learnt of the program. It is memory that the whole family of subshells shares. Two
- * children may meet in one slot; then one handover is lost, and those ends are inferred.
+ * The hand-over at exec. A forked child leaves for its parent the spans that it can no longer end,
+ * and what it has learnt of the program, in memory that all subshells share. If two children meet
+ * in one slot, one hand-over is lost, and the ends of its spans are inferred.
  */
 #pragma once
 

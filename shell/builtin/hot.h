@@ -12,8 +12,7 @@
 /* For one large object of which only the start is much used. */
 #define HOT_START __attribute__((section("hot_start")))
 
-/* Doubles an array that begins as the static `first`. NULL, changing nothing, for lack of memory.
- */
+/* Doubles an array that begins as the static `first`. NULL for lack of memory. */
 static inline void *grow_array(void *array, const void *first, size_t *capacity, size_t item_size)
 {
     void *grown = calloc(*capacity * 2, item_size); /* NOLINT(*UnixAPI): it is never 0 */
