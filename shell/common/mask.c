@@ -190,7 +190,8 @@ static const char *option_value(const char *option, size_t length, char form, co
     bool is_letter = length == 2 && option[0] == '-' && form != '!';
     bool is_bundle = is_letter && word[0] == '-' && word[1] != '-' && end - word <= 6;
 
-    if (strncmp(word, option, length) == 0 && (is_letter || word + length == end)) {
+    if (word[0] == option[0] && word[1] == option[1] && strncmp(word, option, length) == 0 &&
+        (is_letter || word + length == end)) {
         const char *value = word + length;
         return form == '+' ? value : *value == '=' ? value + 1 : skip_blanks(value);
     }
@@ -211,8 +212,10 @@ static bool is_pair_of_numbers(const char *value)
 static bool hide_option(struct mask_scan *scan, const char *option, const char *word,
                         const char *end)
 {
+    if (option[0] == '-' && (word[0] != '-' || (option[1] == '-') != (word[1] == '-')))
+        return false; /* as most are */
     size_t length = strchrnul(option, '|') - option;
-    char form = strchr("+!:%,=$*/", option[length - 1]) ? option[--length] : 0;
+    char form = is_word_character(option[length - 1]) ? 0 : option[--length];
     const char *value = NULL;
 
     if (form == '*' && *word != '-' && *end == ' ' && is_secret_name(word, end - word))
@@ -316,7 +319,8 @@ static void scan_word(struct mask_scan *scan, const char *word, const char *end)
     } else if (end - word == 10 && memcmp(word, "-----BEGIN", 10) == 0) {
         hide_private_key(scan, end);
     } else if (!hide_options(scan, word, end)) {
-        apply_rules_at(scan, word + (*word == '-')); /* as in ${NAME:-token} */
+        if (word[0] != '-' || word[1] != '-')
+            apply_rules_at(scan, word + (*word == '-')); /* as in ${NAME:-token} */
         if (*end && end > scan->at)
             hide_after(scan, word, end);
     }

@@ -54,55 +54,114 @@ const struct secret_rule secret_rules[] = {
     {SECRET_WRITER, "echo|printf|print|yes", NULL},
     {SECRET_READER, "passwd|chpasswd|smbpasswd|htpasswd|newusers|kinit|cryptsetup|sudo -S", NULL},
     {SECRET_READER, "login|--password-stdin|--passphrase-fd|-pass|-passin|secret", NULL},
+
+    {NAME_HOLDS, "passw|passphrase|secret|token|credential|authorization|cookie", NULL},
+    {NAME_HOLDS, "apikey|accesskey|accountkey|privatekey|pcp_trace_mask", NULL},
+    {NAME_ENDS_IN, "pass", NULL},
+    {NAME_HAS_PART, "pass|pw|psk|auth|creds", NULL},
+    {NAME_HAS_LATER_PART, "key|pwd|pin", NULL},
+    {NAME_IS_HARMLESS, "file|path|dir|stdin|-fd|sock|name|length|_count", NULL},
 };
 
 _Static_assert(COUNT_OF(secret_rules) <= 64, "a set of rules is one word");
 
-/* Of the first three characters, or of a shorter word. */
-static unsigned key_of(const char *word)
-{
-    unsigned key = 0;
+/* Every word of every command is looked up, so the table's words are indexed by how they begin. */
+enum {
+    INDEX_BITS = 9,
+    INDEX_SIZE = 1 << INDEX_BITS /* over twice the number of words */
+};
 
-    for (int i = 0; i < 3 && is_word_character(word[i]); i++)
-        key = key * 61 + (unsigned char)word[i];
-    return key % 4096;
+static struct rule_word {
+    uint32_t key;
+    uint16_t offset; /* in its rule's words */
+    uint8_t rule;    /* 0 for an empty slot */
+} word_index[INDEX_SIZE];
+
+/* The first three letters and digits, or as many as there are. */
+static inline uint32_t key_of(const char *word)
+{
+    uint32_t key = 0;
+
+    while (*word == '-' || *word == '_')
+        word++;
+    for (int i = 0; i < 3 && is_name_character(word[i]) && word[i] != '_'; i++)
+        key = key << 8 | (uint8_t)word[i];
+    return key;
 }
 
-/* Every word of every command comes here, and few get further. */
-static bool may_have_rule(const char *text)
+static size_t slot_of(uint32_t key)
 {
-    static uint64_t keys[4096 / 64];
-    static bool is_made;
-
-    for (size_t i = 1; !is_made && i < COUNT_OF(secret_rules); i++)
-        for (const char *word = secret_rules[i].words; word; word = next_entry(word))
-            keys[key_of(word) / 64] |= UINT64_C(1) << key_of(word) % 64;
-    if (!is_made) /* a needless store would cost a fault after each fork */
-        is_made = true;
-    return keys[key_of(text) / 64] >> key_of(text) % 64 & 1;
+    return key * 2654435761u >> (32 - INDEX_BITS);
 }
 
-static const char *match_word(const char *text, const char *word, bool is_prefix)
+__attribute__((constructor)) static void make_index(void)
+{
+    for (size_t rule = 1; rule < COUNT_OF(secret_rules); rule++) {
+        for (const char *word = secret_rules[rule].words; word; word = next_entry(word)) {
+            size_t slot = slot_of(key_of(word));
+
+            while (word_index[slot].rule)
+                slot = (slot + 1) % INDEX_SIZE;
+            word_index[slot] =
+                (struct rule_word){key_of(word), word - secret_rules[rule].words, rule};
+        }
+    }
+}
+
+/* The end of `word` in `text`, if that begins with it; or NULL. */
+static const char *match_word(const char *text, const char *word)
 {
     for (; *word && *word != '|' && *word != '*'; word++)
         if (*text++ != *word)
             return NULL;
     while (*word == '*' && is_word_character(*text))
         text++;
-    return is_prefix || strchr(" \t\n\"');", *text) ? text : NULL;
+    return text;
+}
+
+/* Whether a word of that kind counts where it stands, from `at` to `end` of `text`. */
+static bool is_in_place(enum secret_kind kind, const char *text, const char *at, const char *end)
+{
+    switch (kind) {
+    case SECRET_OPTION:
+    case SECRET_WRITER:
+    case SECRET_READER:
+        return strchr(" \t\n\"');", *end);
+    case NAME_ENDS_IN:
+    case NAME_IS_HARMLESS:
+        return !*end;
+    case NAME_HAS_PART:
+        return (at == text || strchr("_-", at[-1])) && strchr("_-", *end);
+    case NAME_HAS_LATER_PART:
+        return at > text + strspn(text, "_-") && strchr("_-", at[-1]) && strchr("_-", *end);
+    default:
+        return true;
+    }
+}
+
+/* Words with one key lie in the order of their rules. */
+static inline const struct secret_rule *find_rule(const char *text, const char *at,
+                                                  const struct secret_rule *after, const char **end)
+{
+    uint32_t key = key_of(at);
+
+    for (size_t slot = slot_of(key); word_index[slot].rule; slot = (slot + 1) % INDEX_SIZE) {
+        const struct secret_rule *rule = &secret_rules[word_index[slot].rule];
+
+        if (word_index[slot].key == key && (!after || rule > after) &&
+            (*end = match_word(at, rule->words + word_index[slot].offset)) &&
+            is_in_place(rule->kind, text, at, *end))
+            return rule;
+    }
+    return NULL;
 }
 
 const struct secret_rule *secret_rule_at(const char *text, const struct secret_rule *after,
                                          const char **end)
 {
-    if (!may_have_rule(text))
-        return NULL;
-    for (const struct secret_rule *rule = (after ?: secret_rules) + 1;
-         rule < secret_rules + COUNT_OF(secret_rules); rule++)
-        for (const char *word = rule->words; word; word = next_entry(word))
-            if ((*end = match_word(text, word, rule->kind < SECRET_OPTION)))
-                return rule;
-    return NULL;
+    const struct secret_rule *rule = find_rule(text, text, after, end);
+
+    return rule && rule->kind < NAME_HOLDS ? rule : NULL;
 }
 
 bool reads_secret(const char *text)
@@ -119,37 +178,11 @@ bool reads_secret(const char *text)
     return false;
 }
 
-enum name_place {
-    ANYWHERE,
-    AT_END,
-    AS_PART,
-    AS_LATER_PART
-};
-
-static bool is_at(const char *name, const char *at, size_t length, enum name_place place)
-{
-    bool is_part = (at == name || strchr("_-", at[-1])) && strchr("_-", at[length]);
-
-    if (place == AS_LATER_PART)
-        return is_part && at > name + strspn(name, "_-");
-    return place == ANYWHERE || (place == AT_END ? !at[length] : is_part);
-}
-
-static bool name_has(const char *name, enum name_place place, const char *list)
-{
-    for (const char *word = list; word; word = next_entry(word)) {
-        size_t length = strchrnul(word, '|') - word;
-
-        for (const char *at = name; (at = strchr(at, *word)); at++)
-            if (strncmp(at, word, length) == 0 && is_at(name, at, length, place))
-                return true;
-    }
-    return false;
-}
-
 bool is_secret_name(const char *name, size_t length)
 {
     char lower[128];
+    const char *end;
+    bool is_like = length == 3 && memcmp(name, "KEY", 3) == 0;
 
     if (length >= sizeof lower) {
         name += length - (sizeof lower - 1);
@@ -158,20 +191,14 @@ bool is_secret_name(const char *name, size_t length)
     for (size_t i = 0; i < length; i++)
         lower[i] = name[i] >= 'A' && name[i] <= 'Z' ? name[i] - 'A' + 'a' : name[i];
     lower[length] = '\0';
+    is_like |= length == 3 && memcmp(name, "PWD", 3) != 0 && memcmp(lower, "pwd", 3) == 0;
 
-    if (length < 2 || (length == 3 && memcmp(name, "PWD", 3) == 0))
-        return false;
-    if (length == 3 && (memcmp(name, "KEY", 3) == 0 || strcmp(lower, "pwd") == 0))
-        return true;
-    if (length < 4) /* most are, and the lists take long */
-        return strcmp(lower, "pw") == 0 || strcmp(lower, "-pw") == 0 || strcmp(lower, "psk") == 0;
-    bool is_like = name_has(lower, ANYWHERE,
-                            "passw|passphrase|secret|token|credential|apikey|accesskey|privatekey|"
-                            "accountkey|authorization|cookie|pcp_trace_mask") ||
-                   name_has(lower, AT_END, "pass") ||
-                   name_has(lower, AS_PART, "pass|pw|auth|creds|psk") ||
-                   name_has(lower, AS_LATER_PART, "key|pwd|pin");
-    /* These say where a secret is, or how long. */
-    return is_like && strncmp(lower, "--no-", 5) != 0 &&
-           !name_has(lower, AT_END, "file|path|dir|stdin|-fd|sock|name|length|_count");
+    for (const char *at = lower; at + 1 < lower + length; at++) {
+        for (const struct secret_rule *rule = NULL; (rule = find_rule(lower, at, rule, &end));) {
+            if (rule->kind == NAME_IS_HARMLESS)
+                return false;
+            is_like |= rule->kind >= NAME_HOLDS;
+        }
+    }
+    return is_like && strncmp(lower, "--no-", 5) != 0;
 }

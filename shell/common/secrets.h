@@ -10,6 +10,12 @@ enum secret_kind {
     SECRET_OPTION,    /* they name programs or subcommands, after which `options` hold secrets */
     SECRET_WRITER,    /* they write their arguments, perhaps to a SECRET_READER */
     SECRET_READER,    /* they show that a command reads a secret from its input */
+    /* The rest are for is_secret_name(), and in lower case. */
+    NAME_HOLDS,
+    NAME_ENDS_IN,
+    NAME_HAS_PART,
+    NAME_HAS_LATER_PART,
+    NAME_IS_HARMLESS, /* if it ends so, it says where a secret is or how long */
 };
 
 /*
@@ -48,7 +54,7 @@ static inline const char *next_entry(const char *entry)
 }
 
 /* The next rule, after `after` if that is not NULL, that has a word which stands at `text`. Sets
- * `end` to the end of that word. NULL if there is none. For one thread. */
+ * `end` to the end of that word. NULL if there is none.  */
 const struct secret_rule *secret_rule_at(const char *text, const struct secret_rule *after,
                                          const char **end);
 
