@@ -85,20 +85,18 @@ static void notice_command_in_trap(void)
     hooks.forked_for_command = false;
 }
 
-static size_t hooked_strlen(const char *string)
+static bool is_expanding(void)
 {
-    bool expanding = current_fds_to_close && current_fds_to_close != hooks.expansion_of_parent;
+    return current_fds_to_close && current_fds_to_close != hooks.expansion_of_parent;
+}
 
-    if (hooks.state == BUSY)
-        return strlen(string);
-    hooks.next_fork = string == the_printed_command               ? FORK_SUBSHELL
-                      : string == the_printed_command_except_trap ? FORK_BEFORE_EXPANSION
-                                                                  : FORK_PROGRAM;
+static __attribute__((noinline)) size_t notable_strlen(const char *string, const void *site)
+{
     if (string == the_printed_command)
-        text_copied(__builtin_return_address(0));
-    if (expanding != hooks.expanding) {
-        hooks.expanding = expanding;
-        if (expanding) {
+        text_copied(site);
+    if (is_expanding() != hooks.expanding) {
+        hooks.expanding = !hooks.expanding;
+        if (hooks.expanding) {
             notice_command_in_trap();
             TELL(commands_expanding());
         }
@@ -106,7 +104,21 @@ static size_t hooked_strlen(const char *string)
     return strlen(string);
 }
 
-static void frame_dropped(const char *name)
+/* bash calls it dozens of times for each command, so the usual way saves no register. */
+static size_t hooked_strlen(const char *string)
+{
+    if (hooks.state == BUSY)
+        return strlen(string);
+    hooks.next_fork = string == the_printed_command               ? FORK_SUBSHELL
+                      : string == the_printed_command_except_trap ? FORK_BEFORE_EXPANSION
+                                                                  : FORK_PROGRAM;
+    if (string == the_printed_command || is_expanding() != hooks.expanding)
+        return notable_strlen(string, __builtin_return_address(0));
+    return strlen(string);
+}
+
+/* Compares `name` with itself. */
+static __attribute__((noinline)) int frame_dropped(const char *name)
 {
     enum frame_tag tag = strcmp(name, "simple-command") == 0    ? TAG_COMMAND
                          : strcmp(name, "execute-command") == 0 ? TAG_LIST
@@ -124,13 +136,12 @@ static void frame_dropped(const char *name)
         hooks.after_builtin = NULL;
         action();
     }
+    return 0;
 }
 
 static int hooked_strcmp(const char *a, const char *b)
 {
-    if (a == b)
-        frame_dropped(a);
-    return strcmp(a, b);
+    return a == b ? frame_dropped(a) : strcmp(a, b);
 }
 
 static int hooked_pipe(int ends[2])

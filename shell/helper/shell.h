@@ -1,4 +1,5 @@
-/* One shell process, as its notes show it: its open commands, those that have just ended, and its jobs. */
+/* One shell process, as its notes show it: its open commands, those that have just ended, and its
+ * jobs. */
 #pragma once
 
 #include "shell/helper/command.h"
