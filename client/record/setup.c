@@ -3,6 +3,7 @@
 #include "client/base/files.h"
 #include "client/record/allowance.h"
 #include "metrics/config/config.h"
+#include "shell/common/bash_env.h"
 
 #include <errno.h>
 #include <glob.h>
@@ -12,7 +13,7 @@
 #include <unistd.h>
 
 enum {
-    SETTINGS_MAX = 7,
+    SETTINGS_MAX = 9,
     AGENT_FILE_MIN = 6 /* MiB, for its subscriptions */
 };
 
@@ -52,28 +53,6 @@ static bool add_preload(struct buffer *list, const char *name, struct error *err
     return ok;
 }
 
-/* Bash expands the value of BASH_ENV. */
-static char *bash_env_setting(void)
-{
-    char *path = library_path("auto.bash");
-    struct buffer setting = {0};
-
-    buffer_add_text(&setting, TEXT("BASH_ENV="));
-    for (const char *c = path; *c; c++)
-        buffer_format(&setting, "%s%c", strchr("$`\\", *c) ? "\\" : "", *c);
-    buffer_string(&setting);
-    free(path);
-    return setting.data;
-}
-
-/* A recording within a recording has our own BASH_ENV, and the user's is already put aside. */
-static bool is_users_own(const char *bash_env)
-{
-    const char *name = bash_env ? strstr(bash_env, "/weave/auto.bash") : NULL;
-
-    return bash_env && *bash_env && (!name || name[strlen("/weave/auto.bash")]);
-}
-
 static char *put_in_front(const char *variable, const char *value)
 {
     const char *rest = getenv(variable) ?: "";
@@ -84,7 +63,7 @@ static char *put_in_front(const char *variable, const char *value)
 char **setup_environment(const struct record_options *options, const char *rings,
                          struct error *error)
 {
-    const char *bash_env = getenv("BASH_ENV");
+    const char *bash_env = getenv("BASH_ENV"), *string = command_string_in(options->command);
     struct buffer preloads = {0};
 
     for (size_t i = 0; i < options->preloads.count; i++) {
@@ -94,11 +73,16 @@ char **setup_environment(const struct record_options *options, const char *rings
         }
     }
     char **settings = must_calloc(SETTINGS_MAX, sizeof *settings), **next = settings;
-    char *helper = library_path("pcp.sh");
+    char *helper = library_path("pcp.sh"), *start = library_path("auto.bash");
+    char *ours = bash_env_for(start);
     *next++ = must_format("WEAVE_DIR=%s", rings);
     *next++ = must_format("PCP_TRACE_SH=%s", helper);
-    *next++ = bash_env_setting();
-    if (is_users_own(bash_env))
+    *next++ = must_format("BASH_ENV=%s", ours ?: start);
+    *next++ = must_format(SINCE_VARIABLE "=%lld", (long long)job_start_time(NULL));
+    if (string)
+        *next++ = must_format(LITERAL_VARIABLE "=%u", shell_text_hash(string, UINT64_MAX));
+    /* A recording within a recording has our own BASH_ENV, and the user's is already put aside. */
+    if (bash_env && *bash_env && !bash_env_is_ours(bash_env))
         *next++ = must_format("WEAVE_BASH_ENV=%s", bash_env);
     if (preloads.length > 0) {
         *next++ = put_in_front("LD_PRELOAD", buffer_string(&preloads));
@@ -106,6 +90,8 @@ char **setup_environment(const struct record_options *options, const char *rings
         *next = put_in_front("ASAN_OPTIONS", "verify_asan_link_order=0");
     }
     buffer_free(&preloads);
+    free(ours);
+    free(start);
     free(helper);
     return settings;
 }

@@ -25,3 +25,10 @@ END
     done
     await job.sh/setpriv/member.sh/pwd
 }
+
+test_likewise_under_record() {
+    need_root "to act as another user"
+    mkdir -m 700 home && cp -a "$WEAVE_PREFIX" home/weave
+    expect_run 0 fine home/weave/bin/pmweave record -q -o archive -- \
+        setpriv --reuid 4000 --regid 4000 --clear-groups bash -c 'echo fine'
+}

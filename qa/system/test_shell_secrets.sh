@@ -221,3 +221,9 @@ END
     expect_at job.sh/f .fields.arguments "null f 'a b'"
     expect_at job.sh/pipeline/f/true .fields.arguments "true 'a b' --password=***"
 }
+
+test_the_string_that_record_is_given_keeps_its_text() {
+    VALUE=hunter2 pmweave record -q -o archive -- bash -c 'echo ": $VALUE" >made.sh; bash made.sh; true own'
+    assert_equal '[": ***","true own"]' "$(pmweave dump -a archive --json |
+        jq -cs 'map(select(.name == ":" or .name == "true").fields.command) | sort')"
+}

@@ -112,7 +112,7 @@ static void hand_over_spans(struct handover *handover)
 /* Where other words are expanded, the string still counts if the recorded text shows it whole. */
 static const char *literal_string(char *const arguments[], const struct text_scope *scope)
 {
-    const char *string = command_string_in(arguments);
+    const char *string = command_string_in((const char *const *)arguments);
 
     if (!string || scope->origin.is_secret)
         return NULL;

@@ -60,7 +60,7 @@ bool bash_env_is_ours(const char *value)
     return length >= strlen(ending) && strcmp(value + length - strlen(ending), ending) == 0;
 }
 
-const char *command_string_in(char *const *arguments)
+const char *command_string_in(const char *const *arguments)
 {
     const char *string = NULL;
 
@@ -92,7 +92,7 @@ int64_t job_start_time(const char *value)
     return value && *value ? strtoll(value, NULL, 10) : clock_read(CLOCK_REALTIME);
 }
 
-uint32_t text_hash(const char *text, uint64_t length)
+uint32_t shell_text_hash(const char *text, uint64_t length)
 {
     uint32_t hash = 2166136261u;
 

@@ -9,7 +9,7 @@
 
 /* When the traced job began, in ns of CLOCK_REALTIME. A script written later may hold values. */
 #define SINCE_VARIABLE "WEAVE_SINCE"
-/* The text_hash(), in decimal, of a string for `bash -c` that is known to hold no values. */
+/* The shell_text_hash(), in decimal, of a string for `bash -c` that is known to hold no values. */
 #define LITERAL_VARIABLE "WEAVE_LITERAL"
 
 /* The value of BASH_ENV that has bash read auto.bash at `path`, for the caller to free. NULL for
@@ -20,7 +20,7 @@ char *bash_env_for(const char *path);
 bool bash_env_is_ours(const char *value);
 
 /* The argument that follows the last option like -c in `arguments`, or NULL. */
-const char *command_string_in(char *const *arguments);
+const char *command_string_in(const char *const *arguments);
 
 /* Whether the script at `path` is known to hold no values: it is not a pipe, and was written before
  * `since`. One that cannot be found now was there when the shell read it, and passes. */
@@ -30,4 +30,4 @@ bool is_own_script(const char *path, int64_t since);
 int64_t job_start_time(const char *value);
 
 /* FNV-1a, of at most `length` bytes of a string. */
-uint32_t text_hash(const char *text, uint64_t length);
+uint32_t shell_text_hash(const char *text, uint64_t length);

@@ -41,7 +41,7 @@ bool runs_builtin(const char *word, const char *builtin);
 
 static inline uint32_t name_hash(const char *name)
 {
-    return text_hash(name, UINT64_MAX);
+    return shell_text_hash(name, UINT64_MAX);
 }
 
 /* What follows the last slash. */

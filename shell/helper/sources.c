@@ -24,7 +24,7 @@ static int compare_hashes(const void *a, const void *b)
 
 static void *key_of(const char *text, size_t length)
 {
-    return (void *)(uintptr_t)text_hash(text, length); /* NOLINT(*int-to-ptr) */
+    return (void *)(uintptr_t)shell_text_hash(text, length); /* NOLINT(*int-to-ptr) */
 }
 
 /* Shells print commands with their own blanks and quotes, but leave these runs as they are. Sets
