@@ -17,8 +17,9 @@
 
 enum {
     OPEN_TRIES = 100,
+    IDLE_TIME = 1000000000,
     BASE_SIZE = RING_HEADER_SIZE + WINDOW_SIZE,
-    IDLE_WINDOWS = 16,  /* mapping one again costs a marker a quarter more */
+    IDLE_WINDOWS = 32,  /* mapping one again costs a marker a quarter more */
     SHARE_OF_LIMIT = 32 /* rings take no more than this fraction of RLIMIT_AS */
 };
 
@@ -290,7 +291,10 @@ struct ring_chunk *mapping_fetch(struct ring_mapping *ring, uint32_t index)
     char *start = fstat(fd, &status) == 0 && status.st_ino == ring->inode
                       ? map_unlocked(fd, ring_file_size(first), WINDOW_SIZE)
                       : NULL;
-    if (start && (first < SHARED_LOAD(ring->header->allocated) || grow(ring, fd, first))) {
+    bool is_new = first >= SHARED_LOAD(ring->header->allocated);
+    if (start && (!is_new || grow(ring, fd, first))) {
+        if (is_new)
+            mapping_reserve(start, WINDOW_SIZE); /* one call for all its page faults */
         window->start = start;
         SHARED_STORE(window->users, 1);
     } else if (start) {
@@ -302,9 +306,13 @@ struct ring_chunk *mapping_fetch(struct ring_mapping *ring, uint32_t index)
 
 void mapping_trim(bool keeps_busy)
 {
+    static int64_t last;
+    int64_t now = system_clock(CLOCK_MONOTONIC_COARSE);
+    bool must_be_busy = now - last >= IDLE_TIME;
     rlim_t space = limit_on(RLIMIT_AS);
+    last = must_be_busy ? now : last;
     for (struct ring_mapping *ring = ring_mappings; ring; ring = ring->next) {
-        unmap_idle_windows(ring, keeps_busy ? idle_windows_allowed(ring, space) : 0, true);
+        unmap_idle_windows(ring, keeps_busy ? idle_windows_allowed(ring, space) : 0, must_be_busy);
         syscall(SYS_munlock, ring->header, base_size(ring));
         for (size_t i = 1; !keeps_busy && i < window_count(ring); i++)
             if (SHARED_LOAD(ring->windows[i].users))

@@ -26,7 +26,7 @@ struct ring_mapping {
     struct ring_window {
         char *start;
         uint32_t users; /* 0 if it is not mapped, else 1 + the writers whose chunk is in it */
-        bool was_used;  /* since the last mapping_trim() */
+        bool was_used;  /* since mapping_trim() last asked */
     } windows[RING_CHUNKS_MAX / WINDOW_CHUNKS];
 };
 
@@ -55,7 +55,7 @@ void mapping_release(struct ring_mapping *ring, uint32_t index);
 struct ring_chunk *mapping_fetch(struct ring_mapping *ring, uint32_t index);
 
 /* Unmaps idle windows, and unlocks what the program's mlockall() has locked. With `keeps_busy`,
- * windows that were used since the last call stay. */
+ * windows that were used in about the last second stay. */
 void mapping_trim(bool keeps_busy);
 
 /* For a handler of SIGBUS. If the address is in a ring, whose file must have been cut short, this
