@@ -1,5 +1,6 @@
 #include "pmda/libweave/mapping.h"
 
+#include "pmda/libweave/critical.h"
 #include "pmda/ring/system.h"
 
 #include <errno.h>
@@ -152,6 +153,15 @@ static void catch_bus_errors(void)
     has_tried = true;
 }
 
+/* The static library may be part of a plug-in that is being unloaded. */
+__attribute__((destructor(101))) static void leave_bus_errors(void)
+{
+    struct sigaction action;
+    if (!SHARED_LOAD(confinement) && sigaction(SIGBUS, NULL, &action) == 0 &&
+        action.sa_sigaction == on_bus_error)
+        signal(SIGBUS, SIG_DFL);
+}
+
 struct ring_mapping *mapping_open(const struct ring_directory *directory, enum ring_role role,
                                   uint32_t capacity, uint64_t random)
 {
@@ -162,6 +172,7 @@ struct ring_mapping *mapping_open(const struct ring_directory *directory, enum r
         return NULL;
     ring->role = role;
     ring->is_shared = role != RING_PRIVATE;
+    ring->is_left = true; /* for the child of another thread's fork meanwhile */
     ring->next = ring_mappings;
     SHARED_STORE(ring_mappings, ring);
     catch_bus_errors();
@@ -177,7 +188,8 @@ struct ring_mapping *mapping_open(const struct ring_directory *directory, enum r
         ring->inode = status.st_ino;
         system_close(fd);
     }
-    if (ring->header && fill_header(ring, capacity, random))
+    ring->is_left = !ring->header || !fill_header(ring, capacity, random);
+    if (!ring->is_left)
         return ring;
     if (fd >= 0 && role == RING_PRIVATE)
         syscall(SYS_unlinkat, AT_FDCWD, ring->path, 0);
@@ -215,7 +227,7 @@ void mapping_close(struct ring_mapping *ring, bool is_alone)
     for (size_t i = 1; i < window_count(ring) && i < COUNT_OF(ring->windows); i++)
         if (ring->windows[i].users)
             unmap(ring->windows[i].start, WINDOW_SIZE);
-    if (is_alone) {
+    if (is_alone || !header) {
         if (header)
             unmap(header, base_size(ring));
         munmap(ring, sizeof *ring);

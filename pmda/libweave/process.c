@@ -18,6 +18,7 @@ enum {
     TALLY_PAUSE = 10000000,
     TALLIES_AT_ONCE = 1000,
     CLOCKS_AGREE = 1000000,
+    REFUSALS_MAX = 16,
     NEW_RINGS_MAX = 4096, /* while the agent is away */
     MOVES_MAX = 16, /* each takes address space, and threads of different users would never stop */
 };
@@ -316,19 +317,33 @@ void process_open(const char *path)
         move_to(NULL);
 }
 
-static void replace_ring(void)
+/* The worst state of the rings that it uses. */
+static enum ring_state state_of_rings(bool looks_at_files)
 {
+    uint32_t worst = RING_IN_USE;
+    for (const struct ring_mapping *ring = ring_mappings; ring; ring = ring->next)
+        if (!ring->is_left && worst != RING_DAMAGED && is_gone(ring, looks_at_files))
+            worst = SHARED_LOAD(ring->header->state) == RING_DAMAGED ? RING_DAMAGED : RING_REMOVED;
+    return worst;
+}
+
+static void replace_rings(enum ring_state state)
+{
+    static uint32_t refusals;
     const struct ring_header *old = process.ring ? process.ring->header : NULL;
-    bool has_vanished = old && !SHARED_LOAD(old->is_known) && SHARED_LOAD(old->sequence);
-    bool is_damaged = old && SHARED_LOAD(old->state) == RING_DAMAGED;
+    bool is_unread = old && state == RING_REMOVED && !SHARED_LOAD(old->is_known);
+    bool has_records = old && SHARED_LOAD(old->sequence);
     /* Not while the process acts as someone else, whose ring it would open. */
     if (geteuid() != owner || !open_rings()) {
-        if (!is_damaged)
-            return;
-        move_to(NULL);
+        if (old && state == RING_DAMAGED)
+            move_to(NULL);
+        return;
     }
-    if (has_vanished && process.losses)
+    if (is_unread && has_records)
         SHARED_STORE(process.losses->header->has_vanished, 1);
+    /* An agent may refuse every ring of this process, and each move takes address space. */
+    refusals = is_unread ? min_size(refusals + 1, REFUSALS_MAX) : 0;
+    SHARED_STORE(retry_at, system_clock(CLOCK_MONOTONIC_COARSE) + ((int64_t)RETRY_PAUSE << refusals));
 }
 
 void process_refresh(bool is_due)
@@ -339,8 +354,9 @@ void process_refresh(bool is_due)
         return;
     if (process.on_change)
         follow_user();
-    if (process.ring ? is_gone(process.ring, is_due) || is_gone(process.losses, false) : is_due)
-        replace_ring();
+    enum ring_state state = state_of_rings(is_due);
+    if (process.ring ? state != RING_IN_USE : is_due)
+        replace_rings(state);
     if (is_due)
         mapping_trim(true);
 }

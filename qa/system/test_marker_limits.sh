@@ -143,6 +143,20 @@ test_a_thousand_processes_lose_nothing() {
     assert_equal "1100 200 0" "$(hits crowd) $(hits further) $(metric weave.lost.total)"
 }
 
+test_more_shells_than_a_ring_has_slots_lose_nothing() {
+    start_limits
+    mkfifo gate
+    # shellcheck disable=SC2016 # for the traced shell
+    background bash -c '. "$PCP_TRACE_SH"; exec 3<>gate; for n in {1..1050}; do
+        (pcp_trace begin crowd; read -r -n 1 -u 3; pcp_trace end 0) & done; wait'
+    wait_until metric_is 1050 weave.hits.running "$EUID:shell:crowd"
+    printf 'x%.0s' {1..1050} >gate
+    wait $!
+    settle
+    assert_equal "1050 0 0" "$(metric weave.hits.count "$EUID:shell:crowd") $(
+        metric weave.hits.errors "$EUID:shell:crowd") $(metric weave.lost.total)"
+}
+
 test_threads_count_hits_exactly() {
     start_limits '[markers]\ncount = flood\n'
     THREADS=40 ./limits shares_a_marker 50000 >/dev/null

@@ -346,6 +346,20 @@ END
     assert_equal '[40]' "$(events 'map(.fields.s // empty | match("t*").length) | unique')"
 }
 
+test_a_program_compiled_for_0_2_works_with_this_library() {
+    start
+    tar -xf "$SOURCE_ROOT/qa/fixtures/0.2/include.tar.xz"
+    compile gcc -O2 -D_GNU_SOURCE -I. -M "$SOURCE_ROOT/qa/system/marker_cases.c" >headers
+    assert_contains "$(<headers)" " pcp/weave.h"
+    compile gcc -O2 -D_GNU_SOURCE -I. "$SOURCE_ROOT/qa/system/marker_cases.c" -o cases -Wno-error
+    ./cases forks
+    serve one
+    hit one 2 >/dev/null
+    ctl disable db.query
+    assert_equal "2 3" "$(hit one 1)"
+    assert_equal 8 "$(accounted a b db.query db.retry)"
+}
+
 test_the_libraries_show_only_their_interface() {
     local lib=$WEAVE_PREFIX/lib
     assert_equal "" "$(nm -D --defined-only "$lib/libpcp_weave.so" | matching -Eiv ' weave_| W (prctl|mlockall)@')"

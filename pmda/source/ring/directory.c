@@ -171,8 +171,7 @@ static void consider_ring(struct ring_files *files, const struct ring_name *name
 {
     struct ring_user *user = find_user(files, name->uid);
     bool is_shared = name->role != RING_PRIVATE;
-    /* A user leaves a seventeenth of the room to the others. */
-    if (user->ring_count >= 16 * (files->rings_max - files->rings.count) ||
+    if (!ring_files_have_room(files, user) ||
         (is_shared && user->shared_count >= SHARED_FOR_A_USER)) {
         error_set(&files->problem, "too many rings in %s: some wait their turn", files->path);
         return;

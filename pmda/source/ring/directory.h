@@ -36,6 +36,12 @@ void ring_files_close(struct ring_files *files);
 /* Adds new rings, and reports what the tallies have gained. Of a huge directory it reads a part. */
 void ring_files_scan(struct ring_files *files);
 
+/* A user leaves a seventeenth of the room to the others. */
+static inline bool ring_files_have_room(const struct ring_files *files, const struct ring_user *user)
+{
+    return user->ring_count < 16 * (files->rings_max - files->rings.count);
+}
+
 /* Frees the ring. With `unlink`, its file goes too. */
 void ring_files_remove(struct ring_files *files, struct ring_user *user, struct ring_file *ring,
                        bool unlink);

@@ -206,10 +206,9 @@ void ring_file_check(struct ring_file *ring, struct sink *sink, bool looks_at_fi
             SHARED_LOAD(header->capacity) != ring->capacity || ring->has_faulted) {
             ring->health = RING_RUINED;
             ring->allocated = 0;
-        } else if (allocated > ring->allocated) {
-            map_chunks(ring, allocated);
-        } else if (SHARED_LOAD(header->state) == RING_DAMAGED) {
-            ring->health = RING_TRUNCATED; /* its writer has found so */
+        } else if (SHARED_LOAD(header->state) == RING_DAMAGED ||
+                   (allocated > ring->allocated && !map_chunks(ring, allocated))) {
+            ring->health = RING_TRUNCATED;
         }
     }
     if (looks_at_file)

@@ -144,7 +144,7 @@ static void settle_accounts(struct ring_source *source, const struct ring_user *
                             struct ring_file *ring)
 {
     losses_report_ring(ring, source->sink, source->time_shift);
-    if (ring->name.is_version_1 || source->files.last_problem.message[0])
+    if (ring->name.is_version_1 || !ring_files_have_room(&source->files, user))
         return;
     if (SHARED_LOAD(ring->header->new_rings))
         SHARED_STORE(ring->header->new_rings, 0);
@@ -170,7 +170,7 @@ static uint32_t note_writers(struct ring_source *source, const struct ring_file 
 static bool drop_if_spent(struct ring_source *source, struct ring_user *user,
                           struct ring_file *ring)
 {
-    if (is_damaged(ring) && (!ring->allocated || !user->is_behind)) {
+    if (is_damaged(ring) && (!ring->allocated || !user->backlog)) {
         pmNotifyErr(LOG_WARNING, "removing the damaged ring %s", ring->name.text);
         report_uncounted_loss(source->sink, user->uid, LOSS_RING_DAMAGED);
         retire(ring, RING_DAMAGED);
