@@ -17,7 +17,7 @@ static size_t queue_share(const struct core_settings *settings)
 
 static size_t running_share(size_t memory)
 {
-    return memory / 16;
+    return memory / 32 * 3;
 }
 
 size_t core_stored_memory(const struct core *core)

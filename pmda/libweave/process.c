@@ -343,7 +343,8 @@ static void replace_rings(enum ring_state state)
         SHARED_STORE(process.losses->header->has_vanished, 1);
     /* An agent may refuse every ring of this process, and each move takes address space. */
     refusals = is_unread ? min_size(refusals + 1, REFUSALS_MAX) : 0;
-    SHARED_STORE(retry_at, system_clock(CLOCK_MONOTONIC_COARSE) + ((int64_t)RETRY_PAUSE << refusals));
+    SHARED_STORE(retry_at,
+                 system_clock(CLOCK_MONOTONIC_COARSE) + ((int64_t)RETRY_PAUSE << refusals));
 }
 
 void process_refresh(bool is_due)

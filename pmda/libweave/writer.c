@@ -196,8 +196,8 @@ static bool make_room(struct ring_writer *writer, size_t size, bool is_end, uint
     const struct ring_mapping *ring = is_current ? writer->lease.ring : NULL;
     if (thread_is_critical)
         return is_current && has_room(writer, size, is_end);
-    if (!is_current || (ring && SHARED_LOAD(ring->header->state) == RING_DAMAGED &&
-                        !SHARED_LOAD(confinement))) {
+    if (!is_current ||
+        (ring && SHARED_LOAD(ring->header->state) == RING_DAMAGED && !SHARED_LOAD(confinement))) {
         attach(writer, false);
     } else if (now - writer->checked >= RING_ANCHOR_REACH) {
         /* The user may have changed, the ring may have gone, or there may be room at last. */

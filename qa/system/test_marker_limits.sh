@@ -69,10 +69,13 @@ test_rings_are_bounded_while_no_agent_reads_them() {
         ./cases flood 200000
     done
     (($(du -sk "$WEAVE_DIR/" | cut -f 1) < 8192))
-    ./cases processes 4200
-    assert_equal 4096 "$(private_rings | wc -l)"
+    # As if 4090 rings were waiting: this is new_rings in their header.
+    perl -e 'print pack "L", 4090' | dd of="$WEAVE_DIR/losses.$(basename "$(shared_ring)")" \
+        bs=4 seek=12 conv=notrunc status=none
+    ./cases processes 50
+    assert_equal $((round + 6)) "$(private_rings | wc -l)"
     revive_agent
-    assert_equal $((round * 200000 + 4200)) "$(accounted flood short)"
+    assert_equal $((round * 200000 + 50)) "$(accounted flood short)"
 }
 
 test_a_process_that_drops_root_can_read_only_its_own_events() {

@@ -37,7 +37,8 @@ void ring_files_close(struct ring_files *files);
 void ring_files_scan(struct ring_files *files);
 
 /* A user leaves a seventeenth of the room to the others. */
-static inline bool ring_files_have_room(const struct ring_files *files, const struct ring_user *user)
+static inline bool ring_files_have_room(const struct ring_files *files,
+                                        const struct ring_user *user)
 {
     return user->ring_count < 16 * (files->rings_max - files->rings.count);
 }
