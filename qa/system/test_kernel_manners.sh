@@ -190,7 +190,7 @@ test_the_agent_gives_up_its_capabilities() {
     # DAC_OVERRIDE, DAC_READ_SEARCH, FOWNER, FSETID and NET_BIND_SERVICE.
     grep -hE '^Cap(Prm|Eff|Bnd)' "/proc/$AGENT"/task/*/status "/proc/${janitor// /}/status" |
         while read -r set held; do
-            assert_equal 0 $((16#$held & ~16#41e)) "$set"
+            assert_equal 0 $((16#$held & ~16#1000041e)) "$set"
         done
 }
 
