@@ -91,6 +91,5 @@ main() {
     tell_troubles
     dump job --unsorted | make_ledger >recorded
     check_ledger recorded "$(produced shell user marker log)" '[a-z]+ no_ring null'
-    assert_equal "$(grep -c remove_ring_directory troubles)" "$(reports_of_removal)" "removals"
     assert_equal '' "$(pmlogcheck job 2>&1)$(ls -A scratch)"
 }

@@ -118,14 +118,14 @@ test_a_crash_is_cleaned_up_and_reported() {
     assert_equal unfinished "$(jq -r 'select(.type == "span") | .state' events | grep -v 'done')"
 }
 
-test_the_next_agent_cleans_up_if_the_janitor_died_too() {
+test_the_next_agent_cleans_up_if_the_cleaner_died_too() {
     need_tracefs
     hold true
     start_tracing_much
-    local janitor
-    janitor=$(ps -o pid= --ppid "$AGENT")
+    local cleaner
+    cleaner=$(ps -o pid= --ppid "$AGENT")
     at_exit start_and_stop_a_host
-    kill -KILL "${janitor// /}" "$AGENT"
+    kill -KILL "${cleaner// /}" "$AGENT"
     wait_until is_gone "$AGENT"
     wait_until cleans_up
 }
@@ -185,10 +185,10 @@ test_the_agent_gives_up_its_capabilities() {
     need_tracefs
     hold true
     start_tracing_much
-    local janitor
-    janitor=$(ps -o pid= --ppid "$AGENT")
-    # DAC_OVERRIDE, DAC_READ_SEARCH, FOWNER, FSETID and NET_BIND_SERVICE.
-    grep -hE '^Cap(Prm|Eff|Bnd)' "/proc/$AGENT"/task/*/status "/proc/${janitor// /}/status" |
+    local cleaner
+    cleaner=$(ps -o pid= --ppid "$AGENT")
+    # DAC_OVERRIDE, DAC_READ_SEARCH, FOWNER, FSETID, NET_BIND_SERVICE and LEASE.
+    grep -hE '^Cap(Prm|Eff|Bnd)' "/proc/$AGENT"/task/*/status "/proc/${cleaner// /}/status" |
         while read -r set held; do
             assert_equal 0 $((16#$held & ~16#1000041e)) "$set"
         done
