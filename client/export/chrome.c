@@ -61,10 +61,10 @@ static void open_record(struct chrome *chrome, char phase, struct chrome_track p
         buffer_add_text(json, TEXT(",\n"));
     chrome->has_records = true;
     JSON_OPEN(json, NULL, '{');
-    JSON_TEXT(json, "ph", ((struct text){&phase, 1}));
+    export_add_word(json_key(json, "ph"), (struct text){&phase, 1});
     JSON_INT(json, "pid", place.host + 1);
     JSON_INT(json, "tid", place.number);
-    JSON_STRING(json, "cat", category);
+    export_add_word(json_key(json, "cat"), text_of(category));
     JSON_TEXT(json, "name", name);
     add_microseconds(json_key(json, "ts"), wrapping_sub(time, chrome->origin));
 }
@@ -160,8 +160,14 @@ static void add_arguments(struct chrome *chrome, const struct event *event)
     struct field field;
 
     JSON_OPEN(chrome->json, "args", '{');
-    while (export_next_attribute(&attributes, &field))
-        json_add_member(chrome->json, &field);
+    while (export_next_attribute(&attributes, &field)) {
+        export_add_word(json_key(chrome->json, NULL), field.key);
+        buffer_add_char(chrome->json, ':');
+        if (field.type == FIELD_STRING && attributes.id != ATTRIBUTE_NAME)
+            export_add_word(chrome->json, field.string);
+        else
+            json_add_value(chrome->json, &field);
+    }
     if (event->fields.length)
         json_add_fields(json_key(chrome->json, "fields"), event->fields);
     JSON_CLOSE(chrome->json, '}');

@@ -8,10 +8,15 @@ bool export_next_attribute(struct export_attributes *rest, struct field *value)
         ATTRIBUTE_TID,    ATTRIBUTE_UID,        ATTRIBUTE_STATUS,     ATTRIBUTE_BOUND,
         ATTRIBUTE_NAME,
     };
+    const unsigned span_ids = 1 << ATTRIBUTE_ID | 1 << ATTRIBUTE_PARENT | 1 << ATTRIBUTE_TRACE;
+    const unsigned of_loss =
+        1 << ATTRIBUTE_LOST_CAUSE | 1 << ATTRIBUTE_LOST_COUNT | 1 << ATTRIBUTE_NAME;
+    unsigned skipped =
+        (rest->skips_ids ? span_ids : 0) | (rest->event->head.type == EVENT_LOSS ? 0 : of_loss);
 
     while (rest->next < COUNT_OF(ids)) {
         rest->id = ids[rest->next++];
-        if ((rest->id != ATTRIBUTE_NAME || rest->event->head.type == EVENT_LOSS) &&
+        if (!(skipped & 1 << rest->id) &&
             attribute_read((struct attribute){.id = rest->id}, rest->event, TEXT(""), value,
                            rest->scratch))
             return true;

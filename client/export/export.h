@@ -21,16 +21,25 @@ struct export_format {
 extern const struct export_format chrome_format, otlp_format, ctf2_format;
 
 /* The built-in attributes that go along with an event: all but its type, host and times, and its
- * name unless it is a loss. Set the first two members. */
+ * name unless it is a loss. Set the first three members. */
 struct export_attributes {
     const struct event *event;
     struct buffer *scratch;
+    bool skips_ids;       /* of the span, its parent and its trace */
     enum attribute_id id; /* of the last that was given */
     size_t next;
 };
 
 /* With the keys and values of `pmweave dump --json`. The value lasts until the next call. */
 bool export_next_attribute(struct export_attributes *rest, struct field *value);
+
+/* Adds a JSON string that needs no escapes, as our own keys, words and ids do not. */
+static inline void export_add_word(struct buffer *json, struct text word)
+{
+    buffer_add_char(json, '"');
+    buffer_add_text(json, word);
+    buffer_add_char(json, '"');
+}
 
 /* A loss has no name of its own, or has that of what was lost. */
 static inline struct text export_name(const struct event *event)

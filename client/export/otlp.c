@@ -36,51 +36,68 @@ struct otlp {
     const struct feed *feed;
     struct otlp_host *hosts;
     uint64_t unnamed_spans;
-    struct buffer scratch, key;
+    struct buffer scratch;
 };
 
 /* Protobuf's JSON has 64-bit integers as strings. */
-static void add_integer(struct buffer *json, const char *key, int64_t value)
+static void add_integer(struct buffer *json, int64_t value)
 {
-    buffer_add_char(json_key(json, key), '"');
+    buffer_add_char(json, '"');
     buffer_add_int(json, value);
     buffer_add_char(json, '"');
 }
 
-static void add_span_id(struct buffer *json, const char *key, uint64_t id)
+static void add_span_id(struct buffer *json, uint64_t id)
 {
-    buffer_add_char(json_key(json, key), '"');
+    buffer_add_char(json, '"');
     buffer_add_span_id(json, id);
     buffer_add_char(json, '"');
 }
 
-static void add_any_value(struct buffer *json, const char *key, const struct field *field)
+static void add_any_value(struct buffer *json, const struct field *field)
 {
-    JSON_OPEN(json, key, '{');
+    static const char *const kinds[] = {
+        [FIELD_INT] = "{\"intValue\":",
+        [FIELD_UINT] = "{\"stringValue\":", /* OTLP has no such integer */
+        [FIELD_DOUBLE] = "{\"doubleValue\":",
+        [FIELD_BOOL] = "{\"boolValue\":",
+        [FIELD_STRING] = "{\"stringValue\":",
+        [FIELD_JSON] = "{\"stringValue\":",
+    };
+
+    buffer_add_text(json, text_of(kinds[field->type]));
     if (field->type == FIELD_INT)
-        add_integer(json, "intValue", field->integer);
-    else if (field->type == FIELD_UINT) /* OTLP has no such integer */
-        buffer_format(json_key(json, "stringValue"), "\"%ju\"", (uintmax_t)field->unsigned_integer);
-    else if (field->type == FIELD_DOUBLE)
-        JSON_DOUBLE(json, "doubleValue", field->real);
-    else if (field->type == FIELD_BOOL)
-        JSON_BOOL(json, "boolValue", field->boolean);
+        add_integer(json, field->integer);
+    else if (field->type == FIELD_UINT)
+        buffer_format(json, "\"%ju\"", (uintmax_t)field->unsigned_integer);
+    else if (field->type == FIELD_STRING || field->type == FIELD_JSON)
+        json_add_string(json, field->string);
     else
-        JSON_TEXT(json, "stringValue", field->string);
+        json_add_value(json, field);
     JSON_CLOSE(json, '}');
 }
 
-static void add_attribute(struct buffer *json, struct text key, const struct field *value)
+/* One of `ours` has the prefix "weave.", and a key that needs no escapes. */
+static void add_attribute(struct buffer *json, struct text key, bool is_ours,
+                          const struct field *value)
 {
-    JSON_OPEN(json, NULL, '{');
-    JSON_TEXT(json, "key", key);
-    add_any_value(json, "value", value);
+    buffer_add_text(json_key(json, NULL), TEXT("{\"key\":"));
+    if (is_ours) {
+        buffer_add_text(json, TEXT("\"weave."));
+        buffer_add_text(json, key);
+        buffer_add_char(json, '"');
+    } else {
+        json_add_string(json, key);
+    }
+    buffer_add_text(json, TEXT(",\"value\":"));
+    add_any_value(json, value);
     JSON_CLOSE(json, '}');
 }
 
 static void add_string_attribute(struct buffer *json, const char *key, struct text value)
 {
-    add_attribute(json, text_of(key), &(struct field){.type = FIELD_STRING, .string = value});
+    add_attribute(json, text_of(key), false,
+                  &(struct field){.type = FIELD_STRING, .string = value});
 }
 
 static void write_batch(struct otlp *otlp, size_t host, enum signal signal)
@@ -124,28 +141,22 @@ static void add_ids(struct otlp *otlp, struct buffer *json, size_t host,
     buffer_add_char(json_key(json, "traceId"), '"');
     buffer_add_hex(json, event_has_trace(head) ? (const void *)head->trace : own, TRACE_ID_SIZE);
     buffer_add_char(json, '"');
-    add_span_id(json, "spanId", span);
+    add_span_id(json_key(json, "spanId"), span);
 }
 
 /* Ends the record. */
 static void add_attributes(struct otlp *otlp, struct buffer *json, const struct event *event)
 {
-    struct export_attributes ours = {event, .scratch = &otlp->scratch};
+    struct export_attributes ours = {event, .scratch = &otlp->scratch, .skips_ids = true};
     struct field field = {.type = FIELD_INT, .integer = event->head.duration};
 
     JSON_OPEN(json, "attributes", '[');
     if (event->head.type == EVENT_LOSS)
-        add_attribute(json, TEXT("weave.duration_ns"), &field);
-    while (export_next_attribute(&ours, &field)) {
-        if (ours.id == ATTRIBUTE_ID || ours.id == ATTRIBUTE_PARENT || ours.id == ATTRIBUTE_TRACE)
-            continue;
-        otlp->key.length = 0;
-        buffer_add_text(&otlp->key, TEXT("weave."));
-        buffer_add_text(&otlp->key, field.key);
-        add_attribute(json, buffer_text(&otlp->key), &field);
-    }
+        add_attribute(json, TEXT("duration_ns"), true, &field);
+    while (export_next_attribute(&ours, &field))
+        add_attribute(json, field.key, true, &field);
     for (struct text rest = event->fields; fields_next(&rest, &field);)
-        add_attribute(json, field.key, &field);
+        add_attribute(json, field.key, false, &field);
     buffer_add_text(json, TEXT("]}"));
 }
 
@@ -156,11 +167,11 @@ static void put_span(struct otlp *otlp, size_t host, const struct event *event)
 
     add_ids(otlp, json, host, head, head->id ? head->id : ++otlp->unnamed_spans);
     if (head->parent != 0)
-        add_span_id(json, "parentSpanId", head->parent);
+        add_span_id(json_key(json, "parentSpanId"), head->parent);
     JSON_TEXT(json, "name", event->name);
     JSON_INT(json, "kind", 1); /* SPAN_KIND_INTERNAL */
-    add_integer(json, "startTimeUnixNano", head->time);
-    add_integer(json, "endTimeUnixNano", wrapping_add(head->time, head->duration));
+    add_integer(json_key(json, "startTimeUnixNano"), head->time);
+    add_integer(json_key(json, "endTimeUnixNano"), wrapping_add(head->time, head->duration));
     if (head->has_status && head->status != 0)
         buffer_add_text(json_key(json, "status"), TEXT("{\"code\":2}")); /* STATUS_CODE_ERROR */
     add_attributes(otlp, json, event);
@@ -174,13 +185,13 @@ static void put_log_record(struct otlp *otlp, size_t host, const struct event *e
 
     if (head->parent != 0)
         add_ids(otlp, json, host, head, head->parent);
-    add_integer(json, "timeUnixNano", head->time);
+    add_integer(json_key(json, "timeUnixNano"), head->time);
     JSON_TEXT(json, "eventName", export_name(event));
     if (fields_find(event->fields, TEXT("level"), &field) && field.type == FIELD_STRING)
         JSON_TEXT(json, "severityText", field.string);
     if (!fields_find(event->fields, TEXT("message"), &field))
         field = (struct field){.type = FIELD_STRING, .string = export_name(event)};
-    add_any_value(json, "body", &field);
+    add_any_value(json_key(json, "body"), &field);
     add_attributes(otlp, json, event);
 }
 
@@ -219,7 +230,7 @@ static void put_sample(void *export, size_t host, const struct sample *sample)
     JSON_OPEN(json, "gauge", '{');
     JSON_OPEN(json, "dataPoints", '[');
     JSON_OPEN(json, NULL, '{');
-    add_integer(json, "timeUnixNano", sample->time);
+    add_integer(json_key(json, "timeUnixNano"), sample->time);
     JSON_DOUBLE(json, "asDouble", sample->value);
     JSON_OPEN(json, "attributes", '[');
     if (series->instance)
@@ -248,7 +259,6 @@ static void end(void *export)
         }
     }
     buffer_free(&otlp->scratch);
-    buffer_free(&otlp->key);
     free(otlp->hosts);
     free(otlp);
 }

@@ -155,8 +155,7 @@ static void name_axis(struct sync_status *status)
     }
 }
 
-/* The probes went from the axis to the host, but like an agent's link this is shown from the host.
- */
+/* The probes went from the axis to the host, but every link is shown from its host. */
 static struct fit_estimate turned_round(struct fit_estimate estimate)
 {
     return (struct fit_estimate){

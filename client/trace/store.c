@@ -111,18 +111,24 @@ static struct store_chunk *chunk_with_room(struct store *store)
     return chunk;
 }
 
+static value_ref add_value(struct store_chunk *chunk, struct text value)
+{
+    buffer_add_text(&chunk->values, value);
+    *ARRAY_PUSH(chunk->value_starts) = chunk->values.length;
+    return chunk->value_starts.count - 2;
+}
+
 static value_ref find_or_add_value(struct store *store, struct store_chunk *chunk,
                                    struct text value)
 {
     uint64_t hash = text_hash(value);
-    value_ref added = chunk->value_starts.count - 1;
 
     for (struct hash_link *link = NULL; (link = hash_table_find(&store->values, hash, link));)
         if (text_equal(chunk_value(chunk, link - store->links), value))
             return link - store->links;
+
+    value_ref added = add_value(chunk, value);
     hash_table_insert(&store->values, &store->links[added], hash);
-    buffer_add_text(&chunk->values, value);
-    *ARRAY_PUSH(chunk->value_starts) = chunk->values.length;
     return added;
 }
 
@@ -209,10 +215,12 @@ static record_ref append(struct store *store, size_t host, const struct event *e
 
     record.is_successor = is_successor;
     record.name = table_add(&store->names, event->name, NULL);
+    /* Events of one name mostly have the same fields, and others seldom do. */
     record_ref *namesake = table_value(&store->names, record.name);
-    bool is_in_chunk = store->end - *namesake - 1 < chunk->count;
-    record.fields = intern(store, chunk, event->fields,
-                           is_in_chunk ? store_record(store, *namesake)->fields : 0);
+    if (*namesake && store->end - *namesake <= chunk->count)
+        record.fields = intern(store, chunk, event->fields, store_record(store, *namesake)->fields);
+    else if (event->fields.length)
+        record.fields = add_value(chunk, event->fields);
     *namesake = store->end;
     record.origin = intern(store, chunk, KEY_OF(origin), last->origin);
     if (event_has_trace(head))

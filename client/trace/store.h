@@ -19,7 +19,7 @@ enum {
     CHUNK_BLOOM_WORDS = 1024,
 };
 
-/* A chunk keeps each distinct value once, and its records refer to it by this number. 0 is empty.
+/* The records of a chunk share equal values, and refer to them by this number. 0 is empty.
  */
 typedef uint16_t value_ref;
 
@@ -160,7 +160,7 @@ static inline struct text store_fields(const struct store *store, record_ref ref
     return chunk_value(store_chunk(store, ref), store_record(store, ref)->fields);
 }
 
-/* Two records with the same key have the same fields, so what was read of them can be reused. */
+/* Records with one key have the same fields, so what was read of them can be reused. */
 static inline uint64_t store_fields_key(const struct store *store, record_ref ref)
 {
     return (uint64_t)(ref / CHUNK_RECORDS) << 16 | store_record(store, ref)->fields;

@@ -75,8 +75,7 @@ void model_forget_events(struct model *model, int64_t start);
 void model_forget_overview(struct model *model);
 void model_forget_metrics(struct model *model);
 
-/* Live: forgets the running spans that the servers' new filter refuses, whose ends will not come.
- */
+/* Live: forgets the running spans that the new filter refuses, since their ends will not come. */
 void model_note_server_filter(struct model *model, const char *text);
 
 /* Begins a layout by new rules: see layout_new(). */
