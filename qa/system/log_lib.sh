@@ -7,17 +7,17 @@
 # start_with LINE...: a host with that configuration.
 start_with() {
     printf '%s\n' "$@" >weave.conf
-    resume
+    start_following
 }
 
-# The agent is killed outright, and stays down until `resume`.
+# The agent is killed outright, and stays down until `start_following`.
 crash() {
     kill -KILL "$(metric weave.agent.pid)"
     pmweave host stop "$PWD/host" >/dev/null
 }
 
-# resume [WRAPPER]...: starts the host, through a command such as nsenter.
-resume() {
+# start_following [WRAPPER]...: starts the host, through a command such as nsenter.
+start_following() {
     at_exit pmweave host stop "$PWD/host"
     "$@" pmweave host start "$PWD/host" --name host --config "$PWD/weave.conf" >/dev/null
     use_host host
@@ -28,7 +28,7 @@ resume() {
 down() {
     crash
     "$@"
-    resume
+    start_following
 }
 
 # stalled COMMAND...: runs it while the agent is stopped, with its files open.

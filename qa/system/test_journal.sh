@@ -60,7 +60,7 @@ test_nothing_is_lost_or_repeated_across_new_files_and_a_crash() {
     crash
     file=second send c
     file=third send d
-    resume
+    start_following
     rm journal/first.journal
     file=third send e
     assert_equal 'a b c d e' "$(messages)"
@@ -73,7 +73,7 @@ test_entries_that_are_vacuumed_unread_are_reported() {
     send lost
     file=second send b
     rm journal/first.journal
-    resume
+    start_following
     assert_equal 'a b LOSS' "$(messages)"
 }
 
@@ -97,7 +97,7 @@ test_new_files_are_found_without_inotify() {
     send a
     printf '%s\n' '[journal app]' "directory = $PWD/journal" 'start = beginning' >weave.conf
     # The limit is that namespace's own.
-    resume unshare --map-root-user sh -ec 'echo 0 >/proc/sys/user/max_inotify_instances; "$@"' -
+    start_following unshare --map-root-user sh -ec 'echo 0 >/proc/sys/user/max_inotify_instances; "$@"' -
     wait_until messages_are a
     stalled send_to_both
     wait_until messages_are 'a b c'
@@ -127,7 +127,7 @@ test_a_host_that_is_late_loses_nothing() {
     settle
     crash
     send_late d
-    resume
+    start_following
     assert_equal 'a b c d' "$(sorted_messages)"
 }
 
@@ -143,10 +143,10 @@ test_a_vacuum_is_reported_though_the_file_that_was_read_last_stays() {
     send lost
     rm journal/first.journal
     file=second send c
-    resume
+    start_following
     assert_equal 'a b c LOSS' "$(messages)"
     crash
-    resume
+    start_following
     assert_equal 'a b c LOSS' "$(messages)" 'after a restart'
 }
 
@@ -175,7 +175,7 @@ test_a_file_may_be_replaced_by_a_later_copy_or_by_another() {
     crash
     send b
     cp journal/first.journal copy
-    resume
+    start_following
     mv copy journal/first.journal
     send c
     assert_equal 'a b c' "$(messages)"
@@ -200,11 +200,11 @@ start_journald() {
     journald=$!
     wait_until test -S run/systemd/journal/dev-log
     printf '%s\n' '[journal app]' 'start = beginning' "$@" >weave.conf
-    resume_beside_journald
+    follow_beside_journald
 }
 
-resume_beside_journald() {
-    resume nsenter --mount --target "$journald"
+follow_beside_journald() {
+    start_following nsenter --mount --target "$journald"
 }
 
 # say MESSAGE: returns once journald has written it.
@@ -236,7 +236,7 @@ test_journald_flushes_and_rotates_while_the_agent_runs() {
     wait_until metric_is 1 weave.log.files app
     crash
     rm log/journal/*/system@*
-    resume_beside_journald
+    follow_beside_journald
     assert_equal 'a-1 b-1 c-1 d-1 e-1' "$(messages)"
 }
 
@@ -248,7 +248,7 @@ test_journald_flushes_and_vacuums_while_the_agent_is_down() {
     say b-1
     flush_journald
     say c-1
-    resume_beside_journald
+    follow_beside_journald
     wait_until has_said 'a-1 b-1 c-1'
     wait_until metric_is 1 weave.log.files app
     crash
@@ -257,7 +257,7 @@ test_journald_flushes_and_vacuums_while_the_agent_is_down() {
     rotate_journald d-1
     say e-1
     rm log/journal/*/system@*
-    resume_beside_journald
+    follow_beside_journald
     wait_until metric_is 1 weave.log.losses app
     assert_equal "$(last_number)" "$(events 'map(.count // 1) | add')" 'delivered and lost'
 }
@@ -278,11 +278,11 @@ test_bookmarks_of_release_0_2_go_on() {
     [[ $(printf '\1\0' | od -An -tu2) == *\ 1 ]] || skip "the state is of a little-endian host"
     (umask 077 && tar -xf "$SOURCE_ROOT/qa/fixtures/0.2/logs.tar.xz")
     local inside=(unshare --mount sh -ec 'mount --bind log /var/log; "$@"' -)
-    resume "${inside[@]}"
+    start_following "${inside[@]}"
     assert_equal 'log-unread read-1 read-2 unread-1 unread-2' \
         "$(sorted_messages | sed 's/filler[^ ]* //g')"
     crash
-    resume "${inside[@]}"
+    start_following "${inside[@]}"
     assert_equal 0 "$(metric weave.log.entries app)"
     assert_equal 205 "$(events length)"
 }

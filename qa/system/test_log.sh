@@ -142,7 +142,7 @@ test_lines_become_spans_across_a_crash() {
     settle
     crash
     printf '17369424%s\n' '06 begin d' '10 end a 0' '11 end d 0' >>app.log
-    resume
+    start_following
     assert_equal 'a/done/0/10 b/done/7/2 c/// d/unfinished//2 d/done/0/5' "$(each_event \
         '[.fields.key, .state, .status, (.duration_ns | if . then . / 1e9 else . end)] | join("/")')"
     assert_equal 4 "$(recent | jq -s 'map(.id // empty) | unique | length')"

@@ -160,7 +160,7 @@ test_a_rotated_file_is_closed_where_no_lease_is_granted() {
     write a
     printf '%s\n' '[log app]' "path = $PWD/logs/app.log" 'start = beginning' 'rotate_wait = 1ms' \
         >weave.conf
-    resume "$WEAVE_BUILD/no_lease"
+    start_following "$WEAVE_BUILD/no_lease"
     mv logs/app.log logs/app.log.1
     wait_until metric_is 0 weave.log.files app
     echo b >>logs/app.log.1 # as from another host
@@ -182,12 +182,12 @@ test_a_file_that_overlayfs_copies_up_is_the_same_file() {
     wait_until test -e tried
     [[ -e $merged/one.log ]] || skip 'cannot mount overlayfs here'
     printf '%s\n' '[log app]' "path = $PWD/logs/*.log" 'start = beginning' >weave.conf
-    resume "${inside[@]}"
+    start_following "${inside[@]}"
     echo c >>"$merged/one.log"
     settle
     crash
     echo d >>"$merged/two.log"
-    resume "${inside[@]}"
+    start_following "${inside[@]}"
     assert_equal 'a b c d' "$(messages | tr ' ' '\n' | sort | paste -sd ' ')"
 }
 

@@ -97,7 +97,7 @@ prepare_logs() {
 check_modes() {
     local round=0 writer name promise log verdict wrong=
     prepare_logs
-    resume
+    start_following
     touch reopen written
     background write_everywhere
     writer=$!
