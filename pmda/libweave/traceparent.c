@@ -66,21 +66,3 @@ void traceparent_write(char text[EMIT_TRACEPARENT_SIZE], const struct traceparen
     format_hex(text + FLAGS_AT, &parent->flags, 1);
     text[LENGTH] = '\0';
 }
-
-bool traceparent_parse(const char *text, uint8_t trace[EMIT_TRACE_SIZE], uint64_t *span)
-{
-    struct traceparent parent;
-    if (!traceparent_read(text, &parent))
-        return false;
-    memcpy(trace, parent.trace, EMIT_TRACE_SIZE);
-    *span = parent.span;
-    return true;
-}
-
-void traceparent_format(char text[EMIT_TRACEPARENT_SIZE], const uint8_t trace[EMIT_TRACE_SIZE],
-                        uint64_t span)
-{
-    struct traceparent parent = {.span = span, .flags = TRACE_IS_SAMPLED};
-    memcpy(parent.trace, trace, EMIT_TRACE_SIZE);
-    traceparent_write(text, &parent);
-}

@@ -19,7 +19,3 @@ struct traceparent {
 /* Leaves `parent` alone if `text` is NULL or malformed. */
 bool traceparent_read(const char *text, struct traceparent *parent);
 void traceparent_write(char text[EMIT_TRACEPARENT_SIZE], const struct traceparent *parent);
-
-bool traceparent_parse(const char *text, uint8_t trace[EMIT_TRACE_SIZE], uint64_t *span);
-void traceparent_format(char text[EMIT_TRACEPARENT_SIZE], const uint8_t trace[EMIT_TRACE_SIZE],
-                        uint64_t span);

@@ -208,7 +208,7 @@ static bool make_room(struct ring_writer *writer, size_t size, bool is_end, uint
             attach(writer, is_due);
     }
     return has_room(writer, size, is_end) ||
-           (writer->lease.slot && next_chunk(writer, is_end) && has_room(writer, size, is_end));
+           (writer->lease.ring && next_chunk(writer, is_end) && has_room(writer, size, is_end));
 }
 
 static char *put_anchor(struct ring_writer *writer, char *at)
@@ -307,11 +307,12 @@ static bool write_with(struct ring_writer *writer, const struct pending_record *
 {
     struct record_layout layout = lay_out(record);
     size_t size = PREAMBLE_SIZE + layout.definition_size + layout.record_size;
-    if (!make_room(writer, size, record->kind == KIND_END, writer_ticks()))
+    uint64_t now = writer_ticks();
+    if (!make_room(writer, size, record->kind == KIND_END, now))
         return false;
 
     char *at = writer->cursor;
-    uint64_t ticks = writer_ticks() - writer->anchor;
+    uint64_t ticks = now - writer->anchor;
     if (!writer->has_anchor || ticks >= RING_ANCHOR_REACH) {
         at = put_anchor(writer, at);
         ticks = 0;

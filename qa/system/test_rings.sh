@@ -89,8 +89,12 @@ test_a_ring_is_its_users_and_the_agents_alone() {
         assert_refused 1 "Permission denied" \
             setpriv --reuid 4202 --regid 4200 --clear-groups cat "$(private_rings 4201)"
     fi
+    as_user 4202 ./cases flood 1
+    chmod 600 "$(private_rings 4202)"
     resume_agent
-    assert_equal '[4201,4201,4201]' "$(events 'map(.uid)')"
+    assert_equal '[4201,4201,4201]' "$(events 'map(select(.name == "flood").uid)')"
+    assert_equal '[[4202,"no ring",null]]' \
+        "$(events 'map(select(.type == "loss") | [.uid, .cause, .count])')" "a ring closed to the agent"
 }
 
 test_loss_is_counted_when_no_ring_can_be_had() {

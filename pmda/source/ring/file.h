@@ -77,9 +77,11 @@ struct ring_user {
     } gauges[GAUGE_MEMORY]; /* when each was last set, since writers are not read in order */
 };
 
+/* The body may free `ring`. NOLINTBEGIN(bugprone-macro-parentheses): that is declared here */
 #define FOR_EACH_RING(ring, user) \
     for (struct ring_file *ring = TAILQ_FIRST(&(user)->rings), *after_; \
          ring && (after_ = TAILQ_NEXT(ring, of_user), true); ring = after_)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Takes over `fd`. */
 struct ring_file *ring_file_new(const struct ring_name *name, int fd);
