@@ -130,6 +130,20 @@ test_a_log_that_starts_like_a_copy_is_read_once_it_differs() {
     wait_until messages_are 'a a b'
 }
 
+test_a_copy_may_be_shorter_than_what_was_seen_of_its_original() {
+    mkdir logs
+    start_with '[log app]' "path = $PWD/logs/app.log" 'line_wait = 1h' 'join = indented' 'join_wait = 1h'
+    write a
+    settle
+    cp logs/app.log logs/app.log.1
+    write ' lost'
+    settle
+    stalled truncate -s 0 logs/app.log
+    settle
+    pmstore -h "$WEAVE_HOST" weave.control.flush 1 >/dev/null
+    assert_equal 'a LOSS' "$(messages)"
+}
+
 test_a_run_that_writes_the_same_lines_is_no_copy() {
     follow_log
     down eval 'rotate create; write a; sleep 0.02; rotate create; write a'

@@ -24,8 +24,8 @@ struct follower {
     struct follower_mark mark;
     struct watcher *watcher;
     ARRAY_OF(struct tail *) tails; /* oldest first */
-    int64_t scanned_at;            /* raw time at which a scan was last completed, or 0 */
-    uint64_t scan_moment;          /* the watcher's, when that scan began */
+    int64_t scanned_at;            /* raw time at which the last whole scan began, or 0 */
+    uint64_t scan_moment;          /* the watcher's, at that time */
     bool has_lost;                 /* and has said so, since then */
     bool needs_scan;
     bool has_new_copy; /* which may yet turn out to be a log of its own */

@@ -244,7 +244,8 @@ static void move_to_copy(struct follower_scan *scan, struct tail *tail,
     tail->mark.retired |= tail->truncated;
     tail->has_moved = tail->is_in_copy = tail->truncated;
     tail_attach(tail, opened, &copy->facts);
-    if (tail->mark.offset > copy->facts.size || tail->mark.head_length > copy->facts.size)
+    tail->mark.head_length = (uint32_t)min_size(tail->mark.head_length, copy->facts.size);
+    if (tail->mark.offset > copy->facts.size)
         tail_skip(tail);
 
     struct bookmark bookmark = tail_bookmark(tail);
@@ -483,12 +484,11 @@ static void act_on_listing(struct follower_scan *scan)
     ARRAY_SORT(follower->tails, oldest_first);
     advance_checked_until(scan);
     report_state(scan);
-    follower->scanned_at = clock_raw_now();
     follower->has_lost = follower->has_new_copy = false;
     for (size_t i = 0; i < follower->tails.count; i++) {
         struct tail *tail = follower->tails.items[i];
         follower->has_new_copy |= tail->mark.kind == MARK_COPY_1 && tail->mark.offset == 0 &&
-                                  follower->scanned_at - tail->changed_at < COPY_WATCH;
+                                  clock_raw_now() - tail->changed_at < COPY_WATCH;
         follower_plan_end(follower, tail);
         tail_watch(tail);
     }
@@ -509,6 +509,7 @@ static bool was_away(const struct follower *follower)
 void follower_scan(struct follower *follower)
 {
     uint64_t moment = follower->watcher->now;
+    int64_t began = clock_raw_now();
     struct follower_scan scan = {
         .follower = follower,
         .listing = {.watcher = follower->watcher},
@@ -519,8 +520,10 @@ void follower_scan(struct follower *follower)
     follower->needs_scan = !list_files(&scan);
     if (!follower->needs_scan)
         act_on_listing(&scan);
-    if (!follower->needs_scan)
+    if (!follower->needs_scan) {
+        follower->scanned_at = began;
         follower->scan_moment = moment;
+    }
     listing_clear(&scan.listing);
     hash_table_free(&scan.by_stem);
     free(scan.originals.items);

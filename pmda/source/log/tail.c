@@ -41,11 +41,14 @@ static uint64_t hash_before(struct excerpt excerpt, uint64_t offset)
 /* `excerpt` starts at recent_start() of the mark's offset. */
 static bool excerpt_fits(struct excerpt excerpt, const struct tail_mark *mark)
 {
-    if (excerpt.start == 0 && (excerpt.bytes.length < mark->head_length ||
-                               memcmp(excerpt.bytes.data, mark->head, mark->head_length) != 0))
-        return false;
     return excerpt.start + excerpt.bytes.length >= mark->offset &&
            hash_before(excerpt, mark->offset) == mark->recent_hash;
+}
+
+static bool excerpt_has_head(struct excerpt excerpt, const struct tail_mark *mark)
+{
+    return excerpt.start > 0 ||
+           text_starts_with(excerpt.bytes, (struct text){mark->head, mark->head_length});
 }
 
 static void keep_head(struct tail_mark *mark, struct text start)
@@ -254,7 +257,7 @@ static bool read_checked(struct tail *tail, char *space, size_t size, struct exc
     tail->error = errno;
     if (tail->error != 0)
         return false;
-    if (!excerpt_fits(*excerpt, &tail->mark))
+    if (!excerpt_has_head(*excerpt, &tail->mark) || !excerpt_fits(*excerpt, &tail->mark))
         note_truncation(tail);
     else if (excerpt->start == 0)
         keep_head(&tail->mark, excerpt->bytes);
