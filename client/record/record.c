@@ -134,7 +134,7 @@ static void look_for_untraced(struct recording *recording)
     for (size_t i = 0; i < found.count; i++) {
         archives_note_untraced(recording->archives, found.items[i]);
         if (is_first_loss(recording, LOSS_NOT_TRACED))
-            command_warn("bash (pid %d) is not traced: keep WEAVE_DIR, BASH_ENV and PCP_TRACE_SH "
+            command_warn("bash (pid %d) is not traced: keep WEAVE_DIR and BASH_ENV "
                          "in its environment",
                          found.items[i]);
     }

@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2016 # scripts are given in single quotes
 # Recordings that are too long or too large for `make check`. It needs 8 GB of disk.
 
-# shellcheck source=../system/fetcher.sh
-. "$(dirname "${BASH_SOURCE[0]}")/../system/fetcher.sh"
+# shellcheck source=common.sh
+. "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 # shellcheck source=../system/recording_lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../system/recording_lib.sh"
 
@@ -29,7 +29,7 @@ record_past_2_gib() {
 
 # With the options of the farm's recipe, and the shipped configuration at a shorter interval.
 log_past_2_gib() {
-    local options
+    local options lines
     options=$(grep -o -- '-V3 -v [0-9A-Za-z]*' "$SOURCE_ROOT/man/weave-fleet.7" | sort -u)
     sed 's/on 1 second/on 10 msec/' "$WEAVE_PREFIX/lib/weave/pcp/pmlogger.config" >hurried.config
     assert_contains "$(<hurried.config)" "pmlogger $options -c"
@@ -42,7 +42,9 @@ log_past_2_gib() {
     }
     run_logger logged hurried.config
     sh -c "$WRITE_FAT_LOG"
-    wait_until metric_is "$FAT_LINES" weave.agent.events
+    for ((lines = FAT_LINES / 20; lines <= FAT_LINES; lines += FAT_LINES / 20)); do
+        wait_until metric_exceeds $((lines - 1)) weave.agent.events
+    done
     wait_until metric_is 0 weave.agent.backlog
     stop_logger
     check_large_archive logged 'weave.filtered[archive]'
