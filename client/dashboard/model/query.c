@@ -66,7 +66,6 @@ static bool is_in_field(struct search_pattern *pattern, const struct field *fiel
 
 bool search_matches(struct search_pattern *pattern, const struct store *store, record_ref ref)
 {
-    struct text rest = store_fields(store, ref);
     struct field field;
 
     if (pattern->text.length == 0)
@@ -75,7 +74,7 @@ bool search_matches(struct search_pattern *pattern, const struct store *store, r
         return true;
 
     bool with_key = memchr(pattern->text.data, '=', pattern->text.length) != NULL;
-    while (fields_next(&rest, &field))
+    for (struct text rest = store_fields(store, ref); fields_next(&rest, &field);)
         if (is_in_field(pattern, &field, with_key))
             return true;
     return false;
