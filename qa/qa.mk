@@ -80,9 +80,9 @@ $(BUILD)/tidy/%.ok: %.c $(BUILD)/obj/%.o .clang-tidy
 TIDY ?= $(filter-out $(NOT_TIDIED),$(filter %.c,$(C_FILES)))
 tidy: $(TIDY:%.c=$(BUILD)/tidy/%.ok)
 
-# Unit tests link any of the product's objects together. The wrappers stand alone, and define
-# libc's names on purpose.
-PRODUCT_OBJECTS = $(filter-out $(BUILD)/obj/pmda/libweave/preload/%, \
+# Unit tests link any of the product's objects together. The wrappers and sandbox.c are left out,
+# since they define libc's names on purpose.
+PRODUCT_OBJECTS = $(filter-out $(BUILD)/obj/pmda/libweave/preload/% %/libweave/api/sandbox.o, \
 	$(call objects_under,metrics pmda shell client))
 symbols: $(PRODUCT_OBJECTS) $(UNIT_SUPPORT) $(STAGE)/bin/pmweave $(STAGE)/$(PRIVATE)/pmdaweave
 	@qa/check-symbols $^
