@@ -111,7 +111,8 @@ test_threads_have_states_and_processes_a_tree() {
     assert_equal '["span"]' "$(query 'map(.type) | unique')"
     assert_equal '["kernel_load","kernel_load"]' "$(query 'named("process:life") |
         map(select(.fields.process == "sh"))[0].id as $sh | map(select(.parent == $sh).fields.process)')"
-    assert_equal '[3,6]' "$(query 'named("thread:running") | [(map(.pid), map(.tid)) | unique | length]')"
+    assert_equal '[3,6]' "$(query 'named("thread:running") | [(map(.pid), map(.tid)) | unique | length]')" \
+        "processes and threads that ran, in $(query 'sort_by(start) | map("\(.tid) \(.name)")[-40:]')"
     # No gap and no overlap, and at least the time that the program asked for.
     assert_equal '[[0],true,true,true]' "$(query 'named("work")[0].tid as $tid | map(select(.tid == $tid)) |
         def total($name): named($name) | map(.duration_ns) | add;
