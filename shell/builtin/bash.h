@@ -4,6 +4,7 @@
 #include <bash/builtins.h>
 #include <bash/shell.h>
 
+#include <bash/alias.h>
 #include <bash/builtins/bashgetopt.h>
 #include <bash/builtins/builtext.h>
 #include <bash/builtins/common.h>

@@ -111,7 +111,10 @@ static bool has_option(const char *word, char letter)
 
 static void open_command(const char *text, const char *word, const char *file)
 {
-    struct text_scope scope = scope_of_command(text, origin_of_text(false));
+    struct text_origin origin = origin_of_text(false);
+
+    origin.has_values |= tracer.aliases_have_values && bash_alias_mentions(word);
+    struct text_scope scope = scope_of_command(text, origin);
     struct shell_span *span = frames_open(&scope, file, bash_line());
 
     if (!span)
@@ -130,6 +133,8 @@ static void open_command(const char *text, const char *word, const char *file)
 
     if (scope.has_values && runs_builtin(word, "trap"))
         tracer.traps_have_values = true;
+    if (scope.has_values && word_is(word, "alias"))
+        tracer.aliases_have_values = true;
     last.in_trap = bash_trap();
     last.is_exit = strcmp(span->name, "exit") == 0;
     last.is_waiting = false;

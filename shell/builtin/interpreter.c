@@ -234,6 +234,17 @@ bool bash_has_expanded_trap(void)
     return false;
 }
 
+bool bash_alias_mentions(const char *word)
+{
+    for (int i = 0; word && aliases && i < aliases->nbuckets; i++)
+        for (BUCKET_CONTENTS *entry = aliases->bucket_array[i]; entry; entry = entry->next) {
+            const char *value = ((const alias_t *)entry->data)->value;
+            if (memmem(value, strlen(value), word, word_end(word, 0) - word))
+                return true;
+        }
+    return false;
+}
+
 /* bash uses neither of these attributes. */
 enum {
     FUNCTION_IS_MARKED = 1 << 29,

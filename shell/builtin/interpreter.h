@@ -52,6 +52,8 @@ bool bash_has_function(const char *name);
 bool bash_has_builtin(const char *name);
 /* Whether a command word names something that exists. */
 bool bash_can_run(const char *word);
+/* Whether the text of any alias has this command word, which may be NULL. */
+bool bash_alias_mentions(const char *word);
 /* Whether a trap is set whose text is not in the script's file. */
 bool bash_has_expanded_trap(void);
 bool bash_has_pipefail(void);

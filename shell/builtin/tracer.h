@@ -16,10 +16,11 @@ struct tracer {
     char *inherited;            /* the TRACEPARENT that was taken up */
     struct traceparent outside; /* what it names */
 
-    uint64_t own_span;      /* which stands for this whole process, and ends with it */
-    bool is_subshell;       /* forked by a traced shell, and not since replaced by an exec */
-    pid_t reaper;           /* the parent that will end the span, or 0 */
-    bool traps_have_values; /* one was set by text that may hold values */
+    uint64_t own_span;        /* which stands for this whole process, and ends with it */
+    bool is_subshell;         /* forked by a traced shell, and not since replaced by an exec */
+    pid_t reaper;             /* the parent that will end the span, or 0 */
+    bool traps_have_values;   /* one was set by text that may hold values */
+    bool aliases_have_values; /* likewise */
 };
 
 extern struct tracer tracer;

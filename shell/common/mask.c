@@ -156,12 +156,19 @@ static void hide_private_key(struct mask_scan *scan, const char *label)
 
 /* Programs */
 
+/* Whether its output goes to a reader of passwords, or to a file with a password-like name. */
 static bool feeds_secret(const char *writer)
 {
     while (next_word(writer))
         writer = next_word(writer);
     const char *rest = skip_blanks(word_end(writer, 0));
 
+    if (rest[0] == '>') {
+        const char *file = skip_blanks(rest + strspn(rest, ">")), *end = word_end(file, 0);
+        const char *slash = memrchr(file, '/', end - file);
+        file = slash ? slash + 1 : file;
+        return is_secret_name(file, end - file - (end > file && strchr("\"'", end[-1])));
+    }
     return rest[0] == '|' && rest[1] != '|' && reads_secret(rest);
 }
 
@@ -171,12 +178,11 @@ static void apply_rules_at(struct mask_scan *scan, const char *word)
 
     for (const struct secret_rule *rule = NULL;
          word >= scan->at && (rule = secret_rule_at(word, rule, &end));) {
-        if (rule->kind == SECRET_OPTION && rule->options[0] == '$')
+        if ((rule->kind == SECRET_OPTION && rule->options[0] == '$') ||
+            (rule->kind == SECRET_WRITER && feeds_secret(word)))
             hide_operands(scan, word);
         else if (rule->kind == SECRET_OPTION)
             scan->programs |= UINT64_C(1) << (rule - secret_rules);
-        else if (rule->kind == SECRET_WRITER && feeds_secret(word))
-            hide_operands(scan, word);
         else if (rule->kind < SECRET_PARAMETER ||
                  (rule->kind == SECRET_PARAMETER && word > scan->text && strchr("?&;", word[-1])))
             hide_token(scan, end, rule->kind);
@@ -316,6 +322,8 @@ static void scan_word(struct mask_scan *scan, const char *word, const char *end)
 {
     if (end[0] == ':' && end[1] == '/' && end[2] == '/') {
         hide_credentials(scan, word, end + 3);
+    } else if (*end == ':' && strncmp(end + strcspn(end, "@ "), "@tcp(", 5) == 0) {
+        hide(scan, end + 1, strchr(end, '@')); /* Go's form of a MySQL address */
     } else if (end - word == 10 && memcmp(word, "-----BEGIN", 10) == 0) {
         hide_private_key(scan, end);
     } else if (!hide_options(scan, word, end)) {

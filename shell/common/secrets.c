@@ -180,7 +180,7 @@ bool reads_secret(const char *text)
 
 bool is_secret_name(const char *name, size_t length)
 {
-    char lower[128];
+    char lower[128] = "";
     const char *end;
     bool is_like = length == 3 && memcmp(name, "KEY", 3) == 0;
 

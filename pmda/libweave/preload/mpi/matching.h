@@ -33,10 +33,10 @@ enum request_kind {
 };
 
 /* A receive is marked when it completes, and a persistent send whenever it starts. */
-int note_request(int result, enum request_kind kind, const MPI_Request *request, int count,
+int note_request(int result, enum request_kind kind, const MPI_Request *handle, int count,
                  MPI_Datatype type, int peer, int tag, MPI_Comm comm);
-void note_started(int count, const MPI_Request *requests);
-void note_freed(MPI_Request request);
+void note_started(int count, const MPI_Request *handles);
+void note_freed(MPI_Request handle);
 
 /* A call that completes requests clears their handles, and may not have been asked for statuses. */
 struct completion {
@@ -46,6 +46,6 @@ struct completion {
     int count;
 };
 
-struct completion before_completion(int count, const MPI_Request *requests, MPI_Status *statuses);
+struct completion before_completion(int count, const MPI_Request *handles, MPI_Status *statuses);
 /* `done` requests have completed: those at `indexes`, or else the first ones. */
 int after_completion(struct completion completion, int result, const int *done, const int *indexes);
