@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *text = strndup((const char *)data, size);
     char name[COMMAND_NAME_SIZE], result[100];
 
-    command_name(text, name);
+    name_of_command(text, name);
     mask_text(text, result, sizeof result);
     mask_written_words(text, result, sizeof result);
     runs_builtin(command_word(text), "eval");

@@ -17,7 +17,7 @@ two_ranks() {
         "${launch[@]}" -n 2 "${@:2}"
 }
 
-in_archive() {
+of_ranks() {
     pmweave dump -a archive --json | jq -cs "$1"
 }
 
@@ -83,10 +83,10 @@ END
 }
 
 assert_pairs_are_right() {
-    assert_equal '[1,2,3,4,5,7,8,9,10,11,12,13,14,16]' "$(in_archive 'map(select(.fields.tag == 0).fields) |
+    assert_equal '[1,2,3,4,5,7,8,9,10,11,12,13,14,16]' "$(of_ranks 'map(select(.fields.tag == 0).fields) |
         group_by(.send // .receive) | map(select(length == 2 and .[0].bytes == .[1].bytes and
             .[0].rank + .[1].rank == 1)[0].bytes) - [15] | sort')" "$1"
-    assert_equal '[[0,1]]' "$(in_archive 'map(select(.name == "mpi.Allreduce").fields) |
+    assert_equal '[[0,1]]' "$(of_ranks 'map(select(.name == "mpi.Allreduce").fields) |
         group_by(.collective) | map(map(.rank) | sort)')" "$1"
 }
 
@@ -106,7 +106,7 @@ check_mpi() {
 
     rm -r "${WEAVE_PREFIX:?}/$BACK_ENDS"
     assert_equal 'sum 1' "$(two_ranks "$1" ./ranks)"
-    assert_equal '[true,false]' "$(in_archive '[any(.type == "loss"), any(.name == "mpi.Init")]')"
+    assert_equal '[true,false]' "$(of_ranks '[any(.type == "loss"), any(.name == "mpi.Init")]')"
     assert_equal 'sum 1' "$(two_ranks "$1" "${python[@]}")"
 }
 

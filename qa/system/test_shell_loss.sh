@@ -57,3 +57,14 @@ END
     start_host host
     wait_until history_has_loop
 }
+
+test_a_truncated_ring_spares_a_script_with_an_exit_trap() {
+    mkdir rings
+    script job.sh <<'END'
+trap 'echo bye' EXIT
+truncate -s 0 rings/*.ring
+for i in {1..1000}; do : "$i"; done
+(echo fine)
+END
+    WEAVE_DIR=$PWD/rings expect_run 0 $'fine\nbye' unedited ./job.sh
+}

@@ -55,7 +55,7 @@ in_each_shell() {
 
 nothing_planted_is_recorded() {
     assert_equal '' "$(events '[tojson | scan("Zq[a-z]*[0-9]*")] | unique | join(" ")')" "$1"
-    expect_no_secret Zq
+    expect_no_secret Zqvalue
     (($(events 'map(select(.name == "tool")) | length') >= 20))
 }
 

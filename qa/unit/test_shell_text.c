@@ -38,7 +38,7 @@ START_TEST(a_name_holds_no_argument_and_no_path)
     char name[COMMAND_NAME_SIZE];
 
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        command_name(names[i][0], name);
+        name_of_command(names[i][0], name);
         ck_assert_str_eq(name, names[i][1]);
     }
 }

@@ -124,7 +124,7 @@ static void open_command(const char *text, const char *word, const char *file)
     if (span->name_may_be_value && !bash_can_run(word))
         span_hide_name(span);
     if (word_is(word, "pcp_trace"))
-        command_name(next_word(word), span->name);
+        name_of_command(next_word(word), span->name);
     else if (span->kind == KIND_COMMAND && bash_has_function(span->name) &&
              word_is(word, span->name))
         span->kind = KIND_FUNCTION;

@@ -262,6 +262,33 @@ static int hooked_kill(pid_t process, int signal)
     return kill(process, signal);
 }
 
+static struct sigaction bash_bus_action;
+
+static void on_bus_error(int signal, siginfo_t *info, void *context)
+{
+    if (info->si_code <= 0 || !emit_absorb_fault(info->si_addr))
+        bash_bus_action.sa_sigaction(signal, info, context);
+}
+
+/* For an EXIT trap bash catches SIGBUS, and would then die of a ring that has been truncated. */
+static int hooked_sigaction(int signal, const struct sigaction *action, struct sigaction *before)
+{
+    if (signal != SIGBUS)
+        return sigaction(signal, action, before);
+
+    struct sigaction ours, earlier = bash_bus_action;
+    if (action && action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN) {
+        ours = bash_bus_action = *action;
+        ours.sa_sigaction = on_bus_error;
+        ours.sa_flags |= SA_SIGINFO;
+        action = &ours;
+    }
+    int result = sigaction(signal, action, before);
+    if (result == 0 && before && before->sa_sigaction == on_bus_error)
+        *before = earlier;
+    return result;
+}
+
 /* The script must not see the probe in its xtrace or its DEBUG trap. $?, $_ and PIPESTATUS are
  * about to be set by the builtin's own end. */
 static bool probe(void)
@@ -284,9 +311,11 @@ static bool probe(void)
 bool hooks_install(void)
 {
     static const struct libc_import imports[] = {
-        {"strlen", hooked_strlen}, {"strcmp", hooked_strcmp},   {"pipe", hooked_pipe},
-        {"fork", hooked_fork},     {"waitpid", hooked_waitpid}, {"sigprocmask", hooked_sigprocmask},
-        {"execve", hooked_execve}, {"exit", hooked_exit},       {"kill", hooked_kill},
+        {"strlen", hooked_strlen},   {"strcmp", hooked_strcmp},
+        {"pipe", hooked_pipe},       {"fork", hooked_fork},
+        {"waitpid", hooked_waitpid}, {"sigprocmask", hooked_sigprocmask},
+        {"execve", hooked_execve},   {"exit", hooked_exit},
+        {"kill", hooked_kill},       {"sigaction", hooked_sigaction},
     };
     static bool is_tried;
 

@@ -396,7 +396,7 @@ static void mask_arguments(const char *command, char *result, size_t size)
 {
     char name[COMMAND_NAME_SIZE];
 
-    command_name(command, name);
+    name_of_command(command, name);
     const char *rest = strcmp(name, command) == 0 ? "" : command_word(command) ? " " MASK : MASK;
     snprintf(result, size, "%s%s", name, rest);
 }

@@ -49,12 +49,12 @@ void span_set_command(struct shell_span *span, const char *text, bool withheld)
     const char *word = command_word(text);
 
     if (span->kind != KIND_SUBSHELL || is_loop(text))
-        command_name(span->command, span->name);
+        name_of_command(span->command, span->name);
     span->cut = masking.cut && !withheld;
     span->makes_secret = masking.hid_substitution;
     span->name_may_be_value = withheld && word && span->kind != KIND_SUBSHELL;
     if (word && word - text >= 2 && word[-2] == '=' && strcmp(span->name, MASK) == 0) {
-        command_name(text, span->name); /* PASSWORD= word */
+        name_of_command(text, span->name); /* PASSWORD= word */
         span->name_may_be_value = true;
     }
     if (withheld && strcmp(span->command, span->name) != 0)

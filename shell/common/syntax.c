@@ -169,7 +169,7 @@ static void name_from_word(const char *word, char name[COMMAND_NAME_SIZE])
     name[length] = '\0';
 }
 
-void command_name(const char *command, char name[COMMAND_NAME_SIZE])
+void name_of_command(const char *command, char name[COMMAND_NAME_SIZE])
 {
     const char *word = command_word(command);
 

@@ -33,7 +33,7 @@ const char *next_word(const char *word);
  * What a command's span is called: its command word without quotes or directories, the file that
  * it sources, or "NAME=" for an assignment. It never holds an argument.
  */
-void command_name(const char *command, char name[COMMAND_NAME_SIZE]);
+void name_of_command(const char *command, char name[COMMAND_NAME_SIZE]);
 
 /* Whether the command word, which may be NULL, is `builtin`: quoted or not, and directly or by way
  * of `builtin` and `command`. */

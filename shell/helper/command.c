@@ -89,7 +89,7 @@ void command_name_list(struct noted_command *command)
         int width = at[0] == at[1] ? 2 : 1;
 
         is_pipeline &= width == 1;
-        command_name(after_operator(at), name);
+        name_of_command(after_operator(at), name);
         snprintf(span->name + length, sizeof span->name - length, " %.*s %.32s", width, at, name);
     }
     span->kind = is_pipeline ? KIND_PIPELINE : KIND_COMMAND;

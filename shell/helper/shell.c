@@ -282,7 +282,7 @@ void shell_announce(struct noted_shell *shell, const struct spool_note *note)
     if (!command)
         return;
     if (is_ours)
-        command_name(next_word(word), command->span.name);
+        name_of_command(next_word(word), command->span.name);
     if (shell->is_zsh)
         command_name_list(command);
     if (reads_secret(note->text))
