@@ -7,7 +7,7 @@
 . "$(dirname "${BASH_SOURCE[0]}")/recording_lib.sh"
 
 # start_job OPTION... <SCRIPT: records it into ./job in a process group of its own, and sets
-# $recorder. It returns when the script calls pause, which `resume` ends.
+# $recorder. It returns when the script calls pause, which `resume_job` ends.
 start_job() {
     mkdir -p scratch
     mkfifo gate
@@ -18,13 +18,13 @@ start_job() {
     wait_until test -e paused
 }
 
-resume() {
+resume_job() {
     rm paused
     echo >gate
 }
 
 resume_and_pause() {
-    resume
+    resume_job
     wait_until test -e paused
 }
 
@@ -49,7 +49,7 @@ test_an_idle_recording_does_not_grow() {
     fetches=$(metric pmcd.pdu_in.highres_fetch)
     wait_until has_fetches $((fetches + 10))
     assert_equal "$before" "$(size_of job)"
-    resume
+    resume_job
     wait "$recorder"
 }
 
@@ -60,7 +60,7 @@ test_a_killed_recording_is_a_loss_and_a_running_one_is_not() {
     assert_refused 1 "is being recorded" pmweave record -f -o job true
     kill -KILL "$recorder"
     wait "$recorder" || true
-    resume
+    resume_job
     assert_equal "recording cut short" "$(causes job)"
     assert_contains "$(pmweave report -a job)" LOST
     assert_contains "$(pmweave export --format chrome -a job -o -)" "recording cut short"
@@ -98,7 +98,7 @@ test_a_killed_pmcd_or_agent_is_restarted() {
     done
     resume_and_pause
     kill -KILL "$(cat scratch/*/host/pmcd.pid)"
-    resume
+    resume_job
     wait "$recorder"
     assert_equal "1 2 3 4 5 6: " "$(dump job | numbers m): $(causes job)"
     assert_contains "$(<err)" "the agent has died"
@@ -118,7 +118,7 @@ END
     wait_until has_line err "was removed"
     wait_until test -d scratch/*/host/rings/
     wait_until eval '[[ $(causes job) ]]'
-    resume
+    resume_job
     wait "$recorder"
     assert_equal "1 2: no ring" "$(dump job | numbers m): $(causes job)"
     assert_equal "" "$(ls -A scratch)"
@@ -178,7 +178,7 @@ END
     kill -CONT "$recorder"
     wait_until eval '[[ $(tally job " m ") == "60000 0 0" ]]'
     sleep 1.2 # the shortest stretch of packed blocks
-    resume
+    resume_job
     wait "$recorder"
     assert_equal "60000 0 0" "$(tally job ' m ')"
 
@@ -285,7 +285,7 @@ test_a_job_that_stops_itself_gives_the_terminal_back() {
 test_a_shell_that_loses_its_environment_is_a_loss() {
     start_job <<<'env -i PATH="$PATH" bash -c ": >paused; read -r <gate"; env -i sleep 0.3'
     wait_until has_line err "is not traced"
-    resume
+    resume_job
     wait "$recorder"
     assert_equal 1 "$(dump job | count '.cause == "not traced" and .fields.bash_pid > 0')"
 }
