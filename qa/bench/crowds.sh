@@ -20,8 +20,11 @@ bench() {
     beside_untraced "CPU of a thread among $CROWD" 3 "$limits" threads "$CROWD"
     settle
     limit "records that those lost" records "$(metric weave.lost.total)" 0
-    figure "a counted hit on two threads" ns "$(THREADS=2 "$limits" shares_a_marker 50000000)" \
-        "one thread" "$("$limits" shares_a_marker 50000000)" at_most 1.3
+    for _ in {1..9}; do
+        "$limits" shares_a_marker 10000000 >>one
+        THREADS=2 "$limits" shares_a_marker 10000000 >>two
+    done
+    figure "a counted hit on two threads" ns "$(median <two)" "one thread" "$(median <one)" at_most 1.3
 }
 
 # beside_untraced WHAT RATIO COMMAND...

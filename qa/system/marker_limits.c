@@ -274,8 +274,9 @@ static void processes(void)
             weave_mark("crowd");
             _exit(write(ready[1], "", 1) != 1 || read(gate[0], &byte, 1) != 0);
         }
-        CHECK(read(ready[0], &byte, 1) == 1);
     }
+    for (long i = 0; i < number; i++)
+        CHECK(read(ready[0], &byte, 1) == 1);
     for (int i = 0; i < FURTHER; i++)
         IN_CHILD(weave_mark("further"));
     printf("%.1f\n", cpu_seconds(RUSAGE_CHILDREN) * 1e6 / FURTHER);
