@@ -227,3 +227,23 @@ test_the_string_that_record_is_given_keeps_its_text() {
     assert_equal '[": ***","true own"]' "$(pmweave dump -a archive --json |
         jq -cs 'map(select(.name == ":" or .name == "true").fields.command) | sort')"
 }
+
+test_a_substitution_that_outlives_its_command_keeps_its_secret() {
+    start_host host
+    mkfifo gate
+    traced_script job.sh <<'END'
+true --password-file <({ test hunter2; } <gate)
+for i in {1..20}; do :; done
+: >gate
+END
+    for shell in bash zsh; do
+        PCP_TRACE_BUILTIN=no "$shell" job.sh
+    done
+    wait_until both_substitutions_ran
+    expect_no_secret hunter2
+}
+
+both_substitutions_ran() {
+    fetch_events
+    [[ $(events 'map(select(.name == "test")) | length') == 2 ]]
+}

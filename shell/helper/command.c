@@ -3,8 +3,20 @@
 #include <stdlib.h>
 
 enum {
-    NOT_FOUND = 127
+    NOT_FOUND = 127,
+    SECRET_MAKERS_MAX = 1024
 };
+
+static uint64_t secret_makers[SECRET_MAKERS_MAX]; /* the latest */
+static size_t secret_maker_count;
+
+bool command_made_secret(uint64_t id)
+{
+    for (size_t i = 0; i < secret_maker_count && i < SECRET_MAKERS_MAX; i++)
+        if (secret_makers[i] == id)
+            return true;
+    return false;
+}
 
 bool is_compound_head(const char *text)
 {
@@ -60,6 +72,8 @@ struct noted_command *command_new(const struct spool_note *note, struct tracepar
     /* The status of `a || b` does not show whether `a` was found. */
     if (span->name_may_be_value && next_operator(note->text))
         span_hide_name(span);
+    if (span->makes_secret)
+        secret_makers[secret_maker_count++ % SECRET_MAKERS_MAX] = note->id;
     span->id = note->id;
     span->context = context;
     span->start = note->time;

@@ -23,6 +23,9 @@ bool is_compound_head(const char *text);
 struct noted_command *command_new(const struct spool_note *note, struct traceparent context,
                                   bool withheld);
 
+/* Whether its substitutions make a secret. One like <(...) may run after the command has ended. */
+bool command_made_secret(uint64_t id);
+
 /* zsh announces `a | b` and `a && b` whole: names such a command for what it is. */
 void command_name_list(struct noted_command *command);
 

@@ -101,7 +101,6 @@ static void place_subshell(struct noted_shell *shell, struct noted_shell *parent
     } else if (before && before->substitutions > 0 && before->depth == note->depth) {
         before->substitutions--;
         shell->root.span = before->span.id;
-        shell->withholds |= before->span.makes_secret;
         shell->shows_status = !command_word(before->span.command);
         start_own_span(shell, KIND_SUBSTITUTION, note);
     } else if (before && parent->is_zsh) {
@@ -129,6 +128,8 @@ static struct noted_shell *shell_of(const struct spool_note *note)
         place_subshell(shell, parent, note);
     else if (shell)
         start_own_span(shell, KIND_SUBSHELL, note);
+    if (shell)
+        shell->withholds |= command_made_secret(note->previous_id);
     return shell;
 }
 
