@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "metrics/util/base.h"
+#include "metrics/util/text.h"
 
 #include <pcp/pmapi.h>
 

@@ -1,7 +1,7 @@
 /* Runs PCP's programs apart from the user's terminal, signals and descriptors. */
 #pragma once
 
-#include "metrics/util/base.h"
+#include "metrics/util/text.h"
 
 #include <sys/types.h>
 

@@ -1,7 +1,7 @@
 /* How far the archives of a recording may grow, and why they have stopped. For any thread. */
 #pragma once
 
-#include "metrics/util/base.h"
+#include "metrics/util/text.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

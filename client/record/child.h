@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "metrics/util/base.h"
+#include "metrics/util/text.h"
 
 #include <signal.h>
 

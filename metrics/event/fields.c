@@ -150,7 +150,7 @@ size_t json_read_number(struct text json, struct field *number)
     return number_read_double((struct text){json.data, length}, &number->real) ? length : 0;
 }
 
-bool number_take(struct text *rest, struct field *number)
+bool field_take_number(struct text *rest, struct field *number)
 {
     struct number parsed;
 

@@ -55,7 +55,7 @@ void fields_add(struct buffer *fields, const struct field *field);
 size_t json_read_number(struct text json, struct field *number);
 
 /* number_parse(), into the type and value of `number`. */
-bool number_take(struct text *rest, struct field *number);
+bool field_take_number(struct text *rest, struct field *number);
 /* The value of a field that is a number. */
 long double field_number(const struct field *number);
 

@@ -181,7 +181,7 @@ static enum order order_numbers(struct field value, const struct field *wanted)
 {
     if (value.type == FIELD_STRING) {
         struct text rest = value.string;
-        if (!number_take(&rest, &value) || rest.length > 0)
+        if (!field_take_number(&rest, &value) || rest.length > 0)
             return UNLIKE;
     }
     if (value.type == FIELD_BOOL || value.type == FIELD_JSON)

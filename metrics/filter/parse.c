@@ -150,7 +150,7 @@ static bool parse_number(struct filter_parser *parser, struct filter_node *node,
 {
     const char *start = parser->at;
     struct text rest = text_of(start);
-    if (!number_take(&rest, &node->value))
+    if (!field_take_number(&rest, &node->value))
         return expected(parser, wanted);
     struct text unit_name = name_at(rest.data);
     parser->at = rest.data;

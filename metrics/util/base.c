@@ -1,12 +1,11 @@
 #include "metrics/util/base.h"
 
-#include "metrics/util/text.h"
-
 #include <errno.h>
 #include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void *must_have(void *memory)
 {
@@ -47,20 +46,4 @@ void keep_freed_memory(void)
 {
     mallopt(M_MMAP_THRESHOLD, 16 << 20);
     mallopt(M_TRIM_THRESHOLD, 24 << 20);
-}
-
-bool error_set(struct error *error, const char *format, ...)
-{
-    char message[sizeof error->message + 4]; /* room for all of the last character that fits */
-    struct buffer printable = {0};
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    buffer_add_printable(&printable, text_of(message));
-    struct text fitting = text_cut(buffer_text(&printable), sizeof error->message - 1);
-    snprintf(error->message, sizeof error->message, "%.*s", TEXT_ARGS(fitting));
-    buffer_free(&printable);
-    return false;
 }

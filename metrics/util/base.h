@@ -1,4 +1,4 @@
-/* What every module needs: units of time, allocation that cannot fail, and errors for people. */
+/* What every module needs: units of time, and allocation that cannot fail. */
 #pragma once
 
 #include <stdbool.h>
@@ -66,12 +66,3 @@ void keep_freed_memory(void);
 /* The same, in the environment of one of PCP's programs. */
 #define KEEP_FREED_MEMORY \
     "GLIBC_TUNABLES=glibc.malloc.mmap_threshold=16777216:glibc.malloc.trim_threshold=25165824"
-
-/* One line that names the cause, with no final newline. */
-struct error {
-    char message[512];
-};
-
-/* Returns false, for `return error_set(...)`. Control characters are escaped. The arguments may
- * point into `error`, to add context to an earlier message. */
-bool error_set(struct error *error, const char *format, ...) PRINTF_LIKE(2);

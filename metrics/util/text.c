@@ -244,3 +244,19 @@ const char *buffer_string(struct buffer *buffer)
     *buffer_reserve(buffer, 1) = '\0';
     return buffer->data;
 }
+
+bool error_set(struct error *error, const char *format, ...)
+{
+    char message[sizeof error->message + 4]; /* room for all of the last character that fits */
+    struct buffer printable = {0};
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    buffer_add_printable(&printable, text_of(message));
+    struct text fitting = text_cut(buffer_text(&printable), sizeof error->message - 1);
+    snprintf(error->message, sizeof error->message, "%.*s", TEXT_ARGS(fitting));
+    buffer_free(&printable);
+    return false;
+}

@@ -1,4 +1,4 @@
-/* Borrowed text with a length, and a buffer that owns its bytes and grows. */
+/* Borrowed text with a length, a buffer that owns its bytes and grows, and errors for people. */
 #pragma once
 
 #include "metrics/util/base.h"
@@ -180,3 +180,12 @@ void buffer_add_printable(struct buffer *buffer, struct text text);
 
 /* The contents with a NUL after them, valid until the buffer changes. */
 const char *buffer_string(struct buffer *buffer);
+
+/* One line that names the cause, with no final newline. */
+struct error {
+    char message[512];
+};
+
+/* Returns false, for `return error_set(...)`. Control characters are escaped. The arguments may
+ * point into `error`, to add context to an earlier message. */
+bool error_set(struct error *error, const char *format, ...) PRINTF_LIKE(2);

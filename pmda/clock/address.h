@@ -1,7 +1,7 @@
 /* The HOST:PORT of a `listen` or `peer` setting, and looking one up without waiting for it. */
 #pragma once
 
-#include "metrics/util/base.h"
+#include "metrics/util/text.h"
 
 #include <sys/socket.h>
 

@@ -1,7 +1,7 @@
 /* Removing what an agent has made in tracefs, also when it does not live to do so itself. */
 #pragma once
 
-#include "metrics/util/base.h"
+#include "metrics/util/text.h"
 
 #include <sys/types.h>
 

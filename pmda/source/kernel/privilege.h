@@ -1,7 +1,7 @@
 /* The agent's privileges, of which only reaching tracefs ever needs more than access to files. */
 #pragma once
 
-#include "metrics/util/base.h"
+#include "metrics/util/text.h"
 
 /* Reaches tracefs, and gives up for good every capability but those for files and low ports. Call
  * it before any other thread starts. */

@@ -1,7 +1,7 @@
 /* Reads the per-CPU buffers of some instances as one stream, in order of time. For one thread. */
 #pragma once
 
-#include "metrics/util/base.h"
+#include "metrics/util/text.h"
 
 struct kernel_reader;
 struct tracefs_instance;

@@ -1,7 +1,7 @@
 /* Finds a function in an ELF file, for a uprobe. */
 #pragma once
 
-#include "metrics/util/base.h"
+#include "metrics/util/text.h"
 
 struct function_place {
     uint64_t offset; /* in the file */
