@@ -101,7 +101,7 @@ static int check_call(const struct invocation *invocation)
     struct string_list local = option_values(invocation, "local");
     const char *output = option_value(invocation, "output"),
                *name = option_value(invocation, "name");
-    struct address address;
+    struct ip_address address;
 
     if (!output || !*path_last_part(output))
         return command_misuse("name the new archive with -o");

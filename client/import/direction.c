@@ -16,7 +16,7 @@ struct conversation {
 };
 
 struct pair {
-    struct address addresses[2];
+    struct ip_address addresses[2];
 };
 
 /* Returns the index of the packet's sender. */

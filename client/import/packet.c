@@ -46,21 +46,21 @@ static uint32_t long_at(struct text bytes, size_t at)
     return (uint32_t)short_at(bytes, at) << 16 | short_at(bytes, at + 2);
 }
 
-static struct address ipv4_address(const void *bytes)
+static struct ip_address ipv4_address(const void *bytes)
 {
-    struct address address;
+    struct ip_address address;
 
     memcpy(address.bytes, ipv4_prefix, sizeof ipv4_prefix);
     memcpy(address.bytes + sizeof ipv4_prefix, bytes, sizeof(struct in_addr));
     return address;
 }
 
-static bool is_ipv4(const struct address *address)
+static bool is_ipv4(const struct ip_address *address)
 {
     return memcmp(address->bytes, ipv4_prefix, sizeof ipv4_prefix) == 0;
 }
 
-bool address_parse(const char *text, struct address *address)
+bool address_parse(const char *text, struct ip_address *address)
 {
     struct in_addr ipv4;
 
@@ -155,7 +155,7 @@ static enum packet_way cooked_way(const struct link *link, struct text bytes)
     return type == PACKET_OUTGOING ? WAY_OUT : WAY_IN;
 }
 
-static bool is_loopback(const struct address *address)
+static bool is_loopback(const struct ip_address *address)
 {
     return is_ipv4(address) ? address->bytes[sizeof ipv4_prefix] == IN_LOOPBACKNET
                             : memcmp(address, &in6addr_loopback, sizeof *address) == 0;
@@ -195,7 +195,7 @@ bool packet_is_tcp(const struct packet *packet)
     return packet->has_ports && packet->protocol == IPPROTO_TCP;
 }
 
-static void add_address(struct buffer *fields, struct text key, const struct address *address)
+static void add_address(struct buffer *fields, struct text key, const struct ip_address *address)
 {
     char text[INET6_ADDRSTRLEN];
 

@@ -5,7 +5,7 @@
 #include "metrics/event/message.h"
 
 /* IPv4 is held as ::ffff:a.b.c.d. */
-struct address {
+struct ip_address {
     uint8_t bytes[16];
 };
 
@@ -29,7 +29,7 @@ struct packet {
     bool is_guessed;     /* the way, once somebody has filled it in */
 
     bool is_ip;
-    struct address source, destination;
+    struct ip_address source, destination;
     uint8_t protocol;
 
     bool has_ports; /* TCP or UDP, with a whole header */
@@ -39,9 +39,9 @@ struct packet {
     uint16_t flags, window;
 };
 
-bool address_parse(const char *text, struct address *address);
+bool address_parse(const char *text, struct ip_address *address);
 
-static inline bool address_equal(const struct address *a, const struct address *b)
+static inline bool address_equal(const struct ip_address *a, const struct ip_address *b)
 {
     return memcmp(a, b, sizeof *a) == 0;
 }

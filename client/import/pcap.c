@@ -15,7 +15,7 @@ enum {
 struct capture {
     char *path;
     struct direction direction;
-    struct address *local;
+    struct ip_address *local;
     size_t local_count;
 };
 
@@ -107,7 +107,7 @@ static void *open_capture(const char *path, struct trace_info *info, struct erro
     return capture;
 }
 
-static bool is_local(const struct capture *capture, const struct address *address)
+static bool is_local(const struct capture *capture, const struct ip_address *address)
 {
     for (size_t i = 0; i < capture->local_count; i++)
         if (address_equal(&capture->local[i], address))

@@ -11,7 +11,7 @@
 #define JOIN_RATE_MAX 0.1
 
 /* Messages that one line fits. */
-struct segment {
+struct track_segment {
     size_t start, end;
     bool is_two_way;
     struct fit_solution solution;
@@ -42,7 +42,7 @@ struct track_builder {
     const struct clock_message *messages;
     size_t count;
     struct clock_fit fit;
-    struct segment longest;
+    struct track_segment longest;
 };
 
 void clock_fit_add_message(struct clock_fit *fit, const struct clock_message *message)
@@ -127,9 +127,9 @@ static const struct clock_line *last_line(const struct clock_track *track)
     return &ARRAY_LAST(track->pieces).line;
 }
 
-static struct segment make_segment(struct track_builder *builder, size_t start)
+static struct track_segment make_segment(struct track_builder *builder, size_t start)
 {
-    struct segment segment = {.start = start, .end = find_conflict(builder, start)};
+    struct track_segment segment = {.start = start, .end = find_conflict(builder, start)};
     int64_t local = builder->messages[start].local;
 
     load_fit(builder, start, segment.end);
@@ -152,14 +152,14 @@ static void add_piece(struct clock_track *track, int64_t from, int64_t to, doubl
         (struct track_piece){{.from = from, .to = to, .rate = rate}, track->runs.count - 1};
 }
 
-static int64_t length_of(const struct track_builder *builder, const struct segment *segment)
+static int64_t length_of(const struct track_builder *builder, const struct track_segment *segment)
 {
     if (!segment->is_two_way)
         return -1;
     return builder->messages[segment->end - 1].local - builder->messages[segment->start].local;
 }
 
-static void add_to_run(struct track_builder *builder, const struct segment *segment)
+static void add_to_run(struct track_builder *builder, const struct track_segment *segment)
 {
     struct clock_track *track = builder->track;
     struct message_run *run = &ARRAY_LAST(track->runs);
@@ -173,7 +173,7 @@ static void add_to_run(struct track_builder *builder, const struct segment *segm
         builder->longest = *segment;
 }
 
-static void start_run(struct track_builder *builder, const struct segment *segment)
+static void start_run(struct track_builder *builder, const struct track_segment *segment)
 {
     struct clock_track *track = builder->track;
 
@@ -187,8 +187,8 @@ static void start_run(struct track_builder *builder, const struct segment *segme
 
 /* Both lines fit the messages where the segments overlap, and so does whatever lies between them.
  */
-static bool join(struct track_builder *builder, const struct segment *before,
-                 const struct segment *after)
+static bool join(struct track_builder *builder, const struct track_segment *before,
+                 const struct track_segment *after)
 {
     struct clock_track *track = builder->track;
 
@@ -212,7 +212,8 @@ static bool join(struct track_builder *builder, const struct segment *before,
     return true;
 }
 
-static size_t second_half_of(const struct track_builder *builder, const struct segment *segment)
+static size_t second_half_of(const struct track_builder *builder,
+                             const struct track_segment *segment)
 {
     int64_t middle = builder->messages[segment->start].local + length_of(builder, segment) / 2;
     size_t index = segment->start + 1;
@@ -224,11 +225,11 @@ static size_t second_half_of(const struct track_builder *builder, const struct s
 
 static void make_segments(struct track_builder *builder)
 {
-    struct segment segment = make_segment(builder, 0);
+    struct track_segment segment = make_segment(builder, 0);
 
     start_run(builder, &segment);
     while (segment.end < builder->count) {
-        struct segment next = {0};
+        struct track_segment next = {0};
 
         if (segment.is_two_way)
             next = make_segment(builder, second_half_of(builder, &segment));
@@ -265,7 +266,7 @@ static void bound_run(const struct track_builder *builder, struct message_run *r
 static void summarise(struct track_builder *builder)
 {
     struct track_summary *summary = &builder->track->summary;
-    const struct segment *segment = &builder->longest;
+    const struct track_segment *segment = &builder->longest;
     const struct clock_message *first = &builder->messages[segment->start];
 
     for (size_t i = 0; i < builder->count; i++)
