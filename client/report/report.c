@@ -27,8 +27,12 @@ static struct profiled_run *read_run(struct feed_options sources, int *status)
         return NULL;
     struct profiled_run *run = run_new(feed_host_count(feed));
     int read = command_read_feed(feed, take, run);
-    for (size_t i = 0; i < feed_host_count(feed); i++)
+    for (size_t i = 0; i < feed_host_count(feed); i++) {
         run_name_host(run, i, feed_host(feed, i)->name);
+        /* Spans that reach beyond the window have lost their children there. */
+        if (sources.start || sources.finish)
+            run->hosts[i].range = feed_window(feed);
+    }
     feed_close(feed);
     if (read != EXIT_OK)
         *status = read;

@@ -42,8 +42,13 @@ struct attribute attribute_named(struct text name)
     for (enum attribute_id id = 0; id < ATTRIBUTE_FIELD; id++)
         if (text_equal(name, text_of(built_in[id].name)))
             return (struct attribute){.id = id};
-    return (struct attribute){ATTRIBUTE_FIELD,
-                              text_starts_with(name, own) ? text_after(name, own.length) : name};
+    if (!text_starts_with(name, own))
+        return (struct attribute){ATTRIBUTE_FIELD, name};
+    struct text path = text_after(name, own.length);
+    if (path.length > 2 && strchr("\"'", path.data[0]) &&
+        path.data[path.length - 1] == path.data[0])
+        path = (struct text){path.data + 1, path.length - 2};
+    return (struct attribute){ATTRIBUTE_FIELD, path};
 }
 
 enum attribute_type attribute_type(enum attribute_id id)

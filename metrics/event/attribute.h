@@ -41,7 +41,8 @@ struct attribute {
     struct text path; /* of ATTRIBUTE_FIELD, without "fields."; borrowed */
 };
 
-/* "status" is built in, "fields.status" is the event's own field, and so is any other name. */
+/* "status" is built in, "fields.status" is the event's own field, and so is any other name.
+ * After "fields." the path may be in quotes. */
 struct attribute attribute_named(struct text name);
 
 enum attribute_type attribute_type(enum attribute_id id);

@@ -51,3 +51,12 @@ test_the_agents_state() {
     [[ $(printf '\1\0' | od -An -tu2) == *\ 1 ]] || skip "the state is of a little-endian host"
     for_each_release check_state
 }
+
+test_a_view_of_version_1_still_groups_by_the_events_own_type() {
+    echo '{"time":"2025-03-04T10:00:00Z","type":"alpha","user agent":"beta"}' >a.log
+    printf '[view]\nversion = 1\ngroup = type\n' >old.view
+    assert_contains "$(pmweave -a a.log --view old.view -c 'save new.view' --screenshot 80x24)" $'\n  alpha'
+    assert_contains "$(<new.view)" 'group = fields.type'
+    assert_contains "$(pmweave -a a.log -c 'group type' --screenshot 80x24)" $'\n  point'
+    assert_contains "$(pmweave -a a.log -c 'group fields."user agent"' --screenshot 80x24)" $'\n  beta'
+}

@@ -55,7 +55,7 @@ static bool find(struct view_state *view, const char *text, struct error *error)
 
 static bool set_group(struct view_state *view, const char *field, struct error *error)
 {
-    if (strpbrk(field, " \t"))
+    if (strpbrk(field, " \t") && !text_starts_with(text_of(field), TEXT("fields.")))
         return error_set(error, "expected one field, such as name, trace or table");
     view_set_group(view, field);
     return true;

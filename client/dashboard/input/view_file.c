@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define FORMAT_VERSION "1"
+#define FORMAT_VERSION "2"
 
 enum {
     FILE_SIZE_MAX = 4 * MEBIBYTE
@@ -131,15 +131,33 @@ bool view_file_write(struct view_state *view, const char *path, struct error *er
     return is_saved;
 }
 
-static bool is_view(const struct config *config, const char *path, struct error *error)
+/* In version 1, grouping by one of these names meant the event's own field. */
+static void migrate_from_1(struct config_section *view)
+{
+    for (struct config_entry *entry = view->entries; entry < view->entries + view->entry_count;
+         entry++) {
+        static const char *const names[] = {"type", "state",    "id",   "parent",
+                                            "time", "duration", "bound"};
+        for (size_t i = 0; !strcmp(entry->key, "group") && i < COUNT_OF(names); i++) {
+            if (strcmp(entry->value, names[i]) != 0)
+                continue;
+            free((char *)entry->value);
+            entry->value = must_format("fields.%s", names[i]);
+        }
+    }
+}
+
+static bool bring_up_to_date(struct config *config, const char *path, struct error *error)
 {
     if (!has_view_section(config))
         return error_set(error, "%s is not a view: it must have one section, [view]", path);
 
     const struct config_entry *version = config_find(&config->sections[0], "version");
-    if (version && strcmp(version->value, FORMAT_VERSION) != 0)
+    if (!version || !strcmp(version->value, "1"))
+        migrate_from_1(&config->sections[0]);
+    else if (strcmp(version->value, FORMAT_VERSION) != 0)
         return config_entry_error(version, error,
-                                  "this release reads only version " FORMAT_VERSION);
+                                  "this release reads versions up to " FORMAT_VERSION);
     return true;
 }
 
@@ -147,7 +165,7 @@ struct config *view_file_read(const char *path, struct error *error)
 {
     struct config *config = parse_file(path, error);
 
-    if (config && !is_view(config, path, error)) {
+    if (config && !bring_up_to_date(config, path, error)) {
         config_free(config);
         return NULL;
     }

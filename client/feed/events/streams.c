@@ -81,13 +81,14 @@ static int compare_spans(const void *left, const void *right)
     return a->id != b->id ? ORDER(a->id, b->id) : ORDER(a->uid, b->uid);
 }
 
-/* Whether running spans are given when they come, and not only if they never end. */
+/* Whether running spans are given when they come, and not only if they never end. A file's filter
+ * could pass a span's start and not its end, which would leave it running. */
 static bool gives_early(const struct streams *streams)
 {
     const struct host_output *output = streams->output;
 
     return output->status.live ? !output->request.options.until_now
-                               : output->request.options.early_spans;
+                               : output->request.options.early_spans && !output->filter;
 }
 
 static struct held_event *hold(const struct event *event, uint64_t epoch)
