@@ -144,6 +144,35 @@ test_a_copy_may_be_shorter_than_what_was_seen_of_its_original() {
     assert_equal 'a LOSS' "$(messages)"
 }
 
+# The join keeps "b" seen and unread, as it is for a moment in any log.
+test_what_was_read_is_not_read_again_in_a_short_copy() {
+    mkdir logs
+    start_with '[log app]' "path = $PWD/logs/app.log" 'line_wait = 1h' 'join = indented' 'join_wait = 1h'
+    write a b
+    settle
+    cp logs/app.log logs/app.log.1
+    write ' lost'
+    settle
+    stalled eval 'touch logs/app.log.1; : >logs/app.log'
+    settle
+    pmstore -h "$WEAVE_HOST" weave.control.flush 1 >/dev/null
+    assert_equal 'a b LOSS' "$(messages)"
+}
+
+copy_twice_slowly() {
+    write b
+    cp logs/app.log logs/app.log-20250115
+    write c
+    sleep 3.1 # the pause is the input
+    cp logs/app.log logs/app.log-20250116
+}
+
+test_short_copies_made_far_apart_and_unseen_are_no_loss() {
+    follow_log
+    stalled copy_twice_slowly
+    assert_equal 'a b c' "$(messages)"
+}
+
 test_a_run_that_writes_the_same_lines_is_no_copy() {
     follow_log
     down eval 'rotate create; write a; sleep 0.02; rotate create; write a'
