@@ -105,19 +105,28 @@ static void end_span(struct pairing *pairing, struct open_span *span, int64_t ti
         pairing->options.take(pairing->options.context, &span->event, span->shown);
 }
 
+static bool has_name_in(const struct open_span *span, const char *names)
+{
+    for (struct text name; list_take(&names, &name);)
+        if (text_equal(name, span->event.name))
+            return true;
+    return false;
+}
+
+static enum span_state state_after(const struct step *step, const struct open_span *span)
+{
+    return !step->finishes || has_name_in(span, step->finishes) ? SPAN_DONE : SPAN_UNFINISHED;
+}
+
 /* A span of any rule that was open under the key before this point, and has one of the names. */
 static const struct open_span *find_named(const struct pairing *pairing,
                                           const struct attempt *attempt, const char *names)
 {
     for (const struct open_span *span = attempt->first; span;
-         span = open_spans_next(&pairing->open, span)) {
-        struct text name;
-        if (span->started_by == pairing->serial || !open_span_has_key(span, attempt->scope.key))
-            continue;
-        for (const char *rest = names; list_take(&rest, &name);)
-            if (text_equal(name, span->event.name))
-                return span;
-    }
+         span = open_spans_next(&pairing->open, span))
+        if (span->started_by != pairing->serial && open_span_has_key(span, attempt->scope.key) &&
+            has_name_in(span, names))
+            return span;
     return NULL;
 }
 
@@ -267,7 +276,7 @@ static bool start_span(struct pairing *pairing, const struct attempt *attempt,
     number_setting(pairing, attempt, SETTING_TID, &tid);
     if (own && (overlap == OVERLAP_FOLLOW || overlap == OVERLAP_REPLACE))
         end_span(pairing, own, point->time,
-                 overlap == OVERLAP_FOLLOW ? SPAN_DONE : SPAN_UNFINISHED);
+                 overlap == OVERLAP_FOLLOW ? state_after(attempt->step, own) : SPAN_UNFINISHED);
     if (!may_start(pairing, attempt->rule, tid))
         return own && own->ended;
 
@@ -341,7 +350,7 @@ static bool try_step(struct pairing *pairing, struct attempt *attempt)
         return start_span(pairing, attempt, own);
     amend_span(pairing, attempt, own);
     if (step->action == STEP_END)
-        end_span(pairing, own, attempt->scope.point->head.time, SPAN_DONE);
+        end_span(pairing, own, attempt->scope.point->head.time, state_after(step, own));
     return true;
 }
 

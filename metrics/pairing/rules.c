@@ -112,6 +112,8 @@ static bool read_step_word(struct step *step, struct text word, struct error *er
         return set_list(&step->during, value);
     if (text_equal(key, TEXT("unless")))
         return set_list(&step->unless, value);
+    if (text_equal(key, TEXT("finishes")))
+        return set_list(&step->finishes, value);
     for (size_t i = 0; i < SETTING_COUNT; i++)
         if (text_equal(key, text_of(setting_words[i])))
             return set_template(&step->settings[i], value, error);
@@ -251,6 +253,7 @@ static void free_rule(struct pairing_rule *rule)
         free(step->events);
         free(step->during);
         free(step->unless);
+        free(step->finishes);
         filter_free(step->condition);
         free_parts(step->settings, step->assignments);
     }

@@ -44,7 +44,7 @@ struct assignment {
 struct step {
     enum step_action action;
     char *events; /* SYSTEM:EVENT, where EVENT may have one star */
-    char *during, *unless;
+    char *during, *unless, *finishes;
     struct filter *condition;
     struct template *settings[SETTING_COUNT];
     struct assignment *assignments;

@@ -43,8 +43,8 @@ static const char *const cases[][2] = {
     {"events = *_read\npairing = no", "enter_read+ exit_read+ "},
     {"events = *_read !spans:syscall", "enter_read+ exit_read+ "},
     {"count = syscalls\nevents = !*_open", "enter_read# exit_read# "},
-    {"events = sched_switch", "switch+* wakeup* "},
-    {"events = spans:thread sched_waking", "switch* wakeup* waking+* "},
+    {"events = sched_switch", "switch+* wakeup* process_exit* "},
+    {"events = spans:thread sched_waking", "switch* wakeup* waking+* process_exit* "},
     {"events = spans:block\ncount = block_rq_issue", "rq_issue#* rq_complete*@ "},
     {"events = spans:cpu sched:* !*:*", ""},
     {"events = p0", "no kernel event matches 'p0'; is its module loaded? tracefs lists them in "

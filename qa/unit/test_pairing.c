@@ -126,6 +126,32 @@ START_TEST(a_thread_goes_through_its_states)
 }
 END_TEST
 
+START_TEST(a_wait_whose_end_the_kernel_left_out_is_unfinished)
+{
+    begin("", "thread:", "");
+    switched(0, 1, 6, "X", 0);
+    point(1, 0, 5, "sched:sched_wakeup", "'pid':7");
+    switched(3, 1, 7, "R+", 0);
+    switched(5, 1, 7, "S", 0);
+    switched(7, 1, 7, "X", 0);
+    end_with("thread:runnable 7 1-3 unfinished;thread:runnable 7 3-5 unfinished;"
+             "thread:blocked 7 5-7 unfinished;");
+}
+END_TEST
+
+START_TEST(a_thread_that_exits_is_running_though_no_switch_said_so)
+{
+    begin("", "", "cpu");
+    tasks_follow(tasks, 7);
+    switched(0, 1, 6, "X", 0);
+    point(1, 0, 7, "task:task_newtask", "'pid':8,'clone_flags':65536");
+    point(2, 0, 7, "sched:sched_wakeup_new", "'pid':8");
+    point(4, 1, 8, "sched:sched_process_exit", "'pid':8");
+    switched(5, 1, 8, "X", 0);
+    end_with("thread:runnable 8 2-4 unfinished;cpu:busy 8 4-5 cpu=1;thread:running 8 4-5 cpu=1;");
+}
+END_TEST
+
 START_TEST(each_cpu_shows_what_ran)
 {
     begin("", "cpu:", "lane process");
@@ -394,7 +420,9 @@ START_TEST(open_spans_are_bounded)
 }
 END_TEST
 
-UNIT_SUITE("pairing", a_thread_goes_through_its_states, each_cpu_shows_what_ran,
+UNIT_SUITE("pairing", a_thread_goes_through_its_states,
+           a_wait_whose_end_the_kernel_left_out_is_unfinished,
+           a_thread_that_exits_is_running_though_no_switch_said_so, each_cpu_shows_what_ran,
            only_followed_threads_get_spans,
            a_process_is_still_followed_after_an_exec_by_another_thread,
            threads_that_are_not_followed_are_forgotten, processes_make_a_tree_without_their_threads,
