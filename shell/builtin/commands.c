@@ -121,6 +121,8 @@ static void open_command(const char *text, const char *word, const char *file)
         return;
     use_mask_patterns(bash_variable("PCP_TRACE_MASK"));
     span_set_command(span, text, must_withhold(scope.origin));
+    if (origin.piped_depth == scope.depth + 1)
+        span_mask_written_words(span);
     if (span->name_may_be_value && !bash_can_run(word))
         span_hide_name(span);
     if (word_is(word, "pcp_trace"))
@@ -210,7 +212,7 @@ void commands_waiting(void)
 }
 
 struct text_origin commands_describe_subshell(struct shell_span *span, enum span_kind kind,
-                                              const char *text)
+                                              const char *text, bool is_piped)
 {
     if (kind == KIND_SUBSHELL)
         close_from(bash_depth());
@@ -219,7 +221,13 @@ struct text_origin commands_describe_subshell(struct shell_span *span, enum span
     span->context = frames_context();
 
     struct text_origin origin = origin_of_text(kind == KIND_SUBSTITUTION);
-    if (kind == KIND_SUBSHELL)
-        span_set_command(span, text, must_withhold(origin));
+    if (kind != KIND_SUBSHELL)
+        return origin;
+    span_set_command(span, text, must_withhold(origin));
+    if (origin.piped_depth == bash_depth() + 1)
+        span_mask_written_words(span);
+    /* The child runs before the next stage is known. */
+    if (is_piped || strstr(span->command, MASK))
+        origin.piped_depth = bash_depth() + 1;
     return origin;
 }

@@ -17,7 +17,7 @@ void commands_done(bool has_set_status);
 
 /* Fills in the span of a subshell that is about to be forked, and gives the origin of its text. */
 struct text_origin commands_describe_subshell(struct shell_span *span, enum span_kind kind,
-                                              const char *text);
+                                              const char *text, bool is_piped);
 
 /* Whether the user asks for the expanded words of a command of that origin, and may have them. */
 bool commands_want_arguments(struct text_origin origin);

@@ -41,6 +41,7 @@ static struct {
     bool expanding;                  /* a simple command's words */
     const void *expansion_of_parent; /* what a substitution inherits */
     enum fork_purpose next_fork;     /* judged by what bash did last */
+    bool has_new_pipe;               /* since the last fork or command */
     bool forked_for_command;         /* which the parent has noticed already */
     pid_t new_child;                 /* forked, but not yet in bash's table of jobs */
     void (*after_builtin)(void);
@@ -72,6 +73,7 @@ static void text_copied(const void *site)
             hooks.sites[hooks.site_count] = site;
         hooks.site_count++;
     } else if (site == hooks.sites[0] || site == hooks.sites[1] || site == hooks.sites[2]) {
+        hooks.has_new_pipe = false;
         TELL(commands_announce(the_printed_command));
     }
 }
@@ -146,8 +148,10 @@ static int hooked_strcmp(const char *a, const char *b)
 
 static int hooked_pipe(int ends[2])
 {
-    if (ends != pgrp_pipe)
+    if (ends != pgrp_pipe) {
         hooks.next_fork = FORK_SUBSTITUTION;
+        hooks.has_new_pipe = true;
+    }
     return pipe(ends);
 }
 
@@ -157,7 +161,8 @@ static pid_t hooked_fork(void)
 
     if (purpose == FORK_BEFORE_EXPANSION)
         notice_command_in_trap();
-    TELL(processes_before_fork(purpose, the_printed_command));
+    TELL(processes_before_fork(purpose, the_printed_command, hooks.has_new_pipe));
+    hooks.has_new_pipe = false;
     pid_t child = fork();
     if (child > 0) {
         hooks.new_child = child;

@@ -21,7 +21,7 @@ static struct {
     pid_t parent;
 } forking HOT;
 
-void processes_before_fork(enum fork_purpose purpose, const char *text)
+void processes_before_fork(enum fork_purpose purpose, const char *text, bool is_piped)
 {
     forking.is_traced = forking.is_started = forking.is_current_command = false;
     forking.span = frames_scratch();
@@ -31,7 +31,8 @@ void processes_before_fork(enum fork_purpose purpose, const char *text)
 
     if (purpose == FORK_SUBSHELL || purpose == FORK_SUBSTITUTION) {
         enum span_kind kind = purpose == FORK_SUBSHELL ? KIND_SUBSHELL : KIND_SUBSTITUTION;
-        forking.scope = scope_of_shell(commands_describe_subshell(forking.span, kind, text));
+        forking.scope =
+            scope_of_shell(commands_describe_subshell(forking.span, kind, text, is_piped));
     } else if (frames_held() || frames_command_at(bash_depth())) {
         forking.is_current_command = true;
         forking.is_started = !frames_held();

@@ -16,7 +16,7 @@ enum fork_purpose {
 };
 
 /* `text` is a subshell's. */
-void processes_before_fork(enum fork_purpose purpose, const char *text);
+void processes_before_fork(enum fork_purpose purpose, const char *text, bool is_piped);
 void processes_in_child(void);
 void processes_forked(pid_t child, bool is_stage);
 

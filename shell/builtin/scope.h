@@ -10,6 +10,7 @@
 /* Of a command's text. */
 struct text_origin {
     int trap;        /* bash_trap() */
+    int piped_depth; /* 1 + bash_depth() in a group whose output may be a secret, or 0 */
     bool has_values; /* it is not known to be a script's own */
     bool is_secret;  /* its output is */
 };

@@ -20,7 +20,9 @@ struct mask_scan {
     char quote;       /* the one that is open there, or 0 */
     char *out;
     size_t room;
-    uint64_t programs; /* the secret_rules whose program this command has named */
+    uint64_t programs;               /* the secret_rules whose program this command has named */
+    const char *format, *format_end; /* of the latest printf */
+    bool format_has_secret;          /* which an argument fills in */
     struct masking masking;
 };
 
@@ -54,12 +56,26 @@ static void copy_to(struct mask_scan *scan, const char *end)
     scan->at = end > scan->at ? end : scan->at;
 }
 
-/* Whether the text is empty or only names a variable, so that it shows no value. */
+/* Past the arithmetic or the call of wc at `at`, if that has no command within it; or NULL. */
+static const char *count_end(const char *at)
+{
+    bool is_arithmetic = at[1] == '(' && at[2] == '(';
+
+    if (!is_arithmetic && strncmp(at, "$(wc ", 5) != 0)
+        return NULL;
+    const char *close = at + 3 + strcspn(at + 3, "()`;|&\n");
+    bool is_plain = close[0] == ')' && (!is_arithmetic || close[1] == ')');
+    return is_plain && !memmem(at, close - at, "<<", 2) ? close + 1 + is_arithmetic : NULL;
+}
+
+/* Whether the text is empty, only names a variable or only counts, so that it shows no value. */
 static bool is_harmless(const char *at, const char *end, char quote)
 {
     if (quote != '\'' && at < end && *at == '"')
         at++;
-    if (quote != '\'' && at < end && *at == '$') {
+    if (quote != '\'' && at < end && *at == '$' && count_end(at)) {
+        at = count_end(at);
+    } else if (quote != '\'' && at < end && *at == '$') {
         bool braced = at[1] == '{';
         for (at += 1 + braced; at < end && is_name_character(*at);)
             at++;
@@ -79,6 +95,8 @@ static void hide(struct mask_scan *scan, const char *value, const char *end)
         return;
     }
     scan->masking.hid_substitution |= has_substitution(value, end);
+    scan->format_has_secret |=
+        scan->format && value < scan->format_end && memchr(value, '%', end - value);
     put(scan, MASK, strlen(MASK));
     if (scan->quote && memchr(value, scan->quote, end - value)) {
         put(scan, &scan->quote, 1);
@@ -93,18 +111,23 @@ static void hide_word(struct mask_scan *scan, const char *value)
     hide(scan, value, word_end(value + (value[0] == '<' && value[1] == '('), scan->quote));
 }
 
-static void hide_operands(struct mask_scan *scan, const char *after)
-{
-    for (const char *word = after; (word = next_word(word));)
-        if (word >= scan->at && *word != '-')
-            hide_word(scan, word);
-}
-
 static const char *skip_blanks(const char *at)
 {
     while (*at == ' ' || *at == '\t')
         at++;
     return at;
+}
+
+static const char *next_on_line(const char *word)
+{
+    return *skip_blanks(word_end(word, 0)) == '\n' ? NULL : next_word(word);
+}
+
+static void hide_operands(struct mask_scan *scan, const char *after)
+{
+    for (const char *word = after; (word = next_on_line(word));)
+        if (word >= scan->at && *word != '-')
+            hide_word(scan, word);
 }
 
 /* scheme://user:password@host, or a token in place of both. */
@@ -156,20 +179,51 @@ static void hide_private_key(struct mask_scan *scan, const char *label)
 
 /* Programs */
 
-/* Whether its output goes to a reader of passwords, or to a file with a password-like name. */
+/* Whether its output, or that of a group around it, goes to a reader of secrets or to a file with
+ * a password-like name. */
 static bool feeds_secret(const char *writer)
 {
-    while (next_word(writer))
-        writer = next_word(writer);
-    const char *rest = skip_blanks(word_end(writer, 0));
+    bool has_its_output = true;
 
-    if (rest[0] == '>') {
-        const char *file = skip_blanks(rest + strspn(rest, ">")), *end = word_end(file, 0);
-        const char *slash = memrchr(file, '/', end - file);
-        file = slash ? slash + 1 : file;
-        return is_secret_name(file, end - file - (end > file && strchr("\"'", end[-1])));
+    for (const char *at = strpbrk(writer, "|>") ? writer : ""; *at;) {
+        const char *end = word_end(at, 0);
+
+        if (*at == ';' || *at == '\n' || ((*at == '|' || *at == '&') && at[1] == *at))
+            has_its_output = false;
+        else if (!has_its_output)
+            has_its_output = *at == ')' || *at == '}' || word_is(at, "done") || word_is(at, "fi");
+        else if (*at == '|')
+            return reads_secret(at);
+        else if (*at == '>' && is_secret_file(at))
+            return true;
+        at = end > at ? end : at + 1;
     }
-    return rest[0] == '|' && rest[1] != '|' && reads_secret(rest);
+    return false;
+}
+
+static void note_printf(struct mask_scan *scan, const char *word)
+{
+    word = next_on_line(word);
+    if (word && word[0] == '-' && word[1] == 'v') {
+        const char *name = word_is(word, "-v") ? next_on_line(word) : word + 2;
+        if (name && is_secret_file(name))
+            hide_operands(scan, name);
+        word = name ? next_on_line(name) : NULL;
+    }
+    scan->format = word_is(word, "--") ? next_on_line(word) : word;
+    scan->format_end = scan->format ? word_end(scan->format, 0) : NULL;
+}
+
+/* Whether a -pWORD follows among the options that begin at `word`. */
+static bool leads_to_password(const char *word)
+{
+    for (bool may_be_value = false; word && (*word == '-' || may_be_value);
+         word = next_on_line(word)) {
+        if (word[0] == '-' && word[1] == 'p')
+            return word_end(word, 0) > word + 2;
+        may_be_value = *word == '-';
+    }
+    return false;
 }
 
 static void apply_rules_at(struct mask_scan *scan, const char *word)
@@ -181,6 +235,8 @@ static void apply_rules_at(struct mask_scan *scan, const char *word)
         if ((rule->kind == SECRET_OPTION && rule->options[0] == '$') ||
             (rule->kind == SECRET_WRITER && feeds_secret(word)))
             hide_operands(scan, word);
+        else if (rule->kind == SECRET_WRITER && word_is(word, "printf"))
+            note_printf(scan, word);
         else if (rule->kind == SECRET_OPTION)
             scan->programs |= UINT64_C(1) << (rule - secret_rules);
         else if (rule->kind < SECRET_PARAMETER ||
@@ -214,6 +270,12 @@ static bool is_pair_of_numbers(const char *value)
     return memchr(value, ':', length) && value + length == word_end(value, 0);
 }
 
+/* As in date -u +%H:%M. */
+static bool is_date_format(const char *value, const char *colon)
+{
+    return value[*value == '"' || *value == '\''] == '+' && memchr(value, '%', colon - value);
+}
+
 /* Applies one of a rule's options to the word from `word` to `end`; true if it is that option. */
 static bool hide_option(struct mask_scan *scan, const char *option, const char *word,
                         const char *end)
@@ -234,7 +296,7 @@ static bool hide_option(struct mask_scan *scan, const char *option, const char *
         return false;
     if (form && strchr(":%,=", form)) {
         const char *sign = memchr(value, form, word_end(value, 0) - value);
-        if (!sign)
+        if (!sign || is_date_format(value, sign))
             return false;
         value = sign + 1;
     }
@@ -273,6 +335,14 @@ static void hide_after_empty(struct mask_scan *scan, const char *word)
         hide_word(scan, word);
 }
 
+/* As in <name> and <prefix:name>. */
+static bool opens_element(const char *text, const char *name)
+{
+    while (name > text && (name[-1] == ':' || is_word_character(name[-1])))
+        name--;
+    return name > text && name[-1] == '<';
+}
+
 /* Hides what the name from `name` to `end` introduces, if that is a secret. */
 static void hide_after(struct mask_scan *scan, const char *name, const char *end)
 {
@@ -287,11 +357,12 @@ static void hide_after(struct mask_scan *scan, const char *name, const char *end
     bool is_expanded = name - scan->text >= 2 && name[-2] == '$' && name[-1] == '{';
     bool is_option = name[0] == '-' && spaced > end && sign == end && *spaced != '-';
     bool quotes = sign == end && (*spaced == '\'' || (spaced[0] == '(' && spaced[1] == '\''));
+    bool is_element = *end == '>' && opens_element(scan->text, name);
 
     /* In --password-file <(echo x), the file is the secret. */
     if (is_option && spaced[0] == '<' && end - name > 5 && memcmp(end - 5, "-file", 5) == 0)
         end -= 5;
-    if (!(assigns || *sign == ':' || is_option || is_expanded || quotes) ||
+    if (!(assigns || *sign == ':' || is_option || is_expanded || quotes || is_element) ||
         !is_secret_name(name, end - name))
         return;
     if (is_expanded) { /* ${NAME:-default} */
@@ -299,6 +370,8 @@ static void hide_after(struct mask_scan *scan, const char *name, const char *end
         close = close > name ? memrchr(name, '}', close - name) ?: close : name;
         if (sign < close && sign[*sign == ':'] != '?')
             hide(scan, sign + strspn(sign, ":=-+"), close);
+    } else if (is_element) {
+        hide(scan, end + 1, strstr(end, "</") ?: end + 1);
     } else if (assigns) {
         const char *value = spaced + strspn(spaced, "+!=~");
         if (spaced == sign && *value == ' ')
@@ -320,10 +393,19 @@ static void hide_after(struct mask_scan *scan, const char *name, const char *end
 
 static void scan_word(struct mask_scan *scan, const char *word, const char *end)
 {
+    const char *unused;
+
+    /* -u NAME -pWORD are MySQL's options, whatever holds them. */
+    if (word[0] == '-' && (word[1] == 'u' || strncmp(word, "--user", 6) == 0) &&
+        leads_to_password(word))
+        scan->programs |= UINT64_C(1) << (secret_rule_at("mysql", NULL, &unused) - secret_rules);
     if (end[0] == ':' && end[1] == '/' && end[2] == '/') {
         hide_credentials(scan, word, end + 3);
     } else if (*end == ':' && strncmp(end + strcspn(end, "@ "), "@tcp(", 5) == 0) {
         hide(scan, end + 1, strchr(end, '@')); /* Go's form of a MySQL address */
+    } else if (end[0] == ':' && end[1] == 'A' && end[2] == 'A' && end[-1] >= '0' &&
+               end[-1] <= '9') {
+        hide_token(scan, end + 1, SECRET_TOKEN); /* a Telegram bot's */
     } else if (end - word == 10 && memcmp(word, "-----BEGIN", 10) == 0) {
         hide_private_key(scan, end);
     } else if (!hide_options(scan, word, end)) {
@@ -337,10 +419,12 @@ static void scan_word(struct mask_scan *scan, const char *word, const char *end)
 static void scan_operator(struct mask_scan *scan, const char *at)
 {
     if (at[0] == '<' && at[1] == '<' && at[2] == '<') {
-        /* The commands that make a here-string are the script's own, and keep their text. */
+        /* The commands that make a here-string are the script's own, and as a rule keep their text.
+         */
         bool hid_substitution = scan->masking.hid_substitution;
         hide_word(scan, skip_blanks(at + 3));
-        scan->masking.hid_substitution = hid_substitution;
+        if (scan->masking.hid_substitution && !hid_substitution)
+            scan->masking.hid_substitution = reads_secret(scan->text);
     } else if (scan->programs && (*at == ';' || *at == '|' || (at[0] == '&' && at[1] == '&'))) {
         copy_to(scan, at);
         if (!scan->quote)
@@ -365,11 +449,16 @@ static struct masking apply_rules(const char *text, char *result, size_t size)
             scan_operator(&scan, end++);
         else
             scan_word(&scan, at, end);
+        if (scan.format_has_secret && (end >= scan.format_end || scan.at >= scan.format_end)) {
+            hide_operands(&scan, scan.format);
+            scan.format_has_secret = false;
+        }
         at = end > scan.at ? end : scan.at;
     }
     if (scan.body) {
         copy_to(&scan, at);
         put(&scan, "\n" MASK, strlen("\n" MASK));
+        scan.masking.hid_substitution |= has_substitution(scan.body, strchr(scan.body, '\0'));
     } else {
         put(&scan, scan.at, at - scan.at);
         scan.masking.cut |= *at != '\0';
@@ -381,12 +470,17 @@ static struct masking apply_rules(const char *text, char *result, size_t size)
 bool mask_written_words(const char *text, char *result, size_t size)
 {
     struct mask_scan scan = {.text = text, .at = text, .out = result, .room = size - 1};
-    const char *word = command_word(text), *end;
-    const struct secret_rule *rule = word ? secret_rule_at(word, NULL, &end) : NULL;
+    const char *end;
 
-    if (!rule || rule->kind != SECRET_WRITER)
+    for (const char *at = text; *at; at++) {
+        if (at < scan.at || !is_name_character(*at) || (at > text && is_word_character(at[-1])))
+            continue;
+        const struct secret_rule *rule = secret_rule_at(at, NULL, &end);
+        if (rule && rule->kind == SECRET_WRITER)
+            hide_operands(&scan, at);
+    }
+    if (scan.at == text)
         return false;
-    hide_operands(&scan, word);
     put(&scan, scan.at, strlen(scan.at));
     *scan.out = '\0';
     return strcmp(text, result) != 0;

@@ -18,6 +18,6 @@ struct masking mask_text(const char *text, char *result, size_t size);
 /* Likewise for a command's expanded words, up to a NULL, each quoted if it needs to be. */
 void mask_words(const char *program, char *const *words, char *result, size_t size);
 
-/* For a command like echo, whose output may turn out to be a secret: hides its literal words too.
+/* For a command whose output may turn out to be a secret: hides what echo and its like write in it.
  * False if that changes nothing, and `result` is then not to be used. */
 bool mask_written_words(const char *text, char *result, size_t size);

@@ -23,7 +23,7 @@ const struct secret_rule secret_rules[] = {
     {SECRET_OPTION, "redis-*|valkey-*", "-a|AUTH$|auth$"},
     {SECRET_OPTION, "sqlcmd|bcp|tsql", "-P|-z|-Z"},
     {SECRET_OPTION, "sqlplus|sqlldr|expdp|impdp|rman", "/"},
-    {SECRET_OPTION, "IDENTIFIED|identified", "BY|by"},
+    {SECRET_OPTION, "identified", "BY|by"},
     {SECRET_OPTION, "rabbitmqctl", "add_user$|change_password$|authenticate_user$"},
     {SECRET_OPTION, "mosquitto_*", "-P"},
     /* Directories, accounts and devices */
@@ -54,19 +54,24 @@ const struct secret_rule secret_rules[] = {
     {SECRET_WRITER, "echo|printf|print|yes", NULL},
     {SECRET_READER, "passwd|chpasswd|smbpasswd|htpasswd|newusers|kinit|cryptsetup|sudo -S", NULL},
     {SECRET_READER, "login|--password-stdin|--passphrase-fd|-pass|-passin|secret", NULL},
+    {SECRET_READER, "sh|ash|bash|dash|ksh|zsh|SHELL|BASH|ssh|SSH|su|sudo -s|sudo -i", NULL},
+    {SECRET_COPIER, "tee|sponge|dd|install", NULL},
 
     {NAME_HOLDS, "passw|passphrase|secret|token|credential|authorization|cookie", NULL},
     {NAME_HOLDS, "apikey|accesskey|accountkey|privatekey|pcp_trace_mask", NULL},
-    {NAME_ENDS_IN, "pass", NULL},
+    {NAME_HOLDS, "authkey|encryptionkey|masterkey|signingkey|sharedkey|licensekey", NULL},
+    {NAME_ENDS_IN, "pass|pw|pwd", NULL},
     {NAME_HAS_PART, "pass|pw|psk|auth|creds", NULL},
     {NAME_HAS_LATER_PART, "key|pwd|pin", NULL},
-    {NAME_IS_HARMLESS, "file|path|dir|stdin|-fd|sock|name|length|_count", NULL},
+    {NAME_IS_HARMLESS, "file|path|dir|stdin|_fd|sock|name|length|_count|oldpwd", NULL},
+    {NAME_IS_HARMLESS, "sort_key|cache_key|primary_key|foreign_key|partition_key|public_key", NULL},
 };
 
 _Static_assert(COUNT_OF(secret_rules) <= 64, "a set of rules is one word");
 
 /* Every word of every command is looked up, so the table's words are indexed by how they begin. */
 enum {
+    NAME_LENGTH_MAX = 128, /* of a longer one, the end counts */
     INDEX_BITS = 9,
     INDEX_SIZE = 1 << INDEX_BITS /* over twice the number of words */
 };
@@ -77,7 +82,7 @@ static struct rule_word {
     uint8_t rule;    /* 0 for an empty slot */
 } word_index[INDEX_SIZE];
 
-/* The first three letters and digits, or as many as there are. */
+/* The first three letters and digits, or as many as there are, in lower case. */
 static inline uint32_t key_of(const char *word)
 {
     uint32_t key = 0;
@@ -85,7 +90,7 @@ static inline uint32_t key_of(const char *word)
     while (*word == '-' || *word == '_')
         word++;
     for (int i = 0; i < 3 && is_name_character(word[i]) && word[i] != '_'; i++)
-        key = key << 8 | (uint8_t)word[i];
+        key = key << 8 | (uint8_t)word[i] | 0x20;
     return key;
 }
 
@@ -109,10 +114,11 @@ __attribute__((constructor)) static void make_index(void)
 }
 
 /* The end of `word` in `text`, if that begins with it; or NULL. */
-static const char *match_word(const char *text, const char *word)
+static const char *match_word(const char *text, const char *word, bool may_be_variable)
 {
-    for (; *word && *word != '|' && *word != '*'; word++)
-        if (*text++ != *word)
+    for (; *word && *word != '|' && *word != '*'; word++, text++)
+        if (*text != *word && !(may_be_variable && (*text == '_' ? '-' : *text | 0x20) == *word &&
+                                is_name_character(*text)))
             return NULL;
     while (*word == '*' && is_word_character(*text))
         text++;
@@ -124,16 +130,18 @@ static bool is_in_place(enum secret_kind kind, const char *text, const char *at,
 {
     switch (kind) {
     case SECRET_OPTION:
+        return strchr(" \t\n\"');}=[", *end);
     case SECRET_WRITER:
     case SECRET_READER:
-        return strchr(" \t\n\"');", *end);
+    case SECRET_COPIER:
+        return strchr(" \t\n\"');}", *end);
     case NAME_ENDS_IN:
     case NAME_IS_HARMLESS:
         return !*end;
     case NAME_HAS_PART:
-        return (at == text || strchr("_-", at[-1])) && strchr("_-", *end);
+        return (at == text || at[-1] == '_') && (!*end || *end == '_');
     case NAME_HAS_LATER_PART:
-        return at > text + strspn(text, "_-") && strchr("_-", at[-1]) && strchr("_-", *end);
+        return at > text + strspn(text, "_") && at[-1] == '_' && (!*end || *end == '_');
     default:
         return true;
     }
@@ -149,7 +157,8 @@ static inline const struct secret_rule *find_rule(const char *text, const char *
         const struct secret_rule *rule = &secret_rules[word_index[slot].rule];
 
         if (word_index[slot].key == key && (!after || rule > after) &&
-            (*end = match_word(at, rule->words + word_index[slot].offset)) &&
+            (*end = match_word(at, rule->words + word_index[slot].offset,
+                               rule->kind == SECRET_OPTION)) &&
             is_in_place(rule->kind, text, at, *end))
             return rule;
     }
@@ -164,41 +173,57 @@ const struct secret_rule *secret_rule_at(const char *text, const struct secret_r
     return rule && rule->kind < NAME_HOLDS ? rule : NULL;
 }
 
+bool is_secret_file(const char *word)
+{
+    word += strspn(word, ">| \t");
+    const char *end = word_end(word, 0), *slash = memrchr(word, '/', end - word);
+    const char *name = slash ? slash + 1 : word;
+
+    return is_secret_name(name, end - name - (end > name && strchr("\"'", end[-1])));
+}
+
 bool reads_secret(const char *text)
 {
     const char *end;
+    bool copies = false;
 
     for (const char *at = text; *at; at++) {
-        if (at > text && is_word_character(at[-1]))
+        if ((*at == '>' || (copies && *at == ' ')) && is_secret_file(at))
+            return true;
+        if (!is_word_character(*at) || (at > text && (is_word_character(at[-1]) || at[-1] == '.')))
             continue;
-        for (const struct secret_rule *rule = NULL; (rule = secret_rule_at(at, rule, &end));)
+        for (const struct secret_rule *rule = NULL; (rule = secret_rule_at(at, rule, &end));) {
             if (rule->kind == SECRET_READER)
                 return true;
+            copies |= rule->kind == SECRET_COPIER;
+        }
     }
     return false;
 }
 
 bool is_secret_name(const char *name, size_t length)
 {
-    char lower[128] = "";
+    char lower[2 * NAME_LENGTH_MAX], *out = lower;
     const char *end;
     bool is_like = length == 3 && memcmp(name, "KEY", 3) == 0;
 
-    if (length >= sizeof lower) {
-        name += length - (sizeof lower - 1);
-        length = sizeof lower - 1;
-    }
-    for (size_t i = 0; i < length; i++)
-        lower[i] = name[i] >= 'A' && name[i] <= 'Z' ? name[i] - 'A' + 'a' : name[i];
-    lower[length] = '\0';
-    is_like |= length == 3 && memcmp(name, "PWD", 3) != 0 && memcmp(lower, "pwd", 3) == 0;
+    if (length == 3 && memcmp(name, "PWD", 3) == 0)
+        return false;
+    for (size_t i = length - min_size(length, NAME_LENGTH_MAX - 1); i < length; i++) {
+        bool is_upper = name[i] >= 'A' && name[i] <= 'Z';
 
-    for (const char *at = lower; at + 1 < lower + length; at++) {
+        if (is_upper && i > 0 && name[i - 1] >= 'a' && name[i - 1] <= 'z')
+            *out++ = '_';
+        *out++ = is_upper ? name[i] - 'A' + 'a' : name[i] == '-' || name[i] == '.' ? '_' : name[i];
+    }
+    *out = '\0';
+
+    for (const char *at = lower; at + 1 < out; at++) {
         for (const struct secret_rule *rule = NULL; (rule = find_rule(lower, at, rule, &end));) {
             if (rule->kind == NAME_IS_HARMLESS)
                 return false;
             is_like |= rule->kind >= NAME_HOLDS;
         }
     }
-    return is_like && strncmp(lower, "--no-", 5) != 0;
+    return is_like && strncmp(lower, "__no_", 5) != 0;
 }

@@ -10,7 +10,8 @@ enum secret_kind {
     SECRET_OPTION,    /* they name programs or subcommands, after which `options` hold secrets */
     SECRET_WRITER,    /* they write their arguments, perhaps to a SECRET_READER */
     SECRET_READER,    /* they show that a command reads a secret from its input */
-    /* The rest are for is_secret_name(), and in lower case. */
+    SECRET_COPIER,    /* they copy their input to the files that they name */
+    /* The rest are for is_secret_name(): in lower case, and with _ between parts. */
     NAME_HOLDS,
     NAME_ENDS_IN,
     NAME_HAS_PART,
@@ -20,6 +21,7 @@ enum secret_kind {
 
 /*
  * Both lists have a | between their entries. A word that ends in * stands for all that begin so.
+ * A program's name also counts in upper case, as in $MYSQL.
  * An option's last character may say where the secret is:
  *
  *   -p       it is the option's value, joined to it or in the next word
@@ -58,7 +60,11 @@ static inline const char *next_entry(const char *entry)
 const struct secret_rule *secret_rule_at(const char *text, const struct secret_rule *after,
                                          const char **end);
 
-/* Whether a command, or any stage of a pipeline, is known to read a secret from its input. */
+/* Whether the word at `word`, or after a redirection's sign there, is a password-like file name. */
+bool is_secret_file(const char *word);
+
+/* Whether the input of a command, or of any stage of a pipeline, is known to be a secret, or
+ * commands for a shell. */
 bool reads_secret(const char *text);
 
 /* Whether a variable, option or key so named is likely to hold a secret. */

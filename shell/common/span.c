@@ -66,6 +66,14 @@ void span_set_command(struct shell_span *span, const char *text, bool withheld)
         span_hide_name(span);
 }
 
+void span_mask_written_words(struct shell_span *span)
+{
+    char masked[SPAN_COMMAND_SIZE];
+
+    if (mask_written_words(span->command, masked, sizeof masked))
+        copy_string(span->command, sizeof span->command, masked);
+}
+
 void span_hide_name(struct shell_span *span)
 {
     if (strncmp(span->command, span->name, strlen(span->name)) == 0)

@@ -64,6 +64,9 @@ void span_init(struct shell_span *span, enum span_kind kind, const char *file, i
 /* Gives it its masked text and a name to match. `withheld` keeps nothing but the name. */
 void span_set_command(struct shell_span *span, const char *text, bool withheld);
 
+/* For a command whose output may turn out to be a secret: see mask_written_words(). */
+void span_mask_written_words(struct shell_span *span);
+
 void span_set_name(struct shell_span *span, const char *name);
 
 /* For a span with name_may_be_value, if there is no such command. */

@@ -92,6 +92,7 @@ static void place_subshell(struct noted_shell *shell, struct noted_shell *parent
     shell->parent_pid = parent->pid;
     shell->is_zsh = parent->is_zsh;
     shell->withholds = parent->withholds;
+    shell->may_write_secret = parent->may_write_secret;
     shell->tainted_line = parent->tainted_line;
     shell->root = shell_context(parent, note->depth);
     if (before && !parent->is_zsh && command_is_announced_by(before, note)) {
@@ -106,8 +107,9 @@ static void place_subshell(struct noted_shell *shell, struct noted_shell *parent
     } else if (before && parent->is_zsh) {
         shell->root.span = before->span.id;
         shell->shows_status = before->span.kind == KIND_SUBSHELL;
+        shell->may_write_secret = true;
     } else {
-        shell->shows_status = true;
+        shell->shows_status = shell->may_write_secret = true;
         start_own_span(shell, KIND_SUBSHELL, note);
         shell_note_subshell(parent, note->previous_id, note);
         if (shell->own)

@@ -256,12 +256,9 @@ static bool must_withhold(struct noted_shell *shell, const struct spool_note *no
 /* Which of the commands before were stages of the same pipeline is known only later. */
 static void mask_writers(struct noted_shell *shell, int line)
 {
-    char masked[SPAN_COMMAND_SIZE];
-
     for (struct noted_command *command = shell->recent; command; command = command->next)
-        if (abs(command->span.line - line) <= 1 &&
-            mask_written_words(command->span.command, masked, sizeof masked))
-            stpcpy(command->span.command, masked);
+        if (abs(command->span.line - line) <= 1)
+            span_mask_written_words(&command->span);
 }
 
 void shell_announce(struct noted_shell *shell, const struct spool_note *note)
@@ -285,6 +282,8 @@ void shell_announce(struct noted_shell *shell, const struct spool_note *note)
         name_of_command(next_word(word), command->span.name);
     if (shell->is_zsh)
         command_name_list(command);
+    if (shell->may_write_secret)
+        span_mask_written_words(&command->span);
     if (reads_secret(note->text))
         mask_writers(shell, note->line);
     push(&shell->open, command);

@@ -20,6 +20,7 @@ struct noted_shell {
     struct noted_shell *next;
     pid_t pid, parent_pid;
     bool is_zsh, is_gone, is_ended, withholds;
+    bool may_write_secret; /* a subshell, since no note says where its output goes */
     int tainted_line;      /* whose commands may show values or make a secret */
     bool skips_first_note; /* which repeats the call that it was forked for */
 
