@@ -3,7 +3,10 @@
 #include "client/base/files.h"
 #include "metrics/util/format.h"
 
+#include <limits.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 bool process_read_file(pid_t pid, const char *name, struct buffer *contents)
 {
@@ -71,4 +74,22 @@ void process_add_children(pid_t pid, struct pid_list *list)
     }
     buffer_free(&children);
     free(threads.items);
+}
+
+bool process_is_walking(pid_t pid, const char *top)
+{
+    struct pid_list descriptors = list_numbers(format_short("/proc/%d/fd", pid).text);
+    size_t length = strlen(top);
+    bool found = false;
+
+    for (size_t i = 0; i < descriptors.count && !found; i++) {
+        char *link = must_format("/proc/%d/fd/%d", pid, descriptors.items[i]), path[PATH_MAX] = "";
+        struct stat status;
+        found = readlink(link, path, sizeof path - 1) > 0 && !strncmp(path, top, length) &&
+                (!path[length] || path[length] == '/') && stat(link, &status) == 0 &&
+                S_ISDIR(status.st_mode);
+        free(link);
+    }
+    free(descriptors.items);
+    return found;
 }

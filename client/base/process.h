@@ -26,3 +26,5 @@ struct pid_list {
 
 struct pid_list process_list_all(void);
 void process_add_children(pid_t pid, struct pid_list *list);
+/* Whether it has `top`, or a directory below that, open. */
+bool process_is_walking(pid_t pid, const char *top);

@@ -217,19 +217,22 @@ static bool write_pmcd_config(const char *directory, const char *name, struct er
 {
     const char *agents = pmGetConfig("PCP_PMDAS_DIR");
     const char *base = is_plain(directory) ? directory : ".";
-    char *agent = library_path("pmdaweave");
+    char *agent = library_path("pmdaweave"), *rings = must_format("%s/" HOST_RINGS, directory);
+    /* Whoever made a link there also restores it. The agent cannot make a name that ends in ".". */
+    const char *dot = readlink(rings, &(char){0}, 1) > 0 ? "/." : "";
     struct buffer config = {0};
 
     buffer_format(&config, "pmcd 2 dso pmcd_init %s/pmcd/pmda_pmcd.so\n", agents);
     buffer_format(&config, "linux 60 dso linux_init %s/linux/pmda_linux.so\n", agents);
     buffer_format(&config,
                   "weave %d pipe binary %s/" AGENT_LINK " -d %d -p -l %s/" HOST_AGENT_LOG
-                  " -c %s/" HOST_CONFIG " -r %s/" HOST_RINGS " -s %s/state%s%s\n",
-                  WEAVE_DEFAULT_DOMAIN, base, WEAVE_DEFAULT_DOMAIN, base, base, base, base,
+                  " -c %s/" HOST_CONFIG " -r %s/" HOST_RINGS "%s -s %s/state%s%s\n",
+                  WEAVE_DEFAULT_DOMAIN, base, WEAVE_DEFAULT_DOMAIN, base, base, base, dot, base,
                   name ? " -H " : "", name ? name : "");
     bool ok = make_link(directory, AGENT_LINK, agent, error) &&
               write_in(directory, HOST_PMCD_CONFIG, buffer_text(&config), error);
     buffer_free(&config);
+    free(rings);
     free(agent);
     return ok;
 }

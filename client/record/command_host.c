@@ -3,6 +3,7 @@
 #include "client/base/complain.h"
 #include "client/base/files.h"
 #include "client/base/pcp.h"
+#include "client/base/process.h"
 #include "client/record/counters.h"
 #include "client/record/setup.h"
 
@@ -16,6 +17,7 @@
 /* pmcd restarts an agent by itself, but only once a minute. */
 #define RESTART_DELAY_FIRST SECOND
 #define RESTART_DELAY_MAX (30 * SECOND)
+#define REMOVAL_QUIET (500 * MILLISECOND)
 
 static bool make_own_directory(const char *path, mode_t mode, struct error *error)
 {
@@ -39,7 +41,7 @@ static bool make_directories(const struct command_host *own, struct error *error
               make_own_directory(own->rings, 03733, error) && make_own_directory(host, 0700, error);
 
     if (ok && !file_is_same(link, own->rings)) {
-        directory_remove(link); /* the agent makes a directory where it finds none */
+        directory_remove(link);
         ok = symlink(own->rings, link) == 0 ||
              error_set(error, "cannot make %s: %s", link, strerror(errno));
     }
@@ -148,6 +150,35 @@ static bool tell_if_pmcd_has_ended(pid_t pmcd)
     return true;
 }
 
+/* Whether the job may be removing the directory that holds ours. */
+static bool job_is_walking(const struct command_host *own)
+{
+    char *parent = text_dup((struct text){own->scratch, strrchr(own->scratch, '/') - own->scratch});
+    struct pid_list tree = {0};
+    bool found = false;
+
+    process_add_children(getpid(), &tree);
+    while (tree.count > 0 && !found) {
+        pid_t pid = tree.items[--tree.count];
+        if (pid == own->host.pmcd)
+            continue;
+        found = process_is_walking(pid, parent);
+        process_add_children(pid, &tree);
+    }
+    free(tree.items);
+    free(parent);
+    return found;
+}
+
+static bool has_directories(const struct command_host *own)
+{
+    char *link = must_format("%s/host/rings", own->scratch);
+    bool has = file_is_same(link, own->rings);
+
+    free(link);
+    return has;
+}
+
 static bool repair(struct command_host *own, bool is_lost, struct error *error)
 {
     int64_t now = clock_read(CLOCK_MONOTONIC);
@@ -156,16 +187,17 @@ static bool repair(struct command_host *own, bool is_lost, struct error *error)
         own->lost_since = now;
         own->restart_delay = RESTART_DELAY_FIRST;
     }
-    bool restarts =
-        tell_if_pmcd_has_ended(own->host.pmcd) || now - own->lost_since > own->restart_delay;
-    if (!restarts && (!own->host.rings || file_is_same(own->host.rings, own->rings)))
+    /* A removal fails if anything is made while it is under way. */
+    bool was_removed = !has_directories(own);
+    if (!was_removed || !own->quiet_since || job_is_walking(own))
+        own->quiet_since = was_removed ? now : 0;
+    if (was_removed && now - own->quiet_since < REMOVAL_QUIET)
         return true;
-    if (!restarts) {
-        if (!own->has_told_of_removal)
-            command_warn("%s was removed; making it again", own->scratch);
-        own->has_told_of_removal = true;
-        return make_directories(own, error);
-    }
+    if (was_removed && !own->has_told_of_removal)
+        command_warn("%s was removed; making it again", own->scratch);
+    own->has_told_of_removal |= was_removed;
+    if (!tell_if_pmcd_has_ended(own->host.pmcd) && now - own->lost_since <= own->restart_delay)
+        return !was_removed || make_directories(own, error);
     stop_pmcd(own);
     bool ok = make_directories(own, error) && start_pmcd(own, error);
     own->lost_since = clock_read(CLOCK_MONOTONIC);
@@ -173,7 +205,7 @@ static bool repair(struct command_host *own, bool is_lost, struct error *error)
     return ok;
 }
 
-void command_host_repair(struct command_host *own, bool is_lost)
+bool command_host_repair(struct command_host *own, bool is_lost)
 {
     struct error error;
 
@@ -181,6 +213,7 @@ void command_host_repair(struct command_host *own, bool is_lost)
         command_warn("cannot restore tracing: %s; trying again", error.message);
         own->has_told_of_failure = true;
     }
+    return own->host.pmcd > 0 || own->restart_delay <= 2 * RESTART_DELAY_FIRST;
 }
 
 void command_host_stop(struct command_host *own)

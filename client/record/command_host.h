@@ -12,7 +12,7 @@ struct command_host {
     char *scratch, *rings;
     struct private_host host;
     struct buffer config;
-    int64_t lost_since, restart_delay;
+    int64_t lost_since, restart_delay, quiet_since;
     bool has_told_of_removal, has_told_of_failure;
 };
 
@@ -23,8 +23,8 @@ bool command_host_start(struct command_host *own, const struct record_options *o
                         pid_t command, struct error *error);
 
 /* Call it several times a second. It makes again what has been removed or has died, and says so.
- * `is_lost` while the host gives no events. */
-void command_host_repair(struct command_host *own, bool is_lost);
+ * `is_lost` while the host gives no events. Returns false once restarts keep failing. */
+bool command_host_repair(struct command_host *own, bool is_lost);
 
 /* Also after a failure. It leaves no file behind. */
 void command_host_stop(struct command_host *own);
