@@ -155,11 +155,15 @@ static bool take_chunk(struct feed *feed)
 /* A thread that hangs cannot say so itself. */
 static bool find_slow_host(struct feed *feed, struct feed_item *item)
 {
+    const struct feed_observer *observer = hub_observer(feed->hub);
+    bool may_abandon = !observer || !observer->owns_host; /* its owner starts it again */
+
     for (size_t i = 0; i < feed->host_count && feed->live; i++) {
         struct host_view *host = &feed->hosts[i];
         int64_t overdue = host->has_ended ? 0 : hub_overdue(feed->hub, i);
         bool is_lost = host->status.state == HOST_LOST;
-        if (overdue > 0 && hub_finish_time(feed->hub) < hub_now(feed->hub) - SECOND &&
+        if (may_abandon && overdue > 0 &&
+            hub_finish_time(feed->hub) < hub_now(feed->hub) - SECOND &&
             (is_lost || overdue > ABANDON_AFTER))
             host->has_ended = true;
         if (overdue > SLOW_AFTER && !is_lost) {

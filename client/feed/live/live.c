@@ -26,6 +26,7 @@ enum {
 #define RETRY_FIRST (100 * MILLISECOND)
 #define RETRY_MAX (2 * SECOND)
 #define DRAIN_TIMEOUT (5 * SECOND)
+#define RESTART_TIMEOUT (60 * SECOND)     /* for a private host that hangs to be replaced */
 #define OBSERVED_DRAIN_MAX (600 * SECOND) /* for as long as events keep coming */
 
 /* How far the host has got with its last events, once the feed is to finish. */
@@ -297,6 +298,10 @@ static const pmValueBlock *find_batch(struct live *live, const pmValueSet *value
     } else if (values->numval < 0) {
         lose_events(live, values->numval);
     } else if (values->valfmt != PM_VAL_INSITU) {
+        /* An agent that is back needs its time to drain too. */
+        if (live->owns_host && live->was_away && live->ending.give_up &&
+            now(live) - hub_finish_time(live->output.hub) < OBSERVED_DRAIN_MAX)
+            live->ending.give_up = now(live) + DRAIN_TIMEOUT;
         live->retry_period = 0;
         output_set_state(&live->output, HOST_CONNECTED, NULL);
         return values->vlist[0].value.pval;
@@ -306,7 +311,7 @@ static const pmValueBlock *find_batch(struct live *live, const pmValueSet *value
 
 static bool is_awaited(const struct live *live)
 {
-    return live->owns_host && now(live) <= live->ending.give_up;
+    return live->owns_host && now(live) <= live->ending.give_up + RESTART_TIMEOUT;
 }
 
 static bool has_all_events(struct live *live, bool has_batch, int64_t fetched, int64_t drained)
