@@ -33,8 +33,11 @@ static bool put_record(struct host_archive *archive, const pmValueBlock *batch,
                        enum recording_mark mark)
 {
     pmValueSet marked = mark_make(mark, archive->domain, archive->number);
+    pmValueSet stopped = mark_make(MARK_STOPPED, archive->domain, archive->number);
     struct error error;
 
+    if (archive->has_told_of_stop)
+        *ARRAY_PUSH(archive->sets) = &stopped;
     *ARRAY_PUSH(archive->sets) = &marked;
     bool ok = archive_writer_put(archive->writer, archive->time, batch, archive->sets.items,
                                  archive->sets.count, &error);

@@ -20,6 +20,9 @@ void marks_describe(struct archive_writer *writer, int domain)
     desc.pmid = mark_pmid(MARK_ENDED, domain);
     archive_writer_describe(writer, &desc, "weave.recording.ended",
                             "the number of a recording that has ended with all its events", NULL);
+    desc.pmid = mark_pmid(MARK_STOPPED, domain);
+    archive_writer_describe(writer, &desc, "weave.recording.stopped",
+                            "the number of a recording that has reached a limit", NULL);
 }
 
 pmValueSet mark_make(enum recording_mark mark, int domain, uint32_t recording)
@@ -30,12 +33,12 @@ pmValueSet mark_make(enum recording_mark mark, int domain, uint32_t recording)
                         .vlist = {{PM_IN_NULL, {.lval = (int)recording}}}};
 }
 
-bool record_is_marked(const struct archive_record *record, int domain)
+bool record_has_mark(const struct archive_record *record, enum recording_mark mark, int domain)
 {
-    pmID open = mark_pmid(MARK_OPEN, domain);
+    pmID wanted = mark_pmid(mark, domain);
     size_t i = record->count;
 
-    while (i > 0 && record->sets[i - 1]->pmid != open)
+    while (i > 0 && record->sets[i - 1]->pmid != wanted)
         i--;
     return i > 0;
 }

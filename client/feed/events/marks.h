@@ -11,13 +11,14 @@
 
 enum recording_mark {
     MARK_OPEN,
-    MARK_ENDED
+    MARK_ENDED,
+    MARK_STOPPED /* beside either, once the recording has reached a limit */
 };
 
 void marks_describe(struct archive_writer *writer, int domain);
 pmValueSet mark_make(enum recording_mark mark, int domain, uint32_t recording);
 
-bool record_is_marked(const struct archive_record *record, int domain);
+bool record_has_mark(const struct archive_record *record, enum recording_mark mark, int domain);
 
 /* The recordings whose end has not come. A merged archive can have several at once. */
 typedef ARRAY_OF(struct open_recording {

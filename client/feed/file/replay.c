@@ -37,6 +37,7 @@ struct archive_scan {
     ARRAY_OF(struct error) damage;
     open_recordings open;
     const char *cut_short; /* an archive in which a recording lacks its end, or NULL */
+    const char *stopped;   /* one whose recording reached a limit, or NULL */
     clock_notes clock_notes;
     bool has_events, skips_events, has_torn_record;
     uint64_t first_slot; /* or 0 */
@@ -114,7 +115,7 @@ static uint64_t slot_of(const struct archive_record *record, const pmValueSet *v
 {
     int domain = (int)pmID_domain(values->pmid);
 
-    if (record_is_marked(record, domain))
+    if (record_has_mark(record, MARK_OPEN, domain))
         return (uint64_t)catalog_pmid(METRIC_EVENTS, domain) << 32 | PM_IN_NULL;
     return (uint64_t)values->pmid << 32 | (uint32_t)value->inst;
 }
@@ -344,6 +345,8 @@ static void scan_segment(struct replay *replay)
             count_slots(replay, &record);
             scan->last = take_record(replay, &record, &scan->clock, true);
             marks_read(&scan->open, &record, segment->domain, scan->last);
+            if (record_has_mark(&record, MARK_STOPPED, segment->domain))
+                scan->stopped = archive->base;
             derived_note_clock(&scan->clock_notes, &record, segment->domain, &scan->clock);
         } else {
             found_gap(replay, &damage);
@@ -438,6 +441,9 @@ static void read_window(struct replay *replay)
     if (replay->scan.cut_short)
         output_notice(output, NOTICE_OTHER, "", "%s lacks the end of its recording",
                       replay->scan.cut_short);
+    if (replay->scan.stopped)
+        output_notice(output, NOTICE_OTHER, "", "%s lacks what came after its recording limit",
+                      replay->scan.stopped);
     if (!replay->scan.has_events && !output->request.no_events &&
         output->status.state == HOST_CONNECTED) {
         error_set(&problem,
