@@ -1,4 +1,4 @@
-CLIENT_OBJECTS := $(call objects_under,client) $(BUILD)/obj/shell/common/bash_env.o
+CLIENT_OBJECTS := $(call objects_under,client)
 $(BUILD)/libclient.a: $(filter-out %/client/main.o,$(CLIENT_OBJECTS))
 
 STAGED += $(STAGE)/bin/pmweave

@@ -6,8 +6,8 @@ SHELL_SCRIPTS := pcp.sh auto.bash portable.sh hook.bash hook.zsh
 TEMPLATES += $(foreach file,$(SHELL_SCRIPTS),$(PRIVATE)/$(file)=shell/$(file))
 
 BASH_INCLUDE ?= /usr/include/bash
-SHELL_COMMON := $(call objects_under,shell/common)
-$(BUILD)/obj/shell/%.o: EXTRA_CFLAGS += -fPIC -fvisibility=hidden
+SHELL_COMMON := $(call objects_under,shell/common metrics/shell)
+$(BUILD)/obj/shell/%.o $(BUILD)/obj/metrics/shell/%.o: EXTRA_CFLAGS += -fPIC -fvisibility=hidden
 $(BUILD)/obj/shell/builtin/%.o $(BUILD)/tidy/shell/builtin/%.ok: EXTRA_CFLAGS += -DHAVE_CONFIG_H \
 	-DSHELL $(addprefix -isystem $(BASH_INCLUDE),/.. / /include /builtins)
 
@@ -24,6 +24,3 @@ $(STAGE)/$(PRIVATE)/pcp_trace_helper: $(call objects_under,shell/helper) $(SHELL
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
 	@$(LINK) -o $@ $^
-
-$(BUILD)/unit/test_shell_text $(BUILD)/fuzz_shell_text: \
-	$(filter %/bash_env.o %/mask.o %/patterns.o %/secrets.o %/syntax.o,$(SHELL_COMMON))

@@ -100,6 +100,20 @@ int pcp_store_u32(const char *name, uint32_t value)
     return code < 0 ? code : pmStoreHighRes(&result);
 }
 
+int pcp_store_string(const char *name, const char *value)
+{
+    size_t size = PM_VAL_HDR_SIZE + strlen(value) + 1;
+    pmValueBlock *block = must_calloc(1, size + sizeof *block);
+    pmValueSet values = {pcp_lookup(name), 1, PM_VAL_SPTR, {{PM_IN_NULL, {.pval = block}}}};
+
+    block->vtype = PM_TYPE_STRING;
+    block->vlen = size;
+    memcpy((char *)block + PM_VAL_HDR_SIZE, value, strlen(value));
+    int code = pmStoreHighRes(&(pcp_result){.numpmid = 1, .vset = {&values}});
+    free(block);
+    return code;
+}
+
 int pcp_await_drain(int64_t timeout)
 {
     int64_t deadline = clock_read(CLOCK_MONOTONIC) + timeout, now, drained;

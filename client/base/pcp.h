@@ -38,6 +38,7 @@ char *pcp_fetch_string(const char *name);
 /* A live host's value for TZ, or "", for the caller to free. */
 char *pcp_fetch_zone(void);
 int pcp_store_u32(const char *name, uint32_t value);
+int pcp_store_string(const char *name, const char *value);
 
 /* Waits until the weave agent has read its sources up to the present; else gives -ETIME. */
 int pcp_await_drain(int64_t timeout);

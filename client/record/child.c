@@ -67,7 +67,7 @@ static void start_detector(struct recorded_command *child)
         sigprocmask(SIG_UNBLOCK, &child->signals, NULL);
         dup2(ends[0], STDIN_FILENO);
         close_range(STDERR_FILENO, ~0U, 0);
-        execl("/bin/cat", "cat", NULL);
+        execle("/bin/cat", "cat", NULL, (char *[]){"WEAVE_RECORDER=1", NULL});
         _exit(EXIT_FAILURE);
     }
     close(ends[0]);
@@ -163,12 +163,13 @@ static void stop_with_child(const struct recorded_command *child, int number)
 
 static void reap(struct recorded_command *child, int options)
 {
-    if (child->pid <= 0 || waitpid(child->pid, &child->status, options) == 0)
+    if (child->pid <= 0 || wait4(child->pid, &child->status, options, &child->usage) == 0)
         return;
     if (WIFSTOPPED(child->status)) {
         stop_with_child(child, WSTOPSIG(child->status));
         return;
     }
+    child->raw_end = clock_read(CLOCK_MONOTONIC_RAW);
     child->pid = 0;
     child->group_was_signalled |= stop_detector(child) != 0;
     child->ended_at = clock_read(CLOCK_MONOTONIC);
@@ -224,6 +225,15 @@ void child_wait(struct recorded_command *child, int descriptor)
     reap(child, WNOHANG | WUNTRACED);
 }
 
+void child_reap_orphans(const struct recorded_command *child, pid_t pmcd)
+{
+    siginfo_t end = {0};
+
+    while (waitid(P_ALL, 0, &end, WEXITED | WNOHANG | WNOWAIT) == 0 && end.si_pid &&
+           end.si_pid != child->pid && end.si_pid != child->detector && end.si_pid != pmcd)
+        waitpid(end.si_pid, NULL, 0);
+}
+
 /* The others in the group, such as the rest of a pipeline, are older or have our parent. */
 static bool is_orphan_of(const struct recorded_command *child, pid_t pid)
 {
@@ -231,7 +241,8 @@ static bool is_orphan_of(const struct recorded_command *child, pid_t pid)
 
     return getpgid(pid) == getpgrp() && pid != getpid() && process_read(pid, &process) &&
            process.started >= child->started && process.parent != child->parent &&
-           (process.parent == 1 || getpgid(process.parent) != process.group);
+           (process.parent == 1 || process.parent == getpid() ||
+            getpgid(process.parent) != process.group);
 }
 
 bool child_has_finished(const struct recorded_command *child)

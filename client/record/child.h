@@ -8,10 +8,13 @@
 #include "metrics/util/text.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 
 struct recorded_command {
     pid_t pid; /* 0 once it has ended */
     int status;
+    struct rusage usage;
+    int64_t raw_end; /* on CLOCK_MONOTONIC_RAW */
     bool is_held;
 
     const char *name;
@@ -41,6 +44,8 @@ int child_take_signal(struct recorded_command *child);
 /* Waits a moment, or until `descriptor` is readable or something happens to the child. Passes
  * signals on, and stops for as long as the child is stopped where a shell would want to know. */
 void child_wait(struct recorded_command *child, int descriptor);
+/* Collects the ended processes that we have adopted. */
+void child_reap_orphans(const struct recorded_command *child, pid_t pmcd);
 /* Whether it has ended. After a signal to the whole group, the processes that it leaves behind get
  * some seconds to end too, since their traps may be running. */
 bool child_has_finished(const struct recorded_command *child);

@@ -43,6 +43,7 @@ static const char *const counters[] = {
     "network.interface.in.bytes",
     "network.interface.out.bytes",
     "weave.value",
+    "weave.process",
     "weave.lost.total",
 };
 

@@ -3,9 +3,12 @@
 
 #include "client/feed/types/options.h"
 
+#include <sys/types.h>
+
 struct record_options {
     const char *output; /* an archive; with hosts, a directory */
-    bool quiet, replaces, packed, always_runs;
+    bool quiet, replaces, packed, always_runs, skips_processes;
+    pid_t pid;                   /* of a running process that takes the place of a command, or 0 */
     size_t max_size;             /* of all archives together, or 0 */
     struct feed_options sources; /* without hosts, only the filter and the interval */
     struct string_list metrics;  /* beyond the usual */

@@ -8,6 +8,7 @@
 #include "client/record/child.h"
 #include "client/record/command_host.h"
 #include "client/record/archives.h"
+#include "client/record/job.h"
 #include "client/record/setup.h"
 #include "client/record/untraced.h"
 
@@ -24,6 +25,7 @@ struct recording {
     struct record_archives *archives;
     struct command_host own; /* without -h */
     struct recorded_command child;
+    struct watched_job job;
     struct feed *feed;
     struct untraced_finder untraced;
     int64_t untraced_due;
@@ -48,10 +50,13 @@ static char **prepare(struct recording *recording)
     struct error error;
 
     if ((has_own_host && !setup_check(options, &error)) ||
+        (options->pid && !job_open(&recording->job, options->pid, &error)) ||
         !(recording->archives = archives_open(options, &error)) ||
         (has_own_host && !command_host_prepare(&recording->own, &error)))
         fail(recording, &error);
-    else if (has_own_host && !(settings = setup_environment(options, recording->own.rings, &error)))
+    else if (has_own_host && *options->command &&
+             !(settings =
+                   setup_environment(options, recording->own.rings, &recording->job, &error)))
         recording->status = command_misuse("%s", error.message);
     return settings;
 }
@@ -63,8 +68,8 @@ static void open_feed(struct recording *recording)
 
     if (!records_hosts(recording->options)) {
         setenv("PCP_DERIVED_CONFIG", "", 1); /* they take long to load, and are not recorded */
-        if (!command_host_start(&recording->own, recording->options, recording->child.pid,
-                                &error)) {
+        if (!command_host_start(&recording->own, recording->options,
+                                recording->child.pid ?: recording->options->pid, &error)) {
             fail(recording, &error);
             return;
         }
@@ -74,6 +79,12 @@ static void open_feed(struct recording *recording)
     struct feed_observer observer = archives_observer(recording->archives);
     sources.observer = &observer;
     recording->feed = command_open_feed(&sources, &recording->status);
+}
+
+static bool watch(struct recording *recording, pid_t pid, struct error *error)
+{
+    return records_hosts(recording->options) || recording->options->skips_processes ||
+           job_watch(&recording->job, recording->own.host.address, pid, error);
 }
 
 /* A command runs only if there is an archive for it, and a host that gives events. */
@@ -91,9 +102,11 @@ static void begin(struct recording *recording)
         recording->has_told_of_stop = true;
         fail(recording, &allowance->cause);
     } else if (!recording->child.is_held) {
-        recording->has_begun = true;
+        if (!(recording->has_begun = watch(recording, recording->options->pid, &error)))
+            fail(recording, &error);
     } else if (has_host && !(recording->abandoned_by = child_take_signal(&recording->child)) &&
-               !(recording->has_begun = child_release(&recording->child, true, &error))) {
+               !(recording->has_begun = watch(recording, recording->child.pid, &error) &&
+                                        child_release(&recording->child, true, &error))) {
         fail(recording, &error);
     }
     if (!recording->has_begun)
@@ -141,6 +154,23 @@ static void look_for_untraced(struct recording *recording)
     free(found.items);
 }
 
+static void repair_host(struct recording *recording)
+{
+    bool is_lost = feed_host(recording->feed, 0)->state == HOST_LOST;
+
+    command_host_repair(&recording->own, is_lost);
+    job_tend(&recording->job, recording->own.host.address, is_lost);
+    child_reap_orphans(&recording->child, recording->own.host.pmcd);
+}
+
+static void tend_attached(struct recording *recording)
+{
+    if (job_await_end(&recording->job, feed_descriptor(recording->feed)))
+        feed_finish(recording->feed);
+    feed_interrupt(recording->feed);
+    repair_host(recording);
+}
+
 /* Waits in the place of the feed, which knows nothing of signals. Returns whether to go on. */
 static bool tend_command(struct recording *recording)
 {
@@ -151,7 +181,9 @@ static bool tend_command(struct recording *recording)
     if (!child->pid && (recording->abandoned_by = child_take_signal(child)))
         return false;
     if (!records_hosts(recording->options)) {
-        command_host_repair(&recording->own, feed_host(recording->feed, 0)->state == HOST_LOST);
+        if (!child->pid)
+            job_report_exit(&recording->job, recording->own.host.address, child);
+        repair_host(recording);
         look_for_untraced(recording);
     }
     if (child_has_finished(child))
@@ -169,6 +201,8 @@ static bool take_item(void *context, const struct feed_item *item)
     tell_of_stop(recording);
     if (*recording->options->command)
         return item || !recording->has_begun || tend_command(recording);
+    if (!item && recording->has_begun && recording->options->pid)
+        tend_attached(recording);
     if (recording->has_told_of_stop)
         feed_finish(recording->feed);
     return true;

@@ -3,7 +3,7 @@
 #include "client/base/files.h"
 #include "client/record/allowance.h"
 #include "metrics/config/config.h"
-#include "shell/common/bash_env.h"
+#include "metrics/shell/bash_env.h"
 
 #include <errno.h>
 #include <glob.h>
@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 enum {
-    SETTINGS_MAX = 9,
+    SETTINGS_MAX = 10,
     AGENT_FILE_MIN = 6 /* MiB, for its subscriptions */
 };
 
@@ -61,7 +61,7 @@ static char *put_in_front(const char *variable, const char *value)
 }
 
 char **setup_environment(const struct record_options *options, const char *rings,
-                         struct error *error)
+                         struct watched_job *job, struct error *error)
 {
     const char *bash_env = getenv("BASH_ENV"), *string = command_string_in(options->command);
     struct buffer preloads = {0};
@@ -79,6 +79,8 @@ char **setup_environment(const struct record_options *options, const char *rings
     *next++ = must_format("PCP_TRACE_SH=%s", helper);
     *next++ = must_format("BASH_ENV=%s", ours ?: start);
     *next++ = must_format(SINCE_VARIABLE "=%lld", (long long)job_start_time(NULL));
+    if (!options->skips_processes)
+        *next++ = job_begin_trace(job, *options->command);
     if (string)
         *next++ = must_format(LITERAL_VARIABLE "=%u", shell_text_hash(string, UINT64_MAX));
     /* A recording within a recording has our own BASH_ENV, and the user's is already put aside. */
@@ -171,6 +173,8 @@ void setup_agent_config(const struct record_options *options, pid_t command, str
      * of its files takes half of its memory. */
     buffer_format(config, "[agent]\nwait = yes\nmemory = %zuM\n",
                   min_size(is_busy ? 256 : 64, 2 * (largest_file_size() / MEBIBYTE - 1)));
+    if (options->skips_processes)
+        buffer_add_text(config, TEXT("[process]\nscripts = no\n"));
     add_logs(options->logs, config);
     if (options->kernel_events.count > 0)
         add_kernel(options, command, config);

@@ -13,6 +13,7 @@ enum event_source {
     SOURCE_MARKER,
     SOURCE_KERNEL,
     SOURCE_LOG,
+    SOURCE_PROCESS,
     SOURCE_COUNT
 };
 
@@ -38,6 +39,7 @@ static inline const struct source_traits *source_traits(enum event_source source
         [SOURCE_MARKER] = {.name = "marker"},
         [SOURCE_KERNEL] = {.name = "kernel", .has_readers = true, .is_system = true},
         [SOURCE_LOG] = {.name = "log", .has_readers = true, .is_text = true},
+        [SOURCE_PROCESS] = {.name = "process"},
         [SOURCE_COUNT] = {.name = "unknown"},
     };
 

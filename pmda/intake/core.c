@@ -90,6 +90,7 @@ void core_end_span(struct core *core, struct running_span *span, const struct sp
     event.head.duration = core_length(core, &event.head, span->origin.start, span->origin.stamp,
                                       end->time, end->stamp);
     event.head.state = end->state == SPAN_UNFINISHED ? SPAN_UNFINISHED : SPAN_DONE;
+    event.head.parent = end->parent ? end->parent : event.head.parent;
     event.head.has_status = end->has_status;
     event.head.status = end->has_status ? end->status : 0;
     if (span->in_history) {

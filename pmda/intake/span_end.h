@@ -16,4 +16,5 @@ struct span_end {
     bool has_status;
     int32_t status;
     struct text fields; /* added to those of the start, replacing any with the same key */
+    uint64_t parent;    /* unless 0, it replaces that of the start */
 };

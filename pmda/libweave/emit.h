@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "pmda/libweave/traceparent.h"
+#include "metrics/event/traceparent.h"
 #include "pmda/libweave/weave_field.h"
 
 #include <stdbool.h>

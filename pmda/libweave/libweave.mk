@@ -1,6 +1,7 @@
 # What writes to the rings, behind emit.h. The bash builtin links these too.
-EMIT_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard pmda/libweave/*.c pmda/ring/*.c))
-$(BUILD)/obj/pmda/libweave/%.o $(BUILD)/obj/pmda/ring/%.o: \
+EMIT_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard pmda/libweave/*.c pmda/ring/*.c) \
+	metrics/event/traceparent.c)
+$(BUILD)/obj/pmda/libweave/%.o $(BUILD)/obj/pmda/ring/%.o $(BUILD)/obj/metrics/event/traceparent.o: \
 	EXTRA_CFLAGS += -fPIC -fvisibility=hidden -fno-plt
 
 LIBWEAVE_OBJECTS := $(EMIT_OBJECTS) $(call objects_under,pmda/libweave/api)

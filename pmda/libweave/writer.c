@@ -1,6 +1,6 @@
 #include "pmda/libweave/writer.h"
 
-#include "pmda/libweave/traceparent.h"
+#include "metrics/event/traceparent.h"
 
 #include <errno.h>
 #include <signal.h>

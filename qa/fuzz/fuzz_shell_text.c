@@ -1,6 +1,6 @@
 #include "qa/fuzz/fuzz.h"
-#include "shell/common/mask.h"
-#include "shell/common/syntax.h"
+#include "metrics/shell/mask.h"
+#include "metrics/shell/syntax.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "qa/unit/unit.h"
-#include "shell/common/mask.h"
-#include "shell/common/patterns.h"
-#include "shell/common/syntax.h"
+#include "metrics/shell/mask.h"
+#include "metrics/shell/patterns.h"
+#include "metrics/shell/syntax.h"
 #include "metrics/util/base.h"
 
 #include <string.h>

@@ -3,8 +3,8 @@
 #include "shell/builtin/hot.h"
 #include "shell/builtin/interpreter.h"
 #include "shell/builtin/handover.h"
-#include "shell/common/mask.h"
-#include "shell/common/secrets.h"
+#include "metrics/shell/mask.h"
+#include "metrics/shell/secrets.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -5,7 +5,7 @@
 #include "shell/builtin/hot.h"
 #include "shell/builtin/interpreter.h"
 #include "shell/builtin/tracer.h"
-#include "shell/common/mask.h"
+#include "metrics/shell/mask.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 #include "shell/builtin/interpreter.h"
 
 #include "shell/builtin/hot.h"
-#include "shell/common/syntax.h"
+#include "metrics/shell/syntax.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

@@ -7,7 +7,7 @@
 #include "shell/builtin/interpreter.h"
 #include "shell/builtin/handover.h"
 #include "shell/builtin/tracer.h"
-#include "shell/common/mask.h"
+#include "metrics/shell/mask.h"
 
 #include <fcntl.h>
 #include <limits.h>

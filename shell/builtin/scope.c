@@ -1,7 +1,7 @@
 #include "shell/builtin/scope.h"
 
 #include "shell/builtin/interpreter.h"
-#include "shell/common/syntax.h"
+#include "metrics/shell/syntax.h"
 
 #include <limits.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 #include "shell/common/call.h"
 
-#include "shell/common/mask.h"
-#include "shell/common/patterns.h"
-#include "shell/common/secrets.h"
+#include "metrics/shell/mask.h"
+#include "metrics/shell/patterns.h"
+#include "metrics/shell/secrets.h"
 
 #include <errno.h>
 #include <locale.h>

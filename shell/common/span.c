@@ -1,6 +1,6 @@
 #include "shell/common/span.h"
 
-#include "shell/common/mask.h"
+#include "metrics/shell/mask.h"
 
 #include <signal.h>
 #include <sys/wait.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pmda/libweave/emit.h"
-#include "shell/common/syntax.h"
+#include "metrics/shell/syntax.h"
 
 enum span_kind {
     KIND_COMMAND,

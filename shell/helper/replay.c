@@ -1,7 +1,7 @@
 #include "shell/helper/replay.h"
 
 #include "shell/common/call.h"
-#include "shell/common/patterns.h"
+#include "metrics/shell/patterns.h"
 #include "shell/helper/shell.h"
 #include "shell/helper/sources.h"
 

@@ -1,7 +1,7 @@
 #include "shell/helper/shell.h"
 
-#include "shell/common/mask.h"
-#include "shell/common/secrets.h"
+#include "metrics/shell/mask.h"
+#include "metrics/shell/secrets.h"
 #include "shell/helper/sources.h"
 
 #include <errno.h>

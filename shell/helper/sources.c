@@ -1,6 +1,6 @@
 #include "shell/helper/sources.h"
 
-#include "shell/common/syntax.h"
+#include "metrics/shell/syntax.h"
 
 #include <limits.h>
 #include <search.h>

@@ -74,7 +74,7 @@ static void deliver(struct output *output, enum delivery delivery, struct event 
     else
         sink_end_span(output->sink, head->uid, head->id,
                       &(struct span_end){head->time + head->duration, STAMP_RAW, head->state,
-                                         head->has_status, head->status, event->fields});
+                                         head->has_status, head->status, event->fields, 0});
 }
 
 static void commit(struct output *output, const struct bookmark *bookmark)

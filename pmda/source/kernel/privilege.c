@@ -18,6 +18,10 @@
     (1U << CAP_DAC_OVERRIDE | 1U << CAP_DAC_READ_SEARCH | 1U << CAP_FOWNER | 1U << CAP_FSETID | \
      1U << CAP_LEASE | 1U << CAP_NET_BIND_SERVICE)
 
+/* Only the process source's thread makes these effective: to take a user's rights before it looks
+ * at their processes, and to look at root's. */
+#define WATCHING_CAPABILITIES (1U << CAP_SETUID | 1U << CAP_SETGID | 1U << CAP_SYS_PTRACE)
+
 static char directory[PATH_MAX];
 static int failure;
 
@@ -88,9 +92,11 @@ void privilege_reduce(void)
             prctl(PR_CAPBSET_DROP, number, 0, 0, 0);
     if (syscall(SYS_capget, &header, held) != 0)
         return;
-    struct __user_cap_data_struct kept[_LINUX_CAPABILITY_U32S_3] = {{
-        .effective = held[0].effective & KEPT_CAPABILITIES,
-        .permitted = held[0].permitted & KEPT_CAPABILITIES,
-    }};
+    struct __user_cap_data_struct kept[_LINUX_CAPABILITY_U32S_3] = {
+        {
+            .effective = held[0].effective & KEPT_CAPABILITIES,
+            .permitted = held[0].permitted & (KEPT_CAPABILITIES | WATCHING_CAPABILITIES),
+        },
+        {.permitted = held[1].permitted & CAP_TO_MASK(CAP_PERFMON)}};
     syscall(SYS_capset, &header, kept);
 }

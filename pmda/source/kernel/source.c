@@ -273,7 +273,7 @@ static int control(void *source, const struct control *control, struct error *er
 {
     struct kernel *kernel = source;
 
-    if (!strchr(control->pattern, ':'))
+    if (!strchr(control->pattern, ':') || after_prefix(control->pattern, "process:"))
         return 0;
     pthread_mutex_lock(&kernel->lock);
     bool taken = check_pattern(kernel, control, error) && check_request(kernel, control, error);

@@ -118,7 +118,7 @@ static bool end_span(void *context, struct log_span *span, const struct log_span
     struct log_output *output = context;
     return sink_end_span(output->sink, output->uid, span->id,
                          &(struct span_end){end->time, stamp_of(end->has_time), end->state,
-                                            end->has_status, end->status, end->fields});
+                                            end->has_status, end->status, end->fields, 0});
 }
 
 void log_output_open(struct log_output *output, struct sink *sink,

@@ -6,6 +6,7 @@
  */
 #include "pmda/source/ring/drain.h"
 
+#include "pmda/source/process/shell_spans.h"
 #include "metrics/util/array.h"
 #include "pmda/source/ring/decode.h"
 #include "pmda/source/ring/tsc.h"
@@ -159,9 +160,21 @@ static bool end_span(struct drainer *drainer, const struct decoded_record *recor
         reaper_infer(drainer->reaper, head->uid, head->id);
         return true;
     }
-    struct span_end end = {head->time,       stamp,        head->state,
-                           head->has_status, head->status, record->event.fields};
+    struct span_end end = {.time = head->time,
+                           .stamp = stamp,
+                           .state = head->state,
+                           .has_status = head->has_status,
+                           .status = head->status,
+                           .fields = record->event.fields};
+    shell_span_ended(head->uid, head->id, &end);
     return sink_end_span(drainer->sink, head->uid, head->id, &end);
+}
+
+static inline bool is_of_local_shell(const struct drainer *drainer,
+                                     const struct decoded_record *record, enum stamp stamp)
+{
+    return source_traits(record->event.head.source)->is_script &&
+           reaper_knows_pids(drainer->reaper, &drainer->decoder.context, stamp);
 }
 
 /* False for an end whose span is not running. */
@@ -172,9 +185,16 @@ static inline bool deliver(struct drainer *drainer, struct decoded_record *recor
         return end_span(drainer, record, stamp);
     case KIND_START:
         drainer->starts++;
+        if (is_of_local_shell(drainer, record, stamp))
+            shell_span_started(&record->event);
         sink_start_span(
             drainer->sink, &record->event, stamp,
             reaper_owner(drainer->reaper, &drainer->decoder.context, record->flags, stamp));
+        return true;
+    case KIND_SPAN:
+        if (is_of_local_shell(drainer, record, stamp))
+            shell_span_whole(&record->event);
+        sink_add(drainer->sink, &record->event, stamp);
         return true;
     case KIND_GAUGE:
         set_gauge(drainer, record);

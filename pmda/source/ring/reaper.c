@@ -2,6 +2,7 @@
 
 #include "pmda/clock/clock.h"
 #include "pmda/ring/system.h"
+#include "pmda/source/process/shell_spans.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -41,6 +42,8 @@ struct reaper {
     struct key_set alive, marked, inferred, still_inferred;
     uint64_t alive_digest, last_digest;
     bool must_look;
+    bool has_looked;  /* since the agent started */
+    bool awaits_ends; /* that the process source is about to learn */
     struct buffer orphans, fields;
     size_t turn; /* whose pid is checked first */
     const struct ring_user *users;
@@ -110,6 +113,12 @@ void reaper_free(struct reaper *reaper)
     free(reaper);
 }
 
+bool reaper_knows_pids(const struct reaper *reaper, const struct ring_context *writer,
+                       enum stamp stamp)
+{
+    return stamp == STAMP_RAW && writer->pid_namespace == reaper->pid_namespace;
+}
+
 uint64_t reaper_owner(struct reaper *reaper, const struct ring_context *writer, uint32_t flags,
                       enum stamp stamp)
 {
@@ -120,7 +129,7 @@ uint64_t reaper_owner(struct reaper *reaper, const struct ring_context *writer, 
         owner |= OWNER_INFERS;
     if (stamp == STAMP_WALL)
         owner |= OWNER_IS_OF_EARLIER_BOOT;
-    else if (writer->pid_namespace == reaper->pid_namespace)
+    if (reaper_knows_pids(reaper, writer, stamp))
         owner |= OWNER_HAS_OUR_PIDS;
     reaper->must_look = true;
     return owner;
@@ -180,7 +189,13 @@ static bool look_at_span(void *context, const struct event *span, int64_t start,
     struct reaper *reaper = context;
     const struct event_head *head = &span->head;
     uint64_t key = span_key(head->uid, head->id), parent = owner >> TOKEN_BITS & TOKEN_MASK;
-    (void)start, (void)end;
+    (void)end;
+    if (!reaper->has_looked && (owner & OWNER_HAS_OUR_PIDS) &&
+        source_traits(head->source)->is_script) {
+        struct event earlier = *span;
+        earlier.head.time = start;
+        shell_span_started(&earlier);
+    }
     if (set_has(&reaper->inferred, key))
         set_add(&reaper->still_inferred, key);
     if (set_has(&reaper->alive, process_key(head->uid, owner)) ||
@@ -199,6 +214,7 @@ static void find_orphans(struct reaper *reaper)
     reaper->orphans.length = reaper->still_inferred.keys.length = 0;
     sink_begin_batch(reaper->sink);
     sink_visit_spans(reaper->sink, look_at_span, reaper);
+    reaper->has_looked = true;
     sink_commit(reaper->sink, NULL);
     reaper->inferred.keys.length = 0;
     buffer_add_text(&reaper->inferred.keys, buffer_text(&reaper->still_inferred.keys));
@@ -249,7 +265,7 @@ static int64_t when_last_seen(const struct reaper *reaper, uint32_t uid, uint64_
 static bool end_if_marked(void *context, const struct event *span, int64_t start, uint64_t owner,
                           struct span_end *end)
 {
-    const struct reaper *reaper = context;
+    struct reaper *reaper = context;
     const struct event_head *head = &span->head;
     uint64_t key = span_key(head->uid, head->id);
     if (!set_has(&reaper->marked, key))
@@ -267,15 +283,23 @@ static bool end_if_marked(void *context, const struct event *span, int64_t start
         end->state = SPAN_DONE;
         end->fields = buffer_text(&reaper->fields);
     }
+    if (!shell_span_complete_end(head->uid, head->id, end)) {
+        reaper->awaits_ends = true;
+        return false;
+    }
+    shell_span_ended(head->uid, head->id, end);
     return true;
 }
 
 bool reaper_end_marked(struct reaper *reaper, const struct ring_user *users)
 {
     reaper->users = users;
+    reaper->awaits_ends = false;
     set_sort(&reaper->inferred);
     sink_begin_batch(reaper->sink);
     bool is_done = sink_visit_spans(reaper->sink, end_if_marked, reaper);
     sink_commit(reaper->sink, NULL);
-    return is_done;
+    if (reaper->awaits_ends)
+        usleep(500);
+    return is_done && !reaper->awaits_ends;
 }

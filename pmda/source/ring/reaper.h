@@ -12,6 +12,10 @@ struct reaper;
 struct reaper *reaper_new(const struct source_context *context);
 void reaper_free(struct reaper *reaper);
 
+/* Whether the writer's process ids mean the same to the agent. */
+bool reaper_knows_pids(const struct reaper *reaper, const struct ring_context *writer,
+                       enum stamp stamp);
+
 /* The `owner` for a span that is about to start. */
 uint64_t reaper_owner(struct reaper *reaper, const struct ring_context *writer, uint32_t flags,
                       enum stamp stamp);

@@ -2,6 +2,7 @@
 #include "pmda/counters/registry.h"
 #include "pmda/clock/clock.h"
 #include "pmda/ring/system.h"
+#include "pmda/source/process/shell_spans.h"
 #include "pmda/source/ring/drain.h"
 #include "pmda/source/ring/markers.h"
 
@@ -232,6 +233,7 @@ static void follow_backlog(struct ring_source *source)
         if (user->is_behind)
             return;
     sink_note_drained(source->sink, source->checkpoint);
+    shell_spans_read_until(source->checkpoint);
     source->checkpoint = source->files.known_until;
     for (const struct ring_user *user = source->files.users; user; user = user->next)
         FOR_EACH_RING (ring, user)
@@ -242,6 +244,7 @@ static int drain(void *opaque, bool flush)
 {
     struct ring_source *source = opaque;
     struct ring_files *files = &source->files;
+    int64_t began = clock_raw_now();
     (void)flush;
     ring_files_scan(files);
     rule_store_publish(&source->rules, files);
@@ -254,6 +257,8 @@ static int drain(void *opaque, bool flush)
         is_done &= !user->backlog && !user->has_more_rules;
     }
     rule_store_prune(&source->rules, is_alive);
+    if (is_done)
+        shell_spans_read_until(began);
     if (!end_abandoned_spans(source))
         is_done = false;
     else if (!is_done)

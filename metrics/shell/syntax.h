@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "shell/common/bash_env.h"
+#include "metrics/shell/bash_env.h"
 
 #include <stdio.h>
 

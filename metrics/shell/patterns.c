@@ -1,4 +1,4 @@
-#include "shell/common/patterns.h"
+#include "metrics/shell/patterns.h"
 
 #include <locale.h>
 #include <regex.h>

@@ -1,4 +1,4 @@
-#include "shell/common/secrets.h"
+#include "metrics/shell/secrets.h"
 
 #include "metrics/util/base.h"
 

@@ -1,4 +1,4 @@
-#include "shell/common/bash_env.h"
+#include "metrics/shell/bash_env.h"
 
 #include "metrics/util/base.h"
 

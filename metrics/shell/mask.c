@@ -1,7 +1,7 @@
-#include "shell/common/mask.h"
+#include "metrics/shell/mask.h"
 
-#include "shell/common/patterns.h"
-#include "shell/common/secrets.h"
+#include "metrics/shell/patterns.h"
+#include "metrics/shell/secrets.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "pmda/libweave/traceparent.h"
+#include "metrics/event/traceparent.h"
 
 #include <endian.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "shell/common/syntax.h"
+#include "metrics/shell/syntax.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* What is known to mark a secret in a command: names, shapes of tokens, and programs' options. */
 #pragma once
 
-#include "shell/common/syntax.h"
+#include "metrics/shell/syntax.h"
 
 enum secret_kind {
     SECRET_TOKEN,     /* the words are prefixes of tokens */

@@ -1,0 +1,106 @@
+#include "pmda/source/process/proc/names.h"
+
+#include "metrics/shell/mask.h"
+#include "metrics/shell/patterns.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+enum {
+    INTERPRETER_WORDS_MAX = 3, /* a script's file comes after its interpreter and one option */
+    ARGUMENTS_MAX = 256,
+    COMMAND_SIZE = 1024
+};
+
+static const char *without_directory(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash ? slash + 1 : path;
+}
+
+static bool is_cut_from(const char *comm, const char *name)
+{
+    return strncmp(comm, name, COMM_LENGTH) == 0;
+}
+
+/* The kernel's name is right but cut short, unless the program has given itself another. */
+void process_name_read(int32_t pid, char *name, size_t size)
+{
+    struct buffer words = {0}, executable = {0};
+    struct proc_stat stat = {0};
+
+    proc_read_stat(pid, 0, &stat);
+    const char *word = proc_read(&words, "/proc/%d/cmdline", pid), *found = NULL;
+    if (words.length == 0) { /* as in the middle of an exec */
+        *name = '\0';
+        buffer_free(&words);
+        return;
+    }
+    for (int i = 0; word && !found && i < INTERPRETER_WORDS_MAX && word < words.data + words.length;
+         i++, word += strlen(word) + 1)
+        if (is_cut_from(stat.name, without_directory(word)))
+            found = without_directory(word);
+    if (!found && (found = proc_read_link(&executable, "/proc/%d/exe", pid))) {
+        char *deleted = strstr(executable.data, " (deleted)");
+        if (deleted)
+            *deleted = '\0';
+        found = without_directory(found);
+    }
+    snprintf(name, size, "%s", found ? found : stat.name);
+    buffer_free(&words);
+    buffer_free(&executable);
+}
+
+bool is_traceable_shell(const char *path)
+{
+    return path && (strcmp(without_directory(path), "bash") == 0 ||
+                    strcmp(without_directory(path), "zsh") == 0);
+}
+
+static const char *find_setting(const struct buffer *environment, struct text start)
+{
+    for (size_t at = 0; at < environment->length; at += strlen(environment->data + at) + 1)
+        if (text_starts_with(text_after(buffer_text(environment), at), start))
+            return environment->data + at + start.length;
+    return NULL;
+}
+
+static bool names_a_file(int32_t pid, const char *word)
+{
+    struct file_identity file;
+
+    return word[strspn(word, "./")] &&
+           proc_identify(&file, "/proc/%d/%s/%s", pid, *word == '/' ? "root" : "cwd", word);
+}
+
+char *process_command_read(int32_t pid, uint32_t uid, const char *name)
+{
+    struct buffer line = {0}, environment = {0};
+    char *words[ARGUMENTS_MAX + 1] = {(char *)name}, command[COMMAND_SIZE];
+    size_t count = 1;
+
+    bool is_open = proc_read(&environment, "/proc/%d/environ", pid);
+    const char *expand = find_setting(&environment, TEXT("PCP_TRACE_EXPAND="));
+    const char *patterns = find_setting(&environment, TEXT("PCP_TRACE_MASK="));
+    bool keeps_all = expand && strcmp(expand, "1") == 0;
+    /* Another user's regular expressions could hold up everybody's looks. */
+    if (is_open && (!patterns || uid == geteuid()))
+        proc_read(&line, "/proc/%d/cmdline", pid);
+    for (size_t at = 0, i = 0; at < line.length && i < ARGUMENTS_MAX;
+         at += strlen(line.data + at) + 1, i++) {
+        char *word = line.data + at;
+        if (i < INTERPRETER_WORDS_MAX && strcmp(without_directory(word), name) == 0)
+            count = 1;
+        else if (i > 0 && (keeps_all || names_a_file(pid, word)))
+            words[count++] = word;
+    }
+    words[count] = NULL;
+    if (count > 1) {
+        patterns_set(patterns);
+        mask_words(name, words + 1, command, sizeof command);
+    }
+    buffer_free(&line);
+    buffer_free(&environment);
+    return count > 1 ? must_strdup(command) : NULL;
+}

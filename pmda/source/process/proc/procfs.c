@@ -1,0 +1,168 @@
+#include "pmda/source/process/proc/procfs.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#define SCAN_BURST (3 * SECOND)
+
+enum {
+    SCAN_COST_FACTOR = 50,
+    READ_SIZE = 4096,
+    FILE_SIZE_MAX = 32 << 20,
+    PF_EXITING = 0x4,
+    PF_FORKNOEXEC = 0x40
+};
+
+#define FORMAT_PATH(name, format) \
+    char name[PATH_MAX]; \
+    va_list arguments; \
+    va_start(arguments, format); \
+    vsnprintf(name, sizeof name, format, arguments); \
+    va_end(arguments)
+
+int proc_open(const char *path, ...)
+{
+    FORMAT_PATH(name, path);
+    return open(name, O_RDONLY | O_CLOEXEC);
+}
+
+const char *proc_read_again(struct buffer *text, int descriptor)
+{
+    text->length = 0;
+    ssize_t got = pread(descriptor, buffer_reserve(text, READ_SIZE), READ_SIZE, 0);
+
+    if (got <= 0)
+        return NULL;
+    text->length = got;
+    return buffer_string(text);
+}
+
+const char *proc_read(struct buffer *text, const char *path, ...)
+{
+    FORMAT_PATH(name, path);
+    int descriptor = open(name, O_RDONLY | O_CLOEXEC);
+    ssize_t got = -1;
+
+    text->length = 0;
+    if (descriptor < 0)
+        return NULL;
+    while (text->length < FILE_SIZE_MAX &&
+           (got = read(descriptor, buffer_reserve(text, READ_SIZE), READ_SIZE)) > 0)
+        text->length += got;
+    close(descriptor);
+    return got < 0 ? NULL : buffer_string(text);
+}
+
+const char *proc_read_link(struct buffer *text, const char *path, ...)
+{
+    FORMAT_PATH(name, path);
+    text->length = 0;
+    ssize_t got = readlink(name, buffer_reserve(text, PATH_MAX), PATH_MAX);
+
+    text->length = max_i64(got, 0);
+    return got < 0 ? NULL : buffer_string(text);
+}
+
+void proc_list(id_list *ids, const char *path, ...)
+{
+    FORMAT_PATH(name, path);
+    DIR *directory = opendir(name);
+
+    if (!directory)
+        return;
+    for (const struct dirent *entry; (entry = readdir(directory));)
+        if (entry->d_name[0] >= '0' && entry->d_name[0] <= '9')
+            *ARRAY_PUSH(*ids) = (int32_t)strtol(entry->d_name, NULL, 10);
+    closedir(directory);
+}
+
+void proc_list_children(id_list *ids, int32_t pid, int32_t tid)
+{
+    struct buffer text = {0};
+    const char *rest = proc_read(&text, "/proc/%d/task/%d/children", pid, tid);
+    char *end;
+
+    for (long child; rest && (child = strtol(rest, &end, 10)) > 0; rest = end)
+        *ARRAY_PUSH(*ids) = (int32_t)child;
+    buffer_free(&text);
+}
+
+int64_t proc_value(const char *text, const char *key)
+{
+    const char *found = text ? strstr(text, key) : NULL;
+
+    return found ? strtoll(found + strlen(key), NULL, 10) : -1;
+}
+
+bool proc_identify(struct file_identity *file, const char *path, ...)
+{
+    FORMAT_PATH(name, path);
+    struct statx status;
+
+    if (statx(AT_FDCWD, name, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, STATX_TYPE | STATX_INO,
+              &status) != 0)
+        return false;
+    *file = (struct file_identity){
+        status.stx_ino, makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_mode};
+    return true;
+}
+
+/* The fields are numbered as in proc(5). */
+static bool parse_stat(const char *text, struct proc_stat *stat)
+{
+    const char *open = text ? strchr(text, '(') : NULL, *close = open ? strrchr(open, ')') : NULL;
+    int64_t tick = SECOND / sysconf(_SC_CLK_TCK), field[53] = {0};
+
+    if (!close || strlen(close) < 3)
+        return false;
+    char *rest = (char *)close + 3;
+    for (size_t i = 4; i < COUNT_OF(field); i++)
+        field[i] = (int64_t)strtoull(rest, &rest, 10);
+    *stat = (struct proc_stat){
+        .state = close[2],
+        .is_forked = field[9] & PF_FORKNOEXEC,
+        .is_exiting = field[9] & PF_EXITING,
+        .parent = (int32_t)field[4],
+        .threads = (int)field[20],
+        .wait_status = (int)field[52],
+        .birth = field[22] * tick - clock_read(CLOCK_BOOTTIME) + clock_read(CLOCK_MONOTONIC_RAW),
+        .cpu = (field[14] + field[15]) * tick,
+        .children_cpu = (field[16] + field[17]) * tick,
+        .major_faults = field[12] + field[13],
+        .rss = field[24] * sysconf(_SC_PAGESIZE),
+        .stack = field[28],
+    };
+    memcpy(stat->name, open + 1, min_size(close - open - 1, COMM_LENGTH));
+    return true;
+}
+
+bool proc_read_stat(int32_t pid, int32_t tid, struct proc_stat *stat)
+{
+    struct buffer text = {0};
+    bool parsed = parse_stat(tid ? proc_read(&text, "/proc/%d/task/%d/stat", pid, tid)
+                                 : proc_read(&text, "/proc/%d/stat", pid),
+                             stat);
+
+    buffer_free(&text);
+    return parsed;
+}
+
+bool scan_begin(struct scan_budget *budget)
+{
+    budget->cpu_at_start = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    return budget->spent_until <= clock_read(CLOCK_MONOTONIC_RAW) + SCAN_BURST;
+}
+
+void scan_end(struct scan_budget *budget)
+{
+    int64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - budget->cpu_at_start;
+
+    budget->spent_until =
+        max_i64(budget->spent_until, clock_read(CLOCK_MONOTONIC_RAW)) + SCAN_COST_FACTOR * cost;
+}

@@ -1,0 +1,59 @@
+/* Reading /proc. Any of it may block, and a process may go at any moment. */
+#pragma once
+
+#include "metrics/util/array.h"
+#include "metrics/util/text.h"
+
+#include <sys/types.h>
+
+typedef ARRAY_OF(int32_t) id_list;
+
+enum {
+    COMM_LENGTH = 15 /* the kernel cuts a task's name to this */
+};
+
+struct proc_stat {
+    char name[COMM_LENGTH + 1];
+    char state;
+    bool is_forked; /* it has run no program of its own yet */
+    bool is_exiting;
+    int32_t parent;
+    int threads, wait_status;
+    int64_t birth; /* on the raw clock; up to 10 ms early */
+    int64_t cpu, children_cpu, major_faults, rss;
+    uint64_t stack; /* changes at an exec; 0 if the process's memory is not ours to read */
+};
+
+/* `tid` is 0 for the whole process. */
+bool proc_read_stat(int32_t pid, int32_t tid, struct proc_stat *stat);
+
+/* Each replaces the contents of `text`, and returns them with a NUL after them, or NULL. */
+const char *proc_read(struct buffer *text, const char *path, ...) PRINTF_LIKE(2);
+const char *proc_read_link(struct buffer *text, const char *path, ...) PRINTF_LIKE(2);
+const char *proc_read_again(struct buffer *text, int descriptor);
+
+int proc_open(const char *path, ...) PRINTF_LIKE(1);
+
+/* Adds the entries of a directory that are numbers. */
+void proc_list(id_list *ids, const char *path, ...) PRINTF_LIKE(2);
+/* Adds the children that one thread has started. */
+void proc_list_children(id_list *ids, int32_t pid, int32_t tid);
+
+/* The number after `key` in `text`, which may be NULL; -1 if there is none. */
+int64_t proc_value(const char *text, const char *key);
+
+struct file_identity {
+    uint64_t inode, device;
+    mode_t mode;
+};
+
+/* Follows links, and asks no file server. */
+bool proc_identify(struct file_identity *file, const char *path, ...) PRINTF_LIKE(2);
+
+/* Lets a search that grows with the whole machine take about 2% of a CPU. All zeros is full. */
+struct scan_budget {
+    int64_t spent_until, cpu_at_start;
+};
+
+bool scan_begin(struct scan_budget *budget);
+void scan_end(struct scan_budget *budget);

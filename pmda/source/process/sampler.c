@@ -1,0 +1,329 @@
+#include "pmda/source/process/sampler.h"
+
+#include "pmda/source/process/proc/credentials.h"
+#include "pmda/source/process/proc/names.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+struct thread_sampler {
+    int32_t tid;
+    int schedstat;
+    int64_t start, turns; /* on a CPU */
+    bool is_asleep;
+    struct wait wait; /* its latest */
+    struct throttling throttling;
+    struct thread_timeline timeline;
+};
+
+static struct buffer text;
+
+static int64_t now(void)
+{
+    return clock_read(CLOCK_MONOTONIC_RAW);
+}
+
+/* A file that stays open is read several times as fast, and is never a later process's. */
+static int keep_open(struct watched_user *user, int descriptor)
+{
+    bool is_refused = descriptor < 0 ? errno == EMFILE || errno == ENFILE
+                                     : user->descriptors >= user->descriptors_max;
+
+    user->has_met_limit |= is_refused;
+    if (descriptor >= 0 && is_refused)
+        close(descriptor);
+    else if (descriptor >= 0)
+        user->descriptors++;
+    return is_refused ? -1 : descriptor;
+}
+
+static void release(struct watched_user *user, int descriptor)
+{
+    if (descriptor >= 0) {
+        close(descriptor);
+        user->descriptors--;
+    }
+}
+
+struct sampler *sampler_new(struct watched_user *user, int32_t pid, int64_t start, int64_t born_by,
+                            int epoll)
+{
+    uint32_t gid = credentials_group_of(user->uid, pid);
+    int64_t due = now();
+    struct proc_stat stat;
+
+    if (!credentials_assume(user->uid, gid) || !proc_read_stat(pid, 0, &stat) ||
+        stat.birth > born_by)
+        return NULL;
+    struct sampler *sampler = must_calloc(1, sizeof *sampler);
+    *sampler = (struct sampler){
+        .stat = stat,
+        .usage = USAGE_UNKNOWN,
+        .due = due,
+        .user = user,
+        .pid = pid,
+        .gid = gid,
+        .pidfd = keep_open(user, (int)syscall(SYS_pidfd_open, pid, 0)),
+        .io = keep_open(user, proc_open("/proc/%d/io", pid)),
+        .start = max_i64(start, stat.birth),
+    };
+    if (sampler->pidfd >= 0)
+        epoll_ctl(epoll, EPOLL_CTL_ADD, sampler->pidfd,
+                  &(struct epoll_event){EPOLLIN | EPOLLONESHOT, {.ptr = sampler}});
+    user->samplers++;
+    return sampler;
+}
+
+static void end_thread(struct sampler *sampler, struct thread_sampler *thread, int64_t time)
+{
+    struct thread_counters last = thread->timeline.last;
+
+    timeline_finish(&thread->timeline, time, &sampler->waits);
+    sampler->of_ended_threads.cpu += last.cpu;
+    sampler->of_ended_threads.runnable += last.runnable;
+    if (thread->tid != sampler->pid) {
+        struct thread_life *life = ARRAY_PUSH(sampler->ended_threads);
+        *life = (struct thread_life){thread->tid, "", thread->start, time, last.cpu, last.runnable};
+        memcpy(life->name, thread->timeline.open.thread, sizeof life->name);
+    }
+    release(sampler->user, thread->schedstat);
+    free(thread);
+}
+
+void sampler_stop(struct sampler *sampler, int64_t time)
+{
+    for (size_t i = 0; i < sampler->threads.count; i++)
+        end_thread(sampler, sampler->threads.items[i], time);
+    sampler->threads.count = 0;
+    sampler->is_stopped = true;
+    sampler->due = time + SECOND;
+}
+
+void sampler_free(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    sampler_stop(sampler, now());
+    release(sampler->user, sampler->pidfd);
+    release(sampler->user, sampler->io);
+    sampler->user->samplers--;
+    free(sampler->command);
+    free(sampler->children.items);
+    free(sampler->waits.items);
+    free(sampler->ended_threads.items);
+    free(sampler->threads.items);
+    free(sampler);
+}
+
+static bool read_counters(struct thread_sampler *thread, struct thread_counters *counters,
+                          int64_t *turns)
+{
+    char *rest = (char *)proc_read_again(&text, thread->schedstat);
+
+    if (!rest)
+        return false;
+    counters->time = now();
+    counters->cpu = strtoll(rest, &rest, 10);
+    counters->runnable = strtoll(rest, &rest, 10);
+    *turns = strtoll(rest, NULL, 10);
+    return true;
+}
+
+static void explain_if_starved(struct sampler *sampler, struct thread_sampler *thread)
+{
+    struct wait *open = &thread->timeline.open.wait;
+
+    if (!thread->timeline.is_open || open->reason != WAIT_STARVED)
+        thread->throttling = (struct throttling){0};
+    else if (open->is_incomplete)
+        explain_starvation(&sampler->user->cpu_users, &sampler->user->explainer.budget,
+                           sampler->pid, thread->tid, &thread->throttling, open);
+}
+
+/* A sleeping thread that has had no turn on a CPU since the last look still waits for the same. */
+static bool look_at_thread(struct sampler *sampler, struct thread_sampler *thread,
+                           bool lists_children, bool *has_run)
+{
+    struct thread_counters counters;
+    struct proc_stat stat;
+    int64_t turns;
+
+    if (!read_counters(thread, &counters, &turns))
+        return false;
+    if (!thread->is_asleep || turns != thread->turns || thread->wait.is_incomplete) {
+        *has_run = true;
+        if (!proc_read_stat(sampler->pid, thread->tid, &stat) || stat.state == 'Z') {
+            thread->timeline.last.cpu = counters.cpu;
+            thread->timeline.last.runnable = counters.runnable;
+            return false;
+        }
+        thread->is_asleep = stat.state != 'R' && !stat.is_exiting &&
+                            explain_wait(&sampler->user->explainer, sampler->pid, thread->tid,
+                                         stat.state, &thread->wait);
+        thread->wait.is_of_shell = sampler->is_shell;
+        memcpy(thread->timeline.open.thread, stat.name, sizeof stat.name);
+        if (lists_children)
+            proc_list_children(&sampler->children, sampler->pid, thread->tid);
+    }
+    thread->turns = turns;
+    timeline_add_look(&thread->timeline, counters, thread->is_asleep ? &thread->wait : NULL,
+                      &sampler->waits);
+    explain_if_starved(sampler, thread);
+    return true;
+}
+
+static int by_tid(const void *a, const void *b)
+{
+    return ORDER((*(struct thread_sampler *const *)a)->tid,
+                 (*(struct thread_sampler *const *)b)->tid);
+}
+
+static void add_new_threads(struct sampler *sampler, bool lists_children)
+{
+    size_t known = sampler->threads.count;
+    id_list tids = {0};
+
+    if (sampler->stat.threads == 1)
+        *ARRAY_PUSH(tids) = sampler->pid;
+    else
+        proc_list(&tids, "/proc/%d/task", sampler->pid);
+    for (size_t i = 0; i < tids.count; i++) {
+        struct thread_sampler fresh = {.tid = tids.items[i]}, *thread = &fresh;
+        if (known && bsearch(&thread, sampler->threads.items, known, sizeof thread, by_tid))
+            continue;
+        fresh.schedstat = keep_open(
+            sampler->user, proc_open("/proc/%d/task/%d/schedstat", sampler->pid, fresh.tid));
+        if (fresh.schedstat < 0)
+            continue;
+        fresh.start = fresh.timeline.last.time = max_i64(sampler->start, sampler->last_look);
+        fresh.timeline.open.tid = fresh.tid;
+        /* What it used before it was watched belongs to no wait. */
+        if (sampler->stat.birth < sampler->start - 2 * LOOK_INTERVAL && !sampler->last_look)
+            read_counters(&fresh, &fresh.timeline.last, &fresh.turns);
+        thread = memcpy(must_calloc(1, sizeof fresh), &fresh, sizeof fresh);
+        if (look_at_thread(sampler, thread, lists_children, &(bool){0})) {
+            *ARRAY_PUSH(sampler->threads) = thread;
+        } else {
+            sampler->of_ended_threads.cpu +=
+                fresh.tid == sampler->pid && !sampler->last_look ? thread->timeline.last.cpu : 0;
+            release(sampler->user, thread->schedstat);
+            free(thread);
+        }
+    }
+    ARRAY_SORT(sampler->threads, by_tid);
+    free(tids.items);
+}
+
+static void raise_to(int64_t *known, int64_t value)
+{
+    *known = max_i64(*known, value);
+}
+
+static void read_usage(struct sampler *sampler, bool has_grown)
+{
+    int64_t *usage = sampler->usage.of;
+    struct thread_counters sum = sampler->of_ended_threads;
+
+    for (size_t i = 0; i < sampler->threads.count; i++) {
+        sum.cpu += sampler->threads.items[i]->timeline.last.cpu;
+        sum.runnable += sampler->threads.items[i]->timeline.last.runnable;
+    }
+    raise_to(&usage[USAGE_CPU], max_i64(sum.cpu, sampler->stat.cpu));
+    raise_to(&usage[USAGE_RUNNABLE], sum.runnable);
+    raise_to(&usage[USAGE_MAJOR_FAULTS], sampler->stat.major_faults);
+    if (has_grown)
+        raise_to(&usage[USAGE_MAX_RSS],
+                 1024 * proc_value(proc_read(&text, "/proc/%d/status", sampler->pid), "VmHWM:"));
+    const char *io = sampler->io < 0 ? NULL : proc_read_again(&text, sampler->io);
+    raise_to(&usage[USAGE_READ], proc_value(io, "rchar:"));
+    raise_to(&usage[USAGE_WRITTEN], proc_value(io, "wchar:"));
+    raise_to(&usage[USAGE_DISK_READ], proc_value(io, "\nread_bytes:"));
+    raise_to(&usage[USAGE_DISK_WRITTEN], proc_value(io, "\nwrite_bytes:"));
+}
+
+static void read_program(struct sampler *sampler)
+{
+    process_name_read(sampler->pid, sampler->name, sizeof sampler->name);
+    sampler->is_shell = is_traceable_shell(proc_read_link(&text, "/proc/%d/exe", sampler->pid));
+    free(sampler->command);
+    sampler->command = process_command_read(sampler->pid, sampler->user->uid, sampler->name);
+    sampler->has_new_program = *sampler->name;
+}
+
+/* Linux 6.15 and later keep the status of a process that has been reaped. */
+static void ask_for_status(struct sampler *sampler)
+{
+    enum {
+        INFO_EXIT = 1 << 3
+    };
+    struct {
+        uint64_t mask, cgroup;
+        uint32_t ids[11];
+        int32_t wait_status;
+    } info = {.mask = INFO_EXIT};
+
+    sampler->has_status =
+        ioctl(sampler->pidfd, _IOWR(0xff, 11, info), &info) == 0 && (info.mask & INFO_EXIT);
+    sampler->wait_status = info.wait_status;
+}
+
+static void look_at_process(struct sampler *sampler, bool lists_children, bool has_lost_thread)
+{
+    struct proc_stat before = sampler->stat, stat;
+    bool is_first = !sampler->last_look;
+    bool exists = proc_read_stat(sampler->pid, 0, &stat) &&
+                  llabs(stat.birth - before.birth) < SECOND / 2 + (now() - before.birth) / 1000;
+
+    if (exists && !stat.is_exiting &&
+        (!*sampler->name || stat.stack != before.stack || stat.is_forked != before.is_forked))
+        read_program(sampler);
+    if (exists) {
+        stat.stack = stat.is_exiting ? before.stack : stat.stack;
+        sampler->stat = stat;
+        if (!sampler->is_stopped &&
+            (has_lost_thread || stat.threads != (int)sampler->threads.count))
+            add_new_threads(sampler, lists_children);
+    }
+    read_usage(sampler, exists && (is_first || stat.rss != before.rss));
+    if (exists && (stat.state != 'Z' || stat.threads > 1))
+        return;
+    sampler->end = now();
+    sampler_stop(sampler, sampler->end);
+    /* Like /proc, tell the status only of a process that the user could have inspected. */
+    sampler->has_status = exists && before.stack;
+    sampler->wait_status = sampler->stat.wait_status;
+    if (!exists && before.stack)
+        ask_for_status(sampler);
+}
+
+void sampler_look(struct sampler *sampler, bool lists_children)
+{
+    size_t kept = 0, count = sampler->threads.count;
+    bool has_run = count == 0;
+    int64_t began = now();
+
+    if (!credentials_assume(sampler->user->uid, sampler->gid))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        struct thread_sampler *thread = sampler->threads.items[i];
+        if (look_at_thread(sampler, thread, lists_children, &has_run))
+            sampler->threads.items[kept++] = thread;
+        else
+            end_thread(sampler, thread, now());
+    }
+    sampler->threads.count = kept;
+    if (has_run || kept < count)
+        look_at_process(sampler, lists_children, kept < count);
+    sampler->previous_look = sampler->last_look;
+    sampler->last_look = began;
+    sampler->last_seen = sampler->end ? sampler->last_seen : began;
+    sampler->last_active = has_run && !sampler->is_stopped ? began : sampler->last_active;
+    sampler->has_woken = false;
+    sampler->due = began + (sampler->is_stopped                                 ? SECOND
+                            : began - sampler->last_active > 10 * LOOK_INTERVAL ? IDLE_LOOK_INTERVAL
+                                                                                : LOOK_INTERVAL);
+}

@@ -1,0 +1,67 @@
+/* Looks at one process and its threads through /proc, again and again. For the source's thread. */
+#pragma once
+
+#include "pmda/source/process/usage.h"
+#include "pmda/source/process/wait/explain.h"
+#include "pmda/source/process/wait/starvation.h"
+#include "pmda/source/process/wait/timeline.h"
+
+#define LOOK_INTERVAL (10 * MILLISECOND)
+#define IDLE_LOOK_INTERVAL (40 * MILLISECOND)
+
+/* What the samplers of one user's processes share. */
+struct watched_user {
+    uint32_t uid;
+    size_t samplers, descriptors, descriptors_max;
+    bool has_met_limit;     /* set here, for the caller to clear */
+    int64_t limit_reported; /* the caller's */
+    struct explainer explainer;
+    struct cpu_users cpu_users;
+};
+
+/* A thread other than the first, once it has ended. */
+struct thread_life {
+    int32_t tid;
+    char name[COMM_LENGTH + 1];
+    int64_t start, end, cpu, runnable;
+};
+
+struct sampler {
+    /* As of the last look. */
+    struct proc_stat stat;
+    struct process_usage usage;
+    int64_t start, due, last_look, previous_look, last_active;
+    int64_t last_seen; /* when it was last known not to have ended */
+    bool is_stopped;   /* see sampler_stop() */
+    bool has_woken;    /* set by the caller, when `epoll` gives it */
+    int64_t end;       /* when it was found to have ended, or 0 */
+    bool has_status;
+    int wait_status;
+
+    /* For the caller to take and clear. */
+    bool has_new_program, is_shell;
+    char name[256];
+    char *command; /* may be NULL */
+    id_list children;
+    wait_span_list waits;
+    ARRAY_OF(struct thread_life) ended_threads;
+
+    /* Private. */
+    struct watched_user *user;
+    int32_t pid;
+    uint32_t gid;
+    int pidfd, io;
+    struct thread_counters of_ended_threads;
+    ARRAY_OF(struct thread_sampler *) threads; /* by tid */
+};
+
+/* NULL if the process has gone, or the pid is now that of one born after `born_by`. Waits count
+ * from `start` on. When the process ends, `epoll` gives the sampler's address, once. */
+struct sampler *sampler_new(struct watched_user *user, int32_t pid, int64_t start, int64_t born_by,
+                            int epoll);
+void sampler_free(struct sampler *sampler);
+
+void sampler_look(struct sampler *sampler, bool lists_children);
+
+/* Ends every wait, and looks only for the end of the process from now on. */
+void sampler_stop(struct sampler *sampler, int64_t time);

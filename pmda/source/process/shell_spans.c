@@ -1,0 +1,323 @@
+#include "pmda/source/process/shell_spans.h"
+
+#include "pmda/source/process/tree.h"
+
+#include <sys/eventfd.h>
+
+#define END_TIMEOUT (2 * SECOND)
+#define SHORTEST_FORK (20 * MICROSECOND)
+
+struct shell_span {
+    struct hash_link link;
+    uint32_t uid;
+    uint64_t id, parent;
+    int64_t start, asked_at;
+    struct process *process;
+    struct process *command; /* a child of `process` that it stands for */
+    uint64_t name_hash;
+    bool is_command;  /* of its shell, and not the whole of its process */
+    bool is_variable; /* its name is that of a variable */
+    bool may_move;    /* its parent is only the nearest that the environment named */
+};
+
+static struct {
+    struct process_tree *tree;
+    bool watches_scripts;
+    int wake;
+    int64_t horizon;
+    struct hash_table by_id;
+    struct buffer own_fields, fields;
+} shells;
+
+static bool free_span(void *span, void *unused)
+{
+    (void)unused;
+    free(span);
+    return false;
+}
+
+void shell_spans_connect(struct process_tree *tree, bool watches_scripts, int wake)
+{
+    shells.tree = tree;
+    shells.watches_scripts = watches_scripts;
+    shells.wake = wake;
+    if (tree)
+        return;
+    hash_table_sift(&shells.by_id, free_span, NULL);
+    hash_table_free(&shells.by_id);
+    buffer_free(&shells.own_fields);
+    buffer_free(&shells.fields);
+}
+
+void shell_spans_read_until(int64_t time)
+{
+    if (time > shell_spans_horizon())
+        __atomic_store_n(&shells.horizon, time, __ATOMIC_RELAXED);
+}
+
+int64_t shell_spans_horizon(void)
+{
+    return __atomic_load_n(&shells.horizon, __ATOMIC_RELAXED);
+}
+
+/* Users choose their ids, so they must not be able to choose the bucket. */
+static uint64_t hash_of(uint64_t id)
+{
+    static uint64_t seed;
+
+    seed = seed ?: new_span_id() | 1;
+    return __builtin_bswap64(id * seed);
+}
+
+static struct shell_span *find_span(uint32_t uid, uint64_t id)
+{
+    struct shell_span *span = NULL;
+
+    do
+        span = hash_table_find(&shells.by_id, hash_of(id), span);
+    while (span && (span->uid != uid || span->id != id));
+    return span;
+}
+
+static uint64_t hash_name(struct text name)
+{
+    return text_hash(text_cut(name, 15)) | 1;
+}
+
+/* The shell's span takes the place of the process's programs, from the `first` on. */
+static void stand_for(struct process *process, size_t first, uint64_t id, int64_t start)
+{
+    const struct program *last = process_program(process);
+    struct program program = {.id = id,
+                              .start = start,
+                              .first_child = INT64_MAX,
+                              .state = PROGRAM_OF_SHELL,
+                              .is_forked = last->is_forked};
+
+    if (last->name && last->state != PROGRAM_OF_SHELL) {
+        free(process->real_name);
+        process->real_name = must_strdup(last->name);
+    }
+    process_drop_programs(process, first);
+    *ARRAY_PUSH(process->programs) = program;
+}
+
+/* A script's span stands for what led up to it in its process, unless that did work of its own. */
+static size_t first_replaceable(const struct process *process, int64_t start)
+{
+    size_t first = process->programs.count;
+
+    while (first > 0 && process->programs.items[first - 1].state == PROGRAM_NEW &&
+           process->programs.items[first - 1].first_child > start)
+        first--;
+    return first;
+}
+
+static uint64_t refer_to(struct program *program)
+{
+    if (program->state == PROGRAM_NEW)
+        program->state = PROGRAM_REFERRED_TO;
+    return program->id;
+}
+
+/* The span of the program that started a script, where the environment named one further up. */
+static uint64_t true_parent(struct shell_span *span)
+{
+    struct process *process = span->process, *parent = process->parent;
+    const struct shell_span *named = find_span(span->uid, span->parent);
+
+    if (!parent && !process->is_of_job)
+        return span->parent;
+    span->may_move = false;
+    if (span->parent && span->parent != process->job_span && (!named || named->process == process))
+        return span->parent;
+    if (process->programs.count > 1)
+        return refer_to(process_program(process) - 1);
+    if (!parent)
+        return process->parent_span;
+    struct program *starter = process_program_at(parent, process->birth);
+    bool may_be_shells =
+        starter->state == PROGRAM_OF_SHELL ||
+        (starter->state == PROGRAM_NEW && starter == parent->programs.items && parent->parent &&
+         parent->parent->is_shell && parent->parent->shell_spans.count);
+    return may_be_shells ? span->parent : refer_to(starter);
+}
+
+static void begin_process(struct shell_span *span, struct event *event, struct text kind)
+{
+    struct process *process = span->process;
+    bool is_script = text_equal(kind, TEXT("script"));
+    size_t first = first_replaceable(process, is_script ? span->start : INT64_MIN);
+
+    memcpy(process->trace, event->head.trace, sizeof process->trace);
+    if (process->is_of_job && text_equal(kind, TEXT("span")))
+        return;
+    if (is_script && first < process->programs.count)
+        event->head.time = span->start = min_i64(span->start, process->programs.items[first].start);
+    stand_for(process, first, span->id, span->start);
+    process->is_shell |= is_script;
+    span->may_move = is_script;
+    if (is_script)
+        event->head.parent = true_parent(span);
+}
+
+void shell_span_started(struct event *event)
+{
+    const struct event_head *head = &event->head;
+    struct process_tree *tree = shells.tree;
+    struct field kind;
+
+    /* A pipeline carries the pid of its first stage. */
+    if (!tree || head->pid <= 0 || !fields_find(event->fields, TEXT("kind"), &kind) ||
+        kind.type != FIELD_STRING || text_equal(kind.string, TEXT("pipeline")))
+        return;
+    if (head->time > tree->read_until - SECOND &&
+        !tree_find(tree, head->uid, head->pid, head->time))
+        tree_catch_up(tree);
+    struct process *process = tree_find(tree, head->uid, head->pid, head->time);
+    if ((!process && !shells.watches_scripts && !(tree->eldest && tree->eldest->is_of_job)) ||
+        find_span(head->uid, head->id))
+        return;
+    if (!process) {
+        if (!tree->eldest)
+            eventfd_write(shells.wake, 1);
+        process = tree_add(tree, NULL, head->uid, head->pid, head->time);
+    }
+    struct shell_span *span = must_calloc(1, sizeof *span);
+    *span = (struct shell_span){.uid = head->uid,
+                                .id = head->id,
+                                .parent = head->parent,
+                                .start = head->time,
+                                .process = process};
+    span->name_hash = hash_name(event->name);
+    span->is_variable = event->name.length > 0 && memchr(event->name.data, '$', event->name.length);
+    span->is_command = process->shell_spans.count > 0 && text_equal(kind.string, TEXT("command"));
+    if (process->shell_spans.count == 0) {
+        tree_catch_up(tree);
+        begin_process(span, event, kind.string);
+    }
+    hash_table_insert(&shells.by_id, &span->link, hash_of(span->id));
+    *ARRAY_PUSH(process->shell_spans) = span;
+}
+
+/* Where a command's span carries the shell's pid, the child is known by its name. */
+static void place_in(struct shell_span *span, struct process *child)
+{
+    const struct program *first = child->programs.items;
+
+    if (child->parent_span || first->state != PROGRAM_NEW || child->shell_spans.count)
+        return;
+    child->parent_span = span->id;
+    if (!span->is_command || span->command || !span->process->is_shell || first->is_forked ||
+        !first->name || first_replaceable(child, INT64_MIN) > 0 ||
+        (!span->is_variable && span->name_hash != hash_name(text_of(first->name))))
+        return;
+    stand_for(child, 0, span->id, child->birth);
+    memcpy(child->trace, span->process->trace, sizeof child->trace);
+    span->command = child;
+    child->holds++;
+}
+
+void shell_spans_place(struct process *process)
+{
+    const struct process *parent = process->parent;
+
+    for (size_t i = parent ? parent->shell_spans.count : 0; i-- > 0;)
+        if (parent->shell_spans.items[i]->start <= process->birth)
+            return place_in(parent->shell_spans.items[i], process);
+}
+
+static void place_children(struct shell_span *span, int64_t end)
+{
+    const struct process *process = span->process;
+
+    if (end - span->start < SHORTEST_FORK)
+        return;
+    if (end > shells.tree->read_until)
+        tree_catch_up(shells.tree);
+    for (struct process *child = process->youngest_child; child && child->birth >= span->start;
+         child = child->elder_sibling)
+        if (child->birth <= end)
+            place_in(span, child);
+}
+
+static void add_evidence(struct shell_span *span, struct process *process, struct span_end *end)
+{
+    struct buffer *own = &shells.own_fields;
+    struct field cpu;
+
+    /* The shell has it from wait4(), which is exact. */
+    if (fields_find(end->fields, TEXT("cpu_ns"), &cpu) && cpu.type == FIELD_INT &&
+        cpu.integer >= 0 && cpu.integer < (INT64_C(1) << 48))
+        process_set_total_cpu(process, cpu.integer);
+    own->length = shells.fields.length = 0;
+    process_describe_usage(process, own);
+    if (process->real_name && !process_program(process)->is_forked &&
+        (span->is_variable || !process->is_shell) &&
+        span->name_hash != hash_name(text_of(process->real_name)))
+        fields_add_string(own, TEXT("program"), text_of(process->real_name));
+    fields_merge(&shells.fields, buffer_text(own), end->fields);
+    end->fields = buffer_text(&shells.fields);
+}
+
+void shell_span_ended(uint32_t uid, uint64_t id, struct span_end *end)
+{
+    struct shell_span *span = shells.tree ? find_span(uid, id) : NULL;
+
+    if (!span)
+        return;
+    struct process *process = span->process;
+    size_t at = process->shell_spans.count - 1;
+    while (process->shell_spans.items[at] != span)
+        at--;
+    place_children(span, end->time);
+    int64_t process_end = process->end ?: process->last_record;
+    if (span->command)
+        add_evidence(span, span->command, end);
+    else if (span->id == process_program(process)->id ||
+             (process_end && process_end <= end->time) ||
+             (end->fields.length && fields_find(end->fields, TEXT("cpu_ns"), &(struct field){0})))
+        add_evidence(span, process, end);
+    if (span->may_move)
+        end->parent = true_parent(span);
+
+    if (span->command)
+        span->command->holds--;
+    memmove(&process->shell_spans.items[at], &process->shell_spans.items[at + 1],
+            (--process->shell_spans.count - at) * sizeof span);
+    hash_table_remove(&shells.by_id, &span->link);
+    free(span);
+}
+
+void shell_span_whole(struct event *span)
+{
+    struct event_head *head = &span->head;
+    struct span_end end = {.time = wrapping_add(head->time, head->duration),
+                           .fields = span->fields};
+
+    shell_span_started(span);
+    shell_span_ended(head->uid, head->id, &end);
+    head->duration = wrapping_sub(end.time, head->time);
+    head->parent = end.parent ?: head->parent;
+    span->fields = end.fields;
+}
+
+bool shell_span_complete_end(uint32_t uid, uint64_t id, struct span_end *end)
+{
+    struct shell_span *span = shells.tree ? find_span(uid, id) : NULL;
+    int64_t now = clock_read(CLOCK_MONOTONIC_RAW);
+
+    if (!span)
+        return true;
+    struct process *process = span->process;
+    if (!process->end || process->awaits_report) {
+        if (!span->asked_at)
+            eventfd_write(shells.wake, 1);
+        span->asked_at = span->asked_at ?: now;
+        return now - span->asked_at > END_TIMEOUT;
+    }
+    end->time = max_i64(end->time, process->end);
+    end->has_status = process->has_status;
+    end->status = process_status(process);
+    return true;
+}

@@ -1,0 +1,114 @@
+#include "pmda/source/process/wait/timeline.h"
+
+#define SHORTEST_WAIT (5 * MILLISECOND)
+#define LEAST_STARVATION (20 * MILLISECOND)
+#define ANNOUNCE_AFTER (100 * MILLISECOND)
+#define ANNOUNCE_INCOMPLETE_AFTER SECOND
+/* Long enough to hold a turn on the CPU, when the counters catch up. */
+#define STARVATION_WINDOW (100 * MILLISECOND)
+
+static void open_span(struct thread_timeline *timeline, const struct wait *wait, int64_t start)
+{
+    struct wait_span *span = &timeline->open;
+
+    span->wait = *wait;
+    span->start = start;
+    span->end = span->cpu = span->runnable = 0;
+    span->was_announced = false;
+    timeline->is_open = true;
+}
+
+static void close_span(struct thread_timeline *timeline, int64_t end, wait_span_list *spans)
+{
+    struct wait_span *span = &timeline->open;
+
+    span->end = max_i64(end, span->start);
+    if (timeline->is_open && (span->was_announced || end - span->start >= SHORTEST_WAIT))
+        *ARRAY_PUSH(*spans) = *span;
+    timeline->is_open = false;
+}
+
+static bool is_blocked(const struct thread_timeline *timeline)
+{
+    return timeline->is_open && timeline->open.wait.reason != WAIT_STARVED;
+}
+
+/* Judges the window up to `now`, in which every look found the thread runnable. */
+static void judge_window(struct thread_timeline *timeline, struct thread_counters now,
+                         wait_span_list *spans)
+{
+    struct thread_counters since = timeline->window;
+    int64_t length = now.time - since.time, cpu = now.cpu - since.cpu;
+    /* Time in the queue is counted only when the thread's turn comes. */
+    int64_t runnable = cpu == 0 && length >= STARVATION_WINDOW
+                           ? length
+                           : min_i64(now.runnable - since.runnable, length - cpu);
+
+    timeline->window = now;
+    if (runnable < length / 4 || (runnable < LEAST_STARVATION && !timeline->is_open)) {
+        close_span(timeline, since.time, spans);
+        return;
+    }
+    if (!timeline->is_open)
+        open_span(timeline, &(struct wait){.reason = WAIT_STARVED, .is_incomplete = true},
+                  since.time);
+    timeline->open.cpu += cpu;
+    timeline->open.runnable += runnable;
+}
+
+static void end_window(struct thread_timeline *timeline, struct thread_counters at,
+                       wait_span_list *spans)
+{
+    if (timeline->is_open && at.time - timeline->window.time < STARVATION_WINDOW / 4) {
+        close_span(timeline, at.time, spans);
+        return;
+    }
+    judge_window(timeline, at, spans);
+    close_span(timeline, at.time, spans);
+}
+
+void timeline_add_look(struct thread_timeline *timeline, struct thread_counters now,
+                       const struct wait *wait, wait_span_list *spans)
+{
+    struct thread_counters last = timeline->last;
+    struct wait_span *span = &timeline->open;
+    int64_t elapsed = now.time - last.time;
+    int64_t awake = min_i64(now.cpu - last.cpu + now.runnable - last.runnable, elapsed);
+
+    if (!timeline->window.time)
+        timeline->window = last;
+    if (is_blocked(timeline) && wait && wait->key == span->wait.key) {
+        span->cpu += now.cpu - last.cpu;
+        span->runnable += now.runnable - last.runnable;
+        if (!span->was_announced || wait->reason == span->wait.reason)
+            span->wait = *wait;
+    } else if (is_blocked(timeline)) {
+        /* Two waits share the time asleep. */
+        int64_t woke = last.time + (elapsed - awake) / (wait ? 2 : 1);
+        close_span(timeline, woke, spans);
+        timeline->window = (struct thread_counters){woke, last.cpu, last.runnable};
+        if (wait)
+            open_span(timeline, wait, woke + awake);
+    } else if (wait) {
+        end_window(timeline, (struct thread_counters){last.time + awake, now.cpu, now.runnable},
+                   spans);
+        open_span(timeline, wait, last.time + awake);
+    } else if (now.time - timeline->window.time >= STARVATION_WINDOW) {
+        judge_window(timeline, now, spans);
+    }
+    timeline->last = now;
+
+    if (timeline->is_open && !span->was_announced &&
+        now.time - span->start >=
+            (span->wait.is_incomplete ? ANNOUNCE_INCOMPLETE_AFTER : ANNOUNCE_AFTER)) {
+        *ARRAY_PUSH(*spans) = *span;
+        span->was_announced = true;
+    }
+}
+
+void timeline_finish(struct thread_timeline *timeline, int64_t time, wait_span_list *spans)
+{
+    if (!is_blocked(timeline) && timeline->window.time)
+        end_window(timeline, timeline->last, spans);
+    close_span(timeline, time, spans);
+}
