@@ -1,0 +1,285 @@
+#include "pmda/source/process/stacks/code_file.h"
+
+#include "metrics/util/array.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <gelf.h>
+#include <libiberty/demangle.h>
+#include <setjmp.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+enum {
+    TABLES_MAX = 128 << 20,
+    MANGLED_MAX = 1024,
+    SEGMENTS_MAX = 64
+};
+
+struct code_symbol {
+    uint64_t start, size;
+    const char *name;
+    char *demangled; /* NULL until it is asked for */
+};
+
+struct code_file {
+    Elf *elf, *debug;
+    void *image; /* of the vdso */
+    Dwarf_CFI *cfi;
+    ARRAY_OF(GElf_Phdr) segments;
+    ARRAY_OF(struct code_symbol) symbols;
+};
+
+struct elf_tables {
+    Elf_Scn *symbols, *dynamic_symbols, *frames;
+};
+
+int open_regular_file(const char *path, int flags, struct stat *status)
+{
+    int handle = open(path, O_PATH | O_CLOEXEC | flags), file = -1;
+    char link[32];
+
+    if (handle < 0)
+        return -1;
+    snprintf(link, sizeof link, "/proc/self/fd/%d", handle);
+    if (fstat(handle, status) == 0 && S_ISREG(status->st_mode))
+        file = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    close(handle);
+    return file;
+}
+
+/* With more headers than the usual fields can count, libelf would allocate without bound. */
+static Elf *begin_elf(int descriptor)
+{
+    Elf64_Ehdr header;
+
+    if (pread(descriptor, &header, sizeof header, 0) != sizeof header ||
+        header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_shnum == 0 ||
+        header.e_phnum > SEGMENTS_MAX)
+        return NULL;
+    return elf_begin(descriptor, ELF_C_READ, NULL);
+}
+
+/* Finds none if what we or libdw would read is too large. */
+static struct elf_tables find_tables(Elf *elf, size_t *bytes)
+{
+    struct elf_tables tables = {0};
+    size_t names, total = 0;
+    GElf_Shdr header;
+
+    if (elf_getshdrstrndx(elf, &names) != 0 || !gelf_getshdr(elf_getscn(elf, names), &header) ||
+        header.sh_size > MEBIBYTE || header.sh_flags & SHF_COMPRESSED)
+        return tables;
+    for (Elf_Scn *section = NULL;
+         (section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header);) {
+        const char *name = elf_strptr(elf, names, header.sh_name) ?: "";
+        if (header.sh_type == SHT_SYMTAB)
+            tables.symbols = section;
+        else if (header.sh_type == SHT_DYNSYM)
+            tables.dynamic_symbols = section;
+        else if (strcmp(name, ".eh_frame") == 0)
+            tables.frames = section;
+        else if (header.sh_type != SHT_STRTAB && header.sh_type != SHT_NOTE &&
+                 strcmp(name, ".eh_frame_hdr") != 0)
+            continue;
+        total += min_size(header.sh_size, TABLES_MAX);
+        if (total >= TABLES_MAX || header.sh_flags & SHF_COMPRESSED)
+            return (struct elf_tables){0};
+    }
+    *bytes += total + KIBIBYTE * elf_ndxscn(elf_getscn(elf, names));
+    return tables;
+}
+
+/* Of the names of one address the plainest comes last: write, not __GI___libc_write. */
+static int compare_symbols(const void *left, const void *right)
+{
+    const struct code_symbol *a = left, *b = right;
+
+    if (a->start != b->start)
+        return ORDER(a->start, b->start);
+    return ORDER(b->name[0] == '_', a->name[0] == '_')
+               ?: ORDER(strnlen(b->name, MANGLED_MAX), strnlen(a->name, MANGLED_MAX));
+}
+
+static void read_symbols(struct code_file *file, Elf *elf, Elf_Scn *section)
+{
+    Elf_Data *data = elf_getdata(section, NULL);
+    GElf_Shdr header;
+    GElf_Sym symbol;
+
+    if (!data || !gelf_getshdr(section, &header))
+        return;
+    for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
+        if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF ||
+            symbol.st_size == 0)
+            continue;
+        const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
+        if (name && *name)
+            *ARRAY_PUSH(file->symbols) =
+                (struct code_symbol){symbol.st_value, symbol.st_size, name, NULL};
+    }
+    ARRAY_SORT(file->symbols, compare_symbols);
+}
+
+static void read_debug_symbols(struct code_file *file, size_t *bytes)
+{
+    const void *id;
+    ssize_t length = dwelf_elf_gnu_build_id(file->elf, &id);
+    struct buffer path = {0};
+    struct stat status;
+
+    if (length < 2 || length > 64)
+        return;
+    buffer_format(&path, "/usr/lib/debug/.build-id/%02x/", *(const uint8_t *)id);
+    buffer_add_hex(&path, (const char *)id + 1, length - 1);
+    buffer_add_text(&path, TEXT(".debug"));
+    int descriptor = open_regular_file(buffer_string(&path), 0, &status);
+    buffer_free(&path);
+    if (descriptor < 0)
+        return;
+    file->debug = begin_elf(descriptor);
+    read_symbols(file, file->debug, find_tables(file->debug, bytes).symbols);
+    elf_cntl(file->debug, ELF_C_FDDONE);
+    close(descriptor);
+}
+
+static struct code_file *read_elf(Elf *elf, size_t *bytes)
+{
+    struct code_file *file = must_calloc(1, sizeof *file);
+    struct elf_tables tables = find_tables(elf, bytes);
+    GElf_Phdr segment;
+
+    file->elf = elf;
+    for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
+        if (segment.p_type == PT_LOAD)
+            *ARRAY_PUSH(file->segments) = segment;
+    if (tables.frames)
+        file->cfi = dwarf_getcfi_elf(elf);
+    if (!tables.symbols && tables.dynamic_symbols)
+        read_debug_symbols(file, bytes);
+    if (file->symbols.count == 0)
+        read_symbols(file, elf, tables.symbols ?: tables.dynamic_symbols);
+    elf_cntl(elf, ELF_C_FDDONE);
+    *bytes += 16 * KIBIBYTE + ARRAY_BYTES(file->symbols);
+    return file;
+}
+
+struct code_file *code_file_read(int descriptor, size_t *bytes)
+{
+    elf_version(EV_CURRENT);
+    return read_elf(begin_elf(descriptor), bytes);
+}
+
+/* Every 64-bit process has the same as ours. Its section headers are at its end. */
+struct code_file *code_file_of_vdso(size_t *bytes)
+{
+    const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+
+    if (!header)
+        return read_elf(NULL, bytes);
+    size_t size = header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr);
+    void *image = memcpy(must_calloc(size, 1), header, size);
+    elf_version(EV_CURRENT);
+    struct code_file *file = read_elf(elf_memory(image, size), bytes);
+    file->image = image;
+    return file;
+}
+
+void code_file_free(struct code_file *file)
+{
+    for (size_t i = 0; i < file->symbols.count; i++)
+        free(file->symbols.items[i].demangled);
+    dwarf_cfi_end(file->cfi);
+    elf_end(file->elf);
+    elf_end(file->debug);
+    free(file->symbols.items);
+    free(file->segments.items);
+    free(file->image);
+    free(file);
+}
+
+static bool find_address(const struct code_file *file, uint64_t offset, uint64_t *address)
+{
+    for (size_t i = 0; i < file->segments.count; i++) {
+        const GElf_Phdr *segment = &file->segments.items[i];
+        *address = offset - segment->p_offset + segment->p_vaddr;
+        if (offset - segment->p_offset < segment->p_filesz)
+            return true;
+    }
+    return false;
+}
+
+struct demangling {
+    struct buffer name;
+    jmp_buf enough; /* a short symbol can stand for gigabytes */
+};
+
+static void add_piece(const char *piece, size_t length, void *context)
+{
+    struct demangling *work = context;
+
+    buffer_add(&work->name, piece, length);
+    if (work->name.length > FUNCTION_NAME_MAX)
+        longjmp(work->enough, 1);
+}
+
+/* Rust comes first, since its older names are valid C++ ones too. */
+static void demangle_into(struct demangling *work, const char *symbol)
+{
+    if (setjmp(work->enough))
+        return;
+    if (rust_demangle_callback(symbol, 0, add_piece, work))
+        return;
+    work->name.length = 0;
+    if (cplus_demangle_v3_callback(symbol, 0, add_piece, work))
+        return;
+    work->name.length = 0;
+    buffer_add_text(&work->name, text_of(symbol));
+}
+
+/* Without parameters, and without a version such as @GLIBC_2.34. */
+static char *demangle(const char *symbol)
+{
+    struct demangling work = {0};
+    char *bare = text_dup((struct text){symbol, min_size(strcspn(symbol, "@"), MANGLED_MAX)});
+
+    demangle_into(&work, bare);
+    char *name = text_dup(text_cut(buffer_text(&work.name), FUNCTION_NAME_MAX));
+    buffer_free(&work.name);
+    free(bare);
+    return name;
+}
+
+const char *code_file_function(struct code_file *file, uint64_t offset)
+{
+    size_t low = 0, high = file->symbols.count;
+    uint64_t address;
+
+    if (!find_address(file, offset, &address))
+        return NULL;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (file->symbols.items[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    struct code_symbol *symbol = low ? &file->symbols.items[low - 1] : NULL;
+    if (!symbol || address - symbol->start >= symbol->size)
+        return NULL;
+    if (!symbol->demangled)
+        symbol->demangled = demangle(symbol->name);
+    return symbol->demangled;
+}
+
+Dwarf_Frame *code_file_frame(struct code_file *file, uint64_t offset)
+{
+    Dwarf_Frame *frame;
+    uint64_t address;
+
+    if (!file->cfi || !find_address(file, offset, &address) ||
+        dwarf_cfi_addrframe(file->cfi, address, &frame) != 0)
+        return NULL;
+    return frame;
+}
