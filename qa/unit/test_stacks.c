@@ -17,7 +17,7 @@
 
 struct sampled_child {
     struct stack_sampler *sampler;
-    pid_t pid;
+    pid_t pid, followed;
     int input, output;
     const char *wanted; /* a pattern of stacks */
     struct stack_sample match;
@@ -41,7 +41,8 @@ static void take(void *context, const struct stack_sample *sample)
     free(stack);
 }
 
-/* Runs a shell command in a new folder that has copies of the programs. */
+/* Runs a shell command in a new folder that has copies of the programs. In it, `run` prints the pid
+ * of its program, and holds that until release(). */
 static struct sampled_child start(const char *command)
 {
     char self[PATH_MAX];
@@ -51,7 +52,8 @@ static struct sampled_child start(const char *command)
     ck_assert(pipe2(input, O_CLOEXEC) == 0 && pipe2(output, O_CLOEXEC) == 0);
     char *script =
         must_format("folder=$(mktemp -d) && cd \"$folder\" && cp \"${0%%/*}\"/stacks/* . "
-                    "&& read go && { %s; }; rm -r \"$folder\"",
+                    "&& run() { sh -c 'echo $$; read go; exec \"$@\"' sh \"$@\"; } "
+                    "&& { %s; }; rm -r \"$folder\"",
                     command);
     pid_t pid = fork();
     if (pid == 0) {
@@ -83,21 +85,26 @@ static void release(struct sampled_child *child)
     ck_assert(write(child->input, "\n", 1) == 1);
 }
 
-static bool follow(struct sampled_child *child, pid_t tid)
-{
-    if (stack_sampler_follow(child->sampler, tid))
-        return true;
-    ck_assert(errno == EACCES || errno == EPERM || errno == ENOSYS || errno == ENOENT);
-    printf("skipped: perf events are refused: %s\n", strerror(errno));
-    finish(child);
-    return false;
-}
-
 static void read_line(const struct sampled_child *child, char line[32])
 {
     memset(line, 0, 32);
     for (int i = 0; i < 31 && !strchr(line, '\n'); i++)
         ck_assert(read(child->output, line + i, 1) == 1);
+}
+
+/* The process whose pid the command prints next. */
+static bool follow(struct sampled_child *child)
+{
+    char line[32];
+
+    read_line(child, line);
+    child->followed = (pid_t)strtol(line, NULL, 10);
+    if (stack_sampler_follow(child->sampler, child->followed, child->followed))
+        return true;
+    ck_assert(errno == EACCES || errno == EPERM || errno == ENOSYS || errno == ENOENT);
+    printf("skipped: perf events are refused: %s\n", strerror(errno));
+    finish(child);
+    return false;
 }
 
 static void await_stack(struct sampled_child *child, const char *wanted)
@@ -112,25 +119,26 @@ static void await_stack(struct sampled_child *child, const char *wanted)
 START_TEST(each_kind_of_program_gives_its_chain)
 {
     static const char *const cases[][2] = {
-        {"./pie plain", "_start;*;main;" CHAIN},
-        {"./static plain", "_start;*;main;" CHAIN},
-        {"./stripped plain", "\\[stripped];*;outer;\\[stripped]"},
-        {"./pie thread", "*;std::thread::*;" CHAIN},
-        {"./pie fork", "_start;*;main;" CHAIN},
-        {"./pie signal", "_start;*;main;*raise;*;handler;" CHAIN},
-        {"./pie dlopen ./plugin.so", "_start;*;main;" CHAIN},
-        {"./pie delete", "_start;*;main;" CHAIN},
-        {"./pie vdso", "_start;*;main;*clock_gettime*;*"},
-        {"./pie deep", "\\[truncated];recurse;*;recurse;" CHAIN},
-        {"./pie compiled", "*;JS:\\*hot a.js,1"},
-        {"./pie brief; cat static >pie; ./pie signal", "_start;*;handler;" CHAIN},
+        {"run ./pie plain", "_start;*;main;" CHAIN},
+        {"run ./static plain", "_start;*;main;" CHAIN},
+        {"run ./stripped plain", "\\[stripped];*;outer;\\[stripped]"},
+        {"run ./pie thread", "*;std::thread::*;" CHAIN},
+        {"run ./pie signal", "_start;*;main;*raise;*;handler;" CHAIN},
+        {"run ./pie dlopen ./plugin.so", "_start;*;main;" CHAIN},
+        {"run ./pie delete", "_start;*;main;" CHAIN},
+        {"run ./pie vdso", "_start;*;main;*clock_gettime*;*"},
+        {"run ./pie deep", "\\[truncated];recurse;*;recurse;" CHAIN},
+        {"run ./pie compiled", "*;JS:\\*hot a.js,1"},
+        {"run ./pie brief; cat static >pie; run ./pie signal", "_start;*;handler;" CHAIN},
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct sampled_child child = start(cases[i][0]);
-        if (!follow(&child, child.pid))
-            return;
-        release(&child);
+        for (const char *rest = cases[i][0]; (rest = strstr(rest, "run ")); rest++) {
+            if (!follow(&child))
+                return;
+            release(&child);
+        }
         await_stack(&child, cases[i][1]);
         ck_assert_int_eq(child.match.pid != child.match.tid, strstr(cases[i][0], "thread") != NULL);
         finish(&child);
@@ -140,15 +148,16 @@ START_TEST(each_kind_of_program_gives_its_chain)
 START_TEST(a_brief_program_is_given_in_sum_at_its_exit)
 {
     int64_t before = clock_read(CLOCK_MONOTONIC_RAW);
-    struct sampled_child child = start("./pie brief; echo ended; cat");
+    struct sampled_child child = start("run ./pie brief; echo ended; cat");
     char line[32];
 
-    if (!follow(&child, child.pid))
+    if (!follow(&child))
         return;
     release(&child);
     read_line(&child, line);
     child.wanted = "*;main;" CHAIN;
     stack_sampler_read(child.sampler, false, take, &child);
+    stack_sampler_forget(child.sampler, child.followed, take, &child);
     ck_assert_int_ge(child.matched_cpu, 100 * MILLISECOND);
     ck_assert_int_gt(child.match.time, before);
     ck_assert_int_le(child.matched_cpu, clock_read(CLOCK_MONOTONIC_RAW) - before);
@@ -163,7 +172,6 @@ START_TEST(a_running_process_is_named_unless_its_library_was_replaced)
         {"cp plugin.so new; mv new plugin.so", "\\[truncated];\\[plugin.so (deleted)]"},
         {"rm plugin.so; mkfifo 'plugin.so (deleted)'", "\\[truncated];\\[plugin.so (deleted)]"},
     };
-    char line[32];
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char *command = must_format("sh -c 'echo $$; exec ./pie dlopen ./plugin.so' | "
@@ -171,9 +179,7 @@ START_TEST(a_running_process_is_named_unless_its_library_was_replaced)
                                     cases[i][0]);
         struct sampled_child child = start(command);
         free(command);
-        release(&child);
-        read_line(&child, line);
-        if (!follow(&child, (pid_t)strtol(line, NULL, 10)))
+        if (!follow(&child))
             return;
         await_stack(&child, cases[i][1]);
         finish(&child);
@@ -182,15 +188,15 @@ START_TEST(a_running_process_is_named_unless_its_library_was_replaced)
 
 START_TEST(samples_that_do_not_fit_are_counted)
 {
-    struct sampled_child child =
-        start("taskset -c $(cut -d ' ' -f 39 /proc/self/stat) sh -c "
-              "'for i in 1 2 3 4; do ./pie brief; done; echo ended; ./pie signal'");
-    char line[32];
+    struct sampled_child child = start(
+        "cpu=$(cut -d ' ' -f 39 /proc/self/stat); for mode in brief brief brief brief signal; "
+        "do run taskset -c $cpu ./pie $mode; done");
 
-    if (!follow(&child, child.pid))
-        return;
-    release(&child);
-    read_line(&child, line);
+    for (int i = 0; i < 5; i++) {
+        if (!follow(&child))
+            return;
+        release(&child);
+    }
     await_stack(&child, "_start;*;handler;" CHAIN);
     ck_assert_int_gt(child.lost, 0);
     finish(&child);

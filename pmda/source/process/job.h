@@ -1,29 +1,13 @@
-/*
- * What a recorder asks of the process source, as the pattern of a store to weave.control.enable.
- * weave-process(7) gives the syntax.
- */
+/* Puts a job in the tree, and has perf follow it. For the source's thread, outside a batch. */
 #pragma once
 
+#include "pmda/intake/sink.h"
+#include "pmda/source/process/request.h"
 #include "pmda/source/process/tree.h"
 
-#define JOB_PREFIX "process:"
+/* How long after a job's end its recorder may take to report it. */
+#define REPORT_TIMEOUT (2 * SECOND)
 
-struct job_request {
-    enum {
-        JOB_ATTACH, /* to a process that is running */
-        JOB_START,  /* of a process that waits to run its program */
-        JOB_EXIT,   /* its parent has reaped it */
-    } kind;
-    int32_t pid;
-
-    uint8_t trace[TRACE_ID_SIZE];
-    uint64_t id, parent;
-    int32_t subreaper;
-    char name[EVENT_NAME_MAX + 1];
-
-    int wait_status;
-    int64_t time, cpu, max_rss, major_faults;
-};
-
-bool job_request_parse(const char *pattern, int32_t pid, struct job_request *request,
-                       struct error *error);
+/* Returns the job's first process, or NULL. `epoll` is as for task_tracer_follow(). */
+struct process *job_take_request(struct process_tree *tree, struct sink *sink, int epoll,
+                                 const struct job_request *request);

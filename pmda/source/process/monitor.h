@@ -7,7 +7,17 @@
 
 #include "metrics/util/table.h"
 #include "pmda/intake/sink.h"
-#include "pmda/source/process/job.h"
+#include "pmda/source/process/orphans.h"
+#include "pmda/source/process/profiler.h"
+#include "pmda/source/process/request.h"
+#include "pmda/source/process/tree.h"
+
+/* What a look needs to know of a process, copied under the lock. */
+struct due_process {
+    struct process *process;
+    bool is_exact;
+    int64_t birth, found_at;
+};
 
 struct monitor {
     struct sink *sink;
@@ -17,10 +27,10 @@ struct monitor {
 
     /* Private. */
     struct table users;
-    ARRAY_OF(struct process *) due;
-    struct process *adopting; /* a job whose orphans go to `subreaper` */
-    int32_t subreaper;
-    struct table bystanders; /* the subreaper's other children */
+    int64_t opened_at;
+    ARRAY_OF(struct due_process) due;
+    struct orphans orphans;
+    struct profiler profiler;
 };
 
 /* It must not move afterwards. */

@@ -4,6 +4,8 @@
 #include "pmda/source/process/proc/names.h"
 
 #include <errno.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
@@ -49,15 +51,31 @@ static void release(struct watched_user *user, int descriptor)
     }
 }
 
+static bool may_look(uint32_t uid, uint32_t gid, int32_t pid)
+{
+    return proc_is_ours() && credentials_assume(uid, gid) &&
+           (uid == geteuid() || !proc_is_own_thread(pid));
+}
+
+/* Under hidepid a process that gains privileges leaves /proc, and yet it lives. */
+static bool is_running(int32_t pid, int pidfd)
+{
+    return pidfd >= 0 ? poll(&(struct pollfd){pidfd, POLLIN, 0}, 1, 0) == 0
+                      : kill(pid, 0) == 0 || errno == EPERM;
+}
+
 struct sampler *sampler_new(struct watched_user *user, int32_t pid, int64_t start, int64_t born_by,
                             int epoll)
 {
     uint32_t gid = credentials_group_of(user->uid, pid);
     int64_t due = now();
-    struct proc_stat stat;
+    struct proc_stat stat = {.start_ticks = -1};
+    bool is_open = may_look(user->uid, gid, pid);
 
-    if (!credentials_assume(user->uid, gid) || !proc_read_stat(pid, 0, &stat) ||
-        stat.birth > born_by)
+    /* Births are known on another clock, which may run a thousandth faster. */
+    if (is_open && proc_read_stat(pid, 0, &stat)
+            ? stat.birth > born_by + LOOK_INTERVAL + (due - born_by) / 1000
+            : !is_running(pid, -1))
         return NULL;
     struct sampler *sampler = must_calloc(1, sizeof *sampler);
     *sampler = (struct sampler){
@@ -68,7 +86,7 @@ struct sampler *sampler_new(struct watched_user *user, int32_t pid, int64_t star
         .pid = pid,
         .gid = gid,
         .pidfd = keep_open(user, (int)syscall(SYS_pidfd_open, pid, 0)),
-        .io = keep_open(user, proc_open("/proc/%d/io", pid)),
+        .io = is_open ? keep_open(user, proc_open("/proc/%d/io", pid)) : -1,
         .start = max_i64(start, stat.birth),
     };
     if (sampler->pidfd >= 0)
@@ -103,6 +121,12 @@ void sampler_stop(struct sampler *sampler, int64_t time)
     sampler->due = time + SECOND;
 }
 
+void sampler_end(struct sampler *sampler, int64_t time)
+{
+    sampler->end = time;
+    sampler_stop(sampler, time);
+}
+
 void sampler_free(struct sampler *sampler)
 {
     if (!sampler)
@@ -111,6 +135,9 @@ void sampler_free(struct sampler *sampler)
     release(sampler->user, sampler->pidfd);
     release(sampler->user, sampler->io);
     sampler->user->samplers--;
+    for (size_t i = 0; i < sampler->stacks.count; i++)
+        free(sampler->stacks.items[i].stack);
+    free(sampler->stacks.items);
     free(sampler->command);
     free(sampler->children.items);
     free(sampler->waits.items);
@@ -275,11 +302,12 @@ static void look_at_process(struct sampler *sampler, bool lists_children, bool h
 {
     struct proc_stat before = sampler->stat, stat;
     bool is_first = !sampler->last_look;
-    bool exists = proc_read_stat(sampler->pid, 0, &stat) &&
-                  llabs(stat.birth - before.birth) < SECOND / 2 + (now() - before.birth) / 1000;
+    bool is_listed = proc_read_stat(sampler->pid, 0, &stat);
+    bool exists = is_listed && (stat.start_ticks == before.start_ticks || before.start_ticks < 0);
 
     if (exists && !stat.is_exiting &&
-        (!*sampler->name || stat.stack != before.stack || stat.is_forked != before.is_forked))
+        (!*sampler->name || stat.stack != before.stack || stat.is_forked != before.is_forked ||
+         (!stat.stack && strcmp(stat.name, before.name) != 0)))
         read_program(sampler);
     if (exists) {
         stat.stack = stat.is_exiting ? before.stack : stat.stack;
@@ -289,10 +317,12 @@ static void look_at_process(struct sampler *sampler, bool lists_children, bool h
             add_new_threads(sampler, lists_children);
     }
     read_usage(sampler, exists && (is_first || stat.rss != before.rss));
-    if (exists && (stat.state != 'Z' || stat.threads > 1))
+    if (exists ? stat.state != 'Z' || stat.threads > 1
+               : !is_listed && is_running(sampler->pid, sampler->pidfd)) {
+        sampler->stat.stack = exists ? sampler->stat.stack : 0;
         return;
-    sampler->end = now();
-    sampler_stop(sampler, sampler->end);
+    }
+    sampler_end(sampler, now());
     /* Like /proc, tell the status only of a process that the user could have inspected. */
     sampler->has_status = exists && before.stack;
     sampler->wait_status = sampler->stat.wait_status;
@@ -306,8 +336,11 @@ void sampler_look(struct sampler *sampler, bool lists_children)
     bool has_run = count == 0;
     int64_t began = now();
 
-    if (!credentials_assume(sampler->user->uid, sampler->gid))
-        return;
+    if (!may_look(sampler->user->uid, sampler->gid, sampler->pid)) {
+        count = has_run = 0;
+        sampler_stop(sampler, began);
+        sampler->end = is_running(sampler->pid, sampler->pidfd) ? 0 : now();
+    }
     for (size_t i = 0; i < count; i++) {
         struct thread_sampler *thread = sampler->threads.items[i];
         if (look_at_thread(sampler, thread, lists_children, &has_run))
@@ -316,7 +349,7 @@ void sampler_look(struct sampler *sampler, bool lists_children)
             end_thread(sampler, thread, now());
     }
     sampler->threads.count = kept;
-    if (has_run || kept < count)
+    if (has_run || kept < count || (count > 0 && sampler->has_woken))
         look_at_process(sampler, lists_children, kept < count);
     sampler->previous_look = sampler->last_look;
     sampler->last_look = began;

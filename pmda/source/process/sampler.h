@@ -26,7 +26,19 @@ struct thread_life {
     int64_t start, end, cpu, runnable;
 };
 
+/* The equal stacks of one thread during a stretch of time. */
+struct stack_point {
+    int32_t tid;
+    int64_t time, cpu;
+    char *stack;
+    size_t function; /* where its last frame starts */
+};
+
 struct sampler {
+    struct watched_user *user;
+    int32_t pid;
+    bool is_profiled; /* the profiler's */
+
     /* As of the last look. */
     struct proc_stat stat;
     struct process_usage usage;
@@ -45,23 +57,25 @@ struct sampler {
     id_list children;
     wait_span_list waits;
     ARRAY_OF(struct thread_life) ended_threads;
+    ARRAY_OF(struct stack_point) stacks;
 
     /* Private. */
-    struct watched_user *user;
-    int32_t pid;
     uint32_t gid;
     int pidfd, io;
     struct thread_counters of_ended_threads;
     ARRAY_OF(struct thread_sampler *) threads; /* by tid */
 };
 
-/* NULL if the process has gone, or the pid is now that of one born after `born_by`. Waits count
- * from `start` on. When the process ends, `epoll` gives the sampler's address, once. */
+/* NULL if the process has gone, or the pid is now that of one born after `born_by`. Of one that
+ * /proc hides, only the end is seen. Waits count from `start` on. When the process ends, `epoll`
+ * gives the sampler's address, once. */
 struct sampler *sampler_new(struct watched_user *user, int32_t pid, int64_t start, int64_t born_by,
                             int epoll);
 void sampler_free(struct sampler *sampler);
 
 void sampler_look(struct sampler *sampler, bool lists_children);
 
+/* The process is known to have ended, and its pid may be another's. */
+void sampler_end(struct sampler *sampler, int64_t time);
 /* Ends every wait, and looks only for the end of the process from now on. */
 void sampler_stop(struct sampler *sampler, int64_t time);

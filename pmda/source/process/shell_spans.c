@@ -1,11 +1,17 @@
 #include "pmda/source/process/shell_spans.h"
 
+#include "metrics/util/format.h"
 #include "pmda/source/process/tree.h"
 
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 
 #define END_TIMEOUT (2 * SECOND)
 #define SHORTEST_FORK (20 * MICROSECOND)
+
+enum {
+    PROCESSES_MAX = 1 << 16
+};
 
 struct shell_span {
     struct hash_link link;
@@ -17,6 +23,7 @@ struct shell_span {
     uint64_t name_hash;
     bool is_command;  /* of its shell, and not the whole of its process */
     bool is_variable; /* its name is that of a variable */
+    bool is_barred;   /* its user may not learn of its process */
     bool may_move;    /* its parent is only the nearest that the environment named */
 };
 
@@ -73,6 +80,8 @@ static struct shell_span *find_span(uint32_t uid, uint64_t id)
 {
     struct shell_span *span = NULL;
 
+    if (shells.by_id.count == 0)
+        return NULL;
     do
         span = hash_table_find(&shells.by_id, hash_of(id), span);
     while (span && (span->uid != uid || span->id != id));
@@ -161,34 +170,73 @@ static void begin_process(struct shell_span *span, struct event *event, struct t
         event->head.parent = true_parent(span);
 }
 
-void shell_span_started(struct event *event)
+/* Root's jobs may run programs as any user, and any user may claim any pid. So a span joins one
+ * of root's processes if that is its user's or has gone, and learns of it only in the first case.
+ */
+static struct process *find_process(const struct event_head *head, bool *is_barred)
+{
+    struct process *process = tree_find(shells.tree, head->uid, head->pid, head->time);
+    struct stat status;
+
+    *is_barred = false;
+    if (process || head->uid == 0 ||
+        !(process = tree_find(shells.tree, 0, head->pid, head->time)) || !process->is_of_job)
+        return process && process->uid == head->uid ? process : NULL;
+    *is_barred = process->end || stat(format_short("/proc/%d", head->pid).text, &status) != 0;
+    return *is_barred || status.st_uid == head->uid ? process : NULL;
+}
+
+static struct process *add_script(const struct event_head *head)
+{
+    struct process_tree *tree = shells.tree;
+
+    if (tree->by_pid.count >= PROCESSES_MAX) {
+        tree->has_refused = true;
+        tree->refused_uid = head->uid;
+        return NULL;
+    }
+    if (!tree->eldest)
+        eventfd_write(shells.wake, 1);
+    return tree_add(tree, NULL, head->uid, head->pid, head->time);
+}
+
+static bool is_watching(void)
+{
+    return shells.tree && (shells.watches_scripts || shells.tree->eldest);
+}
+
+/* Returns whether the span is now known. */
+static bool take_start(struct event *event, bool has_ended)
 {
     const struct event_head *head = &event->head;
     struct process_tree *tree = shells.tree;
     struct field kind;
+    bool is_barred;
 
-    /* A pipeline carries the pid of its first stage. */
-    if (!tree || head->pid <= 0 || !fields_find(event->fields, TEXT("kind"), &kind) ||
-        kind.type != FIELD_STRING || text_equal(kind.string, TEXT("pipeline")))
-        return;
-    if (head->time > tree->read_until - SECOND &&
-        !tree_find(tree, head->uid, head->pid, head->time))
+    struct process *process = find_process(head, &is_barred);
+    if (!process && tree->tracer.events.count > 0 && head->time > tree->read_until - SECOND) {
         tree_catch_up(tree);
-    struct process *process = tree_find(tree, head->uid, head->pid, head->time);
-    if ((!process && !shells.watches_scripts && !(tree->eldest && tree->eldest->is_of_job)) ||
-        find_span(head->uid, head->id))
-        return;
-    if (!process) {
-        if (!tree->eldest)
-            eventfd_write(shells.wake, 1);
-        process = tree_add(tree, NULL, head->uid, head->pid, head->time);
+        process = find_process(head, &is_barred);
     }
+    /* Most spans are of a shell's own commands, which start nothing. */
+    if (has_ended && (!process || (process->shell_spans.count && head->duration < SHORTEST_FORK)))
+        return false;
+    /* A pipeline carries the pid of its first stage. */
+    if (head->pid <= 0 || !fields_find(event->fields, TEXT("kind"), &kind) ||
+        kind.type != FIELD_STRING || text_equal(kind.string, TEXT("pipeline")) ||
+        find_span(head->uid, head->id))
+        return false;
+    if (!process && (shells.watches_scripts || tree->eldest->is_of_job))
+        process = add_script(head);
+    if (!process)
+        return false;
     struct shell_span *span = must_calloc(1, sizeof *span);
     *span = (struct shell_span){.uid = head->uid,
                                 .id = head->id,
                                 .parent = head->parent,
                                 .start = head->time,
-                                .process = process};
+                                .process = process,
+                                .is_barred = is_barred};
     span->name_hash = hash_name(event->name);
     span->is_variable = event->name.length > 0 && memchr(event->name.data, '$', event->name.length);
     span->is_command = process->shell_spans.count > 0 && text_equal(kind.string, TEXT("command"));
@@ -198,6 +246,13 @@ void shell_span_started(struct event *event)
     }
     hash_table_insert(&shells.by_id, &span->link, hash_of(span->id));
     *ARRAY_PUSH(process->shell_spans) = span;
+    return true;
+}
+
+void shell_span_started(struct event *span)
+{
+    if (is_watching())
+        take_start(span, false);
 }
 
 /* Where a command's span carries the shell's pid, the child is known by its name. */
@@ -246,6 +301,8 @@ static void add_evidence(struct shell_span *span, struct process *process, struc
     struct buffer *own = &shells.own_fields;
     struct field cpu;
 
+    if (span->is_barred)
+        return;
     /* The shell has it from wait4(), which is exact. */
     if (fields_find(end->fields, TEXT("cpu_ns"), &cpu) && cpu.type == FIELD_INT &&
         cpu.integer >= 0 && cpu.integer < (INT64_C(1) << 48))
@@ -262,7 +319,7 @@ static void add_evidence(struct shell_span *span, struct process *process, struc
 
 void shell_span_ended(uint32_t uid, uint64_t id, struct span_end *end)
 {
-    struct shell_span *span = shells.tree ? find_span(uid, id) : NULL;
+    struct shell_span *span = find_span(uid, id);
 
     if (!span)
         return;
@@ -295,7 +352,8 @@ void shell_span_whole(struct event *span)
     struct span_end end = {.time = wrapping_add(head->time, head->duration),
                            .fields = span->fields};
 
-    shell_span_started(span);
+    if (!is_watching() || !take_start(span, true))
+        return;
     shell_span_ended(head->uid, head->id, &end);
     head->duration = wrapping_sub(end.time, head->time);
     head->parent = end.parent ?: head->parent;
@@ -304,10 +362,10 @@ void shell_span_whole(struct event *span)
 
 bool shell_span_complete_end(uint32_t uid, uint64_t id, struct span_end *end)
 {
-    struct shell_span *span = shells.tree ? find_span(uid, id) : NULL;
+    struct shell_span *span = find_span(uid, id);
     int64_t now = clock_read(CLOCK_MONOTONIC_RAW);
 
-    if (!span)
+    if (!span || span->is_barred)
         return true;
     struct process *process = span->process;
     if (!process->end || process->awaits_report) {

@@ -203,6 +203,30 @@ static void write_thread(struct sink *sink, const struct process *process,
     sink_add(sink, &event, STAMP_RAW);
 }
 
+static void write_stack(struct sink *sink, const struct process *process, struct stack_point *point)
+{
+    struct event event = event_of(process, 0, process_program_at(process, point->time)->id,
+                                  point->time, point->time);
+
+    fields_add_string(&fields, TEXT("stack"), text_of(point->stack));
+    fields_add_string(&fields, TEXT("function"), text_of(point->stack + point->function));
+    fields_add_int(&fields, TEXT("cpu_ns"), point->cpu);
+    event.head.type = EVENT_POINT;
+    event.head.tid = point->tid;
+    event.name = TEXT("stack");
+    event.fields = buffer_text(&fields);
+    sink_add(sink, &event, STAMP_RAW);
+    free(point->stack);
+}
+
+void spans_split_batch(struct sink *sink)
+{
+    if (sink_batch_is_full(sink)) {
+        sink_commit(sink, NULL);
+        sink_begin_batch(sink);
+    }
+}
+
 void spans_write(struct sink *sink, struct process *process, int64_t horizon, bool flush)
 {
     struct sampler *sampler = process->sampler;
@@ -217,12 +241,14 @@ void spans_write(struct sink *sink, struct process *process, int64_t horizon, bo
     start_programs(sink, process, horizon, flush);
     if (!is_settled(process_program(process)))
         return;
-    for (size_t i = 0; sampler && i < sampler->waits.count; i++)
+    for (size_t i = 0; sampler && i < sampler->waits.count; i++, spans_split_batch(sink))
         write_wait(sink, process, &sampler->waits.items[i]);
-    for (size_t i = 0; sampler && i < sampler->ended_threads.count; i++)
+    for (size_t i = 0; sampler && i < sampler->ended_threads.count; i++, spans_split_batch(sink))
         write_thread(sink, process, &sampler->ended_threads.items[i]);
+    for (size_t i = 0; sampler && i < sampler->stacks.count; i++, spans_split_batch(sink))
+        write_stack(sink, process, &sampler->stacks.items[i]);
     if (sampler)
-        sampler->waits.count = sampler->ended_threads.count = 0;
+        sampler->waits.count = sampler->ended_threads.count = sampler->stacks.count = 0;
     if (process->end && !process->awaits_report)
         end_programs(sink, process);
 }
@@ -244,10 +270,9 @@ void spans_resume(struct process_tree *tree, const struct event *span, int64_t s
 }
 
 void spans_report_loss(struct sink *sink, uint32_t uid, enum loss_cause cause, int64_t count,
-                       int64_t time, int64_t duration)
+                       int64_t time)
 {
     struct event loss = {.head = {.time = time,
-                                  .duration = duration,
                                   .count = count,
                                   .uid = uid,
                                   .type = EVENT_LOSS,

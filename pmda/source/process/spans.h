@@ -8,9 +8,12 @@
  * nothing is held back for a shell that may be slow to start. */
 void spans_write(struct sink *sink, struct process *process, int64_t horizon, bool flush);
 
+/* Starts a new batch if this one is full, as spans_write() may. */
+void spans_split_batch(struct sink *sink);
+
 /* Takes up again a program's span that an earlier agent started. */
 void spans_resume(struct process_tree *tree, const struct event *span, int64_t start,
                   uint64_t owner);
 
 void spans_report_loss(struct sink *sink, uint32_t uid, enum loss_cause cause, int64_t count,
-                       int64_t time, int64_t duration);
+                       int64_t time);

@@ -21,7 +21,7 @@ struct process *tree_find(const struct process_tree *tree, uint32_t uid, int32_t
     struct process *found = NULL;
 
     for (struct process *p = NULL; (p = hash_table_find(&tree->by_pid, (uint32_t)pid, p));)
-        if ((p->uid == uid || (p->uid == 0 && p->is_of_job)) && (!p->end || p->end >= time))
+        if (p->uid == uid && (!p->end || p->end >= time))
             found = p;
     return found;
 }
@@ -77,8 +77,12 @@ struct process *tree_add(struct process_tree *tree, struct process *parent, uint
 {
     struct process *process = must_calloc(1, sizeof *process);
 
-    *process = (struct process){
-        .serial = new_span_id(), .uid = uid, .pid = pid, .birth = birth, .own = USAGE_UNKNOWN};
+    *process = (struct process){.serial = new_span_id(),
+                                .uid = uid,
+                                .pid = pid,
+                                .birth = birth,
+                                .found_at = birth,
+                                .own = USAGE_UNKNOWN};
     add_program(process, birth, !parent ? NULL : parent->real_name ?: process_program(parent)->name);
     process_program(process)->is_forked = true;
     process->is_shell = parent && parent->is_shell;

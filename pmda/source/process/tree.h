@@ -7,7 +7,7 @@
 
 #include "metrics/event/event.h"
 #include "metrics/util/hash_table.h"
-#include "pmda/source/process/perf.h"
+#include "pmda/source/process/perf/task_tracer.h"
 #include "pmda/source/process/usage.h"
 
 enum program_state {
@@ -36,6 +36,7 @@ struct process {
     uint32_t uid;
     int32_t pid;
     int64_t birth, end;  /* `end` is 0 until it is certain */
+    int64_t found_at;    /* when its pid was known to be its own */
     int64_t last_record; /* perf follows it no further: it has ended, or gained privileges; or 0 */
     int threads;         /* that perf follows */
     bool has_status;
@@ -69,16 +70,17 @@ struct process {
 struct process_tree {
     struct process *eldest, *youngest;
     struct hash_table by_pid;
-    struct task_tracer tracer;
+    struct perf_reader tracer;
     int64_t read_until;    /* of perf's records */
-    int64_t lost, lost_at; /* likewise, for the source to report and clear */
+    int64_t lost, lost_at; /* likewise, for the source to report and clear; `lost` may be 0 */
     uint32_t traced_uid;
+    bool has_refused; /* a script of `refused_uid`, for lack of room; likewise */
+    uint32_t refused_uid;
 };
 
 uint64_t new_span_id(void);
 
-/* The process that had the pid at `time`, or was the next to have it. Root's jobs are found for any
- * user, since their programs may run as any. */
+/* The process that had the pid at `time`, or was the next to have it. */
 struct process *tree_find(const struct process_tree *tree, uint32_t uid, int32_t pid, int64_t time);
 
 /* `parent` may be NULL. */

@@ -187,9 +187,10 @@ static inline bool deliver(struct drainer *drainer, struct decoded_record *recor
         drainer->starts++;
         if (is_of_local_shell(drainer, record, stamp))
             shell_span_started(&record->event);
-        sink_start_span(
-            drainer->sink, &record->event, stamp,
-            reaper_owner(drainer->reaper, &drainer->decoder.context, record->flags, stamp));
+        if (!sink_start_span(
+                drainer->sink, &record->event, stamp,
+                reaper_owner(drainer->reaper, &drainer->decoder.context, record->flags, stamp)))
+            shell_span_ended(record->event.head.uid, record->event.head.id, &(struct span_end){0});
         return true;
     case KIND_SPAN:
         if (is_of_local_shell(drainer, record, stamp))

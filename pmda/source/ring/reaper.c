@@ -245,7 +245,7 @@ static void mark_orphans(struct reaper *reaper)
 bool reaper_mark(struct reaper *reaper)
 {
     reaper->marked.keys.length = 0;
-    if (reaper->must_look || reaper->alive_digest != reaper->last_digest) {
+    if (reaper->must_look || !reaper->has_looked || reaper->alive_digest != reaper->last_digest) {
         find_orphans(reaper);
         mark_orphans(reaper);
         set_sort(&reaper->marked);

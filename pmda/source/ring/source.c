@@ -257,9 +257,10 @@ static int drain(void *opaque, bool flush)
         is_done &= !user->backlog && !user->has_more_rules;
     }
     rule_store_prune(&source->rules, is_alive);
+    bool has_ended_all = end_abandoned_spans(source); /* the first also tells of running spans */
     if (is_done)
         shell_spans_read_until(began);
-    if (!end_abandoned_spans(source))
+    if (!has_ended_all)
         is_done = false;
     else if (!is_done)
         follow_backlog(source);

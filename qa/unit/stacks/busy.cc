@@ -75,8 +75,6 @@ int main(int, char **argv)
 
     if (is("thread")) {
         std::thread(outer, false).join();
-    } else if (is("fork")) {
-        fork() ? (void)wait(nullptr) : outer(false);
     } else if (is("signal")) {
         signal(SIGUSR1, handler);
         raise(SIGUSR1);

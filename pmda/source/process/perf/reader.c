@@ -11,7 +11,12 @@
 enum {
     BUFFER_SIZE_MIN = 128 << 10,
     MAP_RECORD_MAX = PATH_MAX + 256,
-    EVENTS_MAX = 2048
+    DESCRIPTOR_SHARE = 10 /* of the process's limit */
+};
+
+struct perf_open_event {
+    int descriptor, cpu;
+    int32_t group;
 };
 
 struct perf_cpu_buffer {
@@ -40,8 +45,9 @@ static bool attach_buffer(struct perf_reader *reader, size_t cpu, int event, int
 }
 
 bool perf_reader_follow(struct perf_reader *reader, struct perf_event_attr attributes, int32_t tid,
-                        int epoll)
+                        int32_t group, int epoll)
 {
+    size_t most = sysconf(_SC_OPEN_MAX) / DESCRIPTOR_SHARE;
     size_t cpus = sysconf(_SC_NPROCESSORS_CONF), before = reader->events.count;
 
     attributes.size = sizeof attributes;
@@ -53,16 +59,29 @@ bool perf_reader_follow(struct perf_reader *reader, struct perf_event_attr attri
     while (reader->buffers.count < cpus)
         *ARRAY_PUSH(reader->buffers) = (struct perf_cpu_buffer){0};
     errno = EMFILE;
-    for (size_t cpu = 0; cpu < cpus && before + cpus <= EVENTS_MAX; cpu++) {
+    for (size_t cpu = 0; cpu < cpus && before + cpus <= most; cpu++) {
         int event =
             (int)syscall(SYS_perf_event_open, &attributes, tid, (int)cpu, -1, PERF_FLAG_FD_CLOEXEC);
         if (event >= 0)
-            *ARRAY_PUSH(reader->events) = event;
+            *ARRAY_PUSH(reader->events) = (struct perf_open_event){event, (int)cpu, group};
         if (event >= 0 ? !attach_buffer(reader, cpu, event, epoll)
                        : errno != ENODEV) /* that CPU is off */
             return false;
     }
     return reader->events.count > before;
+}
+
+void perf_reader_forget(struct perf_reader *reader, int32_t group)
+{
+    for (size_t i = reader->events.count; i-- > 0;) {
+        struct perf_open_event *event = &reader->events.items[i];
+        /* The first on each CPU has the buffer that the others write to. */
+        if (event->group != group ||
+            event->descriptor == reader->buffers.items[event->cpu].descriptor)
+            continue;
+        close(event->descriptor);
+        *event = reader->events.items[--reader->events.count];
+    }
 }
 
 /* Records are aligned to 8 bytes, so a word of one is never split. */
@@ -128,7 +147,7 @@ void perf_reader_close(struct perf_reader *reader)
         if (reader->buffers.items[i].page)
             munmap(reader->buffers.items[i].page, reader->buffers.items[i].size + getpagesize());
     for (size_t i = 0; i < reader->events.count; i++)
-        close(reader->events.items[i]);
+        close(reader->events.items[i].descriptor);
     free(reader->buffers.items);
     free(reader->events.items);
     merge_free(&reader->merge);

@@ -16,16 +16,18 @@ struct perf_reader {
     bool was_full;      /* a buffer had no room even for a record that is no sample */
     size_t sample_time_offset;
     ARRAY_OF(struct perf_cpu_buffer) buffers;
-    ARRAY_OF(int) events;
+    ARRAY_OF(struct perf_open_event) events;
     struct merge merge;
     struct buffer wrapped;
 };
 
 /* Follows one thread, and all that it starts from now on, in user mode. Of what precedes the time
  * in a sample, `attributes` may ask only for PERF_SAMPLE_TID. A buffer that is half full makes
- * `epoll` readable, unless that is -1. False, with errno, if the kernel refuses. */
+ * `epoll` readable, unless that is -1. False, with errno, if the kernel refuses; EMFILE if
+ * too many are followed. `group` is for perf_reader_forget(). */
 bool perf_reader_follow(struct perf_reader *reader, struct perf_event_attr attributes, int32_t tid,
-                        int epoll);
+                        int32_t group, int epoll);
+void perf_reader_forget(struct perf_reader *reader, int32_t group);
 
 /* Gives the records up to `until`, on CLOCK_MONOTONIC_RAW. Each is valid during its call. */
 void perf_reader_read(struct perf_reader *reader, int64_t until,

@@ -1,9 +1,9 @@
 #include "pmda/source/process/proc/credentials.h"
 
+#include "pmda/source/process/proc/procfs.h"
+
 #include <linux/capability.h>
-#include <stdio.h>
 #include <sys/fsuid.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -33,9 +33,13 @@ bool credentials_assume(uint32_t uid, uint32_t gid)
         return uid == geteuid() && (current_uid = uid, true);
     current_uid = UINT32_MAX;
     use_capabilities(true);
+    /* Root's group sees through hidepid. libc would change the groups of every thread. */
+    syscall(SYS_setgroups, 0, NULL);
     setfsgid(gid);
     setfsuid(uid);
-    if ((uint32_t)setfsuid(-1) != uid || !use_capabilities(uid == 0))
+    if ((uint32_t)setfsuid(-1) != uid ||
+        (uid != 0 && ((uint32_t)setfsgid(-1) != gid || getgroups(0, NULL) != 0)) ||
+        !use_capabilities(uid == 0))
         return false;
     current_uid = uid;
     current_gid = gid;
@@ -44,13 +48,12 @@ bool credentials_assume(uint32_t uid, uint32_t gid)
 
 uint32_t credentials_group_of(uint32_t uid, int32_t pid)
 {
-    char path[32];
-    struct stat status;
+    struct buffer text = {0};
 
     if (uid == geteuid())
         return getegid();
-    snprintf(path, sizeof path, "/proc/%d", pid);
-    return credentials_assume(0, 0) && stat(path, &status) == 0 && status.st_uid == uid
-               ? status.st_gid
-               : NO_GROUP;
+    const char *status = credentials_assume(0, 0) ? proc_read(&text, "/proc/%d/status", pid) : NULL;
+    uint32_t gid = proc_value(status, "\nUid:") == uid ? proc_value(status, "\nGid:") : NO_GROUP;
+    buffer_free(&text);
+    return gid;
 }

@@ -10,5 +10,5 @@
 /* False if it cannot; then nothing may be read on the user's behalf. */
 bool credentials_assume(uint32_t uid, uint32_t gid);
 
-/* The group of a process of that user's, which /proc wants the reader to share. */
+/* The real group of a process of that user's, which /proc wants the reader to share. */
 uint32_t credentials_group_of(uint32_t uid, int32_t pid);

@@ -3,7 +3,8 @@
 
 #include "pmda/source/process/proc/procfs.h"
 
-/* Its executable or, for a script, its file; without the directory. "" if that cannot be told now. */
+/* Its executable or, for a script, its file; without the directory. "" if that cannot be told now.
+ */
 void process_name_read(int32_t pid, char *name, size_t size);
 
 /* Whether the executable at `path` is a shell that can make spans of its own. */

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -113,17 +114,34 @@ bool proc_identify(struct file_identity *file, const char *path, ...)
     return true;
 }
 
+bool proc_is_ours(void)
+{
+    static int32_t self;
+    char link[16] = "";
+
+    if (!self && readlink("/proc/self", link, sizeof link - 1) > 0)
+        self = (int32_t)strtol(link, NULL, 10) == getpid() ? 1 : -1;
+    return self > 0;
+}
+
+bool proc_is_own_thread(int32_t tid)
+{
+    return tgkill(getpid(), tid, 0) == 0;
+}
+
 /* The fields are numbered as in proc(5). */
-static bool parse_stat(const char *text, struct proc_stat *stat)
+bool proc_parse_stat(const char *text, struct proc_stat *stat)
 {
     const char *open = text ? strchr(text, '(') : NULL, *close = open ? strrchr(open, ')') : NULL;
-    int64_t tick = SECOND / sysconf(_SC_CLK_TCK), field[53] = {0};
+    uint64_t tick = SECOND / sysconf(_SC_CLK_TCK), field[53] = {0};
 
     if (!close || strlen(close) < 3)
         return false;
     char *rest = (char *)close + 3;
     for (size_t i = 4; i < COUNT_OF(field); i++)
-        field[i] = (int64_t)strtoull(rest, &rest, 10);
+        field[i] = strtoull(rest, &rest, 10);
+    /* In this order, a delay between the two makes the birth early and never late. */
+    int64_t raw = clock_read(CLOCK_MONOTONIC_RAW), since_boot = clock_read(CLOCK_BOOTTIME);
     *stat = (struct proc_stat){
         .state = close[2],
         .is_forked = field[9] & PF_FORKNOEXEC,
@@ -131,11 +149,12 @@ static bool parse_stat(const char *text, struct proc_stat *stat)
         .parent = (int32_t)field[4],
         .threads = (int)field[20],
         .wait_status = (int)field[52],
-        .birth = field[22] * tick - clock_read(CLOCK_BOOTTIME) + clock_read(CLOCK_MONOTONIC_RAW),
-        .cpu = (field[14] + field[15]) * tick,
-        .children_cpu = (field[16] + field[17]) * tick,
-        .major_faults = field[12] + field[13],
-        .rss = field[24] * sysconf(_SC_PAGESIZE),
+        .start_ticks = (int64_t)field[22],
+        .birth = (int64_t)(field[22] * tick - since_boot + raw),
+        .cpu = (int64_t)((field[14] + field[15]) * tick),
+        .children_cpu = (int64_t)((field[16] + field[17]) * tick),
+        .major_faults = (int64_t)(field[12] + field[13]),
+        .rss = (int64_t)(field[24] * sysconf(_SC_PAGESIZE)),
         .stack = field[28],
     };
     memcpy(stat->name, open + 1, min_size(close - open - 1, COMM_LENGTH));
@@ -145,9 +164,9 @@ static bool parse_stat(const char *text, struct proc_stat *stat)
 bool proc_read_stat(int32_t pid, int32_t tid, struct proc_stat *stat)
 {
     struct buffer text = {0};
-    bool parsed = parse_stat(tid ? proc_read(&text, "/proc/%d/task/%d/stat", pid, tid)
-                                 : proc_read(&text, "/proc/%d/stat", pid),
-                             stat);
+    bool parsed = proc_parse_stat(tid ? proc_read(&text, "/proc/%d/task/%d/stat", pid, tid)
+                                      : proc_read(&text, "/proc/%d/stat", pid),
+                                  stat);
 
     buffer_free(&text);
     return parsed;

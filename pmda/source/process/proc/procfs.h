@@ -19,11 +19,18 @@ struct proc_stat {
     bool is_exiting;
     int32_t parent;
     int threads, wait_status;
-    int64_t birth; /* on the raw clock; up to 10 ms early */
+    int64_t start_ticks; /* with the pid, it tells one process from all others */
+    int64_t birth;       /* on the raw clock; up to 10 ms early */
     int64_t cpu, children_cpu, major_faults, rss;
     uint64_t stack; /* changes at an exec; 0 if the process's memory is not ours to read */
 };
 
+/* False if /proc is that of another PID namespace, so that its numbers mean other processes. */
+bool proc_is_ours(void);
+/* The kernel lets a process see all of itself, whoever's rights it has taken on. */
+bool proc_is_own_thread(int32_t tid);
+
+bool proc_parse_stat(const char *text, struct proc_stat *stat);
 /* `tid` is 0 for the whole process. */
 bool proc_read_stat(int32_t pid, int32_t tid, struct proc_stat *stat);
 

@@ -51,20 +51,6 @@ struct code_range *code_ranges_find(const struct code_ranges *ranges, uint64_t a
     return found ? *found : NULL;
 }
 
-static void copy_node(const void *node, VISIT visit, void *to)
-{
-    const struct code_range *range = *(struct code_range *const *)node;
-
-    if (visit == postorder || visit == leaf)
-        insert(to, *range, text_of(range->name));
-}
-
-void code_ranges_copy(struct code_ranges *to, const struct code_ranges *from)
-{
-    code_ranges_clear(to);
-    twalk_r(from->root, copy_node, to);
-}
-
 void code_ranges_clear(struct code_ranges *ranges)
 {
     tdestroy(ranges->root, free);

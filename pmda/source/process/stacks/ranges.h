@@ -23,5 +23,4 @@ struct code_ranges {
 /* Copies `range`, with `name` as its name. Past 32 MiB, all older ranges are forgotten. */
 void code_ranges_add(struct code_ranges *ranges, struct code_range range, struct text name);
 struct code_range *code_ranges_find(const struct code_ranges *ranges, uint64_t address);
-void code_ranges_copy(struct code_ranges *to, const struct code_ranges *from);
 void code_ranges_clear(struct code_ranges *ranges);

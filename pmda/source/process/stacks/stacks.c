@@ -3,9 +3,6 @@
 #include "pmda/source/process/perf/reader.h"
 #include "pmda/source/process/stacks/address_space.h"
 
-#include <errno.h>
-#include <signal.h>
-#include <stdio.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -29,9 +26,7 @@ struct stack_sum {
 
 struct sampled_process {
     struct address_space space;
-    bool is_known; /* its mappings are up to date */
-    bool is_gone;  /* at the last sweep */
-    int threads;
+    bool is_known;                /* its mappings are up to date */
     int64_t samples, passed, gap; /* in all; since one was used; until the next is */
     int64_t since, due;           /* when it was first seen; when its stretch ends */
     struct table sums;            /* by tid and stack */
@@ -67,7 +62,7 @@ union stack_record {
     } map;
     struct {
         struct perf_event_header header;
-        int32_t pid, parent;
+        int32_t pid;
     } task;
     struct {
         struct perf_event_header header;
@@ -168,29 +163,11 @@ static void take_sample(struct stack_sampler *sampler, const union stack_record 
     sum->cpu += cpu;
 }
 
-static void take_fork(struct stack_sampler *sampler, int32_t parent_pid, int32_t pid, int64_t time)
-{
-    struct sampled_process *parent = get_process(sampler, parent_pid, time);
-
-    if (pid == parent_pid) {
-        parent->threads++;
-        return;
-    }
-    if (table_has(&sampler->processes, KEY_OF(pid))) /* an earlier one, whose exit was lost */
-        end_process(sampler, get_process(sampler, pid, time));
-    struct sampled_process *child = get_process(sampler, pid, time);
-    child->threads = 1;
-    child->is_known = parent->is_known;
-    child->space.owner = parent->space.owner;
-    code_ranges_copy(&child->space.mappings, &parent->space.mappings);
-}
-
 static void take_exec(struct stack_sampler *sampler, struct sampled_process *process, int64_t time)
 {
     give_sums(sampler, process);
     address_space_clear(&process->space);
     process->is_known = true;
-    process->threads = 1;
     process->samples = process->passed = process->due = 0;
     process->since = time;
 }
@@ -213,7 +190,6 @@ static void take_record(void *context, const void *data, int64_t time)
 {
     struct stack_sampler *sampler = context;
     const union stack_record *record = data;
-    struct sampled_process *process;
 
     switch (record->header.type) {
     case PERF_RECORD_SAMPLE:
@@ -231,17 +207,9 @@ static void take_record(void *context, const void *data, int64_t time)
                         },
                         text_of((const char *)data + offsetof(union stack_record, map.path)));
         break;
-    case PERF_RECORD_FORK:
-        take_fork(sampler, record->task.parent, record->task.pid, time);
-        break;
     case PERF_RECORD_COMM:
         if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC)
             take_exec(sampler, get_process(sampler, record->task.pid, time), time);
-        break;
-    case PERF_RECORD_EXIT:
-        process = get_process(sampler, record->task.pid, time);
-        if (--process->threads <= 0)
-            end_process(sampler, process);
         break;
     case PERF_RECORD_LOST:
         if (sampler->reader.was_full)
@@ -269,29 +237,19 @@ void stack_sampler_read(struct stack_sampler *sampler, bool flush, stack_sample_
         struct sampled_process *process = table_value(&sampler->processes, id);
         if (process && (flush || now >= process->due))
             give_sums(sampler, process);
-        if (process && process->is_gone) /* its exit was lost */
-            end_process(sampler, process);
-        else if (process)
-            process->is_gone = kill(process->space.pid, 0) != 0 && errno == ESRCH;
     }
 }
 
-static int32_t process_of_thread(int32_t tid)
+void stack_sampler_forget(struct stack_sampler *sampler, int32_t pid, stack_sample_taker *take,
+                          void *context)
 {
-    char line[128];
-    int32_t pid = tid;
-
-    snprintf(line, sizeof line, "/proc/%d/status", tid);
-    FILE *status = fopen(line, "re");
-    if (!status)
-        return pid;
-    while (fgets(line, sizeof line, status) && sscanf(line, "Tgid: %d", &pid) != 1)
-        continue;
-    fclose(status);
-    return pid;
+    sampler->take = take;
+    sampler->context = context;
+    end_process(sampler, get_process(sampler, pid, 0));
+    perf_reader_forget(&sampler->reader, pid);
 }
 
-bool stack_sampler_follow(struct stack_sampler *sampler, int32_t tid)
+bool stack_sampler_follow(struct stack_sampler *sampler, int32_t pid, int32_t tid)
 {
     struct perf_event_attr attributes = {
         .type = PERF_TYPE_SOFTWARE,
@@ -300,19 +258,16 @@ bool stack_sampler_follow(struct stack_sampler *sampler, int32_t tid)
         .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
         .sample_regs_user = UNWIND_PERF_MASK,
         .sample_stack_user = STACK_COPY,
-        .task = 1,
+        .inherit_thread = 1,
         .comm = 1,
         .comm_exec = 1,
         .mmap = 1,
         .mmap2 = 1,
     };
 
-    if (!perf_reader_follow(&sampler->reader, attributes, tid, -1))
+    if (!perf_reader_follow(&sampler->reader, attributes, tid, pid, -1))
         return false;
-    struct sampled_process *process =
-        get_process(sampler, process_of_thread(tid), clock_read(CLOCK_MONOTONIC_RAW));
-    process->threads++;
-    know_mappings(process);
+    know_mappings(get_process(sampler, pid, clock_read(CLOCK_MONOTONIC_RAW)));
     return true;
 }
 

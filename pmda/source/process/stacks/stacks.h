@@ -1,5 +1,5 @@
 /*
- * Samples the stacks of some processes and their descendants while they use a CPU in user mode.
+ * Samples the stacks of some processes while they use a CPU in user mode.
  * Time in the kernel is in no sample. One thread at a time; reading opens the programs' files.
  */
 #pragma once
@@ -28,11 +28,14 @@ typedef void stack_sample_taker(void *context, const struct stack_sample *sample
 struct stack_sampler *stack_sampler_new(void);
 void stack_sampler_free(struct stack_sampler *sampler);
 
-/* Follows one thread, and all that it starts from now on. False, with errno, if the kernel refuses
- * or the architecture is unknown. */
-bool stack_sampler_follow(struct stack_sampler *sampler, int32_t tid);
+/* Follows one thread of `pid`, and the threads that it starts from now on, but no child process.
+ * False, with errno, if the kernel refuses or the architecture is unknown. */
+bool stack_sampler_follow(struct stack_sampler *sampler, int32_t pid, int32_t tid);
+/* Of a process that has ended, after a read: gives its last samples, and frees what it took. */
+void stack_sampler_forget(struct stack_sampler *sampler, int32_t pid, stack_sample_taker *take,
+                          void *context);
 
 /* Call it at least every 40 ms. It gives a process's samples when their stretch is over, at its
- * exec or exit, and on `flush`. They are in no order, and valid during their call. */
+ * exec, and on `flush`. They are in no order, and valid during their call. */
 void stack_sampler_read(struct stack_sampler *sampler, bool flush, stack_sample_taker *take,
                         void *context);

@@ -34,7 +34,8 @@ static void add_files_of(open_file_list *index, int32_t pid, uint32_t order)
     id_list descriptors = {0};
     struct file_identity file;
 
-    proc_list(&descriptors, "/proc/%d/fd", pid);
+    if (!proc_is_own_thread(pid))
+        proc_list(&descriptors, "/proc/%d/fd", pid);
     for (size_t i = 0; i < descriptors.count; i++)
         if (proc_identify(&file, "/proc/%d/fd/%d", pid, descriptors.items[i]))
             *ARRAY_PUSH(*index) = (struct open_file){file.inode, order, pid, descriptors.items[i]};

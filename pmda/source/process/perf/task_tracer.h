@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "metrics/util/array.h"
-#include "metrics/util/merge.h"
+#include "pmda/source/process/perf/reader.h"
 
 enum task_change {
     TASK_FORK,   /* `pid` has started the process `child` */
@@ -14,7 +13,7 @@ enum task_change {
     TASK_MAP,    /* `text` is the path of code that it has mapped; the first is the executable */
     TASK_CPU,    /* a thread that is ending used `amount` ns on one CPU */
     TASK_EXIT,   /* one of its threads has ended, or it may be followed no further */
-    TASK_LOST,   /* `amount` records */
+    TASK_LOST,   /* `amount` records, or an unknown number if that is 0 */
 };
 
 struct task_record {
@@ -24,20 +23,9 @@ struct task_record {
     const char *text;
 };
 
-/* All zeros follows nobody. */
-struct task_tracer {
-    ARRAY_OF(struct perf_buffer) buffers; /* by CPU */
-    ARRAY_OF(int) events;
-    struct merge merge;
-};
-
-/* Follows one thread, and all that it starts from now on. A buffer that is half full makes `epoll`
- * readable. False, with errno, if the kernel refuses. */
-bool task_tracer_follow(struct task_tracer *tracer, int32_t tid, int epoll);
+/* As perf_reader_follow(), with a reader that starts as all zeros. */
+bool task_tracer_follow(struct perf_reader *tracer, int32_t tid, int epoll);
 
 /* Gives all that happened up to `until`, in order of time. */
-void task_tracer_read(struct task_tracer *tracer, int64_t until,
+void task_tracer_read(struct perf_reader *tracer, int64_t until,
                       void (*take)(void *context, const struct task_record *record), void *context);
-
-/* Leaves it all zeros. */
-void task_tracer_close(struct task_tracer *tracer);

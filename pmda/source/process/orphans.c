@@ -1,0 +1,46 @@
+#include "pmda/source/process/orphans.h"
+
+#include "pmda/source/process/proc/credentials.h"
+
+#include <unistd.h>
+
+void orphans_expect(struct orphans *orphans, struct process *job, int32_t subreaper)
+{
+    id_list children = {0};
+
+    proc_list_children(&children, subreaper, subreaper);
+    table_clear(&orphans->bystanders);
+    for (size_t i = 0; i < children.count; i++)
+        table_add(&orphans->bystanders, KEY_OF(children.items[i]), NULL);
+    free(children.items);
+    orphans->job = proc_is_ours() ? job : NULL;
+    orphans->subreaper = subreaper;
+}
+
+static bool is_recorders_own(int32_t pid)
+{
+    struct buffer text = {0};
+    struct proc_stat stat;
+    bool is_in_exec = !proc_read(&text, "/proc/%d/cmdline", pid) || text.length == 0;
+    const char *environment = proc_read(&text, "/proc/%d/environ", pid);
+    bool is_own =
+        is_in_exec || pid == getppid() || pid == getpid() ||
+        (environment && strcmp(environment, "WEAVE_RECORDER=1") == 0) ||
+        (proc_read_stat(pid, 0, &stat) && stat.is_forked && strcmp(stat.name, "pmweave") == 0);
+
+    buffer_free(&text);
+    return is_own;
+}
+
+void orphans_list(const struct orphans *orphans, id_list *pids)
+{
+    id_list all = {0};
+
+    credentials_assume(geteuid(), getegid());
+    proc_list_children(&all, orphans->subreaper, orphans->subreaper);
+    for (size_t i = 0; i < all.count; i++)
+        if (!table_has(&orphans->bystanders, KEY_OF(all.items[i])) &&
+            !is_recorders_own(all.items[i]))
+            *ARRAY_PUSH(*pids) = all.items[i];
+    free(all.items);
+}
