@@ -55,7 +55,7 @@ test_streams_status_and_environment_pass_through() {
 
     (trap '' USR1; sh -c "$probe") 7</dev/null <&- >plain
     (trap '' USR1; pmweave record -q -o b sh -c "$probe") 7</dev/null <&- >recorded
-    assert_equal "BASH_ENV PCP_TRACE_SH WEAVE_DIR WEAVE_LITERAL WEAVE_SINCE" \
+    assert_equal "BASH_ENV PCP_TRACE_SH TRACEPARENT WEAVE_DIR WEAVE_LITERAL WEAVE_SINCE" \
         "$({ diff plain recorded || (($? == 1)); } | grep '^[<>]' | grep -v '^. _=' | cut -c3- | cut -d= -f1 | paste -sd ' ')"
 
     echo 'mine=yes' >own.bash

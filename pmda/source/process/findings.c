@@ -30,11 +30,15 @@ void findings_add_children(struct process_tree *tree, struct process *parent,
 {
     for (size_t i = 0; i < children->count; i++) {
         struct process *child = tree_find(tree, parent->uid, children->items[i], since);
-        if (!child)
-            tree_add(tree, parent, parent->uid, children->items[i], max_i64(since, parent->birth))
-                ->found_at = clock_read(CLOCK_MONOTONIC_RAW);
-        else if (!child->parent && !child->job_span)
+        if (!child) {
+            /* Its parent's program counts it from now, so that no script's span is ruled out. */
+            child = tree_add(tree, parent, parent->uid, children->items[i],
+                             clock_read(CLOCK_MONOTONIC_RAW));
+            child->birth = child->programs.items->start = max_i64(since, parent->birth);
+        }         else if (!child->parent && !child->job_span)
+{
             process_set_parent(child, parent);
+}
     }
 }
 
@@ -75,6 +79,10 @@ void findings_take(struct process_tree *tree, struct process *process)
         process->sampler = NULL;
         return;
     }
+    /* A shell may have run for long before it turned tracing on. */
+    process->is_attached |= !process->is_of_job && process->own.of[USAGE_CPU] < 0 &&
+                            process_program(process)->state == PROGRAM_OF_SHELL &&
+                            !process->parent && sampler->stat.birth < process->birth - 5 * SECOND;
     if (!process->parent && !process->job_span && !process->is_attached) {
         struct process *parent =
             tree_find(tree, process->uid, sampler->stat.parent, process->birth);

@@ -155,6 +155,11 @@ static void choose_due(struct monitor *monitor, bool takes_all)
             user->explainer.files.likely.count = 0;
     user = NULL;
     for (struct process *process = monitor->tree.eldest; process; process = process->younger) {
+        if (process->sampler && process->sampler->is_stopped && !process->sampler->end &&
+            !process->end && !process->sampler->waits.count && is_wanted(process)) {
+            release_process(process);
+            process->resumed_at = now();
+        }
         struct sampler *sampler = process->sampler;
         if (process->end && (!sampler || sampler->end))
             continue;
@@ -166,7 +171,7 @@ static void choose_due(struct monitor *monitor, bool takes_all)
         if (sampler && !sampler->is_stopped && !is_wanted(process))
             sampler_stop(sampler, now());
         *ARRAY_PUSH(monitor->due) =
-            (struct due_process){process, process->is_exact, process->birth, process->found_at};
+            (struct due_process){process, process->is_exact, max_i64(process->birth, max_i64(process->resumed_at, monitor->opened_at)), process->found_at};
     }
 }
 
@@ -179,7 +184,7 @@ static void look_at(struct monitor *monitor, struct due_process due)
     if (is_first)
         process->sampler =
             sampler_new(user_of(monitor, process->uid), process->pid,
-                        max_i64(due.birth, monitor->opened_at), due.found_at, monitor->epoll);
+                        due.start, due.found_at, monitor->epoll);
     if (!process->sampler || process_is_held(process))
         return;
     sampler_look(process->sampler, !due.is_exact || (is_first && process->is_attached));

@@ -16,7 +16,7 @@
 struct due_process {
     struct process *process;
     bool is_exact;
-    int64_t birth, found_at;
+    int64_t start, found_at;
 };
 
 struct monitor {

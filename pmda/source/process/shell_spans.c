@@ -23,6 +23,7 @@ struct shell_span {
     uint64_t name_hash;
     bool is_command;  /* of its shell, and not the whole of its process */
     bool is_variable; /* its name is that of a variable */
+    bool is_script, is_named; /* of the kind script; made by `pcp_trace begin` */
     bool is_barred;   /* its user may not learn of its process */
     bool may_move;    /* its parent is only the nearest that the environment named */
 };
@@ -111,13 +112,24 @@ static void stand_for(struct process *process, size_t first, uint64_t id, int64_
     *ARRAY_PUSH(process->programs) = program;
 }
 
+/* Before `time`, and other than copies of itself and our own helper. */
+static bool has_run_programs(const struct process *process, int64_t time)
+{
+    for (const struct process *child = process->youngest_child; child; child = child->elder_sibling)
+        if (child->found_at <= time && !process_is_helper(child) &&
+            (!process_program(child)->is_forked || has_run_programs(child, time)))
+            return true;
+    return false;
+}
+
 /* A script's span stands for what led up to it in its process, unless that did work of its own. */
 static size_t first_replaceable(const struct process *process, int64_t start)
 {
     size_t first = process->programs.count;
 
     while (first > 0 && process->programs.items[first - 1].state == PROGRAM_NEW &&
-           process->programs.items[first - 1].first_child > start)
+           (process->programs.items[first - 1].first_child > start ||
+            (first == process->programs.count && process->is_shell && !has_run_programs(process, start))))
         first--;
     return first;
 }
@@ -152,14 +164,14 @@ static uint64_t true_parent(struct shell_span *span)
     return may_be_shells ? span->parent : refer_to(starter);
 }
 
-static void begin_process(struct shell_span *span, struct event *event, struct text kind)
+static void begin_process(struct shell_span *span, struct event *event)
 {
     struct process *process = span->process;
-    bool is_script = text_equal(kind, TEXT("script"));
+    bool is_script = span->is_script;
     size_t first = first_replaceable(process, is_script ? span->start : INT64_MIN);
 
     memcpy(process->trace, event->head.trace, sizeof process->trace);
-    if (process->is_of_job && text_equal(kind, TEXT("span")))
+    if (process->is_of_job && span->is_named)
         return;
     if (is_script && first < process->programs.count)
         event->head.time = span->start = min_i64(span->start, process->programs.items[first].start);
@@ -237,12 +249,16 @@ static bool take_start(struct event *event, bool has_ended)
                                 .start = head->time,
                                 .process = process,
                                 .is_barred = is_barred};
+    span->is_script = text_equal(kind.string, TEXT("script"));
+    span->is_named = text_equal(kind.string, TEXT("span"));
     span->name_hash = hash_name(event->name);
     span->is_variable = event->name.length > 0 && memchr(event->name.data, '$', event->name.length);
     span->is_command = process->shell_spans.count > 0 && text_equal(kind.string, TEXT("command"));
     if (process->shell_spans.count == 0) {
         tree_catch_up(tree);
-        begin_process(span, event, kind.string);
+        if (span->is_script || span->is_named)
+            eventfd_write(shells.wake, 1);
+        begin_process(span, event);
     }
     hash_table_insert(&shells.by_id, &span->link, hash_of(span->id));
     *ARRAY_PUSH(process->shell_spans) = span;
@@ -276,10 +292,18 @@ static void place_in(struct shell_span *span, struct process *child)
 void shell_spans_place(struct process *process)
 {
     const struct process *parent = process->parent;
+    size_t count = parent ? parent->shell_spans.count : 0;
 
-    for (size_t i = parent ? parent->shell_spans.count : 0; i-- > 0;)
-        if (parent->shell_spans.items[i]->start <= process->birth)
-            return place_in(parent->shell_spans.items[i], process);
+    while (count > 0 && parent->shell_spans.items[count - 1]->start > process->birth)
+        count--;
+    if (count > 0)
+        place_in(parent->shell_spans.items[count - 1], process);
+    /* A copy of a traced shell does what that shell's spans tell of. */
+    if (parent && process->is_shell && process->programs.count == 1 &&
+        process->programs.items->is_forked && process->programs.items->state == PROGRAM_NEW &&
+        process_program(parent)->state == PROGRAM_OF_SHELL) {
+        stand_for(process, 0, process->parent_span ?: process_program(parent)->id, process->birth);
+    }
 }
 
 static void place_children(struct shell_span *span, int64_t end)
@@ -296,20 +320,21 @@ static void place_children(struct shell_span *span, int64_t end)
             place_in(span, child);
 }
 
-static void add_evidence(struct shell_span *span, struct process *process, struct span_end *end)
+static void add_evidence(struct shell_span *span, struct process *process, bool is_whole, struct span_end *end)
 {
     struct buffer *own = &shells.own_fields;
     struct field cpu;
 
-    if (span->is_barred)
+    if (span->is_barred || span->is_named)
         return;
     /* The shell has it from wait4(), which is exact. */
     if (fields_find(end->fields, TEXT("cpu_ns"), &cpu) && cpu.type == FIELD_INT &&
         cpu.integer >= 0 && cpu.integer < (INT64_C(1) << 48))
         process_set_total_cpu(process, cpu.integer);
     own->length = shells.fields.length = 0;
-    process_describe_usage(process, own);
-    if (process->real_name && !process_program(process)->is_forked &&
+    if (is_whole)
+        process_describe_usage(process, own);
+    if (!span->is_script && process->real_name && !process_program(process)->is_forked &&
         (span->is_variable || !process->is_shell) &&
         span->name_hash != hash_name(text_of(process->real_name)))
         fields_add_string(own, TEXT("program"), text_of(process->real_name));
@@ -329,12 +354,12 @@ void shell_span_ended(uint32_t uid, uint64_t id, struct span_end *end)
         at--;
     place_children(span, end->time);
     int64_t process_end = process->end ?: process->last_record;
+    bool is_whole = span->id == process_program(process)->id ||
+                    fields_find(end->fields, TEXT("cpu_ns"), &(struct field){0});
     if (span->command)
-        add_evidence(span, span->command, end);
-    else if (span->id == process_program(process)->id ||
-             (process_end && process_end <= end->time) ||
-             (end->fields.length && fields_find(end->fields, TEXT("cpu_ns"), &(struct field){0})))
-        add_evidence(span, process, end);
+        add_evidence(span, span->command, true, end);
+    else if (is_whole || (process_end && process_end <= end->time))
+        add_evidence(span, process, is_whole, end);
     if (span->may_move)
         end->parent = true_parent(span);
 

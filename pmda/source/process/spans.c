@@ -238,6 +238,13 @@ void spans_write(struct sink *sink, struct process *process, int64_t horizon, bo
         process->has_ended_spans = true; /* its parent is charged for it */
         return;
     }
+    if (process_is_helper(process) && process->programs.items->state == PROGRAM_NEW &&
+        process->parent) {
+        process->has_ended_spans = process->end;
+        if (sampler)
+            sampler->waits.count = 0;
+        return;
+    }
     start_programs(sink, process, horizon, flush);
     if (!is_settled(process_program(process)))
         return;

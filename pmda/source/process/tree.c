@@ -167,6 +167,13 @@ struct program *process_program_at(const struct process *process, int64_t time)
     return program;
 }
 
+bool process_is_helper(const struct process *process)
+{
+    const char *name = process_program(process)->name;
+
+    return name && strncmp(name, "pcp_trace_helper", COMM_LENGTH) == 0;
+}
+
 void process_set_usage(struct process *process, enum usage_kind kind, int64_t value)
 {
     int64_t *own = &process->own.of[kind];

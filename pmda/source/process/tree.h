@@ -37,6 +37,7 @@ struct process {
     int32_t pid;
     int64_t birth, end;  /* `end` is 0 until it is certain */
     int64_t found_at;    /* when its pid was known to be its own */
+    int64_t resumed_at;  /* its script has turned tracing on again; or 0 */
     int64_t last_record; /* perf follows it no further: it has ended, or gained privileges; or 0 */
     int threads;         /* that perf follows */
     bool has_status;
@@ -105,6 +106,9 @@ static inline struct program *process_program(const struct process *process)
 }
 
 struct program *process_program_at(const struct process *process, int64_t time);
+
+/* Whether it is the one that writes the spans of a shell without the builtin. */
+bool process_is_helper(const struct process *process);
 
 /* Only ever raises it. */
 void process_set_usage(struct process *process, enum usage_kind kind, int64_t value);

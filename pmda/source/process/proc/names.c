@@ -74,6 +74,13 @@ static bool names_a_file(int32_t pid, const char *word)
            proc_identify(&file, "/proc/%d/%s/%s", pid, *word == '/' ? "root" : "cwd", word);
 }
 
+static bool is_among(char *const *words, size_t count, const char *word)
+{
+    while (count > 0 && strcmp(words[count - 1], word) != 0)
+        count--;
+    return count > 0;
+}
+
 char *process_command_read(int32_t pid, uint32_t uid, const char *name)
 {
     struct buffer line = {0}, environment = {0};
@@ -92,7 +99,7 @@ char *process_command_read(int32_t pid, uint32_t uid, const char *name)
         char *word = line.data + at;
         if (i < INTERPRETER_WORDS_MAX && strcmp(without_directory(word), name) == 0)
             count = 1;
-        else if (i > 0 && (keeps_all || names_a_file(pid, word)))
+        else if (i > 0 && (keeps_all || (!is_among(words, count, word) && names_a_file(pid, word))))
             words[count++] = word;
     }
     words[count] = NULL;

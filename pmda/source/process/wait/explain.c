@@ -37,7 +37,7 @@ static void set_holder(struct wait *wait, int32_t pid)
     if (pid <= 0)
         return;
     /* It may be about to run the program by which it is known. */
-    wait->is_incomplete |= proc_read_stat(pid, 0, &stat) && stat.is_forked &&
+    wait->is_incomplete |= proc_read_stat(pid, 0, &stat) &&
                            clock_read(CLOCK_MONOTONIC_RAW) - stat.birth < 50 * MILLISECOND;
     wait->holder_pid = pid;
     process_name_read(pid, wait->holder, sizeof wait->holder);

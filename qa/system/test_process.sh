@@ -1,0 +1,261 @@
+# shellcheck shell=bash disable=SC2016 # scripts are given in single quotes
+# The trees of real jobs, at both levels, and as an ordinary user.
+
+# shellcheck source=process_lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/process_lib.sh"
+
+# Each of its compilers lives long enough to be found at either level, even on a busy machine.
+write_project() {
+    local name
+    for name in one two; do
+        { echo "int $name(int n) {" && seq -f 'if (n %% %.0f) n = n * n + 1;' 2 1500 &&
+            echo 'return n; }'; } >"$name.c"
+    done
+    echo 'int main(void) { return 0; }' >main.c
+}
+
+# check_build LEVEL COMMAND: it builds in the new directory `out`.
+check_build() {
+    local script="mkdir out && cd out && $2"
+    record_job dash -c "$script" >/dev/null
+    assert_whole_tree
+    assert_equal "$1" "$(of_job '.[] | select(.parent | not).fields.level')"
+    assert_equal true "$(of_job 'map(select(.name == "cc1" and .fields.cpu_ns > 5e7) | path |
+        select(test("^dash/.*make/.*cc[^/]*/cc1$"))) | length >= 2')"
+    [[ $1 == exact ]] || return 0
+    rm -r out
+    mkdir -m 777 calls
+    "${ORDINARY[@]}" strace -ff -qq -z --seccomp-bpf -e trace=execve -e signal=none -o calls/of \
+        dash -c "$script" >/dev/null
+    # perf gives 15 bytes of a name, and configure makes up names of its own.
+    diff <(cat calls/* | sed -nE 's|^execve\("([^"]*/)?([^"/]{1,15})[^"/]*".*|\2|p' | sort) \
+        <(of_job 'programs[] | select(.fields.forked | not).name[:15]' | sort)
+}
+
+check_autoconf() {
+    use_level "$1"
+    write_project
+    printf '%s\n' 'AC_INIT([small], [1])' AC_PROG_CC 'AC_CONFIG_FILES([Makefile])' AC_OUTPUT \
+        >configure.ac
+    printf '%s\n' 'VPATH = @srcdir@' 'CC = @CC@' 'main: main.o one.o two.o' >Makefile.in
+    autoconf
+    # Else configure goes over to bash, whose commands are the shell's spans.
+    check_build "$1" 'CONFIG_SHELL=/bin/dash ../configure && make -j2'
+}
+
+check_cmake() {
+    use_level "$1"
+    write_project
+    printf '%s\n' 'cmake_minimum_required(VERSION 3.10)' 'project(small C)' \
+        'add_executable(main main.c one.c two.c)' >CMakeLists.txt
+    check_build "$1" 'cmake -DCMAKE_C_COMPILER_FORCED=yes .. && cmake --build . -j 2'
+}
+
+test_configure_and_make_agree_with_strace() {
+    check_autoconf exact
+}
+
+test_configure_and_make_without_perf() {
+    check_autoconf sampled
+}
+
+test_cmake_agrees_with_strace() {
+    check_cmake exact
+}
+
+test_cmake_without_perf() {
+    check_cmake sampled
+}
+
+test_dash_and_python_with_a_chain_a_daemon_and_no_environment() {
+    local level status
+    for level in sampled exact; do
+        use_level "$level"
+        cat >load.py <<'END'
+import subprocess
+subprocess.run(["env", "-i", "/bin/sleep", "0.6"])
+END
+        cat >a_script_with_a_long_name.sh <<'END'
+#!/bin/dash
+setsid -f tail -f /dev/null --pid $$ -s 0.05
+python3 load.py hunter2
+sh -c 'sleep 0.6; exec timeout 0.6 sleep 9'
+sleep 0.5
+exit 3
+END
+        chmod +x ./*.sh
+        status=0
+        "${ORDINARY[@]}" pmweave record -q -o job ./a_script_with_a_long_name.sh || status=$?
+        dump job >job.json
+        assert_equal '3 [["a_script_with_a_long_name.sh",3]]' \
+            "$status $(of_job 'map(select(.parent | not) | [.name, .status])')"
+        # Programs that give way to another at once are seen only with perf.
+        assert_equal 'python3 python3/sleep sh sh/sleep sh/timeout sh/timeout/sleep sleep tail' \
+            "$(of_job 'programs | map(select(.parent and (.name | IN("env", "setsid") | not)) |
+                path | sub("^[^/]*/"; "") | gsub("(env|setsid)/"; "")) | sort | join(" ")')" "$level"
+        assert_equal 'python3 load.py' "$(of_job '.[] | select(.name == "python3").fields.command')"
+        assert_lacks "$(<job.json)" hunter2
+    done
+}
+
+test_figures_agree_with_gnu_time_and_stacks_have_names() {
+    local level user system kilobytes
+    for level in sampled exact; do
+        use_level "$level"
+        record_job /usr/bin/time -o times -f '%U %S %M' process_load spin 600
+        read -r user system kilobytes <times
+        assert_equal '[true,true]' "$(of_job --argjson cpu "$(calculate_ns "$user" "$system")" \
+            --argjson rss "$((kilobytes * 1024))" '.[] | select(.name == "process_load").fields |
+            [(.cpu_ns / $cpu | . > 0.8 and . < 1.15), (.max_rss_bytes / $rss | . > 0.95 and . < 1.05)]')" \
+            "$level: $(<times)"
+    done
+    assert_equal true "$(of_job 'map(select(.name == "stack" and .fields.function == "spin" and
+        .tid == .pid and path == "time/process_load/stack" and (.fields.stack | test("main;spin$"))
+        ).fields.cpu_ns) | add | . > 1e8 and . < 7e8')"
+}
+
+calculate_ns() {
+    awk "BEGIN { printf \"%.0f\", ($1 + $2) * 1e9 }"
+}
+
+test_an_end_is_never_early() {
+    local level
+    for level in sampled exact; do
+        use_level "$level"
+        record_job python3 -c 'import os, time
+for pause in 0.2, 0.3, 0.4:
+    if os.fork() == 0:
+        time.sleep(pause)
+        print(os.getpid(), time.time_ns(), flush=True)
+        os._exit(0)
+    os.wait()' >alive
+        assert_equal '[true]' "$(of_job --rawfile alive alive '($alive | split("\n")[:-1] |
+            map(split(" ") | {(.[0]): (.[1] | tonumber)}) | add) as $last | programs |
+            map(select(.parent) | .time_ns + .duration_ns > $last["\(.pid)"] - 1e6) | unique')"
+    done
+}
+
+test_a_shells_commands_appear_once() {
+    local level shell
+    for level in sampled exact; do
+        use_level "$level"
+        printf '%s\n' '. "$PCP_TRACE_SH"; pcp_trace on' 'sleep 0.3' 'nice sleep 0.3' \
+            'dash -c "sleep 0.5; :"' ': done' >job.sh
+        for shell in bash 'env PCP_TRACE_BUILTIN=no bash' zsh; do
+            # shellcheck disable=SC2086 # several words
+            record_job $shell job.sh
+            assert_whole_tree
+            assert_equal 'job.sh job.sh/dash job.sh/dash/sleep job.sh/nice job.sh/sleep' \
+                "$(of_job 'map(select(.name | IN("job.sh", "bash", "zsh", "env", "dash", "nice",
+                    "sleep")) | path) | sort | join(" ")')" "$shell, $level"
+            assert_equal sleep "$(of_job '.[] | select(.name == "nice").fields.program')" "$shell"
+        done
+    done
+}
+
+test_a_running_job_is_followed() {
+    local level job recorder
+    for level in sampled exact; do
+        use_level "$level"
+        mkfifo -m 666 go
+        background "${ORDINARY[@]}" dash -c ': >ready; cat go; sleep 0.5; :'
+        job=$!
+        wait_until pgrep -P "$job" -x cat
+        background "${ORDINARY[@]}" pmweave record -q -o job -p "$job"
+        recorder=$!
+        wait_until has_recorded wait:pipe
+        : >go
+        wait "$recorder"
+        dump job >job.json
+        assert_whole_tree
+        assert_equal '[["dash",true],["dash/cat",true],["dash/sleep",null]]' \
+            "$(of_job 'programs | map([path, .fields.attached]) | sort')" "$level"
+    done
+    assert_refused 1 'No such process' pmweave record -o gone -p "$job"
+    ((EUID != 0)) || assert_refused 1 'only its owner' "${ORDINARY[@]}" pmweave record -o no -p $$
+}
+
+has_recorded() {
+    [[ $(dump job 2>/dev/null) == *"\"name\":\"$1\""* ]]
+}
+
+test_an_agent_that_is_restarted_carries_on() {
+    local shell recorder agent
+    use_level exact
+    mkfifo -m 666 go
+    echo 'cat go; sleep 0.5; exit 0' >job.sh
+    for shell in bash dash; do
+        background "${ORDINARY[@]}" pmweave record -q -f -o job "$shell" job.sh
+        recorder=$!
+        wait_until has_recorded wait:pipe
+        agent=$(pgrep -x -P "$(pgrep -x -P "$recorder" pmcd)" pmdaweave)
+        kill -KILL "$agent"
+        wait_until has_waited_twice
+        : >go
+        wait "$recorder"
+        dump job >job.json
+        rm job.{0,meta,index}
+        assert_equal '[[0],["cat","sleep"]]' "$(of_job 'map(select(.type == "span")) |
+            [map(select(.parent | not).status),
+             map(select(.parent and (.name | test("^wait|exit") | not)) | path | sub("^[^/]*/"; ""))]')"
+        assert_equal true "$(of_job 'map(select(.name == "wait:pipe")) |
+            .[1].time_ns > .[0].time_ns + 5e7')" "the second wait starts with the second agent"
+    done
+}
+
+has_waited_twice() {
+    (($(dump job 2>/dev/null | grep -c '"name":"wait:pipe"') >= 2))
+}
+
+test_no_processes_leaves_them_out() {
+    use_level sampled
+    record_job --no-processes bash -c 'dash -c "sleep 0.2; :"; :'
+    assert_equal '["shell"]' "$(of_job 'map(.source) | unique')"
+}
+
+# check_crowd KIND COUNT: they stay until the last of them has been seen to wait.
+check_crowd() {
+    local level recorder
+    for level in sampled exact; do
+        use_level "$level"
+        mkfifo -m 666 input
+        "${ORDINARY[@]}" pmweave record -q -o job process_load "$1" "$2" <input >started &
+        recorder=$!
+        exec 8>input
+        wait_until has_waits "$2"
+        exec 8>&-
+        wait "$recorder"
+        dump job >job.json
+        assert_whole_tree
+        diff <(sort -n started) <(of_job '.[] | select(.name == "thread:life" or
+            (.name == "process_load" and .parent)) | .tid // .pid' | sort -n)
+    done
+}
+
+has_waits() {
+    (($(dump job 2>/dev/null | grep -c '"name":"wait:pipe"') >= $1))
+}
+
+test_two_thousand_processes_at_once() {
+    (($(ulimit -Hn) >= 10000)) || skip "needs 10,000 descriptors"
+    check_crowd crowd 2000
+}
+
+test_a_thousand_threads() {
+    check_crowd threads 1000
+}
+
+test_what_cannot_be_watched_is_reported() {
+    use_level sampled
+    (ulimit -n 200 && record_job dash -c 'sleep 2 | process_load crowd 100' >/dev/null)
+    assert_equal '["agent limit"]' "$(of_job 'map(select(.type == "loss").cause) | unique')"
+}
+
+test_reused_pids_are_told_apart() {
+    need_root "for a PID namespace"
+    use_level exact
+    unshare --pid --fork --mount-proc pmweave record -q -o job process_load reuse 150 17 >started
+    dump job >job.json
+    assert_whole_tree
+    diff started <(of_job 'programs[] | select(.parent) | "\(.pid) \(.name)"')
+}
