@@ -89,7 +89,7 @@ bool job_watch(struct watched_job *job, const char *host, pid_t pid, struct erro
 void job_tend(struct watched_job *job, const char *host, bool is_lost)
 {
     if (job->pid && job->agent_was_lost && !is_lost)
-        request(host, job->pid, must_strdup("process:tree"), NULL);
+        request(host, job->pid, must_strdup("process:tree again"), NULL);
     job->agent_was_lost = is_lost;
 }
 

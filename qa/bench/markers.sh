@@ -100,7 +100,7 @@ stream_to_archive() {
     local hits=$2 started
     rm -f archive.*
     # shellcheck disable=SC2016 # for the inner shell
-    pmweave record -q --packed -o archive -- sh -c 'date +%s.%N >started; echo | "$@"' _ \
+    pmweave record -q --no-processes --packed -o archive -- sh -c 'date +%s.%N >started; echo | "$@"' _ \
         "$WEAVE_BUILD/markers/marker_loop" integers 1 "$hits" "$1" >/dev/null
     started=$(<started)
     rate_and_size "$hits" "$started" "$EPOCHREALTIME" "$(cat archive.* | wc -c)" >result

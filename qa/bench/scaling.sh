@@ -35,7 +35,7 @@ readonly LOOP='for ((n = 0; n < $0 / 2; n++)); do test -e "$HOME/orders/$n.csv";
 
 # record_loop ARCHIVE SPANS
 record_loop() {
-    pmweave record -q --packed -o "$1" bash -c "$LOOP" "$2"
+    pmweave record -q --no-processes --packed -o "$1" bash -c "$LOOP" "$2"
 }
 
 load_spans() {

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# A job under `pmweave record` with no options but its logs, while the private host breaks at
+# A job under `pmweave record` with its logs and no process events, while the private host breaks at
 # random. The archive must account for every record exactly once.
 # shellcheck disable=SC2016 # quoted commands are for other shells
 
@@ -20,7 +20,8 @@ turn=0
 # The command only waits. The producers join it by taking its variables.
 start_recording() {
     mkfifo gate
-    TMPDIR=$PWD/scratch background pmweave record -o job --log logs/app.log --log logs/rotated.log \
+    TMPDIR=$PWD/scratch background pmweave record -o job --no-processes \
+        --log logs/app.log --log logs/rotated.log \
         sh -c 'echo "$WEAVE_DIR" "$PCP_TRACE_SH" >variables; read -r _ <gate' 2>complaints
     recorder=$!
     wait_until test -s variables

@@ -198,6 +198,7 @@ test_an_agent_that_is_restarted_carries_on() {
         assert_equal '[[0],["cat","sleep"]]' "$(of_job 'map(select(.type == "span")) |
             [map(select(.parent | not).status),
              map(select(.parent and (.name | test("^wait|exit") | not)) | path | sub("^[^/]*/"; ""))]')"
+        assert_equal '["other"]' "$(of_job 'map(select(.type == "loss").cause)')"
         assert_equal true "$(of_job 'map(select(.name == "wait:pipe")) |
             .[1].time_ns > .[0].time_ns + 5e7')" "the second wait starts with the second agent"
     done
@@ -237,11 +238,12 @@ has_waits() {
 }
 
 test_two_thousand_processes_at_once() {
-    (($(ulimit -Hn) >= 10000)) || skip "needs 10,000 descriptors"
+    (($(ulimit -Hn) >= 13000)) || skip "needs 13,000 descriptors"
     check_crowd crowd 2000
 }
 
 test_a_thousand_threads() {
+    (($(ulimit -Hn) > 5010 * $(nproc --all))) || skip "needs 5,000 descriptors for each CPU"
     check_crowd threads 1000
 }
 

@@ -42,7 +42,7 @@ has_fetches() {
 
 test_an_idle_recording_does_not_grow() {
     start_job -t 1min <<<'pcp_trace mark m n=1; pause'
-    wait_until eval 'dump job | grep -q "\"name\":\"read\""'
+    wait_until eval '[[ $(dump job) == *\"name\":\"read\"*\"name\":\"wait:pipe\"* ]]'
     local before fetches
     before=$(size_of job)
     WEAVE_HOST=unix:$(echo "$PWD"/scratch/*/host/pmcd.socket)
@@ -66,7 +66,7 @@ test_a_killed_recording_is_a_loss_and_a_running_one_is_not() {
     assert_contains "$(pmweave export --format chrome -a job -o -)" "recording cut short"
     assert_contains "$(pmweave dump -a job --no-events hinv.ncpu 2>&1)" "lacks the end"
 
-    pmweave record -q -o whole bash -c 'pcp_trace mark m n=3'
+    pmweave record -q -o whole --no-processes bash -c 'pcp_trace mark m n=3'
     assert_equal "" "$(causes whole 2>&1)"
     pmlogextract job whole merged
     check_with_pcp job merged
@@ -165,7 +165,7 @@ test_a_start_beyond_the_history_is_a_loss() {
 
 test_a_backlog_is_packed_and_pcps_tools_are_told() {
     # While the recorder is stopped, the history fills and the ring takes the rest.
-    start_job -x 'name == "m" || name == "last"' <<'END'
+    start_job --no-processes -x 'name == "m" || name == "last"' <<'END'
 pcp_trace off
 printf -v text %0900d 0
 pause
@@ -200,7 +200,7 @@ test_a_burst_of_log_lines_is_whole_and_standard() {
 
 test_recording_stops_at_its_maximum_size() {
     local kept lost
-    pmweave record -q -o job --max-size 1M bash -c 'pcp_trace off
+    pmweave record -q -o job --no-processes --max-size 1M bash -c 'pcp_trace off
         for ((n = 0; n < 30000; n++)); do pcp_trace mark m; done; echo finished' >out 2>err
     assert_equal finished "$(<out)"
     assert_contains "$(<err)" "--max-size"
@@ -239,8 +239,8 @@ test_an_archive_that_the_job_removes_is_reported() {
 }
 
 test_volumes_stay_within_ulimit() {
-    (ulimit -f 10240 && pmweave record -q -o job --log a.log --log b.log sh -c \
-        'seq -f "INFO line %.0f $(printf %01000d 0)" 6000 | tee a.log >b.log')
+    (ulimit -f 10240 && pmweave record -q -o job --no-processes --log a.log --log b.log \
+        sh -c 'seq -f "INFO line %.0f $(printf %01000d 0)" 6000 | tee a.log >b.log')
     [[ -e job.1 ]]
     assert_equal "12000 0 0" "$(tally job .log)"
     assert_equal 12000 "$(pmevent -a job weave.events | grep -c 'param.source "log"')"

@@ -359,5 +359,6 @@ test_under_record() {
     script job.sh <<<'f() { ./child.sh; }; f; echo out'
     expect_run 0 out pmweave record -q -o archive -- ./job.sh
     assert_equal 'child.sh=3 echo=0 exit=3 f=3 job.sh=0' "$(pmweave dump -a archive --json |
-        jq -rs 'map(select(.type == "span") | "\(.name)=\(.status)") | sort | join(" ")')"
+        jq -rs 'map(select(.type == "span" and (.name | startswith("wait:") | not)) |
+            "\(.name)=\(.status)") | sort | join(" ")')"
 }

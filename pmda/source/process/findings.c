@@ -16,7 +16,7 @@ static void take_program(struct process *process, const struct sampler *sampler)
     if (!(is_known && process_complete_name(process, sampler->name))) {
         if (process->is_exact && !process->is_attached)
             return; /* it has renamed itself, or perf knows of a later program */
-        process_exec(process, sampler->last_look, sampler->name);
+        process_exec(process, sampler->previous_look, sampler->name);
         process_program(process)->is_forked = sampler->stat.is_forked;
     }
     last = process_program(process);
@@ -35,10 +35,9 @@ void findings_add_children(struct process_tree *tree, struct process *parent,
             child = tree_add(tree, parent, parent->uid, children->items[i],
                              clock_read(CLOCK_MONOTONIC_RAW));
             child->birth = child->programs.items->start = max_i64(since, parent->birth);
-        }         else if (!child->parent && !child->job_span)
-{
+        } else if (!child->parent && !child->job_span) {
             process_set_parent(child, parent);
-}
+        }
     }
 }
 

@@ -33,7 +33,7 @@ static struct watched_user *user_of(struct monitor *monitor, uint32_t uid)
     if (is_new && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
         size_t spare = limit.rlim_cur - min_size(limit.rlim_cur / 2, DESCRIPTORS_FOR_OTHERS);
         user->uid = uid;
-        user->descriptors_max = uid == geteuid() ? spare / 4 * 3 : spare / 16;
+        user->descriptors_max = uid == geteuid() ? spare / 2 : spare / 16;
         explainer_init(&user->explainer);
     }
     return user;
@@ -86,6 +86,7 @@ void monitor_open(struct monitor *monitor, struct sink *sink)
             spans_report_loss(sink, process->uid, LOSS_OTHER, COUNT_UNKNOWN, now());
     }
     sink_commit(sink, NULL);
+    monitor->has_told_of_gap = told.count > 0;
     table_clear(&told);
 }
 
@@ -119,6 +120,12 @@ void monitor_take_request(struct monitor *monitor, const struct job_request *req
 {
     struct process *root = job_take_request(&monitor->tree, monitor->sink, monitor->epoll, request);
 
+    /* If it has no span of its own, monitor_open() could not tell of the gap. */
+    if (root && request->is_again && !monitor->has_told_of_gap) {
+        sink_begin_batch(monitor->sink);
+        spans_report_loss(monitor->sink, root->uid, LOSS_OTHER, COUNT_UNKNOWN, monitor->opened_at);
+        sink_commit(monitor->sink, NULL);
+    }
     if (root && request->subreaper)
         orphans_expect(&monitor->orphans, root, request->subreaper);
 }
@@ -170,8 +177,10 @@ static void choose_due(struct monitor *monitor, bool takes_all)
             continue;
         if (sampler && !sampler->is_stopped && !is_wanted(process))
             sampler_stop(sampler, now());
-        *ARRAY_PUSH(monitor->due) =
-            (struct due_process){process, process->is_exact, max_i64(process->birth, max_i64(process->resumed_at, monitor->opened_at)), process->found_at};
+        *ARRAY_PUSH(monitor->due) = (struct due_process){
+            process, process->is_exact,
+            max_i64(process->birth, max_i64(process->resumed_at, monitor->opened_at)),
+            process->found_at};
     }
 }
 
@@ -182,9 +191,8 @@ static void look_at(struct monitor *monitor, struct due_process due)
     bool is_first = !process->sampler;
 
     if (is_first)
-        process->sampler =
-            sampler_new(user_of(monitor, process->uid), process->pid,
-                        due.start, due.found_at, monitor->epoll);
+        process->sampler = sampler_new(user_of(monitor, process->uid), process->pid, due.start,
+                                       due.found_at, monitor->epoll);
     if (!process->sampler || process_is_held(process))
         return;
     sampler_look(process->sampler, !due.is_exact || (is_first && process->is_attached));

@@ -28,6 +28,7 @@ struct monitor {
     /* Private. */
     struct table users;
     int64_t opened_at;
+    bool has_told_of_gap;
     ARRAY_OF(struct due_process) due;
     struct orphans orphans;
     struct profiler profiler;

@@ -58,6 +58,9 @@ bool job_request_parse(const char *pattern, int32_t pid, struct job_request *req
     const char *rest = pattern + strlen(JOB_PREFIX);
 
     *request = (struct job_request){.kind = JOB_ATTACH, .pid = pid};
+    request->is_again = strcmp(rest, "tree again") == 0;
+    if (request->is_again && pid > 0)
+        return true;
     if (pid > 0 &&
         (take_word(&rest, "tree")    ? !*rest
          : take_word(&rest, "start") ? parse_start(rest, request)

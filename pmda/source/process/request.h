@@ -15,6 +15,7 @@ struct job_request {
         JOB_EXIT,   /* its parent has reaped it */
     } kind;
     int32_t pid;
+    bool is_again; /* an earlier agent was watching it */
 
     uint8_t trace[TRACE_ID_SIZE];
     uint64_t id, parent;

@@ -21,11 +21,11 @@ struct shell_span {
     struct process *process;
     struct process *command; /* a child of `process` that it stands for */
     uint64_t name_hash;
-    bool is_command;  /* of its shell, and not the whole of its process */
-    bool is_variable; /* its name is that of a variable */
+    bool is_command;          /* of its shell, and not the whole of its process */
+    bool is_variable;         /* its name is that of a variable */
     bool is_script, is_named; /* of the kind script; made by `pcp_trace begin` */
-    bool is_barred;   /* its user may not learn of its process */
-    bool may_move;    /* its parent is only the nearest that the environment named */
+    bool is_barred;           /* its user may not learn of its process */
+    bool may_move;            /* its parent is only the nearest that the environment named */
 };
 
 static struct {
@@ -129,7 +129,8 @@ static size_t first_replaceable(const struct process *process, int64_t start)
 
     while (first > 0 && process->programs.items[first - 1].state == PROGRAM_NEW &&
            (process->programs.items[first - 1].first_child > start ||
-            (first == process->programs.count && process->is_shell && !has_run_programs(process, start))))
+            (first == process->programs.count && process->is_shell &&
+             !has_run_programs(process, start))))
         first--;
     return first;
 }
@@ -271,18 +272,35 @@ void shell_span_started(struct event *span)
         take_start(span, false);
 }
 
-/* Where a command's span carries the shell's pid, the child is known by its name. */
-static void place_in(struct shell_span *span, struct process *child)
+/* Without perf, a birth is known only to a tick of the kernel's clock. */
+static int64_t latest_birth(const struct process *process)
+{
+    return process->is_exact ? process->birth
+                             : min_i64(process->found_at, process->birth + 10 * MILLISECOND);
+}
+
+/* Where a command's span carries the shell's pid, the child is known by its name. Without perf its
+ * first name may have been missed, so any will do in a command that runs alone. */
+static bool is_command_of(const struct shell_span *span, const struct process *child, bool is_alone)
 {
     const struct program *first = child->programs.items;
 
-    if (child->parent_span || first->state != PROGRAM_NEW || child->shell_spans.count)
+    return span->is_command && !span->command && span->process->is_shell && !first->is_forked &&
+           first->name && first_replaceable(child, INT64_MIN) == 0 && !process_is_helper(child) &&
+           (span->name_hash == hash_name(text_of(first->name)) ||
+            (is_alone && (span->is_variable || !child->is_exact)));
+}
+
+/* `is_within` is false if the child may have been born after the span's end. */
+static void place_in(struct shell_span *span, struct process *child, bool is_within, bool is_alone)
+{
+    if (child->programs.items->state != PROGRAM_NEW || child->shell_spans.count)
         return;
-    child->parent_span = span->id;
-    if (!span->is_command || span->command || !span->process->is_shell || first->is_forked ||
-        !first->name || first_replaceable(child, INT64_MIN) > 0 ||
-        (!span->is_variable && span->name_hash != hash_name(text_of(first->name))))
+    if (!is_command_of(span, child, is_within && is_alone && !child->parent_span)) {
+        if (is_within && !child->parent_span)
+            child->parent_span = span->id;
         return;
+    }
     stand_for(child, 0, span->id, child->birth);
     memcpy(child->trace, span->process->trace, sizeof child->trace);
     span->command = child;
@@ -294,10 +312,11 @@ void shell_spans_place(struct process *process)
     const struct process *parent = process->parent;
     size_t count = parent ? parent->shell_spans.count : 0;
 
-    while (count > 0 && parent->shell_spans.items[count - 1]->start > process->birth)
+    while (count > 0 && parent->shell_spans.items[count - 1]->start > latest_birth(process))
         count--;
-    if (count > 0)
-        place_in(parent->shell_spans.items[count - 1], process);
+    bool is_alone = count < 2 || !parent->shell_spans.items[count - 2]->is_command;
+    while (count > 0)
+        place_in(parent->shell_spans.items[--count], process, true, is_alone);
     /* A copy of a traced shell does what that shell's spans tell of. */
     if (parent && process->is_shell && process->programs.count == 1 &&
         process->programs.items->is_forked && process->programs.items->state == PROGRAM_NEW &&
@@ -306,21 +325,22 @@ void shell_spans_place(struct process *process)
     }
 }
 
-static void place_children(struct shell_span *span, int64_t end)
+static void place_children(struct shell_span *span, const struct span_end *end)
 {
-    const struct process *process = span->process;
-
-    if (end - span->start < SHORTEST_FORK)
+    if (end->time - span->start < SHORTEST_FORK)
         return;
-    if (end > shells.tree->read_until)
+    if (end->time > shells.tree->read_until)
         tree_catch_up(shells.tree);
-    for (struct process *child = process->youngest_child; child && child->birth >= span->start;
-         child = child->elder_sibling)
-        if (child->birth <= end)
-            place_in(span, child);
+    /* The stages of a pipeline have inferred ends. */
+    bool is_alone = !fields_find(end->fields, TEXT("inferred"), &(struct field){0});
+    for (struct process *child = span->process->youngest_child;
+         child && child->found_at >= span->start; child = child->elder_sibling)
+        if (child->birth <= end->time && latest_birth(child) >= span->start)
+            place_in(span, child, latest_birth(child) <= end->time, is_alone);
 }
 
-static void add_evidence(struct shell_span *span, struct process *process, bool is_whole, struct span_end *end)
+static void add_evidence(struct shell_span *span, struct process *process, bool is_whole,
+                         struct span_end *end)
 {
     struct buffer *own = &shells.own_fields;
     struct field cpu;
@@ -352,7 +372,7 @@ void shell_span_ended(uint32_t uid, uint64_t id, struct span_end *end)
     size_t at = process->shell_spans.count - 1;
     while (process->shell_spans.items[at] != span)
         at--;
-    place_children(span, end->time);
+    place_children(span, end);
     int64_t process_end = process->end ?: process->last_record;
     bool is_whole = span->id == process_program(process)->id ||
                     fields_find(end->fields, TEXT("cpu_ns"), &(struct field){0});

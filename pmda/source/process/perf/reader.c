@@ -11,7 +11,7 @@
 enum {
     BUFFER_SIZE_MIN = 128 << 10,
     MAP_RECORD_MAX = PATH_MAX + 256,
-    DESCRIPTOR_SHARE = 10 /* of the process's limit */
+    DESCRIPTOR_SHARE = 5 /* of the process's limit */
 };
 
 struct perf_open_event {

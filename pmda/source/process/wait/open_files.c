@@ -13,6 +13,7 @@ struct open_file {
     uint64_t inode;
     uint32_t order;
     int32_t pid, descriptor;
+    bool is_unfit[USE_LOCKED]; /* by use: a crowd may share one end of a pipe */
 };
 
 struct holder_query {
@@ -38,7 +39,8 @@ static void add_files_of(open_file_list *index, int32_t pid, uint32_t order)
         proc_list(&descriptors, "/proc/%d/fd", pid);
     for (size_t i = 0; i < descriptors.count; i++)
         if (proc_identify(&file, "/proc/%d/fd/%d", pid, descriptors.items[i]))
-            *ARRAY_PUSH(*index) = (struct open_file){file.inode, order, pid, descriptors.items[i]};
+            *ARRAY_PUSH(*index) =
+                (struct open_file){file.inode, order, pid, descriptors.items[i], {0}};
     free(descriptors.items);
 }
 
@@ -71,12 +73,13 @@ static void search_machine(struct open_files *files, int64_t now)
 }
 
 /* The index may be old, so each entry is checked as it is used. */
-static bool still_fits(const struct open_file *entry, const struct holder_query *query)
+static bool still_fits(struct open_file *entry, const struct holder_query *query)
 {
     struct file_identity now;
     struct buffer text = {0};
 
-    if (!proc_identify(&now, "/proc/%d/fd/%d", entry->pid, entry->descriptor) ||
+    if ((query->use != USE_LOCKED && entry->is_unfit[query->use]) ||
+        !proc_identify(&now, "/proc/%d/fd/%d", entry->pid, entry->descriptor) ||
         now.inode != query->file->inode || now.device != query->file->device)
         return false;
     if (query->use == USE_ANY)
@@ -87,6 +90,8 @@ static bool still_fits(const struct open_file *entry, const struct holder_query 
     bool fits = flags && (query->use == USE_LOCKED    ? strstr(info, "\nlock:") != NULL
                           : query->use == USE_READING ? access != O_WRONLY
                                                       : access != O_RDONLY);
+    if (query->use != USE_LOCKED)
+        entry->is_unfit[query->use] = !fits;
     buffer_free(&text);
     return fits;
 }
@@ -105,7 +110,7 @@ static bool is_ancestor(int32_t candidate, int32_t pid)
  * others, but the waiter's own ancestors have usually just left theirs open. */
 static int32_t search_index(const open_file_list *index, const struct holder_query *query)
 {
-    const struct open_file *entry = index->items;
+    struct open_file *entry = index->items;
     size_t count = index->count, first = 0;
     int32_t found = HOLDER_NONE, ancestor = HOLDER_NONE, own = HOLDER_NONE;
 
