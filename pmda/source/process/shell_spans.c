@@ -210,7 +210,10 @@ static struct process *add_script(const struct event_head *head)
     }
     if (!tree->eldest)
         eventfd_write(shells.wake, 1);
-    return tree_add(tree, NULL, head->uid, head->pid, head->time);
+    struct process *process = tree_add(tree, NULL, head->uid, head->pid, head->time);
+    /* A command's span starts before its fork, on a busy machine long before. */
+    process->found_at = min_i64(clock_read(CLOCK_MONOTONIC_RAW), wrapping_add(head->time, 10 * SECOND));
+    return process;
 }
 
 static bool is_watching(void)
