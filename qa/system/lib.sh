@@ -164,11 +164,11 @@ as_user() {
 }
 
 # start_host NAME [OPTION]...: a private host in ./NAME, which becomes the current one.
-# Unless it is given a configuration, it does not watch the processes of scripts.
+# Unless it has a configuration, it does not watch the processes of scripts.
 start_host() {
-    local unwatched=(--config "$WEAVE_TEST/.unwatched.conf")
+    local unwatched=(--config "$WEAVE_TEST/.unwatched.${1//\//_}")
     printf '[process]\nscripts = no\n' >"${unwatched[1]}"
-    [[ " $* " != *' --config '* ]] || unwatched=()
+    [[ " $* " != *' --config '* && ! -e $1/weave.conf ]] || unwatched=()
     at_exit pmweave host stop "$PWD/$1"
     pmweave host start "$PWD/$1" --name "$@" "${unwatched[@]}" >/dev/null
     use_host "$1"

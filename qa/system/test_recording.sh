@@ -84,7 +84,8 @@ test_a_host_that_is_away_at_the_end_leaves_a_loss() {
 }
 
 test_a_killed_pmcd_or_agent_is_restarted() {
-    start_job <<<'for n in {1..5}; do pcp_trace mark m n=$n; pause; done; pcp_trace mark m n=6'
+    start_job --no-processes \
+        <<<'for n in {1..5}; do pcp_trace mark m n=$n; pause; done; pcp_trace mark m n=6'
     WEAVE_HOST=unix:$(echo "$PWD"/scratch/*/host/pmcd.socket)
     kill -KILL "$(cat scratch/*/host/pmcd.pid)"
     wait_until has_line err "pmcd was killed by signal 9"

@@ -76,7 +76,8 @@ test_scripts_that_give_no_events() {
     chmod +x job.sh
     has_symptom 'record cannot run a script' 127 pmweave record -o none job.sh
     pmweave record -o plain ./job.sh
-    has_symptom 'A script'\''s commands are not recorded' 0 pmweave report -a plain
+    : 'A script'\''s commands are not recorded'
+    assert_lacks "$(pmweave report -a plain)" job.sh:2
     pmweave record -o traced bash job.sh
     assert_contains "$(pmweave report -a traced)" job.sh:2
 

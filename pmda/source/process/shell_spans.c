@@ -212,7 +212,8 @@ static struct process *add_script(const struct event_head *head)
         eventfd_write(shells.wake, 1);
     struct process *process = tree_add(tree, NULL, head->uid, head->pid, head->time);
     /* A command's span starts before its fork, on a busy machine long before. */
-    process->found_at = min_i64(clock_read(CLOCK_MONOTONIC_RAW), wrapping_add(head->time, 10 * SECOND));
+    process->found_at =
+        min_i64(clock_read(CLOCK_MONOTONIC_RAW), wrapping_add(head->time, 10 * SECOND));
     return process;
 }
 
