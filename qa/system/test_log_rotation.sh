@@ -513,3 +513,21 @@ test_crashes_amid_writing_and_rotation() {
     lines | tr ' ' '\n' | sort -n >got
     seq "$(cat total)" | cmp - got
 }
+
+# messages_as_user SCRIPT: the messages and losses of app.log while a user runs the script.
+messages_as_user() {
+    rm -rf user
+    install -d -o 65534 -g 65534 user
+    (cd user && HOME=$PWD as_user 65534 pmweave record -q -o archive --log app.log sh -c "$1")
+    pmweave dump -a user/archive --json |
+        jq -r 'select(.source == "log") | .fields.message // "LOSS"' | uniq | paste -sd ' '
+}
+
+test_lines_in_a_log_that_cannot_be_opened_are_reported() {
+    need_root 'to be another user'
+    assert_equal LOSS "$(messages_as_user 'umask 577; echo a >app.log')"
+    assert_equal 'a LOSS' "$(messages_as_user \
+        'echo a >app.log; mv app.log app.log.1; umask 577; echo b >app.log')"
+    assert_equal '' "$(messages_as_user 'umask 577; : >app.log')"
+    assert_equal a "$(messages_as_user 'umask 577; echo a >app.log; sleep 1.2; chmod 600 app.log')"
+}

@@ -7,6 +7,9 @@
 /* How long a rotated file without a writer must be quiet to be let go. */
 #define QUIET_UNUSED (5 * SECOND)
 
+/* How long a file may stay unreadable before its lines count as lost. */
+#define UNREADABLE_WAIT (10 * SECOND)
+
 struct tail *follower_tail_of(const struct follower *follower, const struct file_facts *facts)
 {
     for (size_t i = 0; i < follower->tails.count; i++)
@@ -25,6 +28,40 @@ void follower_lose(struct follower *follower, int64_t since, const struct bookma
 {
     log_output_lose(&follower->output, since, COUNT_UNKNOWN, bookmark);
     follower->has_lost = true;
+}
+
+void follower_note_unreadable(struct follower *follower, const struct file_facts *facts)
+{
+    if (facts->changed < follower->unreadable_since)
+        return;
+    for (size_t i = 0; i < follower->unreadable.count; i++)
+        if (follower->unreadable.items[i].inode == facts->inode &&
+            follower->unreadable.items[i].born == facts->born)
+            return;
+    if (follower->unreadable.count == 0)
+        follower->unreadable_at = clock_raw_now();
+    *ARRAY_PUSH(follower->unreadable) = *facts;
+}
+
+static void report_unreadable(struct follower *follower, bool flush)
+{
+    /* Those that have been opened since are no loss. */
+    while (follower->unreadable.count > 0) {
+        const struct tail *tail = follower_tail_of(follower, &ARRAY_LAST(follower->unreadable));
+        if (!tail || tail_lacks_file(tail))
+            break;
+        follower->unreadable.count--;
+    }
+    if (follower->unreadable.count == 0 ||
+        (!flush && clock_raw_now() - follower->unreadable_at < UNREADABLE_WAIT))
+        return;
+    int64_t since = INT64_MAX;
+    for (size_t i = 0; i < follower->unreadable.count; i++)
+        since = min_i64(since, file_facts_age(&follower->unreadable.items[i]));
+    log_output_lose(&follower->output, max_i64(since, follower->unreadable_since), COUNT_UNKNOWN,
+                    NULL);
+    follower->unreadable_since = log_wall_now();
+    follower->unreadable.count = 0;
 }
 
 void follower_drop(struct follower *follower, size_t index, bool lost)
@@ -54,6 +91,7 @@ void follower_open(void *opaque, struct watcher *watcher, const struct bookmark 
     }
     if (follower->mark.kind != MARK_SECTION_1)
         follower->mark = (struct follower_mark){.kind = MARK_SECTION_1};
+    follower->unreadable_since = follower->mark.checked_until;
     follower_reconfigure(follower);
 }
 
@@ -71,6 +109,7 @@ void follower_close(void *opaque)
     for (size_t i = 0; i < follower->tails.count; i++)
         tail_free(follower->tails.items[i]);
     free(follower->tails.items);
+    free(follower->unreadable.items);
 }
 
 bool follower_owns(const void *opaque, uint64_t bookmark_key)
@@ -136,6 +175,7 @@ bool follower_read(struct follower *follower, bool flush)
             follower_store(follower, tail);
         }
     }
+    report_unreadable(follower, flush);
     count_files(follower);
     return (more && !follower->output.is_waiting) || follower->needs_scan;
 }

@@ -29,6 +29,11 @@ struct follower {
     bool has_lost;                 /* and has said so, since then */
     bool needs_scan;
     bool has_new_copy; /* which may yet turn out to be a log of its own */
+
+    /* Files that cannot be opened, and hold lines that no loss covers yet. */
+    ARRAY_OF(struct file_facts) unreadable;
+    int64_t unreadable_at;    /* raw time at which the first was seen */
+    int64_t unreadable_since; /* wall time; earlier lines are reported, or were not asked for */
 };
 
 /* As struct log_kind has them. */
@@ -52,6 +57,9 @@ struct tail *follower_tail_of(const struct follower *follower, const struct file
 
 /* Reports that lines written after the wall time `since` may be gone, and stores `bookmark`. */
 void follower_lose(struct follower *follower, int64_t since, const struct bookmark *bookmark);
+
+/* The file cannot be opened. If it has new lines, they are a loss unless that changes soon. */
+void follower_note_unreadable(struct follower *follower, const struct file_facts *facts);
 
 /* Forgets a tail, and reports whether lines were `lost` with it. */
 void follower_drop(struct follower *follower, size_t index, bool lost);

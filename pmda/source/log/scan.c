@@ -16,6 +16,7 @@
 #include "pmda/source/log/gaps.h"
 #include "pmda/source/log/names.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 /* How long a rotated file that may have a writer is remembered after it is closed. */
@@ -91,9 +92,19 @@ static void note_name(struct follower *follower, struct tail *tail, const struct
     }
 }
 
+/* -1 if it cannot be opened. It has been read as far as `offset`. */
+static int open_to_read(struct follower_scan *scan, const struct found_file *file, uint64_t offset)
+{
+    errno = 0;
+    int opened = listing_open(&scan->listing, file);
+    if (opened < 0 && errno != 0 && errno != ENOENT && file->facts.size != offset)
+        follower_note_unreadable(scan->follower, &file->facts);
+    return opened;
+}
+
 static void reopen(struct follower_scan *scan, struct tail *tail, const struct found_file *file)
 {
-    int opened = listing_open(&scan->listing, file);
+    int opened = open_to_read(scan, file, tail->mark.offset);
     if (opened < 0)
         return;
     tail_attach(tail, opened, &file->facts);
@@ -356,7 +367,7 @@ static void consider(struct follower_scan *scan, const struct found_file *file)
     if (file->kind != FOUND_MATCH && !(file->kind == FOUND_ROTATED && is_new))
         return;
 
-    int opened = listing_open(&scan->listing, file);
+    int opened = open_to_read(scan, file, 0);
     if (opened < 0)
         return;
     find_originals(scan, file->name);
@@ -475,6 +486,8 @@ static void act_on_listing(struct follower_scan *scan)
     struct follower *follower = scan->follower;
     if (scan->was_away && !scan->is_first && !follower->has_lost)
         report_gaps(scan);
+    if (scan->is_first && !follower->settings->shared.from_beginning)
+        follower->unreadable_since = scan->started;
     pair_tails(scan);
     restart_truncated(scan);
     find_copies(scan);
