@@ -1,6 +1,7 @@
 #include "client/record/untraced.h"
 
 #include "client/base/files.h"
+#include "shell/common/bash_env.h"
 #include "metrics/util/format.h"
 
 #include <sys/stat.h>
@@ -9,11 +10,6 @@
 enum {
     SIGHTINGS_NEEDED = 2
 };
-
-static bool is_bash(pid_t pid, struct buffer *scratch)
-{
-    return process_read_file(pid, "cmdline", scratch) && !strcmp(basename(scratch->data), "bash");
-}
 
 static bool user_has_ring(pid_t pid, const char *rings)
 {
@@ -28,15 +24,73 @@ static bool user_has_ring(pid_t pid, const char *rings)
     return found;
 }
 
-/* Another user's environment is closed, but their ring shows that they had ours. */
-static bool is_traced(pid_t pid, const char *rings, struct buffer *environment)
+static const char *next_string(const char *string)
 {
-    if (!process_read_file(pid, "environ", environment))
-        return user_has_ring(pid, rings);
-    for (size_t at = 0; at < environment->length; at += strlen(environment->data + at) + 1)
-        if (text_starts_with(text_of(environment->data + at), TEXT("WEAVE_DIR=")))
-            return true;
-    return false;
+    return string + strlen(string) + 1;
+}
+
+/* `start` is NAME=. Returns the value, or NULL. */
+static const char *find_variable(const struct buffer *environment, const char *start)
+{
+    const char *end = environment->data + environment->length;
+
+    for (const char *entry = environment->data; entry < end; entry = next_string(entry))
+        if (text_starts_with(text_of(entry), text_of(start)))
+            return entry + strlen(start);
+    return NULL;
+}
+
+static bool names_strict_mode(const char *options)
+{
+    return options && (strstr(options, "posix") || strstr(options, "privileged"));
+}
+
+struct bash_mode {
+    bool is_interactive;
+    bool is_strict; /* POSIX or privileged, so that it does not read BASH_ENV */
+};
+
+static struct bash_mode read_options(pid_t pid, const struct buffer *arguments)
+{
+    const char *end = arguments->data + arguments->length, *word = next_string(arguments->data);
+    struct bash_mode mode = {0};
+    struct stat input;
+
+    for (; word < end && (*word == '-' || *word == '+'); word = next_string(word)) {
+        bool is_long = word[1] == '-', sets = *word == '-' && !is_long;
+        bool has_value = is_long ? strstr(word, "file") : strpbrk(word, "oO");
+        mode.is_interactive |= sets && strchr(word, 'i');
+        mode.is_strict |= !strcmp(word, "--posix") || (sets && strchr(word, 'p'));
+        if (has_value && next_string(word) < end) {
+            word = next_string(word);
+            mode.is_strict |= sets && names_strict_mode(word);
+        }
+    }
+    mode.is_interactive |= word >= end &&
+                           stat(format_short("/proc/%d/fd/0", pid).text, &input) == 0 &&
+                           S_ISCHR(input.st_mode);
+    return mode;
+}
+
+/* That the builtin is missing proves nothing by itself: the portable hook leaves no sign. */
+static bool is_untraced_bash(pid_t pid, const char *rings, struct buffer *file)
+{
+    if (!process_read_file(pid, "cmdline", file) || strcmp(basename(file->data), "bash") != 0)
+        return false;
+    struct bash_mode mode = read_options(pid, file);
+    if (mode.is_interactive)
+        return false;
+    /* Another user's environment is closed, but their ring shows that they had ours. */
+    if (!process_read_file(pid, "environ", file))
+        return mode.is_strict || !user_has_ring(pid, rings);
+    if (!find_variable(file, "WEAVE_DIR="))
+        return true;
+    mode.is_strict |= find_variable(file, "POSIXLY_CORRECT=") ||
+                      find_variable(file, "POSIX_PEDANTIC=") ||
+                      names_strict_mode(find_variable(file, "SHELLOPTS="));
+    /* `pcp_trace off` takes our BASH_ENV away, and a script may load the builtin by itself. */
+    return mode.is_strict && bash_env_is_ours(find_variable(file, "BASH_ENV=") ?: "") &&
+           process_read_file(pid, "maps", file) && !strstr(file->data, "/pcp_trace.so");
 }
 
 void untraced_find(struct untraced_finder *finder, pid_t command, const char *rings,
@@ -50,7 +104,7 @@ void untraced_find(struct untraced_finder *finder, pid_t command, const char *ri
     *ARRAY_PUSH(tree) = command;
     while (tree.count > 0) {
         pid_t pid = tree.items[--tree.count];
-        if (!is_bash(pid, &scratch) || is_traced(pid, rings, &scratch)) {
+        if (!is_untraced_bash(pid, rings, &scratch)) {
             process_add_children(pid, &tree);
             continue;
         }

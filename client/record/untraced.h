@@ -1,6 +1,7 @@
 /*
  * Finds the shells of a recorded command that are cut off from tracing, because their environment
- * was cleared, as by `env -i` or sudo(8). It samples, so it misses those that live only briefly.
+ * was cleared, as by `env -i` or sudo(8), or because they do not read BASH_ENV. It samples, so it
+ * misses those that live only briefly.
  */
 #pragma once
 
