@@ -1,7 +1,7 @@
 #include "client/record/untraced.h"
 
 #include "client/base/files.h"
-#include "shell/common/bash_env.h"
+#include "metrics/shell/bash_env.h"
 #include "metrics/util/format.h"
 
 #include <sys/stat.h>
