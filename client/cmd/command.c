@@ -175,21 +175,26 @@ static int parse_options(struct invocation *invocation, int argc, char **argv)
         if (options[i]->letter)
             end += sprintf(end, "%c%s", options[i]->letter, options[i]->argument ? ":" : "");
     }
+    int status = PARSED;
     for (int code; (code = getopt_long(argc, argv, letters, longs, NULL)) != -1;) {
-        if (code == HELP_CODE || (code == '?' && optopt == '?')) {
+        if (status == PARSED && (code == HELP_CODE || (code == '?' && optopt == '?'))) {
             print_help(invocation->command);
             return EXIT_OK;
         }
-        if (code == '?' || code == ':')
-            return refuse_option(code, argv[optind - 1]);
+        if (status == PARSED && (code == '?' || code == ':'))
+            status = refuse_option(code, argv[optind - 1]);
         for (size_t i = 0; i < option_count; i++)
             if (code == option_code(i))
                 add_value(&invocation->values[i], optarg ? optarg : "");
     }
+    /* An unknown option may have a value, so only "--" then shows where the operands begin. */
+    if (status != PARSED && strcmp(argv[optind - 1], "--") != 0)
+        return status;
     invocation->operands = (struct string_list){(const char *const *)argv + optind, argc - optind};
-    if (optind < argc && !invocation->command->takes_operands && !invocation->command->runs_command)
+    if (status == PARSED && optind < argc && !invocation->command->takes_operands &&
+        !invocation->command->runs_command)
         return command_misuse("unexpected argument '%s'", argv[optind]);
-    return PARSED;
+    return status;
 }
 
 /* libc takes any word for UTC, so a misspelt zone would pass unnoticed. */
@@ -281,6 +286,8 @@ static int run_command(const struct command *command, int argc, char **argv)
         status = read_shared_options(&invocation);
     if (status == PARSED)
         status = command->run(&invocation);
+    else if (status != EXIT_OK && command->after_misuse)
+        status = command->after_misuse(&invocation, status);
     for (size_t i = 0; i < option_count; i++)
         free((void *)values[i].items);
     return status;

@@ -42,6 +42,8 @@ struct command {
     bool takes_operands;
     bool runs_command; /* the first operand ends the options */
     int (*run)(const struct invocation *invocation);
+    /* Or NULL. It is called once a wrong option has been reported, and gives the exit status. */
+    int (*after_misuse)(const struct invocation *invocation, int status);
 };
 
 #define COMMAND_REGISTER(definition) \

@@ -4,7 +4,9 @@
 #include "client/record/record.h"
 #include "metrics/config/config.h"
 
+#include <errno.h>
 #include <limits.h>
+#include <unistd.h>
 
 #define MAX_SIZE_MIN (64 * KIBIBYTE)
 
@@ -40,7 +42,22 @@ static bool expand_date(const char *pattern, char name[PATH_MAX])
     return localtime_r(&now, &local) && strftime(name, PATH_MAX, pattern, &local) > 0;
 }
 
-static int run(const struct invocation *invocation)
+static int run_anyway(const struct invocation *invocation, int status)
+{
+    const char *const *command = invocation->operands.items;
+
+    if (invocation->operands.count == 0 || !option_given(invocation, "always-run"))
+        return status;
+    command_warn("running %s without recording it", *command);
+    execvp(*command, (char *const *)command);
+    status = errno == ENOENT ? 127 : 126;
+    command_warn("cannot run %s: %s", *command, strerror(errno));
+    return status;
+}
+
+/* Returns EXIT_OK, or the status of a wrong call. `output` has room for PATH_MAX. */
+static int read_options(const struct invocation *invocation, char *output,
+                        struct record_options *recording)
 {
     static const char *const for_commands[] = {"kernel", "log",          "preload",
                                                "pid",    "no-processes", NULL};
@@ -49,8 +66,8 @@ static int run(const struct invocation *invocation)
                                                "always-run", "no-processes", NULL};
     const char *pid = option_value(invocation, "pid");
     const char *pattern = option_value(invocation, "output");
-    char output[PATH_MAX];
-    struct record_options recording = {
+
+    *recording = (struct record_options){
         .output = output,
         .always_runs = option_given(invocation, "always-run"),
         .skips_processes = option_given(invocation, "no-processes"),
@@ -64,7 +81,7 @@ static int run(const struct invocation *invocation)
         .kernel_events = option_values(invocation, "kernel"),
         .preloads = option_values(invocation, "preload"),
     };
-    bool has_hosts = records_hosts(&recording);
+    bool has_hosts = records_hosts(recording);
     const char *misplaced = first_given(invocation, has_hosts ? for_commands
                                                     : pid     ? not_with_pid
                                                               : for_hosts);
@@ -73,7 +90,7 @@ static int run(const struct invocation *invocation)
         return command_misuse("say where to write, with -o");
     if (!has_hosts && (invocation->operands.count > 0) == (pid != NULL))
         return command_misuse("give a command to trace, a process with -p, or hosts with -h");
-    if (pid && !read_pid(pid, &recording.pid))
+    if (pid && !read_pid(pid, &recording->pid))
         return command_misuse("-p takes a process id");
     if (misplaced && has_hosts)
         return command_misuse("--%s does not go with -h: a host's weave.conf says what it traces",
@@ -81,10 +98,19 @@ static int run(const struct invocation *invocation)
     if (misplaced)
         return command_misuse(pid ? "--%s does not go with -p" : "--%s goes only with -h",
                               misplaced);
-    if (!read_max_size(option_value(invocation, "max-size"), &recording.max_size))
+    if (!read_max_size(option_value(invocation, "max-size"), &recording->max_size))
         return command_misuse("--max-size takes a size from 64K up, such as 500M or 2G");
-    recording.sources.recent = option_given(invocation, "recent");
-    return record_run(&recording);
+    recording->sources.recent = option_given(invocation, "recent");
+    return EXIT_OK;
+}
+
+static int run(const struct invocation *invocation)
+{
+    char output[PATH_MAX];
+    struct record_options recording;
+    int status = read_options(invocation, output, &recording);
+
+    return status == EXIT_OK ? record_run(&recording) : run_anyway(invocation, status);
 }
 
 static const struct command definition = {
@@ -120,5 +146,6 @@ static const struct command definition = {
         },
     .runs_command = true,
     .run = run,
+    .after_misuse = run_anyway,
 };
 COMMAND_REGISTER(definition);
