@@ -17,7 +17,18 @@
 #define REPEAT_PERIOD \
     SECOND /* a signal so soon after the end is the one that caused it, sent twice */
 
-static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+/* Those that can be caught, and that end a process by default. */
+static sigset_t terminating_signals(void)
+{
+    static const int others[] = {SIGKILL, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU,
+                                 SIGCONT, SIGCHLD, SIGURG,  SIGWINCH};
+    sigset_t set;
+
+    sigfillset(&set);
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        sigdelset(&set, others[i]);
+    return set;
+}
 
 static void run_when_released(const char *const *arguments, char *const *settings, int release,
                               int report)
@@ -62,8 +73,8 @@ static void start_detector(struct recorded_command *child)
         return;
     if ((child->detector = fork()) == 0) {
         forbid_core();
-        for (size_t i = 0; i < COUNT_OF(passed_on); i++)
-            signal(passed_on[i], SIG_DFL);
+        for (int number = 1; number < NSIG; number++)
+            signal(number, SIG_DFL);
         sigprocmask(SIG_UNBLOCK, &child->signals, NULL);
         dup2(ends[0], STDIN_FILENO);
         close_range(STDERR_FILENO, ~0U, 0);
@@ -95,19 +106,17 @@ bool child_hold(struct recorded_command *child, const char *const *arguments, ch
                 struct error *error)
 {
     int release[2], report[2];
-    sigset_t blocked, users_mask;
+    sigset_t blocked = terminating_signals(), users_mask;
 
     *child = (struct recorded_command){.name = *arguments, .parent = getppid()};
-    sigemptyset(&child->signals);
-    sigaddset(&child->signals, SIGCHLD);
-    blocked = child->signals;
-    for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
+    child->signals = blocked;
+    for (int number = 1; number < NSIG; number++) {
         struct sigaction action;
-        sigaction(passed_on[i], NULL, &action);
-        sigaddset(&blocked, passed_on[i]);
-        if (action.sa_handler != SIG_IGN) /* as under nohup(1) */
-            sigaddset(&child->signals, passed_on[i]);
+        if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+            sigdelset(&child->signals, number); /* as under nohup(1) */
     }
+    sigaddset(&child->signals, SIGCHLD);
+    sigaddset(&blocked, SIGCHLD);
     sigprocmask(SIG_BLOCK, &blocked, &users_mask);
     if ((child->signal_descriptor = signalfd(-1, &child->signals, SFD_CLOEXEC | SFD_NONBLOCK)) <
             0 ||
@@ -119,7 +128,6 @@ bool child_hold(struct recorded_command *child, const char *const *arguments, ch
         run_when_released(arguments, settings, release[0], report[1]);
     }
     signal(SIGCHLD, SIG_DFL);
-    signal(SIGPIPE, SIG_IGN);
     close(release[0]);
     close(report[1]);
     struct process_status status;
@@ -199,12 +207,19 @@ void child_cancel(struct recorded_command *child)
         child->status = 0;
 }
 
+/* Not one that our own work has caused, as by a write that failed. */
+static bool is_from_outside(const struct signalfd_siginfo *received)
+{
+    return received->ssi_signo != SIGCHLD && (pid_t)received->ssi_pid != getpid() &&
+           !(received->ssi_signo == SIGXCPU && received->ssi_code == SI_KERNEL);
+}
+
 int child_take_signal(struct recorded_command *child)
 {
     struct signalfd_siginfo received;
 
     while (read(child->signal_descriptor, &received, sizeof received) == sizeof received)
-        if (received.ssi_signo != SIGCHLD &&
+        if (is_from_outside(&received) &&
             (child->pid || clock_read(CLOCK_MONOTONIC) - child->ended_at > REPEAT_PERIOD))
             return (int)received.ssi_signo;
     return 0;

@@ -1,7 +1,7 @@
 /*
  * The command that `record` traces. It is forked before anything else happens, so that it has the
  * user's own environment, descriptors and signal settings, and is held until recording has begun.
- * From child_hold() on, the signals that ask a program to end are the child's. For the main thread.
+ * From child_hold() on, the signals that would end a program are the child's. For the main thread.
  */
 #pragma once
 

@@ -147,20 +147,22 @@ static void look_for_untraced(struct recording *recording)
     for (size_t i = 0; i < found.count; i++) {
         archives_note_untraced(recording->archives, found.items[i]);
         if (is_first_loss(recording, LOSS_NOT_TRACED))
-            command_warn("bash (pid %d) is not traced: keep WEAVE_DIR and BASH_ENV "
-                         "in its environment",
+            command_warn("bash (pid %d) is not traced: keep WEAVE_DIR and BASH_ENV in its "
+                         "environment, and do without -p and POSIX mode",
                          found.items[i]);
     }
     free(found.items);
 }
 
-static void repair_host(struct recording *recording)
+/* Returns whether there is hope for it. */
+static bool repair_host(struct recording *recording)
 {
     bool is_lost = feed_host(recording->feed, 0)->state == HOST_LOST;
+    bool has_hope = command_host_repair(&recording->own, is_lost);
 
-    command_host_repair(&recording->own, is_lost);
     job_tend(&recording->job, recording->own.host.address, is_lost);
     child_reap_orphans(&recording->child, recording->own.host.pmcd);
+    return has_hope;
 }
 
 static void tend_attached(struct recording *recording)
@@ -183,7 +185,8 @@ static bool tend_command(struct recording *recording)
     if (!records_hosts(recording->options)) {
         if (!child->pid)
             job_report_exit(&recording->job, recording->own.host.address, child);
-        repair_host(recording);
+        if (!repair_host(recording) && !child->pid)
+            return false;
         look_for_untraced(recording);
     }
     if (child_has_finished(child))

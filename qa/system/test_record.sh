@@ -96,6 +96,38 @@ END
     assert_equal "5 INT USR1" "$status $(paste -sd ' ' got)"
 }
 
+test_every_terminating_signal_is_the_commands() {
+    local signal pid status=0 signals=(XCPU RTMIN PIPE XFSZ PWR ABRT SEGV RTMAX)
+    mkfifo never
+    for signal in "${signals[@]}"; do
+        echo "trap 'echo $signal >>got' $signal"
+    done >job.sh
+    echo ': >job.ready; while :; do read -r -t 0.05 <>never; done' >>job.sh
+    record_in_background job
+    pid=$!
+    has_got() { [[ -e got && $(grep -cx "$1" got) == "$2" ]]; }
+    for signal in "${signals[@]}"; do
+        kill "-$signal" "$pid"
+        wait_until has_got "$signal" 1
+        wait_until pgrep -P "$pid" -x -r S cat >/dev/null
+        kill "-$signal" -- "-$pid"
+        wait_until has_got "$signal" 2
+        wait_until pgrep -P "$pid" -x -r S cat >/dev/null
+    done
+    kill -VTALRM "$pid"
+    wait "$pid" || status=$?
+    assert_equal "VTALRM 16" "$(kill -l "$status") $(wc -l <got)"
+    assert_equal 0 "$(dump job | count '.type == "loss"')"
+}
+
+test_our_own_broken_pipe_is_not_the_commands() {
+    mkfifo pipe
+    exec 3<>pipe 4>pipe 3<&-
+    # The warning about the shell is written to a pipe that has no reader.
+    assert_equal survived "$(env --default-signal pmweave record -o job \
+        env -i "$BASH" -c 'sleep 1; echo survived' 2>&4)"
+}
+
 test_a_span_that_outlives_the_command_is_shown_once() {
     mkfifo gate
     echo '(pcp_trace begin lingering; : >begun; read -r <gate) & until [ -e begun ]; do :; done' >job.sh
