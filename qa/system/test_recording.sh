@@ -125,6 +125,35 @@ END
     assert_equal "" "$(ls -A scratch)"
 }
 
+test_the_job_can_remove_its_temporary_directory() {
+    # As a slow `rm -r` goes: what is inside first, and with the directory open all the while.
+    start_job <<'END'
+exec 3<"$TMPDIR"
+rm "$TMPDIR"/*/host/rings
+sleep 0.3
+[[ ! -e $(echo "$TMPDIR"/*/host)/rings ]] || exit 1
+rm -r "$TMPDIR"/*
+sleep 1
+rmdir "$TMPDIR" || exit
+exec 3<&-
+pause
+END
+    wait_until has_line err "cannot restore"
+    resume_job
+    wait "$recorder"
+    [[ ! -e scratch ]]
+    assert_equal "no ring" "$(causes job)"
+}
+
+test_an_agent_that_hangs_at_the_end_loses_nothing() {
+    start_job <<<'pcp_trace mark m n=1; pause; pcp_trace mark m n=2'
+    WEAVE_HOST=unix:$(echo "$PWD"/scratch/*/host/pmcd.socket)
+    kill -STOP "$(metric weave.agent.pid)"
+    resume_job
+    wait "$recorder"
+    assert_equal "1 2: " "$(dump job | numbers m): $(causes job)"
+}
+
 test_traps_are_recorded_after_a_signal_to_the_group() {
     local status=0
     cat >inner.sh <<'END'
@@ -210,6 +239,8 @@ test_recording_stops_at_its_maximum_size() {
     pmweave record -q -o whole bash -c 'pcp_trace off; pcp_trace mark m'
     assert_equal $((29999 + $(tally whole '' | cut -d ' ' -f 1))) $((kept + lost))
     assert_equal "recording limit" "$(causes job)"
+    assert_contains "$(pmweave dump -a job --no-events hinv.ncpu 2>&1)" "recording limit"
+    assert_lacks "$(pmweave dump -a whole --no-events hinv.ncpu 2>&1)" "recording limit"
     check_with_pcp job
 
     start_host h
@@ -260,7 +291,8 @@ test_always_run_runs_the_job_untraced() {
     local options status probe='echo "ran ${WEAVE_DIR-plain}"; exit "$0"'
     pmweave record -q -o taken true
     for options in "-o taken" "-o taken.0/job" "-o job -m nosuch" "-o job --log typo/a.log" \
-        "-o job --preload nosuch" "-o all -h unix:$PWD/nobody"; do
+        "-o job --preload nosuch" "-o all -h unix:$PWD/nobody" "-o job -x ((" "-o job -t soon" \
+        "-o job -Z Nowhere" "-o job --max-size 1" "-o job --recent" "" "-o job --typo --"; do
         # shellcheck disable=SC2086 # several words
         assert_equal "ran plain" "$(pmweave record --always-run $options sh -c "$probe" 0 2>err)"
         assert_contains "$(<err)" "without recording"
@@ -289,6 +321,34 @@ test_a_shell_that_loses_its_environment_is_a_loss() {
     resume_job
     wait "$recorder"
     assert_equal 1 "$(dump job | count '.cause == "not traced" and .fields.bash_pid > 0')"
+}
+
+test_a_shell_that_does_not_read_bash_env_is_a_loss() {
+    mkfifo gate
+    echo ': >ready.$$; read -r <gate' >wait.sh
+    cat >job.sh <<'END'
+exec 3<>gate
+for shell in 'bash -ep' 'bash --posix' 'bash -e -o posix' 'env POSIXLY_CORRECT=1 bash'; do
+    $shell wait.sh 3<&- &
+    echo $! >>expected
+done
+for shell in 'bash -o pipefail' 'env PCP_TRACE_BUILTIN=no bash' 'bash --norc -ip +m' ./sh; do
+    $shell wait.sh 3<&- &
+done
+bash -pc '. "$PCP_TRACE_SH"; . ./wait.sh' 3<&- &
+(pcp_trace off; bash -p wait.sh) 3<&- &
+until [[ -e enough ]]; do sleep 0.1; done
+printf '\n%.0s' {1..10} >&3
+wait
+END
+    ln -s "$BASH" sh
+    background setsid pmweave record -q -o job bash job.sh 2>err
+    recorder=$!
+    reported() { dump job | jq 'select(.cause == "not traced") | .fields.bash_pid' | sort; }
+    wait_until eval '(($(find . -name "ready.*" | wc -l) == 10 && $(reported | wc -l) >= 4))'
+    touch enough
+    wait "$recorder"
+    assert_equal "$(sort expected)" "$(reported)"
 }
 
 test_any_users_command_is_traced_as_another_user() {
