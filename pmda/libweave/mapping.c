@@ -332,6 +332,19 @@ void mapping_trim(bool keeps_busy)
     }
 }
 
+bool mapping_contains(uintptr_t address)
+{
+    for (const struct ring_mapping *ring = ring_mappings; ring; ring = ring->next) {
+        if (address - (uintptr_t)ring->header < base_size(ring))
+            return true;
+        for (size_t i = 1; i < window_count(ring); i++)
+            if (SHARED_LOAD(ring->windows[i].users) &&
+                address - (uintptr_t)ring->windows[i].start < WINDOW_SIZE)
+                return true;
+    }
+    return false;
+}
+
 static bool replace_if_inside(const void *address, void *start, size_t size)
 {
     return start && (uintptr_t)address - (uintptr_t)start < size && replace_with_zeros(start, size);

@@ -58,6 +58,9 @@ struct ring_chunk *mapping_fetch(struct ring_mapping *ring, uint32_t index);
  * windows that were used in about the last second stay. */
 void mapping_trim(bool keeps_busy);
 
+/* Whether the address is in a ring. */
+bool mapping_contains(uintptr_t address);
+
 /* For a handler of SIGBUS. If the address is in a ring, whose file must have been cut short, this
  * puts a damaged ring of private memory in its place. */
 bool mapping_absorb_fault(const void *address);

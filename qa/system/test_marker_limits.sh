@@ -50,6 +50,18 @@ test_no_ring_is_locked_in_memory() {
     assert_equal 1000000 "$(hits flood $((EUID ? EUID : 4201)))"
 }
 
+test_no_ring_counts_against_the_limit_on_locked_memory() {
+    start_limits
+    local run=() size locked
+    ((EUID)) || run=(setpriv --reuid 4201 --regid 4201 --clear-groups)
+    size=$(WEAVE_DIR=$PWD/none ./limits address_space 1)
+    locked=$(prlimit --memlock=$(((size + 64) << 10)) "${run[@]}" ./limits locks_memory 10)
+    ((locked > size - 128)) || fail "$locked KiB of $size are locked"
+    assert_contains "$(prlimit --memlock=$(((size - 64) << 10)) "${run[@]}" ./limits locks_memory 10 2>&1 || :)" mlockall
+    settle
+    assert_equal 30 "$(hits flood $((EUID ? EUID : 4201)))"
+}
+
 test_other_limits_cost_only_counted_records() {
     start_limits
     kill_agent

@@ -2,11 +2,16 @@
 #include "pmda/libweave/api/sites.h"
 #include "pmda/libweave/emit.h"
 #include "pmda/libweave/process.h"
+#include "pmda/ring/system.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <linux/seccomp.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -80,11 +85,62 @@ static void give_back_memory(void)
     process_unlock(&section);
 }
 
-/* The kernel refuses if all that is mapped exceeds the limit, and then locks the rings too. */
+/* The size of all that is mapped but the rings, or SIZE_MAX. Locks it too if `flags` has
+ * MCL_CURRENT. It reads without stdio, whose heap would count against the limit. */
+static size_t visit_own_memory(int flags)
+{
+    int fd = system_open("/proc/self/maps", O_RDONLY, 0);
+    char text[512], line[40] = "", *rest;
+    size_t total = 0, length = 0;
+    if (fd < 0)
+        return SIZE_MAX;
+    for (long count; (count = syscall(SYS_read, fd, text, sizeof text)) > 0;) {
+        for (long i = 0; i < count; i++) {
+            if (length < sizeof line - 1)
+                line[length++] = text[i];
+            if (text[i] != '\n')
+                continue;
+            length = 0;
+            uintptr_t start = strtoul(line, &rest, 16);
+            size_t size = strtoul(rest + 1, NULL, 16) - start;
+            if (mapping_contains(start))
+                continue;
+            total += size;
+            if (flags & MCL_CURRENT)
+                syscall(SYS_mlock2, start, size, flags & MCL_ONFAULT ? MLOCK_ONFAULT : 0);
+        }
+    }
+    system_close(fd);
+    return total;
+}
+
+/* Does the work of mlockall() one mapping at a time, if only the rings exceed the limit. */
+static bool lock_around_rings(int flags)
+{
+    struct critical section;
+    struct rlimit limit;
+    process_lock(&section);
+    bool fits = !confinement && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
+                visit_own_memory(0) <= limit.rlim_cur;
+    if (fits) {
+        if (flags & MCL_FUTURE)
+            syscall(SYS_mlockall, flags & ~MCL_CURRENT);
+        else
+            syscall(SYS_munlockall); /* ends an earlier MCL_FUTURE, as the real call would */
+        visit_own_memory(flags);
+    }
+    process_unlock(&section);
+    return fits;
+}
+
+/* The kernel refuses if all that is mapped exceeds the limit, and otherwise locks the rings too. */
 STANDS_IN_FOR_LIBC int mlockall(int flags)
 {
     give_back_memory();
-    int result = (int)syscall(SYS_mlockall, flags);
+    int error = syscall(SYS_mlockall, flags) == 0 ? 0 : errno;
+    if (error == ENOMEM && lock_around_rings(flags))
+        error = 0;
     give_back_memory();
-    return result;
+    errno = error ?: errno;
+    return error ? -1 : 0;
 }
