@@ -91,6 +91,19 @@ test_corpus_under_every_option() {
     expect_no_differences 300
 }
 
+test_the_stack_of_arguments_and_a_shortage_of_descriptors() {
+    start_host host
+    echo 'f() { echo "[${BASH_ARGV[*]}] [${BASH_ARGC[*]}]"; }; f c; shift; echo "${BASH_ARGV[*]}"; f' >job.sh
+    for option in '+O extdebug' '-O compat44' '-O extdebug'; do
+        # shellcheck disable=SC2086
+        compare_unedited bash $option "$PWD/job.sh" a b
+    done
+    compare_unedited bash -c "$(<job.sh)" name a b
+    compare_unedited bash -c '(ulimit -n 4; exec bash -c "echo a")'
+    compare_unedited bash -c 'ulimit -n 4; PCP_TRACE_BUILTIN=no exec bash -c "echo a"'
+    expect_no_differences 6
+}
+
 test_other_locales() {
     [[ -f /usr/share/i18n/locales/tr_TR ]] || skip "needs the package locales"
     start_host host

@@ -21,6 +21,7 @@ extern HASH_TABLE *hashed_filenames;
 extern char *trap_list[];
 extern int echo_command_at_execute, echo_input_at_read, pipefail_opt;
 extern int line_number, running_trap, trap_saved_exit_value, wait_intr_flag, waiting_for_child;
+extern int bash_argv_initialized, debugging_mode, login_shell;
 extern int pgrp_pipe[2];
 extern struct fd_bitmap *current_fds_to_close;
 extern void initialize_traps(void);

@@ -19,6 +19,19 @@ static struct {
     int xtrace;
 } before_start;
 
+/* bash fills these in when it first reads a file, which it would not have done yet. */
+static void empty_argument_stack(void)
+{
+    if (debugging_mode || login_shell)
+        return;
+    for (int i = 0; i < 2; i++) {
+        SHELL_VAR *stack = find_variable(i ? "BASH_ARGC" : "BASH_ARGV");
+        if (stack && array_p(stack))
+            array_flush(array_cell(stack));
+    }
+    bash_argv_initialized = 0;
+}
+
 static void restore_variables(void)
 {
     SHELL_VAR *last_argument = bind_variable("_", before_start.last_argument, 0);
@@ -27,6 +40,7 @@ static void restore_variables(void)
     if (last_argument && !bash_variable("BASH_ENV")) {
         VSETATTR(last_argument, before_start.last_argument_attributes & att_exported);
         unbind_variable("PIPESTATUS");
+        empty_argument_stack();
     }
     free(before_start.last_argument);
     before_start.last_argument = NULL;
