@@ -112,10 +112,11 @@ WEAVE_API_ weave_span_t weave_start_(struct weave_site_ *site, const struct weav
                                      size_t count);
 WEAVE_API_ void weave_finish_(weave_span_t span, const int *status,
                               const struct weave_field *fields, size_t count);
-/* For the wrappers of weave-preload(7): reports lost records, -1 for an unknown number; and
- * reports a loss and stops all markers, before seccomp's strict mode. */
+/* For the wrappers of weave-preload(7): reports lost records, -1 for an unknown number;
+ * reports a loss and stops all markers, before seccomp's strict mode; and is our mlockall(). */
 WEAVE_API_ void weave_lost_(int64_t count);
 WEAVE_API_ void weave_stop_(void);
+WEAVE_API_ int weave_mlockall_(int flags);
 
 #ifndef WEAVE_DISABLE
 

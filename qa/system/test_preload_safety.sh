@@ -145,6 +145,26 @@ END
     done
 }
 
+test_a_program_that_locks_its_memory() {
+    gcc -x c - -o locks <<'END'
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+int main(int argc, char **argv)
+{
+    unsigned long pages;
+    if (fscanf(fopen("/proc/self/statm", "r"), "%lu", &pages) != 1)
+        return 2;
+    if (argc == 1)
+        return printf("%lu\n", pages * getpagesize()) < 0;
+    return write(1, "", 0) || (!geteuid() && seteuid(4201)) || mlockall(MCL_CURRENT | MCL_FUTURE);
+}
+END
+    pmweave record -q -o archive --preload io -- prlimit --memlock=$(($(./locks) + (256 << 10))) ./locks now
+    assert_equal true "$(in_archive 'any(.name == "io.write")')"
+}
+
 test_a_handler_with_little_stack_to_spare() {
     cat >handler.c <<'END'
 #include <signal.h>

@@ -134,7 +134,7 @@ static bool lock_around_rings(int flags)
 }
 
 /* The kernel refuses if all that is mapped exceeds the limit, and otherwise locks the rings too. */
-STANDS_IN_FOR_LIBC int mlockall(int flags)
+int weave_mlockall_(int flags)
 {
     give_back_memory();
     int error = syscall(SYS_mlockall, flags) == 0 ? 0 : errno;
@@ -143,4 +143,9 @@ STANDS_IN_FOR_LIBC int mlockall(int flags)
     give_back_memory();
     errno = error ?: errno;
     return error ? -1 : 0;
+}
+
+STANDS_IN_FOR_LIBC int mlockall(int flags)
+{
+    return weave_mlockall_(flags);
 }

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -127,6 +128,12 @@ WRAPPER int sigaltstack(const stack_t *stack, stack_t *before)
     if (result == 0 && stack)
         signal_stack = stack->ss_flags & SS_DISABLE ? 0 : (uintptr_t)stack->ss_sp;
     return result;
+}
+
+/* The dynamic linker finds the C library's before that of a wrapper's library. */
+WRAPPER int mlockall(int flags)
+{
+    return is_sanitized() ? NEXT(mlockall)(flags) : weave_mlockall_(flags);
 }
 
 WRAPPER int chroot(const char *path)
