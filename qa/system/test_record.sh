@@ -96,6 +96,10 @@ END
     assert_equal "5 INT USR1" "$status $(paste -sd ' ' got)"
 }
 
+has_got() {
+    [[ -e got && $(grep -cx "$1" got) == "$2" ]]
+}
+
 test_every_terminating_signal_is_the_commands() {
     local signal pid status=0 signals=(XCPU RTMIN PIPE XFSZ PWR ABRT SEGV RTMAX)
     mkfifo never
@@ -105,7 +109,6 @@ test_every_terminating_signal_is_the_commands() {
     echo ': >job.ready; while :; do read -r -t 0.05 <>never; done' >>job.sh
     record_in_background job
     pid=$!
-    has_got() { [[ -e got && $(grep -cx "$1" got) == "$2" ]]; }
     for signal in "${signals[@]}"; do
         kill "-$signal" "$pid"
         wait_until has_got "$signal" 1
@@ -122,7 +125,8 @@ test_every_terminating_signal_is_the_commands() {
 
 test_our_own_broken_pipe_is_not_the_commands() {
     mkfifo pipe
-    exec 3<>pipe 4>pipe 3<&-
+    exec 3<>pipe
+    exec 4>pipe 3<&-
     # The warning about the shell is written to a pipe that has no reader.
     assert_equal survived "$(env --default-signal pmweave record -o job \
         env -i "$BASH" -c 'sleep 1; echo survived' 2>&4)"
