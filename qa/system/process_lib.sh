@@ -18,8 +18,8 @@ use_level() {
     [[ $1 == exact ]] || ORDINARY+=(refuse_perf)
 }
 
-# record_job ARGUMENT...: into the archive `job`, whose events are then in job.json.
-record_job() {
+# watch_job ARGUMENT...: into the archive `job`, whose events are then in job.json.
+watch_job() {
     "${ORDINARY[@]}" pmweave record -q -f -o job "$@"
     dump job >job.json
 }

@@ -17,7 +17,7 @@ write_project() {
 # check_build LEVEL COMMAND: it builds in the new directory `out`.
 check_build() {
     local script="mkdir out && cd out && $2"
-    record_job dash -c "$script" >/dev/null
+    watch_job dash -c "$script" >/dev/null
     assert_whole_tree
     assert_equal "$1" "$(of_job '.[] | select(.parent | not).fields.level')"
     assert_equal true "$(of_job 'map(select(.name == "cc1" and .fields.cpu_ns > 5e7) | path |
@@ -102,12 +102,12 @@ test_figures_agree_with_gnu_time_and_stacks_have_names() {
     local level user system kilobytes
     for level in sampled exact; do
         use_level "$level"
-        record_job /usr/bin/time -o times -f '%U %S %M' process_load spin 600
-        read -r user system kilobytes <times
+        watch_job /usr/bin/time -o used -f '%U %S %M' process_load spin 600
+        read -r user system kilobytes <used
         assert_equal '[true,true]' "$(of_job --argjson cpu "$(calculate_ns "$user" "$system")" \
             --argjson rss "$((kilobytes * 1024))" '.[] | select(.name == "process_load").fields |
             [(.cpu_ns / $cpu | . > 0.8 and . < 1.15), (.max_rss_bytes / $rss | . > 0.95 and . < 1.05)]')" \
-            "$level: $(<times)"
+            "$level: $(<used)"
     done
     assert_equal true "$(of_job 'map(select(.name == "stack" and .fields.function == "spin" and
         .tid == .pid and path == "time/process_load/stack" and (.fields.stack | test("main;spin$"))
@@ -122,7 +122,7 @@ test_an_end_is_never_early() {
     local level
     for level in sampled exact; do
         use_level "$level"
-        record_job python3 -c 'import os, time
+        watch_job python3 -c 'import os, time
 for pause in 0.2, 0.3, 0.4:
     if os.fork() == 0:
         time.sleep(pause)
@@ -143,7 +143,7 @@ test_a_shells_commands_appear_once() {
             'dash -c "sleep 0.5; :"' ': done' >job.sh
         for shell in bash 'env PCP_TRACE_BUILTIN=no bash' zsh; do
             # shellcheck disable=SC2086 # several words
-            record_job $shell job.sh
+            watch_job $shell job.sh
             assert_whole_tree
             assert_equal 'job.sh job.sh/dash job.sh/dash/sleep job.sh/nice job.sh/sleep' \
                 "$(of_job 'map(select(.name | IN("job.sh", "bash", "zsh", "env", "dash", "nice",
@@ -163,7 +163,7 @@ test_a_running_job_is_followed() {
         wait_until pgrep -P "$job" -x cat
         background "${ORDINARY[@]}" pmweave record -q -o job -p "$job"
         recorder=$!
-        wait_until has_recorded wait:pipe
+        wait_until job_has wait:pipe
         : >go
         wait "$recorder"
         dump job >job.json
@@ -175,7 +175,7 @@ test_a_running_job_is_followed() {
     ((EUID != 0)) || assert_refused 1 'only its owner' "${ORDINARY[@]}" pmweave record -o no -p $$
 }
 
-has_recorded() {
+job_has() {
     [[ $(dump job 2>/dev/null) == *"\"name\":\"$1\""* ]]
 }
 
@@ -187,7 +187,7 @@ test_an_agent_that_is_restarted_carries_on() {
     for shell in bash dash; do
         background "${ORDINARY[@]}" pmweave record -q -f -o job "$shell" job.sh
         recorder=$!
-        wait_until has_recorded wait:pipe
+        wait_until job_has wait:pipe
         agent=$(pgrep -x -P "$(pgrep -x -P "$recorder" pmcd)" pmdaweave)
         kill -KILL "$agent"
         wait_until has_waited_twice
@@ -210,7 +210,7 @@ has_waited_twice() {
 
 test_no_processes_leaves_them_out() {
     use_level sampled
-    record_job --no-processes bash -c 'dash -c "sleep 0.2; :"; :'
+    watch_job --no-processes bash -c 'dash -c "sleep 0.2; :"; :'
     assert_equal '["shell"]' "$(of_job 'map(.source) | unique')"
 }
 
@@ -249,7 +249,7 @@ test_a_thousand_threads() {
 
 test_what_cannot_be_watched_is_reported() {
     use_level sampled
-    (ulimit -n 200 && record_job dash -c 'sleep 2 | process_load crowd 100' >/dev/null)
+    (ulimit -n 200 && watch_job dash -c 'sleep 2 | process_load crowd 100' >/dev/null)
     assert_equal '["agent limit"]' "$(of_job 'map(select(.type == "loss").cause) | unique')"
 }
 

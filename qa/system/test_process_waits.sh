@@ -67,7 +67,8 @@ END
 # waits for a lock of root's, and then runs a program that becomes root.
 watch_another_user() {
     need_root "to be two users"
-    [[ $(findmnt -no OPTIONS -T .) != *nosuid* ]] || skip "the test's directory is mounted nosuid"
+    prints_nothing matching nosuid <(findmnt -no OPTIONS -T .) ||
+        skip "the test's directory is mounted nosuid"
     use_level exact
     install -m 4755 /bin/cat privileged
     mkfifo -m 666 go secret_name

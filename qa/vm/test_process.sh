@@ -13,7 +13,7 @@ use_stock_kernel() {
 
 test_a_user_gets_the_lower_level() {
     use_stock_kernel
-    record_job dash -c 'sleep 2 | cat; :'
+    watch_job dash -c 'sleep 2 | cat; :'
     assert_whole_tree
     assert_equal 'sampled ["dash","dash/cat","dash/sleep"]' \
         "$(of_job '"\(.[] | select(.parent | not).fields.level) \(programs | map(path) | sort)"')"
