@@ -11,7 +11,7 @@ bench() {
     host=$(mktemp -d /dev/shm/weave-bench.XXXXXX)
     at_exit rm -rf "$host"
     at_exit pmweave host stop "$host"
-    printf '[markers]\ncount = flood\n' >weave.conf
+    printf '[markers]\ncount = flood\n[process]\nscripts = no\n' >weave.conf
     pmweave host start "$host" --config weave.conf >/dev/null
     eval "$(pmweave host env "$host")"
 

@@ -60,7 +60,7 @@ load_users() {
 agent_cost() {
     local agent before
     mkdir -m 755 logs host
-    printf '[log all]\npath = %s/logs/*.log\n' "$PWD" >weave.conf
+    printf '[log all]\npath = %s/logs/*.log\n[process]\nscripts = no\n' "$PWD" >weave.conf
     start_host host --config weave.conf
     agent=$(metric weave.agent.pid) before=$(cpu_of "$agent")
     "load_$1" "$2"

@@ -24,6 +24,8 @@ write_config() {
     cat >weave.conf <<END
 [agent]
 memory = $1M
+[process]
+scripts = no
 [access]
 remote = all
 [subscription archive]

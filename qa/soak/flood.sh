@@ -111,7 +111,7 @@ check_state_size() {
 main() {
     local round agent idle flooded expected=()
     prepare_host
-    printf '[agent]\nmemory = %sM\n' $MEMORY >weave.conf
+    printf '[agent]\nmemory = %sM\n[process]\nscripts = no\n' $MEMORY >weave.conf
     start_host host --config weave.conf
     agent=$(metric weave.agent.pid)
     idle=$(footprint "$agent")

@@ -55,6 +55,7 @@ write_clock() {
     {
         printf '%s\n' '[clock]' "${@:2}"
         [[ $* == *'key ='* ]] || echo "key = $PWD/clock.key"
+        printf '[process]\nscripts = no\n'
     } >"$1.conf"
 }
 

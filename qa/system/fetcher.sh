@@ -56,7 +56,7 @@ emit() {
 reconfigure() {
     local reloads
     reloads=$(metric weave.agent.reloads)
-    cat >host/weave.conf
+    { cat && printf '[process]\nscripts = no\n'; } >host/weave.conf
     kill -HUP "$(metric weave.agent.pid)"
     wait_until metric_is $((reloads + 1)) weave.agent.reloads
 }

@@ -7,7 +7,7 @@
 
 # start [CONFIGURATION]: a host in ./host, and ./cases from marker_cases.c.
 start() {
-    printf '%b' "${1-}" >weave.conf
+    printf '%b\n[process]\nscripts = no\n' "${1-}" >weave.conf
     start_host host --config weave.conf
     cp "$WEAVE_BUILD/markers/marker_cases" cases
 }
