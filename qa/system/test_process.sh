@@ -146,8 +146,8 @@ test_a_shells_commands_appear_once() {
             watch_job $shell job.sh
             assert_whole_tree
             assert_equal 'job.sh job.sh/dash job.sh/dash/sleep job.sh/nice job.sh/sleep' \
-                "$(of_job 'map(select(.name | IN("job.sh", "bash", "zsh", "env", "dash", "nice",
-                    "sleep")) | path) | sort | join(" ")')" "$shell, $level"
+                "$(of_job 'map(select(.name | IN("job.sh", "bash", "zsh", "dash", "nice",
+                    "sleep")) | path | ltrimstr("env/")) | sort | join(" ")')" "$shell, $level"
             assert_equal sleep "$(of_job '.[] | select(.name == "nice").fields.program')" "$shell"
         done
     done

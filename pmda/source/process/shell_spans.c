@@ -129,8 +129,7 @@ static size_t first_replaceable(const struct process *process, int64_t start)
 
     while (first > 0 && process->programs.items[first - 1].state == PROGRAM_NEW &&
            (process->programs.items[first - 1].first_child > start ||
-            (first == process->programs.count && process->is_shell &&
-             !has_run_programs(process, start))))
+            (process->is_shell && !has_run_programs(process, start))))
         first--;
     return first;
 }

@@ -76,8 +76,7 @@ static bool is_ripe(const struct process *process, const struct program *program
         return false;
     if (process->end && !process->awaits_report)
         return horizon >= process->end + (is_of_shell && !flush ? HOLD_NEAR_SHELL : 0);
-    bool may_be_shells = is_of_shell || (process->is_shell && program->state == PROGRAM_NEW &&
-                                         program == process_program(process));
+    bool may_be_shells = is_of_shell || (process->is_shell && program->state == PROGRAM_NEW);
     bool is_held = program->is_forked && program->id == process->job_span;
     return program->name && !is_held &&
            horizon >= program->start + (flush           ? 0
