@@ -6,6 +6,7 @@
 #include "client/analysis/critical_path.h"
 
 #include "client/base/bisect.h"
+#include "client/trace/script.h"
 
 struct path_walk {
     const struct tree *tree;
@@ -15,6 +16,23 @@ struct path_walk {
     int64_t time;
     bool *entered;
 };
+
+/* A sampled program is seen to end late, and so after the start of what it made way for. Counts the
+ * first child that has not `ended` if it is such a one, and is nearer in time than the last that has. */
+static size_t count_late_end(const struct path_walk *walk, struct span_list children, size_t ended)
+{
+    int64_t gap = ended ? walk->time - walk->spans[children.items[ended - 1]].end : TIME_MAX;
+
+    for (size_t i = ended; i < children.count; i++) {
+        const struct tree_span *child = &walk->spans[children.items[i]];
+        if (child->end - walk->time > min_i64(gap, SAMPLED_END_ERROR) ||
+            !script_span_of(walk->tree->store, child->ref).is_sampled)
+            break;
+        if (!walk->entered[children.items[i]] && child->start < walk->time)
+            return i + 1;
+    }
+    return ended;
+}
 
 static uint32_t next_to_enter(const struct path_walk *walk, uint32_t at)
 {
@@ -29,6 +47,8 @@ static uint32_t next_to_enter(const struct path_walk *walk, uint32_t at)
         walk->time >= span->end
             ? children.count
             : COUNT_LEADING(children.count, i, walk->spans[children.items[i]].end <= walk->time);
+    if (walk->tree->has_programs)
+        ended = count_late_end(walk, children, ended);
     for (size_t i = ended; i-- > 0;) {
         const struct tree_span *child = &walk->spans[children.items[i]];
         if (child->end <= span->start)

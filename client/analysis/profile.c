@@ -7,6 +7,7 @@
 enum {
     STEP_SPANS = 4096,
     RECENT_SITES = 1024,
+    LINE_DISTANCE_MAX = 256,
 };
 
 /* On the times of the records, and so of the host's counters. */
@@ -14,13 +15,15 @@ struct host_stretch {
     int64_t from, to;
     double own_cpu; /* below 0 if it is not known */
     uint32_t host;
+    uint32_t span : 31;
+    bool is_watched : 1;
 };
 
 /* An entry's outermost span, and the self time of all the entry's spans in it so far. */
 struct entry_instance {
     struct profile_entry *entry;
     enum ranking_kind kind;
-    record_ref ref;
+    record_ref ref, line_span;
     size_t depth;
     ARRAY_OF(struct host_stretch) stretches;
 };
@@ -31,11 +34,12 @@ struct event_site {
     struct site_key {
         uint64_t fields;
         uint32_t name, host, status;
-        uint16_t source, has_failed;
+        record_ref line_span; /* of a program */
+        uint32_t source;
+        uint16_t has_failed, is_detached;
     } key;
-    uint32_t file, line; /* the file's number in profile->files */
-    int64_t cpu;
-    bool is_grouping;
+    uint32_t name, file, line; /* the real name and the file are numbers in profile->texts */
+    bool has_cpu, is_watched, is_grouping;
     unsigned rankings; /* a bit for each that has a place for them; 0 in a site that is unused */
     struct profile_entry *entries[RANKING_COUNT]; /* NULL until they are needed */
 };
@@ -48,7 +52,7 @@ struct profile_ancestor {
 /* A span or a point that is being counted. */
 struct counted_event {
     struct profile *profile;
-    record_ref ref;
+    record_ref ref, line_span;
     struct event_site *site;
     struct time_range extent, part; /* as recorded: all of it, and what is within the scope */
 };
@@ -82,7 +86,8 @@ void profile_clear(struct profile *profile)
     free(profile->instances.items);
     free(profile->ancestors.items);
     free(profile->sites);
-    table_clear(&profile->files);
+    free(profile->own_cpus);
+    table_clear(&profile->texts);
     tree_clear(&profile->tree);
     *profile = (struct profile){0};
 }
@@ -105,7 +110,22 @@ static struct time_range range_within(struct time_range range, struct time_range
     return (struct time_range){max_i64(range.start, limits.start), min_i64(range.end, limits.end)};
 }
 
-static struct event_site *site_of(struct profile *profile, record_ref ref)
+/* A program has the line of the nearest script's span above it. One that was left running is
+ * detached: its time is not that line's. */
+static void find_line(const struct tree *tree, uint32_t span, struct site_key *key)
+{
+    const struct tree_span *spans = tree->spans.items;
+
+    for (int up = 0; up < LINE_DISTANCE_MAX && span != NO_SPAN; up++, span = spans[span].parent) {
+        if (store_traits(tree->store, spans[span].ref)->is_script) {
+            key->line_span = spans[span].ref;
+            return;
+        }
+        key->is_detached |= spans[span].is_background;
+    }
+}
+
+static struct event_site *site_of(struct profile *profile, record_ref ref, uint32_t span)
 {
     const struct store *store = profile->tree.store;
     const struct store_record *record = store_record(store, ref);
@@ -114,22 +134,27 @@ static struct event_site *site_of(struct profile *profile, record_ref ref)
                            record->name,
                            origin->host,
                            origin->status,
-                           origin->source,
-                           record->has_failed};
+.source = origin->source, .has_failed = record->has_failed};
     struct event_site *site =
         &profile->sites[(key.fields + UINT64_C(31) * key.name) % RECENT_SITES];
 
+    if (source_traits(origin->source)->is_process)
+        find_line(&profile->tree, span, &key);
     if (site->rankings && !memcmp(&site->key, &key, sizeof key))
         return site;
 
     struct script_span script = script_span_of(store, ref);
+    struct script_span place = key.line_span ? script_span_of(store, key.line_span) : script;
+    profile->is_sampled |= script.is_sampled && span != NO_SPAN && profile->tree.spans.items[span].parent == NO_SPAN;
     *site = (struct event_site){
         .key = key,
-        .file = table_add(&profile->files, script.file, NULL),
-        .line = script.line,
-        .cpu = script.cpu,
+        .name = table_add(&profile->texts, script.program.length ? script.program : store_name(store, ref), NULL),
+        .file = table_add(&profile->texts, place.file, NULL),
+        .line = place.line,
+        .has_cpu = script.cpu >= 0,
+        .is_watched = script.is_watched,
         .is_grouping = script.is_grouping,
-        .rankings = (script.line > 0) << BY_LINE |
+        .rankings = (place.line > 0 && !key.is_detached) << BY_LINE |
                     !(script.is_container || script.is_grouping) << BY_COMMAND |
                     script.is_container << BY_FUNCTION | record->has_failed << BY_FAILURE |
                     1 << BY_NAME | 1 << BY_PATH,
@@ -148,7 +173,7 @@ static struct profile_entry *find_entry(const struct counted_event *event, enum 
         [BY_FAILURE] = {0, 5}, [BY_PATH] = {0, 4},
     };
     const struct event_site *site = event->site;
-    const uint32_t parts[] = {site->file, site->line, site->key.name, site->key.host,
+    const uint32_t parts[] = {site->file, site->line, site->name, site->key.host,
                               site->key.status};
     struct text key = {(const char *)&parts[runs[kind].first], runs[kind].count * sizeof *parts};
     struct ranking *ranking = &event->profile->rankings[kind];
@@ -163,6 +188,7 @@ static struct profile_entry *find_entry(const struct counted_event *event, enum 
     if (!added)
         return entry;
     entry->example = event->ref;
+    entry->line_span = event->line_span;
     entry->example_self = -1;
     entry->first = TIME_MAX;
     *ARRAY_PUSH(ranking->entries) = entry;
@@ -187,8 +213,8 @@ static enum ranking_kind next_kind(unsigned *rankings)
     return kind;
 }
 
-/* False if the event is not to be counted. */
-static bool look_up(struct counted_event *event, struct profile *profile, record_ref ref)
+/* False if the event is not to be counted. `span` is its number in the tree, or NO_SPAN. */
+static bool look_up(struct counted_event *event, struct profile *profile, record_ref ref, uint32_t span)
 {
     const struct profile_options *options = &profile->options;
     const struct store *store = profile->tree.store;
@@ -198,7 +224,9 @@ static bool look_up(struct counted_event *event, struct profile *profile, record
 
     if (range_is_empty(part) || !record_filter_passes(&options->filter, store, ref))
         return false;
-    *event = (struct counted_event){profile, ref, site_of(profile, ref), extent, part};
+
+    struct event_site *site = site_of(profile, ref, span);
+    *event = (struct counted_event){profile, ref, site->key.line_span ?: ref, site, extent, part};
     return true;
 }
 
@@ -226,8 +254,17 @@ static void count_outside_tree(void *context, record_ref ref)
     struct counted_event event;
 
     if ((type == EVENT_POINT || (type == EVENT_SPAN && profile->options.skips_times)) &&
-        look_up(&event, profile, ref))
+!store_record(profile->tree.store, ref)->is_state && look_up(&event, profile, ref, NO_SPAN))
         count_event(&event, BY_NAME);
+}
+
+static double own_cpu_of(struct profile *profile, uint32_t span)
+{
+    if (!profile->own_cpus)
+        profile->own_cpus = must_calloc(profile->tree.spans.count, sizeof *profile->own_cpus);
+    if (profile->own_cpus[span] == 0)
+        profile->own_cpus[span] = (float)activity_own_cpu(&profile->tree, span) + 2;
+    return profile->own_cpus[span] - 2;
 }
 
 /* It is empty if it lies outside the scope. */
@@ -239,13 +276,9 @@ static struct host_stretch stretch_of(const struct counted_event *event, uint32_
     struct time_range range =
         range_within((struct time_range){from - shift, wrapping_sub(to, shift)},
                      event->profile->options.scope.hosts[event->site->key.host].range);
-    double own_cpu = -1;
+    double own_cpu = event->site->has_cpu && event->profile->options.usage ? own_cpu_of(event->profile, span) : -1;
 
-    /* With children, there is no telling whose the CPU time was. */
-    if (event->site->cpu >= 0 && tree_children(tree, span).count == 0)
-        own_cpu = (double)event->site->cpu / (double)(event->extent.end - event->extent.start);
-    return (struct host_stretch){range.start, max_i64(range.start, range.end), own_cpu,
-                                 event->site->key.host};
+    return (struct host_stretch){range.start, max_i64(range.start, range.end), own_cpu, event->site->key.host, span, event->site->is_watched && own_cpu >= 0};
 }
 
 /* What comes after `new_to` has been counted for another span that ran beside this one. */
@@ -253,15 +286,21 @@ static void add_usage(struct profile *profile, struct profile_entry *entry,
                       struct host_stretch stretch, int64_t new_to)
 {
     struct usage *usage = &entry->usage;
+    double seconds = (double)(new_to - stretch.from) / SECOND;
 
-    if (profile->options.usage)
-        usage_add_stretch(usage, profile->options.usage, stretch.host, stretch.from, new_to);
+    if (!profile->options.usage)
+        return;
+    usage_add_stretch(usage, profile->options.usage, stretch.host, stretch.from, new_to);
+    entry->activity.length += seconds;
+    entry->activity.watched += stretch.is_watched ? seconds : 0;
+    if (profile->tree.waits.count)
+        activity_add_waits(&entry->activity, &profile->tree, stretch.span, (struct time_range){stretch.from, stretch.to});
     profile->has_counters |= usage->seconds[RESOURCE_CPU] > 0;
     if (stretch.own_cpu < 0)
         return;
     usage->amount[RESOURCE_OWN_CPU] +=
         stretch.own_cpu * (double)(stretch.to - stretch.from) / SECOND;
-    usage->seconds[RESOURCE_OWN_CPU] += (double)(new_to - stretch.from) / SECOND;
+    usage->seconds[RESOURCE_OWN_CPU] += seconds;
 }
 
 static void add_self(void *context, uint32_t span, int64_t from, int64_t to)
@@ -302,7 +341,7 @@ static void begin_instance(const struct counted_event *event, enum ranking_kind 
         *ARRAY_PUSH(profile->instances) = must_calloc(1, sizeof *entry->instance);
 
     struct entry_instance *instance = profile->instances.items[profile->instances_used++];
-    *instance = (struct entry_instance){entry, kind, event->ref, profile->ancestors.count,
+    *instance = (struct entry_instance){entry, kind, event->ref, event->line_span, profile->ancestors.count,
                                         instance->stretches};
     instance->stretches.count = 0;
     entry->instance = instance;
@@ -341,6 +380,7 @@ static void end_instance(struct profile *profile, struct entry_instance *instanc
     add_time(&entry->self, self);
     if (self > entry->example_self && instance->kind != BY_NAME) {
         entry->example = instance->ref;
+        entry->line_span = instance->line_span;
         entry->example_self = self;
     }
     entry->instance = NULL;
@@ -356,18 +396,18 @@ static void return_to(struct profile *profile, uint32_t parent)
         end_instance(profile, profile->instances.items[--profile->instances_used]);
 }
 
-/* A line runs once, though its pipeline or subshell and the commands in them are several spans. */
+/* A line runs once, though its pipeline or subshell, their commands and programs are several spans. */
 static bool is_part_of_line(const struct counted_event *event)
 {
     return entry_of(event, BY_LINE)->instance &&
-           (event->site->is_grouping || ARRAY_LAST(event->profile->ancestors).is_grouping);
+           (event->site->is_grouping || event->site->key.line_span || ARRAY_LAST(event->profile->ancestors).is_grouping);
 }
 
 static void count_span(struct profile *profile, uint32_t number)
 {
     const struct tree_span *span = &profile->tree.spans.items[number];
     struct counted_event event;
-    bool is_counted = look_up(&event, profile, span->ref);
+    bool is_counted = look_up(&event, profile, span->ref, number);
 
     return_to(profile, span->parent);
     if (is_counted) {
@@ -391,7 +431,7 @@ static void add_critical(void *context, uint32_t span, int64_t from, int64_t to)
     struct counted_event event;
 
     profile->path_length += to - from;
-    if (!look_up(&event, profile, profile->tree.spans.items[span].ref))
+    if (!look_up(&event, profile, profile->tree.spans.items[span].ref, span))
         return;
     for (unsigned left = event.site->rankings; left;)
         entry_of(&event, next_kind(&left))->critical += to - from;

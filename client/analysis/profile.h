@@ -4,14 +4,13 @@
  */
 #pragma once
 
-#include "client/analysis/usage.h"
-#include "client/trace/tree.h"
+#include "client/analysis/activity.h"
 #include "metrics/pairing/breakdown.h"
 #include "metrics/util/histogram.h"
 
 enum ranking_kind {
     BY_LINE,
-    BY_COMMAND,  /* a name, for spans that are neither containers nor groupings: see script.h */
+    BY_COMMAND,  /* a real name, for spans that are neither containers nor groupings: see script.h */
     BY_FUNCTION, /* a name, for containers */
     BY_FAILURE,  /* a name, its line, its host and its status */
     BY_NAME,     /* for any span or point */
@@ -24,10 +23,12 @@ enum ranking_kind {
 struct profile_entry {
     /* The outermost span with the most self time. BY_NAME: the longest, or else the first point. */
     record_ref example;
+    record_ref line_span; /* which has the example's source line: itself, or a program's ancestor */
     uint64_t count, failures;
     int64_t total, self, longest, critical;
     int64_t first;      /* the earliest time */
     struct usage usage; /* during the self time; BY_PATH: during the critical time */
+    struct activity activity; /* likewise */
     int64_t states[THREAD_STATE_COUNT]; /* parts of `total` */
     bool has_states;
 
@@ -65,11 +66,13 @@ struct profile {
     struct time_range range; /* of the spans that were counted */
     int64_t path_length;
     bool has_counters; /* that cover any entry */
+    bool is_sampled; /* processes were found by sampling, so short ones are missing */
 
     /* Private. */
     struct profile_options options;
     struct store_scan scan;
-    struct table files;
+    struct table texts;
+    float *own_cpus; /* by span, plus 2; 0 until it is needed */
     struct event_site *sites;
     ARRAY_OF(struct entry_instance *) instances; /* those in use first, the innermost last */
     size_t instances_used;

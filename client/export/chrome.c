@@ -2,6 +2,7 @@
 #include "client/analysis/messages.h"
 #include "client/analysis/stacking.h"
 #include "client/export/export.h"
+#include "client/trace/store.h"
 #include "metrics/event/json.h"
 
 #include <inttypes.h>
@@ -121,6 +122,9 @@ static bool add_thread_label(struct buffer *label, const struct event *event)
             buffer_add_text(label, TEXT(" tid "));
             buffer_add_int(label, head->tid);
         }
+        /* They cross the thread's spans, and would push those to another track. */
+        if (event_is_state(head))
+            buffer_add_text(label, TEXT(" states"));
         return true;
     }
     return false;

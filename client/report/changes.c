@@ -14,7 +14,7 @@ static struct text identify(struct buffer *key, const struct profiled_run *run,
     struct run_example example = run_example_of(run, entry);
 
     if (kind != BY_LINE)
-        return example.event.name;
+        return example.real_name;
     key->length = 0;
     buffer_format(key, "%.*s/%d/", TEXT_ARGS(example.file_name),
                   likeness & SAME_NUMBER ? example.script.line : 0);

@@ -29,7 +29,7 @@ static void open_entry(struct buffer *out, const struct profiled_run *run, enum 
 
     start_line(out);
     JSON_OPEN(out, NULL, '{');
-    add_text(out, "name", example.event.name);
+    add_text(out, "name", kind == BY_COMMAND ? example.real_name : example.event.name);
     add_text(out, "host", text_of(example.host));
     if (kind == BY_COMMAND || kind == BY_FUNCTION)
         return;
@@ -37,6 +37,7 @@ static void open_entry(struct buffer *out, const struct profiled_run *run, enum 
     if (example.script.line > 0)
         JSON_INT(out, "line", example.script.line);
     add_text(out, "command", example.script.command);
+    add_text(out, "program", example.script.program);
     if (kind == BY_FAILURE && example.event.head.has_status)
         JSON_INT(out, "status", example.event.head.status);
     if (kind == BY_FAILURE)
@@ -50,7 +51,7 @@ static void add_figures(struct buffer *out, enum ranking_kind kind,
                                                               "network_bytes_per_s", "own_cpu"};
     static const char *const state_keys[THREAD_STATE_COUNT] = {"on_cpu_ns", "runnable_ns",
                                                                "blocked_ns", "not_traced_ns"};
-    const char *verdict = usage_verdict(&entry->usage);
+    const char *verdict = activity_verdict(&entry->activity, &entry->usage);
     double mean;
 
     JSON_INT(out, "time_ns", entry->first);
@@ -120,7 +121,9 @@ static void open_summary(struct buffer *out, const char *key, const struct profi
     JSON_CLOSE(out, ']');
     JSON_INT(out, "time_ns", run->profile.range.start);
     JSON_INT(out, "duration_ns", run->profile.range.end - run->profile.range.start);
-    JSON_INT(out, "spans", run->store->count);
+    JSON_INT(out, "spans", run->profile.tree.spans.count);
+    if (run->profile.is_sampled)
+        JSON_STRING(out, "level", "sampled");
     JSON_INT(out, "lost", run->lost.records);
     JSON_INT(out, "uncounted_losses", run->lost.uncounted);
 }

@@ -31,8 +31,12 @@ static void add_subject(struct buffer *out, const struct profiled_run *run, enum
         buffer_add_printable(out, example.file_name);
         buffer_format(out, ":%d  ", example.script.line);
     }
-    add_source_text(out, by_name || !example.script.command.length ? example.event.name
-                                                                   : example.script.command);
+    add_source_text(out, by_name || !example.script.command.length ? example.real_name : example.script.command);
+    if (!by_name && example.script.command.length && example.script.program.length) {
+        buffer_format(out, "  (");
+        add_source_text(out, example.script.program);
+        buffer_add_char(out, ')');
+    }
     buffer_add_char(out, '\n');
 }
 
@@ -54,9 +58,10 @@ static void add_percent(struct buffer *out, const struct usage *usage, enum reso
         buffer_format(out, " %5s", "-");
 }
 
-static void add_usage(struct buffer *out, const struct profiled_run *run, const struct usage *usage)
+static void add_usage(struct buffer *out, const struct profiled_run *run, const struct profile_entry *entry)
 {
-    const char *verdict = usage_verdict(usage);
+    const struct usage *usage = &entry->usage;
+    const char *verdict = activity_verdict(&entry->activity, usage);
     double mean;
 
     add_percent(out, usage, RESOURCE_OWN_CPU);
@@ -103,7 +108,7 @@ static void add_ranking(struct buffer *out, const struct profiled_run *run, enum
         const struct profile_entry *entry = ranking->entries.items[i];
         buffer_format(out, "%8s %8s %6llu", format_duration(entry->self).text,
                       format_duration(entry->total).text, (unsigned long long)entry->count);
-        add_usage(out, run, &entry->usage);
+        add_usage(out, run, entry);
         add_subject(out, run, kind, entry);
         if (entry->has_states)
             add_states(out, entry);
@@ -131,7 +136,7 @@ static void add_path(struct buffer *out, const struct profiled_run *run)
                       format_duration(entry->first - run->profile.range.start).text,
                       format_duration(entry->critical).text,
                       100.0 * (double)entry->critical / (double)run->profile.path_length);
-        add_usage(out, run, &entry->usage);
+        add_usage(out, run, entry);
         add_subject(out, run, BY_PATH, entry);
     }
     if (rest > 0)
@@ -209,12 +214,14 @@ bool report_add_loss(struct buffer *out, const struct profiled_run *run)
 
 static void add_summary(struct buffer *out, const char *title, const struct profiled_run *run)
 {
-    buffer_format(out, "%s%zu spans over %s from %s, on", title, run->store->count,
+    buffer_format(out, "%s%zu spans over %s from %s, on", title, run->profile.tree.spans.count,
                   format_duration(run->profile.range.end - run->profile.range.start).text,
                   format_date(run->profile.range.start, "%F %T %Z").text);
     for (size_t i = 0; i < run->store->host_names.count; i++)
         buffer_format(out, " %s", store_host_name(run->store, i));
     buffer_add_char(out, '\n');
+    if (run->profile.is_sampled)
+        buffer_format(out, "Processes were sampled, so the time of short ones is their parent's\n");
     if (report_add_loss(out, run))
         buffer_add_char(out, '\n');
 }

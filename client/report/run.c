@@ -47,7 +47,7 @@ static void add_event(struct profiled_run *run, size_t host, struct event event)
         breakdown_add(run->breakdowns[host], &event);
     } else if (event.head.type == EVENT_SPAN) {
         /* No analysis reads the fields of other spans, and they may be large. */
-        if (!traits->is_script && !event_has_failed(&event))
+        if (!traits->is_script && !traits->is_process && !event_has_failed(&event))
             event.fields = TEXT("");
         store_add(run->store, host, &event);
     }
@@ -87,8 +87,12 @@ struct run_example run_example_of(const struct profiled_run *run, const struct p
         .host = store_host_name(run->store, store_origin(run->store, entry->example)->host),
         .script = script_span_of(run->store, entry->example),
     };
+    struct script_span place = script_span_of(run->store, entry->line_span);
 
     store_event(run->store, entry->example, &example.event);
+    example.real_name = span_real_name(run->store, entry->example);
+    example.script.file = place.file;
+    example.script.line = place.line;
     example.file_name = path_last_part(example.script.file);
     return example;
 }

@@ -31,6 +31,7 @@ struct run_example {
     const char *host;
     struct event event;
     struct script_span script;
+    struct text real_name;
     struct text file_name; /* without its directories, which differ between hosts and runs */
 };
 

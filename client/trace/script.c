@@ -12,6 +12,10 @@ static void take_string(struct script_span *span, struct text key, struct text v
         span->file = value;
     } else if (IS(key, "waited")) {
         span->waited = value;
+    } else if (IS(key, "program")) {
+        span->program = value;
+    } else if (IS(key, "level")) {
+        span->is_sampled |= IS(value, "sampled");
     } else if (IS(key, "kind")) {
         span->is_container = IS(value, "function") || IS(value, "script") || IS(value, "source") ||
                              IS(value, "span");
@@ -22,8 +26,9 @@ static void take_string(struct script_span *span, struct text key, struct text v
 
 struct script_span script_span_of(const struct store *store, record_ref ref)
 {
-    struct script_span span = {TEXT(""), TEXT(""), TEXT(""), .cpu = -1};
-    struct text rest = store_traits(store, ref)->is_script ? store_fields(store, ref) : TEXT("");
+    bool is_program = store_is_program(store, ref);
+    struct script_span span = {TEXT(""), TEXT(""), TEXT(""), TEXT(""), .cpu = -1, .own_cpu = -1, .is_watched = is_program};
+    struct text rest = is_program || store_traits(store, ref)->is_script ? store_fields(store, ref) : TEXT("");
     struct field field;
 
     while (fields_next(&rest, &field)) {
@@ -35,6 +40,22 @@ struct script_span script_span_of(const struct store *store, record_ref ref)
             span.cpu = field.integer;
         else if (field.type == FIELD_BOOL && IS(field.key, "background"))
             span.is_background = field.boolean;
+        else if (field.type == FIELD_INT && IS(field.key, "own_cpu_ns"))
+            span.own_cpu = field.integer;
+        else if (field.type == FIELD_BOOL && IS(field.key, "sampled"))
+            span.is_sampled = field.boolean;
+        else if (IS(field.key, "runnable_ns"))
+            span.is_watched = true;
     }
+    /* The shell's own span covers more than the program that ended it. */
+    if (span.is_container || span.is_grouping)
+        span.program = TEXT("");
     return span;
+}
+
+struct text span_real_name(const struct store *store, record_ref ref)
+{
+    struct text program = script_span_of(store, ref).program;
+
+    return program.length ? program : store_name(store, ref);
 }

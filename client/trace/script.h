@@ -1,17 +1,25 @@
-/* What the fields of a script's span say. The spans of other sources have none of it. */
+/* What the fields of a script's or a program's span say. Other spans have none of it. */
 #pragma once
 
 #include "client/trace/store.h"
+
+#define SAMPLED_END_ERROR (100 * MILLISECOND)
 
 /* The texts are borrowed from the store, and may be empty. */
 struct script_span {
     struct text file, command;
     struct text waited; /* the ids of the background jobs that it waited for, between spaces */
+    struct text program; /* what really ran, if a command's name does not say */
     int32_t line;       /* or 0 */
     int64_t cpu;        /* ns that its process and their descendants used, or -1 */
+    int64_t own_cpu; /* the same without descendants, or -1 */
     bool is_background;
+    bool is_watched; /* by the source `process` */
+    bool is_sampled; /* so that its end may be late by up to SAMPLED_END_ERROR */
     bool is_container; /* a function, a script, a sourced file, or between begin and end */
     bool is_grouping;  /* a pipeline, a subshell or a substitution */
 };
 
 struct script_span script_span_of(const struct store *store, record_ref ref);
+/* The program that really ran, or else the span's name. */
+struct text span_real_name(const struct store *store, record_ref ref);

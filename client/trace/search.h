@@ -12,7 +12,8 @@ record_ref store_find(const struct store *store, uint64_t id, record_ref near,
 /* The same among the records from `from` on. */
 record_ref store_find_since(const struct store *store, uint64_t id, record_ref from);
 
-/* Up to `limit` events that name the span as their parent, the earliest first. Returns how many. */
+/* Up to `limit` events that name the span as their parent, the earliest first, but for states.
+ * Returns how many. */
 size_t store_children(const struct store *store, record_ref ref, record_ref *children,
                       size_t limit);
 

@@ -171,7 +171,7 @@ bool event_has_failed(const struct event *event)
     const struct event_head *head = &event->head;
 
     return (head->has_status && head->status != 0) || head->type == EVENT_LOSS ||
-           (head->type == EVENT_SPAN && head->state == SPAN_UNFINISHED) ||
+           (head->type == EVENT_SPAN && head->state == SPAN_UNFINISHED && !event_is_state(head)) ||
            (source_traits(head->source)->is_text && is_logged_error(event));
 }
 
@@ -189,6 +189,7 @@ static struct store_record record_of(const struct event *event)
         .has_status = head->has_status,
         .has_failed = event_has_failed(event),
         .is_open = head->type == EVENT_SPAN && head->state == SPAN_RUNNING && head->id,
+        .is_state = event_is_state(head),
     };
 }
 

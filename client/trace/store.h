@@ -37,6 +37,7 @@ struct store_record {
     bool is_superseded : 1; /* see `duration` */
     bool is_dropped : 1;    /* superseded by nothing: see store_drop_running() */
     bool is_successor : 1;  /* an earlier record has the same span as running */
+    bool is_state : 1;      /* see event_is_state() */
 };
 
 /* What neighbouring records mostly share. */
@@ -169,6 +170,19 @@ static inline uint64_t store_fields_key(const struct store *store, record_ref re
 static inline const struct source_traits *store_traits(const struct store *store, record_ref ref)
 {
     return source_traits(store_origin(store, ref)->source);
+}
+
+/* A wait, a thread's life or a stack. It tells how its process spent some time, and is no work below
+ * that process: it takes no self time, is on no path, and cannot fail. */
+static inline bool event_is_state(const struct event_head *head)
+{
+    return source_traits(head->source)->is_process && head->tid && head->type != EVENT_LOSS;
+}
+
+static inline bool store_is_program(const struct store *store, record_ref ref)
+{
+    return store_traits(store, ref)->is_process && !store_record(store, ref)->is_state &&
+           store_record(store, ref)->type == EVENT_SPAN;
 }
 
 /* A status other than 0, an unfinished span, an error in a log, or a loss. */

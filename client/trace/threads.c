@@ -64,11 +64,11 @@ static void set_name(struct threads *threads, struct thread_info *thread, struct
     thread->serial = ++threads->serials;
 }
 
-static struct text string_field(const struct event *event, struct text key)
+struct text string_field(struct text fields, struct text key)
 {
     struct field field;
 
-    return fields_find(event->fields, key, &field) && field.type == FIELD_STRING ? field.string
+    return fields_find(fields, key, &field) && field.type == FIELD_STRING ? field.string
                                                                                  : TEXT("");
 }
 
@@ -117,7 +117,7 @@ static bool is_new_root(const struct thread_info *thread, const struct event_hea
 static void name_by_file(struct threads *threads, struct thread_info *thread,
                          const struct event *event)
 {
-    struct text file = string_field(event, TEXT("file"));
+    struct text file = string_field(event->fields, TEXT("file"));
 
     set_name(threads, thread, file.length ? path_last_part(file) : TEXT("shell"));
 }
@@ -134,7 +134,7 @@ static void set_root(struct threads *threads, struct thread_info *thread, const 
         return;
 
     struct field unused;
-    struct text kind = string_field(event, TEXT("kind"));
+    struct text kind = string_field(event->fields, TEXT("kind"));
     bool is_script = text_equal(kind, TEXT("script"));
     bool is_job = fields_find(event->fields, TEXT("background"), &unused);
     bool is_inline = kind.length && !is_script && !is_job;
@@ -180,7 +180,7 @@ uint32_t threads_note(struct threads *threads, size_t host, const struct event *
     if (is_process_life(event))
         set_life(threads, thread, event, extent);
     if (!thread->is_shell && (!thread->name[0] || traits->is_system))
-        set_name(threads, thread, string_field(event, TEXT("process")));
+        set_name(threads, thread, string_field(event->fields, TEXT("process")));
     return threads->last;
 }
 

@@ -50,5 +50,7 @@ static inline struct time_range thread_lifetime(const struct thread_info *thread
 
 /* Whether it is the kernel's span for the life of a process. */
 bool is_process_life(const struct event *event);
+/* Empty if there is no such field, or it is no string. */
+struct text string_field(struct text fields, struct text key);
 /* A path without its directories. */
 struct text path_last_part(struct text path);

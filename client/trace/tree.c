@@ -2,13 +2,14 @@
 
 #include "client/base/bisect.h"
 #include "client/trace/script.h"
+#include "client/trace/wait.h"
 
 enum {
     STEP_SPANS = 8192,
     PREFETCH_SPANS = 16,
 };
 
-struct tree_wait {
+struct awaited_job {
     uint32_t span, awaited;
 };
 
@@ -41,6 +42,7 @@ void tree_clear(struct tree *tree)
     free(tree->top_down);
     free(tree->children);
     free(tree->first_child);
+    free(tree->jobs.items);
     free(tree->waits.items);
     free(tree->by_id);
     *tree = (struct tree){0};
@@ -59,7 +61,9 @@ static void collect(void *context, record_ref ref)
         return;
 
     struct time_range extent = tree_scope_extent(scope, store, ref);
-    if (ranges_meet(extent, tree->scan.range))
+    if (is_wait(store, ref))
+        *ARRAY_PUSH(tree->waits) = (struct tree_wait){.range = extent, .ref = ref};
+    else if (!store_record(store, ref)->is_state && ranges_meet(extent, tree->scan.range))
         *ARRAY_PUSH(tree->spans) = (struct tree_span){extent.start, extent.end, .ref = ref};
 }
 
@@ -108,14 +112,14 @@ static void index_id(struct tree *tree, uint32_t span)
     *slot_for(tree, id) = hash_part(tree, id) | (span + 1);
 }
 
-static void link_waits(struct tree *tree, uint32_t span, struct text waited)
+static void link_jobs(struct tree *tree, uint32_t span, struct text waited)
 {
     char *ids = text_dup(waited), *at = ids;
 
     for (uint64_t id; (id = strtoull(at, &at, 16));) {
-        struct tree_wait wait = {span, find_span(tree, id)};
+        struct awaited_job wait = {span, find_span(tree, id)};
         if (wait.awaited != NO_SPAN)
-            *ARRAY_PUSH(tree->waits) = wait;
+            *ARRAY_PUSH(tree->jobs) = wait;
     }
     tree->spans.items[span].has_waited = true;
     free(ids);
@@ -130,15 +134,64 @@ static void link_span(struct tree *tree, uint32_t span)
     if (span + PREFETCH_SPANS < tree->spans.count)
         __builtin_prefetch(home_slot(tree, parent_id_of(tree, span + PREFETCH_SPANS)));
     own->parent = find_span(tree, parent_id_of(tree, span));
+    tree->has_programs |= store_traits(tree->store, own->ref)->is_process;
     if (*plain == key || !store_traits(tree->store, own->ref)->is_script)
         return;
 
     struct script_span script = script_span_of(tree->store, own->ref);
     own->is_background = script.is_background;
     if (script.waited.length)
-        link_waits(tree, span, script.waited);
+        link_jobs(tree, span, script.waited);
     else if (!script.is_background)
         *plain = key;
+}
+
+/* A waiter is a thread, by its host and id. Or it is a span, by its number: a shell may make one with
+ * its own pid for a child. */
+static uint64_t thread_of(const struct tree *tree, record_ref ref)
+{
+    const struct store_origin *origin = store_origin(tree->store, ref);
+
+    return ((uint64_t)origin->host + 1) << 32 | (uint32_t)(origin->tid ?: origin->pid);
+}
+
+static int by_waiter(const void *left, const void *right)
+{
+    const struct tree_wait *a = left, *b = right;
+
+    return ORDER(a->waiter, b->waiter) ?: ORDER(a->range.start, b->range.start);
+}
+
+static void link_waits(struct tree *tree)
+{
+    for (size_t i = 0; i < tree->waits.count; i++) {
+        struct tree_wait *wait = &tree->waits.items[i];
+        const struct store_origin *origin = store_origin(tree->store, wait->ref);
+        uint32_t span = find_span(tree, store_parent_id(tree->store, wait->ref));
+        bool is_proxy = span != NO_SPAN && origin->tid == origin->pid &&
+                        store_origin(tree->store, tree->spans.items[span].ref)->pid != origin->pid;
+        wait->waiter = is_proxy ? span : thread_of(tree, wait->ref);
+    }
+    ARRAY_SORT(tree->waits, by_waiter);
+}
+
+static struct wait_list waits_of(const struct tree *tree, uint64_t waiter, struct time_range range)
+{
+    const struct tree_wait *waits = tree->waits.items;
+    size_t first = COUNT_LEADING(tree->waits.count, i,
+        waits[i].waiter < waiter || (waits[i].waiter == waiter && waits[i].range.end <= range.start));
+    size_t end = first;
+
+    while (end < tree->waits.count && waits[end].waiter == waiter && waits[end].range.start < range.end)
+        end++;
+    return end > first ? (struct wait_list){waits + first, waits + end} : (struct wait_list){0};
+}
+
+struct wait_list tree_waits(const struct tree *tree, uint32_t span, struct time_range range)
+{
+    struct wait_list waits = waits_of(tree, span, range);
+
+    return waits.first ? waits : waits_of(tree, thread_of(tree, tree->spans.items[span].ref), range);
 }
 
 /* Ids are their producers' choice, so a span may claim to be its own ancestor. The lowest id of
@@ -200,6 +253,47 @@ static int64_t shift_into_parent(const struct tree *tree, const struct tree_span
                                        : min_i64(0, parent->end - span->end);
 }
 
+/* The parent computed for half of the child's life, and was not blocked when that ended. Waits are
+ * sampled, so this can be told only of a long child. */
+static bool has_worked_beside(const struct tree *tree, uint32_t parent, const struct tree_span *child)
+{
+    int64_t length = child->end - child->start, end = child->end - tree_shift(tree, parent);
+
+    if (length < 2 * SAMPLED_END_ERROR ||
+        script_span_of(tree->store, tree->spans.items[parent].ref).own_cpu < length / 2)
+        return false;
+
+    struct wait_list waits = tree_waits(tree, parent, (struct time_range){end - SAMPLED_END_ERROR, end});
+    while (waits.first != waits.end && wait_details_of(tree->store, waits.first->ref).kind == WAITS_STARVED)
+        waits.first++;
+    return waits.first == waits.end;
+}
+
+static bool has_ended(const struct tree *tree, const struct tree_span *span)
+{
+    return store_record(tree->store, span->ref)->state == SPAN_DONE;
+}
+
+/* A shell says which of its children are in the background. For a program it must be inferred. */
+static bool is_left_running(const struct tree *tree, uint32_t span)
+{
+    const struct store *store = tree->store;
+    const struct tree_span *child = &tree->spans.items[span], *parent = &tree->spans.items[child->parent];
+    bool is_program = store_is_program(store, child->ref);
+
+    if ((!is_program && !store_is_program(store, parent->ref)) ||
+        store_origin(store, child->ref)->host != store_origin(store, parent->ref)->host ||
+        tree_is_same_process(tree, span, child->parent))
+        return false;
+    if (child->end > parent->end) {
+        bool is_exact = is_program && !script_span_of(store, child->ref).is_sampled;
+        if (is_exact || child->end - parent->end > SAMPLED_END_ERROR ||
+            (has_ended(tree, parent) && !has_ended(tree, child)))
+            return true;
+    }
+    return is_program && has_worked_beside(tree, child->parent, child);
+}
+
 /* Ids decide a tie, so that the order in which spans came makes no difference. */
 static int by_end(const void *left, const void *right, void *context)
 {
@@ -221,6 +315,8 @@ static void stack_children(struct tree *tree, uint32_t parent)
         int64_t shift = may_move ? shift_into_parent(tree, child) : 0;
         child->start = time_clamp(wrapping_add(child->start, shift));
         child->end = clamp_i64(wrapping_add(child->end, shift), child->start, TIME_LATEST);
+        if (tree->has_programs && parent != NO_SPAN)
+            child->is_background |= is_left_running(tree, children.items[i]);
         is_sorted &= i == 0 || by_end(&children.items[i - 1], &children.items[i], tree) <= 0;
     }
     if (!is_sorted)
@@ -270,6 +366,7 @@ bool tree_advance(struct tree *tree)
     if (tree->next < tree->spans.count)
         return true;
     if (passes[tree->pass++] == link_span) {
+        link_waits(tree);
         free(tree->by_id);
         tree->by_id = NULL;
     }
@@ -280,13 +377,13 @@ bool tree_advance(struct tree *tree)
 uint32_t tree_awaited(const struct tree *tree, uint32_t span, int64_t limit)
 {
     const struct tree_span *spans = tree->spans.items;
-    const struct tree_wait *waits = tree->waits.items;
+    const struct awaited_job *waits = tree->jobs.items;
     uint32_t last = NO_SPAN;
 
     if (!spans[span].has_waited)
         return NO_SPAN;
-    for (size_t at = COUNT_LEADING(tree->waits.count, i, waits[i].span < span);
-         at < tree->waits.count && waits[at].span == span; at++) {
+    for (size_t at = COUNT_LEADING(tree->jobs.count, i, waits[i].span < span);
+         at < tree->jobs.count && waits[at].span == span; at++) {
         const struct tree_span *job = &spans[waits[at].awaited];
         if (job->start < limit && (last == NO_SPAN || job->end > spans[last].end))
             last = waits[at].awaited;

@@ -3,6 +3,9 @@
  * they waited for. Every analysis reads this tree. It shows the store as it was at tree_begin(),
  * and is built in short steps, so that a dashboard can answer keys meanwhile.
  *
+ * States are not among its spans; each span leads to the waits of its thread instead. A program runs
+ * in the background if it outlives its parent, or if the parent worked on and did not wait for it.
+ *
  * Where two hosts' clocks have no bound, a span that runs in the foreground of a parent on the
  * other host is moved inside that parent, with its descendants.
  */
@@ -26,6 +29,16 @@ struct span_list {
     uint32_t count;
 };
 
+struct tree_wait {
+    uint64_t waiter;         /* private */
+    struct time_range range; /* the record's */
+    record_ref ref;
+};
+
+struct wait_list {
+    const struct tree_wait *first, *end;
+};
+
 /* One host's part in a tree. */
 struct host_scope {
     struct time_range range; /* the tree has at least the spans that meet it */
@@ -44,10 +57,12 @@ struct tree {
     struct tree_scope scope;
     ARRAY_OF(struct tree_span) spans;
     uint32_t *top_down; /* every span, each followed by all that is below it */
+    bool has_programs;
 
     /* Private. */
     uint32_t *children, *first_child;
-    ARRAY_OF(struct tree_wait) waits; /* in order of the spans that waited */
+    ARRAY_OF(struct awaited_job) jobs; /* in order of the spans that waited */
+    ARRAY_OF(struct tree_wait) waits; /* in order of waiter, and then of time */
     uint32_t *by_id, id_mask;
     uint64_t
         plain_fields[256]; /* keys of recent fields that had neither `background` nor `waited` */
@@ -91,6 +106,17 @@ static inline int64_t tree_shift(const struct tree *tree, uint32_t span)
 /* Of the background jobs that the span waited for and that started before `limit`, the last to end;
  * or NO_SPAN. */
 uint32_t tree_awaited(const struct tree *tree, uint32_t span, int64_t limit);
+
+/* The waits of the span's thread that overlap `range`, which is on the times of the records. */
+struct wait_list tree_waits(const struct tree *tree, uint32_t span, struct time_range range);
+
+static inline bool tree_is_same_process(const struct tree *tree, uint32_t first, uint32_t second)
+{
+    const struct store_origin *a = store_origin(tree->store, tree->spans.items[first].ref);
+    const struct store_origin *b = store_origin(tree->store, tree->spans.items[second].ref);
+
+    return a->pid == b->pid && a->host == b->host;
+}
 
 /* The record's own times, with a running span lasting until its host's `now`. */
 static inline struct time_range tree_scope_extent(const struct tree_scope *scope,

@@ -28,6 +28,8 @@ struct source_traits {
     /* Its spans tell what threads and devices did meanwhile. They stand outside the tree of a
      * trace, and may name their own `lane`. */
     bool is_system;
+    /* Its spans without a thread are programs. Its events with one are states of that thread. */
+    bool is_process;
 };
 
 /* A number from a later release has no traits, and the name "unknown". */
@@ -39,7 +41,7 @@ static inline const struct source_traits *source_traits(enum event_source source
         [SOURCE_MARKER] = {.name = "marker"},
         [SOURCE_KERNEL] = {.name = "kernel", .has_readers = true, .is_system = true},
         [SOURCE_LOG] = {.name = "log", .has_readers = true, .is_text = true},
-        [SOURCE_PROCESS] = {.name = "process"},
+        [SOURCE_PROCESS] = {.name = "process", .is_process = true},
         [SOURCE_COUNT] = {.name = "unknown"},
     };
 

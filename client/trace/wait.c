@@ -1,0 +1,49 @@
+#include "client/trace/wait.h"
+
+#include <math.h>
+
+#define PREFIX TEXT("wait:")
+
+const char *wait_kind_name(enum wait_kind kind)
+{
+    static const char *const names[WAIT_KIND_COUNT] = {"waiting", "child",  "disk",    "futex",
+                                                       "input",   "lock",   "memory",  "pipe",
+                                                       "sleep",   "socket", "starved", "stopped"};
+
+    return names[kind];
+}
+
+bool is_wait(const struct store *store, record_ref ref)
+{
+    const struct store_record *record = store_record(store, ref);
+
+    return record->is_state && record->type == EVENT_SPAN &&
+           text_starts_with(store_name(store, ref), PREFIX);
+}
+
+static int64_t number_in(struct text fields, struct text key)
+{
+    struct field field;
+
+    return fields_find(fields, key, &field) && field.type == FIELD_INT ? field.integer : 0;
+}
+
+struct wait_details wait_details_of(const struct store *store, record_ref ref)
+{
+    const struct store_record *record = store_record(store, ref);
+    struct text fields = store_fields(store, ref);
+    struct text why = text_after(store_name(store, ref), PREFIX.length);
+    struct wait_details wait = {WAIT_KIND_COUNT - 1, string_field(fields, TEXT("object")),
+                                string_field(fields, TEXT("holder")),
+                                (int32_t)number_in(fields, TEXT("holder_pid")), 1};
+
+    while (wait.kind != WAITS_UNKNOWN && !text_equal(why, text_of(wait_kind_name(wait.kind))))
+        wait.kind--;
+
+    double awake = (double)number_in(fields, TEXT("cpu_ns"));
+    if (wait.kind != WAITS_STARVED)
+        awake += (double)number_in(fields, TEXT("runnable_ns"));
+    if (awake > 0 && !record->is_open)
+        wait.share = fmax(0, 1 - awake / (double)max_i64(record->duration, 1));
+    return wait;
+}
