@@ -16,9 +16,7 @@ void activity_add_waits(struct activity *activity, const struct tree *tree, uint
 
     for (const struct tree_wait *wait = waits.first; wait != waits.end; wait++) {
         struct wait_details details = wait_details_of(tree->store, wait->ref);
-        int64_t length =
-            min_i64(wait->range.end, range.end) - max_i64(wait->range.start, range.start);
-        activity->waits[details.kind] += details.share * (double)max_i64(length, 0) / SECOND;
+        activity->waits[details.kind] += details.share * (double)wait_overlap(wait, range) / SECOND;
     }
 }
 
@@ -27,30 +25,29 @@ static struct script_span fields_of(const struct tree *tree, uint32_t span)
     return script_span_of(tree->store, tree->spans.items[span].ref);
 }
 
-/* After an exec, the inner span and its parent both give the figures of one process. */
-static bool continues_parent(const struct tree *tree, uint32_t span)
+/* The child that took the span's place by an exec, or NO_SPAN. Both give the figures of one
+ * process. */
+static uint32_t successor_of(const struct tree *tree, uint32_t span)
+{
+    struct span_list children = tree_children(tree, span);
+    uint32_t i = children.count;
+
+    while (i > 0 && !tree_is_same_process(tree, children.items[i - 1], span))
+        i--;
+    if (i == 0)
+        return NO_SPAN;
+
+    double inner = (double)fields_of(tree, children.items[i - 1]).cpu,
+           outer = (double)fields_of(tree, span).cpu;
+    return outer >= 0 && outer <= 1.1 * inner ? children.items[i - 1] : NO_SPAN;
+}
+
+static bool is_successor(const struct tree *tree, uint32_t span)
 {
     uint32_t parent = tree->spans.items[span].parent;
 
-    if (parent == NO_SPAN || !tree_is_same_process(tree, span, parent))
-        return false;
-
-    double inner = (double)fields_of(tree, span).cpu, outer = (double)fields_of(tree, parent).cpu;
-    return inner >= 0 && outer >= 0 && outer <= 1.1 * inner;
-}
-
-static uint32_t innermost(const struct tree *tree, uint32_t span)
-{
-    for (int execs = 0; execs < EXECS_MAX; execs++) {
-        struct span_list children = tree_children(tree, span);
-        uint32_t i = children.count;
-        while (i > 0 && !tree_is_same_process(tree, children.items[i - 1], span))
-            i--;
-        if (i == 0 || !continues_parent(tree, children.items[i - 1]))
-            break;
-        span = children.items[i - 1];
-    }
-    return span;
+    return parent != NO_SPAN && tree_is_same_process(tree, span, parent) &&
+           successor_of(tree, parent) == span;
 }
 
 double activity_own_cpu(const struct tree *tree, uint32_t span)
@@ -63,10 +60,11 @@ double activity_own_cpu(const struct tree *tree, uint32_t span)
     if (tree_children(tree, span).count > 0 &&
         (fields.is_container || fields.is_grouping || !fields.is_watched))
         return -1;
-    span = innermost(tree, span);
+    for (int execs = 0; execs < EXECS_MAX && successor_of(tree, span) != NO_SPAN; execs++)
+        span = successor_of(tree, span);
     for (int execs = 0;; execs++, span = spans[span].parent) {
         self = wrapping_add(self, self_time_of(tree, span));
-        if (execs == EXECS_MAX || !continues_parent(tree, span))
+        if (execs == EXECS_MAX || !is_successor(tree, span))
             break;
     }
 

@@ -18,7 +18,8 @@ struct path_walk {
 };
 
 /* A sampled program is seen to end late, and so after the start of what it made way for. Counts the
- * first child that has not `ended` if it is such a one, and is nearer in time than the last that has. */
+ * first child that has not `ended` if it is such a one, and is nearer in time than the last that
+ * has. */
 static size_t count_late_end(const struct path_walk *walk, struct span_list children, size_t ended)
 {
     int64_t gap = ended ? walk->time - walk->spans[children.items[ended - 1]].end : TIME_MAX;
@@ -34,7 +35,7 @@ static size_t count_late_end(const struct path_walk *walk, struct span_list chil
     return ended;
 }
 
-static uint32_t next_to_enter(const struct path_walk *walk, uint32_t at)
+static uint32_t next_to_enter(const struct path_walk *walk, uint32_t at, bool is_from_above)
 {
     const struct tree_span *span = &walk->spans[at];
     struct span_list children = tree_children(walk->tree, at);
@@ -44,7 +45,7 @@ static uint32_t next_to_enter(const struct path_walk *walk, uint32_t at)
         return awaited;
     /* By the error of a clock or of an inferred end, a child may seem to outlast its parent. */
     size_t ended =
-        walk->time >= span->end
+        walk->time >= span->end || is_from_above
             ? children.count
             : COUNT_LEADING(children.count, i, walk->spans[children.items[i]].end <= walk->time);
     if (walk->tree->has_programs)
@@ -62,8 +63,8 @@ static uint32_t next_to_enter(const struct path_walk *walk, uint32_t at)
 static void walk_from(struct path_walk *walk, uint32_t at)
 {
     walk->time = min_i64(walk->time, walk->spans[at].end);
-    while (at != NO_SPAN) {
-        uint32_t next = next_to_enter(walk, at);
+    for (uint32_t next = NO_SPAN; at != NO_SPAN;) {
+        next = next_to_enter(walk, at, next != NO_SPAN);
         int64_t from = next == NO_SPAN ? walk->spans[at].start : walk->spans[next].end;
         walk->entered[at] = true;
         if (from < walk->time) {

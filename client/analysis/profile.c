@@ -134,7 +134,8 @@ static struct event_site *site_of(struct profile *profile, record_ref ref, uint3
                            record->name,
                            origin->host,
                            origin->status,
-.source = origin->source, .has_failed = record->has_failed};
+                           .source = origin->source,
+                           .has_failed = record->has_failed};
     struct event_site *site =
         &profile->sites[(key.fields + UINT64_C(31) * key.name) % RECENT_SITES];
 
@@ -145,10 +146,12 @@ static struct event_site *site_of(struct profile *profile, record_ref ref, uint3
 
     struct script_span script = script_span_of(store, ref);
     struct script_span place = key.line_span ? script_span_of(store, key.line_span) : script;
-    profile->is_sampled |= script.is_sampled && span != NO_SPAN && profile->tree.spans.items[span].parent == NO_SPAN;
+    profile->is_sampled |=
+        script.is_sampled && span != NO_SPAN && profile->tree.spans.items[span].parent == NO_SPAN;
     *site = (struct event_site){
         .key = key,
-        .name = table_add(&profile->texts, script.program.length ? script.program : store_name(store, ref), NULL),
+        .name = table_add(&profile->texts,
+                          script.program.length ? script.program : store_name(store, ref), NULL),
         .file = table_add(&profile->texts, place.file, NULL),
         .line = place.line,
         .has_cpu = script.cpu >= 0,
@@ -173,8 +176,7 @@ static struct profile_entry *find_entry(const struct counted_event *event, enum 
         [BY_FAILURE] = {0, 5}, [BY_PATH] = {0, 4},
     };
     const struct event_site *site = event->site;
-    const uint32_t parts[] = {site->file, site->line, site->name, site->key.host,
-                              site->key.status};
+    const uint32_t parts[] = {site->file, site->line, site->name, site->key.host, site->key.status};
     struct text key = {(const char *)&parts[runs[kind].first], runs[kind].count * sizeof *parts};
     struct ranking *ranking = &event->profile->rankings[kind];
     bool added;
@@ -214,7 +216,8 @@ static enum ranking_kind next_kind(unsigned *rankings)
 }
 
 /* False if the event is not to be counted. `span` is its number in the tree, or NO_SPAN. */
-static bool look_up(struct counted_event *event, struct profile *profile, record_ref ref, uint32_t span)
+static bool look_up(struct counted_event *event, struct profile *profile, record_ref ref,
+                    uint32_t span)
 {
     const struct profile_options *options = &profile->options;
     const struct store *store = profile->tree.store;
@@ -254,7 +257,7 @@ static void count_outside_tree(void *context, record_ref ref)
     struct counted_event event;
 
     if ((type == EVENT_POINT || (type == EVENT_SPAN && profile->options.skips_times)) &&
-!store_record(profile->tree.store, ref)->is_state && look_up(&event, profile, ref, NO_SPAN))
+        !store_record(profile->tree.store, ref)->is_state && look_up(&event, profile, ref, NO_SPAN))
         count_event(&event, BY_NAME);
 }
 
@@ -276,9 +279,13 @@ static struct host_stretch stretch_of(const struct counted_event *event, uint32_
     struct time_range range =
         range_within((struct time_range){from - shift, wrapping_sub(to, shift)},
                      event->profile->options.scope.hosts[event->site->key.host].range);
-    double own_cpu = event->site->has_cpu && event->profile->options.usage ? own_cpu_of(event->profile, span) : -1;
+    double own_cpu = event->site->has_cpu && event->profile->options.usage
+                         ? own_cpu_of(event->profile, span)
+                         : -1;
 
-    return (struct host_stretch){range.start, max_i64(range.start, range.end), own_cpu, event->site->key.host, span, event->site->is_watched && own_cpu >= 0};
+    return (struct host_stretch){range.start, max_i64(range.start, range.end),
+                                 own_cpu,     event->site->key.host,
+                                 span,        event->site->is_watched && own_cpu >= 0};
 }
 
 /* What comes after `new_to` has been counted for another span that ran beside this one. */
@@ -294,7 +301,8 @@ static void add_usage(struct profile *profile, struct profile_entry *entry,
     entry->activity.length += seconds;
     entry->activity.watched += stretch.is_watched ? seconds : 0;
     if (profile->tree.waits.count)
-        activity_add_waits(&entry->activity, &profile->tree, stretch.span, (struct time_range){stretch.from, stretch.to});
+        activity_add_waits(&entry->activity, &profile->tree, stretch.span,
+                           (struct time_range){stretch.from, stretch.to});
     profile->has_counters |= usage->seconds[RESOURCE_CPU] > 0;
     if (stretch.own_cpu < 0)
         return;
@@ -341,8 +349,8 @@ static void begin_instance(const struct counted_event *event, enum ranking_kind 
         *ARRAY_PUSH(profile->instances) = must_calloc(1, sizeof *entry->instance);
 
     struct entry_instance *instance = profile->instances.items[profile->instances_used++];
-    *instance = (struct entry_instance){entry, kind, event->ref, event->line_span, profile->ancestors.count,
-                                        instance->stretches};
+    *instance = (struct entry_instance){
+        entry, kind, event->ref, event->line_span, profile->ancestors.count, instance->stretches};
     instance->stretches.count = 0;
     entry->instance = instance;
     add_time(&entry->total, event->part.end - event->part.start);
@@ -396,11 +404,13 @@ static void return_to(struct profile *profile, uint32_t parent)
         end_instance(profile, profile->instances.items[--profile->instances_used]);
 }
 
-/* A line runs once, though its pipeline or subshell, their commands and programs are several spans. */
+/* A line runs once, though its pipeline or subshell, their commands and programs are several spans.
+ */
 static bool is_part_of_line(const struct counted_event *event)
 {
     return entry_of(event, BY_LINE)->instance &&
-           (event->site->is_grouping || event->site->key.line_span || ARRAY_LAST(event->profile->ancestors).is_grouping);
+           (event->site->is_grouping || event->site->key.line_span ||
+            ARRAY_LAST(event->profile->ancestors).is_grouping);
 }
 
 static void count_span(struct profile *profile, uint32_t number)

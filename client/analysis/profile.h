@@ -10,7 +10,7 @@
 
 enum ranking_kind {
     BY_LINE,
-    BY_COMMAND,  /* a real name, for spans that are neither containers nor groupings: see script.h */
+    BY_COMMAND, /* a real name, for spans that are neither containers nor groupings: see script.h */
     BY_FUNCTION, /* a name, for containers */
     BY_FAILURE,  /* a name, its line, its host and its status */
     BY_NAME,     /* for any span or point */
@@ -26,8 +26,8 @@ struct profile_entry {
     record_ref line_span; /* which has the example's source line: itself, or a program's ancestor */
     uint64_t count, failures;
     int64_t total, self, longest, critical;
-    int64_t first;      /* the earliest time */
-    struct usage usage; /* during the self time; BY_PATH: during the critical time */
+    int64_t first;            /* the earliest time */
+    struct usage usage;       /* during the self time; BY_PATH: during the critical time */
     struct activity activity; /* likewise */
     int64_t states[THREAD_STATE_COUNT]; /* parts of `total` */
     bool has_states;
@@ -66,7 +66,7 @@ struct profile {
     struct time_range range; /* of the spans that were counted */
     int64_t path_length;
     bool has_counters; /* that cover any entry */
-    bool is_sampled; /* processes were found by sampling, so short ones are missing */
+    bool is_sampled;   /* processes were found by sampling, so short ones are missing */
 
     /* Private. */
     struct profile_options options;

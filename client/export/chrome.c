@@ -2,7 +2,7 @@
 #include "client/analysis/messages.h"
 #include "client/analysis/stacking.h"
 #include "client/export/export.h"
-#include "client/trace/store.h"
+#include "client/trace/threads.h"
 #include "metrics/event/json.h"
 
 #include <inttypes.h>

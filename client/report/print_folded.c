@@ -16,8 +16,8 @@ static void add_name(struct buffer *out, struct text name)
             out->data[i] = ':';
 }
 
-static void add_stack(struct buffer *out, const struct store *store, const struct table *stacks, const struct table *names,
-                      uint32_t top)
+static void add_stack(struct buffer *out, const struct store *store, const struct table *stacks,
+                      const struct table *names, uint32_t top)
 {
     ARRAY_OF(struct folded_frame) frames = {0};
 

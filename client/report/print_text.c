@@ -31,7 +31,8 @@ static void add_subject(struct buffer *out, const struct profiled_run *run, enum
         buffer_add_printable(out, example.file_name);
         buffer_format(out, ":%d  ", example.script.line);
     }
-    add_source_text(out, by_name || !example.script.command.length ? example.real_name : example.script.command);
+    add_source_text(out, by_name || !example.script.command.length ? example.real_name
+                                                                   : example.script.command);
     if (!by_name && example.script.command.length && example.script.program.length) {
         buffer_format(out, "  (");
         add_source_text(out, example.script.program);
@@ -58,7 +59,8 @@ static void add_percent(struct buffer *out, const struct usage *usage, enum reso
         buffer_format(out, " %5s", "-");
 }
 
-static void add_usage(struct buffer *out, const struct profiled_run *run, const struct profile_entry *entry)
+static void add_usage(struct buffer *out, const struct profiled_run *run,
+                      const struct profile_entry *entry)
 {
     const struct usage *usage = &entry->usage;
     const char *verdict = activity_verdict(&entry->activity, usage);

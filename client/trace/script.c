@@ -19,16 +19,18 @@ static void take_string(struct script_span *span, struct text key, struct text v
     } else if (IS(key, "kind")) {
         span->is_container = IS(value, "function") || IS(value, "script") || IS(value, "source") ||
                              IS(value, "span");
-        span->is_grouping =
-            IS(value, "pipeline") || IS(value, "subshell") || IS(value, "substitution");
+        span->is_pipeline = IS(value, "pipeline");
+        span->is_grouping = span->is_pipeline || IS(value, "subshell") || IS(value, "substitution");
     }
 }
 
 struct script_span script_span_of(const struct store *store, record_ref ref)
 {
     bool is_program = store_is_program(store, ref);
-    struct script_span span = {TEXT(""), TEXT(""), TEXT(""), TEXT(""), .cpu = -1, .own_cpu = -1, .is_watched = is_program};
-    struct text rest = is_program || store_traits(store, ref)->is_script ? store_fields(store, ref) : TEXT("");
+    struct script_span span = {
+        TEXT(""), TEXT(""), TEXT(""), TEXT(""), .cpu = -1, .own_cpu = -1, .is_watched = is_program};
+    struct text rest =
+        is_program || store_traits(store, ref)->is_script ? store_fields(store, ref) : TEXT("");
     struct field field;
 
     while (fields_next(&rest, &field)) {

@@ -8,15 +8,16 @@
 /* The texts are borrowed from the store, and may be empty. */
 struct script_span {
     struct text file, command;
-    struct text waited; /* the ids of the background jobs that it waited for, between spaces */
+    struct text waited;  /* the ids of the background jobs that it waited for, between spaces */
     struct text program; /* what really ran, if a command's name does not say */
-    int32_t line;       /* or 0 */
-    int64_t cpu;        /* ns that its process and their descendants used, or -1 */
-    int64_t own_cpu; /* the same without descendants, or -1 */
+    int32_t line;        /* or 0 */
+    int64_t cpu;         /* ns that its process and their descendants used, or -1 */
+    int64_t own_cpu;     /* the same without descendants, or -1 */
     bool is_background;
-    bool is_watched; /* by the source `process` */
-    bool is_sampled; /* so that its end may be late by up to SAMPLED_END_ERROR */
+    bool is_watched;   /* by the source `process` */
+    bool is_sampled;   /* so that its end may be late by up to SAMPLED_END_ERROR */
     bool is_container; /* a function, a script, a sourced file, or between begin and end */
+    bool is_pipeline;  /* which carries the pid of its first stage */
     bool is_grouping;  /* a pipeline, a subshell or a substitution */
 };
 

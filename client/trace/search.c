@@ -72,7 +72,8 @@ size_t store_children(const struct store *store, record_ref ref, record_ref *chi
         if (!may_have(chunk, span->id ^ BLOOM_AS_PARENT))
             continue;
         for (uint32_t i = 0; i < chunk->count && count < limit; i++)
-            if (!chunk->records[i].is_superseded && !chunk->records[i].is_state && store_parent_id(store, first + i) == span->id)
+            if (!chunk->records[i].is_superseded && !chunk->records[i].is_state &&
+                store_parent_id(store, first + i) == span->id)
                 children[count++] = first + i;
     }
     qsort_r(children, count, sizeof *children, by_time, (void *)store);

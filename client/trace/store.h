@@ -172,13 +172,6 @@ static inline const struct source_traits *store_traits(const struct store *store
     return source_traits(store_origin(store, ref)->source);
 }
 
-/* A wait, a thread's life or a stack. It tells how its process spent some time, and is no work below
- * that process: it takes no self time, is on no path, and cannot fail. */
-static inline bool event_is_state(const struct event_head *head)
-{
-    return source_traits(head->source)->is_process && head->tid && head->type != EVENT_LOSS;
-}
-
 static inline bool store_is_program(const struct store *store, record_ref ref)
 {
     return store_traits(store, ref)->is_process && !store_record(store, ref)->is_state &&

@@ -68,8 +68,7 @@ struct text string_field(struct text fields, struct text key)
 {
     struct field field;
 
-    return fields_find(fields, key, &field) && field.type == FIELD_STRING ? field.string
-                                                                                 : TEXT("");
+    return fields_find(fields, key, &field) && field.type == FIELD_STRING ? field.string : TEXT("");
 }
 
 bool is_process_life(const struct event *event)
@@ -101,12 +100,13 @@ struct text path_last_part(struct text path)
 static bool is_new_root(const struct thread_info *thread, const struct event_head *head,
                         struct time_range extent)
 {
-    bool is_shell = source_traits(head->source)->is_script;
+    const struct source_traits *traits = source_traits(head->source);
+    bool is_whole = traits->is_script || traits->is_process;
 
-    if (head->type != EVENT_SPAN || source_traits(head->source)->is_system)
+    if (head->type != EVENT_SPAN || traits->is_system || event_is_state(head))
         return false;
-    if (is_shell != thread->is_shell)
-        return is_shell;
+    if (is_whole != thread->is_whole)
+        return is_whole;
     if (head->id && head->id == thread->root_id)
         return true;
     return extent.start < thread->root.start ||
@@ -130,20 +130,21 @@ static void set_root(struct threads *threads, struct thread_info *thread, const 
     thread->parent = event->head.parent;
     thread->root_id = event->head.id;
     thread->root = extent;
-    if (!source_traits(event->head.source)->is_script)
+    thread->is_program = source_traits(event->head.source)->is_process;
+    if (!thread->is_program && !source_traits(event->head.source)->is_script)
         return;
 
     struct field unused;
     struct text kind = string_field(event->fields, TEXT("kind"));
     bool is_script = text_equal(kind, TEXT("script"));
     bool is_job = fields_find(event->fields, TEXT("background"), &unused);
-    bool is_inline = kind.length && !is_script && !is_job;
-    if (is_inline != thread->is_inline || !thread->is_shell)
+    bool is_inline = thread->is_program || (kind.length && !is_script && !is_job);
+    if (is_inline != thread->is_inline || !thread->is_whole)
         thread->serial = ++threads->serials;
-    thread->is_shell = true;
+    thread->is_whole = true;
     thread->is_inline = is_inline;
     thread->has_several_roots = false;
-    thread->has_ended = extent.end != TIME_OPEN && (is_script || is_job);
+    thread->has_ended = extent.end != TIME_OPEN && (is_script || is_job || thread->is_program);
 
     if (text_equal(kind, TEXT("span")) && !is_job)
         name_by_file(threads, thread, event);
@@ -174,12 +175,14 @@ uint32_t threads_note(struct threads *threads, size_t host, const struct event *
     thread->newest = record;
     if (is_new_root(thread, head, extent))
         set_root(threads, thread, event, extent);
-    else if (traits->is_script && head->type == EVENT_SPAN && thread->is_shell &&
+    else if (traits->is_script && head->type == EVENT_SPAN && thread->is_whole &&
              head->parent == thread->parent)
         extend_root(threads, thread, event, extent);
     if (is_process_life(event))
         set_life(threads, thread, event, extent);
-    if (!thread->is_shell && (!thread->name[0] || traits->is_system))
+    if (event_is_state(head) && head->tid != head->pid)
+        set_name(threads, thread, string_field(event->fields, TEXT("thread")));
+    if (!thread->is_whole && (!thread->name[0] || traits->is_system))
         set_name(threads, thread, string_field(event->fields, TEXT("process")));
     return threads->last;
 }
@@ -189,4 +192,20 @@ uint32_t threads_leader(const struct threads *threads, uint32_t host, int32_t pi
     struct thread_key key = {host, pid, pid, 0};
 
     return table_find(&threads->table, KEY_OF(key));
+}
+
+const struct thread_info *threads_process_during(const struct threads *threads, uint32_t host,
+                                                 int32_t pid, struct time_range range)
+{
+    const struct thread_info *first =
+        table_value(&threads->table, threads_leader(threads, host, pid));
+
+    for (struct thread_key key = {host, pid, pid, 0}; first && key.reuse <= first->reuses;
+         key.reuse++) {
+        const struct thread_info *thread =
+            table_value(&threads->table, table_find(&threads->table, KEY_OF(key)));
+        if (thread && ranges_meet(thread->root, range))
+            return thread;
+    }
+    return NULL;
 }

@@ -21,9 +21,10 @@ struct thread_info {
     struct time_range life; /* of a process, by the kernel's account; or NO_RANGE */
     int32_t ppid;           /* likewise; or 0 */
     uint32_t newest;        /* the last record that is its */
-    bool is_shell;          /* the root is a shell's span, so the thread begins and ends with it */
+    bool is_whole;   /* the root is a shell's span or a program, so it is the thread's life */
+    bool is_program; /* the root is a program */
     bool has_ended, has_several_roots;
-    bool is_inline; /* a shell runs it in the foreground, and it is no script of its own */
+    bool is_inline; /* a program, or a shell's foreground process that is no script of its own */
 };
 
 struct threads {
@@ -42,10 +43,21 @@ uint32_t threads_note(struct threads *threads, size_t host, const struct event *
 /* The number of a process's first thread, or TABLE_NONE. */
 uint32_t threads_leader(const struct threads *threads, uint32_t host, int32_t pid);
 
+/* The process with that pid whose outermost span meets `range`, or NULL. */
+const struct thread_info *threads_process_during(const struct threads *threads, uint32_t host,
+                                                 int32_t pid, struct time_range range);
+
 /* When it began and ended; NO_RANGE if that cannot be told. */
 static inline struct time_range thread_lifetime(const struct thread_info *thread)
 {
-    return thread->is_shell ? thread->root : thread->life;
+    return thread->is_whole ? thread->root : thread->life;
+}
+
+/* A wait, a thread's life or a stack. It tells how its process spent some time, and is no work
+ * below that process: it takes no self time, is on no path, and cannot fail. */
+static inline bool event_is_state(const struct event_head *head)
+{
+    return source_traits(head->source)->is_process && head->tid && head->type != EVENT_LOSS;
 }
 
 /* Whether it is the kernel's span for the life of a process. */

@@ -146,8 +146,8 @@ static void link_span(struct tree *tree, uint32_t span)
         *plain = key;
 }
 
-/* A waiter is a thread, by its host and id. Or it is a span, by its number: a shell may make one with
- * its own pid for a child. */
+/* A waiter is a thread, by its host and id. Or it is a span, by its number: a shell may make one
+ * with its own pid for a child. */
 static uint64_t thread_of(const struct tree *tree, record_ref ref)
 {
     const struct store_origin *origin = store_origin(tree->store, ref);
@@ -179,10 +179,12 @@ static struct wait_list waits_of(const struct tree *tree, uint64_t waiter, struc
 {
     const struct tree_wait *waits = tree->waits.items;
     size_t first = COUNT_LEADING(tree->waits.count, i,
-        waits[i].waiter < waiter || (waits[i].waiter == waiter && waits[i].range.end <= range.start));
+                                 waits[i].waiter < waiter || (waits[i].waiter == waiter &&
+                                                              waits[i].range.end <= range.start));
     size_t end = first;
 
-    while (end < tree->waits.count && waits[end].waiter == waiter && waits[end].range.start < range.end)
+    while (end < tree->waits.count && waits[end].waiter == waiter &&
+           waits[end].range.start < range.end)
         end++;
     return end > first ? (struct wait_list){waits + first, waits + end} : (struct wait_list){0};
 }
@@ -191,7 +193,8 @@ struct wait_list tree_waits(const struct tree *tree, uint32_t span, struct time_
 {
     struct wait_list waits = waits_of(tree, span, range);
 
-    return waits.first ? waits : waits_of(tree, thread_of(tree, tree->spans.items[span].ref), range);
+    return waits.first ? waits
+                       : waits_of(tree, thread_of(tree, tree->spans.items[span].ref), range);
 }
 
 /* Ids are their producers' choice, so a span may claim to be its own ancestor. The lowest id of
@@ -253,20 +256,31 @@ static int64_t shift_into_parent(const struct tree *tree, const struct tree_span
                                        : min_i64(0, parent->end - span->end);
 }
 
-/* The parent computed for half of the child's life, and was not blocked when that ended. Waits are
- * sampled, so this can be told only of a long child. */
-static bool has_worked_beside(const struct tree *tree, uint32_t parent, const struct tree_span *child)
+/* The parent computed, or wanted to, for half of the child's life, and was hardly blocked towards
+ * its end. Waits are sampled, so this can be told only of a long child. */
+static bool has_worked_beside(const struct tree *tree, uint32_t parent,
+                              const struct tree_span *child)
 {
-    int64_t length = child->end - child->start, end = child->end - tree_shift(tree, parent);
+    struct time_range life = {child->start - tree_shift(tree, parent),
+                              child->end - tree_shift(tree, parent)};
+    int64_t length = life.end - life.start, blocked = 0;
+    double busy = length < 2 * SAMPLED_END_ERROR
+                      ? 0
+                      : (double)script_span_of(tree->store, tree->spans.items[parent].ref).own_cpu;
 
-    if (length < 2 * SAMPLED_END_ERROR ||
-        script_span_of(tree->store, tree->spans.items[parent].ref).own_cpu < length / 2)
+    if (busy <= (double)length / 20)
         return false;
 
-    struct wait_list waits = tree_waits(tree, parent, (struct time_range){end - SAMPLED_END_ERROR, end});
-    while (waits.first != waits.end && wait_details_of(tree->store, waits.first->ref).kind == WAITS_STARVED)
-        waits.first++;
-    return waits.first == waits.end;
+    struct wait_list waits = tree_waits(tree, parent, life);
+    for (const struct tree_wait *wait = waits.first; wait != waits.end; wait++) {
+        struct wait_details details = wait_details_of(tree->store, wait->ref);
+        if (details.kind == WAITS_STARVED)
+            busy += details.share * (double)wait_overlap(wait, life);
+        else
+            blocked +=
+                wait_overlap(wait, (struct time_range){life.end - SAMPLED_END_ERROR, life.end});
+    }
+    return busy >= (double)length / 2 && blocked < SAMPLED_END_ERROR / 2;
 }
 
 static bool has_ended(const struct tree *tree, const struct tree_span *span)
@@ -278,7 +292,8 @@ static bool has_ended(const struct tree *tree, const struct tree_span *span)
 static bool is_left_running(const struct tree *tree, uint32_t span)
 {
     const struct store *store = tree->store;
-    const struct tree_span *child = &tree->spans.items[span], *parent = &tree->spans.items[child->parent];
+    const struct tree_span *child = &tree->spans.items[span],
+                           *parent = &tree->spans.items[child->parent];
     bool is_program = store_is_program(store, child->ref);
 
     if ((!is_program && !store_is_program(store, parent->ref)) ||

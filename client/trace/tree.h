@@ -3,8 +3,9 @@
  * they waited for. Every analysis reads this tree. It shows the store as it was at tree_begin(),
  * and is built in short steps, so that a dashboard can answer keys meanwhile.
  *
- * States are not among its spans; each span leads to the waits of its thread instead. A program runs
- * in the background if it outlives its parent, or if the parent worked on and did not wait for it.
+ * States are not among its spans; each span leads to the waits of its thread instead. A program
+ * runs in the background if it outlives its parent, or if the parent worked on and did not wait for
+ * it.
  *
  * Where two hosts' clocks have no bound, a span that runs in the foreground of a parent on the
  * other host is moved inside that parent, with its descendants.
@@ -35,6 +36,12 @@ struct tree_wait {
     record_ref ref;
 };
 
+static inline int64_t wait_overlap(const struct tree_wait *wait, struct time_range range)
+{
+    return max_i64(0,
+                   min_i64(wait->range.end, range.end) - max_i64(wait->range.start, range.start));
+}
+
 struct wait_list {
     const struct tree_wait *first, *end;
 };
@@ -62,7 +69,7 @@ struct tree {
     /* Private. */
     uint32_t *children, *first_child;
     ARRAY_OF(struct awaited_job) jobs; /* in order of the spans that waited */
-    ARRAY_OF(struct tree_wait) waits; /* in order of waiter, and then of time */
+    ARRAY_OF(struct tree_wait) waits;  /* in order of waiter, and then of time */
     uint32_t *by_id, id_mask;
     uint64_t
         plain_fields[256]; /* keys of recent fields that had neither `background` nor `waited` */

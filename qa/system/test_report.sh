@@ -46,6 +46,41 @@ test_the_dashboard_gives_a_wait_the_same_self_time() {
     assert_equal "$in_report" "$(awk '$1 ~ /^>?wait$/ && $2 == 1 && NF > 7 { print $3, $4 }' screen.txt)"
 }
 
+# The lock is held until the job is seen to wait for it.
+record_sh_job() {
+    cat >job.sh <<'END'
+#!/bin/sh
+sleep 0.5
+flock lock sh -c ': >held; until grep -q -- "->.*:$(stat -c %i lock) " /proc/locks; do sleep 0.1; done; sleep 1' &
+until [ -e held ]; do sleep 0.1; done
+flock lock true
+exit 9
+END
+    chmod +x job.sh
+    pmweave record -q -o run ./job.sh || assert_equal 9 $?
+}
+
+test_programs_are_commands_and_their_waits_are_not() {
+    record_sh_job
+    pmweave report -a run --json >report.json
+    jq -e '.failures | any(.name == "job.sh" and .status == 9)' report.json
+    jq -e '.commands[] | select(.name == "sleep") | .self_ns >= 1.5e9 and .doing == "sleep"' report.json
+    jq -e '.commands[] | select(.name == "flock") | .doing == "lock"' report.json
+    jq -e '.commands[] | select(.name == "job.sh") | .self_ns < .total_ns / 2' report.json
+    assert_lacks "$(<report.json)$(pmweave report -a run --folded)" wait:
+    assert_contains "$(pmweave -a run --screenshot 200x60 --command 'search wait:lock')" 'held by'
+}
+
+test_exports_keep_waits_apart_and_under_their_programs() {
+    record_sh_job
+    pmweave export -a run --format chrome -o - | jq -e '[.traceEvents[] | select(.ph == "X")] |
+        any(.name == "wait:lock") and (group_by(.tid) |
+            all(map(.name | test("^(wait|thread):")) | unique | length == 1))'
+    pmweave export -a run --format otlp -o - | jq -se '[.[].resourceSpans[]?.scopeSpans[].spans[]] |
+        map(.traceId + .spanId) as $ids | map(select(.name | startswith("wait:"))) |
+        length > 0 and all(.traceId + .parentSpanId | IN($ids[]))'
+}
+
 test_loss_shows_in_text_and_beside_folded_stacks() {
     "$WEAVE_BUILD/system/span_archive" spans 100000
     truncate -s $(($(stat -c %s spans.0) / 2)) spans.0

@@ -20,6 +20,8 @@ struct model_span {
     int parent, waited[2];
     int name, host, trace;
     bool is_background, is_bounded;
+    bool is_program; /* of the source `process`, in a process of its own or `is_exec` */
+    bool is_exec;
     bool was_running; /* it comes as running first */
     bool never_ends;
 };
@@ -37,7 +39,7 @@ static int below(int limit)
  * has an ancestor of its own name. */
 static void make_spans(bool may_recurse)
 {
-    bool are_bounded = below(2);
+    bool are_bounded = below(2), has_programs = below(3);
 
     host_count = 1 + below(SCENE_HOSTS_MAX);
     span_count = 1 + below(SPANS_MAX);
@@ -60,14 +62,18 @@ static void make_spans(bool may_recurse)
             .was_running = below(3) == 0,
             .never_ends = below(30) == 0,
         };
-        span->end = span->start + below(above.end - span->start + (span->is_background ? 30 : 3));
+        span->is_program = has_programs && !span->is_background && below(2);
+        span->is_exec = span->is_program && parent != NONE && below(4) == 0;
+        span->end = span->start +
+                    below(above.end - span->start +
+                          (span->is_background || (span->is_program && below(4) == 0) ? 30 : 3));
         if (span->host != above.host && !are_bounded) {
             int error = below(60) - 30;
             span->start += error, span->end += error;
         }
         span->start = clamp_i64(span->start, 0, TICKS);
         span->end = clamp_i64(span->end, span->start, TICKS);
-        for (int j = 0, tries = below(3) * 2; i && tries-- > 0 && j < 2;) {
+        for (int j = 0, tries = span->is_program ? 0 : below(3) * 2; i && tries-- > 0 && j < 2;) {
             int job = below(i);
             if (spans[job].is_background && spans[job].start <= span->start &&
                 spans[job].trace == span->trace)
@@ -84,6 +90,41 @@ static uint64_t id_of(int span)
 static struct short_text name_of(int name)
 {
     return format_short("name%d", name);
+}
+
+static int pid_of(int index)
+{
+    return spans[index].is_exec ? pid_of(spans[index].parent) : 1 + index;
+}
+
+static void give_event(struct profiled_run *run, int host, const struct event *event)
+{
+    struct feed_item item = {FEED_EVENT, host, .event = event};
+
+    if (run)
+        run_add(run, &item);
+    else
+        model_take(scene.model, &item);
+}
+
+/* The oracle knows nothing of these, so they must change no figure. */
+static void give_states(struct profiled_run *run, int index, struct event event)
+{
+    static const char *const names[] = {"wait:lock", "wait:starved", "thread:life", "stack"};
+
+    event.fields = TEXT("");
+    event.head.source = SOURCE_PROCESS;
+    event.head.parent = event.head.id;
+    event.head.tid = event.head.pid;
+    for (int i = below(3); i > 0; i--) {
+        int kind = below(COUNT_OF(names));
+        event.name = text_of(names[kind]);
+        event.head.type = kind == 3 ? EVENT_POINT : EVENT_SPAN;
+        event.head.state = below(4) ? SPAN_DONE : SPAN_UNFINISHED;
+        event.head.id += SPANS_MAX;
+        event.head.duration = kind == 3 ? 0 : event.head.duration / (1 + below(2));
+        give_event(run, spans[index].host, &event);
+    }
 }
 
 static void give(struct profiled_run *run, int index, enum span_state state)
@@ -107,18 +148,16 @@ static void give(struct profiled_run *run, int index, enum span_state state)
          .parent = id_of(span->parent),
          .trace = {span->trace},
          .clock.quality = span->is_bounded ? CLOCK_LOCKED : CLOCK_UNSYNCHRONISED,
-         .pid = 1 + index % 5,
+         .pid = pid_of(index),
          .type = EVENT_SPAN,
-         .source = SOURCE_SHELL,
+         .source = span->is_program ? SOURCE_PROCESS : SOURCE_SHELL,
          .state = state},
         text_of(name.text),
         buffer_text(&fields),
     };
-    struct feed_item item = {FEED_EVENT, span->host, .event = &event};
-    if (run)
-        run_add(run, &item);
-    else
-        model_take(scene.model, &item);
+    give_event(run, span->host, &event);
+    if (state == SPAN_DONE)
+        give_states(run, index, event);
     buffer_free(&fields);
 }
 
@@ -172,6 +211,19 @@ static void move_remote_spans(void)
     }
 }
 
+/* Only a program is known to end exactly when it says. */
+static bool is_in_background(int index)
+{
+    const struct model_span *span = &spans[index], *parent = &spans[span->parent];
+
+    if (span->is_background)
+        return true;
+    if (span->host != parent->host || span->is_exec || ends[index] <= ends[span->parent])
+        return false;
+    return span->is_program || (parent->is_program && (ends[index] - ends[span->parent] > 100 ||
+                                                       (span->never_ends && !parent->never_ends)));
+}
+
 static int last_job(int index, int limit)
 {
     int last = NONE;
@@ -189,8 +241,7 @@ static bool is_own_time(int index, int tick)
     int job = last_job(index, ends[index]);
 
     for (int i = 0; i < span_count; i++)
-        if (spans[i].parent == index && !spans[i].is_background && starts[i] <= tick &&
-            tick < ends[i])
+        if (spans[i].parent == index && !is_in_background(i) && starts[i] <= tick && tick < ends[i])
             return false;
     return starts[index] <= tick && tick < ends[index] && (job == NONE || tick >= ends[job]);
 }
@@ -238,7 +289,7 @@ static bool ends_later(int a, int b)
 
 static bool is_critical[SPANS_MAX][TICKS], is_entered[SPANS_MAX];
 
-static int next_on_path(int at, int time)
+static int next_on_path(int at, int time, bool is_from_above)
 {
     int next = last_job(at, time);
 
@@ -246,8 +297,8 @@ static int next_on_path(int at, int time)
         return next;
     next = NONE;
     for (int i = 0; i < span_count; i++)
-        if (spans[i].parent == at && !spans[i].is_background && !is_entered[i] &&
-            starts[i] < time && ends[i] > starts[at] && (ends[i] <= time || time >= ends[at]) &&
+        if (spans[i].parent == at && !is_in_background(i) && !is_entered[i] && starts[i] < time &&
+            ends[i] > starts[at] && (ends[i] <= time || time >= ends[at] || is_from_above) &&
             (next == NONE || ends_later(i, next)))
             next = i;
     return next;
@@ -256,8 +307,9 @@ static int next_on_path(int at, int time)
 /* Returns the time that the walk has reached. */
 static int walk_back(int at, int time)
 {
-    for (time = min_i64(time, ends[at]); at != NONE;) {
-        int next = next_on_path(at, time);
+    time = min_i64(time, ends[at]);
+    for (int next = NONE; at != NONE;) {
+        next = next_on_path(at, time, next != NONE);
         is_entered[at] = true;
         for (; time > (next == NONE ? starts[at] : ends[next]); time--)
             is_critical[at][time - 1 - shifts[at]] = true;
@@ -375,6 +427,10 @@ START_TEST(totals_self_times_and_the_critical_path_are_the_same_in_every_view)
 
         struct profiled_run *run = make_report();
         ck_assert_int_eq(run->profile.path_length, critical_time_of(NONE));
+        ck_assert_uint_eq(run->profile.tree.spans.count, span_count);
+        ck_assert_uint_eq(run->profile.rankings[BY_FAILURE].entries.count, 0);
+        ck_assert_uint_eq(scene.view->stats->profile.rankings[BY_NAME].entries.count,
+                          run->profile.rankings[BY_COMMAND].entries.count);
         for (int name = 0; name < NAMES; name++) {
             struct figures expected = figures_of(name, 0, TICKS);
             const struct profile_entry *entry = reported(run, name_of(name).text);

@@ -1,4 +1,5 @@
 #include "client/report/print.h"
+#include "metrics/event/json.h"
 #include "qa/unit/unit.h"
 
 /* Times are in seconds. */
@@ -158,6 +159,139 @@ START_TEST(spans_that_are_each_others_parents_are_still_counted)
 }
 END_TEST
 
+/* Times are in ms. It is a shell's span if its fields have a line, and a state if it is a wait. */
+struct process_plan {
+    uint64_t id, parent;
+    int32_t pid;
+    int start, end;
+    const char *name, *fields;
+};
+
+static struct profiled_run *profile_of_processes(const struct process_plan *plan)
+{
+    struct profiled_run *run = run_new(1);
+    struct series disk = {.metric = "disk.all.write_bytes"};
+    struct sample busy_disk = {&disk, 100 * SECOND, 100 * SECOND, .value = 1e8};
+
+    run_name_host(run, 0, "a");
+    run_add(run, &(struct feed_item){.type = FEED_SAMPLE, .sample = &busy_disk});
+    for (; plan->id; plan++) {
+        struct buffer fields = {0};
+        ck_assert(json_to_fields(text_of(plan->fields), &fields));
+        struct event event = {
+            {.type = EVENT_SPAN,
+             .source = strstr(plan->fields, "line") ? SOURCE_SHELL : SOURCE_PROCESS,
+             .id = plan->id,
+             .parent = plan->parent,
+             .pid = plan->pid,
+             .tid = strstr(plan->name, "wait:") ? plan->pid : 0,
+             .time = plan->start * MILLISECOND,
+             .duration = (plan->end - plan->start) * MILLISECOND},
+            text_of(plan->name),
+            buffer_text(&fields)};
+        run_add(run, &(struct feed_item){.type = FEED_EVENT, .event = &event});
+        buffer_free(&fields);
+    }
+    run_finish(run);
+    return run;
+}
+
+#define PROCESSES(...) profile_of_processes((const struct process_plan[]){__VA_ARGS__, {0}})
+
+static const struct profile_entry *command_named(const struct profiled_run *run, const char *name)
+{
+    const struct ranking *commands = &run->profile.rankings[BY_COMMAND];
+    size_t i = 0;
+
+    while (i < commands->entries.count &&
+           !text_equal(run_example_of(run, commands->entries.items[i]).real_name, text_of(name)))
+        i++;
+    ck_assert_msg(i < commands->entries.count, "no command %s", name);
+    return commands->entries.items[i];
+}
+
+static const char *doing(const struct profiled_run *run, const char *name)
+{
+    return activity_verdict(&command_named(run, name)->activity, &command_named(run, name)->usage);
+}
+
+START_TEST(programs_take_the_line_above_them_and_a_daemon_is_on_no_path)
+{
+    struct profiled_run *run =
+        PROCESSES({1, 0, 1, 0, 10000, "$@", "{\"line\":7,\"program\":\"make\"}"},
+                  {2, 1, 2, 0, 4000, "first", "{}"}, {3, 1, 3, 0, 7000, "beside", "{}"},
+                  {4, 1, 4, 4000, 9000, "second", "{}"}, {5, 1, 5, 1000, 30000, "daemon", "{}"},
+                  {6, 1, 1, 0, 9000, "wait:child", "{}"});
+
+    assert_ranking(run, BY_PATH, "first=4 second=5 $@=1");
+    assert_ranking(run, BY_LINE, "$@=10/10");
+    ck_assert_uint_eq(run->profile.rankings[BY_LINE].entries.items[0]->count, 1);
+    ck_assert_int_eq(command_named(run, "make")->self, SECOND);
+    ck_assert_int_eq(
+        run_example_of(run, run->profile.rankings[BY_PATH].entries.items[0]).script.line, 7);
+    run_free(run);
+}
+END_TEST
+
+START_TEST(the_path_allows_for_the_late_ends_of_sampled_programs)
+{
+    struct profiled_run *run = PROCESSES({1, 0, 1, 0, 5000, "sh", "{\"level\":\"sampled\"}"},
+                                         {2, 1, 2, 0, 2030, "first", "{\"sampled\":true}"},
+                                         {3, 1, 3, 2000, 5030, "nice", "{\"sampled\":true}"},
+                                         {4, 3, 3, 2000, 5030, "second", "{\"sampled\":true}"});
+
+    assert_ranking(run, BY_PATH, "first=2 second=3");
+    ck_assert(run->profile.is_sampled);
+    run_free(run);
+}
+END_TEST
+
+START_TEST(a_child_explains_its_parents_time_only_if_the_parent_waited)
+{
+    struct profiled_run *run = PROCESSES(
+        {1, 0, 1, 0, 9000, "python", "{\"cpu_ns\":7000000000,\"own_cpu_ns\":7000000000}"},
+        {2, 1, 2, 0, 7000, "helper", "{}"}, {3, 1, 3, 7000, 9000, "sleep", "{}"},
+        {4, 1, 1, 6990, 7000, "wait:child", "{}"}, {5, 1, 1, 7000, 9000, "wait:child", "{}"});
+
+    assert_ranking(run, BY_PATH, "python=7 sleep=2");
+    ck_assert_str_eq(doing(run, "python"), "cpu");
+    run_free(run);
+}
+END_TEST
+
+START_TEST(programs_that_replace_each_other_count_their_cpu_once)
+{
+    struct profiled_run *run = PROCESSES({1, 0, 1, 0, 4000, "env", "{\"cpu_ns\":2000000000}"},
+                                         {2, 1, 1, 3000, 4000, "gzip", "{\"cpu_ns\":2000000000}"});
+
+    ck_assert_double_eq_tol(command_named(run, "env")->usage.amount[RESOURCE_OWN_CPU] +
+                                command_named(run, "gzip")->usage.amount[RESOURCE_OWN_CPU],
+                            2, 1e-3);
+    run_free(run);
+}
+END_TEST
+
+START_TEST(a_process_is_judged_by_its_own_evidence_beside_a_busy_disk)
+{
+    struct profiled_run *run = PROCESSES(
+        {1, 0, 1, 0, 2000, "sleep", "{\"cpu_ns\":1}"}, {2, 1, 1, 0, 2000, "wait:sleep", "{}"},
+        {3, 0, 2, 0, 2000, "loop", "{\"cpu_ns\":400000000}"},
+        {4, 3, 2, 0, 2000, "wait:starved", "{\"cpu_ns\":400000000}"},
+        {5, 0, 3, 0, 2000, "quiet", "{\"cpu_ns\":1}"}, {6, 0, 4, 0, 4000, "job", "{\"line\":1}"},
+        {7, 6, 4, 0, 2000, "read", "{\"line\":2}"}, {8, 6, 4, 0, 2000, "wait:input", "{}"},
+        {9, 6, 4, 2000, 4000, "flock", "{\"line\":3}"}, {10, 9, 5, 2000, 4000, "wait:lock", "{}"},
+        {11, 0, 6, 0, 2000, "unwatched", "{\"line\":4}"});
+
+    ck_assert_str_eq(doing(run, "sleep"), "sleep");
+    ck_assert_str_eq(doing(run, "loop"), "starved");
+    ck_assert_str_eq(doing(run, "quiet"), "waiting");
+    ck_assert_str_eq(doing(run, "read"), "input");
+    ck_assert_str_eq(doing(run, "flock"), "lock");
+    ck_assert_str_eq(doing(run, "unwatched"), "disk");
+    run_free(run);
+}
+END_TEST
+
 START_TEST(lines_are_followed_through_edits)
 {
     struct profiled_run *before =
@@ -213,5 +347,10 @@ UNIT_SUITE("report", the_path_goes_from_a_wait_through_its_slowest_job_to_where_
            recursion_and_pipeline_stages_count_once,
            a_function_that_calls_itself_in_a_substitution_counts_each_call,
            a_remote_script_on_a_wrong_clock_still_explains_its_ssh,
-           spans_that_are_each_others_parents_are_still_counted, lines_are_followed_through_edits,
-           counters_are_averaged_over_a_stretch_and_gaps_left_out)
+           spans_that_are_each_others_parents_are_still_counted,
+           programs_take_the_line_above_them_and_a_daemon_is_on_no_path,
+           the_path_allows_for_the_late_ends_of_sampled_programs,
+           a_child_explains_its_parents_time_only_if_the_parent_waited,
+           programs_that_replace_each_other_count_their_cpu_once,
+           a_process_is_judged_by_its_own_evidence_beside_a_busy_disk,
+           lines_are_followed_through_edits, counters_are_averaged_over_a_stretch_and_gaps_left_out)

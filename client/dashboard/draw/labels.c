@@ -1,5 +1,7 @@
 #include "client/dashboard/draw/labels.h"
 
+#include "client/trace/script.h"
+
 unsigned name_style(struct text name)
 {
     return STYLE_NAME + (text_hash(name) * UINT64_C(0x9e3779b97f4a7c15) >> 40) % NAME_COLOURS;
@@ -8,13 +10,30 @@ unsigned name_style(struct text name)
 struct text record_label(const struct store *store, record_ref ref)
 {
     struct text name = store_name(store, ref);
-    struct field process;
+    struct text key = text_equal(name, TEXT("cpu:busy"))      ? TEXT("process")
+                      : text_equal(name, TEXT("thread:life")) ? TEXT("thread")
+                                                              : TEXT("");
+    struct text label = key.length ? string_field(store_fields(store, ref), key) : TEXT("");
 
-    if (text_equal(name, TEXT("cpu:busy")) &&
-        fields_find(store_fields(store, ref), TEXT("process"), &process) &&
-        process.type == FIELD_STRING)
-        return process.string;
-    return name;
+    return label.length ? label : span_real_name(store, ref);
+}
+
+void add_wait_text(struct buffer *out, const struct wait_details *wait)
+{
+    buffer_add_text(out, text_of(wait_kind_name(wait->kind)));
+    /* The number of a pipe or the address of a futex tells a reader nothing. */
+    if (wait->object.length && wait->kind != WAITS_FUTEX &&
+        !text_starts_with(wait->object, TEXT("pipe:")))
+        buffer_format(out, " %.*s", TEXT_ARGS(wait->object));
+    if (wait->holder.length)
+        buffer_format(out, "%s %.*s",
+                      wait->kind == WAITS_LOCK      ? ", held by"
+                      : wait->kind == WAITS_STARVED ? " by"
+                      : wait->kind == WAITS_CHILD   ? ""
+                                                    : " with",
+                      TEXT_ARGS(wait->holder));
+    if (wait->holder_pid)
+        buffer_format(out, " %d", wait->holder_pid);
 }
 
 unsigned label_style(const struct store *store, record_ref ref)

@@ -12,6 +12,9 @@ unsigned label_style(const struct store *store, record_ref ref);
 /* The colour of the event's label, or of failure. */
 unsigned record_style(const struct store *store, record_ref ref);
 /* "httpd 812", "sleep x40". */
+/* "lock /srv/table.lock, held by pg_dump 812". */
+void add_wait_text(struct buffer *out, const struct wait_details *wait);
+
 struct short_text lane_title(const struct lane *lane);
 struct short_text chart_title(const struct chart *chart);
 /* "312", or "312+" if some could not be counted. */

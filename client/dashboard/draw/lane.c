@@ -1,6 +1,7 @@
 #include "client/dashboard/draw/lane.h"
 
 #include "client/dashboard/draw/labels.h"
+#include "client/dashboard/model/waits.h"
 
 #include <math.h>
 
@@ -72,6 +73,43 @@ static void draw_critical(const struct canvas *canvas, struct area area, record_
     }
 }
 
+static void draw_wait(const struct canvas *canvas, struct area area, record_ref ref, unsigned style)
+{
+    struct wait_details wait = wait_details_of(canvas->store, ref);
+    struct area caption = area_part(area, 1, area_room(&area) - 2);
+    struct buffer text = {0};
+
+    area_fill(&area, style, wait.kind == WAITS_STARVED ? U'▒' : U'╌');
+    add_wait_text(&text, &wait);
+    /* A child is on the screen already. */
+    if (wait.kind != WAITS_CHILD && area_room(&caption) > (int)strlen(wait_kind_name(wait.kind)))
+        area_elide(&caption, style, buffer_text(&text));
+    buffer_free(&text);
+}
+
+/* Marks the columns of a bar in which its thread mostly waited, and says for what. */
+static void draw_waits(const struct canvas *canvas, struct area area, record_ref ref,
+                       unsigned style)
+{
+    struct axis axis = {axis_time(canvas->axis, area.x - canvas->view->geometry.label_width - 1),
+                        canvas->axis->step, area_room(&area)};
+
+    if (axis.columns <= 0)
+        return;
+
+    struct column_summary *columns = must_calloc(axis.columns, sizeof *columns);
+    waits_sample(canvas->model, ref, &axis, columns);
+    for (int start = 0, end = 1; start < axis.columns; start = end++) {
+        if (!columns[start].count || columns[start].busy <= axis.step / 2)
+            continue;
+        while (end < axis.columns && columns[end].busy > axis.step / 2 &&
+               columns[end].longest == columns[start].longest)
+            end++;
+        draw_wait(canvas, area_part(area, start, end - start), columns[start].longest, style);
+    }
+    free(columns);
+}
+
 /* While the critical path is marked, all that is not on it is faint. */
 static unsigned colour_of(const struct canvas *canvas, record_ref ref)
 {
@@ -113,6 +151,7 @@ static void draw_bar(const struct canvas *canvas, struct area area, record_ref r
 
     struct area rest = area;
     area_fill(&area, bar.style, bar.fill);
+    draw_waits(canvas, rest, ref, is_selected ? bar.text_style : bar.style);
     if (canvas->view->critical.is_on)
         draw_critical(canvas, rest, ref, bar.style);
 }
@@ -280,7 +319,7 @@ static void draw_selection(const struct canvas *canvas, const struct outline_lin
     int last = min_i64(canvas->axis->columns - 1,
                        axis_column(canvas->axis, max_i64(range.start, range.end - 1)));
     struct area area = area_part(track, first, last - first + 1);
-    if (last > first && line->row >= 0)
+    if (last > first && (line->row >= 0 || line->row == ROW_WAITS))
         draw_bar(canvas, area, canvas->view->selection.ref);
     else if (line->row == ROW_STATES)
         grid_flip(canvas->grid, area.y, area.x, area_room(&area), STYLE_UNDERLINE | STYLE_BOLD);

@@ -1,6 +1,7 @@
 #include "client/dashboard/input/event_actions.h"
 
 #include "client/analysis/messages.h"
+#include "client/dashboard/model/waits.h"
 #include "client/dashboard/pane/panes.h"
 #include "client/dashboard/state/navigate.h"
 
@@ -68,15 +69,33 @@ void act_child(struct view_state *view, int unused)
     navigate_to_record(view, selection->children[best]);
 }
 
+static void go_to_holder(struct view_state *view, record_ref wait)
+{
+    struct wait_details details = wait_details_of(view->model->store, wait);
+    record_ref holder = waits_holder(view->model->store, wait);
+
+    if (holder)
+        navigate_to_record(view, holder);
+    else if (details.holder_pid)
+        view_inform(view, "%.*s %d is not among the events held.", TEXT_ARGS(details.holder),
+                    details.holder_pid);
+    else
+        view_inform(view, "This wait has no known other party.");
+}
+
 void act_other_end(struct view_state *view, int unused)
 {
     const struct selection *selection = &view->selection;
     const struct store *store = view->model->store;
+    bool has_message = selection->ref && (message_has_side(store, selection->ref, MESSAGE_SEND) ||
+                                          message_has_side(store, selection->ref, MESSAGE_RECEIVE));
+    record_ref wait = navigate_selected_wait(view);
 
     (void)unused;
-    if (!selection->ref || !(message_has_side(store, selection->ref, MESSAGE_SEND) ||
-                             message_has_side(store, selection->ref, MESSAGE_RECEIVE)))
-        view_inform(view, "Select an event with the field send or receive first.");
+    if (!has_message && wait)
+        go_to_holder(view, wait);
+    else if (!has_message)
+        view_inform(view, "Select a span that waits, or an event with the field send or receive.");
     else if (store_holds(store, selection->other_end))
         navigate_to_record(view, selection->other_end);
     else

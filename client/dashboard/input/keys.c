@@ -31,7 +31,7 @@ const struct key_binding key_bindings[] = {
     {{'.'}, 1, act_step, "select the next", ",/.", "Span"},
     {{'['}, 0, act_parent, "select the parent, on any host", NO_HINT},
     {{']'}, 0, act_child, "select a child, on any host", NO_HINT},
-    {{'%'}, 0, act_other_end, "go from a send to its receive, or back", NO_HINT},
+    {{'%'}, 0, act_other_end, "go to the other end of a message or a wait", NO_HINT},
     {{'C'}, 0, act_critical, "mark the critical path, or stop", NO_HINT},
     {{'f'}, 0, act_fit, "fit the marked range or the selected span", "f", "Fit"},
     {{'0'}, 0, act_fit_all, "fit everything", NO_HINT},

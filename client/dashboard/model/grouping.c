@@ -1,6 +1,8 @@
 #include "client/dashboard/model/grouping.h"
 
+#include "client/analysis/stacking.h"
 #include "client/trace/search.h"
+#include "client/trace/wait.h"
 #include "metrics/event/json.h"
 
 enum {
@@ -141,15 +143,20 @@ bool grouping_check(struct grouping *grouping)
 /* A search for a thread's lane. `reach` ends it, where parents form a loop or a very long chain. */
 struct lane_search {
     uint32_t thread;
-    bool for_shell; /* the lane is for a shell's span */
+    bool for_shell; /* the lane is for a shell's span or a program */
     record_ref near;
     int reach;
 };
 
 static struct lane *thread_lane(struct grouping *grouping, struct lane_search search);
 
-/* The lane of what started the thread, on the same host; or NULL. */
-static struct lane *origin_lane(struct grouping *grouping, struct lane_search search)
+static bool is_shell_or_program(const struct store *store, record_ref ref)
+{
+    return store_traits(store, ref)->is_script || store_is_program(store, ref);
+}
+
+/* The search for what started the thread, on the same host. Its thread may be TABLE_NONE. */
+static struct lane_search origin_of(struct grouping *grouping, struct lane_search search)
 {
     const struct store *store = grouping->store;
     const struct thread_info *thread = store_thread(store, search.thread);
@@ -161,14 +168,14 @@ static struct lane *origin_lane(struct grouping *grouping, struct lane_search se
         record_ref parent = find_parent(grouping, thread, search.near);
         if (parent && store_origin(store, parent)->host == thread->host) {
             up.thread = store_origin(store, parent)->thread;
-            up.for_shell = store_traits(store, parent)->is_script;
+            up.for_shell = is_shell_or_program(store, parent);
         }
     }
     if (up.thread == TABLE_NONE && thread->ppid)
         up.thread = threads_leader(&store->threads, thread->host, thread->ppid);
-    if (up.thread == TABLE_NONE || up.thread == search.thread || search.reach == 0)
-        return NULL;
-    return thread_lane(grouping, up);
+    if (up.thread == search.thread || search.reach == 0)
+        up.thread = TABLE_NONE;
+    return up;
 }
 
 static bool is_vacant(const struct grouping *grouping, const struct lane *lane,
@@ -183,14 +190,14 @@ static bool is_vacant(const struct grouping *grouping, const struct lane *lane,
 
 /* A shell forks thousands of short processes, whose own lanes would be all but empty. */
 static struct lane *shared_lane(struct grouping *grouping, const struct thread_info *thread,
-                                struct lane *parent)
+                                struct lane *parent, bool is_beside)
 {
     for (unsigned sibling = 0;; sibling++) {
         unsigned slot = sibling < SIBLINGS_MAX ? sibling : (unsigned)thread->pid % SIBLINGS_MAX;
         start_key(&grouping->path, thread->host, parent ? parent->path : "shell");
         buffer_add_char(&grouping->path, '/');
         buffer_add_text(&grouping->path, text_of(thread->name));
-        buffer_add_char(&grouping->path, '#');
+        buffer_add_char(&grouping->path, is_beside ? '&' : '#');
         buffer_add_uint(&grouping->path, slot);
         struct lane *lane = lane_at_path(grouping, LANE_THREAD, text_of(thread->name), parent);
         if (sibling == SIBLINGS_MAX || is_vacant(grouping, lane, thread))
@@ -224,14 +231,15 @@ static struct lane *own_lane(struct grouping *grouping, const struct thread_info
 static struct lane *take_lane(struct grouping *grouping, struct lane_search search)
 {
     const struct thread_info *thread = store_thread(grouping->store, search.thread);
-    struct lane *parent = origin_lane(grouping, search);
+    struct lane *parent = thread_lane(grouping, origin_of(grouping, search));
 
     if (parent && parent->level >= LEVEL_MAX)
         parent = parent->parent;
 
     struct lane *lane = range_is_empty(thread_lifetime(thread)) || grouping->is_flow
                             ? own_lane(grouping, thread, parent)
-                            : shared_lane(grouping, thread, parent);
+                            : shared_lane(grouping, thread, parent,
+                                          grouping->by_thread.items[search.thread].is_beside);
     lane->thread_count += lane->thread_count == 0 || lane->pid != thread->pid;
     lane->thread = search.thread;
     lane->pid = thread->pid;
@@ -239,22 +247,43 @@ static struct lane *take_lane(struct grouping *grouping, struct lane_search sear
     return lane;
 }
 
+/* Programs that run side by side cannot both be inline, or their children would be mixed up. */
+static bool take_turn(struct grouping *grouping, uint32_t child, uint32_t parent)
+{
+    uint32_t *last = &grouping->by_thread.items[parent].inline_child;
+    const struct thread_info *thread = store_thread(grouping->store, child);
+    const struct thread_info *sibling = store_thread(grouping->store, *last - 1);
+
+    if (!thread->is_program)
+        return true;
+    if (sibling && sibling != thread && span_fit(thread->root, sibling->root) != FIT_FREE) {
+        grouping->by_thread.items[child].is_beside = true;
+        return false;
+    }
+    *last = child + 1;
+    return true;
+}
+
 static struct lane *find_lane(struct grouping *grouping, struct lane_search search)
 {
-    struct lane *lane = NULL;
-
     if (!search.for_shell)
         return take_lane(grouping, search);
-    if (store_thread(grouping->store, search.thread)->is_inline)
-        lane = origin_lane(grouping, search);
+    if (store_thread(grouping->store, search.thread)->is_inline) {
+        struct lane_search up = origin_of(grouping, search);
+        struct lane *lane = thread_lane(grouping, up);
+        if (lane && take_turn(grouping, search.thread, up.thread))
+            return lane;
+    }
     search.for_shell = false;
-    return lane ? lane : thread_lane(grouping, search);
+    return thread_lane(grouping, search);
 }
 
 static struct lane *thread_lane(struct grouping *grouping, struct lane_search search)
 {
     const struct thread_info *thread = store_thread(grouping->store, search.thread);
 
+    if (search.thread == TABLE_NONE)
+        return NULL;
     while (grouping->by_thread.count <= search.thread)
         *ARRAY_PUSH(grouping->by_thread) = (struct thread_lanes){0};
 
@@ -263,7 +292,7 @@ static struct lane *thread_lane(struct grouping *grouping, struct lane_search se
     if (old.serial == thread->serial && was)
         return was;
     if (old.serial != thread->serial)
-        *lanes = (struct thread_lanes){NULL, NULL, thread->serial, thread->pid};
+        *lanes = (struct thread_lanes){.serial = thread->serial, .pid = thread->pid};
 
     struct lane *lane = find_lane(grouping, search);
     lanes = &grouping->by_thread.items[search.thread];
@@ -331,6 +360,29 @@ static struct lane *kernel_lane(struct grouping *grouping, record_ref ref, int *
                       lane.string, NULL);
 }
 
+/* A stack has no place of its own. A child that has no span shares that of its shell's command. */
+static struct lane *state_lane(struct grouping *grouping, record_ref ref, int *row)
+{
+    const struct store *store = grouping->store;
+    struct lane_search search = {store_origin(store, ref)->thread, false, ref, 2 * LEVEL_MAX};
+    const struct thread_info *thread = store_thread(store, search.thread);
+
+    if (store_record(store, ref)->type != EVENT_SPAN)
+        return NULL;
+    *row = is_wait(store, ref) ? ROW_WAITS : 0;
+    if (thread->tid == thread->pid && !thread->root_id) {
+        record_ref parent = store_find(store, store_parent_id(store, ref), ref,
+                                       record_extent(store_record(store, ref)));
+        search.thread = parent ? store_origin(store, parent)->thread : search.thread;
+    }
+    return thread_lane(grouping, search);
+}
+
+const struct lane *grouping_wait_lane(const struct grouping *grouping, uint32_t thread)
+{
+    return thread < grouping->by_thread.count ? grouping->by_thread.items[thread].lane : NULL;
+}
+
 struct lane *grouping_lane_for(struct grouping *grouping, record_ref ref, int *row)
 {
     const struct store *store = grouping->store;
@@ -348,11 +400,14 @@ struct lane *grouping_lane_for(struct grouping *grouping, record_ref ref, int *r
         return lane;
     if (grouping->is_flow && *row > ROW_STATES)
         return NULL;
+    if (store_record(store, ref)->is_state)
+        return state_lane(grouping, ref, row);
     if (traits->is_text)
         return named_lane(grouping, LANE_LOG, origin->host, "log/", store_name(store, ref), NULL);
     if (!origin->pid && !origin->tid)
         return named_lane(grouping, LANE_KERNEL, origin->host, "source/", text_of(traits->name),
                           NULL);
-    return thread_lane(grouping,
-                       (struct lane_search){origin->thread, traits->is_script, ref, 2 * LEVEL_MAX});
+    return thread_lane(
+        grouping,
+        (struct lane_search){origin->thread, is_shell_or_program(store, ref), ref, 2 * LEVEL_MAX});
 }

@@ -12,10 +12,13 @@ enum {
 
 /* A thread's lane, as long as the thread has that serial. */
 struct thread_lanes {
-    struct lane *lane;       /* NULL until something needs it */
-    struct lane *shell_lane; /* likewise: for its shell spans, which an inline shell puts above */
+    struct lane *lane; /* NULL until something needs it */
+    struct lane
+        *shell_lane; /* likewise: for its shell spans and programs, which go above if inline */
     uint64_t serial;
     int32_t pid;
+    uint32_t inline_child; /* the last program that was put inline below it, plus 1 */
+    bool is_beside;        /* a program that is not inline, because a sibling is */
 };
 
 struct grouping {
@@ -49,8 +52,11 @@ struct grouping {
 void grouping_init(struct grouping *grouping, const struct store *store, const char *field);
 void grouping_clear(struct grouping *grouping);
 
-/* `*row` is the row of points or of a state, or 0 for any row of spans. NULL: it is not shown. */
+/* `*row` is the row of points, of waits or of a state, or 0 for any row of spans. NULL: it is not
+ * shown. */
 struct lane *grouping_lane_for(struct grouping *grouping, record_ref ref, int *row);
+/* The lane that has the waits of a thread, if it has any; or NULL. */
+const struct lane *grouping_wait_lane(const struct grouping *grouping, uint32_t thread);
 /* NULL if there is none. */
 struct lane *grouping_find(const struct grouping *grouping, uint32_t host, const char *path);
 

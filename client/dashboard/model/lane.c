@@ -6,6 +6,8 @@ struct row *lane_row(const struct lane *lane, int number)
 {
     if (number == ROW_POINTS)
         return (struct row *)&lane->points;
+    if (number == ROW_WAITS)
+        return (struct row *)&lane->waits;
     if (number <= ROW_STATES)
         return (struct row *)&lane->states[ROW_STATES - number];
     return number >= 0 && number < (int)lane->rows.count ? &lane->rows.items[number] : NULL;

@@ -34,6 +34,8 @@ struct lane {
 
     ARRAY_OF(struct row) rows; /* the outermost spans first */
     struct row points;
+    struct row
+        waits; /* of its own threads; they are drawn along those threads' spans, in any lane */
     struct row states[THREAD_STATE_COUNT]; /* of a thread; THREAD_UNKNOWN has processes' lives */
 };
 
@@ -48,7 +50,8 @@ void lane_remove_span(struct lane *lane, const struct timebase *timebase,
 /* Rows keep these numbers as the lane deepens. Those of spans count from 0. */
 enum {
     ROW_POINTS = -1,
-    ROW_STATES = -2, /* less the state; they are drawn as one */
+    ROW_WAITS = -2,
+    ROW_STATES = -3, /* less the state; they are drawn as one */
     ROW_FIRST = ROW_STATES - THREAD_UNKNOWN
 };
 

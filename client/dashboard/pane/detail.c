@@ -2,8 +2,11 @@
 #include "client/analysis/messages.h"
 #include "client/dashboard/draw/chart.h"
 #include "client/dashboard/draw/labels.h"
+#include "client/dashboard/model/waits.h"
 #include "client/dashboard/pane/pane.h"
+#include "client/dashboard/state/navigate.h"
 #include "client/feed/value.h"
+#include "client/trace/script.h"
 #include "metrics/event/attribute.h"
 #include "metrics/event/json.h"
 
@@ -233,6 +236,48 @@ static void draw_message(const struct canvas *canvas, struct viewport *viewport)
                    is_send ? ref : other, "the send");
 }
 
+/* Of the process and its descendants. */
+static void draw_used(struct viewport *viewport, struct text fields)
+{
+    static const struct {
+        const char *key, *label;
+    } figures[] = {{"cpu_ns", "CPU"},
+                   {"max_rss_bytes", "memory"},
+                   {"read_bytes", "read"},
+                   {"write_bytes", "written"},
+                   {"runnable_ns", "waiting for a CPU"}};
+    struct buffer text = {0};
+    struct field field;
+
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
+        if (fields_find(fields, text_of(figures[i].key), &field) && field.type == FIELD_INT &&
+            field.integer > 0)
+            buffer_format(&text, "%s%s %s", text.length ? ", " : "",
+                          strstr(figures[i].key, "_ns")
+                              ? format_duration(field.integer).text
+                              : format_scaled(field.integer, 1024, "B").text,
+                          figures[i].label);
+    if (text.length)
+        draw_wrapped(viewport, TEXT("used"), buffer_text(&text));
+    buffer_free(&text);
+}
+
+static void draw_wait(const struct canvas *canvas, struct viewport *viewport, record_ref ref)
+{
+    struct wait_details wait = wait_details_of(canvas->store, ref);
+    struct time_range range = model_span_range(canvas->model, ref);
+    bool is_open = store_record(canvas->store, ref)->is_open;
+    struct buffer text = {0};
+
+    buffer_format(&text, "%s%s: ", format_duration(range.end - range.start).text,
+                  is_open ? " so far" : "");
+    add_wait_text(&text, &wait);
+    if (wait.holder_pid && !canvas->view->selection.other_end)
+        buffer_format(&text, "  (%% goes there)");
+    draw_wrapped(viewport, is_open ? TEXT("waiting") : TEXT("waited"), buffer_text(&text));
+    buffer_free(&text);
+}
+
 static void draw_states(const struct canvas *canvas, struct viewport *viewport)
 {
     static const unsigned styles[THREAD_STATE_COUNT] = {STYLE_RUNNING, STYLE_WARNING, STYLE_PLAIN,
@@ -255,6 +300,7 @@ static void draw_event(const struct canvas *canvas, struct viewport *viewport)
 {
     const struct selection *selection = &canvas->view->selection;
     struct time_range range = model_span_range(canvas->model, selection->ref);
+    record_ref wait = navigate_selected_wait(canvas->view);
     struct event event;
 
     store_event(canvas->store, selection->ref, &event);
@@ -269,6 +315,10 @@ static void draw_event(const struct canvas *canvas, struct viewport *viewport)
                     format_duration(range.end - range.start).text,
                     loss_cause_name(event.head.cause));
     }
+    if (wait)
+        draw_wait(canvas, viewport, wait);
+    if (script_span_of(canvas->store, selection->ref).is_watched)
+        draw_used(viewport, event.fields);
     if (store_holds(canvas->store, selection->other_end))
         draw_message(canvas, viewport);
     draw_all_fields(canvas, viewport, &event);

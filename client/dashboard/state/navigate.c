@@ -1,7 +1,8 @@
 #include "client/dashboard/state/navigate.h"
 
-#include "client/trace/search.h"
 #include "client/analysis/messages.h"
+#include "client/dashboard/model/waits.h"
+#include "client/trace/search.h"
 
 /* No axis is longer, so that its end can always be computed. */
 #define AXIS_LENGTH_MAX (INT64_C(1) << 61)
@@ -227,6 +228,19 @@ void navigate_select_at_cursor(struct view_state *view)
             row_sample(lane_row(line->lane, number), &view->model->layout->timebase, &cell,
                        model_host_now(view->model, line->host), 0, &column);
     navigate_select(view, column.count ? column.longest : NO_RECORD);
+}
+
+record_ref navigate_selected_wait(const struct view_state *view)
+{
+    record_ref ref = view->selection.ref;
+
+    if (!ref)
+        return NO_RECORD;
+
+    /* A live cursor is a little ahead of what has come. */
+    int64_t time = min_i64(view->cursor, model_span_range(view->model, ref).end - 1);
+    return waits_longest(view->model, ref, (struct time_range){time, time + view->axis.step})
+               ?: waits_longest(view->model, ref, ALL_TIME);
 }
 
 void navigate_to_place(struct view_state *view, const struct event_place *place)

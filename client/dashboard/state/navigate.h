@@ -21,6 +21,8 @@ void navigate_pause(struct view_state *view);
 /* NO_RECORD clears the selection. */
 void navigate_select(struct view_state *view, record_ref ref);
 /* Selects what is under the cursor, or nothing. */
+/* The selected span's wait at the cursor, or else its longest; or NO_RECORD. */
+record_ref navigate_selected_wait(const struct view_state *view);
 void navigate_select_at_cursor(struct view_state *view);
 /* Selects an event, and brings the cursor to it. */
 void navigate_to_place(struct view_state *view, const struct event_place *place);

@@ -56,9 +56,18 @@ static bool shows_row(const struct outline_builder *builder, const struct lane *
     return row_meets(lane_row(lane, number), &builder->model->layout->timebase, builder->range);
 }
 
+/* They are drawn along the spans of its processes, which are in the lane above. */
+static bool has_only_waits(const struct lane_node *node)
+{
+    const struct lane *lane = node->lane;
+
+    return lane->parent && lane->tid == lane->pid && node->summary.count > 0 &&
+           node->summary.count == row_count(&lane->waits);
+}
+
 static bool is_active(const struct outline_builder *builder, const struct lane_node *node)
 {
-    if (!ranges_meet(node->summary.extent, builder->range))
+    if (!ranges_meet(node->summary.extent, builder->range) || has_only_waits(node))
         return false;
     for (int number = ROW_FIRST; number < lane_depth(node->lane); number++)
         if (shows_row(builder, node->lane, number))
@@ -106,7 +115,7 @@ static void build_tree(struct outline_builder *builder)
             is_active(builder, node) || outline_is_place(builder->outline, lane->host, lane->path);
         for (; lane; root = lane, lane = lane->parent)
             builder->nodes[lane->number].is_wanted |= is_wanted;
-        builder->lane_counts[host_slot(builder, root->host)]++;
+        builder->lane_counts[host_slot(builder, root->host)] += !has_only_waits(node);
     }
     free(sorted);
 }
@@ -122,7 +131,7 @@ static void add_rows(struct outline_builder *builder, const struct lane_node *no
     struct outline *outline = builder->outline;
     struct outline_line line = {LINE_LANE, lane->host,       lane->path,
                                 lane,      .is_first = true, .is_pinned = is_pinned};
-    int rows[LANE_DEPTH_MAX + 2], count = 0, deepest = lane_depth(lane) - 1;
+    int rows[LANE_DEPTH_MAX + 3], count = 0, deepest = lane_depth(lane) - 1;
     int kept =
         outline_is_place(outline, lane->host, lane->path) ? outline->place.row : ROW_FIRST - 1;
 
@@ -131,6 +140,8 @@ static void add_rows(struct outline_builder *builder, const struct lane_node *no
     for (int number = ROW_STATES; number >= ROW_FIRST && count == 0; number--)
         if (row_count(lane_row(lane, number)))
             rows[count++] = ROW_STATES;
+    if (row_count(&lane->waits) && (kept == ROW_WAITS || (count == 0 && deepest < 0)))
+        rows[count++] = ROW_WAITS;
     for (int number = 0; number <= deepest; number++)
         rows[count++] = number;
     if (row_count(&lane->points) && (kept == ROW_POINTS || shows_row(builder, lane, ROW_POINTS)))
@@ -150,8 +161,8 @@ static void add_lanes(struct outline_builder *builder, const struct lane_node *n
                       bool shows_idle)
 {
     for (; node; node = node->next) {
-        if (!node->is_wanted && !shows_idle) {
-            builder->idle++;
+        if (!node->is_wanted && (!shows_idle || has_only_waits(node))) {
+            builder->idle += !has_only_waits(node);
             continue;
         }
         add_rows(builder, node, false);
