@@ -68,7 +68,7 @@ test_programs_are_commands_and_their_waits_are_not() {
     jq -e '.commands[] | select(.name == "flock") | .doing == "lock"' report.json
     jq -e '.commands[] | select(.name == "job.sh") | .self_ns < .total_ns / 2' report.json
     assert_lacks "$(<report.json)$(pmweave report -a run --folded)" wait:
-    assert_contains "$(pmweave -a run --screenshot 200x60 --command 'search wait:lock')" 'held by'
+    assert_contains "$(pmweave -a run --screenshot 200x60 --command 'find wait:lock')" 'held by'
 }
 
 test_exports_keep_waits_apart_and_under_their_programs() {
