@@ -417,7 +417,7 @@ static void count_span(struct profile *profile, uint32_t number)
 {
     const struct tree_span *span = &profile->tree.spans.items[number];
     struct counted_event event;
-    bool is_counted = look_up(&event, profile, span->ref, number);
+    bool is_counted = !span->is_repeat && look_up(&event, profile, span->ref, number);
 
     return_to(profile, span->parent);
     if (is_counted) {
@@ -440,14 +440,16 @@ static void add_critical(void *context, uint32_t span, int64_t from, int64_t to)
     struct profile *profile = context;
     struct counted_event event;
 
-    profile->path_length += to - from;
     if (!look_up(&event, profile, profile->tree.spans.items[span].ref, span))
         return;
-    for (unsigned left = event.site->rankings; left;)
-        entry_of(&event, next_kind(&left))->critical += to - from;
 
     struct host_stretch stretch = stretch_of(&event, span, from, to);
-    entry_of(&event, BY_PATH)->first = from;
+    if (stretch.to == stretch.from)
+        return;
+    profile->path_length += stretch.to - stretch.from;
+    for (unsigned left = event.site->rankings; left;)
+        entry_of(&event, next_kind(&left))->critical += stretch.to - stretch.from;
+    entry_of(&event, BY_PATH)->first = stretch.from + tree_shift(&profile->tree, span);
     add_usage(profile, entry_of(&event, BY_PATH), stretch, stretch.to);
 }
 

@@ -50,7 +50,7 @@ void report_as_folded(struct buffer *out, const struct profiled_run *run)
                                      store_origin(run->store, span->ref)->host};
         stack_of[number] = table_add(&stacks, KEY_OF(frame), NULL);
         int64_t *total = table_value(&stacks, stack_of[number]);
-        *total = wrapping_add(*total, self_time_of(tree, number));
+        *total = wrapping_add(*total, span->is_repeat ? 0 : self_time_of(tree, number));
     }
     for (uint32_t i = 0; i < table_limit(&stacks); i++) {
         int64_t microseconds =

@@ -309,6 +309,23 @@ static bool is_left_running(const struct tree *tree, uint32_t span)
     return is_program && has_worked_beside(tree, child->parent, child);
 }
 
+/* Private hosts share a machine. A script may send its spans to one of them, while the host of its
+ * parent sees the same commands as programs. */
+static bool goes_on_elsewhere(const struct tree *tree, uint32_t span)
+{
+    struct span_list children = tree_children(tree, span);
+    const struct store_origin *own = store_origin(tree->store, tree->spans.items[span].ref);
+
+    for (uint32_t i = 0; i < children.count; i++) {
+        const struct store_origin *child =
+            store_origin(tree->store, tree->spans.items[children.items[i]].ref);
+        if (child->pid == own->pid && child->host != own->host &&
+            source_traits(child->source)->is_script && source_traits(own->source)->is_script)
+            return true;
+    }
+    return false;
+}
+
 /* Ids decide a tie, so that the order in which spans came makes no difference. */
 static int by_end(const void *left, const void *right, void *context)
 {
@@ -324,14 +341,19 @@ static void stack_children(struct tree *tree, uint32_t parent)
 {
     struct span_list children = tree_children(tree, parent);
     bool may_move = parent != NO_SPAN && tree->store->host_names.count > 1, is_sorted = true;
+    bool has_repeats = may_move && tree->has_programs &&
+                       (tree->spans.items[parent].is_repeat || goes_on_elsewhere(tree, parent));
 
     for (uint32_t i = 0; i < children.count; i++) {
         struct tree_span *child = &tree->spans.items[children.items[i]];
         int64_t shift = may_move ? shift_into_parent(tree, child) : 0;
         child->start = time_clamp(wrapping_add(child->start, shift));
         child->end = clamp_i64(wrapping_add(child->end, shift), child->start, TIME_LATEST);
+        child->is_repeat = has_repeats && store_is_program(tree->store, child->ref) &&
+                           store_origin(tree->store, child->ref)->host ==
+                               store_origin(tree->store, tree->spans.items[parent].ref)->host;
         if (tree->has_programs && parent != NO_SPAN)
-            child->is_background |= is_left_running(tree, children.items[i]);
+            child->is_background |= child->is_repeat || is_left_running(tree, children.items[i]);
         is_sorted &= i == 0 || by_end(&children.items[i - 1], &children.items[i], tree) <= 0;
     }
     if (!is_sorted)

@@ -15,14 +15,15 @@
 #include "client/trace/search.h"
 
 /* Spans are numbered from 0. */
-#define NO_SPAN ((UINT32_C(1) << 30) - 1)
+#define NO_SPAN ((UINT32_C(1) << 29) - 1)
 
 struct tree_span {
     int64_t start, end; /* the record's, plus tree_shift() */
     record_ref ref;
-    uint32_t parent : 30; /* NO_SPAN for a root */
+    uint32_t parent : 29; /* NO_SPAN for a root */
     bool is_background : 1;
     bool has_waited : 1;
+    bool is_repeat : 1; /* a program that another host has told of too; it counts for nothing */
 };
 
 struct span_list {

@@ -112,7 +112,7 @@ test_a_recorded_job_is_a_tree_under_its_cpu_chart() {
     press e
     expect 'status 3' 'second.sh'
     press f
-    expect '█!second.sh█' '◂parent.sh═'
+    expect '█!second.sh' '◂parent.sh═'
     press ']'
     expect 'command=sleep 0.1'
     press '[' '[' Tab
@@ -120,7 +120,7 @@ test_a_recorded_job_is_a_tree_under_its_cpu_chart() {
     press '?'
     expect 'zoom in about the cursor'
     press q f
-    expect '█parent.sh█'
+    expect '█parent.sh'
     press q
     expect_end 0
 }
@@ -270,8 +270,8 @@ test_wide_and_control_characters_in_both_locales() {
     open_terminal 160 40
     local locale name
     for locale in C.UTF-8 C; do
-        name='備份🙂═'
-        [[ $locale == C ]] && name='???~'
+        name='[備份🙂'
+        [[ $locale == C ]] && name='[???'
         start_dashboard LC_ALL=$locale pmweave -a odd
         expect ARCHIVE
         enter /backup

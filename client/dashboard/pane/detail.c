@@ -315,13 +315,13 @@ static void draw_event(const struct canvas *canvas, struct viewport *viewport)
                     format_duration(range.end - range.start).text,
                     loss_cause_name(event.head.cause));
     }
-    if (wait)
-        draw_wait(canvas, viewport, wait);
-    if (script_span_of(canvas->store, selection->ref).is_watched)
-        draw_used(viewport, event.fields);
     if (store_holds(canvas->store, selection->other_end))
         draw_message(canvas, viewport);
+    if (wait)
+        draw_wait(canvas, viewport, wait);
     draw_all_fields(canvas, viewport, &event);
+    if (script_span_of(canvas->store, selection->ref).is_watched)
+        draw_used(viewport, event.fields);
     if (event.head.parent)
         draw_ancestors(canvas, viewport);
     if (selection->ancestor_count)
