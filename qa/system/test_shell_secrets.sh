@@ -232,7 +232,7 @@ test_a_substitution_that_outlives_its_command_keeps_its_secret() {
     start_host host
     mkfifo gate
     traced_script job.sh <<'END'
-true --password-file <({ test hunter2; } <gate)
+true --password-file <({ test hunter2; :; } <gate)
 for i in {1..20}; do :; done
 : >gate
 END
