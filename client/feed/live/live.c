@@ -360,6 +360,8 @@ static void plan_next(struct live *live, bool has_batch, struct stamp fetched, i
     }
     if (has_batch && batch->header.more)
         period = 0;
+    else if (live->ending.give_up && live->owns_host && has_batch)
+        period = MILLISECOND; /* it has been flushed, and the command's caller is waiting */
     else if (live->ending.give_up || (has_batch && batch->records > busy))
         period = min_i64(period, HURRIED_PERIOD);
     live->next_fetch = min_i64(now(live) + period, live->next_sample);
