@@ -53,6 +53,8 @@ static void take_end(struct process *process, const struct sampler *sampler)
         process->parent->last_record >= process->last_record)
         end = min_i64(end, process->parent->last_record);
     process->end = process->end ?: end;
+    if (process->parent && process->parent->sampler) /* it is about to start the next */
+        process->parent->sampler->due = min_i64(process->parent->sampler->due, end + LOOK_INTERVAL);
     if (sampler && sampler->has_status && !process->has_status) {
         process->has_status = true;
         process->wait_status = sampler->wait_status;

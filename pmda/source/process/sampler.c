@@ -54,7 +54,7 @@ static void release(struct watched_user *user, int descriptor)
 static bool may_look(uint32_t uid, uint32_t gid, int32_t pid)
 {
     return proc_is_ours() && credentials_assume(uid, gid) &&
-           (uid == geteuid() || !proc_is_own_thread(pid));
+           (uid == credentials_own_uid() || !proc_is_own_thread(pid));
 }
 
 /* Under hidepid a process that gains privileges leaves /proc, and yet it lives. */
@@ -330,6 +330,19 @@ static void look_at_process(struct sampler *sampler, bool lists_children, bool h
         ask_for_status(sampler);
 }
 
+/* Idle processes fall due together, so that one pass serves them all. */
+static int64_t next_look(const struct sampler *sampler, bool lists_children)
+{
+    int64_t idle = sampler->last_look - sampler->last_active;
+    int64_t interval = sampler->is_stopped                    ? SECOND
+                       : idle > 2 * SECOND && !lists_children ? 4 * IDLE_LOOK_INTERVAL
+                                                              : IDLE_LOOK_INTERVAL;
+
+    if (!sampler->is_stopped && idle <= 10 * LOOK_INTERVAL)
+        return sampler->last_look + LOOK_INTERVAL;
+    return (sampler->last_look + LOOK_INTERVAL / 2) / interval * interval + interval;
+}
+
 void sampler_look(struct sampler *sampler, bool lists_children)
 {
     size_t kept = 0, count = sampler->threads.count;
@@ -356,7 +369,5 @@ void sampler_look(struct sampler *sampler, bool lists_children)
     sampler->last_seen = sampler->end ? sampler->last_seen : began;
     sampler->last_active = has_run && !sampler->is_stopped ? began : sampler->last_active;
     sampler->has_woken = false;
-    sampler->due = began + (sampler->is_stopped                                 ? SECOND
-                            : began - sampler->last_active > 10 * LOOK_INTERVAL ? IDLE_LOOK_INTERVAL
-                                                                                : LOOK_INTERVAL);
+    sampler->due = next_look(sampler, lists_children);
 }

@@ -47,9 +47,12 @@ static int64_t total_of(const struct process *process, enum usage_kind kind)
 
 void process_set_parent(struct process *process, struct process *parent)
 {
-    for (const struct process *above = parent; above; above = above->parent)
+    const struct process *above = parent;
+
+    do
         if (above == process)
             return;
+    while ((above = above->parent));
     struct program *program = process_program_at(parent, process->birth);
 
     program->first_child = min_i64(program->first_child, process->birth);

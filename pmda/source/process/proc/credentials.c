@@ -23,14 +23,21 @@ static bool use_capabilities(bool all)
     return syscall(SYS_capset, &header, sets) == 0;
 }
 
+uint32_t credentials_own_uid(void)
+{
+    static _Thread_local uint32_t uid = UINT32_MAX;
+
+    return uid != UINT32_MAX ? uid : (uid = geteuid());
+}
+
 bool credentials_assume(uint32_t uid, uint32_t gid)
 {
     static _Thread_local uint32_t current_uid = UINT32_MAX, current_gid;
 
-    if (uid == current_uid && (gid == current_gid || uid == geteuid()))
+    if (uid == current_uid && (gid == current_gid || uid == credentials_own_uid()))
         return true;
-    if (geteuid() != 0)
-        return uid == geteuid() && (current_uid = uid, true);
+    if (credentials_own_uid() != 0)
+        return uid == credentials_own_uid() && (current_uid = uid, true);
     current_uid = UINT32_MAX;
     use_capabilities(true);
     /* Root's group sees through hidepid. libc would change the groups of every thread. */
@@ -50,7 +57,7 @@ uint32_t credentials_group_of(uint32_t uid, int32_t pid)
 {
     struct buffer text = {0};
 
-    if (uid == geteuid())
+    if (uid == credentials_own_uid())
         return getegid();
     const char *status = credentials_assume(0, 0) ? proc_read(&text, "/proc/%d/status", pid) : NULL;
     uint32_t gid = proc_value(status, "\nUid:") == uid ? proc_value(status, "\nGid:") : NO_GROUP;

@@ -7,6 +7,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* The agent's, without a system call. */
+uint32_t credentials_own_uid(void);
+
 /* False if it cannot; then nothing may be read on the user's behalf. */
 bool credentials_assume(uint32_t uid, uint32_t gid);
 

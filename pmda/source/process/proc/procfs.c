@@ -20,7 +20,8 @@ enum {
     PF_FORKNOEXEC = 0x40
 };
 
-#define FORMAT_PATH(name, format) \
+/* Declares `name`. */
+#define FORMAT_NAME(format) \
     char name[PATH_MAX]; \
     va_list arguments; \
     va_start(arguments, format); \
@@ -29,7 +30,7 @@ enum {
 
 int proc_open(const char *path, ...)
 {
-    FORMAT_PATH(name, path);
+    FORMAT_NAME(path);
     return open(name, O_RDONLY | O_CLOEXEC);
 }
 
@@ -46,7 +47,7 @@ const char *proc_read_again(struct buffer *text, int descriptor)
 
 const char *proc_read(struct buffer *text, const char *path, ...)
 {
-    FORMAT_PATH(name, path);
+    FORMAT_NAME(path);
     int descriptor = open(name, O_RDONLY | O_CLOEXEC);
     ssize_t got = -1;
 
@@ -62,7 +63,7 @@ const char *proc_read(struct buffer *text, const char *path, ...)
 
 const char *proc_read_link(struct buffer *text, const char *path, ...)
 {
-    FORMAT_PATH(name, path);
+    FORMAT_NAME(path);
     text->length = 0;
     ssize_t got = readlink(name, buffer_reserve(text, PATH_MAX), PATH_MAX);
 
@@ -72,7 +73,7 @@ const char *proc_read_link(struct buffer *text, const char *path, ...)
 
 void proc_list(id_list *ids, const char *path, ...)
 {
-    FORMAT_PATH(name, path);
+    FORMAT_NAME(path);
     DIR *directory = opendir(name);
 
     if (!directory)
@@ -103,7 +104,7 @@ int64_t proc_value(const char *text, const char *key)
 
 bool proc_identify(struct file_identity *file, const char *path, ...)
 {
-    FORMAT_PATH(name, path);
+    FORMAT_NAME(path);
     struct statx status;
 
     if (statx(AT_FDCWD, name, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, STATX_TYPE | STATX_INO,

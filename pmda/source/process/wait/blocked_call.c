@@ -261,7 +261,8 @@ void blocked_call_read(int32_t pid, int32_t tid, struct blocked_call *call)
 
     call->kind = rest && strncmp(rest, "running", 7) == 0 ? CALL_NONE : CALL_OTHER;
     call->has_timeout = false;
-    call->count = call->address = call->path[0] = 0;
+    call->count = call->address = 0;
+    call->path[0] = '\0';
     long number = rest && call->kind != CALL_NONE ? strtol(rest, &rest, 10) : -1;
     for (size_t i = 0; number >= 0 && i < COUNT_OF(arguments); i++)
         arguments[i] = strtoull(rest, &rest, 16);
