@@ -91,8 +91,8 @@ END
             "$status $(of_job 'map(select(.parent | not) | [.name, .status])')"
         # Programs that give way to another at once are seen only with perf.
         assert_equal 'python3 python3/sleep sh sh/sleep sh/timeout sh/timeout/sleep sleep tail' \
-            "$(of_job 'programs | map(select(.parent and (.name | IN("env", "setsid") | not)) |
-                path | sub("^[^/]*/"; "") | gsub("(env|setsid)/"; "")) | sort | join(" ")')" "$level"
+            "$(of_job 'programs | map(select(.name | test("^(env|setsid|a_script)") | not) |
+                path | gsub("(env|setsid|a_script[^/]*)/"; "")) | sort | join(" ")')" "$level"
         assert_equal 'python3 load.py' "$(of_job '.[] | select(.name == "python3").fields.command')"
         assert_lacks "$(<job.json)" hunter2
     done

@@ -36,8 +36,15 @@ test_a_starved_process_names_its_rival() {
     background "${ORDINARY[@]}" taskset -c "$cpu" process_load spin 60000
     wait_until grep -qx process_load "/proc/$!/comm"
     ctl enable process:tree --pid $!
-    wait_until has_event ".name == \"wait:starved\" and .fields.holder_pid == $rival"
+    wait_until has_starved $! "$rival"
     wait_until has_counted "$!:process_load"
+}
+
+# A wait names one rival, and a busy machine has others, so each try is a new wait.
+has_starved() {
+    sleep 1
+    kill -STOP "$1" && sleep 0.2 && kill -CONT "$1"
+    has_event ".name == \"wait:starved\" and .fields.holder_pid == $2"
 }
 
 has_counted() {

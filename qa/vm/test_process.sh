@@ -21,6 +21,7 @@ test_a_user_gets_the_lower_level() {
 
 test_waits_are_explained_under_yama() {
     use_stock_kernel
+    mountpoint -q /dev/pts || { mkdir -p /dev/pts && mount -t devpts none /dev/pts; }
     at_exit sysctl kernel.yama.ptrace_scope=0
     sysctl -q kernel.yama.ptrace_scope=1
     start_ordinary_host

@@ -336,10 +336,13 @@ static void place_children(struct shell_span *span, const struct span_end *end)
         tree_catch_up(shells.tree);
     /* The stages of a pipeline have inferred ends. */
     bool is_alone = !fields_find(end->fields, TEXT("inferred"), &(struct field){0});
-    for (struct process *child = span->process->youngest_child;
-         child && child->found_at >= span->start; child = child->elder_sibling)
-        if (child->birth <= end->time && latest_birth(child) >= span->start)
-            place_in(span, child, latest_birth(child) <= end->time, is_alone);
+    /* A child that was surely born within it has the first claim. */
+    for (int is_within = 1; is_within >= 0; is_within--)
+        for (struct process *child = span->process->youngest_child;
+             child && child->found_at >= span->start; child = child->elder_sibling)
+            if (child->birth <= end->time && latest_birth(child) >= span->start &&
+                (latest_birth(child) <= end->time) == is_within)
+                place_in(span, child, is_within, is_alone);
 }
 
 static void add_evidence(struct shell_span *span, struct process *process, bool is_whole,
