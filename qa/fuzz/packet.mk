@@ -1,3 +1,3 @@
 $(BUILD)/fuzz_packet: $(BUILD)/obj/qa/fuzz/fuzz_packet.o $(BUILD)/obj/client/import/packet.o \
-		$(BUILD)/obj/client/import/vantage.o $(BUILD)/libmetrics.a
+		$(BUILD)/obj/client/import/direction.o $(BUILD)/libmetrics.a
 	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(METRICS_LIBS)
