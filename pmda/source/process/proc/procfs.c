@@ -25,7 +25,7 @@ enum {
     char name[PATH_MAX]; \
     va_list arguments; \
     va_start(arguments, format); \
-    vsnprintf(name, sizeof name, format, arguments); \
+    vsnprintf(name, sizeof name, (format), arguments); \
     va_end(arguments)
 
 int proc_open(const char *path, ...)
