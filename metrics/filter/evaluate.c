@@ -96,6 +96,20 @@ bool filter_has_patterns(const struct filter *filter)
     return filter && has_patterns(filter->tree);
 }
 
+static bool tests_state(const struct filter_node *node)
+{
+    for (; node; node = node->next)
+        if (node->kind == FILTER_COMPARISON ? node->subject.id == ATTRIBUTE_STATE
+                                            : tests_state(node->child))
+            return true;
+    return false;
+}
+
+bool filter_tests_state(const struct filter *filter)
+{
+    return filter && tests_state(filter->tree);
+}
+
 uint64_t filter_abandoned_matches(const struct filter *filter)
 {
     return filter ? filter->abandoned : 0;

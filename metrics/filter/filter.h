@@ -47,5 +47,8 @@ struct text filter_required_text(const struct filter *filter);
 /* Whether it has a glob or a regular expression. Only those can be slow. */
 bool filter_has_patterns(const struct filter *filter);
 
+/* Whether it tests `state`, and so may pass a running span but not the same span once finished. */
+bool filter_tests_state(const struct filter *filter);
+
 /* How many regular-expression matches were given up at the work limit so far. */
 uint64_t filter_abandoned_matches(const struct filter *filter);

@@ -55,5 +55,5 @@ const struct access_rule *policy_rule_for(const struct policy *policy, const str
 
 bool policy_is_admin(const struct policy *policy, const struct identity *who)
 {
-    return !policy_rule_for(policy, who) && is_root_or_owner(policy, who);
+    return is_root_or_owner(policy, who) && !policy_rule_for(policy, who);
 }

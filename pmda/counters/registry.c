@@ -127,8 +127,8 @@ void registry_remove(enum indom_id indom, const char *name)
     struct posted_domain *domain = &domains[1 + indom];
     struct posted_instance *instance = lock_instance(indom, name);
 
-    while (instance->values.count > 0)
-        remove_value(instance, instance->values.items);
+    for (size_t i = instance->values.count; i-- > 0;)
+        remove_value(instance, &instance->values.items[i]);
     free(instance->values.items);
     free(instance->owner);
     table_remove(&domain->numbers, table_find(&domain->numbers, KEY_OF(instance->number)));

@@ -20,7 +20,7 @@ void registry_post_string(enum metric_id metric, const char *instance, const cha
 void registry_withdraw(enum metric_id metric, const char *instance);
 
 /* Removes an instance, and its values of every metric. */
-void registry_remove(enum indom_id indom, const char *instance);
+void registry_remove(enum indom_id indom, const char *name);
 
 /* What the events that an instance counts have in common. Whoever may see them may see it. */
 struct counter_owner {
@@ -31,8 +31,7 @@ struct counter_owner {
 
 /* Copies `owner`. Until it has one, an instance is shown only to clients that see every event,
  * unless its domain is public. */
-void registry_set_owner(enum indom_id indom, const char *instance,
-                        const struct counter_owner *owner);
+void registry_set_owner(enum indom_id indom, const char *name, const struct counter_owner *owner);
 
 /* Whether the domain's instances tell nothing of anyone's events. */
 bool indom_is_public(enum indom_id indom);

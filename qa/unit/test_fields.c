@@ -140,7 +140,9 @@ END_TEST
 
 START_TEST(a_request_is_one_word_that_reads_back)
 {
-    struct request request = {START_AT, {0xabc, 17}, "message =~ \"\\d+ 100%\""}, read;
+    struct request read, request = {.start = START_AT,
+                                    .position = {0xabc, 17},
+                                    .filter = "message =~ \"\\d+ 100%\""};
     char *name = request_format(&request);
     struct error error;
 

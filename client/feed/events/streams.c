@@ -1,6 +1,7 @@
 #include "client/feed/events/streams.h"
 
 #include "client/feed/events/repeats.h"
+#include "metrics/filter/filter.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -87,8 +88,9 @@ static bool gives_early(const struct streams *streams)
 {
     const struct host_output *output = streams->output;
 
-    return output->status.live ? !output->request.options.until_now
-                               : output->request.options.early_spans && !output->filter;
+    return output->status.live
+               ? !output->request.options.until_now
+               : output->request.options.early_spans && !filter_tests_state(output->filter);
 }
 
 static struct held_event *hold(const struct event *event, uint64_t epoch)
