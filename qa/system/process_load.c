@@ -3,6 +3,7 @@
  *   process_load crowd|threads COUNT   they all live until standard input ends
  *   process_load reuse COUNT SEED      children with few pids, in a PID namespace; "PID NAME"
  *   process_load spin MILLISECONDS     of CPU time, with 64 MiB
+ *   process_load leave MILLISECONDS    likewise, in a thread that outlives the first
  */
 #include <pthread.h>
 #include <stdio.h>
@@ -67,6 +68,14 @@ __attribute__((noinline)) static void spin(long milliseconds)
             memory[0] = (char)i;
 }
 
+static void *spin_later(void *milliseconds)
+{
+    usleep(100000);
+    spin(strtol(milliseconds, NULL, 10));
+    usleep(200000);
+    return NULL;
+}
+
 int main(int count, char **words)
 {
     if (count < 3)
@@ -79,6 +88,9 @@ int main(int count, char **words)
         threads(number);
     else if (strcmp(words[1], "reuse") == 0 && count > 3)
         reuse(number, strtoul(words[3], NULL, 10));
+    else if (strcmp(words[1], "leave") == 0 &&
+             pthread_create(&(pthread_t){0}, NULL, spin_later, words[2]) == 0)
+        pthread_exit(NULL);
     else
         spin(number);
     return 0;

@@ -153,6 +153,67 @@ test_a_shells_commands_appear_once() {
     done
 }
 
+test_a_title_is_not_recorded() {
+    local level
+    for level in sampled exact; do
+        use_level "$level"
+        watch_job dash -c 'perl -Mthreads -e "\$0 = qq(app \$ARGV[0]);
+            async { sleep 1 }->join" HUNTER2; :'
+        assert_lacks "$(<job.json)" HUNTER2
+        assert_equal '[["dash","perl"],"perl"]' \
+            "$(of_job '[(programs | map(.name) | unique),
+                (.[] | select(.name == "thread:life").fields.thread)]')"
+    done
+}
+
+test_a_command_is_not_charged_for_its_shell() {
+    local level
+    for level in sampled exact; do
+        use_level "$level"
+        printf '%s\n' 'cat <(sleep 0.2)' 'cat <(:)' 'exec sleep 0.2' >job.sh
+        watch_job bash job.sh
+        assert_equal '[[null,null],[null,null]]' \
+            "$(of_job 'map(select(.name == "cat").fields | [.program, .level])')" "$level"
+    done
+}
+
+test_a_parent_has_at_least_its_childs_bytes() {
+    use_level exact
+    watch_job dash -c 'perl -e "syswrite STDOUT, 1 x 1e6; sleep 1"; kill -KILL $$' >/dev/null ||
+        dump job >job.json
+    assert_equal '[true,true]' "$(of_job 'programs | map(.fields.write_bytes >= 1e6)')"
+}
+
+test_a_later_program_is_not_charged_for_an_earlier() {
+    local level
+    for level in sampled exact; do
+        use_level "$level"
+        watch_job perl -e '$x = "a" x 5e7; 1 while (times)[0] < 0.1;
+            select undef, undef, undef, 0.5; exec "sleep", "0.5"'
+        assert_equal '[["perl",true,true],["sleep",false,false]]' "$(of_job 'programs |
+            map([.name, .fields.cpu_ns > 8e7, .fields.max_rss_bytes > 4e7]) | sort')" "$level"
+    done
+}
+
+test_a_process_outlives_its_first_thread() {
+    local level
+    for level in sampled exact; do
+        use_level "$level"
+        watch_job dash -c 'process_load leave 300; :'
+        assert_equal '[[null,true]]' "$(of_job 'map(select(.name == "process_load").fields |
+            [.forked, .max_rss_bytes > 6e7])')" "$level"
+    done
+    assert_equal true "$(of_job 'any(.fields.function == "spin")')"
+}
+
+test_an_orphan_is_marked_as_adopted() {
+    use_level sampled
+    # Its parent is gone at once, but a look may yet fall in between.
+    watch_job dash -c 'for i in 1 2 3 4 5; do (sleep 0.6 &); done; timeout 0.9 tail -f /dev/null; :'
+    assert_equal '["sleep"]' "$(of_job 'map(select(.fields.adopted and (.fields.forked | not))) |
+        map(.name) | unique')"
+}
+
 test_a_running_job_is_followed() {
     local level job recorder
     for level in sampled exact; do

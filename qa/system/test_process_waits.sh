@@ -26,6 +26,29 @@ while True: os.pwrite(file, bytes(8 << 20), 0)'
     wait_until has_event ".name == \"wait:disk\" and .fields.object == \"$PWD/data\""
 }
 
+test_a_sleep_is_no_wait_for_a_child() {
+    use_level sampled
+    watch_job perl -e 'fork or exec "true"; select undef, undef, undef, 0.5'
+    assert_equal '[true,false]' \
+        "$(of_job '[any(.name == "wait:sleep"), any(.name == "wait:child")]')"
+}
+
+test_a_sleep_goes_on_after_a_stop() {
+    local sleeper
+    use_level sampled
+    start_ordinary_host
+    background "${ORDINARY[@]}" sleep 1000
+    sleeper=$!
+    wait_until grep -qx sleep "/proc/$sleeper/comm"
+    ctl enable process:tree --pid "$sleeper"
+    wait_until has_event '.name == "wait:sleep"'
+    kill -STOP "$sleeper"
+    wait_until has_event '.name == "wait:stopped"'
+    kill -CONT "$sleeper"
+    wait_until has_event '.name == "wait:stopped" and .state == "done"'
+    wait_until has_event '.name == "wait:sleep" and .state == "running"'
+}
+
 test_a_starved_process_names_its_rival() {
     local cpu rival
     use_level sampled

@@ -26,7 +26,7 @@ static void take_program(struct process *process, const struct sampler *sampler)
 }
 
 void findings_add_children(struct process_tree *tree, struct process *parent,
-                           const id_list *children, int64_t since)
+                           const id_list *children, int64_t since, bool are_orphans)
 {
     for (size_t i = 0; i < children->count; i++) {
         struct process *child = tree_find(tree, parent->uid, children->items[i], since);
@@ -35,6 +35,7 @@ void findings_add_children(struct process_tree *tree, struct process *parent,
             child = tree_add(tree, parent, parent->uid, children->items[i],
                              clock_read(CLOCK_MONOTONIC_RAW));
             child->birth = child->programs.items->start = max_i64(since, parent->birth);
+            child->is_adopted = are_orphans;
         } else if (!child->parent && !child->job_span) {
             process_set_parent(child, parent);
         }
@@ -103,8 +104,9 @@ void findings_take(struct process_tree *tree, struct process *process)
         take_program(process, sampler);
     for (enum usage_kind kind = 0; kind < USAGE_COUNT; kind++)
         process_set_usage(process, kind, sampler->usage.of[kind]);
+    process_see_peak(process, sampler->last_look, sampler->program_peak);
     findings_add_children(tree, process, &sampler->children,
-                          sampler->previous_look ?: process->birth);
+                          sampler->previous_look ?: process->birth, false);
     sampler->has_new_program = false;
     sampler->children.count = 0;
     if (sampler->end)

@@ -11,4 +11,4 @@ bool process_is_held(const struct process *process);
 void findings_take(struct process_tree *tree, struct process *process);
 /* Within a batch. None of them was its child before `since`. */
 void findings_add_children(struct process_tree *tree, struct process *parent,
-                           const id_list *children, int64_t since);
+                           const id_list *children, int64_t since, bool are_orphans);

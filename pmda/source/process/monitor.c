@@ -228,7 +228,7 @@ static bool look_at_generation(struct monitor *monitor, bool is_first)
     }
     if (adopts)
         findings_add_children(&monitor->tree, monitor->orphans.job, &orphans,
-                              now() - 2 * IDLE_LOOK_INTERVAL);
+                              now() - 2 * IDLE_LOOK_INTERVAL, true);
     bool has_unseen = monitor->tree.youngest && !monitor->tree.youngest->sampler &&
                       !monitor->tree.youngest->end && !monitor->tree.youngest->is_exact &&
                       !monitor->tree.youngest->awaits_report;

@@ -17,7 +17,8 @@ struct thread_sampler {
     int schedstat;
     int64_t start, turns; /* on a CPU */
     bool is_asleep;
-    struct wait wait; /* its latest */
+    struct wait wait, before_stop;        /* its latest, and its latest other than being stopped */
+    char inherited_name[COMM_LENGTH + 1]; /* it may be the process's title */
     struct throttling throttling;
     struct thread_timeline timeline;
 };
@@ -190,9 +191,13 @@ static bool look_at_thread(struct sampler *sampler, struct thread_sampler *threa
         }
         thread->is_asleep = stat.state != 'R' && !stat.is_exiting &&
                             explain_wait(&sampler->user->explainer, sampler->pid, thread->tid,
-                                         stat.state, &thread->wait);
+                                         stat.state, &thread->before_stop, &thread->wait);
+        if (thread->wait.reason != WAIT_STOPPED)
+            thread->before_stop = thread->wait;
         thread->wait.is_of_shell = sampler->is_shell;
-        memcpy(thread->timeline.open.thread, stat.name, sizeof stat.name);
+        bool is_named = strcmp(stat.name, thread->inherited_name) != 0 &&
+                        strcmp(stat.name, sampler->stat.name) != 0;
+        memcpy(thread->timeline.open.thread, is_named ? stat.name : sampler->name, COMM_LENGTH);
         if (lists_children)
             proc_list_children(&sampler->children, sampler->pid, thread->tid);
     }
@@ -228,6 +233,7 @@ static void add_new_threads(struct sampler *sampler, bool lists_children)
             continue;
         fresh.start = fresh.timeline.last.time = max_i64(sampler->start, sampler->last_look);
         fresh.timeline.open.tid = fresh.tid;
+        memcpy(fresh.inherited_name, sampler->stat.name, COMM_LENGTH);
         /* What it used before it was watched belongs to no wait. */
         if (sampler->stat.birth < sampler->start - 2 * LOOK_INTERVAL && !sampler->last_look)
             read_counters(&fresh, &fresh.timeline.last, &fresh.turns);
@@ -250,7 +256,7 @@ static void raise_to(int64_t *known, int64_t value)
     *known = max_i64(*known, value);
 }
 
-static void read_usage(struct sampler *sampler, bool has_grown)
+static void read_usage(struct sampler *sampler, int32_t living, bool has_grown)
 {
     int64_t *usage = sampler->usage.of;
     struct thread_counters sum = sampler->of_ended_threads;
@@ -263,8 +269,10 @@ static void read_usage(struct sampler *sampler, bool has_grown)
     raise_to(&usage[USAGE_RUNNABLE], sum.runnable);
     raise_to(&usage[USAGE_MAJOR_FAULTS], sampler->stat.major_faults);
     if (has_grown)
-        raise_to(&usage[USAGE_MAX_RSS],
-                 1024 * proc_value(proc_read(&text, "/proc/%d/status", sampler->pid), "VmHWM:"));
+        sampler->program_peak =
+            1024 * proc_value(proc_read(&text, "/proc/%d/status", living), "VmHWM:");
+    if (sampler->program_peak > 0)
+        raise_to(&usage[USAGE_MAX_RSS], sampler->program_peak);
     const char *io = sampler->io < 0 ? NULL : proc_read_again(&text, sampler->io);
     raise_to(&usage[USAGE_READ], proc_value(io, "rchar:"));
     raise_to(&usage[USAGE_WRITTEN], proc_value(io, "wchar:"));
@@ -272,12 +280,12 @@ static void read_usage(struct sampler *sampler, bool has_grown)
     raise_to(&usage[USAGE_DISK_WRITTEN], proc_value(io, "\nwrite_bytes:"));
 }
 
-static void read_program(struct sampler *sampler)
+static void read_program(struct sampler *sampler, int32_t living)
 {
     process_name_read(sampler->pid, sampler->name, sizeof sampler->name);
-    sampler->is_shell = is_traceable_shell(proc_read_link(&text, "/proc/%d/exe", sampler->pid));
+    sampler->is_shell = is_traceable_shell(proc_read_link(&text, "/proc/%d/exe", living));
     free(sampler->command);
-    sampler->command = process_command_read(sampler->pid, sampler->user->uid, sampler->name);
+    sampler->command = process_command_read(living, sampler->user->uid, sampler->name);
     sampler->has_new_program = *sampler->name;
 }
 
@@ -300,15 +308,23 @@ static void ask_for_status(struct sampler *sampler)
 
 static void look_at_process(struct sampler *sampler, bool lists_children, bool has_lost_thread)
 {
-    struct proc_stat before = sampler->stat, stat;
+    struct proc_stat before = sampler->stat, stat, other;
     bool is_first = !sampler->last_look;
     bool is_listed = proc_read_stat(sampler->pid, 0, &stat);
     bool exists = is_listed && (stat.start_ticks == before.start_ticks || before.start_ticks < 0);
+    int32_t living = exists && stat.state == 'Z' && stat.threads > 1
+                         ? proc_living_thread(sampler->pid)
+                         : sampler->pid;
 
+    if (living != sampler->pid && proc_read_stat(sampler->pid, living, &other)) {
+        stat.is_exiting = other.is_exiting;
+        stat.stack = other.stack;
+        stat.rss = other.rss;
+    }
     if (exists && !stat.is_exiting &&
         (!*sampler->name || stat.stack != before.stack || stat.is_forked != before.is_forked ||
          (!stat.stack && strcmp(stat.name, before.name) != 0)))
-        read_program(sampler);
+        read_program(sampler, living);
     if (exists) {
         stat.stack = stat.is_exiting ? before.stack : stat.stack;
         sampler->stat = stat;
@@ -316,7 +332,7 @@ static void look_at_process(struct sampler *sampler, bool lists_children, bool h
             (has_lost_thread || stat.threads != (int)sampler->threads.count))
             add_new_threads(sampler, lists_children);
     }
-    read_usage(sampler, exists && (is_first || stat.rss != before.rss));
+    read_usage(sampler, living, exists && (is_first || stat.rss != before.rss));
     if (exists ? stat.state != 'Z' || stat.threads > 1
                : !is_listed && is_running(sampler->pid, sampler->pidfd)) {
         sampler->stat.stack = exists ? sampler->stat.stack : 0;

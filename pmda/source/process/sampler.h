@@ -42,6 +42,7 @@ struct sampler {
     /* As of the last look. */
     struct proc_stat stat;
     struct process_usage usage;
+    int64_t program_peak; /* of the memory of the program that it runs now */
     int64_t start, due, last_look, previous_look, last_active;
     int64_t last_seen; /* when it was last known not to have ended */
     bool is_stopped;   /* see sampler_stop() */

@@ -288,7 +288,8 @@ static bool is_command_of(const struct shell_span *span, const struct process *c
 {
     const struct program *first = child->programs.items;
 
-    return span->is_command && !span->command && span->process->is_shell && !first->is_forked &&
+    return span->is_command && !span->command &&
+           (span->process->is_shell || child->is_born_of_shell) && !first->is_forked &&
            first->name && first_replaceable(child, INT64_MIN) == 0 && !process_is_helper(child) &&
            (span->name_hash == hash_name(text_of(first->name)) ||
             (is_alone && (span->is_variable || !child->is_exact)));
@@ -359,7 +360,7 @@ static void add_evidence(struct shell_span *span, struct process *process, bool 
         process_set_total_cpu(process, cpu.integer);
     own->length = shells.fields.length = 0;
     if (is_whole)
-        process_describe_usage(process, own);
+        process_describe_usage(process, process->programs.count - 1, own);
     if (!span->is_script && process->real_name && !process_program(process)->is_forked &&
         (span->is_variable || !process->is_shell) &&
         span->name_hash != hash_name(text_of(process->real_name)))
@@ -380,8 +381,12 @@ void shell_span_ended(uint32_t uid, uint64_t id, struct span_end *end)
         at--;
     place_children(span, end);
     int64_t process_end = process->end ?: process->last_record;
+    /* The CPU time of a command that its shell outlives is that of a child. */
+    bool is_outlived =
+        span->is_command && (process->is_exact ? !process_end || process_end > end->time
+                                               : process->shell_spans.items[0]->is_script);
     bool is_whole = span->id == process_program(process)->id ||
-                    fields_find(end->fields, TEXT("cpu_ns"), &(struct field){0});
+                    (!is_outlived && fields_find(end->fields, TEXT("cpu_ns"), &(struct field){0}));
     if (span->command)
         add_evidence(span, span->command, true, end);
     else if (is_whole || (process_end && process_end <= end->time))

@@ -59,6 +59,8 @@ static struct event describe_program(const struct process *process, const struct
         fields_add_bool(&fields, TEXT("forked"), true);
     if (process->is_attached && program == process->programs.items)
         fields_add_bool(&fields, TEXT("attached"), true);
+    if (process->is_adopted && program == process->programs.items)
+        fields_add_bool(&fields, TEXT("adopted"), true);
     if (!process->is_exact)
         fields_add_bool(&fields, TEXT("sampled"), true);
     event.fields = buffer_text(&fields);
@@ -121,7 +123,7 @@ static void end_programs(struct sink *sink, struct process *process)
         if (program->state != PROGRAM_RUNNING)
             continue;
         describe_program(process, program);
-        process_describe_usage(process, &fields);
+        process_describe_usage(process, i, &fields);
         end.status = process->has_status ? process_status(process) : 0;
         end.fields = buffer_text(&fields);
         sink_end_span(sink, process->uid, program->id, &end);

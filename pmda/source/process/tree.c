@@ -26,23 +26,40 @@ struct process *tree_find(const struct process_tree *tree, uint32_t uid, int32_t
     return found;
 }
 
-static void add_to_ancestors(struct process *process, enum usage_kind kind, int64_t amount)
-{
-    while ((process = process->parent))
-        if (kind == USAGE_MAX_RSS)
-            process->descendants[kind] = max_i64(process->descendants[kind], amount);
-        else
-            process->descendants[kind] += amount;
-}
-
 static int64_t total_of(const struct process *process, enum usage_kind kind)
 {
     int64_t own = max_i64(process->own.of[kind], 0);
 
-    if (kind == USAGE_MAX_RSS)
-        return max_i64(own, process->descendants[kind]);
-    own -= max_i64(process->baseline.of[kind], 0);
-    return own + (kind < USAGE_MAX_RSS ? process->descendants[kind] : 0);
+    if (kind != USAGE_MAX_RSS)
+        own -= max_i64(process->baseline.of[kind], 0);
+    return kind < USAGE_MAX_RSS ? own + process->descendants[kind]
+                                : max_i64(own, process->descendants[kind]);
+}
+
+static int64_t own_cpu_of(const struct process *process)
+{
+    return total_of(process, USAGE_CPU) - process->descendants[USAGE_CPU];
+}
+
+void process_see_peak(struct process *process, int64_t time, int64_t bytes)
+{
+    for (size_t i = 0; i < process->programs.count && process->programs.items[i].start <= time; i++)
+        process->programs.items[i].peak = max_i64(process->programs.items[i].peak, bytes);
+}
+
+/* Its total has grown by `amount` or, for memory, to it. */
+static void add_to_ancestors(struct process *process, enum usage_kind kind, int64_t amount)
+{
+    for (struct process *parent; (parent = process->parent); process = parent) {
+        int64_t before = total_of(parent, kind);
+        if (kind == USAGE_MAX_RSS) {
+            parent->descendants[kind] = max_i64(parent->descendants[kind], amount);
+            process_see_peak(parent, process->birth, amount);
+        } else {
+            parent->descendants[kind] += amount;
+            amount = total_of(parent, kind) - before;
+        }
+    }
 }
 
 void process_set_parent(struct process *process, struct process *parent)
@@ -63,7 +80,7 @@ void process_set_parent(struct process *process, struct process *parent)
     process->parent = parent;
     process->is_of_job = parent->is_of_job;
     process->job_span = parent->job_span;
-    for (enum usage_kind kind = 0; kind <= USAGE_MAX_RSS; kind++)
+    for (enum usage_kind kind = 0; kind < USAGE_COUNT; kind++)
         add_to_ancestors(process, kind, total_of(process, kind));
 }
 
@@ -72,7 +89,10 @@ static void add_program(struct process *process, int64_t start, const char *name
     *ARRAY_PUSH(process->programs) = (struct program){.id = new_span_id(),
                                                       .start = start,
                                                       .first_child = INT64_MAX,
-                                                      .name = name ? must_strdup(name) : NULL};
+                                                      .name = name ? must_strdup(name) : NULL,
+                                                      .own_cpu_before = own_cpu_of(process)};
+    for (enum usage_kind kind = 0; kind < USAGE_COUNT; kind++)
+        process_program(process)->before[kind] = total_of(process, kind);
 }
 
 struct process *tree_add(struct process_tree *tree, struct process *parent, uint32_t uid,
@@ -88,7 +108,7 @@ struct process *tree_add(struct process_tree *tree, struct process *parent, uint
                                 .own = USAGE_UNKNOWN};
     add_program(process, birth, !parent ? NULL : parent->real_name ?: process_program(parent)->name);
     process_program(process)->is_forked = true;
-    process->is_shell = parent && parent->is_shell;
+    process->is_born_of_shell = process->is_shell = parent && parent->is_shell;
     if (parent)
         process_set_parent(process, parent);
     *(tree->youngest ? &tree->youngest->younger : &tree->eldest) = process;
@@ -179,15 +199,17 @@ bool process_is_helper(const struct process *process)
 
 void process_set_usage(struct process *process, enum usage_kind kind, int64_t value)
 {
-    int64_t *own = &process->own.of[kind];
+    int64_t *own = &process->own.of[kind], before = total_of(process, kind);
 
     if (value <= *own)
         return;
-    if (*own < 0 && process->is_attached)
-        process->baseline.of[kind] = value;
-    else if (kind <= USAGE_MAX_RSS)
-        add_to_ancestors(process, kind, kind == USAGE_MAX_RSS ? value : value - max_i64(*own, 0));
+    bool is_baseline = *own < 0 && process->is_attached;
     *own = value;
+    if (is_baseline)
+        process->baseline.of[kind] = value;
+    else
+        add_to_ancestors(process, kind,
+                         kind == USAGE_MAX_RSS ? value : total_of(process, kind) - before);
 }
 
 void process_set_children_cpu(struct process *process, int64_t total)
@@ -211,19 +233,35 @@ void process_set_total_cpu(struct process *process, int64_t total)
         process_set_children_cpu(process, total - max_i64(process->own.of[USAGE_CPU], 0));
 }
 
-void process_describe_usage(const struct process *process, struct buffer *fields)
+static int64_t used_since(const struct process *process, const struct program *program,
+                          enum usage_kind kind)
+{
+    int64_t total = total_of(process, kind);
+
+    if (kind != USAGE_MAX_RSS)
+        return total - program->before[kind];
+    /* The process's peak is more exact, if it is clearly not that of an earlier program. */
+    return total / 2 >= program->before[kind] ? total : program->peak ?: -1;
+}
+
+void process_describe_usage(const struct process *process, size_t first, struct buffer *fields)
 {
     static const char *const keys[USAGE_COUNT] = {
         "cpu_ns",     "runnable_ns", "max_rss_bytes",   "major_faults",
         "read_bytes", "write_bytes", "disk_read_bytes", "disk_write_bytes",
     };
+    const struct program *program = &process->programs.items[first];
+    bool was_replaced = program < process_program(process) && program[1].state != PROGRAM_OF_SHELL;
+    int64_t own_cpu =
+        (was_replaced ? program[1].own_cpu_before : own_cpu_of(process)) - program->own_cpu_before;
 
-    for (enum usage_kind kind = 0; kind < USAGE_COUNT; kind++)
-        if (process->own.of[kind] >= 0 && (kind < USAGE_DISK_READ || total_of(process, kind) > 0))
-            fields_add_int(fields, text_of(keys[kind]), total_of(process, kind));
-    if (process->own.of[USAGE_CPU] >= 0 && process->descendants[USAGE_CPU] > 0)
-        fields_add_int(fields, TEXT("own_cpu_ns"),
-                       total_of(process, USAGE_CPU) - process->descendants[USAGE_CPU]);
+    for (enum usage_kind kind = 0; kind < USAGE_COUNT; kind++) {
+        int64_t used = used_since(process, program, kind);
+        if (process->own.of[kind] >= 0 && used >= (kind < USAGE_DISK_READ ? 0 : 1))
+            fields_add_int(fields, text_of(keys[kind]), used);
+    }
+    if (process->own.of[USAGE_CPU] >= 0 && own_cpu < used_since(process, program, USAGE_CPU))
+        fields_add_int(fields, TEXT("own_cpu_ns"), own_cpu);
     if (process->unseen_cpu > 0 && !process->is_exact &&
         process_program(process)->state != PROGRAM_OF_SHELL)
         fields_add_int(fields, TEXT("short_children_cpu_ns"), process->unseen_cpu);

@@ -24,6 +24,8 @@ struct program {
     char *name, *command;       /* either may be NULL */
     enum program_state state;
     bool is_forked; /* it is still its parent's program */
+    /* What the process had used at the last look before it, and the peak memory seen since. */
+    int64_t before[USAGE_COUNT], own_cpu_before, peak;
 };
 
 struct process {
@@ -43,13 +45,15 @@ struct process {
     bool has_status;
     int wait_status;
 
-    bool is_exact;      /* perf gives its forks, execs and end */
-    bool is_of_job;     /* it is watched on request, and not just for a script's sake */
-    bool is_attached;   /* it was running before it was watched, so `birth` is not its own */
-    bool is_shell;      /* its executable can make spans of its own */
-    bool awaits_map;    /* the next code that it maps is its executable */
-    bool awaits_report; /* a recorder will tell how it ended */
-    bool was_missed;    /* it ended before the first look, and without perf */
+    bool is_exact;         /* perf gives its forks, execs and end */
+    bool is_of_job;        /* it is watched on request, and not just for a script's sake */
+    bool is_attached;      /* it was running before it was watched, so `birth` is not its own */
+    bool is_shell;         /* its executable can make spans of its own */
+    bool is_born_of_shell; /* its parent's could, at its birth */
+    bool is_adopted;       /* it was found as an orphan, so `parent` is a guess */
+    bool awaits_map;       /* the next code that it maps is its executable */
+    bool awaits_report;    /* a recorder will tell how it ended */
+    bool was_missed;       /* it ended before the first look, and without perf */
     bool has_ended_spans;
     uint8_t trace[TRACE_ID_SIZE];
     uint64_t job_span; /* the span that the job's TRACEPARENT names */
@@ -61,7 +65,7 @@ struct process {
 
     struct process_usage own, baseline;
     int64_t traced_cpu, unseen_cpu; /* of its ended threads, and of children that were never seen */
-    int64_t descendants[USAGE_MAX_RSS + 1];
+    int64_t descendants[USAGE_COUNT];
 
     struct sampler *sampler; /* the source's own */
     char *counters;          /* likewise: its instance of weave.process.* */
@@ -112,14 +116,16 @@ bool process_is_helper(const struct process *process);
 
 /* Only ever raises it. */
 void process_set_usage(struct process *process, enum usage_kind kind, int64_t value);
+/* The program that ran at `time`, or a descendant, had that much memory. */
+void process_see_peak(struct process *process, int64_t time, int64_t bytes);
 /* The CPU time of all its descendants is at least this; what none accounts for was unseen ones'. */
 void process_set_children_cpu(struct process *process, int64_t total);
 
 /* What wait4() gave for it: its own time and its descendants'. */
 void process_set_total_cpu(struct process *process, int64_t total);
 
-/* Adds the fields that tell what it used. */
-void process_describe_usage(const struct process *process, struct buffer *fields);
+/* Adds the fields that tell what it used from its `first` program on. */
+void process_describe_usage(const struct process *process, size_t first, struct buffer *fields);
 
 /* As a shell gives it: 128 and the number of a signal that killed it. */
 int process_status(const struct process *process);

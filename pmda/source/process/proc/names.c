@@ -9,6 +9,7 @@
 enum {
     INTERPRETER_WORDS_MAX = 3, /* a script's file comes after its interpreter and one option */
     ARGUMENTS_MAX = 256,
+    SEARCH_PATH_MAX = 4096,
     COMMAND_SIZE = 1024
 };
 
@@ -22,40 +23,6 @@ static const char *without_directory(const char *path)
 static bool is_cut_from(const char *comm, const char *name)
 {
     return strncmp(comm, name, COMM_LENGTH) == 0;
-}
-
-/* The kernel's name is right but cut short, unless the program has given itself another. */
-void process_name_read(int32_t pid, char *name, size_t size)
-{
-    struct buffer words = {0}, executable = {0};
-    struct proc_stat stat = {0};
-
-    proc_read_stat(pid, 0, &stat);
-    const char *word = proc_read(&words, "/proc/%d/cmdline", pid), *found = NULL;
-    if (words.length == 0) { /* as in the middle of an exec */
-        *name = '\0';
-        buffer_free(&words);
-        return;
-    }
-    for (int i = 0; word && !found && i < INTERPRETER_WORDS_MAX && word < words.data + words.length;
-         i++, word += strlen(word) + 1)
-        if (is_cut_from(stat.name, without_directory(word)))
-            found = without_directory(word);
-    if (!found && (found = proc_read_link(&executable, "/proc/%d/exe", pid))) {
-        char *deleted = strstr(executable.data, " (deleted)");
-        if (deleted)
-            *deleted = '\0';
-        found = without_directory(found);
-    }
-    snprintf(name, size, "%s", found ? found : stat.name);
-    buffer_free(&words);
-    buffer_free(&executable);
-}
-
-bool is_traceable_shell(const char *path)
-{
-    return path && (strcmp(without_directory(path), "bash") == 0 ||
-                    strcmp(without_directory(path), "zsh") == 0);
 }
 
 static const char *find_setting(const struct buffer *environment, struct text start)
@@ -72,6 +39,76 @@ static bool names_a_file(int32_t pid, const char *word)
 
     return word[strspn(word, "./")] &&
            proc_identify(&file, "/proc/%d/%s/%s", pid, *word == '/' ? "root" : "cwd", word);
+}
+
+static bool is_in_one_of(struct text directories, int32_t pid, const char *name)
+{
+    struct file_identity file;
+
+    for (size_t at = 0, end; at < directories.length; at = end + 1) {
+        const char *directory = directories.data + at;
+        for (end = at; end < directories.length && directories.data[end] != ':';)
+            end++;
+        /* Our own files stand in for those of a process that may not be inspected. */
+        if (proc_identify(&file, "/proc/%d/root/%.*s/%s", pid, (int)(end - at), directory, name) ||
+            proc_identify(&file, "/%.*s/%s", (int)(end - at), directory, name))
+            return true;
+    }
+    return false;
+}
+
+/* Whether there is a program of that name, as opposed to a title that a process has taken. */
+static bool is_program_name(int32_t pid, const char *name)
+{
+    struct buffer environment = {0};
+
+    if (is_in_one_of(TEXT("/usr/bin:/usr/sbin"), pid, name) || names_a_file(pid, name))
+        return true;
+    proc_read(&environment, "/proc/%d/environ", pid);
+    const char *path = find_setting(&environment, TEXT("PATH="));
+    bool is_found = path && is_in_one_of(text_cut(text_of(path), SEARCH_PATH_MAX), pid, name);
+    buffer_free(&environment);
+    return is_found;
+}
+
+/* The kernel's name is right but cut short, unless the program has given itself a title, which may
+ * hold a secret. A title goes into the kernel's name whole, so a path of which that is only the
+ * last part is the one that was run. */
+void process_name_read(int32_t pid, char *name, size_t size)
+{
+    struct buffer words = {0}, executable = {0};
+    struct proc_stat stat = {0};
+
+    if (proc_read_stat(pid, 0, &stat) && stat.state == 'Z')
+        pid = proc_living_thread(pid);
+    const char *word = proc_read(&words, "/proc/%d/cmdline", pid), *found = NULL;
+    if (words.length == 0) { /* as in the middle of an exec */
+        *name = '\0';
+        buffer_free(&words);
+        return;
+    }
+    for (int i = 0; word && !found && i < INTERPRETER_WORDS_MAX && word < words.data + words.length;
+         i++, word += strlen(word) + 1)
+        if (*word && is_cut_from(stat.name, without_directory(word)) &&
+            (strchr(word, '/') || is_program_name(pid, word)))
+            found = without_directory(word);
+    if (!found && (found = proc_read_link(&executable, "/proc/%d/exe", pid))) {
+        char *deleted = strstr(executable.data, " (deleted)");
+        if (deleted)
+            *deleted = '\0';
+        found = without_directory(found);
+    }
+    if (!found)
+        found = *stat.name && is_program_name(pid, stat.name) ? stat.name : "process";
+    snprintf(name, size, "%s", found);
+    buffer_free(&words);
+    buffer_free(&executable);
+}
+
+bool is_traceable_shell(const char *path)
+{
+    return path && (strcmp(without_directory(path), "bash") == 0 ||
+                    strcmp(without_directory(path), "zsh") == 0);
 }
 
 static bool is_among(char *const *words, size_t count, const char *word)

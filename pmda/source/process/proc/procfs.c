@@ -173,6 +173,18 @@ bool proc_read_stat(int32_t pid, int32_t tid, struct proc_stat *stat)
     return parsed;
 }
 
+int32_t proc_living_thread(int32_t pid)
+{
+    struct proc_stat stat;
+    id_list tids = {0};
+
+    if (proc_read_stat(pid, pid, &stat) && stat.state == 'Z' && stat.threads > 1)
+        proc_list(&tids, "/proc/%d/task", pid);
+    int32_t living = tids.count > 1 ? tids.items[1] : pid;
+    free(tids.items);
+    return living;
+}
+
 bool scan_begin(struct scan_budget *budget)
 {
     budget->cpu_at_start = clock_read(CLOCK_THREAD_CPUTIME_ID);

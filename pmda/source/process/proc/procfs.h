@@ -34,6 +34,10 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat);
 /* `tid` is 0 for the whole process. */
 bool proc_read_stat(int32_t pid, int32_t tid, struct proc_stat *stat);
 
+/* `pid`, or another of its threads if the first has ended: /proc then shows the process's memory
+ * and files only under that one's id. */
+int32_t proc_living_thread(int32_t pid);
+
 /* Each replaces the contents of `text`, and returns them with a NUL after them, or NULL. */
 const char *proc_read(struct buffer *text, const char *path, ...) PRINTF_LIKE(2);
 const char *proc_read_link(struct buffer *text, const char *path, ...) PRINTF_LIKE(2);

@@ -1,5 +1,6 @@
 #include "pmda/source/process/stacks/address_space.h"
 
+#include "pmda/source/process/proc/procfs.h"
 #include "pmda/source/process/stacks/code_file.h"
 
 #include <inttypes.h>
@@ -78,8 +79,9 @@ static struct code_file *find_file(const struct address_space *space, struct cod
 
     if (strcmp(mapping->name, "[vdso]") == 0 && mapping->start > UINT32_MAX)
         return cached_file(cache, -1, &status);
-    snprintf(inside, sizeof inside, "/proc/%d/root%s", space->pid, mapping->name);
-    snprintf(executable, sizeof executable, "/proc/%d/exe", space->pid);
+    int32_t living = proc_living_thread(space->pid);
+    snprintf(inside, sizeof inside, "/proc/%d/root%s", living, mapping->name);
+    snprintf(executable, sizeof executable, "/proc/%d/exe", living);
     for (size_t i = 0; i < COUNT_OF(paths) && mapping->inode && !file; i++) {
         int descriptor = open_regular_file(paths[i], 0, &status);
         if (descriptor < 0)
@@ -123,7 +125,7 @@ static void load_identity(struct address_space *space)
 void address_space_load(struct address_space *space)
 {
     struct code_range range = {.time = clock_read(CLOCK_MONOTONIC_RAW)};
-    FILE *maps = open_proc(space->pid, "maps");
+    FILE *maps = open_proc(proc_living_thread(space->pid), "maps");
     char *line = NULL, executable;
     size_t capacity;
     unsigned high, low;

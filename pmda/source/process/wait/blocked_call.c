@@ -91,6 +91,7 @@ static const struct system_call {
     WAITS(nanosleep, SLEEP),
     WAITS(clock_nanosleep, SLEEP),
     WAITS(futex, FUTEX),
+    WAITS(restart_syscall, RESTART),
 #ifdef SYS_poll /* older architectures have these too */
     READS(open, OPEN, 0),
     POLLS(poll, POLL, 2, false),
@@ -125,6 +126,7 @@ static const struct {
     {"pause", CALL_SIGNAL, 0, false},
     {"nanosleep", CALL_SLEEP, 0, false},
     {"futex", CALL_FUTEX, 0, false},
+    {"restart_syscall", CALL_RESTART, 0, false},
 };
 
 static void add_descriptor(struct blocked_call *call, int32_t pid, int number, bool is_writing)
@@ -225,7 +227,7 @@ static void read_from_function(int32_t pid, int32_t tid, struct blocked_call *ca
             continue;
         call->kind = functions[i].kind;
         if (functions[i].type || call->kind == CALL_POLL)
-            add_all_that_fit(call, pid, functions[i].type, functions[i].is_writing, text);
+            add_all_that_fit(call, tid, functions[i].type, functions[i].is_writing, text);
         return;
     }
 }
@@ -270,8 +272,8 @@ void blocked_call_read(int32_t pid, int32_t tid, struct blocked_call *call)
     for (size_t i = 0; arguments[6] > UINT32_MAX && i < COUNT_OF(system_calls); i++)
         if (system_calls[i].number == number)
             known = &system_calls[i];
-    if (known)
-        read_arguments(known, pid, arguments, call, &text);
+    if (known) /* by its own id, since the first thread may have ended */
+        read_arguments(known, tid, arguments, call, &text);
     else if (call->kind != CALL_NONE)
         read_from_function(pid, tid, call, &text);
     buffer_free(&text);

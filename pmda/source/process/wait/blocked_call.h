@@ -13,7 +13,8 @@ enum call_kind {
     CALL_SIGNAL,
     CALL_SLEEP,
     CALL_FUTEX,
-    CALL_NONE, /* the thread has woken meanwhile */
+    CALL_RESTART, /* it goes on with the call that a stop interrupted */
+    CALL_NONE,    /* the thread has woken meanwhile */
 };
 
 enum {

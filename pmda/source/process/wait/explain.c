@@ -49,6 +49,8 @@ static void set_object_from(struct wait *wait, int32_t pid, int descriptor)
     struct buffer text = {0};
     const char *target = proc_read_link(&text, "/proc/%d/fd/%d", pid, descriptor);
 
+    if (!target)
+        target = proc_read_link(&text, "/proc/%d/fd/%d", proc_living_thread(pid), descriptor);
     snprintf(wait->object, sizeof wait->object, "%s", target ? target : "");
     buffer_free(&text);
 }
@@ -264,8 +266,22 @@ static void explain_call(struct explainer *explainer, int32_t pid, const struct 
     }
 }
 
+/* Two are as good as any more. */
+static void list_living_children(id_list *children, int32_t pid, int32_t tid)
+{
+    struct proc_stat stat;
+    size_t kept = 0;
+
+    proc_list_children(children, pid, tid);
+    for (size_t i = 0; i < children->count && kept < 2; i++)
+        if (!proc_read_stat(children->items[i], children->items[i], &stat) || stat.state != 'Z' ||
+            stat.threads > 1)
+            children->items[kept++] = children->items[i];
+    children->count = kept;
+}
+
 bool explain_wait(struct explainer *explainer, int32_t pid, int32_t tid, char state,
-                  struct wait *wait)
+                  const struct wait *before_stop, struct wait *wait)
 {
     struct blocked_call call;
     id_list children = {0};
@@ -277,8 +293,15 @@ bool explain_wait(struct explainer *explainer, int32_t pid, int32_t tid, char st
     blocked_call_read(pid, tid, &call);
     if (call.kind == CALL_NONE)
         return false;
+    if (call.kind == CALL_RESTART && before_stop->key) {
+        *wait = *before_stop;
+        wait->is_incomplete = false;
+        return true;
+    }
+    if (call.kind == CALL_POLL && call.count == 0 && call.has_timeout)
+        call.kind = CALL_SLEEP;
     if (call.kind == CALL_CHILD || call.kind == CALL_SIGNAL || call.kind == CALL_POLL)
-        proc_list_children(&children, pid, tid);
+        list_living_children(&children, pid, tid);
     uint64_t key = key_of(&call, state, &children);
     if (key != wait->key || wait->is_incomplete) {
         *wait = (struct wait){.key = key};

@@ -19,4 +19,4 @@ void explainer_free(struct explainer *explainer);
 /* `state` is the thread's letter in /proc. `wait` holds its last wait, which is kept if this is the
  * same one. False if the thread has woken. */
 bool explain_wait(struct explainer *explainer, int32_t pid, int32_t tid, char state,
-                  struct wait *wait);
+                  const struct wait *before_stop, struct wait *wait);
