@@ -53,7 +53,7 @@ stop_following() {
 
 # host_with NAME CONFIG [OPTION]...: a private host with that text as its weave.conf.
 host_with() {
-    printf '%b\n[process]\nscripts = no\n' "$2" >"$1.conf"
+    printf '[process]\nscripts = no\n%b\n' "$2" >"$1.conf"
     start_host "$1" --config "$1.conf" "${@:3}"
 }
 

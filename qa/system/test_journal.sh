@@ -259,7 +259,12 @@ test_journald_flushes_and_vacuums_while_the_agent_is_down() {
     rm log/journal/*/system@*
     follow_beside_journald
     wait_until metric_is 1 weave.log.losses app
-    assert_equal "$(last_number)" "$(events 'map(.count // 1) | add')" 'delivered and lost'
+    wait_until all_is_delivered_or_lost
+}
+
+# journald may be adding an entry of its own.
+all_is_delivered_or_lost() {
+    [[ $(last_number) == "$(events 'map(.count // 1) | add')" ]]
 }
 
 has_said() {

@@ -10,7 +10,7 @@
 # record OPTION... -- COMMAND...: leaves the events in ./events.
 record() {
     rm -f archive.*
-    pmweave record -q -o archive "$@" >output || return
+    pmweave record --no-processes -q -o archive "$@" >output || return
     pmweave dump -a archive --json >events
 }
 
@@ -97,7 +97,7 @@ test_a_system_call_lies_inside_the_marker_span_that_made_it() {
 test_stamps_are_right_in_a_time_namespace() {
     need_tracefs
     unshare -T --monotonic 5000 true 2>/dev/null || skip "no time namespaces"
-    unshare -T -f --monotonic 5000 pmweave record -q -o archive -k syscalls:sys_enter_getppid -- \
+    unshare -T -f --monotonic 5000 pmweave record --no-processes -q -o archive -k syscalls:sys_enter_getppid -- \
         "$LOAD" mark 1
     pmweave dump -a archive --json >events
     assert_equal true "$(query 'named("call")[0] as $span | named("syscalls:sys_enter_getppid")[0]
@@ -180,7 +180,7 @@ test_a_uprobe_does_not_break_an_exception() {
     [[ -e $TRACEFS/uprobe_events ]] || skip "tracefs has no uprobes"
     g++ -o thrower -x c++ - <<<'extern "C" void fail() { throw 1; }
         int main() { try { fail(); } catch (int) { return 0; } return 1; }'
-    assert_contains "$(pmweave record -o archive -k uprobe:thrower:fail -- ./thrower 2>&1 ||
+    assert_contains "$(pmweave record --no-processes -o archive -k uprobe:thrower:fail -- ./thrower 2>&1 ||
         echo crashed)" 'can crash a C++ program'
     pmweave dump -a archive --json >events
     assert_equal '["uprobe:enter_fail"]' "$(query 'map(.name)')"

@@ -90,7 +90,7 @@ test_a_followed_commands_disk_requests_end_on_any_thread() {
     need_guest
     background sh -c 'while dd if=/dev/vda of=/dev/null bs=8192 count=50 skip=100 iflag=direct status=none
         do sleep 1; done'
-    pmweave record -q -o archive -k block:block_rq_issue -k block:block_rq_complete -- \
+    pmweave record --no-processes -q -o archive -k block:block_rq_issue -k block:block_rq_complete -- \
         dd if=/dev/vda of=/dev/null bs=4096 count=30 iflag=direct status=none
     pmweave dump -a archive --json >events
     assert_equal '[["block:block_rq_complete",8,30],["block:block_rq_issue",8,30],["block:read",8,30]]' \
