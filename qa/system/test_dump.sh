@@ -226,7 +226,7 @@ test_what_a_logger_missed_is_a_loss() {
 
 # Five runs of 200 points, no two in one batch, under a span that covers them all.
 record_batches() {
-    pmweave record -q -o job bash -c 'pcp_trace off; pcp_trace begin whole
+    pmweave record --no-processes -q -o job bash -c 'pcp_trace off; pcp_trace begin whole
         for ((n = 1; n <= 1000; n++)); do
             pcp_trace mark m n=$n
             until ((n % 200)) || grep -qF "\"n\":$n}" job.0; do sleep 0.02; done

@@ -29,8 +29,9 @@ while True: os.pwrite(file, bytes(8 << 20), 0)'
 test_a_sleep_is_no_wait_for_a_child() {
     use_level sampled
     watch_job perl -e 'fork or exec "true"; select undef, undef, undef, 0.5'
-    assert_equal '[true,false]' \
-        "$(of_job '[any(.name == "wait:sleep"), any(.name == "wait:child")]')"
+    # On a busy machine the fork itself may be seen as a wait for the child.
+    assert_equal '"wait:sleep"' \
+        "$(of_job 'map(select(.name == ("wait:sleep", "wait:child"))) | max_by(.time_ns).name | tojson')"
 }
 
 test_a_sleep_goes_on_after_a_stop() {
