@@ -24,7 +24,7 @@ struct sampler {
     unsigned stretch;
 };
 
-struct sampler *sampler_new(struct host_output *output)
+struct sampler *counter_sampler_new(struct host_output *output)
 {
     struct sampler *sampler = must_calloc(1, sizeof *sampler);
 
@@ -34,7 +34,7 @@ struct sampler *sampler_new(struct host_output *output)
     return sampler;
 }
 
-void sampler_free(struct sampler *sampler)
+void counter_sampler_free(struct sampler *sampler)
 {
     columns_clear(&sampler->columns);
     table_clear(&sampler->states);

@@ -8,8 +8,8 @@
 
 struct sampler;
 
-struct sampler *sampler_new(struct host_output *output);
-void sampler_free(struct sampler *sampler);
+struct sampler *counter_sampler_new(struct host_output *output);
+void counter_sampler_free(struct sampler *sampler);
 
 /* Looks up the metrics of the output's request in a context that is new. One that is not there gets
  * a notice of the kind `lack`. */

@@ -471,7 +471,7 @@ static void serve(void *argument)
     }
     member_close(&replay->member);
     forget_scan(replay);
-    sampler_free(replay->sampler);
+    counter_sampler_free(replay->sampler);
     stored_free(&replay->stored);
     output_free(output);
     free(replay);
@@ -505,7 +505,7 @@ void replay_start(struct hub *hub, size_t host, const struct stored *stored, boo
 
     replay->stored = *stored;
     output_init(&replay->output, hub, host, stored->source, label->host, label->zone);
-    replay->sampler = sampler_new(&replay->output);
+    replay->sampler = counter_sampler_new(&replay->output);
     for (size_t i = 0; i < stored->archive_count; i++)
         replay->total_size += size_of(&stored->archives[i]);
     preview(replay, raw);

@@ -509,7 +509,7 @@ static void follow(void *argument)
     }
     connection_close(&live->connection);
     prober_free(&live->prober);
-    sampler_free(live->sampler);
+    counter_sampler_free(live->sampler);
     streams_free(live->streams);
     output_free(output);
     free(live->pmids.items);
@@ -532,6 +532,6 @@ void live_start(struct hub *hub, size_t host, const char *address, struct feed_h
     live->observer = hub_observer(hub);
     live->owns_host = live->observer && live->observer->owns_host;
     live->streams = streams_new(&live->output);
-    live->sampler = sampler_new(&live->output);
+    live->sampler = counter_sampler_new(&live->output);
     hub_start_thread(hub, follow, live);
 }
