@@ -171,13 +171,18 @@ test_stock_loggers_archives_give_each_event_once() {
     log_host both 'log mandatory on 50 msec { weave.events weave.filtered["?n>1"] hinv.ncpu }' -V2
     marks m 1 3
     wait_until archive_has both 3
-    end_process "$logger"
+    end_process "$logger" || true # pmlogger may die of the signal
     assert_equal "1 2 3" "$(dump both | numbers m)"
 
     log_host plain 'log mandatory on 50 msec { hinv.ncpu }' -V3
-    end_process "$logger"
+    end_process "$logger" || true # pmlogger may die of the signal
     assert_refused 1 "holds no events" pmweave dump -a plain
     dump plain hinv.ncpu | jq -es 'length > 0'
+}
+
+# is_larger FILE BYTES
+is_larger() {
+    (($(stat -c %s "$1") > $2))
 }
 
 test_missing_volumes_are_named() {
@@ -190,7 +195,8 @@ test_missing_volumes_are_named() {
         kill -HUP "$logger"
         wait_until test -s "split.$n"
     done
-    end_process "$logger"
+    wait_until is_larger split.3 "$(stat -c %s split.3)"
+    end_process "$logger" || true # pmlogger may die of the signal
     assert_equal "1 2 3" "$(dump split | numbers m)"
     for volume in 0 1; do
         mv "split.$volume" aside
@@ -214,13 +220,13 @@ test_what_a_logger_missed_is_a_loss() {
     log_host first 'log mandatory on 50 msec { weave.events weave.param hinv.ncpu }' -V3
     marks m 1 1
     wait_until archive_has first 1
-    end_process "$logger"
+    end_process "$logger" || true # pmlogger may die of the signal
     marks m 2 2
     recent >/dev/null
     log_host second 'log mandatory on 50 msec { weave.events weave.param hinv.ncpu }' -V3
     marks m 3 3
     wait_until archive_has second 3
-    end_process "$logger"
+    end_process "$logger" || true # pmlogger may die of the signal
     assert_equal "1 loss 3" "$(dump first,second | jq -r '.fields.n // .type' | paste -sd ' ')"
 }
 

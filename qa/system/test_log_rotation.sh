@@ -526,8 +526,9 @@ messages_as_user() {
 test_lines_in_a_log_that_cannot_be_opened_are_reported() {
     need_root 'to be another user'
     assert_equal LOSS "$(messages_as_user 'umask 577; echo a >app.log')"
-    assert_equal 'a LOSS' "$(messages_as_user \
-        'echo a >app.log; mv app.log app.log.1; umask 577; echo b >app.log')"
+    # Either may come first, since a line without a time is dated when it is read.
+    assert_equal 'LOSS a' "$(messages_as_user \
+        'echo a >app.log; mv app.log app.log.1; umask 577; echo b >app.log' | xargs -n 1 | sort | xargs)"
     assert_equal '' "$(messages_as_user 'umask 577; : >app.log')"
     assert_equal a "$(messages_as_user 'umask 577; echo a >app.log; sleep 1.2; chmod 600 app.log')"
 }
