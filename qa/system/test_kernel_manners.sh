@@ -115,7 +115,8 @@ test_a_crash_is_cleaned_up_and_reported() {
     start_host host --config "$PWD/kernel.conf"
     recent >events
     assert_equal '["kernel",null]' "$(jq -c 'select(.type == "loss") | [.source, .count]' events)"
-    assert_equal unfinished "$(jq -r 'select(.type == "span") | .state' events | grep -v 'done')"
+    # An earlier wait is unfinished too if the kernel left out the switch that ended it.
+    assert_equal unfinished "$(jq -r 'select(.type == "span") | .state' events | grep -v 'done' | uniq)"
 }
 
 test_the_next_agent_cleans_up_if_the_cleaner_died_too() {
