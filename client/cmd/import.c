@@ -4,7 +4,7 @@
 
 #include "client/reading/progress.h"
 #include "client/base/files.h"
-#include "client/import/packet.h"
+#include "client/import/packet/packet.h"
 #include "client/import/recorder.h"
 #include "client/import/settings.h"
 

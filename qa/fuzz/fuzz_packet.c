@@ -1,5 +1,5 @@
 /* A captured packet of any link type: its fields must survive the way through JSON. */
-#include "client/import/direction.h"
+#include "client/import/packet/direction.h"
 #include "qa/fuzz/fuzz.h"
 #include "qa/fuzz/round_trip.h"
 

@@ -1,6 +1,6 @@
 /* Packet headers, message keys and the merging of streams. */
-#include "client/import/lttng.h"
-#include "client/import/direction.h"
+#include "client/import/ctf/lttng.h"
+#include "client/import/packet/direction.h"
 #include "metrics/event/json.h"
 #include "metrics/util/merge.h"
 #include "qa/unit/unit.h"

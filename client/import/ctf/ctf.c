@@ -1,9 +1,9 @@
 /* CTF: a trace's directory, or one that has traces below it, as an LTTng session does. */
-#include "client/import/ctf_event.h"
-#include "client/import/ctf_find.h"
-#include "client/import/ctf_streams.h"
+#include "client/import/ctf/event.h"
+#include "client/import/ctf/find.h"
+#include "client/import/ctf/streams.h"
 #include "client/import/kernel.h"
-#include "client/import/lttng.h"
+#include "client/import/ctf/lttng.h"
 #include "metrics/util/merge.h"
 
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "client/import/packet.h"
+#include "client/import/packet/packet.h"
 
 #include <arpa/inet.h>
 #include <net/ethernet.h>

@@ -1,7 +1,7 @@
 /* Packet captures, pcap and pcapng, through libpcap: a point for each packet. */
 #include "client/feed/file/format.h"
 #include "client/import/settings.h"
-#include "client/import/direction.h"
+#include "client/import/packet/direction.h"
 
 #include <errno.h>
 #include <pcap/pcap.h>

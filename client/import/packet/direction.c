@@ -1,4 +1,4 @@
-#include "client/import/direction.h"
+#include "client/import/packet/direction.h"
 
 enum {
     CONVERSATIONS_MAX = 100000 /* a flood from forged addresses must not fill memory */

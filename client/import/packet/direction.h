@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client/import/packet.h"
+#include "client/import/packet/packet.h"
 #include "metrics/util/table.h"
 
 /* All zeros has seen nothing. */

@@ -1,4 +1,4 @@
-#include "client/import/ctf_streams.h"
+#include "client/import/ctf/streams.h"
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-#include "client/import/ctf_event.h"
+#include "client/import/ctf/event.h"
 
 #include "metrics/event/json.h"
 

@@ -1,4 +1,4 @@
-#include "client/import/lttng.h"
+#include "client/import/ctf/lttng.h"
 
 #include "metrics/event/json.h"
 #include "metrics/event/message.h"

@@ -1,4 +1,4 @@
-#include "client/import/ctf_find.h"
+#include "client/import/ctf/find.h"
 
 #include "client/import/settings.h"
 
