@@ -1,5 +1,7 @@
 #include "client/trace/store.h"
 
+#include "metrics/event/level.h"
+
 enum {
     /* Each record may bring an origin, a clock, a parent, a trace and fields. */
     CHUNK_VALUES_MAX = 1 + 5 * CHUNK_RECORDS
@@ -152,27 +154,13 @@ static void bloom_add(struct store_chunk *chunk, uint64_t id)
     chunk->bloom[word] |= bits;
 }
 
-static __attribute__((noinline)) bool is_logged_error(const struct event *event)
-{
-    static const char *const prefixes[] = {"err", "crit", "alert", "emerg", "fatal", "panic"};
-    struct field level;
-
-    if (!fields_find(event->fields, TEXT("level"), &level) || level.type != FIELD_STRING)
-        return false;
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        if (level.string.length >= strlen(prefixes[i]) &&
-            !strncasecmp(level.string.data, prefixes[i], strlen(prefixes[i])))
-            return true;
-    return false;
-}
-
 bool event_has_failed(const struct event *event)
 {
     const struct event_head *head = &event->head;
 
     return (head->has_status && head->status != 0) || head->type == EVENT_LOSS ||
            (head->type == EVENT_SPAN && head->state == SPAN_UNFINISHED && !event_is_state(head)) ||
-           (source_traits(head->source)->is_text && is_logged_error(event));
+           (source_traits(head->source)->is_text && level_of_fields(event->fields) >= LEVEL_ERROR);
 }
 
 static struct store_record record_of(const struct event *event)

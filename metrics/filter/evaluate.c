@@ -82,32 +82,32 @@ struct text filter_required_text(const struct filter *filter)
     return filter ? filter->required : TEXT("");
 }
 
-static bool has_patterns(const struct filter_node *node)
+static bool has_comparison(const struct filter_node *node, bool (*fits)(const struct filter_node *))
 {
     for (; node; node = node->next)
-        if (node->kind == FILTER_COMPARISON ? node->operation >= OPERATOR_GLOB
-                                            : has_patterns(node->child))
+        if (node->kind == FILTER_COMPARISON ? fits(node) : has_comparison(node->child, fits))
             return true;
     return false;
+}
+
+static bool is_pattern(const struct filter_node *node)
+{
+    return node->operation >= OPERATOR_GLOB;
 }
 
 bool filter_has_patterns(const struct filter *filter)
 {
-    return filter && has_patterns(filter->tree);
+    return has_comparison(filter_tree(filter), is_pattern);
 }
 
-static bool tests_state(const struct filter_node *node)
+static bool is_of_state(const struct filter_node *node)
 {
-    for (; node; node = node->next)
-        if (node->kind == FILTER_COMPARISON ? node->subject.id == ATTRIBUTE_STATE
-                                            : tests_state(node->child))
-            return true;
-    return false;
+    return node->subject.id == ATTRIBUTE_STATE;
 }
 
 bool filter_tests_state(const struct filter *filter)
 {
-    return filter && tests_state(filter->tree);
+    return has_comparison(filter_tree(filter), is_of_state);
 }
 
 uint64_t filter_abandoned_matches(const struct filter *filter)
@@ -218,6 +218,19 @@ static enum order order_values(struct filter *filter, const struct field *value,
     return text_equal(spelled(filter, value), word) ? SAME : UNLIKE;
 }
 
+/* Levels are in the order of their gravity. The kernel's fields of that name are something else. */
+static enum order order_levels(struct filter *filter, const struct field *value,
+                               const struct filter_node *node)
+{
+    if (filter->event->head.source == SOURCE_KERNEL ||
+        (value->type != FIELD_STRING && node->value.type != FIELD_STRING))
+        return order_values(filter, value, &node->value);
+    enum level level = level_of_value(value);
+    if (level != LEVEL_NONE)
+        return ORDER_OF(level, node->level);
+    return node->value.type == FIELD_STRING ? UNLIKE : order_values(filter, value, &node->value);
+}
+
 static enum verdict compare(struct filter *filter, const struct filter_node *node)
 {
     const struct event_head *head = &filter->event->head;
@@ -225,10 +238,11 @@ static enum verdict compare(struct filter *filter, const struct filter_node *nod
     if (!is_known(head, node->subject.id) ||
         !attribute_read(node->subject, filter->event, filter->host, &value, &filter->value))
         return may_be_hidden(head, node->subject.id) ? VERDICT_UNKNOWN : VERDICT_NO;
-    if (node->operation >= OPERATOR_GLOB)
+    if (is_pattern(node))
         return match(filter, node, spelled(filter, &value));
 
-    unsigned possible = order_values(filter, &value, &node->value);
+    unsigned possible = node->level != LEVEL_NONE ? order_levels(filter, &value, node)
+                                                  : order_values(filter, &value, &node->value);
     if (node->subject.id == ATTRIBUTE_DURATION && is_running(head))
         possible |= possible == BELOW ? SAME | ABOVE : ABOVE; /* it can only grow */
     unsigned accepted = possible & accepted_orders[node->operation];

@@ -253,9 +253,11 @@ static struct filter_node *parse_term(struct filter_parser *parser)
     bool negated = take(parser, "!");
     if (!negated && !take(parser, "(")) {
         struct filter_node *node = new_node(FILTER_COMPARISON, NULL);
-        return keep_if(parse_subject(parser, node) && parse_operator(parser, node) &&
-                           parse_value(parser, node),
-                       node);
+        bool good = parse_subject(parser, node) && parse_operator(parser, node) &&
+                    parse_value(parser, node);
+        if (good && text_equal(node->subject.path, LEVEL_KEY))
+            node->level = level_of_value(&node->value);
+        return keep_if(good, node);
     }
     if (++parser->depth > FILTER_DEPTH_MAX) {
         error_set(parser->error, "expected ( and ! to be nested at most %d deep", FILTER_DEPTH_MAX);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "metrics/event/attribute.h"
+#include "metrics/event/level.h"
 #include "metrics/filter/filter.h"
 
 enum filter_kind {
@@ -35,6 +36,7 @@ struct filter_node {
     struct attribute subject;
     enum filter_operator operation;
     struct field value; /* never FIELD_JSON; a length of time is FIELD_INT, in nanoseconds */
+    enum level level;   /* that the value names, if the subject is the field `level` */
 
     /* Of =~ and !~. */
     struct regex *regex;

@@ -207,6 +207,36 @@ START_TEST(limits)
 }
 END_TEST
 
+START_TEST(levels_compare_by_their_meaning)
+{
+    static const struct {
+        const char *filter, *fields;
+        enum verdict verdict;
+    } cases[] = {
+        {"level == 'error'", "{\"level\":\"ERROR\"}", VERDICT_YES},
+        {"level == 'ERR'", "{\"level\":\"error\"}", VERDICT_YES},
+        {"level == 'error'", "{\"level\":\"ERROR+2\"}", VERDICT_YES},
+        {"level == 'error'", "{\"level\":50}", VERDICT_YES},
+        {"level == 'error'", "{\"level\":\"errors\"}", VERDICT_NO},
+        {"level != 'warning'", "{\"level\":\"Warn\"}", VERDICT_NO},
+        {"level >= 'warn'", "{\"level\":\"critical\"}", VERDICT_YES},
+        {"level >= 'error'", "{\"level\":\"info\"}", VERDICT_NO},
+        {"level >= 'error'", "{\"level\":\"sampled\"}", VERDICT_NO},
+        {"level >= 50", "{\"level\":\"fatal\"}", VERDICT_YES},
+        {"level > 50", "{\"level\":55}", VERDICT_YES},
+        {"level == 'sampled'", "{\"level\":\"sampled\"}", VERDICT_YES},
+        {"other == 'error'", "{\"other\":\"ERROR\"}", VERDICT_NO},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct filter *filter = filter_compile(cases[i].filter, &error);
+        struct event event = span_with(cases[i].fields);
+        ck_assert_msg(filter_test(filter, &event, TEXT("")) == cases[i].verdict, "%s of %s",
+                      cases[i].filter, cases[i].fields);
+        filter_free(filter);
+    }
+}
+END_TEST
+
 START_TEST(an_abandoned_match_lets_nothing_through)
 {
     static const char *const filters[] = {"name =~ '^(a+)+$'", "name !~ '^(a+)+$'",
@@ -267,5 +297,5 @@ END_TEST
 
 UNIT_SUITE("filter", finished_events, every_built_in_attribute_has_a_name, members_of_nested_fields,
            running_spans, losses, errors_give_the_column_and_what_was_expected, limits,
-           an_abandoned_match_lets_nothing_through, work_that_pcre2_does_not_count_is_limited,
-           the_tree_is_as_written)
+           levels_compare_by_their_meaning, an_abandoned_match_lets_nothing_through,
+           work_that_pcre2_does_not_count_is_limited, the_tree_is_as_written)
