@@ -1,6 +1,5 @@
 #include "client/analysis/profile.h"
 
-#include "client/analysis/critical_path.h"
 #include "client/analysis/self_time.h"
 #include "client/trace/script.h"
 
@@ -88,6 +87,7 @@ void profile_clear(struct profile *profile)
     free(profile->sites);
     free(profile->own_cpus);
     table_clear(&profile->texts);
+    causes_clear(&profile->causes);
     tree_clear(&profile->tree);
     *profile = (struct profile){0};
 }
@@ -493,7 +493,11 @@ static void finish(struct profile *profile)
     if (range_is_empty(profile->range))
         profile->range = (struct time_range){0, 0};
     if (profile->options.rankings & 1 << BY_PATH)
-        critical_path_visit(&profile->tree, NO_SPAN, add_critical, profile);
+        causes_find(&profile->causes, &profile->tree, NO_SPAN);
+    for (size_t i = profile->causes.path.count; i-- > 0;) {
+        const struct path_stretch *stretch = &profile->causes.path.items[i];
+        add_critical(profile, stretch->span, stretch->from, stretch->to);
+    }
     for (enum ranking_kind kind = 0; kind < RANKING_COUNT; kind++)
         ARRAY_SORT(profile->rankings[kind].entries, orders[kind]);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "client/analysis/activity.h"
+#include "client/analysis/causes.h"
 #include "metrics/pairing/breakdown.h"
 #include "metrics/util/histogram.h"
 
@@ -64,6 +65,7 @@ struct profile {
     struct tree tree;
     struct ranking rankings[RANKING_COUNT];
     struct time_range range; /* of the spans that were counted */
+    struct causes causes;    /* made with BY_PATH */
     int64_t path_length;
     bool has_counters; /* that cover any entry */
     bool is_sampled;   /* processes were found by sampling, so short ones are missing */
