@@ -514,11 +514,55 @@ test_crashes_amid_writing_and_rotation() {
     seq "$(cat total)" | cmp - got
 }
 
-# messages_as_user SCRIPT: the messages and losses of app.log while a user runs the script.
+# restart_before SCRIPT: the dead agent starts again. SCRIPT runs in logs/ when the agent has listed
+# that, and is about to open app.log.
+restart_before() {
+    local agent=$WEAVE_PREFIX/lib/weave/pmdaweave
+    patchelf --add-needed "$WEAVE_BUILD/before_open.so" --output agent "$agent"
+    mv agent "$agent"
+    echo "$1" >logs/before-open.app.log
+    start_following
+    [[ ! -e logs/before-open.app.log ]]
+}
+
+test_a_copy_is_finished_between_the_listing_and_the_opening() {
+    follow_log
+    crash
+    write b
+    : >logs/app.log.1
+    restart_before 'cp app.log app.log.1; : >app.log; echo c >>app.log'
+    assert_equal 'a b c' "$(lines)"
+}
+
+test_a_truncated_log_is_renamed_between_the_listing_and_the_opening() {
+    follow_log
+    crash
+    write b
+    cp logs/app.log logs/app.log.2
+    echo c >logs/app.log
+    restart_before 'mv app.log app.log.1'
+    assert_equal 'a b c' "$(lines)"
+}
+
+overwrite_rotated() {
+    mv logs/app.log logs/app.log.1
+    dd if=/dev/zero bs=4k count=1 status=none | tr '\0' '\222' 1<>logs/app.log.1
+}
+
+test_a_log_that_is_shredded_under_its_writer_is_reported() {
+    follow_log
+    exec 3>>logs/app.log
+    stalled overwrite_rotated
+    settle
+    echo b >&3
+    assert_equal 'a LOSS' "$(messages)"
+}
+
+# messages_as_user SCRIPT [LOG]: the messages and losses of the log while a user runs the script.
 messages_as_user() {
     rm -rf user
-    install -d -o 65534 -g 65534 user
-    (cd user && HOME=$PWD as_user 65534 pmweave record -q -o archive --log app.log sh -c "$1")
+    install -d -o 65534 -g 65534 user user/logs
+    (cd user && HOME=$PWD as_user 65534 pmweave record -q -o archive --log "${2:-app.log}" sh -c "$1")
     pmweave dump -a user/archive --json |
         jq -r 'select(.source == "log") | .fields.message // "LOSS"' | uniq | paste -sd ' '
 }
@@ -530,5 +574,6 @@ test_lines_in_a_log_that_cannot_be_opened_are_reported() {
     assert_equal 'LOSS a' "$(messages_as_user \
         'echo a >app.log; mv app.log app.log.1; umask 577; echo b >app.log' | xargs -n 1 | sort | xargs)"
     assert_equal '' "$(messages_as_user 'umask 577; : >app.log')"
+    assert_equal LOSS "$(messages_as_user 'chmod 0 logs' logs/app.log)"
     assert_equal a "$(messages_as_user 'umask 577; echo a >app.log; sleep 1.2; chmod 600 app.log')"
 }

@@ -64,6 +64,21 @@ static void report_unreadable(struct follower *follower, bool flush)
     follower->unreadable.count = 0;
 }
 
+void follower_note_hidden(struct follower *follower, bool is_hidden)
+{
+    follower->hidden_since = is_hidden ? follower->hidden_since ?: log_wall_now() : 0;
+    follower->has_reported_hidden &= is_hidden;
+}
+
+static void report_hidden(struct follower *follower, bool flush)
+{
+    if (follower->hidden_since == 0 || follower->has_reported_hidden ||
+        (!flush && log_wall_now() - follower->hidden_since < UNREADABLE_WAIT))
+        return;
+    log_output_lose(&follower->output, follower->hidden_since, COUNT_UNKNOWN, NULL);
+    follower->has_reported_hidden = true;
+}
+
 void follower_drop(struct follower *follower, size_t index, bool lost)
 {
     struct tail *tail = follower->tails.items[index];
@@ -176,6 +191,7 @@ bool follower_read(struct follower *follower, bool flush)
         }
     }
     report_unreadable(follower, flush);
+    report_hidden(follower, flush);
     count_files(follower);
     return (more && !follower->output.is_waiting) || follower->needs_scan;
 }

@@ -34,6 +34,8 @@ struct follower {
     ARRAY_OF(struct file_facts) unreadable;
     int64_t unreadable_at;    /* raw time at which the first was seen */
     int64_t unreadable_since; /* wall time; earlier lines are reported, or were not asked for */
+    int64_t hidden_since;     /* wall time; 0 unless a directory keeps us from all of the files */
+    bool has_reported_hidden;
 };
 
 /* As struct log_kind has them. */
@@ -60,6 +62,9 @@ void follower_lose(struct follower *follower, int64_t since, const struct bookma
 
 /* The file cannot be opened. If it has new lines, they are a loss unless that changes soon. */
 void follower_note_unreadable(struct follower *follower, const struct file_facts *facts);
+
+/* Whether a directory on the way cannot be read. That is a loss too, unless it changes soon. */
+void follower_note_hidden(struct follower *follower, bool is_hidden);
 
 /* Forgets a tail, and reports whether lines were `lost` with it. */
 void follower_drop(struct follower *follower, size_t index, bool lost);

@@ -1,7 +1,8 @@
 /*
  * Each step is stored as it is taken, and any may be the last before a crash.
  *
- *   0. After an absence, signs of a file that came and went meanwhile are a loss.
+ *   0. The files are listed, and listed again if they moved meanwhile. After an absence, signs of a
+ *      file that came and went are a loss.
  *   1. A tail is paired with the file that has its inode, under whatever name.
  *   2. A file that is truncated gets a new tail.
  *   3. A tail whose file is truncated or gone moves to a copy. That is a loss, unless it is known
@@ -29,7 +30,8 @@
 #define ABSENCE (3 * SECOND)
 
 enum {
-    FILES_MAX = 2000
+    FILES_MAX = 2000,
+    SEARCHES_MAX = 4 /* for a missing file, in a directory that keeps changing */
 };
 
 struct follower_scan {
@@ -97,9 +99,14 @@ static int open_to_read(struct follower_scan *scan, const struct found_file *fil
 {
     errno = 0;
     int opened = listing_open(&scan->listing, file);
-    if (opened < 0 && errno != 0 && errno != ENOENT && file->facts.size != offset)
+    if (opened >= 0 || file->unsafe)
+        return opened;
+    /* If the file has moved on, its copies must not be taken for logs of their own. */
+    if (errno == 0 || errno == ENOENT)
+        scan->follower->needs_scan |= listing_changed_since(&scan->listing, scan->started);
+    else if (file->facts.size != offset)
         follower_note_unreadable(scan->follower, &file->facts);
-    return opened;
+    return -1;
 }
 
 static void reopen(struct follower_scan *scan, struct tail *tail, const struct found_file *file)
@@ -138,11 +145,6 @@ static bool check_idle(struct follower_scan *scan, struct tail *tail)
 
 static const struct found_file *find_name(struct follower_scan *scan, struct tail *tail)
 {
-    for (struct found_file *name = NULL;
-         tail->file < 0 && (name = listing_find(&scan->listing, tail->mark.inode, name));)
-        if (tail_is_of(tail, &name->facts))
-            reopen(scan, tail, name);
-
     const struct found_file *file = take_names(scan, tail);
     if ((file && file->facts.born == tail->mark.born) || !tail_update_identity(tail))
         return file;
@@ -237,6 +239,8 @@ static void restart_truncated(struct follower_scan *scan)
             next = start_tail(scan, tail->file, &facts, false);
         else
             close(tail->file);
+        if (!next)
+            tail->last_write = MOMENT_UNKNOWN; /* a writer may go on, and nobody reads on */
         if (next && !next->path && tail->path)
             set_string(&next->path, tail->path);
         tail->file = -1;
@@ -278,8 +282,6 @@ static void find_copies(struct follower_scan *scan)
         const struct found_file *copy = copy_find(&scan->listing, tail, &opened);
         if (copy) {
             move_to_copy(scan, tail, copy, opened);
-        } else if (!tail->searched && listing_changed_since(&scan->listing, scan->started)) {
-            tail->searched = follower->needs_scan = true; /* a listing can miss a moving file */
         } else if (tail->truncated || scan->listing.directories.count > 0) {
             /* With no directory at all, a file system may be yet to be mounted. */
             bool lost = !tail->truncated || copy_may_lack_lines(tail, NULL);
@@ -454,7 +456,22 @@ static size_t check_tails(const struct follower *follower)
     return count;
 }
 
-/* A listing explains only the truncations before it. False if one came while it was made. */
+/* Opens the file of a tail that has none. False if the listing cannot tell what became of it. */
+static bool is_explained(struct follower_scan *scan, struct tail *tail)
+{
+    bool was_truncated = tail->truncated;
+    for (struct found_file *name = NULL;
+         tail->file < 0 && (name = listing_find(&scan->listing, tail->mark.inode, name));)
+        if (tail_is_of(tail, &name->facts))
+            reopen(scan, tail, name);
+    if (tail->truncated != was_truncated)
+        return false;
+    /* A listing can miss a moving file. */
+    return !tail_lacks_file(tail) || !listing_changed_since(&scan->listing, scan->started) ||
+           tail->searches++ >= SEARCHES_MAX;
+}
+
+/* A listing explains only the truncations that were known before it. False if it must be redone. */
 static bool list_files(struct follower_scan *scan)
 {
     const struct follower *follower = scan->follower;
@@ -463,7 +480,11 @@ static bool list_files(struct follower_scan *scan)
     for (size_t i = 0; i < follower->settings->glob_count; i++)
         listing_add(&scan->listing, follower->settings->globs[i]);
     listing_finish(&scan->listing);
-    return check_tails(follower) == seeking;
+    bool is_usable = check_tails(follower) == seeking;
+    for (size_t i = 0; i < follower->tails.count; i++)
+        if (tail_lacks_file(follower->tails.items[i]))
+            is_usable &= is_explained(scan, follower->tails.items[i]);
+    return is_usable;
 }
 
 static void report_gaps(struct follower_scan *scan)
@@ -488,6 +509,7 @@ static void act_on_listing(struct follower_scan *scan)
         report_gaps(scan);
     if (scan->is_first && !follower->settings->shared.from_beginning)
         follower->unreadable_since = scan->started;
+    follower_note_hidden(follower, scan->listing.files.count == 0 && scan->listing.failure.cause);
     pair_tails(scan);
     restart_truncated(scan);
     find_copies(scan);
@@ -530,7 +552,9 @@ void follower_scan(struct follower *follower)
         .is_first = follower->mark.globs_hash != hash_globs(follower->settings),
         .was_away = was_away(follower),
     };
-    follower->needs_scan = !list_files(&scan);
+    follower->needs_scan = false;
+    if (!list_files(&scan))
+        follower->needs_scan = true;
     if (!follower->needs_scan)
         act_on_listing(&scan);
     if (!follower->needs_scan) {

@@ -131,7 +131,8 @@ void tail_attach(struct tail *tail, int file, const struct file_facts *facts)
     tail->mark.uid = facts->uid;
     tail->mark.gid = facts->gid;
     tail->mark.mode = facts->mode;
-    tail->truncated = tail->searched = false;
+    tail->truncated = false;
+    tail->searches = 0;
     tail->size = facts->size;
     tail->modified = facts->modified;
     tail->changed_at = clock_raw_now();

@@ -55,7 +55,7 @@ struct tail {
     char *path;         /* for log_file: the last that matched, or else the first; or NULL */
     char *name;         /* the latest */
     bool listed;        /* the last scan saw it */
-    bool searched;      /* a scan has already failed to find it */
+    unsigned searches;  /* scans that have failed to find it */
     bool is_in_copy;    /* which has no writer, unlike a file that was renamed */
     bool has_moved;     /* to a copy, in this scan */
     int64_t rotated_at; /* raw time; 0 while its name matches */
