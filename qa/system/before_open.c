@@ -4,12 +4,15 @@
  * that is about to be opened, it is run as a script, once.
  */
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <limits.h>
+#include <linux/limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/types.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+/* Not from <fcntl.h>, whose parameters have reserved names. */
+__attribute__((visibility("default"))) int openat(int directory, const char *name, int flags, ...);
 
 static void run_script(int directory, const char *name)
 {
@@ -26,7 +29,7 @@ static void run_script(int directory, const char *name)
     waitpid(child, NULL, 0);
 }
 
-__attribute__((visibility("default"))) int openat(int directory, const char *name, int flags, ...)
+int openat(int directory, const char *name, int flags, ...)
 {
     va_list rest;
     va_start(rest, flags);

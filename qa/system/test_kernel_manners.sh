@@ -108,6 +108,9 @@ test_a_crash_is_cleaned_up_and_reported() {
     wait_until grep -q '^State:.T' "/proc/$HELD/status"
     kill -CONT "$HELD"
     wait_until has_running_span
+    # Beside the running span, a wait is unfinished if the kernel left out the switch that ended it.
+    local not_done
+    not_done=$(events 'map(select(.type == "span" and .state != "done") | [.id, "unfinished"]) | sort')
     kill -KILL "$AGENT"
     wait_until agent_left_nothing
     pmweave host stop "$PWD/host"
@@ -115,8 +118,9 @@ test_a_crash_is_cleaned_up_and_reported() {
     start_host host --config "$PWD/kernel.conf"
     recent >events
     assert_equal '["kernel",null]' "$(jq -c 'select(.type == "loss") | [.source, .count]' events)"
-    # An earlier wait is unfinished too if the kernel left out the switch that ended it.
-    assert_equal unfinished "$(jq -r 'select(.type == "span") | .state' events | grep -v 'done' | uniq)"
+    assert_contains "$not_done" unfinished
+    assert_equal "$not_done" \
+        "$(query 'map(select(.type == "span" and .state != "done") | [.id, .state]) | sort')"
 }
 
 test_the_next_agent_cleans_up_if_the_cleaner_died_too() {
