@@ -2,11 +2,8 @@
 
 #include "metrics/util/format.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
-
-#define DAY (86400 * SECOND)
 
 struct pcp_error_text pcp_error_text(int code)
 {
@@ -169,35 +166,13 @@ bool pcp_parse_interval(const char *text, int64_t *interval, struct error *error
     return false;
 }
 
-/* RFC 3339, which is what dump prints and PCP does not take. */
-static bool parse_stamp(const char *text, int64_t *time)
+/* Offsets count from either end of the window, and PCP takes up to four digits after an @ for a
+ * year. */
+static bool is_left_to_pcp(const char *text)
 {
-    struct tm parts = {0}, zone = {0};
-    const char *rest = strptime(text + (*text == '@'), "%Y-%m-%dT%H:%M:%S", &parts);
-    int64_t fraction = 0, unit = SECOND;
+    size_t digits = *text == '@' ? strspn(text + 1, "0123456789") : 0;
 
-    if (rest && *rest == '.')
-        for (rest++; isdigit((unsigned char)*rest); rest++)
-            fraction += (*rest - '0') * (unit /= 10);
-    if (!rest || !(rest = strptime(rest, "%z", &zone)) || *rest)
-        return false;
-    *time = nanoseconds_of((struct timespec){timegm(&parts) - zone.tm_gmtoff, fraction});
-    return true;
-}
-
-/* A time of day is on the day on which `range` starts, unless only the next day has it. PCP takes
- * up to four digits after an @ for a year. */
-static bool parse_moment(const char *text, struct time_range range, int64_t *time)
-{
-    int64_t next;
-
-    if (*text == '+' || *text == '-' || (*text == '@' && strspn(text + 1, "0123456789") <= 4) ||
-        !parse_time(text, range.start, time))
-        return false;
-    if (*time < time_floor(range.start, SECOND) && parse_time(text, range.start + DAY, &next) &&
-        next <= range.end)
-        *time = next;
-    return true;
+    return *text == '+' || *text == '-' || (digits && digits <= 4 && !text[1 + digits]);
 }
 
 /* Sets `*time` and returns NULL; or returns what PCP is to parse, for the caller to free. */
@@ -205,7 +180,7 @@ static char *read_or_spell_out(const char *text, struct time_range range, int64_
 {
     int64_t length;
 
-    if (!text || parse_stamp(text, time) || parse_moment(text, range, time))
+    if (!text || (!is_left_to_pcp(text) && parse_time(text, range.start, range, time)))
         return NULL;
     if (!parse_duration(text, &length))
         return must_strdup(text);

@@ -48,7 +48,6 @@ bool pcp_integer_value(const pmValueSet *values, int64_t *value);
 
 /* These take what PCPIntro(1) describes, and what parse_duration() and parse_time() do. */
 bool pcp_parse_interval(const char *text, int64_t *interval, struct error *error);
-/* `start` and `finish` may be NULL, or in RFC 3339. `*first` and `*last` come in as the source's
- * range. */
+/* `start` and `finish` may be NULL. `*first` and `*last` come in as the source's range. */
 bool pcp_parse_window(const char *start, const char *finish, int64_t *first, int64_t *last,
                       struct error *error);

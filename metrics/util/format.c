@@ -199,43 +199,70 @@ bool parse_duration(const char *text, int64_t *ns)
            number_scale(number.value, unit, ns);
 }
 
-/* `rest` is nothing, or a point and digits. */
-static bool join_time(int64_t seconds, const char *rest, int64_t *time)
+/* Takes a point and its digits off the start of `*rest`, if they are there. */
+static int64_t take_fraction(const char **rest)
 {
     int64_t fraction = 0, worth = SECOND;
 
-    if (*rest == '.')
-        for (rest++; isdigit((unsigned char)*rest); rest++)
-            fraction += (*rest - '0') * (worth /= 10);
-    if (*rest || seconds <= TIME_EARLIEST / SECOND || seconds >= TIME_LATEST / SECOND)
+    if (**rest == '.' || **rest == ',')
+        for (++*rest; isdigit((unsigned char)**rest); ++*rest)
+            fraction += (**rest - '0') * (worth /= 10);
+    return fraction;
+}
+
+static bool join_time(int64_t seconds, int64_t fraction, int64_t *time)
+{
+    if (seconds <= TIME_EARLIEST / SECOND || seconds >= TIME_LATEST / SECOND)
         return false;
     *time = seconds * SECOND + fraction;
     return true;
 }
 
-bool parse_time(const char *text, int64_t near, int64_t *time)
+/* Without a date, it is `days` after the day of `near`. */
+static bool parse_clock_time(const char *text, int64_t near, int days, int64_t *time)
 {
     static const char *const formats[] = {"%F %T", "%FT%T", "%F %R", "%FT%R", "%F", "%T", "%R"};
-    char *rest;
+
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        struct tm day = local_of(near), zone = {0};
+        struct tm parts = {.tm_year = day.tm_year,
+                           .tm_mon = day.tm_mon,
+                           .tm_mday = day.tm_mday + days,
+                           .tm_isdst = -1};
+        const char *rest = strptime(text, formats[i], &parts);
+        int64_t fraction = rest && strstr(formats[i], "%T") ? take_fraction(&rest) : 0;
+        if (rest && !*rest)
+            return join_time(mktime(&parts), fraction, time);
+        if (rest && (rest = strptime(rest, "%z", &zone)) && !*rest)
+            return join_time(timegm(&parts) - zone.tm_gmtoff, fraction, time);
+    }
+    return false;
+}
+
+bool parse_time(const char *text, int64_t near, struct time_range data, int64_t *time)
+{
+    int64_t other;
 
     if (*text == '+' || *text == '-') {
-        int64_t length;
-        if (!parse_duration(text, &length))
+        if (!parse_duration(text, &other))
             return false;
-        *time = time_clamp(near + length);
+        *time = time_clamp(near + other);
         return true;
     }
     if (*text == '@') {
-        int64_t seconds = strtoll(text + 1, &rest, 10);
-        return rest != text + 1 && join_time(seconds, rest, time);
+        char *end;
+        int64_t seconds = strtoll(++text, &end, 10);
+        const char *rest = end;
+        int64_t fraction = take_fraction(&rest);
+        if (end != text && !*rest)
+            return join_time(seconds, fraction, time);
     }
-    for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        struct tm local = local_of(near);
-        local.tm_hour = local.tm_min = local.tm_sec = 0;
-        local.tm_isdst = -1;
-        rest = strptime(text, formats[i], &local);
-        if (rest && join_time(mktime(&local), rest, time))
-            return true;
-    }
-    return false;
+    if (!parse_clock_time(text, near, 0, time))
+        return false;
+    data.start = time_floor(time_clamp(data.start), SECOND);
+    if (!range_holds(data, *time) &&
+        parse_clock_time(text, near, *time < data.start ? 1 : -1, &other) &&
+        range_holds(data, other))
+        *time = other;
+    return true;
 }

@@ -45,8 +45,8 @@ struct time_cache {
 void buffer_add_time(struct buffer *line, struct time_cache *cache, int64_t time);
 void buffer_add_duration(struct buffer *line, int64_t ns);
 
-/* "[YYYY-MM-DD] HH:MM[:SS[.FRACTION]]" on the day of `near`, "+2s" or "-1.5m" from it, or
- * "@SECONDS". */
-bool parse_time(const char *text, int64_t near, int64_t *time);
+/* "[YYYY-MM-DD] HH:MM[:SS[.FRACTION]][ZONE]", "+2s" or "-1.5m" from `near`, or "@SECONDS". A time
+ * of day is on the day of `near`, unless `data` has it only on the day before or after. */
+bool parse_time(const char *text, int64_t near, struct time_range data, int64_t *time);
 /* "250ms", "1.5h", or a number of seconds. */
 bool parse_duration(const char *text, int64_t *ns);

@@ -156,9 +156,10 @@ static bool pin(struct view_state *view, const char *key, struct error *error)
     return needs(key, "a host and a lane", error);
 }
 
-static bool read_time(const char *text, int64_t near, int64_t *time, struct error *error)
+static bool read_time(const struct view_state *view, const char *text, int64_t near, int64_t *time,
+                      struct error *error)
 {
-    return parse_time(text, near, time) ||
+    return parse_time(text, near, model_extent(view->model), time) ||
            error_set(error, "expected a time such as 14:02:07.3, 2026-12-25T14:02 or +2s");
 }
 
@@ -168,9 +169,9 @@ static bool read_range(const struct view_state *view, const char *text, struct t
 {
     size_t length = strcspn(text, " ");
     char *first = text_dup((struct text){text, length});
-    bool is_read =
-        read_time(first, view->cursor, &range->start, error) &&
-        read_time(text + length + strspn(text + length, " "), range->start, &range->end, error);
+    bool is_read = read_time(view, first, view->cursor, &range->start, error) &&
+                   read_time(view, text + length + strspn(text + length, " "), range->start,
+                             &range->end, error);
 
     free(first);
     return is_read && (range->start <= range->end || error_set(error, "it ends before it starts"));
@@ -181,7 +182,7 @@ static bool go_to(struct view_state *view, const char *text, struct error *error
     struct time_range all = model_extent(view->model);
     int64_t time;
 
-    if (!read_time(text, view->cursor, &time, error))
+    if (!read_time(view, text, view->cursor, &time, error))
         return false;
     if (!range_holds(all, time))
         view_inform(view, "There is data only from %s to %s.", format_date(all.start, "%F %T").text,
