@@ -252,6 +252,22 @@ START_TEST(system_calls_have_arguments_and_errors)
 }
 END_TEST
 
+START_TEST(a_wait_that_times_out_has_not_failed)
+{
+    begin("", "syscall:", "ret");
+    point(1, 0, 7, "syscalls:sys_enter_futex", "");
+    point(2, 0, 7, "syscalls:sys_exit_futex", "'ret':-110");
+    point(3, 0, 7, "syscall_entry_futex", "");
+    point(4, 0, 7, "exit_syscall", "'ret':-11");
+    point(5, 0, 7, "syscalls:sys_enter_futex", "");
+    point(6, 0, 7, "syscalls:sys_exit_futex", "'ret':-22");
+    point(7, 0, 7, "syscalls:sys_enter_connect", "");
+    point(8, 0, 7, "syscalls:sys_exit_connect", "'ret':-110");
+    end_with("syscall:futex 7 1-2 =0 ret=-110;syscall:futex 7 3-4 =0 ret=-11;"
+             "syscall:futex 7 5-6 =22 ret=-22;syscall:connect 7 7-8 =110 ret=-110;");
+}
+END_TEST
+
 START_TEST(a_trace_of_starts_alone_gives_no_spans)
 {
     begin("", "", "");
@@ -426,9 +442,9 @@ UNIT_SUITE("pairing", a_thread_goes_through_its_states,
            only_followed_threads_get_spans,
            a_process_is_still_followed_after_an_exec_by_another_thread,
            threads_that_are_not_followed_are_forgotten, processes_make_a_tree_without_their_threads,
-           system_calls_have_arguments_and_errors, a_trace_of_starts_alone_gives_no_spans,
-           lttng_events_take_their_thread_from_the_cpu, block_requests_and_interrupts,
-           locks_are_waited_for_held_and_released,
+           system_calls_have_arguments_and_errors, a_wait_that_times_out_has_not_failed,
+           a_trace_of_starts_alone_gives_no_spans, lttng_events_take_their_thread_from_the_cpu,
+           block_requests_and_interrupts, locks_are_waited_for_held_and_released,
            a_hold_outlives_a_refused_conversion_and_a_failed_unlock,
            recursion_nests_and_running_spans_are_offered_once, users_add_and_replace_rules,
            bad_rules_name_their_line_and_cause, open_spans_are_bounded)
