@@ -95,7 +95,7 @@ static void add_text_value(struct buffer *line, const struct field *field)
     if (field->type == FIELD_STRING)
         add_word(line, field->string);
     else
-        json_add_value(line, field);
+        buffer_add_value(line, field);
 }
 
 static void add_text_loss(struct buffer *line, const struct event_head *head)

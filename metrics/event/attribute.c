@@ -61,6 +61,25 @@ void buffer_add_span_id(struct buffer *buffer, uint64_t id)
     buffer_add_hex(buffer, &(uint64_t){htobe64(id)}, sizeof id);
 }
 
+/* The fields in which the wrappers and the kernel give addresses. Nothing is mapped at the lowest,
+ * so a small number there is an id. */
+static bool is_address(const struct field *field)
+{
+    return field->type == FIELD_INT && field->integer >= 0x10000 &&
+           (text_equal(field->key, TEXT("lock")) || text_equal(field->key, TEXT("address")) ||
+            text_equal(field->key, TEXT("old")) || text_equal(field->key, TEXT("uaddr")));
+}
+
+void buffer_add_value(struct buffer *buffer, const struct field *value)
+{
+    if (value->type == FIELD_STRING)
+        buffer_add_text(buffer, value->string);
+    else if (is_address(value))
+        buffer_format(buffer, "%#llx", (long long)value->integer);
+    else
+        json_add_value(buffer, value);
+}
+
 /* A key may hold dots too, so every field whose key starts the path is tried. */
 static bool find_member(struct text fields, struct text path, struct field *value,
                         struct buffer *scratch)

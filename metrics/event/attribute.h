@@ -59,3 +59,5 @@ bool attribute_read(struct attribute attribute, const struct event *event, struc
 
 /* Adds a span's id as the 16 hexadecimal digits that stand for it everywhere. */
 void buffer_add_span_id(struct buffer *buffer, uint64_t id);
+/* Adds a value for people to read: a string as it is, an address in hexadecimal, and else JSON. */
+void buffer_add_value(struct buffer *buffer, const struct field *value);
