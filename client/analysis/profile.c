@@ -38,7 +38,7 @@ struct event_site {
         uint16_t has_failed, is_detached;
     } key;
     uint32_t name, file, line; /* the real name and the file are numbers in profile->texts */
-    bool has_cpu, is_watched, is_grouping;
+    bool has_cpu, is_watched, is_grouping, is_container;
     unsigned rankings; /* a bit for each that has a place for them; 0 in a site that is unused */
     struct profile_entry *entries[RANKING_COUNT]; /* NULL until they are needed */
 };
@@ -92,11 +92,18 @@ void profile_clear(struct profile *profile)
     *profile = (struct profile){0};
 }
 
-const struct name_entry *profile_find_name(const struct profile *profile, struct text name)
+/* A container's key includes the NUL that follows its name. */
+static struct text name_key(struct text name, bool is_container)
+{
+    return (struct text){name.data, name.length + is_container};
+}
+
+const struct name_entry *profile_find_name(const struct profile *profile, const char *name,
+                                           bool is_container)
 {
     const struct table *names = &profile->rankings[BY_NAME].table;
 
-    return table_value(names, table_find(names, name));
+    return table_value(names, table_find(names, name_key(text_of(name), is_container)));
 }
 
 static void add_time(int64_t *sum, int64_t length)
@@ -157,6 +164,7 @@ static struct event_site *site_of(struct profile *profile, record_ref ref, uint3
         .has_cpu = script.cpu >= 0,
         .is_watched = script.is_watched,
         .is_grouping = script.is_grouping,
+        .is_container = script.is_container,
         .rankings = (place.line > 0 && !key.is_detached) << BY_LINE |
                     !(script.is_container || script.is_grouping) << BY_COMMAND |
                     script.is_container << BY_FUNCTION | record->has_failed << BY_FAILURE |
@@ -183,7 +191,7 @@ static struct profile_entry *find_entry(const struct counted_event *event, enum 
 
     /* The dashboard keeps these, and eviction may give a name's number to another. */
     if (kind == BY_NAME)
-        key = store_name(event->profile->tree.store, event->ref);
+        key = name_key(store_name(event->profile->tree.store, event->ref), site->is_container);
 
     uint32_t id = table_add(&ranking->table, key, &added);
     struct profile_entry *entry = table_value(&ranking->table, id);
@@ -194,8 +202,10 @@ static struct profile_entry *find_entry(const struct counted_event *event, enum 
     entry->example_self = -1;
     entry->first = TIME_MAX;
     *ARRAY_PUSH(ranking->entries) = entry;
-    if (kind == BY_NAME)
-        ((struct name_entry *)entry)->name = table_key(&ranking->table, id);
+    if (kind == BY_NAME) {
+        ((struct name_entry *)entry)->name = text_of(table_key(&ranking->table, id).data);
+        ((struct name_entry *)entry)->is_container = site->is_container;
+    }
     return entry;
 }
 

@@ -42,6 +42,7 @@ struct profile_entry {
 struct name_entry {
     struct profile_entry entry;
     struct text name;
+    bool is_container;        /* a function and a command of one name are two entries */
     struct histogram lengths; /* of its spans, whole */
 };
 
@@ -90,4 +91,5 @@ bool profile_advance(struct profile *profile);
 void profile_clear(struct profile *profile);
 
 /* NULL if no event has that name. */
-const struct name_entry *profile_find_name(const struct profile *profile, struct text name);
+const struct name_entry *profile_find_name(const struct profile *profile, const char *name,
+                                           bool is_container);

@@ -378,7 +378,7 @@ static const struct profile_entry *reported(const struct profiled_run *run, cons
 
 static const struct profile_entry *in_stats_pane(const char *name)
 {
-    return (const void *)profile_find_name(&scene.view->stats->profile, text_of(name));
+    return (const void *)profile_find_name(&scene.view->stats->profile, name, false);
 }
 
 static void show_stats(int round, int from, int to)

@@ -43,6 +43,19 @@ START_TEST(a_marked_range_has_statistics)
     scene_close();
 }
 
+/* gzip() { command gzip; } */
+START_TEST(a_function_and_a_command_of_one_name_are_counted_apart)
+{
+    scene_open((struct scene_options){0});
+    scene_span((struct sketch){"gzip", 0, 100, 1, .source = SOURCE_SHELL,
+                               .fields = "{\"kind\":\"function\"}"});
+    scene_span((struct sketch){"gzip", 10, 80, 2, 1, .source = SOURCE_SHELL});
+    scene_type(":pane stats\n");
+    ASSERT_LINE("gzip() ", "1   100ms  30.0ms");
+    ASSERT_LINE("gzip   ", "1  70.0ms  70.0ms");
+    scene_close();
+}
+
 START_TEST(the_event_list_steps_through_all_lanes_in_time)
 {
     const char *order[] = {"GET /", "POST /order", "db.query", "COMMIT", "fsync", "app.log", ""};
@@ -219,8 +232,9 @@ START_TEST(the_help_and_the_manual_have_every_key_and_command)
 }
 
 UNIT_SUITE("view_panes", the_detail_pane_tells_of_bounds_counters_order_and_loss,
-           a_marked_range_has_statistics, the_event_list_steps_through_all_lanes_in_time,
-           the_legend_counts_hides_and_shows, a_bad_filter_is_mended_in_place_and_never_hides_loss,
-           a_saved_view_gives_the_same_screen, a_search_may_be_set_before_there_is_a_model,
-           a_saved_view_replaces_only_a_view, the_picker_narrows_by_name_and_help_text,
+           a_marked_range_has_statistics, a_function_and_a_command_of_one_name_are_counted_apart,
+           the_event_list_steps_through_all_lanes_in_time, the_legend_counts_hides_and_shows,
+           a_bad_filter_is_mended_in_place_and_never_hides_loss, a_saved_view_gives_the_same_screen,
+           a_search_may_be_set_before_there_is_a_model, a_saved_view_replaces_only_a_view,
+           the_picker_narrows_by_name_and_help_text,
            the_help_and_the_manual_have_every_key_and_command)

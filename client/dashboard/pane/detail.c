@@ -71,9 +71,11 @@ static void draw_length(const struct canvas *canvas, struct viewport *viewport,
                         const struct event *event, int64_t length)
 {
     const struct pane_stats *stats = canvas->view->stats;
-    const struct name_entry *peers = stats && canvas->view->stats_pane == PANE_DETAIL
-                                         ? profile_find_name(&stats->profile, event->name)
-                                         : NULL;
+    bool is_container = script_span_of(canvas->store, canvas->view->selection.ref).is_container;
+    const struct name_entry *peers =
+        stats && canvas->view->stats_pane == PANE_DETAIL
+            ? profile_find_name(&stats->profile, event->name.data, is_container)
+            : NULL;
     int64_t median =
         peers && peers->lengths.count > 2 ? (int64_t)histogram_percentile(&peers->lengths, 50) : 0;
     struct area area = keyed_line(viewport, TEXT("length"));

@@ -84,11 +84,21 @@ static void draw_histogram(struct viewport viewport, const struct name_entry *na
     area_format_right(&area, STYLE_PLAIN, "%s", format_duration(name->lengths.longest).text);
 }
 
-static void draw_figures(struct area area, const struct name_entry *name, int name_width)
+/* A function has brackets only where a command has its name too. */
+static const char *kind_of(const struct view_state *view, const struct name_entry *name)
+{
+    return name->is_container && profile_find_name(&view->stats->profile, name->name.data, false)
+               ? "()"
+               : "";
+}
+
+static void draw_figures(const struct view_state *view, struct area area,
+                         const struct name_entry *name, int name_width)
 {
     struct area title = area_take(&area, name_width);
 
     area_elide(&title, style_of(name), name->name);
+    area_format(&title, style_of(name), "%s", kind_of(view, name));
     area_format(&area, STYLE_PLAIN, "%6s", format_count(name->entry.count).text);
     if (name->lengths.count == 0)
         return;
@@ -125,7 +135,7 @@ static int draw_stats(const struct canvas *canvas, struct viewport *viewport)
     for (size_t i = 0; i < names->entries.count; i++) {
         area = pane_list_line(viewport, view);
         if (area_room(&area) > 0)
-            draw_figures(area, name_at(names, i), name_width);
+            draw_figures(view, area, name_at(names, i), name_width);
     }
     return viewport->count;
 }
@@ -157,8 +167,8 @@ static int draw_legend(const struct canvas *canvas, struct viewport *viewport)
             continue;
         bool is_hidden = table_has(&view->hidden_names, name->name);
         struct area title = area_take(&area, name_width + 4);
-        area_format(&title, is_hidden ? STYLE_FAINT : style_of(name), "%s %s",
-                    is_hidden ? "[ ]" : "[█]", name->name.data);
+        area_format(&title, is_hidden ? STYLE_FAINT : style_of(name), "%s %s%s",
+                    is_hidden ? "[ ]" : "[█]", name->name.data, kind_of(view, name));
         area_format(&area, STYLE_PLAIN, "%7s ", format_count(name->entry.count).text);
         area_format(&area, name->entry.failures ? STYLE_FAILURE : STYLE_FAINT, "%7s ",
                     format_count(name->entry.failures).text);
