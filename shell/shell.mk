@@ -20,7 +20,8 @@ $(STAGE)/$(PRIVATE)/pcp_trace.so: $(call objects_under,shell/builtin) $(SHELL_CO
 	@$(LINK) -shared -Wl,-z,nodelete,-z,now,-z,noseparate-code,-z,max-page-size=65536 -o $@ $^
 
 STAGED += $(STAGE)/$(PRIVATE)/pcp_trace_helper
-$(STAGE)/$(PRIVATE)/pcp_trace_helper: $(call objects_under,shell/helper) $(SHELL_COMMON) $(EMIT_OBJECTS)
+$(STAGE)/$(PRIVATE)/pcp_trace_helper: $(call objects_under,shell/helper) $(SHELL_COMMON) $(EMIT_OBJECTS) \
+		$(BUILD)/libmetrics.a
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
 	@$(LINK) -o $@ $^

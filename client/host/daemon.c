@@ -2,7 +2,7 @@
 
 #include "client/base/pcp.h"
 #include "client/base/files.h"
-#include "client/base/process.h"
+#include "metrics/util/procfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -153,17 +153,18 @@ bool daemon_has_ended(pid_t child)
 
 static bool lives_in_session(pid_t pid, pid_t session)
 {
-    struct process_status process;
+    struct proc_stat process;
 
-    return getsid(pid) == session && process_read(pid, &process);
+    return getsid(pid) == session && proc_read_living(pid, &process);
 }
 
 void daemon_stop(pid_t leader)
 {
     int64_t deadline = clock_read(CLOCK_MONOTONIC) + STOP_TIMEOUT;
-    struct pid_list children = process_list_all();
+    id_list children = {0};
     size_t count = 0;
 
+    proc_list(&children, "/proc");
     for (size_t i = 0; i < children.count; i++)
         if (children.items[i] != leader && lives_in_session(children.items[i], leader))
             children.items[count++] = children.items[i];

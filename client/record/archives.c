@@ -1,7 +1,7 @@
 #include "client/record/archives.h"
 
 #include "client/archive/archive.h"
-#include "client/base/process.h"
+#include "metrics/util/procfs.h"
 #include "client/record/counters.h"
 
 #include <ctype.h>
@@ -24,7 +24,7 @@ struct record_archives {
     atomic_bool has_any;
     struct allowance allowance;
     pthread_mutex_t lock; /* for each `base`, and `untraced` */
-    struct pid_list untraced;
+    id_list untraced;
     size_t count;
     struct recorded_host hosts[];
 };

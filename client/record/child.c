@@ -1,7 +1,7 @@
 #include "client/record/child.h"
 
 #include "client/base/pcp.h"
-#include "client/base/process.h"
+#include "metrics/util/procfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -130,9 +130,9 @@ bool child_hold(struct recorded_command *child, const char *const *arguments, ch
     signal(SIGCHLD, SIG_DFL);
     close(release[0]);
     close(report[1]);
-    struct process_status status;
-    process_read(child->pid, &status);
-    child->started = status.started;
+    struct proc_stat status = {0};
+    proc_read_stat(child->pid, 0, &status);
+    child->started = status.start_ticks;
     child->is_held = true;
     child->release = release[1];
     child->report = report[0];
@@ -144,7 +144,7 @@ bool child_hold(struct recorded_command *child, const char *const *arguments, ch
  * by a process that goes on running. */
 static void stop_with_child(const struct recorded_command *child, int number)
 {
-    struct process_status status;
+    struct proc_stat status;
     pid_t self = getpid();
 
     if (getpgid(getppid()) == getpgrp() || getsid(getppid()) != getsid(0))
@@ -153,7 +153,7 @@ static void stop_with_child(const struct recorded_command *child, int number)
     if (watcher == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         for (; getppid() == self; sleep_for(LOOK_PERIOD))
-            if (!process_read(child->pid, &status) || !status.is_stopped)
+            if (!proc_read_living(child->pid, &status) || status.state != 'T')
                 kill(self, SIGCONT);
         _exit(EXIT_SUCCESS);
     }
@@ -164,7 +164,7 @@ static void stop_with_child(const struct recorded_command *child, int number)
     waitpid(watcher, NULL, 0);
     /* If we alone were resumed, it is still stopped, and has no new stop to report. */
     siginfo_t again = {0};
-    if (process_read(child->pid, &status) && status.is_stopped &&
+    if (proc_read_living(child->pid, &status) && status.state == 'T' &&
         waitid(P_PID, child->pid, &again, WSTOPPED | WNOHANG | WNOWAIT) == 0 && !again.si_pid)
         kill(child->pid, SIGCONT);
 }
@@ -252,10 +252,10 @@ void child_reap_orphans(const struct recorded_command *child, pid_t pmcd)
 /* The others in the group, such as the rest of a pipeline, are older or have our parent. */
 static bool is_orphan_of(const struct recorded_command *child, pid_t pid)
 {
-    struct process_status process;
+    struct proc_stat process;
 
-    return getpgid(pid) == getpgrp() && pid != getpid() && process_read(pid, &process) &&
-           process.started >= child->started && process.parent != child->parent &&
+    return getpgid(pid) == getpgrp() && pid != getpid() && proc_read_living(pid, &process) &&
+           process.start_ticks >= child->started && process.parent != child->parent &&
            (process.parent == 1 || process.parent == getpid() ||
             getpgid(process.parent) != process.group);
 }
@@ -267,7 +267,8 @@ bool child_has_finished(const struct recorded_command *child)
     if (child->pid || !child->group_was_signalled ||
         clock_read(CLOCK_MONOTONIC) - child->ended_at > ORPHAN_TIMEOUT)
         return !child->pid;
-    struct pid_list all = process_list_all();
+    id_list all = {0};
+    proc_list(&all, "/proc");
     for (size_t i = 0; i < all.count && !has_orphan; i++)
         has_orphan = is_orphan_of(child, all.items[i]);
     free(all.items);

@@ -25,7 +25,7 @@ struct recorded_command {
     int detector_input;
     bool group_was_signalled;
     pid_t parent; /* ours */
-    unsigned long long started;
+    int64_t started;
     int64_t ended_at;
 };
 

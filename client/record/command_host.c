@@ -3,7 +3,7 @@
 #include "client/base/complain.h"
 #include "client/base/files.h"
 #include "client/base/pcp.h"
-#include "client/base/process.h"
+#include "metrics/util/procfs.h"
 #include "client/record/counters.h"
 #include "client/record/setup.h"
 
@@ -150,20 +150,41 @@ static bool tell_if_pmcd_has_ended(pid_t pmcd)
     return true;
 }
 
+/* Whether it has `top`, or a directory below that, open. */
+static bool is_walking(pid_t pid, const char *top)
+{
+    id_list descriptors = {0};
+    struct buffer link = {0};
+    struct file_identity file;
+    size_t length = strlen(top);
+    bool found = false;
+
+    proc_list(&descriptors, "/proc/%d/fd", pid);
+    for (size_t i = 0; i < descriptors.count && !found; i++) {
+        const char *path = proc_read_link(&link, "/proc/%d/fd/%d", pid, descriptors.items[i]);
+        found = path && !strncmp(path, top, length) && (!path[length] || path[length] == '/') &&
+                proc_identify(&file, "/proc/%d/fd/%d", pid, descriptors.items[i]) &&
+                S_ISDIR(file.mode);
+    }
+    buffer_free(&link);
+    free(descriptors.items);
+    return found;
+}
+
 /* Whether the job may be removing the directory that holds ours. */
 static bool job_is_walking(const struct command_host *own)
 {
     char *parent = text_dup((struct text){own->scratch, strrchr(own->scratch, '/') - own->scratch});
-    struct pid_list tree = {0};
+    id_list tree = {0};
     bool found = false;
 
-    process_add_children(getpid(), &tree);
+    proc_list_children(&tree, getpid(), 0);
     while (tree.count > 0 && !found) {
         pid_t pid = tree.items[--tree.count];
         if (pid == own->host.pmcd)
             continue;
-        found = process_is_walking(pid, parent);
-        process_add_children(pid, &tree);
+        found = is_walking(pid, parent);
+        proc_list_children(&tree, pid, 0);
     }
     free(tree.items);
     free(parent);

@@ -137,7 +137,7 @@ static bool is_first_loss(struct recording *recording, enum loss_cause cause)
 static void look_for_untraced(struct recording *recording)
 {
     int64_t start = clock_read(CLOCK_MONOTONIC), work = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    struct pid_list found = {0};
+    id_list found = {0};
 
     if (!recording->child.pid || start < recording->untraced_due)
         return;

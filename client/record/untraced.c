@@ -75,13 +75,14 @@ static struct bash_mode read_options(pid_t pid, const struct buffer *arguments)
 /* That the builtin is missing proves nothing by itself: the portable hook leaves no sign. */
 static bool is_untraced_bash(pid_t pid, const char *rings, struct buffer *file)
 {
-    if (!process_read_file(pid, "cmdline", file) || strcmp(basename(file->data), "bash") != 0)
+    if (!(proc_read(file, "/proc/%d/cmdline", pid) != NULL) ||
+        strcmp(basename(file->data), "bash") != 0)
         return false;
     struct bash_mode mode = read_options(pid, file);
     if (mode.is_interactive)
         return false;
     /* Another user's environment is closed, but their ring shows that they had ours. */
-    if (!process_read_file(pid, "environ", file))
+    if (!(proc_read(file, "/proc/%d/environ", pid) != NULL))
         return mode.is_strict || !user_has_ring(pid, rings);
     if (!find_variable(file, "WEAVE_DIR="))
         return true;
@@ -90,14 +91,13 @@ static bool is_untraced_bash(pid_t pid, const char *rings, struct buffer *file)
                       names_strict_mode(find_variable(file, "SHELLOPTS="));
     /* `pcp_trace off` takes our BASH_ENV away, and a script may load the builtin by itself. */
     return mode.is_strict && bash_env_is_ours(find_variable(file, "BASH_ENV=") ?: "") &&
-           process_read_file(pid, "maps", file) && !strstr(file->data, "/pcp_trace.so");
+           (proc_read(file, "/proc/%d/maps", pid) != NULL) && !strstr(file->data, "/pcp_trace.so");
 }
 
-void untraced_find(struct untraced_finder *finder, pid_t command, const char *rings,
-                   struct pid_list *found)
+void untraced_find(struct untraced_finder *finder, pid_t command, const char *rings, id_list *found)
 {
     struct table before = finder->sightings;
-    struct pid_list tree = {0};
+    id_list tree = {0};
     struct buffer scratch = {0};
 
     finder->sightings = (struct table){.value_size = sizeof(uint64_t)};
@@ -105,7 +105,7 @@ void untraced_find(struct untraced_finder *finder, pid_t command, const char *ri
     while (tree.count > 0) {
         pid_t pid = tree.items[--tree.count];
         if (!is_untraced_bash(pid, rings, &scratch)) {
-            process_add_children(pid, &tree);
+            proc_list_children(&tree, pid, 0);
             continue;
         }
         uint32_t known = table_find(&before, KEY_OF(pid));

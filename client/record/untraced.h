@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "client/base/process.h"
+#include "metrics/util/procfs.h"
 #include "metrics/util/table.h"
 
 /* All zeros has found none. */
@@ -15,5 +15,5 @@ struct untraced_finder {
 
 /* Adds to `found` the descendants of `command`, or itself, that have not been found before. */
 void untraced_find(struct untraced_finder *finder, pid_t command, const char *rings,
-                   struct pid_list *found);
+                   id_list *found);
 void untraced_finder_free(struct untraced_finder *finder);

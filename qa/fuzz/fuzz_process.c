@@ -1,5 +1,5 @@
 /* A recorder's request, and a line of /proc/PID/stat, in which a program chooses its own name. */
-#include "pmda/source/process/proc/procfs.h"
+#include "metrics/util/procfs.h"
 #include "pmda/source/process/request.h"
 #include "qa/fuzz/fuzz.h"
 

@@ -203,7 +203,7 @@ test_a_rotated_file_is_closed_where_no_lease_is_granted() {
     write a
     printf '%s\n' '[log app]' "path = $PWD/logs/app.log" 'start = beginning' 'rotate_wait = 1ms' \
         >weave.conf
-    start_following "$WEAVE_BUILD/no_lease"
+    start_following "$WEAVE_BUILD/refuse_leases"
     mv logs/app.log logs/app.log.1
     wait_until metric_is 0 weave.log.files app
     echo b >>logs/app.log.1 # as from another host

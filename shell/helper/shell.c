@@ -2,6 +2,7 @@
 
 #include "metrics/shell/mask.h"
 #include "metrics/shell/secrets.h"
+#include "metrics/util/procfs.h"
 #include "shell/helper/sources.h"
 
 #include <errno.h>
@@ -16,17 +17,11 @@ enum {
 
 bool process_lives(pid_t pid)
 {
-    char path[32], line[128] = "";
+    struct proc_stat stat;
 
     if (kill(pid, 0) < 0 && errno == ESRCH)
         return false;
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return true;
-    const char *name_end = fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
-    fclose(file);
-    return !name_end || strncmp(name_end, ") Z", 3) != 0;
+    return !proc_read_stat(pid, 0, &stat) || !proc_has_ended(&stat);
 }
 
 static struct noted_command *pop(struct noted_command **list)

@@ -37,7 +37,8 @@ static char *add_instance(uint32_t uid, int32_t pid, const char *name)
     return instance;
 }
 
-void counters_post(char **instance, uint32_t uid, int32_t pid, const struct sampler *sampler)
+void counters_post(char **instance, uint32_t uid, int32_t pid,
+                   const struct process_sampler *sampler)
 {
     static const enum metric_id metrics[] = {
         [USAGE_CPU] = METRIC_PROCESS_CPU,

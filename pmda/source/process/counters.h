@@ -4,5 +4,6 @@
 #include "pmda/source/process/sampler.h"
 
 /* `*instance` is NULL while the process has none. Call it after each look. */
-void counters_post(char **instance, uint32_t uid, int32_t pid, const struct sampler *sampler);
+void counters_post(char **instance, uint32_t uid, int32_t pid,
+                   const struct process_sampler *sampler);
 void counters_remove(char **instance);

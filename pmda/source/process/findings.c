@@ -8,7 +8,7 @@ bool process_is_held(const struct process *process)
            !process->sampler->stat.is_exiting;
 }
 
-static void take_program(struct process *process, const struct sampler *sampler)
+static void take_program(struct process *process, const struct process_sampler *sampler)
 {
     struct program *last = process_program(process);
     bool is_known = !last->is_forked || sampler->stat.is_forked;
@@ -42,7 +42,7 @@ void findings_add_children(struct process_tree *tree, struct process *parent,
     }
 }
 
-static void take_end(struct process *process, const struct sampler *sampler)
+static void take_end(struct process *process, const struct process_sampler *sampler)
 {
     /* perf also stops at a program that gains privileges, and before a large one is torn down. */
     int64_t seen_alive = sampler ? sampler->last_seen : 0;
@@ -64,7 +64,7 @@ static void take_end(struct process *process, const struct sampler *sampler)
 
 void findings_take(struct process_tree *tree, struct process *process)
 {
-    struct sampler *sampler = process->sampler;
+    struct process_sampler *sampler = process->sampler;
 
     if (!sampler || (sampler->end && !sampler->last_seen && !process->is_exact)) {
         process->was_missed = !process->is_exact && !process->awaits_report;

@@ -1,7 +1,7 @@
 /* Takes into the tree what a process's sampler has seen. For the source's thread. */
 #pragma once
 
-#include "pmda/source/process/proc/procfs.h"
+#include "metrics/util/procfs.h"
 #include "pmda/source/process/tree.h"
 
 /* Whether it is still a copy of the recorder, which has yet to let it run its program. */

@@ -2,7 +2,7 @@
 
 #include "pmda/counters/registry.h"
 #include "pmda/source/process/proc/credentials.h"
-#include "pmda/source/process/proc/procfs.h"
+#include "metrics/util/procfs.h"
 
 #include <sys/random.h>
 #include <unistd.h>

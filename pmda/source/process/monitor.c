@@ -146,7 +146,7 @@ static void take_wake_ups(struct monitor *monitor)
         count = epoll_wait(monitor->epoll, events, COUNT_OF(events), 0);
         for (int i = 0; i < count; i++)
             if (events[i].data.ptr)
-                ((struct sampler *)events[i].data.ptr)->has_woken = true;
+                ((struct process_sampler *)events[i].data.ptr)->has_woken = true;
     }
 }
 
@@ -167,7 +167,7 @@ static void choose_due(struct monitor *monitor, bool takes_all)
             release_process(process);
             process->resumed_at = now();
         }
-        struct sampler *sampler = process->sampler;
+        struct process_sampler *sampler = process->sampler;
         if (process->end && (!sampler || sampler->end))
             continue;
         user = user && user->uid == process->uid ? user : user_of(monitor, process->uid);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "metrics/util/table.h"
-#include "pmda/source/process/proc/procfs.h"
+#include "metrics/util/procfs.h"
 
 /* All zeros expects none. */
 struct orphans {

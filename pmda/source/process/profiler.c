@@ -16,7 +16,7 @@ static void take_sample(void *context, const struct stack_sample *sample)
         profiler->lost += sample->lost;
         profiler->lost_at = sample->time;
     } else if (table_has(&profiler->followed, KEY_OF(sample->pid))) {
-        struct sampler **sampler =
+        struct process_sampler **sampler =
             table_value(&profiler->followed, table_find(&profiler->followed, KEY_OF(sample->pid)));
         *ARRAY_PUSH((*sampler)->stacks) =
             (struct stack_point){sample->tid, sample->time, sample->cpu, text_dup(sample->stack),
@@ -24,7 +24,7 @@ static void take_sample(void *context, const struct stack_sample *sample)
     }
 }
 
-void profiler_consider(struct profiler *profiler, struct sampler *sampler)
+void profiler_consider(struct profiler *profiler, struct process_sampler *sampler)
 {
     id_list threads = {0};
 
@@ -33,8 +33,8 @@ void profiler_consider(struct profiler *profiler, struct sampler *sampler)
         return;
     sampler->is_profiled = true;
     profiler->stacks = profiler->stacks ?: stack_sampler_new();
-    profiler->followed.value_size = sizeof(struct sampler *);
-    *(struct sampler **)table_value(
+    profiler->followed.value_size = sizeof(struct process_sampler *);
+    *(struct process_sampler **)table_value(
         &profiler->followed, table_add(&profiler->followed, KEY_OF(sampler->pid), NULL)) = sampler;
     proc_list(&threads, "/proc/%d/task", sampler->pid);
     for (size_t i = 0; i < threads.count; i++)
@@ -50,7 +50,7 @@ void profiler_read(struct profiler *profiler, bool flush)
     credentials_assume(geteuid(), getegid());
     stack_sampler_read(profiler->stacks, flush, take_sample, profiler);
     for (uint32_t id = 0; id < table_limit(&profiler->followed); id++) {
-        struct sampler **sampler = table_value(&profiler->followed, id);
+        struct process_sampler **sampler = table_value(&profiler->followed, id);
         if (sampler && (*sampler)->end) {
             stack_sampler_forget(profiler->stacks, (*sampler)->pid, take_sample, profiler);
             table_remove(&profiler->followed, id);

@@ -16,7 +16,7 @@ struct profiler {
 };
 
 /* After a look at a process that perf may follow. */
-void profiler_consider(struct profiler *profiler, struct sampler *sampler);
+void profiler_consider(struct profiler *profiler, struct process_sampler *sampler);
 /* Call it after the looks of each pass. It lets go of the processes that have ended. */
 void profiler_read(struct profiler *profiler, bool flush);
 /* Leaves it all zeros. */

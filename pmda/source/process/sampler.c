@@ -65,8 +65,8 @@ static bool is_running(int32_t pid, int pidfd)
                       : kill(pid, 0) == 0 || errno == EPERM;
 }
 
-struct sampler *sampler_new(struct watched_user *user, int32_t pid, int64_t start, int64_t born_by,
-                            int epoll)
+struct process_sampler *sampler_new(struct watched_user *user, int32_t pid, int64_t start,
+                                    int64_t born_by, int epoll)
 {
     uint32_t gid = credentials_group_of(user->uid, pid);
     int64_t due = now();
@@ -78,8 +78,8 @@ struct sampler *sampler_new(struct watched_user *user, int32_t pid, int64_t star
             ? stat.birth > born_by + LOOK_INTERVAL + (due - born_by) / 1000
             : !is_running(pid, -1))
         return NULL;
-    struct sampler *sampler = must_calloc(1, sizeof *sampler);
-    *sampler = (struct sampler){
+    struct process_sampler *sampler = must_calloc(1, sizeof *sampler);
+    *sampler = (struct process_sampler){
         .stat = stat,
         .usage = USAGE_UNKNOWN,
         .due = due,
@@ -97,7 +97,7 @@ struct sampler *sampler_new(struct watched_user *user, int32_t pid, int64_t star
     return sampler;
 }
 
-static void end_thread(struct sampler *sampler, struct thread_sampler *thread, int64_t time)
+static void end_thread(struct process_sampler *sampler, struct thread_sampler *thread, int64_t time)
 {
     struct thread_counters last = thread->timeline.last;
 
@@ -113,7 +113,7 @@ static void end_thread(struct sampler *sampler, struct thread_sampler *thread, i
     free(thread);
 }
 
-void sampler_stop(struct sampler *sampler, int64_t time)
+void sampler_stop(struct process_sampler *sampler, int64_t time)
 {
     for (size_t i = 0; i < sampler->threads.count; i++)
         end_thread(sampler, sampler->threads.items[i], time);
@@ -122,13 +122,13 @@ void sampler_stop(struct sampler *sampler, int64_t time)
     sampler->due = time + SECOND;
 }
 
-void sampler_end(struct sampler *sampler, int64_t time)
+void sampler_end(struct process_sampler *sampler, int64_t time)
 {
     sampler->end = time;
     sampler_stop(sampler, time);
 }
 
-void sampler_free(struct sampler *sampler)
+void sampler_free(struct process_sampler *sampler)
 {
     if (!sampler)
         return;
@@ -161,7 +161,7 @@ static bool read_counters(struct thread_sampler *thread, struct thread_counters 
     return true;
 }
 
-static void explain_if_starved(struct sampler *sampler, struct thread_sampler *thread)
+static void explain_if_starved(struct process_sampler *sampler, struct thread_sampler *thread)
 {
     struct wait *open = &thread->timeline.open.wait;
 
@@ -173,7 +173,7 @@ static void explain_if_starved(struct sampler *sampler, struct thread_sampler *t
 }
 
 /* A sleeping thread that has had no turn on a CPU since the last look still waits for the same. */
-static bool look_at_thread(struct sampler *sampler, struct thread_sampler *thread,
+static bool look_at_thread(struct process_sampler *sampler, struct thread_sampler *thread,
                            bool lists_children, bool *has_run)
 {
     struct thread_counters counters;
@@ -214,7 +214,7 @@ static int by_tid(const void *a, const void *b)
                  (*(struct thread_sampler *const *)b)->tid);
 }
 
-static void add_new_threads(struct sampler *sampler, bool lists_children)
+static void add_new_threads(struct process_sampler *sampler, bool lists_children)
 {
     size_t known = sampler->threads.count;
     id_list tids = {0};
@@ -256,7 +256,7 @@ static void raise_to(int64_t *known, int64_t value)
     *known = max_i64(*known, value);
 }
 
-static void read_usage(struct sampler *sampler, int32_t living, bool has_grown)
+static void read_usage(struct process_sampler *sampler, int32_t living, bool has_grown)
 {
     int64_t *usage = sampler->usage.of;
     struct thread_counters sum = sampler->of_ended_threads;
@@ -280,7 +280,7 @@ static void read_usage(struct sampler *sampler, int32_t living, bool has_grown)
     raise_to(&usage[USAGE_DISK_WRITTEN], proc_value(io, "\nwrite_bytes:"));
 }
 
-static void read_program(struct sampler *sampler, int32_t living)
+static void read_program(struct process_sampler *sampler, int32_t living)
 {
     process_name_read(sampler->pid, sampler->name, sizeof sampler->name);
     sampler->is_shell = is_traceable_shell(proc_read_link(&text, "/proc/%d/exe", living));
@@ -290,7 +290,7 @@ static void read_program(struct sampler *sampler, int32_t living)
 }
 
 /* Linux 6.15 and later keep the status of a process that has been reaped. */
-static void ask_for_status(struct sampler *sampler)
+static void ask_for_status(struct process_sampler *sampler)
 {
     enum {
         INFO_EXIT = 1 << 3
@@ -306,7 +306,8 @@ static void ask_for_status(struct sampler *sampler)
     sampler->wait_status = info.wait_status;
 }
 
-static void look_at_process(struct sampler *sampler, bool lists_children, bool has_lost_thread)
+static void look_at_process(struct process_sampler *sampler, bool lists_children,
+                            bool has_lost_thread)
 {
     struct proc_stat before = sampler->stat, stat, other;
     bool is_first = !sampler->last_look;
@@ -333,8 +334,7 @@ static void look_at_process(struct sampler *sampler, bool lists_children, bool h
             add_new_threads(sampler, lists_children);
     }
     read_usage(sampler, living, exists && (is_first || stat.rss != before.rss));
-    if (exists ? stat.state != 'Z' || stat.threads > 1
-               : !is_listed && is_running(sampler->pid, sampler->pidfd)) {
+    if (exists ? !proc_has_ended(&stat) : !is_listed && is_running(sampler->pid, sampler->pidfd)) {
         sampler->stat.stack = exists ? sampler->stat.stack : 0;
         return;
     }
@@ -347,7 +347,7 @@ static void look_at_process(struct sampler *sampler, bool lists_children, bool h
 }
 
 /* Idle processes fall due together, so that one pass serves them all. */
-static int64_t next_look(const struct sampler *sampler, bool lists_children)
+static int64_t next_look(const struct process_sampler *sampler, bool lists_children)
 {
     int64_t idle = sampler->last_look - sampler->last_active;
     int64_t interval = sampler->is_stopped                    ? SECOND
@@ -359,7 +359,7 @@ static int64_t next_look(const struct sampler *sampler, bool lists_children)
     return (sampler->last_look + LOOK_INTERVAL / 2) / interval * interval + interval;
 }
 
-void sampler_look(struct sampler *sampler, bool lists_children)
+void sampler_look(struct process_sampler *sampler, bool lists_children)
 {
     size_t kept = 0, count = sampler->threads.count;
     bool has_run = count == 0;

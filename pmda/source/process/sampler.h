@@ -34,7 +34,7 @@ struct stack_point {
     size_t function; /* where its last frame starts */
 };
 
-struct sampler {
+struct process_sampler {
     struct watched_user *user;
     int32_t pid;
     bool is_profiled; /* the profiler's */
@@ -70,13 +70,13 @@ struct sampler {
 /* NULL if the process has gone, or the pid is now that of one born after `born_by`. Of one that
  * /proc hides, only the end is seen. Waits count from `start` on. When the process ends, `epoll`
  * gives the sampler's address, once. */
-struct sampler *sampler_new(struct watched_user *user, int32_t pid, int64_t start, int64_t born_by,
-                            int epoll);
-void sampler_free(struct sampler *sampler);
+struct process_sampler *sampler_new(struct watched_user *user, int32_t pid, int64_t start,
+                                    int64_t born_by, int epoll);
+void sampler_free(struct process_sampler *sampler);
 
-void sampler_look(struct sampler *sampler, bool lists_children);
+void sampler_look(struct process_sampler *sampler, bool lists_children);
 
 /* The process is known to have ended, and its pid may be another's. */
-void sampler_end(struct sampler *sampler, int64_t time);
+void sampler_end(struct process_sampler *sampler, int64_t time);
 /* Ends every wait, and looks only for the end of the process from now on. */
-void sampler_stop(struct sampler *sampler, int64_t time);
+void sampler_stop(struct process_sampler *sampler, int64_t time);

@@ -230,7 +230,7 @@ void spans_split_batch(struct sink *sink)
 
 void spans_write(struct sink *sink, struct process *process, int64_t horizon, bool flush)
 {
-    struct sampler *sampler = process->sampler;
+    struct process_sampler *sampler = process->sampler;
 
     if (process->has_ended_spans)
         return;

@@ -67,8 +67,8 @@ struct process {
     int64_t traced_cpu, unseen_cpu; /* of its ended threads, and of children that were never seen */
     int64_t descendants[USAGE_COUNT];
 
-    struct sampler *sampler; /* the source's own */
-    char *counters;          /* likewise: its instance of weave.process.* */
+    struct process_sampler *sampler; /* the source's own */
+    char *counters;                  /* likewise: its instance of weave.process.* */
 };
 
 /* All zeros is empty. */

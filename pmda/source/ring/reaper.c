@@ -1,11 +1,12 @@
 #include "pmda/source/ring/reaper.h"
 
+#include "metrics/util/procfs.h"
 #include "pmda/clock/clock.h"
 #include "pmda/ring/system.h"
 #include "pmda/source/process/shell_spans.h"
 
 #include <errno.h>
-#include <stdio.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -161,26 +162,16 @@ void reaper_note_alive(struct reaper *reaper, uint32_t uid, uint32_t token, int6
 /* Whether the pid is alive, and is not that of a process younger than the span. */
 static bool is_running(const struct reaper *reaper, const struct orphan_span *orphan)
 {
-    enum {
-        FIELDS_TO_START_TIME = 20
-    };
-    char path[32], text[1024];
+    struct proc_stat stat;
+
     if (orphan->pid <= 0 || (kill(orphan->pid, 0) != 0 && errno == ESRCH))
         return false;
-    snprintf(path, sizeof path, "/proc/%d/stat", orphan->pid);
-    if (!system_read_file(path, text, sizeof text))
+    if (!proc_read_stat(orphan->pid, 0, &stat))
         return true; /* hidden from us, or going: the next look will tell */
-    const char *field = strrchr(text, ')');
-    if (!field || strncmp(field, ") Z", 3) == 0)
-        return false;
-    for (int i = 0; i < FIELDS_TO_START_TIME && field; i++)
-        field = strchr(field + 1, ' ');
-    if (!field)
-        return false;
-    int64_t age =
-        system_clock(CLOCK_BOOTTIME) - strtoll(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK));
+    int64_t age = clock_read(CLOCK_MONOTONIC_RAW) - stat.birth;
     int64_t slack = SECOND + age / 1000; /* the two clocks run at different rates */
-    return clock_place_raw(reaper->clock, clock_raw_now() - age - slack).time <= orphan->time;
+    return !proc_has_ended(&stat) &&
+           clock_place_raw(reaper->clock, clock_raw_now() - age - slack).time <= orphan->time;
 }
 
 static bool look_at_span(void *context, const struct event *span, int64_t start, uint64_t owner,

@@ -1,6 +1,6 @@
 #include "pmda/source/process/proc/credentials.h"
 
-#include "pmda/source/process/proc/procfs.h"
+#include "metrics/util/procfs.h"
 
 #include <linux/capability.h>
 #include <sys/fsuid.h>

@@ -1,7 +1,7 @@
 /* What a running process is called, and which of its arguments may be recorded. */
 #pragma once
 
-#include "pmda/source/process/proc/procfs.h"
+#include "metrics/util/procfs.h"
 
 /* Its executable or, for a script, its file; without the directory. "" if that cannot be told now.
  */

@@ -1,6 +1,7 @@
 #include "pmda/source/process/stacks/address_space.h"
 
-#include "pmda/source/process/proc/procfs.h"
+#include "metrics/util/format.h"
+#include "metrics/util/procfs.h"
 #include "pmda/source/process/stacks/code_file.h"
 
 #include <inttypes.h>
@@ -94,38 +95,23 @@ static struct code_file *find_file(const struct address_space *space, struct cod
     return file;
 }
 
-static FILE *open_proc(int32_t pid, const char *name)
-{
-    char path[48];
-
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    return fopen(path, "re");
-}
-
 static void load_identity(struct address_space *space)
 {
-    FILE *file = open_proc(space->pid, "stat");
-    char line[1024] = "";
+    struct proc_stat process;
     struct stat status;
 
     space->owner = (uid_t)-1;
-    if (!file)
-        return;
-    const char *at = fread(line, 1, sizeof line - 1, file) ? strrchr(line, ')') : NULL;
-    for (int field = 2; at && field < 22; field++)
-        at = strchr(at + 1, ' ');
-    if (at && fstat(fileno(file), &status) == 0) {
+    if (stat(format_short("/proc/%d/stat", space->pid).text, &status) == 0 &&
+        proc_read_stat(space->pid, 0, &process)) {
         space->owner = status.st_uid;
-        space->born = strtoll(at, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK)) +
-                      clock_read(CLOCK_MONOTONIC_RAW) - clock_read(CLOCK_BOOTTIME);
+        space->born = process.birth;
     }
-    fclose(file);
 }
 
 void address_space_load(struct address_space *space)
 {
     struct code_range range = {.time = clock_read(CLOCK_MONOTONIC_RAW)};
-    FILE *maps = open_proc(proc_living_thread(space->pid), "maps");
+    FILE *maps = fopen(format_short("/proc/%d/maps", proc_living_thread(space->pid)).text, "re");
     char *line = NULL, executable;
     size_t capacity;
     unsigned high, low;

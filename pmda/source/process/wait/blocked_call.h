@@ -1,7 +1,7 @@
 /* The system call in which a thread sleeps, and the descriptors that it waits on. */
 #pragma once
 
-#include "pmda/source/process/proc/procfs.h"
+#include "metrics/util/procfs.h"
 
 enum call_kind {
     CALL_OTHER,

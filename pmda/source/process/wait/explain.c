@@ -274,8 +274,8 @@ static void list_living_children(id_list *children, int32_t pid, int32_t tid)
 
     proc_list_children(children, pid, tid);
     for (size_t i = 0; i < children->count && kept < 2; i++)
-        if (!proc_read_stat(children->items[i], children->items[i], &stat) || stat.state != 'Z' ||
-            stat.threads > 1)
+        if (!proc_read_stat(children->items[i], children->items[i], &stat) ||
+            !proc_has_ended(&stat))
             children->items[kept++] = children->items[i];
     children->count = kept;
 }

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "metrics/util/table.h"
-#include "pmda/source/process/proc/procfs.h"
+#include "metrics/util/procfs.h"
+#include "pmda/source/process/wait/scan_budget.h"
 
 enum file_use {
     USE_ANY,

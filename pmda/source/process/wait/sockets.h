@@ -1,7 +1,8 @@
 /* A socket's address, and the socket at its other end if that is on this host. For one thread. */
 #pragma once
 
-#include "pmda/source/process/proc/procfs.h"
+#include "metrics/util/procfs.h"
+#include "pmda/source/process/wait/scan_budget.h"
 
 struct socket_description {
     char address[128]; /* the far end's; its own if it listens; "" if unknown */

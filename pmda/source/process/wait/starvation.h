@@ -1,7 +1,8 @@
 /* Why a thread that could run does not: a cgroup's quota, or another process. For one thread. */
 #pragma once
 
-#include "pmda/source/process/proc/procfs.h"
+#include "metrics/util/procfs.h"
+#include "pmda/source/process/wait/scan_budget.h"
 #include "pmda/source/process/wait/wait.h"
 
 /* What the machine's processes used lately, as far as one user may see. All zeros is unknown. */

@@ -17,13 +17,19 @@ struct proc_stat {
     char state;
     bool is_forked; /* it has run no program of its own yet */
     bool is_exiting;
-    int32_t parent;
+    int32_t parent, group;
     int threads, wait_status;
     int64_t start_ticks; /* with the pid, it tells one process from all others */
     int64_t birth;       /* on the raw clock; up to 10 ms early */
     int64_t cpu, children_cpu, major_faults, rss;
     uint64_t stack; /* changes at an exec; 0 if the process's memory is not ours to read */
 };
+
+/* A process whose first thread has ended shows as a zombie too. */
+static inline bool proc_has_ended(const struct proc_stat *stat)
+{
+    return (stat->state == 'Z' || stat->state == 'X') && stat->threads <= 1;
+}
 
 /* False if /proc is that of another PID namespace, so that its numbers mean other processes. */
 bool proc_is_ours(void);
@@ -33,6 +39,9 @@ bool proc_is_own_thread(int32_t tid);
 bool proc_parse_stat(const char *text, struct proc_stat *stat);
 /* `tid` is 0 for the whole process. */
 bool proc_read_stat(int32_t pid, int32_t tid, struct proc_stat *stat);
+
+/* Likewise of the whole process, but false if it has ended. */
+bool proc_read_living(int32_t pid, struct proc_stat *stat);
 
 /* `pid`, or another of its threads if the first has ended: /proc then shows the process's memory
  * and files only under that one's id. */
@@ -47,7 +56,7 @@ int proc_open(const char *path, ...) PRINTF_LIKE(1);
 
 /* Adds the entries of a directory that are numbers. */
 void proc_list(id_list *ids, const char *path, ...) PRINTF_LIKE(2);
-/* Adds the children that one thread has started. */
+/* Adds the children that one thread has started; with a `tid` of 0, that any has. */
 void proc_list_children(id_list *ids, int32_t pid, int32_t tid);
 
 /* The number after `key` in `text`, which may be NULL; -1 if there is none. */
@@ -60,11 +69,3 @@ struct file_identity {
 
 /* Follows links, and asks no file server. */
 bool proc_identify(struct file_identity *file, const char *path, ...) PRINTF_LIKE(2);
-
-/* Lets a search that grows with the whole machine take about 2% of a CPU. All zeros is full. */
-struct scan_budget {
-    int64_t spent_until, cpu_at_start;
-};
-
-bool scan_begin(struct scan_budget *budget);
-void scan_end(struct scan_budget *budget);

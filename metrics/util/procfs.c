@@ -1,4 +1,4 @@
-#include "pmda/source/process/proc/procfs.h"
+#include "metrics/util/procfs.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -10,10 +10,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#define SCAN_BURST (3 * SECOND)
-
 enum {
-    SCAN_COST_FACTOR = 50,
     READ_SIZE = 4096,
     FILE_SIZE_MAX = 32 << 20,
     PF_EXITING = 0x4,
@@ -84,7 +81,7 @@ void proc_list(id_list *ids, const char *path, ...)
     closedir(directory);
 }
 
-void proc_list_children(id_list *ids, int32_t pid, int32_t tid)
+static void list_children_of_thread(id_list *ids, int32_t pid, int32_t tid)
 {
     struct buffer text = {0};
     const char *rest = proc_read(&text, "/proc/%d/task/%d/children", pid, tid);
@@ -93,6 +90,19 @@ void proc_list_children(id_list *ids, int32_t pid, int32_t tid)
     for (long child; rest && (child = strtol(rest, &end, 10)) > 0; rest = end)
         *ARRAY_PUSH(*ids) = (int32_t)child;
     buffer_free(&text);
+}
+
+void proc_list_children(id_list *ids, int32_t pid, int32_t tid)
+{
+    id_list tids = {0};
+
+    if (tid)
+        list_children_of_thread(ids, pid, tid);
+    else
+        proc_list(&tids, "/proc/%d/task", pid);
+    for (size_t i = 0; i < tids.count; i++)
+        list_children_of_thread(ids, pid, tids.items[i]);
+    free(tids.items);
 }
 
 int64_t proc_value(const char *text, const char *key)
@@ -148,6 +158,7 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
         .is_forked = field[9] & PF_FORKNOEXEC,
         .is_exiting = field[9] & PF_EXITING,
         .parent = (int32_t)field[4],
+        .group = (int32_t)field[5],
         .threads = (int)field[20],
         .wait_status = (int)field[52],
         .start_ticks = (int64_t)field[22],
@@ -173,6 +184,11 @@ bool proc_read_stat(int32_t pid, int32_t tid, struct proc_stat *stat)
     return parsed;
 }
 
+bool proc_read_living(int32_t pid, struct proc_stat *stat)
+{
+    return proc_read_stat(pid, 0, stat) && !proc_has_ended(stat);
+}
+
 int32_t proc_living_thread(int32_t pid)
 {
     struct proc_stat stat;
@@ -183,18 +199,4 @@ int32_t proc_living_thread(int32_t pid)
     int32_t living = tids.count > 1 ? tids.items[1] : pid;
     free(tids.items);
     return living;
-}
-
-bool scan_begin(struct scan_budget *budget)
-{
-    budget->cpu_at_start = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    return budget->spent_until <= clock_read(CLOCK_MONOTONIC_RAW) + SCAN_BURST;
-}
-
-void scan_end(struct scan_budget *budget)
-{
-    int64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - budget->cpu_at_start;
-
-    budget->spent_until =
-        max_i64(budget->spent_until, clock_read(CLOCK_MONOTONIC_RAW)) + SCAN_COST_FACTOR * cost;
 }
