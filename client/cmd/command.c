@@ -36,6 +36,7 @@ static const struct {
     {TAKES_ZONE, {"timezone", 'Z', "ZONE", "read and show times in this zone"}},
     {TAKES_ZONE, {"hostzone", 'z', NULL, "read and show times in the first host's zone"}},
     {TAKES_FILTER, {"filter", 'x', "FILTER", "only events that pass; see weave-filter(7)"}},
+    {TAKES_RUN, {"run", 0, "RUN", "only this run: last, slowest, failed, or an id from 'runs'"}},
 };
 
 /* The running subcommand's options: its own, then the shared ones that it takes. */
@@ -263,6 +264,18 @@ static int read_shared_options(struct invocation *invocation)
     return set_zone(invocation);
 }
 
+static int narrow_to_run(struct invocation *invocation)
+{
+    const char *choice = option_value(invocation, "run");
+
+    invocation->all_sources = invocation->sources;
+    if (!choice)
+        return PARSED;
+    int status = run_choose(&invocation->chosen, &invocation->all_sources, choice);
+    invocation->sources = invocation->chosen.scope.sources;
+    return status == EXIT_OK ? PARSED : status;
+}
+
 static const struct command *find_command(const char *name)
 {
     for (const struct command *const *c = __start_weave_commands; c < __stop_weave_commands; c++)
@@ -285,11 +298,14 @@ static int run_command(const struct command *command, int argc, char **argv)
     if (status == PARSED)
         status = read_shared_options(&invocation);
     if (status == PARSED)
+        status = narrow_to_run(&invocation);
+    if (status == PARSED)
         status = command->run(&invocation);
     else if (status != EXIT_OK && command->after_misuse)
         status = command->after_misuse(&invocation, status);
     for (size_t i = 0; i < option_count; i++)
         free((void *)values[i].items);
+    chosen_run_free(&invocation.chosen);
     return status;
 }
 

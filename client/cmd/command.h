@@ -6,6 +6,7 @@
 
 #include "client/base/complain.h"
 #include "client/feed/feed.h"
+#include "client/runs/find.h"
 
 struct command_option {
     const char *name;     /* the long form, without dashes */
@@ -23,13 +24,16 @@ enum {
     TAKES_ZONE = 1 << 4,     /* -Z -z: they set TZ, so use localtime_r() */
     TAKES_FILTER = 1 << 5,   /* -x */
     TAKES_SOURCES = (1 << 6) - 1,
+    TAKES_RUN = 1 << 6, /* --run: the sources are narrowed to it */
 };
 
 struct invocation {
     const struct command *command;
-    struct feed_options sources; /* from the shared options; -x is known to compile */
-    struct string_list operands; /* followed by a NULL */
-    struct string_list *values;  /* of each option; read them with the functions below */
+    struct feed_options sources;     /* from the shared options; -x is known to compile */
+    struct feed_options all_sources; /* the same, as they were before --run narrowed them */
+    struct chosen_run chosen;        /* by --run; its `run` is NULL without that */
+    struct string_list operands;     /* followed by a NULL */
+    struct string_list *values;      /* of each option; read them with the functions below */
 };
 
 struct command {

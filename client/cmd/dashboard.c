@@ -71,7 +71,7 @@ static const struct command dashboard = {
         "\n"
         "Without a subcommand, pmweave opens the dashboard, by default on the local host.\n"
         "Any METRIC that you name is charted in place of the usual charts.",
-    .takes = TAKES_SOURCES,
+    .takes = TAKES_SOURCES | TAKES_RUN,
     .options = options,
     .takes_operands = true,
     .run = run,

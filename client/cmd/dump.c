@@ -94,7 +94,7 @@ static const struct command dump_command = {
         "line and in order of corrected time. Live hosts, by default the local one, are\n"
         "followed until -T or Ctrl-C. A METRIC is NAME, NAME[INSTANCE,...] or\n"
         "NAME=EXPRESSION; counters are printed as rates.",
-    .takes = TAKES_SOURCES,
+    .takes = TAKES_SOURCES | TAKES_RUN,
     .options =
         (const struct command_option[]){
             {"json", 0, NULL, "print one JSON object a line"},

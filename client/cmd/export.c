@@ -114,7 +114,7 @@ static const struct command export_command = {
         "(chrome), Jaeger and the OpenTelemetry Collector (otlp), or babeltrace2 and\n"
         "Trace Compass (ctf2). Without a METRIC, all the counters of an archive go along.\n"
         "Live hosts are followed until -T or Ctrl-C.",
-    .takes = TAKES_SOURCES,
+    .takes = TAKES_SOURCES | TAKES_RUN,
     .options =
         (const struct command_option[]){
             {"format", 0, "FORMAT", "chrome, otlp or ctf2"},

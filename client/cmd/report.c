@@ -43,7 +43,7 @@ static const struct command report_command = {
     .usage = "[sources] [--json | --folded] [--diff ARCHIVE] [--top N]\n[sources] --locks [--json]",
     .description = "Shows the critical path, time by source line, command and function, what the\n"
                    "host was doing meanwhile, and failures. A live host gives its recent history.",
-    .takes = TAKES_SOURCES,
+    .takes = TAKES_SOURCES | TAKES_RUN,
     .options = options,
     .run = run,
 };

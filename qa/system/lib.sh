@@ -19,7 +19,7 @@ enter_test() {
     grep -rlIF "$WEAVE_BUILD/stage" "$WEAVE_PREFIX" |
         xargs -r -d '\n' sed -i "s|$WEAVE_BUILD/stage|$WEAVE_PREFIX|g" || true
     export PATH=$WEAVE_PREFIX/bin:$WEAVE_BUILD/unpacked/bin:$PATH:/usr/lib/pcp/bin:/usr/sbin:/sbin
-    export LC_ALL=C.UTF-8 TZ=UTC
+    export LC_ALL=C.UTF-8 TZ=UTC XDG_CACHE_HOME=$WEAVE_TEST/.cache
     # LTTng looks for its own files by absolute paths.
     LTTNG_CONSUMERD64_BIN=$(unpacked '/usr/lib*/*/lttng/libexec/lttng-consumerd')
     LTTNG_SESSION_CONFIG_XSD_PATH=$(unpacked /usr/share/xml/lttng)
