@@ -29,6 +29,7 @@ _pmweave() {
     -h | --host) _pmweave_words "$word" "$(compgen -A hostname)" ;;
     --format) _pmweave_words "$word" "chrome otlp ctf2" ;;
     --preload) _pmweave_words "$word" "io malloc mpi pthread" ;;
+    --run) _pmweave_words "$word" "last slowest failed" ;;
     host) _pmweave_words "$word" "start stop env" ;;
     ctl) _pmweave_words "$word" "list enable disable count" ;;
     --) mapfile -t COMPREPLY < <(compgen -c -- "$word") ;;

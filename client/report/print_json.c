@@ -87,6 +87,58 @@ static void add_ranking(struct buffer *out, const struct profiled_run *run, enum
     JSON_CLOSE(out, ']');
 }
 
+static void add_place(struct buffer *out, struct text name, struct text file, int32_t line)
+{
+    add_text(out, "name", name);
+    add_text(out, "file", file);
+    if (line > 0)
+        JSON_INT(out, "line", line);
+}
+
+static void add_cause(struct buffer *out, const struct store *store, const struct cause *cause)
+{
+    JSON_INT(out, "critical_ns", cause->critical);
+    JSON_STRING(out, "why", cause_why_name(cause->why));
+    add_place(out, cause->name, cause->file, cause->line);
+    JSON_STRING(out, "host", store_host_name(store, cause->host));
+    add_text(out, "command", cause->command);
+    add_text(out, "object", cause->object);
+    add_text(out, "holder", cause->holder);
+    if (cause->holder_pid)
+        JSON_INT(out, "holder_pid", cause->holder_pid);
+    add_text(out, "function", cause->function);
+    if (cause->rank >= 0)
+        JSON_INT(out, "rank", cause->rank);
+    if (cause->max_rss)
+        JSON_INT(out, "max_rss_bytes", cause->max_rss);
+    JSON_STRING(out, "evidence", cause_evidence_name(cause->evidence));
+    if (cause->callers.count == 0)
+        return;
+    JSON_OPEN(out, "callers", '[');
+    for (size_t i = 0; i < cause->callers.count; i++) {
+        const struct cause_caller *caller = &cause->callers.items[i];
+        JSON_OPEN(out, NULL, '{');
+        add_place(out, caller->name, caller->file, caller->line);
+        JSON_CLOSE(out, '}');
+    }
+    JSON_CLOSE(out, ']');
+}
+
+static void add_causes(struct buffer *out, const struct profiled_run *run, size_t top)
+{
+    const struct causes *causes = &run->profile.causes;
+
+    start_line(out);
+    JSON_OPEN(out, "causes", '[');
+    for (size_t i = 0; i < min_size(causes->ranked.count, top); i++) {
+        start_line(out);
+        JSON_OPEN(out, NULL, '{');
+        add_cause(out, run->store, &causes->ranked.items[i]);
+        JSON_CLOSE(out, '}');
+    }
+    JSON_CLOSE(out, ']');
+}
+
 static void add_changes(struct buffer *out, const struct comparison *comparison,
                         enum ranking_kind kind, size_t top)
 {
@@ -132,6 +184,7 @@ void report_as_json(struct buffer *out, const struct profiled_run *run,
                     const struct comparison *comparison, size_t top)
 {
     open_summary(out, NULL, run);
+    add_causes(out, run, top);
     for (enum ranking_kind kind = 0; kind < RANKING_COUNT; kind++)
         if (ranking_keys[kind])
             add_ranking(out, run, kind, top);

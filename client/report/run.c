@@ -40,17 +40,20 @@ static void add_event(struct profiled_run *run, size_t host, struct event event)
 
     if (event.head.type == EVENT_LOSS) {
         loss_total_add(&run->lost, event.head.count);
-    } else if (traits->is_system) {
+        return;
+    }
+    if (traits->is_system) {
         if (!run->breakdowns[host])
             run->breakdowns[host] = breakdown_new();
         run->has_states = true;
         breakdown_add(run->breakdowns[host], &event);
-    } else if (event.head.type == EVENT_SPAN) {
-        /* No analysis reads the fields of other spans, and they may be large. */
-        if (!traits->is_script && !traits->is_process && !event_has_failed(&event))
-            event.fields = TEXT("");
-        store_add(run->store, host, &event);
     }
+    bool is_evidence = causes_need(&event);
+    /* No analysis reads the fields of other spans, and they may be large. */
+    if (!is_evidence && !traits->is_script && !traits->is_process && !event_has_failed(&event))
+        event.fields = TEXT("");
+    if (is_evidence || event.head.type == EVENT_SPAN)
+        store_add(run->store, host, &event);
 }
 
 void run_add(struct profiled_run *run, const struct feed_item *item)

@@ -1,0 +1,10 @@
+/* A cause in words, as the report, the end of a recording and the dashboard say it. */
+#pragma once
+
+#include "client/analysis/causes.h"
+
+/* "db2 load.sh:14". The host is named only if the store has several, so it may add nothing. */
+void cause_add_place(struct buffer *out, const struct store *store, const struct cause *cause);
+
+/* "flock waited for the lock /srv/table.lock, held by pg_dump (812)". It is safe on a terminal. */
+void cause_add_sentence(struct buffer *out, const struct cause *cause);
