@@ -52,18 +52,22 @@ static bool check_desc(struct metadata_cursor *cursor)
     return cursor->rest.length == 0;
 }
 
-static bool check_indom(struct metadata_cursor *cursor, uint32_t tag)
+static bool read_indom(struct metadata_cursor *cursor, uint32_t tag, struct instance_names *names)
 {
-    take_bytes(cursor, wire_time_size(tag == TAG_INDOM_V2 ? 2 : 3) + WORD);
+    int version = tag == TAG_INDOM_V2 ? 2 : 3;
+    struct text time = take_bytes(cursor, wire_time_size(version));
+    uint32_t indom = take_word(cursor);
     size_t size = take_count(cursor) * WORD;
-    take_bytes(cursor, size);
-    struct text offsets = take_bytes(cursor, size);
+    struct text numbers = take_bytes(cursor, size), offsets = take_bytes(cursor, size);
 
     for (size_t at = 0; at < offsets.length; at += WORD) {
         uint32_t offset = wire_word(offsets.data + at);
-        bool is_removal = tag == TAG_INDOM_DELTA && offset == UINT32_MAX;
-        if (!is_removal && !has_string_at(cursor->rest, offset))
+        if (tag == TAG_INDOM_DELTA && offset == UINT32_MAX) /* it was removed */
+            continue;
+        if (!has_string_at(cursor->rest, offset))
             return false;
+        instance_names_add(names, indom, (int)wire_word(numbers.data + at),
+                           wire_time(time.data, version), cursor->rest.data + offset);
     }
     return true;
 }
@@ -95,7 +99,7 @@ static bool check_text(struct metadata_cursor *cursor)
            has_string_at(cursor->rest, WORD);
 }
 
-static bool check_record(struct text payload)
+static bool read_record(struct text payload, struct instance_names *names)
 {
     struct metadata_cursor cursor = {.rest = payload};
     uint32_t tag = take_word(&cursor);
@@ -104,7 +108,7 @@ static bool check_record(struct text payload)
     if (tag == TAG_DESC)
         is_sound = check_desc(&cursor);
     else if (tag == TAG_INDOM_V2 || tag == TAG_INDOM || tag == TAG_INDOM_DELTA)
-        is_sound = check_indom(&cursor, tag);
+        is_sound = read_indom(&cursor, tag, names);
     else if (tag == TAG_LABELS_V2 || tag == TAG_LABELS)
         is_sound = check_labels(&cursor, tag);
     else if (tag == TAG_TEXT)
@@ -112,21 +116,21 @@ static bool check_record(struct text payload)
     return is_sound && !cursor.is_overrun;
 }
 
-static bool check_records(struct input *input)
+static bool read_records(struct input *input, struct instance_names *names)
 {
     for (const char *bytes; (bytes = input_peek_unaligned(input, FRAME_SIZE));) {
         size_t length = wire_word(bytes);
         if (length < FRAME_SIZE || length > METADATA_RECORD_MAX ||
             !(bytes = input_peek_unaligned(input, length)) ||
             wire_word(bytes + length - WORD) != length ||
-            !check_record((struct text){bytes + WORD, length - FRAME_SIZE}))
+            !read_record((struct text){bytes + WORD, length - FRAME_SIZE}, names))
             return false;
         input_skip(input, length);
     }
     return !input_peek_unaligned(input, 1);
 }
 
-bool metadata_is_sound(const struct archive *archive)
+bool metadata_read(const struct archive *archive, struct instance_names *names)
 {
     char *name = must_format("%s.meta", archive->base), *path = input_locate(name);
     struct error for_libpcp;
@@ -134,7 +138,7 @@ bool metadata_is_sound(const struct archive *archive)
 
     if (input)
         input_seek(input, (off_t)archive->label.size);
-    bool is_sound = !input || check_records(input);
+    bool is_sound = !input || read_records(input, names);
     input_close(input);
     free(path);
     free(name);

@@ -169,6 +169,7 @@ static size_t count_events(struct feed *feed)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    struct instance_names names = {0};
     enum feed_failure failure;
     struct error error;
 
@@ -182,7 +183,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         apply(data);
     for (struct file *file = files; file < files + COUNT_OF(files); file++)
         store(file, &file->changed);
-    metadata_is_sound(&(struct archive){.base = base, .label.size = LABEL_V3_SIZE});
+    metadata_read(&(struct archive){.base = base, .label.size = LABEL_V3_SIZE}, &names);
+    instance_names_clear(&names);
     store(&files[META], &files[META].sound);
 
     struct feed *feed = feed_open(&(struct feed_options){.archives = {(const char *[]){base}, 1},

@@ -1,6 +1,7 @@
 #include "client/feed/counters/columns.h"
 
 #include "client/base/pcp.h"
+#include "client/feed/counters/expression.h"
 #include "client/feed/counters/metric_request.h"
 #include "client/feed/counters/name_space.h"
 
@@ -151,6 +152,40 @@ static void bind_the_rest(const struct column_lookup *lookup)
     buffer_free(&names);
 }
 
+static void add_operand(const struct column_lookup *lookup, size_t derived, const char *name)
+{
+    struct sampled_metrics *columns = lookup->columns;
+    pmDesc desc;
+
+    if (name_space_describe(name, &desc) < 0 || desc.sem != PM_SEM_COUNTER ||
+        pmid_is_derived(desc.pmid))
+        return;
+    *ARRAY_PUSH(columns->all.items[derived].operands) = desc.pmid;
+    for (size_t i = 0; i < columns->all.count; i++)
+        if (columns->all.items[i].is_operand && columns->all.items[i].desc.pmid == desc.pmid)
+            return;
+    add_column(lookup, "", name, &desc);
+    ARRAY_LAST(columns->all).is_operand = true;
+}
+
+static void bind_operands(const struct column_lookup *lookup, size_t index)
+{
+    struct sampled_metric *column = &lookup->columns->all.items[index];
+    const char *rest = metric_request_expression(column->request);
+    char *predefined = rest ? NULL : expression_of_predefined(column->metric);
+
+    rest = rest ?: predefined ?: "";
+    column->has_difference = expression_has_difference(rest);
+    column->has_aggregate = expression_has_aggregate(rest);
+    bool minds_resets = column->has_difference || column->plain.is_rate;
+    for (struct text word; minds_resets && expression_next_name(&rest, &word);) {
+        char *name = text_dup(word);
+        add_operand(lookup, index, name);
+        free(name);
+    }
+    free(predefined);
+}
+
 static int compare_columns(const void *left, const void *right)
 {
     const struct sampled_metric *a = left, *b = right;
@@ -170,6 +205,9 @@ void columns_find(struct sampled_metrics *columns, struct host_output *output,
         bind_request(&lookup, request->metrics[i]);
     if (request->options.every_metric && !output->status.live)
         bind_the_rest(&lookup);
+    for (size_t i = 0; i < columns->all.count; i++)
+        if (pmid_is_derived(columns->all.items[i].desc.pmid))
+            bind_operands(&lookup, i);
     ARRAY_SORT(columns->all, compare_columns);
     for (size_t i = 0; i < columns->all.count; i++)
         if (i == 0 || columns->all.items[i].desc.pmid != ARRAY_LAST(columns->pmids))
@@ -180,6 +218,7 @@ void columns_clear(struct sampled_metrics *columns)
 {
     for (size_t i = 0; i < columns->all.count; i++) {
         free(columns->all.items[i].metric);
+        free(columns->all.items[i].operands.items);
         table_clear(&columns->all.items[i].instances);
     }
     free(columns->all.items);

@@ -13,15 +13,21 @@ struct sampled_metric {
     char *metric;
     bool starts_at_zero; /* an instance appears with its first hit */
 
+    /* A derived metric's counters have columns too, which give no samples but notice resets. */
+    bool is_operand;
+    ARRAY_OF(pmID) operands;
+    bool has_difference, has_aggregate; /* see expression.h */
+
     /* The sampler's. */
     struct table instances;
     unsigned stretch; /* when the metric was last fetched */
     int64_t fetched;
+    bool was_reset; /* of an operand: some instance was, at that fetch */
 };
 
 /* All zeros has none. */
 struct sampled_metrics {
-    ARRAY_OF(struct sampled_metric) all; /* in order of PMID */
+    ARRAY_OF(struct sampled_metric) all; /* in order of PMID, so derived ones are last */
     ARRAY_OF(pmID) pmids;                /* each once */
 };
 

@@ -17,10 +17,26 @@ struct series_state {
     int64_t previous_time;
 };
 
+/* What a column knows of an instance's number. */
+struct instance_state {
+    struct series_state *state; /* NULL if it is not wanted */
+    struct time_range named;    /* in an archive, when the number had that name */
+    double count;               /* these two are an operand's, as of its last value */
+    bool was_reset;
+};
+
+/* An archive's derived metrics have a pass of their own. */
+enum pass {
+    PASS_LOGGED = 1,
+    PASS_DERIVED = 2
+};
+
 struct sampler {
     struct host_output *output;
     struct sampled_metrics columns;
     struct table states; /* of struct series_state *, by metric, request and instance */
+    const struct instance_names *names; /* NULL for a live host */
+    int64_t logged;                     /* the time of the archive's record */
     unsigned stretch;
 };
 
@@ -41,8 +57,10 @@ void counter_sampler_free(struct sampler *sampler)
     free(sampler);
 }
 
-void sampler_bind(struct sampler *sampler, enum notice_kind lack)
+void sampler_bind(struct sampler *sampler, const struct instance_names *names,
+                  enum notice_kind lack)
 {
+    sampler->names = names;
     columns_clear(&sampler->columns);
     columns_find(&sampler->columns, sampler->output, lack);
 }
@@ -64,6 +82,37 @@ bool sampler_has_derived(const struct sampler *sampler)
         if (pmid_is_derived(sampler->columns.pmids.items[i]))
             return true;
     return false;
+}
+
+/* The first column of that metric or, if there is none, of a later one. */
+static size_t find_column(const struct sampler *sampler, pmID pmid)
+{
+    size_t low = 0, high = sampler->columns.all.count;
+
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (sampler->columns.all.items[middle].desc.pmid < pmid)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static struct sampled_metric *find_operand(const struct sampler *sampler, pmID pmid)
+{
+    struct sampled_metric *columns = sampler->columns.all.items;
+
+    for (size_t i = find_column(sampler, pmid);
+         i < sampler->columns.all.count && columns[i].desc.pmid == pmid; i++)
+        if (columns[i].is_operand)
+            return &columns[i];
+    return NULL;
+}
+
+bool sampler_needs_for_derived(const struct sampler *sampler, pmID pmid)
+{
+    return pmid_is_derived(pmid) || find_operand(sampler, pmid);
 }
 
 static const char *keep(struct sampler *sampler, const char *string)
@@ -98,41 +147,57 @@ static struct series_state *state_of(struct sampler *sampler, const struct sampl
     return state;
 }
 
-static struct series_state *state_of_instance(struct sampler *sampler,
-                                              const struct sampled_metric *column, int number)
+/* For the caller to free. */
+static char *name_instance(struct sampler *sampler, pmInDom indom, int number,
+                           struct time_range *named)
 {
     const struct host_output *output = sampler->output;
-    struct buffer printable = {0};
-    struct series_state *state = NULL;
     char *name;
 
-    if (column->desc.indom == PM_INDOM_NULL)
-        return state_of(sampler, column, NULL);
-    hub_set_waiting(output->hub, output->host, output->status.live);
-    if ((output->status.live ? pmNameInDom : pmNameInDomArchive)(column->desc.indom, number,
-                                                                 &name) < 0)
+    if (sampler->names) {
+        const char *logged =
+            instance_name_at(sampler->names, indom, number, sampler->logged, named);
+        return logged ? must_strdup(logged) : must_format("%d", number);
+    }
+    hub_set_waiting(output->hub, output->host, true);
+    if (pmNameInDom(indom, number, &name) < 0)
         name = must_format("%d", number);
     hub_set_waiting(output->hub, output->host, false);
-    buffer_add_printable(&printable, text_of(name));
-    if (metric_request_wants(column->request, name))
-        state = state_of(sampler, column, buffer_string(&printable));
-    buffer_free(&printable);
-    free(name);
-    return state;
+    return name;
 }
 
-/* NULL if the instance is not wanted. */
-static struct series_state *find_state(struct sampler *sampler, struct sampled_metric *column,
-                                       int number)
+static void identify(struct sampler *sampler, const struct sampled_metric *column, int number,
+                     struct instance_state *instance)
+{
+    struct buffer printable = {0};
+
+    instance->named = (struct time_range){TIME_MIN, TIME_MAX};
+    if (column->desc.indom == PM_INDOM_NULL) {
+        instance->state = column->is_operand ? NULL : state_of(sampler, column, NULL);
+        return;
+    }
+    char *name = name_instance(sampler, column->desc.indom, number, &instance->named);
+    buffer_add_printable(&printable, text_of(name));
+    instance->state = !column->is_operand && metric_request_wants(column->request, name)
+                          ? state_of(sampler, column, buffer_string(&printable))
+                          : NULL;
+    buffer_free(&printable);
+    free(name);
+}
+
+static struct instance_state *find_instance(struct sampler *sampler, struct sampled_metric *column,
+                                            int number, bool *is_renamed)
 {
     bool is_new;
 
-    column->instances.value_size = sizeof(struct series_state *);
-    struct series_state **state =
+    column->instances.value_size = sizeof(struct instance_state);
+    struct instance_state *instance =
         table_value(&column->instances, table_add(&column->instances, KEY_OF(number), &is_new));
-    if (is_new)
-        *state = state_of_instance(sampler, column, number);
-    return *state;
+    *is_renamed = !is_new && (sampler->logged < instance->named.start ||
+                              sampler->logged > instance->named.end);
+    if (is_new || *is_renamed)
+        identify(sampler, column, number, instance);
+    return instance;
 }
 
 /* A load average of 0.44 is not to become 0.4399999976. */
@@ -183,14 +248,52 @@ static bool make_number(const struct sampled_metric *column, struct series_state
     return isfinite(sample->value);
 }
 
+static void take_operand(struct sampler *sampler, struct sampled_metric *column,
+                         const pmValueSet *values)
+{
+    bool follows_gap = column->stretch != sampler->stretch, is_renamed;
+    long double count;
+
+    column->was_reset = follows_gap;
+    for (const pmValue *value = values->vlist; value - values->vlist < values->numval; value++) {
+        struct instance_state *instance = find_instance(sampler, column, value->inst, &is_renamed);
+        if (!extract_number(values->valfmt, value, column->desc.type, &count))
+            continue;
+        instance->was_reset = follows_gap || is_renamed || (double)count < instance->count;
+        instance->count = (double)count;
+        column->was_reset |= instance->was_reset;
+    }
+}
+
+static bool has_reset_operand(struct sampler *sampler, const struct sampled_metric *column,
+                              int number)
+{
+    bool is_renamed;
+
+    for (size_t i = 0; i < column->operands.count; i++) {
+        struct sampled_metric *operand = find_operand(sampler, column->operands.items[i]);
+        if (operand->was_reset &&
+            (column->has_aggregate || operand->desc.indom != column->desc.indom ||
+             find_instance(sampler, operand, number, &is_renamed)->was_reset))
+            return true;
+    }
+    return false;
+}
+
 static void take_value(struct sampler *sampler, struct sampled_metric *column, int format,
                        const pmValue *value, struct stamp now)
 {
-    struct series_state *state = find_state(sampler, column, value->inst);
+    bool is_renamed;
+    struct series_state *state = find_instance(sampler, column, value->inst, &is_renamed)->state;
     long double number = 0;
 
     if (!state || (state->stretch == sampler->stretch && state->previous_time == now.time))
         return;
+    if (has_reset_operand(sampler, column, value->inst)) {
+        state->stretch = 0;
+        if (column->has_difference)
+            return;
+    }
     struct sample sample = {.series = &state->series, .time = now.time, .clock = now.tag};
     if (state->stretch == sampler->stretch)
         sample.interval = max_i64(0, wrapping_sub(now.time, state->previous_time));
@@ -217,28 +320,45 @@ static void take_value(struct sampler *sampler, struct sampled_metric *column, i
     output_put_sample(sampler->output, &sample);
 }
 
-void sampler_take(struct sampler *sampler, const pmValueSet *values, struct stamp now)
+static void take_values(struct sampler *sampler, const pmValueSet *values, struct stamp now,
+                        unsigned passes)
 {
     struct sampled_metric *columns = sampler->columns.all.items;
-    size_t count = sampler->columns.all.count, low = 0, high = count;
 
     if (values->numval < 0)
         return;
-
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (columns[middle].desc.pmid < values->pmid)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (; low < count && columns[low].desc.pmid == values->pmid; low++) {
-        struct sampled_metric *column = &columns[low];
-        for (const pmValue *value = values->vlist; value - values->vlist < values->numval; value++)
-            take_value(sampler, column, values->valfmt, value, now);
+    for (size_t i = find_column(sampler, values->pmid);
+         i < sampler->columns.all.count && columns[i].desc.pmid == values->pmid; i++) {
+        struct sampled_metric *column = &columns[i];
+        if (!(passes &
+              (column->is_operand || pmid_is_derived(values->pmid) ? PASS_DERIVED : PASS_LOGGED)))
+            continue;
+        if (column->is_operand)
+            take_operand(sampler, column, values);
+        for (int k = 0; k < values->numval && !column->is_operand; k++)
+            take_value(sampler, column, values->valfmt, values->vlist + k, now);
         column->stretch = sampler->stretch;
         column->fetched = now.time;
     }
+}
+
+void sampler_take(struct sampler *sampler, const pmValueSet *values, struct stamp now)
+{
+    take_values(sampler, values, now, PASS_LOGGED | PASS_DERIVED);
+}
+
+void sampler_take_logged(struct sampler *sampler, const pmValueSet *values, int64_t logged,
+                         struct stamp now)
+{
+    sampler->logged = logged;
+    take_values(sampler, values, now, PASS_LOGGED);
+}
+
+void sampler_take_derived(struct sampler *sampler, const pmValueSet *values, int64_t logged,
+                          struct stamp now)
+{
+    sampler->logged = logged;
+    take_values(sampler, values, now, PASS_DERIVED);
 }
 
 void sampler_break(struct sampler *sampler)

@@ -7,6 +7,7 @@
 struct clock_note {
     int64_t time; /* pmcd's */
     struct agent_clock clock;
+    bool is_mark; /* pmFetch() does not show those among derived values */
 };
 
 /* The agent's clock as of the records of counters, for placing what is derived from them. */

@@ -27,14 +27,16 @@ void member_open(struct archive_member *member, const struct archive *archive)
     member_close(member);
     member->archive = archive;
     member->reader = archive_reader_new(archive);
-    member->context = metadata_is_sound(archive) ? pmNewContext(PM_CONTEXT_ARCHIVE, archive->base)
-                                                 : PM_ERR_LOGREC;
+    member->context = metadata_read(archive, &member->names)
+                          ? pmNewContext(PM_CONTEXT_ARCHIVE, archive->base)
+                          : PM_ERR_LOGREC;
     member->domain = member->context >= 0 ? find_domain() : WEAVE_DEFAULT_DOMAIN;
 }
 
 void member_close(struct archive_member *member)
 {
     archive_reader_free(member->reader);
+    instance_names_clear(&member->names);
     if (member->archive && member->context >= 0)
         pmDestroyContext(member->context);
     *member = (struct archive_member){0};

@@ -1,6 +1,7 @@
 /* One of a host's archives, open. For one thread, on which its context is then current. */
 #pragma once
 
+#include "client/archive/instances.h"
 #include "client/archive/reader.h"
 #include "client/feed/clock/agent_clock.h"
 #include "client/feed/clock/correction.h"
@@ -9,6 +10,7 @@
 struct archive_member {
     const struct archive *archive;
     struct archive_reader *reader;
+    struct instance_names names;
     int context; /* for the metadata; PCP's error code if that is unreadable */
     int domain;  /* the agent's */
 };

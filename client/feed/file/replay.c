@@ -95,7 +95,7 @@ static void go_to(struct replay *replay, struct replay_position place)
         sampler_break(replay->sampler);
         sampler_unbind(replay->sampler);
         if (replay->member.context >= 0)
-            sampler_bind(replay->sampler, NOTICE_METRIC);
+            sampler_bind(replay->sampler, &replay->member.names, NOTICE_METRIC);
         else
             check_metadata(replay);
     }
@@ -225,7 +225,7 @@ static struct stamp take_record(struct replay *replay, const struct archive_reco
         if (holds_batches(record->sets[i], domain))
             take_batches(replay, record, record->sets[i], now, is_first_reading);
         else
-            sampler_take(replay->sampler, record->sets[i], now);
+            sampler_take_logged(replay->sampler, record->sets[i], record->time, now);
     output_advance(&replay->output, now);
     return now;
 }

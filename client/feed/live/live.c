@@ -158,7 +158,7 @@ static void connect_afresh(struct live *live)
             output->status.name = output_keep_name(output, output->status.name, connection->host);
         output->status.zone = output_keep_name(output, output->status.zone, connection->zone);
         /* A metric that goes away with its agent will be back. */
-        sampler_bind(live->sampler, live->has_bound ? NOTICE_OTHER : NOTICE_METRIC);
+        sampler_bind(live->sampler, NULL, live->has_bound ? NOTICE_OTHER : NOTICE_METRIC);
         live->has_answered = live->has_bound = live->is_new_connection = true;
         code = output->request.no_events ? 0 : subscribe(live);
     }
