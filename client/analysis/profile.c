@@ -1,5 +1,6 @@
 #include "client/analysis/profile.h"
 
+#include "client/analysis/failures.h"
 #include "client/analysis/self_time.h"
 #include "client/trace/script.h"
 
@@ -35,7 +36,8 @@ struct event_site {
         uint32_t name, host, status;
         record_ref line_span; /* of a program */
         uint32_t source;
-        uint16_t has_failed, is_detached;
+        uint8_t has_failed, is_fatal;
+        uint16_t is_detached;
     } key;
     uint32_t name, file, line; /* the real name and the file are numbers in profile->texts */
     bool has_cpu, is_watched, is_grouping, is_container;
@@ -59,7 +61,7 @@ struct counted_event {
 void profile_begin(struct profile *profile, const struct store *store,
                    struct profile_options options)
 {
-    *profile = (struct profile){.range = NO_RANGE, .options = options};
+    *profile = (struct profile){.range = NO_RANGE, .system_range = NO_RANGE, .options = options};
     profile->sites = must_calloc(RECENT_SITES, sizeof *profile->sites);
     tree_begin(&profile->tree, store, options.scope);
     if (options.rankings & 1 << BY_NAME)
@@ -75,6 +77,8 @@ void profile_clear(struct profile *profile)
         histogram_clear(
             &((struct name_entry *)profile->rankings[BY_NAME].entries.items[i])->lengths);
     for (enum ranking_kind kind = 0; kind < RANKING_COUNT; kind++) {
+        for (size_t i = 0; i < profile->rankings[kind].entries.count; i++)
+            spread_free(profile->rankings[kind].entries.items[i]->spread);
         free(profile->rankings[kind].entries.items);
         table_clear(&profile->rankings[kind].table);
     }
@@ -85,6 +89,7 @@ void profile_clear(struct profile *profile)
     free(profile->instances.items);
     free(profile->ancestors.items);
     free(profile->sites);
+    free(profile->fatal);
     free(profile->own_cpus);
     table_clear(&profile->texts);
     causes_clear(&profile->causes);
@@ -132,6 +137,15 @@ static void find_line(const struct tree *tree, uint32_t span, struct site_key *k
     }
 }
 
+record_ref profile_line_span(const struct profile *profile, uint32_t span)
+{
+    struct site_key key = {.line_span = profile->tree.spans.items[span].ref};
+
+    if (store_traits(profile->tree.store, key.line_span)->is_process)
+        find_line(&profile->tree, span, &key);
+    return key.line_span;
+}
+
 static struct event_site *site_of(struct profile *profile, record_ref ref, uint32_t span)
 {
     const struct store *store = profile->tree.store;
@@ -142,7 +156,8 @@ static struct event_site *site_of(struct profile *profile, record_ref ref, uint3
                            origin->host,
                            origin->status,
                            .source = origin->source,
-                           .has_failed = record->has_failed};
+                           .has_failed = record->has_failed,
+                           .is_fatal = profile->fatal && span != NO_SPAN && profile->fatal[span]};
     struct event_site *site =
         &profile->sites[(key.fields + UINT64_C(31) * key.name) % RECENT_SITES];
 
@@ -167,10 +182,12 @@ static struct event_site *site_of(struct profile *profile, record_ref ref, uint3
         .is_container = script.is_container,
         .rankings = (place.line > 0 && !key.is_detached) << BY_LINE |
                     !(script.is_container || script.is_grouping) << BY_COMMAND |
-                    script.is_container << BY_FUNCTION | record->has_failed << BY_FAILURE |
-                    1 << BY_NAME | 1 << BY_PATH,
+                    script.is_container << BY_FUNCTION |
+                    record->has_failed << (key.is_fatal ? BY_FAILURE : BY_OTHER_FAILURE),
     };
-    site->rankings &= profile->options.rankings;
+    if (source_traits(origin->source)->is_system)
+        site->rankings = 1 << BY_SYSTEM;
+    site->rankings = (site->rankings | 1 << BY_NAME | 1 << BY_PATH) & profile->options.rankings;
     return site;
 }
 
@@ -180,8 +197,9 @@ static struct profile_entry *find_entry(const struct counted_event *event, enum 
     static const struct {
         uint8_t first, count;
     } runs[RANKING_COUNT] = {
-        [BY_LINE] = {0, 2},    [BY_COMMAND] = {2, 1}, [BY_FUNCTION] = {2, 1},
-        [BY_FAILURE] = {0, 5}, [BY_PATH] = {0, 4},
+        [BY_LINE] = {0, 2},          [BY_COMMAND] = {2, 1}, [BY_FUNCTION] = {2, 1},
+        [BY_FAILURE] = {0, 5},       [BY_PATH] = {0, 4},    [BY_SYSTEM] = {2, 1},
+        [BY_OTHER_FAILURE] = {0, 5},
     };
     const struct event_site *site = event->site;
     const uint32_t parts[] = {site->file, site->line, site->name, site->key.host, site->key.status};
@@ -366,7 +384,7 @@ static void begin_instance(const struct counted_event *event, enum ranking_kind 
     add_time(&entry->total, event->part.end - event->part.start);
     entry->longest = max_i64(entry->longest, span->end - span->start);
     entry->first = min_i64(entry->first, span->start);
-    if (profile->options.breakdowns)
+    if (profile->options.breakdowns && kind != BY_SYSTEM)
         add_states(entry, event);
 }
 
@@ -376,6 +394,26 @@ static int by_host_and_last_first(const void *left, const void *right)
     const struct host_stretch *a = left, *b = right;
 
     return ORDER(a->host, b->host) ?: ORDER(b->to, a->to);
+}
+
+static struct timed_instance timed(const struct profile *profile, record_ref ref, int64_t self)
+{
+    const struct store *store = profile->tree.store;
+    struct time_range extent = tree_scope_extent(&profile->options.scope, store, ref);
+
+    return (struct timed_instance){ref, store_origin(store, ref)->host, extent.end - extent.start,
+                                   self};
+}
+
+/* Many entries have only the one instance, and so need no spread. */
+static void add_to_spread(const struct profile *profile, struct profile_entry *entry,
+                          record_ref ref, int64_t self)
+{
+    if (!profile->options.keeps_spread || entry->example_self < 0)
+        return;
+    if (!entry->spread)
+        entry->spread = spread_new(timed(profile, entry->example, entry->example_self));
+    spread_add(entry->spread, timed(profile, ref, self));
 }
 
 static void end_instance(struct profile *profile, struct entry_instance *instance)
@@ -396,6 +434,8 @@ static void end_instance(struct profile *profile, struct entry_instance *instanc
             counted = stretch;
     }
     add_time(&entry->self, self);
+    if (instance->kind < BY_FAILURE)
+        add_to_spread(profile, entry, instance->ref, self);
     if (self > entry->example_self && instance->kind != BY_NAME) {
         entry->example = instance->ref;
         entry->line_span = instance->line_span;
@@ -439,7 +479,9 @@ static void count_span(struct profile *profile, uint32_t number)
                 begin_instance(&event, kind, span);
         }
         self_time_visit(&profile->tree, number, add_self, &event);
-        profile->range = range_union(profile->range, (struct time_range){span->start, span->end});
+        struct time_range *range =
+            event.site->rankings & 1 << BY_SYSTEM ? &profile->system_range : &profile->range;
+        *range = range_union(*range, (struct time_range){span->start, span->end});
     }
     *ARRAY_PUSH(profile->ancestors) =
         (struct profile_ancestor){number, is_counted && event.site->is_grouping};
@@ -497,9 +539,12 @@ static void finish(struct profile *profile)
     static int (*const orders[RANKING_COUNT])(const void *, const void *) = {
         [BY_LINE] = by_self,     [BY_COMMAND] = by_self,        [BY_FUNCTION] = by_total,
         [BY_FAILURE] = by_total, [BY_NAME] = by_total_and_name, [BY_PATH] = by_time,
+        [BY_SYSTEM] = by_total,  [BY_OTHER_FAILURE] = by_total,
     };
 
     return_to(profile, NO_SPAN);
+    if (range_is_empty(profile->range))
+        profile->range = profile->system_range;
     if (range_is_empty(profile->range))
         profile->range = (struct time_range){0, 0};
     if (profile->options.rankings & 1 << BY_PATH)
@@ -521,6 +566,8 @@ bool profile_advance(struct profile *profile)
         return true;
     if (!profile->options.skips_times && tree_advance(tree))
         return true;
+    if (profile->next == 0 && tree->spans.count > 0 && profile->options.rankings & 1 << BY_FAILURE)
+        profile->fatal = failures_find_fatal(tree);
     for (size_t end = min_size(profile->next + STEP_SPANS, tree->spans.count); profile->next < end;)
         count_span(profile, tree->top_down[profile->next++]);
     if (profile->next < tree->spans.count)

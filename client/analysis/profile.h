@@ -6,16 +6,19 @@
 
 #include "client/analysis/activity.h"
 #include "client/analysis/causes.h"
+#include "client/analysis/spread.h"
 #include "metrics/pairing/breakdown.h"
 #include "metrics/util/histogram.h"
 
 enum ranking_kind {
     BY_LINE,
     BY_COMMAND, /* a real name, for spans that are neither containers nor groupings: see script.h */
-    BY_FUNCTION, /* a name, for containers */
-    BY_FAILURE,  /* a name, its line, its host and its status */
-    BY_NAME,     /* for any span or point */
-    BY_PATH,     /* a name, its line and its host: only time on the critical path */
+    BY_FUNCTION,      /* a name, for containers */
+    BY_SYSTEM,        /* a name, for the kernel's spans, which are in none of the above */
+    BY_FAILURE,       /* a name, its line, its host and its status: see failures.h */
+    BY_OTHER_FAILURE, /* the same, for spans after which the job went on */
+    BY_NAME,          /* for any span or point */
+    BY_PATH,          /* a name, its line and its host: only time on the critical path */
     RANKING_COUNT
 };
 
@@ -32,6 +35,7 @@ struct profile_entry {
     struct activity activity; /* likewise */
     int64_t states[THREAD_STATE_COUNT]; /* parts of `total` */
     bool has_states;
+    struct spread *spread; /* of its outermost spans, if it has several and `keeps_spread` */
 
     /* Private. */
     int64_t example_self;
@@ -56,6 +60,7 @@ struct profile_options {
     struct tree_scope scope;     /* times count only within each host's range */
     struct record_filter filter; /* an event that fails it is not counted, but remains a child */
     bool skips_times;            /* only BY_NAME's counts and lengths, which is much quicker */
+    bool keeps_spread;
     /* Both are borrowed, and may be NULL. */
     struct usage_log *usage;
     struct breakdown *const *breakdowns; /* by host, and NULL for one without thread states */
@@ -65,8 +70,9 @@ struct profile_options {
 struct profile {
     struct tree tree;
     struct ranking rankings[RANKING_COUNT];
-    struct time_range range; /* of the spans that were counted */
+    struct time_range range; /* of the spans that were counted; the kernel's only if that is all */
     struct causes causes;    /* made with BY_PATH */
+    bool *fatal;             /* made with BY_FAILURE: see failures_find_fatal() */
     int64_t path_length;
     bool has_counters; /* that cover any entry */
     bool is_sampled;   /* processes were found by sampling, so short ones are missing */
@@ -74,6 +80,7 @@ struct profile {
     /* Private. */
     struct profile_options options;
     struct store_scan scan;
+    struct time_range system_range;
     struct table texts;
     float *own_cpus; /* by span, plus 2; 0 until it is needed */
     struct event_site *sites;
@@ -89,6 +96,9 @@ void profile_begin(struct profile *profile, const struct store *store,
  * once tree_is_stale(). */
 bool profile_advance(struct profile *profile);
 void profile_clear(struct profile *profile);
+
+/* The span that has the source line of `span`: itself, or a program's nearest ancestor with one. */
+record_ref profile_line_span(const struct profile *profile, uint32_t span);
 
 /* NULL if no event has that name. */
 const struct name_entry *profile_find_name(const struct profile *profile, const char *name,

@@ -12,7 +12,7 @@ struct entry_change {
 struct comparison {
     const struct profiled_run *before, *after;
     ARRAY_OF(struct entry_change)
-    changes[BY_FAILURE]; /* by ranking, the largest either way first */
+    changes[BY_SYSTEM]; /* by ranking, the largest either way first */
 };
 
 /* It points into the runs. */

@@ -5,8 +5,13 @@
 #include <math.h>
 
 static const char *const ranking_keys[RANKING_COUNT] = {
-    [BY_LINE] = "lines",       [BY_COMMAND] = "commands",   [BY_FUNCTION] = "functions",
-    [BY_FAILURE] = "failures", [BY_PATH] = "critical_path",
+    [BY_LINE] = "lines",
+    [BY_COMMAND] = "commands",
+    [BY_FUNCTION] = "functions",
+    [BY_FAILURE] = "failures",
+    [BY_PATH] = "critical_path",
+    [BY_SYSTEM] = "kernel",
+    [BY_OTHER_FAILURE] = "other_failures",
 };
 
 /* Each list and each entry starts a line. */
@@ -26,21 +31,22 @@ static void open_entry(struct buffer *out, const struct profiled_run *run, enum 
                        const struct profile_entry *entry)
 {
     struct run_example example = run_example_of(run, entry);
+    bool is_failure = kind == BY_FAILURE || kind == BY_OTHER_FAILURE;
 
     start_line(out);
     JSON_OPEN(out, NULL, '{');
     add_text(out, "name", kind == BY_COMMAND ? example.real_name : example.event.name);
     add_text(out, "host", text_of(example.host));
-    if (kind == BY_COMMAND || kind == BY_FUNCTION)
+    if (kind == BY_COMMAND || kind == BY_FUNCTION || kind == BY_SYSTEM)
         return;
     add_text(out, "file", example.script.file);
     if (example.script.line > 0)
         JSON_INT(out, "line", example.script.line);
     add_text(out, "command", example.script.command);
     add_text(out, "program", example.script.program);
-    if (kind == BY_FAILURE && example.event.head.has_status)
+    if (is_failure && example.event.head.has_status)
         JSON_INT(out, "status", example.event.head.status);
-    if (kind == BY_FAILURE)
+    if (is_failure)
         JSON_STRING(out, "state", span_state_name(example.event.head.state));
 }
 

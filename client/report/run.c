@@ -76,6 +76,7 @@ void run_finish(struct profiled_run *run)
                   (struct profile_options){
                       .rankings = ((1 << RANKING_COUNT) - 1) & ~(1 << BY_NAME),
                       .scope.hosts = run->hosts,
+                      .keeps_spread = true,
                       .usage = &run->usage,
                       .breakdowns = run->has_states ? run->breakdowns : NULL,
                   });

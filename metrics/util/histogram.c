@@ -63,6 +63,19 @@ void histogram_add(struct histogram *histogram, uint64_t length)
     histogram->count++;
 }
 
+struct histogram histogram_copy(const struct histogram *histogram)
+{
+    struct histogram copy = *histogram;
+    size_t used = min_size(histogram->count, HISTOGRAM_EXACT_MAX);
+
+    /* Room for the next power of two, as add_exactly() expects. */
+    copy.lengths =
+        used ? must_calloc(min_size(2 * used, HISTOGRAM_EXACT_MAX), sizeof(uint64_t)) : NULL;
+    if (used)
+        memcpy(copy.lengths, histogram->lengths, used * sizeof(uint64_t));
+    return copy;
+}
+
 void histogram_clear(struct histogram *histogram)
 {
     free(histogram->lengths);

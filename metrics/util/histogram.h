@@ -20,6 +20,7 @@ struct histogram {
 };
 
 void histogram_add(struct histogram *histogram, uint64_t length);
+struct histogram histogram_copy(const struct histogram *histogram);
 /* Frees its memory, and leaves it empty. */
 void histogram_clear(struct histogram *histogram);
 

@@ -23,7 +23,7 @@ test_text_json_and_folded_stacks_agree() {
     pmweave report -a run --json >report.json
     assert_equal '["sleep",2,2]' "$(jq -c '.lines[0] | [.name, .line, .count]' report.json)"
     assert_equal sleep "$(jq -r '.critical_path | max_by(.critical_ns).name' report.json)"
-    assert_equal "[1,3]" "$(jq -c '[.failures[].status] | sort' report.json)"
+    assert_equal "[1,3]" "$(jq -c '[.other_failures[].status] | sort' report.json)"
     jq -e '.commands[] | select(.name == "wait") | .self_ns < .total_ns / 2' report.json
     jq -e '.lines[0] | has("cpu") and .own_cpu < 0.1 and .doing != "cpu"' report.json
     jq -e '([.critical_path[].critical_ns] | add) == .duration_ns' report.json
