@@ -13,6 +13,7 @@
 enum {
     READ_SIZE = 4096,
     FILE_SIZE_MAX = 32 << 20,
+    CPUCLOCK_SCHED = 2,
     PF_EXITING = 0x4,
     PF_FORKNOEXEC = 0x40
 };
@@ -187,6 +188,16 @@ bool proc_read_stat(int32_t pid, int32_t tid, struct proc_stat *stat)
 bool proc_read_living(int32_t pid, struct proc_stat *stat)
 {
     return proc_read_stat(pid, 0, stat) && !proc_has_ended(stat);
+}
+
+/* clock_getcpuclockid() gives the same number, for a system call more. */
+int64_t proc_cpu_time(int32_t pid)
+{
+    struct timespec time;
+
+    if (clock_gettime((clockid_t)(~(uint32_t)pid << 3 | CPUCLOCK_SCHED), &time) != 0)
+        return -1;
+    return time.tv_sec * SECOND + time.tv_nsec;
 }
 
 int32_t proc_living_thread(int32_t pid)

@@ -43,6 +43,10 @@ bool proc_read_stat(int32_t pid, int32_t tid, struct proc_stat *stat);
 /* Likewise of the whole process, but false if it has ended. */
 bool proc_read_living(int32_t pid, struct proc_stat *stat);
 
+/* What all its threads have used, in ns, or -1. It costs a small part of reading any file, and
+ * hidepid does not cover it. */
+int64_t proc_cpu_time(int32_t pid);
+
 /* `pid`, or another of its threads if the first has ended: /proc then shows the process's memory
  * and files only under that one's id. */
 int32_t proc_living_thread(int32_t pid);

@@ -12,9 +12,12 @@
 #include <unistd.h>
 
 #define HORIZON_TIMEOUT (5 * SECOND)
+/* The ring source changes the tree too, and does not always say so. */
+#define LONGEST_PASS_INTERVAL (6 * STEADY_LOOK_INTERVAL)
 
 enum {
     GENERATIONS_A_PASS = 16,
+    DORMANT_A_LOOK = 48, /* more than these are checked less often */
     DESCRIPTORS_FOR_OTHERS = 512
 };
 
@@ -108,10 +111,11 @@ void monitor_close(struct monitor *monitor)
     profiler_close(&monitor->profiler);
     forget_idle_users(monitor);
     table_clear(&monitor->users);
-    table_clear(&monitor->orphans.bystanders);
+    orphans_free(&monitor->orphans);
     hash_table_free(&monitor->tree.by_pid);
     perf_reader_close(&monitor->tree.tracer);
     free(monitor->due.items);
+    free(monitor->dormant.items);
     close(monitor->wake);
     close(monitor->epoll);
 }
@@ -120,6 +124,7 @@ void monitor_take_request(struct monitor *monitor, const struct job_request *req
 {
     struct process *root = job_take_request(&monitor->tree, monitor->sink, monitor->epoll, request);
 
+    monitor->next_pass = 0;
     /* If it has no span of its own, monitor_open() could not tell of the gap. */
     if (root && request->is_again && !monitor->has_told_of_gap) {
         sink_begin_batch(monitor->sink);
@@ -138,16 +143,34 @@ static bool is_wanted(const struct process *process)
     return process;
 }
 
-static void take_wake_ups(struct monitor *monitor)
+/* Returns whether there were any. */
+static bool take_wake_ups(struct monitor *monitor)
 {
     struct epoll_event events[64];
+    bool has_any = false;
 
     for (int count = COUNT_OF(events); count == COUNT_OF(events);) {
         count = epoll_wait(monitor->epoll, events, COUNT_OF(events), 0);
         for (int i = 0; i < count; i++)
             if (events[i].data.ptr)
                 ((struct process_sampler *)events[i].data.ptr)->has_woken = true;
+        has_any |= count > 0;
     }
+    return has_any;
+}
+
+/* Returns whether any has run. */
+static bool check_dormant(struct monitor *monitor)
+{
+    int64_t time = now();
+    bool has_run = false;
+
+    for (size_t i = 0; i < monitor->dormant.count; i++)
+        has_run |= !sampler_is_still_dormant(monitor->dormant.items[i], time);
+    monitor->next_check =
+        next_on_grid(time, STEADY_LOOK_INTERVAL *
+                               min_i64(4, 1 + (int64_t)monitor->dormant.count / DORMANT_A_LOOK));
+    return has_run;
 }
 
 /* Within a batch. After the first generation, only those that have never been looked at. */
@@ -173,7 +196,8 @@ static void choose_due(struct monitor *monitor, bool takes_all)
         user = user && user->uid == process->uid ? user : user_of(monitor, process->uid);
         *ARRAY_PUSH(user->explainer.files.likely) = process->pid;
         if (sampler && !(takes_all && (sampler->has_woken || process->end || process->last_record ||
-                                       sampler->due <= time)))
+                                       sampler->due <= time ||
+                                       (sampler->dormant_cpu >= 0 && !is_wanted(process)))))
             continue;
         if (sampler && !sampler->is_stopped && !is_wanted(process))
             sampler_stop(sampler, now());
@@ -228,7 +252,7 @@ static bool look_at_generation(struct monitor *monitor, bool is_first)
     }
     if (adopts)
         findings_add_children(&monitor->tree, monitor->orphans.job, &orphans,
-                              now() - 2 * IDLE_LOOK_INTERVAL, true);
+                              now() - 2 * STEADY_LOOK_INTERVAL, true);
     bool has_unseen = monitor->tree.youngest && !monitor->tree.youngest->sampler &&
                       !monitor->tree.youngest->end && !monitor->tree.youngest->is_exact &&
                       !monitor->tree.youngest->awaits_report;
@@ -276,17 +300,19 @@ static int64_t write_process(struct monitor *monitor, struct process *process, i
         return INT64_MAX;
     }
     if (process->end)
-        return flush && !process->awaits_report ? 0 : now() + IDLE_LOOK_INTERVAL;
+        return flush && !process->awaits_report ? 0 : now() + STEADY_LOOK_INTERVAL;
+    if (process->sampler && process->sampler->dormant_cpu >= 0)
+        *ARRAY_PUSH(monitor->dormant) = process->sampler;
     return process->sampler ? process->sampler->due : now() + LOOK_INTERVAL;
 }
 
-int64_t monitor_pass(struct monitor *monitor, bool flush)
+static int64_t make_pass(struct monitor *monitor, bool flush)
 {
     struct process_tree *tree = &monitor->tree;
     int64_t next = INT64_MAX;
     bool has_job = false;
 
-    take_wake_ups(monitor);
+    monitor->dormant.count = 0;
     for (int generation = 0;
          generation < GENERATIONS_A_PASS && look_at_generation(monitor, generation == 0);
          generation++)
@@ -305,14 +331,14 @@ int64_t monitor_pass(struct monitor *monitor, bool flush)
         if (!process->has_ended_spans || process->holds || process->youngest_child ||
             process->shell_spans.count || horizon < process->end) {
             next = process->has_ended_spans && !process->youngest_child
-                       ? min_i64(next, now() + IDLE_LOOK_INTERVAL)
+                       ? min_i64(next, now() + STEADY_LOOK_INTERVAL)
                        : next;
             older = process;
             continue;
         }
         if (process == monitor->orphans.job)
             monitor->orphans.job = NULL;
-        next = process->parent && process->parent->end ? min_i64(next, now() + IDLE_LOOK_INTERVAL)
+        next = process->parent && process->parent->end ? min_i64(next, now() + STEADY_LOOK_INTERVAL)
                                                        : next;
         tree_remove(tree, older, process);
     }
@@ -323,4 +349,17 @@ int64_t monitor_pass(struct monitor *monitor, bool flush)
         profiler_close(&monitor->profiler);
     forget_idle_users(monitor);
     return next;
+}
+
+int64_t monitor_pass(struct monitor *monitor, bool flush)
+{
+    int64_t time = now() + LOOK_INTERVAL / 4;
+    bool is_due = take_wake_ups(monitor) || flush || time >= monitor->next_pass;
+
+    if (flush || time >= monitor->next_check)
+        is_due |= check_dormant(monitor);
+    if (is_due)
+        monitor->next_pass = min_i64(make_pass(monitor, flush), time + LONGEST_PASS_INTERVAL);
+    return monitor->dormant.count ? min_i64(monitor->next_pass, monitor->next_check)
+                                  : monitor->next_pass;
 }

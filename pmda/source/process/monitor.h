@@ -30,6 +30,8 @@ struct monitor {
     int64_t opened_at;
     bool has_told_of_gap;
     ARRAY_OF(struct due_process) due;
+    ARRAY_OF(struct process_sampler *) dormant;
+    int64_t next_pass, next_check; /* the second, of the dormant */
     struct orphans orphans;
     struct profiler profiler;
 };

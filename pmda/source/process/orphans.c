@@ -32,15 +32,28 @@ static bool is_recorders_own(int32_t pid)
     return is_own;
 }
 
-void orphans_list(const struct orphans *orphans, id_list *pids)
+void orphans_list(struct orphans *orphans, id_list *pids)
 {
+    struct table before = orphans->adopted;
     id_list all = {0};
 
+    orphans->adopted = (struct table){0};
     credentials_assume(geteuid(), getegid());
     proc_list_children(&all, orphans->subreaper, orphans->subreaper);
-    for (size_t i = 0; i < all.count; i++)
-        if (!table_has(&orphans->bystanders, KEY_OF(all.items[i])) &&
-            !is_recorders_own(all.items[i]))
-            *ARRAY_PUSH(*pids) = all.items[i];
+    for (size_t i = 0; i < all.count; i++) {
+        int32_t pid = all.items[i];
+        if (table_has(&orphans->bystanders, KEY_OF(pid)) ||
+            (!table_has(&before, KEY_OF(pid)) && is_recorders_own(pid)))
+            continue;
+        table_add(&orphans->adopted, KEY_OF(pid), NULL);
+        *ARRAY_PUSH(*pids) = pid;
+    }
+    table_clear(&before);
     free(all.items);
+}
+
+void orphans_free(struct orphans *orphans)
+{
+    table_clear(&orphans->bystanders);
+    table_clear(&orphans->adopted);
 }

@@ -12,7 +12,9 @@ struct orphans {
     struct process *job; /* whose they are */
     int32_t subreaper;
     struct table bystanders; /* its other children */
+    struct table adopted;    /* as of the last list */
 };
 
 void orphans_expect(struct orphans *orphans, struct process *job, int32_t subreaper);
-void orphans_list(const struct orphans *orphans, id_list *pids);
+void orphans_list(struct orphans *orphans, id_list *pids);
+void orphans_free(struct orphans *orphans);

@@ -12,6 +12,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define STEADY_AFTER (10 * LOOK_INTERVAL)
+#define DORMANT_AFTER (2 * STEADY_AFTER)
+/* The counters of a thread that is on a CPU lag by up to a tick. */
+#define COUNTER_LAG (5 * MILLISECOND)
+
 struct thread_sampler {
     int32_t tid;
     int schedstat;
@@ -19,8 +24,16 @@ struct thread_sampler {
     bool is_asleep;
     struct wait wait, before_stop;        /* its latest, and its latest other than being stopped */
     char inherited_name[COMM_LENGTH + 1]; /* it may be the process's title */
+    struct thread_counters awake_since;
     struct throttling throttling;
     struct thread_timeline timeline;
+};
+
+/* One look at a process and its threads. */
+struct look {
+    bool lists_children, has_run, has_changed;
+    bool has_read_stat, is_listed;
+    struct proc_stat stat;
 };
 
 static struct buffer text;
@@ -88,6 +101,8 @@ struct process_sampler *sampler_new(struct watched_user *user, int32_t pid, int6
         .gid = gid,
         .pidfd = keep_open(user, (int)syscall(SYS_pidfd_open, pid, 0)),
         .io = is_open ? keep_open(user, proc_open("/proc/%d/io", pid)) : -1,
+        .stat_file = -1,
+        .dormant_cpu = -1,
         .start = max_i64(start, stat.birth),
     };
     if (sampler->pidfd >= 0)
@@ -119,6 +134,7 @@ void sampler_stop(struct process_sampler *sampler, int64_t time)
         end_thread(sampler, sampler->threads.items[i], time);
     sampler->threads.count = 0;
     sampler->is_stopped = true;
+    sampler->dormant_cpu = -1;
     sampler->due = time + SECOND;
 }
 
@@ -135,6 +151,7 @@ void sampler_free(struct process_sampler *sampler)
     sampler_stop(sampler, now());
     release(sampler->user, sampler->pidfd);
     release(sampler->user, sampler->io);
+    release(sampler->user, sampler->stat_file);
     sampler->user->samplers--;
     for (size_t i = 0; i < sampler->stacks.count; i++)
         free(sampler->stacks.items[i].stack);
@@ -172,9 +189,38 @@ static void explain_if_starved(struct process_sampler *sampler, struct thread_sa
                            sampler->pid, thread->tid, &thread->throttling, open);
 }
 
+/* The process's file serves its first thread too, and is read once in a look. */
+static bool read_stat(const struct process_sampler *sampler, int32_t tid, struct look *look,
+                      struct proc_stat *stat)
+{
+    if (tid != sampler->pid)
+        return proc_read_stat(sampler->pid, tid, stat);
+    if (!look->has_read_stat)
+        look->is_listed =
+            (sampler->stat_file >= 0 &&
+             proc_parse_stat(proc_read_again(&text, sampler->stat_file), &look->stat)) ||
+            proc_read_stat(sampler->pid, 0, &look->stat);
+    look->has_read_stat = true;
+    *stat = look->stat;
+    return look->is_listed;
+}
+
+/* Also between looks, as far as the counters tell. */
+static bool has_slept(struct thread_sampler *thread, struct thread_counters counters)
+{
+    struct thread_counters since = thread->awake_since;
+    int64_t elapsed = counters.time - since.time;
+    int64_t asleep = elapsed - (counters.cpu - since.cpu) - (counters.runnable - since.runnable);
+    bool has_slept = thread->is_asleep || asleep > COUNTER_LAG + min_i64(elapsed, SECOND) / 20;
+
+    if (has_slept || elapsed > SECOND)
+        thread->awake_since = counters;
+    return has_slept;
+}
+
 /* A sleeping thread that has had no turn on a CPU since the last look still waits for the same. */
 static bool look_at_thread(struct process_sampler *sampler, struct thread_sampler *thread,
-                           bool lists_children, bool *has_run)
+                           struct look *look)
 {
     struct thread_counters counters;
     struct proc_stat stat;
@@ -182,9 +228,10 @@ static bool look_at_thread(struct process_sampler *sampler, struct thread_sample
 
     if (!read_counters(thread, &counters, &turns))
         return false;
-    if (!thread->is_asleep || turns != thread->turns || thread->wait.is_incomplete) {
-        *has_run = true;
-        if (!proc_read_stat(sampler->pid, thread->tid, &stat) || stat.state == 'Z') {
+    if (!thread->is_asleep || turns != thread->turns ||
+        (thread->wait.is_incomplete && counters.time >= thread->wait.holder_settles)) {
+        look->has_run = true;
+        if (!read_stat(sampler, thread->tid, look, &stat) || stat.state == 'Z') {
             thread->timeline.last.cpu = counters.cpu;
             thread->timeline.last.runnable = counters.runnable;
             return false;
@@ -192,13 +239,14 @@ static bool look_at_thread(struct process_sampler *sampler, struct thread_sample
         thread->is_asleep = stat.state != 'R' && !stat.is_exiting &&
                             explain_wait(&sampler->user->explainer, sampler->pid, thread->tid,
                                          stat.state, &thread->before_stop, &thread->wait);
+        look->has_changed |= has_slept(thread, counters);
         if (thread->wait.reason != WAIT_STOPPED)
             thread->before_stop = thread->wait;
         thread->wait.is_of_shell = sampler->is_shell;
         bool is_named = strcmp(stat.name, thread->inherited_name) != 0 &&
                         strcmp(stat.name, sampler->stat.name) != 0;
         memcpy(thread->timeline.open.thread, is_named ? stat.name : sampler->name, COMM_LENGTH);
-        if (lists_children)
+        if (look->lists_children)
             proc_list_children(&sampler->children, sampler->pid, thread->tid);
     }
     thread->turns = turns;
@@ -214,7 +262,7 @@ static int by_tid(const void *a, const void *b)
                  (*(struct thread_sampler *const *)b)->tid);
 }
 
-static void add_new_threads(struct process_sampler *sampler, bool lists_children)
+static void add_new_threads(struct process_sampler *sampler, struct look *look)
 {
     size_t known = sampler->threads.count;
     id_list tids = {0};
@@ -238,7 +286,7 @@ static void add_new_threads(struct process_sampler *sampler, bool lists_children
         if (sampler->stat.birth < sampler->start - 2 * LOOK_INTERVAL && !sampler->last_look)
             read_counters(&fresh, &fresh.timeline.last, &fresh.turns);
         thread = memcpy(must_calloc(1, sizeof fresh), &fresh, sizeof fresh);
-        if (look_at_thread(sampler, thread, lists_children, &(bool){0})) {
+        if (look_at_thread(sampler, thread, look)) {
             *ARRAY_PUSH(sampler->threads) = thread;
         } else {
             sampler->of_ended_threads.cpu +=
@@ -256,7 +304,7 @@ static void raise_to(int64_t *known, int64_t value)
     *known = max_i64(*known, value);
 }
 
-static void read_usage(struct process_sampler *sampler, int32_t living, bool has_grown)
+static void read_usage(struct process_sampler *sampler, int32_t living, bool reads_peak)
 {
     int64_t *usage = sampler->usage.of;
     struct thread_counters sum = sampler->of_ended_threads;
@@ -268,9 +316,13 @@ static void read_usage(struct process_sampler *sampler, int32_t living, bool has
     raise_to(&usage[USAGE_CPU], max_i64(sum.cpu, sampler->stat.cpu));
     raise_to(&usage[USAGE_RUNNABLE], sum.runnable);
     raise_to(&usage[USAGE_MAJOR_FAULTS], sampler->stat.major_faults);
-    if (has_grown)
+    if (reads_peak) {
         sampler->program_peak =
             1024 * proc_value(proc_read(&text, "/proc/%d/status", living), "VmHWM:");
+        sampler->peak_read = now();
+    } else if (sampler->stat.rss > 0) {
+        raise_to(&sampler->program_peak, sampler->stat.rss);
+    }
     if (sampler->program_peak > 0)
         raise_to(&usage[USAGE_MAX_RSS], sampler->program_peak);
     const char *io = sampler->io < 0 ? NULL : proc_read_again(&text, sampler->io);
@@ -306,12 +358,12 @@ static void ask_for_status(struct process_sampler *sampler)
     sampler->wait_status = info.wait_status;
 }
 
-static void look_at_process(struct process_sampler *sampler, bool lists_children,
+static void look_at_process(struct process_sampler *sampler, struct look *look,
                             bool has_lost_thread)
 {
     struct proc_stat before = sampler->stat, stat, other;
     bool is_first = !sampler->last_look;
-    bool is_listed = proc_read_stat(sampler->pid, 0, &stat);
+    bool is_listed = read_stat(sampler, sampler->pid, look, &stat);
     bool exists = is_listed && (stat.start_ticks == before.start_ticks || before.start_ticks < 0);
     int32_t living = exists && stat.state == 'Z' && stat.threads > 1
                          ? proc_living_thread(sampler->pid)
@@ -331,9 +383,14 @@ static void look_at_process(struct process_sampler *sampler, bool lists_children
         sampler->stat = stat;
         if (!sampler->is_stopped &&
             (has_lost_thread || stat.threads != (int)sampler->threads.count))
-            add_new_threads(sampler, lists_children);
+            add_new_threads(sampler, look);
     }
-    read_usage(sampler, living, exists && (is_first || stat.rss != before.rss));
+    /* The peak costs more to read than all the rest. While memory grows, that is the peak. */
+    read_usage(sampler, living,
+               exists && !stat.is_exiting &&
+                   (is_first || sampler->has_new_program || stat.rss < before.rss ||
+                    (stat.rss != before.rss && stat.state != 'R') ||
+                    now() - sampler->peak_read > STEADY_AFTER));
     if (exists ? !proc_has_ended(&stat) : !is_listed && is_running(sampler->pid, sampler->pidfd)) {
         sampler->stat.stack = exists ? sampler->stat.stack : 0;
         return;
@@ -346,44 +403,79 @@ static void look_at_process(struct process_sampler *sampler, bool lists_children
         ask_for_status(sampler);
 }
 
-/* Idle processes fall due together, so that one pass serves them all. */
-static int64_t next_look(const struct process_sampler *sampler, bool lists_children)
+static int64_t next_look(const struct process_sampler *sampler)
 {
-    int64_t idle = sampler->last_look - sampler->last_active;
-    int64_t interval = sampler->is_stopped                    ? SECOND
-                       : idle > 2 * SECOND && !lists_children ? 4 * IDLE_LOOK_INTERVAL
-                                                              : IDLE_LOOK_INTERVAL;
+    int64_t interval =
+        sampler->is_stopped || sampler->dormant_cpu >= 0 ? SECOND : STEADY_LOOK_INTERVAL;
 
-    if (!sampler->is_stopped && idle <= 10 * LOOK_INTERVAL)
+    if (!sampler->is_stopped && sampler->last_look - sampler->last_change <= STEADY_AFTER)
         return sampler->last_look + LOOK_INTERVAL;
-    return (sampler->last_look + LOOK_INTERVAL / 2) / interval * interval + interval;
+    return next_on_grid(sampler->last_look, interval);
+}
+
+static void keep_stat_open(struct process_sampler *sampler, bool is_wanted)
+{
+    struct watched_user *user = sampler->user;
+
+    if (!is_wanted) {
+        release(user, sampler->stat_file);
+        sampler->stat_file = -1;
+    } else if (sampler->stat_file < 0 && user->descriptors < user->descriptors_max / 4) {
+        sampler->stat_file = keep_open(user, proc_open("/proc/%d/stat", sampler->pid));
+    }
+}
+
+bool sampler_is_still_dormant(struct process_sampler *sampler, int64_t time)
+{
+    bool is_dormant = proc_cpu_time(sampler->pid) == sampler->dormant_cpu;
+
+    *(is_dormant ? &sampler->dormant_until : &sampler->due) = time;
+    return is_dormant;
+}
+
+/* As if there had been a look when it was last found dormant. */
+static void end_dormancy(struct process_sampler *sampler)
+{
+    if (sampler->dormant_until <= sampler->last_look)
+        return;
+    sampler->last_look = sampler->dormant_until;
+    for (size_t i = 0; i < sampler->threads.count; i++)
+        sampler->threads.items[i]->timeline.last.time = sampler->dormant_until;
 }
 
 void sampler_look(struct process_sampler *sampler, bool lists_children)
 {
     size_t kept = 0, count = sampler->threads.count;
-    bool has_run = count == 0;
+    struct look look = {lists_children, .has_run = count == 0, .has_changed = count == 0};
     int64_t began = now();
+    /* First, so that whatever the look misses changes it. */
+    int64_t cpu = began - sampler->last_active > DORMANT_AFTER && count > 0
+                      ? proc_cpu_time(sampler->pid)
+                      : -1;
 
+    end_dormancy(sampler);
     if (!may_look(sampler->user->uid, sampler->gid, sampler->pid)) {
-        count = has_run = 0;
+        count = look.has_run = 0;
         sampler_stop(sampler, began);
         sampler->end = is_running(sampler->pid, sampler->pidfd) ? 0 : now();
     }
     for (size_t i = 0; i < count; i++) {
         struct thread_sampler *thread = sampler->threads.items[i];
-        if (look_at_thread(sampler, thread, lists_children, &has_run))
+        if (look_at_thread(sampler, thread, &look))
             sampler->threads.items[kept++] = thread;
         else
             end_thread(sampler, thread, now());
     }
     sampler->threads.count = kept;
-    if (has_run || kept < count || (count > 0 && sampler->has_woken))
-        look_at_process(sampler, lists_children, kept < count);
+    if (look.has_run || kept < count || (count > 0 && sampler->has_woken))
+        look_at_process(sampler, &look, kept < count);
+    keep_stat_open(sampler, look.has_run && !sampler->is_stopped && sampler->stat.state == 'R');
     sampler->previous_look = sampler->last_look;
     sampler->last_look = began;
     sampler->last_seen = sampler->end ? sampler->last_seen : began;
-    sampler->last_active = has_run && !sampler->is_stopped ? began : sampler->last_active;
+    sampler->last_active = look.has_run && !sampler->is_stopped ? began : sampler->last_active;
+    sampler->last_change = look.has_changed ? began : sampler->last_change;
+    sampler->dormant_cpu = look.has_run || sampler->is_stopped ? -1 : cpu;
     sampler->has_woken = false;
-    sampler->due = next_look(sampler, lists_children);
+    sampler->due = next_look(sampler);
 }

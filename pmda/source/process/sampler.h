@@ -7,7 +7,13 @@
 #include "pmda/source/process/wait/timeline.h"
 
 #define LOOK_INTERVAL (10 * MILLISECOND)
-#define IDLE_LOOK_INTERVAL (40 * MILLISECOND)
+#define STEADY_LOOK_INTERVAL (40 * MILLISECOND)
+
+/* Steady processes fall due together, so that one pass serves them all. */
+static inline int64_t next_on_grid(int64_t time, int64_t interval)
+{
+    return (time + LOOK_INTERVAL / 2) / interval * interval + interval;
+}
 
 /* What the samplers of one user's processes share. */
 struct watched_user {
@@ -39,6 +45,9 @@ struct process_sampler {
     int32_t pid;
     bool is_profiled; /* the profiler's */
 
+    /* It is dormant, and needs no look, for as long as its CPU time stays at this; or -1. */
+    int64_t dormant_cpu, dormant_until;
+
     /* As of the last look. */
     struct proc_stat stat;
     struct process_usage usage;
@@ -63,6 +72,9 @@ struct process_sampler {
     /* Private. */
     uint32_t gid;
     int pidfd, io;
+    int stat_file; /* open only while it computes */
+    int64_t peak_read;
+    int64_t last_change; /* since then each thread has only slept, or only computed */
     struct thread_counters of_ended_threads;
     ARRAY_OF(struct thread_sampler *) threads; /* by tid */
 };
@@ -75,6 +87,9 @@ struct process_sampler *sampler_new(struct watched_user *user, int32_t pid, int6
 void sampler_free(struct process_sampler *sampler);
 
 void sampler_look(struct process_sampler *sampler, bool lists_children);
+
+/* Of a dormant process, in the place of a look. False, and it is due, if it has run. */
+bool sampler_is_still_dormant(struct process_sampler *sampler, int64_t time);
 
 /* The process is known to have ended, and its pid may be another's. */
 void sampler_end(struct process_sampler *sampler, int64_t time);

@@ -12,8 +12,12 @@ enum {
     REQUESTS_MAX = 256,
     /* However much there is to watch, the source takes about a tenth of a CPU at most. */
     PAUSE_PER_COST = 9,
+    /* When no CPU is idle, its time comes out of the job's. */
+    BUSY_PAUSE_PER_COST = 150,
     LONGEST_PAUSE_MS = 1000
 };
+
+#define LONGEST_BUSY_PAUSE (3 * LOOK_INTERVAL)
 
 struct process_settings {
     bool watches_scripts;
@@ -22,6 +26,8 @@ struct process_settings {
 struct process_source {
     struct monitor monitor;
     int64_t rests_until;
+    int load_file;
+    long cpus;
     pthread_mutex_t lock; /* for `requests` */
     ARRAY_OF(struct job_request) requests;
 };
@@ -57,6 +63,8 @@ static void *open_source(const struct source_context *context, const void *setti
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     pthread_mutex_init(&source->lock, NULL);
+    source->load_file = proc_open("/proc/loadavg");
+    source->cpus = sysconf(_SC_NPROCESSORS_ONLN);
     monitor_open(&source->monitor, context->sink);
     connect_shells(&source->monitor, settings);
     return source;
@@ -73,6 +81,7 @@ static void close_source(void *opaque)
 
     connect_shells(&source->monitor, NULL);
     monitor_close(&source->monitor);
+    close(source->load_file);
     free(source->requests.items);
     free(source);
 }
@@ -116,6 +125,23 @@ static int milliseconds_until(int64_t time)
     return (int)max_i64(1, (left + MILLISECOND - 1) / MILLISECOND);
 }
 
+/* The fourth field counts the runnable threads, this one included. */
+static bool is_every_cpu_taken(const struct process_source *source)
+{
+    char line[128] = "";
+
+    return pread(source->load_file, line, sizeof line - 1, 0) > 0 && strchr(line, '/') &&
+           proc_value(memrchr(line, ' ', strcspn(line, "/")), " ") > source->cpus;
+}
+
+static int64_t pause_after(const struct process_source *source, int64_t cost)
+{
+    int64_t pause = min_i64(PAUSE_PER_COST * cost, LONGEST_PAUSE_MS * MILLISECOND / 4);
+    int64_t busy_pause = min_i64(BUSY_PAUSE_PER_COST * cost, LONGEST_BUSY_PAUSE);
+
+    return is_every_cpu_taken(source) ? max_i64(pause, busy_pause) : pause;
+}
+
 static int drain(void *opaque, bool flush)
 {
     struct process_source *source = opaque;
@@ -128,8 +154,7 @@ static int drain(void *opaque, bool flush)
         return DRAIN_AGAIN;
     }
     int64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu;
-    source->rests_until = clock_read(CLOCK_MONOTONIC_RAW) +
-                          min_i64(PAUSE_PER_COST * cost, LONGEST_PAUSE_MS * MILLISECOND / 4);
+    source->rests_until = clock_read(CLOCK_MONOTONIC_RAW) + pause_after(source, cost);
     return milliseconds_until(max_i64(next, source->rests_until));
 }
 

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#define NEWBORN (50 * MILLISECOND)
+
 /* Of the descriptors in one poll, the wait is put down to the one that ranks highest. */
 enum rank {
     RANK_INTERNAL, /* a process's way of waking itself */
@@ -37,8 +39,10 @@ static void set_holder(struct wait *wait, int32_t pid)
     if (pid <= 0)
         return;
     /* It may be about to run the program by which it is known. */
-    wait->is_incomplete |= proc_read_stat(pid, 0, &stat) &&
-                           clock_read(CLOCK_MONOTONIC_RAW) - stat.birth < 50 * MILLISECOND;
+    if (proc_read_stat(pid, 0, &stat) && clock_read(CLOCK_MONOTONIC_RAW) < stat.birth + NEWBORN) {
+        wait->is_incomplete = true;
+        wait->holder_settles = stat.is_forked ? 0 : stat.birth + NEWBORN;
+    }
     wait->holder_pid = pid;
     process_name_read(pid, wait->holder, sizeof wait->holder);
     wait->is_incomplete |= !*wait->holder && proc_read_stat(pid, 0, &stat) && stat.state != 'Z';

@@ -80,15 +80,14 @@ static int by_pid(const void *a, const void *b)
 static void look_at_machine(struct cpu_users *users, int64_t now)
 {
     struct cpu_users old = *users;
-    struct proc_stat stat;
     id_list pids = {0};
 
     *users = (struct cpu_users){.time = now, .since = old.time};
     proc_list(&pids, "/proc");
     for (size_t i = 0; i < pids.count; i++) {
-        if (!proc_read_stat(pids.items[i], 0, &stat))
+        struct cpu_user user = {pids.items[i], proc_cpu_time(pids.items[i]), 0};
+        if (user.total < 0)
             continue;
-        struct cpu_user user = {pids.items[i], stat.cpu, 0};
         const struct cpu_user *before =
             old.all.count ? bsearch(&user, old.all.items, old.all.count, sizeof user, by_pid)
                           : NULL;
@@ -127,7 +126,8 @@ static int32_t busiest_rival(const struct cpu_users *users, int32_t pid, int32_t
         bool is_tied = sched_getaffinity(user->pid, sizeof other, &other) == 0 &&
                        CPU_COUNT(&other) <= CPU_COUNT(&own);
         int64_t score = user->lately + (is_tied ? INT64_MAX / 2 : 0);
-        if (score > best) {
+        /* Under hidepid=1 a process is listed, and closed. */
+        if (score > best && proc_read_stat(user->pid, 0, &(struct proc_stat){0})) {
             best = score;
             rival = user->pid;
         }

@@ -21,10 +21,11 @@ enum wait_reason {
 struct wait {
     uint64_t key; /* equal for two looks at the same wait */
     enum wait_reason reason;
-    bool is_writing;    /* to a pipe or a socket that is full */
-    bool is_incomplete; /* a later look may yet find the other party */
-    bool is_of_shell;   /* its process was running a shell */
-    int others;         /* further descriptors that would end it too */
-    int32_t holder_pid; /* 0 if unknown */
+    bool is_writing;        /* to a pipe or a socket that is full */
+    bool is_incomplete;     /* a later look may yet find the other party */
+    bool is_of_shell;       /* its process was running a shell */
+    int others;             /* further descriptors that would end it too */
+    int32_t holder_pid;     /* 0 if unknown */
+    int64_t holder_settles; /* 0, or when a new holder is worth another look */
     char holder[64], object[256];
 };
