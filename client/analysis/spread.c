@@ -20,9 +20,11 @@ static void add_to_host(struct spread *spread, struct timed_instance instance)
 
     if (spread->hosts.count == 0 && instance.host == only)
         return;
-    if (spread->hosts.count == 0)
-        *part_of(spread, only) =
-            (struct host_part){only, spread->total, spread->self, histogram_copy(&spread->lengths)};
+    if (spread->hosts.count == 0) {
+        struct host_part *first = part_of(spread, only);
+        *first = (struct host_part){only, spread->total, spread->self, {0}};
+        histogram_merge(&first->lengths, &spread->lengths);
+    }
 
     struct host_part *part = part_of(spread, instance.host);
     part->total = wrapping_add(part->total, instance.length);

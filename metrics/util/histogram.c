@@ -63,17 +63,28 @@ void histogram_add(struct histogram *histogram, uint64_t length)
     histogram->count++;
 }
 
-struct histogram histogram_copy(const struct histogram *histogram)
+void histogram_merge(struct histogram *sum, const struct histogram *part)
 {
-    struct histogram copy = *histogram;
-    size_t used = min_size(histogram->count, HISTOGRAM_EXACT_MAX);
+    if (part->count <= HISTOGRAM_EXACT_MAX) {
+        for (size_t i = 0; i < part->count; i++)
+            histogram_add(sum, part->lengths[i]);
+        return;
+    }
+    struct histogram before = *sum;
 
-    /* Room for the next power of two, as add_exactly() expects. */
-    copy.lengths =
-        used ? must_calloc(min_size(2 * used, HISTOGRAM_EXACT_MAX), sizeof(uint64_t)) : NULL;
-    if (used)
-        memcpy(copy.lengths, histogram->lengths, used * sizeof(uint64_t));
-    return copy;
+    *sum = *part;
+    sum->buckets = memcpy(must_calloc(BUCKETS, sizeof *sum->buckets), part->buckets,
+                          BUCKETS * sizeof *sum->buckets);
+    if (before.count <= HISTOGRAM_EXACT_MAX) {
+        histogram_merge(sum, &before);
+    } else {
+        for (size_t i = 0; i < BUCKETS; i++)
+            sum->buckets[i] = min_size((size_t)sum->buckets[i] + before.buckets[i], UINT32_MAX - 1);
+        sum->count += before.count;
+        sum->shortest = min_size(sum->shortest, before.shortest);
+        sum->longest = before.longest > sum->longest ? before.longest : sum->longest;
+    }
+    histogram_clear(&before);
 }
 
 void histogram_clear(struct histogram *histogram)

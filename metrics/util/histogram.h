@@ -20,7 +20,7 @@ struct histogram {
 };
 
 void histogram_add(struct histogram *histogram, uint64_t length);
-struct histogram histogram_copy(const struct histogram *histogram);
+void histogram_merge(struct histogram *sum, const struct histogram *part);
 /* Frees its memory, and leaves it empty. */
 void histogram_clear(struct histogram *histogram);
 

@@ -3,13 +3,26 @@
 #include "metrics/util/histogram.h"
 #include "pmda/counters/user_slot.h"
 
+/* The recent window moves on by one of its parts at a time. */
+enum {
+    RECENT_PARTS = 4
+};
+
+/* Of the runs of one job, or the sum or the most of several jobs. */
+struct job_counters {
+    bool has_run;
+    uint32_t failing;
+    uint64_t failures, length, age;
+};
+
 /* A gauge is one of these with no source. */
 struct hit_counter {
     struct hash_link link;
     struct counter_owner owner;
     struct text name; /* the end of `instance` */
     uint64_t count, errors, time;
-    struct histogram lengths;
+    struct histogram lengths, recent[RECENT_PARTS]; /* the latest part first */
+    struct job_counters job;
     double value;
     char *instance;
     int number;
@@ -28,6 +41,7 @@ struct hits {
     struct hit_counter *of_nobody[SOURCE_COUNT]; /* for users who find no room at all */
     struct name_limit counters, overflows, gauges;
     uint64_t lost[LOSS_CAUSE_COUNT], uncounted[LOSS_CAUSE_COUNT], lost_values;
+    int64_t part_began; /* raw time */
 };
 
 #define OTHER TEXT("(other)")
@@ -67,6 +81,8 @@ void hits_free(struct hits *hits)
     for (size_t i = 0; i < hits->all.count; i++) {
         free(hits->all.items[i]->instance);
         histogram_clear(&hits->all.items[i]->lengths);
+        for (size_t part = 0; part < RECENT_PARTS; part++)
+            histogram_clear(&hits->all.items[i]->recent[part]);
         free(hits->all.items[i]);
     }
     free(hits->all.items);
@@ -167,12 +183,44 @@ struct hit_counter *hits_find(struct hits *hits, const struct event *event)
 
 void hit_count_event(struct hit_counter *hit, const struct event_head *head)
 {
+    bool has_failed = (head->has_status && head->status != 0) || head->state == SPAN_UNFINISHED;
+
     hit->count++;
-    hit->errors += (head->has_status && head->status != 0) || head->state == SPAN_UNFINISHED;
+    hit->errors += has_failed;
     if (head->type != EVENT_SPAN)
         return;
     hit->time += (uint64_t)head->duration;
     histogram_add(&hit->lengths, (uint64_t)head->duration);
+    histogram_add(hit->recent, (uint64_t)head->duration);
+    if (span_is_job(head))
+        hit->job = (struct job_counters){.has_run = true,
+                                         .failing = has_failed,
+                                         .failures = hit->job.failures + has_failed,
+                                         .length = (uint64_t)head->duration};
+}
+
+void hit_set_job_age(struct hit_counter *hit, int64_t age)
+{
+    hit->job.has_run = true;
+    hit->job.age = (uint64_t)age;
+}
+
+void hits_move_window(struct hits *hits, int64_t now, int64_t window)
+{
+    int64_t part = window / RECENT_PARTS;
+
+    if (now - hits->part_began < part)
+        return;
+    int64_t steps = (now - hits->part_began) / part;
+    hits->part_began += steps * part;
+    for (size_t i = 0; i < hits->all.count; i++) {
+        struct histogram *recent = hits->all.items[i]->recent;
+        for (int64_t step = 0; step < min_i64(steps, RECENT_PARTS); step++) {
+            histogram_clear(&recent[RECENT_PARTS - 1]);
+            memmove(recent + 1, recent, (RECENT_PARTS - 1) * sizeof *recent);
+            recent[0] = (struct histogram){0};
+        }
+    }
 }
 
 void hit_count(struct hit_counter *hit, uint64_t count)
@@ -216,30 +264,83 @@ void hits_set_value(struct hits *hits, uint32_t uid, struct text name, double va
         gauge->owner.name.length = 0;
 }
 
+/* False if there are none. A `percent` of 0 asks for the longest. */
+static bool read_lengths(const struct histogram *parts, size_t count, unsigned percent,
+                         pmAtomValue *value)
+{
+    struct histogram sum = {0};
+
+    for (size_t i = 0; i < count; i++)
+        histogram_merge(&sum, &parts[i]);
+    bool has_any = sum.count > 0;
+    value->ull = percent ? histogram_percentile(&sum, percent) : sum.longest;
+    histogram_clear(&sum);
+    return has_any;
+}
+
+/* False if the counter has no value of the metric. */
+static bool read_value(const struct hit_counter *hit, enum metric_id metric, pmAtomValue *value)
+{
+    static const unsigned char percents[METRIC_COUNT] = {
+        [METRIC_HITS_P50] = 50,        [METRIC_HITS_P90] = 90,        [METRIC_HITS_P99] = 99,
+        [METRIC_HITS_RECENT_P50] = 50, [METRIC_HITS_RECENT_P90] = 90, [METRIC_HITS_RECENT_P99] = 99,
+    };
+
+    switch (metric) {
+    case METRIC_VALUE:
+        value->d = hit->value;
+        return true;
+    case METRIC_HITS_COUNT:
+        value->ull = hit->count;
+        return true;
+    case METRIC_HITS_ERRORS:
+        value->ull = hit->errors;
+        return true;
+    case METRIC_HITS_TIME:
+        value->ull = hit->time;
+        return true;
+    case METRIC_HITS_RUNNING:
+        value->ul = hit->running;
+        return true;
+    case METRIC_JOB_FAILING:
+        value->ul = hit->job.failing;
+        return hit->job.has_run;
+    case METRIC_JOB_FAILURES:
+        value->ull = hit->job.failures;
+        return hit->job.has_run;
+    case METRIC_JOB_LENGTH:
+        value->ull = hit->job.length;
+        return hit->job.has_run;
+    case METRIC_JOB_AGE:
+        value->ull = hit->job.age;
+        return hit->job.has_run;
+    case METRIC_HITS_P50 ... METRIC_HITS_MAX:
+        return read_lengths(&hit->lengths, 1, percents[metric], value);
+    default:
+        return read_lengths(hit->recent, RECENT_PARTS, percents[metric], value);
+    }
+}
+
 static void visit(const struct hit_counter *hit, const struct counter_query *query)
 {
     struct metric_instance instance = {hit->number, hit->instance, {0}};
-    enum metric_id metric = query->metric ? catalog_id(query->metric) : METRIC_HITS_COUNT;
 
-    if (metric == METRIC_VALUE)
-        instance.value.d = hit->value;
-    else if (metric == METRIC_HITS_COUNT)
-        instance.value.ull = hit->count;
-    else if (metric == METRIC_HITS_ERRORS)
-        instance.value.ull = hit->errors;
-    else if (metric == METRIC_HITS_TIME)
-        instance.value.ull = hit->time;
-    else if (metric == METRIC_HITS_RUNNING)
-        instance.value.ul = hit->running;
-    else if (hit->lengths.count == 0)
-        return;
-    else if (metric == METRIC_HITS_MAX)
-        instance.value.ull = hit->lengths.longest;
-    else
-        instance.value.ull = histogram_percentile(&hit->lengths, metric == METRIC_HITS_P50   ? 50
-                                                                 : metric == METRIC_HITS_P90 ? 90
-                                                                                             : 99);
-    query->visit(query->context, &instance);
+    if (read_value(hit, query->metric ? catalog_id(query->metric) : METRIC_HITS_COUNT,
+                   &instance.value))
+        query->visit(query->context, &instance);
+}
+
+static void add_hidden(struct hit_counter *total, const struct hit_counter *hit)
+{
+    total->count += hit->count;
+    total->errors += hit->errors;
+    total->time += hit->time;
+    total->running += hit->running;
+    total->job.has_run |= hit->job.has_run;
+    total->job.failing += hit->job.failing;
+    total->job.failures += hit->job.failures;
+    total->job.length = hit->job.length > total->job.length ? hit->job.length : total->job.length;
+    total->job.age = hit->job.age > total->job.age ? hit->job.age : total->job.age;
 }
 
 void hits_visit(const struct hits *hits, const struct counter_query *query)
@@ -251,14 +352,10 @@ void hits_visit(const struct hits *hits, const struct counter_query *query)
         enum event_source source = hit->owner.source;
         if ((source == SOURCE_NONE) != (query->indom == INDOM_VALUE))
             continue;
-        if (hit != hits->of_nobody[source] && query->may_see(query->client, &hit->owner)) {
+        if (hit != hits->of_nobody[source] && query->may_see(query->client, &hit->owner))
             visit(hit, query);
-            continue;
-        }
-        hidden[source].count += hit->count;
-        hidden[source].errors += hit->errors;
-        hidden[source].time += hit->time;
-        hidden[source].running += hit->running;
+        else
+            add_hidden(&hidden[source], hit);
     }
     for (enum event_source source = SOURCE_NONE + 1; source < SOURCE_COUNT; source++) {
         hidden[source].number = hits->of_nobody[source]->number;

@@ -1,7 +1,7 @@
 /*
- * The counters of weave.hits.* and weave.lost.*, and the gauges of weave.value. An instance is
- * named by one word of its events' name, which is as event_clean_name() leaves it.
- * Call all of this with the agent's lock held.
+ * The counters of weave.hits.*, weave.job.* and weave.lost.*, and the gauges of weave.value. An
+ * instance is named by one word of its events' name, which is as event_clean_name() leaves it. Call
+ * all of this with the agent's lock held.
  */
 #pragma once
 
@@ -27,6 +27,20 @@ struct hit_counter *hits_find(struct hits *hits, const struct event *event);
 void hit_count_event(struct hit_counter *hit, const struct event_head *head);
 void hit_count(struct hit_counter *hit, uint64_t count);
 void hit_count_running(struct hit_counter *hit, int change);
+
+/* A job is a script or a program at the root of its trace. */
+static inline bool span_is_job(const struct event_head *head)
+{
+    const struct source_traits *traits = source_traits(head->source);
+
+    return head->parent == 0 && (traits->is_script || (traits->is_process && head->tid == 0));
+}
+
+/* It holds until a run ends. */
+void hit_set_job_age(struct hit_counter *hit, int64_t age);
+
+/* Forgets the lengths that are no longer recent. Call it before counting and before visiting. */
+void hits_move_window(struct hits *hits, int64_t now, int64_t window);
 
 void hits_count_loss(struct hits *hits, enum loss_cause cause, int64_t count);
 void hits_set_value(struct hits *hits, uint32_t uid, struct text name, double value);

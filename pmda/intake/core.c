@@ -178,6 +178,12 @@ void core_visit_counters(struct core *core, const struct identity *who, struct c
     query.may_see = rights_show_counter;
     query.client = &rights;
     lock_take(&core->lock);
+    hits_move_window(core->hits, clock_raw_now(), core->settings->recent);
+    /* The oldest run of each job comes last. */
+    if (query.metric && catalog_id(query.metric) == METRIC_JOB_AGE)
+        for (const struct running_span *span = core->running.newest; span; span = span->older)
+            if (span_is_job(&span->event.head))
+                hit_set_job_age(span->hit, span_age(core, span));
     if (query.indom == INDOM_HITS || query.indom == INDOM_VALUE)
         hits_visit(core->hits, &query);
     else

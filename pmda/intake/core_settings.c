@@ -7,12 +7,16 @@
 static bool read_agent(struct core_settings *settings, const struct config_section *section,
                        struct error *error)
 {
-    static const char *const keys[] = {"memory", "wait", NULL};
+    static const char *const keys[] = {"memory", "wait", "recent", NULL};
     const struct config_entry *entry = config_find(section, "memory");
+    const struct config_entry *recent = config_find(section, "recent");
     size_t *memory = &settings->memory;
 
     return config_check_keys(section, keys, error) &&
            config_get_bool(config_find(section, "wait"), &settings->sources_wait, error) &&
+           config_get_duration(recent, &settings->recent, error) &&
+           (settings->recent >= SECOND ||
+            config_entry_error(recent, error, "recent must be at least 1s")) &&
            config_get_size(entry, memory, error) &&
            ((*memory >= MEMORY_MIN && *memory <= MEMORY_MAX) ||
             config_entry_error(entry, error, "memory must be from %zuM to %zuG", MEMORY_MIN >> 20,
@@ -42,6 +46,7 @@ struct core_settings *core_settings_read(const struct config *config, struct spe
 
     settings->policy.special = special;
     settings->memory = MEMORY_DEFAULT;
+    settings->recent = 300 * SECOND;
     for (size_t i = 0; valid && i < config->section_count; i++)
         valid = read_section(settings, &config->sections[i], error);
     if (valid && readers_read(&settings->policy.readers, config, error))

@@ -9,6 +9,7 @@
 struct core_settings {
     size_t memory;
     bool sources_wait;
+    int64_t recent; /* the window of weave.hits.recent */
     struct policy policy;
     struct named_subscriptions named;
     bool is_fallback; /* the defaults, in place of a file that was refused */

@@ -43,6 +43,7 @@ void sink_begin_batch(struct sink *sink)
         lock_take(&core->lock);
     }
     sink->work = 0;
+    hits_move_window(core->hits, clock_raw_now(), core->settings->recent);
 }
 
 bool sink_batch_is_full(const struct sink *sink)

@@ -43,14 +43,14 @@ test_pmrep_has_views() {
         "$EUID:shell:load"
 }
 
-# Runs Weave's rules, with their alarms printed to ./alarms.
+# start_pmie [SETTING]...: runs Weave's rules, with their alarms printed to ./alarms.
 start_pmie() {
     local setting
     mkdir -p rules/global
     cp -rL /var/lib/pcp/config/pmieconf/global/{parameters,pcp_actions} rules/global/
     cp -r "$ready_made/pmieconf" rules/weave
     for setting in "global delta 0.2" "global syslog_action no" "global user_action yes" \
-        "weave.backlog threshold 100"; do
+        "weave.backlog threshold 100" "$@"; do
         # shellcheck disable=SC2086 # three words
         pmieconf -r rules -f pmie.config modify $setting
     done
@@ -78,6 +78,56 @@ test_pmie_raises_the_alarm_for_loss_backlog_and_a_lost_clock() {
     (umask 077 && head -c 32 /dev/urandom >key)
     printf '[clock]\npeer = 127.0.0.1:%s\nkey = %s\n' "$(free_port)" "$PWD/key" | reconfigure
     wait_until grep -q "Weave has lost its clock reference" alarms
+}
+
+# rule_is VALUE RULE: as pmie last found it.
+rule_is() {
+    [[ $(grep "^weave.$2:" alarms | tail -n 1) == *" $1" ]]
+}
+
+test_pmie_raises_and_clears_the_alarms_for_jobs() {
+    start_configured_host
+    start_pmie 'weave.job_slow enabled yes' 'weave.job_slow threshold 1' \
+        'weave.job_stuck enabled yes' 'weave.job_stuck threshold 1' 'weave.job_failed jobs :nightly'
+    mkfifo gate
+    # shellcheck disable=SC2016 # for the script
+    printf '%s\n' '. "$PCP_TRACE_SH"; pcp_trace on' 'false' 'read -r <"$1"' 'exit "$2"' |
+        tee nightly.sh >other.sh
+    bash other.sh /dev/null 1 || true
+    bash nightly.sh /dev/null 0
+    settle
+    wait_until rule_is false job_failed
+
+    background bash nightly.sh gate 3
+    wait_until grep -q "A job has been running too long .*\[$EUID:shell:nightly.sh\]" alarms
+    assert_lacks "$(<alarms)" 'A job has failed'
+    echo >gate
+    wait_until grep -q "A job has failed .*\[$EUID:shell:nightly.sh\]" alarms
+    wait_until grep -q "A job was slow .*\[$EUID:shell:nightly.sh\]" alarms
+    wait_until rule_is false job_stuck
+
+    wait_until runs_well
+    assert_equal 1 "$(metric weave.job.failures "$EUID:shell:nightly.sh")"
+    assert_equal '' "$(metric weave.job.failures "$EUID:shell:false")"
+}
+
+# On a busy machine a run of either may be slow.
+runs_well() {
+    bash other.sh /dev/null 0 && bash nightly.sh /dev/null 0 &&
+        rule_is false job_failed && rule_is false job_slow
+}
+
+test_recent_percentiles_forget() {
+    printf '[agent]\nrecent = 1s\n' >weave.conf
+    start_host host --config weave.conf
+    wait_until has_recent_length
+    wait_until metric_is '' weave.hits.recent.p99
+    [[ $(metric weave.hits.p99 "$EUID:shell:load") -gt 0 ]]
+}
+
+has_recent_length() {
+    emit 'pcp_trace begin load; pcp_trace end 0'
+    [[ $(metric weave.hits.recent.p99 "$EUID:shell:load") -gt 0 ]]
 }
 
 test_events_travel_over_tls() {

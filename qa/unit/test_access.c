@@ -329,7 +329,31 @@ START_TEST(percentiles_are_within_seven_percent)
 }
 END_TEST
 
-UNIT_SUITE("access", by_default_users_see_their_own_and_strangers_nothing,
+START_TEST(merged_histograms_give_the_percentiles_of_one)
+{
+    static const uint64_t sizes[] = {0, 5, 300, 200, 1000, 7, 2000};
+    struct histogram whole = {0}, sum = {0};
+
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+        struct histogram part = {0};
+        for (uint64_t n = 0; n < sizes[i]; n++) {
+            histogram_add(&part, (n + 1) * (i + 3) * 977);
+            histogram_add(&whole, (n + 1) * (i + 3) * 977);
+        }
+        histogram_merge(&sum, &part);
+        histogram_clear(&part);
+        ck_assert(sum.count == whole.count && sum.longest == whole.longest);
+        for (unsigned percent = 0; percent <= 100; percent += 10)
+            ck_assert_uint_eq(histogram_percentile(&sum, percent),
+                              histogram_percentile(&whole, percent));
+    }
+    histogram_clear(&sum);
+    histogram_clear(&whole);
+}
+END_TEST
+
+UNIT_SUITE("access", merged_histograms_give_the_percentiles_of_one,
+           by_default_users_see_their_own_and_strangers_nothing,
            access_rules_and_readers_open_just_what_they_name,
            withdrawn_access_covers_what_is_already_queued, a_loss_that_may_be_anothers_names_nobody,
            requests_are_private_and_limited, a_users_regular_expressions_are_capped,
