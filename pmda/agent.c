@@ -1,5 +1,6 @@
 #include "pmda/agent.h"
 
+#include "pmda/counters/past.h"
 #include "pmda/subscription/streams.h"
 
 #include <errno.h>
@@ -51,6 +52,7 @@ static void report_configuration(const struct agent *agent, const struct error *
 
 static void configure_core(struct agent *agent, struct core_settings *settings)
 {
+    past_set_sampling(!settings->sources_wait); /* its one client is there from the start */
     lock_take(&agent->core->lock);
     core_configure(agent->core, settings);
     lock_release(&agent->core->lock);

@@ -90,9 +90,13 @@ static bool check_port(int port, struct error *error)
 static bool start_pmcd(struct private_host *host, const struct private_host_options *options,
                        struct error *error)
 {
-    static const char *const environment[] = {HOST_PCP_ENVIRONMENT,  "PMCD_ROOT_AGENT=0",
-                                              "PMCD_MAXPENDING=128", "PMCD_PORT",
-                                              "PMCD_LOCAL",          NULL};
+    static const char *const environment[] = {HOST_PCP_ENVIRONMENT,
+                                              "PMCD_ROOT_AGENT=0",
+                                              "PMCD_SOCKET=/proc/self/cwd/" HOST_SOCKET,
+                                              "PMCD_MAXPENDING=128",
+                                              "PMCD_PORT",
+                                              "PMCD_LOCAL",
+                                              NULL};
     char *program = pcp_program_path("pmcd"), *config = path_in(host, HOST_PMCD_CONFIG);
     char port[16];
 

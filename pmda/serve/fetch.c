@@ -1,7 +1,10 @@
 #include "pmda/serve/fetch.h"
 
+#include "pmda/counters/past.h"
 #include "pmda/serve/events.h"
 #include "pmda/subscription/subscriptions.h"
+
+#include <endian.h>
 
 /* Every client of pmcd waits for a fetch, so events stop being gathered after this long. */
 #define FETCH_TIME_LIMIT (100 * MILLISECOND)
@@ -86,6 +89,37 @@ static bool value_for(struct client *client, const struct metric *metric, int64_
     return true;
 }
 
+/* From the last sample before the history's start, so that the first rate covers that start. */
+static void reply_with_past(struct reply *reply)
+{
+    struct core *core = served.core;
+    struct buffer all = {0};
+
+    past_copy(&all);
+    lock_take(&core->lock);
+    int64_t dropped = history_dropped_until(&core->history);
+    lock_release(&core->lock);
+    int64_t since = dropped ? clock_place_wall(core->clock, dropped).time : INT64_MIN;
+    pmValueBlock *block = must_calloc(1, sizeof *block + all.length);
+    size_t size = 0;
+
+    for (size_t at = 0; at < all.length; at += sizeof(struct past_sample)) {
+        struct past_sample sample;
+        memcpy(&sample, all.data + at, sizeof sample);
+        int64_t time = clock_place_raw(core->clock, sample.time).time;
+        sample.time = (int64_t)htole64(time);
+        for (size_t i = 0; i < PAST_METRIC_COUNT; i++)
+            sample.values[i] = htole64(sample.values[i]);
+        size = time < since ? 0 : size;
+        memcpy((char *)block + PM_VAL_HDR_SIZE + size, &sample, sizeof sample);
+        size += sizeof sample;
+    }
+    block->vtype = PM_TYPE_AGGREGATE;
+    block->vlen = PM_VAL_HDR_SIZE + size;
+    reply_add_block(reply, (int)PM_IN_NULL, block);
+    buffer_free(&all);
+}
+
 static void reply_with_samples(struct reply *reply, struct client *client, int64_t now)
 {
     const struct metric *metric = reply->metric;
@@ -93,6 +127,8 @@ static void reply_with_samples(struct reply *reply, struct client *client, int64
 
     if (metric->privileged && !client_is_admin(client))
         reply->status = PM_ERR_PERMISSION;
+    else if (catalog_id(metric) == METRIC_PAST)
+        reply_with_past(reply);
     else if (value_for(client, metric, now, &only.value))
         reply_add(reply, &only);
     else

@@ -309,3 +309,19 @@ test_damage_is_named_and_the_rest_is_shown() {
     damaged squashed
     assert_contains "$(numbers m <squashed.json)" "$(seq -s ' ' 1 200)"
 }
+
+# has_rate_before TIME: whether a new client gets one.
+has_rate_before() {
+    recent kernel.all.cpu.user | jq -es --argjson limit "$1" \
+        'any(.type == "sample" and .time_ns < $limit and .value >= 0)' >/dev/null
+}
+
+has_past_samples() {
+    pminfo -h "$WEAVE_HOST" -f weave.past | grep -qE '\[[0-9a-f]{320,}\]'
+}
+
+test_a_late_client_gets_the_usual_counters_of_the_history() {
+    start_host host
+    wait_until has_past_samples
+    has_rate_before "$(metric weave.clock.now)"
+}

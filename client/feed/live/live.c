@@ -5,6 +5,7 @@
 #include "client/feed/counters/name_space.h"
 #include "client/base/pcp.h"
 #include "client/feed/clock/probe_record.h"
+#include "client/feed/live/past.h"
 #include "client/feed/live/prober.h"
 #include "client/feed/counters/sampler.h"
 #include "client/feed/events/streams.h"
@@ -450,6 +451,11 @@ static void fetch(struct live *live)
         give_first_status(live);
     code = batch && reaches_back ? probe_thoroughly(live, result) : probe(live, result);
     output_set_now(&live->output, fetched, local);
+    if (batch && reaches_back && !live->observer && result->numpmid > AT_SAMPLES) {
+        set_waiting(live, true);
+        past_replay(live->sampler, live->connection.domain, fetched);
+        set_waiting(live, false);
+    }
     take_result(live, result, batch, fetched);
     give_first_status(live);
     pcp_free_result(result);
