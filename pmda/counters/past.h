@@ -15,4 +15,4 @@ void past_set_sampling(bool is_wanted);
 void past_add(const struct past_sample *sample);
 
 /* Appends the samples, oldest first. */
-void past_copy(struct buffer *samples);
+void past_copy(struct buffer *copy);
