@@ -1,23 +1,95 @@
-/* What a span's process did in the span's self time, by its own evidence: CPU time and waits. */
+/*
+ * What a thread was doing at a time, by the evidence about that very thread: the kernel's states
+ * first, then its waits, and between those its process's CPU time. The causes and `doing` both come
+ * from here.
+ */
 #pragma once
 
-#include "client/analysis/usage.h"
+#include "client/trace/script.h"
 #include "client/trace/tree.h"
-#include "client/trace/wait.h"
+
+enum cause_why {
+    WHY_UNKNOWN,
+    WHY_CPU,
+    WHY_STARVED,
+    WHY_LOCK,
+    WHY_PIPE,
+    WHY_SOCKET,
+    WHY_DISK,
+    WHY_MEMORY,
+    WHY_SLEEP,
+    WHY_STOPPED,
+    WHY_INPUT,
+    WHY_MESSAGE,
+    WHY_COUNT
+};
+
+/* The weakest first. */
+enum cause_evidence {
+    EVIDENCE_INFERRED,
+    EVIDENCE_SAMPLED,
+    EVIDENCE_EXACT,
+    EVIDENCE_COUNT
+};
+
+/* The words of the interface. */
+const char *cause_why_name(enum cause_why why);
+const char *cause_evidence_name(enum cause_evidence evidence);
+
+/* A stretch over which the evidence is the same. It ends at the time that was asked for. */
+struct activity_slice {
+    int64_t from;               /* on the tree's times; it may be before the span's start */
+    float cpu, starved, memory; /* shares of it: on a CPU, waiting for one, and in page faults */
+    enum cause_why why;         /* of the rest */
+    enum cause_evidence evidence;
+    float measured_cpus;          /* that the process kept busy; below 0 if it is not known */
+    const struct tree_wait *wait; /* or NULL */
+    uint32_t state;               /* the kernel's span thread:*, or NO_SPAN */
+    bool is_blocked;              /* by that span */
+};
+
+static inline float slice_awake(const struct activity_slice *slice)
+{
+    return slice->cpu + slice->starved + slice->memory;
+}
+
+void slice_shares(const struct activity_slice *slice, float shares[static WHY_COUNT]);
+
+/* Set `tree`, and the rest to zero. It remembers what it has worked out. */
+struct activity_reader {
+    const struct tree *tree;
+
+    /* Private. */
+    bool has_states;
+    struct span_index states;
+    uint32_t *owners;
+    struct table uses;
+    struct cached_script *scripts;
+};
+
+void activity_reader_clear(struct activity_reader *reader);
+
+/* What a thread was doing just before `time`, in the self time of `span`. The thread is a
+ * thread_key(), or 0 for the span's own. */
+struct activity_slice activity_before(struct activity_reader *reader, uint32_t span,
+                                      uint64_t thread, int64_t time);
+
+/* The kernel's states, by thread_key() and start. */
+const struct span_index *activity_states(struct activity_reader *reader);
+/* The span that has the figures of the span's process, or NO_SPAN. */
+uint32_t activity_owner(struct activity_reader *reader, uint32_t span);
+/* As script_span_of(). It is valid until the reader's next use. */
+const struct script_span *activity_script(struct activity_reader *reader, uint32_t span);
 
 /* Sums of stretches, in seconds. All zeros is nothing. */
 struct activity {
-    double length;
-    double watched; /* of spans whose process was watched, so that a long wait would be known */
-    double waits[WAIT_KIND_COUNT];
+    float seconds[WHY_COUNT];
 };
 
-/* Adds the waits of the span's thread within `range`, which is on the times of the records. */
-void activity_add_waits(struct activity *activity, const struct tree *tree, uint32_t span,
-                        struct time_range range);
+/* Adds a stretch of the span's self time, on the tree's times. Returns the CPU seconds that were
+ * measured in it, or less than 0 if there was no measure. */
+double activity_add(struct activity *activity, struct activity_reader *reader, uint32_t span,
+                    int64_t from, int64_t to);
 
-/* The CPUs that the span's own process kept busy during its self time; below 0 if not known. */
-double activity_own_cpu(const struct tree *tree, uint32_t span);
-
-/* "cpu", or the name of a kind of wait. Without evidence of its own it is usage_verdict(). */
-const char *activity_verdict(const struct activity *activity, const struct usage *usage);
+/* The name of what took most of the time; NULL if there was none. */
+const char *activity_verdict(const struct activity *activity);

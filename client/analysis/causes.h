@@ -4,30 +4,8 @@
  */
 #pragma once
 
+#include "client/analysis/activity.h"
 #include "client/analysis/edges.h"
-
-enum cause_why {
-    WHY_UNKNOWN,
-    WHY_CPU,
-    WHY_STARVED,
-    WHY_LOCK,
-    WHY_PIPE,
-    WHY_SOCKET,
-    WHY_DISK,
-    WHY_MEMORY,
-    WHY_SLEEP,
-    WHY_STOPPED,
-    WHY_INPUT,
-    WHY_MESSAGE,
-    WHY_COUNT
-};
-
-/* The weakest first. */
-enum cause_evidence {
-    EVIDENCE_INFERRED,
-    EVIDENCE_SAMPLED,
-    EVIDENCE_EXACT,
-};
 
 struct path_stretch {
     int64_t from, to; /* on the tree's times: less tree_shift(), they are on the records' */
@@ -35,6 +13,7 @@ struct path_stretch {
     uint32_t cause;  /* its place in `ranked` */
     record_ref wait; /* the wait or thread state that covers it, or NO_RECORD */
     uint8_t edge;    /* enum edge_kind: how the next stretch in time depended on this one */
+    bool is_between; /* the thread had no span of its own, and `span` is another of that thread's */
 };
 
 /* A function or script that was called, and the line that called it. */
@@ -62,20 +41,28 @@ struct cause {
 struct causes {
     struct time_range range; /* of the run; `path` covers it, and `ranked` adds up to its length */
     ARRAY_OF(struct path_stretch) path; /* in order of time */
-    ARRAY_OF(struct cause) ranked;      /* the largest first */
+    ARRAY_OF(struct cause) ranked; /* the largest first; past 1,000 the rest are one, "(others)" */
+    struct cause_search *search;   /* private */
 };
 
-/*
- * The run is the trace of the root above `member`. With NO_SPAN it is that of the longest root, and
- * one that is still running comes first. Leave `skips_system` off in the tree's scope, and keep in
- * the store the events that causes_need(), with their fields.
- */
+struct causes_options {
+    /* The run is the trace of the root above this span. With NO_SPAN it is that of the longest
+     * root, and one that is still running comes first. */
+    uint32_t member;
+    bool skips_short; /* `path` leaves out what is under 1/50,000 of the run, to save memory */
+    /* Sees every stretch, the last first, before its `cause` is known. It may be NULL. */
+    void (*visit)(void *context, const struct path_stretch *stretch, enum cause_why why);
+    void *context;
+};
+
+/* The tree must be finished, and must stay as it is. The kernel's evidence is used if the tree has
+ * it, so its scope should set neither `skips_system` nor `trace_of`. */
+void causes_begin(struct causes *causes, const struct tree *tree, struct causes_options options);
+/* Takes about a millisecond. Call it until it returns false; but not once tree_is_stale(). */
+bool causes_advance(struct causes *causes);
+/* Both at once. */
 void causes_find(struct causes *causes, const struct tree *tree, uint32_t member);
 void causes_clear(struct causes *causes);
 
 /* Whether the event, or its fields, may be evidence. The fields of other spans may be left out. */
 bool causes_need(const struct event *event);
-
-/* The words of the interface. */
-const char *cause_why_name(enum cause_why why);
-const char *cause_evidence_name(enum cause_evidence evidence);

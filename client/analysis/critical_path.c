@@ -1,113 +1,331 @@
-/*
- * The walk goes back in time from the end of the run. Within a span it steps into the child that
- * ended last, and from a `wait` into the job that kept it waiting. From a span's start it goes on
- * in the parent, so a background job leads back to the command that started it.
- */
 #include "client/analysis/critical_path.h"
 
-#include "client/base/bisect.h"
-#include "client/trace/script.h"
+#include "client/analysis/place.h"
+#include "client/trace/run_roots.h"
 
-struct path_walk {
-    const struct tree *tree;
-    const struct tree_span *spans;
-    stretch_visitor *visit;
-    void *context;
-    int64_t time;
-    bool *entered;
+#include <math.h>
+
+enum {
+    CHAIN_MAX = 256
 };
 
-/* A sampled program is seen to end late, and so after the start of what it made way for. Counts the
- * first child that has not `ended` if it is such a one, and is nearer in time than the last that
- * has. */
-static size_t count_late_end(const struct path_walk *walk, struct span_list children, size_t ended)
-{
-    int64_t gap = ended ? walk->time - walk->spans[children.items[ended - 1]].end : TIME_MAX;
+/* A parent that goes on this soon after a child's end was waiting for that child. */
+#define JUST_ENDED (50 * MILLISECOND)
+/* A thread that waits for less of its time is the one that others wait for. */
+#define LEAST_WAITING 0.1F
 
-    for (size_t i = ended; i < children.count; i++) {
-        const struct tree_span *child = &walk->spans[children.items[i]];
-        if (child->end - walk->time > min_i64(gap, SAMPLED_END_ERROR) ||
-            !script_span_of(walk->tree->store, child->ref).is_sampled)
-            break;
-        if (!walk->entered[children.items[i]] && child->start < walk->time)
-            return i + 1;
+/* Where the path comes back to, from a party that only served a request. */
+struct way_back {
+    struct place waiter;
+    int64_t since; /* the start of the wait, or of one further out if that is later */
+    enum edge_kind kind;
+};
+
+/* A waiter that the walk has left at the present time. */
+struct chain_link {
+    struct place place;
+    struct path_step step; /* what it would have been charged */
+    size_t ways_back;
+};
+
+struct path_walk {
+    struct place_finder finder;
+    const struct tree *tree;
+    struct run_roots run;
+    struct wait_edges edges;
+    int64_t time;
+    struct place place; /* its span is NO_SPAN between two roots */
+    enum edge_kind edge;
+    ARRAY_OF(struct way_back) ways_back;
+    ARRAY_OF(struct chain_link) chain;
+};
+
+struct path_walk *path_walk_new(struct activity_reader *reader, uint32_t member,
+                                struct time_range *range)
+{
+    struct path_walk *walk = must_calloc(1, sizeof *walk);
+
+    walk->tree = reader->tree;
+    walk->finder = (struct place_finder){reader, .threads.tree = reader->tree};
+    walk->place.span = NO_SPAN;
+    if (walk->tree->spans.count) {
+        walk->run = run_roots_choose(walk->tree, member, activity_states(reader)->count > 0);
+        edges_find(walk->tree, &walk->edges);
     }
-    return ended;
+    walk->finder.follows_threads = walk->edges.count > 0;
+    walk->time = walk->run.range.end;
+    *range = walk->run.range;
+    return walk;
 }
 
-static uint32_t next_to_enter(const struct path_walk *walk, uint32_t at, bool is_from_above)
+void path_walk_free(struct path_walk *walk)
 {
-    const struct tree_span *span = &walk->spans[at];
-    struct span_list children = tree_children(walk->tree, at);
-    uint32_t awaited = tree_awaited(walk->tree, at, walk->time);
-
-    if (awaited != NO_SPAN && !walk->entered[awaited] && walk->spans[awaited].end > span->start)
-        return awaited;
-    /* By the error of a clock or of an inferred end, a child may seem to outlast its parent. */
-    size_t ended =
-        walk->time >= span->end || is_from_above
-            ? children.count
-            : COUNT_LEADING(children.count, i, walk->spans[children.items[i]].end <= walk->time);
-    if (walk->tree->has_programs)
-        ended = count_late_end(walk, children, ended);
-    for (size_t i = ended; i-- > 0;) {
-        const struct tree_span *child = &walk->spans[children.items[i]];
-        if (child->end <= span->start)
-            break;
-        if (!child->is_background && !walk->entered[children.items[i]] && child->start < walk->time)
-            return children.items[i];
-    }
-    return NO_SPAN;
-}
-
-static void walk_from(struct path_walk *walk, uint32_t at)
-{
-    walk->time = min_i64(walk->time, walk->spans[at].end);
-    for (uint32_t next = NO_SPAN; at != NO_SPAN;) {
-        next = next_to_enter(walk, at, next != NO_SPAN);
-        int64_t from = next == NO_SPAN ? walk->spans[at].start : walk->spans[next].end;
-        walk->entered[at] = true;
-        if (from < walk->time) {
-            walk->visit(walk->context, at, from, walk->time);
-            walk->time = from;
-        }
-        at = next == NO_SPAN ? walk->spans[at].parent : next;
-    }
-}
-
-static const struct tree_span *chosen_root(const struct tree *tree, uint32_t span)
-{
-    struct span_list roots = tree_children(tree, NO_SPAN);
-    const struct tree_span *spans = tree->spans.items;
-    const struct tree_span *chosen = &spans[span == NO_SPAN ? roots.items[0] : span];
-
-    while (chosen->parent != NO_SPAN)
-        chosen = &spans[chosen->parent];
-    for (uint32_t i = 1; span == NO_SPAN && i < roots.count; i++)
-        if (spans[roots.items[i]].end - spans[roots.items[i]].start > chosen->end - chosen->start)
-            chosen = &spans[roots.items[i]];
-    return chosen;
-}
-
-void critical_path_visit(const struct tree *tree, uint32_t span, stretch_visitor *visit,
-                         void *context)
-{
-    if (tree->spans.count == 0)
+    if (!walk)
         return;
-    struct path_walk walk = {tree,     tree->spans.items,
-                             visit,    context,
-                             TIME_MAX, must_calloc(tree->spans.count, sizeof(bool))};
-    struct span_list roots = tree_children(tree, NO_SPAN);
-    const struct tree_span *chosen = chosen_root(tree, span);
-    struct text trace = store_trace(tree->store, chosen->ref);
+    place_finder_clear(&walk->finder);
+    free(walk->edges.items);
+    free(walk->ways_back.items);
+    free(walk->chain.items);
+    free(walk);
+}
 
-    /* A script that only uses begin and end has many roots, one after the other. */
-    for (uint32_t i = roots.count; i-- > 0;) {
-        const struct tree_span *root = &walk.spans[roots.items[i]];
-        bool is_apart = root->end <= chosen->start || root->start >= chosen->end;
-        if (root == chosen || (is_apart && root->end <= walk.time && trace.length &&
-                               text_equal(trace, store_trace(tree->store, root->ref))))
-            walk_from(&walk, roots.items[i]);
+/* Of the moves between two steps, a crossing tells most. */
+static void move(struct path_walk *walk, struct place place, enum edge_kind kind)
+{
+    walk->place = place;
+    if (walk->edge <= EDGE_START)
+        walk->edge = kind;
+}
+
+static struct chain_link *find_in_chain(const struct path_walk *walk)
+{
+    for (struct chain_link *link = walk->chain.items; link < walk->chain.items + walk->chain.count;
+         link++)
+        if (link->place.span == walk->place.span && link->place.tid == walk->place.tid)
+            return link;
+    return NULL;
+}
+
+/* Each waiter is left once at one time, so the walk ends whatever the evidence says. */
+static bool cross(struct path_walk *walk, const struct path_step *step, struct place party,
+                  enum edge_kind kind, bool comes_back)
+{
+    if (party.span == NO_SPAN || walk->chain.count == CHAIN_MAX || find_in_chain(walk))
+        return false;
+    *ARRAY_PUSH(walk->chain) = (struct chain_link){walk->place, *step, walk->ways_back.count};
+    if (comes_back)
+        *ARRAY_PUSH(walk->ways_back) = (struct way_back){walk->place, step->from, kind};
+    if (!party.tid)
+        party.avoided = tree_branch_to(walk->tree, party.span, walk->place.span);
+    move(walk, party, kind);
+    return true;
+}
+
+/* Processes that keep waiting for each other in turn: the one that is awake most sets the pace, and
+ * between them they are awake for the sum of their shares. */
+static void settle_cycle(struct path_walk *walk, struct chain_link *first, struct path_step *step)
+{
+    const struct chain_link *end = walk->chain.items + walk->chain.count, *busiest = first;
+    int64_t from = step->from;
+    float awake = 0;
+
+    for (const struct chain_link *link = first; link < end; link++) {
+        if (slice_awake(&link->step.slice) > slice_awake(&busiest->step.slice))
+            busiest = link;
+        awake += slice_awake(&link->step.slice);
+        from = max_i64(from, link->step.from);
     }
-    free(walk.entered);
+    *step = busiest->step;
+    step->from = from;
+    walk->place = busiest->place;
+    walk->ways_back.count = min_size(walk->ways_back.count, busiest->ways_back);
+
+    float scale = awake > 0 ? fminf(awake, 1) / slice_awake(&step->slice) : 0;
+    step->slice.cpu *= scale;
+    step->slice.starved *= scale;
+    step->slice.memory *= scale;
+    if (step->slice.wait && step->slice.wait->is_inferred)
+        step->slice.why = WHY_UNKNOWN;
+}
+
+static void blame_exactly(struct path_step *step, enum cause_why why)
+{
+    step->slice = (struct activity_slice){step->slice.from, .why = why, .evidence = EVIDENCE_EXACT,
+                                          .measured_cpus = -1, .state = NO_SPAN};
+}
+
+/* Each of the functions that follow either moves the walk and returns true, or cuts the step short
+ * where it may have to move. */
+
+static bool follow_edge(struct path_walk *walk, struct path_step *step)
+{
+    const struct wait_edge *edge = edge_at(&walk->edges, step->span, walk->time);
+    enum edge_kind kind = edge && edge->kind != EDGE_COLLECTIVE
+                              ? edge->kind
+                              : edge_awaited_by(walk->tree, step->span);
+
+    if (kind != EDGE_NONE)
+        blame_exactly(step, kind == EDGE_MUTEX ? WHY_LOCK : WHY_MESSAGE);
+    if (!edge)
+        return false;
+    if (edge->time < walk->time) {
+        step->from = max_i64(step->from, edge->time);
+        return false;
+    }
+    step->from = max_i64(step->from, step->slice.from);
+    return cross(walk, step, place_of_thread(&walk->finder, edge->other, walk->time), edge->kind,
+                 !tree_is_same_trace(walk->tree, step->span, edge->other));
+}
+
+static bool follow_wake_up(struct path_walk *walk, struct path_step *step)
+{
+    const struct tree_wait *wait = step->slice.wait;
+    bool is_bystander;
+
+    if (!step->slice.is_blocked ||
+        (step->woken = place_woken(&walk->finder, &walk->place, walk->time)) == NO_SPAN)
+        return false;
+
+    struct place party =
+        place_of_waker(&walk->finder, step->woken, step->span, walk->time, &is_bystander);
+    return cross(walk, step, party, EDGE_WAKE_UP,
+                 is_bystander || (wait && wait->kind != WAITS_PIPE && wait->kind != WAITS_CHILD));
+}
+
+/* What a pipe's writer or a lock's one-time holder did before the wait began held up the waiter
+ * too. What a server did before the request came did not. */
+static bool follow_party(struct path_walk *walk, struct path_step *step)
+{
+    const struct tree_wait *wait = step->slice.wait;
+
+    if (!wait || wait->other == NO_SPAN || wait->share < LEAST_WAITING)
+        return false;
+
+    const struct tree_span *other = &walk->tree->spans.items[wait->other];
+    if (other->end < walk->time) {
+        step->from = max_i64(step->from, other->end);
+        return false;
+    }
+    if (other->start >= walk->time)
+        return false;
+
+    enum edge_kind kind = wait->kind == WAITS_PIPE    ? EDGE_PIPE
+                          : wait->kind == WAITS_LOCK  ? EDGE_LOCK
+                          : wait->kind == WAITS_CHILD ? EDGE_CHILD
+                                                      : EDGE_SOCKET;
+    bool lives_on =
+        other->end - tree_shift(walk->tree, wait->other) - wait->range.end > SAMPLED_END_ERROR;
+    struct chain_link *link = find_in_chain(walk);
+    if (link) {
+        settle_cycle(walk, link, step);
+        return false;
+    }
+    return cross(walk, step, place_in(wait->other), kind,
+                 kind == EDGE_SOCKET || (kind == EDGE_LOCK && lives_on));
+}
+
+/* A wait that tells only that some other thread of the process is at work: in a futex, or in a
+ * server's main loop while it has a request. */
+static bool follow_other_thread(struct path_walk *walk, struct path_step *step)
+{
+    const struct tree_wait *wait = step->slice.wait;
+    const struct way_back *way = walk->ways_back.count ? &ARRAY_LAST(walk->ways_back) : NULL;
+
+    if (!wait || wait->other != NO_SPAN)
+        return false;
+
+    bool is_idle = wait->kind == WAITS_FUTEX || wait->kind == WAITS_UNKNOWN;
+    if (wait->kind == WAITS_SOCKET || wait->kind == WAITS_PIPE) {
+        int32_t holder = wait_details_of(walk->tree->store, wait->ref).holder_pid;
+        is_idle = holder == store_origin(walk->tree->store, wait->ref)->pid ||
+                  (!holder && way && way->kind == EDGE_SOCKET);
+    }
+    if (!is_idle)
+        return false;
+
+    struct place worker = place_of_worker(&walk->finder, &walk->place, walk->time, &step->from);
+    if (cross(walk, step, worker, EDGE_MUTEX, true))
+        return true;
+    /* A party that slept through the request explains nothing, so its client's wait stands. */
+    if (way && way->kind == EDGE_SOCKET && walk->chain.count &&
+        step->slice.from < way->since - SAMPLED_END_ERROR) {
+        const struct chain_link *client = walk->chain.items;
+        int64_t from = max_i64(step->from, client->step.from);
+        *step = client->step;
+        step->from = from;
+        walk->place = client->place;
+        walk->ways_back.count = min_size(walk->ways_back.count, client->ways_back);
+    }
+    return false;
+}
+
+static bool follow_job(struct path_walk *walk, struct path_step *step, bool *has_job)
+{
+    const struct tree_span *spans = walk->tree->spans.items;
+    uint32_t job = walk->place.tid ? NO_SPAN : tree_awaited(walk->tree, step->span, walk->time);
+
+    *has_job = job != NO_SPAN && spans[job].end > spans[step->span].start;
+    if (*has_job && spans[job].end >= walk->time)
+        return *has_job = cross(walk, step, place_in(job), EDGE_CHILD, false);
+    if (*has_job)
+        step->from = max_i64(step->from, spans[job].end);
+    return false;
+}
+
+/* Returns false once `step` is the next one. */
+static bool look_further(struct path_walk *walk, struct path_step *step)
+{
+    const struct tree_span *spans = walk->tree->spans.items;
+    struct place *place = &walk->place;
+    int64_t start = place_start(&walk->finder, place, walk->time);
+    bool has_job;
+
+    if (start >= walk->time) {
+        move(walk, place_above(&walk->finder, place, walk->time), EDGE_START);
+        return true;
+    }
+    *step =
+        (struct path_step){max_i64(start, walk->ways_back.count ? ARRAY_LAST(walk->ways_back).since
+                                                                : walk->run.range.start),
+                           walk->time, place->span, place->is_between, .woken = NO_SPAN};
+    step->slice = activity_before(walk->finder.reader, place->span, place_thread(walk->tree, place),
+                                  walk->time);
+    if (follow_job(walk, step, &has_job))
+        return true;
+
+    uint32_t child = has_job ? NO_SPAN
+                             : place_child(&walk->finder, place, walk->time,
+                                           max_i64(step->from, step->slice.from - JUST_ENDED));
+    int64_t child_end = child == NO_SPAN ? TIME_EARLIEST : spans[child].end;
+    if (child_end >= walk->time) {
+        move(walk, place_in(child), EDGE_CHILD);
+        return true;
+    }
+    step->from = max_i64(step->from, child_end);
+    if (!place->is_between && follow_edge(walk, step))
+        return true;
+    step->from = max_i64(step->from, step->slice.from);
+    return follow_wake_up(walk, step) ||
+           (walk->time - child_end > JUST_ENDED &&
+            (follow_other_thread(walk, step) || follow_party(walk, step)));
+}
+
+/* Returns false if `step` is a gap before the root that the walk has left. */
+static bool enter_root(struct path_walk *walk, struct path_step *step)
+{
+    uint32_t root = run_root_before(&walk->run, walk->tree, walk->time);
+    int64_t end = walk->tree->spans.items[root].end;
+
+    if (walk->run.is_thread) {
+        move(walk, place_between(walk->tree, root, walk->run.range.start), EDGE_CHILD);
+    } else if (end >= walk->time) {
+        move(walk, place_in(root), EDGE_CHILD);
+    } else {
+        *step = (struct path_step){
+            end, walk->time, root, true, .slice.state = NO_SPAN, .woken = NO_SPAN};
+        return false;
+    }
+    return true;
+}
+
+bool path_walk_next(struct path_walk *walk, struct path_step *step)
+{
+    if (walk->time <= walk->run.range.start)
+        return false;
+    while (walk->ways_back.count && ARRAY_LAST(walk->ways_back).since >= walk->time) {
+        const struct way_back *way = &walk->ways_back.items[--walk->ways_back.count];
+        move(walk, way->waiter, way->kind);
+    }
+    walk->chain.count = 0;
+    for (bool goes_on = true; goes_on;) {
+        if (walk->place.span == NO_SPAN && walk->ways_back.count)
+            walk->place = walk->ways_back.items[--walk->ways_back.count].waiter;
+        goes_on = walk->place.span == NO_SPAN ? enter_root(walk, step) : look_further(walk, step);
+    }
+    if (step->is_between && step->slice.state != NO_SPAN)
+        step->span = step->slice.state;
+    step->edge = walk->time == walk->run.range.end ? EDGE_NONE : walk->edge;
+    walk->edge = EDGE_NONE;
+    walk->time = step->from;
+    return true;
 }

@@ -139,6 +139,15 @@ static bool has_text(const struct store_chunk *chunk, struct text text)
     return memmem(chunk->values.data, chunk->values.length, text.data, text.length) != NULL;
 }
 
+bool store_may_have_messages(const struct store *store)
+{
+    for (size_t i = 0; i < store->chunks.count; i++)
+        if (store->chunks.items[i]->values.length &&
+            has_text(store->chunks.items[i], field_name(MESSAGE_RECEIVE)))
+            return true;
+    return false;
+}
+
 static bool may_have_key(const struct store_chunk *chunk, struct text key)
 {
     /* A number is not stored as its digits. */

@@ -52,6 +52,9 @@ typedef void message_visitor(void *context, const struct message_group *first,
 void messages_match(struct message_ends *ends, const char *const *host_names,
                     message_visitor *visit, void *context);
 
+/* Quick, and false only if no record has the field `receive`. */
+bool store_may_have_messages(const struct store *store);
+
 /* Whether a record has the field for that side. */
 bool message_has_side(const struct store *store, record_ref ref, enum message_side side);
 

@@ -13,10 +13,7 @@ enum {
 /* On the times of the records, and so of the host's counters. */
 struct host_stretch {
     int64_t from, to;
-    double own_cpu; /* below 0 if it is not known */
-    uint32_t host;
-    uint32_t span : 31;
-    bool is_watched : 1;
+    uint32_t host, span;
 };
 
 /* An entry's outermost span, and the self time of all the entry's spans in it so far. */
@@ -40,7 +37,7 @@ struct event_site {
         uint16_t is_detached;
     } key;
     uint32_t name, file, line; /* the real name and the file are numbers in profile->texts */
-    bool has_cpu, is_watched, is_grouping, is_container;
+    bool is_grouping, is_container;
     unsigned rankings; /* a bit for each that has a place for them; 0 in a site that is unused */
     struct profile_entry *entries[RANKING_COUNT]; /* NULL until they are needed */
 };
@@ -64,6 +61,7 @@ void profile_begin(struct profile *profile, const struct store *store,
     *profile = (struct profile){.range = NO_RANGE, .system_range = NO_RANGE, .options = options};
     profile->sites = must_calloc(RECENT_SITES, sizeof *profile->sites);
     tree_begin(&profile->tree, store, options.scope);
+    profile->reader.tree = &profile->tree;
     if (options.rankings & 1 << BY_NAME)
         profile->scan = store_scan_all(store, tree_scope_range(&options.scope, store));
     for (enum ranking_kind kind = 0; kind < RANKING_COUNT; kind++)
@@ -90,7 +88,7 @@ void profile_clear(struct profile *profile)
     free(profile->ancestors.items);
     free(profile->sites);
     free(profile->fatal);
-    free(profile->own_cpus);
+    activity_reader_clear(&profile->reader);
     table_clear(&profile->texts);
     causes_clear(&profile->causes);
     tree_clear(&profile->tree);
@@ -176,8 +174,6 @@ static struct event_site *site_of(struct profile *profile, record_ref ref, uint3
                           script.program.length ? script.program : store_name(store, ref), NULL),
         .file = table_add(&profile->texts, place.file, NULL),
         .line = place.line,
-        .has_cpu = script.cpu >= 0,
-        .is_watched = script.is_watched,
         .is_grouping = script.is_grouping,
         .is_container = script.is_container,
         .rankings = (place.line > 0 && !key.is_detached) << BY_LINE |
@@ -289,15 +285,6 @@ static void count_outside_tree(void *context, record_ref ref)
         count_event(&event, BY_NAME);
 }
 
-static double own_cpu_of(struct profile *profile, uint32_t span)
-{
-    if (!profile->own_cpus)
-        profile->own_cpus = must_calloc(profile->tree.spans.count, sizeof *profile->own_cpus);
-    if (profile->own_cpus[span] == 0)
-        profile->own_cpus[span] = (float)activity_own_cpu(&profile->tree, span) + 2;
-    return profile->own_cpus[span] - 2;
-}
-
 /* It is empty if it lies outside the scope. */
 static struct host_stretch stretch_of(const struct counted_event *event, uint32_t span,
                                       int64_t from, int64_t to)
@@ -307,36 +294,29 @@ static struct host_stretch stretch_of(const struct counted_event *event, uint32_
     struct time_range range =
         range_within((struct time_range){from - shift, wrapping_sub(to, shift)},
                      event->profile->options.scope.hosts[event->site->key.host].range);
-    double own_cpu = event->site->has_cpu && event->profile->options.usage
-                         ? own_cpu_of(event->profile, span)
-                         : -1;
 
     return (struct host_stretch){range.start, max_i64(range.start, range.end),
-                                 own_cpu,     event->site->key.host,
-                                 span,        event->site->is_watched && own_cpu >= 0};
+                                 event->site->key.host, span};
 }
 
 /* What comes after `new_to` has been counted for another span that ran beside this one. */
 static void add_usage(struct profile *profile, struct profile_entry *entry,
-                      struct host_stretch stretch, int64_t new_to)
+                      struct host_stretch stretch, int64_t new_to, struct activity *activity)
 {
     struct usage *usage = &entry->usage;
-    double seconds = (double)(new_to - stretch.from) / SECOND;
+    int64_t shift = tree_shift(&profile->tree, stretch.span);
 
     if (!profile->options.usage)
         return;
     usage_add_stretch(usage, profile->options.usage, stretch.host, stretch.from, new_to);
-    entry->activity.length += seconds;
-    entry->activity.watched += stretch.is_watched ? seconds : 0;
-    if (profile->tree.waits.count)
-        activity_add_waits(&entry->activity, &profile->tree, stretch.span,
-                           (struct time_range){stretch.from, stretch.to});
     profile->has_counters |= usage->seconds[RESOURCE_CPU] > 0;
-    if (stretch.own_cpu < 0)
+
+    double cpu = activity_add(activity, &profile->reader, stretch.span,
+                              wrapping_add(stretch.from, shift), wrapping_add(stretch.to, shift));
+    if (cpu < 0)
         return;
-    usage->amount[RESOURCE_OWN_CPU] +=
-        stretch.own_cpu * (double)(stretch.to - stretch.from) / SECOND;
-    usage->seconds[RESOURCE_OWN_CPU] += seconds;
+    usage->amount[RESOURCE_OWN_CPU] += cpu;
+    usage->seconds[RESOURCE_OWN_CPU] += (double)(new_to - stretch.from) / SECOND;
 }
 
 static void add_self(void *context, uint32_t span, int64_t from, int64_t to)
@@ -429,7 +409,7 @@ static void end_instance(struct profile *profile, struct entry_instance *instanc
                              ? clamp_i64(counted.from, stretch.from, stretch.to)
                              : stretch.to;
         add_time(&self, new_to - stretch.from);
-        add_usage(profile, entry, stretch, new_to);
+        add_usage(profile, entry, stretch, new_to, &entry->activity);
         if (new_to > stretch.from)
             counted = stretch;
     }
@@ -487,22 +467,24 @@ static void count_span(struct profile *profile, uint32_t number)
         (struct profile_ancestor){number, is_counted && event.site->is_grouping};
 }
 
-static void add_critical(void *context, uint32_t span, int64_t from, int64_t to)
+static void add_critical(void *context, const struct path_stretch *path, enum cause_why why)
 {
     struct profile *profile = context;
+    uint32_t span = path->span;
     struct counted_event event;
 
-    if (!look_up(&event, profile, profile->tree.spans.items[span].ref, span))
+    if (path->is_between || !look_up(&event, profile, profile->tree.spans.items[span].ref, span))
         return;
 
-    struct host_stretch stretch = stretch_of(&event, span, from, to);
+    struct host_stretch stretch = stretch_of(&event, span, path->from, path->to);
     if (stretch.to == stretch.from)
         return;
     profile->path_length += stretch.to - stretch.from;
     for (unsigned left = event.site->rankings; left;)
         entry_of(&event, next_kind(&left))->critical += stretch.to - stretch.from;
     entry_of(&event, BY_PATH)->first = stretch.from + tree_shift(&profile->tree, span);
-    add_usage(profile, entry_of(&event, BY_PATH), stretch, stretch.to);
+    entry_of(&event, BY_PATH)->activity.seconds[why] += (float)(stretch.to - stretch.from) / SECOND;
+    add_usage(profile, entry_of(&event, BY_PATH), stretch, stretch.to, &(struct activity){0});
 }
 
 static int by_time(const void *left, const void *right)
@@ -548,11 +530,10 @@ static void finish(struct profile *profile)
     if (range_is_empty(profile->range))
         profile->range = (struct time_range){0, 0};
     if (profile->options.rankings & 1 << BY_PATH)
-        causes_find(&profile->causes, &profile->tree, NO_SPAN);
-    for (size_t i = profile->causes.path.count; i-- > 0;) {
-        const struct path_stretch *stretch = &profile->causes.path.items[i];
-        add_critical(profile, stretch->span, stretch->from, stretch->to);
-    }
+        causes_begin(&profile->causes, &profile->tree,
+                     (struct causes_options){NO_SPAN, .skips_short = true, add_critical, profile});
+    while (causes_advance(&profile->causes))
+        continue;
     for (enum ranking_kind kind = 0; kind < RANKING_COUNT; kind++)
         ARRAY_SORT(profile->rankings[kind].entries, orders[kind]);
 }

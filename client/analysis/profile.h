@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "client/analysis/activity.h"
 #include "client/analysis/causes.h"
 #include "client/analysis/spread.h"
+#include "client/analysis/usage.h"
 #include "metrics/pairing/breakdown.h"
 #include "metrics/util/histogram.h"
 
@@ -82,7 +82,7 @@ struct profile {
     struct store_scan scan;
     struct time_range system_range;
     struct table texts;
-    float *own_cpus; /* by span, plus 2; 0 until it is needed */
+    struct activity_reader reader;
     struct event_site *sites;
     ARRAY_OF(struct entry_instance *) instances; /* those in use first, the innermost last */
     size_t instances_used;

@@ -161,29 +161,3 @@ bool usage_mean(const struct usage *usage, enum resource resource, double *mean)
     *mean = usage->seconds[resource] > 0 ? usage->amount[resource] / usage->seconds[resource] : 0;
     return usage->seconds[resource] > 0;
 }
-
-/* On a crowded host even a process that only computes gets little of a CPU. */
-static bool is_computing(const struct usage *usage, const double *mean)
-{
-    bool host_is_busy = mean[RESOURCE_CPU] >= 0.5 && mean[RESOURCE_CPU] >= mean[RESOURCE_IO_WAIT];
-
-    if (usage->seconds[RESOURCE_OWN_CPU] <= 0)
-        return host_is_busy;
-    return mean[RESOURCE_OWN_CPU] >= (host_is_busy ? 0.1 : 0.5);
-}
-
-const char *usage_verdict(const struct usage *usage)
-{
-    double mean[RESOURCE_COUNT];
-    bool known = false;
-
-    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
-        known |= usage_mean(usage, resource, &mean[resource]);
-    if (!known)
-        return NULL;
-    if (is_computing(usage, mean))
-        return "cpu";
-    if (mean[RESOURCE_IO_WAIT] >= 0.2 || mean[RESOURCE_DISK] >= 5e6)
-        return "disk";
-    return mean[RESOURCE_NETWORK] >= 1e6 ? "network" : "waiting";
-}

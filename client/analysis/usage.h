@@ -38,6 +38,3 @@ void usage_add_stretch(struct usage *usage, struct usage_log *log, size_t host, 
 
 /* False if no sample covered any of it. */
 bool usage_mean(const struct usage *usage, enum resource resource, double *mean);
-
-/* "cpu", "disk", "network" or "waiting"; NULL if nothing is known. */
-const char *usage_verdict(const struct usage *usage);

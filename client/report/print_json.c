@@ -57,7 +57,7 @@ static void add_figures(struct buffer *out, enum ranking_kind kind,
                                                               "network_bytes_per_s", "own_cpu"};
     static const char *const state_keys[THREAD_STATE_COUNT] = {"on_cpu_ns", "runnable_ns",
                                                                "blocked_ns", "not_traced_ns"};
-    const char *verdict = activity_verdict(&entry->activity, &entry->usage);
+    const char *verdict = activity_verdict(&entry->activity);
     double mean;
 
     JSON_INT(out, "time_ns", entry->first);

@@ -63,7 +63,7 @@ static void add_usage(struct buffer *out, const struct profiled_run *run,
                       const struct profile_entry *entry)
 {
     const struct usage *usage = &entry->usage;
-    const char *verdict = activity_verdict(&entry->activity, usage);
+    const char *verdict = activity_verdict(&entry->activity);
     double mean;
 
     add_percent(out, usage, RESOURCE_OWN_CPU);

@@ -46,8 +46,10 @@ struct script_span script_span_of(const struct store *store, record_ref ref)
             span.own_cpu = field.integer;
         else if (field.type == FIELD_BOOL && IS(field.key, "sampled"))
             span.is_sampled = field.boolean;
-        else if (IS(field.key, "runnable_ns"))
-            span.is_watched = true;
+        else if (field.type == FIELD_INT && IS(field.key, "signal"))
+            span.signal = (int32_t)field.integer;
+        else if (field.type == FIELD_INT && IS(field.key, "runnable_ns"))
+            span.runnable = field.integer, span.is_watched = true;
     }
     /* The shell's own span covers more than the program that ended it. */
     if (span.is_container || span.is_grouping)

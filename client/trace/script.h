@@ -13,6 +13,8 @@ struct script_span {
     int32_t line;        /* or 0 */
     int64_t cpu;         /* ns that its process and their descendants used, or -1 */
     int64_t own_cpu;     /* the same without descendants, or -1 */
+    int64_t runnable;    /* ns that they waited for a CPU, or 0 */
+    int32_t signal;      /* that killed it, or 0 */
     bool is_background;
     bool is_watched;   /* by the source `process` */
     bool is_sampled;   /* so that its end may be late by up to SAMPLED_END_ERROR */

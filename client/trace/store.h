@@ -178,6 +178,30 @@ static inline bool store_is_program(const struct store *store, record_ref ref)
            store_record(store, ref)->type == EVENT_SPAN;
 }
 
+/* Whether a program made it through libweave, or a preloaded wrapper did. */
+static inline bool store_is_marker(const struct store *store, record_ref ref)
+{
+    const struct source_traits *traits = store_traits(store, ref);
+
+    return !traits->is_script && !traits->is_process && !traits->is_system && !traits->is_text;
+}
+
+/* These tell processes, and threads, of all hosts apart. A first thread has its process's key. */
+static inline uint64_t key_on_host(uint32_t host, int32_t id)
+{
+    return ((uint64_t)host + 1) << 32 | (uint32_t)id;
+}
+
+static inline uint64_t process_key(const struct store_origin *origin)
+{
+    return key_on_host(origin->host, origin->pid);
+}
+
+static inline uint64_t thread_key(const struct store_origin *origin)
+{
+    return key_on_host(origin->host, origin->tid ?: origin->pid);
+}
+
 /* A status other than 0, an unfinished span, an error in a log, or a loss. */
 bool event_has_failed(const struct event *event);
 

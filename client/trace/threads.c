@@ -71,6 +71,13 @@ struct text string_field(struct text fields, struct text key)
     return fields_find(fields, key, &field) && field.type == FIELD_STRING ? field.string : TEXT("");
 }
 
+int64_t number_field(struct text fields, struct text key)
+{
+    struct field field;
+
+    return fields_find(fields, key, &field) && field.type == FIELD_INT ? field.integer : 0;
+}
+
 bool is_process_life(const struct event *event)
 {
     return source_traits(event->head.source)->is_system && event->head.type == EVENT_SPAN &&

@@ -64,5 +64,7 @@ static inline bool event_is_state(const struct event_head *head)
 bool is_process_life(const struct event *event);
 /* Empty if there is no such field, or it is no string. */
 struct text string_field(struct text fields, struct text key);
+/* 0 if there is no such field, or it is no integer. */
+int64_t number_field(struct text fields, struct text key);
 /* A path without its directories. */
 struct text path_last_part(struct text path);

@@ -3,9 +3,8 @@
  * they waited for. Every analysis reads this tree. It shows the store as it was at tree_begin(),
  * and is built in short steps, so that a dashboard can answer keys meanwhile.
  *
- * States are not among its spans; each span leads to the waits of its thread instead. A program
- * runs in the background if it outlives its parent, or if the parent worked on and did not wait for
- * it.
+ * States are not among its spans; each span leads to the waits of its thread instead. Markers lie
+ * under the program that made them. background.h says which programs run in the background.
  *
  * Where two hosts' clocks have no bound, a span that runs in the foreground of a parent on the
  * other host is moved inside that parent, with its descendants.
@@ -13,6 +12,8 @@
 #pragma once
 
 #include "client/trace/search.h"
+#include "client/trace/span_index.h"
+#include "client/trace/wait.h"
 
 /* Spans are numbered from 0. */
 #define NO_SPAN ((UINT32_C(1) << 29) - 1)
@@ -33,8 +34,17 @@ struct span_list {
 
 struct tree_wait {
     uint64_t waiter;         /* private */
-    struct time_range range; /* the record's */
+    struct time_range range; /* the record's, unless it `is_inferred` */
     record_ref ref;
+    uint32_t span;    /* of the process that waited, or NO_SPAN */
+    uint32_t other;   /* of the process in the same trace that it waited for, or NO_SPAN */
+    float share, cpu; /* as in wait_details */
+    uint8_t kind;     /* enum wait_kind */
+    bool is_inferred; /* waits like that of `ref`, which were too short to be seen */
+};
+
+struct awaited_job {
+    uint32_t span, awaited;
 };
 
 static inline int64_t wait_overlap(const struct tree_wait *wait, struct time_range range)
@@ -65,12 +75,14 @@ struct tree {
     struct tree_scope scope;
     ARRAY_OF(struct tree_span) spans;
     uint32_t *top_down; /* every span, each followed by all that is below it */
-    bool has_programs;
+    bool has_programs, has_scripts, has_system_spans;
+    bool has_cpu_times; /* of any span, or may have once it ends */
 
     /* Private. */
     uint32_t *children, *first_child;
     ARRAY_OF(struct awaited_job) jobs; /* in order of the spans that waited */
     ARRAY_OF(struct tree_wait) waits;  /* in order of waiter, and then of time */
+    struct span_index processes;       /* by process_key(), on the records' times */
     uint32_t *by_id, id_mask;
     uint64_t
         plain_fields[256]; /* keys of recent fields that had neither `background` nor `waited` */
@@ -117,14 +129,31 @@ uint32_t tree_awaited(const struct tree *tree, uint32_t span, int64_t limit);
 
 /* The waits of the span's thread that overlap `range`, which is on the times of the records. */
 struct wait_list tree_waits(const struct tree *tree, uint32_t span, struct time_range range);
+/* The same for any thread, by its thread_key(). */
+struct wait_list tree_waits_of(const struct tree *tree, uint64_t waiter, struct time_range range);
+
+static inline const struct store_origin *tree_origin(const struct tree *tree, uint32_t span)
+{
+    return store_origin(tree->store, tree->spans.items[span].ref);
+}
 
 static inline bool tree_is_same_process(const struct tree *tree, uint32_t first, uint32_t second)
 {
-    const struct store_origin *a = store_origin(tree->store, tree->spans.items[first].ref);
-    const struct store_origin *b = store_origin(tree->store, tree->spans.items[second].ref);
-
-    return a->pid == b->pid && a->host == b->host;
+    return process_key(tree_origin(tree, first)) == process_key(tree_origin(tree, second));
 }
+
+static inline bool tree_is_same_trace(const struct tree *tree, uint32_t first, uint32_t second)
+{
+    return text_equal(store_trace(tree->store, tree->spans.items[first].ref),
+                      store_trace(tree->store, tree->spans.items[second].ref));
+}
+
+/* The last program or shell with that process_key() to start by `time`, which is on the times of
+ * the records. It may have ended. NO_SPAN if there is none. */
+uint32_t tree_process_at(const struct tree *tree, uint64_t process, int64_t time);
+
+/* The child of `ancestor` that is `span` or lies above it; NO_SPAN if there is none nearby. */
+uint32_t tree_branch_to(const struct tree *tree, uint32_t ancestor, uint32_t span);
 
 /* The record's own times, with a running span lasting until its host's `now`. */
 static inline struct time_range tree_scope_extent(const struct tree_scope *scope,

@@ -21,29 +21,29 @@ bool is_wait(const struct store *store, record_ref ref)
            text_starts_with(store_name(store, ref), PREFIX);
 }
 
-static int64_t number_in(struct text fields, struct text key)
-{
-    struct field field;
-
-    return fields_find(fields, key, &field) && field.type == FIELD_INT ? field.integer : 0;
-}
-
 struct wait_details wait_details_of(const struct store *store, record_ref ref)
 {
     const struct store_record *record = store_record(store, ref);
     struct text fields = store_fields(store, ref);
     struct text why = text_after(store_name(store, ref), PREFIX.length);
-    struct wait_details wait = {WAIT_KIND_COUNT - 1, string_field(fields, TEXT("object")),
+    struct wait_details wait = {WAIT_KIND_COUNT - 1,
+                                string_field(fields, TEXT("object")),
                                 string_field(fields, TEXT("holder")),
-                                (int32_t)number_in(fields, TEXT("holder_pid")), 1};
+                                (int32_t)number_field(fields, TEXT("holder_pid")),
+                                1,
+                                0,
+                                number_field(fields, TEXT("others")) > 0};
 
     while (wait.kind != WAITS_UNKNOWN && !text_equal(why, text_of(wait_kind_name(wait.kind))))
         wait.kind--;
 
-    double awake = (double)number_in(fields, TEXT("cpu_ns"));
+    double length = (double)max_i64(record->duration, 1);
+    double cpu = (double)number_field(fields, TEXT("cpu_ns")), awake = cpu;
     if (wait.kind != WAITS_STARVED)
-        awake += (double)number_in(fields, TEXT("runnable_ns"));
-    if (awake > 0 && !record->is_open)
-        wait.share = fmax(0, 1 - awake / (double)max_i64(record->duration, 1));
+        awake += (double)number_field(fields, TEXT("runnable_ns"));
+    if (awake > 0 && !record->is_open) {
+        wait.share = fmax(0, 1 - awake / length);
+        wait.cpu = fmax(0, fmin(cpu / length, 1 - wait.share));
+    }
     return wait;
 }

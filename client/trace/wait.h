@@ -25,6 +25,8 @@ struct wait_details {
     struct text object, holder;
     int32_t holder_pid; /* or 0 */
     double share;       /* of its length that was spent waiting, since it may include short turns */
+    double cpu;         /* and the share that was spent on a CPU */
+    bool has_others;    /* other descriptors could have ended it too */
 };
 
 bool is_wait(const struct store *store, record_ref ref);

@@ -35,6 +35,11 @@ static int below(int limit)
     return rand_r(&seed) % limit;
 }
 
+static bool is_within(int span, int ancestor)
+{
+    return span != NONE && (span == ancestor || is_within(spans[span].parent, ancestor));
+}
+
 /* Children may stick out, overlap, tie and be on another clock. If `may_recurse` is false, no span
  * has an ancestor of its own name. */
 static void make_spans(bool may_recurse)
@@ -76,7 +81,7 @@ static void make_spans(bool may_recurse)
         for (int j = 0, tries = span->is_program ? 0 : below(3) * 2; i && tries-- > 0 && j < 2;) {
             int job = below(i);
             if (spans[job].is_background && spans[job].start <= span->start &&
-                spans[job].trace == span->trace)
+                spans[job].trace == span->trace && !is_within(i, job))
                 span->waited[j++] = job;
         }
     }
@@ -287,17 +292,20 @@ static bool ends_later(int a, int b)
                                     : a > b;
 }
 
-static bool is_critical[SPANS_MAX][TICKS], is_entered[SPANS_MAX];
+static bool is_critical[SPANS_MAX][TICKS];
+static int left_at[SPANS_MAX]; /* the time at which the path went from the span to a job */
 
 static int next_on_path(int at, int time, bool is_from_above)
 {
     int next = last_job(at, time);
 
-    if (next != NONE && !is_entered[next] && ends[next] > starts[at])
+    if (next != NONE && ends[next] > starts[at] && (ends[next] < time || left_at[at] != time)) {
+        left_at[at] = ends[next] < time ? left_at[at] : time;
         return next;
+    }
     next = NONE;
     for (int i = 0; i < span_count; i++)
-        if (spans[i].parent == at && !is_in_background(i) && !is_entered[i] && starts[i] < time &&
+        if (spans[i].parent == at && !is_in_background(i) && starts[i] < time &&
             ends[i] > starts[at] && (ends[i] <= time || time >= ends[at] || is_from_above) &&
             (next == NONE || ends_later(i, next)))
             next = i;
@@ -305,40 +313,54 @@ static int next_on_path(int at, int time, bool is_from_above)
 }
 
 /* Returns the time that the walk has reached. */
-static int walk_back(int at, int time)
+static int walk_back(int at, int time, int limit)
 {
     time = min_i64(time, ends[at]);
-    for (int next = NONE; at != NONE;) {
-        next = next_on_path(at, time, next != NONE);
-        is_entered[at] = true;
-        for (; time > (next == NONE ? starts[at] : ends[next]); time--)
-            is_critical[at][time - 1 - shifts[at]] = true;
-        at = next == NONE ? spans[at].parent : next;
+    for (bool is_from_above = true; at != NONE && time > limit;) {
+        int next = starts[at] < time ? next_on_path(at, time, is_from_above) : NONE;
+        if (starts[at] >= time) {
+            at = spans[at].parent, is_from_above = false;
+        } else if (next != NONE && ends[next] >= time) {
+            at = next, is_from_above = true;
+        } else {
+            time--;
+            is_critical[at][time - shifts[at]] = true;
+        }
     }
     return time;
 }
 
+static bool is_likelier_run(int a, int b)
+{
+    int longer = (ends[a] - starts[a]) - (ends[b] - starts[b]);
+
+    if (spans[a].never_ends != spans[b].never_ends)
+        return spans[a].never_ends;
+    return longer > 0 || (longer == 0 && ends_later(b, a));
+}
+
 static void find_critical_path(void)
 {
-    bool is_tried[SPANS_MAX] = {0};
-    int longest = 0, time = INT32_MAX;
+    bool is_of_run[SPANS_MAX] = {0};
+    int chosen = 0, start = INT32_MAX, time = INT32_MIN;
 
     memset(is_critical, 0, sizeof is_critical);
-    memset(is_entered, 0, sizeof is_entered);
+    memset(left_at, NONE, sizeof left_at);
+    for (int i = 0; i < span_count; i++)
+        chosen = spans[i].parent == NONE && is_likelier_run(i, chosen) ? i : chosen;
     for (int i = 0; i < span_count; i++) {
-        int longer = (ends[i] - starts[i]) - (ends[longest] - starts[longest]);
-        if (spans[i].parent == NONE && (longer > 0 || (longer == 0 && ends_later(longest, i))))
-            longest = i;
+        is_of_run[i] = i == chosen || (spans[i].parent == NONE && spans[i].trace &&
+                                       spans[i].trace == spans[chosen].trace &&
+                                       (ends[i] <= starts[chosen] || starts[i] >= ends[chosen]));
+        start = is_of_run[i] ? min_i64(start, starts[i]) : start;
+        time = is_of_run[i] ? max_i64(time, ends[i]) : time;
     }
-    for (int round = 0; round < span_count; round++) {
+    while (time > start) {
         int last = NONE;
         for (int i = 0; i < span_count; i++)
-            last = !is_tried[i] && (last == NONE || ends_later(i, last)) ? i : last;
-        is_tried[last] = true;
-        if (last == longest || (spans[last].parent == NONE && spans[last].trace &&
-                                spans[last].trace == spans[longest].trace && ends[last] <= time &&
-                                (ends[last] <= starts[longest] || starts[last] >= ends[longest])))
-            time = walk_back(last, time);
+            last = is_of_run[i] && starts[i] < time && (last == NONE || ends_later(i, last)) ? i
+                                                                                             : last;
+        time = walk_back(last, time, start);
     }
 }
 

@@ -212,7 +212,7 @@ static const struct profile_entry *command_named(const struct profiled_run *run,
 
 static const char *doing(const struct profiled_run *run, const char *name)
 {
-    return activity_verdict(&command_named(run, name)->activity, &command_named(run, name)->usage);
+    return activity_verdict(&command_named(run, name)->activity);
 }
 
 START_TEST(programs_take_the_line_above_them_and_a_daemon_is_on_no_path)
@@ -284,10 +284,10 @@ START_TEST(a_process_is_judged_by_its_own_evidence_beside_a_busy_disk)
 
     ck_assert_str_eq(doing(run, "sleep"), "sleep");
     ck_assert_str_eq(doing(run, "loop"), "starved");
-    ck_assert_str_eq(doing(run, "quiet"), "waiting");
+    ck_assert_str_eq(doing(run, "quiet"), "unknown");
     ck_assert_str_eq(doing(run, "read"), "input");
     ck_assert_str_eq(doing(run, "flock"), "lock");
-    ck_assert_str_eq(doing(run, "unwatched"), "disk");
+    ck_assert_str_eq(doing(run, "unwatched"), "unknown");
     run_free(run);
 }
 END_TEST
@@ -328,16 +328,12 @@ START_TEST(counters_are_averaged_over_a_stretch_and_gaps_left_out)
     usage_add_stretch(&busy, &log, 0, SECOND, 8 * SECOND);
     ck_assert(usage_mean(&busy, RESOURCE_CPU, &mean));
     ck_assert_double_eq_tol(mean, 2.0 / 3, 1e-9);
-    ck_assert_str_eq(usage_verdict(&busy), "cpu");
-    busy.seconds[RESOURCE_OWN_CPU] = 7; /* and none of it used */
-    ck_assert_str_eq(usage_verdict(&busy), "waiting");
-    usage_add_stretch(&idle, &log, 0, 2 * SECOND, 4 * SECOND);
-    ck_assert_str_eq(usage_verdict(&idle), "waiting");
     usage_add_stretch(&idle, &log, 0, 10 * SECOND, 11 * SECOND);
-    ck_assert_str_eq(usage_verdict(&idle), "disk");
+    ck_assert(usage_mean(&idle, RESOURCE_DISK, &mean));
+    ck_assert_double_eq_tol(mean, 1e8, 1);
     usage_add_stretch(&unknown, &log, 0, 5 * SECOND, 9 * SECOND);
     usage_add_stretch(&unknown, &log, 1, 0, 9 * SECOND);
-    ck_assert_ptr_null(usage_verdict(&unknown));
+    ck_assert(!usage_mean(&unknown, RESOURCE_CPU, &mean));
     usage_log_free(&log);
 }
 END_TEST

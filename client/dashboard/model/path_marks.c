@@ -1,7 +1,7 @@
 #include "client/dashboard/model/path_marks.h"
 
 #include "client/base/bisect.h"
-#include "client/analysis/critical_path.h"
+#include "client/analysis/causes.h"
 
 void path_marks_clear(struct path_marks *path)
 {
@@ -41,14 +41,17 @@ bool path_marks_begin(struct path_marks *path, const struct model *model, record
     return error_set(error, "There are no spans to find a critical path in.");
 }
 
-static void add_mark(void *context, uint32_t span, int64_t from, int64_t to)
+static void add_mark(void *context, const struct path_stretch *stretch, enum cause_why why)
 {
     struct path_marks *path = context;
     const struct tree *tree = &path->tree;
-    int64_t shift = tree_shift(tree, span);
+    int64_t shift = tree_shift(tree, stretch->span), from = stretch->from, to = stretch->to;
 
+    (void)why;
+    if (stretch->is_between)
+        return;
     *ARRAY_PUSH(path->marks) =
-        (struct path_mark){tree_id(tree, span), {from - shift, wrapping_sub(to, shift)}};
+        (struct path_mark){tree_id(tree, stretch->span), {from - shift, wrapping_sub(to, shift)}};
     path->length += to - from;
 }
 
@@ -73,7 +76,12 @@ bool path_marks_advance(struct path_marks *path, const struct model *model)
     for (uint32_t span = 0; path->member && span < tree->spans.count; span++)
         if (tree_id(tree, span) == path->member)
             member = span;
-    critical_path_visit(tree, member, add_mark, path);
+
+    struct causes causes;
+    causes_begin(&causes, tree, (struct causes_options){member, true, add_mark, path});
+    while (causes_advance(&causes))
+        continue;
+    causes_clear(&causes);
     ARRAY_SORT(path->marks, by_span);
     tree_clear(tree);
     path->is_on = true;
