@@ -376,7 +376,7 @@ static const struct name_entry *profile_of(struct profile *profile, const struct
     profile_begin(profile, store, (struct profile_options){1 << BY_NAME, .scope = scope});
     while (profile_advance(profile))
         ;
-    return profile_find_name(profile, text_of(name));
+    return profile_find_name(profile, name, false);
 }
 
 START_TEST(self_time_is_exact_for_very_many_children)
