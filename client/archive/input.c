@@ -183,6 +183,13 @@ char *input_peek(struct input *input, size_t length)
     return input->bytes.data + input->used;
 }
 
+struct text input_peek_some(struct input *input, size_t most)
+{
+    input_peek_unaligned(input, most);
+    size_t length = min_size(most, input->bytes.length - input->used);
+    return (struct text){length ? input->bytes.data + input->used : "", length};
+}
+
 void input_skip(struct input *input, size_t length)
 {
     input->used += length;

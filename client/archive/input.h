@@ -19,6 +19,8 @@ void input_close(struct input *input);
  * changed, and last until the next call. */
 char *input_peek(struct input *input, size_t length);
 char *input_peek_unaligned(struct input *input, size_t length);
+/* The same, but fewer than `most` bytes where the file ends. */
+struct text input_peek_some(struct input *input, size_t most);
 /* Only bytes that were peeked at. */
 void input_skip(struct input *input, size_t length);
 /* Going back in a compressed file starts it again. */

@@ -7,6 +7,7 @@
 #include "client/import/packet/packet.h"
 #include "client/import/recorder.h"
 #include "client/import/settings.h"
+#include "metrics/util/number.h"
 
 #include <signal.h>
 
@@ -96,11 +97,21 @@ static int import_file(const struct invocation *invocation)
     return status;
 }
 
+static bool read_frequency(const char *given, int64_t *frequency)
+{
+    struct text rest = text_of(given);
+    struct number number;
+
+    return number_parse(&rest, &number) && rest.length == 0 &&
+           number_scale(number.value, 1, frequency) && *frequency > 0;
+}
+
 static int check_call(const struct invocation *invocation)
 {
     struct string_list local = option_values(invocation, "local");
     const char *output = option_value(invocation, "output"),
                *name = option_value(invocation, "name");
+    const char *frequency = option_value(invocation, "frequency");
     struct ip_address address;
 
     if (!output || !*path_last_part(output))
@@ -112,6 +123,8 @@ static int check_call(const struct invocation *invocation)
                               PM_MAX_HOSTNAMELEN - 1);
     if (option_given(invocation, "section") && !option_given(invocation, "config"))
         return command_misuse("--section needs --config");
+    if (frequency && !read_frequency(frequency, &import_settings.frequency))
+        return command_misuse("--frequency takes ticks a second, as in 2.4e9, not '%s'", frequency);
     for (size_t i = 0; i < local.count; i++)
         if (!address_parse(local.items[i], &address))
             return command_misuse("--local takes an IPv4 or IPv6 address, not '%s'",
@@ -151,6 +164,7 @@ static const struct command import_command = {
             {"config", 0, "FILE", "a weave.conf with [pair] rules or a [log] format"},
             {"section", 0, "NAME", "which [log NAME] to use, if it has several"},
             {"local", 0, "ADDRESS", "an address of the host that made a capture; repeatable"},
+            {"frequency", 0, "HZ", "the rate of a trace.dat's clock, where it does not say"},
             {"packed", 0, NULL, "write weave.packed, which is smaller, not weave.events"},
             {"partial", 0, NULL, "keep what is intact of a damaged file"},
             {0},

@@ -257,6 +257,16 @@ size_t feed_host_count(const struct feed *feed)
     return feed->host_count;
 }
 
+size_t feed_clock_peer(const struct feed *feed, size_t host)
+{
+    uint64_t peer = feed->hosts[host].status.tracer.peer;
+
+    for (size_t i = 0; peer && i < feed->host_count; i++)
+        if (feed->hosts[i].status.tracer.id == peer)
+            return i;
+    return host;
+}
+
 bool feed_is_live(const struct feed *feed)
 {
     return feed->live;

@@ -65,6 +65,9 @@ bool feed_wants_only_events(const struct feed *feed);
 /* As of the items delivered so far. The pointer and its strings last until feed_close(). */
 const struct feed_host *feed_host(const struct feed *feed, size_t host);
 
+/* The host on whose clock its tracer has put this one, if that is open too; or else `host`. */
+size_t feed_clock_peer(const struct feed *feed, size_t host);
+
 /* All that the files cover; live, from feed_open() to TIME_MAX. Spans may start earlier. */
 struct time_range feed_range(const struct feed *feed);
 /* What is being read: as -S and -T say, with TIME_MIN and TIME_MAX for an open end. */

@@ -1,5 +1,5 @@
-BUILD_PACKAGES += libbabeltrace2-dev libtracecmd-dev libtracefs-dev libtraceevent-dev libpcap0.8-dev
-CLIENT_LIBS += -lbabeltrace2 -ltracecmd -ltraceevent -lpcap
+BUILD_PACKAGES += libbabeltrace2-dev libtracecmd-dev libtracefs-dev libtraceevent-dev
+CLIENT_LIBS += -lbabeltrace2 -ltracecmd -ltraceevent
 
 $(BUILD)/obj/client/import/%.o $(BUILD)/tidy/client/import/%.ok: EXTRA_CFLAGS = \
 	$(call package_cflags,libtracecmd) \

@@ -1,5 +1,7 @@
 #include "client/import/relay.h"
 
+#include "metrics/util/array.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -38,7 +40,8 @@ struct relay_output {
 
 struct relay {
     const struct relay_reader *reader;
-    char *path;
+    ARRAY_OF(char *) paths;
+    const char *path; /* the first, for messages */
     struct time_range range;
     pid_t child; /* 0 for none */
     int pipe;
@@ -147,7 +150,9 @@ static void run_child(const struct relay *relay, int pipe)
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
-    bool ok = relay->reader->read(relay->path, &output, &error);
+    bool ok = relay->reader->read(
+        (struct string_list){(const char *const *)relay->paths.items, relay->paths.count}, &output,
+        &error);
     send_frame(&output, FRAME_END, error.message, ok ? 0 : strlen(error.message));
     _exit(EXIT_SUCCESS);
 }
@@ -252,15 +257,24 @@ static bool await_info(struct relay *relay, struct trace_info *info, struct erro
     return true;
 }
 
+bool relay_join(void *trace, const char *path, struct trace_info *info, struct error *error)
+{
+    struct relay *relay = trace;
+
+    end_child(relay);
+    *ARRAY_PUSH(relay->paths) = must_strdup(path);
+    relay->path = relay->paths.items[0];
+    /* Opening can take as long as reading, so this child goes on to serve the first pass. */
+    return start_child(relay, error) && await_info(relay, info, error);
+}
+
 void *relay_open(const struct relay_reader *reader, const char *path, struct trace_info *info,
                  struct error *error)
 {
     struct relay *relay = must_calloc(1, sizeof *relay);
 
     relay->reader = reader;
-    relay->path = must_strdup(path);
-    /* Opening can take as long as reading, so this child goes on to serve the first pass. */
-    if (start_child(relay, error) && await_info(relay, info, error))
+    if (relay_join(relay, path, info, error))
         return relay;
     relay_close(relay);
     return NULL;
@@ -321,6 +335,8 @@ void relay_close(void *trace)
 
     end_child(relay);
     buffer_free(&relay->received);
-    free(relay->path);
+    for (size_t i = 0; i < relay->paths.count; i++)
+        free(relay->paths.items[i]);
+    free(relay->paths.items);
     free(relay);
 }

@@ -6,14 +6,16 @@
 #pragma once
 
 #include "client/feed/file/format.h"
+#include "client/feed/types/options.h"
 
 struct relay_output;
 
 struct relay_reader {
     const char *library; /* for messages */
-    /* Calls relay_describe() and then relay_put() for every event. The file's name is put before
+    /* Calls relay_describe() and then relay_put() for every event. There is one path unless
+     * relay_join() has added more. The file's name is put before
      * `error` later. The process ends when it returns. */
-    bool (*read)(const char *path, struct relay_output *output, struct error *error);
+    bool (*read)(struct string_list paths, struct relay_output *output, struct error *error);
 };
 
 /* For the child. They end it once nobody listens. */
@@ -27,4 +29,5 @@ void *relay_open(const struct relay_reader *reader, const char *path, struct tra
                  struct error *error);
 bool relay_read(void *trace, struct time_range window, struct trace_output *output,
                 struct error *error);
+bool relay_join(void *trace, const char *path, struct trace_info *info, struct error *error);
 void relay_close(void *trace);

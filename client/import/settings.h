@@ -9,6 +9,7 @@ struct import_settings {
     const struct config_section *log_section; /* or NULL */
     size_t log_section_count;                 /* that might be meant; a log can use only one */
     struct string_list local_addresses;       /* of the host that made a capture */
+    int64_t frequency;                        /* of a trace.dat's clock, in Hz; or 0 */
 };
 
 /* Set before feed_open(), and left alone until feed_close(). */

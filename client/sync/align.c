@@ -3,6 +3,12 @@
 
 #include <stdlib.h>
 
+/* Hosts of one name share a correction, and so does a guest that is on its host's clock already. */
+static const char *clock_name(const struct feed *feed, size_t host)
+{
+    return feed_host(feed, feed_clock_peer(feed, host))->name;
+}
+
 static struct host_pairs read_pairs(struct feed *feed)
 {
     size_t count = feed_host_count(feed);
@@ -10,7 +16,7 @@ static struct host_pairs read_pairs(struct feed *feed)
     struct feed_item item;
 
     for (size_t i = 0; i < count; i++)
-        names[i] = feed_host(feed, i)->name;
+        names[i] = clock_name(feed, i);
     struct message_ends ends = {0};
     enum feed_status status;
 
@@ -37,7 +43,8 @@ static void align_by_messages(struct feed *feed)
     for (size_t i = 0; i < count; i++) {
         const struct feed_host *host = feed_host(feed, i);
 
-        hosts[i] = (struct route_host){host->name, host->range, host->clock_origin != ORIGIN_NONE};
+        hosts[i] = (struct route_host){clock_name(feed, i), host->range,
+                                       host->clock_origin != ORIGIN_NONE};
     }
     routes_find(hosts, count, &pairs, routes);
     for (size_t i = 0; i < count; i++) {

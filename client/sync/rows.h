@@ -10,7 +10,7 @@
 
 struct host_row {
     const char *name, *state, *detail;
-    const char *method; /* "agent", "pmcd", "messages" or "none" */
+    const char *method; /* "agent", "pmcd", "messages", "none", or a tracer's own */
     const char *reference;
     int64_t time, offset, bound, epoch, hops, age;
     double rate;

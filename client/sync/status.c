@@ -155,6 +155,27 @@ static void name_axis(struct sync_status *status)
     }
 }
 
+/* Tracers record no bound. */
+static void describe_guest(struct sync_status *status, size_t index)
+{
+    const struct tracer_sync *tracer = &feed_host(status->feed, index)->tracer;
+    size_t peer = feed_clock_peer(status->feed, index);
+    struct host_row *row = &status->rows[index], *other = &status->rows[peer];
+
+    if (!tracer->peer)
+        return;
+    row->state = "synchronised";
+    row->method = tracer->method;
+    row->reference = peer == index ? NULL : other->name;
+    row->offset = row->bound = NOT_KNOWN;
+    row->detail =
+        peer == index ? "its tracer put it on the clock of a trace that is not open" : NULL;
+    if (peer != index && other->bound == NOT_KNOWN) {
+        other->state = clock_quality_name(CLOCK_REFERENCE);
+        other->reference = other->name;
+    }
+}
+
 /* The probes went from the axis to the host, but every link is shown from its host. */
 static struct fit_estimate turned_round(struct fit_estimate estimate)
 {
@@ -251,7 +272,7 @@ static void explain_unmatched(struct sync_status *status, const struct host_pair
         struct host_row *row = &status->rows[i];
         bool has_matches = false;
 
-        if (row->bound != NOT_KNOWN || (row->detail && row->detail[0]))
+        if (row->bound != NOT_KNOWN || row->reference || (row->detail && row->detail[0]))
             continue;
         for (size_t j = 0; j < pairs->count; j++)
             has_matches |= pairs->items[j].messages.count > 0 &&
@@ -273,6 +294,8 @@ struct sync_rows sync_status_finish(struct sync_status *status)
         describe_probes(status, i);
     }
     name_axis(status);
+    for (size_t i = 0; i < status->count; i++)
+        describe_guest(status, i);
 
     struct host_pairs pairs = host_pairs_find(&status->ends, status->names, status->count);
 

@@ -296,7 +296,7 @@ static bool start_span(struct pairing *pairing, const struct attempt *attempt,
         .uid = point->uid,
         .audience = point->audience,
         .type = EVENT_SPAN,
-        .source = SOURCE_KERNEL,
+        .source = point->source,
         .state = SPAN_RUNNING,
     };
     describe(pairing, attempt, span, task);

@@ -1,5 +1,5 @@
 /*
- * Pairs kernel points into spans by rules, for the agent and for imported traces alike.
+ * Pairs points into spans by rules, for the agent and for imported traces alike.
  * weave-pairing(5) describes the rules, and builtin.conf holds those that are built in.
  *
  * A pairing follows one host, and belongs to one thread. It does not care which clock times are on.
@@ -20,8 +20,8 @@ struct tasks;
 
 struct pairing_options {
     uint64_t seed; /* the ids of spans follow from it */
-    /* Takes a span that is done or unfinished, with the uid, audience and clock of the point that
-     * started it. `shown` if pairing_show_running() has handed it over before. */
+    /* Takes a span that is done or unfinished, with the source, uid, audience and clock of the
+     * point that started it. `shown` if pairing_show_running() has handed it over before. */
     void (*take)(void *context, const struct event *span, bool shown);
     void *context;
     /* The caller knows that the ends are being traced. Otherwise a rule gives no unfinished spans

@@ -290,9 +290,11 @@ struct pairing_rules *pairing_rules_read(const struct config *config, struct err
 {
     struct pairing_rules *rules = must_calloc(1, sizeof *rules);
     struct config *own = config_parse("pairing.conf", text_of(built_in), error);
-    bool valid =
-        own && read_rules(rules, own, error) && (!config || read_rules(rules, config, error));
+    bool valid = own && read_rules(rules, own, error);
 
+    for (size_t i = 0; i < rules->count; i++)
+        rules->all[i].is_built_in = true;
+    valid = valid && (!config || read_rules(rules, config, error));
     if (own)
         config_free(own);
     if (valid)

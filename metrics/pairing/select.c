@@ -36,6 +36,15 @@ uint64_t pairing_rules_named(const struct pairing_rules *rules, const char *glob
     return named;
 }
 
+uint64_t pairing_rules_for_programs(const struct pairing_rules *rules)
+{
+    uint64_t chosen = pairing_rules_named(rules, "cyg_profile");
+
+    for (size_t i = 0; i < rules->count; i++)
+        chosen |= (uint64_t)!rules->all[i].is_built_in << i;
+    return chosen;
+}
+
 const char *pairing_rule_name(const struct pairing_rules *rules, size_t index)
 {
     return index < rules->count ? rules->all[index].name : NULL;

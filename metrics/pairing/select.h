@@ -16,6 +16,9 @@ struct pairing_need {
 /* The rules whose name, or its part before a dot, matches the glob. */
 uint64_t pairing_rules_named(const struct pairing_rules *rules, const char *glob);
 
+/* Those for the events of programs, which may have any name: all but the kernel's built-in ones. */
+uint64_t pairing_rules_for_programs(const struct pairing_rules *rules);
+
 /* The name of a rule, or NULL past the last. */
 const char *pairing_rule_name(const struct pairing_rules *rules, size_t index);
 

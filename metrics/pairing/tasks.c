@@ -264,8 +264,10 @@ struct text tasks_learn(struct tasks *tasks, struct event *point, int cpu)
     else if (text_equal(name, TEXT("lttng_statedump_process_state")))
         learn_state_dump(tasks, point);
 
-    const struct task *task = tasks_get(tasks, point->head.tid);
+    struct task *task = tasks_get(tasks, point->head.tid);
     if (point->head.pid == 0)
         point->head.pid = task->pid;
+    else if (task->tid != 0)
+        task->pid = point->head.pid;
     return text_of(task->name);
 }

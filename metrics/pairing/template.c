@@ -29,10 +29,11 @@ enum style {
     STYLE_ERRNO,
     STYLE_DEVICE,
     STYLE_TEXT,
+    STYLE_HEX,
     STYLE_COUNT
 };
 
-static const char *const style_words[STYLE_COUNT] = {NULL, "errno", "device", "text"};
+static const char *const style_words[STYLE_COUNT] = {NULL, "errno", "device", "text", "hex"};
 
 enum {
     ERRNO_MAX = 4095,
@@ -79,7 +80,7 @@ static bool parse_reference(struct text word, struct part *part, struct error *e
         struct text style = text_after(word, colon + 1 - word.data);
         word.length -= style.length + 1;
         if (!(part->style = index_of(style_words, STYLE_COUNT, style)))
-            return error_set(error, "unknown style ':%.*s'; expected errno, device or text",
+            return error_set(error, "unknown style ':%.*s'; expected errno, device, text or hex",
                              TEXT_ARGS(style));
     }
     if (word.length == 0)
@@ -187,6 +188,9 @@ static void restyle(enum style style, struct field *value, char spelled[static S
     } else if (style == STYLE_DEVICE && value->type == FIELD_INT) {
         uint32_t device = (uint32_t)value->integer;
         snprintf(spelled, SPELLED_MAX, "%u,%u", device >> MINOR_BITS, device % (1U << MINOR_BITS));
+        give_text(value, text_of(spelled));
+    } else if (style == STYLE_HEX && (value->type == FIELD_INT || value->type == FIELD_UINT)) {
+        snprintf(spelled, SPELLED_MAX, "0x%jx", (uintmax_t)value->unsigned_integer);
         give_text(value, text_of(spelled));
     } else if (style == STYLE_TEXT && value->type == FIELD_STRING) {
         struct text decoded = {spelled, value->string.length / 2};

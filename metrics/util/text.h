@@ -62,6 +62,16 @@ size_t text_decode_utf8(struct text text, uint32_t *code_point);
 /* Reads exactly `length` bytes from their hexadecimal digits, in either case. */
 bool text_decode_hex(struct text digits, void *data, size_t length);
 
+/* Up to eight bytes as one unsigned number. */
+static inline uint64_t text_as_integer(struct text bytes, bool is_big_endian)
+{
+    uint64_t value = 0;
+
+    for (size_t i = 0; i < bytes.length; i++)
+        value = value << 8 | (uint8_t)bytes.data[is_big_endian ? i : bytes.length - 1 - i];
+    return value;
+}
+
 static inline bool is_control_character(uint32_t code_point)
 {
     return code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0);

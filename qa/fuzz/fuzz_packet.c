@@ -3,7 +3,6 @@
 #include "qa/fuzz/fuzz.h"
 #include "qa/fuzz/round_trip.h"
 
-#include <pcap/dlt.h>
 #include <stdlib.h>
 
 static void check_fields(const struct packet *packet)
@@ -17,7 +16,8 @@ static void check_fields(const struct packet *packet)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const int links[] = {DLT_EN10MB, DLT_LINUX_SLL, DLT_LINUX_SLL2, DLT_RAW, DLT_NULL};
+    static const int links[] = {LINK_ETHERNET, LINK_COOKED, LINK_COOKED_2, LINK_RAW,
+                                LINK_BSD_LOOPBACK};
     /* A file may say that the packet was shorter than what was captured of it. */
     const uint32_t lengths[] = {0, (uint32_t)size, UINT32_MAX};
     struct direction direction = {0};

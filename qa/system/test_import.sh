@@ -33,6 +33,8 @@ test_lttng_kernel_traces_give_every_event() {
         jq -r '"\(.time_ns) \(if .fields.send then 1 else 0 end)"' | grep -Fxf expected >actual
     assert_same_lines expected actual
     assert_contains "$(spans archive -x 'name == "irq:eth0"')" '"state":"done"'
+    assert_equal 1390 "$(dump_exact archive -x 'tid == 1392' | jq .pid | sort -u)"
+    assert_equal 'block:write' "$(spans archive -x 'name ~ "block:*"' | jq -r .name | sort -u | xargs)"
 }
 
 test_small_ctf_traces_give_every_event() {
@@ -111,7 +113,109 @@ test_what_ftrace_overwrote_is_reported() {
     dump_exact trace.dat | jq -es 'map(select(.type == "loss")) as $losses |
         (map(select(.type == "point")) | length) as $kept |
         $kept < 20000 and ($losses | length > 0 and all(.cause == "kernel overrun")) and
-        (($losses | any(has("count") | not)) or $kept + ($losses | map(.count) | add) == 20000)'
+        $kept + ($losses | map(.count) | add) == 20000'
+}
+
+# page STAMP MARK [COUNT]: a time extension and then a marker's "hi", as if recorded in ./top. MARK
+# has the bits that tell of loss.
+page() {
+    local id
+    id=$(sed -n 's/^ID: //p' top/events/ftrace/print)
+    {
+        little 8 "$1" $((32 | $2)) && little 4 30 1 5 && little 2 "$id" 0 && little 4 7 && little 8 0
+        printf 'hi\n\0' && little 8 "${3:-0}"
+    } | dd bs="$(getconf PAGESIZE)" conv=sync iflag=fullblock status=none
+}
+
+losses() {
+    dump_exact "$@" | jq -r 'select(.type == "loss") | "\(.count)@\(.time_ns)+\(.duration_ns)"' | xargs
+}
+
+test_an_overrun_is_counted_whatever_its_page_says() {
+    local lost=$((1 << 31)) counted=$((3 << 30)) version
+    record_ftrace top 8 syscalls/sys_enter_kill true
+    truncate -s 0 top/cpu* top/stats*
+    cp -r top other
+    { page 0 0 && page 1000 "$counted" 40 && page 3000 "$lost" && page 7000 0; } >top/cpu0
+    page 9000 0 >other/cpu0
+    make_dat 6.dat -$((1 << 27)) top other
+    assert_equal '40@0+1000 null@1000+2000' "$(losses 6.dat)"
+    printf '%s\n' 'entries: 4' 'overrun: 100' 'commit overrun: 0' 'dropped events: 0' >top/stats0
+    printf '%s\n' 'entries: 1' 'overrun: 5' 'commit overrun: 1' 'dropped events: 2' >other/stats0
+    make_dat 6.dat -$((1 << 27)) top other
+    trace-cmd convert -i 6.dat -o 7.dat --file-version 7 --compression zstd >/dev/null 2>&1
+    for version in 6 7; do
+        assert_equal '40@0+1000 8@0+9000 60@1000+2000' "$(losses $version.dat)"
+    done
+}
+
+# gap FILE: from the first marker to the second.
+gap() {
+    pmweave dump --json -a "$1" -x 'name == "ftrace:print"' | jq -s '.[1].time_ns - .[0].time_ns'
+}
+
+test_ticks_are_never_taken_for_nanoseconds() {
+    local before=${EPOCHREALTIME/./} version
+    # shellcheck disable=SC2016 # for the traced shell to expand
+    TRACE_CLOCK=uptime record_ftrace top 8 '' bash -c 'echo a >"$MARKER"; sleep 0.2; echo b >"$MARKER"'
+    local elapsed=$(((${EPOCHREALTIME/./} - before) * 1000))
+    make_dat 6.dat 5 top
+    trace-cmd convert -i 6.dat -o 7.dat --file-version 7 >/dev/null 2>&1
+    local length
+    length=$(gap 6.dat)
+    # The kernel's tick may be late.
+    ((length >= 10000000 && length < 2 * elapsed && length % 10000000 == 0)) || fail "$length ns"
+    assert_equal "$length" "$(gap 7.dat)"
+    assert_equal 0000005 "$(points 6.dat | jq -r '.time_ns[-7:]' | uniq)"
+
+    cp -r top other
+    printf '[x86-tsc]' >other/clock
+    make_dat both.dat 0 top other
+    assert_refused 1 'both.dat: its clock is x86-tsc' pmweave dump -a both.dat
+    printf '[counter]' >top/clock
+    make_dat 6.dat 0 top
+    trace-cmd convert -i 6.dat -o 7.dat --file-version 7 >/dev/null 2>&1
+    for version in 6 7; do
+        assert_refused 1 'its clock is counter, whose unit' pmweave dump -a $version.dat
+        pmweave import --frequency 1e3 -o archive$version $version.dat
+        assert_equal $((length / 10)) "$(gap archive$version)"
+    done
+    assert_refused 2 'ticks a second' pmweave import --frequency 0 -o none 6.dat
+
+    printf '[x86-tsc]' >top/clock
+    { little 2 14 && little 4 16 6000 1 && little 8 0; } >top/options # 3 us a tick
+    make_dat converted.dat 0 top
+    assert_equal $((length * 3000 / 10000000)) "$(gap converted.dat)"
+}
+
+# time_shift FLAGS: the option of a guest whose clock is 500 ns behind that of the trace 77.
+time_shift() {
+    local cpus=(top/cpu*)
+    little 2 12 && little 4 $((16 + 36 * ${#cpus[@]})) && little 8 77 && little 4 "$1" ${#cpus[@]}
+    for _ in "${cpus[@]}"; do
+        little 4 1 && little 8 0 500 1
+    done
+    for _ in "${cpus[@]}"; do
+        little 8 0
+    done
+}
+
+test_a_guest_that_trace_cmd_synchronised_is_named_so() {
+    record_ftrace top 8 syscalls/sys_enter_kill true
+    truncate -s 0 top/cpu*
+    page 0 0 >top/cpu0
+    { little 2 11 && little 4 8 && little 8 77; } >top/options
+    HOST=metal make_dat host.dat 0 top
+    time_shift 0 >top/options
+    HOST=guest make_dat 6.dat 0 top
+    trace-cmd convert -i 6.dat -o guest.dat --file-version 7 >/dev/null 2>&1
+    assert_equal 500 "$(pmweave dump --json -a host.dat -a guest.dat | jq -s '.[1].time_ns - .[0].time_ns')"
+    local row='select(.type == "host") | .host, .state, .method, .reference, .detail'
+    assert_equal 'metal reference none metal null guest synchronised kvm metal null' \
+        "$(pmweave sync --json -a host.dat -a guest.dat | jq -r "$row" | xargs)"
+    time_shift 1 >top/options
+    HOST=guest make_dat guest.dat 0 top
+    assert_contains "$(pmweave sync --json -a guest.dat | jq -r "$row" | xargs)" 'ptp null its tracer put it'
 }
 
 test_lttng_agrees_with_babeltrace() {
@@ -138,6 +242,112 @@ test_what_lttng_discarded_is_reported() {
     assert_equal "$(<kept) $(awk '/discarded [0-9]+ event/ { n += $4 } END { print n + 0 }' warnings)" \
         "$(dump_exact session | jq -rs '[(map(select(.type == "point")) | length),
             (map(select(.type == "loss") | .count) | add // 0)] | join(" ")')"
+}
+
+record_in_parts() {
+    local mode part
+    start_lttng
+    for mode in snapshot rotate; do
+        if [[ $mode == rotate ]]; then
+            lttng create $mode --output "$PWD/$mode"
+            lttng enable-channel -u calls --subbuf-size 4k --num-subbuf 2
+        else
+            lttng create $mode --output "$PWD/$mode" --snapshot
+            lttng enable-channel -u calls --subbuf-size 64k --num-subbuf 64
+        fi
+        lttng enable-event -u -c calls 'lttng_ust_libc:*'
+        lttng start
+        for part in 1 2 3 4; do
+            LTTNG_UST_REGISTER_TIMEOUT=-1 LD_PRELOAD=liblttng-ust-libc-wrapper.so.1 \
+                bash -c "for ((i = 0; i < $([[ $mode$part == rotate1 ]] && echo 200 || echo 0); i++)); do :; done"
+            if [[ $mode == rotate ]]; then lttng rotate; else lttng snapshot record; fi
+        done
+        lttng destroy
+    done >/dev/null 2>>lttng.log
+}
+
+# assert_counted_as_by_babeltrace DIR [OPTION]...: events, discarded events, and gaps of packets.
+assert_counted_as_by_babeltrace() {
+    babeltrace2 "$1" 2>warnings | wc -l >kept
+    (($# > 1)) || set -- "$1" -a "$1"
+    assert_equal "$(<kept) $(awk '/discarded [0-9]+ event/ { n += $4 } /discarded.* packet/ { gaps++ }
+            END { print n + 0, gaps + 0 }' warnings)" \
+        "$(pmweave dump --json "${@:2}" | jq -rs 'map(select(.type == "loss").count) as $losses |
+            [length - ($losses | length), ($losses | add // 0), ($losses | map(nulls) | length)] | join(" ")')"
+}
+
+test_snapshots_and_chunks_are_one_trace() {
+    export -f record_in_parts
+    in_own_mounts record_in_parts
+    assert_counted_as_by_babeltrace snapshot
+    local snapshots=(snapshot/*)
+    (($(babeltrace2 "${snapshots[3]}" | wc -l) == $(<kept))) || fail "the snapshots do not overlap"
+    assert_counted_as_by_babeltrace snapshot -a "${snapshots[3]}" -a "${snapshots[0]}"
+    echo 'about these' >snapshot/notes
+    assert_counted_as_by_babeltrace snapshot
+    assert_counted_as_by_babeltrace rotate
+    rm -r rotate/archives/*-2
+    assert_counted_as_by_babeltrace rotate
+    assert_contains "$(<warnings)" packet
+}
+
+record_functions() {
+    start_lttng
+    {
+        lttng create test --output "$PWD/session"
+        lttng enable-event -u 'lttng_ust_cyg_profile*'
+        lttng add-context -u -t vpid -t vtid
+        lttng start
+        LTTNG_UST_REGISTER_TIMEOUT=-1 LD_PRELOAD=liblttng-ust-cyg-profile.so.1 ./program
+        LTTNG_UST_REGISTER_TIMEOUT=-1 LD_PRELOAD=liblttng-ust-cyg-profile-fast.so.1 ./program
+        lttng destroy
+    } >/dev/null 2>>lttng.log
+}
+
+test_instrumented_functions_become_a_tree() {
+    echo 'void down(int n) { if (n) down(n - 1); } int main(void) { down(1); down(0); return 0; }' |
+        cc -x c -no-pie -finstrument-functions -o program -
+    export -f record_functions
+    in_own_mounts record_functions
+    nm program | sed -nE 's/^0*([0-9a-f]+) T (main|down)$/s,function:0x\1,\2,g/p' >names.sed
+    assert_equal 'main< down<main down<down down<main main< down<main down<down down<main' \
+        "$(spans session | jq -rs 'INDEX(.id) as $all | .[] | select(.source == "marker" and .state == "done") |
+            "\(.name)<\($all[.parent // ""].name // "")"' | sed -f names.sed | xargs)"
+}
+
+test_rules_apply_to_the_events_of_programs() {
+    make_ctf trace box ust <<'EOF'
+1000 shop:order_begin order=1
+1100 enter_shop n=1
+1200 exit_shop n=1
+1500 shop:order_end order=1 code=4
+EOF
+    printf '%s\n' '[pair orders]' 'key = {order}' 'name = order' 'start = shop:order_begin' \
+        'end = shop:order_end status={code}' >rules.conf
+    pmweave import -o archive --config rules.conf trace
+    assert_equal 'order marker 500 4' "$(spans archive | jq -r '.name, .source, .duration_ns, .status' | xargs)"
+    assert_contains "$(pmweave report -a archive)" order
+}
+
+test_lttng_threads_requests_and_softirqs_are_known() {
+    make_ctf trace box kernel <<'EOF'
+100 sched_switch prev_comm=idle prev_tid=0 prev_state=0 next_comm=worker next_tid=8
+200 block_rq_issue dev=1 sector=8 nr_sector=8 rwbs=12
+210 block_rq_issue dev=1 sector=16 nr_sector=8 rwbs=1057
+220 block_rq_issue dev=1 sector=24 nr_sector=8 rwbs=2
+230 block_rq_issue dev=1 sector=0 nr_sector=0 rwbs=256
+300 block_rq_complete dev=1 sector=8 nr_sector=8 rwbs=12
+310 block_rq_complete dev=1 sector=16 nr_sector=8 rwbs=1057
+320 block_rq_complete dev=1 sector=24 nr_sector=8 rwbs=2
+330 block_rq_complete dev=1 sector=-1 nr_sector=0 rwbs=256
+400 irq_softirq_entry vec=4
+410 irq_softirq_exit vec=4
+500 sched_switch prev_comm=worker prev_tid=8 prev_state=1 next_comm=idle next_tid=0
+600 lttng_statedump_process_state tid=8 pid=7 name=worker
+EOF
+    assert_equal 'block:read block:write block:other block:flush softirq:BLOCK' \
+        "$(spans trace -x 'state == "done" && (name ~ "block:*" || name ~ "softirq:*")' | jq -r .name | xargs)"
+    assert_equal 7 "$(dump_exact trace -x 'tid == 8' | jq .pid | sort -u)"
 }
 
 test_rules_apply_to_lttng_names_and_can_be_added_to() {
@@ -184,6 +394,64 @@ test_captures_agree_with_tcpdump() {
     assert_equal 'tcp:100:0:2 null tcp:101:4000000001:16 tcp:101:4000000001:24 null' \
         "$(points capture -x guessed==true | jq -r .fields.send | xargs)"
     assert_imports_whole capture
+}
+
+# block TYPE: a block of pcapng with the standard input as its body, in the byte order $order.
+block() {
+    local size
+    cat >body
+    truncate -s %4 body
+    size=$(($(stat -c %s body) + 12))
+    $order 4 "$1" $size && cat body && $order 4 $size
+}
+
+# packet_block INTERFACE TICKS HEADER_SIZE [OPTION SIZE VALUE]: a TCP segment from 192.0.2.1.
+packet_block() {
+    {
+        $order 4 "$1" $(($2 >> 32)) "$2" $((40 + $3)) $((40 + $3))
+        { head -c 2 /dev/zero && tcp_frame 1 9 "$2" 0 16 0; } | tail -c $((40 + $3))
+        head -c $((-$3 & 3)) /dev/zero
+        (($# == 3)) || { $order 2 "$4" "$5" && $order "$5" "$6"; }
+    } | block 6
+}
+
+# Two sections, of either byte order, and interfaces of four kinds with three units of time.
+make_mixed_capture() {
+    local order
+    for order in little big; do
+        { $order 4 0x1a2b3c4d && $order 2 1 0 && $order 8 -1; } | block 0x0a0d0d0a
+        { $order 2 1 0 && $order 4 65535 && $order 2 2 4 && printf eth0; } | block 1
+        { $order 2 101 0 && $order 4 100 && $order 2 9 1 && big 4 0x03000000; } | block 1
+        { $order 2 101 0 && $order 4 0 && $order 2 9 1 && big 4 0x82000000 && $order 2 14 8 && $order 8 4; } | block 1
+        { $order 2 147 0 && $order 4 0; } | block 1
+        packet_block 0 1000000 14 2 4 2
+        packet_block 1 2500 0 2 4 1
+        echo 'a block of some later kind' | block 0x777
+        packet_block 0 3000000 14 4 8 3
+        packet_block 2 1 0
+        packet_block 3 5000000 0
+        { $order 4 0 0 6000 && $order 2 5 8 && $order 8 4 && $order 2 7 8 && $order 8 6; } | block 5
+    done
+}
+
+test_a_pcapng_may_mix_interfaces_and_count_drops() {
+    make_mixed_capture >capture
+    assert_equal '1000000000 54 2500000000 40 3000000000 54 4250000000 40 5000000000 40' \
+        "$(points capture | jq -r '"\(.time_ns) \(.fields.length)"' | uniq -d | xargs)"
+    assert_equal 'eth0 send 1 receive' "$(points capture -T 1.6s |
+        jq -r '.fields | [.interface, (keys[] | select(. == "send" or . == "receive"))] | join(" ")' | uniq | xargs)"
+    assert_equal 147 "$(points capture -x 'name == "packet:other"' | jq .fields.link | uniq)"
+    assert_equal '3@1000000000+2000000000 7@1000000000+4000000000' "$(losses capture | xargs -n 1 | sort -u | xargs)"
+    gzip -k capture
+    assert_equal "$(points capture | jq .fields)" "$(points capture.gz | jq .fields)"
+    assert_imports_whole capture
+    survives_damage capture capture 4 32 68 190 196 210
+}
+
+test_a_capture_of_an_unknown_link_is_refused() {
+    make_capture capture pcap
+    little 4 127 | dd of=capture bs=1 seek=20 conv=notrunc status=none
+    assert_refused 1 'capture: its link type is 127' pmweave dump -a capture
 }
 
 test_a_capture_can_be_told_its_host() {

@@ -137,7 +137,8 @@ make_two_nodes() {
     sort -n node2.txt | make_ctf node2 node2 kernel
 }
 
-# in_own_mounts FUNCTION ARGUMENT...: runs a function of this file in a mount namespace of its own.
+# in_own_mounts FUNCTION ARGUMENT...: runs a function of this file, or one that is exported, in a
+# mount namespace of its own.
 in_own_mounts() {
     need_root "to mount file systems"
     unshare -m true || skip "cannot make a mount namespace"
@@ -150,12 +151,17 @@ record_lttng() {
     in_own_mounts run_lttng "$@"
 }
 
-run_lttng() {
+# For in_own_mounts.
+start_lttng() {
     mount -t tmpfs none /run
     mount -t tmpfs none /dev/shm
     export LTTNG_HOME=$PWD
     background lttng-sessiond --no-kernel --quiet
     wait_until lttng --no-sessiond list >/dev/null 2>&1
+}
+
+run_lttng() {
+    start_lttng
     {
         lttng create test --output "$PWD/$1"
         lttng enable-channel -u calls --subbuf-size "$2" --num-subbuf 2
@@ -169,6 +175,7 @@ run_lttng() {
 
 # record_ftrace DIR BUFFER_KB 'SYSTEM/EVENT...' COMMAND...: traces the command in a tracefs instance
 # of its own, and leaves the formats and each CPU's pages in DIR. $MARKER takes lines of text.
+# $TRACE_CLOCK may choose the clock.
 record_ftrace() {
     in_own_mounts run_ftrace "$@"
 }
@@ -184,6 +191,8 @@ run_ftrace() {
     echo 0 >"$instance/tracing_on"
     echo "$2" >"$instance/buffer_size_kb"
     echo 1 >"$instance/options/event-fork"
+    echo "${TRACE_CLOCK:-local}" >"$instance/trace_clock" || skip "this kernel lacks that clock"
+    sed -E 's/.*(\[.*\]).*/\1/' "$instance/trace_clock" | tr -d '\n' >"$1/clock"
     echo $$ >"$instance/set_event_pid"
     for event in $3 ftrace/print ftrace/kernel_stack; do
         [[ -d $root/events/$event ]] || skip "this kernel has no $event"
@@ -233,6 +242,7 @@ dat_formats() {
 
 # make_dat FILE OFFSET_NS DIR [DIR]: a little-endian trace.dat of version 6 from what record_ftrace
 # left, as if from $HOST or "tracer". A second DIR, with the same events, becomes an instance.
+# DIR/options may hold more options.
 make_dat() {
     local file=$1 room=$((1 << 20)) cpus=("$3"/cpu*) cpu directory table
     {
@@ -244,8 +254,13 @@ make_dat() {
         printf 'options  \0'
         dat_option 5 "Linux ${HOST:-tracer} 6.1.0 x86_64"
         dat_option 7 "$2"
-        for cpu in "${!cpus[@]}"; do
-            dat_option 2 "CPU: $cpu"$'\n'"$(<"$3/stats$cpu")"
+        dat_option 4 "$(<"$3/clock")"
+        [[ ! -e $3/options ]] || cat "$3/options"
+        for directory in "${@:3}"; do
+            [[ $directory == "$3" ]] || dat_option 2 $'\nBuffer: '"$directory"$'\n\n'
+            for cpu in "${!cpus[@]}"; do
+                dat_option 2 "CPU: $cpu"$'\n'"$(<"$directory/stats$cpu")"
+            done
         done
         if (($# > 3)); then
             little 2 3 && little 4 $((8 + ${#4} + 1)) && little 8 $((room / 2))
@@ -262,6 +277,7 @@ make_dat() {
                 little 8 "$(stat -c %s "$file")" "$(stat -c %s "$directory/cpu$cpu")"
                 cat "$directory/cpu$cpu" >>"$file"
             done
+            with_size 8 "$directory/clock"
         } >table
         dd if=table of="$file" seek="$table" oflag=seek_bytes conv=notrunc status=none
         table=$((room / 2))

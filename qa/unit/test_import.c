@@ -5,7 +5,6 @@
 #include "metrics/util/merge.h"
 #include "qa/unit/unit.h"
 
-#include <pcap/dlt.h>
 #include <stdlib.h>
 
 #define ETHERNET "000000000002000000000001"
@@ -23,31 +22,31 @@ static const struct {
     int link;
     const char *bytes, *expected;
 } packets[] = {
-    {DLT_EN10MB, ETHERNET "0800" IPV4("0032", "4000", "06") TCP,
+    {LINK_ETHERNET, ETHERNET "0800" IPV4("0032", "4000", "06") TCP,
      "packet:tcp{\"length\":1000," V4_TCP "\"payload\":10," SEGMENT "}"},
     /* Two VLAN tags, and the length that segmentation offload leaves. */
-    {DLT_EN10MB, ETHERNET "88a80001810000020800" IPV4("0000", "4000", "06") TCP,
+    {LINK_ETHERNET, ETHERNET "88a80001810000020800" IPV4("0000", "4000", "06") TCP,
      "packet:tcp{\"length\":1000," V4_TCP "\"payload\":938," SEGMENT "}"},
-    {DLT_LINUX_SLL, "00040001000600000000000100000800" IPV4("0028", "4000", "06") TCP,
+    {LINK_COOKED, "00040001000600000000000100000800" IPV4("0028", "4000", "06") TCP,
      "packet:tcp{\"length\":1000," V4_TCP "\"payload\":0," SEGMENT
      ",\"send\":\"tcp:4294967294:7:24\"}"},
-    {DLT_LINUX_SLL2, "0800000000000002000100060000000000010000" IPV4("0028", "4000", "06") TCP,
+    {LINK_COOKED_2, "0800000000000002000100060000000000010000" IPV4("0028", "4000", "06") TCP,
      "packet:tcp{\"length\":1000," V4_TCP "\"payload\":0," SEGMENT
      ",\"receive\":\"tcp:4294967294:7:24\"}"},
     /* On the loopback device it is no message between hosts. */
-    {DLT_LINUX_SLL2, "0800000000000001030400060000000000010000" IPV4("0028", "4000", "06") TCP,
+    {LINK_COOKED_2, "0800000000000001030400060000000000010000" IPV4("0028", "4000", "06") TCP,
      "packet:tcp{\"length\":1000," V4_TCP "\"payload\":0," SEGMENT "}"},
-    {DLT_RAW,
+    {LINK_RAW,
      IPV6("0014", "00") "1100000000000000"
                         "00350035000c0000",
      "packet:udp{\"length\":1000,\"src\":\"2001:db8::1\",\"dst\":\"2001:db8::2\",\"sport\":53,"
      "\"dport\":53,\"payload\":4}"},
     /* Later fragments have no ports. */
-    {DLT_RAW, IPV4("0028", "0001", "06") TCP,
+    {LINK_RAW, IPV4("0028", "0001", "06") TCP,
      "packet:ip{\"length\":1000,\"src\":\"192.0.2.1\",\"dst\":\"192.0.2.2\",\"protocol\":6}"},
-    {DLT_RAW, IPV6("001c", "2c") "0600000800000000" TCP,
+    {LINK_RAW, IPV6("001c", "2c") "0600000800000000" TCP,
      "packet:ip{\"length\":1000,\"src\":\"2001:db8::1\",\"dst\":\"2001:db8::2\",\"protocol\":6}"},
-    {DLT_EN10MB, ETHERNET "0806", "packet:other{\"length\":1000,\"ethertype\":2054}"},
+    {LINK_ETHERNET, ETHERNET "0806", "packet:other{\"length\":1000,\"ethertype\":2054}"},
 };
 
 /* Decodes the first `size` bytes, from memory that ends with them. */
@@ -137,7 +136,7 @@ START_TEST(messages_get_keys)
 
     ck_assert(json_to_fields(text_of(messages[_i].fields), &fields));
     size_t before = fields.length;
-    lttng_add_packet_key(text_of(messages[_i].name), &fields);
+    lttng_add_fields(text_of(messages[_i].name), &fields);
     message_add_key(text_of(messages[_i].name), &fields);
     json_add_fields(&json, text_after(buffer_text(&fields), before));
     ck_assert_str_eq(buffer_string(&json), messages[_i].added);

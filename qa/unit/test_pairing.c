@@ -407,7 +407,7 @@ START_TEST(bad_rules_name_their_line_and_cause)
         {"[pair x]\nstart=a:b if x ==\nend=a:c", "after 'if', column"},
         {"[pair x]\nstart=a:b\nend=a:c\nkey={tid", "f:4: key: a { has no }"},
         {"[pair x]\nstart=a:b\nend=a:c\nkey={a|}", "expected a field's name"},
-        {"[pair x]\nstart=a:b\nend=a:c\nlane={a:hex}", "unknown style"},
+        {"[pair x]\nstart=a:b\nend=a:c\nlane={a:octal}", "unknown style"},
         {"[pair x]\nstart=a:b\nend=a:c\nlan=1", "did you mean 'lane'"},
     };
 

@@ -37,6 +37,11 @@ bool trace_progress(struct trace_output *trace, double done)
     return !output_is_cancelled(output);
 }
 
+void trace_notice(struct trace_output *trace, const char *message)
+{
+    output_notice(&trace->output, NOTICE_OTHER, "", "%s", message);
+}
+
 static void read_window(struct trace_output *trace)
 {
     struct host_output *output = &trace->output;
@@ -95,6 +100,7 @@ void foreign_start(struct hub *hub, size_t host, const struct stored *stored,
     trace->stored = *stored;
     output_init(&trace->output, hub, host, stored->source, stored->info.host, "");
     trace->output.status.range = stored->info.range;
+    trace->output.status.tracer = stored->info.tracer;
     *status = trace->output.status;
     hub_start_thread(hub, serve, trace);
 }

@@ -1,5 +1,7 @@
 #include "client/feed/file/stored.h"
 
+#include "client/archive/input.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -104,18 +106,79 @@ static enum finding find_archive(const char *base, const struct directory_listin
     return finding;
 }
 
+/* Adds the start of what a compressed file holds. */
+static void read_plain_head(const char *path, struct buffer *head)
+{
+    struct error left_for_later;
+    struct input *input = input_open(path, &left_for_later);
+
+    if (input)
+        buffer_add_text(head, input_peek_some(input, HEAD_SIZE));
+    input_close(input);
+}
+
 static const struct trace_format *detect(const char *path, struct text head, bool is_named)
 {
-    const struct trace_format *last_resort = NULL;
+    const struct trace_format *found = NULL, *last_resort = NULL;
+    struct buffer decompressed = {0};
 
-    for (const struct trace_format *const *f = __start_weave_formats; f < __stop_weave_formats;
-         f++) {
-        if (!(*f)->last_resort && (*f)->detect(path, head))
-            return *f;
+    if (head.length > 0 && input_suffix_length(path))
+        read_plain_head(path, &decompressed);
+    struct text plain = decompressed.length ? buffer_text(&decompressed) : head;
+    for (const struct trace_format *const *f = __start_weave_formats;
+         !found && f < __stop_weave_formats; f++) {
         if ((*f)->last_resort)
             last_resort = *f;
+        else if ((*f)->detect(path, (*f)->decompresses ? plain : head) &&
+                 (is_named || !(*f)->is_export || !(*f)->is_export(plain)))
+            found = *f;
     }
-    return is_named && last_resort && last_resort->detect(path, head) ? last_resort : NULL;
+    buffer_free(&decompressed);
+    return found ?: is_named && last_resort && last_resort->detect(path, head) ? last_resort : NULL;
+}
+
+static void name_after_file(struct trace_info *info, const char *path)
+{
+    size_t end = strlen(path);
+
+    while (end > 1 && path[end - 1] == '/')
+        end--;
+    const char *slash = memrchr(path, '/', end), *name = slash ? slash + 1 : path;
+    snprintf(info->host, sizeof info->host, "%.*s", (int)(path + end - name), name);
+}
+
+/* An earlier part of the same recording, or NULL. */
+static struct stored *find_whole(struct stored_list *list, const struct trace_format *format,
+                                 const struct trace_info *info)
+{
+    for (size_t i = 0; format->join && info->tracer.id && i < list->count; i++)
+        if (list->items[i].format == format && list->items[i].info.tracer.id == info->tracer.id)
+            return &list->items[i];
+    return NULL;
+}
+
+static bool open_trace(const struct trace_format *format, const char *path,
+                       struct stored_list *list, struct error *error)
+{
+    struct trace_info info = {0};
+    void *trace = format->open(path, &info, error);
+    struct stored *stored = trace ? find_whole(list, format, &info) : NULL;
+
+    if (stored) {
+        format->close(trace);
+        if (!format->join(stored->trace, path, &info, error))
+            return false;
+        stored->info.range = info.range;
+        return true;
+    }
+    while (trace) {
+        stored = add_stored(list, path);
+        *stored = (struct stored){stored->source, .format = format, .trace = trace, .info = info};
+        if (!info.host[0])
+            name_after_file(&stored->info, path);
+        trace = format->open_next_host ? format->open_next_host(trace, &info) : NULL;
+    }
+    return stored;
 }
 
 /* A file that the user named may be anything; one in a directory must say what it is. */
@@ -136,21 +199,8 @@ static enum finding find_trace(const char *path, bool is_named, struct stored_li
     const struct trace_format *format = detect(path, head, is_named);
     if (!format)
         return NOTHING;
-    if (!is_first_mention(list, path))
-        return FOUND;
-
-    struct stored *stored = add_stored(list, path);
-    stored->format = format;
-    stored->trace = format->open(path, &stored->info, error);
-    if (!stored->info.host[0]) {
-        size_t end = strlen(path);
-        while (end > 1 && path[end - 1] == '/')
-            end--;
-        const char *slash = memrchr(path, '/', end), *name = slash ? slash + 1 : path;
-        snprintf(stored->info.host, sizeof stored->info.host, "%.*s", (int)(path + end - name),
-                 name);
-    }
-    return stored->trace ? FOUND : UNREADABLE;
+    return !is_first_mention(list, path) || open_trace(format, path, list, error) ? FOUND
+                                                                                  : UNREADABLE;
 }
 
 static bool is_directory(const char *path)

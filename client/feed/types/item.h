@@ -30,6 +30,13 @@ enum clock_origin {
     ORIGIN_OFFLINE, /* feed_set_correction() */
 };
 
+/* The tracer that made a file may have put it on the clock of another file. */
+struct tracer_sync {
+    uint64_t id;    /* of this recording, or 0 */
+    uint64_t peer;  /* of the other, or 0 */
+    char method[8]; /* "kvm" or "ptp" */
+};
+
 /* One -h, one archive or trace, or one host's archives in a directory. Two may share a name. */
 struct feed_host {
     const char *name;   /* printable; for a live host, the -h text until it first answers */
@@ -44,6 +51,7 @@ struct feed_host {
     enum clock_origin clock_origin;
     struct clock_tag clock; /* at `delivered`; also with options.raw */
     int64_t probed;         /* for ORIGIN_PROBES: the time of the last probe */
+    struct tracer_sync tracer;
 };
 
 /* One instance of one metric on one host. It lives, unchanged, until feed_close(). */

@@ -2,12 +2,17 @@
 #include "client/import/ctf/event.h"
 #include "client/import/ctf/find.h"
 #include "client/import/ctf/streams.h"
-#include "client/import/kernel.h"
+#include "client/import/paired.h"
 #include "client/import/ctf/lttng.h"
 #include "metrics/util/merge.h"
+#include "metrics/util/table.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+
+enum {
+    PREVIEW_MAX = 100000 /* events, in which a dump of the kernel's state is expected */
+};
 
 /* A stream, and the message that is next in it. */
 struct ctf_cursor {
@@ -21,7 +26,9 @@ struct ctf_reading {
     struct relay_output *output;
     struct trace_info info;
     struct ctf_converter converter;
-    struct kernel_trace *kernel;
+    struct paired_trace *kernel, *programs;
+    struct tasks *first_tasks; /* what the start of the trace tells of its threads */
+    size_t previewed;
     struct error damage; /* the first */
 };
 
@@ -29,7 +36,7 @@ static bool detect(const char *path, struct text head)
 {
     if (head.length > 0 && !ctf_metadata_version(head))
         return false;
-    struct ctf_traces found = ctf_traces_find(path);
+    struct ctf_traces found = ctf_traces_find((struct string_list){&path, 1});
 
     ctf_traces_free(&found);
     return found.count > 0 && !found.is_mixed;
@@ -130,22 +137,29 @@ static void describe_loss(const struct ctf_cursor *cursor, struct event_head *he
         head->count = (int64_t)count;
 }
 
+static int cpu_of(const struct event *point)
+{
+    struct field cpu;
+
+    return fields_find(point->fields, TEXT("cpu"), &cpu) && cpu.type == FIELD_INT ? (int)cpu.integer
+                                                                                  : 0;
+}
+
 static void deliver_kernel_point(struct ctf_reading *reading, struct event *point)
 {
     struct buffer *fields = &reading->converter.fields;
+    int cpu = cpu_of(point);
+    struct text process = paired_trace_learn(reading->kernel, point, cpu);
     struct field found;
-    bool has_cpu = fields_find(point->fields, TEXT("cpu"), &found) && found.type == FIELD_INT;
-    int cpu = has_cpu ? (int)found.integer : 0;
-    struct text process = kernel_trace_learn(reading->kernel, point, cpu);
 
     if (process.length > 0 && !fields_find(point->fields, TEXT("process"), &found))
         fields_add_string(fields, TEXT("process"), process);
-    lttng_add_packet_key(point->name, fields);
-    kernel_trace_put(reading->kernel, point, fields);
-    kernel_trace_pair(reading->kernel, point, cpu);
+    lttng_add_fields(point->name, fields);
+    paired_trace_put(reading->kernel, point, fields);
+    paired_trace_pair(reading->kernel, point, cpu);
 }
 
-static void deliver(struct ctf_reading *reading, const struct ctf_cursor *cursor)
+static struct event event_at(struct ctf_reading *reading, const struct ctf_cursor *cursor)
 {
     struct event event = {.head = {.time = cursor->time,
                                    .uid = UID_UNKNOWN,
@@ -156,16 +170,43 @@ static void deliver(struct ctf_reading *reading, const struct ctf_cursor *cursor
                     &event);
     else
         describe_loss(cursor, &event.head);
-    if (!cursor->is_kernel)
-        relay_put(reading->output, &event);
-    else if (event.head.type == EVENT_LOSS)
-        kernel_trace_lose(reading->kernel, &event);
-    else
-        deliver_kernel_point(reading, &event);
-    bt_message_put_ref(cursor->message);
+    return event;
 }
 
-static void read_streams(struct ctf_reading *reading, const struct ctf_streams *streams)
+static bool deliver(struct ctf_reading *reading, const struct ctf_cursor *cursor)
+{
+    struct event event = event_at(reading, cursor);
+
+    if (event.head.type == EVENT_LOSS) {
+        paired_trace_break(cursor->is_kernel ? reading->kernel : reading->programs, cursor->time);
+        relay_put(reading->output, &event);
+    } else if (cursor->is_kernel) {
+        deliver_kernel_point(reading, &event);
+    } else {
+        paired_trace_add(reading->programs, &event, cpu_of(&event));
+    }
+    return true;
+}
+
+/* A thread's first events come before the one that names its process, and must have its pid too. */
+static bool preview(struct ctf_reading *reading, const struct ctf_cursor *cursor)
+{
+    struct event event = event_at(reading, cursor);
+
+    if (event.head.type == EVENT_POINT)
+        tasks_learn(reading->first_tasks, &event, cpu_of(&event));
+    return ++reading->previewed < PREVIEW_MAX &&
+           !text_equal(event.name, TEXT("lttng_statedump_end"));
+}
+
+static void find_task(void *first_tasks, struct task *task)
+{
+    task->pid = tasks_get(first_tasks, task->tid)->pid;
+}
+
+/* Merges the streams, or the kernel's alone, for as long as `take` wants more. */
+static void read_streams(struct ctf_reading *reading, const struct ctf_streams *streams,
+                         bool (*take)(struct ctf_reading *, const struct ctf_cursor *))
 {
     struct ctf_cursor *cursors = must_calloc(streams->count + 1, sizeof *cursors);
     struct merge merge = {0};
@@ -173,13 +214,16 @@ static void read_streams(struct ctf_reading *reading, const struct ctf_streams *
     for (size_t i = 0; i < streams->count; i++) {
         cursors[i] =
             (struct ctf_cursor){.stream = &streams->items[i], .time = reading->info.range.start};
-        if (advance(reading, &cursors[i]))
+        if (advance(reading, &cursors[i]) && (take == deliver || cursors[i].is_kernel))
             merge_add(&merge, i, cursors[i].time);
     }
-    relay_describe(reading->output, &reading->info);
+    if (take == deliver)
+        relay_describe(reading->output, &reading->info);
     while (merge.count > 0) {
         struct ctf_cursor *cursor = &cursors[merge.entries[0].stream];
-        deliver(reading, cursor);
+        if (!take(reading, cursor))
+            break;
+        bt_message_put_ref(cursor->message);
         if (advance(reading, cursor))
             merge_advance(&merge, cursor->time);
         else
@@ -206,8 +250,8 @@ static struct time_range measure_range(struct ctf_streams *streams)
     return range.start <= range.end ? range : (struct time_range){0};
 }
 
-static bool open_streams(const struct ctf_traces *found, struct ctf_streams *streams,
-                         struct time_range *range, struct error *error)
+static bool open_streams(struct ctf_reading *reading, const struct ctf_traces *found,
+                         struct ctf_streams *streams, struct error *error)
 {
     struct string_list paths = {(const char *const *)found->paths, found->count};
 
@@ -219,25 +263,35 @@ static bool open_streams(const struct ctf_traces *found, struct ctf_streams *str
                          bt_version_get_major(), bt_version_get_minor());
     if (!ctf_streams_open(streams, paths, error))
         return false;
-    *range = streams->range;
-    if (range->start <= range->end)
+    reading->info.range = streams->range;
+    reading->info.tracer.id = streams->id;
+    if (streams->range.start > streams->range.end) {
+        reading->info.range = measure_range(streams);
+        if (!ctf_streams_open(streams, paths, error))
+            return false;
+    }
+    if (!found->has_kernel)
         return true;
-    *range = measure_range(streams);
+    read_streams(reading, streams, preview);
     return ctf_streams_open(streams, paths, error);
 }
 
-static bool read_ctf(const char *path, struct relay_output *output, struct error *error)
+static bool read_ctf(struct string_list paths, struct relay_output *output, struct error *error)
 {
-    struct ctf_traces found = ctf_traces_find(path);
-    struct ctf_reading reading = {.output = output};
+    struct ctf_traces found = ctf_traces_find(paths);
+    struct ctf_reading reading = {.output = output, .first_tasks = tasks_new(NULL, NULL)};
     struct ctf_streams streams = {0};
-    bool is_open = open_streams(&found, &streams, &reading.info.range, error);
+    bool is_open = open_streams(&reading, &found, &streams, error);
+    uint64_t seed = found.host ^ streams.id ^ text_hash(KEY_OF(reading.info.range));
 
     ctf_traces_free(&found);
-    if (!is_open || !(reading.kernel = kernel_trace_new(output, NULL, NULL, error)))
+    if (!is_open ||
+        !(reading.kernel = paired_trace_of_kernel(output, find_task, reading.first_tasks, error)) ||
+        !(reading.programs = paired_trace_of_programs(output, seed, error)))
         return false;
-    read_streams(&reading, &streams);
-    kernel_trace_finish(reading.kernel);
+    read_streams(&reading, &streams, deliver);
+    paired_trace_finish(reading.kernel);
+    paired_trace_finish(reading.programs);
     ctf_converter_free(&reading.converter);
     *error = reading.damage;
     return !error->message[0];
@@ -256,5 +310,6 @@ static const struct trace_format ctf_format = {
     .open = open_ctf,
     .read = relay_read,
     .close = relay_close,
+    .join = relay_join,
 };
 FORMAT_REGISTER(ctf_format);

@@ -76,6 +76,7 @@ static bool add_if_trace(const char *directory, struct ctf_traces *found)
     if (!ctf_metadata_version(head))
         return false;
     found->has_version_2 |= ctf_metadata_version(head) == 2;
+    found->has_kernel |= memmem(head.data, head.length, "\"kernel\"", strlen("\"kernel\"")) != NULL;
     found->is_mixed |= found->count > 0 && found->host != hash_of_host(head);
     found->host = hash_of_host(head);
     found->paths = must_realloc(found->paths, found->count + 1, sizeof *found->paths);
@@ -109,15 +110,17 @@ static void find_below(const char *directory, int depth, struct ctf_traces *foun
         free(entries);
 }
 
-struct ctf_traces ctf_traces_find(const char *path)
+struct ctf_traces ctf_traces_find(struct string_list paths)
 {
     struct ctf_traces found = {0};
-    const char *name = path_last_part(path);
-    size_t length = strcmp(name, "metadata") ? strlen(path) : (size_t)(name - path);
-    char *directory = length ? text_dup((struct text){path, length}) : must_strdup(".");
 
-    find_below(directory, 0, &found);
-    free(directory);
+    for (size_t i = 0; i < paths.count; i++) {
+        const char *path = paths.items[i], *name = path_last_part(path);
+        size_t length = strcmp(name, "metadata") ? strlen(path) : (size_t)(name - path);
+        char *directory = length ? text_dup((struct text){path, length}) : must_strdup(".");
+        find_below(directory, 0, &found);
+        free(directory);
+    }
     return found;
 }
 

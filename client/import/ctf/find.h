@@ -1,12 +1,12 @@
 /* Finds the CTF traces in and below a directory, by their metadata files. */
 #pragma once
 
-#include "metrics/util/text.h"
+#include "client/feed/types/options.h"
 
 struct ctf_traces {
     char **paths;
     size_t count;
-    bool has_version_2, is_cut_short;
+    bool has_version_2, is_cut_short, has_kernel;
     bool is_mixed; /* with other hosts' traces or other files: the feed opens each by itself */
     uint64_t host;
 };
@@ -15,5 +15,5 @@ struct ctf_traces {
 int ctf_metadata_version(struct text head);
 
 /* A trace's metadata file stands for its directory. */
-struct ctf_traces ctf_traces_find(const char *path);
+struct ctf_traces ctf_traces_find(struct string_list paths);
 void ctf_traces_free(struct ctf_traces *found);

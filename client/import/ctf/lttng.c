@@ -46,9 +46,46 @@ static void add_device_key(enum message_side side, struct buffer *fields)
     buffer_free(&transport);
 }
 
-void lttng_add_packet_key(struct text name, struct buffer *fields)
+/* LTTng's releases have moved the other bits of rwbs, but not these. */
+static void add_operation(struct buffer *fields)
 {
-    if (text_equal(name, TEXT("inet_sock_local_out")))
+    enum {
+        WRITE = 1 << 0,
+        DISCARD = 1 << 1,
+        READ = 1 << 2,
+        FLUSH = 1 << 8 | 1 << 10
+    };
+    uint32_t flags, sectors;
+
+    if (!find_integer(buffer_text(fields), TEXT("rwbs"), &flags))
+        return;
+    bool is_empty = find_integer(buffer_text(fields), TEXT("nr_sector"), &sectors) && sectors == 0;
+    fields_add_string(fields, TEXT("operation"),
+                      text_of(flags & FLUSH && is_empty ? "flush"
+                              : flags & DISCARD         ? "discard"
+                              : flags & WRITE           ? "write"
+                              : flags & READ            ? "read"
+                                                        : "other"));
+}
+
+static void add_vector_name(struct buffer *fields)
+{
+    static const char *const names[] = {"HI",       "TIMER",   "NET_TX", "NET_RX",  "BLOCK",
+                                        "IRQ_POLL", "TASKLET", "SCHED",  "HRTIMER", "RCU"};
+    uint32_t vector;
+
+    if (find_integer(buffer_text(fields), TEXT("vec"), &vector) && vector < COUNT_OF(names))
+        fields_add_string(fields, TEXT("vec_name"), text_of(names[vector]));
+}
+
+void lttng_add_fields(struct text name, struct buffer *fields)
+{
+    if (text_starts_with(name, TEXT("block_")))
+        add_operation(fields);
+    else if (text_starts_with(name, TEXT("softirq_")) ||
+             text_starts_with(name, TEXT("irq_softirq_")))
+        add_vector_name(fields);
+    else if (text_equal(name, TEXT("inet_sock_local_out")))
         add_key_from(buffer_text(fields), MESSAGE_SEND, fields);
     else if (text_equal(name, TEXT("inet_sock_local_in")))
         add_key_from(buffer_text(fields), MESSAGE_RECEIVE, fields);

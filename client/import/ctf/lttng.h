@@ -3,5 +3,6 @@
 
 #include "metrics/event/fields.h"
 
-/* If the event is a TCP packet that leaves or enters the host, adds its key to `fields`. */
-void lttng_add_packet_key(struct text name, struct buffer *fields);
+/* Adds to an event's `fields` the key of a TCP packet that leaves or enters the host, and words for
+ * the numbers that ftrace would have spelled out. */
+void lttng_add_fields(struct text name, struct buffer *fields);

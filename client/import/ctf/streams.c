@@ -1,5 +1,7 @@
 #include "client/import/ctf/streams.h"
 
+#include "metrics/util/table.h"
+
 #include <stdio.h>
 
 /* The library's errors are chains, from the root cause outwards. They end in a dump of its own
@@ -31,15 +33,6 @@ static const bt_component_class_source *find_source_class(void)
     return bt_plugin_borrow_source_component_class_by_name_const(plugin, "fs");
 }
 
-static bt_value *parameters_for(const char *trace)
-{
-    bt_value *parameters = bt_value_map_create(), *inputs;
-
-    bt_value_map_insert_empty_array_entry(parameters, "inputs", &inputs);
-    bt_value_array_append_string_element(inputs, trace);
-    return parameters;
-}
-
 static const bt_value *entry_of(const bt_value *map, const char *key)
 {
     return map && bt_value_is_map(map) ? bt_value_map_borrow_entry_value_const(map, key) : NULL;
@@ -50,16 +43,61 @@ static uint64_t length_of(const bt_value *array)
     return array && bt_value_is_array(array) ? bt_value_array_get_length(array) : 0;
 }
 
+/* NULL on failure. */
+static const bt_value *ask(const bt_component_class_source *class, const char *question,
+                           const bt_value *parameters)
+{
+    bt_query_executor *query = bt_query_executor_create(
+        bt_component_class_source_as_component_class_const(class), question, parameters);
+    const bt_value *answer = NULL;
+
+    if (bt_query_executor_query(query, &answer) != BT_QUERY_EXECUTOR_QUERY_STATUS_OK)
+        bt_current_thread_clear_error();
+    bt_query_executor_put_ref(query);
+    return answer;
+}
+
+/* What the snapshots or the chunks of one trace share, which is its UUID; or else its path. */
+static const char *group_of(const bt_component_class_source *class, const char *trace)
+{
+    bt_value *parameters = bt_value_map_create();
+
+    bt_value_map_insert_string_entry(parameters, "input", trace);
+    bt_value_map_insert_string_entry(parameters, "type", "directory");
+    const bt_value *group = entry_of(ask(class, "babeltrace.support-info", parameters), "group");
+    return group && bt_value_is_string(group) ? bt_value_string_get(group) : trace;
+}
+
+/* Given together, the library reads a group's shared packets once, and counts losses across it. */
+static bt_value *group_traces(const bt_component_class_source *class, struct string_list traces,
+                              uint64_t *id)
+{
+    bt_value *all = bt_value_array_create(), *inputs;
+    struct table groups = {0};
+    bool is_new;
+
+    for (size_t i = 0; i < traces.count; i++) {
+        const char *group = group_of(class, traces.items[i]);
+        uint32_t index = table_add(&groups, text_of(group), &is_new);
+        if (is_new)
+            bt_value_array_append_empty_map_element(all, NULL);
+        bt_value *parameters = bt_value_array_borrow_element_by_index(all, index);
+        if (is_new)
+            bt_value_map_insert_empty_array_entry(parameters, "inputs", NULL);
+        inputs = bt_value_map_borrow_entry_value(parameters, "inputs");
+        bt_value_array_append_string_element(inputs, traces.items[i]);
+        if (group != traces.items[i] && text_hash(text_of(group)) > *id)
+            *id = text_hash(text_of(group));
+    }
+    table_clear(&groups);
+    return all;
+}
+
 static void widen_range(struct time_range *range, const bt_component_class_source *class,
                         const bt_value *parameters)
 {
-    bt_query_executor *query =
-        bt_query_executor_create(bt_component_class_source_as_component_class_const(class),
-                                 "babeltrace.trace-infos", parameters);
-    const bt_value *traces = NULL;
+    const bt_value *traces = ask(class, "babeltrace.trace-infos", parameters);
 
-    if (bt_query_executor_query(query, &traces) != BT_QUERY_EXECUTOR_QUERY_STATUS_OK)
-        bt_current_thread_clear_error();
     for (uint64_t t = 0; t < length_of(traces); t++) {
         const bt_value *streams =
             entry_of(bt_value_array_borrow_element_by_index_const(traces, t), "stream-infos");
@@ -74,7 +112,6 @@ static void widen_range(struct time_range *range, const bt_component_class_sourc
         }
     }
     bt_value_put_ref(traces);
-    bt_query_executor_put_ref(query);
 }
 
 /* A sink for each stream, whose only job is to make its iterator. */
@@ -97,9 +134,9 @@ consume_nothing(bt_message_iterator *iterator, void *context)
 
 /* Returns the number of streams, or -1. */
 static int64_t add_trace(struct ctf_streams *streams, bt_graph *graph,
-                         const bt_component_class_source *class, const char *trace, size_t number)
+                         const bt_component_class_source *class, const bt_value *parameters,
+                         size_t number)
 {
-    bt_value *parameters = parameters_for(trace);
     const bt_component_source *source;
     char name[64];
 
@@ -134,8 +171,10 @@ bool ctf_streams_open(struct ctf_streams *streams, struct string_list traces, st
         return error_set(error, "libbabeltrace2 has no ctf plugin, which CTF traces need");
     bt_graph *graph = bt_graph_create(bt_get_maximal_mip_version());
     *streams = (struct ctf_streams){.range = {TIME_MAX, TIME_MIN}};
-    for (size_t i = 0; i < traces.count; i++) {
-        int64_t count = add_trace(streams, graph, class, traces.items[i], i);
+    const bt_value *groups = group_traces(class, traces, &streams->id);
+    for (size_t i = 0; i < length_of(groups); i++) {
+        int64_t count = add_trace(streams, graph, class,
+                                  bt_value_array_borrow_element_by_index_const(groups, i), i);
         if (count < 0)
             return take_library_error(error);
         total += count;

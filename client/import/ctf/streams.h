@@ -19,6 +19,7 @@ struct ctf_streams {
     struct ctf_stream *items;
     size_t count;
     struct time_range range; /* as the packets' headers give it; inside out if they do not */
+    uint64_t id;             /* the same for other parts of these traces; or 0 */
 };
 
 /* Each of `traces` is a directory with a metadata file. */

@@ -4,7 +4,6 @@
 #include <net/ethernet.h>
 #include <net/if_arp.h>
 #include <netpacket/packet.h>
-#include <pcap/dlt.h>
 
 enum {
     ETHERTYPE_QINQ = 0x88a8,
@@ -23,10 +22,15 @@ static const struct link {
     int size, ethertype_at;
     int device_at, packet_type_at; /* in Linux's cooked captures */
 } links[] = {
-    {DLT_EN10MB, 14, 12, ABSENT, ABSENT},  {DLT_LINUX_SLL, 16, 14, 2, 1},
-    {DLT_LINUX_SLL2, 20, 0, 8, 10},        {DLT_RAW, 0, ABSENT, ABSENT, ABSENT},
-    {DLT_IPV4, 0, ABSENT, ABSENT, ABSENT}, {DLT_IPV6, 0, ABSENT, ABSENT, ABSENT},
-    {DLT_NULL, 4, ABSENT, ABSENT, ABSENT}, {DLT_LOOP, 4, ABSENT, ABSENT, ABSENT},
+    {LINK_ETHERNET, 14, 12, ABSENT, ABSENT},
+    {LINK_COOKED, 16, 14, 2, 1},
+    {LINK_COOKED_2, 20, 0, 8, 10},
+    {LINK_RAW, 0, ABSENT, ABSENT, ABSENT},
+    {LINK_OLD_RAW, 0, ABSENT, ABSENT, ABSENT},
+    {LINK_IPV4, 0, ABSENT, ABSENT, ABSENT},
+    {LINK_IPV6, 0, ABSENT, ABSENT, ABSENT},
+    {LINK_BSD_LOOPBACK, 4, ABSENT, ABSENT, ABSENT},
+    {LINK_OPENBSD_LOOPBACK, 4, ABSENT, ABSENT, ABSENT},
 };
 
 static const uint8_t ipv4_prefix[12] = {[10] = 0xff, 0xff};

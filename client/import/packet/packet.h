@@ -9,6 +9,19 @@ struct ip_address {
     uint8_t bytes[16];
 };
 
+/* As capture files number them. */
+enum link_type {
+    LINK_BSD_LOOPBACK = 0,
+    LINK_ETHERNET = 1,
+    LINK_OLD_RAW = 12, /* some writers put their system's own number in the file */
+    LINK_RAW = 101,
+    LINK_OPENBSD_LOOPBACK = 108,
+    LINK_COOKED = 113,
+    LINK_IPV4 = 228,
+    LINK_IPV6 = 229,
+    LINK_COOKED_2 = 276,
+};
+
 enum packet_way {
     WAY_UNKNOWN,
     WAY_OUT,
@@ -46,7 +59,6 @@ static inline bool address_equal(const struct ip_address *a, const struct ip_add
     return memcmp(a, b, sizeof *a) == 0;
 }
 
-/* `link` is one of libpcap's DLT_ numbers. */
 bool packet_knows_link(int link);
 /* `bytes` is what was captured of a packet that had `length`. */
 void packet_decode(int link, struct text bytes, uint32_t length, struct packet *packet);

@@ -1,4 +1,4 @@
-#include "client/import/symbols.h"
+#include "client/import/tracedat/symbols.h"
 
 #include <event-parse.h>
 #include <stdio.h>
