@@ -46,7 +46,7 @@ START_TEST(zooming_keeps_the_cursor_and_the_selection)
     ck_assert_str_eq(scene_selected(), "fsync");
     ASSERT_SHOWS("10ms/col");
     scene_type("f");
-    ASSERT_SHOWS("5ms/col");
+    ASSERT_SHOWS("3.7ms/col");
     scene_close();
 }
 
@@ -70,6 +70,24 @@ START_TEST(search_goes_round_and_counts)
     ASSERT_SHOWS("312 events in 60.0ms: ring full");
     scene_type("e");
     ASSERT_SHOWS("status 5");
+    scene_close();
+}
+
+START_TEST(a_search_names_a_field_as_a_filter_does)
+{
+    scene_open((struct scene_options){0});
+    scene_span((struct sketch){"a", 0, 9, .fields = "{\"http\":{\"status\":200},\"status\":503}"});
+    scene_span((struct sketch){"b", 10, 19, .fields = "{\"http\":{\"status\":503}}"});
+    scene_span((struct sketch){"c", 20, 29, .pid = 77, .status = 3});
+    scene_type(":find http.status=503\n");
+    ck_assert_str_eq(scene_selected(), "b");
+    ASSERT_SHOWS("(1 of 1)");
+    scene_type(":find fields.status=503\n");
+    ck_assert_str_eq(scene_selected(), "a");
+    scene_type(":find pid=77\n");
+    ck_assert_str_eq(scene_selected(), "c");
+    scene_type(":find http.status=404\n");
+    ASSERT_SHOWS("Nothing matches");
     scene_close();
 }
 
@@ -301,8 +319,8 @@ START_TEST(any_keys_at_any_size_keep_the_cursor_on_the_screen)
 
 UNIT_SUITE("view_moves", relatives_are_marked_and_reached_across_hosts,
            zooming_keeps_the_cursor_and_the_selection, search_goes_round_and_counts,
-           a_distant_match_is_found_in_the_background, a_send_leads_to_its_receive_and_back,
-           messages_with_one_key_pair_off_in_order_as_in_sync,
+           a_search_names_a_field_as_a_filter_does, a_distant_match_is_found_in_the_background,
+           a_send_leads_to_its_receive_and_back, messages_with_one_key_pair_off_in_order_as_in_sync,
            grouping_reads_any_attribute_as_a_filter_does,
            captures_that_guessed_their_directions_still_pair, corrected_twice_and_then_raw,
            a_paused_view_stands_still_while_data_comes,

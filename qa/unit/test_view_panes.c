@@ -67,7 +67,7 @@ START_TEST(the_event_list_steps_through_all_lanes_in_time)
         ck_assert_str_eq(scene_selected(), order[i]);
     }
     ASSERT_LINE(">14:02:07.620000 db1", "lost 312 events: ring full");
-    scene_click(INPUT_PRESS, "message=Slow disk");
+    scene_click(INPUT_PRESS, "Slow disk  level=info");
     ck_assert_str_eq(scene_selected(), "app.log");
     scene_close();
 }

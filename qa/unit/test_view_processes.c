@@ -98,6 +98,9 @@ START_TEST(a_thread_has_its_name_and_its_own_waits)
     scene_settle();
     ASSERT_LINE("flusher 11", "╌disk /wal╌");
     ck_assert_ptr_null(strstr(scene_line("server 10"), "╌"));
+    scene_span((struct sketch){"flush", 100, 200, .pid = 10, .tid = 11});
+    scene_type("/flush\nn");
+    ASSERT_SHOWS("flush   web1 / server 10 / flusher 11 / marker");
     scene_close();
 }
 

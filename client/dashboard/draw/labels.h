@@ -11,10 +11,16 @@ struct text record_label(const struct store *store, record_ref ref);
 unsigned label_style(const struct store *store, record_ref ref);
 /* The colour of the event's label, or of failure. */
 unsigned record_style(const struct store *store, record_ref ref);
-/* "httpd 812", "sleep x40". */
+/* A name that is wider than `room` loses prefixes such as "mpi.", which many names share. */
+struct text name_within(const struct grid *grid, struct text name, int room);
+/* The same, and then its middle goes if it has to. */
+void draw_name(struct area *area, unsigned style, struct text name);
+/* The field `message`; of a log's line, without its own time. False if there is none. */
+bool draw_message(struct area *area, unsigned style, const struct store *store, record_ref ref);
 /* "lock /srv/table.lock, held by pg_dump 812". */
 void add_wait_text(struct buffer *out, const struct wait_details *wait);
 
+/* "httpd 812", "sleep x40". */
 struct short_text lane_title(const struct lane *lane);
 struct short_text chart_title(const struct chart *chart);
 /* "312", or "312+" if some could not be counted. */

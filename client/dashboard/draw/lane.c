@@ -143,11 +143,10 @@ static void draw_bar(const struct canvas *canvas, struct area area, record_ref r
         area_glyph(&(struct area){area.grid, area.y, area.end, area.end + 1}, bar.style, bar.last);
     }
     area_glyph(&area, bar.style, bar.first);
-    if (store_origin(canvas->store, ref)->status)
+    if (record->has_failed && store_origin(canvas->store, ref)->status)
         area_glyph(&area, bar.text_style, '!');
     if (!area.grid->has_fills || area_room(&area) > 1)
-        area_text(&area, bar.text_style,
-                  grid_text_prefix(area.grid, record_label(canvas->store, ref), area_room(&area)));
+        draw_name(&area, bar.text_style, record_label(canvas->store, ref));
 
     struct area rest = area;
     area_fill(&area, bar.style, bar.fill);
@@ -236,7 +235,7 @@ static record_ref dominant_in(const struct canvas *canvas, int start, int end)
 static void name_shades(const struct canvas *canvas, struct area track, int start, int end)
 {
     record_ref ref = dominant_in(canvas, start, end);
-    struct text name = record_label(canvas->store, ref);
+    struct text name = name_within(canvas->grid, record_label(canvas->store, ref), end - start - 4);
     int width = grid_text_width(canvas->grid, name, end - start);
     struct area area = area_part(track, start + 1, width);
 
@@ -271,14 +270,8 @@ static void draw_spans(const struct canvas *canvas, struct area track)
 /* A point's message, or else its name, goes in the room before the next. */
 static void draw_caption(const struct canvas *canvas, struct area area, record_ref ref)
 {
-    struct text caption = store_name(canvas->store, ref);
-    struct field message;
-
-    if (fields_find(store_fields(canvas->store, ref), TEXT("message"), &message) &&
-        message.type == FIELD_STRING)
-        caption = message.string;
-    if (area_room(&area) >= 5)
-        area_elide(&area, STYLE_FAINT, caption);
+    if (area_room(&area) >= 5 && !draw_message(&area, STYLE_FAINT, canvas->store, ref))
+        draw_name(&area, STYLE_FAINT, store_name(canvas->store, ref));
 }
 
 static void draw_points(const struct canvas *canvas, struct area track)

@@ -191,19 +191,11 @@ static void draw_health(const struct canvas *canvas, const struct outline_line *
 static void draw_title(struct area *area, unsigned style, const char *title, bool keeps_end)
 {
     const char *space = strrchr(title, ' ');
-    int room = area_room(area);
+    int room = area_room(area), tail = keeps_end ? room - 2 : (room - 1) / 2;
 
-    if (grid_text_width(area->grid, text_of(title), room + 1) <= room) {
-        area_text(area, style, text_of(title));
-    } else if (keeps_end) {
-        while (*title && ((*title & 0xc0) == 0x80 ||
-                          grid_text_width(area->grid, text_of(title), room) >= room))
-            title++;
-        area_format(area, style, "…%s", title);
-    } else {
-        area_elide(area, style,
-                   (struct text){title, space ? (size_t)(space - title) : strlen(title)});
-    }
+    if (space && !keeps_end)
+        tail = clamp_i64(grid_text_width(area->grid, text_of(space), room), tail, room - 2);
+    area_abridge(area, style, text_of(title), max_i64(tail, 0));
 }
 
 /* The top line of a scrolled timeline says what has gone off the screen: its host and its lane. */
@@ -234,6 +226,9 @@ static void draw_label(const struct canvas *canvas, const struct outline_line *l
     }
     if (line->kind == LINE_HEALTH)
         draw_title(area, style | STYLE_WARNING, "health", false);
+    else if (line->kind == LINE_BYSTANDERS)
+        area_format(area, style, "%d other program%s", line->bystanders,
+                    line->bystanders > 1 ? "s" : "");
     else if (line->kind == LINE_CHART)
         draw_title(area, style, chart_title(line->chart).text, true);
     else
@@ -281,7 +276,7 @@ static void draw_line(const struct canvas *canvas, const struct outline_line *li
         draw_chart(canvas, line, &strip);
     else if (line->is_folded)
         draw_activity(canvas, strip.track, is_covered, line);
-    else
+    else if (line->lane)
         draw_lane(canvas, line, &strip);
     draw_guide(canvas, strip.track, view->mark_a, U'╎');
     draw_guide(canvas, strip.track, view->mark_b, U'╎');
@@ -293,14 +288,15 @@ static void draw_line(const struct canvas *canvas, const struct outline_line *li
 
 /* The lanes that have a line below the screen, and the hosts and lanes that are folded there. */
 struct lanes_below {
-    bool *lanes, *folded_lanes, *folded_hosts;
+    bool *lanes, *folded_lanes, *folded_hosts, *folded_bystanders;
 };
 
 static bool is_below(const void *context, const struct lane *lane)
 {
     const struct lanes_below *below = context;
 
-    if (below->lanes[lane->number])
+    if (below->lanes[lane->number] ||
+        (lane_is_bystander(lane) && below->folded_bystanders[lane->host]))
         return true;
     for (; lane && lane->kind != LANE_LOSS; lane = lane->parent)
         if (below->folded_lanes[lane->number] ||
@@ -314,8 +310,9 @@ static void draw_lines_below(const struct canvas *canvas, size_t first, int y)
 {
     const struct outline *outline = &canvas->view->outline;
     size_t lanes = layout_lane_count(canvas->model->layout);
-    bool *flags = must_calloc(2 * lanes + canvas->model->host_count, sizeof *flags);
-    struct lanes_below below = {flags, flags + lanes, flags + 2 * lanes};
+    size_t hosts = canvas->model->host_count;
+    bool *flags = must_calloc(2 * (lanes + hosts), sizeof *flags);
+    struct lanes_below below = {flags, flags + lanes, flags + 2 * lanes, flags + 2 * lanes + hosts};
     struct strip strip = strip_at(canvas, y);
 
     for (size_t i = first; i < outline->lines.count; i++) {
@@ -324,6 +321,8 @@ static void draw_lines_below(const struct canvas *canvas, size_t first, int y)
             (line->is_folded ? below.folded_lanes : below.lanes)[line->lane->number] = true;
         else if (line->kind == LINE_HOST && line->host != NO_HOST)
             below.folded_hosts[line->host] = line->is_folded;
+        else if (line->kind == LINE_BYSTANDERS)
+            below.folded_bystanders[line->host] = line->is_folded;
     }
     area_format(&strip.label, STYLE_FAINT, "↓ %zu more lines", outline->lines.count - first);
     draw_activity(canvas, strip.track, is_below, &below);

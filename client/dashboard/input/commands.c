@@ -225,7 +225,7 @@ static bool set_zoom(struct view_state *view, const char *text, struct error *er
     if (!parse_duration(text, &step) || step <= 0)
         return error_set(error, "expected the time for one column, such as 10ms");
     view->is_fitted = false;
-    navigate_set_axis(view, navigate_step_for(step, 1), view->axis.columns / 2);
+    navigate_set_axis(view, navigate_fine_step(step), view->axis.columns / 2);
     return true;
 }
 

@@ -4,8 +4,9 @@
 
 void act_pane(struct view_state *view, int direction)
 {
-    bool is_hidden = view->pane_size == PANE_HIDDEN;
+    bool is_hidden = view->geometry.pane_height == 0;
 
+    view->pane_is_in_use = true;
     pane_show(view, (view->pane + PANE_COUNT + (is_hidden ? 0 : direction)) % PANE_COUNT);
     view->pane_has_focus = view->pane == PANE_LEGEND;
 }

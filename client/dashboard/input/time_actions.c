@@ -59,7 +59,7 @@ void act_mark(struct view_state *view, int unused)
 void act_clear(struct view_state *view, int unused)
 {
     (void)unused;
-    view->pane_has_focus = false;
+    view->pane_has_focus = view->pane_is_in_use = false;
     if (view->mark_a != NO_MARK)
         view->mark_a = view->mark_b = NO_MARK;
     else if (view->selection.ref)

@@ -3,7 +3,6 @@
 #include "client/analysis/stacking.h"
 #include "client/trace/search.h"
 #include "client/trace/wait.h"
-#include "metrics/event/json.h"
 
 enum {
     LEVEL_MAX = 12,    /* deeper processes are listed beside their parents */
@@ -64,6 +63,8 @@ static void set_parent(struct lane *lane, struct lane *parent)
 {
     lane->parent = parent;
     lane->level = parent ? parent->level + 1 : 0;
+    if (lane->is_traced)
+        lane_note_traced(parent);
 }
 
 /* The lane that the scratch path names, which is made if it is new. */
@@ -319,7 +320,7 @@ static struct lane *value_lane(struct grouping *grouping, record_ref ref, uint32
     else if (field.type == FIELD_STRING)
         buffer_add_printable(value, text_cut(field.string, VALUE_MAX));
     else
-        json_add_value(value, &field);
+        buffer_add_value(value, &field);
     if (grouping->store->host_names.count < 2)
         return named_lane(grouping, LANE_VALUE, host, "value/", buffer_text(value), NULL);
 

@@ -21,6 +21,13 @@ void lane_clear(struct lane *lane)
     free(lane->name);
 }
 
+bool lane_is_bystander(const struct lane *lane)
+{
+    while (lane->parent)
+        lane = lane->parent;
+    return lane->kind == LANE_THREAD && !lane->is_traced;
+}
+
 struct row_summary lane_summary(const struct lane *lane)
 {
     struct row_summary sum = {.extent = NO_RANGE};

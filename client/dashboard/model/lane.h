@@ -26,6 +26,7 @@ struct lane {
     struct lane *parent;
     uint32_t number; /* in its layout */
     int level;       /* how many lanes are above it */
+    bool is_traced;  /* it, or a lane below it, has more than the system's events */
 
     /* Processes of one name and parent share a lane where they follow each other. */
     uint32_t thread_count;
@@ -40,6 +41,15 @@ struct lane {
 };
 
 void lane_clear(struct lane *lane);
+
+static inline void lane_note_traced(struct lane *lane)
+{
+    for (; lane && !lane->is_traced; lane = lane->parent)
+        lane->is_traced = true;
+}
+
+/* Whether it is in a tree of threads that only the kernel has told of. */
+bool lane_is_bystander(const struct lane *lane);
 
 /* Spans may come in any order, but it is quickest with parents first. */
 void lane_add_span(struct lane *lane, const struct timebase *timebase,

@@ -81,6 +81,8 @@ static struct lane *place(struct lane_layout *layout, const struct row_entry *en
         return NULL;
 
     struct lane *lane = grouping_lane_for(&layout->grouping, entry->ref, &row);
+    if (lane && !lane->is_traced && !store_traits(store, entry->ref)->is_system)
+        lane_note_traced(lane);
     if (lane && row < 0)
         row_insert(lane_row(lane, row), &layout->timebase, entry);
     else if (lane)

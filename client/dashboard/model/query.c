@@ -2,12 +2,14 @@
 
 #include "metrics/event/json.h"
 
-#include <ctype.h>
-
 void pattern_set(struct search_pattern *pattern, const char *text)
 {
     pattern->text.length = 0;
     buffer_add_text(&pattern->text, text_of(text));
+    pattern->key_length = strcspn(text, "=");
+    pattern->has_key = text[pattern->key_length] == '=';
+    pattern->attribute = attribute_named((struct text){pattern->text.data, pattern->key_length});
+    pattern->may_be_number = !text[strspn(text, "0123456789abcdefx+-.")];
     pattern->ignores_case = true;
     for (; *text; text++)
         if (*text >= 'A' && *text <= 'Z')
@@ -18,6 +20,7 @@ void pattern_clear(struct search_pattern *pattern)
 {
     buffer_free(&pattern->text);
     buffer_free(&pattern->scratch);
+    buffer_free(&pattern->members);
 }
 
 static bool is_in(const struct search_pattern *pattern, struct text text)
@@ -42,42 +45,73 @@ static bool is_in(const struct search_pattern *pattern, struct text text)
     return false;
 }
 
-/* A field is searched as KEY=VALUE if the pattern has an equals sign, and else by its value. */
-static bool is_in_field(struct search_pattern *pattern, const struct field *field, bool with_key)
+static bool is_in_value(struct search_pattern *pattern, const struct field *field)
 {
-    bool is_text = field->type == FIELD_STRING || field->type == FIELD_JSON;
-    char first = pattern->text.data[0];
-
-    if (is_text && !with_key)
+    if (field->type == FIELD_STRING || field->type == FIELD_JSON)
         return is_in(pattern, field->string);
-    if (!with_key && !isdigit((unsigned char)first) && first != '-')
+    if (!pattern->may_be_number)
         return false;
+
+    /* An address is found in either base. */
     pattern->scratch.length = 0;
-    if (with_key) {
-        buffer_add_text(&pattern->scratch, field->key);
-        buffer_add_char(&pattern->scratch, '=');
-    }
-    if (is_text)
-        buffer_add_text(&pattern->scratch, field->string);
-    else
-        json_add_value(&pattern->scratch, field);
+    buffer_add_value(&pattern->scratch, field);
+    buffer_add_char(&pattern->scratch, '\0');
+    json_add_value(&pattern->scratch, field);
     return is_in(pattern, buffer_text(&pattern->scratch));
+}
+
+static bool is_in_pair(struct search_pattern *pattern, struct text key, const struct field *field)
+{
+    struct buffer *pair = &pattern->scratch;
+
+    pair->length = 0;
+    for (int spelling = 0; spelling < 1 + (field->type == FIELD_INT); spelling++) {
+        buffer_add_text(pair, key);
+        buffer_add_char(pair, '=');
+        (spelling ? json_add_value : buffer_add_value)(pair, field);
+        buffer_add_char(pair, '\0');
+    }
+    return is_in(pattern, buffer_text(pair));
+}
+
+static bool is_in_texts(struct search_pattern *pattern, struct text name, struct text fields)
+{
+    struct field field;
+
+    if (is_in(pattern, name))
+        return true;
+    while (fields_next(&fields, &field))
+        if (pattern->has_key ? is_in_pair(pattern, field.key, &field)
+                             : is_in_value(pattern, &field))
+            return true;
+    return false;
+}
+
+bool search_matches_event(struct search_pattern *pattern, const struct event *event,
+                          struct text host)
+{
+    struct text key = {pattern->text.data, pattern->key_length};
+    struct field field;
+
+    return is_in_texts(pattern, event->name, event->fields) ||
+           (pattern->has_key &&
+            attribute_read(pattern->attribute, event, host, &field, &pattern->members) &&
+            is_in_pair(pattern, key, &field));
 }
 
 bool search_matches(struct search_pattern *pattern, const struct store *store, record_ref ref)
 {
-    struct field field;
+    struct event event;
 
     if (pattern->text.length == 0)
         return false;
-    if (is_in(pattern, store_name(store, ref)))
-        return true;
-
-    bool with_key = memchr(pattern->text.data, '=', pattern->text.length) != NULL;
-    for (struct text rest = store_fields(store, ref); fields_next(&rest, &field);)
-        if (is_in_field(pattern, &field, with_key))
-            return true;
-    return false;
+    /* Only a built-in attribute or a nested field needs the whole event. */
+    if (!pattern->has_key || (pattern->attribute.id == ATTRIBUTE_FIELD &&
+                              !memchr(pattern->text.data, '.', pattern->key_length)))
+        return is_in_texts(pattern, store_name(store, ref), store_fields(store, ref));
+    store_event(store, ref, &event);
+    return search_matches_event(pattern, &event,
+                                text_of(store_host_name(store, store_origin(store, ref)->host)));
 }
 
 struct query_results {

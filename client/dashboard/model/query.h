@@ -11,16 +11,21 @@ struct event_place {
     int row;
 };
 
-/* Text to look for in names and fields. Case counts only if it has a capital letter. */
+/* Text to look for in names and in the values of fields; or, if it has an equals sign, in
+ * KEY=VALUE. Case counts only if it has a capital letter. */
 struct search_pattern {
     struct buffer text;
-    bool ignores_case;
-    struct buffer scratch;
+    bool ignores_case, may_be_number, has_key;
+    size_t key_length;
+    struct attribute attribute; /* that the key names */
+    struct buffer scratch, members;
 };
 
 void pattern_set(struct search_pattern *pattern, const char *text);
 void pattern_clear(struct search_pattern *pattern);
 bool search_matches(struct search_pattern *pattern, const struct store *store, record_ref ref);
+bool search_matches_event(struct search_pattern *pattern, const struct event *event,
+                          struct text host);
 
 /* Events are ordered by their start, and then as they came. */
 struct event_query {

@@ -8,7 +8,6 @@
 #include "client/feed/value.h"
 #include "client/trace/script.h"
 #include "metrics/event/attribute.h"
-#include "metrics/event/json.h"
 
 enum {
     KEY_WIDTH = 9,
@@ -32,21 +31,25 @@ static void draw_title(const struct canvas *canvas, struct viewport *viewport,
                        const struct event *event)
 {
     const struct selection *selection = &canvas->view->selection;
-    const struct thread_info *thread =
-        store_thread(canvas->store, store_origin(canvas->store, selection->ref)->thread);
+    const struct store_origin *origin = store_origin(canvas->store, selection->ref);
+    const struct thread_info *thread = store_thread(canvas->store, origin->thread);
+    bool is_first_thread = !event->head.tid || event->head.tid == event->head.pid;
+    const struct thread_info *process =
+        is_first_thread ? thread
+                        : store_thread(canvas->store, threads_leader(&canvas->store->threads,
+                                                                     origin->host, origin->pid));
     struct area area = viewport_line(viewport);
 
     area_take(&area, 1);
     area_elide(&area, record_style(canvas->store, selection->ref) | STYLE_BOLD,
                event->head.type == EVENT_LOSS ? TEXT("loss") : event->name);
-    area_format(&area, STYLE_PLAIN, "   %s",
-                store_host_name(canvas->store, store_origin(canvas->store, selection->ref)->host));
-    if (event->head.pid && *thread->name)
-        area_format(&area, STYLE_PLAIN, " / %s %d", thread->name, event->head.pid);
-    else if (event->head.pid)
-        area_format(&area, STYLE_PLAIN, " / pid %d", event->head.pid);
-    if (event->head.tid && event->head.tid != event->head.pid)
-        area_format(&area, STYLE_PLAIN, " thread %d", event->head.tid);
+    area_format(&area, STYLE_PLAIN, "   %s", store_host_name(canvas->store, origin->host));
+    if (event->head.pid)
+        area_format(&area, STYLE_PLAIN, " / %s %d",
+                    process && *process->name ? process->name : "pid", event->head.pid);
+    if (!is_first_thread)
+        area_format(&area, STYLE_PLAIN, " / %s %d", *thread->name ? thread->name : "thread",
+                    event->head.tid);
     if (*event_source_name(event->head.source))
         area_format(&area, STYLE_PLAIN, " / %s", event_source_name(event->head.source));
 }
@@ -127,12 +130,11 @@ static void draw_wrapped(struct viewport *viewport, struct text key, struct text
 
 static void draw_field(struct viewport *viewport, const struct field *field)
 {
-    struct buffer json = {0};
+    struct buffer value = {0};
 
-    json_add_value(&json, field);
-    draw_wrapped(viewport, field->key,
-                 field->type == FIELD_STRING ? field->string : buffer_text(&json));
-    buffer_free(&json);
+    buffer_add_value(&value, field);
+    draw_wrapped(viewport, field->key, buffer_text(&value));
+    buffer_free(&value);
 }
 
 /* A small pane has them side by side; a large one has room for each in full, and for the ids. */
@@ -147,7 +149,7 @@ static void draw_all_fields(const struct canvas *canvas, struct viewport *viewpo
     if (canvas->view->pane_size != PANE_LARGE) {
         if (rest.length) {
             struct area area = keyed_line(viewport, TEXT("fields"));
-            draw_fields(&area, rest);
+            draw_fields(&area, rest, TEXT(""));
         }
         return;
     }
@@ -214,7 +216,7 @@ static void draw_order(const struct canvas *canvas, struct area area, record_ref
                     format_duration(bound).text);
 }
 
-static void draw_message(const struct canvas *canvas, struct viewport *viewport)
+static void draw_other_end(const struct canvas *canvas, struct viewport *viewport)
 {
     const struct store *store = canvas->store;
     record_ref ref = canvas->view->selection.ref;
@@ -318,7 +320,7 @@ static void draw_event(const struct canvas *canvas, struct viewport *viewport)
                     loss_cause_name(event.head.cause));
     }
     if (store_holds(canvas->store, selection->other_end))
-        draw_message(canvas, viewport);
+        draw_other_end(canvas, viewport);
     if (wait)
         draw_wait(canvas, viewport, wait);
     draw_all_fields(canvas, viewport, &event);

@@ -81,7 +81,10 @@ static void draw_event(const struct canvas *canvas, struct area area,
         area_format(&area, style, "%s%.*s", record->has_failed ? "!" : "",
                     TEXT_ARGS(store_name(canvas->store, ref)));
     area_take(&area, 2);
-    draw_fields(&area, store_fields(canvas->store, ref));
+
+    bool has_message = draw_message(&area, STYLE_PLAIN, canvas->store, ref);
+    area_take(&area, 2 * has_message);
+    draw_fields(&area, store_fields(canvas->store, ref), has_message ? TEXT("message") : TEXT(""));
 }
 
 static int draw(const struct canvas *canvas, struct viewport *viewport)

@@ -1,6 +1,6 @@
 #include "client/dashboard/pane/pane.h"
 
-#include "metrics/event/json.h"
+#include "metrics/event/attribute.h"
 
 struct area pane_list_line(struct viewport *viewport, const struct view_state *view)
 {
@@ -12,19 +12,19 @@ struct area pane_list_line(struct viewport *viewport, const struct view_state *v
     return area;
 }
 
-void draw_fields(struct area *area, struct text fields)
+void draw_fields(struct area *area, struct text fields, struct text skipped)
 {
     struct buffer value = {0};
     struct field field;
 
     while (area_room(area) > 0 && fields_next(&fields, &field)) {
+        if (skipped.length && text_equal(field.key, skipped))
+            continue;
         value.length = 0;
-        if (field.type != FIELD_STRING)
-            json_add_value(&value, &field);
+        buffer_add_value(&value, &field);
         area_text(area, STYLE_FAINT, field.key);
         area_text(area, STYLE_FAINT, TEXT("="));
-        area_elide(area, STYLE_PLAIN,
-                   field.type == FIELD_STRING ? field.string : buffer_text(&value));
+        area_elide(area, STYLE_PLAIN, buffer_text(&value));
         area_text(area, STYLE_PLAIN, TEXT(" "));
     }
     buffer_free(&value);

@@ -20,5 +20,5 @@ extern const struct pane detail_pane, tree_pane, stats_pane, events_pane, legend
 
 /* Adds a line of a list, with a mark if it is the view's `pane_row`. */
 struct area pane_list_line(struct viewport *viewport, const struct view_state *view);
-/* Writes an event's fields as KEY=VALUE words. */
-void draw_fields(struct area *area, struct text fields);
+/* Writes an event's fields as KEY=VALUE words, but for the key `skipped`. */
+void draw_fields(struct area *area, struct text fields, struct text skipped);

@@ -97,7 +97,7 @@ static void draw_figures(const struct view_state *view, struct area area,
 {
     struct area title = area_take(&area, name_width);
 
-    area_elide(&title, style_of(name), name->name);
+    draw_name(&title, style_of(name), name->name);
     area_format(&title, style_of(name), "%s", kind_of(view, name));
     area_format(&area, STYLE_PLAIN, "%6s", format_count(name->entry.count).text);
     if (name->lengths.count == 0)
@@ -167,8 +167,10 @@ static int draw_legend(const struct canvas *canvas, struct viewport *viewport)
             continue;
         bool is_hidden = table_has(&view->hidden_names, name->name);
         struct area title = area_take(&area, name_width + 4);
-        area_format(&title, is_hidden ? STYLE_FAINT : style_of(name), "%s %s%s",
-                    is_hidden ? "[ ]" : "[█]", name->name.data, kind_of(view, name));
+        unsigned style = is_hidden ? STYLE_FAINT : style_of(name);
+        area_format(&title, style, is_hidden ? "[ ] " : "[█] ");
+        draw_name(&title, style, name->name);
+        area_format(&title, style, "%s", kind_of(view, name));
         area_format(&area, STYLE_PLAIN, "%7s ", format_count(name->entry.count).text);
         area_format(&area, name->entry.failures ? STYLE_FAILURE : STYLE_FAINT, "%7s ",
                     format_count(name->entry.failures).text);

@@ -42,9 +42,10 @@ static void draw_span(const struct canvas *canvas, struct area area, size_t line
     struct area host = area_take(&area, 12);
 
     area_take(&name, min_i64(min_size(line, selection->ancestor_count + 1), area_room(&name) / 2));
-    area_format(&name, style | (ref == selection->ref ? STYLE_REVERSE : 0), "%s%.*s",
-                store_record(canvas->store, ref)->has_failed ? "!" : "",
-                TEXT_ARGS(store_name(canvas->store, ref)));
+    if (store_record(canvas->store, ref)->has_failed)
+        area_glyph(&name, style, '!');
+    draw_name(&name, style | (ref == selection->ref ? STYLE_REVERSE : 0),
+              store_name(canvas->store, ref));
     area_format(&host, STYLE_PLAIN, " %s",
                 store_host_name(canvas->store, store_origin(canvas->store, ref)->host));
     area_format(&area, STYLE_PLAIN, "%9s %8s  ", format_offset(range.start - whole.start).text,

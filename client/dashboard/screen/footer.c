@@ -56,7 +56,7 @@ static bool draw_problem(const struct canvas *canvas, struct area *area)
     return false;
 }
 
-static bool draw_message(const struct view_state *view, struct area *area)
+static bool draw_notice(const struct view_state *view, struct area *area)
 {
     if (!*view->message.message)
         return false;
@@ -123,7 +123,7 @@ void draw_footer(const struct canvas *canvas)
     }
 
     bool has_said =
-        draw_message(view, &status) || draw_problem(canvas, &status) ||
+        draw_notice(view, &status) || draw_problem(canvas, &status) ||
         (has_own_line && (draw_last_loss(canvas, &status) || draw_why_empty(canvas, &status)));
     if (has_own_line)
         area_format_right(&status, STYLE_FAINT, "  ░▒▓ merged spans  ◂▸ continues");

@@ -7,32 +7,37 @@
 /* No axis is longer, so that its end can always be computed. */
 #define AXIS_LENGTH_MAX (INT64_C(1) << 61)
 
-static int64_t leading_digit(int64_t step)
-{
-    while (step >= 10)
-        step /= 10;
-    return step;
-}
-
-static int64_t step_above(int64_t step, int columns)
-{
-    if (step > AXIS_LENGTH_MAX / 3 / columns)
-        return step;
-    return leading_digit(step) == 2 ? step / 2 * 5 : step * 2;
-}
-
-static int64_t step_below(int64_t step)
-{
-    return max_i64(1, leading_digit(step) == 5 ? step / 5 * 2 : step / 2);
-}
-
 int64_t navigate_step_for(int64_t length, int columns)
 {
     int64_t step = 1;
 
-    while (step * columns < length && step_above(step, columns) > step)
-        step = step_above(step, columns);
+    for (int i = 0; step * columns < length && step <= AXIS_LENGTH_MAX / 3 / columns; i++)
+        step = i % 3 == 1 ? step / 2 * 5 : step * 2;
     return step;
+}
+
+int64_t navigate_fine_step(int64_t least)
+{
+    int64_t unit = 1;
+
+    while (least > 100 * unit)
+        unit *= 10;
+    return (least + unit - 1) / unit * unit;
+}
+
+/* From a fitted step, the next round one may be too near to see a change. */
+static int64_t step_above(int64_t step, int columns)
+{
+    return max_i64(step, navigate_step_for((step + step / 3 + 1) * columns, columns));
+}
+
+static int64_t step_below(int64_t step)
+{
+    int64_t below = 1;
+
+    for (int64_t next; (next = step_above(below, 1)) > below && next + next / 3 < step;)
+        below = next;
+    return below;
 }
 
 void navigate_set_axis(struct view_state *view, int64_t step, int column)
@@ -82,14 +87,31 @@ void navigate_pan(struct view_state *view, int columns)
     navigate_set_axis(view, step, column);
 }
 
+static bool fits(struct time_range range, int64_t step, int columns)
+{
+    return (range.end - time_floor(range.start, step)) / step < columns;
+}
+
+/* A round step is easier to read, and is taken if it leaves at most a tenth of the width empty.
+ * But an axis that was saved comes back as it was. */
+static int64_t step_to_fit(struct time_range range, int columns)
+{
+    int64_t length = min_i64(range.end - range.start, AXIS_LENGTH_MAX / 2);
+    int64_t step = navigate_fine_step(length / columns + 1);
+    int64_t round = navigate_step_for(length + 1, columns);
+
+    if (round >= step && round - length / columns <= round / 10 && fits(range, round, columns) &&
+        length + 1 != step * columns)
+        return round;
+    while (!fits(range, step, columns) && step < AXIS_LENGTH_MAX / 2 / columns)
+        step = navigate_fine_step(step + 1);
+    return step;
+}
+
 static void fit_axis(struct view_state *view, struct time_range range)
 {
     struct axis *axis = &view->axis;
-    int64_t step = navigate_step_for(range.end - range.start, axis->columns);
-
-    if ((range.end - time_floor(range.start, step)) / step >= axis->columns)
-        step = step_above(step, axis->columns);
-
+    int64_t step = step_to_fit(range, axis->columns);
     int64_t start = time_floor(range.start, step);
     axis->step = step;
     axis->start = start - max_i64(0, axis->columns - 1 - (range.end - start) / step) / 2 * step;

@@ -5,6 +5,8 @@
 
 /* The least step of the series 1, 2, 5, 10... at which `length` fits in `columns`. */
 int64_t navigate_step_for(int64_t length, int columns);
+/* The least step with two significant digits that is no less. */
+int64_t navigate_fine_step(int64_t least);
 /* Keeps the cursor where it is in time, and puts it in `column`. */
 void navigate_set_axis(struct view_state *view, int64_t step, int column);
 
@@ -20,9 +22,9 @@ void navigate_pause(struct view_state *view);
 
 /* NO_RECORD clears the selection. */
 void navigate_select(struct view_state *view, record_ref ref);
-/* Selects what is under the cursor, or nothing. */
 /* The selected span's wait at the cursor, or else its longest; or NO_RECORD. */
 record_ref navigate_selected_wait(const struct view_state *view);
+/* Selects what is under the cursor, or nothing. */
 void navigate_select_at_cursor(struct view_state *view);
 /* Selects an event, and brings the cursor to it. */
 void navigate_to_place(struct view_state *view, const struct event_place *place);

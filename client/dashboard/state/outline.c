@@ -61,12 +61,26 @@ static void unfold(struct outline *outline, uint32_t host, const char *path)
         table_toggle(&outline->folded, outline_key(outline, host, path));
 }
 
+bool outline_has_traced(const struct outline *outline, uint32_t host)
+{
+    const struct lane_layout *layout = outline->model->layout;
+
+    for (uint32_t i = 0; i < layout_lane_count(layout); i++) {
+        const struct lane *lane = layout_lane(layout, i);
+        if (lane->host == host && lane->kind == LANE_THREAD && lane->is_traced)
+            return true;
+    }
+    return false;
+}
+
 void outline_go_to_lane(struct outline *outline, const struct lane *lane, int row)
 {
     bool is_pinned = outline_set_has(outline, &outline->pinned, lane->host, lane->path);
 
     set_place(outline, lane->host, lane->path, row, is_pinned);
     unfold(outline, lane->host, lane->path);
+    if (!is_pinned && lane_is_bystander(lane) && outline_has_traced(outline, lane->host))
+        table_add(&outline->folded, outline_key(outline, lane->host, BYSTANDERS_PATH), NULL);
     for (; !is_pinned && lane; lane = lane->parent) {
         unfold(outline, lane->host, lane->path);
         if (!lane->parent)
@@ -78,6 +92,8 @@ bool line_covers(const struct outline_line *line, const struct lane *lane)
 {
     if (lane->kind == LANE_LOSS)
         return false;
+    if (line->kind == LINE_BYSTANDERS)
+        return lane->host == line->host && lane_is_bystander(lane);
     for (; lane; lane = lane->parent)
         if (line->kind == LINE_HOST ? lane->host == line->host : lane == line->lane)
             return true;

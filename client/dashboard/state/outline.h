@@ -8,7 +8,10 @@ enum line_kind {
     LINE_HEALTH, /* loss, disconnection and clock trouble */
     LINE_CHART,
     LINE_LANE,
+    LINE_BYSTANDERS, /* a heading for them, on a host that also has traced programs */
 };
+
+#define BYSTANDERS_PATH "bystanders"
 
 /* Valid until the model next changes its layout. */
 struct outline_line {
@@ -17,9 +20,10 @@ struct outline_line {
     const char *path; /* of its lane or chart */
     const struct lane *lane;
     const struct chart *chart;
-    int row;    /* of the lane; or of the chart, from the top */
-    int height; /* of the chart */
-    int idle;   /* a heading's lanes that are left out, having nothing on the screen */
+    int row;        /* of the lane; or of the chart, from the top */
+    int height;     /* of the chart */
+    int idle;       /* a host's lanes that are left out, having nothing on the screen */
+    int bystanders; /* how many trees of them there are */
     bool is_first, can_fold, is_folded, is_pinned;
 };
 
@@ -45,7 +49,8 @@ extern const char *const chart_mode_names[CHART_MODES];
 struct outline {
     const struct model *model;
 
-    /* Settings. The keys are from outline_key(). For a chart, folding changes its usual height. */
+    /* Settings. The keys are from outline_key(). For a chart, folding changes its usual height.
+     * Bystanders start folded, so their key in `folded` unfolds them. */
     struct table folded, pinned;
     enum lane_order order;
     enum chart_mode charts;
@@ -74,6 +79,9 @@ bool outline_is_place(const struct outline *outline, uint32_t host, const char *
 /* Puts the cursor on a line, or on the row of a lane, unfolding what hides it. */
 void outline_go_to_line(struct outline *outline, size_t index);
 void outline_go_to_lane(struct outline *outline, const struct lane *lane, int row);
+
+/* Whether the host has a traced program. Only then are bystanders set apart. */
+bool outline_has_traced(const struct outline *outline, uint32_t host);
 
 /* "HOST PATH", valid until the next call. */
 struct text outline_key(struct outline *outline, uint32_t host, const char *path);

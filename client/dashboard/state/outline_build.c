@@ -222,11 +222,50 @@ static void add_health(struct outline_builder *builder, size_t host)
                                                 .is_first = true});
 }
 
+/* Takes the trees of bystanders out of a list of roots, and returns them in a list of their own. */
+static struct lane_node *take_bystanders(struct lane_node **roots, int *count)
+{
+    struct lane_node *taken = NULL, **end = &taken;
+
+    while (*roots) {
+        if (lane_is_bystander((*roots)->lane)) {
+            *end = *roots;
+            end = &(*roots)->next;
+            *roots = *end;
+            ++*count;
+        } else {
+            roots = &(*roots)->next;
+        }
+    }
+    *end = NULL;
+    return taken;
+}
+
+/* Tracing the scheduler brings in every program on the host, and they would bury the job. */
+static void add_trees(struct outline_builder *builder, uint32_t host)
+{
+    struct outline *outline = builder->outline;
+    size_t slot = host_slot(builder, host);
+    struct outline_line line = {LINE_BYSTANDERS, host, BYSTANDERS_PATH, .is_first = true,
+                                .can_fold = true};
+    struct lane_node *bystanders = outline_has_traced(outline, host)
+                                       ? take_bystanders(&builder->roots[slot], &line.bystanders)
+                                       : NULL;
+
+    add_lanes(builder, builder->roots[slot], builder->lane_counts[slot] <= FEW_LANES);
+    if (!bystanders)
+        return;
+    line.is_folded = !outline_set_has(outline, &outline->folded, host, line.path);
+    add_line(builder, line);
+    if (!line.is_folded)
+        add_lanes(builder, bystanders, builder->lane_counts[slot] <= FEW_LANES);
+}
+
 static void add_host(struct outline_builder *builder, uint32_t host, size_t chart_limit,
                      int first_height)
 {
     struct outline *outline = builder->outline;
-    size_t heading = outline->lines.count, slot = host_slot(builder, host);
+    size_t heading = outline->lines.count;
     bool is_folded = outline_set_has(builder->outline, &outline->folded, host, "");
 
     add_line(builder, (struct outline_line){LINE_HOST, host, "", .is_first = true, .can_fold = true,
@@ -238,7 +277,7 @@ static void add_host(struct outline_builder *builder, uint32_t host, size_t char
         add_charts(builder, host, chart_limit, first_height);
     }
     builder->idle = 0;
-    add_lanes(builder, builder->roots[slot], builder->lane_counts[slot] <= FEW_LANES);
+    add_trees(builder, host);
     outline->lines.items[heading].idle = builder->idle;
 }
 

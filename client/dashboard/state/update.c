@@ -15,7 +15,8 @@ static bool has_filters(const struct view_state *view)
            view->hidden_names.count || view->critical.is_on;
 }
 
-static struct geometry make_geometry(const struct view_state *view, int width, int height)
+static struct geometry make_geometry(const struct view_state *view, int width, int height,
+                                     enum pane_size pane_size)
 {
     struct geometry geometry = {.width = width, .height = height, .filters_y = -1, .history_y = -1};
     int y = 1;
@@ -31,9 +32,9 @@ static struct geometry make_geometry(const struct view_state *view, int width, i
     geometry.status_y = height - (height >= 30 ? 2 : 1);
 
     int room = geometry.status_y - y;
-    if (view->pane_size == PANE_LARGE && room >= 6)
+    if (pane_size == PANE_LARGE && room >= 6)
         geometry.pane_height = room * 2 / 3;
-    else if (view->pane_size == PANE_NORMAL && room >= 12)
+    else if (pane_size == PANE_NORMAL && room >= 12)
         geometry.pane_height = clamp_i64(room / 4, 5, 12);
     geometry.pane_y = geometry.status_y - geometry.pane_height;
     geometry.lines_height = max_i64(0, room - geometry.pane_height - (geometry.pane_height > 0));
@@ -56,7 +57,7 @@ static void resize(struct view_state *view, int width, int height)
     bool is_first = view->geometry.width == 0;
     int column = axis_column(&view->axis, view->cursor), before = view->axis.columns;
 
-    view->geometry = make_geometry(view, width, height);
+    view->geometry = make_geometry(view, width, height, view->pane_size);
     view->axis.columns =
         max_i64(1, width - view->geometry.label_width - view->geometry.value_width - 2);
     if (is_first)
@@ -92,6 +93,30 @@ static void follow_model(struct view_state *view)
     }
 }
 
+static void build_outline(struct view_state *view)
+{
+    outline_build(
+        &view->outline, axis_range(&view->axis),
+        (struct string_list){(const char *const *)view->metrics.items, view->metrics.count},
+        view->geometry.lines_height);
+}
+
+/* Once the pane has had something to show it stays, or each move would shift the lines. */
+static void fit_lines(struct view_state *view)
+{
+    struct geometry *geometry = &view->geometry;
+    size_t scroll = view->outline.scroll;
+
+    view->pane_is_in_use |= view->selection.ref || view->mark_a != NO_MARK;
+    build_outline(view);
+    if (view->pane_is_in_use || view->pane != PANE_DETAIL || view->pane_size != PANE_NORMAL ||
+        !geometry->pane_height || view->outline.lines.count <= (size_t)geometry->lines_height)
+        return;
+    *geometry = make_geometry(view, geometry->width, geometry->height, PANE_HIDDEN);
+    view->outline.scroll = scroll;
+    build_outline(view);
+}
+
 void view_update(struct view_state *view, int width, int height, int64_t clock)
 {
     int64_t elapsed = clock - view->clock;
@@ -103,10 +128,7 @@ void view_update(struct view_state *view, int width, int height, int64_t clock)
     if (!view->selection.ref ||
         !query_locate(view->model->layout, view->selection.ref, &view->selection.place))
         view->selection.place.lane = NULL;
-    outline_build(
-        &view->outline, axis_range(&view->axis),
-        (struct string_list){(const char *const *)view->metrics.items, view->metrics.count},
-        view->geometry.lines_height);
+    fit_lines(view);
 }
 
 void view_refresh(struct view_state *view)

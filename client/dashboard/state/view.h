@@ -129,6 +129,7 @@ struct view_state {
     bool is_counting;
     bool is_searching; /* go to the nearest match when counting ends, unless a key comes first */
 
+    bool pane_is_in_use; /* or else Detail gives way to lines that do not fit */
     bool pane_has_focus; /* the last move was in the pane, so Enter goes there */
     int pane_row, pane_scroll;
     enum pane_id stats_pane;

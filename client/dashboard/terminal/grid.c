@@ -1,5 +1,6 @@
 #include "client/dashboard/terminal/grid.h"
 
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -219,6 +220,25 @@ void area_elide(struct area *area, unsigned style, struct text text)
     area_text(area, style, grid_text_prefix(area->grid, text, room - 1));
     area_glyph(area, style, U'…');
     area_fill(area, style, ' ');
+}
+
+void area_abridge(struct area *area, unsigned style, struct text text, int tail_width)
+{
+    int room = area_room(area);
+    struct text tail = text;
+
+    if (grid_text_width(area->grid, text, room + 1) <= room || room <= tail_width + 1) {
+        area_text(area, style, grid_text_prefix(area->grid, text, room));
+        return;
+    }
+    for (int width = grid_text_width(area->grid, text, INT_MAX); width > tail_width;) {
+        struct shape shape = shape_of(area->grid, tail);
+        width -= shape.width;
+        tail = text_after(tail, shape.length);
+    }
+    area_text(area, style, grid_text_prefix(area->grid, text, room - 1 - tail_width));
+    area_glyph(area, style, U'…');
+    area_text(area, style, tail);
 }
 
 void area_format(struct area *area, unsigned style, const char *format, ...)

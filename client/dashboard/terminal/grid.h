@@ -70,6 +70,9 @@ void area_fill(struct area *area, unsigned style, uint32_t glyph);
 void area_text(struct area *area, unsigned style, struct text text);
 /* Ends with an ellipsis if it does not fit. */
 void area_elide(struct area *area, unsigned style, struct text text);
+/* If it does not fit, an ellipsis replaces its middle, before the last `tail_width` columns. With
+ * no room for that, it is just cut. */
+void area_abridge(struct area *area, unsigned style, struct text text, int tail_width);
 void area_format(struct area *area, unsigned style, const char *format, ...) PRINTF_LIKE(3);
 /* Writes at the right end, which then moves left. Writes nothing unless all of it fits. */
 bool area_format_right(struct area *area, unsigned style, const char *format, ...) PRINTF_LIKE(3);
