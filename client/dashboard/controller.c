@@ -2,6 +2,7 @@
 
 #include "client/base/complain.h"
 #include "client/dashboard/state/background.h"
+#include "client/dashboard/state/seek.h"
 
 /* The longest that work goes on before keys are looked at again. */
 #define WORK_SLICE (8 * MILLISECOND)
@@ -69,8 +70,13 @@ void controller_apply_requests(struct controller *controller)
     }
     if (view->wants & WANTS_METRIC_LIST)
         feed_list_metrics(controller->loader.feed, host);
+    if (view->wants & WANTS_FILE_SEARCH && !view->model->is_loading)
+        loader_read_for(&controller->loader, seek_take, view);
     view->wants &= WANTS_QUIT;
-    loader_seek(&controller->loader, view->cursor + model_shift(view->model, host, view->cursor),
+    loader_seek(&controller->loader,
+                view->seek.stage == SEEK_LOADING
+                    ? seek_target(&view->seek)->head.time
+                    : view->cursor + model_shift(view->model, host, view->cursor),
                 view->cursor - view->axis.start);
 }
 

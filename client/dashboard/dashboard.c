@@ -37,6 +37,8 @@ static bool has_enough_for_screenshot(const struct controller *controller, int64
     const struct model *model = controller->loader.model;
     struct feed *feed = controller->loader.feed;
 
+    if (!model->is_live && controller->view->seek.stage != SEEK_NONE)
+        return false;
     if (!model->is_live || feed_window(feed).end != TIME_MAX)
         return controller->loader.has_ended || !(model->is_live || model->is_loading);
     if (feed_now(feed) - feed_range(feed).start > 2 * interval + SCREENSHOT_WAIT)
@@ -60,6 +62,7 @@ static void load_for_screenshot(struct controller *controller, int64_t interval)
                     clock_read(CLOCK_MONOTONIC));
         controller_apply_requests(controller);
         controller_work(controller);
+        controller_apply_requests(controller);
         if (has_enough_for_screenshot(controller, interval))
             break;
         if (!controller->is_busy)

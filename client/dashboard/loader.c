@@ -35,9 +35,22 @@ static int64_t present(const struct loader *loader)
     return newest;
 }
 
-static bool wants_nothing_more(const struct model *model)
+static bool wants_nothing_more(const struct loader *loader)
 {
-    return model->is_full && !model->takes_overview && model->store->open.count == 0;
+    const struct model *model = loader->model;
+
+    return !loader->reader && !model->takes_overview &&
+           (loader->is_for_reader || (model->is_full && model->store->open.count == 0));
+}
+
+static void take(struct loader *loader, const struct feed_item *item)
+{
+    if (item->type == FEED_NOTICE)
+        loader->notify(loader->context, item->notice);
+    else if (!loader->is_for_reader || item->type != FEED_EVENT)
+        model_take(loader->model, item);
+    else if (loader->reader && !loader->reader(loader->reader_context, item->host, item->event))
+        loader->reader = NULL;
 }
 
 size_t loader_pump(struct loader *loader, size_t limit)
@@ -48,17 +61,14 @@ size_t loader_pump(struct loader *loader, size_t limit)
     size_t count = 0;
 
     while (count < limit && (status = feed_next(loader->feed, &item, 0)) == FEED_ITEM) {
-        if (item.type == FEED_NOTICE)
-            loader->notify(loader->context, item.notice);
-        else
-            model_take(model, &item);
+        take(loader, &item);
         count++;
     }
     if (model->is_live && !loader->has_ended)
         model->now = max_i64(model->now, present(loader));
     if (model->is_loading)
         model->progress = feed_progress(loader->feed);
-    if (model->is_loading && status != FEED_END && wants_nothing_more(model)) {
+    if (model->is_loading && status != FEED_END && wants_nothing_more(loader)) {
         feed_read_window(loader->feed, (struct time_range){TIME_LATEST, TIME_LATEST});
         model->takes_events = model->is_loading = false;
     }
@@ -66,6 +76,9 @@ size_t loader_pump(struct loader *loader, size_t limit)
         loader->has_overview |= model->takes_overview;
         loader->has_ended = true;
         model->is_loading = false;
+        if (loader->reader)
+            loader->reader(loader->reader_context, 0, NULL);
+        loader->reader = NULL;
         count++;
     }
     return count;
@@ -88,7 +101,8 @@ static void read_again(struct loader *loader, int64_t start, bool events, bool o
     model->takes_overview = overview;
     model->is_loading = true;
     model->progress = 0;
-    loader->has_ended = false;
+    loader->has_ended = loader->is_for_reader = false;
+    loader->reader = NULL;
     feed_read_window(loader->feed,
                      (struct time_range){max_i64(start, model->window.start), model->window.end});
 }
@@ -98,11 +112,9 @@ bool loader_seek(struct loader *loader, int64_t time, int64_t before)
     const struct model *model = loader->model;
     struct time_range loaded = model->loaded;
 
-    if (model->is_live || range_is_empty(model->range))
+    if (model_has_loaded(model, time))
         return false;
     time = clamp_i64(time, model->range.start, model->range.end);
-    if (range_holds(loaded, time))
-        return false;
     /* Where events are denser, the memory is full sooner; then the next try starts nearer. */
     if (model->is_full)
         before = min_i64(before, (loaded.end - max_i64(loaded.start, model->range.start)) / 4);
@@ -110,6 +122,14 @@ bool loader_seek(struct loader *loader, int64_t time, int64_t before)
     int64_t start = time - before;
     read_again(loader, start, true, !loader->has_overview || start < loader->overview_start);
     return true;
+}
+
+void loader_read_for(struct loader *loader, event_reader *reader, void *context)
+{
+    read_again(loader, TIME_MIN, false, false);
+    loader->is_for_reader = true;
+    loader->reader = reader;
+    loader->reader_context = context;
 }
 
 bool loader_set_filter(struct loader *loader, const char *filter, struct error *error)

@@ -241,6 +241,7 @@ test_any_size_and_the_mouse() {
     terminal resize-window -x 20 -y 2
     expect 'too small'
     terminal resize-window -x 120 -y 40
+    enter ':zoom 1ms'
     expect 'fields   request=500' '1ms/col'
 
     terminal send-keys -l $'\e[<64;60;8M'
@@ -333,7 +334,7 @@ test_the_terminal_is_restored_on_suspension_and_on_every_signal() {
     terminal resize-window -x 90 -y 20
     start_dashboard fg
     wait_until frame_fits 90 20
-    press Tab
+    press Tab Tab
     expect '[Tree]'
     press q
     expect_end 0
@@ -483,19 +484,51 @@ test_an_archive_beyond_the_memory_limit_is_read_by_window() {
     start_dashboard pmweave -a spans --memory 4M
     expect 'ARCHIVE in part' 'history 5.00s' '····' 'fit in --memory'
     enter /request=70000
-    expect 'Nothing matches'
-    enter ':goto 12:00:04.370'
-    wait_until finds_request 70000
+    expect 'fields   request=70000' '(1 of 1 loaded)'
     press g
-    wait_until finds_request 1234
+    expect '(0 loaded)'
     (($(screen | sed -nE 's/.* events, ([0-9]+)%$/\1/p') <= 110)) || fail "over the limit"
     press q
     expect_end 0
 }
 
-finds_request() {
-    enter "/request=$1"
-    shows "fields   request=$1"
+# shot_in_part FILE COMMAND...: the screen after those commands, with too little memory for FILE.
+shot_in_part() {
+    local file=$1 command options=()
+    shift
+    for command; do options+=(-c "$command"); done
+    pmweave -a "$file" --memory 2M --screenshot 160x40 "${options[@]}"
+}
+
+test_a_search_finds_in_a_large_archive_what_dump_finds() {
+    awk 'BEGIN { for (i = 0; i < 60000; i++)
+        printf "{\"time\":\"2026-01-01T00:%02d:%02d.%02dZ\",\"n\":%d,\"job\":{\"tag\":\"%s\"}}\n",
+            i / 6000, i / 100 % 60, i % 100, i, i % 25000 == 4000 ? "needle" : "hay" }' >big.log
+    local found=() finds=() n
+    mapfile -t found < <(pmweave dump -a big.log -x 'job.tag == "needle"' --json | jq .fields.n)
+    assert_equal '4000 29000 54000' "${found[*]}"
+    for n in "${found[@]}" 4000; do
+        finds+=('find job.tag=needle')
+        shot_in_part big.log "${finds[@]}" >shot
+        assert_contains "$(<shot)" 'ARCHIVE in part'
+        assert_contains "$(<shot)" " n=$n "
+    done
+    assert_contains "$(<shot)" 'Went round to the start.'
+    assert_contains "$(shot_in_part big.log 'filter n != 29000' 'find needle' find)" ' n=54000 '
+    assert_contains "$(shot_in_part big.log 'find thimble')" 'Nothing matches thimble'
+
+    echo '{"time":"2026-01-01T00:10:00Z","level":"error","n":"last"}' >>big.log
+    open_terminal 120 40
+    start_dashboard pmweave -a big.log --memory 2M -c '"search needle"'
+    expect 'ARCHIVE in part'
+    press e
+    expect 'level=error'
+    press N
+    expect ' n=54000 '
+    press N
+    expect ' n=29000 '
+    press q
+    expect_end 0
 }
 
 test_archives_open_together_compressed_cut_or_damaged() {

@@ -98,7 +98,7 @@ START_TEST(a_distant_match_is_found_in_the_background)
         scene_point((struct sketch){i % 120000 == 110000 ? "needle" : "hay", .start = i});
     scene_type("/needle");
     scene_input((struct user_input){.key = INPUT_ENTER});
-    ck_assert(scene.view->is_searching);
+    ck_assert(scene.view->seek.stage == SEEK_WAITING);
     ASSERT_SHOWS("(1 of 2)");
     ck_assert_int_eq(scene.view->cursor, scene_time(110000));
     scene_type("nn");

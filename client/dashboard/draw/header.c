@@ -30,7 +30,7 @@ static void draw_motion(const struct canvas *canvas, struct area *area)
     if (model->is_loading)
         area_format(area, STYLE_WARNING | STYLE_BOLD, "%sLOADING %d%%",
                     view->motion == MOTION_REPLAYING ? " " : "", (int)(model->progress * 100));
-    if (model->is_full || (!model->is_live && model->loaded.start != TIME_MIN))
+    if (model_is_partial(model))
         area_format(area, STYLE_WARNING, " in part");
     if (model_is_raw(model))
         area_format(area, STYLE_WARNING | STYLE_BOLD, "  RAW CLOCKS");
@@ -82,12 +82,15 @@ static void draw_setting(struct area *area, const char *label, const char *text)
 static struct short_text format_matches(const struct view_state *view)
 {
     const struct match_count *matches = &view->matches;
+    bool is_partial = model_is_partial(view->model);
 
     if (view->is_counting && matches->matches == 0)
         return format_short("(counting)");
     if (matches->rank && !view->is_counting)
-        return format_short("(%" PRIu64 " of %" PRIu64 ")", matches->rank, matches->matches);
-    return format_short("(%" PRIu64 "%s found)", matches->matches, view->is_counting ? "+" : "");
+        return format_short("(%" PRIu64 " of %" PRIu64 "%s)", matches->rank, matches->matches,
+                            is_partial ? " loaded" : "");
+    return format_short("(%" PRIu64 "%s %s)", matches->matches, view->is_counting ? "+" : "",
+                        is_partial ? "loaded" : "found");
 }
 
 static void draw_filters(const struct canvas *canvas, int y)
@@ -97,7 +100,7 @@ static void draw_filters(const struct canvas *canvas, int y)
 
     if (*view->search)
         draw_setting(&area, "search: ",
-                     format_short("/%.36s %s", view->search, format_matches(view).text).text);
+                     format_short("/%.30s %s", view->search, format_matches(view).text).text);
     if (view->critical.is_on)
         draw_setting(&area, "critical path: ",
                      format_short("≡ %s", format_duration(view->critical.length).text).text);

@@ -187,15 +187,32 @@ static void draw_health(const struct canvas *canvas, const struct outline_line *
     }
 }
 
-/* The end of a title tells more than its start: the pid, or the last part of a metric's name. */
-static void draw_title(struct area *area, unsigned style, const char *title, bool keeps_end)
+static bool has_namesake(const struct outline *outline, const struct lane *lane)
 {
-    const char *space = strrchr(title, ' ');
-    int room = area_room(area), tail = keeps_end ? room - 2 : (room - 1) / 2;
+    for (size_t i = 0; i < outline->lines.count; i++) {
+        const struct lane *other = outline->lines.items[i].lane;
+        if (other && other != lane && other->host == lane->host && !strcmp(other->name, lane->name))
+            return true;
+    }
+    return false;
+}
 
-    if (space && !keeps_end)
-        tail = clamp_i64(grid_text_width(area->grid, text_of(space), room), tail, room - 2);
-    area_abridge(area, style, text_of(title), max_i64(tail, 0));
+/* In too little room a thread's number goes first, unless only that tells it from another. */
+static void draw_lane_title(struct area *area, unsigned style, const struct outline *outline,
+                            const struct lane *lane)
+{
+    struct short_text whole = lane_title(lane);
+    struct text title = text_of(whole.text);
+    const char *last_word = strrchr(whole.text, ' ');
+    int room = area_room(area), tail = (room - 1) / 2;
+
+    if (last_word && grid_text_width(area->grid, title, room + 1) > room) {
+        if (lane->kind == LANE_THREAD && *lane->name && !has_namesake(outline, lane))
+            title = text_of(lane->name);
+        else
+            tail = clamp_i64(grid_text_width(area->grid, text_of(last_word), room), tail, room - 2);
+    }
+    area_abridge(area, style, title, max_i64(tail, 0));
 }
 
 /* The top line of a scrolled timeline says what has gone off the screen: its host and its lane. */
@@ -225,14 +242,15 @@ static void draw_label(const struct canvas *canvas, const struct outline_line *l
         area_take(area, host.x - area->x + 1);
     }
     if (line->kind == LINE_HEALTH)
-        draw_title(area, style | STYLE_WARNING, "health", false);
+        area_format(area, style | STYLE_WARNING, "health");
     else if (line->kind == LINE_BYSTANDERS)
         area_format(area, style, "%d other program%s", line->bystanders,
                     line->bystanders > 1 ? "s" : "");
     else if (line->kind == LINE_CHART)
-        draw_title(area, style, chart_title(line->chart).text, true);
+        area_abridge(area, style, text_of(chart_title(line->chart).text),
+                     max_i64(0, area_room(area) - 2));
     else
-        draw_title(area, style, lane_title(line->lane).text, false);
+        draw_lane_title(area, style, outline, line->lane);
 }
 
 static void draw_guide(const struct canvas *canvas, struct area track, int64_t time, uint32_t glyph)

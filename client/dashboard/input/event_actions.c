@@ -4,18 +4,14 @@
 #include "client/dashboard/model/waits.h"
 #include "client/dashboard/pane/panes.h"
 #include "client/dashboard/state/navigate.h"
-
-enum {
-    SEARCH_TIMEOUT = 100000 /* events, which take about 15 ms */
-};
+#include "client/dashboard/state/seek.h"
 
 /* Returns whether there is such an event. */
 static bool go_by(struct view_state *view, const struct event_query *query)
 {
     struct event_place place;
 
-    if (!query_run(view->model->layout, query, &place, 1) ||
-        (query->timeout && *query->timeout < 0))
+    if (!query_run(view->model->layout, query, &place, 1))
         return false;
     view->pane_has_focus = false;
     navigate_to_place(view, &place);
@@ -36,7 +32,8 @@ void act_step(struct view_state *view, int direction)
         return;
     query.backwards = !query.backwards;
     if (query.past || !go_by(view, &query))
-        view_inform(view, "Nothing %s on this line.", direction < 0 ? "earlier" : "later");
+        view_inform(view, "Nothing %s on this line%s.", direction < 0 ? "earlier" : "later",
+                    model_is_partial(view->model) ? ", in the part that is loaded" : "");
 }
 
 void act_parent(struct view_state *view, int unused)
@@ -113,19 +110,6 @@ void act_critical(struct view_state *view, int unused)
         view_error(view, "%s", error.message);
 }
 
-/* Returns false also if the query times out. */
-static bool go_round(struct view_state *view, struct event_query query)
-{
-    if (go_by(view, &query))
-        return true;
-    query.time = query.backwards ? TIME_MAX : TIME_MIN;
-    query.past = NO_RECORD;
-    if (!go_by(view, &query))
-        return false;
-    view_inform(view, "Went round to the %s.", query.backwards ? "end" : "start");
-    return true;
-}
-
 /* A live view has nothing ahead of its cursor. */
 static struct event_query search_from_here(const struct view_state *view, int direction)
 {
@@ -135,23 +119,15 @@ static struct event_query search_from_here(const struct view_state *view, int di
     return query;
 }
 
-/* A match that is far away is left to view_advance(), so that keys are answered meanwhile. */
 void act_match(struct view_state *view, int direction)
 {
-    struct event_query from = search_from_here(view, direction), query = from;
-    int64_t timeout = SEARCH_TIMEOUT;
+    struct event_query query = search_from_here(view, direction);
 
-    if (!*view->search) {
-        view_inform(view, "Search with / first.");
-        return;
-    }
     query.pattern = &view->pattern;
-    query.timeout = &timeout;
-    view->is_searching = !go_round(view, query);
-    view->matches.query = from;
-    view_count_matches(view);
-    if (view->is_searching)
-        view_inform(view, "Searching…");
+    if (*view->search)
+        seek_begin(view, query);
+    else
+        view_inform(view, "Search with / first.");
 }
 
 void act_failure(struct view_state *view, int direction)
@@ -159,8 +135,7 @@ void act_failure(struct view_state *view, int direction)
     struct event_query query = search_from_here(view, direction);
 
     query.only_failures = true;
-    if (!go_round(view, query))
-        view_inform(view, "No failures and no loss.");
+    seek_begin(view, query);
 }
 
 void act_hide(struct view_state *view, int unused)

@@ -154,7 +154,7 @@ static void run_binding(struct view_state *view, int key)
 
 void keys_handle(struct view_state *view, const struct user_input *input)
 {
-    view->is_searching = false;
+    view->seek.stage = SEEK_NONE;
     if (input->key != INPUT_RELEASE)
         view->message.message[0] = '\0';
     if (view->overlay != OVERLAY_NONE)

@@ -55,6 +55,13 @@ void grouping_clear(struct grouping *grouping);
 /* `*row` is the row of points, of waits or of a state, or 0 for any row of spans. NULL: it is not
  * shown. */
 struct lane *grouping_lane_for(struct grouping *grouping, record_ref ref, int *row);
+/* Stacks have a lane only where lanes are grouped by a field. */
+static inline bool grouping_shows(const struct grouping *grouping, enum event_type type,
+                                  bool is_state)
+{
+    return !is_state || type == EVENT_SPAN || (grouping->field && !grouping->is_flow);
+}
+
 /* The lane that has the waits of a thread, if it has any; or NULL. */
 const struct lane *grouping_wait_lane(const struct grouping *grouping, uint32_t thread);
 /* NULL if there is none. */

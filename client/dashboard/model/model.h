@@ -91,6 +91,19 @@ static inline bool model_is_raw(const struct model *model)
     return model->layout->timebase.raw;
 }
 
+/* Whether events of files are left out for want of memory. */
+static inline bool model_is_partial(const struct model *model)
+{
+    return !model->is_live && (model->is_full || model->loaded.start != TIME_MIN);
+}
+
+/* Whether that is not so at this corrected time, or at the nearest that the files have. */
+static inline bool model_has_loaded(const struct model *model, int64_t time)
+{
+    return model->is_live || range_is_empty(model->range) ||
+           range_holds(model->loaded, clamp_i64(time, model->range.start, model->range.end));
+}
+
 /* The rest are on the layout's axis, raw or corrected. */
 
 /* What to add to a time on the axis to get the corrected time of a host. */

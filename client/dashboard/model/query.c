@@ -237,6 +237,7 @@ bool query_locate(const struct lane_layout *layout, record_ref ref, struct event
 struct match_step {
     struct match_count *count;
     const struct timebase *timebase;
+    const struct grouping *grouping;
     const struct record_filter *filter;
     struct search_pattern *pattern;
 };
@@ -252,8 +253,10 @@ static void count_match(void *context, record_ref ref)
 {
     const struct match_step *step = context;
     struct match_count *count = step->count;
+    const struct store_record *record = store_record(step->timebase->store, ref);
 
     if (!search_matches(step->pattern, step->timebase->store, ref) ||
+        !grouping_shows(step->grouping, record->type, record->is_state) ||
         !record_filter_passes(step->filter, step->timebase->store, ref))
         return;
 
@@ -270,6 +273,7 @@ bool match_count_advance(struct match_count *count, const struct lane_layout *la
                          const struct record_filter *filter, struct search_pattern *pattern)
 {
     count->scan.end = layout->timebase.store->end;
-    return store_scan_step(layout->timebase.store, &count->scan, count_match,
-                           &(struct match_step){count, &layout->timebase, filter, pattern});
+    return store_scan_step(
+        layout->timebase.store, &count->scan, count_match,
+        &(struct match_step){count, &layout->timebase, &layout->grouping, filter, pattern});
 }

@@ -1,6 +1,7 @@
 #include "client/dashboard/state/background.h"
 
 #include "client/dashboard/state/navigate.h"
+#include "client/dashboard/state/seek.h"
 
 /* The range that the pane needs statistics of, or NO_RANGE. */
 static struct time_range stats_range(const struct view_state *view)
@@ -80,25 +81,6 @@ static bool advance_stats(struct view_state *view)
     return true;
 }
 
-static void end_search(struct view_state *view)
-{
-    const struct match_count *matches = &view->matches;
-    record_ref ref = matches->nearest.ref ? matches->nearest.ref : matches->outermost.ref;
-    struct event_place place;
-
-    view->is_searching = false;
-    if (!store_holds(view->model->store, ref) ||
-        !query_locate(view->model->layout, store_latest(view->model->store, ref), &place)) {
-        view_error(view, "Nothing matches %s", view->search);
-        return;
-    }
-    view->message.message[0] = '\0';
-    if (!matches->nearest.ref)
-        view_inform(view, "Went round to the %s.", matches->query.backwards ? "end" : "start");
-    navigate_to_place(view, &place);
-    view_count_matches(view);
-}
-
 bool view_advance(struct view_state *view)
 {
     const struct model *model = view->model;
@@ -110,9 +92,9 @@ bool view_advance(struct view_state *view)
     if (*view->search && (view->is_counting || view->matches.scan.next != model->store->end)) {
         view->is_counting =
             match_count_advance(&view->matches, model->layout, &filter, &view->pattern);
-        if (view->is_searching && !view->is_counting)
-            end_search(view);
+        if (!view->is_counting)
+            seek_advance(view);
         return true;
     }
-    return path_marks_advance(&view->critical, model) || advance_stats(view);
+    return seek_advance(view) || path_marks_advance(&view->critical, model) || advance_stats(view);
 }

@@ -46,6 +46,10 @@ void view_state_free(struct view_state *view)
     table_clear(&view->hidden_names);
     filter_free(view->filter);
     pattern_clear(&view->pattern);
+    buffer_free(&view->seek.nearest.name);
+    buffer_free(&view->seek.nearest.fields);
+    buffer_free(&view->seek.outermost.name);
+    buffer_free(&view->seek.outermost.fields);
     path_marks_clear(&view->critical);
     prompt_free(&view->prompt);
     outline_free(&view->outline);
@@ -131,6 +135,7 @@ void view_set_search(struct view_state *view, const char *text)
     free(view->search);
     view->search = must_strdup(text);
     pattern_set(&view->pattern, text);
+    view->seek.stage = SEEK_NONE;
     view_count_matches(view);
 }
 
@@ -204,7 +209,7 @@ void view_count_matches(struct view_state *view)
         return;
     view->matches = (struct match_count){.scan = store_scan_all(view->model->store, ALL_TIME),
                                          .until.start = TIME_MIN,
-                                         .query = view->matches.query};
+                                         .query = view->seek.query};
     if (view->selection.ref &&
         search_matches(&view->pattern, view->model->store, view->selection.ref))
         view->matches.until = row_entry_of(&view->model->layout->timebase, view->selection.ref);

@@ -46,6 +46,7 @@ enum {
     WANTS_SERVER_FILTER = 1 << 1,
     WANTS_METRICS = 1 << 2,
     WANTS_METRIC_LIST = 1 << 3,
+    WANTS_FILE_SEARCH = 1 << 4,
 };
 
 enum {
@@ -82,6 +83,29 @@ struct selection {
     int64_t states[THREAD_STATE_COUNT];
     record_ref first, seen; /* the store's first and end when these were looked up */
     int64_t seen_at;
+};
+
+enum seek_stage {
+    SEEK_NONE,
+    SEEK_WAITING, /* for loading and counting to end */
+    SEEK_READING, /* files that do not fit in memory */
+    SEEK_LOADING, /* their part that has the match */
+};
+
+/* A copy of an event of the files. */
+struct found_event {
+    bool is_set;
+    size_t host;
+    int64_t start; /* on the axis */
+    struct event_head head;
+    struct buffer name, fields;
+};
+
+/* A move to the next match or failure that could not be made at once. A key ends it. */
+struct seek {
+    enum seek_stage stage;
+    struct event_query query;
+    struct found_event nearest, outermost; /* as in struct match_count */
 };
 
 /* The figures of a pane, for one range on the axis. */
@@ -127,7 +151,7 @@ struct view_state {
     struct search_pattern pattern;
     struct match_count matches;
     bool is_counting;
-    bool is_searching; /* go to the nearest match when counting ends, unless a key comes first */
+    struct seek seek;
 
     bool pane_is_in_use; /* or else Detail gives way to lines that do not fit */
     bool pane_has_focus; /* the last move was in the pane, so Enter goes there */
