@@ -11,6 +11,7 @@ struct batch_writer {
 
 struct batch_reader {
     enum batch_format format;
+    bool skips_fields;
     struct records_reader records;
     struct packed_reader *packed;
 };
@@ -74,6 +75,7 @@ bool batch_open(struct batch_reader *reader, const pmValueBlock *value, struct b
 {
     *header = (struct batch_header){0};
     reader->format = BATCH_RECORDS;
+    reader->skips_fields = false;
     reader->records.records = 0;
     if (value->vlen < PM_VAL_HDR_SIZE)
         return error_set(error, "a batch of events is shorter than its own length");
@@ -89,16 +91,23 @@ bool batch_open(struct batch_reader *reader, const pmValueBlock *value, struct b
     return packed_open(reader->packed, bytes, header, error);
 }
 
+void batch_skip_fields(struct batch_reader *reader)
+{
+    reader->skips_fields = true;
+}
+
 int batch_read_head(struct batch_reader *reader, struct event *event, struct error *error)
 {
-    return reader->format == BATCH_PACKED ? packed_read(reader->packed, event, error)
-                                          : records_read_head(&reader->records, event, error);
+    return reader->format == BATCH_PACKED
+               ? packed_read(reader->packed, reader->skips_fields, event, error)
+               : records_read_head(&reader->records, event, error);
 }
 
 /* A packed event is written as its difference from another, so none can be passed over. */
 bool batch_read_rest(struct batch_reader *reader, struct event *event, struct error *error)
 {
-    return reader->format == BATCH_PACKED || records_read_rest(&reader->records, event) ||
+    return reader->format == BATCH_PACKED ||
+           records_read_rest(&reader->records, reader->skips_fields, event) ||
            error_set(error, "an event's fields are damaged");
 }
 

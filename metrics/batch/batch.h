@@ -32,6 +32,9 @@ void batch_reader_free(struct batch_reader *reader);
 bool batch_open(struct batch_reader *reader, const pmValueBlock *value, struct batch_header *header,
                 struct error *error);
 
+/* After batch_open(): the batch's events come without their fields, in half the time. */
+void batch_skip_fields(struct batch_reader *reader);
+
 /* 1: `event` is filled in, and valid until the next call. 0: the end. -1: damage. */
 int batch_read(struct batch_reader *reader, struct event *event, struct error *error);
 

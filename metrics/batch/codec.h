@@ -29,7 +29,7 @@ pmValueBlock *records_finish(struct records_writer *writer, const struct batch_h
 bool records_open(struct records_reader *reader, struct text value, struct batch_header *header,
                   struct error *error);
 int records_read_head(struct records_reader *reader, struct event *event, struct error *error);
-bool records_read_rest(struct records_reader *reader, struct event *event);
+bool records_read_rest(struct records_reader *reader, bool skips_fields, struct event *event);
 
 struct packed_writer;
 struct packed_reader;
@@ -44,7 +44,8 @@ struct packed_reader *packed_reader_new(void);
 void packed_reader_free(struct packed_reader *reader);
 bool packed_open(struct packed_reader *reader, struct text value, struct batch_header *header,
                  struct error *error);
-int packed_read(struct packed_reader *reader, struct event *event, struct error *error);
+int packed_read(struct packed_reader *reader, bool skips_fields, struct event *event,
+                struct error *error);
 
 /* Takes over a buffer that starts with PM_VAL_HDR_SIZE spare bytes. */
 static inline pmValueBlock *value_block_from(struct buffer *buffer, int type)

@@ -264,7 +264,28 @@ static bool take_fields(struct packed_reader *reader, struct packed_slot *slot)
     return true;
 }
 
-int packed_read(struct packed_reader *reader, struct event *event, struct error *error)
+static bool skip_fields(struct packed_input *input)
+{
+    for (unsigned tag; (tag = take_byte(input)) != FIELDS_END && !input->damaged;) {
+        enum field_type type = tag & FIELD_TYPE_BITS;
+        if (type > FIELD_JSON)
+            return false;
+        if (!(tag & SAME_KEY))
+            take_text(input);
+        if (tag & SAME_VALUE)
+            continue;
+        if (type == FIELD_DOUBLE)
+            take_bytes(input, sizeof(uint64_t));
+        else if (type == FIELD_STRING || type == FIELD_JSON)
+            take_text(input);
+        else
+            take_varint(input);
+    }
+    return true;
+}
+
+int packed_read(struct packed_reader *reader, bool skips_fields, struct event *event,
+                struct error *error)
 {
     if (reader->events == 0)
         return 0;
@@ -272,7 +293,8 @@ int packed_read(struct packed_reader *reader, struct event *event, struct error 
 
     if (slot)
         take_head(&reader->input, &reader->state, &slot->head);
-    if (!slot || !take_fields(reader, slot) || reader->input.damaged) {
+    if (!slot || !(skips_fields ? skip_fields(&reader->input) : take_fields(reader, slot)) ||
+        reader->input.damaged) {
         error_set(error, "a packed block of events is damaged, with %llu records still to come",
                   (unsigned long long)reader->events);
         reader->events = 0;

@@ -222,14 +222,14 @@ int records_read_head(struct records_reader *reader, struct event *event, struct
     return 0;
 }
 
-bool records_read_rest(struct records_reader *reader, struct event *event)
+bool records_read_rest(struct records_reader *reader, bool skips_fields, struct event *event)
 {
     const struct record_texts *texts = &reader->texts;
 
     event->head.source = event_source_named(texts->source);
     if (texts->name.data)
         event->name = event_clean_name(texts->name, &reader->name);
-    if (texts->fields.data) {
+    if (texts->fields.data && !skips_fields) {
         reader->fields.length = 0;
         if (!json_to_fields(texts->fields, &reader->fields))
             return false;

@@ -42,6 +42,11 @@ static void read_all(int type, struct text prefix, const uint8_t *data, size_t s
         check_round_trip(BATCH_RECORDS, &event);
         check_round_trip(BATCH_PACKED, &event);
     }
+    bool is_open = batch_open(reader, value, &header, &error);
+    batch_skip_fields(reader);
+    while (is_open && batch_read(reader, &event, &error) == 1)
+        if (event.fields.length > 0)
+            abort();
     batch_reader_free(reader);
     free(value);
 }

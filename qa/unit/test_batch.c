@@ -83,19 +83,21 @@ static void check_round_trip(enum batch_format format, unsigned events, unsigned
     struct event event;
     struct error error;
 
-    /* Twice, since nothing may carry over from one batch to the next. */
-    for (int round = 0; round < 2; round++) {
+    /* Nothing may carry over from one batch to the next. The second is read without fields. */
+    for (int round = 0; round < 3; round++) {
         pmValueBlock *value = write_batch(writer, events, names);
         ck_assert(batch_open(reader, value, &read, &error));
         ck_assert(read.stream == 77 && read.sequence == 1000 && read.more);
         ck_assert(read.losses.surplus == 40 && read.losses.uncounted == 3);
         ck_assert(read.resume.epoch == UINT64_MAX && read.resume.index == 5);
+        if (round == 1)
+            batch_skip_fields(reader);
         for (unsigned i = 0; i < events; i++) {
             struct event expected = draw_event(i, names, &bytes);
             if (batch_read(reader, &event, &error) != 1 ||
                 memcmp(&event.head, &expected.head, sizeof event.head) != 0 ||
                 !text_equal(event.name, expected.name) ||
-                !text_equal(event.fields, expected.fields))
+                !text_equal(event.fields, round == 1 ? TEXT("") : expected.fields))
                 ck_abort_msg("event %u differs", i);
         }
         ck_assert_int_eq(batch_read(reader, &event, &error), 0);

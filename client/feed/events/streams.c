@@ -277,6 +277,10 @@ static int read_events(struct streams *streams, struct stream_state *stream,
     struct event event;
     int got;
 
+    /* Repeats are known by their fields too. */
+    if (streams->output->request.options.no_fields && !streams->output->filter &&
+        !streams->may_overlap)
+        batch_skip_fields(streams->reader);
     while ((got = batch_read_head(streams->reader, &event, error)) > 0) {
         bool is_span = event.head.type == EVENT_SPAN;
         summary->records++;
