@@ -186,7 +186,11 @@ static record_ref append(struct store *store, size_t host, const struct event *e
 {
     const struct event_head *head = &event->head;
     struct store_chunk *chunk = chunk_with_room(store);
-    struct store_record record = record_of(event);
+    /* Made in its place: a copy would stall on the many small stores before it. */
+    struct store_record *record = &chunk->records[chunk->count];
+
+    *record = record_of(event);
+
     const struct store_record *last = chunk->count ? &chunk->records[chunk->count - 1] : &unused;
     value_ref last_clock = last->origin ? store_origin(store, store->end - 1)->clock : 0;
     struct store_origin origin = {
@@ -196,33 +200,34 @@ static record_ref append(struct store *store, size_t host, const struct event *e
         .uid = head->uid,
         .host = host,
         .thread = store->names_threads ? threads_note(&store->threads, host, event,
-                                                      record_extent(&record), store->end)
+                                                      record_extent(record), store->end)
                                        : TABLE_NONE,
         .clock = intern(store, chunk, KEY_OF(head->clock), last_clock),
         .source = head->source,
     };
 
-    record.is_successor = is_successor;
-    record.name = table_add(&store->names, event->name, NULL);
+    record->is_successor = is_successor;
+    record->name = table_add(&store->names, event->name, NULL);
     /* Events of one name mostly have the same fields, and others seldom do. */
-    record_ref *namesake = table_value(&store->names, record.name);
+    record_ref *namesake = table_value(&store->names, record->name);
     if (*namesake && store->end - *namesake <= chunk->count)
-        record.fields = intern(store, chunk, event->fields, store_record(store, *namesake)->fields);
+        record->fields =
+            intern(store, chunk, event->fields, store_record(store, *namesake)->fields);
     else if (event->fields.length)
-        record.fields = add_value(chunk, event->fields);
+        record->fields = add_value(chunk, event->fields);
     *namesake = store->end;
-    record.origin = intern(store, chunk, KEY_OF(origin), last->origin);
+    record->origin = intern(store, chunk, KEY_OF(origin), last->origin);
     if (event_has_trace(head))
-        record.trace = intern(store, chunk, KEY_OF(head->trace), last->trace);
+        record->trace = intern(store, chunk, KEY_OF(head->trace), last->trace);
     if (head->parent)
-        record.parent = intern(store, chunk, KEY_OF(head->parent), last->parent);
-    if (record.parent && record.parent != last->parent)
+        record->parent = intern(store, chunk, KEY_OF(head->parent), last->parent);
+    if (record->parent && record->parent != last->parent)
         bloom_add(chunk, head->parent ^ BLOOM_AS_PARENT);
-    bloom_add(chunk, record.id);
+    bloom_add(chunk, record->id);
     store->has_unbounded_spans |= head->type == EVENT_SPAN && !clock_tag_is_bounded(&head->clock) &&
                                   !source_traits(head->source)->is_system;
-    chunk->extent = range_union(chunk->extent, record_extent(&record));
-    chunk->records[chunk->count++] = record;
+    chunk->extent = range_union(chunk->extent, record_extent(record));
+    chunk->count++;
     return store->end++;
 }
 
