@@ -25,7 +25,7 @@ struct feed_options {
     bool every_metric;     /* also all the numbers that an archive holds */
     bool no_events;
     bool no_fields; /* events may come without their fields, unless there is a filter */
-    bool probes; /* deliver FEED_PROBE */
+    bool probes;    /* deliver FEED_PROBE */
 
     bool raw;          /* times are each host's own wall clock, and tags are all zeros */
     bool recent;       /* live hosts start with their agent's history */

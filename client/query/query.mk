@@ -1,0 +1,2 @@
+BUILD_PACKAGES += libsqlite3-dev
+CLIENT_LIBS += -lsqlite3
