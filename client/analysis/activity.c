@@ -12,6 +12,8 @@ enum {
     PAGE_BYTES = 4096,
 };
 
+#define WEIGHT_OF_OTHERS 0.1F
+
 struct cached_script {
     uint64_t key;
     struct script_span script;
@@ -310,25 +312,37 @@ static struct activity_slice sampled_slice(struct activity_reader *reader, uint3
     return slice;
 }
 
-/* What the kernel tells of a blocked thread's wait: its state, and the interrupt that ended it. */
-static enum cause_why why_blocked(struct activity_reader *reader, const struct indexed_span *state)
+/* The interrupt that ended a wait tells its kind. Where it has no name, an uninterruptible wait was
+ * most likely for a disk, and any other for a timer: a network wakes from a softirq. */
+static void explain_blocked(struct activity_reader *reader, const struct indexed_span *state,
+                            struct activity_slice *slice)
 {
     const struct tree *tree = reader->tree;
     const struct tree_span *blocked = &tree->spans.items[state->span];
     const struct indexed_span *next = span_index_from(&reader->states, state->key, blocked->end);
-    struct text reason = string_field(store_fields(tree->store, blocked->ref), TEXT("reason"));
-    struct text interrupt =
-        next ? string_field(store_fields(tree->store, tree->spans.items[next->span].ref),
-                            TEXT("interrupt"))
-             : TEXT("");
+    struct text fields = store_fields(tree->store, blocked->ref);
+    struct text reason = string_field(fields, TEXT("reason")), interrupt = TEXT("");
 
-    if (text_equal(interrupt, TEXT("timer")))
-        return WHY_SLEEP;
-    if (text_equal(interrupt, TEXT("block")))
-        return WHY_DISK;
-    if (text_equal(interrupt, TEXT("network")))
-        return WHY_SOCKET;
-    return text_equal(reason, TEXT("T")) ? WHY_STOPPED : WHY_UNKNOWN;
+    if (next)
+        interrupt = string_field(store_fields(tree->store, tree->spans.items[next->span].ref),
+                                 TEXT("interrupt"));
+    if (text_equal(interrupt, TEXT("timer"))) {
+        slice->why = WHY_SLEEP;
+    } else if (text_equal(interrupt, TEXT("block"))) {
+        slice->why = WHY_DISK;
+    } else if (text_equal(interrupt, TEXT("network"))) {
+        slice->why = WHY_SOCKET;
+    } else if (text_equal(reason, TEXT("T"))) {
+        slice->why = WHY_STOPPED;
+    } else {
+        /* LTTng gives the reason as a number. */
+        if (interrupt.length &&
+            (text_equal(reason, TEXT("D")) || number_field(fields, TEXT("reason")) == 2))
+            slice->why = WHY_DISK;
+        else if (text_equal(interrupt, TEXT("irq")))
+            slice->why = WHY_SLEEP;
+        slice->evidence = EVIDENCE_INFERRED;
+    }
 }
 
 /* The kernel says exactly when the thread ran. Why it did not is still up to the wait, whose ends
@@ -352,8 +366,9 @@ static struct activity_slice exact_slice(struct activity_reader *reader, uint32_
         slice.wait = is_starved ? sampled.wait : NULL;
     } else {
         slice.wait = is_starved ? NULL : sampled.wait;
-        slice.why =
-            slice.wait && why_of(slice.wait) ? why_of(slice.wait) : why_blocked(reader, state);
+        slice.why = slice.wait ? why_of(slice.wait) : WHY_UNKNOWN;
+        if (slice.why == WHY_UNKNOWN)
+            explain_blocked(reader, state, &slice);
         slice.is_blocked = true;
     }
     return slice;
@@ -412,6 +427,30 @@ double activity_add(struct activity *activity, struct activity_reader *reader, u
         to = slice.from;
     }
     return cpu;
+}
+
+struct others_count {
+    struct activity *activity;
+    const struct tree *tree;
+};
+
+static void add_waits_for_others(void *context, uint32_t span, int64_t from, int64_t to)
+{
+    const struct others_count *count = context;
+    int64_t shift = tree_shift(count->tree, span);
+    struct time_range range = {from - shift, wrapping_sub(to, shift)};
+    struct wait_list waits = tree_waits(count->tree, span, range);
+
+    for (const struct tree_wait *wait = waits.first; wait != waits.end; wait++)
+        if (wait->other != NO_SPAN && why_of(wait) != WHY_UNKNOWN)
+            count->activity->seconds[why_of(wait)] +=
+                WEIGHT_OF_OTHERS * wait->share * (float)wait_overlap(wait, range) / SECOND;
+}
+
+void activity_add_waits_for_others(struct activity *activity, const struct tree *tree,
+                                   uint32_t span)
+{
+    childless_time_visit(tree, span, add_waits_for_others, &(struct others_count){activity, tree});
 }
 
 const char *activity_verdict(const struct activity *activity)

@@ -91,5 +91,10 @@ struct activity {
 double activity_add(struct activity *activity, struct activity_reader *reader, uint32_t span,
                     int64_t from, int64_t to);
 
+/* Adds the span's waits for others of its trace, which are no part of its self time. They count for
+ * so little that they decide only where nothing else was done. */
+void activity_add_waits_for_others(struct activity *activity, const struct tree *tree,
+                                   uint32_t span);
+
 /* The name of what took most of the time; NULL if there was none. */
 const char *activity_verdict(const struct activity *activity);

@@ -331,7 +331,8 @@ static void add_self(void *context, uint32_t span, int64_t from, int64_t to)
     }
 }
 
-static void add_states(struct profile_entry *entry, const struct counted_event *event)
+static void add_states(struct profile_entry *entry, const struct counted_event *event,
+                       uint32_t shell)
 {
     struct breakdown *breakdown = event->profile->options.breakdowns[event->site->key.host];
     int64_t length = event->extent.end - event->extent.start;
@@ -341,6 +342,9 @@ static void add_states(struct profile_entry *entry, const struct counted_event *
         struct event span;
         store_event(event->profile->tree.store, event->ref, &span);
         span.head.duration = length;
+        /* A pipeline has the pid of its first stage, but all its stages descend from the shell. */
+        if (shell != NO_SPAN && script_span_of(event->profile->tree.store, event->ref).is_pipeline)
+            span.head.pid = span.head.tid = tree_origin(&event->profile->tree, shell)->pid;
         entry->has_states |= breakdown_split(breakdown, &span.head, times);
     }
     for (enum thread_state state = 0; state < THREAD_STATE_COUNT; state++)
@@ -365,7 +369,7 @@ static void begin_instance(const struct counted_event *event, enum ranking_kind 
     entry->longest = max_i64(entry->longest, span->end - span->start);
     entry->first = min_i64(entry->first, span->start);
     if (profile->options.breakdowns && kind != BY_SYSTEM)
-        add_states(entry, event);
+        add_states(entry, event, span->parent);
 }
 
 /* As self_time_visit() gives them. */
@@ -457,6 +461,9 @@ static void count_span(struct profile *profile, uint32_t number)
                 count_event(&event, kind);
             if (!entry_of(&event, kind)->instance)
                 begin_instance(&event, kind, span);
+            if (profile->options.usage && profile->tree.waits.count)
+                activity_add_waits_for_others(&entry_of(&event, kind)->activity, &profile->tree,
+                                              number);
         }
         self_time_visit(&profile->tree, number, add_self, &event);
         struct time_range *range =

@@ -26,6 +26,7 @@ struct pairing {
     struct pairing_options options;
     struct table kinds; /* the bindings for each name */
     struct open_spans open;
+    struct interrupts interrupts;
     uint64_t serial, span_count;
     uint64_t rules_with_ends;
     struct buffer key, scratch, added, merged;
@@ -58,6 +59,7 @@ void pairing_free(struct pairing *pairing)
     if (!pairing)
         return;
     open_spans_free(&pairing->open);
+    table_clear(&pairing->interrupts.by_cpu);
     for (uint32_t i = 0; i < table_limit(&pairing->kinds); i++)
         free(((bindings *)table_value(&pairing->kinds, i))->items);
     table_clear(&pairing->kinds);
@@ -359,6 +361,7 @@ bool pairing_add(struct pairing *pairing, const struct event *point, int cpu, ui
     const bindings *steps = bindings_for(pairing, point->name);
     bool acted = false;
 
+    interrupts_learn(&pairing->interrupts, point, cpu);
     if (steps->count == 0)
         return false;
     pairing->serial++;
@@ -369,7 +372,11 @@ bool pairing_add(struct pairing *pairing, const struct event *point, int cpu, ui
         struct attempt attempt = {
             .rule = at->rule,
             .step = at->step,
-            .scope = {.point = point, .cpu = cpu, .process = process, .star = at->star},
+            .scope = {.point = point,
+                      .cpu = cpu,
+                      .process = process,
+                      .star = at->star,
+                      .interrupts = &pairing->interrupts},
         };
         if (at->step->action == STEP_END && !at->step->incidental)
             pairing->rules_with_ends |= at->bit;

@@ -14,14 +14,25 @@ enum origin {
     FROM_TID,
     FROM_PID,
     FROM_PROCESS,
+    FROM_INTERRUPT,
+    FROM_OWN_TID,
+    FROM_OWN_PROCESS,
     FROM_KEY,
     FROM_STAR,
     ORIGIN_COUNT
 };
 
 static const char *const origin_words[ORIGIN_COUNT] = {
-    [FROM_OPEN_TID] = "open.tid", [FROM_CPU] = "cpu", [FROM_TID] = "tid", [FROM_PID] = "pid",
-    [FROM_PROCESS] = "process",   [FROM_KEY] = "key", [FROM_STAR] = "*",
+    [FROM_OPEN_TID] = "open.tid",
+    [FROM_CPU] = "cpu",
+    [FROM_TID] = "tid",
+    [FROM_PID] = "pid",
+    [FROM_PROCESS] = "process",
+    [FROM_KEY] = "key",
+    [FROM_STAR] = "*",
+    [FROM_INTERRUPT] = "interrupt",
+    [FROM_OWN_TID] = "own.tid",
+    [FROM_OWN_PROCESS] = "own.process",
 };
 
 enum style {
@@ -170,6 +181,14 @@ static bool look_up(const struct part *part, const struct template_scope *scope,
         return give_number(value, scope->point->head.pid);
     case FROM_PROCESS:
         return give_text(value, scope->process);
+    case FROM_INTERRUPT:
+        return give_text(value, interrupt_of(scope->interrupts, scope->point, scope->cpu));
+    case FROM_OWN_TID:
+        return is_threads_own(scope->interrupts, scope->point, scope->cpu) &&
+               give_number(value, scope->point->head.tid);
+    case FROM_OWN_PROCESS:
+        return is_threads_own(scope->interrupts, scope->point, scope->cpu) &&
+               give_text(value, scope->process);
     case FROM_KEY:
         return give_text(value, scope->key);
     case FROM_STAR:

@@ -1,7 +1,7 @@
 /* Text with {REFERENCES} to a point, as pairing rules use it. Private to metrics/pairing/. */
 #pragma once
 
-#include "metrics/event/event.h"
+#include "metrics/pairing/interrupts.h"
 
 struct template;
 
@@ -11,6 +11,7 @@ struct template_scope {
     const struct event *open; /* the span that `during` found, or NULL */
     int cpu;
     struct text process, star, key;
+    const struct interrupts *interrupts;
 };
 
 /* NULL on failure. */

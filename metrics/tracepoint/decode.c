@@ -136,6 +136,16 @@ static void add_member(struct tracepoint *tracepoint, const struct tracepoint_fi
     }
 }
 
+/* The thread that an interrupt broke into has no part in what the interrupt does. */
+static void add_interrupt(uint64_t flags, struct buffer *fields)
+{
+    const uint64_t in_hardirq = TRACE_FLAG_HARDIRQ | 0x40; /* or in an NMI */
+
+    if (flags & (in_hardirq | TRACE_FLAG_SOFTIRQ))
+        fields_add_string(fields, TEXT("interrupt"),
+                          flags & in_hardirq ? TEXT("irq") : TEXT("softirq"));
+}
+
 void tracepoint_decode(struct tracepoint *tracepoint, const void *record, size_t size, int cpu,
                        struct buffer *fields, struct event *point)
 {
@@ -147,6 +157,8 @@ void tracepoint_decode(struct tracepoint *tracepoint, const void *record, size_t
             add_member(tracepoint, &tracepoint->members[i], bytes, fields);
     if (!tracepoint->has_cpu)
         fields_add_int(fields, TEXT("cpu"), cpu);
+    if (tracepoint->flags && locate(tracepoint, tracepoint->flags, whole, &bytes))
+        add_interrupt(read_unsigned(tracepoint, bytes.data, bytes.length), fields);
 
     point->head.type = EVENT_POINT;
     point->head.source = SOURCE_KERNEL;

@@ -150,6 +150,8 @@ struct tracepoint *tracepoint_new(struct tep_event *format, const char *name, un
     tracepoint->show = show;
     tracepoint->swapped = tep_is_file_bigendian(format->tep) != (BYTE_ORDER == BIG_ENDIAN);
     tracepoint->thread = tep_find_common_field(format, "common_pid");
+    if (text_starts_with(text_of(format->name), TEXT("sched_wak")))
+        tracepoint->flags = tep_find_common_field(format, "common_flags");
     free(whole);
     for (const struct tep_format_field *field = format->format.fields; field; field = field->next) {
         struct tracepoint_field member = {

@@ -48,6 +48,7 @@ struct tracepoint {
     unsigned show;
     bool swapped, has_cpu, has_process;
     const struct tep_format_field *thread;
+    const struct tep_format_field *flags; /* of a wake-up only */
     struct tracepoint_field *members;
     size_t member_count;
     struct buffer scratch;

@@ -126,6 +126,44 @@ START_TEST(a_thread_goes_through_its_states)
 }
 END_TEST
 
+START_TEST(an_interrupt_wakes_nobody_on_behalf_of_the_thread_that_it_broke_into)
+{
+    begin("", "thread:runnable", "waker waker_name interrupt");
+    switched(0, 0, 0, "R", 5);
+    for (int tid = 6; tid <= 9; tid++)
+        switched(1, 1, tid, "S", 0);
+    point(2, 0, 5, "sched:sched_waking", "'pid':6");
+    point(3, 0, 5, "sched:sched_waking", "'pid':7,'interrupt':'irq'");
+    point(4, 0, 5, "timer:hrtimer_expire_entry", "");
+    point(4, 0, 5, "sched:sched_waking", "'pid':8,'interrupt':'irq'");
+    point(5, 0, 5, "timer:hrtimer_expire_exit", "");
+    point(6, 0, 5, "sched:sched_wakeup", "'pid':9,'interrupt':'irq'");
+    end_with(
+        "thread:runnable 6 2-99 unfinished waker=5 waker_name=p5;"
+        "thread:runnable 7 3-99 unfinished interrupt=irq;"
+        "thread:runnable 8 4-99 unfinished interrupt=timer;thread:runnable 9 6-99 unfinished;");
+}
+END_TEST
+
+START_TEST(lttng_names_a_waker_only_if_it_traces_interrupts)
+{
+    begin("", "thread:runnable", "waker interrupt");
+    point(0, 0, 0, "sched_switch", "'prev_tid':0,'prev_state':0,'next_tid':5");
+    point(1, 0, 0, "sched_wakeup", "'tid':6");
+    point(2, 0, 0, "irq_softirq_entry", "'vec':3");
+    point(3, 0, 0, "sched_wakeup", "'tid':7");
+    point(4, 0, 0, "irq_softirq_exit", "'vec':3");
+    point(5, 0, 0, "timer_hrtimer_expire_entry", "");
+    point(6, 0, 0, "sched_wakeup", "'tid':8");
+    point(7, 0, 0, "timer_hrtimer_expire_exit", "");
+    point(8, 0, 0, "sched_wakeup", "'tid':9");
+    end_with(
+        "thread:runnable 6 1-99 unfinished;thread:runnable 7 3-99 unfinished interrupt=network;"
+        "thread:runnable 8 6-99 unfinished interrupt=timer;"
+        "thread:runnable 9 8-99 unfinished waker=5;");
+}
+END_TEST
+
 START_TEST(a_wait_whose_end_the_kernel_left_out_is_unfinished)
 {
     begin("", "thread:", "");
@@ -437,6 +475,8 @@ START_TEST(open_spans_are_bounded)
 END_TEST
 
 UNIT_SUITE("pairing", a_thread_goes_through_its_states,
+           an_interrupt_wakes_nobody_on_behalf_of_the_thread_that_it_broke_into,
+           lttng_names_a_waker_only_if_it_traces_interrupts,
            a_wait_whose_end_the_kernel_left_out_is_unfinished,
            a_thread_that_exits_is_running_though_no_switch_said_so, each_cpu_shows_what_ran,
            only_followed_threads_get_spans,
