@@ -1,7 +1,6 @@
 #include "client/record/archives.h"
 
 #include "client/archive/archive.h"
-#include "metrics/util/procfs.h"
 #include "client/record/counters.h"
 
 #include <ctype.h>
@@ -23,8 +22,7 @@ struct record_archives {
     bool is_new_directory;
     atomic_bool has_any;
     struct allowance allowance;
-    pthread_mutex_t lock; /* for each `base`, and `untraced` */
-    id_list untraced;
+    pthread_mutex_t lock; /* for each `base` */
     size_t count;
     struct recorded_host hosts[];
 };
@@ -135,27 +133,6 @@ static void open_archive(struct record_archives *archives, struct recorded_host 
         allowance_stop(&archives->allowance, &error);
 }
 
-static void report_untraced(struct record_archives *archives, struct host_archive *archive)
-{
-    struct buffer fields = {0};
-
-    pthread_mutex_lock(&archives->lock);
-    for (; archives->untraced.count > 0; archives->untraced.count--) {
-        fields.length = 0;
-        fields_add_int(&fields, TEXT("bash_pid"), ARRAY_LAST(archives->untraced));
-        host_archive_report(archive, LOSS_NOT_TRACED, buffer_text(&fields));
-    }
-    pthread_mutex_unlock(&archives->lock);
-    buffer_free(&fields);
-}
-
-void archives_note_untraced(struct record_archives *archives, pid_t pid)
-{
-    pthread_mutex_lock(&archives->lock);
-    *ARRAY_PUSH(archives->untraced) = pid;
-    pthread_mutex_unlock(&archives->lock);
-}
-
 static void take(void *context, size_t index, const struct fetched *fetched)
 {
     struct record_archives *archives = context;
@@ -164,10 +141,8 @@ static void take(void *context, size_t index, const struct fetched *fetched)
     host->has_stream |= fetched->batch != NULL;
     if (!host->base && !archives->allowance.stopped)
         open_archive(archives, host, fetched);
-    if (!host->archive)
-        return;
-    host_archive_add(host->archive, fetched);
-    report_untraced(archives, host->archive);
+    if (host->archive)
+        host_archive_add(host->archive, fetched);
 }
 
 static int64_t choose(void *context, size_t index, struct sample_occasion occasion,
@@ -219,7 +194,6 @@ struct recorded_totals archives_close(struct record_archives *archives, bool kee
 void archives_free(struct record_archives *archives)
 {
     allowance_free(&archives->allowance);
-    free(archives->untraced.items);
     free(archives->directory);
     free(archives);
 }

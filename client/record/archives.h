@@ -18,9 +18,6 @@ const struct allowance *archives_allowance(const struct record_archives *archive
 /* Whether any has been made. */
 bool archives_exist(const struct record_archives *archives);
 
-/* Has the first host's archive report that this process is not traced. */
-void archives_note_untraced(struct record_archives *archives, pid_t pid);
-
 /* After feed_close(). It removes the archives unless `keeps` and some host has given events. */
 struct recorded_totals archives_close(struct record_archives *archives, bool keeps);
 void archives_free(struct record_archives *archives);

@@ -75,25 +75,18 @@ static struct event_head head_at(struct stamp stamp, enum event_type type)
         .time = stamp.time, .clock = stamp.tag, .uid = UID_UNKNOWN, .type = type};
 }
 
-static bool put_loss(struct host_archive *archive, enum loss_cause cause, int64_t count,
-                     struct stamp since, struct text fields)
+/* Of what has been dropped since recording stopped. */
+static bool put_loss(struct host_archive *archive, int64_t count)
 {
-    struct event loss = {.head = head_at(since, EVENT_LOSS), .fields = fields};
+    struct event loss = {.head = head_at(archive->stopped_at, EVENT_LOSS)};
 
-    loss.head.duration = max_i64(0, wrapping_sub(archive->stamp.time, since.time));
+    loss.head.duration = max_i64(0, wrapping_sub(archive->stamp.time, archive->stopped_at.time));
     loss.head.count = count;
-    loss.head.cause = cause;
+    loss.head.cause = LOSS_RECORDING_LIMIT;
     bool ok = put_own_event(archive, &loss);
     if (ok)
         event_count_add(&archive->written, &loss.head);
     return ok;
-}
-
-void host_archive_report(struct host_archive *archive, enum loss_cause cause, struct text fields)
-{
-    if (archive->allowance->stopped ||
-        !put_loss(archive, cause, COUNT_UNKNOWN, archive->stamp, fields))
-        archive->dropped.uncounted++;
 }
 
 /* Returns whether all that was dropped so far is reported. */
@@ -102,10 +95,9 @@ static bool report_dropped(struct host_archive *archive)
     struct event_count *dropped = &archive->dropped;
     int64_t count = (int64_t)(dropped->events + dropped->lost);
 
-    if (count > 0 && put_loss(archive, LOSS_RECORDING_LIMIT, count, archive->stopped_at, TEXT("")))
+    if (count > 0 && put_loss(archive, count))
         dropped->events = dropped->lost = 0;
-    if (dropped->uncounted &&
-        put_loss(archive, LOSS_RECORDING_LIMIT, COUNT_UNKNOWN, archive->stopped_at, TEXT("")))
+    if (dropped->uncounted && put_loss(archive, COUNT_UNKNOWN))
         dropped->uncounted = 0;
     return !dropped->events && !dropped->lost && !dropped->uncounted;
 }

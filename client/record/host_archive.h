@@ -16,8 +16,6 @@ struct host_archive *host_archive_open(const char *base, const struct fetched *f
 
 /* The host's context must be current. */
 void host_archive_add(struct host_archive *archive, const struct fetched *fetched);
-/* Reports a loss without a count at the time of the last fetch. `fields` are packed. */
-void host_archive_report(struct host_archive *archive, enum loss_cause cause, struct text fields);
 
 struct recorded_totals {
     struct event_count count;

@@ -10,15 +10,8 @@
 #include "client/record/archives.h"
 #include "client/record/job.h"
 #include "client/record/setup.h"
-#include "client/record/untraced.h"
 
 #include <inttypes.h>
-
-#define UNTRACED_PERIOD (100 * MILLISECOND)
-
-enum {
-    UNTRACED_REST = 100 /* times as long as a search took, before the next */
-};
 
 struct recording {
     const struct record_options *options;
@@ -27,8 +20,6 @@ struct recording {
     struct recorded_command child;
     struct watched_job job;
     struct feed *feed;
-    struct untraced_finder untraced;
-    int64_t untraced_due;
 
     int status;       /* our own */
     int abandoned_by; /* a signal that came while the command was not running */
@@ -126,32 +117,21 @@ static void tell_of_stop(struct recording *recording)
         recording->status = EXIT_FAILED;
 }
 
-static bool is_first_loss(struct recording *recording, enum loss_cause cause)
+static void tell_of_loss(struct recording *recording, const struct feed_item *item)
 {
-    bool is_first = !recording->has_told_of_loss[cause];
+    enum loss_cause cause = item->event->head.cause;
+    struct field pid;
 
-    recording->has_told_of_loss[cause] = true;
-    return is_first;
-}
-
-static void look_for_untraced(struct recording *recording)
-{
-    int64_t start = clock_read(CLOCK_MONOTONIC), work = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    id_list found = {0};
-
-    if (!recording->child.pid || start < recording->untraced_due)
+    if (recording->has_told_of_loss[cause])
         return;
-    untraced_find(&recording->untraced, recording->child.pid, recording->own.rings, &found);
-    work = clock_read(CLOCK_THREAD_CPUTIME_ID) - work;
-    recording->untraced_due = start + max_i64(UNTRACED_PERIOD, UNTRACED_REST * work);
-    for (size_t i = 0; i < found.count; i++) {
-        archives_note_untraced(recording->archives, found.items[i]);
-        if (is_first_loss(recording, LOSS_NOT_TRACED))
-            command_warn("bash (pid %d) is not traced: keep WEAVE_DIR and BASH_ENV in its "
-                         "environment, and do without -p and POSIX mode",
-                         found.items[i]);
-    }
-    free(found.items);
+    recording->has_told_of_loss[cause] = true;
+    if (fields_find(item->event->fields, TEXT("bash_pid"), &pid) && pid.type == FIELD_INT)
+        command_warn("bash (pid %d) is not traced: keep WEAVE_DIR and BASH_ENV in its "
+                     "environment, and do without -p and POSIX mode",
+                     (int)pid.integer);
+    else
+        command_warn("%s: events were lost: %s", feed_host(recording->feed, item->host)->name,
+                     loss_cause_name(cause));
 }
 
 /* Returns whether there is hope for it. */
@@ -187,7 +167,6 @@ static bool tend_command(struct recording *recording)
             job_report_exit(&recording->job, recording->own.host.address, child);
         if (!repair_host(recording) && !child->pid)
             return false;
-        look_for_untraced(recording);
     }
     if (child_has_finished(child))
         feed_finish(recording->feed);
@@ -198,9 +177,8 @@ static bool take_item(void *context, const struct feed_item *item)
 {
     struct recording *recording = context;
 
-    if (item && item->type == FEED_EVENT && is_first_loss(recording, item->event->head.cause))
-        command_warn("%s: events were lost: %s", feed_host(recording->feed, item->host)->name,
-                     loss_cause_name(item->event->head.cause));
+    if (item && item->type == FEED_EVENT)
+        tell_of_loss(recording, item);
     tell_of_stop(recording);
     if (*recording->options->command)
         return item || !recording->has_begun || tend_command(recording);
@@ -303,6 +281,5 @@ int record_run(const struct record_options *options)
     if (recording.archives)
         close_archives(&recording);
     command_host_stop(&recording.own);
-    untraced_finder_free(&recording.untraced);
     return end_command(&recording);
 }

@@ -157,6 +157,7 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
     *stat = (struct proc_stat){
         .state = close[2],
         .is_forked = field[9] & PF_FORKNOEXEC,
+        .is_loading = field[26] == 0, /* 1 if its memory is not ours to read */
         .is_exiting = field[9] & PF_EXITING,
         .parent = (int32_t)field[4],
         .group = (int32_t)field[5],
@@ -165,6 +166,8 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
         .start_ticks = (int64_t)field[22],
         .birth = (int64_t)(field[22] * tick - since_boot + raw),
         .cpu = (int64_t)((field[14] + field[15]) * tick),
+        .system_cpu = (int64_t)(field[15] * tick),
+        .minor_faults = (int64_t)field[10],
         .children_cpu = (int64_t)((field[16] + field[17]) * tick),
         .major_faults = (int64_t)(field[12] + field[13]),
         .rss = (int64_t)(field[24] * sysconf(_SC_PAGESIZE)),

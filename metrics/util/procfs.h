@@ -15,13 +15,14 @@ enum {
 struct proc_stat {
     char name[COMM_LENGTH + 1];
     char state;
-    bool is_forked; /* it has run no program of its own yet */
+    bool is_forked;  /* it has run no program of its own yet */
+    bool is_loading; /* it is in an exec, past the point of no return */
     bool is_exiting;
     int32_t parent, group;
     int threads, wait_status;
     int64_t start_ticks; /* with the pid, it tells one process from all others */
     int64_t birth;       /* on the raw clock; up to 10 ms early */
-    int64_t cpu, children_cpu, major_faults, rss;
+    int64_t cpu, system_cpu, children_cpu, minor_faults, major_faults, rss;
     uint64_t stack; /* changes at an exec; 0 if the process's memory is not ours to read */
 };
 

@@ -109,6 +109,8 @@ test_figures_agree_with_gnu_time_and_stacks_have_names() {
             [(.cpu_ns / $cpu | . > 0.8 and . < 1.15), (.max_rss_bytes / $rss | . > 0.95 and . < 1.05)]')" \
             "$level: $(<used)"
     done
+    assert_equal true "$(of_job '.[] | select(.name == "process_load").fields |
+        .own_system_ns < .cpu_ns and .own_minor_faults > 0')"
     assert_equal true "$(of_job 'map(select(.name == "stack" and .fields.function == "spin" and
         .tid == .pid and path == "time/process_load/stack" and (.fields.stack | test("main;spin$"))
         ).fields.cpu_ns) | add | . > 1e8 and . < 7e8')"
@@ -133,6 +135,34 @@ for pause in 0.2, 0.3, 0.4:
             map(split(" ") | {(.[0]): (.[1] | tonumber)}) | add) as $last | programs |
             map(select(.parent) | .time_ns + .duration_ns > $last["\(.pid)"] - 1e6) | unique')"
     done
+}
+
+test_a_short_privileged_program_does_not_end_early() {
+    need_root "to be two users"
+    prints_nothing matching nosuid <(findmnt -no OPTIONS -T .) ||
+        skip "the test's directory is mounted nosuid"
+    use_level exact
+    install -m 4755 /bin/date privileged
+    watch_job dash -c 'for i in $(seq 10); do ./privileged +%s%N; env ./privileged +%s%N; done' >alive
+    assert_whole_tree
+    assert_equal '[20,[[null,true]]]' "$(of_job --slurpfile alive alive 'programs |
+        map(select(.name == "privileged")) | sort_by(.time_ns) | [length, (to_entries |
+        map([.value.fields.forked, .value.time_ns + .value.duration_ns > $alive[.key] - 1e5]) |
+        unique)]')"
+}
+
+test_a_short_shell_that_is_not_traced_is_a_loss() {
+    use_level exact
+    cat >job.sh <<'END'
+env -i bash -c 'echo $$; /bin/true'
+dash -c 'bash -pc "echo \$\$; bash -pc /bin/true; :"; bash -c /bin/true; bash --version >&2'
+PCP_TRACE_BUILTIN=no bash -c '/bin/true; :'
+(pcp_trace off; bash -c '/bin/true; :')
+pcp_trace off
+bash -c '/bin/true; :'
+END
+    watch_job bash job.sh >expected 2>err
+    assert_equal "$(sort expected)" "$(of_job '.[] | select(.type == "loss").fields.bash_pid' | sort)"
 }
 
 test_a_shells_commands_appear_once() {

@@ -94,6 +94,45 @@ END
     wait $!
 }
 
+test_a_script_of_another_host_is_left_to_it() {
+    use_level sampled
+    at_exit "${ORDINARY[@]}" pmweave host stop "$PWD/other"
+    "${ORDINARY[@]}" pmweave host start "$PWD/other" >/dev/null
+    start_ordinary_host
+    mkfifo -m 666 there here
+    echo '. "$PCP_TRACE_SH"; pcp_trace on; dash -c "cat $1; :"; :' >step.sh
+    background "${ORDINARY[@]}" bash -c '. "$PCP_TRACE_SH"; pcp_trace on
+        WEAVE_DIR=$PWD/other/rings bash step.sh there & bash step.sh here; wait'
+    (use_host other && wait_until has_event '.name == "wait:pipe" and .fields.object == "there"')
+    wait_until has_event '.name == "wait:pipe" and .fields.object == "here"'
+    : >there
+    : >here
+    wait $!
+    wait_until has_event '.name == "cat" and .state == "done"'
+    assert_equal '["cat here"]' "$(events 'map(select(.name == "cat").fields.command) | unique')"
+}
+
+test_each_holder_of_a_lock_has_a_wait() {
+    local first second
+    use_level sampled
+    start_ordinary_host
+    : >table
+    background "${ORDINARY[@]}" flock -Fs table sleep 1000
+    first=$!
+    wait_until grep -qx sleep "/proc/$first/comm"
+    background "${ORDINARY[@]}" flock table true
+    wait_until grep -qx flock "/proc/$!/comm"
+    ctl enable process:tree --pid $!
+    wait_until has_event ".name == \"wait:lock\" and .fields.holder_pid == $first"
+    background "${ORDINARY[@]}" flock -Fs table sleep 1000
+    second=$!
+    wait_until grep -qx sleep "/proc/$second/comm"
+    kill "$first"
+    wait_until has_event ".name == \"wait:lock\" and .fields.holder_pid == $second"
+    assert_equal "[$first,$second]" "$(events 'map(select(.name == "wait:lock")) |
+        sort_by(.time_ns) | map(.fields.holder_pid // empty) | [first, last]')"
+}
+
 # The agent is root's, in a mount namespace whose /proc has the options $1. A user's script there
 # waits for a lock of root's, and then runs a program that becomes root.
 watch_another_user() {

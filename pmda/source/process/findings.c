@@ -25,6 +25,23 @@ static void take_program(struct process *process, const struct process_sampler *
     last->command = sampler->command ? must_strdup(sampler->command) : NULL;
 }
 
+static void take_shell_setup(struct process *process, struct process_sampler *sampler)
+{
+    struct bash_run *bash = &process->bash;
+
+    if (sampler->setup == SETUP_UNKNOWN)
+        return;
+    if (sampler->setup != SETUP_CUT_OFF)
+        bash->start = 0;
+    else if (!bash->start && !bash->was_reported)
+        bash->start = sampler->previous_look ?: process->birth;
+    bash->is_cut_off = sampler->setup == SETUP_CUT_OFF;
+    /* A recording stands alone, so a job is watched whole. */
+    process->is_elsewhere |=
+        sampler->setup == SETUP_ELSEWHERE && !process->is_of_job && !bash->last_sign;
+    sampler->setup = SETUP_UNKNOWN;
+}
+
 void findings_add_children(struct process_tree *tree, struct process *parent,
                            const id_list *children, int64_t since, bool are_orphans)
 {
@@ -44,7 +61,7 @@ void findings_add_children(struct process_tree *tree, struct process *parent,
 
 static void take_end(struct process *process, const struct process_sampler *sampler)
 {
-    /* perf also stops at a program that gains privileges, and before a large one is torn down. */
+    /* perf stops before a large process is torn down. */
     int64_t seen_alive = sampler ? sampler->last_seen : 0;
     bool is_late = !process->last_record || seen_alive > process->last_record;
     int64_t end =
@@ -67,7 +84,10 @@ void findings_take(struct process_tree *tree, struct process *process)
     struct process_sampler *sampler = process->sampler;
 
     if (!sampler || (sampler->end && !sampler->last_seen && !process->is_exact)) {
-        process->was_missed = !process->is_exact && !process->awaits_report;
+        process->was_missed =
+            !process->is_exact && !process->awaits_report && !process->is_privileged;
+        if (process->is_privileged)
+            process->own = USAGE_UNKNOWN; /* what is known ends before the program began */
         return take_end(process, sampler);
     }
     /* Its recorder or perf has told of its end, so the look may have been at its pid's next owner.
@@ -94,16 +114,13 @@ void findings_take(struct process_tree *tree, struct process *process)
     if (!process->is_exact && process->programs.items->state == PROGRAM_NEW && process->parent &&
         sampler->start > process->birth)
         process->birth = process->programs.items->start = sampler->start;
-    if (process->last_record && sampler->last_seen > process->last_record &&
-        !sampler->stat.is_exiting) {
-        process->is_exact = false;
-        process->last_record = 0;
-        sampler->has_new_program = true;
-    }
     if (sampler->has_new_program)
         take_program(process, sampler);
     for (enum usage_kind kind = 0; kind < USAGE_COUNT; kind++)
         process_set_usage(process, kind, sampler->usage.of[kind]);
+    take_shell_setup(process, sampler);
+    process->system_cpu = sampler->stat.system_cpu;
+    process->minor_faults = sampler->stat.minor_faults;
     process_see_peak(process, sampler->last_look, sampler->program_peak);
     findings_add_children(tree, process, &sampler->children,
                           sampler->previous_look ?: process->birth, false);

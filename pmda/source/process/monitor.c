@@ -4,7 +4,9 @@
 #include "pmda/source/process/findings.h"
 #include "pmda/source/process/job.h"
 #include "pmda/source/process/shell_spans.h"
+#include "pmda/source/process/proc/names.h"
 #include "pmda/source/process/spans.h"
+#include "pmda/source/process/untraced.h"
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -36,6 +38,7 @@ static struct watched_user *user_of(struct monitor *monitor, uint32_t uid)
     if (is_new && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
         size_t spare = limit.rlim_cur - min_size(limit.rlim_cur / 2, DESCRIPTORS_FOR_OTHERS);
         user->uid = uid;
+        user->rings = monitor->rings;
         user->descriptors_max = uid == geteuid() ? spare / 2 : spare / 16;
         explainer_init(&user->explainer);
     }
@@ -63,14 +66,19 @@ static bool resume_span(void *monitor, const struct event *span, int64_t start, 
     return !owner;
 }
 
-void monitor_open(struct monitor *monitor, struct sink *sink)
+void monitor_open(struct monitor *monitor, struct sink *sink, const char *rings)
 {
+    char *sh = realpath("/bin/sh", NULL);
+
     *monitor = (struct monitor){.sink = sink,
+                                .rings = rings,
+                                .tree.sh_is_bash = is_traceable_shell(sh),
                                 .opened_at = now(),
                                 .epoll = epoll_create1(EPOLL_CLOEXEC),
                                 .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                 .users.value_size = sizeof(struct watched_user),
                                 .tree.traced_uid = geteuid()};
+    free(sh);
     epoll_ctl(monitor->epoll, EPOLL_CTL_ADD, monitor->wake,
               &(struct epoll_event){.events = EPOLLIN | EPOLLET});
     for (bool is_done = false; !is_done;) {
@@ -294,7 +302,8 @@ static int64_t write_process(struct monitor *monitor, struct process *process, i
         process->awaits_report = false;
     if (process->end && process->sampler && !process->sampler->end)
         return 0;
-    spans_write(monitor->sink, process, horizon, flush);
+    if (untraced_judge(monitor->sink, process, horizon, flush))
+        spans_write(monitor->sink, process, horizon, flush);
     if (process->has_ended_spans) {
         release_process(process);
         return INT64_MAX;

@@ -26,6 +26,7 @@ struct monitor {
     int wake;  /* an eventfd in it */
 
     /* Private. */
+    const char *rings;
     struct table users;
     int64_t opened_at;
     bool has_told_of_gap;
@@ -36,8 +37,8 @@ struct monitor {
     struct profiler profiler;
 };
 
-/* It must not move afterwards. */
-void monitor_open(struct monitor *monitor, struct sink *sink);
+/* It must not move afterwards. `rings` is the agent's directory, and must outlive it. */
+void monitor_open(struct monitor *monitor, struct sink *sink, const char *rings);
 void monitor_close(struct monitor *monitor);
 
 void monitor_take_request(struct monitor *monitor, const struct job_request *request);

@@ -31,7 +31,7 @@ struct thread_sampler {
 
 /* One look at a process and its threads. */
 struct look {
-    bool lists_children, has_run, has_changed;
+    bool lists_children, has_run, has_changed, awaits_lock;
     bool has_read_stat, is_listed;
     struct proc_stat stat;
 };
@@ -218,6 +218,12 @@ static bool has_slept(struct thread_sampler *thread, struct thread_counters coun
     return has_slept;
 }
 
+/* A lock may pass from one process to the next without waking all that wait for it. */
+static bool has_lost_holder(const struct wait *wait)
+{
+    return wait->reason == WAIT_LOCK && wait->holder_pid && proc_cpu_time(wait->holder_pid) < 0;
+}
+
 /* A sleeping thread that has had no turn on a CPU since the last look still waits for the same. */
 static bool look_at_thread(struct process_sampler *sampler, struct thread_sampler *thread,
                            struct look *look)
@@ -229,7 +235,8 @@ static bool look_at_thread(struct process_sampler *sampler, struct thread_sample
     if (!read_counters(thread, &counters, &turns))
         return false;
     if (!thread->is_asleep || turns != thread->turns ||
-        (thread->wait.is_incomplete && counters.time >= thread->wait.holder_settles)) {
+        (thread->wait.is_incomplete && counters.time >= thread->wait.holder_settles) ||
+        has_lost_holder(&thread->wait)) {
         look->has_run = true;
         if (!read_stat(sampler, thread->tid, look, &stat) || stat.state == 'Z') {
             thread->timeline.last.cpu = counters.cpu;
@@ -250,6 +257,7 @@ static bool look_at_thread(struct process_sampler *sampler, struct thread_sample
             proc_list_children(&sampler->children, sampler->pid, thread->tid);
     }
     thread->turns = turns;
+    look->awaits_lock |= thread->is_asleep && thread->wait.reason == WAIT_LOCK;
     timeline_add_look(&thread->timeline, counters, thread->is_asleep ? &thread->wait : NULL,
                       &sampler->waits);
     explain_if_starved(sampler, thread);
@@ -339,6 +347,20 @@ static void read_program(struct process_sampler *sampler, int32_t living)
     free(sampler->command);
     sampler->command = process_command_read(living, sampler->user->uid, sampler->name);
     sampler->has_new_program = *sampler->name;
+    sampler->setup_in_doubt = INT64_MAX;
+}
+
+/* A script that was not started traced may yet load the builtin. */
+static void read_setup(struct process_sampler *sampler)
+{
+    const struct proc_stat *stat = &sampler->stat;
+
+    if (sampler->last_look >= sampler->setup_in_doubt || stat->is_loading || stat->is_forked ||
+        (!sampler->is_shell && stat->stack))
+        return;
+    sampler->setup = shell_setup_read(sampler->pid, sampler->user->rings);
+    sampler->setup_in_doubt =
+        sampler->setup == SETUP_CUT_OFF ? min_i64(sampler->setup_in_doubt, now() + SECOND) : 0;
 }
 
 /* Linux 6.15 and later keep the status of a process that has been reaped. */
@@ -381,6 +403,7 @@ static void look_at_process(struct process_sampler *sampler, struct look *look,
     if (exists) {
         stat.stack = stat.is_exiting ? before.stack : stat.stack;
         sampler->stat = stat;
+        read_setup(sampler);
         if (!sampler->is_stopped &&
             (has_lost_thread || stat.threads != (int)sampler->threads.count))
             add_new_threads(sampler, look);
@@ -475,7 +498,7 @@ void sampler_look(struct process_sampler *sampler, bool lists_children)
     sampler->last_seen = sampler->end ? sampler->last_seen : began;
     sampler->last_active = look.has_run && !sampler->is_stopped ? began : sampler->last_active;
     sampler->last_change = look.has_changed ? began : sampler->last_change;
-    sampler->dormant_cpu = look.has_run || sampler->is_stopped ? -1 : cpu;
+    sampler->dormant_cpu = look.has_run || look.awaits_lock || sampler->is_stopped ? -1 : cpu;
     sampler->has_woken = false;
     sampler->due = next_look(sampler);
 }

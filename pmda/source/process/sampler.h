@@ -1,6 +1,7 @@
 /* Looks at one process and its threads through /proc, again and again. For the source's thread. */
 #pragma once
 
+#include "pmda/source/process/proc/shell_setup.h"
 #include "pmda/source/process/usage.h"
 #include "pmda/source/process/wait/explain.h"
 #include "pmda/source/process/wait/starvation.h"
@@ -18,6 +19,7 @@ static inline int64_t next_on_grid(int64_t time, int64_t interval)
 /* What the samplers of one user's processes share. */
 struct watched_user {
     uint32_t uid;
+    const char *rings; /* the agent's directory */
     size_t samplers, descriptors, descriptors_max;
     bool has_met_limit;     /* set here, for the caller to clear */
     int64_t limit_reported; /* the caller's */
@@ -62,6 +64,7 @@ struct process_sampler {
 
     /* For the caller to take and clear. */
     bool has_new_program, is_shell;
+    enum shell_setup setup;
     char name[256];
     char *command; /* may be NULL */
     id_list children;
@@ -74,7 +77,8 @@ struct process_sampler {
     int pidfd, io;
     int stat_file; /* open only while it computes */
     int64_t peak_read;
-    int64_t last_change; /* since then each thread has only slept, or only computed */
+    int64_t setup_in_doubt; /* until then, it is read again whenever it has run */
+    int64_t last_change;    /* since then each thread has only slept, or only computed */
     struct thread_counters of_ended_threads;
     ARRAY_OF(struct thread_sampler *) threads; /* by tid */
 };

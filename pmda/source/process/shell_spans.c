@@ -156,6 +156,8 @@ static uint64_t true_parent(struct shell_span *span)
         return refer_to(process_program(process) - 1);
     if (!parent)
         return process->parent_span;
+    if (parent->is_elsewhere)
+        return span->parent;
     struct program *starter = process_program_at(parent, process->birth);
     bool may_be_shells =
         starter->state == PROGRAM_OF_SHELL ||
@@ -221,12 +223,23 @@ static bool is_watching(void)
     return shells.tree && (shells.watches_scripts || shells.tree->eldest);
 }
 
+/* A job may run a shell as another user. */
+static void note_other_users_span(const struct event_head *head)
+{
+    struct process *process =
+        tree_find(shells.tree, shells.tree->traced_uid, head->pid, head->time);
+
+    if (process && process->job_span)
+        process->bash.last_sign = INT64_MAX;
+}
+
 /* Returns whether the span is now known. */
 static bool take_start(struct event *event, bool has_ended)
 {
     const struct event_head *head = &event->head;
     struct process_tree *tree = shells.tree;
     struct field kind;
+    int64_t given_start = head->time;
     bool is_barred;
 
     struct process *process = find_process(head, &is_barred);
@@ -234,6 +247,8 @@ static bool take_start(struct event *event, bool has_ended)
         tree_catch_up(tree);
         process = find_process(head, &is_barred);
     }
+    if (!process && head->uid != tree->traced_uid)
+        note_other_users_span(head);
     /* Most spans are of a shell's own commands, which start nothing. */
     if (has_ended && (!process || (process->shell_spans.count && head->duration < SHORTEST_FORK)))
         return false;
@@ -260,9 +275,14 @@ static bool take_start(struct event *event, bool has_ended)
     span->is_command = process->shell_spans.count > 0 && text_equal(kind.string, TEXT("command"));
     if (process->shell_spans.count == 0) {
         tree_catch_up(tree);
+        process->is_command |= text_equal(kind.string, TEXT("command"));
         if (span->is_script || span->is_named)
             eventfd_write(shells.wake, 1);
         begin_process(span, event);
+    }
+    if (span->is_script || span->is_named) {
+        process->bash.last_sign = max_i64(process->bash.last_sign, given_start);
+        process->is_elsewhere = false;
     }
     hash_table_insert(&shells.by_id, &span->link, hash_of(span->id));
     *ARRAY_PUSH(process->shell_spans) = span;
@@ -308,6 +328,7 @@ static void place_in(struct shell_span *span, struct process *child, bool is_wit
     stand_for(child, 0, span->id, child->birth);
     memcpy(child->trace, span->process->trace, sizeof child->trace);
     span->command = child;
+    child->is_command = true;
     child->holds++;
 }
 

@@ -65,7 +65,7 @@ static void *open_source(const struct source_context *context, const void *setti
     pthread_mutex_init(&source->lock, NULL);
     source->load_file = proc_open("/proc/loadavg");
     source->cpus = sysconf(_SC_NPROCESSORS_ONLN);
-    monitor_open(&source->monitor, context->sink);
+    monitor_open(&source->monitor, context->sink, context->ring_directory);
     connect_shells(&source->monitor, settings);
     return source;
 }

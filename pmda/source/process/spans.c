@@ -228,6 +228,20 @@ void spans_split_batch(struct sink *sink)
     }
 }
 
+/* The rest is in the other agent's events. */
+static void end_what_was_started(struct sink *sink, struct process *process)
+{
+    struct process_sampler *sampler = process->sampler;
+
+    for (size_t i = 0; sampler && i < sampler->waits.count; i++)
+        if (sampler->waits.items[i].was_announced)
+            write_wait(sink, process, &sampler->waits.items[i]);
+    if (sampler)
+        sampler->waits.count = sampler->ended_threads.count = 0;
+    if (process->end)
+        end_programs(sink, process);
+}
+
 void spans_write(struct sink *sink, struct process *process, int64_t horizon, bool flush)
 {
     struct process_sampler *sampler = process->sampler;
@@ -246,6 +260,8 @@ void spans_write(struct sink *sink, struct process *process, int64_t horizon, bo
             sampler->waits.count = 0;
         return;
     }
+    if (process->is_elsewhere)
+        return end_what_was_started(sink, process);
     start_programs(sink, process, horizon, flush);
     if (!is_settled(process_program(process)))
         return;

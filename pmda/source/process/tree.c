@@ -6,6 +6,9 @@
 #include <sys/random.h>
 #include <sys/wait.h>
 
+/* The kernel divides CPU time into user and system time by ticks. */
+#define LEAST_CPU_DIVIDED (20 * MILLISECOND)
+
 uint64_t new_span_id(void)
 {
     static uint64_t state[2];
@@ -80,6 +83,7 @@ void process_set_parent(struct process *process, struct process *parent)
     process->parent = parent;
     process->is_of_job = parent->is_of_job;
     process->job_span = parent->job_span;
+    process->is_elsewhere = parent->is_elsewhere;
     for (enum usage_kind kind = 0; kind < USAGE_COUNT; kind++)
         add_to_ancestors(process, kind, total_of(process, kind));
 }
@@ -262,6 +266,12 @@ void process_describe_usage(const struct process *process, size_t first, struct 
     }
     if (process->own.of[USAGE_CPU] >= 0 && own_cpu < used_since(process, program, USAGE_CPU))
         fields_add_int(fields, TEXT("own_cpu_ns"), own_cpu);
+    if (!was_replaced && own_cpu >= LEAST_CPU_DIVIDED &&
+        program->own_cpu_before < LEAST_CPU_DIVIDED && !process->is_attached &&
+        process->minor_faults) {
+        fields_add_int(fields, TEXT("own_system_ns"), min_i64(process->system_cpu, own_cpu));
+        fields_add_int(fields, TEXT("own_minor_faults"), process->minor_faults);
+    }
     if (process->unseen_cpu > 0 && !process->is_exact &&
         process_program(process)->state != PROGRAM_OF_SHELL)
         fields_add_int(fields, TEXT("short_children_cpu_ns"), process->unseen_cpu);
@@ -284,14 +294,55 @@ static void take_fork(struct process_tree *tree, struct process *parent,
     struct process *child = tree_find(tree, parent->uid, record->child, record->time);
 
     /* An earlier owner of the pid whose end nobody has looked into yet. */
-    if (child && (child->last_record || child->birth < record->time - SECOND)) {
+    if (child &&
+        (child->last_record || child->is_privileged || child->birth < record->time - SECOND)) {
         child->end = child->last_record ?: record->time - 1;
         child = NULL;
     }
     if (!child)
         child = tree_add(tree, parent, parent->uid, record->child, record->time);
-    child->is_exact = true;
+    child->is_exact = parent->bash.has_run_programs = true;
     child->threads = 1;
+}
+
+/* perf lets go of a program that gains privileges after its exec, and before its code is mapped. */
+static void take_exit(struct process *process, int64_t time)
+{
+    process->is_privileged = process->awaits_map;
+    process->is_exact = !process->is_privileged;
+    process->last_record = process->is_privileged ? 0 : time;
+}
+
+static void take_exec(struct process *process, const struct task_record *record)
+{
+    process->bash.has_run_programs = true;
+    process_exec(process, record->time, record->text);
+    process->awaits_map = true;
+    if (!process_is_helper(process))
+        return;
+    do
+        process = process->parent;
+    while (process && process_program(process)->is_forked);
+    if (process)
+        process->bash.last_sign = record->time;
+}
+
+static void take_map(const struct process_tree *tree, struct process *process,
+                     const struct task_record *record)
+{
+    const char *file = basename(record->text);
+
+    if (strcmp(file, "pcp_trace.so") == 0)
+        process->bash.last_sign = record->time;
+    if (!process->awaits_map)
+        return;
+    process->awaits_map = false;
+    process->is_shell = is_traceable_shell(record->text);
+    /* perf gives a script's name, and not the name by which its interpreter was called. */
+    bool is_by_name = process_complete_name(process, file);
+    if (strcmp(file, "bash") == 0 &&
+        (is_by_name || !(tree->sh_is_bash || process_complete_name(process, "sh"))))
+        process->bash = (struct bash_run){.start = record->time};
 }
 
 static void take_record(void *context, const struct task_record *record)
@@ -311,16 +362,13 @@ static void take_record(void *context, const struct task_record *record)
     } else if (record->change == TASK_THREAD) {
         process->threads++;
     } else if (record->change == TASK_EXEC && process->is_exact) {
-        process_exec(process, record->time, record->text);
-        process->awaits_map = true;
-    } else if (record->change == TASK_MAP && process->awaits_map) {
-        process->awaits_map = false;
-        process->is_shell = is_traceable_shell(record->text);
-        process_complete_name(process, basename(record->text));
+        take_exec(process, record);
+    } else if (record->change == TASK_MAP) {
+        take_map(tree, process, record);
     } else if (record->change == TASK_CPU && !process->is_attached) {
         process_set_usage(process, USAGE_CPU, process->traced_cpu += record->amount);
     } else if (record->change == TASK_EXIT && process->is_exact && --process->threads == 0) {
-        process->last_record = record->time;
+        take_exit(process, record->time);
     }
 }
 

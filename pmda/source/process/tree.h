@@ -28,6 +28,15 @@ struct program {
     int64_t before[USAGE_COUNT], own_cpu_before, peak;
 };
 
+/* What is known of whether the last bash that a process ran is traced. */
+struct bash_run {
+    int64_t start;     /* 0 if there is none, or none to judge */
+    int64_t last_sign; /* of tracing: a script's span, the builtin or the helper */
+    bool has_run_programs;
+    bool is_cut_off; /* a look found it so */
+    bool was_reported;
+};
+
 struct process {
     struct hash_link link;
     struct process *younger;
@@ -40,7 +49,7 @@ struct process {
     int64_t birth, end;  /* `end` is 0 until it is certain */
     int64_t found_at;    /* when its pid was known to be its own */
     int64_t resumed_at;  /* its script has turned tracing on again; or 0 */
-    int64_t last_record; /* perf follows it no further: it has ended, or gained privileges; or 0 */
+    int64_t last_record; /* when perf saw its last thread exit; or 0 */
     int threads;         /* that perf follows */
     bool has_status;
     int wait_status;
@@ -51,6 +60,9 @@ struct process {
     bool is_shell;         /* its executable can make spans of its own */
     bool is_born_of_shell; /* its parent's could, at its birth */
     bool is_adopted;       /* it was found as an orphan, so `parent` is a guess */
+    bool is_privileged;    /* so perf has let go of it */
+    bool is_command;       /* a traced shell has run it as one */
+    bool is_elsewhere;     /* it is, or is under, a script that another agent watches */
     bool awaits_map;       /* the next code that it maps is its executable */
     bool awaits_report;    /* a recorder will tell how it ended */
     bool was_missed;       /* it ended before the first look, and without perf */
@@ -63,7 +75,10 @@ struct process {
     char *real_name; /* of the last program, where a shell's span stands for the process */
     ARRAY_OF(struct shell_span *) shell_spans; /* that are running, outermost first */
 
+    struct bash_run bash;
+
     struct process_usage own, baseline;
+    int64_t system_cpu, minor_faults; /* its own, at the last look */
     int64_t traced_cpu, unseen_cpu; /* of its ended threads, and of children that were never seen */
     int64_t descendants[USAGE_COUNT];
 
@@ -79,6 +94,7 @@ struct process_tree {
     int64_t read_until;    /* of perf's records */
     int64_t lost, lost_at; /* likewise, for the source to report and clear; `lost` may be 0 */
     uint32_t traced_uid;
+    bool sh_is_bash;
     bool has_refused; /* a script of `refused_uid`, for lack of room; likewise */
     uint32_t refused_uid;
 };

@@ -25,7 +25,7 @@ static bool is_cut_from(const char *comm, const char *name)
     return strncmp(comm, name, COMM_LENGTH) == 0;
 }
 
-static const char *find_setting(const struct buffer *environment, struct text start)
+const char *environment_find(const struct buffer *environment, struct text start)
 {
     for (size_t at = 0; at < environment->length; at += strlen(environment->data + at) + 1)
         if (text_starts_with(text_after(buffer_text(environment), at), start))
@@ -65,7 +65,7 @@ static bool is_program_name(int32_t pid, const char *name)
     if (is_in_one_of(TEXT("/usr/bin:/usr/sbin"), pid, name) || names_a_file(pid, name))
         return true;
     proc_read(&environment, "/proc/%d/environ", pid);
-    const char *path = find_setting(&environment, TEXT("PATH="));
+    const char *path = environment_find(&environment, TEXT("PATH="));
     bool is_found = path && is_in_one_of(text_cut(text_of(path), SEARCH_PATH_MAX), pid, name);
     buffer_free(&environment);
     return is_found;
@@ -125,8 +125,8 @@ char *process_command_read(int32_t pid, uint32_t uid, const char *name)
     size_t count = 1;
 
     bool is_open = proc_read(&environment, "/proc/%d/environ", pid);
-    const char *expand = find_setting(&environment, TEXT("PCP_TRACE_EXPAND="));
-    const char *patterns = find_setting(&environment, TEXT("PCP_TRACE_MASK="));
+    const char *expand = environment_find(&environment, TEXT("PCP_TRACE_EXPAND="));
+    const char *patterns = environment_find(&environment, TEXT("PCP_TRACE_MASK="));
     bool keeps_all = expand && strcmp(expand, "1") == 0;
     /* Another user's regular expressions could hold up everybody's looks. */
     if (is_open && (!patterns || uid == geteuid()))

@@ -7,6 +7,9 @@
  */
 void process_name_read(int32_t pid, char *name, size_t size);
 
+/* `start` is NAME=. Returns the value in the contents of /proc/PID/environ, or NULL. */
+const char *environment_find(const struct buffer *environment, struct text start);
+
 /* Whether the executable at `path` is a shell that can make spans of its own. */
 bool is_traceable_shell(const char *path);
 

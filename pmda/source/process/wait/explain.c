@@ -307,7 +307,7 @@ bool explain_wait(struct explainer *explainer, int32_t pid, int32_t tid, char st
     if (call.kind == CALL_CHILD || call.kind == CALL_SIGNAL || call.kind == CALL_POLL)
         list_living_children(&children, pid, tid);
     uint64_t key = key_of(&call, state, &children);
-    if (key != wait->key || wait->is_incomplete) {
+    if (key != wait->key || wait->is_incomplete || wait->reason == WAIT_LOCK) {
         *wait = (struct wait){.key = key};
         explain_call(explainer, pid, &call, &children, wait);
         if (wait->reason == WAIT_UNKNOWN && state == 'D')

@@ -33,6 +33,14 @@ static bool is_blocked(const struct thread_timeline *timeline)
     return timeline->is_open && timeline->open.wait.reason != WAIT_STARVED;
 }
 
+/* Each holder of a lock has a span. */
+static bool is_same_wait(const struct wait *before, const struct wait *wait)
+{
+    return wait->key == before->key &&
+           (wait->reason != WAIT_LOCK || before->is_incomplete || !before->holder_pid ||
+            wait->holder_pid == before->holder_pid);
+}
+
 /* Judges the window up to `now`, in which every look found the thread runnable. */
 static void judge_window(struct thread_timeline *timeline, struct thread_counters now,
                          wait_span_list *spans)
@@ -77,7 +85,7 @@ void timeline_add_look(struct thread_timeline *timeline, struct thread_counters 
 
     if (!timeline->window.time)
         timeline->window = last;
-    if (is_blocked(timeline) && wait && wait->key == span->wait.key) {
+    if (is_blocked(timeline) && wait && is_same_wait(&span->wait, wait)) {
         span->cpu += now.cpu - last.cpu;
         span->runnable += now.runnable - last.runnable;
         if (!span->was_announced || wait->reason == span->wait.reason)
