@@ -66,5 +66,6 @@ check_every_wait() {
     at_exit kill -KILL -- "-$!"
     wait_until grep -q wait:child expected
     ctl enable process:tree --pid "$!"
-    (wait_until prints_nothing missing_waits) || fail "not seen: $(missing_waits)"
+    (wait_until prints_nothing missing_waits) || fail "not seen: $(missing_waits)
+seen: $(events '.[] | select(.name | test("^wait:")) | [.pid, .name, .state, .fields]')"
 }

@@ -60,6 +60,26 @@ START_TEST(going_back_to_a_wait_is_one_span_that_is_announced_once)
 }
 END_TEST
 
+START_TEST(a_running_wait_starts_again_when_its_holder_is_found_or_changes)
+{
+    struct wait wait = {.key = 3, .reason = WAIT_LOCK, .is_incomplete = true};
+
+    begin();
+    look(1500, 0, 0, &wait);
+    wait = (struct wait){.key = 3, .reason = WAIT_LOCK, .holder_pid = 7};
+    look(2000, 0, 0, &wait);
+    look(2200, 0, 0, &wait);
+    wait.holder_pid = 8;
+    look(2240, 0, 0, &wait);
+    ck_assert_uint_eq(spans.count, 4);
+    assert_span(1, WAIT_LOCK, 0, 2000);
+    assert_span(2, WAIT_LOCK, 2000, -1);
+    assert_span(3, WAIT_LOCK, 2000, 2220);
+    for (size_t i = 1; i < spans.count; i++)
+        ck_assert_int_eq(spans.items[i].wait.holder_pid, 7);
+}
+END_TEST
+
 START_TEST(a_thread_with_a_cpu_to_itself_is_not_starved)
 {
     begin();
@@ -121,5 +141,6 @@ END_TEST
 
 UNIT_SUITE("process timeline", the_counters_place_the_ends_between_two_looks,
            going_back_to_a_wait_is_one_span_that_is_announced_once,
+           a_running_wait_starts_again_when_its_holder_is_found_or_changes,
            a_thread_with_a_cpu_to_itself_is_not_starved, starvation_lasts_while_the_cpu_is_shared,
            a_thread_that_never_gets_its_turn_is_starved, requests_are_read_or_refused)

@@ -88,8 +88,14 @@ void timeline_add_look(struct thread_timeline *timeline, struct thread_counters 
     if (is_blocked(timeline) && wait && is_same_wait(&span->wait, wait)) {
         span->cpu += now.cpu - last.cpu;
         span->runnable += now.runnable - last.runnable;
+        bool is_news = span->was_announced && span->wait.is_incomplete && !wait->is_incomplete;
         if (!span->was_announced || wait->reason == span->wait.reason)
             span->wait = *wait;
+        /* A running span cannot change, so whoever watches it would never learn the rest. */
+        if (is_news) {
+            close_span(timeline, now.time, spans);
+            open_span(timeline, wait, now.time);
+        }
     } else if (is_blocked(timeline)) {
         /* Two waits share the time asleep. */
         int64_t woke = last.time + (elapsed - awake) / (wait ? 2 : 1);
