@@ -6,6 +6,10 @@
 #include "client/record/pace.h"
 #include "client/record/unpacker.h"
 
+/* A record of the archive takes 700 bytes besides its events, so a few events wait for more. */
+#define LONGEST_HOLD (400 * MILLISECOND)
+#define LARGEST_HELD (16 * KIBIBYTE)
+
 struct host_archive {
     struct archive_writer *writer;
     struct allowance *allowance;
@@ -15,7 +19,8 @@ struct host_archive {
     int domain;
     uint32_t number;
     bool always_packs, is_whole, has_told_of_stop;
-    int64_t time; /* of the last fetch, as is the stamp */
+    int64_t time;       /* of the last fetch, as is the stamp */
+    int64_t held_since; /* of the unpacker's open batch; or 0 */
     struct stamp stamp, stopped_at;
     ARRAY_OF(const pmValueSet *) sets; /* for the next record */
     struct event_count written, dropped;
@@ -54,6 +59,17 @@ static bool put_batch(struct host_archive *archive, const pmValueBlock *batch,
 
     add_count(ok ? &archive->written : &archive->dropped, count);
     return ok;
+}
+
+static void put_open_batch(struct host_archive *archive)
+{
+    struct event_count count;
+    pmValueBlock *batch = unpacker_finish(archive->unpacker, &count);
+
+    if (batch)
+        put_batch(archive, batch, count);
+    free(batch);
+    archive->held_since = 0;
 }
 
 /* In a batch of no stream, from which our readers take only reports of loss. */
@@ -105,6 +121,7 @@ static bool report_dropped(struct host_archive *archive)
 /* At once, so that whoever reads the archive meanwhile is told. Room was set aside for this. */
 static void tell_of_stop(struct host_archive *archive)
 {
+    put_open_batch(archive);
     archive->has_told_of_stop = true;
     archive->stopped_at = archive->stamp;
     archive->sets.count = 0;
@@ -133,24 +150,35 @@ static void put_packed(struct host_archive *archive, const struct fetched *fetch
     buffer_free(&fields);
 }
 
-static void put_unpacked(struct host_archive *archive, const pmValueBlock *block)
+static void put_unpacked(struct host_archive *archive, const struct fetched *fetched)
 {
-    struct event_count count;
-
-    unpacker_start(archive->unpacker, block, archive->stamp.time);
-    for (pmValueBlock *batch; (batch = unpacker_next(archive->unpacker, &count)); free(batch))
-        put_batch(archive, batch, count);
+    if (fetched->summary->records > 0 || !archive->held_since) {
+        unpacker_start(archive->unpacker, fetched->batch, archive->stamp.time);
+        while (unpacker_fill(archive->unpacker))
+            put_open_batch(archive);
+    }
+    archive->held_since = archive->held_since ?: clock_read(CLOCK_MONOTONIC);
+    if (fetched->has_samples || unpacker_size(archive->unpacker) > LARGEST_HELD ||
+        clock_read(CLOCK_MONOTONIC) - archive->held_since >= LONGEST_HOLD)
+        put_open_batch(archive);
+    archive->sets.count = 0;
 }
 
 static void put_fetched(struct host_archive *archive, const struct fetched *fetched)
 {
-    bool packs =
-        fetched->batch && pace_needs_packing(&archive->pace, fetched, clock_read(CLOCK_MONOTONIC));
+    bool packs = fetched->batch &&
+                 (pace_needs_packing(&archive->pace, fetched, clock_read(CLOCK_MONOTONIC)) ||
+                  archive->always_packs);
     struct error error;
 
+    if (!fetched->batch || packs || fetched->after_gap ||
+        (fetched->summary->records > 0 &&
+         !unpacker_can_join(archive->unpacker, &fetched->summary->header)))
+        put_open_batch(archive);
     if (fetched->after_gap && !archive_writer_put(archive->writer, 0, NULL, NULL, 0, &error))
         allowance_stop(archive->allowance, &error);
-    if (fetched->count == 0)
+    if (!fetched->has_samples && !archive->held_since &&
+        !(fetched->batch && fetched->summary->records > 0))
         return;
     for (size_t i = 0; i < fetched->count; i++)
         if (describer_add(&archive->describer, archive->writer, fetched->sets[i], archive->domain,
@@ -158,10 +186,10 @@ static void put_fetched(struct host_archive *archive, const struct fetched *fetc
             *ARRAY_PUSH(archive->sets) = fetched->sets[i];
     if (!fetched->batch)
         put_record(archive, NULL, MARK_OPEN);
-    else if (packs || archive->always_packs)
+    else if (packs)
         put_packed(archive, fetched);
     else
-        put_unpacked(archive, fetched->batch);
+        put_unpacked(archive, fetched);
 }
 
 void host_archive_add(struct host_archive *archive, const struct fetched *fetched)
@@ -212,6 +240,9 @@ void host_archive_close(struct host_archive *archive, struct recorded_totals *to
 {
     struct error error;
 
+    put_open_batch(archive);
+    if (archive->dropped.events + archive->dropped.lost > 0 && !archive->has_told_of_stop)
+        tell_of_stop(archive);
     archive_writer_limit(archive->writer,
                          (struct archive_limits){.volume_size = (off_t)largest_file_size()});
     bool is_whole =

@@ -8,9 +8,11 @@
 struct unpacker {
     struct batch_reader *reader;
     struct batch_writer *writer;
-    struct batch_header header; /* for the next batch */
+    struct batch_header header; /* of the block, with what has been read of it counted */
+    struct batch_header open;   /* of the open batch, as it began */
+    struct event_count count;   /* likewise, so far */
     struct position written;    /* up to where finished events have been given */
-    bool has_more;
+    bool is_open, has_more;
     struct table running; /* of struct span_identity */
 };
 
@@ -66,25 +68,51 @@ static bool follow_span(struct unpacker *unpacker, const struct event_head *head
 }
 
 /* Where the block is damaged the rest is left out, and readers find the gap in the sequence. */
-pmValueBlock *unpacker_next(struct unpacker *unpacker, struct event_count *count)
+bool unpacker_fill(struct unpacker *unpacker)
 {
-    struct batch_header header = unpacker->header;
     struct error reported_by_feed;
     struct event event;
 
-    if (!unpacker->has_more)
-        return NULL;
-    *count = (struct event_count){0};
+    if (!unpacker->is_open)
+        unpacker->open = unpacker->header;
+    unpacker->is_open = true;
     while (batch_size(unpacker->writer) < BATCH_BYTES &&
            (unpacker->has_more = batch_read(unpacker->reader, &event, &reported_by_feed) > 0)) {
         batch_write(unpacker->writer, &event, follow_span(unpacker, &event.head));
         if (event.head.type == EVENT_SPAN && event.head.state == SPAN_RUNNING)
             continue;
-        event_count_add(count, &event.head);
+        event_count_add(&unpacker->count, &event.head);
         unpacker->header.sequence++;
         if (event.head.type == EVENT_LOSS)
             loss_tally_add(&unpacker->header.losses, &event.head);
     }
+    return unpacker->has_more;
+}
+
+bool unpacker_can_join(const struct unpacker *unpacker, const struct batch_header *header)
+{
+    const struct batch_header *last = &unpacker->header;
+
+    return header->stream == last->stream && header->sequence == last->sequence &&
+           header->resume.epoch == last->resume.epoch;
+}
+
+size_t unpacker_size(const struct unpacker *unpacker)
+{
+    return batch_size(unpacker->writer);
+}
+
+pmValueBlock *unpacker_finish(struct unpacker *unpacker, struct event_count *count)
+{
+    struct batch_header header = unpacker->header;
+
+    if (!unpacker->is_open)
+        return NULL;
+    *count = unpacker->count;
+    unpacker->count = (struct event_count){0};
+    unpacker->is_open = false;
+    header.sequence = unpacker->open.sequence;
+    header.losses = unpacker->open.losses;
     header.more |= unpacker->has_more;
     /* A new stream that had moved on without an event would read as a logger's absence. */
     bool is_known = header.resume.epoch == unpacker->written.epoch;

@@ -53,6 +53,17 @@ test_an_idle_recording_does_not_grow() {
     wait "$recorder"
 }
 
+test_a_trickle_of_programs_takes_little_room() {
+    local start=${EPOCHREALTIME/./} tenths batches
+    pmweave record -q -t 1min -o job dash -c 'for i in $(seq 30); do sleep 0.05; done'
+    tenths=$(((${EPOCHREALTIME/./} - start) / 100000))
+    pmdumplog job weave.events >records
+    batches=$(grep -c param.version records)
+    # Besides one in 0.4 s, there is one with each sample.
+    ((batches <= tenths / 4 + tenths / 600 + 4)) || fail "$batches batches in $tenths tenths of a second"
+    assert_equal 30 "$(dump job | jq -s 'map(select(.name == "sleep")) | length')"
+}
+
 test_a_killed_recording_is_a_loss_and_a_running_one_is_not() {
     start_job <<<'pcp_trace mark m n=1; pause; pcp_trace mark m n=2'
     wait_until has_numbers 1

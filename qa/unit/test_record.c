@@ -63,7 +63,9 @@ START_TEST(a_large_block_becomes_batches_that_follow_each_other)
     }
     pmValueBlock *block = batch_finish(writer, &next);
     unpacker_start(unpacker, block, 0);
-    for (pmValueBlock *batch; (batch = unpacker_next(unpacker, &count)); free(batch), batches++) {
+    for (bool has_more = true; has_more; batches++) {
+        has_more = unpacker_fill(unpacker);
+        pmValueBlock *batch = unpacker_finish(unpacker, &count);
         ck_assert(batch_open(reader, batch, &header, &error));
         ck_assert_uint_eq(header.sequence, next.sequence);
         ck_assert_uint_eq(header.losses.surplus, next.losses.surplus);
@@ -75,6 +77,7 @@ START_TEST(a_large_block_becomes_batches_that_follow_each_other)
             else
                 ck_assert_int_eq(event.head.time, next.sequence++ - 40);
         }
+        free(batch);
     }
     ck_assert_uint_gt(batches, 3);
     ck_assert_uint_eq(next.sequence, 40 + EVENTS);

@@ -260,7 +260,9 @@ static int probe(struct live *live, const pcp_result *result)
     int code = prober_run(&live->prober, &live->output, &target, &burst);
     if (code > 0) {
         probe_record_make(&record, live->connection.domain, &burst);
-        show_observer(live, result, (struct fetched){.sets = record.sets, .count = PROBE_METRICS});
+        show_observer(
+            live, result,
+            (struct fetched){.sets = record.sets, .count = PROBE_METRICS, .has_samples = true});
     }
     return code;
 }
@@ -385,15 +387,14 @@ static void read_batch(struct live *live, const pmValueBlock *batch, struct stam
 static void show_result(struct live *live, const pcp_result *result, const pmValueBlock *batch)
 {
     const struct batch_summary *summary = streams_summary(live->streams);
-    bool has_samples = result->numpmid > AT_SAMPLES;
     size_t first = live->connection.has_agent ? AT_CLOCK : AT_SAMPLES;
-    struct fetched fetched = {
-        .sets = (const pmValueSet *const *)result->vset + first,
-        .count = has_samples || (batch && summary->records > 0) ? result->numpmid - first : 0,
-        .is_last = live->ending.wants_last_sample && !live->ending.gave_up &&
-                   (live->ending.drained || !live->had_events),
-        .batch = batch,
-        .summary = summary};
+    struct fetched fetched = {.sets = (const pmValueSet *const *)result->vset + first,
+                              .count = result->numpmid - first,
+                              .has_samples = result->numpmid > AT_SAMPLES,
+                              .is_last = live->ending.wants_last_sample && !live->ending.gave_up &&
+                                         (live->ending.drained || !live->had_events),
+                              .batch = batch,
+                              .summary = summary};
 
     pcp_integer_value(result->vset[AT_PRODUCED], &fetched.produced);
     pcp_integer_value(result->vset[AT_MEMORY], &fetched.memory);

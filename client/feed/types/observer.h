@@ -37,10 +37,11 @@ struct fetched {
     int domain;   /* the agent's */
     int64_t time; /* pmcd's */
     struct stamp stamp;
-    const pmValueSet *const *sets; /* a sample, or a burst of probes */
+    const pmValueSet *const *sets; /* the agent's clock and any samples, or a burst of probes */
     size_t count;
-    bool after_gap; /* the host or one of its agents was away */
-    bool is_last;   /* the feed is finishing, and this host has given all */
+    bool has_samples; /* or probes */
+    bool after_gap;   /* the host or one of its agents was away */
+    bool is_last;     /* the feed is finishing, and this host has given all */
 
     const pmValueBlock *batch; /* of weave.packed; or NULL, and then the rest does not count */
     const struct batch_summary *summary;
