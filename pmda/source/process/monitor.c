@@ -16,6 +16,7 @@
 #define HORIZON_TIMEOUT (5 * SECOND)
 /* The ring source changes the tree too, and does not always say so. */
 #define LONGEST_PASS_INTERVAL (6 * STEADY_LOOK_INTERVAL)
+#define LEAST_AGE (2 * MILLISECOND)
 
 enum {
     GENERATIONS_A_PASS = 16,
@@ -181,6 +182,14 @@ static bool check_dormant(struct monitor *monitor)
     return has_run;
 }
 
+/* Most such are about to end, which perf tells. A look would hold them up, and their ends would
+ * each bring another pass. */
+static bool is_too_young(const struct process_tree *tree, const struct process *process)
+{
+    return process->is_exact && process->parent && !process->last_record &&
+           tree->read_until - process->birth < LEAST_AGE;
+}
+
 /* Within a batch. After the first generation, only those that have never been looked at. */
 static void choose_due(struct monitor *monitor, bool takes_all)
 {
@@ -203,6 +212,8 @@ static void choose_due(struct monitor *monitor, bool takes_all)
             continue;
         user = user && user->uid == process->uid ? user : user_of(monitor, process->uid);
         *ARRAY_PUSH(user->explainer.files.likely) = process->pid;
+        if (!sampler && is_too_young(&monitor->tree, process))
+            continue;
         if (sampler && !(takes_all && (sampler->has_woken || process->end || process->last_record ||
                                        sampler->due <= time ||
                                        (sampler->dormant_cpu >= 0 && !is_wanted(process)))))

@@ -14,7 +14,9 @@
 enum {
     TABLES_MAX = 128 << 20,
     MANGLED_MAX = 1024,
-    SEGMENTS_MAX = 64
+    SEGMENTS_MAX = 64,
+    RADIX_BITS = 13, /* two passes for 64 MiB of code */
+    RADIX = 1 << RADIX_BITS
 };
 
 struct code_symbol {
@@ -91,15 +93,50 @@ static struct elf_tables find_tables(Elf *elf, size_t *bytes)
     return tables;
 }
 
-/* Of the names of one address the plainest comes last: write, not __GI___libc_write. */
-static int compare_symbols(const void *left, const void *right)
+/* By radix: qsort() on a compiler's symbols was a fifth of all that watching a short build cost. */
+static void sort_symbols(struct code_file *file)
 {
-    const struct code_symbol *a = left, *b = right;
+    size_t count = file->symbols.count;
+    struct code_symbol *from = file->symbols.items, *to = must_calloc(count + 1, sizeof *to);
+    uint64_t bits = 0;
 
-    if (a->start != b->start)
-        return ORDER(a->start, b->start);
-    return ORDER(b->name[0] == '_', a->name[0] == '_')
-               ?: ORDER(strnlen(b->name, MANGLED_MAX), strnlen(a->name, MANGLED_MAX));
+    for (size_t i = 0; i < count; i++)
+        bits |= from[i].start;
+    for (int shift = 0; shift < 64 && bits >> shift; shift += RADIX_BITS) {
+        uint32_t places[RADIX + 1] = {0};
+        struct code_symbol *sorted = to;
+        for (size_t i = 0; i < count; i++)
+            places[(from[i].start >> shift) % RADIX + 1]++;
+        for (size_t digit = 1; digit < RADIX; digit++)
+            places[digit] += places[digit - 1];
+        for (size_t i = 0; i < count; i++)
+            sorted[places[(from[i].start >> shift) % RADIX]++] = from[i];
+        to = from;
+        from = sorted;
+    }
+    free(to);
+    file->symbols.items = from;
+    file->symbols.capacity = count;
+}
+
+/* As write is, beside __GI___libc_write. */
+static bool is_plainer(const char *name, const char *other)
+{
+    return (ORDER(name[0] == '_', other[0] == '_')
+                ?: ORDER(strnlen(name, MANGLED_MAX), strnlen(other, MANGLED_MAX))) <= 0;
+}
+
+static void drop_aliases(struct code_file *file)
+{
+    struct code_symbol *symbols = file->symbols.items;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < file->symbols.count; i++)
+        if (kept == 0 || symbols[kept - 1].start != symbols[i].start)
+            symbols[kept++] = symbols[i];
+        else if (is_plainer(symbols[i].name, symbols[kept - 1].name))
+            symbols[kept - 1] = symbols[i];
+    file->symbols.count = kept;
 }
 
 static void read_symbols(struct code_file *file, Elf *elf, Elf_Scn *section)
@@ -119,7 +156,8 @@ static void read_symbols(struct code_file *file, Elf *elf, Elf_Scn *section)
             *ARRAY_PUSH(file->symbols) =
                 (struct code_symbol){symbol.st_value, symbol.st_size, name, NULL};
     }
-    ARRAY_SORT(file->symbols, compare_symbols);
+    sort_symbols(file);
+    drop_aliases(file);
 }
 
 static void read_debug_symbols(struct code_file *file, size_t *bytes)
