@@ -12,75 +12,112 @@ job_seconds() {
     calculate "$(<took) / 1e9"
 }
 
-# compare_rounds COUNT SCRIPT WAY...: the ways take turns. Each one's times go to a file of its name.
+# run_way WAY COMMAND...
+run_way() {
+    case $1 in
+    plain) "${@:2}" ;;
+    exact) pmweave record -q -f -o "$1.job" "${@:2}" ;;
+    sampled) "$WEAVE_BUILD/refuse_perf" pmweave record -q -f -o "$1.job" "${@:2}" ;;
+    strace) strace -f --seccomp-bpf -e trace=process -o /dev/null "${@:2}" ;;
+    esac
+}
+
+# compare_rounds SECONDS SCRIPT WAY...: each way's times go to a file of its name, a line a round.
+# A machine's speed drifts, so rounds are short and many, and every other one runs backwards.
 compare_rounds() {
-    local round way
-    rm -f "${@:3}"
-    for ((round = 0; round < $1; round++)); do
-        for way in "${@:3}"; do
-            case $way in
-            plain) job_seconds "$2" ;;
-            exact) job_seconds "$2" pmweave record -q -f -o job ;;
-            sampled) job_seconds "$2" "$WEAVE_BUILD/refuse_perf" pmweave record -q -f -o job ;;
-            strace) job_seconds "$2" strace -f --seccomp-bpf -e trace=process -o /dev/null ;;
-            esac >>"$way"
+    local end=$((SECONDS + $1)) ways=("${@:3}") way seconds
+    rm -f "${ways[@]}"
+    job_seconds "$2" >/dev/null # fills the caches
+    while ((SECONDS < end)); do
+        for way in "${ways[@]}"; do
+            seconds=$(job_seconds "$2" run_way "$way")
+            echo "$seconds" >>"$way"
         done
+        mapfile -t ways < <(printf '%s\n' "${ways[@]}" | tac)
     done
+}
+
+# paired WHAT MOST: judges the median of the rounds' ratios, which are on standard input. The range
+# is that median's 95% confidence interval, by the sign test.
+paired() {
+    local ratios count outside
+    mapfile -t ratios < <(sort -g)
+    count=${#ratios[@]}
+    outside=$(calculate "int(($count - 1.96 * sqrt($count)) / 2)")
+    outside=$((outside > 0 ? outside - 1 : 0))
+    printf '%s, %.3f to %.3f in %d rounds\n' \
+        "$(limit "$1" times "$(printf '%s\n' "${ratios[@]}" | median)" "$2")" \
+        "${ratios[outside]}" "${ratios[count - 1 - outside]}" "$count"
+}
+
+# recorder_share LEVEL SCRIPT: the CPU time of the recorder, pmcd and the agent while the script
+# runs, in percent of the script's. Unlike elapsed time, it is steady in a single run.
+recorder_share() {
+    run_way "$1" dash -c 'pmcd=$(pgrep -x -P $PPID pmcd)
+        files=$(printf "/proc/%d/task/*/schedstat " $PPID $pmcd $(pgrep -P $pmcd))
+        cat $files >before; /usr/bin/time -f "%U + %S" -o used '"$2"'; cat $files >after'
+    calculate "$(paste before after | awk '{ ns += $4 - $1 } END { print ns }') / 1e7 / ($(<used))"
 }
 
 # A part of Weave itself, with as many compilers at once as there are CPUs.
 watched_build() {
-    local level
+    local level build
+    build="make -sB -j$(nproc) -C tree"
     mkdir tree
     cp -r "$SOURCE_ROOT/metrics" tree
     printf '%s\n' 'all: $(patsubst %.c,%.o,$(wildcard metrics/util/*.c metrics/event/*.c))' \
         'CC = /usr/bin/cc' 'CFLAGS = -O2 -g -w -I. -D_GNU_SOURCE' >tree/Makefile
-    compare_rounds 9 "make -sB -j$(nproc) -C tree" plain exact sampled
+    compare_rounds 150 "$build" exact plain sampled
     for level in exact sampled; do
-        figure "a build, $level" s "$(median <"$level")" untraced "$(median <plain)" at_most 1.02
+        paste "$level" plain | awk '{ print $1 / $2 }' | paired "a build, $level, against untraced" 1.02
+        limit "a build, $level: Weave's CPU against its own" % "$(recorder_share "$level" "$build")" 2
     done
 }
 
 watched_loop() {
-    local level base count=3000
-    compare_rounds 9 "n=0; while [ \$((n += 1)) -le $count ]; do /bin/true; done" \
-        plain exact sampled strace
-    base=$(median <plain)
+    local level
+    compare_rounds 35 'n=0; while [ $((n += 1)) -le 400 ]; do /bin/true; done' \
+        exact plain sampled strace
     for level in exact sampled; do
-        figure "added to a /bin/true, $level" us \
-            "$(calculate "($(median <"$level") - $base) * 1e6 / $count")" strace \
-            "$(calculate "($(median <strace) - $base) * 1e6 / $count")" at_most 0.1
+        paste "$level" plain strace | awk '{ print ($1 - $2) / ($3 - $2) }' |
+            paired "added to /bin/true, $level, against strace" 0.1
     done
 }
 
 # Beside the same job unwatched, whose archive grows by the host's counters alone.
 watched_sleepers() {
     local job='for n in $(seq 100); do sleep 1000 & all="$all $!"; done; cat "$0"; kill $all'
-    local seconds=20 name agent cpu recorders=()
-    local -A size
-    mkfifo watched.go bare.go
-    pmweave record -q -t 5s -o bare --no-processes dash -c "$job" bare.go &
-    recorders+=($!)
-    pmweave record -q -t 5s -o watched dash -c "$job" watched.go &
-    recorders+=($!)
-    sleep 5
-    agent=$(pgrep -x -P "$(pgrep -x -P $! pmcd)" pmdaweave)
-    cpu=$(cpu_of "$agent")
-    for name in watched bare; do
+    local seconds=20 name wrapper options
+    local -A recorder agent cpu size
+    for name in bare exact sampled; do
+        wrapper=env options=(-q -t 5s -o "$name")
+        [[ $name != bare ]] || options+=(--no-processes)
+        [[ $name != sampled ]] || wrapper=$WEAVE_BUILD/refuse_perf
+        mkfifo "$name.go"
+        "$wrapper" pmweave record "${options[@]}" dash -c "$job" "$name.go" &
+        recorder[$name]=$!
+    done
+    sleep 6
+    for name in bare exact sampled; do
+        agent[$name]=$(pgrep -x -P "$(pgrep -x -P "${recorder[$name]}" pmcd)" pmdaweave)
+        cpu[$name]=$(cpu_of "${agent[$name]}")
         size[$name]=$(size_of "$name")
     done
     sleep "$seconds"
-    limit "100 sleepers: the agent" "% CPU" \
-        "$(calculate "($(cpu_of "$agent") - $cpu) / 1e7 / $seconds")" 1
-    for name in watched bare; do
+    for name in bare exact sampled; do
+        cpu[$name]=$(($(cpu_of "${agent[$name]}") - cpu[$name]))
         size[$name]=$(($(size_of "$name") - size[$name]))
     done
-    : >watched.go
-    : >bare.go
-    wait "${recorders[@]}"
-    # The spans themselves are written once, and growth goes on for the hour.
-    limit "100 sleepers: added in an hour" MB "$(calculate "($(size_of watched) - $(size_of bare) + \
-        (${size[watched]} - ${size[bare]}) * 3600 / $seconds) / 1e6")" 1
+    for name in bare exact sampled; do
+        : >"$name.go"
+    done
+    wait "${recorder[@]}"
+    for name in exact sampled; do
+        limit "100 sleepers, $name: the agent" "% CPU" "$(calculate "${cpu[$name]} / 1e7 / $seconds")" 1
+        # The spans themselves are written once, and growth goes on for the hour.
+        limit "100 sleepers, $name: added in an hour" MB "$(calculate "($(size_of "$name") - \
+            $(size_of bare) + (${size[$name]} - ${size[bare]}) * 3600 / $seconds) / 1e6")" 1
+    done
 }
 
 bench() {
