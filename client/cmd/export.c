@@ -3,7 +3,9 @@
 
 #include "client/archive/archive.h"
 #include "client/base/files.h"
+#include "client/export/backlog.h"
 #include "client/export/export.h"
+#include "client/export/running.h"
 #include "client/reading/progress.h"
 #include "client/reading/reading.h"
 
@@ -17,19 +19,53 @@ struct exporting {
     struct feed *feed;
     void *export;
     struct progress progress;
+    bool follows; /* live hosts, whose events may come twice, or late by any length of time */
+    struct running_spans running;
+    struct backlog backlog;
 };
+
+static void write_item(struct exporting *exporting, const struct feed_item *item)
+{
+    if (item->type == FEED_EVENT)
+        exporting->format->put_event(exporting->export, item->host, item->event);
+    else
+        exporting->format->put_sample(exporting->export, item->host, item->sample);
+    if (exporting->destination.pending.length >= FLUSH_SIZE)
+        destination_flush(&exporting->destination);
+}
+
+static void put_item(struct exporting *exporting, const struct feed_item *item)
+{
+    if (exporting->follows && !exporting->format->announce_span)
+        backlog_add(&exporting->backlog, item);
+    else
+        write_item(exporting, item);
+}
+
+static void write_rest(struct exporting *exporting)
+{
+    struct feed_item item;
+
+    while (running_spans_next(&exporting->running, &item))
+        put_item(exporting, &item);
+    while (backlog_next(&exporting->backlog, &item))
+        write_item(exporting, &item);
+    exporting->format->end(exporting->export);
+}
 
 static bool take_item(void *context, const struct feed_item *item)
 {
     struct exporting *exporting = context;
 
     progress_update(&exporting->progress, exporting->feed, !item);
-    if (item && item->type == FEED_EVENT)
-        exporting->format->put_event(exporting->export, item->host, item->event);
-    else if (item && item->type == FEED_SAMPLE)
-        exporting->format->put_sample(exporting->export, item->host, item->sample);
-    if (!item || exporting->destination.pending.length >= FLUSH_SIZE)
+    if (!item) {
         destination_flush(&exporting->destination);
+    } else if (exporting->follows && running_spans_hold(&exporting->running, item)) {
+        if (exporting->format->announce_span)
+            exporting->format->announce_span(exporting->export, item->event);
+    } else if (item->type == FEED_EVENT || item->type == FEED_SAMPLE) {
+        put_item(exporting, item);
+    }
     return destination_is_well(&exporting->destination);
 }
 
@@ -42,7 +78,7 @@ static int export_feed(struct exporting *exporting, const char *path, bool keeps
     if (destination_open(destination, path, exporting->format->is_directory)) {
         exporting->export = exporting->format->begin(destination, exporting->feed);
         status = command_read_feed(exporting->feed, take_item, exporting);
-        exporting->format->end(exporting->export);
+        write_rest(exporting);
         progress_end(&exporting->progress);
     }
     destination_close(destination, status == EXIT_OK || keeps_partial);
@@ -100,6 +136,7 @@ static int run(const struct invocation *invocation)
         return command_misuse("give --no-counters or metrics, not both");
     if (!(exporting.feed = command_open_feed(&options, &status)))
         return status;
+    exporting.follows = feed_is_live(exporting.feed) && !options.until_now;
     status = export_feed(&exporting, path, option_given(invocation, "partial"));
     feed_close(exporting.feed);
     return status;

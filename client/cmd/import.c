@@ -13,6 +13,7 @@
 
 struct import {
     struct feed *feed;
+    size_t host;
     struct recorder *recorder;
     struct progress progress;
     struct error failure;
@@ -23,18 +24,37 @@ static bool take_item(void *context, const struct feed_item *item)
     struct import *import = context;
 
     progress_update(&import->progress, import->feed, !item);
-    return !item || item->type != FEED_EVENT ||
+    return !item || item->type != FEED_EVENT || item->host != import->host ||
            recorder_add(import->recorder, item->event, &import->failure);
+}
+
+/* Of several hosts, --name chooses one. */
+static int choose_host(struct import *import, const char *name)
+{
+    size_t count = feed_host_count(import->feed), found = 0;
+    struct buffer names = {0};
+
+    for (size_t i = 0; i < count; i++) {
+        const char *own = feed_host(import->feed, i)->name;
+        buffer_format(&names, "%s%s", i ? ", " : "", own);
+        if (name && !strcmp(name, own) && found++ == 0)
+            import->host = i;
+    }
+    int status =
+        count == 1 || found == 1
+            ? EXIT_OK
+            : command_fail("%s holds several hosts; import each by itself, with --name: %s",
+                           feed_host(import->feed, 0)->source, buffer_string(&names));
+    buffer_free(&names);
+    return status;
 }
 
 static int convert(const struct invocation *invocation, struct import *import)
 {
     const char *output = option_value(invocation, "output");
-    const struct feed_host *host = feed_host(import->feed, 0);
-    struct time_range range = feed_range(import->feed);
+    const struct feed_host *host = feed_host(import->feed, import->host);
+    struct time_range range = host->range;
 
-    if (feed_host_count(import->feed) > 1)
-        return command_fail("%s holds several hosts; import each by itself", host->source);
     /* Only archives have a zone. Their counters would be left behind. */
     if (*host->zone)
         return command_fail("%s is a PCP archive already; pmlogextract copies those", host->source);
@@ -87,12 +107,15 @@ static int import_file(const struct invocation *invocation)
     int status;
 
     options.archives = invocation->operands;
+    options.no_alignment = true;
     if (!recorder_name_is_free(option_value(invocation, "output"), &import.failure))
         return command_fail("%s", import.failure.message);
     if (!(import.feed = command_open_feed(&options, &status)))
         return status;
     signal(SIGXFSZ, SIG_IGN);
-    status = convert(invocation, &import);
+    status = choose_host(&import, option_value(invocation, "name"));
+    if (status == EXIT_OK)
+        status = convert(invocation, &import);
     feed_close(import.feed);
     return status;
 }
@@ -150,7 +173,7 @@ static int run(const struct invocation *invocation)
 
 static const struct command import_command = {
     .name = "import",
-    .summary = "make a PCP archive of a trace.dat, CTF trace, capture or log",
+    .summary = "make a PCP archive of another tool's trace, a capture or a log",
     .usage = "-o ARCHIVE [OPTION]... FILE",
     .description =
         "Reads FILE, whose format is found from its content, and writes its events as a\n"
@@ -160,7 +183,7 @@ static const struct command import_command = {
     .options =
         (const struct command_option[]){
             {"output", 'o', "ARCHIVE", "the archive to make; it must not exist"},
-            {"name", 0, "HOST", "the host's name; by default the trace's, or the file's"},
+            {"name", 0, "HOST", "the host's name; of a file with several, the one to import"},
             {"config", 0, "FILE", "a weave.conf with [pair] rules or a [log] format"},
             {"section", 0, "NAME", "which [log NAME] to use, if it has several"},
             {"local", 0, "ADDRESS", "an address of the host that made a capture; repeatable"},

@@ -82,7 +82,7 @@ static void add_name(struct chrome *chrome, struct chrome_track place, struct te
 static void prepare(struct chrome *chrome, size_t host, int64_t time)
 {
     if (!chrome->has_origin)
-        chrome->origin = time - time % SECOND;
+        chrome->origin = wrapping_sub(time, (time % SECOND + SECOND) % SECOND);
     chrome->has_origin = true;
     if (!chrome->is_host_named[host])
         add_name(chrome, (struct chrome_track){host, 0}, TEXT("process_name"),
@@ -158,12 +158,14 @@ static struct chrome_track place_event(struct chrome *chrome, size_t host,
     return (struct chrome_track){host, stack->label};
 }
 
-static void add_arguments(struct chrome *chrome, const struct event *event)
+static void add_arguments(struct chrome *chrome, const struct event *event, bool is_slice)
 {
     struct export_attributes attributes = {event, .scratch = &chrome->scratch};
     struct field field;
 
     JSON_OPEN(chrome->json, "args", '{');
+    if (is_slice && event->head.type == EVENT_POINT)
+        JSON_STRING(chrome->json, "type", "point");
     while (export_next_attribute(&attributes, &field)) {
         export_add_word(json_key(chrome->json, NULL), field.key);
         buffer_add_char(chrome->json, ':');
@@ -214,7 +216,7 @@ static void put_event(void *export, size_t host, const struct event *event)
         add_duration(chrome, head);
     else
         JSON_STRING(chrome->json, "s", "t");
-    add_arguments(chrome, event);
+    add_arguments(chrome, event, is_slice);
     JSON_CLOSE(chrome->json, '}');
     if (sends)
         add_flow(chrome, 's', place, sends, head->time);
@@ -273,4 +275,5 @@ static void end(void *export)
     free(chrome);
 }
 
-const struct export_format chrome_format = {"chrome", false, begin, put_event, put_sample, end};
+const struct export_format chrome_format = {
+    .name = "chrome", .begin = begin, .put_event = put_event, .put_sample = put_sample, .end = end};

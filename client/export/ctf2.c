@@ -314,4 +314,9 @@ static void end(void *export)
     free(ctf);
 }
 
-const struct export_format ctf2_format = {"ctf2", true, begin, put_event, put_sample, end};
+const struct export_format ctf2_format = {.name = "ctf2",
+                                          .is_directory = true,
+                                          .begin = begin,
+                                          .put_event = put_event,
+                                          .put_sample = put_sample,
+                                          .end = end};

@@ -11,11 +11,14 @@ struct export_format {
 
     /* Both must outlive what it returns. A failure is left in `destination`. */
     void *(*begin)(struct destination *destination, const struct feed *feed);
-    /* In order of time, except where a live host is late. Each span comes once. */
+    /* In order of time. Each span comes once. */
     void (*put_event)(void *export, size_t host, const struct event *event);
     void (*put_sample)(void *export, size_t host, const struct sample *sample);
     /* Writes the rest, and frees `export`. */
     void (*end)(void *export);
+    /* Only for a format that takes events in any order, and so is written while live hosts are
+     * followed. It tells of a span that will be put later. */
+    void (*announce_span)(void *export, const struct event *running);
 };
 
 extern const struct export_format chrome_format, otlp_format, ctf2_format;

@@ -1,9 +1,11 @@
 /*
  * OpenTelemetry's JSON, laid out as its file exporter has it: one export request a line. Spans are
- * traces, points and losses are log records, and samples are gauges. A host is a resource.
+ * traces, points and losses are log records, and samples are gauges. A resource is a job on
+ * a host.
  */
 #include "client/export/export.h"
 #include "metrics/event/json.h"
+#include "metrics/util/table.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -26,8 +28,13 @@ static const struct {
     {"resourceMetrics", "scopeMetrics", "metrics"},
 };
 
+struct otlp_batch {
+    size_t host;
+    enum signal signal;
+    struct buffer records;
+};
+
 struct otlp_host {
-    struct buffer batches[SIGNAL_COUNT];
     uint64_t trace[2]; /* for spans that have no trace of their own; zeros until one is met */
 };
 
@@ -36,7 +43,10 @@ struct otlp {
     const struct feed *feed;
     struct otlp_host *hosts;
     uint64_t unnamed_spans;
-    struct buffer scratch;
+    struct table batches; /* of struct otlp_batch, by host, signal and the service's name */
+    size_t batched;       /* bytes in all of them */
+    struct table jobs;    /* their names, by trace */
+    struct buffer key, scratch;
 };
 
 /* Protobuf's JSON has 64-bit integers as strings. */
@@ -100,37 +110,100 @@ static void add_string_attribute(struct buffer *json, const char *key, struct te
                   &(struct field){.type = FIELD_STRING, .string = value});
 }
 
-static void write_batch(struct otlp *otlp, size_t host, enum signal signal)
+/* Jaeger refuses a file unless every line has resourceSpans. Other readers skip what is not theirs.
+ */
+static void write_batch(struct otlp *otlp, struct text service, const struct otlp_batch *batch)
 {
-    struct buffer *json = &otlp->destination->pending, *batch = &otlp->hosts[host].batches[signal];
-    struct text name = text_of(feed_host(otlp->feed, host)->name);
+    struct buffer *json = &otlp->destination->pending;
 
-    if (batch->length == 0)
-        return;
-    buffer_format(json, "{\"%s\":[{\"resource\":{\"attributes\":[", signal_keys[signal].resources);
-    add_string_attribute(json, "service.name", name);
-    add_string_attribute(json, "host.name", name);
+    buffer_format(json, "{%s\"%s\":[{\"resource\":{\"attributes\":[",
+                  batch->signal == SIGNAL_SPANS ? "" : "\"resourceSpans\":[],",
+                  signal_keys[batch->signal].resources);
+    add_string_attribute(json, "service.name", service);
+    add_string_attribute(json, "host.name", text_of(feed_host(otlp->feed, batch->host)->name));
     buffer_format(json, "]},\"%s\":[{\"scope\":{\"name\":\"pmweave\",\"version\":\"%s\"},\"%s\":[",
-                  signal_keys[signal].scopes, WEAVE_VERSION, signal_keys[signal].records);
-    buffer_add_text(json, buffer_text(batch));
+                  signal_keys[batch->signal].scopes, WEAVE_VERSION,
+                  signal_keys[batch->signal].records);
+    buffer_add_text(json, buffer_text(&batch->records));
     buffer_add_text(json, TEXT("]}]}]}\n"));
-    batch->length = 0;
 }
 
-static struct buffer *open_record(struct otlp *otlp, size_t host, enum signal signal, int64_t time)
+static void write_batches(struct otlp *otlp)
 {
-    struct buffer *batch = &otlp->hosts[host].batches[signal];
+    for (uint32_t i = 0; i < table_limit(&otlp->batches); i++) {
+        struct otlp_batch *batch = table_value(&otlp->batches, i);
+        write_batch(otlp, text_after(table_key(&otlp->batches, i), 2 * sizeof(size_t)), batch);
+        buffer_free(&batch->records);
+    }
+    table_clear(&otlp->batches);
+    otlp->batched = 0;
+}
+
+/* Without a `service`, it is the host's name. */
+static struct buffer *open_record(struct otlp *otlp, size_t host, struct text service,
+                                  enum signal signal, int64_t time)
+{
+    const size_t place[] = {host, signal};
 
     if (time < 0)
         error_set(&otlp->destination->failure, "OTLP has no times before 1970; give -S");
-    if (batch->length >= BATCH_SIZE)
-        write_batch(otlp, host, signal);
-    JSON_OPEN(batch, NULL, '{');
-    return batch;
+    otlp->key.length = 0;
+    buffer_add(&otlp->key, place, sizeof place);
+    buffer_add_text(&otlp->key,
+                    service.length ? service : text_of(feed_host(otlp->feed, host)->name));
+    struct otlp_batch *batch =
+        table_value(&otlp->batches, table_add(&otlp->batches, buffer_text(&otlp->key), NULL));
+    batch->host = host;
+    batch->signal = signal;
+    otlp->batched -= batch->records.length;
+    JSON_OPEN(&batch->records, NULL, '{');
+    return &batch->records;
 }
 
-static void add_ids(struct otlp *otlp, struct buffer *json, size_t host,
-                    const struct event_head *head, uint64_t span)
+static void close_record(struct otlp *otlp, struct buffer *records)
+{
+    JSON_CLOSE(records, '}');
+    otlp->batched += records->length;
+    if (otlp->batched >= BATCH_SIZE)
+        write_batches(otlp);
+}
+
+/* A trace's first span is its job. Where a filter has dropped that, a command names its script. */
+static void note_job(void *export, const struct event *span)
+{
+    struct otlp *otlp = export;
+    const struct source_traits *traits = source_traits(span->head.source);
+    struct text name = span->name;
+    struct field file, line;
+    bool is_new;
+
+    if (!event_has_trace(&span->head) || !(traits->is_script || traits->is_process))
+        return;
+    char **job =
+        table_value(&otlp->jobs, table_add(&otlp->jobs, KEY_OF(span->head.trace), &is_new));
+    if (!is_new)
+        return;
+    if (span->head.parent && fields_find(span->fields, TEXT("line"), &line) &&
+        fields_find(span->fields, TEXT("file"), &file) && file.type == FIELD_STRING) {
+        const char *slash = memrchr(file.string.data, '/', file.string.length);
+        name = text_after(file.string, slash ? slash + 1 - file.string.data : 0);
+    }
+    *job = text_dup(name);
+}
+
+/* An event that was read from OTLP keeps its own. */
+static struct text service_of(const struct otlp *otlp, const struct event *event)
+{
+    struct field own;
+
+    if (fields_find(event->fields, TEXT("service.name"), &own) && own.type == FIELD_STRING)
+        return own.string;
+    uint32_t job = table_find(&otlp->jobs, KEY_OF(event->head.trace));
+    return job == TABLE_NONE ? TEXT("") : text_of(*(char **)table_value(&otlp->jobs, job));
+}
+
+static void add_trace_id(struct otlp *otlp, struct buffer *json, size_t host,
+                         const struct event_head *head)
 {
     uint64_t *own = otlp->hosts[host].trace;
 
@@ -141,10 +214,30 @@ static void add_ids(struct otlp *otlp, struct buffer *json, size_t host,
     buffer_add_char(json_key(json, "traceId"), '"');
     buffer_add_hex(json, event_has_trace(head) ? (const void *)head->trace : own, TRACE_ID_SIZE);
     buffer_add_char(json, '"');
-    add_span_id(json_key(json, "spanId"), span);
 }
 
-/* Ends the record. */
+/* What a reader needs to undo the changes that OTLP asks for. */
+static void add_originals(struct otlp *otlp, struct buffer *json, const struct event *event)
+{
+    const struct field yes = {.type = FIELD_BOOL, .boolean = true};
+    const struct event_head *head = &event->head;
+    struct buffer *typed = &otlp->scratch;
+    struct field field;
+
+    if (!event_has_trace(head) && (head->type == EVENT_SPAN || head->parent))
+        add_attribute(json, TEXT("no_trace"), true, &yes);
+    if (head->type == EVENT_SPAN && head->id == 0)
+        add_attribute(json, TEXT("no_id"), true, &yes);
+    typed->length = 0;
+    JSON_OPEN(typed, NULL, '{');
+    for (struct text rest = event->fields; fields_next(&rest, &field);)
+        if (field.type == FIELD_JSON || field.type == FIELD_UINT)
+            json_add_member(typed, &field);
+    JSON_CLOSE(typed, '}');
+    if (typed->length > strlen("{}"))
+        add_string_attribute(json, "weave.json", buffer_text(typed));
+}
+
 static void add_attributes(struct otlp *otlp, struct buffer *json, const struct event *event)
 {
     struct export_attributes ours = {event, .scratch = &otlp->scratch, .skips_ids = true};
@@ -155,17 +248,21 @@ static void add_attributes(struct otlp *otlp, struct buffer *json, const struct 
         add_attribute(json, TEXT("duration_ns"), true, &field);
     while (export_next_attribute(&ours, &field))
         add_attribute(json, field.key, true, &field);
+    add_originals(otlp, json, event);
     for (struct text rest = event->fields; fields_next(&rest, &field);)
         add_attribute(json, field.key, false, &field);
-    buffer_add_text(json, TEXT("]}"));
+    JSON_CLOSE(json, ']');
 }
 
 static void put_span(struct otlp *otlp, size_t host, const struct event *event)
 {
     const struct event_head *head = &event->head;
-    struct buffer *json = open_record(otlp, host, SIGNAL_SPANS, head->time);
 
-    add_ids(otlp, json, host, head, head->id ? head->id : ++otlp->unnamed_spans);
+    note_job(otlp, event);
+    struct buffer *json =
+        open_record(otlp, host, service_of(otlp, event), SIGNAL_SPANS, head->time);
+    add_trace_id(otlp, json, host, head);
+    add_span_id(json_key(json, "spanId"), head->id ? head->id : ++otlp->unnamed_spans);
     if (head->parent != 0)
         add_span_id(json_key(json, "parentSpanId"), head->parent);
     JSON_TEXT(json, "name", event->name);
@@ -175,16 +272,19 @@ static void put_span(struct otlp *otlp, size_t host, const struct event *event)
     if (head->has_status && head->status != 0)
         buffer_add_text(json_key(json, "status"), TEXT("{\"code\":2}")); /* STATUS_CODE_ERROR */
     add_attributes(otlp, json, event);
+    close_record(otlp, json);
 }
 
 static void put_log_record(struct otlp *otlp, size_t host, const struct event *event)
 {
     const struct event_head *head = &event->head;
-    struct buffer *json = open_record(otlp, host, SIGNAL_LOGS, head->time);
+    struct buffer *json = open_record(otlp, host, service_of(otlp, event), SIGNAL_LOGS, head->time);
     struct field field;
 
+    if (head->parent != 0 || event_has_trace(head))
+        add_trace_id(otlp, json, host, head);
     if (head->parent != 0)
-        add_ids(otlp, json, host, head, head->parent);
+        add_span_id(json_key(json, "spanId"), head->parent);
     add_integer(json_key(json, "timeUnixNano"), head->time);
     JSON_TEXT(json, "eventName", export_name(event));
     if (fields_find(event->fields, TEXT("level"), &field) && field.type == FIELD_STRING)
@@ -193,6 +293,7 @@ static void put_log_record(struct otlp *otlp, size_t host, const struct event *e
         field = (struct field){.type = FIELD_STRING, .string = export_name(event)};
     add_any_value(json_key(json, "body"), &field);
     add_attributes(otlp, json, event);
+    close_record(otlp, json);
 }
 
 static void put_event(void *export, size_t host, const struct event *event)
@@ -224,7 +325,7 @@ static void put_sample(void *export, size_t host, const struct sample *sample)
 
     if (!isfinite(sample->value))
         return;
-    struct buffer *json = open_record(export, host, SIGNAL_METRICS, sample->time);
+    struct buffer *json = open_record(export, host, TEXT(""), SIGNAL_METRICS, sample->time);
     JSON_STRING(json, "name", series->metric);
     add_unit(json_key(json, "unit"), series->units_text);
     JSON_OPEN(json, "gauge", '{');
@@ -235,7 +336,8 @@ static void put_sample(void *export, size_t host, const struct sample *sample)
     JSON_OPEN(json, "attributes", '[');
     if (series->instance)
         add_string_attribute(json, "instance", text_of(series->instance));
-    buffer_add_text(json, TEXT("]}]}}"));
+    buffer_add_text(json, TEXT("]}]}"));
+    close_record(export, json);
 }
 
 static void *begin(struct destination *destination, const struct feed *feed)
@@ -245,6 +347,8 @@ static void *begin(struct destination *destination, const struct feed *feed)
     otlp->destination = destination;
     otlp->feed = feed;
     otlp->hosts = must_calloc(feed_host_count(feed), sizeof *otlp->hosts);
+    otlp->batches.value_size = sizeof(struct otlp_batch);
+    otlp->jobs.value_size = sizeof(char *);
     return otlp;
 }
 
@@ -252,15 +356,15 @@ static void end(void *export)
 {
     struct otlp *otlp = export;
 
-    for (size_t host = 0; host < feed_host_count(otlp->feed); host++) {
-        for (int signal = 0; signal < SIGNAL_COUNT; signal++) {
-            write_batch(otlp, host, signal);
-            buffer_free(&otlp->hosts[host].batches[signal]);
-        }
-    }
+    write_batches(otlp);
+    for (uint32_t i = 0; i < table_limit(&otlp->jobs); i++)
+        free(*(char **)table_value(&otlp->jobs, i));
+    table_clear(&otlp->jobs);
+    buffer_free(&otlp->key);
     buffer_free(&otlp->scratch);
     free(otlp->hosts);
     free(otlp);
 }
 
-const struct export_format otlp_format = {"otlp", false, begin, put_event, put_sample, end};
+const struct export_format otlp_format = {"otlp",     false, begin,   put_event,
+                                          put_sample, end,   note_job};

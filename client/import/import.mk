@@ -5,4 +5,4 @@ $(BUILD)/obj/client/import/%.o $(BUILD)/tidy/client/import/%.ok: EXTRA_CFLAGS = 
 	$(call package_cflags,libtracecmd) \
 	$(shell pkg-config --atleast-version=2.1 babeltrace2 2>/dev/null && echo -DHAVE_CTF2)
 
-CHECK_PACKAGES += babeltrace2 trace-cmd tcpdump liblttng-ust-dev gzip bsdutils
+CHECK_PACKAGES += babeltrace2 clang trace-cmd tcpdump liblttng-ust-dev gzip bsdutils

@@ -27,8 +27,9 @@ def host_of(group):
 
 for line in open(sys.argv[1], encoding="utf-8"):
     request = json.loads(line, object_hook=with_binary_ids)
-    if "resourceSpans" in request:
-        for group in ParseDict(request, TracesData()).resource_spans:
+    spans = request.pop("resourceSpans")  # Jaeger's upload needs it on every line
+    if spans:
+        for group in ParseDict({"resourceSpans": spans, **request}, TracesData()).resource_spans:
             for span in group.scope_spans[0].spans:
                 start = span.start_time_unix_nano
                 print(host_of(group), span.name, start, span.end_time_unix_nano - start)

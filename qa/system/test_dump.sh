@@ -25,6 +25,21 @@ test_lines_have_the_documented_form() {
     grep -Eq '^[-0-9]+T[:0-9]+\.[0-9]{9}Z web1 shell load [.0-9]+[num]?s status=3 .*table=orders' text
 }
 
+test_no_override_of_direction_reaches_the_terminal() {
+    local file=$'a\xe2\x80\xaeb.log' form
+    printf '{"time":"2025-03-04T10:00:00Z","msg":"%s","%s":["%s"]}\n' "$file" "$file" "$file" >"$file"
+    for form in --json --unsorted; do
+        pmweave dump "$form" -a "$file" >out
+        assert_lacks "$(<out)" $'\xe2\x80\xae'
+        assert_contains "$(<out)" 'a\u202eb'
+    done
+}
+
+test_a_filter_reaches_into_a_logs_nested_object() {
+    printf '{"time":"2025-03-04T10:00:00Z","msg":"x","http":{"status":%s}}\n' 200 500 >a.log
+    assert_equal 500 "$(dump a.log -x 'http.status == 500' | jq .fields.http.status)"
+}
+
 test_a_live_span_runs_and_then_ends() {
     start_host h
     marks old 1 1

@@ -110,7 +110,7 @@ test_a_recording_brings_its_counters_and_its_tree() {
         out.json >actual
     assert_same_lines expected actual
     spans job | jq -r '"\(.name) \(.trace) \(.id) \(.parent)"' >expected
-    jq -r '.resourceSpans[]?.scopeSpans[].spans[] | "\(.name) \(.traceId) \(.spanId) \(.parentSpanId)"' \
+    jq -r '.resourceSpans[].scopeSpans[].spans[] | "\(.name) \(.traceId) \(.spanId) \(.parentSpanId)"' \
         out.json >actual
     assert_same_lines expected actual
     assert_lacks "$(pmweave export -a job --no-counters --format otlp -o -)" resourceMetrics
@@ -122,6 +122,96 @@ test_a_live_hosts_history_is_exported() {
     bash -c '. "$PCP_TRACE_SH"; pcp_trace mark hello'
     assert_contains "$(pmweave export -h "$WEAVE_HOST" --recent --format chrome -o - |
         jq -r '.traceEvents[] | select(.ph == "I").name')" hello
+}
+
+# Jaeger's upload takes a file of several lines only if each has resourceSpans.
+test_otlp_opens_in_jaeger_with_the_job_as_its_service() {
+    local services='[.[].resourceSpans[].resource.attributes | from_entries["service.name"].stringValue]'
+    printf '%s\n' 'pcp_trace mark here' false true >job.sh
+    pmweave record -q -o job -- bash job.sh
+    pmweave export -a job --format otlp -o out.json
+    jq -es 'all(.resourceSpans | type == "array") and any(.resourceLogs) and any(.resourceMetrics)' out.json
+    assert_equal job.sh "$(jq -rs "$services | unique[]" out.json)"
+    assert_equal job.sh "$(pmweave export -a job -x 'name == "false"' --format otlp -o - |
+        jq -rs "$services | unique[]")"
+}
+
+# Each format's export of one live host, while spans run and a log's line comes a day late.
+test_a_live_export_has_each_span_once_and_no_negative_time() {
+    local format exports=()
+    printf '%s\n' '[log app]' "path = $PWD/app.log" '[process]' 'scripts = no' >weave.conf
+    : >app.log
+    start_host live --config "$PWD/weave.conf"
+    mkfifo gate never
+    # shellcheck disable=SC2016 # for the traced shell to expand
+    local job='. "$PCP_TRACE_SH"; pcp_trace begin "$0"; read -r <"$1"; pcp_trace end 0'
+    background bash -c "$job" ends gate
+    background bash -c "$job" stays never
+    wait_until has_events 2 '.state == "running"'
+    for format in chrome otlp; do
+        background pmweave export -h "$WEAVE_HOST" -S -2days --format $format -o $format.json
+        exports+=($!)
+        wait_until has_begun $format.json
+    done
+    echo "$(date -d yesterday -Iseconds) late" >>app.log
+    echo >gate
+    wait_until has_events 2 '.source == "log" or .state == "done"'
+    kill -TERM "${exports[@]}"
+    for format in "${exports[@]}"; do wait "$format"; done
+    jq -e '[.traceEvents[].ts] | min >= 0' chrome.json
+    for format in chrome otlp; do
+        assert_equal 'app null ends done stays running' \
+            "$(dump $format.json | jq -r '"\(.name) \(.state)"' | sort | xargs)"
+    done
+    assert_equal 'ends stays' "$(jq -r '.resourceSpans[].scopeSpans[].spans[].name' otlp.json | sort | xargs)"
+}
+
+has_events() {
+    [[ $(events "map(select($2)) | length") == "$1" ]]
+}
+
+# It has then asked for events, and takes a signal as the end of its window.
+has_begun() {
+    compgen -G "$1.*" >/dev/null && (($(awk '/^SigCgt/ { print "0x" $2 }' "/proc/$!/status") & 1 << 14))
+}
+
+test_times_before_1970_are_not_negative_either() {
+    echo '{"traceEvents":[{"ph":"X","name":"a","ts":-1500000,"dur":1}]}' >old.json
+    assert_equal '-2000000000 500000' "$(pmweave export -a old.json --format chrome -o - |
+        jq -r '.otherData.origin_ns, .traceEvents[-1].ts + 0' | xargs)"
+}
+
+# assert_reads_back OPTION...: as all but the quality of the clock, which no export has.
+assert_reads_back() {
+    local format
+    dump_exact "$@" | jq -cS 'del(.clock)' >expected
+    for format in chrome otlp; do
+        pmweave export -a "$@" --no-counters --format $format -o $format.json
+        dump_exact $format.json | jq -cS 'del(.clock)' >actual
+        assert_same_lines expected actual
+    done
+}
+
+test_exports_read_back_to_the_same_events() {
+    cat >job.sh <<'EOF'
+備份() { sleep 0.1 | cat; false; }
+for i in 1 2 3; do 備份 & done
+pcp_trace mark odd $'text=a"b\\\n' ratio=0.5 big=18446744073709551615 send=m
+wait
+EOF
+    pmweave record -q -o job -- bash job.sh
+    assert_reads_back job
+    make_two_nodes
+    assert_reads_back node1 -a node2
+    jq -es 'any(.type == "span") and any(.bound_ns > 0)' expected
+    echo '{"time":"2025-01-01T00:00:00Z","list":[1,{"a":null}],"":"a\u0000b","whole":2.0}' >a.log
+    assert_reads_back a.log
+    echo '{"resourceSpans":[{"scopeSpans":[{"spans":[{"startTimeUnixNano":5,"droppedEventsCount":2}]}]}]}' >lossy.json
+    assert_reads_back lossy.json
+    jq -es 'any(.type == "loss" and .count == 2)' expected
+    # A directory's exports would repeat its archives.
+    mkdir both && mv chrome.json otlp.json job.{0,index,meta} both/
+    assert_equal "$(dump both/job)" "$(dump both)"
 }
 
 test_an_export_never_replaces_its_source() {

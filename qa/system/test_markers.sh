@@ -33,8 +33,8 @@ test_the_agent_formats_as_printf_does() {
 test_spans_nest_under_the_traceparent() {
     start
     local trace=0af7651916cd43dd8448eb211c80319c root=b7ad6b7169203331 given
-    given=$(TRACEPARENT=00-$trace-$root-01 ./cases spans)
-    assert_equal "00-$trace-$(events '.[] | select(.name == "outer").id')-01" "$given"
+    given=$(TRACEPARENT=00-$trace-$root-03 ./cases spans)
+    assert_equal "00-$trace-$(events '.[] | select(.name == "outer").id')-03" "$given"
     events "$PARENTS"' .[] | "\(.name) < \(parent) \(.status) \(.state) \(.trace[:4])"' |
         sort | diff - <(
         cat <<END
