@@ -35,7 +35,8 @@ static int run(const struct invocation *invocation)
     const char *screenshot = option_value(invocation, "screenshot");
     const char *memory = option_value(invocation, "memory");
     struct dashboard_options options = {
-        .sources = invocation->sources,
+        .sources = invocation->all_sources,
+        .chosen = invocation->chosen.run ? &invocation->chosen : NULL,
         .view_file = option_value(invocation, "view"),
         .commands = option_values(invocation, "command"),
     };

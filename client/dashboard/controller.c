@@ -2,8 +2,12 @@
 
 #include "client/base/complain.h"
 #include "client/dashboard/state/background.h"
+#include "client/dashboard/state/runs.h"
 #include "client/dashboard/state/seek.h"
+#include "client/dashboard/state/update.h"
 
+#define DEFAULT_MEMORY_LIMIT (1024 * MEBIBYTE)
+#define DEFAULT_INTERVAL (250 * MILLISECOND)
 /* The longest that work goes on before keys are looked at again. */
 #define WORK_SLICE (8 * MILLISECOND)
 
@@ -11,8 +15,15 @@ enum {
     PUMP_STEP = 1024
 };
 
+static void complain(struct controller *controller, const char *message)
+{
+    view_error(controller->view, "%s", message);
+    if (controller->is_screenshot)
+        command_warn("%s", message);
+}
+
 /* The usual charts are left out quietly where a host lacks their metrics. */
-void controller_take_notice(void *context, const struct notice *notice)
+static void take_notice(void *context, const struct notice *notice)
 {
     struct controller *controller = context;
 
@@ -20,13 +31,12 @@ void controller_take_notice(void *context, const struct notice *notice)
         (view_metric_index(controller->view, notice->subject) < 0 ||
          !strcmp(notice->subject, GAUGES_METRIC)))
         return;
-    view_error(controller->view, "%s", notice->message);
+    complain(controller, notice->message);
     controller->has_failed |= notice->kind != NOTICE_OTHER;
-    if (controller->is_screenshot)
-        command_warn("%s", notice->message);
 }
 
-struct string_list controller_metrics(const struct view_state *view)
+/* The view's metrics with each sum replaced by its parts. The caller frees `items`. */
+static struct string_list metrics_of(const struct view_state *view)
 {
     const char **names = must_calloc(view->metrics.count * SUM_PARTS_MAX + 1, sizeof *names);
     size_t count = 0;
@@ -44,24 +54,152 @@ struct string_list controller_metrics(const struct view_state *view)
 
 static bool request_metrics(struct controller *controller, struct error *error)
 {
-    struct string_list metrics = controller_metrics(controller->view);
+    struct string_list metrics = metrics_of(controller->view);
     bool is_accepted = loader_set_metrics(&controller->loader, metrics, error);
 
     free((void *)metrics.items);
     return is_accepted;
 }
 
+/* The caller frees it. */
+static char *filter_of(const struct view_state *view, const char *run_filter)
+{
+    const char *own = view->server_filter + strspn(view->server_filter, " \t\n");
+
+    if (run_filter && *own)
+        return must_format("(%s) && %s", own, run_filter);
+    return must_strdup(run_filter ?: view->server_filter);
+}
+
+static void request_filter(struct controller *controller)
+{
+    char *filter = filter_of(controller->view, controller->run_filter);
+    struct error error;
+
+    if (!loader_set_filter(&controller->loader, filter, &error))
+        view_error(controller->view, "%s", error.message);
+    free(filter);
+}
+
+int64_t controller_interval(const struct controller *controller)
+{
+    return controller->options->sources.interval ?: DEFAULT_INTERVAL;
+}
+
+void controller_close(struct controller *controller)
+{
+    if (controller->loader.feed) {
+        model_free(controller->loader.model);
+        feed_close(controller->loader.feed);
+    }
+    free(controller->run_filter);
+}
+
+static struct feed *open_feed(const struct controller *controller, struct feed_options sources,
+                              enum feed_failure *failure, struct error *error)
+{
+    char *filter = filter_of(controller->view, sources.filter);
+
+    sources.metrics = metrics_of(controller->view);
+    sources.filter = *filter ? filter : NULL;
+    sources.interval = controller_interval(controller);
+    sources.recent = sources.archives.count == 0;
+    sources.early_spans = true;
+    sources.yields = true;
+
+    struct feed *feed = feed_open(&sources, failure, error);
+    free((void *)sources.metrics.items);
+    free(filter);
+    return feed;
+}
+
+bool controller_open(struct controller *controller, const struct found_runs *found,
+                     const struct run_summary *run, enum feed_failure *failure, struct error *error)
+{
+    struct feed_options all = controller->options->sources;
+
+    all.filter = NULL; /* The view has it, and may have changed it. */
+
+    struct run_scope scope = {.sources = all};
+    if (run)
+        run_scope_init(&scope, found, run, &all);
+
+    struct feed *feed = open_feed(controller, scope.sources, failure, error);
+    if (feed) {
+        controller_close(controller);
+        controller->run_filter = run ? must_strdup(scope.sources.filter) : NULL;
+        loader_start(&controller->loader, feed,
+                     controller->options->memory_limit ?: DEFAULT_MEMORY_LIMIT);
+        controller->loader.notify = take_notice;
+        controller->loader.context = controller;
+        view_attach(controller->view, controller->loader.model);
+        runs_note_shown(controller->view, run);
+    }
+    run_scope_free(&scope);
+    return feed;
+}
+
+/* Live hosts are not asked, since the dashboard may hold more of their past than they do. */
+static void list_runs(struct controller *controller)
+{
+    struct view_state *view = controller->view;
+
+    runs_forget(view);
+    if (view->model->is_live)
+        runs_list_held(view);
+    else if (runs_find(&controller->options->sources, &view->runs.found) != EXIT_OK)
+        view_error(view, "The files can no longer be read.");
+    else if (*view->runs.found.damage.message)
+        view_error(view, "Runs may be missing: %s", view->runs.found.damage.message);
+    view->runs.columns = run_columns_of(&view->runs.found);
+    view->runs.is_listed = true;
+}
+
+static bool show_run(struct controller *controller, struct error *error)
+{
+    struct view_state *view = controller->view;
+    const struct run_summary *run = NULL;
+    enum feed_failure failure;
+
+    if (*view->runs.choice.text &&
+        !(run = run_list_choose(&view->runs.found.list, view->runs.choice.text, error)))
+        return false;
+    /* To open live hosts again would lose what their agents no longer have. */
+    if (view->model->is_live && (run || !controller->run_filter)) {
+        runs_go_to(view, run);
+        return true;
+    }
+    if (!controller_open(controller, &view->runs.found, run, &failure, error))
+        return false;
+    view_refresh(view);
+    return true;
+}
+
+static void apply_run_requests(struct controller *controller)
+{
+    unsigned wants = controller->view->wants;
+    struct error error;
+
+    if (wants & WANTS_RUN_LIST)
+        list_runs(controller);
+    if (wants & WANTS_RUN && !show_run(controller, &error)) {
+        complain(controller, error.message);
+        controller->has_failed = true;
+    }
+}
+
 void controller_apply_requests(struct controller *controller)
 {
     struct view_state *view = controller->view;
-    uint32_t host = outline_current(&view->outline)->host;
     struct error error;
 
+    apply_run_requests(controller);
+
+    uint32_t host = outline_current(&view->outline)->host;
     if (host == NO_HOST)
         host = 0;
-    if (view->wants & WANTS_SERVER_FILTER &&
-        !loader_set_filter(&controller->loader, view->server_filter, &error))
-        view_error(view, "%s", error.message);
+    if (view->wants & WANTS_SERVER_FILTER)
+        request_filter(controller);
     /* The feed refuses only a malformed request, and the newest is the last. */
     while (view->wants & WANTS_METRICS && view->metrics.count &&
            !request_metrics(controller, &error)) {

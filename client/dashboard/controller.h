@@ -2,15 +2,17 @@
 #pragma once
 
 #include "client/dashboard/loader.h"
+#include "client/dashboard/options.h"
 #include "client/dashboard/state/view.h"
 #include "metrics/config/config.h"
 
 struct controller {
-    const struct dashboard_options *options; /* for dashboard.c */
+    const struct dashboard_options *options;
     bool is_screenshot;
     struct config *saved;
     struct view_state *view;
     struct loader loader;
+    char *run_filter; /* which keeps the feed to one run; or NULL */
     struct grid grid;
     bool is_settled; /* the feed had no more to give */
     bool is_busy;    /* there is more work to do at once */
@@ -19,10 +21,16 @@ struct controller {
     int64_t tidy_due;
 };
 
-/* For the loader; the context is the controller. */
-void controller_take_notice(void *context, const struct notice *notice);
-/* The view's metrics with each sum replaced by its parts. The caller frees `items`. */
-struct string_list controller_metrics(const struct view_state *view);
+/*
+ * Opens the sources in place of any that are open, and gives the view their model. With `run`,
+ * which is one of `found`, they are narrowed to it. On failure nothing changes.
+ */
+bool controller_open(struct controller *controller, const struct found_runs *found,
+                     const struct run_summary *run, enum feed_failure *failure,
+                     struct error *error);
+void controller_close(struct controller *controller);
+/* Between live samples. */
+int64_t controller_interval(const struct controller *controller);
 
 /* Passes on to the feed what the view wants, and reads the window that the cursor is in. */
 void controller_apply_requests(struct controller *controller);

@@ -1,5 +1,6 @@
 #include "client/dashboard/dashboard.h"
 
+#include "client/base/complain.h"
 #include "client/dashboard/controller.h"
 #include "client/dashboard/draw/labels.h"
 #include "client/dashboard/input/commands.h"
@@ -7,15 +8,12 @@
 #include "client/dashboard/screen/screen.h"
 #include "client/dashboard/state/update.h"
 #include "client/dashboard/terminal/terminal.h"
-#include "client/reading/reading.h"
 
 #include <langinfo.h>
 #include <locale.h>
 #include <poll.h>
 #include <signal.h>
 
-#define DEFAULT_MEMORY_LIMIT (1024 * MEBIBYTE)
-#define DEFAULT_INTERVAL (250 * MILLISECOND)
 #define SCREENSHOT_WAIT (5 * SECOND)
 
 enum {
@@ -55,8 +53,6 @@ static bool has_enough_for_screenshot(const struct controller *controller, int64
 
 static void load_for_screenshot(struct controller *controller, int64_t interval)
 {
-    struct pollfd feed = {.fd = feed_descriptor(controller->loader.feed), .events = POLLIN};
-
     for (;;) {
         view_update(controller->view, controller->options->columns, controller->options->rows,
                     clock_read(CLOCK_MONOTONIC));
@@ -66,7 +62,7 @@ static void load_for_screenshot(struct controller *controller, int64_t interval)
         if (has_enough_for_screenshot(controller, interval))
             break;
         if (!controller->is_busy)
-            poll(&feed, 1, 100);
+            poll(&(struct pollfd){feed_descriptor(controller->loader.feed), POLLIN, 0}, 1, 100);
     }
     controller->tidy_due = 0;
     controller->is_frozen = true;
@@ -84,6 +80,8 @@ static bool run_commands(struct controller *controller, int64_t interval, struct
     for (size_t i = 0; i <= commands.count; i++) {
         if (controller->is_screenshot)
             load_for_screenshot(controller, interval);
+        else
+            controller_apply_requests(controller);
         view_refresh(controller->view);
         if (i < commands.count &&
             !view_command_run_line(controller->view, commands.items[i], error))
@@ -94,7 +92,6 @@ static bool run_commands(struct controller *controller, int64_t interval, struct
 
 static int print_screenshot(struct controller *controller, int64_t interval)
 {
-    const struct model *model = controller->loader.model;
     struct buffer text = {0};
     struct error error;
 
@@ -108,6 +105,8 @@ static int print_screenshot(struct controller *controller, int64_t interval)
     grid_to_text(&controller->grid, &text);
     fwrite(text.data, 1, text.length, stdout);
     buffer_free(&text);
+
+    const struct model *model = controller->loader.model;
     for (size_t i = 0; i < model->host_count; i++) {
         const struct feed_host *host = model->hosts[i].feed;
         if (host_is_troubled(host->state) && host->state != HOST_DAMAGED && *host->problem.message)
@@ -122,6 +121,13 @@ static void update_to_terminal(struct controller *controller)
 
     terminal_size(&width, &height);
     view_update(controller->view, width, height, clock_read(CLOCK_MONOTONIC));
+}
+
+static void show_frame(struct controller *controller)
+{
+    update_to_terminal(controller);
+    draw_frame(controller->view, &controller->grid);
+    terminal_show(&controller->grid);
 }
 
 /* New data from live hosts waits until the effect of the key has been drawn. */
@@ -149,6 +155,9 @@ static bool read_keys(struct controller *controller)
         if (event != TERMINAL_INPUT)
             continue;
         keys_handle(view, &input);
+        /* Files that have not been listed before take a while. */
+        if (view->wants & WANTS_RUN_LIST)
+            show_frame(controller);
         controller_apply_requests(controller);
         /* Let this key take effect before one that was typed ahead, unless that takes long. */
         if (view->model->next_layout)
@@ -181,9 +190,7 @@ static void run_main_loop(struct controller *controller)
             work_for_key(controller);
         if (has_keys ||
             clock_read(CLOCK_MONOTONIC) >= drawn + pause_between_frames(controller, has_new_data)) {
-            update_to_terminal(controller);
-            draw_frame(view, &controller->grid);
-            terminal_show(&controller->grid);
+            show_frame(controller);
             controller_apply_requests(controller);
             drawn = clock_read(CLOCK_MONOTONIC);
             has_new_data = false;
@@ -238,33 +245,21 @@ static const char *why_no_events(const struct controller *controller)
 static int run_with_feed(struct controller *controller)
 {
     const struct dashboard_options *options = controller->options;
-    struct feed_options sources = options->sources;
-    int status = EXIT_FAILED;
+    const struct chosen_run *chosen = options->chosen;
+    enum feed_failure failure;
+    struct error error;
+    int status;
 
-    sources.metrics = controller_metrics(controller->view);
-    sources.filter = *controller->view->server_filter ? controller->view->server_filter : NULL;
-    sources.interval = sources.interval ? sources.interval : DEFAULT_INTERVAL;
-    sources.recent = sources.archives.count == 0;
-    sources.early_spans = true;
-    sources.yields = true;
-
-    struct feed *feed = command_open_feed(&sources, &status);
-    free((void *)sources.metrics.items);
-    if (!feed)
-        return status;
-    loader_start(&controller->loader, feed,
-                 options->memory_limit ? options->memory_limit : DEFAULT_MEMORY_LIMIT);
-    controller->loader.notify = controller_take_notice;
-    controller->loader.context = controller;
-    view_attach(controller->view, controller->loader.model);
+    if (!controller_open(controller, chosen ? &chosen->found : NULL, chosen ? chosen->run : NULL,
+                         &failure, &error))
+        return (failure == FEED_MISUSED ? command_misuse : command_fail)("%s", error.message);
     if (why_no_events(controller))
         status = command_fail("%s", why_no_events(controller));
     else if (options->columns)
-        status = print_screenshot(controller, sources.interval);
+        status = print_screenshot(controller, controller_interval(controller));
     else
         status = show_on_terminal(controller);
-    model_free(controller->loader.model);
-    feed_close(feed);
+    controller_close(controller);
     return status;
 }
 

@@ -13,7 +13,7 @@ void loader_start(struct loader *loader, struct feed *feed, size_t memory_limit)
     free(hosts);
     *loader = (struct loader){.feed = feed, .model = model, .overview_start = TIME_MIN};
     if (model->is_live) {
-        model->now = feed_now(feed);
+        model->now = min_i64(feed_now(feed), window.end);
         model->range = (struct time_range){model->now, model->now};
         return;
     }
@@ -32,7 +32,7 @@ static int64_t present(const struct loader *loader)
 
     for (size_t i = 0; i < model->host_count; i++)
         newest = max_i64(newest, min_i64(now, model->hosts[i].feed->delivered));
-    return newest;
+    return min_i64(newest, feed_window(loader->feed).end);
 }
 
 static bool wants_nothing_more(const struct loader *loader)

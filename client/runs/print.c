@@ -43,7 +43,7 @@ static bool locale_is_utf8(void)
 struct run_columns run_columns_of(const struct found_runs *found)
 {
     struct run_columns columns = {digits_to_tell_apart(&found->list), sizeof "host" - 1,
-                                  locale_is_utf8()};
+                                  .has_blocks = locale_is_utf8()};
 
     for (size_t i = 0; i < found->list.runs.count; i++) {
         const struct run_summary *run = found->list.runs.items[i];
@@ -54,9 +54,13 @@ struct run_columns run_columns_of(const struct found_runs *found)
 
 void run_add_heading(struct buffer *out, const struct run_columns *columns)
 {
-    buffer_format(out, "%-*s  %-19s %8s %8s  %-*s  %-10s  %-*s  name\n", columns->id, "run",
-                  "started", "length", "vs usual", TREND_RUNS, "trend", "status", columns->host,
-                  "host");
+    buffer_format(out, "%-*s  %-19s %8s %8s  ", columns->id, "run", "started", "length",
+                  "vs usual");
+    if (columns->is_narrow)
+        buffer_format(out, "%-10s  name\n", "status");
+    else
+        buffer_format(out, "%-*s  %-10s  %-*s  name\n", TREND_RUNS, "trend", "status",
+                      columns->host, "host");
 }
 
 static struct short_text against_usual(const struct run_summary *run)
@@ -109,9 +113,13 @@ void run_add_row(struct buffer *out, const struct run_columns *columns,
     buffer_format(out, "%.*s  %-19s %8s %8s  ", columns->id, run_id_of(head->trace).text,
                   format_date(head->time, "%F %T").text, format_duration(head->duration).text,
                   against_usual(run).text);
-    add_trend(out, run, columns->has_blocks);
-    buffer_format(out, "  %-10s  %-*s  ", outcome(&run->root).text, columns->host,
-                  found->sources.items[run->source].host);
+    if (columns->is_narrow) {
+        buffer_format(out, "%-10s  ", outcome(&run->root).text);
+    } else {
+        add_trend(out, run, columns->has_blocks);
+        buffer_format(out, "  %-10s  %-*s  ", outcome(&run->root).text, columns->host,
+                      found->sources.items[run->source].host);
+    }
     buffer_add_printable(out, run->root.name);
     buffer_add_char(out, '\n');
 }

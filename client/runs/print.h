@@ -8,6 +8,7 @@
 struct run_columns {
     int id, host;
     bool has_blocks; /* the terminal can show the block characters of a trend */
+    bool is_narrow;  /* the trend and the host are left out */
 };
 
 struct run_columns run_columns_of(const struct found_runs *found);

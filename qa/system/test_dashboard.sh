@@ -557,6 +557,126 @@ test_archives_open_together_compressed_cut_or_damaged() {
     assert_contains "$(pmweave -a both --screenshot 100x60)" '2 hosts'
 }
 
+test_a_view_that_was_saved_with_a_search_opens() {
+    printf '2025-03-04 10:00:0%s INFO import step\n' 1 2 3 >app.log
+    pmweave -a app.log -c 'search import' -c 'save my.view' --screenshot 100x24 >/dev/null
+    assert_contains "$(pmweave -a app.log --view my.view --screenshot 100x24)" '/import (3 found)'
+}
+
+test_searches_and_filters_reach_nested_fields() {
+    printf '{"time":"2026-01-01T00:00:0%sZ","n":%s,"http":{"reply":{"status":%s}}}\n' \
+        1 1 200 2 2 503 3 3 200 >app.log
+    local shot
+    shot=$(pmweave -a app.log -c 'find http.reply.status=503' --screenshot 160x30)
+    assert_contains "$shot" '(1 of 1)'
+    assert_contains "$shot" ' n=2 '
+    shot=$(pmweave -a app.log -c 'filter http.reply.status < 500' -c 'search n=' --screenshot 160x30)
+    assert_contains "$shot" '(2 found)'
+}
+
+test_the_causes_are_those_of_the_report() {
+    printf '%s\n' '#!/bin/bash' '(sleep 1; echo) | wc -l' 'sleep 0.1' >job.sh
+    chmod +x job.sh
+    pmweave record -q -o job -- ./job.sh >/dev/null
+    local reported shown
+    reported=$(pmweave report -a job --json | jq -r '.causes[] | "\(.name)"')
+    shown=$(pmweave -a job -c 'pane causes' -c 'pane large' --screenshot 200x100 |
+        sed -nE 's/^[ >] *[0-9]+% +[^ ]+  ([^ ]+:[0-9]+  )?(\([a-z ]+\)|[^ ]+) .*/\2/p')
+    assert_contains "$shown" sleep
+    assert_equal "$reported" "$shown"
+
+    open_terminal 80 24
+    start_dashboard pmweave -a job
+    expect ARCHIVE
+    press C
+    expect 'job.sh took' 'job.sh:2  sleep slept' '≡'
+    press Enter Tab
+    expect '[Detail]' ' length '
+    press q
+    expect_end 0
+}
+
+test_a_live_command_that_is_blocked_says_on_what() {
+    : >watching.conf
+    start_host live --config "$PWD/watching.conf"
+    background flock --no-fork table.lock sleep 600
+    local holder=$!
+    wait_until is_locked table.lock
+    # shellcheck disable=SC2016 # for the scripts to expand
+    printf '%s\n' '#!/bin/bash' '. "$PCP_TRACE_SH"; pcp_trace on' \
+        'flock "$1" awk "BEGIN { for (i = 0; i < 3000000; i++) x += i }"' | tee done.sh >stuck.sh
+    chmod +x ./*.sh
+    ./done.sh free.lock
+    background ./stuck.sh table.lock
+    local stuck=$!
+    open_terminal 200 50
+    start_dashboard pmweave -h "$WEAVE_HOST"
+    expect LIVE stuck.sh
+    enter :critical
+    expect ' of stuck.sh'
+    enter ':pane causes'
+    expect 'stuck.sh has been running for' "flock waited for the lock $PWD/table.lock"
+    enter ':pane detail'
+    enter /wait:lock
+    expect 'wait:lock   '
+    press '['
+    expect ' flock   ' ', running' "so far: lock $PWD/table.lock"
+    lacks 's CPU'
+
+    press R
+    expect 'vs usual' running done.sh
+    enter done.sh
+    expect PAUSED '█done.sh'
+    kill "$holder"
+    wait "$stuck"
+    press q
+    expect_end 0
+
+    local run
+    run=$(pmweave runs -h "$WEAVE_HOST" --json | jq -r 'select(.name == "done.sh").run')
+    pmweave -h "$WEAVE_HOST" --run "$run" --screenshot 120x30 >shot
+    grep -qE '│ {0,8}\[done.sh.*\] {0,8}│' shot || fail "the run does not fill the width of"$'\n'"$(<shot)"
+    assert_lacks "$(<shot)" stuck.sh
+}
+
+is_locked() {
+    [[ $(flock -n "$1" echo free || echo "$?") == 1 ]]
+}
+
+test_one_run_of_many_is_chosen_by_option_command_or_picker() {
+    mkdir nights
+    local name shot
+    for name in first:0 broken:3 third:0; do
+        printf '%s\n' '#!/bin/bash' 'sleep 0.05' "exit ${name#*:}" >"${name%:*}.sh"
+        pmweave record -q -o "nights/${name%:*}" -- bash "${name%:*}.sh" || [[ $name == broken:3 ]]
+    done
+    shot=$(pmweave -a nights --run failed -c 'server duration > 1ms' -c 'save my.view' \
+        --screenshot 120x30)
+    assert_contains "$(head -n 1 <<<"$shot")" broken.sh
+    assert_lacks "$shot" third.sh
+    assert_lacks "$shot$(<my.view)" 'trace =='
+    shot=$(pmweave -a nights --view my.view -c 'run last' --screenshot 120x30)
+    assert_contains "$shot" '[third.sh'
+    assert_contains "$shot" 'server: duration > 1ms'
+    assert_lacks "$shot" broken.sh
+    assert_refused 1 ffffffff pmweave -a nights -c 'run ffffffff' --screenshot 80x24
+    assert_refused 2 'expected last' pmweave -a nights -c 'run newest' --screenshot 80x24
+
+    open_terminal 80 24
+    start_dashboard pmweave -a nights --run last
+    expect ARCHIVE '[third.sh'
+    press R
+    expect 'FAILED 3' first.sh 'all runs'
+    press Down Enter
+    expect '[!broken.sh'
+    lacks third.sh
+    press R
+    enter all
+    expect first.sh broken.sh third.sh ARCHIVE
+    press q
+    expect_end 0
+}
+
 test_wrong_calls_get_one_clear_line() {
     "$WEAVE_BUILD/system/span_archive" spans 5
     assert_refused 1 '--screenshot' pmweave -a spans

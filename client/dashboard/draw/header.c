@@ -61,6 +61,9 @@ static void draw_title(const struct canvas *canvas)
                           troubled);
     else if (model->host_count > 1)
         area_format_right(&area, STYLE_PLAIN, "  %zu hosts", model->host_count);
+    if (*canvas->view->runs.shown.text)
+        area_format(&area, STYLE_ACCENT, "  run %.*s %.20s", RUN_ID_SHORT,
+                    canvas->view->runs.shown.text, canvas->view->runs.shown_name.text);
     area_format_right(&area, STYLE_PLAIN, "  view %s  %s/col",
                       format_round_duration(canvas->axis->step * canvas->axis->columns).text,
                       format_round_duration(canvas->axis->step).text);
@@ -101,9 +104,13 @@ static void draw_filters(const struct canvas *canvas, int y)
     if (*view->search)
         draw_setting(&area, "search: ",
                      format_short("/%.30s %s", view->search, format_matches(view).text).text);
-    if (view->critical.is_on)
+    if (view_shows_path(view))
         draw_setting(&area, "critical path: ",
-                     format_short("≡ %s", format_duration(view->critical.length).text).text);
+                     format_short("≡ %s of %.30s", format_duration(view->critical.length).text,
+                                  view->critical.run_name)
+                         .text);
+    else if (view_wants_path(view))
+        draw_setting(&area, "critical path: ", view->critical.is_found ? "no spans" : "(finding)");
     draw_setting(&area, "filter: ", view->filter_text);
     draw_setting(&area, "server: ", view->server_filter);
     draw_setting(&area, "group: ", view->group);

@@ -63,6 +63,8 @@ static void draw_critical(const struct canvas *canvas, struct area area, record_
     int64_t shift =
         store_record(canvas->store, ref)->time - model_span_range(canvas->model, ref).start;
 
+    if (!view_shows_path(canvas->view))
+        return;
     for (int column = area.x - canvas->view->geometry.label_width - 1; area_room(&area) > 0;
          column++) {
         struct time_range range = {axis_time(axis, column) + shift,
@@ -73,13 +75,15 @@ static void draw_critical(const struct canvas *canvas, struct area area, record_
     }
 }
 
-static void draw_wait(const struct canvas *canvas, struct area area, record_ref ref, unsigned style)
+static void draw_wait(const struct canvas *canvas, struct area area, record_ref span,
+                      record_ref ref, unsigned style)
 {
     struct wait_details wait = wait_details_of(canvas->store, ref);
-    struct area caption = area_part(area, 1, area_room(&area) - 2);
+    struct area whole = area, caption = area_part(area, 1, area_room(&area) - 2);
     struct buffer text = {0};
 
     area_fill(&area, style, wait.kind == WAITS_STARVED ? U'▒' : U'╌');
+    draw_critical(canvas, whole, span, style);
     add_wait_text(&text, &wait);
     /* A child is on the screen already. */
     if (wait.kind != WAITS_CHILD && area_room(&caption) > (int)strlen(wait_kind_name(wait.kind)))
@@ -105,7 +109,7 @@ static void draw_waits(const struct canvas *canvas, struct area area, record_ref
         while (end < axis.columns && columns[end].busy > axis.step / 2 &&
                columns[end].longest == columns[start].longest)
             end++;
-        draw_wait(canvas, area_part(area, start, end - start), columns[start].longest, style);
+        draw_wait(canvas, area_part(area, start, end - start), ref, columns[start].longest, style);
     }
     free(columns);
 }
@@ -115,7 +119,7 @@ static unsigned colour_of(const struct canvas *canvas, record_ref ref)
 {
     const struct path_marks *critical = &canvas->view->critical;
 
-    if (critical->is_on &&
+    if (view_shows_path(canvas->view) &&
         !path_marks_meet(critical, store_record(canvas->store, ref)->id, ALL_TIME))
         return STYLE_FAINT;
     return record_style(canvas->store, ref);
@@ -150,9 +154,8 @@ static void draw_bar(const struct canvas *canvas, struct area area, record_ref r
 
     struct area rest = area;
     area_fill(&area, bar.style, bar.fill);
+    draw_critical(canvas, rest, ref, bar.style);
     draw_waits(canvas, rest, ref, is_selected ? bar.text_style : bar.style);
-    if (canvas->view->critical.is_on)
-        draw_critical(canvas, rest, ref, bar.style);
 }
 
 /* One short span is a sliver, which leans towards the column where it goes on; more are a shade. */

@@ -242,8 +242,19 @@ static bool set_speed(struct view_state *view, const char *text, struct error *e
 
 static bool mark_critical(struct view_state *view, const char *argument, struct error *error)
 {
-    (void)argument;
-    return path_marks_begin(&view->critical, view->model, view->selection.ref, error);
+    (void)argument, (void)error;
+    view_choose_path(view);
+    view->marks_path = true;
+    return true;
+}
+
+static bool choose_run(struct view_state *view, const char *choice, struct error *error)
+{
+    if (*choice && (strlen(choice) > RUN_ID_LENGTH || !run_choice_is_valid(choice)))
+        return error_set(error, "expected last, slowest, failed or a run's id; R lists the runs");
+    snprintf(view->runs.choice.text, sizeof view->runs.choice.text, "%s", choice);
+    view->wants |= WANTS_RUN | (*choice ? WANTS_RUN_LIST : 0);
+    return true;
 }
 
 /* No shell has seen what is typed here. The caller frees the result. */
@@ -297,6 +308,7 @@ const struct view_command view_commands[] = {
     {"filter", "[FILTER]", "filter the view", COMMAND_SETTING, view_set_filter},
     {"server", "[FILTER]", "filter at the server", COMMAND_SETTING, set_server_filter},
     {"critical", "", "mark the critical path", COMMAND_ACTION, mark_critical},
+    {"run", "[RUN]", "show one run, or else all", COMMAND_ACTION, choose_run},
     {"hide", "NAME", "hide the events of that name", COMMAND_SETTING, hide},
     {"show", "[NAME]", "show them, or all, again", COMMAND_ACTION, show},
     {"group", "[FIELD]", "group lanes by a field, or else by process", COMMAND_SETTING, set_group},
@@ -370,7 +382,7 @@ static bool apply(const struct config *saved, enum command_kind kind, struct vie
         const struct config_entry *entry = &section->entries[i];
         const struct view_command *command = command_named(entry->key);
         struct error cause;
-        if (!strcmp(entry->key, "version"))
+        if (!strcmp(entry->key, "version") || (!strcmp(entry->key, "chart") && !*entry->value))
             continue;
         if (!command || command->kind == COMMAND_ACTION)
             return config_entry_error(entry, error, "a view has no setting \"%s\"", entry->key);
@@ -398,9 +410,9 @@ static bool is_valid(const struct config *saved, struct error *error)
 
 struct config *view_load_settings(struct view_state *view, const char *path, struct error *error)
 {
-    static const char *const defaults[] = {"show",        "filter",         "search",
-                                           "group",       "sort start",     "charts auto",
-                                           "pane detail", "time corrected", "pane small"};
+    static const char *const defaults[] = {
+        "show",        "filter",      "search",         "group",      "sort start",
+        "charts auto", "pane detail", "time corrected", "pane small", "speed 1"};
     struct config *saved = view_file_read(path, error);
 
     if (!saved || !is_valid(saved, error)) {
@@ -419,5 +431,9 @@ struct config *view_load_settings(struct view_state *view, const char *path, str
 
 bool view_load_position(struct view_state *view, const struct config *saved, struct error *error)
 {
+    navigate_select(view, NO_RECORD);
+    view->mark_a = view->mark_b = NO_MARK;
+    if (!view->model->is_live)
+        navigate_fit_all(view);
     return apply(saved, COMMAND_POSITION, view, error);
 }

@@ -101,13 +101,14 @@ void act_other_end(struct view_state *view, int unused)
 
 void act_critical(struct view_state *view, int unused)
 {
-    struct error error;
-
     (void)unused;
-    if (view->critical.is_on || view->critical.tree.store)
-        path_marks_clear(&view->critical);
-    else if (!path_marks_begin(&view->critical, view->model, view->selection.ref, &error))
-        view_error(view, "%s", error.message);
+    view->marks_path = view->pane_has_focus = !view_wants_path(view);
+    if (view->marks_path) {
+        view_choose_path(view);
+        pane_show(view, PANE_CAUSES);
+    } else if (view->pane == PANE_CAUSES) {
+        view->pane = PANE_DETAIL;
+    }
 }
 
 /* A live view has nothing ahead of its cursor. */

@@ -32,10 +32,10 @@ const struct key_binding key_bindings[] = {
     {{'['}, 0, act_parent, "select the parent, on any host", NO_HINT},
     {{']'}, 0, act_child, "select a child, on any host", NO_HINT},
     {{'%'}, 0, act_other_end, "go to the other end of a message or a wait", NO_HINT},
-    {{'C'}, 0, act_critical, "mark the critical path, or stop", NO_HINT},
+    {{'C'}, 0, act_critical, "mark the critical path and list its causes, or stop", "C", "Causes"},
     {{'f'}, 0, act_fit, "fit the marked range or the selected span", "f", "Fit"},
     {{'0'}, 0, act_fit_all, "fit everything", NO_HINT},
-    {{'m'}, 0, act_mark, "set mark A, then mark B", "m", "Mark"},
+    {{'m'}, 0, act_mark, "set mark A, then mark B", NO_HINT},
     {{INPUT_ESCAPE}, 0, act_clear, "clear the marks, else the selection, else the search", NO_HINT},
     {{'/'}, PROMPT_SEARCH, act_prompt, "search names and fields", "/", "Search"},
     {{'n'}, 1, act_match, "go to the next match", NO_HINT},
@@ -60,7 +60,8 @@ const struct key_binding key_bindings[] = {
     {{'b'}, PROMPT_GROUP, act_prompt, "group lanes by a field", NO_HINT},
     {{'t'}, 0, act_flow, "switch to the control flow of threads, or back", NO_HINT},
     {{'c'}, 0, act_charts, "show all charts, the first only, or none", NO_HINT},
-    {{'M'}, OVERLAY_PICKER, act_overlay, "pick the metrics to chart", NO_HINT},
+    {{'M'}, OVERLAY_METRICS, act_overlay, "pick the metrics to chart", NO_HINT},
+    {{'R'}, OVERLAY_RUNS, act_overlay, "pick a run", NO_HINT},
     {{INPUT_TAB}, 1, act_pane, "show the next pane", "Tab", "Pane"},
     {{INPUT_BACK_TAB}, -1, act_pane, "show the previous pane", NO_HINT},
     {{'K'}, -1, pane_move, "go up in the pane", NO_HINT},
@@ -118,7 +119,7 @@ static void overlay_handle(struct view_state *view, const struct user_input *inp
 
     if (lines)
         view->overlay_row = max_i64(0, view->overlay_row + lines);
-    else if (view->overlay == OVERLAY_PICKER)
+    else if (view->overlay != OVERLAY_HELP)
         picker_handle(view, input);
     else if (input->key != INPUT_RELEASE)
         view->overlay = OVERLAY_NONE;

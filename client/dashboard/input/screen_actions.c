@@ -8,7 +8,7 @@ void act_pane(struct view_state *view, int direction)
 
     view->pane_is_in_use = true;
     pane_show(view, (view->pane + PANE_COUNT + (is_hidden ? 0 : direction)) % PANE_COUNT);
-    view->pane_has_focus = view->pane == PANE_LEGEND;
+    view->pane_has_focus = view->pane == PANE_LEGEND || view->pane == PANE_CAUSES;
 }
 
 void act_pane_size(struct view_state *view, int unused)
@@ -36,9 +36,13 @@ void act_overlay(struct view_state *view, int overlay)
 {
     view->overlay = overlay;
     view->overlay_row = 0;
-    if (overlay == OVERLAY_PICKER) {
+    if (overlay == OVERLAY_METRICS) {
         view->wants |= WANTS_METRIC_LIST;
         prompt_open(&view->prompt, "metric: ", NULL, "");
+    } else if (overlay == OVERLAY_RUNS) {
+        view->wants |= WANTS_RUN_LIST;
+        view->runs.is_listed = false;
+        prompt_open(&view->prompt, "run: ", NULL, "");
     }
 }
 

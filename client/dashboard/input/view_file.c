@@ -36,13 +36,15 @@ static void add_range(struct buffer *text, const char *key, struct time_range ra
                          .text);
 }
 
-static void describe(const struct view_state *view, struct buffer *text)
+void view_file_add(const struct view_state *view, struct buffer *text)
 {
     buffer_format(text, "[view]\nversion = " FORMAT_VERSION "\n");
     for (size_t i = 0; i < view->metrics.count; i++)
         config_add_entry(text, "chart", view->metrics.items[i]);
+    if (view->metrics.count == 0)
+        config_add_entry(text, "chart", "");
     config_add_entry(text, "charts", chart_mode_names[view->outline.charts]);
-    add_unless_empty(text, "server", view->server_filter);
+    config_add_entry(text, "server", view->server_filter);
     add_unless_empty(text, "filter", view->filter_text);
     add_unless_empty(text, "search", view->search);
     add_unless_empty(text, "group", view->group);
@@ -51,6 +53,8 @@ static void describe(const struct view_state *view, struct buffer *text)
     add_keys(text, "fold", &view->outline.folded);
     add_keys(text, "pin", &view->outline.pinned);
     config_add_entry(text, "time", view->is_raw ? "raw" : "corrected");
+    if (view->speed != 1)
+        config_add_entry(text, "speed", format_short("%.17g", view->speed).text);
     config_add_entry(text, "pane", panes[view->pane]->name);
     config_add_entry(text, "pane", pane_size_names[view->pane_size]);
     if (view->motion == MOTION_FOLLOWING && !view->is_fitted)
@@ -117,7 +121,7 @@ bool view_file_write(struct view_state *view, const char *path, struct error *er
     char *temporary = must_format("%s.%d.new", path, (int)getpid());
     int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     struct buffer text = {0};
-    describe(view, &text);
+    view_file_add(view, &text);
 
     bool is_saved = descriptor >= 0 && descriptor_write(descriptor, buffer_text(&text));
     is_saved =

@@ -16,7 +16,8 @@ struct pane {
     struct text (*marked_name)(const struct view_state *view); /* the name on `pane_row`, or "" */
 };
 
-extern const struct pane detail_pane, tree_pane, stats_pane, events_pane, legend_pane, clocks_pane;
+extern const struct pane detail_pane, tree_pane, stats_pane, events_pane, legend_pane, clocks_pane,
+    causes_pane;
 
 /* Adds a line of a list, with a mark if it is the view's `pane_row`. */
 struct area pane_list_line(struct viewport *viewport, const struct view_state *view);

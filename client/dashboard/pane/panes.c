@@ -5,6 +5,7 @@
 const struct pane *const panes[PANE_COUNT] = {
     [PANE_DETAIL] = &detail_pane, [PANE_TREE] = &tree_pane,     [PANE_STATS] = &stats_pane,
     [PANE_EVENTS] = &events_pane, [PANE_LEGEND] = &legend_pane, [PANE_CLOCKS] = &clocks_pane,
+    [PANE_CAUSES] = &causes_pane,
 };
 
 const char *const pane_size_names[PANE_SIZE_COUNT] = {"small", "large", "hidden"};

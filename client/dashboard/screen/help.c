@@ -14,6 +14,7 @@ static const char *const symbols[][2] = {
     {"█name███", "the selected span"},
     {"[name═══]", "its ancestors and children"},
     {"[name≡≡≡]", "where it is on the critical path"},
+    {"●─╮ ▼ ▲", "to or from the selection: a message, or the end of a wait"},
     {"▍ ░▒▓", "one short span; several, darker where they fill more time"},
     {"• ! 3 #", "a point, a failed one, three in a column, ten or more"},
     {"▃█ ▒ ─ ╌", "a thread: on a CPU, waiting for one, blocked, not traced"},

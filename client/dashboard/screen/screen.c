@@ -1,5 +1,6 @@
 #include "client/dashboard/screen/screen.h"
 
+#include "client/dashboard/draw/connectors.h"
 #include "client/dashboard/draw/header.h"
 #include "client/dashboard/draw/timeline.h"
 #include "client/dashboard/pane/panes.h"
@@ -22,12 +23,13 @@ void draw_frame(struct view_state *view, struct grid *grid)
         area_format(&area, STYLE_WARNING, "too small: pmweave needs %dx%d", WIDTH_MIN, HEIGHT_MIN);
     } else if (view->overlay == OVERLAY_HELP) {
         draw_help(view, grid);
-    } else if (view->overlay == OVERLAY_PICKER) {
+    } else if (view->overlay != OVERLAY_NONE) {
         picker_draw(view, grid);
     } else {
         canvas.columns = must_calloc(view->axis.columns, sizeof *canvas.columns);
         draw_header(&canvas);
         draw_timeline(&canvas);
+        draw_connectors(&canvas);
         pane_draw(&canvas);
         draw_footer(&canvas);
         free(canvas.columns);

@@ -81,6 +81,25 @@ static bool advance_stats(struct view_state *view)
     return true;
 }
 
+static bool advance_path(struct view_state *view)
+{
+    if (!view_wants_path(view)) {
+        if (view->critical.tree.store)
+            path_marks_clear(&view->critical);
+        return false;
+    }
+    if (!view->marks_path && view->selection.ref)
+        view_choose_path(view);
+    return path_marks_advance(&view->critical, view->model, view->clock);
+}
+
+static bool advance_links(struct view_state *view)
+{
+    struct link_subject subject = view_link_subject(view);
+
+    return link_search_advance(&view->links, view->model, &subject, axis_range(&view->axis));
+}
+
 bool view_advance(struct view_state *view)
 {
     const struct model *model = view->model;
@@ -96,5 +115,5 @@ bool view_advance(struct view_state *view)
             seek_advance(view);
         return true;
     }
-    return seek_advance(view) || path_marks_advance(&view->critical, model) || advance_stats(view);
+    return seek_advance(view) || advance_links(view) || advance_path(view) || advance_stats(view);
 }

@@ -12,7 +12,7 @@ enum {
 static bool has_filters(const struct view_state *view)
 {
     return *view->filter_text || *view->server_filter || *view->search || *view->group ||
-           view->hidden_names.count || view->critical.is_on;
+           view->hidden_names.count || view_wants_path(view);
 }
 
 static struct geometry make_geometry(const struct view_state *view, int width, int height,
@@ -81,7 +81,8 @@ static void follow_model(struct view_state *view)
         view->store_serial = model->store_serial;
         view->selection = (struct selection){.id = view->selection.id, .seen = model->store->first};
         view_drop_stats(view);
-        tree_clear(&view->critical.tree);
+        path_marks_clear(&view->critical);
+        link_search_clear(&view->links);
     }
     navigate_keep_selection(view);
     if (view->layout_serial != model->layout_serial) {

@@ -7,8 +7,6 @@ struct view_state *view_state_new(struct string_list metrics, const char *server
     struct view_state *view = must_calloc(1, sizeof *view);
 
     view->axis = (struct axis){0, SECOND, 1};
-    view->mark_a = view->mark_b = view->pressed_at = NO_MARK;
-    view->is_fitted = true;
     view->speed = 1;
     view->group = must_strdup("");
     view->filter_text = must_strdup("");
@@ -25,9 +23,18 @@ struct view_state *view_state_new(struct string_list metrics, const char *server
 void view_attach(struct view_state *view, struct model *model)
 {
     view->outline.model = view->model = model;
-    view->wants = 0;
-    if (model->is_live)
-        view->motion = MOTION_FOLLOWING;
+    view->wants &= WANTS_QUIT;
+    view->store_serial = model->store_serial;
+    view->layout_serial = model->layout_serial;
+    view->selection = (struct selection){0};
+    view->mark_a = view->mark_b = view->pressed_at = NO_MARK;
+    view->outline.place.is_set = false;
+    view->outline.scroll = 0;
+    view->seek.stage = SEEK_NONE;
+    view->is_fitted = true;
+    view->motion = model->is_live ? MOTION_FOLLOWING : MOTION_PAUSED;
+    link_search_clear(&view->links);
+    path_marks_clear(&view->critical);
     view->cursor = model_extent(model).start;
     view_lay_out(view);
     view_count_matches(view);
@@ -50,7 +57,9 @@ void view_state_free(struct view_state *view)
     buffer_free(&view->seek.nearest.fields);
     buffer_free(&view->seek.outermost.name);
     buffer_free(&view->seek.outermost.fields);
+    link_search_clear(&view->links);
     path_marks_clear(&view->critical);
+    found_runs_free(&view->runs.found);
     prompt_free(&view->prompt);
     outline_free(&view->outline);
     free(view);
@@ -159,6 +168,34 @@ void view_toggle_metric(struct view_state *view, const char *request)
     free(view->metrics.items[at]);
     view->metrics.count =
         at + array_drop(view->metrics.items + at, view->metrics.count - at, 1, sizeof(char *));
+}
+
+void view_choose_path(struct view_state *view)
+{
+    const struct selection *selection = &view->selection;
+
+    path_marks_choose(&view->critical, view->model->store,
+                      selection->ancestor_count
+                          ? selection->ancestors[selection->ancestor_count - 1]
+                          : selection->ref);
+}
+
+bool view_wants_path(const struct view_state *view)
+{
+    return view->marks_path || (view->pane == PANE_CAUSES && view->pane_size != PANE_HIDDEN);
+}
+
+bool view_shows_path(const struct view_state *view)
+{
+    return view_wants_path(view) && view->critical.run_name;
+}
+
+struct link_subject view_link_subject(const struct view_state *view)
+{
+    const struct selection *selection = &view->selection;
+
+    return (struct link_subject){selection->ref, selection->other_end, selection->children,
+                                 selection->child_count, selection->seen};
 }
 
 struct time_range view_marked_range(const struct view_state *view)

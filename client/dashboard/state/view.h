@@ -5,11 +5,13 @@
 #pragma once
 
 #include "client/dashboard/model/columns.h"
-#include "client/dashboard/model/path_marks.h"
+#include "client/dashboard/analysis/links.h"
+#include "client/dashboard/analysis/path_marks.h"
 #include "client/dashboard/model/query.h"
 #include "client/analysis/profile.h"
 #include "client/dashboard/state/outline.h"
 #include "client/dashboard/terminal/prompt.h"
+#include "client/runs/print.h"
 
 enum motion {
     MOTION_PAUSED,
@@ -24,6 +26,7 @@ enum pane_id {
     PANE_EVENTS,
     PANE_LEGEND,
     PANE_CLOCKS,
+    PANE_CAUSES,
     PANE_COUNT
 };
 
@@ -37,7 +40,8 @@ enum pane_size {
 enum overlay {
     OVERLAY_NONE,
     OVERLAY_HELP,
-    OVERLAY_PICKER,
+    OVERLAY_METRICS,
+    OVERLAY_RUNS,
 };
 
 /* Requests to the controller, which carries them out and clears the bits. */
@@ -47,6 +51,8 @@ enum {
     WANTS_METRICS = 1 << 2,
     WANTS_METRIC_LIST = 1 << 3,
     WANTS_FILE_SEARCH = 1 << 4,
+    WANTS_RUN_LIST = 1 << 5,
+    WANTS_RUN = 1 << 6, /* the one that is chosen */
 };
 
 enum {
@@ -119,6 +125,15 @@ struct pane_stats {
 /* Leaves NULL in its place. */
 void pane_stats_free(struct pane_stats **stats);
 
+struct view_runs {
+    bool is_listed;
+    struct found_runs found;
+    struct run_columns columns;
+    struct run_id choice; /* as --run takes it; empty for all runs */
+    struct run_id shown;  /* the run that the sources are narrowed to, or empty */
+    struct short_text shown_name;
+};
+
 struct view_state {
     struct model *model;
     int64_t clock; /* monotonic, as of the last view_update() */
@@ -132,9 +147,12 @@ struct view_state {
     int64_t pressed_at; /* the time under the mouse while its button is down, or NO_MARK */
     double speed;       /* of a replay */
 
+    struct view_runs runs;
     struct outline outline;
     struct selection selection;
+    struct link_search links;
     struct path_marks critical;
+    bool marks_path;                      /* of one run, whatever the pane and the selection */
     uint64_t store_serial, layout_serial; /* the model's, when last looked at */
     bool was_raw;                         /* likewise */
     bool is_fitted;                       /* the axis is kept on all that there is */
@@ -172,7 +190,8 @@ typedef void view_action(struct view_state *view, int argument);
 
 /* With no metrics it charts some usual ones. */
 struct view_state *view_state_new(struct string_list metrics, const char *server_filter);
-/* Until this is done, only settings may be changed. The model stays the caller's. */
+/* Until this is done, only settings may be changed. The model stays the caller's. Another may take
+ * its place; then the settings stay, and the position starts afresh. */
 void view_attach(struct view_state *view, struct model *model);
 void view_state_free(struct view_state *view);
 
@@ -194,6 +213,13 @@ void view_set_search(struct view_state *view, const char *text);
 /* Where it is in `metrics`, or -1. */
 int view_metric_index(const struct view_state *view, const char *request);
 void view_toggle_metric(struct view_state *view, const char *request);
+
+/* Asks for the path of the selection's run; with no selection, for the one that `report` takes. */
+void view_choose_path(struct view_state *view);
+bool view_wants_path(const struct view_state *view);
+/* Whether it is wanted and found. */
+bool view_shows_path(const struct view_state *view);
+struct link_subject view_link_subject(const struct view_state *view);
 
 /* Between the marks, with the cursor standing in for B; NO_RANGE without marks. */
 struct time_range view_marked_range(const struct view_state *view);

@@ -54,8 +54,8 @@ void grid_to_text(const struct grid *grid, struct buffer *text)
 
 static uint32_t in_ascii(uint32_t glyph)
 {
-    static const char32_t drawn[] = U"▁▂▃▄▅▆▇█░▒▓━═≡─│┃┬┊╎╌▼▾▸◂•╳…±×µ·→←↑↓▏▎▍▌▋▊▕▐";
-    static const char plain[] = "_.,-=+*#.:%=~*-||+:!-vv><*X~~xu.><^v||||||||";
+    static const char32_t drawn[] = U"▁▂▃▄▅▆▇█░▒▓━═≡─│┃┬┊╎╌▼▾▸◂•╳…±×µ·→←↑↓▏▎▍▌▋▊▕▐╭╮╰╯●▲";
+    static const char plain[] = "_.,-=+*#.:%=~*-||+:!-vv><*X~~xu.><^v||||||||++++o^";
 
     _Static_assert(COUNT_OF(drawn) == sizeof plain, "one for each");
     if (glyph < 0x80)
@@ -268,6 +268,18 @@ bool area_format_right(struct area *area, unsigned style, const char *format, ..
     area_text(&(struct area){area->grid, area->y, area->end, area->end + width}, style,
               text_of(text));
     return true;
+}
+
+bool grid_is_background(const struct grid *grid, int y, int x)
+{
+    const struct grid_cell *cell = cell_at(grid, y, x);
+
+    if (!cell || !cell->glyph)
+        return false;
+    if (cell->glyph < 0x80)
+        return strchr(grid->is_utf8 ? " " : " =~#-:", (int)cell->glyph) != NULL;
+    return cell->glyph == U'≡' ||
+           (cell->glyph >= U'─' && cell->glyph <= U'▕' && cell->glyph != U'╳');
 }
 
 void grid_underlay(struct grid *grid, int y, int x, unsigned style, uint32_t glyph)
