@@ -26,7 +26,7 @@ test_a_crash_inside_a_substitution_fails_the_test() {
         'prints_nothing false' 'assert_equal "" "$(matching x /dev/null)"' 'skip for a reason')
     assert_contains "$output" 'ok    made:7'
     assert_contains "$output" 'skip  made:8: for a reason'
-    assert_equal '1 passed, 6 failed, 1 skipped' "${output##*$'\n'}"
+    assert_contains "${output##*$'\n'}" '1 passed, 6 failed, 1 skipped; the failures: made:'
 }
 
 test_tests_run_side_by_side_and_their_output_is_whole() {
