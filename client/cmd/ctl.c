@@ -3,6 +3,7 @@
 
 #include "client/base/pcp.h"
 #include "client/ctl/mode_list.h"
+#include "client/ctl/probe_list.h"
 #include "client/feed/live/connection.h"
 
 #include <errno.h>
@@ -51,6 +52,24 @@ static int print_list(const struct ctl_request *request)
     buffer_free(&out);
     mode_list_free(&list);
     return EXIT_OK;
+}
+
+/* It needs no agent, and so no privilege. */
+static int print_probes(const struct ctl_request *request)
+{
+    struct string_list patterns = request->selection.patterns;
+    struct buffer out = {0};
+    struct error error;
+    int status = EXIT_OK;
+
+    for (size_t i = 0; i < patterns.count && status == EXIT_OK; i++)
+        if (!probe_list_takes(patterns.items[i]))
+            status = command_misuse("list a file's probes and '%s' apart", patterns.items[i]);
+        else if (!probe_list_format(patterns.items[i], request->json, &out, &error))
+            status = command_fail("%s", error.message);
+    fputs(buffer_string(&out), stdout);
+    buffer_free(&out);
+    return status;
 }
 
 static int store_rule(const struct ctl_request *request, const char *pattern)
@@ -153,6 +172,9 @@ static int run(const struct invocation *invocation)
     int status = read_request(invocation, &request);
     if (status != EXIT_OK)
         return status;
+    if (strcmp(request.action, "list") == 0 && request.selection.patterns.count > 0 &&
+        probe_list_takes(request.selection.patterns.items[0]))
+        return print_probes(&request);
     request.host = connection_shown_address(request.address);
     int code = connection_open(&connection, request.address);
     if (code < 0)
@@ -175,7 +197,7 @@ static const struct command ctl_command = {
         "list shows the markers of running programs, and the kernel events that are on.\n"
         "enable records the events that match, disable switches them off, and count\n"
         "only counts them. A pattern may hold * ? and [...]. A pattern with a colon,\n"
-        "such as sched:*, names kernel events.",
+        "such as sched:*, names kernel events. list usdt:FILE shows the probes in a file.",
     .takes = TAKES_HOSTS,
     .options = (const struct command_option[]){{"pid", 0, "PID", "only for this process"},
                                                {"json", 0, NULL, "list one JSON object a line"},

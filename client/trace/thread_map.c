@@ -24,7 +24,8 @@ void thread_map_clear(struct thread_map *map)
 bool is_uprobe(const struct store *store, record_ref ref)
 {
     return store_traits(store, ref)->is_system &&
-           text_starts_with(store_name(store, ref), TEXT("uprobe:"));
+           (text_starts_with(store_name(store, ref), TEXT("uprobe:")) ||
+            text_starts_with(store_name(store, ref), TEXT("usdt:")));
 }
 
 static bool is_thread_root(const struct tree *tree, uint32_t span)
@@ -94,7 +95,8 @@ static void note_life(void *context, record_ref ref)
     if (text_equal(store_name(store, ref), TEXT("thread:life")))
         *life = (struct known_life){extent, process_key(origin), origin->tid, true};
     else if (added || (!life->is_told && extent.start < life->range.start))
-        *life = (struct known_life){{extent.start, TIME_OPEN}, process_key(origin), origin->tid, false};
+        *life =
+            (struct known_life){{extent.start, TIME_OPEN}, process_key(origin), origin->tid, false};
 }
 
 static void find_lives(struct thread_map *map)

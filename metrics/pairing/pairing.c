@@ -148,6 +148,28 @@ static struct open_span *find_own(const struct pairing *pairing, struct open_spa
     return found;
 }
 
+/* In a stack, the newest span of the rule under the key that has not ended, and has that name if
+ * one is given. */
+static struct open_span *find_stacked(const struct pairing *pairing, const struct attempt *attempt,
+                                      struct text name)
+{
+    struct open_span *span = attempt->first;
+
+    while (span && (span->ended || span->rule != attempt->rule ||
+                    !open_span_has_key(span, attempt->scope.key) ||
+                    (name.length && !text_equal(name, span->event.name))))
+        span = open_spans_next(&pairing->open, span);
+    return span;
+}
+
+/* What was started inside `outer`, or with NULL anything, has been left without its end. */
+static void unwind(struct pairing *pairing, const struct attempt *attempt,
+                   const struct open_span *outer)
+{
+    for (struct open_span *span; (span = find_stacked(pairing, attempt, TEXT(""))) != outer;)
+        end_span(pairing, span, attempt->scope.point->head.time, SPAN_UNFINISHED);
+}
+
 static bool meets_condition(struct pairing *pairing, const struct attempt *attempt)
 {
     struct event point = *attempt->scope.point;
@@ -224,6 +246,8 @@ static uint64_t parent_of(struct pairing *pairing, const struct attempt *attempt
     if (template && template_expand(template, &attempt->scope, key))
         outer = find_own(pairing, open_spans_with_hash(&pairing->open, text_hash(buffer_text(key))),
                          attempt->rule, buffer_text(key));
+    else if (attempt->rule->is_stack)
+        outer = find_stacked(pairing, attempt, TEXT(""));
     else if (attempt->rule->overlap != OVERLAP_NEST)
         return 0;
     return outer ? outer->event.head.id : 0;
@@ -276,6 +300,8 @@ static bool start_span(struct pairing *pairing, const struct attempt *attempt,
     int32_t tid = 0;
 
     number_setting(pairing, attempt, SETTING_TID, &tid);
+    if (own && attempt->rule->is_stack && overlap == OVERLAP_REPLACE)
+        unwind(pairing, attempt, own);
     if (own && (overlap == OVERLAP_FOLLOW || overlap == OVERLAP_REPLACE))
         end_span(pairing, own, point->time,
                  overlap == OVERLAP_FOLLOW ? state_after(attempt->step, own) : SPAN_UNFINISHED);
@@ -324,6 +350,31 @@ static void amend_span(struct pairing *pairing, const struct attempt *attempt,
         span->event.head.has_status = true;
 }
 
+/* Empty if the step gives none. */
+static struct text name_in_stack(struct pairing *pairing, const struct attempt *attempt)
+{
+    pairing->added.length = 0;
+    if (!template_expand(setting(attempt, SETTING_NAME), &attempt->scope, &pairing->added))
+        return TEXT("");
+    return event_clean_name(buffer_text(&pairing->added), &pairing->scratch);
+}
+
+static bool end_in_stack(struct pairing *pairing, const struct attempt *attempt)
+{
+    struct text name = name_in_stack(pairing, attempt);
+    struct open_span *own = name.length ? find_stacked(pairing, attempt, name) : NULL;
+
+    if (name.length && !own)
+        return false;
+    if (!own || attempt->rule->overlap == OVERLAP_NEST || attempt->step->incidental)
+        unwind(pairing, attempt, own);
+    if (own) {
+        amend_span(pairing, attempt, own);
+        end_span(pairing, own, attempt->scope.point->head.time, state_after(attempt->step, own));
+    }
+    return true;
+}
+
 static bool try_step(struct pairing *pairing, struct attempt *attempt)
 {
     const struct step *step = attempt->step;
@@ -348,8 +399,14 @@ static bool try_step(struct pairing *pairing, struct attempt *attempt)
         (step->condition && !meets_condition(pairing, attempt)))
         return false;
 
+    if (attempt->rule->is_stack && step->action == STEP_END)
+        return end_in_stack(pairing, attempt);
+    if (attempt->rule->is_stack && attempt->rule->overlap != OVERLAP_NEST)
+        own = find_stacked(pairing, attempt, name_in_stack(pairing, attempt));
     if (step->action == STEP_START)
         return start_span(pairing, attempt, own);
+    if (!own)
+        return false;
     amend_span(pairing, attempt, own);
     if (step->action == STEP_END)
         end_span(pairing, own, attempt->scope.point->head.time, state_after(step, own));

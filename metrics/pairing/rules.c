@@ -189,7 +189,7 @@ static bool check_section(const struct config_section *section, struct error *er
 {
     static const char *const keys[] = {"start+",  "end+",    "note+",   "key",    "name",
                                        "lane",    "tid",     "status",  "parent", "fields",
-                                       "overlap", "threads", "lasting", NULL};
+                                       "overlap", "threads", "lasting", "stack",  NULL};
     static const char allowed[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
 
@@ -224,6 +224,7 @@ static bool read_rule(struct pairing_rule *rule, const struct config_section *se
     if (!check_section(section, error) ||
         !config_get_choice(config_find(section, "overlap"), overlaps, &overlap, error) ||
         !config_get_bool(config_find(section, "threads"), &rule->threads, error) ||
+        !config_get_bool(config_find(section, "stack"), &rule->is_stack, error) ||
         !config_get_bool(config_find(section, "lasting"), &rule->lasting, error))
         return false;
     rule->overlap = overlap;

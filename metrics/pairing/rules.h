@@ -61,6 +61,7 @@ struct pairing_rule {
     struct assignment *assignments;
     enum overlap overlap;
     bool copies_fields, threads, lasting;
+    bool is_stack; /* spans of different names nest under one key */
     bool is_built_in;
 };
 

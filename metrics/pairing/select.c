@@ -94,7 +94,17 @@ static bool goes_with_a_pair(const struct step_matches *matches, const struct st
     return false;
 }
 
-static bool apply_rule(const struct step_matches *matches, uint64_t bit, bool wholly)
+/* In a stack, a span that nothing can end would be taken for the parent of all that follow. */
+static bool lacks_an_end(const struct step_matches *matches, const struct step_match *start)
+{
+    for (size_t i = 0; start->step->action == STEP_START && i < matches->count; i++)
+        if (matches->items[i].step->action == STEP_END &&
+            text_equal(matches->items[i].star, start->star))
+            return false;
+    return start->step->action == STEP_START;
+}
+
+static bool apply_rule(const struct step_matches *matches, uint64_t bit, bool wholly, bool is_stack)
 {
     bool can_start = false;
 
@@ -103,7 +113,8 @@ static bool apply_rule(const struct step_matches *matches, uint64_t bit, bool wh
     if (!can_start || (!wholly && !matches->any_paired))
         return false;
     for (const struct step_match *at = matches->items; at < matches->items + matches->count; at++) {
-        if ((at->step->optional && !at->need->asked) || (!wholly && !goes_with_a_pair(matches, at)))
+        if ((at->step->optional && !at->need->asked) ||
+            (!wholly && !goes_with_a_pair(matches, at)) || (is_stack && lacks_an_end(matches, at)))
             continue;
         at->need->rules |= bit;
         at->need->anywhere |= at->step->anywhere;
@@ -130,7 +141,7 @@ uint64_t pairing_select(const struct pairing_rules *rules, uint64_t wanted, uint
     }
     for (size_t i = 0; i < rules->count; i++) {
         uint64_t bit = UINT64_C(1) << i;
-        if (apply_rule(&matches[i], bit, wanted & bit))
+        if (apply_rule(&matches[i], bit, wanted & bit, rules->all[i].is_stack))
             applied |= bit;
         free(matches[i].items);
     }

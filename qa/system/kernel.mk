@@ -1,4 +1,4 @@
-CHECK_PACKAGES += g++
+CHECK_PACKAGES += g++ bpftrace systemtap-sdt-dev python3
 
 KERNEL_LOAD_OBJECT := $(BUILD)/obj/qa/system/kernel_load.o
 $(KERNEL_LOAD_OBJECT) $(BUILD)/tidy/qa/system/kernel_load.ok: EXTRA_CFLAGS += -I$(STAGE)/include

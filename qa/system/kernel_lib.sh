@@ -16,6 +16,18 @@ need_tracefs() {
     [[ -d $TRACEFS/events/syscalls ]] || skip "tracefs has no system call events"
 }
 
+need_uprobes() {
+    need_tracefs
+    [[ -e $TRACEFS/uprobe_events ]] || skip "tracefs has no uprobes"
+}
+
+# record OPTION... -- COMMAND...: leaves the events in ./events.
+record() {
+    rm -f archive.*
+    pmweave record --no-processes -q -o archive "$@" >output || return
+    pmweave dump -a archive --json >events
+}
+
 # hold COMMAND...: starts it, stopped before its exec until `release`. Sets HELD to its pid.
 hold() {
     rm -f gate

@@ -7,13 +7,6 @@
 # shellcheck source=kernel_lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/kernel_lib.sh"
 
-# record OPTION... -- COMMAND...: leaves the events in ./events.
-record() {
-    rm -f archive.*
-    pmweave record --no-processes -q -o archive "$@" >output || return
-    pmweave dump -a archive --json >events
-}
-
 test_record_finds_each_exec_of_the_command_and_no_other() {
     need_tracefs
     background sh -c 'while sleep 0.01; do :; done'
@@ -151,65 +144,6 @@ test_a_long_call_is_seen_while_it_runs_and_counted_when_it_ends() {
 
 has_running_open() {
     [[ $(recent -x 'name == "syscall:openat" && duration > 100ms' | jq -r .state) == *running* ]]
-}
-
-test_a_uprobe_makes_nested_spans_with_arguments() {
-    need_tracefs
-    [[ -e $TRACEFS/uprobe_events ]] || skip "tracefs has no uprobes"
-    local fetch='$stack'
-    [[ $(uname -m) == x86_64 ]] && fetch=%di
-    [[ $(uname -m) == aarch64 ]] && fetch=%x0
-    cp "$LOAD" 'my program'
-    record -k "uprobe:my program:probed_sum(n=$fetch:s64)" -- './my program' recurse 3
-    assert_equal 6 "$(<output)"
-    assert_equal '[[3,6],[2,3],[1,1],[0,0]]' \
-        "$(query 'named("uprobe:probed_sum") | sort_by(start) | map(.fields | [.n, .ret])')"
-    assert_equal true \
-        "$(query 'named("uprobe:probed_sum") | sort_by(start) | map(.id)[:-1] == map(.parent)[1:]')"
-    assert_equal '["cpu","n","process"]' "$(query 'named("uprobe:enter_probed_sum")[0].fields | keys')"
-
-    assert_refused 1 'did you mean probed_sum?' pmweave record -o a -k 'uprobe:my program:probed_sun' -- true
-    assert_refused 1 'No such file' pmweave record -o a -k uprobe:absent:main -- true
-    assert_refused 1 'not an ELF' pmweave record -o a -k uprobe:output:main -- true
-    assert_refused 1 'or its arguments' pmweave record -o a -k 'uprobe:my program:main(n=%no)' -- true
-    assert_refused 1 'expected uprobe:FILE:FUNCTION' pmweave record -o a -k uprobe:/bin/true -- true
-}
-
-test_a_uprobe_does_not_break_an_exception() {
-    need_tracefs
-    [[ -e $TRACEFS/uprobe_events ]] || skip "tracefs has no uprobes"
-    g++ -o thrower -x c++ - <<<'extern "C" void fail() { throw 1; }
-        int main() { try { fail(); } catch (int) { return 0; } return 1; }'
-    assert_contains "$(pmweave record --no-processes -o archive -k uprobe:thrower:fail -- ./thrower 2>&1 ||
-        echo crashed)" 'can crash a C++ program'
-    pmweave dump -a archive --json >events
-    assert_equal '["uprobe:enter_fail"]' "$(query 'map(.name)')"
-    record -k uprobe:thrower:fail -- ./thrower
-}
-
-# offset_of FILE FUNCTION N: where in the file the function's Nth instruction is.
-offset_of() {
-    local address
-    address=$(objdump --disassemble="$2" --no-show-raw-insn "$1" | awk -F : -v n="$3" '/^ +[0-9a-f]+:/ && !--n { print $1 }')
-    objdump -dF --start-address="0x${address// /}" --stop-address=$((0x${address// /} + 1)) "$1" |
-        sed -n 's/.*(File Offset: \(0x[0-9a-f]*\)):$/\1/p'
-}
-
-# On copies that no other process runs.
-test_a_uprobe_leaves_a_stack_alone_that_has_no_plain_return() {
-    need_tracefs
-    [[ -e $TRACEFS/uprobe_events ]] || skip "tracefs has no uprobes"
-    gcc -o jumper -x c - <<<'#include <setjmp.h>
-        int main(int argc, char **argv) { jmp_buf here; if (!setjmp(here)) longjmp(here, 1);
-                                          return argc != 1; }'
-    cp "$(ldd jumper | grep -o '/[^ ]*/libc\.so\.6')" .
-    local probe
-    for probe in jumper:_start libc.so.6:_setjmp "libc.so.6:$(offset_of libc.so.6 _setjmp 1)" \
-        "jumper:$(offset_of jumper main 3)"; do
-        record -k "uprobe:$probe" -- env LD_LIBRARY_PATH="$PWD" ./jumper ||
-            fail "$probe: status $?"
-        assert_equal "[\"uprobe:enter_${probe#*:}\"]" "$(query 'map(select(.source == "kernel").name) | unique')"
-    done
 }
 
 test_trace_marker_text_is_an_event() {

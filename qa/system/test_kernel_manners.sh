@@ -147,8 +147,7 @@ cleans_up() {
 }
 
 test_a_starting_agent_leaves_the_uprobes_of_a_living_one_alone() {
-    need_tracefs
-    [[ -e $TRACEFS/uprobe_events ]] || skip "tracefs has no uprobes"
+    need_uprobes
     hold true
     start_tracing_much
     # The kernel itself guards those that are on.

@@ -417,6 +417,41 @@ START_TEST(recursion_nests_and_running_spans_are_offered_once)
 }
 END_TEST
 
+START_TEST(calls_nest_across_functions_and_a_jump_unwinds_them)
+{
+    begin("", "uprobe:", "");
+    point(1, 0, 7, "uprobe:enter_main", "");
+    point(2, 0, 7, "uprobe:enter_f", "");
+    point(3, 0, 7, "uprobe:enter_g", "");
+    point(4, 0, 8, "uprobe:exit_f", "");
+    point(4, 0, 7, "uprobe:exit_h", "");
+    point(5, 0, 7, "uprobe:exit_f", "");
+    ck_assert_uint_eq(last[0].parent, last[1].id);
+    point(6, 0, 7, "sched:sched_process_exit", "");
+    ck_assert_uint_eq(last[0].parent, last[1].id);
+    end_with("uprobe:g 7 3-5 unfinished;uprobe:f 7 2-5;uprobe:main 7 1-6 unfinished;");
+}
+END_TEST
+
+START_TEST(static_probes_may_overlap_and_do_not_recurse)
+{
+    begin("", "usdt:", "");
+    point(1, 0, 7, "usdt:p:run__start", "");
+    point(2, 0, 7, "usdt:p:sort_begin", "");
+    point(3, 0, 7, "usdt:p:run__done", "");
+    point(4, 0, 7, "usdt:p:sort_end", "");
+    ck_assert_uint_eq(last[1].parent, last[0].id);
+    point(5, 0, 7, "usdt:p:run__start", "");
+    point(6, 0, 7, "usdt:p:wait__start", "");
+    point(7, 0, 7, "usdt:p:run__start", "");
+    point(8, 0, 7, "usdt:p:run__done", "");
+    ck_assert_uint_eq(last[1].parent, 0);
+    point(9, 0, 7, "timer_start", "");
+    end_with("usdt:p:run 7 1-3;usdt:p:sort 7 2-4;usdt:p:wait 7 6-7 unfinished;"
+             "usdt:p:run 7 5-7 unfinished;usdt:p:run 7 7-8;");
+}
+END_TEST
+
 START_TEST(users_add_and_replace_rules)
 {
     begin("[pair fsync]\nstart = ext4:ext4_sync_file_enter if datasync == 0\n"
@@ -486,5 +521,7 @@ UNIT_SUITE("pairing", a_thread_goes_through_its_states,
            a_trace_of_starts_alone_gives_no_spans, lttng_events_take_their_thread_from_the_cpu,
            block_requests_and_interrupts, locks_are_waited_for_held_and_released,
            a_hold_outlives_a_refused_conversion_and_a_failed_unlock,
-           recursion_nests_and_running_spans_are_offered_once, users_add_and_replace_rules,
+           recursion_nests_and_running_spans_are_offered_once,
+           calls_nest_across_functions_and_a_jump_unwinds_them,
+           static_probes_may_overlap_and_do_not_recurse, users_add_and_replace_rules,
            bad_rules_name_their_line_and_cause, open_spans_are_bounded)

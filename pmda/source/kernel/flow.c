@@ -185,7 +185,7 @@ static struct tep_event *read_format(struct tep_handle *into, const char *event)
 struct kernel_channel *flow_channel(struct flow *flow, const char *name, const char *event)
 {
     for (struct kernel_channel *channel = flow->channels; channel; channel = channel->next)
-        if (strcmp(channel->name, name) == 0)
+        if (strcmp(channel->event, event) == 0)
             return channel;
     struct tep_handle *handle = tep_alloc();
     struct tep_event *format = handle ? read_format(handle, event) : NULL;

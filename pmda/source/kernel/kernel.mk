@@ -1,3 +1,3 @@
-BUILD_PACKAGES += libtracefs-dev libelf-dev
+BUILD_PACKAGES += libtracefs-dev
 INCLUDES += $(call package_cflags,libtracefs)
-AGENT_LIBS += -ltracefs -lelf
+AGENT_LIBS += -ltracefs

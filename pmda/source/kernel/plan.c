@@ -1,6 +1,8 @@
 #include "pmda/source/kernel/plan.h"
 
-#include <fnmatch.h>
+#include "metrics/elf/usdt.h"
+#include "metrics/util/glob.h"
+
 #include <stdlib.h>
 
 enum {
@@ -47,9 +49,9 @@ static const char *event_part(const char *name)
 static bool matches(const char *pattern, const char *name)
 {
     if (strchr(pattern, ':'))
-        return fnmatch(pattern, name, 0) == 0;
+        return glob_match(text_of(pattern), text_of(name));
     const char *rest = after_prefix(name, pattern);
-    return (rest && *rest == ':') || fnmatch(pattern, event_part(name), 0) == 0;
+    return (rest && *rest == ':') || glob_match(text_of(pattern), text_of(event_part(name)));
 }
 
 struct suggestions {
@@ -172,6 +174,16 @@ static void use_events(struct tracing_plan *plan, const struct trace_request *re
             plan->uses[i] = uses[request->action];
 }
 
+static void count_prerequisites(struct tracing_plan *plan)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        const char *needed = plan_traces(plan, i) ? usdt_prerequisite(plan->needs[i].name) : NULL;
+        for (size_t j = 0; needed && j < plan->count; j++)
+            if (strcmp(plan->needs[j].name, needed) == 0 && !plan_traces(plan, j))
+                plan->uses[j] = USE_COUNT;
+    }
+}
+
 static bool check_request(const struct tracing_plan *plan, const struct kernel_settings *settings,
                           const struct trace_request *request, uint64_t wanted, struct error *error)
 {
@@ -205,6 +217,7 @@ bool plan_apply(struct tracing_plan *plan, const struct kernel_settings *setting
         plan->needs[i].asked = plan->uses[i] == USE_POINT;
     plan->rules = pairing_select(settings->rules, wanted, settings->pairing ? ~refused : 0,
                                  plan->needs, plan->count);
+    count_prerequisites(plan);
     for (const struct trace_request *request = requests->all; request < last; request++)
         if (!check_request(plan, settings, request, wanted, error))
             return false;

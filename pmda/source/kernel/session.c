@@ -69,7 +69,7 @@ struct kernel_session *session_open(struct output *output, const struct kernel_s
     /* Agents in different containers may have the same process id. */
     snprintf(session->name, sizeof session->name, OWN_PREFIX "%d_%08x", getpid(),
              (uint32_t)clock_raw_now());
-    session->uprobes.group = session->name;
+    uprobes_init(&session->uprobes, session->name);
     session->flow = flow_new(output, settings, host);
     session->set =
         (struct instance_set){.name = session->name, .settings = settings, .flow = session->flow};
@@ -108,19 +108,15 @@ static void define_uprobes(struct kernel_session *session, const struct trace_re
 {
     for (const struct trace_request *request = requests->all;
          request < requests->all + requests->count; request++) {
-        if (!uprobe_is_definition(request->pattern)) {
+        if (!probe_names_file(request->pattern)) {
             requests_add(plain, request->action, text_of(request->pattern));
             continue;
         }
-        const struct uprobe *uprobe =
+        const struct trace_requests *events =
             uprobes_define(&session->uprobes, session->settings, request->pattern, &errors->latest);
-        note(errors, uprobe || request->action == CONTROL_DISABLE);
-        for (int half = 0; uprobe && half <= uprobe->has_return; half++) {
-            char *name =
-                must_format(UPROBE_PREFIX "%s_%s", half ? "exit" : "enter", uprobe->function);
-            requests_add(plain, request->action, text_of(name));
-            free(name);
-        }
+        note(errors, events || request->action == CONTROL_DISABLE);
+        for (size_t i = 0; events && i < events->count; i++)
+            requests_add(plain, request->action, text_of(events->all[i].pattern));
     }
 }
 
@@ -138,17 +134,15 @@ struct channel_setup {
     bool enabled;
 };
 
-static struct kernel_channel *channel_for(struct kernel_session *session, const char *name)
+/* The kernel's SYSTEM/EVENT for each place at which an event can happen, and then NULL. */
+static char *site_of(const struct kernel_session *session, const char *name, size_t index)
 {
-    char *event = uprobes_event(&session->uprobes, name);
-
-    if (!event) {
-        event = must_strdup(name);
+    if (probe_has_prefix(name))
+        return uprobes_site(&session->uprobes, name, index);
+    char *event = index == 0 ? must_strdup(name) : NULL;
+    if (event)
         event[strcspn(event, ":")] = '/';
-    }
-    struct kernel_channel *channel = flow_channel(session->flow, name, event);
-    free(event);
-    return channel;
+    return event;
 }
 
 /* The kernel may filter only what neither the rules nor the list of threads need. */
@@ -187,7 +181,7 @@ static struct channel_setup *plan_channels(struct kernel_session *session,
                                            const struct tracing_plan *plan,
                                            struct first_error *errors)
 {
-    struct channel_setup *setups = must_calloc(plan->count + 1, sizeof *setups), *next = setups;
+    ARRAY_OF(struct channel_setup) setups = {0};
     bool names_threads = filter_tree(session->settings->filter) != NULL;
 
     session->is_tracing = false;
@@ -199,12 +193,20 @@ static struct channel_setup *plan_channels(struct kernel_session *session,
         const char *name = plan->needs[i].name;
         if (!plan_traces(plan, i) && !(names_threads && tracks_tasks(name)))
             continue;
-        if ((next->channel = channel_for(session, name)))
-            decide(session, next++, plan->uses[i], &plan->needs[i]);
-        else
-            note(errors, error_set(&errors->latest, "cannot read the format of %s", name));
+        char *event;
+        for (size_t site = 0; (event = site_of(session, name, site)); site++) {
+            struct channel_setup setup = {.channel = flow_channel(session->flow, name, event)};
+            free(event);
+            if (!setup.channel) {
+                note(errors, error_set(&errors->latest, "cannot read the format of %s", name));
+                continue;
+            }
+            decide(session, &setup, plan->uses[i], &plan->needs[i]);
+            *ARRAY_PUSH(setups) = setup;
+        }
     }
-    return setups;
+    *ARRAY_PUSH(setups) = (struct channel_setup){0};
+    return setups.items;
 }
 
 static bool stays_on(const struct kernel_channel *channel, const struct channel_setup *setups)
@@ -337,12 +339,12 @@ bool session_is_tracing(const struct kernel_session *session)
 
 bool session_lacks_uprobe(const struct kernel_session *session, const char *pattern)
 {
-    return after_prefix(pattern, UPROBE_PREFIX) && !uprobes_know(&session->uprobes, pattern);
+    return probe_has_prefix(pattern) && !uprobes_know(&session->uprobes, pattern);
 }
 
 const char *session_notice(struct kernel_session *session)
 {
-    return buffer_string(&session->uprobes.notice);
+    return session->uprobes.notice.message;
 }
 
 int session_drain(struct kernel_session *session, bool flush, uint64_t *records)

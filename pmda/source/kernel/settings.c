@@ -96,7 +96,7 @@ static bool read_entry(struct kernel_settings *settings, const struct config_ent
 {
     bool is_single = strcmp(entry->key, "event") == 0;
 
-    if (is_single && strncmp(entry->value, UPROBE_PREFIX, strlen(UPROBE_PREFIX)) == 0)
+    if (is_single && probe_has_prefix(entry->value))
         requests_add(&settings->requests, CONTROL_ENABLE, text_of(entry->value));
     else if (is_single || strcmp(entry->key, "events") == 0)
         read_patterns(&settings->requests, CONTROL_ENABLE, entry->value);

@@ -1,13 +1,12 @@
 /* The sections [kernel] and [pair NAME]. Once read, settings belong to the source's thread. */
 #pragma once
 
-#include "metrics/util/array.h"
+#include "metrics/elf/functions.h"
 #include "metrics/filter/filter.h"
 #include "metrics/pairing/pairing.h"
 #include "pmda/source/source.h"
 
 #define SPANS_PREFIX "spans:"
-#define UPROBE_PREFIX "uprobe:"
 
 /* Later requests override earlier ones. */
 struct trace_request {
@@ -29,13 +28,6 @@ void requests_remove(struct trace_requests *requests, size_t index);
 void requests_add_pid(struct trace_requests *requests, int32_t pid);
 void requests_add_all(struct trace_requests *requests, const struct trace_requests *more);
 void requests_clear(struct trace_requests *requests);
-
-/* When a uprobe may watch for a function's return. */
-enum returns {
-    RETURNS_SAFE,
-    RETURNS_ALWAYS,
-    RETURNS_NEVER
-};
 
 struct kernel_settings {
     struct trace_requests requests;

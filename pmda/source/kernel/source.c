@@ -240,7 +240,7 @@ static bool check_pattern(const struct kernel *kernel, const struct control *con
 
     if (!privilege_tracefs(error))
         return false;
-    if (after_prefix(request.pattern, UPROBE_PREFIX))
+    if (probe_has_prefix(request.pattern))
         return true;
     session_list_events(&names);
     plan_init(&plan, buffer_text(&names));

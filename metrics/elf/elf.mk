@@ -1,0 +1,2 @@
+BUILD_PACKAGES += libelf-dev
+METRICS_LIBS += -lelf
