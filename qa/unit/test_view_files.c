@@ -48,7 +48,8 @@ static struct short_text argument_for(const char *name)
         {"time", "raw|corrected"},
         {"filter", filters},
         {"server", filters},
-        {"group", "|name|type|@flow|http.status|fields.\"a #b\""},
+        {"group", "|name|type|@flow|http.status|fields.\"a #b\"|host,table, fields.'a,b'"},
+        {"colour", "|table|status|fields.\"a #b\""},
         {"sort", "start|name|busy|count"},
         {"charts", "auto|all|first|none"},
         {"pane", "detail|tree|stats|events|legend|clocks|causes|small|large|hidden"},
@@ -102,8 +103,8 @@ static char *settings(void)
     struct buffer out = {0};
 
     scene_settle();
-    buffer_format(&out, "<%s> <%s> <%s> <%s>\n", view->group, view->filter_text,
-                  view->server_filter, view->search);
+    buffer_format(&out, "<%s> <%s> <%s> <%s> <%s>\n", view->palette.field ?: "", view->group,
+                  view->filter_text, view->server_filter, view->search);
     buffer_format(&out, "raw %d pane %d %d order %d charts %d speed %a\n", view->is_raw, view->pane,
                   view->pane_size, view->outline.order, view->outline.charts, view->speed);
     buffer_format(&out, "marks %jd %jd\n", marks.start, marks.end);

@@ -114,6 +114,7 @@ static void draw_filters(const struct canvas *canvas, int y)
     draw_setting(&area, "filter: ", view->filter_text);
     draw_setting(&area, "server: ", view->server_filter);
     draw_setting(&area, "group: ", view->group);
+    draw_setting(&area, "colour: ", view->palette.field ?: "");
     if (view->hidden_names.count)
         draw_setting(&area, "hidden names: ", format_count(view->hidden_names.count).text);
     if (view->outline.order != ORDER_START)

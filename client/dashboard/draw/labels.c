@@ -10,11 +10,6 @@ enum {
     STAMP_REACH = 128, /* bytes at the start of a line in which its time is looked for */
 };
 
-unsigned name_style(struct text name)
-{
-    return STYLE_NAME + (text_hash(name) * UINT64_C(0x9e3779b97f4a7c15) >> 40) % NAME_COLOURS;
-}
-
 struct text record_label(const struct store *store, record_ref ref)
 {
     struct text name = store_name(store, ref);
@@ -116,14 +111,29 @@ bool draw_message(struct area *area, unsigned style, const struct store *store, 
     return true;
 }
 
-unsigned label_style(const struct store *store, record_ref ref)
+struct text colour_label(const struct canvas *canvas, record_ref ref)
 {
-    return name_style(record_label(store, ref));
+    struct palette *palette = &canvas->view->palette;
+
+    return palette->field ? palette_value(palette, canvas->store, ref)
+                          : record_label(canvas->store, ref);
 }
 
-unsigned record_style(const struct store *store, record_ref ref)
+unsigned colour_style(const struct canvas *canvas, struct text label)
 {
-    return store_record(store, ref)->has_failed ? STYLE_FAILURE : label_style(store, ref);
+    struct palette *palette = &canvas->view->palette;
+
+    return palette->field ? palette_style(palette, label) : name_style(label);
+}
+
+unsigned label_style(const struct canvas *canvas, record_ref ref)
+{
+    return colour_style(canvas, colour_label(canvas, ref));
+}
+
+unsigned record_style(const struct canvas *canvas, record_ref ref)
+{
+    return store_record(canvas->store, ref)->has_failed ? STYLE_FAILURE : label_style(canvas, ref);
 }
 
 struct short_text lane_title(const struct lane *lane)

@@ -1,16 +1,18 @@
 /* The words and colours that stand for events, lanes, charts, clocks and loss. */
 #pragma once
 
-#include "client/dashboard/state/view.h"
+#include "client/dashboard/draw/canvas.h"
 #include "metrics/util/format.h"
 
-/* A name has the same colour in every run. */
-unsigned name_style(struct text name);
 /* The event's name; for time on a CPU, the program's name. */
 struct text record_label(const struct store *store, record_ref ref);
-unsigned label_style(const struct store *store, record_ref ref);
+/* What gives the event its colour: that label, or a field's value. It lasts until the next call. */
+struct text colour_label(const struct canvas *canvas, record_ref ref);
+unsigned colour_style(const struct canvas *canvas, struct text label);
+/* Both at once. */
+unsigned label_style(const struct canvas *canvas, record_ref ref);
 /* The colour of the event's label, or of failure. */
-unsigned record_style(const struct store *store, record_ref ref);
+unsigned record_style(const struct canvas *canvas, record_ref ref);
 /* A name that is wider than `room` loses prefixes such as "mpi.", which many names share. */
 struct text name_within(const struct grid *grid, struct text name, int room);
 /* The same, and then its middle goes if it has to. */

@@ -122,7 +122,23 @@ static unsigned colour_of(const struct canvas *canvas, record_ref ref)
     if (view_shows_path(canvas->view) &&
         !path_marks_meet(critical, store_record(canvas->store, ref)->id, ALL_TIME))
         return STYLE_FAINT;
-    return record_style(canvas->store, ref);
+    return record_style(canvas, ref);
+}
+
+/* A value that gives the colour comes first, since a screenshot has no colours. */
+static void draw_bar_label(const struct canvas *canvas, struct area *area, unsigned style,
+                           record_ref ref)
+{
+    struct text name = record_label(canvas->store, ref), value = colour_label(canvas, ref);
+
+    if (!text_equal(value, name) && !text_equal(value, NO_VALUE)) {
+        area_elide(area, style, value);
+        name = name_within(area->grid, name, area_room(area) - 1);
+        if (grid_text_width(area->grid, name, area_room(area)) >= area_room(area))
+            return;
+        area_glyph(area, style, ' ');
+    }
+    draw_name(area, style, name);
 }
 
 static void draw_bar(const struct canvas *canvas, struct area area, record_ref ref)
@@ -150,7 +166,7 @@ static void draw_bar(const struct canvas *canvas, struct area area, record_ref r
     if (record->has_failed && store_origin(canvas->store, ref)->status)
         area_glyph(&area, bar.text_style, '!');
     if (!area.grid->has_fills || area_room(&area) > 1)
-        draw_name(&area, bar.text_style, record_label(canvas->store, ref));
+        draw_bar_label(canvas, &area, bar.text_style, ref);
 
     struct area rest = area;
     area_fill(&area, bar.style, bar.fill);
@@ -177,7 +193,7 @@ static uint32_t glyph_for(const struct canvas *canvas, const struct column_summa
 static void draw_merged(const struct canvas *canvas, struct area area,
                         const struct column_summary *column)
 {
-    unsigned style = label_style(canvas->store, column->longest);
+    unsigned style = label_style(canvas, column->longest);
 
     if (colour_of(canvas, column->longest) == STYLE_FAINT)
         style = STYLE_FAINT;
@@ -215,30 +231,35 @@ static bool starts_bar(const struct canvas *canvas, int start)
     return columns[start].length + columns[start + 1].length >= canvas->axis->step;
 }
 
-/* The name that takes most of the time in a stretch of shades, by a weighted majority vote. */
+/* The label that takes most of the time in a stretch of shades, by a weighted majority vote. */
 static record_ref dominant_in(const struct canvas *canvas, int start, int end)
 {
     record_ref leader = canvas->columns[start].longest;
+    struct buffer label = {0};
     int64_t lead = 0;
 
+    buffer_add_text(&label, colour_label(canvas, leader));
     for (int i = start; i < end; i++) {
         const struct column_summary *column = &canvas->columns[i];
         int64_t weight = clamp_i64(column->busy, 1, canvas->axis->step);
-        bool is_same = text_equal(record_label(canvas->store, column->longest),
-                                  record_label(canvas->store, leader));
+        bool is_same = text_equal(colour_label(canvas, column->longest), buffer_text(&label));
         lead += is_same ? weight : -weight;
         if (lead < 0) {
             leader = column->longest;
             lead = -lead;
+            label.length = 0;
+            buffer_add_text(&label, colour_label(canvas, leader));
         }
     }
+    buffer_free(&label);
     return leader;
 }
 
 static void name_shades(const struct canvas *canvas, struct area track, int start, int end)
 {
     record_ref ref = dominant_in(canvas, start, end);
-    struct text name = name_within(canvas->grid, record_label(canvas->store, ref), end - start - 4);
+    unsigned style = label_style(canvas, ref);
+    struct text name = name_within(canvas->grid, colour_label(canvas, ref), end - start - 4);
     int width = grid_text_width(canvas->grid, name, end - start);
     struct area area = area_part(track, start + 1, width);
 
@@ -246,7 +267,7 @@ static void name_shades(const struct canvas *canvas, struct area track, int star
         if (canvas->columns[i].failures && !store_record(canvas->store, ref)->has_failed)
             return;
     if (end - start >= width + 4 && canvas->columns[start + 1].count > 1)
-        area_text(&area, label_style(canvas->store, ref), name);
+        area_text(&area, style, name);
 }
 
 static void draw_spans(const struct canvas *canvas, struct area track)
@@ -289,8 +310,8 @@ static void draw_points(const struct canvas *canvas, struct area track)
             continue;
 
         struct area area = area_part(track, i, max_i64(1, next - i - 1));
-        unsigned style = column->failures ? STYLE_FAILURE | STYLE_BOLD
-                                          : record_style(canvas->store, column->longest);
+        unsigned style =
+            column->failures ? STYLE_FAILURE | STYLE_BOLD : record_style(canvas, column->longest);
         uint32_t glyph = column->count > 9 ? '#' : '0' + column->count;
         if (column->count == 1)
             glyph = column->failures ? '!' : U'•';
@@ -322,7 +343,7 @@ static void draw_selection(const struct canvas *canvas, const struct outline_lin
     else if (line->row == ROW_POINTS)
         grid_flip(canvas->grid, area.y, area.x, area_room(&area), STYLE_REVERSE);
     else
-        area_glyph(&area, record_style(canvas->store, canvas->view->selection.ref), U'█');
+        area_glyph(&area, record_style(canvas, canvas->view->selection.ref), U'█');
 }
 
 static void draw_value(const struct canvas *canvas, const struct outline_line *line,

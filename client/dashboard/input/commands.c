@@ -55,9 +55,23 @@ static bool find(struct view_state *view, const char *text, struct error *error)
 
 static bool set_group(struct view_state *view, const char *field, struct error *error)
 {
-    if (strpbrk(field, " \t") && !text_starts_with(text_of(field), TEXT("fields.")))
-        return error_set(error, "expected one field, such as name, trace or table");
+    struct attribute attributes[GROUP_FIELDS_MAX];
+
+    if (*field && !attributes_named(field, attributes))
+        return error_set(error, "expected up to %d fields, such as name or table,host",
+                         GROUP_FIELDS_MAX);
     view_set_group(view, field);
+    return true;
+}
+
+static bool set_colour(struct view_state *view, const char *field, struct error *error)
+{
+    struct attribute attributes[GROUP_FIELDS_MAX];
+
+    if (*field && attributes_named(field, attributes) != 1)
+        return error_set(error, "expected one field, such as mode or status");
+    palette_set(&view->palette, field + strspn(field, " \t"));
+    view_drop_stats(view);
     return true;
 }
 
@@ -311,7 +325,9 @@ const struct view_command view_commands[] = {
     {"run", "[RUN]", "show one run, or else all", COMMAND_ACTION, choose_run},
     {"hide", "NAME", "hide the events of that name", COMMAND_SETTING, hide},
     {"show", "[NAME]", "show them, or all, again", COMMAND_ACTION, show},
-    {"group", "[FIELD]", "group lanes by a field, or else by process", COMMAND_SETTING, set_group},
+    {"group", "[FIELD,...]", "group lanes by fields, or else by process", COMMAND_SETTING,
+     set_group},
+    {"colour", "[FIELD]", "colour events by a field, or else by name", COMMAND_SETTING, set_colour},
     {"sort", "ORDER", "start, name, busy or count", COMMAND_SETTING, set_order},
     {"fold", "HOST [LANE]", "fold a host or a lane", COMMAND_SETTING, fold},
     {"pin", "HOST LANE", "pin a lane", COMMAND_SETTING, pin},
@@ -411,8 +427,8 @@ static bool is_valid(const struct config *saved, struct error *error)
 struct config *view_load_settings(struct view_state *view, const char *path, struct error *error)
 {
     static const char *const defaults[] = {
-        "show",        "filter",      "search",         "group",      "sort start",
-        "charts auto", "pane detail", "time corrected", "pane small", "speed 1"};
+        "show",        "filter",         "search",     "group",   "sort start", "charts auto",
+        "pane detail", "time corrected", "pane small", "speed 1", "colour"};
     struct config *saved = view_file_read(path, error);
 
     if (!saved || !is_valid(saved, error)) {

@@ -26,6 +26,7 @@ void act_prompt(struct view_state *view, int kind)
         [PROMPT_FILTER] = {"filter: ", "filter", view->filter_text},
         [PROMPT_SERVER] = {"server filter: ", "server", view->server_filter},
         [PROMPT_GROUP] = {"group by: ", "group", view->group},
+        [PROMPT_COLOUR] = {"colour by: ", "colour", view->palette.field ?: ""},
         [PROMPT_COMMAND] = {":", NULL, ""},
     };
 

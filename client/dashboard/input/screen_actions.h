@@ -9,6 +9,7 @@ enum prompt_kind {
     PROMPT_FILTER,
     PROMPT_SERVER,
     PROMPT_GROUP,
+    PROMPT_COLOUR,
     PROMPT_COMMAND,
 };
 

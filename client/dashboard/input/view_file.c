@@ -48,6 +48,7 @@ void view_file_add(const struct view_state *view, struct buffer *text)
     add_unless_empty(text, "filter", view->filter_text);
     add_unless_empty(text, "search", view->search);
     add_unless_empty(text, "group", view->group);
+    add_unless_empty(text, "colour", view->palette.field ?: "");
     config_add_entry(text, "sort", lane_order_names[view->outline.order]);
     add_keys(text, "hide", &view->hidden_names);
     add_keys(text, "fold", &view->outline.folded);
@@ -135,19 +136,24 @@ bool view_file_write(struct view_state *view, const char *path, struct error *er
     return is_saved;
 }
 
-/* In version 1, grouping by one of these names meant the event's own field. */
+/* In version 1, `group` was one field, and these names meant the event's own. */
 static void migrate_from_1(struct config_section *view)
 {
+    static const char *const names[] = {"type", "state",    "id",   "parent",
+                                        "time", "duration", "bound"};
+
     for (struct config_entry *entry = view->entries; entry < view->entries + view->entry_count;
          entry++) {
-        static const char *const names[] = {"type", "state",    "id",   "parent",
-                                            "time", "duration", "bound"};
-        for (size_t i = 0; !strcmp(entry->key, "group") && i < COUNT_OF(names); i++) {
-            if (strcmp(entry->value, names[i]) != 0)
-                continue;
-            free((char *)entry->value);
-            entry->value = must_format("fields.%s", names[i]);
-        }
+        const char *old = entry->value;
+        if (strcmp(entry->key, "group") != 0)
+            continue;
+        if (strchr(old, ','))
+            entry->value = must_format("fields.\"%s\"", old + (strncmp(old, "fields.", 7) ? 0 : 7));
+        for (size_t i = 0; i < COUNT_OF(names); i++)
+            if (!strcmp(old, names[i]))
+                entry->value = must_format("fields.%s", old);
+        if (entry->value != old)
+            free((char *)old);
     }
 }
 

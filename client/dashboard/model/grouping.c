@@ -10,6 +10,34 @@ enum {
     VALUE_MAX = 120
 };
 
+/* Quotes may hold commas and spaces. */
+static size_t name_length(const char *list)
+{
+    size_t start = strlen("fields.");
+    bool is_quoted =
+        !strncmp(list, "fields.", start) && (list[start] == '"' || list[start] == '\'');
+
+    for (const char *end = list + start * is_quoted;
+         is_quoted && (end = strchr(end + 1, list[start]));)
+        if (strchr(",", end[1 + strspn(end + 1, " \t")]))
+            return end + 1 - list;
+    return strcspn(list, ", \t");
+}
+
+size_t attributes_named(const char *list, struct attribute attributes[static GROUP_FIELDS_MAX])
+{
+    for (size_t count = 0; count < GROUP_FIELDS_MAX;) {
+        list += strspn(list, " \t");
+
+        size_t length = name_length(list);
+        attributes[count++] = attribute_named((struct text){list, length});
+        list += length + strspn(list + length, " \t");
+        if (length == 0 || *list++ != ',')
+            return length && !list[-1] ? count : 0;
+    }
+    return 0;
+}
+
 void grouping_init(struct grouping *grouping, const struct store *store, const char *field)
 {
     *grouping = (struct grouping){
@@ -20,7 +48,7 @@ void grouping_init(struct grouping *grouping, const struct store *store, const c
         .orphans_checked = store->end,
     };
     if (field)
-        grouping->attribute = attribute_named(text_of(grouping->field));
+        grouping->attribute_count = attributes_named(grouping->field, grouping->attributes);
 }
 
 void grouping_clear(struct grouping *grouping)
@@ -305,29 +333,66 @@ static struct lane *thread_lane(struct grouping *grouping, struct lane_search se
     return lane;
 }
 
-static struct lane *value_lane(struct grouping *grouping, record_ref ref, uint32_t host)
+struct text record_value(const struct store *store, record_ref ref, struct attribute attribute,
+                         struct buffer *value, struct buffer *scratch)
 {
-    const char *host_name = store_host_name(grouping->store, host);
-    struct buffer *value = &grouping->value;
+    const char *host = store_host_name(store, store_origin(store, ref)->host);
     struct event event;
     struct field field;
 
     value->length = 0;
-    store_event(grouping->store, ref, &event);
-    if (!attribute_read(grouping->attribute, &event, text_of(host_name), &field,
-                        &grouping->scratch))
-        buffer_add_text(value, TEXT("(none)"));
-    else if (field.type == FIELD_STRING)
+    store_event(store, ref, &event);
+    if (!attribute_read(attribute, &event, text_of(host), &field, scratch))
+        return NO_VALUE;
+    if (field.type == FIELD_STRING)
         buffer_add_printable(value, text_cut(field.string, VALUE_MAX));
     else
         buffer_add_value(value, &field);
-    if (grouping->store->host_names.count < 2)
-        return named_lane(grouping, LANE_VALUE, host, "value/", buffer_text(value), NULL);
+    return text_cut(buffer_text(value), VALUE_MAX);
+}
 
-    struct lane *group =
-        named_lane(grouping, LANE_VALUE, NO_HOST, "value/", buffer_text(value), NULL);
-    start_key(&grouping->path, host, group->path);
-    return lane_at_path(grouping, LANE_VALUE, text_of(host_name), group);
+/* Slashes part the values in a path, so those in a value are escaped. */
+static struct lane *lane_below(struct grouping *grouping, struct lane *group, uint32_t host,
+                               struct text value)
+{
+    start_key(&grouping->path, host, group ? group->path : "value");
+    buffer_add_char(&grouping->path, '/');
+    for (size_t i = 0; i < value.length; i++) {
+        if (grouping->attribute_count > 1 && (value.data[i] == '/' || value.data[i] == '\\'))
+            buffer_add_char(&grouping->path, '\\');
+        buffer_add_char(&grouping->path, value.data[i]);
+    }
+    if (group)
+        group->is_group = true;
+    return lane_at_path(grouping, LANE_VALUE, value, group);
+}
+
+/* A lane with events is one host's. Among several, the host comes last if the list lacks it. */
+static struct lane *value_lane(struct grouping *grouping, record_ref ref, uint32_t host)
+{
+    const struct store *store = grouping->store;
+    uint32_t owner = store->host_names.count > 1 ? NO_HOST : host;
+    struct lane *lane = NULL;
+    bool was_missing = false;
+
+    for (size_t i = 0; i < grouping->attribute_count; i++) {
+        struct attribute attribute = grouping->attributes[i];
+        struct text value =
+            record_value(store, ref, attribute, &grouping->value, &grouping->scratch);
+        bool is_missing = text_equal(value, NO_VALUE);
+        if (attribute.id == ATTRIBUTE_HOST)
+            owner = host;
+        /* A host that comes first is its own heading. */
+        if (!(is_missing && was_missing) &&
+            !(attribute.id == ATTRIBUTE_HOST && i == 0 && grouping->attribute_count > 1))
+            lane = lane_below(grouping, lane, owner, value);
+        was_missing = is_missing;
+    }
+    if (owner == host)
+        return lane;
+    lane->is_group = true;
+    start_key(&grouping->path, host, lane->path);
+    return lane_at_path(grouping, LANE_VALUE, text_of(store_host_name(store, host)), lane);
 }
 
 /* Pairing rules give each of these kinds of span a lane for every thread; here they share its own.

@@ -1,4 +1,4 @@
-/* Chooses each event's lane: by host and process tree, or by the value of a field. */
+/* Chooses each event's lane: by host and process tree, or by the values of fields. */
 #pragma once
 
 #include "client/dashboard/model/lane.h"
@@ -6,6 +6,7 @@
 
 enum {
     LANES_MAX = 4096, /* then each host has one more, for all the rest */
+    GROUP_FIELDS_MAX = 8,
     ORPHANS_MAX = 32,
     PARENT_CACHE_SIZE = 64,
 };
@@ -24,7 +25,8 @@ struct thread_lanes {
 struct grouping {
     const struct store *store;
     char *field;
-    struct attribute attribute; /* that `field` names */
+    struct attribute attributes[GROUP_FIELDS_MAX]; /* that `field` names */
+    size_t attribute_count;
     bool is_flow;
     struct table lanes;
     ARRAY_OF(struct thread_lanes) by_thread;
@@ -48,7 +50,18 @@ struct grouping {
 /* In the place of a field: the control flow, which is one line of states for each thread. */
 #define GROUP_BY_FLOW "@flow"
 
-/* `field` names an attribute, as in a filter; NULL is the process tree. */
+/* What an event that lacks a field has for its value. */
+#define NO_VALUE TEXT("(none)")
+
+/* An attribute's value as a label shows it. It points into `value`, unless it is NO_VALUE. */
+struct text record_value(const struct store *store, record_ref ref, struct attribute attribute,
+                         struct buffer *value, struct buffer *scratch);
+
+/* Reads names as a filter has them, with commas between. They are borrowed. Returns how many there
+ * are, or 0 if the list is malformed or too long. */
+size_t attributes_named(const char *list, struct attribute attributes[static GROUP_FIELDS_MAX]);
+
+/* `field` is a list for attributes_named(), the outermost first; NULL is the process tree. */
 void grouping_init(struct grouping *grouping, const struct store *store, const char *field);
 void grouping_clear(struct grouping *grouping);
 

@@ -26,6 +26,7 @@ struct lane {
     struct lane *parent;
     uint32_t number; /* in its layout */
     int level;       /* how many lanes are above it */
+    bool is_group;   /* of a value, with all its events in the lanes below it */
     bool is_traced;  /* it, or a lane below it, has more than the system's events */
 
     /* Processes of one name and parent share a lane where they follow each other. */

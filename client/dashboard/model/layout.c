@@ -165,7 +165,7 @@ void layout_purge(struct lane_layout *layout)
         struct lane *lane = layout_lane(layout, i);
         for (int number = ROW_FIRST; number < lane_depth(lane); number++)
             row_purge(lane_row(lane, number), &layout->timebase);
-        emptied += lane->host != NO_HOST && lane_summary(lane).count == 0;
+        emptied += !lane->is_group && lane_summary(lane).count == 0;
     }
     for (uint32_t id = 0; id < table_limit(&layout->open); id++) {
         const struct placed_span *open = table_value(&layout->open, id);

@@ -3,6 +3,7 @@
 #include "client/dashboard/draw/chart.h"
 #include "client/dashboard/draw/labels.h"
 #include "client/dashboard/model/waits.h"
+#include "client/dashboard/pane/column.h"
 #include "client/dashboard/pane/pane.h"
 #include "client/dashboard/state/navigate.h"
 #include "client/feed/value.h"
@@ -41,7 +42,7 @@ static void draw_title(const struct canvas *canvas, struct viewport *viewport,
     struct area area = viewport_line(viewport);
 
     area_take(&area, 1);
-    area_elide(&area, record_style(canvas->store, selection->ref) | STYLE_BOLD,
+    area_elide(&area, record_style(canvas, selection->ref) | STYLE_BOLD,
                event->head.type == EVENT_LOSS ? TEXT("loss") : event->name);
     area_format(&area, STYLE_PLAIN, "   %s", store_host_name(canvas->store, origin->host));
     if (event->head.pid)
@@ -110,7 +111,7 @@ static void draw_ancestors(const struct canvas *canvas, struct viewport *viewpor
             host = store_origin(canvas->store, ref)->host;
             area_format(&area, STYLE_PLAIN, "%s ", store_host_name(canvas->store, host));
         }
-        area_elide(&area, record_style(canvas->store, ref), store_name(canvas->store, ref));
+        area_elide(&area, record_style(canvas, ref), store_name(canvas->store, ref));
     }
 }
 
@@ -300,6 +301,16 @@ static void draw_states(const struct canvas *canvas, struct viewport *viewport)
     }
 }
 
+static void draw_column(const struct canvas *canvas, struct viewport *viewport)
+{
+    struct tally tally = {0};
+    bool is_cut;
+
+    if (column_count(canvas, &tally, &is_cut))
+        column_draw(canvas, keyed_line(viewport, TEXT("cell")), &tally, is_cut);
+    tally_clear(&tally);
+}
+
 static void draw_event(const struct canvas *canvas, struct viewport *viewport)
 {
     const struct selection *selection = &canvas->view->selection;
@@ -312,6 +323,7 @@ static void draw_event(const struct canvas *canvas, struct viewport *viewport)
     draw_start(canvas, viewport, &event, range);
     if (event.head.type == EVENT_SPAN)
         draw_length(canvas, viewport, &event, range.end - range.start);
+    draw_column(canvas, viewport);
     if (event.head.type == EVENT_LOSS) {
         struct area area = keyed_line(viewport, TEXT("lost"));
         area_format(&area, STYLE_FAILURE, "%s in %s: %s",
@@ -345,6 +357,7 @@ static void draw_place(const struct canvas *canvas, struct viewport *viewport)
     struct area area = keyed_line(viewport, TEXT("cursor"));
 
     area_format(&area, STYLE_PLAIN, "%s", format_time(view->cursor, view->axis.step).text);
+    draw_column(canvas, viewport);
     if (host) {
         area = keyed_line(viewport, TEXT("host"));
         area_format(&area, STYLE_PLAIN, "%s, from %s", host->name, host->source);

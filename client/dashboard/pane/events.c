@@ -63,7 +63,7 @@ static void draw_event(const struct canvas *canvas, struct area area,
     const struct store_record *record = store_record(canvas->store, ref);
     struct time_range range = model_span_range(canvas->model, ref);
     bool is_selected = ref == canvas->view->selection.ref;
-    unsigned style = record_style(canvas->store, ref) | (is_selected ? STYLE_REVERSE : 0);
+    unsigned style = record_style(canvas, ref) | (is_selected ? STYLE_REVERSE : 0);
 
     area_glyph(&area, STYLE_ACCENT | STYLE_BOLD, is_selected ? '>' : ' ');
     area_format(&area, STYLE_PLAIN, "%s ", format_time(range.start, MICROSECOND).text);

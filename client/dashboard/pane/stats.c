@@ -148,6 +148,38 @@ static void go_to_longest(struct view_state *view)
         navigate_to_record(view, name->entry.example);
 }
 
+static const struct tally *current_values(const struct view_state *view)
+{
+    return current_names(view) && view->stats->is_by_value ? &view->stats->values : NULL;
+}
+
+static void draw_counts(struct area *area, uint64_t count, uint64_t failures)
+{
+    area_format(area, STYLE_PLAIN, "%7s ", format_count(count).text);
+    area_format(area, failures ? STYLE_FAILURE : STYLE_FAINT, "%7s ", format_count(failures).text);
+}
+
+static int draw_values(const struct canvas *canvas, struct viewport *viewport, int width)
+{
+    const struct tally *values = current_values(canvas->view);
+
+    for (size_t i = 0; i < values->ranked.count; i++) {
+        const struct tally_entry *entry = values->ranked.items[i];
+        struct area area = pane_list_line(viewport, canvas->view);
+        if (area_room(&area) == 0)
+            continue;
+        struct area title = area_take(&area, width);
+        unsigned style = colour_style(canvas, entry->label);
+        area_format(&title, style, "███ ");
+        area_elide(&title, style, entry->label);
+        draw_counts(&area, entry->count, entry->failures);
+        area_format(&area, STYLE_PLAIN, "%8s %3.0f%%",
+                    format_duration((int64_t)fmin(entry->total, (double)TIME_LATEST)).text,
+                    100 * tally_share(values, entry));
+    }
+    return viewport->count;
+}
+
 static int draw_legend(const struct canvas *canvas, struct viewport *viewport)
 {
     const struct view_state *view = canvas->view;
@@ -156,8 +188,13 @@ static int draw_legend(const struct canvas *canvas, struct viewport *viewport)
     struct area area = viewport_heading(viewport), scope = area_take(&area, name_width + 5);
 
     area_format(&scope, STYLE_BOLD, " On screen");
+    if (view->palette.field)
+        area_format(&scope, STYLE_BOLD, ", by %s", view->palette.field);
     area_format(&area, STYLE_FAINT, "%7s %7s %8s", "count", "failed", "total");
-    area_format_right(&area, STYLE_FAINT, "J K choose, x hides or shows");
+    area_format_right(&area, STYLE_FAINT, "J K choose, %s",
+                      view->palette.field ? "Enter goes there" : "x hides or shows");
+    if (current_values(view) && current_values(view)->count)
+        return draw_values(canvas, viewport, name_width + 4);
     if (draw_if_empty(names, viewport))
         return 0;
     for (size_t i = 0; i < names->entries.count; i++) {
@@ -171,9 +208,7 @@ static int draw_legend(const struct canvas *canvas, struct viewport *viewport)
         area_format(&title, style, is_hidden ? "[ ] " : "[█] ");
         draw_name(&title, style, name->name);
         area_format(&title, style, "%s", kind_of(view, name));
-        area_format(&area, STYLE_PLAIN, "%7s ", format_count(name->entry.count).text);
-        area_format(&area, name->entry.failures ? STYLE_FAILURE : STYLE_FAINT, "%7s ",
-                    format_count(name->entry.failures).text);
+        draw_counts(&area, name->entry.count, name->entry.failures);
         area_format(&area, STYLE_PLAIN, "%8s%s",
                     name->lengths.count ? format_duration(name->entry.total).text : "",
                     is_hidden ? "  hidden" : "");
@@ -181,8 +216,13 @@ static int draw_legend(const struct canvas *canvas, struct viewport *viewport)
     return viewport->count;
 }
 
-static void hide_or_show(struct view_state *view)
+static void choose_in_legend(struct view_state *view)
 {
+    const struct tally *values = current_values(view);
+
+    if (values && (size_t)view->pane_row < values->ranked.count &&
+        store_holds(view->model->store, values->ranked.items[view->pane_row]->example))
+        navigate_to_record(view, values->ranked.items[view->pane_row]->example);
     if (marked(view))
         view_toggle_name(view, marked(view)->name);
 }
@@ -190,4 +230,4 @@ static void hide_or_show(struct view_state *view)
 const struct pane stats_pane = {
     "Stats", true, 1, draw_stats, .choose = go_to_longest, .marked_name = marked_name};
 const struct pane legend_pane = {
-    "Legend", true, 1, draw_legend, .choose = hide_or_show, .marked_name = marked_name};
+    "Legend", true, 1, draw_legend, .choose = choose_in_legend, .marked_name = marked_name};

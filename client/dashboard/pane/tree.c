@@ -37,7 +37,7 @@ static void draw_span(const struct canvas *canvas, struct area area, size_t line
     record_ref ref = store_latest(canvas->store, record_on(selection, line));
     struct time_range range = model_span_range(canvas->model, ref);
     struct time_range whole = model_span_range(canvas->model, selection->ref);
-    unsigned style = record_style(canvas->store, ref);
+    unsigned style = record_style(canvas, ref);
     struct area name = area_take(&area, min_i64(area_room(&area) * 2 / 5, 50));
     struct area host = area_take(&area, 12);
 

@@ -42,6 +42,12 @@ static void begin_stats(struct view_state *view, struct time_range range)
 
     *stats = (struct pane_stats){
         .range = range, .is_raw = model_is_raw(model), .end = model->store->end};
+    view->stats_pane = view->pane;
+    stats->is_by_value = view->pane == PANE_LEGEND && view->palette.field;
+    if (stats->is_by_value) {
+        stats->scan = store_scan_all(model->store, stats->is_raw ? ALL_TIME : range);
+        return;
+    }
     profile_begin(
         &stats->profile, model->store,
         (struct profile_options){
@@ -50,7 +56,30 @@ static void begin_stats(struct view_state *view, struct time_range range)
             .filter = {view->filter, view->pane == PANE_LEGEND ? NULL : &view->hidden_names},
             .skips_times = view->pane == PANE_DETAIL,
         });
-    view->stats_pane = view->pane;
+}
+
+static void count_value(void *context, record_ref ref)
+{
+    struct view_state *view = context;
+    struct pane_stats *stats = view->next_stats;
+    const struct store *store = view->model->store;
+    const struct store_record *record = store_record(store, ref);
+
+    if (record->type != EVENT_LOSS && !record->is_state &&
+        ranges_meet(model_span_range(view->model, ref), stats->range) &&
+        record_filter_passes(&(struct record_filter){view->filter, &view->hidden_names}, store,
+                             ref))
+        tally_add(&stats->values, palette_value(&view->palette, store, ref), view->model, ref,
+                  stats->range);
+}
+
+/* Returns whether there is more to count. */
+static bool count_more(struct view_state *view)
+{
+    struct pane_stats *stats = view->next_stats;
+
+    return stats->is_by_value ? store_scan_step(view->model->store, &stats->scan, count_value, view)
+                              : profile_advance(&stats->profile);
 }
 
 static bool advance_stats(struct view_state *view)
@@ -71,7 +100,8 @@ static bool advance_stats(struct view_state *view)
             return false;
         begin_stats(view, range);
     }
-    if (!profile_advance(&view->next_stats->profile)) {
+    if (!count_more(view)) {
+        tally_rank(&view->next_stats->values);
         tree_clear(&view->next_stats->profile.tree);
         pane_stats_free(&view->stats);
         view->stats = view->next_stats;

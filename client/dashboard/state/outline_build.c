@@ -98,8 +98,8 @@ static void build_tree(struct outline_builder *builder)
         const struct lane *lane = layout_lane(layout, i);
         builder->nodes[i] = (struct lane_node){.lane = lane, .summary = lane_summary(lane)};
         sorted[i] = &builder->nodes[i];
-        if (lane->parent && lane->parent->host == NO_HOST)
-            count_in_group(&builder->nodes[lane->parent->number], &sorted[i]->summary);
+        for (const struct lane *up = lane->parent; up && up->is_group; up = up->parent)
+            count_in_group(&builder->nodes[up->number], &sorted[i]->summary);
     }
     qsort_r(sorted, count, sizeof *sorted, compare_nodes, &builder->outline->order);
     for (uint32_t i = count; i-- > 0;) {

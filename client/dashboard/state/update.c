@@ -12,7 +12,7 @@ enum {
 static bool has_filters(const struct view_state *view)
 {
     return *view->filter_text || *view->server_filter || *view->search || *view->group ||
-           view->hidden_names.count || view_wants_path(view);
+           view->palette.field || view->hidden_names.count || view_wants_path(view);
 }
 
 static struct geometry make_geometry(const struct view_state *view, int width, int height,

@@ -51,6 +51,7 @@ void view_state_free(struct view_state *view)
     free(view->server_filter);
     free(view->search);
     table_clear(&view->hidden_names);
+    palette_set(&view->palette, "");
     filter_free(view->filter);
     pattern_clear(&view->pattern);
     buffer_free(&view->seek.nearest.name);
@@ -127,7 +128,7 @@ void view_set_group(struct view_state *view, const char *field)
 void view_toggle_name(struct view_state *view, struct text name)
 {
     table_toggle(&view->hidden_names, name);
-    if (view->pane == PANE_LEGEND && view->model)
+    if (view->pane == PANE_LEGEND && view->model && !view->palette.field)
         lay_out(view); /* The legend counts hidden names too, so its counts stay valid. */
     else
         view_lay_out(view);
@@ -227,8 +228,10 @@ struct time_range view_cursor_range(const struct view_state *view)
 
 void pane_stats_free(struct pane_stats **stats)
 {
-    if (*stats)
+    if (*stats) {
         profile_clear(&(*stats)->profile);
+        tally_clear(&(*stats)->values);
+    }
     free(*stats);
     *stats = NULL;
 }

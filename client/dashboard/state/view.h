@@ -4,12 +4,14 @@
  */
 #pragma once
 
+#include "client/dashboard/analysis/tally.h"
 #include "client/dashboard/model/columns.h"
 #include "client/dashboard/analysis/links.h"
 #include "client/dashboard/analysis/path_marks.h"
 #include "client/dashboard/model/query.h"
 #include "client/analysis/profile.h"
 #include "client/dashboard/state/outline.h"
+#include "client/dashboard/state/palette.h"
 #include "client/dashboard/terminal/prompt.h"
 #include "client/runs/print.h"
 
@@ -117,6 +119,9 @@ struct seek {
 /* The figures of a pane, for one range on the axis. */
 struct pane_stats {
     struct profile profile;
+    bool is_by_value; /* a legend of a field has these in place of the profile: */
+    struct tally values;
+    struct store_scan scan;
     struct time_range range;
     bool is_raw;
     record_ref end; /* of the store, when counting began */
@@ -164,6 +169,7 @@ struct view_state {
     char *group, *filter_text, *server_filter, *search;
     ARRAY_OF(char *) metrics;
     struct table hidden_names;
+    struct palette palette;
 
     struct filter *filter;
     struct search_pattern pattern;
