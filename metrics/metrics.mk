@@ -1,5 +1,5 @@
-BUILD_PACKAGES += libpcp3-dev libzstd-dev
-METRICS_LIBS += -lpcp -lzstd -lm
+BUILD_PACKAGES += libpcp3-dev libzstd-dev libiberty-dev
+METRICS_LIBS += -lpcp -lzstd -liberty -lm
 
 CATALOG := $(sort $(wildcard metrics/catalog/*.metrics))
 GENERATED += $(BUILD)/gen/catalog.h

@@ -5,15 +5,12 @@
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <gelf.h>
-#include <libiberty/demangle.h>
-#include <setjmp.h>
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 
 enum {
     TABLES_MAX = 128 << 20,
-    MANGLED_MAX = 1024,
     SEGMENTS_MAX = 64,
     RADIX_BITS = 13, /* two passes for 64 MiB of code */
     RADIX = 1 << RADIX_BITS
@@ -246,47 +243,6 @@ static bool find_address(const struct code_file *file, uint64_t offset, uint64_t
             return true;
     }
     return false;
-}
-
-struct demangling {
-    struct buffer name;
-    jmp_buf enough; /* a short symbol can stand for gigabytes */
-};
-
-static void add_piece(const char *piece, size_t length, void *context)
-{
-    struct demangling *work = context;
-
-    buffer_add(&work->name, piece, length);
-    if (work->name.length > FUNCTION_NAME_MAX)
-        longjmp(work->enough, 1);
-}
-
-/* Rust comes first, since its older names are valid C++ ones too. */
-static void demangle_into(struct demangling *work, const char *symbol)
-{
-    if (setjmp(work->enough))
-        return;
-    if (rust_demangle_callback(symbol, 0, add_piece, work))
-        return;
-    work->name.length = 0;
-    if (cplus_demangle_v3_callback(symbol, 0, add_piece, work))
-        return;
-    work->name.length = 0;
-    buffer_add_text(&work->name, text_of(symbol));
-}
-
-/* Without parameters, and without a version such as @GLIBC_2.34. */
-static char *demangle(const char *symbol)
-{
-    struct demangling work = {0};
-    char *bare = text_dup((struct text){symbol, min_size(strcspn(symbol, "@"), MANGLED_MAX)});
-
-    demangle_into(&work, bare);
-    char *name = text_dup(text_cut(buffer_text(&work.name), FUNCTION_NAME_MAX));
-    buffer_free(&work.name);
-    free(bare);
-    return name;
 }
 
 const char *code_file_function(struct code_file *file, uint64_t offset)

@@ -4,14 +4,10 @@
  */
 #pragma once
 
-#include "metrics/util/text.h"
+#include "metrics/util/demangle.h"
 
 #include <elfutils/libdw.h>
 #include <sys/stat.h>
-
-enum {
-    FUNCTION_NAME_MAX = 200
-};
 
 /* For reading, or -1. It never opens a FIFO or a device. */
 int open_regular_file(const char *path, int flags, struct stat *status);

@@ -1,5 +1,5 @@
-BUILD_PACKAGES += libdw-dev libelf-dev libiberty-dev
-AGENT_LIBS += -ldw -lelf -liberty
+BUILD_PACKAGES += libdw-dev libelf-dev
+AGENT_LIBS += -ldw -lelf
 
 # What test_stacks samples. It finds them in a folder beside itself.
 CHECK_PACKAGES += g++
