@@ -99,7 +99,7 @@ END
     wait_until metric_is 1 weave.hits.running "$EUID:marker:pthread.mutex"
     exec {gate}>&-
     wait $!
-    assert_equal '[["pthread.mutex",0,true]]' "$(events 'map([.name, .status, .fields.lock > 0])')"
+    assert_equal '[["pthread.mutex",0,true]]' "$(events 'map(select(.name == "pthread.mutex") | [.name, .status, .fields.lock > 0])')"
 }
 
 test_a_wrapper_may_wrap_what_the_library_calls() {

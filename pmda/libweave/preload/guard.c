@@ -16,10 +16,22 @@ WRAPPER_THREAD_LOCAL uintptr_t signal_stack;
 static const char *own_path;
 static char *own_entry; /* where LD_PRELOAD has that path, or NULL */
 
+/* Before glibc 2.36, dlsym() gives the oldest version, which for conditions is another type. */
+static void *find_newest(const char *name)
+{
+    void *newer = dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
+    void *oldest = dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5");
+    void *address = dlsym(RTLD_NEXT, name);
+
+    return newer && address == oldest ? newer : address;
+}
+
 void *find_next(struct next_function *next)
 {
     int saved_errno = errno;
-    void *address = dlsym(RTLD_NEXT, next->name);
+    void *address = strncmp(next->name, "pthread_cond_", strlen("pthread_cond_")) == 0
+                        ? find_newest(next->name)
+                        : dlsym(RTLD_NEXT, next->name);
 
     __atomic_store_n(&next->address, address, __ATOMIC_RELAXED);
     errno = saved_errno;

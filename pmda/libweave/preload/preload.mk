@@ -1,14 +1,18 @@
 PRELOAD := $(STAGE)/$(PRIVATE)/preload
-STAGED += $(addprefix $(PRELOAD)/,io.so malloc.so pthread.so mpi.so)
-CHECK_PACKAGES += libopenmpi-dev libmpich-dev mpich
+CHECK_PACKAGES += libopenmpi-dev libmpich-dev mpich gfortran
 
-$(PRELOAD)/%.so: $(BUILD)/obj/pmda/libweave/preload/%.o $(BUILD)/obj/pmda/libweave/preload/guard.o \
-		$(STAGE)/lib/libpcp_weave.so
+WRAPPERS := $(addprefix $(PRELOAD)/,io.so malloc.so pthread.so mpi.so)
+STAGED += $(WRAPPERS)
+
+$(filter-out %/pthread.so,$(WRAPPERS)): $(PRELOAD)/%.so: $(BUILD)/obj/pmda/libweave/preload/%.o
+$(PRELOAD)/pthread.so: $(call objects_under,pmda/libweave/preload/pthread)
+$(WRAPPERS): $(BUILD)/obj/pmda/libweave/preload/guard.o $(STAGE)/lib/libpcp_weave.so
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
-	@$(LINK) -shared -o $@ $^ -Wl,-z,now,-rpath,'$$ORIGIN/../..' -ldl
+	@$(LINK) -shared -o $@ $(filter %.o,$^) $(filter %.so,$^) -Wl,-z,now,-rpath,'$$ORIGIN/../..' -ldl
 
 # Each MPI has types of its own, so each gets a back end, named after the library that it is for.
+# It makes no tail calls, since mpi.c tells its calls from Fortran's by where they return to.
 MPI_SOURCES := $(wildcard pmda/libweave/preload/mpi/*.c)
 mpi_library = $(shell objdump -p $$(pkg-config --variable=libdir $(1) 2>/dev/null)/$(2) 2>/dev/null | \
 	awk '$$1 == "SONAME" { print $$2 }')
@@ -18,10 +22,11 @@ define mpi_back_end
 ifneq ($(2),)
 STAGED += $(PRELOAD)/mpi/$(2)
 $(PRELOAD)/mpi/$(2): $(MPI_SOURCES) $(wildcard pmda/libweave/preload/mpi/*.h) \
-		pmda/libweave/weave.h $(STAGE)/lib/libpcp_weave.so
+		pmda/libweave/weave.h pmda/libweave/api/wrappers.h $(STAGE)/lib/libpcp_weave.so
 	@mkdir -p $$(@D)
 	@echo "  LINK  $$@"
-	@$$(LINK) $$(COMPILE_FLAGS) $(call package_cflags,$(1)) -fPIC -fvisibility=hidden -shared -o $$@ \
+	@$$(LINK) $$(COMPILE_FLAGS) $(call package_cflags,$(1)) -fPIC -fvisibility=hidden \
+		-fno-optimize-sibling-calls -shared -o $$@ \
 		$$(filter %.c %.so,$$^) -Wl,-z,now,-rpath,'$$$$ORIGIN/../../..' $(call package_libs,$(1))
 endif
 endef
@@ -33,3 +38,5 @@ NOT_TIDIED += $(MPI_SOURCES)
 endif
 $(MPI_SOURCES:%.c=$(BUILD)/obj/%.o) $(MPI_SOURCES:%.c=$(BUILD)/tidy/%.ok): \
 	EXTRA_CFLAGS += $(call package_cflags,ompi-c)
+
+$(BUILD)/fuzz_symbols: $(BUILD)/obj/pmda/libweave/preload/pthread/symbols.o

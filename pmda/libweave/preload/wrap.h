@@ -1,7 +1,7 @@
 /* What the wrappers share. Each is a library for LD_PRELOAD, and links guard.c. */
 #pragma once
 
-#include "pmda/libweave/weave.h"
+#include "pmda/libweave/api/wrappers.h"
 
 #include <errno.h>
 #include <stdbool.h>
