@@ -205,6 +205,6 @@ END
     assert_equal '[15,[["mpi.sent","mpi.received",true]]]' \
         "$(archive 'tag >= 0' 'group_by(.fields | .send // .receive) | [length, (map(sort_by(.time) |
             map(.name) + [.[0].fields.peer == .[1].fields.rank]) | unique)]')"
-    assert_equal '[["mpi.Allreduce",2],["mpi.Barrier",2]]' \
+    assert_equal '[["mpi.Allreduce",2],["mpi.Barrier",2],["mpi.Comm_split",2],["mpi.Finalize",2],["mpi.Init",2]]' \
         "$(archive 'collective ~ "*"' 'group_by(.fields.collective) | map([.[0].name, length]) | sort')"
 }
