@@ -1,5 +1,6 @@
 #include "client/analysis/edges.h"
 
+#include "client/analysis/locks.h"
 #include "client/analysis/messages.h"
 #include "client/base/bisect.h"
 #include "client/trace/script.h"
@@ -147,6 +148,7 @@ void edges_find(const struct tree *tree, struct wait_edges *edges)
     size_t kept = 0;
 
     message_edges(tree, edges);
+    lock_edges(tree, edges);
     for (size_t i = 0; i < edges->count; i++)
         if (edges->items[i].time > tree->spans.items[edges->items[i].waiter].start)
             edges->items[kept++] = edges->items[i];

@@ -1,7 +1,7 @@
 #include "client/report/lock_ledger.h"
 
 #include "client/base/bisect.h"
-#include "metrics/event/json.h"
+#include "metrics/event/attribute.h"
 
 #include <errno.h>
 
@@ -79,10 +79,8 @@ static struct lock_resource *resource_for(struct lock_ledger *ledger, struct loc
     buffer_add(key, scope, sizeof scope);
     if (name->type == FIELD_STRING)
         buffer_add_printable(key, name->string);
-    else if (!model.is_dlm && name->type == FIELD_INT && name->integer > UINT32_MAX)
-        buffer_format(key, "%#llx", (long long)name->integer); /* an address */
     else
-        json_add_value(key, name);
+        buffer_add_value(key, name);
     ledger->table.value_size = sizeof model;
     struct lock_resource *resource =
         table_value(&ledger->table, table_add(&ledger->table, buffer_text(key), &is_new));
@@ -135,16 +133,13 @@ static void add_dlm_span(struct lock_ledger *ledger, size_t host, const struct e
 static void add_local_span(struct lock_ledger *ledger, size_t host, const struct event *span,
                            const struct field *name)
 {
-    const struct text hold = TEXT("hold");
     struct lock_resource *resource =
         resource_for(ledger, (struct lock_resource){.host = host, .pid = span->head.pid}, name);
-    bool is_wait = span->name.length < hold.length ||
-                   !text_equal(text_after(span->name, span->name.length - hold.length), hold);
-    struct field flag;
+    struct lock_role role = lock_role_of(span->name, span->fields);
 
-    account(resource, &span->head, is_wait);
-    resource->contended += is_wait && !(fields_find(span->fields, TEXT("contended"), &flag) &&
-                                        flag.type == FIELD_BOOL && !flag.boolean);
+    account(resource, &span->head, !role.is_hold);
+    resource->contended += role.is_contended;
+    lock_holders_add(&resource->holders, &ledger->threads, host, span, role);
 }
 
 void lock_ledger_add(struct lock_ledger *ledger, size_t host, const struct event *event)
@@ -164,6 +159,8 @@ void lock_ledger_add(struct lock_ledger *ledger, size_t host, const struct event
         add_dlm_span(ledger, host, event, is_dlm_wait);
     else if (fields_find(event->fields, TEXT("lock"), &name))
         add_local_span(ledger, host, event, &name);
+    else
+        holding_threads_add(&ledger->threads, host, event);
 }
 
 static void add_conflict(struct lock_ledger *ledger, const struct lock_resource *resource,
@@ -189,18 +186,79 @@ static void add_conflict(struct lock_ledger *ledger, const struct lock_resource 
                                    certainty};
 }
 
-/* The two overlap in time. */
-static void compare_uses(struct lock_ledger *ledger, const struct lock_resource *resource,
-                         struct lock_use *first, struct lock_use *second)
-{
-    bool is_same_lock = first->host == second->host && first->lock_id == second->lock_id;
+/* The uses that have begun, of which those that have ended are dropped when they are next met. */
+struct open_uses {
+    struct lock_use **items;
+    size_t count, capacity;
+};
 
-    if (is_same_lock || !exclude_each_other(first->mode, second->mode))
+/* Kept apart so that a use meets only those that matter to it. */
+struct open_by_mode {
+    struct open_uses waits[MODE_UNKNOWN]; /* not yet known to be contended */
+    struct open_uses holds[MODE_UNKNOWN];
+    ARRAY_OF(struct open_uses) host_holds[MODE_UNKNOWN];
+};
+
+/* Moves `at` to the next use that is still open at `time`, and gives it; or NULL. */
+static struct lock_use *next_open(struct open_uses *open, size_t *at, int64_t time)
+{
+    while (*at < open->count && open->items[*at]->end <= time)
+        open->items[*at] = open->items[--open->count];
+    return *at < open->count ? open->items[(*at)++] : NULL;
+}
+
+static bool is_same_lock(const struct lock_use *a, const struct lock_use *b)
+{
+    return a->host == b->host && a->lock_id == b->lock_id;
+}
+
+static void meet_holds(struct open_uses *holds, struct lock_use *wait)
+{
+    const struct lock_use *hold;
+
+    for (size_t at = 0; !wait->is_contended && (hold = next_open(holds, &at, wait->start));)
+        wait->is_contended = !is_same_lock(wait, hold);
+}
+
+static void meet_waits(struct open_uses *waits, const struct lock_use *hold)
+{
+    struct lock_use *wait;
+
+    for (size_t at = 0; (wait = next_open(waits, &at, hold->start));) {
+        if (is_same_lock(wait, hold))
+            continue;
+        wait->is_contended = true;
+        waits->items[--at] = waits->items[--waits->count];
+    }
+}
+
+static void open_use(struct lock_ledger *ledger, const struct lock_resource *resource,
+                     struct open_by_mode *open, struct lock_use *use)
+{
+    const struct lock_use *other;
+
+    for (enum lock_mode mode = 0; mode < MODE_UNKNOWN; mode++) {
+        if (!exclude_each_other(mode, use->mode))
+            continue;
+        if (use->is_wait) {
+            meet_holds(&open->holds[mode], use);
+            continue;
+        }
+        meet_waits(&open->waits[mode], use);
+        for (size_t host = 0; host < open->host_holds[mode].count; host++)
+            for (size_t at = 0;
+                 host != use->host &&
+                 (other = next_open(&open->host_holds[mode].items[host], &at, use->start));)
+                add_conflict(ledger, resource, other, use);
+    }
+    if (use->is_wait) {
+        *ARRAY_PUSH(open->waits[use->mode]) = use;
         return;
-    if (first->is_wait != second->is_wait)
-        (first->is_wait ? first : second)->is_contended = true;
-    else if (!first->is_wait && first->host != second->host)
-        add_conflict(ledger, resource, first, second);
+    }
+    *ARRAY_PUSH(open->holds[use->mode]) = use;
+    while (open->host_holds[use->mode].count <= use->host)
+        *ARRAY_PUSH(open->host_holds[use->mode]) = (struct open_uses){0};
+    *ARRAY_PUSH(open->host_holds[use->mode].items[use->host]) = use;
 }
 
 static int compare_starts(const void *left, const void *right)
@@ -214,15 +272,24 @@ static void examine(struct lock_ledger *ledger, struct lock_resource *resource)
 {
     struct lock_use *uses = resource->uses.items;
     size_t count = resource->uses.count;
+    struct open_by_mode open = {0};
 
     ARRAY_SORT(resource->uses, compare_starts);
     for (size_t i = 0; i < count; i++)
         uses[i].bound = bound_at_end(ledger, &uses[i]);
-    for (size_t i = 0; i < count; i++) {
-        for (size_t later = i + 1; later < count && uses[later].start < uses[i].end; later++)
-            compare_uses(ledger, resource, &uses[i], &uses[later]);
+    for (size_t i = 0; i < count; i++)
+        if (uses[i].mode != MODE_UNKNOWN)
+            open_use(ledger, resource, &open, &uses[i]);
+    for (size_t i = 0; i < count; i++)
         resource->contended += uses[i].is_contended;
+    for (enum lock_mode mode = 0; mode < MODE_UNKNOWN; mode++) {
+        for (size_t host = 0; host < open.host_holds[mode].count; host++)
+            free(open.host_holds[mode].items[host].items);
+        free(open.host_holds[mode].items);
+        free(open.holds[mode].items);
+        free(open.waits[mode].items);
     }
+    lock_holders_finish(&resource->holders);
 }
 
 static int compare_resources(const void *left, const void *right)
@@ -254,12 +321,14 @@ void lock_ledger_free(struct lock_ledger *ledger)
     for (size_t i = 0; i < ledger->resources.count; i++) {
         free(ledger->resources.items[i]->name);
         free(ledger->resources.items[i]->uses.items);
+        lock_holders_free(&ledger->resources.items[i]->holders);
     }
     for (size_t i = 0; i < ledger->bounds.count; i++)
         free(ledger->bounds.items[i].items);
     free(ledger->bounds.items);
     free(ledger->resources.items);
     free(ledger->conflicts.items);
+    holding_threads_free(&ledger->threads);
     table_clear(&ledger->table);
     buffer_free(&ledger->key);
     *ledger = (struct lock_ledger){0};

@@ -4,9 +4,8 @@
  */
 #pragma once
 
+#include "client/report/lock_holders.h"
 #include "client/trace/losses.h"
-#include "metrics/event/event.h"
-#include "metrics/util/table.h"
 
 enum lock_mode {
     MODE_NL,
@@ -32,7 +31,7 @@ enum {
 
 #define NO_BOUND INT64_C(-1)
 
-/* A hold or a wait. */
+/* A hold or a wait of the DLM's. */
 struct lock_use {
     int64_t start, end;
     int64_t bound;
@@ -56,6 +55,7 @@ struct lock_resource {
     struct lock_times holds, waits;
     uint64_t contended, refused; /* among the waits */
     ARRAY_OF(struct lock_use) uses;
+    struct lock_holders holders; /* of a program's */
 };
 
 struct lock_conflict {
@@ -82,6 +82,7 @@ struct lock_ledger {
     /* Private. */
     struct table table;
     ARRAY_OF(ARRAY_OF(struct bound_change)) bounds; /* by host */
+    struct holding_threads threads;
     struct buffer key;
 };
 

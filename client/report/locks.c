@@ -8,7 +8,8 @@
 #include <inttypes.h>
 
 enum {
-    LINES_SHOWN = 40 /* of each list in the text */
+    LINES_SHOWN = 40, /* of each list in the text */
+    DETAILS_SHOWN = 3 /* holders of a lock, and what each did */
 };
 
 struct lock_report {
@@ -36,6 +37,46 @@ static void add_times_text(struct buffer *out, const struct lock_times *times)
     buffer_format(out, "%7" PRIu64 " %8s %8s ", times->count,
                   times->count ? format_duration(times->total).text : "-",
                   times->count ? format_duration(times->longest).text : "-");
+}
+
+static void add_holder_text(struct buffer *out, const struct lock_holder *holder)
+{
+    buffer_format(out, "%9s  ", format_duration(holder->delaying).text);
+    if (holder->tid)
+        buffer_format(out, "thread %d", holder->tid);
+    else
+        buffer_format(out, "a thread");
+    if (*holder->site)
+        buffer_format(out, " at %s", holder->site);
+    if (holder->holds == 0)
+        buffer_format(out, ", whose release was not recorded");
+    else if (holder->holds == 1)
+        buffer_format(out, " held it for %s", format_duration(holder->held).text);
+    else
+        buffer_format(out, "%s held it %" PRIu64 " times, for %s",
+                      holder->has_other_threads ? " and others" : "", holder->holds,
+                      format_duration(holder->held).text);
+    for (size_t i = 0; i < min_size(holder->meanwhile.count, DETAILS_SHOWN); i++)
+        buffer_format(out, "%s %s %s", i ? "," : "; meanwhile", holder->meanwhile.items[i].name,
+                      format_duration(holder->meanwhile.items[i].time).text);
+    buffer_add_char(out, '\n');
+}
+
+static void add_holders_text(struct lock_report *report)
+{
+    for (size_t i = 0; i < min_size(report->ledger.resources.count, LINES_SHOWN); i++) {
+        const struct lock_resource *resource = report->ledger.resources.items[i];
+        const struct lock_holders *holders = &resource->holders;
+
+        if (holders->ranked.count == 0 || !lock_holder_delayed(holders->ranked.items[0]))
+            continue;
+        buffer_format(&report->out, "\nWho made others wait for ");
+        add_resource_text(report, resource);
+        buffer_add_char(&report->out, '\n');
+        for (size_t j = 0; j < min_size(holders->ranked.count, DETAILS_SHOWN); j++)
+            if (lock_holder_delayed(holders->ranked.items[j]))
+                add_holder_text(&report->out, holders->ranked.items[j]);
+    }
 }
 
 static void add_resources_text(struct lock_report *report)
@@ -114,6 +155,7 @@ static void add_text(struct lock_report *report)
         buffer_format(&report->out, "No locks were traced; see pmweave-locks(7).\n");
     else
         add_resources_text(report);
+    add_holders_text(report);
     if (has_dlm && feed_host_count(report->feed) > 1)
         add_conflicts_text(report);
     if (ledger->lost.records > 0)
@@ -139,6 +181,26 @@ static void open_resource(struct lock_report *report, const struct lock_resource
     JSON_STRING(out, "resource", resource->name);
 }
 
+static void add_holder_json(struct buffer *out, const struct lock_holder *holder)
+{
+    JSON_OPEN(out, NULL, '{');
+    if (*holder->site)
+        JSON_STRING(out, "site", holder->site);
+    if (holder->tid)
+        JSON_INT(out, "tid", holder->tid);
+    JSON_INT(out, "holds", holder->holds);
+    JSON_INT(out, "held_ns", holder->held);
+    JSON_INT(out, "delaying_ns", holder->delaying);
+    JSON_OPEN(out, "meanwhile", '[');
+    for (size_t i = 0; i < holder->meanwhile.count; i++) {
+        JSON_OPEN(out, NULL, '{');
+        JSON_STRING(out, "name", holder->meanwhile.items[i].name);
+        JSON_INT(out, "total_ns", holder->meanwhile.items[i].time);
+        JSON_CLOSE(out, '}');
+    }
+    buffer_add_text(out, TEXT("]}"));
+}
+
 static void add_resource_json(struct lock_report *report, const struct lock_resource *resource)
 {
     struct buffer *out = &report->out;
@@ -152,7 +214,10 @@ static void add_resource_json(struct lock_report *report, const struct lock_reso
     JSON_INT(out, "longest_wait_ns", resource->waits.longest);
     JSON_INT(out, "contended", resource->contended);
     JSON_INT(out, "refused", resource->refused);
-    JSON_CLOSE(out, '}');
+    JSON_OPEN(out, "holders", '[');
+    for (size_t i = 0; i < resource->holders.ranked.count; i++)
+        add_holder_json(out, resource->holders.ranked.items[i]);
+    buffer_add_text(out, TEXT("]}"));
 }
 
 static void add_hold_json(struct lock_report *report, const struct lock_use *hold)

@@ -11,16 +11,22 @@ static struct event_head head_at(int64_t start, int64_t end, int64_t bound)
                                .source = SOURCE_KERNEL};
 }
 
-static void hold(struct lock_ledger *ledger, size_t host, enum lock_mode mode,
-                 struct event_head head)
+static void use_lock(struct lock_ledger *ledger, const char *name, size_t host, enum lock_mode mode,
+                     struct event_head head)
 {
     struct buffer fields = {0};
 
     fields_add_string(&fields, TEXT("resource"), TEXT("r"));
     fields_add_string(&fields, TEXT("mode"), text_of(lock_mode_name(mode)));
     fields_add_int(&fields, TEXT("lkb_id"), head.time);
-    lock_ledger_add(ledger, host, &(struct event){head, TEXT("dlm:hold"), buffer_text(&fields)});
+    lock_ledger_add(ledger, host, &(struct event){head, text_of(name), buffer_text(&fields)});
     buffer_free(&fields);
+}
+
+static void hold(struct lock_ledger *ledger, size_t host, enum lock_mode mode,
+                 struct event_head head)
+{
+    use_lock(ledger, "dlm:hold", host, mode, head);
 }
 
 /* Of the only conflict, or -1 for none. It frees the ledger. */
@@ -91,6 +97,46 @@ START_TEST(a_clock_that_worsens_during_a_hold_counts)
 }
 END_TEST
 
+static void compare_every_two(unsigned seed)
+{
+    /* By pmweave-locks(7): the modes that each excludes, as bits from NL on. */
+    static const int excluded[] = {0x00, 0x20, 0x38, 0x34, 0x3c, 0x3e};
+    struct lock_ledger ledger = {0};
+    struct lock_use uses[40];
+    size_t conflicts = 0, contended = 0;
+
+    for (size_t i = 0; i < COUNT_OF(uses); i++) {
+        int64_t start = rand_r(&seed) % 10 * 100 + (int64_t)i;
+        uses[i] = (struct lock_use){.start = start, .end = start + 1 + rand_r(&seed) % 200};
+        uses[i].host = rand_r(&seed) % 3;
+        uses[i].mode = rand_r(&seed) % MODE_UNKNOWN;
+        uses[i].is_wait = rand_r(&seed) % 2;
+        use_lock(&ledger, uses[i].is_wait ? "dlm:wait" : "dlm:hold", uses[i].host, uses[i].mode,
+                 head_at(start, uses[i].end, 0));
+    }
+    for (const struct lock_use *a = uses; a < uses + COUNT_OF(uses); a++) {
+        bool meets_hold = false;
+        for (const struct lock_use *b = uses; b < uses + COUNT_OF(uses); b++) {
+            bool clashes = !b->is_wait && excluded[a->mode] >> b->mode & 1 && a->start < b->end &&
+                           b->start < a->end;
+            meets_hold |= clashes;
+            conflicts += clashes && !a->is_wait && a->host < b->host;
+        }
+        contended += a->is_wait && meets_hold;
+    }
+    lock_ledger_finish(&ledger);
+    ck_assert_uint_eq(ledger.conflicts.count, conflicts);
+    ck_assert_uint_eq(ledger.resources.items[0]->contended, contended);
+    lock_ledger_free(&ledger);
+}
+
+START_TEST(conflicts_and_contention_are_those_of_comparing_every_two)
+{
+    for (unsigned seed = 0; seed < 200; seed++)
+        compare_every_two(seed);
+}
+END_TEST
+
 START_TEST(a_programs_locks_are_kept_apart_by_process)
 {
     struct lock_ledger ledger = {0};
@@ -126,4 +172,5 @@ END_TEST
 
 UNIT_SUITE("lock ledger", modes_clash_where_one_does_what_the_other_forbids,
            the_bounds_decide_what_is_certain, a_clock_that_worsens_during_a_hold_counts,
+           conflicts_and_contention_are_those_of_comparing_every_two,
            a_programs_locks_are_kept_apart_by_process)
