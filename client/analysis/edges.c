@@ -2,6 +2,7 @@
 
 #include "client/analysis/locks.h"
 #include "client/analysis/messages.h"
+#include "client/analysis/ranks.h"
 #include "client/base/bisect.h"
 #include "client/trace/script.h"
 
@@ -148,6 +149,7 @@ void edges_find(const struct tree *tree, struct wait_edges *edges)
     size_t kept = 0;
 
     message_edges(tree, edges);
+    rank_edges(tree, edges);
     lock_edges(tree, edges);
     for (size_t i = 0; i < edges->count; i++)
         if (edges->items[i].time > tree->spans.items[edges->items[i].waiter].start)

@@ -1,5 +1,6 @@
 #include "client/report/print.h"
 
+#include "client/report/ranks.h"
 #include "metrics/event/json.h"
 
 #include <math.h>
@@ -191,6 +192,7 @@ void report_as_json(struct buffer *out, const struct profiled_run *run,
 {
     open_summary(out, NULL, run);
     add_causes(out, run, top);
+    report_add_ranks_json(out, &run->profile.tree);
     for (enum ranking_kind kind = 0; kind < RANKING_COUNT; kind++)
         if (ranking_keys[kind])
             add_ranking(out, run, kind, top);

@@ -1,5 +1,6 @@
 #include "client/report/print.h"
 
+#include "client/report/ranks.h"
 #include "metrics/util/format.h"
 
 enum {
@@ -242,6 +243,7 @@ void report_as_text(struct buffer *out, const struct profiled_run *run,
     }
     add_summary(out, "", run);
     add_path(out, run);
+    report_add_ranks_text(out, &run->profile.tree, top);
     add_ranking(out, run, BY_LINE, "By source line", top);
     add_ranking(out, run, BY_COMMAND, "By command", top);
     add_ranking(out, run, BY_FUNCTION, "By function and script", top);
