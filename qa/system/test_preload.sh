@@ -48,8 +48,8 @@ test_slapd_answers_searches() {
     search=(ldapsearch -x -LLL -H "ldap://127.0.0.1:$port" -b 'dc=example' '(cn=user7)')
     mkdir data
     cat >slapd.conf <<END
-include /etc/ldap/schema/core.schema
-modulepath /usr/lib/ldap
+include $(unpacked /etc/ldap/schema/core.schema)
+modulepath $(unpacked /usr/lib/ldap)
 moduleload back_mdb
 pidfile $PWD/slapd.pid
 database mdb
