@@ -344,6 +344,8 @@ int command_main(int argc, char **argv)
     pmSetProgname("pmweave");
     int status = dispatch(argc, argv);
 
+    if (filter_undecided_events() > 0)
+        command_warn(FILTER_UNDECIDED_WARNING);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_OK)
         return command_fail("cannot write to standard output: %s", strerror(errno));
     return status;

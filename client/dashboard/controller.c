@@ -249,5 +249,8 @@ bool controller_work(struct controller *controller)
         has_worked |= is_busy;
     } while (is_busy && clock_read(CLOCK_MONOTONIC) - start < WORK_SLICE);
     controller->is_busy = is_busy;
+    if (filter_undecided_events() > controller->undecided_events)
+        view_error(controller->view, FILTER_UNDECIDED_WARNING);
+    controller->undecided_events = filter_undecided_events();
     return has_worked;
 }

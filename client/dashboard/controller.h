@@ -19,6 +19,7 @@ struct controller {
     bool is_frozen;  /* while set, nothing is taken from the feed */
     bool has_failed; /* a screenshot lacks something that was asked for */
     int64_t tidy_due;
+    uint64_t undecided_events; /* that the user was told of */
 };
 
 /*

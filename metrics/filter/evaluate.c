@@ -5,13 +5,17 @@
 #include "metrics/util/regex.h"
 #include "metrics/util/search.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
+
+static _Atomic uint64_t undecided_events;
 
 struct filter {
     struct filter_node *tree;
     struct buffer spelling; /* a value that is not a string, as text */
     struct buffer value;    /* for attribute_read() */
-    uint64_t abandoned;
+    bool has_abandoned;     /* a match, on the event that is being tested */
+    bool was_undecided;
     struct text required; /* is in the packed fields of every event that passes; may be empty */
 
     /* What is being tested. */
@@ -110,9 +114,17 @@ bool filter_tests_state(const struct filter *filter)
     return has_comparison(filter_tree(filter), is_of_state);
 }
 
-uint64_t filter_abandoned_matches(const struct filter *filter)
+bool filter_take_undecided(struct filter *filter)
 {
-    return filter ? filter->abandoned : 0;
+    if (!filter || !filter->was_undecided)
+        return false;
+    filter->was_undecided = false;
+    return true;
+}
+
+uint64_t filter_undecided_events(void)
+{
+    return undecided_events;
 }
 
 static enum verdict verdict_of(bool truth)
@@ -162,7 +174,7 @@ static enum verdict match(struct filter *filter, const struct filter_node *node,
         result = steps < 0 ? REGEX_ABANDONED : REGEX_NO;
     if (result == REGEX_ABANDONED) {
         /* Not "no", which a ! would turn into "yes". */
-        filter->abandoned++;
+        filter->has_abandoned = true;
         return VERDICT_UNKNOWN;
     }
     return verdict_of((result == REGEX_YES) != (node->operation == OPERATOR_NOT_MATCH));
@@ -271,14 +283,15 @@ static enum verdict evaluate(struct filter *filter, const struct filter_node *no
 
 static enum verdict test_tree(struct filter *filter, const struct event *event, struct text host)
 {
-    uint64_t abandoned_before = filter->abandoned;
+    filter->has_abandoned = false;
     filter->event = event;
     filter->host = host;
     enum verdict verdict = evaluate(filter, filter->tree);
-    if (verdict == VERDICT_UNKNOWN && filter->abandoned != abandoned_before &&
-        !is_running(&event->head))
-        return VERDICT_NO;
-    return verdict;
+    if (verdict != VERDICT_UNKNOWN || !filter->has_abandoned || is_running(&event->head))
+        return verdict;
+    filter->was_undecided = true;
+    undecided_events++;
+    return VERDICT_NO;
 }
 
 enum verdict filter_test(struct filter *filter, const struct event *event, struct text host)

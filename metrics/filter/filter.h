@@ -50,5 +50,11 @@ bool filter_has_patterns(const struct filter *filter);
 /* Whether it tests `state`, and so may pass a running span but not the same span once finished. */
 bool filter_tests_state(const struct filter *filter);
 
-/* How many regular-expression matches were given up at the work limit so far. */
-uint64_t filter_abandoned_matches(const struct filter *filter);
+/* Whether, since the last call, an event was refused only because a match was abandoned. */
+bool filter_take_undecided(struct filter *filter);
+
+/* How often that has happened to any filter of this process. */
+uint64_t filter_undecided_events(void);
+
+#define FILTER_UNDECIDED_WARNING \
+    "events were left out, as a pattern was too much work to match; see LIMITS in weave-filter(7)"

@@ -22,9 +22,13 @@ struct regex;
 
 /* On failure: NULL, the cause in `error`, and in `*offset` where in `pattern` it was noticed. */
 struct regex *regex_compile(struct text pattern, size_t *offset, struct error *error);
+/* For a pattern of our own that is known to be valid and quick. It matches bytes, from the first
+ * on, and without a limit. */
+struct regex *regex_compile_trusted(const char *pattern);
 void regex_free(struct regex *regex);
 
-/* Searches `subject`. The same subject always gives the same result. */
+/* Searches `subject`, spelled as by buffer_add_utf8(). The same subject always gives the same
+ * result. */
 enum regex_result regex_match(struct regex *regex, struct text subject);
 
 /* Text that every matching subject holds; it may be empty. */
@@ -34,5 +38,6 @@ struct text regex_required_text(const struct regex *regex);
 size_t regex_group_count(const struct regex *regex);
 /* Empty for a group that has no name. */
 struct text regex_group_name(const struct regex *regex, size_t group);
+bool regex_has_group(const struct regex *regex, struct text name);
 /* After REGEX_YES: false if the group took no part in the match. */
 bool regex_group(const struct regex *regex, size_t group, struct text *captured);

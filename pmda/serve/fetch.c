@@ -38,8 +38,7 @@ static void post_core_health(const struct core *core)
                       (int64_t)(core->history.head - core->history.tail));
     registry_post_int(METRIC_AGENT_MEMORY_QUEUES, NULL,
                       (int64_t)((pool->chunk_count - pool->free_count) * CHUNK_SIZE));
-    registry_post_int(METRIC_AGENT_ABANDONED_MATCHES, NULL,
-                      (int64_t)subscriptions_abandoned_matches(subscriptions));
+    registry_post_int(METRIC_AGENT_ABANDONED_MATCHES, NULL, (int64_t)filter_undecided_events());
 }
 
 /* Before any event is gathered, so that all that was drained by then is in this fetch or counted

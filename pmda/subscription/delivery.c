@@ -169,6 +169,7 @@ enum delivery_result subscription_deliver(struct subscriptions *subscriptions,
     size_t from_queue = records->length - before;
     if (subscription->queue.record_count == 0)
         deliver_from_history(&scan, records);
+    deliver_loss(&scan, records, &scan.progress->uncounted_loss); /* of abandoned matches */
     if (is_up_to_date(&scan))
         deliver_running(&scan, records);
     scan_end(&scan);

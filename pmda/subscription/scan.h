@@ -55,15 +55,21 @@ static inline bool was_announced(const struct subscription *subscription,
 static inline bool scan_wants(const struct history_scan *scan, const struct history_record *record,
                               struct filter *filter)
 {
-    const struct subscription *subscription = scan->subscription;
+    struct subscription *subscription = scan->subscription;
 
     if (subscription->rights.level == ACCESS_ALL && !filter && !subscription->narrowing)
         return true;
     struct event event = record_event(record);
-    return rights_show_event(&subscription->rights, &event) &&
-           (was_announced(subscription, record) ||
-            (filter_passes(filter, &event, subscription->rights.host) &&
-             filter_passes(subscription->narrowing, &event, subscription->rights.host)));
+    if (!rights_show_event(&subscription->rights, &event))
+        return false;
+    if (was_announced(subscription, record) ||
+        (filter_passes(filter, &event, subscription->rights.host) &&
+         filter_passes(subscription->narrowing, &event, subscription->rights.host)))
+        return true;
+    if (filter_take_undecided(filter) || filter_take_undecided(subscription->narrowing))
+        subscription_add_loss(scan->subscriptions, subscription, LOSS_AGENT_LIMIT, COUNT_UNKNOWN,
+                              &record->head);
+    return false;
 }
 
 static inline void scan_step_over(struct history_scan *scan, const struct history_record *record)

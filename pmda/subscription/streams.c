@@ -297,7 +297,7 @@ struct subscription *streams_open(struct subscriptions *subscriptions, struct cl
             durable = subscription;
     }
     if (durable && !durable->connected) {
-        subscription_narrow(subscriptions, durable, "", &client->refusal);
+        subscription_narrow(durable, "", &client->refusal);
         return attach(subscriptions, durable, client);
     }
     if (!name) {
@@ -322,10 +322,10 @@ int streams_narrow(struct subscriptions *subscriptions, struct client *client,
     if (!subscription)
         return status;
     memcpy(before, subscription->terms->narrowing, sizeof before);
-    if (!subscription_narrow(subscriptions, subscription, filter, &client->refusal))
+    if (!subscription_narrow(subscription, filter, &client->refusal))
         return PM_ERR_BADSTORE;
     if ((status = make_room_for_regexes(subscriptions, client, subscription->narrowing)) < 0)
-        subscription_narrow(subscriptions, subscription, before, &unused);
+        subscription_narrow(subscription, before, &unused);
     return status;
 }
 
@@ -339,7 +339,7 @@ static void detach(struct subscriptions *subscriptions, struct subscription *sub
     subscription->awaited_until = 0;
     terms->pmcd = 0;
     if (terms->durable && !subscription->fetched_only_once)
-        subscription_narrow(subscriptions, subscription, "", &unused);
+        subscription_narrow(subscription, "", &unused);
     else if (terms->name[0] == '?')
         subscription_suspend(subscriptions, subscription);
     else

@@ -1,11 +1,5 @@
 #include "pmda/subscription/subscription.h"
 
-static void retire_filter(struct subscriptions *subscriptions, struct filter *filter)
-{
-    subscriptions->abandoned_matches += filter_abandoned_matches(filter);
-    filter_free(filter);
-}
-
 static bool is_blank(const char *text)
 {
     return !text[strspn(text, " \t\r\n")];
@@ -62,8 +56,8 @@ void subscription_unload(struct subscriptions *subscriptions, struct subscriptio
     subscriptions->count--;
     memmove(&subscriptions->all[i], &subscriptions->all[i + 1],
             (subscriptions->count - i) * sizeof *subscriptions->all);
-    retire_filter(subscriptions, subscription->own_filter);
-    retire_filter(subscriptions, subscription->narrowing);
+    filter_free(subscription->own_filter);
+    filter_free(subscription->narrowing);
     rights_free(&subscription->rights);
     free(subscription->announced);
     free(subscription);
@@ -87,14 +81,13 @@ void subscription_configure(const struct subscriptions *subscriptions,
     subscription->filter = named ? named->filter : subscription->own_filter;
 }
 
-bool subscription_narrow(struct subscriptions *subscriptions, struct subscription *subscription,
-                         const char *filter, struct error *error)
+bool subscription_narrow(struct subscription *subscription, const char *filter, struct error *error)
 {
     struct filter *narrowing;
 
     if (!compile(filter, &narrowing, error))
         return false;
-    retire_filter(subscriptions, subscription->narrowing);
+    filter_free(subscription->narrowing);
     subscription->narrowing = narrowing;
     subscription->costly |= filter_has_patterns(narrowing);
     snprintf(subscription->terms->narrowing, sizeof subscription->terms->narrowing, "%s", filter);

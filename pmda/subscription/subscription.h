@@ -63,8 +63,7 @@ struct subscriptions {
     size_t count;
     struct queue_pool pool;
     struct cpu_account cpu_accounts[USER_SLOT_COUNT];
-    uint64_t fetched_until;     /* the furthest offset in the history that a client has reached */
-    uint64_t abandoned_matches; /* of filters that are gone */
+    uint64_t fetched_until; /* the furthest offset in the history that a client has reached */
     struct state_file file;
 };
 
@@ -82,8 +81,8 @@ void subscription_configure(const struct subscriptions *subscriptions,
                             struct subscription *subscription);
 
 /* Replaces the narrowing filter; blank text removes it. */
-bool subscription_narrow(struct subscriptions *subscriptions, struct subscription *subscription,
-                         const char *filter, struct error *error);
+bool subscription_narrow(struct subscription *subscription, const char *filter,
+                         struct error *error);
 
 /* These move it to PHASE_COLLECTING and to PHASE_DORMANT. */
 void subscription_collect(struct subscriptions *subscriptions, struct subscription *subscription);

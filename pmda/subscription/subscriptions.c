@@ -174,13 +174,3 @@ void subscriptions_set_memory(struct subscriptions *subscriptions, size_t memory
         subscriptions_drop_chunk(subscriptions);
     queue_pool_resize(pool, memory, queues, list_queues(subscriptions, queues));
 }
-
-uint64_t subscriptions_abandoned_matches(const struct subscriptions *subscriptions)
-{
-    uint64_t total = subscriptions->abandoned_matches;
-
-    for (size_t i = 0; i < subscriptions->count; i++)
-        total += filter_abandoned_matches(subscriptions->all[i]->own_filter) +
-                 filter_abandoned_matches(subscriptions->all[i]->narrowing);
-    return total;
-}

@@ -16,5 +16,3 @@ void subscriptions_set_memory(struct subscriptions *subscriptions, size_t memory
 /* There must be room for one more. NULL if its name is a request that cannot be met. */
 struct subscription *subscriptions_add(struct subscriptions *subscriptions,
                                        const struct subscription_terms *terms, struct error *error);
-
-uint64_t subscriptions_abandoned_matches(const struct subscriptions *subscriptions);

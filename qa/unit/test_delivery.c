@@ -197,7 +197,8 @@ START_TEST(a_costly_filter_is_throttled_and_its_client_told)
     struct buffer fields = {0}, records = {0};
 
     rig_open(&rig, "");
-    struct subscription *costly = subscribe(ALICE, "?text =~ '^(a|aa)+$'");
+    uint64_t undecided = filter_undecided_events();
+    struct subscription *costly = subscribe(ALICE, "?text =~ '^(a|aa)+\\1$'");
     struct subscription *plain = subscribe(ALICE, "?name == 'hundredth'");
     fields_add_string(&fields, TEXT("text"),
                       TEXT("aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaab"));
@@ -208,7 +209,7 @@ START_TEST(a_costly_filter_is_throttled_and_its_client_told)
         sink_add(rig.sink, &event, STAMP_RAW);
         sink_commit(rig.sink, NULL);
     }
-    ck_assert_uint_lt(subscriptions_abandoned_matches(rig.core->subscriptions), FLOOD / 2);
+    ck_assert_uint_lt(filter_undecided_events() - undecided, FLOOD / 2);
     subscription_deliver(rig.core->subscriptions, costly, &records);
     const struct event_head *first = &((const struct history_record *)records.data)->head;
     ck_assert(records.length > 0 && first->type == EVENT_LOSS && first->cause == LOSS_AGENT_LIMIT);

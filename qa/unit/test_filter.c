@@ -239,8 +239,8 @@ END_TEST
 
 START_TEST(an_abandoned_match_lets_nothing_through)
 {
-    static const char *const filters[] = {"name =~ '^(a+)+$'", "name !~ '^(a+)+$'",
-                                          "!(name =~ '^(a+)+$')", "!(name !~ '^(a+)+$')"};
+    static const char *const filters[] = {"name =~ '^(a+)+\\1$'", "name !~ '^(a+)+\\1$'",
+                                          "!(name =~ '^(a+)+\\1$')", "!(name !~ '^(a+)+\\1$')"};
     for (size_t i = 0; i < COUNT_OF(filters); i++) {
         struct filter *filter = filter_compile(filters[i], &error);
         struct event event = span_with("{}");
@@ -250,7 +250,7 @@ START_TEST(an_abandoned_match_lets_nothing_through)
         ck_assert_int_eq(filter_test(filter, &event, TEXT("")), VERDICT_UNKNOWN);
         event.head.type = EVENT_LOSS;
         ck_assert_int_eq(filter_test(filter, &event, TEXT("")), VERDICT_NO);
-        ck_assert_uint_eq(filter_abandoned_matches(filter), 3);
+        ck_assert(filter_take_undecided(filter) && !filter_take_undecided(filter));
         filter_free(filter);
     }
 }
@@ -269,14 +269,51 @@ static enum regex_result search(const char *pattern, struct text subject)
 /* Each of these stays within PCRE2's own limit, and takes time by the square or worse. */
 START_TEST(work_that_pcre2_does_not_count_is_limited)
 {
-    static const char *const patterns[] = {"0*+\\d", "(?=0*+).\\D", "0{30000}\\D", "^(0*)\\1\\D",
+    static const char *const patterns[] = {"(?>0*)\\d", "(?=0*+).\\D", "0{30000}\\D", "^(0*)\\1\\D",
                                            "(*NO_JIT)0*+\\d"};
     char *zeros = must_format("%060000d", 0);
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
         ck_assert_msg(search(patterns[i], text_of(zeros)) == REGEX_ABANDONED, "%s", patterns[i]);
+    ck_assert_int_eq(search("0*+\\d", text_of(zeros)), REGEX_NO);
     ck_assert_int_eq(search("^.*0{3}$", text_of(zeros)), REGEX_YES);
     ck_assert_int_eq(search("0(1|2|3)", text_of(zeros)), REGEX_NO);
     free(zeros);
+}
+END_TEST
+
+START_TEST(classes_match_letters_outside_ascii)
+{
+    static const char *const patterns[] = {"=\\S+ f", "=\\w+ f", "=\\D{4} f", "=[^ ]+ f", "(?i)É"};
+    for (size_t i = 0; i < COUNT_OF(patterns); i++) {
+        ck_assert_int_eq(search(patterns[i], TEXT("user=José failed")), REGEX_YES);
+        ck_assert_int_eq(search(patterns[i], TEXT("\xff user=José failed")), REGEX_YES);
+    }
+    ck_assert_int_eq(search("^caf\\\\xe9$", TEXT("caf\xe9")), REGEX_YES);
+}
+END_TEST
+
+/* The first alternative never matches, and uses up the allowance of the matcher that backtracks. */
+START_TEST(both_matchers_give_the_same_answer)
+{
+    static const char *const items[] = {"a",  "b+",    ".*",   "\\w+?", "[ab]+", "(a|b )+", "\\b",
+                                        "é+", "\\S++", "a{2}", "$",     "(?!b)", "\\++",    " ?"};
+    static const char *const pieces[] = {"a", "b", " ", "é", "+"};
+    unsigned seed = 1;
+    for (int round = 0; round < 500; round++) {
+        struct buffer pattern = {0}, subject = {0};
+        for (int count = rand_r(&seed) % 4; count >= 0; count--)
+            buffer_add_text(&pattern, text_of(items[rand_r(&seed) % COUNT_OF(items)]));
+        buffer_format(&subject, "%030d!", 0);
+        for (int count = rand_r(&seed) % 8; count > 0; count--)
+            buffer_add_text(&subject, text_of(pieces[rand_r(&seed) % COUNT_OF(pieces)]));
+        char *slow = must_format("^(0|00|0)*[xy]|%s", buffer_string(&pattern));
+        ck_assert_msg(search(slow, buffer_text(&subject)) ==
+                          search(buffer_string(&pattern), buffer_text(&subject)),
+                      "%s in %s", slow, buffer_string(&subject));
+        free(slow);
+        buffer_free(&pattern);
+        buffer_free(&subject);
+    }
 }
 END_TEST
 
@@ -298,4 +335,5 @@ END_TEST
 UNIT_SUITE("filter", finished_events, every_built_in_attribute_has_a_name, members_of_nested_fields,
            running_spans, losses, errors_give_the_column_and_what_was_expected, limits,
            levels_compare_by_their_meaning, an_abandoned_match_lets_nothing_through,
+           classes_match_letters_outside_ascii, both_matchers_give_the_same_answer,
            work_that_pcre2_does_not_count_is_limited, the_tree_is_as_written)
