@@ -23,7 +23,7 @@ static const struct compression {
 
 struct input {
     int file;
-    const struct compression *compression; /* or NULL */
+    const char *program; /* that decompresses it, or NULL */
     int pipe;
     pid_t decompressor;
     struct buffer bytes;
@@ -64,7 +64,7 @@ char *input_locate(const char *path)
 
 static void start_decompressor(struct input *input)
 {
-    char *arguments[] = {(char *)input->compression->program, "-dc", NULL};
+    char *arguments[] = {(char *)input->program, "-dc", NULL};
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     int ends[2] = {-1, -1};
@@ -111,6 +111,13 @@ static bool stop_decompressor(struct input *input, bool by_force)
 
 struct input *input_open(const char *path, struct error *error)
 {
+    const struct compression *compression = compression_of(path);
+
+    return input_open_with(path, compression ? compression->program : NULL, error);
+}
+
+struct input *input_open_with(const char *path, const char *program, struct error *error)
+{
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
     if (file < 0) {
@@ -118,9 +125,8 @@ struct input *input_open(const char *path, struct error *error)
         return NULL;
     }
     struct input *input = must_calloc(1, sizeof *input);
-    *input = (struct input){
-        .file = file, .compression = compression_of(path), .pipe = -1, .read_size = READ_MIN};
-    if (input->compression)
+    *input = (struct input){.file = file, .program = program, .pipe = -1, .read_size = READ_MIN};
+    if (input->program)
         start_decompressor(input);
     return input;
 }
@@ -148,7 +154,7 @@ static void read_more(struct input *input)
 {
     char *place = buffer_reserve(&input->bytes, input->read_size);
     ssize_t length = TEMP_FAILURE_RETRY(
-        read(input->compression ? input->pipe : input->file, place, input->read_size));
+        read(input->program ? input->pipe : input->file, place, input->read_size));
 
     input->read_size = min_size(2 * input->read_size, READ_MAX);
     if (length > 0) {
@@ -158,8 +164,8 @@ static void read_more(struct input *input)
     input->at_end = true;
     if (length < 0)
         error_set(&input->failure, "%s", strerror(errno));
-    else if (input->compression && !stop_decompressor(input, false))
-        error_set(&input->failure, "%s cannot decompress the rest", input->compression->program);
+    else if (input->program && !stop_decompressor(input, false))
+        error_set(&input->failure, "%s cannot decompress the rest", input->program);
 }
 
 char *input_peek_unaligned(struct input *input, size_t length)
@@ -198,11 +204,11 @@ void input_skip(struct input *input, size_t length)
 
 void input_seek(struct input *input, off_t offset)
 {
-    if (!input->compression || offset < input->offset) {
+    if (!input->program || offset < input->offset) {
         input->bytes.length = input->used = 0;
         input->failure.message[0] = '\0';
-        input->offset = input->compression ? 0 : offset;
-        if (input->compression) {
+        input->offset = input->program ? 0 : offset;
+        if (input->program) {
             stop_decompressor(input, true);
             start_decompressor(input);
         } else {

@@ -13,6 +13,8 @@ char *input_locate(const char *path);
 struct input;
 
 struct input *input_open(const char *path, struct error *error);
+/* Whatever its name: `program -dc` decompresses it, or it is plain if that is NULL. */
+struct input *input_open_with(const char *path, const char *program, struct error *error);
 void input_close(struct input *input);
 
 /* The next `length` bytes, aligned to a word, or NULL if the file ends before them. They may be

@@ -1,11 +1,15 @@
 #include "metrics/log/content.h"
 
-#include "metrics/event/event.h"
+#include "metrics/event/attribute.h"
 #include "metrics/event/json.h"
 #include "metrics/log/logfmt.h"
 #include "metrics/log/prefix.h"
 
 #define MESSAGE TEXT("message")
+
+enum {
+    TIME_FIELDS_MAX = 8 /* that are considered, of one line */
+};
 
 static uint64_t key_bit(struct text key)
 {
@@ -116,26 +120,36 @@ static bool read_syntax(struct log_content *content, struct text text, struct te
                logfmt_to_fields(text, true, &content->fields, &content->scratch);
     default:
         return read_json(content, rest) ||
-               (memchr(rest.data, '=', rest.length) &&
+               (logfmt_may_start(rest) &&
                 logfmt_to_fields(rest, false, &content->fields, &content->scratch));
     }
 }
 
 /* `tail` is the lines after those that `regex` matched: they belong to the message. */
-static void add_groups(struct log_content *content, const struct regex *regex, struct text tail)
+static inline void add_group(struct log_content *content, struct text name, struct text value,
+                             struct text tail)
 {
-    for (size_t group = 1; group <= regex_group_count(regex); group++) {
-        struct text name = regex_group_name(regex, group), value;
-        if (name.length == 0 || !regex_group(regex, group, &value) || !lacks(content, name))
-            continue;
-        if (!text_equal(name, MESSAGE)) {
-            fields_add_guessed(&content->fields, name, value);
-            continue;
-        }
+    if (!lacks(content, name))
+        return;
+    if (text_equal(name, MESSAGE)) {
         content->scratch.length = 0;
         buffer_add_text(&content->scratch, value);
         buffer_add_text(&content->scratch, tail);
         fields_add_string(&content->fields, name, buffer_text(&content->scratch));
+    } else {
+        log_add_value(&content->fields, name, value);
+    }
+    content->keys_seen |= key_bit(name);
+    content->indexed = content->fields.length;
+}
+
+static void add_known_groups(struct log_content *content, const struct known_pattern *pattern)
+{
+    for (size_t i = 0; i < pattern->fields.count; i++) {
+        struct text value;
+        if (regex_group(pattern->regex, pattern->fields.items[i].number, &value) &&
+            value.length > 0)
+            add_group(content, pattern->fields.items[i].name, value, TEXT(""));
     }
 }
 
@@ -144,21 +158,26 @@ static bool apply(struct log_content *content, struct regex *regex, struct text 
 {
     const char *newline = memchr(text.data, '\n', text.length);
     struct text subject = {text.data, newline ? (size_t)(newline - text.data) : text.length};
-    if (regex_match(regex, subject) != REGEX_YES) {
+    if (!log_matches(&content->notices, regex, subject)) {
         subject = text;
-        if (!newline || regex_match(regex, subject) != REGEX_YES)
+        if (!newline || !log_matches(&content->notices, regex, subject))
             return false;
     }
-    add_groups(content, regex, text_after(text, subject.length));
+    for (size_t group = 1; group <= regex_group_count(regex); group++) {
+        struct text name = regex_group_name(regex, group), value;
+        if (name.length > 0 && regex_group(regex, group, &value))
+            add_group(content, name, value, text_after(text, subject.length));
+    }
     return true;
 }
 
-static bool apply_patterns(struct log_content *content, struct text text)
+/* The first that matches, or NULL. */
+static const struct regex *apply_patterns(struct log_content *content, struct text text)
 {
     for (size_t i = 0; i < content->format->pattern_count; i++)
         if (apply(content, content->format->patterns[i], text))
-            return true;
-    return false;
+            return content->format->patterns[i];
+    return NULL;
 }
 
 /* The spans' key; false if the entry lacks it. 7 and "7" are the same key. */
@@ -212,111 +231,242 @@ static enum log_role read_role(struct log_content *content, struct text text,
         return ROLE_POINT;
     if (apply(content, format->end_pattern, text)) {
         read_status(format->end_pattern, entry);
-        return read_key(content, &entry->key) ? ROLE_END : ROLE_POINT;
+        return ROLE_END;
     }
-    return apply(content, format->start_pattern, text) && read_key(content, &entry->key)
-               ? ROLE_START
-               : ROLE_POINT;
+    return apply(content, format->start_pattern, text) ? ROLE_START : ROLE_POINT;
 }
 
-static bool read_time_field(struct log_content *content, int64_t *time)
+static __attribute__((noinline)) bool find_member(struct log_content *content, struct text path,
+                                                  struct field *field)
 {
-    static const char *const usual[] = {"time", "timestamp", "ts",       "@timestamp", "@t",
-                                        "t",    "asctime",   "datetime", "date"};
-    const char *configured = content->format->time_field;
-    const char *const *keys = configured ? &configured : usual;
-    for (size_t i = 0; i < (configured ? 1 : COUNT_OF(usual)); i++) {
-        struct field field;
-        if (find(content, text_of(keys[i]), &field) &&
-            timestamp_of_field(&content->prefixes.times, &field, time))
-            return true;
+    return attribute_read((struct attribute){ATTRIBUTE_FIELD, path},
+                          &(struct event){.fields = buffer_text(&content->fields)}, TEXT(""), field,
+                          &content->member);
+}
+
+/* A name such as log.level may be that of a member of a nested field. */
+static inline bool find_named(struct log_content *content, const struct field_name *name,
+                              struct field *field)
+{
+    return find(content, name->path, field) ||
+           (name->outer.length > 0 && !lacks(content, name->outer) &&
+            find_member(content, name->path, field));
+}
+
+static bool read_time_of(struct log_content *content, const struct field *field,
+                         const struct known_format *format, int64_t *time)
+{
+    if (!format || format->time_formats.count == 0)
+        format = &content->format->known.any;
+    return timestamp_of_field(&content->prefixes.times, &format->time_formats, field, time);
+}
+
+/*
+ * Of several usual fields that hold times, the others are data. Loggers put their own first or
+ * second, and failing that one that is written out beats a number.
+ */
+static bool read_usual_time(struct log_content *content, int64_t *time)
+{
+    enum {
+        EARLY,
+        WRITTEN,
+        NUMBER,
+        FALLBACK,
+        RANK_COUNT
+    };
+    const struct known_formats *known = &content->format->known;
+    const struct key_list *keys = &known->any.keys[KEY_TIME];
+    struct field found[TIME_FIELDS_MAX], second;
+    int ranks[TIME_FIELDS_MAX];
+    size_t count = 0;
+    struct text rest = buffer_text(&content->fields);
+    fields_next(&rest, &second);
+    for (size_t i = 0; i < keys->count && count < TIME_FIELDS_MAX; i++) {
+        if (!find(content, keys->items[i].path, &found[count]))
+            continue;
+        const struct field *field = &found[count];
+        ranks[count++] = i >= keys->count - known->fallback_keys            ? FALLBACK
+                         : field->key.data <= rest.data + FIELD_PREFIX_SIZE ? EARLY
+                         : field->type == FIELD_STRING                      ? WRITTEN
+                                                                            : NUMBER;
     }
+    for (int rank = 0; rank < RANK_COUNT && count > 0; rank++)
+        for (size_t i = 0; i < count; i++)
+            if (ranks[i] == rank && read_time_of(content, &found[i], NULL, time))
+                return true;
+    for (size_t i = 0; i < keys->count; i++)
+        if (keys->items[i].outer.length > 0 && find_named(content, &keys->items[i], found) &&
+            read_time_of(content, found, NULL, time))
+            return true;
     return false;
 }
 
-/* Gives `key` the string in the field `other`, if it has no value of its own. */
-static void copy_field(struct log_content *content, struct text key, struct text other)
+/* Of a group of the section's `pattern` that has one of the usual names. */
+static bool read_time_group(struct log_content *content, const struct regex *pattern, int64_t *time)
 {
+    const struct key_list *keys = &content->format->known.any.keys[KEY_TIME];
     struct field field;
-    if (!find(content, other, &field) || field.type != FIELD_STRING || !lacks(content, key))
-        return;
+    for (size_t i = 0; i < keys->count; i++)
+        if (regex_has_group(pattern, keys->items[i].path) &&
+            find(content, keys->items[i].path, &field) && read_time_of(content, &field, NULL, time))
+            return true;
+    return false;
+}
+
+/* What the user has pointed to beats the line's own stamp, and that beats a field. */
+static bool read_time(struct log_content *content, const struct log_prefix *prefix,
+                      const struct regex *pattern, int64_t *time)
+{
+    const char *configured = content->format->time_field;
+    const struct key_list *keys = prefix->format ? &prefix->format->keys[KEY_TIME] : NULL;
+    struct field field;
+    if (configured ? find_member(content, text_of(configured), &field) &&
+                         read_time_of(content, &field, NULL, time)
+                   : pattern && read_time_group(content, pattern, time))
+        return true;
+    for (size_t i = 0; keys && i < keys->count; i++)
+        if (find_named(content, &keys->items[i], &field) &&
+            read_time_of(content, &field, prefix->format, time))
+            return true;
+    return !configured && !prefix->has_time && content->fields.length > 0 &&
+           read_usual_time(content, time);
+}
+
+/* The first string among the fields that the line's format names, or else the usual ones. */
+static bool find_usual(struct log_content *content, const struct known_format *format,
+                       enum known_key key, struct field *field)
+{
+    const struct known_format *const formats[] = {format, &content->format->known.any};
+    for (size_t which = format ? 0 : 1; which < COUNT_OF(formats); which++)
+        for (size_t i = 0; i < formats[which]->keys[key].count; i++)
+            if (find_named(content, &formats[which]->keys[key].items[i], field) &&
+                field->type == FIELD_STRING)
+                return true;
+    return false;
+}
+
+void log_content_open(struct log_content *content, const struct log_format *format)
+{
+    content->format = format;
+    content->prefixes.times =
+        (struct timestamp_reader){.format = format, .notices = &content->notices};
+    for (enum level level = LEVEL_NONE + 1; level < LEVEL_COUNT; level++) {
+        content->scratch.length = 0;
+        fields_add_string(&content->scratch, LEVEL_KEY, level_name(level));
+        memcpy(content->levels[level].bytes, content->scratch.data, content->scratch.length);
+        content->levels[level].length = content->scratch.length;
+    }
+}
+
+void log_content_close(struct log_content *content)
+{
+    timestamp_reader_clear(&content->prefixes.times);
+    buffer_free(&content->fields);
+    buffer_free(&content->scratch);
+    buffer_free(&content->member);
+    buffer_free(&content->file_field);
+}
+
+static inline void add_level(struct log_content *content, enum level level)
+{
+    const struct packed_level *packed = &content->levels[level];
+    memcpy(buffer_reserve(&content->fields, sizeof packed->bytes), packed->bytes,
+           sizeof packed->bytes);
+    content->fields.length += packed->length;
+}
+
+/* `value` may be among the fields. */
+static void add_copy(struct log_content *content, struct text key, struct text value)
+{
     content->scratch.length = 0;
-    fields_add_string(&content->scratch, key, field.string);
+    fields_add_string(&content->scratch, key, value);
     buffer_add_text(&content->fields, buffer_text(&content->scratch));
 }
 
 /* Filters and the screen can count on `message`, and on `level` where there is any sign of one. */
-static void add_usual_fields(struct log_content *content, struct text text, struct text level)
+static void add_usual_fields(struct log_content *content, struct text text,
+                             const struct log_prefix *prefix, bool has_syntax)
 {
-    if (content->fields.length > 0) {
-        copy_field(content, MESSAGE, TEXT("msg"));
-        copy_field(content, TEXT("level"), TEXT("severity"));
-        copy_field(content, TEXT("level"), TEXT("levelname"));
-        copy_field(content, TEXT("level"), TEXT("lvl"));
+    struct field field;
+    bool needs_level = lacks(content, LEVEL_KEY);
+    if (lacks(content, MESSAGE)) {
+        if (has_syntax && find_usual(content, prefix->format, KEY_MESSAGE, &field))
+            add_copy(content, MESSAGE, field.string);
+        else
+            fields_add_string(&content->fields, MESSAGE, text);
     }
-    bool needs_level = level.length > 0 && lacks(content, TEXT("level"));
-    if (lacks(content, MESSAGE))
-        fields_add_string(&content->fields, MESSAGE, text);
-    if (needs_level)
-        fields_add(&content->fields, &(struct field){TEXT("level"), FIELD_STRING, .string = level});
+    if (needs_level && has_syntax && find_usual(content, prefix->format, KEY_LEVEL, &field)) {
+        enum level level =
+            known_level(&content->format->known, prefix->format, field.string) ?: prefix->level;
+        add_copy(content, LEVEL_KEY, level != LEVEL_NONE ? level_name(level) : field.string);
+    } else if (needs_level) {
+        add_level(content, prefix->level);
+    }
+}
+
+/* For fields that are empty so far. False for a user's pattern, whose names may clash with others.
+ */
+static bool add_plain_groups(struct log_content *content, const struct known_pattern *pattern)
+{
+    for (size_t i = 0; pattern->is_built_in && i < pattern->fields.count; i++) {
+        struct text value;
+        if (regex_group(pattern->regex, pattern->fields.items[i].number, &value) &&
+            value.length > 0)
+            log_add_value(&content->fields, pattern->fields.items[i].name, value);
+    }
+    return pattern->is_built_in;
 }
 
 /* Most lines have nothing but a message and perhaps a level. False if more is to be done. */
 static inline bool read_plain(struct log_content *content, struct text text,
-                              const struct log_prefix *prefix, struct log_entry *entry)
+                              const struct log_prefix *prefix)
 {
     const struct log_format *format = content->format;
     struct text rest = prefix->rest;
-    if (format->pattern_count > 0 || format->start_pattern || format->syntax >= SYNTAX_JSON ||
-        text.length > EVENT_FIELDS_MAX / 2 || starts_object(rest) ||
-        (format->syntax == SYNTAX_AUTO && memchr(rest.data, '=', rest.length)) ||
-        !fields_add_ascii(&content->fields, MESSAGE, text))
+    if (!format->is_simple || text.length > EVENT_FIELDS_MAX / 2 || starts_object(rest) ||
+        (format->syntax == SYNTAX_AUTO && logfmt_may_start(rest)) ||
+        (prefix->pattern && !add_plain_groups(content, prefix->pattern)) ||
+        !fields_add_ascii(&content->fields, MESSAGE, text)) {
+        content->fields.length = 0;
         return false;
-    if (prefix->level.length > 0)
-        fields_add_ascii(&content->fields, TEXT("level"), prefix->level);
+    }
+    add_level(content, prefix->level);
     buffer_add(&content->fields, content->file_field.data, content->file_field.length);
-    entry->role = ROLE_POINT;
-    entry->time = prefix->time;
-    entry->has_time = prefix->has_time && !format->ignores_times;
-    entry->fields = buffer_text(&content->fields);
     return true;
 }
 
-/* `known_prefix` is NULL if it has yet to be read. */
+/* It gives `prefix` the time of a field, where that counts. */
 static __attribute__((noinline)) void read_fully(struct log_content *content, struct text text,
-                                                 struct text known,
-                                                 const struct log_prefix *known_prefix,
+                                                 struct text known, struct log_prefix *prefix,
                                                  struct log_entry *entry)
 {
     const struct log_format *format = content->format;
-    struct log_prefix prefix = {0};
     content->indexed = content->keys_seen = 0;
 
-    bool allows_json = format->syntax == SYNTAX_AUTO || format->syntax == SYNTAX_JSON;
-    bool parsed = allows_json && read_json(content, text);
-    if (!parsed) {
-        if (known_prefix)
-            prefix = *known_prefix;
-        else
-            log_prefix_read(&content->prefixes, text, &prefix);
-        parsed = read_syntax(content, text, prefix.rest);
-    }
+    bool has_syntax = read_syntax(content, text, prefix->rest);
     if (known.length > 0)
         merge_fields(content, known);
     if (content->file_field.length > 0 && !lacks(content, LOG_FILE_KEY))
         merge_fields(content, buffer_text(&content->file_field));
     else
         buffer_add(&content->fields, content->file_field.data, content->file_field.length);
-    parsed |= apply_patterns(content, text);
-    entry->unparsed = !parsed && (format->pattern_count > 0 || format->syntax >= SYNTAX_JSON ||
-                                  (allows_json && starts_object(text)));
+    const struct regex *pattern = apply_patterns(content, text);
+    entry->unparsed = !has_syntax && !pattern &&
+                      !(format->only && prefix->format == format->only) &&
+                      (format->pattern_count > 0 || format->syntax >= SYNTAX_JSON || format->only ||
+                       (format->syntax == SYNTAX_AUTO && starts_object(text)));
     entry->role = read_role(content, text, entry);
+    if (prefix->pattern)
+        add_known_groups(content, prefix->pattern);
+    if (entry->role != ROLE_POINT && !read_key(content, &entry->key))
+        entry->role = ROLE_POINT;
 
-    entry->time = prefix.time;
-    entry->has_time =
-        !format->ignores_times &&
-        ((content->fields.length > 0 && read_time_field(content, &entry->time)) || prefix.has_time);
-    add_usual_fields(content, text, prefix.level);
+    int64_t time;
+    if (!format->ignores_times && read_time(content, prefix, pattern, &time)) {
+        prefix->time = time;
+        prefix->has_time = prefix->is_stamp = true;
+    }
+    add_usual_fields(content, text, prefix, has_syntax || pattern || known.length > 0);
 
     if (content->fields.length > EVENT_FIELDS_MAX) {
         content->scratch.length = 0;
@@ -324,19 +474,40 @@ static __attribute__((noinline)) void read_fully(struct log_content *content, st
         adopt_scratch(content);
         entry->cut = true;
     }
-    entry->fields = buffer_text(&content->fields);
 }
 
 void log_content_read(struct log_content *content, struct text text, struct text known,
                       struct log_entry *entry)
 {
+    struct log_cursor *cursor = content->prefixes.times.cursor;
     struct log_prefix prefix;
     content->fields.length = 0;
-    if (known.length > 0 || starts_object(text)) {
-        read_fully(content, text, known, NULL, entry);
-        return;
-    }
+    entry->role = ROLE_POINT;
     log_prefix_read(&content->prefixes, text, &prefix);
-    if (!read_plain(content, text, &prefix, entry))
+    if (!(content->wants_only_time && prefix.has_time && content->format->is_simple) &&
+        (known.length > 0 || !read_plain(content, text, &prefix)))
         read_fully(content, text, known, &prefix, entry);
+    entry->fields = buffer_text(&content->fields);
+    entry->has_time = prefix.has_time && !content->format->ignores_times;
+    if (entry->has_time) {
+        cursor->last_time = prefix.time;
+        cursor->has_stamps = prefix.is_stamp;
+    }
+    entry->time = cursor->last_time;
+}
+
+void log_content_read_at(struct log_content *content, struct text text, struct text known,
+                         int64_t time, struct log_entry *entry)
+{
+    const unsigned of_times = (1U << DOUBT_MATCH) - 1;
+    bool has_own_time = log_format_has_own_time(content->format);
+    /* Doubts about a time that is not used are none. */
+    unsigned muted = has_own_time ? 0 : of_times & ~content->notices.given;
+    content->notices.given |= muted;
+    content->prefixes.times.cursor->last_time = time;
+    log_content_read(content, text, known, entry);
+    content->notices.given &= ~muted;
+    if (!has_own_time)
+        entry->time = time;
+    entry->has_time = true;
 }

@@ -18,8 +18,8 @@ struct log_entry {
     bool cut;
     bool has_status; /* ROLE_END */
     int32_t status;
-    int32_t pid; /* 0, unless the caller knows it */
-    int64_t time;
+    int32_t pid;        /* 0, unless the caller knows it */
+    int64_t time;       /* without `has_time`, that of the entry before, or 0 */
     uint64_t key;       /* equal for a span's start and end */
     struct text fields; /* at most EVENT_FIELDS_MAX bytes; valid until the parser's next call */
 };

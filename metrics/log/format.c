@@ -1,23 +1,6 @@
 #include "metrics/log/format.h"
 
-#include "metrics/log/written_time.h"
-
 #include <stdlib.h>
-
-static bool read_regex(const struct config_entry *entry, struct regex **regex, struct error *error)
-{
-    const char *pattern;
-    size_t offset;
-    if (!entry)
-        return true;
-    if (!config_get_pattern(entry, &pattern, error))
-        return false;
-    if (*pattern == '\0')
-        return config_entry_error(entry, error, "%s: expected a regular expression", entry->key);
-    *regex = regex_compile(text_of(pattern), &offset, error);
-    return *regex || config_entry_error(entry, error, "%s: column %zu: %s", entry->key, offset + 1,
-                                        error->message);
-}
 
 static bool read_patterns(struct log_format *format, const struct config_section *section,
                           struct error *error)
@@ -25,13 +8,14 @@ static bool read_patterns(struct log_format *format, const struct config_section
     format->patterns = must_calloc(section->entry_count + 1, sizeof *format->patterns);
     for (size_t i = 0; i < section->entry_count; i++)
         if (strcmp(section->entries[i].key, "pattern") == 0 &&
-            !read_regex(&section->entries[i], &format->patterns[format->pattern_count++], error))
+            !log_read_regex(&section->entries[i], &format->patterns[format->pattern_count++],
+                            error))
             return false;
     return true;
 }
 
 static bool read_zone(struct log_format *format, const struct config_entry *entry,
-                      log_zone_loader *load_zone, struct error *error)
+                      struct error *error)
 {
     if (!entry || strcasecmp(entry->value, "local") == 0)
         return true;
@@ -46,10 +30,7 @@ static bool read_zone(struct log_format *format, const struct config_entry *entr
                                   "+02:00 for two hours east",
                                   name);
 
-    struct buffer contents = {0};
-    if (name[0] != '/' && !strstr(name, "..") && load_zone(name, &contents))
-        format->zone = zone_from_file(buffer_text(&contents));
-    buffer_free(&contents);
+    format->zone = zone_from_name(name, format->load_zone);
     return format->zone || config_entry_error(entry, error,
                                               "timezone: '%.60s' is unknown; expected a name of "
                                               "tzdata such as Europe/Paris, or UTC, or +02:00",
@@ -66,8 +47,7 @@ static bool read_time_format(struct log_format *format, const struct config_entr
     format->ignores_times = strcasecmp(entry->value, "none") == 0;
     if (format->ignores_times)
         return true;
-    format->time_format = must_strdup(entry->value);
-    return written_time_check_format(entry->value, error) ||
+    return time_formats_add(&format->time_formats, entry->value, error) ||
            config_entry_error(entry, error, "time_format: %s", error->message);
 }
 
@@ -77,14 +57,6 @@ static bool read_field_name(const struct config_entry *entry, char **name, struc
         return true;
     *name = must_strdup(entry->value);
     return **name || config_entry_error(entry, error, "%s: expected a field's name", entry->key);
-}
-
-static bool has_group(const struct regex *regex, struct text name)
-{
-    for (size_t group = 1; group <= regex_group_count(regex); group++)
-        if (text_equal(regex_group_name(regex, group), name))
-            return true;
-    return false;
 }
 
 static bool read_spans(struct log_format *format, const struct config_section *section,
@@ -100,15 +72,15 @@ static bool read_spans(struct log_format *format, const struct config_section *s
                                   : end ? end
                                         : key,
                                   error, "spans need both start_pattern and end_pattern");
-    if (!read_regex(start, &format->start_pattern, error) ||
-        !read_regex(end, &format->end_pattern, error) ||
+    if (!log_read_regex(start, &format->start_pattern, error) ||
+        !log_read_regex(end, &format->end_pattern, error) ||
         !read_field_name(key, &format->span_key, error))
         return false;
     if (key)
         return true;
 
-    bool start_has_key = has_group(format->start_pattern, TEXT("key"));
-    if (start_has_key != has_group(format->end_pattern, TEXT("key")))
+    bool start_has_key = regex_has_group(format->start_pattern, TEXT("key"));
+    if (start_has_key != regex_has_group(format->end_pattern, TEXT("key")))
         return config_entry_error(start_has_key ? end : start, error,
                                   "this pattern lacks the group (?<key>...) that the other has");
     format->span_key = start_has_key ? must_strdup("key") : NULL;
@@ -144,27 +116,54 @@ static bool read_join(struct log_format *format, const struct config_section *se
     if (!config_get_choice(join, names, &choice, error))
         return false;
     format->join = choice;
-    return read_regex(pattern, &format->entry_pattern, error);
+    return log_read_regex(pattern, &format->entry_pattern, error);
 }
 
-bool log_format_read(struct log_format *format, const struct config_section *section,
-                     log_zone_loader *load_zone, struct error *error)
+static bool read_syntax(struct log_format *format, const struct config_entry *entry,
+                        struct error *error)
 {
     static const char *const syntaxes[] = {"auto", "plain", "json", "logfmt", NULL};
     int syntax = SYNTAX_AUTO;
-    *format = (struct log_format){.span_timeout = 86400 * SECOND};
-    if (!config_get_choice(config_find(section, "format"), syntaxes, &syntax, error))
-        return false;
+    for (size_t i = 0; entry && i < format->known.formats.count; i++) {
+        const struct known_format *known = &format->known.formats.items[i];
+        if (strcasecmp(entry->value, known->name) == 0) {
+            format->only = known->wraps ? NULL : known;
+            entry = NULL;
+        }
+    }
+    if (!config_get_choice(entry, syntaxes, &syntax, error))
+        return config_entry_error(entry, error,
+                                  "format: expected auto, plain, json, logfmt or the name of a "
+                                  "[format] with a pattern, not '%.40s'",
+                                  entry->value);
     format->syntax = syntax;
-    return read_patterns(format, section, error) &&
-           read_zone(format, config_find(section, "timezone"), load_zone, error) &&
-           read_time_format(format, config_find(section, "time_format"), error) &&
-           read_field_name(config_find(section, "time_field"), &format->time_field, error) &&
-           read_spans(format, section, error) &&
-           config_get_duration(config_find(section, "span_timeout"), &format->span_timeout,
-                               error) &&
-           read_encoding(format, config_find(section, "encoding"), error) &&
-           read_join(format, section, error);
+    format->expects_format =
+        format->only || (format->known.own_count > 0 && syntax != SYNTAX_PLAIN);
+    return true;
+}
+
+bool log_format_read(struct log_format *format, const struct config *config,
+                     const struct config_section *section, zone_loader *load_zone,
+                     struct error *error)
+{
+    static const struct config no_config;
+    static const struct config_section no_section;
+    section = section ?: &no_section;
+    *format = (struct log_format){.span_timeout = 86400 * SECOND, .load_zone = load_zone};
+    bool good =
+        known_formats_read(&format->known, config ?: &no_config, error) &&
+        read_syntax(format, config_find(section, "format"), error) &&
+        read_patterns(format, section, error) &&
+        read_zone(format, config_find(section, "timezone"), error) &&
+        read_time_format(format, config_find(section, "time_format"), error) &&
+        read_field_name(config_find(section, "time_field"), &format->time_field, error) &&
+        read_spans(format, section, error) &&
+        config_get_duration(config_find(section, "span_timeout"), &format->span_timeout, error) &&
+        read_encoding(format, config_find(section, "encoding"), error) &&
+        read_join(format, section, error);
+    format->is_simple = format->pattern_count == 0 && !format->start_pattern &&
+                        format->syntax < SYNTAX_JSON && !format->only && !format->time_field;
+    return good;
 }
 
 void log_format_clear(struct log_format *format)
@@ -172,7 +171,8 @@ void log_format_clear(struct log_format *format)
     for (size_t i = 0; i < format->pattern_count; i++)
         regex_free(format->patterns[i]);
     free(format->patterns);
-    free(format->time_format);
+    known_formats_clear(&format->known);
+    time_formats_clear(&format->time_formats);
     free(format->time_field);
     zone_free(format->zone);
     regex_free(format->start_pattern);

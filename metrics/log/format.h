@@ -4,10 +4,9 @@
  */
 #pragma once
 
-#include "metrics/config/config.h"
+#include "metrics/log/known.h"
 #include "metrics/util/encoding.h"
 #include "metrics/log/zone.h"
-#include "metrics/util/regex.h"
 
 /* For config_check_keys(): those for the contents of an entry, and for finding entries in bytes. */
 #define LOG_CONTENT_KEYS \
@@ -30,7 +29,6 @@ enum log_join {
     JOIN_UNMATCHED /* by entry_pattern */
 };
 
-/* All zeros is the default. */
 struct log_format {
     enum log_syntax syntax;
     enum log_join join;
@@ -38,22 +36,39 @@ struct log_format {
     bool has_encoding;
     bool ignores_times;
 
+    struct known_formats known;
+    const struct known_format *only; /* of those, or NULL */
+    bool expects_format; /* that one, or the user's own, which are tried on every line */
+
+    bool is_simple; /* it has no setting that a line without JSON or logfmt must meet */
+
     struct regex **patterns;
     size_t pattern_count;
     struct regex *entry_pattern;
 
-    char *time_format, *time_field;
+    struct time_formats time_formats; /* none, or the one of time_format */
+    char *time_field;
     struct zone *zone;
+    zone_loader *load_zone;
 
     struct regex *start_pattern, *end_pattern;
     char *span_key;
     int64_t span_timeout;
 };
 
-/* Adds the file of the time zone database that has this name, such as Europe/Paris. */
-typedef bool log_zone_loader(const char *name, struct buffer *contents);
+/*
+ * `config` has the user's [format] sections, and `section` is one of its; either may be NULL.
+ * Leaves other keys to the caller, who clears `format` whether or not this succeeds.
+ */
+bool log_format_read(struct log_format *format, const struct config *config,
+                     const struct config_section *section, zone_loader *load_zone,
+                     struct error *error);
 
-/* Leaves other keys to the caller, who clears `format` whether or not this succeeds. */
-bool log_format_read(struct log_format *format, const struct config_section *section,
-                     log_zone_loader *load_zone, struct error *error);
+/* Whether the section says how to read a line's time, which then beats the journal's or a
+ * wrapping's. */
+static inline bool log_format_has_own_time(const struct log_format *format)
+{
+    return format->time_formats.count > 0 || format->time_field;
+}
+
 void log_format_clear(struct log_format *format);

@@ -1,5 +1,7 @@
 #include "metrics/log/logfmt.h"
 
+#include "metrics/log/ascii.h"
+
 enum {
     PAIRS_MAX = 256 /* finding repeated keys takes time by the square */
 };
@@ -53,6 +55,18 @@ static bool take_quoted(struct text *rest, struct buffer *value)
     }
 }
 
+void log_add_value(struct buffer *fields, struct text key, struct text value)
+{
+    size_t length = value.length;
+    bool may_be_number = length > 0 && (is_digit(value.data[0]) || value.data[0] == '-');
+    if (!may_be_number || text_equal(value, TEXT("-0")) ||
+        (length > 2 && value.data[length - 1] == '0' && value.data[length - 2] != '.' &&
+         memchr(value.data, '.', length)))
+        fields_add_string(fields, key, value);
+    else
+        fields_add_guessed(fields, key, value);
+}
+
 static bool take_value(struct text *rest, struct text key, struct buffer *fields,
                        struct buffer *scratch)
 {
@@ -69,7 +83,7 @@ static bool take_value(struct text *rest, struct text key, struct buffer *fields
     if (text_equal(value, TEXT("true")) || text_equal(value, TEXT("false")))
         fields_add_bool(fields, key, value.data[0] == 't');
     else
-        fields_add_guessed(fields, key, value);
+        log_add_value(fields, key, value);
     return true;
 }
 

@@ -1,23 +1,14 @@
 /* Finds lines and entries in a log's bytes. content.c reads what they say. */
 #include "metrics/log/parser.h"
 
-#include "metrics/log/content.h"
-#include "metrics/log/prefix.h"
+#include "metrics/event/event.h"
+#include "metrics/log/parser_state.h"
 
 #include <stdlib.h>
 
 enum {
     HOLE_MIN = 4, /* zero bytes; UTF-32 starts a letter with three */
-    DETECTION_BYTES = 4,
-    SHRED_SAMPLE = 32,
-    SHRED_PERIOD = 3
-};
-
-struct log_parser {
-    struct log_content content;
-    struct buffer converted; /* the last line, as UTF-8 */
-    struct buffer joined;
-    struct buffer marks; /* fields that say how an entry ended */
+    DETECTION_BYTES = 4
 };
 
 /* One call of log_parser_take(). */
@@ -37,9 +28,8 @@ struct line {
 struct log_parser *log_parser_new(const struct log_format *format)
 {
     struct log_parser *parser = must_calloc(1, sizeof *parser);
-    parser->content.format = format;
-    parser->content.prefixes.times.format = format->time_format;
-    parser->content.prefixes.times.zone = format->zone;
+    log_content_open(&parser->content, format);
+    parser->unwrapper.times = parser->content.prefixes.times;
     return parser;
 }
 
@@ -47,9 +37,8 @@ void log_parser_free(struct log_parser *parser)
 {
     if (!parser)
         return;
-    buffer_free(&parser->content.fields);
-    buffer_free(&parser->content.scratch);
-    buffer_free(&parser->content.file_field);
+    log_content_close(&parser->content);
+    log_unwrapper_clear(&parser->unwrapper);
     buffer_free(&parser->converted);
     buffer_free(&parser->joined);
     buffer_free(&parser->marks);
@@ -59,7 +48,21 @@ void log_parser_free(struct log_parser *parser)
 void log_parser_set_now(struct log_parser *parser, int64_t now)
 {
     /* It may be a file's time, which can be anything. */
-    parser->content.prefixes.times.now = max_i64(0, min_i64(now, INT64_C(9000000000) * SECOND));
+    struct timestamp_reader *times = &parser->content.prefixes.times;
+    times->now = parser->unwrapper.times.now =
+        max_i64(0, min_i64(now, INT64_C(9000000000) * SECOND));
+    timestamp_reader_forget(times);
+    timestamp_reader_forget(&parser->unwrapper.times);
+}
+
+const char *log_parser_next_notice(struct log_parser *parser)
+{
+    struct log_notices *notices = &parser->content.notices;
+    if (notices->pending == 0)
+        return NULL;
+    int kind = __builtin_ctz(notices->pending);
+    notices->pending &= notices->pending - 1;
+    return notices->notices[kind].message;
 }
 
 void log_parser_set_file(struct log_parser *parser, const char *path)
@@ -74,38 +77,6 @@ struct log_cursor log_cursor_for(struct text start)
     return (struct log_cursor){.has_encoding = start.length >= DETECTION_BYTES,
                                .encoding = encoding_detect(start),
                                .has_line_feed = memchr(start.data, '\n', start.length) != NULL};
-}
-
-bool log_looks_shredded(struct text start)
-{
-    size_t length = min_size(start.length, SHRED_SAMPLE), odd = 0;
-    if (length > 2 * SHRED_PERIOD &&
-        memcmp(start.data, start.data + SHRED_PERIOD, length - SHRED_PERIOD) == 0)
-        return true;
-    for (size_t at = 0, size; at < length; at += size ? size : 1) {
-        uint32_t c = 0;
-        size = text_decode_utf8(text_after(start, at), &c);
-        odd += size == 0 || (is_control_character(c) && !strchr("\t\n\r\033", (int)c));
-    }
-    return length > 0 && odd * 4 >= length;
-}
-
-const char *log_compression(struct text start)
-{
-    static const char *const magics[][2] = {
-        {"\x1f\x8b\x08", "gzip"},
-        {"\xfd"
-         "7zXZ",
-         "xz"},
-        {"\x28\xb5\x2f\xfd", "zstd"},
-        {"BZh91AY", "bzip2"},
-        {"\x04\x22\x4d\x18", "lz4"},
-        {"PK\x03\x04", "zip"},
-    };
-    for (size_t i = 0; i < COUNT_OF(magics); i++)
-        if (text_starts_with(start, text_of(magics[i][0])))
-            return magics[i][1];
-    return NULL;
 }
 
 /* Where the first code unit equal to `wanted` is, or bytes.length. */
@@ -185,16 +156,18 @@ static bool is_blank(struct text text)
 
 static bool continues_entry(struct log_content *content, struct text line)
 {
-    struct log_prefix prefix;
     if (is_blank(line))
         return true;
     if (content->format->join == JOIN_UNMATCHED)
-        return regex_match(content->format->entry_pattern, line) != REGEX_YES;
+        return !log_matches(&content->notices, content->format->entry_pattern, line);
     if (line.data[0] == ' ' || line.data[0] == '\t')
         return true;
     if (content->format->join == JOIN_INDENTED)
         return text_starts_with(line, TEXT("Caused by: "));
+    struct log_cursor *cursor = content->prefixes.times.cursor, before = *cursor;
+    struct log_prefix prefix;
     log_prefix_read(&content->prefixes, line, &prefix);
+    *cursor = before;
     return !prefix.has_time;
 }
 
@@ -253,13 +226,105 @@ static bool settle_encoding(struct splitter *splitter, struct text bytes)
     return true;
 }
 
-static void read_text(struct log_parser *parser, struct log_cursor *cursor, struct text text,
-                      struct text marks, struct log_entry *entry)
+/* An entry's parts as they are gathered in the parser's `joined`. */
+struct gathering {
+    size_t size;   /* of its lines, as far as none of another stream comes between them */
+    size_t length; /* of their text */
+    uint32_t lines;
+    bool has_more, is_interrupted;
+};
+
+/* Returns whether `next`, a line of `size` bytes, may be followed by more of the entry. */
+static bool gather(const struct splitter *splitter, struct gathering *entry,
+                   const struct wrapped_part *next, size_t size)
 {
-    parser->content.prefixes.times.previous = cursor->last_time;
-    log_content_read(&parser->content, text, marks, entry);
-    if (entry->has_time)
-        cursor->last_time = entry->time;
+    struct log_parser *parser = splitter->parser;
+    if (!entry->has_more) {
+        if (!continues_entry(&parser->content, next->text))
+            return false;
+        buffer_add_char(&parser->joined, '\n');
+    }
+    buffer_add_text(&parser->joined, next->text);
+    entry->has_more = next->has_more;
+    if (!entry->is_interrupted) {
+        entry->size += size;
+        entry->length = parser->joined.length;
+        entry->lines++;
+    }
+    return entry->has_more || (!entry->is_interrupted && parser->content.format->join != JOIN_NONE);
+}
+
+/* Adds the parts that follow the first. False if it is too early to say which those are. */
+static bool gather_parts(const struct splitter *splitter, struct text bytes, uint8_t stream,
+                         struct gathering *entry)
+{
+    struct line line;
+    for (size_t at = entry->size;; at += line.size) {
+        struct wrapped_part next;
+        if (!find_line(splitter, text_after(bytes, at), &line)) {
+            if (bytes.length == LOG_ENTRY_MAX)
+                return true;
+            if (splitter->sequel < (entry->has_more ? SEQUEL_LATE : SEQUEL_NEW_ENTRY))
+                return false;
+            if (line.size == 0 || splitter->sequel < SEQUEL_LATE)
+                return true;
+        }
+        if (log_unwrap(&splitter->parser->unwrapper, line_text(splitter, &line), &next) &&
+            next.stream == stream) {
+            if (!gather(splitter, entry, &next, line.size))
+                return true;
+        } else if (entry->has_more) {
+            entry->is_interrupted = true;
+        } else {
+            return true;
+        }
+    }
+}
+
+/*
+ * A runtime splits a long line, and the other stream's lines may come between the parts. The entry
+ * then consumes only the parts before those, and the cursor remembers to pass over the rest. So
+ * wherever reading stops, each line is either unread or delivered.
+ */
+static size_t take_wrapped(const struct splitter *splitter, struct text bytes, size_t size,
+                           struct wrapped_part first, struct log_entry *entry)
+{
+    struct log_parser *parser = splitter->parser;
+    struct log_cursor *cursor = splitter->cursor;
+    cursor->wrapping = WRAPPING_FOUND;
+    if (cursor->delivered & first.stream) {
+        cursor->delivered ^= first.has_more ? 0 : first.stream;
+        return size;
+    }
+    if (!first.has_more && is_blank(first.text))
+        return size;
+    struct gathering parts = {size, first.text.length, 1, .has_more = first.has_more};
+    parser->marks.length = parser->joined.length = 0;
+    buffer_add_text(&parser->marks, first.fields);
+    buffer_add_text(&parser->joined, first.text);
+    if ((first.has_more || parser->content.format->join != JOIN_NONE) &&
+        !gather_parts(splitter, bytes, first.stream, &parts))
+        return 0;
+
+    /* Where the end is not in sight, the rest becomes an entry of its own, unless this one is full.
+     */
+    entry->cut = parts.has_more && !parts.is_interrupted && bytes.length == LOG_ENTRY_MAX &&
+                 parts.length > EVENT_FIELDS_MAX;
+    if (entry->cut || (parts.is_interrupted && !parts.has_more))
+        cursor->delivered |= first.stream;
+    struct field taken;
+    if (parts.has_more && !entry->cut &&
+        !fields_find(buffer_text(&parser->marks), TEXT("partial"), &taken))
+        fields_add_bool(&parser->marks, TEXT("partial"), true);
+    struct text text = {parser->joined.data, parts.has_more ? parts.length : parser->joined.length};
+    while (!parts.has_more && text.length > 0 && text.data[text.length - 1] == '\n')
+        text.length--;
+    entry->lines = parts.lines;
+    if (first.time != 0 && !parser->content.format->ignores_times)
+        log_content_read_at(&parser->content, text, buffer_text(&parser->marks), first.time, entry);
+    else
+        log_content_read(&parser->content, text, buffer_text(&parser->marks), entry);
+    return parts.size;
 }
 
 static size_t take_entry(const struct splitter *splitter, struct text bytes,
@@ -283,6 +348,10 @@ static size_t take_entry(const struct splitter *splitter, struct text bytes,
     entry->lines = 1;
     if (is_blank(text))
         return line.size;
+    struct wrapped_part part;
+    if (cursor->wrapping != WRAPPING_NONE && parser->content.format->syntax != SYNTAX_PLAIN &&
+        !entry->cut && log_unwrap(&parser->unwrapper, text, &part))
+        return take_wrapped(splitter, bytes, line.size, part, entry);
     size_t size = line.size;
     if (ends && parser->content.format->join != JOIN_NONE &&
         (size = join_lines(splitter, bytes, size, &text, &entry->lines)) == 0)
@@ -293,7 +362,8 @@ static size_t take_entry(const struct splitter *splitter, struct text bytes,
         fields_add_bool(&parser->marks, TEXT("cut"), true);
     else if (!ends && sequel == SEQUEL_LATE)
         fields_add_bool(&parser->marks, TEXT("partial"), true);
-    read_text(parser, cursor, text, buffer_text(&parser->marks), entry);
+    cursor->wrapping += cursor->wrapping < WRAPPING_NONE;
+    log_content_read(&parser->content, text, buffer_text(&parser->marks), entry);
     return size;
 }
 
@@ -303,6 +373,7 @@ static __attribute__((noinline)) size_t take_any(struct log_parser *parser,
 {
     struct splitter splitter = {.parser = parser, .cursor = cursor, .sequel = sequel};
     *entry = (struct log_entry){.role = ROLE_NONE};
+    parser->unwrapper.times.cursor = cursor;
 
     /*
      * A writer that does not append leaves a hole when its file is truncated under it. The end of
@@ -325,8 +396,8 @@ static const char *find_usual_end(const struct log_format *format, const struct 
     bool is_utf8 = format->has_encoding ? format->encoding == ENCODING_UTF8
                                         : cursor->has_encoding && cursor->encoding == ENCODING_UTF8;
     if (!is_utf8 || format->join != JOIN_NONE || !cursor->has_line_feed ||
-        cursor->lines_end_in_cr || cursor->in_long_line || bytes.length == 0 ||
-        (int8_t)bytes.data[0] <= ' ')
+        cursor->wrapping != WRAPPING_NONE || cursor->lines_end_in_cr || cursor->in_long_line ||
+        bytes.length == 0 || (int8_t)bytes.data[0] <= ' ')
         return NULL;
     return memchr(bytes.data, '\n', bytes.length);
 }
@@ -335,20 +406,26 @@ size_t log_parser_take(struct log_parser *parser, struct log_cursor *cursor, str
                        enum log_sequel sequel, struct log_entry *entry)
 {
     bytes.length = min_size(bytes.length, LOG_ENTRY_MAX);
+    parser->content.prefixes.times.cursor = cursor;
     const char *end = find_usual_end(parser->content.format, cursor, bytes);
     if (!end)
         return take_any(parser, cursor, bytes, sequel, entry);
 
     size_t length = (size_t)(end - bytes.data);
     *entry = (struct log_entry){.lines = 1};
-    read_text(parser, cursor, without_returns((struct text){bytes.data, length}), TEXT(""), entry);
+    log_content_read(&parser->content, without_returns((struct text){bytes.data, length}), TEXT(""),
+                     entry);
     return length + 1;
 }
 
-void log_parser_read(struct log_parser *parser, struct text text, struct text known,
+void log_parser_read(struct log_parser *parser, struct text text, struct text known, int64_t time,
                      struct log_entry *entry)
 {
     *entry = (struct log_entry){.lines = 1};
-    log_content_read(&parser->content, text.length ? text_cut(text, LOG_ENTRY_MAX) : TEXT(""),
-                     known, entry);
+    log_parser_set_now(parser, time);
+    parser->content.prefixes.times.cursor = &parser->whole_entries;
+    parser->content.prefixes.times.ends_at_now = true;
+    parser->whole_entries.has_stamps = false;
+    log_content_read_at(&parser->content, text.length ? text_cut(text, LOG_ENTRY_MAX) : TEXT(""),
+                        known, time, entry);
 }

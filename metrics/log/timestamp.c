@@ -1,77 +1,216 @@
 #include "metrics/log/timestamp.h"
 
 #include "metrics/log/ascii.h"
-#include "metrics/log/calendar.h"
-#include "metrics/log/written_time.h"
 
 #include <endian.h>
 #include <math.h>
 
 enum {
     WORD_SIZE = 8,
-    FRACTION_DIGITS_MAX = 9
+    FRACTION_DIGITS_MAX = 9,
+    ORDER_SLACK = 60 /* seconds by which the lines of one log may be out of order */
 };
 
-static void look_up_offsets(struct timestamp_reader *reader, int64_t local)
+void timestamp_reader_clear(struct timestamp_reader *reader)
 {
-    int32_t before = zone_offset_at(reader->zone, local - DAY_SECONDS);
-    int32_t after = zone_offset_at(reader->zone, local + DAY_SECONDS);
-    bool before_fits = zone_offset_at(reader->zone, local - before) == before;
-    bool after_fits = zone_offset_at(reader->zone, local - after) == after;
+    for (size_t i = 0; i < NAMED_ZONES_MAX; i++) {
+        free(reader->named_zones[i].name);
+        zone_free(reader->named_zones[i].zone);
+    }
+}
+
+/* The log's own, unless the time names one that exists. */
+static const struct zone *zone_of(struct timestamp_reader *reader,
+                                  const struct written_time *written)
+{
+    if (!written->has_zone_name)
+        return reader->format->zone;
+    size_t at = 0, count = min_size(reader->named_zone_count, NAMED_ZONES_MAX);
+    while (at < count && !text_equal(text_of(reader->named_zones[at].name), written->zone))
+        at++;
+    if (at == count) {
+        at = reader->named_zone_count++ % NAMED_ZONES_MAX;
+        free(reader->named_zones[at].name);
+        zone_free(reader->named_zones[at].zone);
+        reader->named_zones[at].name = text_dup(written->zone);
+        reader->named_zones[at].zone =
+            zone_from_name(reader->named_zones[at].name, reader->format->load_zone);
+        reader->minute = 0;
+    }
+    return reader->named_zones[at].zone ?: reader->format->zone;
+}
+
+static void look_up_offsets(struct timestamp_reader *reader, const struct zone *zone, int64_t local)
+{
+    if (reader->minute == local / 60 + 1 && reader->cached_zone == zone)
+        return;
+    int32_t before = zone_offset_at(zone, local - DAY_SECONDS);
+    int32_t after = zone_offset_at(zone, local + DAY_SECONDS);
+    bool before_fits = before == after || zone_offset_at(zone, local - before) == before;
+    bool after_fits = before == after || zone_offset_at(zone, local - after) == after;
     /* In the hour that spring skips, neither fits: the writer has not yet changed its clock. */
     reader->early_offset = before_fits || !after_fits ? before : after;
     reader->late_offset = after_fits ? after : before;
-    reader->minute = local / 60;
-    reader->cached = true;
+    reader->minute = local / 60 + 1;
+    reader->cached_zone = zone;
 }
 
-static int64_t local_to_utc(struct timestamp_reader *reader, int64_t local)
+bool timestamp_is_in_repeated_hour(const struct timestamp_reader *reader)
 {
-    if (!reader->cached || reader->minute != local / 60)
-        look_up_offsets(reader, local);
-    int64_t early = local - reader->early_offset, late = local - reader->late_offset;
-    if (early == late)
-        return early;
-    /* Lines are nearly in order, and most are read as they are written. */
-    const int64_t slack = 60, now = reader->now / SECOND;
-    bool is_fresh = now >= late - slack && now < late + slack;
-    return is_fresh || reader->previous / SECOND > early + slack ? late : early;
+    const struct zone *zone = reader->format->zone;
+    int64_t now = reader->now / SECOND;
+    return zone_offset_at(zone, now - HOUR_SECONDS - ORDER_SLACK) > zone_offset_at(zone, now);
 }
 
-/* Days since 1970, or -1. What is not written makes the latest date that is not far ahead. */
-static int64_t date_of(const struct timestamp_reader *reader, const struct written_time *written,
+/* CST is one zone in Chicago and another in Shanghai. The log's own zone says which. */
+static int32_t offset_of_abbreviation(struct timestamp_reader *reader,
+                                      const struct written_time *written, int64_t local)
+{
+    const struct time_word *word = written->abbreviation;
+    const struct zone *zone = reader->format->zone;
+    if (word->offset_count == 1)
+        return word->offsets[0];
+    for (size_t i = 0; i < word->offset_count; i++) {
+        int64_t time = local - word->offsets[i];
+        if (zone_offset_at(zone, time) == word->offsets[i] &&
+            (zone || zone_is_called(written->zone, time)))
+            return word->offsets[i];
+    }
+    int minutes = abs(word->offsets[0]) / 60;
+    LOG_NOTICE_ONCE(reader->notices, DOUBT_AMBIGUOUS_ZONE,
+                    "several time zones are called %.*s, and it is read as %c%02d:%02d; name the "
+                    "log's zone with -Z or timezone",
+                    TEXT_ARGS(written->zone), word->offsets[0] < 0 ? '-' : '+', minutes / 60,
+                    minutes % 60);
+    return word->offsets[0];
+}
+
+static int32_t offset_of(struct timestamp_reader *reader, const struct written_time *written,
+                         int64_t local)
+{
+    if (written->has_offset)
+        return written->offset;
+    if (written->abbreviation)
+        return offset_of_abbreviation(reader, written, local);
+    const struct zone *zone = zone_of(reader, written);
+    if (written->zone.length > 0 && !zone && !zone_is_called(written->zone, local))
+        LOG_NOTICE_ONCE(reader->notices, DOUBT_UNKNOWN_ZONE,
+                        "the time zone %.*s is unknown, and its times are read as local ones; name "
+                        "the log's zone with -Z or timezone",
+                        TEXT_ARGS(written->zone));
+    look_up_offsets(reader, zone, local);
+    int64_t early = local - reader->early_offset, late = local - reader->late_offset;
+    bool is_now = reader->ends_at_now && llabs(reader->now / SECOND - late) <= ORDER_SLACK;
+    return is_now || reader->cursor->last_time / SECOND > early + ORDER_SLACK
+               ? reader->late_offset
+               : reader->early_offset;
+}
+
+/* Days since 1970, or -1. */
+static int64_t days_of(int year, const struct written_time *written)
+{
+    return written->day <= 28 || written->day <= calendar_month_length(year, written->month)
+               ? calendar_days(year, written->month, written->day)
+               : -1;
+}
+
+/*
+ * What is not written makes the first date that follows the line before, or for a first line the
+ * latest; but none that is far ahead of now.
+ */
+static int64_t date_of(struct timestamp_reader *reader, const struct written_time *written,
                        int64_t seconds)
 {
-    int64_t now = reader->now / SECOND;
+    int64_t now = reader->now / SECOND, previous = reader->cursor->last_time / SECOND;
+    if (written->year != 0 && written->day != 0)
+        return days_of(written->year, written);
     if (written->day == 0) {
-        int32_t offset = written->has_offset ? written->offset : zone_offset_at(reader->zone, now);
-        return (now + offset + HOUR_SECONDS - seconds) / DAY_SECONDS;
+        int64_t utc = seconds - offset_of(reader, written,
+                                          (previous ?: now) / DAY_SECONDS * DAY_SECONDS + seconds);
+        int64_t latest = (now + HOUR_SECONDS - utc) / DAY_SECONDS;
+        int64_t next = (previous - DAY_SLACK - utc) / DAY_SECONDS + 1;
+        return previous ? min_i64(next, latest) : latest;
     }
-    if (written->year != 0)
-        return written->day <= 28 ||
-                       written->day <= calendar_month_length(written->year, written->month)
-                   ? calendar_days(written->year, written->month, written->day)
-                   : -1;
-    int64_t latest = now + 2 * DAY_SECONDS;
-    for (int last = calendar_year(latest), year = last; year >= last - 8; year--) {
-        int64_t days = calendar_days(year, written->month, written->day);
-        if (days <= latest / DAY_SECONDS &&
-            written->day <= calendar_month_length(year, written->month))
-            return days;
+    int64_t latest = now / DAY_SECONDS + 2, found = -1;
+    int64_t earliest = previous ? (previous - YEAR_SLACK) / DAY_SECONDS : latest;
+    for (int year = calendar_year(latest * DAY_SECONDS); year >= 1970; year--) {
+        int64_t days = days_of(year, written);
+        if (days < 0 || days > latest)
+            continue;
+        if (found >= 0 && days < earliest)
+            break;
+        found = days;
     }
-    return -1;
+    return found;
 }
 
-/* `text` starts with `written`, which is `time`. */
-static void remember_minute(struct timestamp_reader *reader, struct text text,
-                            const struct written_time *written, int64_t time)
+static bool resolve_ordered(struct timestamp_reader *reader, const struct written_time *written,
+                            int64_t *time)
 {
+    int64_t seconds = written->hour * HOUR_SECONDS + written->minute * 60 + written->second;
+    int64_t days = date_of(reader, written, seconds), local = days * DAY_SECONDS + seconds;
+    if (days < 0)
+        return false;
+    *time = (local - offset_of(reader, written, local)) * SECOND + written->nanosecond;
+    return true;
+}
+
+/* The file's order; or the only one that gives a date, or the only one near the line before. */
+static bool resolve_unordered(struct timestamp_reader *reader, const struct written_time *written,
+                              int64_t *time)
+{
+    struct log_cursor *cursor = reader->cursor;
+    struct written_time ordered = *written;
+    if (cursor->date_order != ORDER_UNKNOWN && written_time_order(&ordered, cursor->date_order))
+        return resolve_ordered(reader, &ordered, time);
+
+    int64_t times[ORDER_COUNT];
+    enum date_order valid = ORDER_UNKNOWN, near = ORDER_UNKNOWN;
+    int valid_count = 0, near_count = 0;
+    bool all_agree = true;
+    for (enum date_order order = ORDER_DAY_FIRST; order < ORDER_COUNT; order++) {
+        ordered = *written;
+        if (!written_time_order(&ordered, order) ||
+            !resolve_ordered(reader, &ordered, &times[order]))
+            continue;
+        all_agree &= valid_count++ == 0 || times[order] == times[valid];
+        valid = order;
+        if (llabs(times[order] / SECOND - cursor->last_time / SECOND) <= 2 * DAY_SECONDS) {
+            near = order;
+            near_count++;
+        }
+    }
+    if (!all_agree && near_count != 1) {
+        LOG_NOTICE_ONCE(reader->notices, DOUBT_DATE_ORDER,
+                        "the dates are ambiguous: no line shows which number is the day, the month "
+                        "or the year; set time_format, as in %%d/%%m/%%Y %%T or %%y/%%m/%%d %%T");
+        return false;
+    }
+    if (valid_count == 0)
+        return false;
+    enum date_order order = all_agree ? valid : near;
+    if (cursor->date_order == ORDER_UNKNOWN && (valid_count == 1 || !all_agree))
+        cursor->date_order = order;
+    *time = times[order];
+    return true;
+}
+
+bool timestamp_resolve(struct timestamp_reader *reader, struct written_time written, int64_t *time)
+{
+    return (written.is_unordered ? resolve_unordered : resolve_ordered)(reader, &written, time);
+}
+
+/* `text` starts with the reader's `written`, which is `time`. */
+static void remember_minute(struct timestamp_reader *reader, const struct time_formats *formats,
+                            struct text text, int64_t time)
+{
+    const struct written_time *written = &reader->written;
     struct text fraction = written->fraction_digits;
     char next = written->length < text.length ? text.data[written->length] : '\0';
-    bool is_ambiguous = written->day == 0 || written->second == 60 ||
-                        (!written->has_offset && reader->early_offset != reader->late_offset);
+    bool is_ambiguous = written->second == 60 || (!written->has_offset && !written->abbreviation &&
+                                                  reader->early_offset != reader->late_offset);
     /* After any other byte, those that follow it could have been part of the time. */
-    if (is_ambiguous || !strchr(" \t]\"", next) || written->length > sizeof reader->last.bytes ||
+    if (is_ambiguous || !strchr(" \t]\"|", next) || written->length > sizeof reader->last.bytes ||
         !written->second_digits || written->second_digits - text.data < WORD_SIZE ||
         fraction.length > FRACTION_DIGITS_MAX ||
         (fraction.length > 0 && fraction.data != written->second_digits + 3))
@@ -84,7 +223,8 @@ static void remember_minute(struct timestamp_reader *reader, struct text text,
     last->fraction_length = fraction.length;
     last->tail_at = last->seconds_at + 2 + (fraction.length ? 1 + fraction.length : 0);
     last->start = time - written->second * SECOND - written->nanosecond;
-    last->now = reader->now;
+    last->formats = formats;
+    last->is_whole = (next != ' ' && next != '\t') || (written->has_offset && written->year != 0);
 }
 
 /* In nanoseconds, from the `length` digits before `end`; or -1. A whole word before `end` is read.
@@ -119,48 +259,52 @@ static bool has_same_form(const struct last_minute *last, const char *text)
     return difference == 0 && (last->fraction_length == 0 || text[point] == last->bytes[point]);
 }
 
-static bool ends_alike(const struct last_minute *last, struct text after)
+/* Whether `after`, which follows a time like the last, leaves it as it is. */
+static bool ends_alike(struct timestamp_reader *reader, struct text after)
 {
-    static const bool may_start_suffix[256] = {
-        ['a'] = true, ['A'] = true, ['p'] = true, ['P'] = true, ['u'] = true,
-        ['U'] = true, ['g'] = true, ['G'] = true, ['+'] = true, ['-'] = true,
-    };
-    if (after.length == 0)
-        return last->next == '\0';
-    return after.data[0] == last->next &&
-           !(after.length > 1 && may_start_suffix[(uint8_t)after.data[1]] &&
-             written_time_may_go_on(after));
+    struct last_minute *last = &reader->last;
+    if (after.length == 0 || after.data[0] != last->next)
+        return after.length == 0 && last->next == '\0';
+    return last->is_whole ||
+           !written_time_may_go_on(&reader->written, after, &reader->format->known.words);
 }
 
-static bool read_same_minute(const struct timestamp_reader *reader, struct text text, int64_t *time)
+size_t timestamp_read_same_minute(struct timestamp_reader *reader,
+                                  const struct time_formats *formats, struct text text,
+                                  int64_t *time)
 {
     const struct last_minute *last = &reader->last;
-    if (last->length == 0 || text.length < last->length || last->now != reader->now ||
+    if (last->length == 0 || text.length < last->length || last->formats != formats ||
         !has_same_form(last, text.data))
-        return false;
+        return 0;
     const char *seconds = text.data + last->seconds_at;
     int64_t fraction =
         last->fraction_length ? read_fraction(text.data + last->tail_at, last->fraction_length) : 0;
     if (seconds[0] < '0' || seconds[0] > '5' || !is_digit(seconds[1]) || fraction < 0 ||
-        !ends_alike(last, text_after(text, last->length)))
-        return false;
+        !ends_alike(reader, text_after(text, last->length)))
+        return 0;
     *time = last->start + ((seconds[0] - '0') * 10 + seconds[1] - '0') * SECOND + fraction;
-    return true;
+    return last->length;
 }
 
-static size_t read_written(struct timestamp_reader *reader, struct text text, int64_t *time)
+static __attribute__((noinline)) size_t read_in_full(struct timestamp_reader *reader,
+                                                     const struct time_formats *formats,
+                                                     struct text text, int64_t *time)
 {
-    struct written_time written;
-    if (!written_time_read(text, reader->format, &written))
+    if (!written_time_read(text, formats, &reader->format->known.words, &reader->written))
         return 0;
-    int64_t seconds = written.hour * HOUR_SECONDS + written.minute * 60 + written.second;
-    int64_t days = date_of(reader, &written, seconds), local = days * DAY_SECONDS + seconds;
-    if (days < 0)
+    timestamp_reader_forget(reader);
+    if (!timestamp_resolve(reader, reader->written, time))
         return 0;
-    *time = (written.has_offset ? local - written.offset : local_to_utc(reader, local)) * SECOND +
-            written.nanosecond;
-    remember_minute(reader, text, &written, *time);
-    return written.length;
+    remember_minute(reader, formats, text, *time);
+    return reader->written.length;
+}
+
+size_t timestamp_read(struct timestamp_reader *reader, const struct time_formats *formats,
+                      struct text text, int64_t *time)
+{
+    return timestamp_read_same_minute(reader, formats, text, time)
+               ?: read_in_full(reader, formats, text, time);
 }
 
 /* Seconds to nanoseconds since 1970. A number outside 2001 to a year from now is something else. */
@@ -178,7 +322,7 @@ static bool from_epoch(const struct timestamp_reader *reader, int64_t count, int
     return false;
 }
 
-static size_t read_epoch(const struct timestamp_reader *reader, struct text text, int64_t *time)
+size_t timestamp_read_count(const struct timestamp_reader *reader, struct text text, int64_t *time)
 {
     struct written_time written;
     int64_t count;
@@ -188,23 +332,13 @@ static size_t read_epoch(const struct timestamp_reader *reader, struct text text
                : 0;
 }
 
-static __attribute__((noinline)) size_t read_in_full(struct timestamp_reader *reader,
-                                                     struct text text, int64_t *time)
+bool timestamp_of_field(struct timestamp_reader *reader, const struct time_formats *formats,
+                        const struct field *field, int64_t *time)
 {
-    size_t length = read_written(reader, text, time);
-    return length > 0 || reader->format ? length : read_epoch(reader, text, time);
-}
-
-size_t timestamp_read(struct timestamp_reader *reader, struct text text, int64_t *time)
-{
-    return read_same_minute(reader, text, time) ? reader->last.length
-                                                : read_in_full(reader, text, time);
-}
-
-bool timestamp_of_field(struct timestamp_reader *reader, const struct field *field, int64_t *time)
-{
+    const struct time_formats *own = &reader->format->time_formats;
     if (field->type == FIELD_STRING)
-        return timestamp_read(reader, field->string, time) > 0;
+        return timestamp_read(reader, own->count ? own : formats, field->string, time) > 0 ||
+               (own->count == 0 && timestamp_read_count(reader, field->string, time) > 0);
     if (field->type == FIELD_INT)
         return from_epoch(reader, field->integer, 0, time);
     if (field->type != FIELD_DOUBLE || field->real < 0 || field->real >= 0x1p63)

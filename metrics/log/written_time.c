@@ -4,50 +4,28 @@
 #include "metrics/log/ascii.h"
 #include "metrics/log/calendar.h"
 
-/* In the well-known formats only. */
-#define DASH "\1" /* or / or . */
-#define GAP "\2"  /* T, a blank or _ */
-
-static const char *const numeric_formats[] = {
-    "%Y" DASH "%m" DASH "%d" GAP "%H:%M:%S", /* ISO 8601, nginx's errors, Go */
-    "%Y" DASH "%m" DASH "%dT%H:%M",
-    "%Y%m%dT%H%M%S",
-    "%d/%b/%Y:%T", /* access logs */
-    "%d-%b-%Y %T", /* Tomcat, BIND */
-    "%d %b %Y %T", /* Redis */
-    NULL,
-};
-
-static const char *const worded_formats[] = {
-    "%b %d %T",          /* syslog */
-    "%a %b %d %T %Y",    /* Apache's errors, ctime() */
-    "%a %b %d %T %Z %Y", /* date(1) */
-    "%a, %d %b %Y %T",   /* mail and HTTP */
-    "%b %d %Y %T",
-    "%b %d, %Y %T", /* java.util.logging */
-    NULL,
-};
-
 enum {
     YEAR_MAX = 2261, /* of what int64_t holds in nanoseconds */
-    NAME_SIZE = sizeof "wednesday"
+    NAME_LENGTH_MAX = 24,
+    ZONE_NAME_MAX = 48
 };
 
-static const char months[][NAME_SIZE] = {"january",   "february", "march",    "april",
-                                         "may",       "june",     "july",     "august",
-                                         "september", "october",  "november", "december"};
-static const char weekdays[][NAME_SIZE] = {"monday", "tuesday",  "wednesday", "thursday",
-                                           "friday", "saturday", "sunday"};
-
 struct scan {
-    const char *at, *end;
+    const char *start, *at, *end;
+    const struct table *words;
     struct written_time time;
+    bool has_month_name;
     enum {
         HOURS_24,
         HOURS_AM,
         HOURS_PM
     } hours;
 };
+
+static struct scan scan_of(struct text text, const struct table *words)
+{
+    return (struct scan){text.data, text.data, text.data + text.length, .words = words};
+}
 
 static char peek(const struct scan *scan, ptrdiff_t ahead)
 {
@@ -59,6 +37,37 @@ static bool take(struct scan *scan, char c)
     return peek(scan, 0) == c && ++scan->at;
 }
 
+static inline bool take_text(struct scan *scan, struct text text)
+{
+    if (!text_starts_with((struct text){scan->at, (size_t)(scan->end - scan->at)}, text))
+        return false;
+    scan->at += text.length;
+    return true;
+}
+
+/* Java and Node put a narrow no-break space before AM. */
+static inline bool take_blank(struct scan *scan)
+{
+    return take(scan, ' ') || take(scan, '\t') ||
+           ((peek(scan, 0) & 0x80) &&
+            (take_text(scan, TEXT("\u00a0")) || take_text(scan, TEXT("\u202f"))));
+}
+
+/* With a comma or an abbreviation's dot before them. */
+static bool take_blanks(struct scan *scan)
+{
+    const char *start = scan->at;
+    take(scan, '.');
+    take(scan, ',');
+    if (!take_blank(scan)) {
+        scan->at = start;
+        return false;
+    }
+    while (take_blank(scan))
+        continue;
+    return true;
+}
+
 static inline bool take_number(struct scan *scan, int digits_min, int digits_max, int high,
                                int *number)
 {
@@ -68,6 +77,16 @@ static inline bool take_number(struct scan *scan, int digits_min, int digits_max
     scan->at += digits;
     *number = value;
     return digits >= digits_min && value <= high;
+}
+
+static bool take_year(struct scan *scan, int *year)
+{
+    return take_number(scan, 4, 4, YEAR_MAX, year) && *year >= 1970;
+}
+
+static int full_year(int year)
+{
+    return year >= 100 ? year : year + (year < 70 ? 2000 : 1900);
 }
 
 static bool take_fraction(struct scan *scan)
@@ -82,18 +101,24 @@ static bool take_fraction(struct scan *scan)
     return scan->at > start;
 }
 
-/* A number between two commas is a column of its own. */
+/* A number between two commas or two colons is a column of its own. */
 static void take_any_fraction(struct scan *scan)
 {
     char point = peek(scan, 0);
-    if ((point != '.' && point != ',') || !is_digit(peek(scan, 1)))
+    if ((point != '.' && point != ',' && point != ':') || !is_digit(peek(scan, 1)))
         return;
     const char *start = scan->at++;
     take_fraction(scan);
-    if (point == ',' && peek(scan, 0) == ',') {
+    size_t digits = scan->time.fraction_digits.length;
+    if ((point != '.' && peek(scan, 0) == point) ||
+        (point == ':' && (peek(scan, 0) == '.' || (digits > 3 && digits % 3 != 0)))) {
         scan->at = start;
         scan->time.nanosecond = 0;
         scan->time.fraction_digits.length = 0;
+    } else if (point == ':' && digits < 3) {
+        /* After a colon comes a count of milliseconds, which may lack its zeros. */
+        scan->time.nanosecond /= digits == 1 ? 100 : 10;
+        scan->time.second_digits = NULL;
     }
 }
 
@@ -109,66 +134,162 @@ static inline bool take_word(struct scan *scan, struct text word)
     return true;
 }
 
-/* One of `names` or its first three letters, in any case. `index` counts from 1. */
-static bool take_name(struct scan *scan, const char names[][NAME_SIZE], int count, int *index)
+static const struct time_word *look_up(const struct table *words, struct text word)
 {
-    const char start[3] = {(char)(peek(scan, 0) | 0x20), (char)(peek(scan, 1) | 0x20),
-                           (char)(peek(scan, 2) | 0x20)};
-    for (*index = 1; *index <= count; ++*index) {
-        const char *name = names[*index - 1];
-        if (memcmp(name, start, sizeof start) == 0)
-            return take_word(scan, (struct text){name, sizeof start}) ||
-                   take_word(scan, text_of(name));
+    uint32_t number = table_find(words, word);
+    return number == TABLE_NONE ? NULL : table_value(words, number);
+}
+
+/* Takes the letters of any script, as a key of the table of words. */
+static struct text take_letters(struct scan *scan, char key[NAME_LENGTH_MAX])
+{
+    size_t length = 0;
+    for (char c; length < NAME_LENGTH_MAX; scan->at++) {
+        c = peek(scan, 0);
+        if (!is_letter(c) && (!(c & 0x80) || c == '\xc2' || c == '\xe2')) /* as blanks start */
+            break;
+        key[length++] = (char)(is_letter(c) ? c | 0x20 : c);
     }
-    return false;
+    return (struct text){key, length};
+}
+
+static const struct time_word *take_name(struct scan *scan)
+{
+    char key[NAME_LENGTH_MAX];
+    struct text name = take_letters(scan, key);
+    return name.length > 0 ? look_up(scan->words, name) : NULL;
+}
+
+/* 01/02/2025, 01.02.25 or 01-02. With dots and a whole year, custom has the day first. */
+static bool take_unordered_date(struct scan *scan)
+{
+    struct written_time *time = &scan->time;
+    const char *start = scan->at;
+    if (!take_number(scan, 1, 2, 99, &time->first))
+        return false;
+    char separator = peek(scan, 0);
+    if (!(take(scan, '/') || take(scan, '-') || take(scan, '.')) ||
+        !take_number(scan, 1, 2, 31, &time->middle))
+        return false;
+    time->is_unordered = true;
+    time->last = -1;
+    if (peek(scan, 0) != separator || !is_digit(peek(scan, 1)))
+        return scan->at - start == sizeof "01-02" - 1;
+    scan->at++;
+    if (!is_digit(peek(scan, 2)))
+        return take_number(scan, 2, 2, 99, &time->last);
+    if (!take_year(scan, &time->last))
+        return false;
+    if (separator == '.')
+        written_time_order(time, ORDER_DAY_FIRST);
+    return true;
 }
 
 /* The functions down to take_zone() take nothing when they fail. */
 static bool take_half_day(struct scan *scan)
 {
-    if (take_word(scan, TEXT("am")))
+    if (take_word(scan, TEXT("am")) || take_text(scan, TEXT("a.m.")))
         scan->hours = HOURS_AM;
-    else if (take_word(scan, TEXT("pm")))
+    else if (take_word(scan, TEXT("pm")) || take_text(scan, TEXT("p.m.")))
         scan->hours = HOURS_PM;
     return scan->hours != HOURS_24;
 }
 
-static bool take_offset(struct scan *scan, bool needs_minutes)
+/* +01, +0100, +01:00 or +1:00; with `may_be_short`, +1 too. */
+static bool take_offset(struct scan *scan, bool may_be_short)
 {
     const char *start = scan->at;
     int sign = peek(scan, 0) == '-' ? -1 : 1, hours, minutes = 0;
-    bool good = (take(scan, '+') || take(scan, '-')) && take_number(scan, 2, 2, 14, &hours);
-    if (good && peek(scan, 0) == ':' && is_digit(peek(scan, 1)))
-        scan->at++;
-    if (good && (needs_minutes || is_digit(peek(scan, 0))))
-        good = take_number(scan, 2, 2, 59, &minutes) && minutes % 15 == 0;
-    if (!good || is_digit(peek(scan, 0))) {
-        scan->at = start;
-        return false;
+    if ((take(scan, '+') || take(scan, '-')) && take_number(scan, 1, 2, 14, &hours)) {
+        const char *after_hours = scan->at;
+        take(scan, ':');
+        bool has_minutes = take_number(scan, 2, 2, 59, &minutes) && minutes % 15 == 0;
+        if (!has_minutes || is_digit(peek(scan, 0)) ||
+            (peek(scan, 0) == '.' && is_digit(peek(scan, 1)))) {
+            scan->at = after_hours;
+            minutes = 0;
+        }
+        char next = peek(scan, 0);
+        bool is_number = is_digit(next) || is_letter(next) || next == '%' ||
+                         (next == '.' && is_digit(peek(scan, 1)));
+        if (!is_number && (may_be_short || scan->at - start > 2)) {
+            scan->time.offset = sign * (hours * HOUR_SECONDS + minutes * 60);
+            return scan->time.has_offset = true;
+        }
     }
-    scan->time.offset = sign * (hours * HOUR_SECONDS + minutes * 60);
-    return scan->time.has_offset = true;
+    scan->at = start;
+    return false;
 }
 
-/* `adjoins`: it touches the time, so that a short form cannot be the start of the message. */
-static bool take_zone(struct scan *scan, bool adjoins)
+static bool is_zone_name(struct text word)
 {
-    if (adjoins && take_word(scan, TEXT("z")))
-        return scan->time.has_offset = true;
-    if (!take_word(scan, TEXT("utc")) && !take_word(scan, TEXT("gmt")))
-        return take_offset(scan, !adjoins);
-    take_offset(scan, false);
-    return scan->time.has_offset = true;
+    static const struct text areas[] = {
+        TEXT("Africa/"), TEXT("America/"),  TEXT("Antarctica/"), TEXT("Arctic/"),
+        TEXT("Asia/"),   TEXT("Atlantic/"), TEXT("Australia/"),  TEXT("Europe/"),
+        TEXT("Indian/"), TEXT("Pacific/"),  TEXT("Etc/"),        TEXT("US/"),
+    };
+    for (size_t i = 0; i < COUNT_OF(areas); i++)
+        if (text_starts_with(word, areas[i]))
+            return true;
+    return false;
 }
 
-/* Names such as CST mean different zones in different places, so the log's own zone applies. */
-static bool take_zone_name(struct scan *scan)
+/* CEST or Europe/Berlin. */
+static bool take_zone_word(struct scan *scan)
+{
+    struct text word = {scan->at, 0};
+    char c;
+    while (is_letter(c = peek(scan, (ptrdiff_t)word.length)) && word.length < ZONE_NAME_MAX)
+        word.length++;
+    if (c == '/') {
+        while ((is_letter(c) || is_digit(c) || c == '/' || c == '_' || c == '-' || c == '+') &&
+               word.length < ZONE_NAME_MAX)
+            c = peek(scan, (ptrdiff_t)++word.length);
+        scan->time.has_zone_name = is_zone_name(word);
+    } else if (word.length >= 3 && word.length <= 5 && !is_digit(c) && c != '_' && c != '=') {
+        const struct time_word *known = look_up(scan->words, word);
+        scan->time.abbreviation = known && known->offset_count > 0 ? known : NULL;
+    }
+    if (!scan->time.has_zone_name && !scan->time.abbreviation)
+        return false;
+    scan->time.zone = word;
+    scan->at += word.length;
+    return true;
+}
+
+static bool take_zone(struct scan *scan)
+{
+    char c = peek(scan, 0);
+    if (take_word(scan, TEXT("utc")) || take_word(scan, TEXT("gmt"))) {
+        take_offset(scan, true);
+        return scan->time.has_offset = true;
+    }
+    if (take_word(scan, TEXT("z")))
+        return scan->time.has_offset = true;
+    return c >= 'A' && c <= 'Z' ? take_zone_word(scan) : take_offset(scan, false);
+}
+
+/* For %Z, which takes a word that is not known too. */
+static bool take_any_zone(struct scan *scan)
 {
     const char *start = scan->at;
-    if (!take_zone(scan, true))
-        while (is_letter(peek(scan, 0)))
-            scan->at++;
+    if (take_zone(scan))
+        return true;
+    while (is_letter(peek(scan, 0)))
+        scan->at++;
+    scan->time.zone = (struct text){start, (size_t)(scan->at - start)};
     return scan->at > start;
+}
+
+static bool take_seconds(struct scan *scan, int digits_min, const char *next)
+{
+    const char *start = scan->at;
+    if (!take_number(scan, digits_min, 2, 60, &scan->time.second))
+        return false;
+    scan->time.second_digits = scan->at - start == 2 ? start : NULL;
+    if (*next != '.' && *next != ',' && *next != ':')
+        take_any_fraction(scan);
+    return true;
 }
 
 static bool scan_format(struct scan *scan, const char *format);
@@ -176,82 +297,63 @@ static bool scan_format(struct scan *scan, const char *format);
 /* `next` is the rest of the format. */
 static bool scan_conversion(struct scan *scan, char letter, const char *next)
 {
-    int ignored;
+    struct written_time *time = &scan->time;
+    const struct time_word *word;
     switch (letter) {
     case 'Y':
-        return take_number(scan, 4, 4, YEAR_MAX, &scan->time.year) && scan->time.year >= 1970;
+        return take_year(scan, &time->year);
     case 'y':
-        if (!take_number(scan, 2, 2, 99, &scan->time.year))
-            return false;
-        scan->time.year += scan->time.year < 70 ? 2000 : 1900;
-        return true;
+        return take_number(scan, 2, 2, 99, &time->year) && (time->year = full_year(time->year));
     case 'm':
-        return take_number(scan, 1, 2, 12, &scan->time.month) && scan->time.month > 0;
+        return take_number(scan, 1, 2, 12, &time->month) && time->month > 0;
     case 'b':
     case 'B':
     case 'h':
-        return take_name(scan, months, COUNT_OF(months), &scan->time.month);
+        scan->has_month_name = true;
+        return (word = take_name(scan)) && (time->month = word->month);
     case 'a':
     case 'A':
-        return take_name(scan, weekdays, COUNT_OF(weekdays), &ignored);
+        return (word = take_name(scan)) && word->is_weekday;
     case 'd':
     case 'e':
         take(scan, ' ');
-        return take_number(scan, 1, 2, 31, &scan->time.day) && scan->time.day > 0;
+        return take_number(scan, 1, 2, 31, &time->day) && time->day > 0;
+    case 'x':
+        return take_unordered_date(scan);
     case 'H':
     case 'I':
-        return take_number(scan, 1, 2, 23, &scan->time.hour);
+        return take_number(scan, 1, 2, 23, &time->hour);
     case 'M':
-        return take_number(scan, 2, 2, 59, &scan->time.minute);
-    case 'T':
-        if (!scan_format(scan, "%H:%M:"))
-            return false;
-        /* fall through */
+        return take_number(scan, 2, 2, 59, &time->minute);
     case 'S':
-        scan->time.second_digits = scan->at;
-        if (!take_number(scan, 2, 2, 60, &scan->time.second))
-            return false;
-        if (*next != '.' && *next != ',')
-            take_any_fraction(scan);
-        return true;
+        return take_seconds(scan, 2, next);
+    case 'T':
+        return take_number(scan, 1, 2, 23, &time->hour) && take(scan, ':') &&
+               take_number(scan, 1, 2, 59, &time->minute) && take(scan, ':') &&
+               take_seconds(scan, 1, next);
     case 'f':
     case 'N':
         return take_fraction(scan);
     case 'p':
         return take_half_day(scan);
     case 'z':
-        return take_zone(scan, true);
+        return take_zone(scan);
     case 'Z':
-        return take_zone_name(scan);
+        return take_any_zone(scan);
     case 'F':
         return scan_format(scan, "%Y-%m-%d");
     case 'D':
         return scan_format(scan, "%m/%d/%y");
     case 'R':
         return scan_format(scan, "%H:%M");
+    case '/':
+        return take(scan, '-') || take(scan, '/') || take_blanks(scan) || take(scan, '.');
+    case '_':
+        return take(scan, 'T') || take_text(scan, TEXT(" - ")) || take_blanks(scan) ||
+               take(scan, 't') || take(scan, '_') || take(scan, '-') || take(scan, ':');
     default:
         return take(scan, letter);
     }
-}
-
-static bool take_blanks(struct scan *scan)
-{
-    const char *start = scan->at;
-    for (;;) {
-        if (peek(scan, 0) == '\xc2' && peek(scan, 1) == '\xa0')
-            scan->at += 2; /* a no-break space */
-        else if (!take(scan, ' ') && !take(scan, '\t'))
-            return scan->at > start;
-    }
-}
-
-static bool scan_character(struct scan *scan, char wanted)
-{
-    if (wanted == DASH[0])
-        return take(scan, '-') || take(scan, '/') || take(scan, '.');
-    if (wanted == GAP[0])
-        return take(scan, 'T') || take_blanks(scan) || take(scan, 't') || take(scan, '_');
-    return wanted == ' ' ? take_blanks(scan) : take(scan, wanted);
 }
 
 static bool scan_format(struct scan *scan, const char *format)
@@ -262,21 +364,21 @@ static bool scan_format(struct scan *scan, const char *format)
             c = *format++;
             if (!scan_conversion(scan, c, format))
                 return false;
-        } else if (!scan_character(scan, c)) {
+        } else if (!(c == ' ' ? take_blanks(scan) : take(scan, c))) {
             return false;
         }
     }
     return true;
 }
 
-bool written_time_check_format(const char *format, struct error *error)
+bool time_formats_add(struct time_formats *formats, const char *format, struct error *error)
 {
     bool has_hour = false, has_day = false, has_month = false;
     for (const char *at = format; (at = strchr(at, '%')); at += 2) {
-        if (at[1] == '\0' || !strchr("YymbBhaAdeHIMTSfNpzZFDR%", at[1]))
+        if (at[1] == '\0' || !strchr("YymbBhaAdexHIMTSfNpzZFDR/_%", at[1]))
             return error_set(error,
-                             "'%.2s' is unknown; use %%Y %%y %%m %%b %%d %%a %%H %%I %%p "
-                             "%%M %%S %%f %%z %%Z %%F %%D %%T or %%R",
+                             "'%.2s' is unknown; use %%Y %%y %%m %%b %%d %%a %%x %%H %%I %%p "
+                             "%%M %%S %%f %%z %%Z %%F %%D %%T %%R %%/ or %%_",
                              at);
         has_hour |= strchr("HITR", at[1]) != NULL;
         has_day |= strchr("deFD", at[1]) != NULL;
@@ -285,67 +387,182 @@ bool written_time_check_format(const char *format, struct error *error)
     if (!has_hour || has_day != has_month)
         return error_set(error, "expected auto, none, or a format with the hour, and with both or "
                                 "neither of day and month, such as %%d/%%m/%%Y %%H:%%M:%%S");
+    *ARRAY_PUSH(*formats) = must_strdup(format);
+    formats->may_start_otherwise |= format[0] != '%' || strchr("pzZ/_%", format[1]);
     return true;
 }
 
-/* What may follow any time: AM or PM, and a zone. */
-static void take_suffixes(struct scan *scan)
+void time_formats_clear(struct time_formats *formats)
 {
-    if (scan->hours == HOURS_24 && scan->time.hour <= 12 && (peek(scan, 2) | 0x20) == 'm' &&
-        take(scan, ' ') && !take_half_day(scan))
-        scan->at--;
-    if (!scan->time.has_offset && !take_zone(scan, true) && take(scan, ' ') &&
-        !take_zone(scan, false))
-        scan->at--;
+    for (size_t i = 0; i < formats->count; i++)
+        free(formats->items[i]);
+    free(formats->items);
 }
 
-static bool read_format(struct text text, const char *format, struct written_time *time)
+/* A word in lower case comes next, as in "-12 degrees" or "WEST region". */
+static bool starts_prose(const struct scan *scan)
 {
-    struct scan scan = {.at = text.data, .end = text.data + text.length};
+    ptrdiff_t at = 1;
+    while (peek(scan, at) >= 'a' && peek(scan, at) <= 'z')
+        at++;
+    return peek(scan, 0) == ' ' && at > 1 && (peek(scan, at) == ' ' || peek(scan, at) == '\0');
+}
+
+static bool may_start_message(struct text zone)
+{
+    static const struct text words[] = {TEXT("WEST"), TEXT("WET"), TEXT("CAT"), TEXT("EAT"),
+                                        TEXT("MET"),  TEXT("ART"), TEXT("PET"), TEXT("WIT")};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (text_equal(zone, words[i]))
+            return true;
+    return zone.length == 1 || (zone.length == 3 && zone.data[1] == '1');
+}
+
+/* After a blank, and so perhaps the message's first word. */
+static bool take_separate_zone(struct scan *scan)
+{
+    const char *start = scan->at;
+    if (!take_zone(scan))
+        return false;
+    if (!may_start_message((struct text){start, (size_t)(scan->at - start)}))
+        return true;
+    scan->time.second_digits = NULL;
+    if (!starts_prose(scan))
+        return true;
+    scan->time.has_offset = false;
+    scan->time.abbreviation = NULL;
+    scan->time.zone.length = 0;
+    scan->at = start;
+    return false;
+}
+
+static bool take_late_year(struct scan *scan)
+{
+    int year;
+    if (!take_year(scan, &year) || is_digit(peek(scan, 0)) || is_letter(peek(scan, 0)) ||
+        peek(scan, 0) == '-' || peek(scan, 0) == '/')
+        return false;
+    scan->time.year = year;
+    if (scan->time.fraction_digits.length == 0 && peek(scan, 0) == '.')
+        take_any_fraction(scan);
+    return true;
+}
+
+/* Between the time and the year, as date(1) has it, a word like those of zones is one. */
+static bool take_zone_before_year(struct scan *scan)
+{
+    struct text zone = {scan->at, 0};
+    for (; peek(scan, 0) >= 'A' && peek(scan, 0) <= 'Z'; scan->at++)
+        zone.length++;
+    if (zone.length < 3 || zone.length > 5 || zone.data[zone.length - 1] != 'T' ||
+        !take_blanks(scan) || !take_late_year(scan))
+        return false;
+    scan->time.zone = zone;
+    return true;
+}
+
+/* What may follow any time: AM or PM, a zone, and after a month's name the year. */
+static bool take_suffix(struct scan *scan)
+{
+    const struct written_time *time = &scan->time;
+    bool lacks_zone = !time->has_offset && time->zone.length == 0;
+    bool lacks_year = time->year == 0 && scan->has_month_name;
+    if (!lacks_zone && !lacks_year)
+        return false;
+    const char *start = scan->at;
+    bool is_separate = take_blanks(scan);
+    const char *word = scan->at;
+    if ((scan->hours == HOURS_24 && time->hour <= 12 && lacks_zone && take_half_day(scan)) ||
+        (lacks_zone && (is_separate ? take_separate_zone(scan) : take_zone(scan))))
+        return true;
+    if (is_separate && lacks_year &&
+        (is_digit(peek(scan, 0)) ? take_late_year(scan)
+                                 : lacks_zone && word == start + 1 && take_zone_before_year(scan)))
+        return true;
+    scan->at = start;
+    return false;
+}
+
+static bool read_format(struct scan scan, const char *format, struct written_time *time)
+{
     if (!scan_format(&scan, format) || is_digit(peek(&scan, 0)))
         return false;
-    take_suffixes(&scan);
+    while (take_suffix(&scan))
+        continue;
     *time = scan.time;
-    time->length = (size_t)(scan.at - text.data);
+    time->length = (size_t)(scan.at - scan.start);
     if (scan.hours != HOURS_24)
         time->hour = time->hour % 12 + 12 * (scan.hours == HOURS_PM);
     return true;
 }
 
-/* Spares most lines without a time the trial of each format. */
-static bool starts_with_name(struct text text)
+static bool read_formats(const struct scan *scan, const struct time_formats *formats,
+                         struct written_time *time)
 {
-    struct scan scan = {.at = text.data, .end = text.data + text.length};
-    int ignored;
-    return take_name(&scan, months, COUNT_OF(months), &ignored) ||
-           take_name(&scan, weekdays, COUNT_OF(weekdays), &ignored);
-}
-
-bool written_time_read(struct text text, const char *format, struct written_time *time)
-{
-    if (text.length == 0)
-        return false;
-    if (format)
-        return read_format(text, format, time);
-    bool numeric = is_digit(text.data[0]);
-    if (!numeric && !starts_with_name(text))
-        return false;
-    for (const char *const *known = numeric ? numeric_formats : worded_formats; *known; known++)
-        if (read_format(text, *known, time))
+    for (size_t i = 0; i < formats->count; i++)
+        if (read_format(*scan, formats->items[i], time))
             return true;
     return false;
 }
 
-bool written_time_may_go_on(struct text text)
+bool written_time_read(struct text text, const struct time_formats *formats,
+                       const struct table *words, struct written_time *time)
 {
-    struct scan scan = {.at = text.data, .end = text.data + text.length};
-    take_suffixes(&scan);
-    return scan.at != text.data;
+    struct scan scan = scan_of(text, words), after_name = scan;
+    const struct time_word *name = take_name(&after_name);
+    if (name && name->is_weekday && take_blanks(&after_name) &&
+        read_formats(&after_name, formats, time))
+        return true;
+    return (name || is_digit(peek(&scan, 0)) || formats->may_start_otherwise) &&
+           read_formats(&scan, formats, time);
+}
+
+/* `word` has at least eight bytes. */
+static bool may_start_suffix(const char *word, bool lacks_year)
+{
+    char first = word[0];
+    if (first >= 'a' && first <= 'z')
+        return first == 'a' || first == 'p' || first == 'u' || first == 'g' || first == 'z';
+    if (memcmp(word, "INFO ", 5) == 0 || memcmp(word, "DEBUG ", 6) == 0)
+        return false;
+    return first != '[' && first != '{' && (lacks_year || !is_digit(first));
+}
+
+bool written_time_may_go_on(const struct written_time *time, struct text text,
+                            const struct table *words)
+{
+    /* Most lines go on with a bracket, a level or a word in lower case. */
+    if (text.length > 8 && text.data[0] == ' ' && !may_start_suffix(text.data + 1, time->year == 0))
+        return false;
+    struct scan scan = scan_of(text, words);
+    scan.time.year = time->year;
+    scan.time.zone = time->zone;
+    scan.time.has_offset = time->has_offset;
+    scan.has_month_name = true;
+    return take_suffix(&scan);
+}
+
+bool written_time_order(struct written_time *time, enum date_order order)
+{
+    int day = order == ORDER_DAY_FIRST ? time->first : time->middle;
+    int month = order == ORDER_MONTH_FIRST ? time->first : time->middle;
+    int year = time->last < 0 ? 0 : full_year(time->last);
+    if (order == ORDER_YEAR_FIRST) {
+        day = time->last;
+        year = full_year(time->first);
+    }
+    if (month < 1 || month > 12 || day < 1 || day > calendar_month_length(year ?: 2000, month))
+        return false;
+    time->year = year;
+    time->month = month;
+    time->day = day;
+    time->is_unordered = false;
+    return true;
 }
 
 bool written_time_read_count(struct text text, int64_t *count, struct written_time *time)
 {
-    struct scan scan = {.at = text.data, .end = text.data + text.length};
+    struct scan scan = scan_of(text, NULL);
     if (peek(&scan, 0) == '0' || !is_digit(peek(&scan, 0)))
         return false;
     for (*count = 0; is_digit(peek(&scan, 0)); scan.at++)
@@ -357,4 +574,39 @@ bool written_time_read_count(struct text text, int64_t *count, struct written_ti
     *time = scan.time;
     time->length = (size_t)(scan.at - text.data);
     return !is_letter(peek(&scan, 0));
+}
+
+static struct time_word *add_word(struct table *words, struct text key)
+{
+    words->value_size = sizeof(struct time_word);
+    return table_value(words, table_add(words, key, NULL));
+}
+
+void time_words_add_name(struct table *words, struct text name, int month_or_0)
+{
+    char key[NAME_LENGTH_MAX];
+    struct scan scan = scan_of(name, words);
+    struct time_word *word = add_word(words, take_letters(&scan, key));
+    word->is_weekday |= month_or_0 == 0;
+    word->month = word->month ?: (uint8_t)month_or_0;
+}
+
+bool time_words_add_zone(struct table *words, struct text definition)
+{
+    struct scan scan = scan_of(definition, words);
+    struct time_word zone = {0};
+    while (is_letter(peek(&scan, 0)))
+        scan.at++;
+    struct text name = {definition.data, (size_t)(scan.at - definition.data)};
+    if (name.length < 3 || name.length > 5 || name.data[0] > 'Z' || !take(&scan, '='))
+        return false;
+    do {
+        if (zone.offset_count == ZONE_MEANINGS_MAX || !take_offset(&scan, true))
+            return false;
+        zone.offsets[zone.offset_count++] = scan.time.offset;
+    } while (take(&scan, '/'));
+    struct time_word *word = add_word(words, name);
+    if (word->offset_count == 0)
+        *word = zone;
+    return scan.at == scan.end;
 }

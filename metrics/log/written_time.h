@@ -1,26 +1,74 @@
 /* Reads a time as it is written, and leaves its meaning to timestamp.c. */
 #pragma once
 
-#include "metrics/util/text.h"
+#include "metrics/util/table.h"
+
+enum {
+    ZONE_MEANINGS_MAX = 3
+};
+
+/* What a word in a time can mean. "mar" is a month, and in Spanish a weekday too. */
+struct time_word {
+    uint8_t month;
+    bool is_weekday;
+    uint8_t offset_count;               /* of a zone's abbreviation */
+    int32_t offsets[ZONE_MEANINGS_MAX]; /* the likeliest first */
+};
+
+/* These numbers are stored. */
+enum date_order {
+    ORDER_UNKNOWN,
+    ORDER_DAY_FIRST,
+    ORDER_MONTH_FIRST,
+    ORDER_YEAR_FIRST,
+    ORDER_COUNT
+};
 
 struct written_time {
     int year, month, day; /* 0 where they are not written */
     int hour, minute, second, nanosecond;
+
+    /* A date such as 01/02/25, instead of the above. `last` is -1 if there are two numbers. */
+    bool is_unordered;
+    int first, middle, last;
+
+    /* At most one of these. */
     bool has_offset;
     int32_t offset;
+    const struct time_word *abbreviation;
+    bool has_zone_name;
+    struct text zone; /* the abbreviation or the name, or in %Z an unknown word */
 
     size_t length;
-    const char *second_digits; /* two, or NULL */
+    const char *second_digits; /* two, or NULL if the next line's may not stand just there */
     struct text fraction_digits;
 };
 
-bool written_time_check_format(const char *format, struct error *error);
+/* Formats as weave-log(5) has them. All zeros is none. */
+struct time_formats {
+    char **items;
+    size_t count, capacity;
+    bool may_start_otherwise; /* than with a digit or a name; most lines can be spared a trial */
+};
 
-/* From the start of `text`, in a format that was checked, or in any well-known one for NULL. */
-bool written_time_read(struct text text, const char *format, struct written_time *time);
+bool time_formats_add(struct time_formats *formats, const char *format, struct error *error);
+void time_formats_clear(struct time_formats *formats);
 
-/* Whether a time that comes before `text` might go on in it, with AM, PM or a zone. */
-bool written_time_may_go_on(struct text text);
+/* These add to `words`, a table of struct time_word. The first meaning of a word stays. */
+void time_words_add_name(struct table *words, struct text name, int month_or_0);
+/* From CST=-06:00/+08:00. False if it is not like that. */
+bool time_words_add_zone(struct table *words, struct text definition);
+
+/* From the start of `text`, in the first of `formats` that fits. A weekday may come first. */
+bool written_time_read(struct text text, const struct time_formats *formats,
+                       const struct table *words, struct written_time *time);
+
+/* Whether `time` might go on in `text`, which follows it, with AM, PM, a zone or a year. */
+bool written_time_may_go_on(const struct written_time *time, struct text text,
+                            const struct table *words);
+
+/* Gives an unordered date that order. False if it is no date then. */
+bool written_time_order(struct written_time *time, enum date_order order);
 
 /* A count with an optional fraction, which becomes `nanosecond`. Sets `length` too. */
 bool written_time_read_count(struct text text, int64_t *count, struct written_time *time);

@@ -176,6 +176,22 @@ struct zone *zone_from_file(struct text contents)
     return zone;
 }
 
+struct zone *zone_from_name(const char *name, zone_loader *load)
+{
+    struct buffer contents = {0};
+    bool is_loaded = name[0] != '/' && !strstr(name, "..") && load(name, &contents);
+    struct zone *zone = is_loaded ? zone_from_file(buffer_text(&contents)) : NULL;
+    buffer_free(&contents);
+    return zone;
+}
+
+bool zone_is_called(struct text abbreviation, int64_t seconds)
+{
+    struct tm local;
+    return localtime_r(&(time_t){seconds}, &local) &&
+           text_equal(text_of(local.tm_zone), abbreviation);
+}
+
 void zone_free(struct zone *zone)
 {
     if (zone)

@@ -16,5 +16,14 @@ struct zone *zone_from_rule(const char *rule);
 
 void zone_free(struct zone *zone);
 
+/* Adds the file of the time zone database that has this name, such as Europe/Paris. */
+typedef bool zone_loader(const char *name, struct buffer *contents);
+
+/* NULL if the database has no such zone. */
+struct zone *zone_from_name(const char *name, zone_loader *load);
+
+/* Whether the process's zone goes by `abbreviation` at a time since 1970. */
+bool zone_is_called(struct text abbreviation, int64_t seconds);
+
 /* Seconds east of Greenwich at a time since 1970. A NULL zone is that of the process. */
 int32_t zone_offset_at(const struct zone *zone, int64_t seconds);

@@ -47,13 +47,17 @@ test_any_bytes_arrive_and_harm_no_terminal() {
 test_times_are_in_the_logs_zone_or_are_arrival_times() {
     start_with '[log app]' "path = $PWD/app.log" 'timezone = Europe/Paris'
     local before=$EPOCHSECONDS times
-    printf '%s\n' '2025-01-15 12:00:00 a' '2025-07-15 12:00:00 b' c >app.log
+    printf '%s\n' '2025-01-15 12:00:00 a' '2025-07-15 12:00:00 b' 'with b' >new
+    mv new app.log
+    settle
+    echo c >>app.log
     read -ra times <<<"$(each_event .time)"
     assert_equal '2025-01-15T11:00:00.000000000Z 2025-07-15T10:00:00.000000000Z' "${times[*]:0:2}"
+    assert_equal "${times[1]}" "${times[2]}"
     local arrived
-    arrived=$(date -d "${times[2]}" +%s)
-    ((arrived >= before - 1 && arrived <= EPOCHSECONDS + 1)) || fail "c arrived at ${times[2]}"
-    assert_equal 1 "$(metric weave.log.untimed app)"
+    arrived=$(date -d "${times[3]}" +%s)
+    ((arrived >= before - 1 && arrived <= EPOCHSECONDS + 1)) || fail "c arrived at ${times[3]}"
+    assert_equal 2 "$(metric weave.log.untimed app)"
 }
 
 test_the_state_says_why_nothing_is_read() {

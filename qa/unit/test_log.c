@@ -167,7 +167,13 @@ START_TEST(a_time_reads_the_same_after_any_other)
         "15/Jan/2025:12:00:00 +0100",  "Wed Jan 15 12:00:00.5 2025"};
     static const char *const endings[] = {"", " x", " PM", " UTC", " +0200", " app", "]", ",5,"};
     static const char noise[] = "01234567890569 .,:+Zx";
-    struct timestamp_reader seasoned = {.now = 1750000000 * SECOND};
+    struct log_cursor cursor = {0};
+    struct log_notices notices = {0};
+    const struct timestamp_reader unused = {&settings.format, &cursor, &notices,
+                                            .now = 1750000000 * SECOND};
+    const struct time_formats *formats = &settings.format.known.any.time_formats;
+    struct timestamp_reader seasoned = unused;
+    configure("");
     unsigned seed = 1;
     for (int round = 0; round < 100000; round++) {
         char line[64];
@@ -175,10 +181,10 @@ START_TEST(a_time_reads_the_same_after_any_other)
                               endings[rand_r(&seed) % COUNT_OF(endings)]);
         for (int changes = rand_r(&seed) % 3; changes > 0; changes--)
             line[rand_r(&seed) % length] = noise[rand_r(&seed) % strlen(noise)];
-        struct timestamp_reader fresh = {.now = seasoned.now};
+        struct timestamp_reader fresh = unused;
         int64_t expected = 0, got = 0;
-        if (timestamp_read(&fresh, text_of(line), &expected) !=
-                timestamp_read(&seasoned, text_of(line), &got) ||
+        if (timestamp_read(&fresh, formats, text_of(line), &expected) !=
+                timestamp_read(&seasoned, formats, text_of(line), &got) ||
             got != expected)
             ck_abort_msg("round %d: %s", round, line);
     }
@@ -224,7 +230,7 @@ START_TEST(lines_become_typed_fields)
         {"", "Trace written, x = 1", "{'message':'Trace written, x = 1'}"},
         {"", "[WARN] low", "{'message':'[WARN] low','level':'warning'}"},
         {"", "{\"msg\":\"a\",\"n\":1.5,\"o\":{\"p\": []},\"severity\":\"E\"}",
-         "{'msg':'a','n':1.5,'o':{'p':[]},'severity':'E','message':'a','level':'E'}"},
+         "{'msg':'a','n':1.5,'o':{'p':[]},'severity':'E','message':'a','level':'error'}"},
         {"", "{\"message\":\"NaN\\\"\",\"n\":-Infinity},", "{'message':'NaN\\'','n':'-Infinity'}"},
         {"", "{\"message\":\",}\",\"n\":[1,], }", "{'message':',}','n':[1]}"},
         {"", "n=3 id=007 ok=true n=4 message=\"a \\\"b\\\"\" e=",
@@ -411,7 +417,7 @@ START_TEST(bad_settings_name_the_cause)
         {"time_format = yyyy-MM-dd", "a format with the hour"},
         {"time_format = %H %Q", "'%Q' is unknown"},
         {"pattern = (?<a>b", "pattern: column 7: missing closing parenthesis"},
-        {"format = xml", "expected auto, plain, json or logfmt, not 'xml'"},
+        {"format = xml", "or the name of a [format] with a pattern, not 'xml'"},
         {"start_pattern = a", "need both"},
         {"start_pattern = (?<key>a)\nend_pattern = b",
          "weave.conf:3: this pattern lacks the group"},

@@ -2,7 +2,7 @@
 
 #include "metrics/event/json.h"
 #include "metrics/log/parser.h"
-#include "metrics/log/prefix.h"
+#include "metrics/log/logfmt.h"
 
 enum {
     NAME_LENGTH_MAX = 64 /* the journal's own limit */
@@ -37,7 +37,7 @@ static void add_field(struct journal_entry *entry, struct text key, struct text 
     struct field earlier;
     if (entry->fields.length < LOG_ENTRY_MAX &&
         !fields_find(buffer_text(&entry->fields), key, &earlier))
-        fields_add_guessed(&entry->fields, key, value);
+        log_add_value(&entry->fields, key, value);
 }
 
 /* The names that journald's own fields get. A sender cannot set them: see add_senders_field(). */
@@ -89,7 +89,8 @@ void journal_entry_add(struct journal_entry *entry, struct text item)
         if (entry->message.length == 0)
             buffer_add_text(&entry->message, value);
     } else if (text_equal(name, TEXT("PRIORITY")) && whole_number(value, 7) >= 0) {
-        add_field(entry, TEXT("level"), log_level_name((unsigned)whole_number(value, 7)));
+        add_field(entry, TEXT("level"),
+                  level_name(level_of_priority((unsigned)whole_number(value, 7))));
     } else {
         add_senders_field(entry, name, value);
     }

@@ -136,16 +136,10 @@ static void parse_entry(struct journal_reader *reader, int64_t received, struct 
 {
     const struct journal_entry *entry = &reader->entry;
     int64_t time = entry->time ? entry->time : received;
-    log_parser_set_now(reader->output.parser, time);
     log_parser_read(reader->output.parser, buffer_text(&entry->message),
-                    buffer_text(&entry->fields), parsed);
+                    buffer_text(&entry->fields), time, parsed);
+    log_output_tell_notices(&reader->output, "journal");
     reader->output.counters.bytes += entry->message.length;
-
-    /* The journal's time is in no doubt, as one in the message is unless its form is given. */
-    const struct log_format *format = &reader->output.settings->format;
-    if (!parsed->has_time || !(format->time_format || format->time_field))
-        parsed->time = time;
-    parsed->has_time = true;
     parsed->pid = entry->pid;
 }
 

@@ -85,5 +85,6 @@ static void *read_settings(const struct config *config, struct error *error)
     return log_sections_read_settings(&journals, config, error);
 }
 
-static const struct source_type journal_source = LOG_SOURCE_TYPE("journal", read_settings);
+static const struct source_type journal_source =
+    LOG_SOURCE_TYPE("journal", read_settings, "journal");
 SOURCE_REGISTER(journal_source);

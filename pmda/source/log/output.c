@@ -67,6 +67,12 @@ void log_output_note(const struct log_output *output, const char *where, const c
     pmNotifyErr(LOG_NOTICE, "%s", note.message);
 }
 
+void log_output_tell_notices(const struct log_output *output, const char *where)
+{
+    for (const char *notice; (notice = log_parser_next_notice(output->parser));)
+        log_output_note(output, where, notice);
+}
+
 void log_output_set_state(struct log_output *output, const char *state, const char *where)
 {
     if (output->state && strcmp(output->state, state) == 0)
@@ -178,8 +184,10 @@ bool log_output_stage(struct log_output *output, const struct log_entry *entry, 
     char *fields = output->fields + output->fields_length;
     output->staged[index] = (struct staged_entry){
         entry->role, entry->has_status, entry->status, entry->key, {offset, cursor}};
-    output->points[index] = (struct point){
-        entry->time, stamp_of(entry->has_time), entry->pid, {fields, entry->fields.length}};
+    output->points[index] = (struct point){entry->time,
+                                           stamp_of(entry->has_time || entry->time),
+                                           entry->pid,
+                                           {fields, entry->fields.length}};
     output->fields_length += entry->fields.length;
 
     struct log_counters *counters = &output->counters;

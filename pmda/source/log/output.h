@@ -56,8 +56,8 @@ struct log_place {
     struct log_cursor cursor;
 };
 
-/* `offset` and `cursor` are its place. Returns true when it is time to commit, which is after
- * STAGED_MAX entries at the latest. */
+/* `offset` and `cursor` are its place. With a time of 0 it gets that of its arrival. Returns true
+ * when it is time to commit, which is after STAGED_MAX entries at the latest. */
 bool log_output_stage(struct log_output *output, const struct log_entry *entry, uint64_t offset,
                       struct log_cursor cursor);
 
@@ -73,6 +73,9 @@ void log_output_lose(struct log_output *output, int64_t since, int64_t count,
 
 /* For the agent's log. */
 void log_output_note(const struct log_output *output, const char *where, const char *what);
+
+/* Passes on what the parser has to say about the lines of `where`. */
+void log_output_tell_notices(const struct log_output *output, const char *where);
 
 /* `state` goes to the metric, and must outlive the output. `where` goes to the agent's log only. */
 void log_output_set_state(struct log_output *output, const char *state, const char *where);

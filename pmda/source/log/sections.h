@@ -39,9 +39,10 @@ int log_sections_drain(void *opaque, bool flush);
 int log_sections_wake_descriptor(void *opaque);
 void log_sections_close(void *source);
 
-#define LOG_SOURCE_TYPE(kind_name, read_kinds_settings) \
+/* The rest are the kinds of section that it reads. */
+#define LOG_SOURCE_TYPE(kind_name, read_kinds_settings, ...) \
     { \
-        .name = (kind_name), .sections = (const char *const[]){(kind_name), NULL}, \
+        .name = (kind_name), .sections = (const char *const[]){__VA_ARGS__, NULL}, \
         .read_settings = (read_kinds_settings), .free_settings = log_sections_free_settings, \
         .open = log_sections_open, .reconfigure = log_sections_reconfigure, \
         .drain = log_sections_drain, .wake_descriptor = log_sections_wake_descriptor, \

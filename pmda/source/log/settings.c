@@ -87,7 +87,7 @@ bool log_settings_read(struct log_settings *settings, const struct config *confi
         !config_get_choice(config_find(section, "start"), starts, &start, error))
         return false;
     settings->from_beginning = start == 1;
-    return log_format_read(&settings->format, section, load_zone, error);
+    return log_format_read(&settings->format, config, section, load_zone, error);
 }
 
 void log_settings_clear(struct log_settings *settings)

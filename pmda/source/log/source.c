@@ -81,5 +81,5 @@ static void *read_settings(const struct config *config, struct error *error)
     return log_sections_read_settings(&files, config, error);
 }
 
-static const struct source_type log_source = LOG_SOURCE_TYPE("log", read_settings);
+static const struct source_type log_source = LOG_SOURCE_TYPE("log", read_settings, "log", "format");
 SOURCE_REGISTER(log_source);

@@ -309,6 +309,12 @@ static struct bookmark bookmark_at(void *context, const struct log_place *place)
     return tail_bookmark(batch->tail);
 }
 
+static struct text read_ahead(void *tail, uint64_t offset)
+{
+    static char space[WINDOW_SIZE];
+    return read_excerpt(((struct tail *)tail)->file, offset, space, sizeof space).bytes;
+}
+
 /* False if the output ran out of room. */
 static bool deliver(struct tail *tail, struct log_output *output, struct excerpt excerpt,
                     enum log_sequel sequel)
@@ -319,12 +325,19 @@ static bool deliver(struct tail *tail, struct log_output *output, struct excerpt
     struct log_entry entry;
     tail->mark.last_read = max_i64(log_wall_now(), tail->modified);
     log_parser_set_now(output->parser, tail->modified);
+    bool reaches_end = excerpt.start + excerpt.bytes.length >= tail->size;
+    log_parser_survey(output->parser, &place.cursor,
+                      &(struct log_window){place.offset, rest, reaches_end, read_ahead, tail});
 
+    /* An entry without a time has that of the one before, unless it was seen to come later. */
+    tail->follows_time |= place.offset == 0;
     for (size_t size;
          (size = log_parser_take(output->parser, &place.cursor, rest, sequel, &entry));) {
         rest = text_after(rest, size);
         place.offset += size;
         output->counters.bytes += size;
+        tail->follows_time |= entry.has_time;
+        entry.time = tail->follows_time ? entry.time : 0;
         if (!log_output_stage(output, &entry, place.offset, place.cursor))
             continue;
         log_output_commit(output, bookmark_at, &batch);
@@ -388,6 +401,8 @@ bool tail_read(struct tail *tail, struct log_output *output, const struct tail_t
         return true;
     log_parser_set_file(output->parser, tail->path);
     bool is_all = deliver(tail, output, excerpt, end == size ? sequel : SEQUEL_ANY);
+    log_output_tell_notices(output, tail->name ?: "a file");
+    tail->follows_time &= !is_all || end < size;
     tail->tried = is_all && end == size ? (int)sequel : -1;
     return !is_all || (end < size && excerpt.bytes.length > RECENT_SIZE);
 }

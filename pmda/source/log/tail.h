@@ -49,6 +49,7 @@ struct tail {
     uint64_t seen_at;   /* the watcher's moment; `size` has all that was written by then */
     int64_t changed_at; /* raw time */
     int tried;          /* the most lenient enum log_sequel that it was read with since, or -1 */
+    bool follows_time;  /* the unread lines were there when one with a time was read */
     int error;
 
     /* The follower's. */
