@@ -99,8 +99,8 @@ static void mark_children(const struct tree *tree, uint32_t span, bool *fatal)
     /* A script's status is that of one of its commands, though its trap may run more. */
     if (script.is_container && status)
         at = last_failed(tree, children, count, TRAP_COMMANDS, &status);
-    if (at == count && !mark_last_to_run(tree, children, fatal))
-        at = last_failed(tree, children, count, LAST_WORDS, status ? &status : NULL);
+    if (at == count && !mark_last_to_run(tree, children, fatal) && status)
+        at = last_failed(tree, children, count, LAST_WORDS, &status);
     if (at == count)
         return;
     fatal[children.items[at]] = true;

@@ -385,8 +385,8 @@ static struct timed_instance timed(const struct profile *profile, record_ref ref
     const struct store *store = profile->tree.store;
     struct time_range extent = tree_scope_extent(&profile->options.scope, store, ref);
 
-    return (struct timed_instance){ref, store_origin(store, ref)->host, extent.end - extent.start,
-                                   self};
+    return (struct timed_instance){ref, store_origin(store, ref)->host, extent.start,
+                                   extent.end - extent.start, self};
 }
 
 /* Many entries have only the one instance, and so need no spread. */

@@ -190,6 +190,45 @@ const struct run_summary *run_list_find(const struct run_list *list, const uint8
     return run && run->root.head.type == EVENT_SPAN ? run : NULL;
 }
 
+/* Lower is better. */
+enum likeness {
+    EARLIER_AND_SOUND,
+    SOUND,
+    SAME_NAME,
+    OTHER_NAME,
+    ITSELF,
+};
+
+/* Jobs that were given one TRACEPARENT share a trace, but not a root. */
+static enum likeness likeness_of(const struct run_summary *other, const struct run_summary *run)
+{
+    const struct event_head *a = &other->root.head, *b = &run->root.head;
+
+    if (a->id == b->id && !memcmp(a->trace, b->trace, TRACE_ID_SIZE))
+        return ITSELF;
+    if (!text_equal(other->root.name, run->root.name))
+        return OTHER_NAME;
+    return !run_is_sound(other) ? SAME_NAME : a->time < b->time ? EARLIER_AND_SOUND : SOUND;
+}
+
+size_t run_list_find_peers(const struct run_list *list, const struct run_summary *run,
+                           const struct run_summary **peers, size_t limit)
+{
+    enum likeness best = list->runs.count == 1 ? OTHER_NAME : SAME_NAME;
+    size_t count = 0;
+
+    for (size_t i = list->runs.count; i-- > 0;) {
+        enum likeness likeness = likeness_of(list->runs.items[i], run);
+        if (likeness < best) {
+            best = likeness;
+            count = 0;
+        }
+        if (likeness == best && count < limit)
+            peers[count++] = list->runs.items[i];
+    }
+    return count;
+}
+
 struct run_id run_id_of(const uint8_t *trace)
 {
     struct run_id id = {{0}};

@@ -50,6 +50,14 @@ void run_list_clear(struct run_list *list);
 /* NULL if there is none. */
 const struct run_summary *run_list_find(const struct run_list *list, const uint8_t *trace);
 
+/*
+ * Fills `peers` with up to `limit` runs to compare `run` with, the latest first, and returns how
+ * many. They are the sound runs of its name that started before it; failing those, any others of
+ * its name; and failing those, the list's only run. `run` may be of another list.
+ */
+size_t run_list_find_peers(const struct run_list *list, const struct run_summary *run,
+                           const struct run_summary **peers, size_t limit);
+
 /* Whether `choice` is "last", "slowest", "failed", or could start an id. */
 bool run_choice_is_valid(const char *choice);
 /* NULL, with `error`, if no run fits, or if several ids start so. */

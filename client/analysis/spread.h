@@ -11,7 +11,7 @@ enum {
 struct timed_instance {
     record_ref ref;
     uint32_t host;
-    int64_t length, self;
+    int64_t time, length, self;
 };
 
 struct host_part {

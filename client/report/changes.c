@@ -4,99 +4,259 @@
  * number if it was rewritten. */
 enum {
     SAME_NUMBER = 1,
-    SAME_TEXT = 2
+    SAME_TEXT = 2,
+    SAME_LINE = SAME_NUMBER | SAME_TEXT,
 };
 
-static struct text identify(struct buffer *key, const struct profiled_run *run,
-                            enum ranking_kind kind, const struct profile_entry *entry,
-                            unsigned likeness)
+/* A cause's host and object are left out: the slower of two hosts, a pipe or a temporary file is
+ * another one each night. */
+static struct text identify(struct buffer *key, enum change_kind kind,
+                            const struct entry_change *change, unsigned likeness)
 {
-    struct run_example example = run_example_of(run, entry);
+    const struct subject *subject = &change->subject;
 
-    if (kind != BY_LINE)
-        return example.real_name;
+    if (kind == CHANGED_COMMAND || kind == CHANGED_FUNCTION)
+        return subject->real_name;
     key->length = 0;
-    buffer_format(key, "%.*s/%d/", TEXT_ARGS(example.file_name),
-                  likeness & SAME_NUMBER ? example.script.line : 0);
-    if (likeness & SAME_TEXT)
-        buffer_add_text(key, example.script.command);
+    if (kind == CHANGED_CAUSE)
+        buffer_format(key, "%d/%.*s/", change->cause.why, TEXT_ARGS(subject->real_name));
+    buffer_format(key, "%.*s/%d/", TEXT_ARGS(path_last_part(subject->file)),
+                  likeness & SAME_NUMBER ? subject->line : 0);
+    if (likeness & SAME_TEXT && subject->line > 0)
+        buffer_add_text(key, subject->command);
     return buffer_text(key);
 }
 
-/* `unmatched` has the earlier run's entries, and NULL for those that are taken. */
-static void match(struct comparison *comparison, enum ranking_kind kind, unsigned likeness,
-                  const struct profile_entry **unmatched)
+static struct entry_change change_of_cause(const struct profiled_run *run, size_t place)
 {
-    struct table places = {.value_size = sizeof(const struct profile_entry **)};
-    struct buffer key = {0};
+    const struct cause *cause = &run->profile.causes.ranked.items[place];
+    struct entry_change change = {
+        .subject = {.host = text_of(store_host_name(run->store, cause->host)),
+                    .real_name = cause->name,
+                    .command = cause->command,
+                    .file = cause->file,
+                    .line = cause->line},
+        .cause = *cause,
+        .now = {.count = 1, .measure = cause->critical},
+    };
 
-    for (size_t i = comparison->before->profile.rankings[kind].entries.count; i-- > 0;) {
-        if (!unmatched[i])
+    memset(&change.cause.callers, 0, sizeof change.cause.callers);
+    memset(&change.cause.stretches, 0, sizeof change.cause.stretches);
+    return change;
+}
+
+static struct entry_change change_of_entry(const struct profiled_run *run, enum change_kind kind,
+                                           const struct profile_entry *entry)
+{
+    return (struct entry_change){
+        .subject = subject_of_entry(run, entry),
+        .now = {(int64_t)entry->count, entry->total, entry->self,
+                kind == CHANGED_FUNCTION ? entry->total : entry->self},
+    };
+}
+
+/* The run's entries, with those that are the same added up. Their texts are still the run's. */
+static void list_entries(struct change_list *list, enum change_kind kind,
+                         const struct profiled_run *run)
+{
+    const struct ranking *ranking = &run->profile.rankings[compared_ranking(kind)];
+    size_t count =
+        kind == CHANGED_CAUSE ? run->profile.causes.ranked.count : ranking->entries.count;
+    struct table places = {0};
+    struct buffer key = {0};
+    bool added;
+
+    for (size_t i = 0; i < count; i++) {
+        struct entry_change change = kind == CHANGED_CAUSE
+                                         ? change_of_cause(run, i)
+                                         : change_of_entry(run, kind, ranking->entries.items[i]);
+        uint32_t place = table_add(&places, identify(&key, kind, &change, SAME_LINE), &added);
+        if (added) {
+            *ARRAY_PUSH(list->all) = change;
             continue;
-        struct text name = identify(&key, comparison->before, kind, unmatched[i], likeness);
-        *(const struct profile_entry ***)table_value(&places, table_add(&places, name, NULL)) =
-            &unmatched[i];
-    }
-    for (size_t i = 0; i < comparison->changes[kind].count; i++) {
-        struct entry_change *change = &comparison->changes[kind].items[i];
-        struct text name = identify(&key, comparison->after, kind, change->after, likeness);
-        if (change->before || !table_has(&places, name))
-            continue;
-        const struct profile_entry **place =
-            *(const struct profile_entry ***)table_value(&places, table_find(&places, name));
-        change->before = *place;
-        *place = NULL;
+        }
+        struct change_figures *sum = &list->all.items[place].now;
+        *sum = (struct change_figures){sum->count + change.now.count,
+                                       wrapping_add(sum->total, change.now.total),
+                                       wrapping_add(sum->self, change.now.self),
+                                       wrapping_add(sum->measure, change.now.measure)};
     }
     table_clear(&places);
     buffer_free(&key);
 }
 
-static int64_t measure(enum ranking_kind kind, const struct profile_entry *entry)
+static void copy_texts(struct table *texts, struct entry_change *change)
 {
-    return !entry ? 0 : kind == BY_FUNCTION ? entry->total : entry->self;
+    struct subject *subject = &change->subject;
+    struct cause *cause = &change->cause;
+    struct text *const all[] = {&subject->host,    &subject->name,    &subject->real_name,
+                                &subject->command, &subject->program, &subject->file,
+                                &cause->name,      &cause->command,   &cause->file,
+                                &cause->object,    &cause->holder,    &cause->function};
+
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        if (all[i]->length)
+            *all[i] = table_key(texts, table_add(texts, *all[i], NULL));
+}
+
+void comparison_begin(struct comparison *comparison, const struct profiled_run *now)
+{
+    *comparison = (struct comparison){0};
+    for (enum change_kind kind = 0; kind < CHANGE_KIND_COUNT; kind++) {
+        struct change_list *list = &comparison->changes[kind];
+        list_entries(list, kind, now);
+        list->current = list->all.count;
+    }
+}
+
+/* Gives the current entries that are not yet `matched` the figures of their likes in `earlier`,
+ * whose counts are then set to 0. */
+static void match(struct change_list *list, enum change_kind kind, unsigned likeness,
+                  struct change_list *earlier, bool *matched)
+{
+    struct table unmatched = {.value_size = sizeof(struct change_figures *)};
+    struct buffer key = {0};
+
+    for (size_t i = earlier->all.count; i-- > 0;) {
+        struct entry_change *entry = &earlier->all.items[i];
+        if (entry->now.count > 0)
+            *(struct change_figures **)table_value(
+                &unmatched, table_add(&unmatched, identify(&key, kind, entry, likeness), NULL)) =
+                &entry->now;
+    }
+    for (size_t i = 0; i < list->current && unmatched.count > 0; i++) {
+        struct entry_change *change = &list->all.items[i];
+        if (matched[i])
+            continue;
+        struct change_figures **like =
+            table_value(&unmatched, table_find(&unmatched, identify(&key, kind, change, likeness)));
+        if (!like || (*like)->count == 0)
+            continue;
+        *ARRAY_PUSH(change->earlier) = **like;
+        (*like)->count = 0;
+        matched[i] = true;
+    }
+    table_clear(&unmatched);
+    buffer_free(&key);
+}
+
+static void add_gone(struct comparison *comparison, enum change_kind kind,
+                     struct entry_change *entry, struct buffer *key)
+{
+    struct change_list *list = &comparison->changes[kind];
+    struct change_figures figures = entry->now;
+    bool added;
+    size_t place =
+        list->current + table_add(&list->gone, identify(key, kind, entry, SAME_LINE), &added);
+
+    if (added) {
+        copy_texts(&comparison->texts, entry);
+        entry->now = (struct change_figures){0};
+        *ARRAY_PUSH(list->all) = *entry;
+    }
+    *ARRAY_PUSH(list->all.items[place].earlier) = figures;
+}
+
+void comparison_add(struct comparison *comparison, const struct profiled_run *earlier,
+                    int64_t length)
+{
+    struct buffer key = {0};
+
+    for (enum change_kind kind = 0; kind < CHANGE_KIND_COUNT; kind++) {
+        struct change_list *list = &comparison->changes[kind], theirs = {0};
+        bool *matched = must_calloc(list->current + 1, sizeof *matched);
+        list_entries(&theirs, kind, earlier);
+        for (unsigned likeness = SAME_LINE; likeness > 0; likeness--)
+            match(list, kind, likeness, &theirs, matched);
+        for (size_t i = 0; i < theirs.all.count; i++)
+            if (theirs.all.items[i].now.count > 0)
+                add_gone(comparison, kind, &theirs.all.items[i], &key);
+        free(theirs.all.items);
+        free(matched);
+    }
+    buffer_free(&key);
+    *ARRAY_PUSH(comparison->runs) = (struct earlier_run){earlier->profile.range.start, length,
+                                                         earlier->profile.tree.spans.count};
+    for (size_t i = 0; i < earlier->store->host_names.count; i++)
+        table_add(&comparison->hosts, text_of(store_host_name(earlier->store, i)), NULL);
+    comparison->lost.records = wrapping_add(comparison->lost.records, earlier->lost.records);
+    comparison->lost.uncounted += earlier->lost.uncounted;
+    comparison->is_sampled |= earlier->profile.is_sampled;
+}
+
+/* Three times the distance from their median that three quarters of the values keep within. That is
+ * 3.5 standard deviations of normal noise, and a few odd nights do not widen it. */
+static int64_t spread_of(int64_t *values, size_t count, int64_t median)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i] = llabs(time_clamp(wrapping_sub(values[i], median)));
+    median_of(values, count);
+    return 3 * min_i64(values[(count - 1) * 3 / 4], TIME_MAX / 3);
+}
+
+/* Leaves one figure of each run in `values`. */
+static int64_t median_figure(const struct entry_change *change, size_t offset, int64_t *values,
+                             size_t runs)
+{
+    memset(values, 0, runs * sizeof *values);
+    for (size_t i = 0; i < change->earlier.count; i++)
+        memcpy(&values[i], (const char *)&change->earlier.items[i] + offset, sizeof *values);
+    return median_of(values, runs);
+}
+
+#define MEDIAN(figure) median_figure(change, offsetof(struct change_figures, figure), values, runs)
+
+static void judge(const struct comparison *comparison, struct entry_change *change, int64_t *values)
+{
+    size_t runs = comparison->runs.count;
+
+    change->before.count = MEDIAN(count);
+    change->before.total = MEDIAN(total);
+    change->before.self = MEDIAN(self);
+    change->before.measure = MEDIAN(measure);
+    change->spread = spread_of(values, runs, change->before.measure);
+    change->growth = time_clamp(wrapping_sub(change->now.measure, change->before.measure));
+    change->is_noise =
+        runs > 1 && llabs(change->growth) <= max_i64(change->spread, comparison->usual / 100);
 }
 
 static int by_size(const void *left, const void *right)
 {
-    return ORDER(llabs(((const struct entry_change *)right)->growth),
-                 llabs(((const struct entry_change *)left)->growth));
+    const struct entry_change *a = left, *b = right;
+
+    return ORDER(a->is_noise, b->is_noise) ?: ORDER(llabs(b->growth), llabs(a->growth));
 }
 
-static void compare_ranking(struct comparison *comparison, enum ranking_kind kind)
+void comparison_finish(struct comparison *comparison)
 {
-    const struct ranking *before = &comparison->before->profile.rankings[kind];
-    const struct ranking *after = &comparison->after->profile.rankings[kind];
-    const struct profile_entry **unmatched = must_calloc(before->entries.count, sizeof *unmatched);
+    size_t runs = comparison->runs.count;
+    int64_t *values = must_calloc(runs, sizeof *values);
 
-    for (size_t i = 0; i < before->entries.count; i++)
-        unmatched[i] = before->entries.items[i];
-    for (size_t i = 0; i < after->entries.count; i++)
-        *ARRAY_PUSH(comparison->changes[kind]) =
-            (struct entry_change){.after = after->entries.items[i]};
-    for (unsigned likeness = SAME_TEXT | SAME_NUMBER; likeness > 0; likeness--)
-        match(comparison, kind, likeness, unmatched);
-    for (size_t i = 0; i < before->entries.count; i++)
-        if (unmatched[i])
-            *ARRAY_PUSH(comparison->changes[kind]) = (struct entry_change){.before = unmatched[i]};
-    for (size_t i = 0; i < comparison->changes[kind].count; i++) {
-        struct entry_change *change = &comparison->changes[kind].items[i];
-        change->growth = measure(kind, change->after) - measure(kind, change->before);
+    for (size_t i = 0; i < runs; i++)
+        values[i] = comparison->runs.items[i].length;
+    comparison->usual = median_of(values, runs);
+    comparison->spread = spread_of(values, runs, comparison->usual);
+    for (enum change_kind kind = 0; kind < CHANGE_KIND_COUNT; kind++) {
+        struct change_list *list = &comparison->changes[kind];
+        for (size_t i = 0; i < list->all.count; i++) {
+            judge(comparison, &list->all.items[i], values);
+            list->beyond_noise += !list->all.items[i].is_noise;
+        }
+        ARRAY_SORT(list->all, by_size);
     }
-    ARRAY_SORT(comparison->changes[kind], by_size);
-    free(unmatched);
-}
-
-struct comparison compare_runs(const struct profiled_run *before, const struct profiled_run *after)
-{
-    struct comparison comparison = {.before = before, .after = after};
-
-    for (enum ranking_kind kind = 0; kind < COUNT_OF(comparison.changes); kind++)
-        compare_ranking(&comparison, kind);
-    return comparison;
+    free(values);
 }
 
 void comparison_free(struct comparison *comparison)
 {
-    for (enum ranking_kind kind = 0; kind < COUNT_OF(comparison->changes); kind++)
-        free(comparison->changes[kind].items);
+    for (enum change_kind kind = 0; kind < CHANGE_KIND_COUNT; kind++) {
+        struct change_list *list = &comparison->changes[kind];
+        for (size_t i = 0; i < list->all.count; i++)
+            free(list->all.items[i].earlier.items);
+        free(list->all.items);
+        table_clear(&list->gone);
+    }
+    free(comparison->runs.items);
+    table_clear(&comparison->hosts);
+    table_clear(&comparison->texts);
 }

@@ -28,27 +28,66 @@ static void add_text(struct buffer *out, const char *key, struct text value)
         JSON_TEXT(out, key, value);
 }
 
-static void open_entry(struct buffer *out, const struct profiled_run *run, enum ranking_kind kind,
-                       const struct profile_entry *entry)
+static void add_place(struct buffer *out, struct text name, struct text file, int32_t line)
 {
-    struct run_example example = run_example_of(run, entry);
-    bool is_failure = kind == BY_FAILURE || kind == BY_OTHER_FAILURE;
+    add_text(out, "name", name);
+    add_text(out, "file", file);
+    if (line > 0)
+        JSON_INT(out, "line", line);
+}
 
-    start_line(out);
-    JSON_OPEN(out, NULL, '{');
-    add_text(out, "name", kind == BY_COMMAND ? example.real_name : example.event.name);
-    add_text(out, "host", text_of(example.host));
-    if (kind == BY_COMMAND || kind == BY_FUNCTION || kind == BY_SYSTEM)
+static void add_subject(struct buffer *out, enum ranking_kind kind, const struct subject *subject)
+{
+    bool has_place = kind != BY_COMMAND && kind != BY_FUNCTION && kind != BY_SYSTEM;
+
+    add_place(out, kind == BY_COMMAND ? subject->real_name : subject->name,
+              has_place ? subject->file : TEXT(""), has_place ? subject->line : 0);
+    add_text(out, "host", subject->host);
+    if (!has_place)
         return;
-    add_text(out, "file", example.script.file);
-    if (example.script.line > 0)
-        JSON_INT(out, "line", example.script.line);
-    add_text(out, "command", example.script.command);
-    add_text(out, "program", example.script.program);
-    if (is_failure && example.event.head.has_status)
-        JSON_INT(out, "status", example.event.head.status);
-    if (is_failure)
-        JSON_STRING(out, "state", span_state_name(example.event.head.state));
+    add_text(out, "command", subject->command);
+    add_text(out, "program", subject->program);
+}
+
+static void add_outcome(struct buffer *out, const struct event_head *head)
+{
+    if (head->has_status)
+        JSON_INT(out, "status", head->status);
+    JSON_STRING(out, "state", span_state_name(head->state));
+}
+
+static void add_percentiles(struct buffer *out, const struct histogram *lengths)
+{
+    JSON_INT(out, "p50_ns", histogram_percentile(lengths, 50));
+    JSON_INT(out, "p99_ns", histogram_percentile(lengths, 99));
+}
+
+static void add_spread(struct buffer *out, const struct store *store, const struct spread *spread)
+{
+    add_percentiles(out, &spread->lengths);
+    JSON_OPEN(out, "slowest", '[');
+    for (int i = 0; i < SLOWEST_KEPT && spread->slowest[i].ref; i++) {
+        JSON_OPEN(out, NULL, '{');
+        JSON_STRING(out, "host", store_host_name(store, spread->slowest[i].host));
+        JSON_INT(out, "time_ns", spread->slowest[i].time);
+        JSON_INT(out, "duration_ns", spread->slowest[i].length);
+        JSON_CLOSE(out, '}');
+    }
+    JSON_CLOSE(out, ']');
+    if (spread->hosts.count == 0)
+        return;
+    JSON_OPEN(out, "by_host", '[');
+    for (size_t i = 0; i < spread->hosts.count; i++) {
+        const struct host_part *part = &spread->hosts.items[i];
+        JSON_OPEN(out, NULL, '{');
+        JSON_STRING(out, "host", store_host_name(store, part->host));
+        JSON_INT(out, "count", part->lengths.count);
+        JSON_INT(out, "total_ns", part->total);
+        JSON_INT(out, "self_ns", part->self);
+        add_percentiles(out, &part->lengths);
+        JSON_CLOSE(out, '}');
+    }
+    JSON_CLOSE(out, ']');
 }
 
 static void add_figures(struct buffer *out, enum ranking_kind kind,
@@ -70,6 +109,10 @@ static void add_figures(struct buffer *out, enum ranking_kind kind,
         JSON_INT(out, "self_ns", entry->self);
         JSON_INT(out, "max_ns", entry->longest);
     }
+    if (kind < BY_FAILURE && !entry->spread) {
+        JSON_INT(out, "p50_ns", entry->longest);
+        JSON_INT(out, "p99_ns", entry->longest);
+    }
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
         if (usage_mean(&entry->usage, resource, &mean) && isfinite(mean * 1000))
             JSON_DOUBLE(out, resource_keys[resource], round(mean * 1000) / 1000);
@@ -87,27 +130,29 @@ static void add_ranking(struct buffer *out, const struct profiled_run *run, enum
     start_line(out);
     JSON_OPEN(out, ranking_keys[kind], '[');
     for (size_t i = 0; i < ranking->entries.count && (i < top || kind == BY_PATH); i++) {
-        open_entry(out, run, kind, ranking->entries.items[i]);
-        add_figures(out, kind, ranking->entries.items[i]);
+        const struct profile_entry *entry = ranking->entries.items[i];
+        struct subject subject = subject_of_entry(run, entry);
+        struct event example;
+        start_line(out);
+        JSON_OPEN(out, NULL, '{');
+        add_subject(out, kind, &subject);
+        if (kind == BY_FAILURE || kind == BY_OTHER_FAILURE) {
+            store_event(run->store, entry->example, &example);
+            add_outcome(out, &example.head);
+        }
+        add_figures(out, kind, entry);
+        if (entry->spread)
+            add_spread(out, run->store, entry->spread);
         JSON_CLOSE(out, '}');
     }
     JSON_CLOSE(out, ']');
 }
 
-static void add_place(struct buffer *out, struct text name, struct text file, int32_t line)
+static void add_cause(struct buffer *out, struct text host, const struct cause *cause)
 {
-    add_text(out, "name", name);
-    add_text(out, "file", file);
-    if (line > 0)
-        JSON_INT(out, "line", line);
-}
-
-static void add_cause(struct buffer *out, const struct store *store, const struct cause *cause)
-{
-    JSON_INT(out, "critical_ns", cause->critical);
     JSON_STRING(out, "why", cause_why_name(cause->why));
     add_place(out, cause->name, cause->file, cause->line);
-    JSON_STRING(out, "host", store_host_name(store, cause->host));
+    add_text(out, "host", host);
     add_text(out, "command", cause->command);
     add_text(out, "object", cause->object);
     add_text(out, "holder", cause->holder);
@@ -131,6 +176,23 @@ static void add_cause(struct buffer *out, const struct store *store, const struc
     JSON_CLOSE(out, ']');
 }
 
+static void add_log(struct buffer *out, const struct store *store, const struct cause_log *log)
+{
+    JSON_INT(out, "log_count", log->count);
+    JSON_OPEN(out, "log", '[');
+    for (size_t i = 0; i < log->lines.count; i++) {
+        const struct log_line *line = &log->lines.items[i];
+        JSON_OPEN(out, NULL, '{');
+        JSON_INT(out, "time_ns", line->time);
+        JSON_STRING(out, "host", store_host_name(store, line->host));
+        JSON_STRING(out, "name", line->log);
+        add_text(out, "level", level_name(line->level));
+        add_text(out, "message", buffer_text(&line->message));
+        JSON_CLOSE(out, '}');
+    }
+    JSON_CLOSE(out, ']');
+}
+
 static void add_causes(struct buffer *out, const struct profiled_run *run, size_t top)
 {
     const struct causes *causes = &run->profile.causes;
@@ -138,42 +200,108 @@ static void add_causes(struct buffer *out, const struct profiled_run *run, size_
     start_line(out);
     JSON_OPEN(out, "causes", '[');
     for (size_t i = 0; i < min_size(causes->ranked.count, top); i++) {
+        const struct cause *cause = &causes->ranked.items[i];
         start_line(out);
         JSON_OPEN(out, NULL, '{');
-        add_cause(out, run->store, &causes->ranked.items[i]);
+        JSON_INT(out, "critical_ns", cause->critical);
+        add_cause(out, text_of(store_host_name(run->store, cause->host)), cause);
+        if (i < LOGGED_CAUSES && run->logs.of[i].count > 0)
+            add_log(out, run->store, &run->logs.of[i]);
         JSON_CLOSE(out, '}');
     }
     JSON_CLOSE(out, ']');
 }
 
-static void add_changes(struct buffer *out, const struct comparison *comparison,
-                        enum ranking_kind kind, size_t top)
+static void add_change(struct buffer *out, enum change_kind kind, const struct entry_change *change)
 {
-    static const struct profile_entry absent;
+    if (kind == CHANGED_CAUSE) {
+        add_cause(out, change->subject.host, &change->cause);
+        JSON_INT(out, "critical_ns", change->now.measure);
+        JSON_INT(out, "before_critical_ns", change->before.measure);
+    } else {
+        add_subject(out, compared_ranking(kind), &change->subject);
+        JSON_INT(out, "count", change->now.count);
+        JSON_INT(out, "total_ns", change->now.total);
+        JSON_INT(out, "self_ns", change->now.self);
+        JSON_INT(out, "before_count", change->before.count);
+        JSON_INT(out, "before_total_ns", change->before.total);
+        JSON_INT(out, "before_self_ns", change->before.self);
+    }
+    JSON_INT(out, "change_ns", change->growth);
+    JSON_INT(out, "spread_ns", change->spread);
+    JSON_BOOL(out, "noise", change->is_noise);
+}
+
+static void add_trust(struct buffer *out, bool is_sampled, const struct loss_total *lost)
+{
+    if (is_sampled)
+        JSON_STRING(out, "level", "sampled");
+    JSON_INT(out, "lost", lost->records);
+    JSON_INT(out, "uncounted_losses", lost->uncounted);
+}
+
+static void add_comparison(struct buffer *out, const struct report_view *view, size_t top)
+{
+    const struct comparison *comparison = view->comparison;
 
     start_line(out);
-    JSON_OPEN(out, ranking_keys[kind], '[');
-    for (size_t i = 0; i < min_size(comparison->changes[kind].count, top); i++) {
-        const struct entry_change *change = &comparison->changes[kind].items[i];
-        const struct profile_entry *before = change->before ? change->before : &absent;
-        const struct profile_entry *after = change->after ? change->after : &absent;
-        open_entry(out, change->after ? comparison->after : comparison->before, kind,
-                   change->after ? after : before);
-        JSON_INT(out, "change_ns", change->growth);
-        JSON_INT(out, "count", after->count);
-        JSON_INT(out, "total_ns", after->total);
-        JSON_INT(out, "self_ns", after->self);
-        JSON_INT(out, "before_count", before->count);
-        JSON_INT(out, "before_total_ns", before->total);
-        JSON_INT(out, "before_self_ns", before->self);
-        JSON_CLOSE(out, '}');
-    }
+    JSON_OPEN(out, "diff", '{');
+    JSON_OPEN(out, "hosts", '[');
+    for (uint32_t i = 0; i < table_limit(&comparison->hosts); i++)
+        JSON_TEXT(out, NULL, table_key(&comparison->hosts, i));
     JSON_CLOSE(out, ']');
+    JSON_INT(out, "runs", comparison->runs.count);
+    JSON_INT(out, "time_ns", comparison->runs.items[0].time);
+    JSON_INT(out, "duration_ns", comparison->usual);
+    JSON_INT(out, "spread_ns", comparison->spread);
+    JSON_INT(out, "change_ns", view->length - comparison->usual);
+    JSON_INT(out, "spans", comparison->runs.items[0].spans);
+    add_trust(out, comparison->is_sampled, &comparison->lost);
+    for (enum change_kind kind = 0; kind < CHANGE_KIND_COUNT; kind++) {
+        const struct change_list *list = &comparison->changes[kind];
+        start_line(out);
+        JSON_OPEN(out, kind == CHANGED_CAUSE ? "causes" : ranking_keys[compared_ranking(kind)],
+                  '[');
+        for (size_t i = 0; i < min_size(list->all.count, top); i++) {
+            start_line(out);
+            JSON_OPEN(out, NULL, '{');
+            add_change(out, kind, &list->all.items[i]);
+            JSON_CLOSE(out, '}');
+        }
+        JSON_CLOSE(out, ']');
+    }
+    JSON_CLOSE(out, '}');
 }
 
-static void open_summary(struct buffer *out, const char *key, const struct profiled_run *run)
+static void add_run(struct buffer *out, const struct report_view *view)
 {
-    JSON_OPEN(out, key, '{');
+    const struct profiled_run *run = view->run;
+    const struct event *root = &run->summary->root;
+
+    if (event_has_trace(&root->head))
+        JSON_STRING(out, "run", run_id_of(root->head.trace).text);
+    JSON_TEXT(out, "name", root->name);
+    add_outcome(out, &root->head);
+    if (view->usual)
+        JSON_INT(out, "median_ns", view->usual);
+    if (run->has_other_runs)
+        JSON_BOOL(out, "other_runs", true);
+    if (!run->peak.bytes)
+        return;
+
+    struct subject subject = subject_of_span(run, run->peak.span);
+    JSON_OPEN(out, "peak_memory", '{');
+    JSON_INT(out, "max_rss_bytes", run->peak.bytes);
+    add_subject(out, BY_LINE, &subject);
+    JSON_CLOSE(out, '}');
+}
+
+void report_as_json(struct buffer *out, const struct report_view *view)
+{
+    const struct profiled_run *run = view->run;
+    size_t top = view->top ?: SIZE_MAX;
+
+    JSON_OPEN(out, NULL, '{');
     JSON_OPEN(out, "hosts", '[');
     for (size_t i = 0; i < run->store->host_names.count; i++)
         JSON_STRING(out, NULL, store_host_name(run->store, i));
@@ -181,27 +309,15 @@ static void open_summary(struct buffer *out, const char *key, const struct profi
     JSON_INT(out, "time_ns", run->profile.range.start);
     JSON_INT(out, "duration_ns", run->profile.range.end - run->profile.range.start);
     JSON_INT(out, "spans", run->profile.tree.spans.count);
-    if (run->profile.is_sampled)
-        JSON_STRING(out, "level", "sampled");
-    JSON_INT(out, "lost", run->lost.records);
-    JSON_INT(out, "uncounted_losses", run->lost.uncounted);
-}
-
-void report_as_json(struct buffer *out, const struct profiled_run *run,
-                    const struct comparison *comparison, size_t top)
-{
-    open_summary(out, NULL, run);
+    add_trust(out, run->profile.is_sampled, &run->lost);
+    if (run->summary)
+        add_run(out, view);
     add_causes(out, run, top);
     report_add_ranks_json(out, &run->profile.tree);
     for (enum ranking_kind kind = 0; kind < RANKING_COUNT; kind++)
         if (ranking_keys[kind])
             add_ranking(out, run, kind, top);
-    if (comparison) {
-        start_line(out);
-        open_summary(out, "diff", comparison->before);
-        for (enum ranking_kind kind = 0; kind < COUNT_OF(comparison->changes); kind++)
-            add_changes(out, comparison, kind, top);
-        JSON_CLOSE(out, '}');
-    }
+    if (view->comparison)
+        add_comparison(out, view, top);
     buffer_add_text(out, TEXT("}\n"));
 }

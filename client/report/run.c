@@ -1,5 +1,8 @@
 #include "client/report/run.h"
 
+#define PEAK_WORTH_TELLING (256 * 1000 * 1000)
+#define TIME_TO_PEAK (10 * MILLISECOND) /* no process takes that much memory more quickly */
+
 struct profiled_run *run_new(size_t host_count)
 {
     struct profiled_run *run = must_calloc(1, sizeof *run);
@@ -26,6 +29,8 @@ void run_free(struct profiled_run *run)
         if (run->breakdowns[i])
             breakdown_free(run->breakdowns[i]);
     }
+    cause_logs_clear(&run->logs);
+    run_list_clear(&run->roots);
     profile_clear(&run->profile);
     usage_log_free(&run->usage);
     store_free(run->store);
@@ -42,6 +47,7 @@ static void add_event(struct profiled_run *run, size_t host, struct event event)
         loss_total_add(&run->lost, event.head.count);
         return;
     }
+    run->has_log_lines |= is_log_line(&event.head);
     if (traits->is_system) {
         if (!run->breakdowns[host])
             run->breakdowns[host] = breakdown_new();
@@ -69,6 +75,101 @@ void run_add(struct profiled_run *run, const struct feed_item *item)
     }
 }
 
+static bool is_of_run(const struct profiled_run *run, uint32_t span)
+{
+    const struct tree_span *spans = run->profile.tree.spans.items;
+
+    return text_equal(store_trace(run->store, spans[span].ref),
+                      store_trace(run->store, spans[run->root].ref));
+}
+
+/* Spans without a trace make no run together, and the kernel's make none at all. */
+static void summarise(struct profiled_run *run)
+{
+    const struct tree *tree = &run->profile.tree;
+    struct span_list roots = tree_children(tree, NO_SPAN);
+    const struct run_summary *summary = NULL;
+    struct event event;
+
+    for (run->root = run->profile.causes.path.items[0].span;
+         tree->spans.items[run->root].parent != NO_SPAN;)
+        run->root = tree->spans.items[run->root].parent;
+    for (uint32_t i = 0, first = run->root; i < roots.count; i++) {
+        record_ref ref = tree->spans.items[roots.items[i]].ref;
+        bool has_trace = store_trace(run->store, ref).length;
+        if (roots.items[i] != first && !(has_trace && is_of_run(run, roots.items[i]))) {
+            run->has_other_runs |= has_trace;
+            continue;
+        }
+        struct time_range extent = tree_scope_extent(&tree->scope, run->store, ref);
+        store_event(run->store, ref, &event);
+        event.head.duration = extent.end - extent.start;
+        summary = run_list_merge(&run->roots, store_origin(run->store, ref)->host, &event, extent);
+        if (summary->root.head.id == event.head.id)
+            run->root = roots.items[i];
+    }
+    run->summary = summary;
+}
+
+static size_t count_hosts(const struct profiled_run *run)
+{
+    const struct tree *tree = &run->profile.tree;
+    size_t all = run->store->host_names.count, count = 0;
+    bool *is_counted = must_calloc(all, sizeof *is_counted);
+
+    for (uint32_t i = 0; i < tree->spans.count && count < all; i++) {
+        bool *host = &is_counted[store_origin(run->store, tree->spans.items[i].ref)->host];
+        if (!*host && is_of_run(run, i)) {
+            *host = true;
+            count++;
+        }
+    }
+    free(is_counted);
+    return count;
+}
+
+static int64_t peak_of(const struct profiled_run *run, uint32_t number)
+{
+    const struct tree_span *span = &run->profile.tree.spans.items[number];
+    struct field peak;
+
+    return span->end - span->start >= TIME_TO_PEAK &&
+                   fields_find(store_fields(run->store, span->ref), TEXT("max_rss_bytes"), &peak) &&
+                   peak.type == FIELD_INT && is_of_run(run, number)
+               ? peak.integer
+               : 0;
+}
+
+static bool lies_below(const struct tree *tree, uint32_t span, uint32_t ancestor)
+{
+    while (span != NO_SPAN && span != ancestor)
+        span = tree->spans.items[span].parent;
+    return span == ancestor;
+}
+
+/* A span's figure covers its descendants, and theirs may be from a little earlier. So the peak
+ * belongs to the deepest span that comes near it. */
+static struct peak_memory find_peak(const struct profiled_run *run)
+{
+    const struct tree *tree = &run->profile.tree;
+    struct peak_memory peak = {0};
+
+    for (size_t i = 0; i < tree->spans.count; i++) {
+        uint32_t span = tree->top_down[i];
+        int64_t bytes = peak_of(run, span);
+        if (bytes > peak.bytes || (bytes > 0 && bytes >= peak.bytes - peak.bytes / 10 &&
+                                   lies_below(tree, span, peak.span)))
+            peak = (struct peak_memory){span, max_i64(bytes, peak.bytes)};
+    }
+    if (peak.bytes < PEAK_WORTH_TELLING)
+        return (struct peak_memory){0};
+
+    struct span_list children = tree_children(tree, peak.span);
+    for (uint32_t i = 0; i < children.count; i++)
+        peak.may_be_childs |= !tree_is_same_process(tree, children.items[i], peak.span);
+    return peak;
+}
+
 void run_finish(struct profiled_run *run)
 {
     usage_log_finish(&run->usage);
@@ -83,20 +184,49 @@ void run_finish(struct profiled_run *run)
     run->hosts = NULL;
     while (profile_advance(&run->profile))
         continue;
+    if (run->profile.causes.path.count == 0)
+        return;
+    summarise(run);
+    run->host_count = count_hosts(run);
+    run->peak = find_peak(run);
 }
 
-struct run_example run_example_of(const struct profiled_run *run, const struct profile_entry *entry)
+/* A host without a bounded clock may have been moved, and its lines with it. */
+struct time_range run_logged_range(const struct profiled_run *run, struct time_range window)
 {
-    struct run_example example = {
-        .host = store_host_name(run->store, store_origin(run->store, entry->example)->host),
-        .script = script_span_of(run->store, entry->example),
-    };
-    struct script_span place = script_span_of(run->store, entry->line_span);
+    struct time_range range = run->profile.causes.range;
 
-    store_event(run->store, entry->example, &example.event);
-    example.real_name = span_real_name(run->store, entry->example);
-    example.script.file = place.file;
-    example.script.line = place.line;
-    example.file_name = path_last_part(example.script.file);
-    return example;
+    return run->store->host_names.count > 1 && run->store->has_unbounded_spans
+               ? window
+               : (struct time_range){max_i64(range.start, window.start),
+                                     min_i64(range.end, window.end)};
+}
+
+void run_add_log_line(struct profiled_run *run, size_t host, const struct event *event)
+{
+    cause_logs_add(&run->logs, &run->profile.tree, &run->profile.causes, host, event);
+}
+
+struct subject subject_of(const struct store *store, record_ref ref, record_ref line_span)
+{
+    struct script_span own = script_span_of(store, ref), place = script_span_of(store, line_span);
+
+    return (struct subject){.host = text_of(store_host_name(store, store_origin(store, ref)->host)),
+                            .name = store_name(store, ref),
+                            .real_name = span_real_name(store, ref),
+                            .command = own.command,
+                            .program = own.program,
+                            .file = place.file,
+                            .line = place.line};
+}
+
+struct subject subject_of_entry(const struct profiled_run *run, const struct profile_entry *entry)
+{
+    return subject_of(run->store, entry->example, entry->line_span);
+}
+
+struct subject subject_of_span(const struct profiled_run *run, uint32_t span)
+{
+    return subject_of(run->store, run->profile.tree.spans.items[span].ref,
+                      profile_line_span(&run->profile, span));
 }

@@ -1,17 +1,20 @@
 #include "client/report/sentence.h"
 
-void cause_add_place(struct buffer *out, const struct store *store, const struct cause *cause)
+static void add_place(struct buffer *out, struct text host, const struct cause *cause)
 {
-    bool has_host = store->host_names.count > 1;
-
-    if (has_host)
-        buffer_add_text(out, text_of(store_host_name(store, cause->host)));
+    buffer_add_text(out, host);
     if (cause->line <= 0)
         return;
-    if (has_host)
+    if (host.length)
         buffer_add_char(out, ' ');
     buffer_add_printable(out, path_last_part(cause->file));
     buffer_format(out, ":%d", cause->line);
+}
+
+void cause_add_place(struct buffer *out, const struct store *store, const struct cause *cause)
+{
+    add_place(out, text_of(store->host_names.count > 1 ? store_host_name(store, cause->host) : ""),
+              cause);
 }
 
 /* Each part but the first is said only if the cause has what follows it. */
@@ -53,4 +56,12 @@ void cause_add_sentence(struct buffer *out, const struct cause *cause)
     else if (cause->holder_pid)
         buffer_format(out, "%sprocess %d", phrases[cause->why].before_holder, cause->holder_pid);
     add_part(out, cause->why == WHY_CPU ? ", mostly in " : ", in ", cause->function);
+}
+
+void cause_add_whole(struct buffer *out, struct text host, const struct cause *cause)
+{
+    add_place(out, host, cause);
+    if (host.length || cause->line > 0)
+        buffer_add_text(out, TEXT("  "));
+    cause_add_sentence(out, cause);
 }

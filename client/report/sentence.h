@@ -8,3 +8,6 @@ void cause_add_place(struct buffer *out, const struct store *store, const struct
 
 /* "flock waited for the lock /srv/table.lock, held by pg_dump (812)". It is safe on a terminal. */
 void cause_add_sentence(struct buffer *out, const struct cause *cause);
+
+/* Its place and then its sentence. `host` may be empty. */
+void cause_add_whole(struct buffer *out, struct text host, const struct cause *cause);

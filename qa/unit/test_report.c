@@ -204,7 +204,7 @@ static const struct profile_entry *command_named(const struct profiled_run *run,
     size_t i = 0;
 
     while (i < commands->entries.count &&
-           !text_equal(run_example_of(run, commands->entries.items[i]).real_name, text_of(name)))
+           !text_equal(subject_of_entry(run, commands->entries.items[i]).real_name, text_of(name)))
         i++;
     ck_assert_msg(i < commands->entries.count, "no command %s", name);
     return commands->entries.items[i];
@@ -227,8 +227,8 @@ START_TEST(programs_take_the_line_above_them_and_a_daemon_is_on_no_path)
     assert_ranking(run, BY_LINE, "$@=10/10");
     ck_assert_uint_eq(run->profile.rankings[BY_LINE].entries.items[0]->count, 1);
     ck_assert_int_eq(command_named(run, "make")->self, SECOND);
-    ck_assert_int_eq(
-        run_example_of(run, run->profile.rankings[BY_PATH].entries.items[0]).script.line, 7);
+    ck_assert_int_eq(subject_of_entry(run, run->profile.rankings[BY_PATH].entries.items[0]).line,
+                     7);
     run_free(run);
 }
 END_TEST
@@ -300,12 +300,15 @@ START_TEST(lines_are_followed_through_edits)
     struct profiled_run *after =
         PROFILE(SPAN(1, 0, 0, 3, "added", "command", 1), SPAN(2, 0, 3, 12, "moved", "command", 2),
                 SPAN(3, 0, 12, 20, "rewritten", "command", 5));
-    struct comparison comparison = compare_runs(before, after);
+    struct comparison comparison;
     static const int growth[] = {7, 3, -2, 0};
 
-    ck_assert_uint_eq(comparison.changes[BY_LINE].count, COUNT_OF(growth));
+    comparison_begin(&comparison, after);
+    comparison_add(&comparison, before, 12 * SECOND);
+    comparison_finish(&comparison);
+    ck_assert_uint_eq(comparison.changes[CHANGED_LINE].all.count, COUNT_OF(growth));
     for (size_t i = 0; i < COUNT_OF(growth); i++)
-        ck_assert_int_eq(comparison.changes[BY_LINE].items[i].growth, growth[i] * SECOND);
+        ck_assert_int_eq(comparison.changes[CHANGED_LINE].all.items[i].growth, growth[i] * SECOND);
     comparison_free(&comparison);
     run_free(before);
     run_free(after);

@@ -1,0 +1,222 @@
+#include "client/report/conclusion.h"
+
+#include "client/analysis/failures.h"
+#include "client/report/sentence.h"
+#include "metrics/util/format.h"
+
+enum {
+    CAUSES_SHOWN = 5,
+    CAUSE_INDENT = 16,
+    USUAL_PERCENT = 10, /* that a run may differ by and be as usual, if the spread is not known */
+};
+
+void report_end_line(struct buffer *out, const struct report_view *view)
+{
+    const char *newline = out->length ? memrchr(out->data, '\n', out->length) : NULL;
+    size_t columns = 0, cut = 0;
+
+    for (size_t at = newline ? newline + 1 - out->data : 0; view->width && at < out->length; at++) {
+        if ((out->data[at] & 0xc0) == 0x80)
+            continue;
+        cut = columns + strlen("...") <= view->width ? at : cut;
+        if (++columns > view->width) {
+            out->length = cut;
+            buffer_add_text(out, TEXT("..."));
+            break;
+        }
+    }
+    buffer_add_char(out, '\n');
+}
+
+void report_add_subject(struct buffer *out, const struct report_view *view,
+                        const struct subject *subject)
+{
+    if (view->run->store->host_names.count > 1 && subject->host.length)
+        buffer_format(out, "%.*s ", TEXT_ARGS(subject->host));
+    if (subject->line > 0) {
+        buffer_add_printable(out, path_last_part(subject->file));
+        buffer_format(out, ":%d  ", subject->line);
+    }
+    buffer_add_printable(out, subject->command.length ? subject->command : subject->real_name);
+    if (subject->command.length && subject->program.length) {
+        buffer_format(out, "  (");
+        buffer_add_printable(out, subject->program);
+        buffer_add_char(out, ')');
+    }
+}
+
+bool report_add_loss(struct buffer *out, const struct loss_total *lost)
+{
+    if (!loss_total_is_any(lost))
+        return false;
+    if (lost->records == 0)
+        buffer_format(out, "LOST: an unknown number of records");
+    else
+        buffer_format(out, "LOST: %lld records%s", (long long)lost->records,
+                      lost->uncounted ? " and more" : "");
+    buffer_format(out, ", so these figures are incomplete");
+    return true;
+}
+
+static void add_against_usual(struct buffer *out, const struct report_view *view)
+{
+    const struct comparison *comparison = view->comparison;
+    bool is_one = comparison && comparison->runs.count == 1;
+    int64_t excess = view->length - view->usual;
+    int64_t noise = !comparison ? view->usual / 100 * USUAL_PERCENT
+                    : is_one    ? 0
+                                : max_i64(comparison->spread, view->usual / 100);
+
+    if (!comparison && !view->usual)
+        return;
+    if (llabs(excess) <= noise)
+        buffer_format(out, is_one ? ", as before" : ", about as usual");
+    else
+        buffer_format(out, ", %s %s than %s", format_duration(llabs(excess)).text,
+                      excess > 0 ? "more" : "less", is_one ? "before" : "usual");
+}
+
+static void add_headline(struct buffer *out, const struct report_view *view)
+{
+    const struct profiled_run *run = view->run;
+    const struct event *root = &run->summary->root;
+    bool is_running = root->head.state == SPAN_RUNNING;
+
+    if (view->is_whole) {
+        buffer_format(out, "The spans cover %s", format_duration(view->length).text);
+        add_against_usual(out, view);
+        buffer_format(out, ".\n");
+        return;
+    }
+    buffer_add_printable(out, root->name);
+    buffer_format(out, " %s %s", is_running ? "has been running for" : "took",
+                  format_duration(view->length).text);
+    if (run->host_count > 1)
+        buffer_format(out, " on %zu hosts", run->host_count);
+    if (!is_running || view->length > view->usual)
+        add_against_usual(out, view);
+    if (root->head.has_status && root->head.status)
+        buffer_format(out, ", and failed with status %d", root->head.status);
+    else if (event_has_failed(root))
+        buffer_format(out,
+                      root->head.state == SPAN_UNFINISHED ? ", and was cut off" : ", and failed");
+    buffer_format(out, ".\n");
+}
+
+static void add_log(struct buffer *out, const struct report_view *view, const struct cause_log *log)
+{
+    const struct store *store = view->run->store;
+
+    for (size_t i = 0; i < log->lines.count; i++) {
+        const struct log_line *line = &log->lines.items[i];
+        buffer_format(out, "%*s%s ", CAUSE_INDENT, "", format_time(line->time, MILLISECOND).text);
+        if (store->host_names.count > 1)
+            buffer_format(out, "%s ", store_host_name(store, line->host));
+        buffer_add_printable(out, text_of(line->log));
+        buffer_format(out, "%s%.*s: ", line->level ? " " : "", TEXT_ARGS(level_name(line->level)));
+        buffer_add_printable(out, buffer_text(&line->message));
+        report_end_line(out, view);
+    }
+    if (log->count > log->lines.count)
+        buffer_format(out, "%*sand %llu more lines\n", CAUSE_INDENT, "",
+                      (unsigned long long)(log->count - log->lines.count));
+}
+
+static void add_share(struct buffer *out, const struct causes *causes, int64_t length)
+{
+    buffer_format(out, "%4.0f%% %7s  ",
+                  100.0 * (double)length /
+                      (double)max_i64(causes->range.end - causes->range.start, 1),
+                  format_duration(length).text);
+}
+
+/* A line such as `"$@"` says little without the call that led to it. */
+static void add_caller(struct buffer *out, const struct cause *cause)
+{
+    const struct cause_caller *caller = cause->callers.items;
+
+    if (cause->callers.count == 0 || caller->line <= 0 ||
+        text_starts_with(cause->command, cause->name))
+        return;
+    buffer_format(out, " (in ");
+    buffer_add_printable(out, caller->name);
+    buffer_format(out, ", called from ");
+    buffer_add_printable(out, path_last_part(caller->file));
+    buffer_format(out, ":%d)", caller->line);
+}
+
+/* These lines are never cut: they are the answer. */
+static void add_causes(struct buffer *out, const struct report_view *view)
+{
+    const struct causes *causes = &view->run->profile.causes;
+    const struct store *store = view->run->store;
+    int64_t whole = causes->range.end - causes->range.start, rest = whole;
+    size_t shown = 0;
+
+    for (; shown < min_size(causes->ranked.count, view->top ?: CAUSES_SHOWN); shown++) {
+        const struct cause *cause = &causes->ranked.items[shown];
+        if (shown > 0 && cause->critical < whole / 100)
+            break;
+        add_share(out, causes, cause->critical);
+        cause_add_whole(out,
+                        store->host_names.count > 1 ? text_of(store_host_name(store, cause->host))
+                                                    : TEXT(""),
+                        cause);
+        add_caller(out, cause);
+        buffer_add_char(out, '\n');
+        if (shown < LOGGED_CAUSES)
+            add_log(out, view, &view->run->logs.of[shown]);
+        rest -= cause->critical;
+    }
+    if (shown < causes->ranked.count && rest >= whole / 10) {
+        size_t left = causes->ranked.count - shown;
+        add_share(out, causes, rest);
+        buffer_format(out, "%zu smaller cause%s\n", left, left == 1 ? "" : "s");
+    }
+}
+
+static void add_failure(struct buffer *out, const struct report_view *view)
+{
+    const struct profile *profile = &view->run->profile;
+    uint32_t root = view->run->root;
+    uint32_t origin = profile->fatal ? failure_origin(&profile->tree, profile->fatal, root) : root;
+    struct subject subject = subject_of_span(view->run, origin);
+    struct event event;
+
+    if (origin == root)
+        return;
+    store_event(view->run->store, profile->tree.spans.items[origin].ref, &event);
+    if (event.head.has_status && event.head.status)
+        buffer_format(out, "The failure began with status %d from ", event.head.status);
+    else
+        buffer_format(out, "The failure began in ");
+    report_add_subject(out, view, &subject);
+    buffer_add_char(out, '\n');
+}
+
+static void add_peak(struct buffer *out, const struct report_view *view)
+{
+    const struct peak_memory *peak = &view->run->peak;
+
+    if (!peak->bytes)
+        return;
+
+    struct subject subject = subject_of_span(view->run, peak->span);
+    buffer_format(out, "Memory peaked at %s in %s",
+                  format_scaled((double)peak->bytes, 1000, "B").text,
+                  peak->may_be_childs ? "or below " : "");
+    report_add_subject(out, view, &subject);
+    report_end_line(out, view);
+}
+
+void report_add_conclusion(struct buffer *out, const struct report_view *view)
+{
+    add_headline(out, view);
+    if (!view->is_whole) {
+        add_causes(out, view);
+        add_failure(out, view);
+    }
+    add_peak(out, view);
+    if (report_add_loss(out, &view->run->lost))
+        buffer_add_char(out, '\n');
+}
