@@ -10,6 +10,7 @@
 #include "client/record/archives.h"
 #include "client/record/job.h"
 #include "client/record/setup.h"
+#include "client/report/report.h"
 
 #include <inttypes.h>
 
@@ -229,6 +230,9 @@ static void close_archives(struct recording *recording)
     }
     if (totals.archives > 0 && !options->quiet)
         summarise(options, &totals);
+    if (totals.archives > 0 && !options->quiet && (*options->command || options->pid) &&
+        !recording->child.pid && !recording->abandoned_by)
+        report_conclude(options->output, totals.count.events);
     archives_free(recording->archives);
 }
 

@@ -28,6 +28,19 @@ void report_end_line(struct buffer *out, const struct report_view *view)
     buffer_add_char(out, '\n');
 }
 
+/* A line break and the indentation after it become one space. */
+static void add_on_one_line(struct buffer *out, struct text rest)
+{
+    for (const char *end; rest.length && (end = memchr(rest.data, '\n', rest.length));) {
+        buffer_add_printable(out, (struct text){rest.data, end - rest.data});
+        buffer_add_char(out, ' ');
+        rest = text_after(rest, end + 1 - rest.data);
+        while (rest.length && (*rest.data == ' ' || *rest.data == '\t'))
+            rest = text_after(rest, 1);
+    }
+    buffer_add_printable(out, rest);
+}
+
 void report_add_subject(struct buffer *out, const struct report_view *view,
                         const struct subject *subject)
 {
@@ -37,7 +50,7 @@ void report_add_subject(struct buffer *out, const struct report_view *view,
         buffer_add_printable(out, path_last_part(subject->file));
         buffer_format(out, ":%d  ", subject->line);
     }
-    buffer_add_printable(out, subject->command.length ? subject->command : subject->real_name);
+    add_on_one_line(out, subject->command.length ? subject->command : subject->real_name);
     if (subject->command.length && subject->program.length) {
         buffer_format(out, "  (");
         buffer_add_printable(out, subject->program);

@@ -74,7 +74,7 @@ void cause_logs_add(struct cause_logs *logs, const struct tree *tree, const stru
         return;
 
     struct cause_log *log = &logs->of[path[at].cause];
-    struct log_line line = {time, host, level_of_fields(event->fields)};
+    struct log_line line = {.time = time, .host = host, .level = level_of_fields(event->fields)};
     if (line.level < LEVEL_WARNING && causes->ranked.items[path[at].cause].why != WHY_SOCKET)
         return;
     log->count++;

@@ -230,30 +230,51 @@ static int by_excess(const void *left, const void *right)
                ?: ORDER(a->instance.ref, b->instance.ref);
 }
 
-/* Those that took twice the median of their like, and so stand out. */
+/* A shell's command is compared with its line, since one name does many things. The length of a
+ * thread's state is no slowness. */
+static bool has_likes(const struct store *store, enum ranking_kind kind,
+                      const struct profile_entry *entry)
+{
+    struct event example;
+
+    if (!entry->spread)
+        return false;
+    store_event(store, entry->example, &example);
+    return (kind != BY_COMMAND || !source_traits(example.head.source)->is_script) &&
+           thread_state_of(&example) == THREAD_UNKNOWN;
+}
+
+/* Those that took twice the median of their likes, if that is a long time or they are many. */
 static void add_slowest(struct buffer *out, const struct report_view *view)
 {
-    static const enum ranking_kind kinds[] = {BY_COMMAND, BY_FUNCTION, BY_SYSTEM};
     const struct store *store = view->run->store;
     ARRAY_OF(struct slow_instance) slow = {0};
+    size_t shown = 0;
 
-    for (size_t k = 0; k < COUNT_OF(kinds); k++) {
-        const struct ranking *ranking = &view->run->profile.rankings[kinds[k]];
+    for (enum ranking_kind kind = 0; kind <= BY_SYSTEM; kind++) {
+        const struct ranking *ranking = &view->run->profile.rankings[kind];
         for (size_t i = 0; i < ranking->entries.count; i++) {
             const struct spread *spread = ranking->entries.items[i]->spread;
-            int64_t median = spread ? (int64_t)histogram_percentile(&spread->lengths, 50) : 0;
-            for (int n = 0; spread && n < SLOWEST_KEPT && spread->slowest[n].ref; n++)
+            if (!has_likes(store, kind, ranking->entries.items[i]))
+                continue;
+            int64_t median = (int64_t)histogram_percentile(&spread->lengths, 50);
+            bool are_many = spread->lengths.count >= 100 &&
+                            ranking->entries.items[i]->total >= 10 * one_percent(view);
+            for (int n = 0; n < SLOWEST_KEPT && spread->slowest[n].ref; n++)
                 if (spread->slowest[n].length / 2 >= median &&
-                    (spread->slowest[n].length >= one_percent(view) ||
-                     spread->lengths.count >= 100))
+                    (are_many || spread->slowest[n].length - median >= one_percent(view)))
                     *ARRAY_PUSH(slow) = (struct slow_instance){spread->slowest[n], median};
         }
     }
     ARRAY_SORT(slow, by_excess);
     if (slow.count > 0)
         buffer_format(out, "\nSlowest instances\n%8s %7s %7s\n", "from", "time", "p50");
-    for (size_t i = 0; i < min_size(slow.count, view->top ?: SLOWEST_SHOWN); i++) {
+    for (size_t i = 0; i < slow.count && shown < (view->top ?: SLOWEST_SHOWN); i++) {
         record_ref ref = slow.items[i].instance.ref;
+        if (i > 0 &&
+            ref == slow.items[i - 1].instance.ref) /* a function, and the line that calls it */
+            continue;
+        shown++;
         buffer_format(out, "%8s %7s %7s", since_start(view, slow.items[i].instance.time).text,
                       format_duration(slow.items[i].instance.length).text,
                       format_duration(slow.items[i].median).text);
@@ -296,10 +317,9 @@ static void add_other_failures(struct buffer *out, const struct report_view *vie
     for (size_t i = 0; i < others->entries.count; i++)
         count += others->entries.items[i]->count;
     if (count > 0)
-        buffer_format(out,
-                      "\n%sThe job went on after %llu %sstatus%s other than 0; --json lists %s.\n",
+        buffer_format(out, "\n%sThe job went on after %llu nonzero status%s; --json has each.\n",
                       has_fatal ? "" : "No failures. ", (unsigned long long)count,
-                      has_fatal ? "more " : "", count == 1 ? "" : "es", count == 1 ? "it" : "them");
+                      count == 1 ? "" : "es");
     else if (!has_fatal)
         buffer_format(out, "\nNo failures\n");
 }

@@ -159,7 +159,7 @@ static struct peak_memory find_peak(const struct profiled_run *run)
         int64_t bytes = peak_of(run, span);
         if (bytes > peak.bytes || (bytes > 0 && bytes >= peak.bytes - peak.bytes / 10 &&
                                    lies_below(tree, span, peak.span)))
-            peak = (struct peak_memory){span, max_i64(bytes, peak.bytes)};
+            peak = (struct peak_memory){.span = span, .bytes = max_i64(bytes, peak.bytes)};
     }
     if (peak.bytes < PEAK_WORTH_TELLING)
         return (struct peak_memory){0};
