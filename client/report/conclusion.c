@@ -6,7 +6,8 @@
 
 enum {
     CAUSES_SHOWN = 5,
-    CAUSE_INDENT = 16,
+    CAUSE_INDENT = 15,
+    COMMAND_SHOWN_MAX = 48,
     USUAL_PERCENT = 10, /* that a run may differ by and be as usual, if the spread is not known */
 };
 
@@ -143,13 +144,17 @@ static void add_share(struct buffer *out, const struct causes *causes, int64_t l
                   format_duration(length).text);
 }
 
+static struct text text_after_quote(struct text text)
+{
+    return text_after(text, text_starts_with(text, TEXT("\"")));
+}
+
 /* A line such as `"$@"` says little without the call that led to it. */
 static void add_caller(struct buffer *out, const struct cause *cause)
 {
     const struct cause_caller *caller = cause->callers.items;
 
-    if (cause->callers.count == 0 || caller->line <= 0 ||
-        text_starts_with(cause->command, cause->name))
+    if (cause->callers.count == 0 || !text_starts_with(text_after_quote(cause->command), TEXT("$")))
         return;
     buffer_format(out, " (in ");
     buffer_add_printable(out, caller->name);
@@ -158,11 +163,45 @@ static void add_caller(struct buffer *out, const struct cause *cause)
     buffer_format(out, ":%d)", caller->line);
 }
 
+static bool is_one_span(const struct causes *causes, const struct cause *cause)
+{
+    for (size_t i = 0; i < cause->stretches.count; i++)
+        if (causes->path.items[cause->stretches.items[i]].span != cause->span)
+            return false;
+    return true;
+}
+
+/* A program's command names its files, as in `cc1 parse.c`. It is that of the longest of them. */
+static void add_cause(struct buffer *out, const struct profiled_run *run, struct cause cause)
+{
+    const struct store *store = run->store;
+    bool names_files = store_is_program(store, run->profile.tree.spans.items[cause.span].ref) &&
+                       cause.command.length > cause.name.length;
+    bool is_alone = names_files && is_one_span(&run->profile.causes, &cause);
+    struct buffer command = {0};
+
+    if (names_files) {
+        struct text shown = text_cut(cause.command, COMMAND_SHOWN_MAX);
+        buffer_format(&command, "%.*s%s", TEXT_ARGS(shown), shown.length < cause.command.length ? "..." : "");
+    }
+    if (is_alone)
+        cause.name = buffer_text(&command);
+    cause_add_whole(out, text_of(store->host_names.count > 1 ? store_host_name(store, cause.host) : ""), &cause);
+    if (names_files && !is_alone) {
+        buffer_format(out, " (longest: ");
+        buffer_add_printable(out, buffer_text(&command));
+        buffer_add_char(out, ')');
+    }
+    if (!names_files)
+        add_caller(out, &cause);
+    buffer_add_char(out, '\n');
+    buffer_free(&command);
+}
+
 /* These lines are never cut: they are the answer. */
 static void add_causes(struct buffer *out, const struct report_view *view)
 {
     const struct causes *causes = &view->run->profile.causes;
-    const struct store *store = view->run->store;
     int64_t whole = causes->range.end - causes->range.start, rest = whole;
     size_t shown = 0;
 
@@ -171,12 +210,7 @@ static void add_causes(struct buffer *out, const struct report_view *view)
         if (shown > 0 && cause->critical < whole / 100)
             break;
         add_share(out, causes, cause->critical);
-        cause_add_whole(out,
-                        store->host_names.count > 1 ? text_of(store_host_name(store, cause->host))
-                                                    : TEXT(""),
-                        cause);
-        add_caller(out, cause);
-        buffer_add_char(out, '\n');
+        add_cause(out, view->run, *cause);
         if (shown < LOGGED_CAUSES)
             add_log(out, view, &view->run->logs.of[shown]);
         rest -= cause->critical;

@@ -93,14 +93,16 @@ static void fold_stretch(void *context, uint32_t span, int64_t from, int64_t to)
 
     folding->left = wrapping_add(folding->left, to - from);
     for (const struct tree_wait *wait = waits.first; wait != waits.end; wait++) {
-        struct wait_details details = wait_details_of(tree->store, wait->ref);
+        if (wait->is_inferred)
+            continue;
+        struct text object = wait_details_of(tree->store, wait->ref).object;
         uint32_t stack = stack_above(folding, folding->stack, store_name(tree->store, wait->ref));
         /* The name of a pipe or a futex is another one in every run. */
-        if (details.object.length && details.kind != WAITS_PIPE && details.kind != WAITS_FUTEX)
-            stack = stack_above(folding, stack, details.object);
+        if (object.length && wait->kind != WAITS_PIPE && wait->kind != WAITS_FUTEX)
+            stack = stack_above(folding, stack, object);
         charge(
             folding, stack,
-            min_i64((int64_t)(details.share * (double)wait_overlap(wait, range)), folding->left));
+            min_i64((int64_t)(wait->share * (double)wait_overlap(wait, range)), folding->left));
     }
 }
 

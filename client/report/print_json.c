@@ -306,8 +306,8 @@ void report_as_json(struct buffer *out, const struct report_view *view)
     for (size_t i = 0; i < run->store->host_names.count; i++)
         JSON_STRING(out, NULL, store_host_name(run->store, i));
     JSON_CLOSE(out, ']');
-    JSON_INT(out, "time_ns", run->profile.range.start);
-    JSON_INT(out, "duration_ns", run->profile.range.end - run->profile.range.start);
+    JSON_INT(out, "time_ns", run->range.start);
+    JSON_INT(out, "duration_ns", run->range.end - run->range.start);
     JSON_INT(out, "spans", run->profile.tree.spans.count);
     add_trust(out, run->profile.is_sampled, &run->lost);
     if (run->summary)

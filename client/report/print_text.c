@@ -11,12 +11,12 @@ enum {
 
 static int64_t one_percent(const struct report_view *view)
 {
-    return (view->run->profile.range.end - view->run->profile.range.start) / 100;
+    return (view->run->range.end - view->run->range.start) / 100;
 }
 
 static struct short_text since_start(const struct report_view *view, int64_t time)
 {
-    return format_duration(time - view->run->profile.range.start);
+    return format_duration(time - view->run->range.start);
 }
 
 /* The subject ends the row, so that no column has to know how wide a user's text is. */
@@ -393,7 +393,7 @@ static void add_comparison(struct buffer *out, const struct report_view *view)
 static void add_identity(struct buffer *out, const struct profiled_run *run)
 {
     const struct event_head *root = run->summary ? &run->summary->root.head : NULL;
-    struct time_range range = run->profile.range;
+    struct time_range range = run->range;
     size_t spans = run->profile.tree.spans.count;
 
     if (root && run->has_other_runs)

@@ -162,7 +162,7 @@ static int report_alone(const struct report_options *options)
 
 static int64_t whole_length(const struct profiled_run *run)
 {
-    return run->profile.range.end - run->profile.range.start;
+    return run->range.end - run->range.start;
 }
 
 /* Reads the earlier runs one at a time. Without any, `sources` are read whole, as one. */

@@ -184,9 +184,12 @@ void run_finish(struct profiled_run *run)
     run->hosts = NULL;
     while (profile_advance(&run->profile))
         continue;
+    run->range = run->profile.range;
     if (run->profile.causes.path.count == 0)
         return;
     summarise(run);
+    if (!run->has_other_runs && event_has_trace(&run->summary->root.head))
+        run->range = run->profile.causes.range;
     run->host_count = count_hosts(run);
     run->peak = find_peak(run);
 }

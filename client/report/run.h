@@ -16,6 +16,7 @@ struct profiled_run {
     struct store *store; /* which has the hosts' names */
     struct profile profile;
     struct loss_total lost;
+    struct time_range range; /* of the run; if there are several, of all spans */
     bool has_log_lines;
     struct cause_logs logs; /* for whoever reads the sources to fill, by run_add_log_line() */
 
