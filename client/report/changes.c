@@ -175,8 +175,8 @@ void comparison_add(struct comparison *comparison, const struct profiled_run *ea
         free(matched);
     }
     buffer_free(&key);
-    *ARRAY_PUSH(comparison->runs) = (struct earlier_run){earlier->range.start, length,
-                                                         earlier->profile.tree.spans.count};
+    *ARRAY_PUSH(comparison->runs) =
+        (struct earlier_run){earlier->range.start, length, earlier->profile.tree.spans.count};
     for (size_t i = 0; i < earlier->store->host_names.count; i++)
         table_add(&comparison->hosts, text_of(store_host_name(earlier->store, i)), NULL);
     comparison->lost.records = wrapping_add(comparison->lost.records, earlier->lost.records);

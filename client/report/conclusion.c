@@ -182,11 +182,14 @@ static void add_cause(struct buffer *out, const struct profiled_run *run, struct
 
     if (names_files) {
         struct text shown = text_cut(cause.command, COMMAND_SHOWN_MAX);
-        buffer_format(&command, "%.*s%s", TEXT_ARGS(shown), shown.length < cause.command.length ? "..." : "");
+        buffer_format(&command, "%.*s%s", TEXT_ARGS(shown),
+                      shown.length < cause.command.length ? "..." : "");
     }
     if (is_alone)
         cause.name = buffer_text(&command);
-    cause_add_whole(out, text_of(store->host_names.count > 1 ? store_host_name(store, cause.host) : ""), &cause);
+    cause_add_whole(out,
+                    text_of(store->host_names.count > 1 ? store_host_name(store, cause.host) : ""),
+                    &cause);
     if (names_files && !is_alone) {
         buffer_format(out, " (longest: ");
         buffer_add_printable(out, buffer_text(&command));

@@ -100,9 +100,8 @@ static void fold_stretch(void *context, uint32_t span, int64_t from, int64_t to)
         /* The name of a pipe or a futex is another one in every run. */
         if (object.length && wait->kind != WAITS_PIPE && wait->kind != WAITS_FUTEX)
             stack = stack_above(folding, stack, object);
-        charge(
-            folding, stack,
-            min_i64((int64_t)(wait->share * (double)wait_overlap(wait, range)), folding->left));
+        charge(folding, stack,
+               min_i64((int64_t)(wait->share * (double)wait_overlap(wait, range)), folding->left));
     }
 }
 
