@@ -11,6 +11,7 @@
 enum {
     LAST_WORDS = 4, /* commands between a failure and the end, as in `|| { log; rm; exit 1; }` */
     TRAP_COMMANDS = 64,
+    TIMED_OUT = 124, /* the status of timeout(1) when it has ended its child */
 };
 
 static const struct store_record *record_of(const struct tree *tree, uint32_t span)
@@ -57,6 +58,30 @@ static uint32_t last_failed(const struct tree *tree, struct span_list children, 
     return end;
 }
 
+static bool is_test(const struct tree *tree, uint32_t span)
+{
+    struct text command = script_span_of(tree->store, tree->spans.items[span].ref).command;
+
+    return text_starts_with(command, TEXT("[")) || text_starts_with(command, TEXT("((")) ||
+           text_starts_with(command, TEXT("test "));
+}
+
+/* The place of what led to the exit at `end`, or `end`. A status that comes from a variable was
+ * kept from an earlier command, and the test of that variable is not to blame. */
+static uint32_t reason_for_exit(const struct tree *tree, struct span_list children, uint32_t end)
+{
+    uint32_t span = children.items[end];
+    struct text command = script_span_of(tree->store, tree->spans.items[span].ref).command;
+    bool has_variable = tree_children(tree, span).count == 0 && command.length &&
+                        memchr(command.data, '$', command.length);
+
+    for (uint32_t i = end; has_variable && i-- > 0 && end - i <= TRAP_COMMANDS;)
+        if (may_fail_parent(tree, children.items[i]) && !is_test(tree, children.items[i]) &&
+            status_of(tree, children.items[i]) == status_of(tree, span))
+            return i;
+    return last_failed(tree, children, end, LAST_WORDS, NULL);
+}
+
 /* The stages of a pipeline, or the jobs of `make -j`, after which nothing more was started. A stage
  * that SIGPIPE ended has only lost its reader. */
 static bool mark_last_to_run(const struct tree *tree, struct span_list children, bool *fatal)
@@ -96,6 +121,8 @@ static void mark_children(const struct tree *tree, uint32_t span, bool *fatal)
                 (status_of(tree, children.items[i]) != 128 + SIGPIPE || status == 128 + SIGPIPE);
         return;
     }
+    if (status == TIMED_OUT && last_failed(tree, children, count, TRAP_COMMANDS, &status) == count)
+        return;
     /* A script's status is that of one of its commands, though its trap may run more. */
     if (script.is_container && status)
         at = last_failed(tree, children, count, TRAP_COMMANDS, &status);
@@ -105,7 +132,7 @@ static void mark_children(const struct tree *tree, uint32_t span, bool *fatal)
         return;
     fatal[children.items[at]] = true;
     if (is_exit(tree, children.items[at]))
-        fatal[children.items[last_failed(tree, children, at, LAST_WORDS, NULL)]] = true;
+        fatal[children.items[reason_for_exit(tree, children, at)]] = true;
 }
 
 /* `top_down` has the last sibling first, and so a `wait` before the job that it waited for. */

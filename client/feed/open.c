@@ -199,11 +199,8 @@ static void align(struct feed *feed)
 static bool start_files(struct feed *feed, const struct feed_options *options, struct error *error)
 {
     struct stored_list list = {0};
-    bool ok = true;
+    bool ok = stored_find(options, &list, error) && make_hub(feed, list.count, options, error);
 
-    for (size_t i = 0; ok && i < options->archives.count; i++)
-        ok = stored_find(options->archives.items[i], &list, error);
-    ok = ok && make_hub(feed, list.count, options, error);
     for (size_t i = 0; i < list.count; i++) {
         if (!ok)
             stored_free(&list.items[i]);

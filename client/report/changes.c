@@ -48,11 +48,19 @@ static struct entry_change change_of_cause(const struct profiled_run *run, size_
 static struct entry_change change_of_entry(const struct profiled_run *run, enum change_kind kind,
                                            const struct profile_entry *entry)
 {
-    return (struct entry_change){
+    struct entry_change change = {
         .subject = subject_of_entry(run, entry),
         .now = {(int64_t)entry->count, entry->total, entry->self,
                 kind == CHANGED_FUNCTION ? entry->total : entry->self},
     };
+
+    for (size_t i = 0; entry->spread && i < entry->spread->hosts.count; i++) {
+        const struct host_part *part = &entry->spread->hosts.items[i];
+        if (part->host != store_origin(run->store, entry->example)->host)
+            change.now.elsewhere = wrapping_add(
+                change.now.elsewhere, kind == CHANGED_FUNCTION ? part->total : part->self);
+    }
+    return change;
 }
 
 /* The run's entries, with those that are the same added up. Their texts are still the run's. */
@@ -76,10 +84,13 @@ static void list_entries(struct change_list *list, enum change_kind kind,
             continue;
         }
         struct change_figures *sum = &list->all.items[place].now;
+        bool is_same_host = text_equal(list->all.items[place].subject.host, change.subject.host);
+        int64_t elsewhere = is_same_host ? change.now.elsewhere : change.now.measure;
         *sum = (struct change_figures){sum->count + change.now.count,
                                        wrapping_add(sum->total, change.now.total),
                                        wrapping_add(sum->self, change.now.self),
-                                       wrapping_add(sum->measure, change.now.measure)};
+                                       wrapping_add(sum->measure, change.now.measure),
+                                       wrapping_add(sum->elsewhere, elsewhere)};
     }
     table_clear(&places);
     buffer_free(&key);
@@ -101,7 +112,7 @@ static void copy_texts(struct table *texts, struct entry_change *change)
 
 void comparison_begin(struct comparison *comparison, const struct profiled_run *now)
 {
-    *comparison = (struct comparison){0};
+    *comparison = (struct comparison){.length = now->range.end - now->range.start};
     for (enum change_kind kind = 0; kind < CHANGE_KIND_COUNT; kind++) {
         struct change_list *list = &comparison->changes[kind];
         list_entries(list, kind, now);
@@ -209,15 +220,19 @@ static int64_t median_figure(const struct entry_change *change, size_t offset, i
 static void judge(const struct comparison *comparison, struct entry_change *change, int64_t *values)
 {
     size_t runs = comparison->runs.count;
+    int64_t least = max_i64(comparison->usual, comparison->length) / 100;
 
     change->before.count = MEDIAN(count);
     change->before.total = MEDIAN(total);
     change->before.self = MEDIAN(self);
+    change->before.elsewhere = MEDIAN(elsewhere);
     change->before.measure = MEDIAN(measure);
     change->spread = spread_of(values, runs, change->before.measure);
     change->growth = time_clamp(wrapping_sub(change->now.measure, change->before.measure));
-    change->is_noise =
-        runs > 1 && llabs(change->growth) <= max_i64(change->spread, comparison->usual / 100);
+    change->is_on_several_hosts =
+        llabs(time_clamp(wrapping_sub(change->now.elsewhere, change->before.elsewhere))) >
+        llabs(change->growth) / 4;
+    change->is_noise = runs > 1 && llabs(change->growth) <= max_i64(change->spread, least);
 }
 
 static int by_size(const void *left, const void *right)

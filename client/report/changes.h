@@ -19,7 +19,8 @@ static inline enum ranking_kind compared_ranking(enum change_kind kind)
 /* All zeros where a run lacks the entry. */
 struct change_figures {
     int64_t count, total, self;
-    int64_t measure; /* what is compared: self time; of a function total, of a cause critical */
+    int64_t measure;   /* what is compared: self time; of a function total, of a cause critical */
+    int64_t elsewhere; /* the part of that on other hosts than the subject's */
 };
 
 struct entry_change {
@@ -28,6 +29,7 @@ struct entry_change {
     struct change_figures now, before; /* the latter are medians */
     int64_t growth, spread;
     bool is_noise;
+    bool is_on_several_hosts; /* so that the subject's alone would mislead */
 
     /* Private. */
     ARRAY_OF(struct change_figures) earlier;
@@ -58,6 +60,7 @@ struct comparison {
 
     /* Private. */
     struct table texts;
+    int64_t length; /* of the run itself */
 };
 
 /* It borrows from `now`. */

@@ -175,7 +175,8 @@ static bool is_one_span(const struct causes *causes, const struct cause *cause)
 static void add_cause(struct buffer *out, const struct profiled_run *run, struct cause cause)
 {
     const struct store *store = run->store;
-    bool names_files = store_is_program(store, run->profile.tree.spans.items[cause.span].ref) &&
+    bool names_files = !cause.object.length &&
+                       store_is_program(store, run->profile.tree.spans.items[cause.span].ref) &&
                        cause.command.length > cause.name.length;
     bool is_alone = names_files && is_one_span(&run->profile.causes, &cause);
     struct buffer command = {0};
@@ -225,6 +226,28 @@ static void add_causes(struct buffer *out, const struct report_view *view)
     }
 }
 
+/* Only its parent is told a program's status. The last one to run is then the best lead. */
+static void add_last_program(struct buffer *out, const struct report_view *view, uint32_t failed)
+{
+    const struct tree *tree = &view->run->profile.tree;
+    struct span_list children = tree_children(tree, failed);
+
+    if (children.count == 0)
+        return;
+
+    uint32_t last = children.items[children.count - 1];
+    record_ref ref = tree->spans.items[last].ref;
+    if (!store_record(tree->store, tree->spans.items[failed].ref)->has_failed ||
+        !store_is_program(tree->store, ref) || store_record(tree->store, ref)->has_status)
+        return;
+
+    struct subject subject = subject_of_span(view->run, last);
+    subject.line = 0;
+    buffer_format(out, "The last program to end in it, with an unknown status, was ");
+    report_add_subject(out, view, &subject);
+    buffer_add_char(out, '\n');
+}
+
 static void add_failure(struct buffer *out, const struct report_view *view)
 {
     const struct profile *profile = &view->run->profile;
@@ -233,15 +256,16 @@ static void add_failure(struct buffer *out, const struct report_view *view)
     struct subject subject = subject_of_span(view->run, origin);
     struct event event;
 
-    if (origin == root)
-        return;
-    store_event(view->run->store, profile->tree.spans.items[origin].ref, &event);
-    if (event.head.has_status && event.head.status)
-        buffer_format(out, "The failure began with status %d from ", event.head.status);
-    else
-        buffer_format(out, "The failure began in ");
-    report_add_subject(out, view, &subject);
-    buffer_add_char(out, '\n');
+    if (origin != root) {
+        store_event(view->run->store, profile->tree.spans.items[origin].ref, &event);
+        if (event.head.has_status && event.head.status)
+            buffer_format(out, "The failure began with status %d from ", event.head.status);
+        else
+            buffer_format(out, "The failure began in ");
+        report_add_subject(out, view, &subject);
+        buffer_add_char(out, '\n');
+    }
+    add_last_program(out, view, origin);
 }
 
 static void add_peak(struct buffer *out, const struct report_view *view)

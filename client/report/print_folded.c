@@ -48,19 +48,42 @@ static int64_t cpu_of(const struct store *store, record_ref point)
                : 0;
 }
 
+static void add_sample(struct folding *folding, uint64_t span_id, record_ref point)
+{
+    struct sampled_stacks *samples =
+        table_value(&folding->samples, table_add(&folding->samples, KEY_OF(span_id), NULL));
+
+    *ARRAY_PUSH(samples->points) = point;
+    samples->cpu += (double)cpu_of(folding->tree->store, point);
+}
+
 static void collect_sample(void *context, record_ref ref)
 {
     struct folding *folding = context;
     const struct store *store = folding->tree->store;
-    uint64_t parent = store_parent_id(store, ref);
 
-    if (store_record(store, ref)->type != EVENT_POINT || !store_record(store, ref)->is_state)
+    if (store_record(store, ref)->type == EVENT_POINT && store_record(store, ref)->is_state)
+        add_sample(folding, store_parent_id(store, ref), ref);
+}
+
+/* Gives the span's successor the samples from its start on. */
+static void hand_on_samples(struct folding *folding, uint32_t span, struct sampled_stacks *samples)
+{
+    const struct tree *tree = folding->tree;
+    uint32_t next = span_successor(tree, span);
+    struct sampled_stacks all = *samples;
+
+    if (next == NO_SPAN)
         return;
+    *samples = (struct sampled_stacks){0};
 
-    struct sampled_stacks *samples =
-        table_value(&folding->samples, table_add(&folding->samples, KEY_OF(parent), NULL));
-    *ARRAY_PUSH(samples->points) = ref;
-    samples->cpu += (double)cpu_of(store, ref);
+    int64_t start = store_record(tree->store, tree->spans.items[next].ref)->time;
+    for (size_t i = 0; i < all.points.count; i++) {
+        record_ref point = all.points.items[i];
+        bool is_later = store_record(tree->store, point)->time >= start;
+        add_sample(folding, tree_id(tree, is_later ? next : span), point);
+    }
+    free(all.points.items);
 }
 
 /* Threads may together use more CPU than the time that is left, and then share it. */
@@ -108,12 +131,15 @@ static void fold_stretch(void *context, uint32_t span, int64_t from, int64_t to)
 static void fold_span(struct folding *folding, uint32_t number)
 {
     uint64_t id = tree_id(folding->tree, number);
+    struct sampled_stacks *samples =
+        table_value(&folding->samples, table_find(&folding->samples, KEY_OF(id)));
 
     folding->left = 0;
     self_time_visit(folding->tree, number, fold_stretch, folding);
-    if (table_has(&folding->samples, KEY_OF(id)))
-        fold_samples(folding,
-                     table_value(&folding->samples, table_find(&folding->samples, KEY_OF(id))));
+    if (samples) {
+        hand_on_samples(folding, number, samples);
+        fold_samples(folding, samples);
+    }
     charge(folding, folding->stack, max_i64(folding->left, 0));
 }
 

@@ -230,6 +230,8 @@ static void add_change(struct buffer *out, enum change_kind kind, const struct e
     JSON_INT(out, "change_ns", change->growth);
     JSON_INT(out, "spread_ns", change->spread);
     JSON_BOOL(out, "noise", change->is_noise);
+    if (change->is_on_several_hosts)
+        JSON_BOOL(out, "several_hosts", true);
 }
 
 static void add_trust(struct buffer *out, bool is_sampled, const struct loss_total *lost)

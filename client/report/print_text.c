@@ -7,6 +7,7 @@ enum {
     ROWS_ALWAYS_SHOWN = 3, /* beyond these, the default leaves out what took under 1% of the time */
     HOSTS_SHOWN = 4,
     SLOWEST_SHOWN = 5,
+    SLOWEST_COMPARED = 100,
 };
 
 static int64_t one_percent(const struct report_view *view)
@@ -72,9 +73,9 @@ static void add_path(struct buffer *out, const struct report_view *view)
 
     if (profile->path_length == 0)
         return;
-    buffer_format(out, "\nCritical path, %s\n%8s %7s %5s %-7s%s\n",
-                  format_duration(profile->path_length).text, "from", "time", "cpu", "doing",
-                  profile->has_counters ? "  host disk/s  net/s" : "");
+    buffer_format(out, "\nCritical path, %s\n%8s %7s %5s doing%s\n",
+                  format_duration(profile->path_length).text, "from", "time", "cpu",
+                  profile->has_counters ? "    host disk/s  net/s" : "");
     for (size_t i = 0; i < path->entries.count; i++) {
         const struct profile_entry *entry = path->entries.items[i];
         if (entry->critical < profile->path_length / 100) {
@@ -244,6 +245,22 @@ static bool has_likes(const struct store *store, enum ranking_kind kind,
            thread_state_of(&example) == THREAD_UNKNOWN;
 }
 
+/* The functions and scripts round a slow command are slow too, by as much. */
+static bool only_waited(const struct slow_instance *outer, const struct slow_instance *all,
+                        size_t count)
+{
+    const struct timed_instance *ours = &outer->instance;
+    int64_t half = (ours->length - outer->median) / 2;
+
+    for (size_t i = 0; ours->self < half && i < min_size(count, SLOWEST_COMPARED); i++) {
+        const struct timed_instance *other = &all[i].instance;
+        int64_t middle = other->time + other->length / 2;
+        if (other->self >= half && middle >= ours->time && middle - ours->time <= ours->length)
+            return true;
+    }
+    return false;
+}
+
 /* Those that took twice the median of their likes, if that is a long time or they are many. */
 static void add_slowest(struct buffer *out, const struct report_view *view)
 {
@@ -271,8 +288,9 @@ static void add_slowest(struct buffer *out, const struct report_view *view)
         buffer_format(out, "\nSlowest instances\n%8s %7s %7s\n", "from", "time", "p50");
     for (size_t i = 0; i < slow.count && shown < (view->top ?: SLOWEST_SHOWN); i++) {
         record_ref ref = slow.items[i].instance.ref;
-        if (i > 0 &&
-            ref == slow.items[i - 1].instance.ref) /* a function, and the line that calls it */
+        /* A function and the line that calls it have the same spans. */
+        if ((i > 0 && ref == slow.items[i - 1].instance.ref) ||
+            only_waited(&slow.items[i], slow.items, slow.count))
             continue;
         shown++;
         buffer_format(out, "%8s %7s %7s", since_start(view, slow.items[i].instance.time).text,
@@ -346,18 +364,20 @@ static void add_changes(struct buffer *out, const struct report_view *view, enum
                       has_many ? "  spread" : "");
     for (size_t i = 0; i < shown; i++) {
         const struct entry_change *change = &list->all.items[i];
+        struct subject subject = change->subject;
         buffer_format(out, "%8s", format_offset(change->growth).text);
         add_side(out, kind, &change->before);
         add_side(out, kind, &change->now);
         if (has_many)
             buffer_format(out, " %7s", format_duration(change->spread).text);
+        if (change->is_on_several_hosts)
+            subject.host = TEXT("several hosts");
         if (kind != CHANGED_CAUSE) {
-            end_row(out, view, kind == CHANGED_LINE ? change->subject : by_name(change->subject));
+            end_row(out, view, kind == CHANGED_LINE ? subject : by_name(subject));
             continue;
         }
         buffer_format(out, "  ");
-        cause_add_whole(out,
-                        view->run->store->host_names.count > 1 ? change->subject.host : TEXT(""),
+        cause_add_whole(out, view->run->store->host_names.count > 1 ? subject.host : TEXT(""),
                         &change->cause);
         report_end_line(out, view);
     }

@@ -114,6 +114,7 @@ static struct report_view view_of(const struct profiled_run *run, size_t top, in
 {
     return (struct report_view){.run = run,
                                 .length = run->summary ? run->summary->root.head.duration : 0,
+                                .usual = run->usual,
                                 .top = top,
                                 .width = terminal_width(descriptor)};
 }

@@ -111,6 +111,27 @@ static void summarise(struct profiled_run *run)
     run->summary = summary;
 }
 
+static int64_t find_usual(const struct profiled_run *run)
+{
+    const struct tree *tree = &run->profile.tree;
+    struct span_list roots = tree_children(tree, NO_SPAN);
+    ARRAY_OF(int64_t) lengths = {0};
+    bool has_other = false;
+    struct run_summary peer;
+
+    for (uint32_t i = 0; i < roots.count; i++) {
+        store_event(run->store, tree->spans.items[roots.items[i]].ref, &peer.root);
+        if (!run_is_sound(&peer) || !text_equal(peer.root.name, run->summary->root.name))
+            continue;
+        *ARRAY_PUSH(lengths) = peer.root.head.duration;
+        has_other |= !is_of_run(run, roots.items[i]);
+    }
+
+    int64_t usual = has_other ? median_of(lengths.items, lengths.count) : 0;
+    free(lengths.items);
+    return usual;
+}
+
 static size_t count_hosts(const struct profiled_run *run)
 {
     const struct tree *tree = &run->profile.tree;
@@ -147,6 +168,18 @@ static bool lies_below(const struct tree *tree, uint32_t span, uint32_t ancestor
     return span == ancestor;
 }
 
+uint32_t span_successor(const struct tree *tree, uint32_t span)
+{
+    const struct tree_span *spans = tree->spans.items;
+    struct span_list children = tree_children(tree, span);
+    uint32_t last = children.count ? children.items[children.count - 1] : NO_SPAN;
+
+    return last != NO_SPAN && tree_is_same_process(tree, last, span) &&
+                   spans[last].end - spans[last].start > (spans[span].end - spans[span].start) / 2
+               ? last
+               : NO_SPAN;
+}
+
 /* A span's figure covers its descendants, and theirs may be from a little earlier. So the peak
  * belongs to the deepest span that comes near it. */
 static struct peak_memory find_peak(const struct profiled_run *run)
@@ -163,6 +196,9 @@ static struct peak_memory find_peak(const struct profiled_run *run)
     }
     if (peak.bytes < PEAK_WORTH_TELLING)
         return (struct peak_memory){0};
+    for (uint32_t at = peak.span; at != NO_SPAN; at = span_successor(tree, at))
+        if (script_span_of(run->store, tree->spans.items[at].ref).program.length)
+            peak.span = at;
 
     struct span_list children = tree_children(tree, peak.span);
     for (uint32_t i = 0; i < children.count; i++)
@@ -188,8 +224,13 @@ void run_finish(struct profiled_run *run)
     if (run->profile.causes.path.count == 0)
         return;
     summarise(run);
+
+    const struct tree_span *root = &run->profile.tree.spans.items[run->root];
     if (!run->has_other_runs && event_has_trace(&run->summary->root.head))
         run->range = run->profile.causes.range;
+    /* A run of several roots is not as long as any one root of another. */
+    if (run->has_other_runs && run->summary->root.head.duration == root->end - root->start)
+        run->usual = find_usual(run);
     run->host_count = count_hosts(run);
     run->peak = find_peak(run);
 }

@@ -25,6 +25,7 @@ struct profiled_run {
     uint32_t root;                     /* the span that gave it its status */
     size_t host_count;
     bool has_other_runs;
+    int64_t usual; /* the median length of the sound runs of its name, if there are others */
     struct peak_memory peak;
 
     /* Private. */
@@ -47,6 +48,10 @@ void run_finish(struct profiled_run *run);
 struct time_range run_logged_range(const struct profiled_run *run, struct time_range window);
 /* After run_finish(), since only then is it known which lines matter. */
 void run_add_log_line(struct profiled_run *run, size_t host, const struct event *event);
+
+/* The child that took over the span's process for most of its time, as after an exec; or NO_SPAN.
+ * The figures and stacks of a process are with its first span. */
+uint32_t span_successor(const struct tree *tree, uint32_t span);
 
 /* A span as a report names it. The texts may be empty. */
 struct subject {

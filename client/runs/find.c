@@ -47,7 +47,8 @@ static int find_live(const struct feed_options *sources, struct found_runs *foun
 static bool read_files(struct string_list paths, struct run_list *list, struct error *damage)
 {
     enum feed_failure failure;
-    struct feed *feed = feed_open(&(struct feed_options){.archives = paths}, &failure, damage);
+    struct feed *feed = feed_open(&(struct feed_options){.archives = paths, .joins_archives = true},
+                                  &failure, damage);
     struct feed_item item;
     bool is_whole = feed;
 
@@ -127,10 +128,8 @@ static int find_stored(const struct feed_options *sources, struct found_runs *fo
     struct stored_list files = {0};
     struct run_cache cache = {0};
     struct error error;
-    bool ok = true;
+    bool ok = stored_find(sources, &files, &error);
 
-    for (size_t i = 0; ok && i < sources->archives.count; i++)
-        ok = stored_find(sources->archives.items[i], &files, &error);
     if (ok && sources->host_zone && files.count && files.items[0].archives &&
         *files.items[0].archives[0].label.zone) {
         setenv("TZ", files.items[0].archives[0].label.zone, 1);
@@ -216,6 +215,7 @@ void run_scope_init(struct run_scope *scope, const struct found_runs *found,
     int64_t margin = is_live && sources->hosts.count > 1 ? 10 * MILLISECOND : 0;
 
     *scope = (struct run_scope){.sources = *sources};
+    scope->sources.joins_archives = true;
 
     struct time_range extent = choose_files(scope, found, run)
                                    ? aligned_extent(scope->sources.archives, run)

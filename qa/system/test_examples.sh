@@ -117,6 +117,13 @@ test_pmweave_report() {
     grep -qE 'import.sh;sleep.* [0-9]+$' tuesday.svg
 }
 
+test_pmweave_runs() {
+    read_examples pmweave-runs.1 1
+    "$WEAVE_BUILD/system/night_archives" nights 30
+    run_example 1
+    assert_printed 'FAILED 3' 'held by pg_dump'
+}
+
 test_pcp_trace() {
     start_host host
     read_examples pcp_trace.1 1 /etc/pcp.sh "$PCP_TRACE_SH"

@@ -20,6 +20,8 @@ test_a_uprobe_makes_nested_spans_with_arguments() {
     assert_equal true \
         "$(query 'named("uprobe:probed_sum") | sort_by(start) | map(.id)[:-1] == map(.parent)[1:]')"
     assert_equal '["cpu","n","process"]' "$(query 'named("uprobe:enter_probed_sum")[0].fields | keys')"
+    pmweave report -a archive -x 'name == "uprobe:probed_sum"' >text
+    grep -qE '^ +[^ ]+ +[^ ]+ +4 .* uprobe:probed_sum$' text
 
     assert_refused 1 'did you mean probed_sum?' pmweave record -o a -k 'uprobe:my program:probed_sun' -- true
     assert_refused 1 'No such file' pmweave record -o a -k uprobe:absent:main -- true

@@ -309,13 +309,20 @@ static bool search_list(struct path_search *search, const char *paths)
     return ok;
 }
 
-bool stored_find(const char *path, struct stored_list *list, struct error *error)
+bool stored_find(const struct feed_options *sources, struct stored_list *list, struct error *error)
 {
     struct path_search search = {.list = list, .error = error};
-    bool ok =
-        search_path(&search, path) == FOUND ||
-        (*path && strchr(path + 1, ',') && access(path, F_OK) < 0 && search_list(&search, path));
+    bool ok = true;
 
-    group_archives(&search.archives, list);
+    for (size_t i = 0; ok && i < sources->archives.count; i++) {
+        const char *path = sources->archives.items[i];
+        ok = search_path(&search, path) == FOUND ||
+             (*path && strchr(path + 1, ',') && access(path, F_OK) < 0 &&
+              search_list(&search, path));
+        if (ok && sources->joins_archives && i + 1 < sources->archives.count)
+            continue;
+        group_archives(&search.archives, list);
+        search = (struct path_search){.list = list, .error = error};
+    }
     return ok;
 }

@@ -3,6 +3,7 @@
 
 #include "client/archive/archive.h"
 #include "client/feed/file/format.h"
+#include "client/feed/types/options.h"
 #include "metrics/util/table.h"
 
 /* One host's data: archives that follow each other, or else a trace. */
@@ -22,7 +23,7 @@ struct stored_list {
 };
 
 /* Adds to `list`, on failure too. */
-bool stored_find(const char *path, struct stored_list *list, struct error *error);
+bool stored_find(const struct feed_options *sources, struct stored_list *list, struct error *error);
 /* Leaves the items themselves to whoever has taken them. */
 void stored_list_free(struct stored_list *list);
 void stored_free(struct stored *stored);

@@ -35,6 +35,8 @@ struct feed_options {
     bool yields;       /* live hosts' threads give way to the consumer's, which answers keys */
     bool no_alignment; /* do not run the FEED_ALIGNER */
 
+    bool joins_archives; /* as if they were in one directory, where a host's follow each other */
+
     const struct feed_observer *observer; /* for recording: see observer.h */
 };
 
