@@ -135,7 +135,8 @@ static bool run_workload(struct demo *demo, bool has_terminal, struct error *err
     char *source = must_format("PCP_TRACE_SH=%s", helper);
     struct daemon_options options = {
         .arguments = (const char *[]){script, demo->directory, has_terminal ? "10000" : "1", NULL},
-        .environment = (const char *[]){rings, source, "TRACEPARENT", "BASH_ENV", NULL},
+        .environment =
+            (const char *[]){rings, source, "TRACEPARENT", "BASH_ENV", "MAKEFLAGS", NULL},
         .directory = demo->directory,
         .log = "workload.log",
         .ends_with_caller = true,
@@ -170,7 +171,7 @@ static int run_demo(struct demo *demo)
         return dashboard_run(&(struct dashboard_options){
             .sources = sources,
             .first_message =
-                "A nightly import on three hosts, two of them with wrong clocks. ? is for help."});
+                "A nightly import on three hosts. C names its causes; ? is for help."});
     printf("A nightly import on three hosts; the clocks of %s (%s) and %s (%s) were corrected.\n"
            "In a terminal, this shows it live.\n\n",
            demo_hosts[1].name, demo_hosts[1].clock_error, demo_hosts[2].name,

@@ -1,4 +1,6 @@
-$(foreach script,$(wildcard client/demo/*.sh), \
+DEMO_PACKAGES += make python3
+
+$(foreach script,$(wildcard client/demo/*.sh client/demo/*.py) client/demo/Makefile, \
 	$(eval $(call stage_copy,$(PRIVATE)/demo/$(notdir $(script)),$(script))))
 
 .PHONY: demo

@@ -16,7 +16,6 @@ lock_table() {
 
 copy_rows() {
     gzip -dc "$orders" >"$table"
-    sync "$table"
 }
 
 build_index() {

@@ -1,6 +1,6 @@
 #!/bin/bash
 # A small data-warehouse import, for `pmweave demo` and the tutorial.
-# Usage: nightly-import.sh DIR, where DIR holds the private hosts etl, db1 and db2.
+# Usage: nightly-import.sh DIR [ROWS], where DIR holds the private hosts etl, db1 and db2.
 set -eu
 
 # shellcheck source=/dev/null
@@ -8,8 +8,9 @@ set -eu
 pcp_trace on
 
 site=$1
-scripts=${0%/*}
-rows=100000
+scripts=$(realpath "${0%/*}")
+rows=${2:-300000}
+export scripts rows
 
 log() {
     printf 'level=%s msg="%s"\n' "$1" "$2" >>"$site/import.log"
@@ -21,35 +22,29 @@ load_on() {
 }
 
 extract() {
-    awk -v rows=$rows 'BEGIN { for (i = 1; i <= rows; i++)
-        printf "%d,%d,%.2f\n", i, rand() * 5000, rand() * 100 }' >"$site/orders.csv"
-    pcp_trace mark extracted rows=$rows
+    make -sB -C "$site" -f "$scripts/Makefile"
+    pcp_trace mark extracted rows="$rows"
     log info "extracted $rows orders"
 }
 
-transform() {
-    sort -t , -k 2,2n "$site/orders.csv" | gzip >"$site/orders.gz"
-    if ! grep -q ,refund "$site/orders.csv"; then
-        log warning "no refunds in tonight's orders"
-    fi
-}
-
 load() {
-    local host
+    local host job jobs=() status=0
     for host in db1 db2; do
         load_on $host &
+        jobs+=($!)
     done
-    wait
+    for job in "${jobs[@]}"; do
+        wait "$job" || status=$?
+    done
+    ((status == 0)) || return $status
     log info "loaded $rows orders"
 }
 
 publish() {
     cksum "$site"/db?.table >"$site/manifest"
-    pcp_trace value import.rows $rows
-    sleep 0.2
+    pcp_trace value import.rows "$rows"
 }
 
 extract
-transform
 load
 publish

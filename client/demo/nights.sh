@@ -6,8 +6,7 @@ set -eu
 for ((night = 0; night < $2; night++)); do
     ((night == 0)) || sleep 1
     if ((night % 2 == 0)); then
-        flock "$1/db2.table.lock" sleep 2.5 &
+        "${0%/*}/backup.py" "$1/db2.table" 2
     fi
     "${0%/*}/nightly-import.sh" "$1"
-    wait
 done

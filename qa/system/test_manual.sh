@@ -10,7 +10,7 @@ commands_in() {
     sed -n '/^```sh$/,/^```$/{/^```/!p}' "$SOURCE_ROOT/$1"
 }
 
-test_the_tutorial_leads_to_the_line_that_waited() {
+test_the_tutorial_explains_a_job_and_the_bad_nights() {
     local name
     for name in etl db1 db2; do
         at_exit pmweave host stop "$PWD/$name"
@@ -18,13 +18,17 @@ test_the_tutorial_leads_to_the_line_that_waited() {
     commands_in man/tutorial.md >tutorial.sh
     port=$(free_port) bash -e -o pipefail tutorial.sh >output
 
-    local -r culprit='["db2",14,"flock 9"]' where='[.host, .line, .command]'
-    assert_equal "$culprit" \
-        "$(pmweave report -a tuesday --json | jq -c ".critical_path[] | select(.name == \"flock\") | $where")"
-    assert_equal "$culprit" "$(pmweave report -a tuesday --diff monday --json | jq -c ".diff.lines[0] | $where")"
-    assert_contains "$(<output)" "db2 load.sh:14  flock 9"
-    assert_contains "$(<output)" "no refunds"
-    jq -e '.traceEvents | length > 40' tuesday.json
+    pmweave report -a run --json >run.json
+    jq -e '.causes | any(.name == "flock" and .why == "lock" and .holder == "backup.py")' run.json
+    jq -e '[.causes[] | select(.why == "cpu")][0].name | test("python|extract.py")' run.json
+    # A busy machine may make another night the slowest.
+    assert_equal '[30,["nights/23/etl"]]' "$(pmweave runs -a nights --json |
+        jq -cs '[length, map(select(.status != 0).archive)]')"
+    pmweave report -a nights/17 --diff nights >slow
+    grep -qE '^ +\+[0-9.]+s .* db2 load.sh:14  flock waited for the lock .*, held by backup.py' slow
+    assert_contains "$(<slow)" "warning: the backup is running late"
+    assert_contains "$(<output)" "The failure began with status 1 from db1 load.sh:18  gzip"
+    jq -e '.traceEvents | length > 40' slowest.json
 }
 
 test_the_contributors_example_passes() {

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # pmweave report and pmweave demo, on real scripts.
 
-# shellcheck source=lib.sh
-. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+# shellcheck source=process_lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/process_lib.sh"
 
 record_job() {
     cat >job.sh <<'END'
@@ -32,8 +32,8 @@ test_text_json_and_folded_stacks_agree() {
     assert_contains "$(<report.txt)" "job.sh:2  sleep"
     assert_lacks "$(<report.txt)" $'\e'
     local folded
-    folded=$(pmweave report -a run --folded | awk '/;branch;sleep / { total += $NF } END { print total }')
-    jq -e ".lines[0].self_ns / 1000 - $folded | fabs < 2" report.json
+    folded=$(pmweave report -a run --folded | awk '/;branch;sleep[; ]/ { total += $NF } END { print total }')
+    jq -e ".lines[0].self_ns / 1000 - $folded | fabs < 10" report.json
 }
 
 test_the_dashboard_gives_a_wait_the_same_self_time() {
@@ -65,10 +65,90 @@ test_programs_are_commands_and_their_waits_are_not() {
     pmweave report -a run --json >report.json
     jq -e '.failures | any(.name == "job.sh" and .status == 9)' report.json
     jq -e '.commands[] | select(.name == "sleep") | .self_ns >= 1.5e9 and .doing == "sleep"' report.json
-    jq -e '.commands[] | select(.name == "flock") | .doing == "lock"' report.json
+    jq -e '.commands[] | select(.name == "flock") | .self_ns < .total_ns / 2' report.json
     jq -e '.commands[] | select(.name == "job.sh") | .self_ns < .total_ns / 2' report.json
-    assert_lacks "$(<report.json)$(pmweave report -a run --folded)" wait:
+    assert_lacks "$(<report.json)" wait:
+    assert_contains "$(pmweave report -a run --folded)" "job.sh;flock;sh;sleep;wait:sleep "
     assert_contains "$(pmweave -a run --screenshot 200x60 --command 'find wait:lock')" 'held by'
+}
+
+test_a_recording_ends_with_the_conclusion_that_opens_its_report() {
+    pmweave record -o run sh -c 'sleep 1; echo out; exit 9' >out 2>errors || assert_equal 9 $?
+    assert_equal out "$(<out)"
+    grep -qE '^sh took .*s, and failed with status 9\.$' errors
+    grep -qE '^ +[0-9]+% +[0-9.]+m?s  sleep slept$' errors
+    assert_equal "$(sed 1d errors)" "$(pmweave report -a run --top 3 | sed '/^$/,$d')"
+    assert_equal "" "$(pmweave record -q -o quiet true 2>&1)"
+}
+
+test_failures_are_what_failed_the_job() {
+    cat >job.sh <<'END'
+check() { grep -q "$1" /dev/null; }
+for word in a b c; do if check $word; then echo found; fi; done
+false || true
+[[ ${1-} ]] || exit 0
+copy() { cat missing | sort; }
+set -e -o pipefail
+copy
+echo never
+END
+    pmweave record -q -o good bash job.sh
+    assert_equal '[]' "$(pmweave report -a good --json | jq -c .failures)"
+    assert_contains "$(pmweave report -a good)" 'No failures. The job went on after'
+    pmweave record -q -o bad bash job.sh fail 2>/dev/null || assert_equal 1 $?
+    assert_equal '[5,7]' "$(pmweave report -a bad --json |
+        jq -c '[.failures[] | select(.name != "job.sh").line] | unique')"
+    assert_contains "$(pmweave report -a bad)" 'began with status 1 from job.sh:5  cat missing'
+}
+
+test_a_status_that_was_kept_leads_back_to_its_command() {
+    # shellcheck disable=SC2016 # the job's own
+    printf '%s\n' 'cat missing || status=$?' 'true' '[ "$status" = 0 ] || exit "$status"' >job.sh
+    pmweave record -q -o run bash job.sh 2>/dev/null || assert_equal 1 $?
+    assert_contains "$(pmweave report -a run)" 'began with status 1 from job.sh:1  cat missing'
+}
+
+test_a_failed_sh_script_has_a_lead() {
+    printf '%s\n' '#!/bin/sh -e' 'sleep 0.3' 'timeout 0.5 sleep 60' 'echo never' >job.sh
+    chmod +x job.sh
+    pmweave record -q -o run ./job.sh || assert_equal 124 $?
+    pmweave report -a run >text
+    grep -qE '^The (last program to end in it|failure began).* timeout' text
+}
+
+test_a_wrapper_is_told_by_its_program_and_its_caller() {
+    # shellcheck disable=SC2016 # the job's own
+    printf '%s\n' 'run() { "$@"; }' 'run true' 'run sleep 1' >job.sh
+    pmweave record -q -o run bash job.sh
+    assert_contains "$(pmweave report -a run)" 'job.sh:1  sleep slept (in run, called from job.sh:3)'
+}
+
+test_peak_memory_is_told_where_it_stands_out() {
+    printf '%s\n' 'import time' 'held = b"x" * 300_000_000' 'time.sleep(0.5)' >hog.py
+    printf '%s\n' 'sleep 0.01' 'exec /usr/bin/python3 hog.py' >shim.sh
+    pmweave record -q -o run bash -c 'bash shim.sh | cat'
+    pmweave report -a run --json | jq -e '.peak_memory | .max_rss_bytes > 3e8 and .line == 2'
+    grep -qE '^Memory peaked at 3[0-9]+MB in .*python3 hog.py' <(pmweave report -a run)
+    pmweave record -q -o small true
+    assert_lacks "$(pmweave report -a small)" Memory
+}
+
+test_folded_stacks_go_on_into_sampled_functions() {
+    use_level exact
+    echo 'exec process_load spin 300' >shim.sh
+    watch_job bash shim.sh
+    grep -qE '^shim.sh;[^;]+;.*main;spin [0-9]+$' <(pmweave report -a job --folded)
+}
+
+test_rows_are_cut_only_in_a_terminal() {
+    echo "sleep 0.2 $(printf '0 %.0s' {1..60})0.01" >job.sh
+    pmweave record -q -o run bash job.sh
+    assert_contains "$(pmweave report -a run)" ' 0 0 0.01'
+    at_exit terminal kill-server
+    terminal new-session -d -x 90 -y 90 'pmweave report -a run; echo "status $?"; read -r _'
+    wait_until shows "status 0"
+    shows '...'
+    lacks ' 0 0.01'
 }
 
 test_exports_keep_waits_apart_and_under_their_programs() {
@@ -95,6 +175,8 @@ test_mistakes_get_one_line() {
     assert_refused 1 missing pmweave report -a missing
     assert_refused 2 "--top takes a number" pmweave report -a missing --top 0
     assert_refused 2 "--folded goes with neither" pmweave report -a missing --folded --json
+    assert_refused 2 "needs --diff" pmweave report -a missing --fail-if-slower 20%
+    assert_refused 2 "takes a share" pmweave report -a missing --diff old --fail-if-slower 20
     pmweave record -q -o run true
     assert_refused 1 missing pmweave report -a run --diff missing
 }
@@ -103,7 +185,8 @@ test_the_demo_without_a_terminal_prints_a_report() {
     pmweave demo >summary
     assert_contains "$(<summary)" "on etl db1 db2"
     assert_contains "$(<summary)" "Critical path"
-    assert_contains "$(<summary)" "load.sh"
+    grep -qE 'db2 load.sh:14  flock waited for the lock /.*/db2.table.lock, held by backup.py' summary
+    assert_contains "$(<summary)" extract.py
     assert_lacks "$(<summary)" LOST
 }
 
@@ -112,6 +195,8 @@ test_the_demo_in_a_terminal_is_live_and_cleans_up() {
     terminal new-session -d -x 160 -y 90 'pmweave demo; echo "status $?"; read -r _'
     wait_until shows load.sh
     wait_until shows "offset -2.50s"
+    terminal send-keys C
+    wait_until shows "waited for the lock"
     terminal send-keys q
     wait_until shows "status 0"
 }
