@@ -1,4 +1,5 @@
 #include "client/report/conclusion.h"
+#include "client/report/ranks.h"
 #include "client/report/sentence.h"
 #include "metrics/util/format.h"
 
@@ -448,6 +449,7 @@ void report_as_text(struct buffer *out, const struct report_view *view)
     }
     add_failures(out, view);
     add_path(out, view);
+    report_add_ranks_text(out, &view->run->profile.tree, view->top ?: TOP);
     add_ranking(out, view, BY_LINE, "By source line");
     add_ranking(out, view, BY_COMMAND, "By command");
     add_ranking(out, view, BY_FUNCTION, "By function and script");
