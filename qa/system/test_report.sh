@@ -196,7 +196,7 @@ test_the_demo_in_a_terminal_is_live_and_cleans_up() {
     wait_until shows load.sh
     wait_until shows "offset -2.50s"
     terminal send-keys C
-    wait_until shows "waited for the lock"
+    wait_until shows "[Causes]"
     terminal send-keys q
     wait_until shows "status 0"
 }
