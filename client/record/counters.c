@@ -43,7 +43,6 @@ static const char *const counters[] = {
     "network.interface.in.bytes",
     "network.interface.out.bytes",
     "weave.value",
-    "weave.process",
     "weave.lost.total",
 };
 
@@ -86,6 +85,7 @@ static void look_up_all(struct counter_plan *plan, struct string_list extra)
 {
     plan->counters.count = plan->summaries.count = 0;
     add_known((const char **)counters, COUNT_OF(counters), &plan->counters);
+    counters_look_up("weave.process", &plan->counters);
     for (size_t i = 0; i < extra.count; i++)
         counters_look_up(extra.items[i], &plan->counters);
     for (size_t i = 0; i < COUNT_OF(summaries); i++)

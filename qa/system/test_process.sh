@@ -225,6 +225,24 @@ test_a_later_program_is_not_charged_for_an_earlier() {
     done
 }
 
+test_a_program_has_not_the_command_of_its_parent() {
+    use_level exact
+    echo 'for (1 .. 5) { fork or select(undef, undef, undef, 0.05), exec "true"; wait }' >parent.pl
+    watch_job perl parent.pl
+    assert_equal '[null,null,null,null,null]' "$(of_job 'map(select(.name == "true").fields.command)')"
+}
+
+test_a_recording_has_the_counters_of_a_process() {
+    local level
+    for level in sampled exact; do
+        use_level "$level"
+        watch_job dash -c 'until pmweave dump -a job --no-events weave.process.cpu 2>&1 | grep -q :dash
+            do sleep 0.2; done'
+        assert_contains "$(pmdumplog job weave.process.max_rss)" ":dash\"] value"
+        assert_equal "" "$(pmlogcheck job 2>&1)"
+    done
+}
+
 test_a_process_outlives_its_first_thread() {
     local level
     for level in sampled exact; do

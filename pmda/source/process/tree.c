@@ -178,6 +178,8 @@ void process_exec(struct process *process, int64_t time, const char *name)
                 last->first_child > time)) {
         free(*last_name(process));
         *last_name(process) = must_strdup(name);
+        free(last->command); /* its parent's */
+        last->command = NULL;
         last->is_forked = false;
     } else {
         last->is_forked &= !is_foretold;
