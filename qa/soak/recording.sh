@@ -23,7 +23,7 @@ check_large_archive() {
 }
 
 record_past_2_gib() {
-    pmweave record -q --no-processes -o recorded --log fat.log sh -c "$WRITE_FAT_LOG"
+    pmweave record -q -o recorded --log fat.log sh -c "$WRITE_FAT_LOG"
     check_large_archive recorded weave.events
 }
 
@@ -51,9 +51,9 @@ log_past_2_gib() {
 }
 
 record_bursts() {
-    pmweave record -q --no-processes -o loop bash -c 'for ((n = 0; n < 3000000; n++)); do :; done'
+    pmweave record -q -o loop bash -c 'for ((n = 0; n < 3000000; n++)); do :; done'
     assert_equal "3000000 0 0" "$(tally loop 'shell :')"
-    pmweave record -q --no-processes -o lines --log app.log sh -c 'seq -f "INFO request %.0f served" 500000 >app.log'
+    pmweave record -q -o lines --log app.log sh -c 'seq -f "INFO request %.0f served" 500000 >app.log'
     assert_equal "500000 0 0" "$(tally lines 'log app.log')"
     check_with_pcp loop lines
     echo "a loop of 3 million commands and a burst of 500,000 lines are whole"
