@@ -232,6 +232,13 @@ test_a_program_has_not_the_command_of_its_parent() {
     assert_equal '[null,null,null,null,null]' "$(of_job 'map(select(.name == "true").fields.command)')"
 }
 
+test_the_exec_of_a_recorded_script_names_its_program() {
+    use_level exact
+    echo 'exec 2>errors; exec sleep 0.3' >shim.sh
+    watch_job bash shim.sh
+    assert_equal '[null,"sleep"]' "$(of_job 'map(select(.name == "exec").fields.program)')"
+}
+
 test_a_recording_has_the_counters_of_a_process() {
     local level
     for level in sampled exact; do

@@ -171,6 +171,9 @@ static void begin_process(struct shell_span *span, struct event *event)
     struct process *process = span->process;
     bool is_script = span->is_script;
     size_t first = first_replaceable(process, is_script ? span->start : INT64_MIN);
+    /* perf may have told of the script's `exec` before its span was read. */
+    bool is_replaced = process->is_exact && process->programs.count > 1 &&
+                       process_program(process)->start > span->start;
 
     memcpy(process->trace, event->head.trace, sizeof process->trace);
     if (process->is_of_job && span->is_named)
@@ -178,7 +181,7 @@ static void begin_process(struct shell_span *span, struct event *event)
     if (is_script && first < process->programs.count)
         event->head.time = span->start = min_i64(span->start, process->programs.items[first].start);
     stand_for(process, first, span->id, span->start);
-    process->is_shell |= is_script;
+    process->is_shell |= is_script && !is_replaced;
     span->may_move = is_script;
     if (is_script)
         event->head.parent = true_parent(span);
