@@ -46,7 +46,7 @@ paired() {
     outside=$(calculate "int(($count - 1.96 * sqrt($count)) / 2)")
     outside=$((outside > 0 ? outside - 1 : 0))
     printf '%s, %.3f to %.3f in %d rounds\n' \
-        "$(limit "$1" times "$(printf '%s\n' "${ratios[@]}" | median)" "$2")" \
+        "$(limit "$1" times "${ratios[count / 2]}" "$2")" \
         "${ratios[outside]}" "${ratios[count - 1 - outside]}" "$count"
 }
 
@@ -97,7 +97,7 @@ watched_sleepers() {
         "$wrapper" pmweave record "${options[@]}" dash -c "$job" "$name.go" &
         recorder[$name]=$!
     done
-    sleep 6
+    sleep 7.5 # between two samples, so that each archive gains as many
     for name in bare exact sampled; do
         agent[$name]=$(pgrep -x -P "$(pgrep -x -P "${recorder[$name]}" pmcd)" pmdaweave)
         cpu[$name]=$(cpu_of "${agent[$name]}")
