@@ -262,7 +262,8 @@ const struct run_summary *run_list_choose(const struct run_list *list, const cha
 
     for (size_t i = 0; i < list->runs.count; i++) {
         const struct run_summary *run = list->runs.items[i];
-        if ((by_id && strncasecmp(run_id_of(run->root.head.trace).text, choice, strlen(choice))) ||
+        if ((by_id &&
+             strncasecmp(run_id_of(run->root.head.trace).text, choice, strlen(choice)) != 0) ||
             (wants_failed && !event_has_failed(&run->root)) ||
             (wants_slowest && chosen && run->root.head.duration < chosen->root.head.duration))
             continue;

@@ -72,14 +72,13 @@ static void list_entries(struct change_list *list, enum change_kind kind,
         kind == CHANGED_CAUSE ? run->profile.causes.ranked.count : ranking->entries.count;
     struct table places = {0};
     struct buffer key = {0};
-    bool added;
 
     for (size_t i = 0; i < count; i++) {
         struct entry_change change = kind == CHANGED_CAUSE
                                          ? change_of_cause(run, i)
                                          : change_of_entry(run, kind, ranking->entries.items[i]);
-        uint32_t place = table_add(&places, identify(&key, kind, &change, SAME_LINE), &added);
-        if (added) {
+        uint32_t place = table_add(&places, identify(&key, kind, &change, SAME_LINE), NULL);
+        if (place >= list->all.count) {
             *ARRAY_PUSH(list->all) = change;
             continue;
         }

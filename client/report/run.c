@@ -221,9 +221,10 @@ void run_finish(struct profiled_run *run)
     while (profile_advance(&run->profile))
         continue;
     run->range = run->profile.range;
-    if (run->profile.causes.path.count == 0)
+    if (run->profile.causes.path.count > 0)
+        summarise(run);
+    if (!run->summary)
         return;
-    summarise(run);
 
     const struct tree_span *root = &run->profile.tree.spans.items[run->root];
     if (!run->has_other_runs && event_has_trace(&run->summary->root.head))
