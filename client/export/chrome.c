@@ -1,8 +1,7 @@
 /* Chrome's trace event JSON, for Perfetto and DevTools. A host is a process there. */
 #include "client/analysis/messages.h"
-#include "client/analysis/stacking.h"
 #include "client/export/export.h"
-#include "client/trace/threads.h"
+#include "client/export/tracks.h"
 #include "metrics/event/json.h"
 
 #include <inttypes.h>
@@ -15,9 +14,8 @@ struct chrome {
     int64_t origin;
     bool has_origin, has_records;
     bool *is_host_named;
-    struct table threads; /* of struct span_stacks, by host and the thread's label */
-    uint64_t track_count;
-    struct buffer key, scratch;
+    struct export_tracks tracks;
+    struct buffer scratch;
 };
 
 struct chrome_track {
@@ -90,72 +88,16 @@ static void prepare(struct chrome *chrome, size_t host, int64_t time)
     chrome->is_host_named[host] = true;
 }
 
-static bool find_string(const struct event *event, struct text key, struct text *value)
-{
-    struct field field;
-
-    if (!fields_find(event->fields, key, &field) || field.type != FIELD_STRING)
-        return false;
-    *value = field.string;
-    return true;
-}
-
-/* Returns whether it is a real thread. */
-static bool add_thread_label(struct buffer *label, const struct event *event)
-{
-    const struct event_head *head = &event->head;
-    struct text lane;
-
-    if (head->type == EVENT_LOSS) {
-        buffer_add_text(label, TEXT("lost"));
-    } else if (source_traits(head->source)->is_system && find_string(event, TEXT("lane"), &lane)) {
-        buffer_add_text(label, lane);
-    } else if (source_traits(head->source)->is_text) {
-        buffer_add_text(label, TEXT("log "));
-        buffer_add_text(label, event->name);
-    } else if (head->pid == 0 && head->tid == 0) {
-        buffer_add_text(label, text_of(event_source_name(head->source)));
-    } else {
-        buffer_add_text(label, head->pid ? TEXT("pid ") : TEXT("tid "));
-        buffer_add_int(label, head->pid ? head->pid : head->tid);
-        if (head->pid && head->tid && head->tid != head->pid) {
-            buffer_add_text(label, TEXT(" tid "));
-            buffer_add_int(label, head->tid);
-        }
-        /* They cross the thread's spans, and would push those to another track. */
-        if (event_is_state(head))
-            buffer_add_text(label, TEXT(" states"));
-        return true;
-    }
-    return false;
-}
-
 static struct chrome_track place_event(struct chrome *chrome, size_t host,
                                        const struct event *event)
 {
-    struct buffer *key = &chrome->key;
-    struct text process;
+    struct export_track track = export_tracks_place(&chrome->tracks, host, event);
+    /* Viewers take a thread with its process's number to be the main one. */
+    struct chrome_track place = {host, feed_host_count(chrome->feed) + track.number + 1};
 
-    key->length = 0;
-    buffer_add(key, &host, sizeof host);
-    bool is_thread = add_thread_label(key, event);
-    struct span_stacks *stacks =
-        table_value(&chrome->threads, table_add(&chrome->threads, buffer_text(key), NULL));
-    /* Viewers take a track to be a call stack, and cut or drop a span that crosses another. */
-    size_t number =
-        event->head.type == EVENT_POINT ? 0 : span_stacks_place(stacks, event_extent(&event->head));
-    struct span_stack *stack = span_stacks_at(stacks, number);
-    if (stack->label == 0) {
-        /* Viewers take a thread with its process's number to be the main one. */
-        stack->label = feed_host_count(chrome->feed) + ++chrome->track_count;
-        if (is_thread && find_string(event, TEXT("process"), &process))
-            buffer_format(key, " %.*s", TEXT_ARGS(process));
-        if (number > 0)
-            buffer_format(key, " (%zu)", number + 1);
-        add_name(chrome, (struct chrome_track){host, stack->label}, TEXT("thread_name"),
-                 text_after(buffer_text(key), sizeof host));
-    }
-    return (struct chrome_track){host, stack->label};
+    if (track.name.length > 0)
+        add_name(chrome, place, TEXT("thread_name"), track.name);
+    return place;
 }
 
 static void add_arguments(struct chrome *chrome, const struct event *event, bool is_slice)
@@ -254,7 +196,6 @@ static void *begin(struct destination *destination, const struct feed *feed)
     chrome->feed = feed;
     chrome->json = &destination->pending;
     chrome->is_host_named = must_calloc(feed_host_count(feed), sizeof(bool));
-    chrome->threads.value_size = sizeof(struct span_stacks);
     buffer_add_text(chrome->json, TEXT("{\"traceEvents\":[\n"));
     return chrome;
 }
@@ -266,10 +207,7 @@ static void end(void *export)
     buffer_format(chrome->json,
                   "\n],\"displayTimeUnit\":\"ns\",\"otherData\":{\"origin_ns\":\"%" PRId64 "\"}}\n",
                   chrome->origin);
-    for (uint32_t i = 0; i < table_limit(&chrome->threads); i++)
-        span_stacks_free(table_value(&chrome->threads, i));
-    table_clear(&chrome->threads);
-    buffer_free(&chrome->key);
+    export_tracks_free(&chrome->tracks);
     buffer_free(&chrome->scratch);
     free(chrome->is_host_named);
     free(chrome);

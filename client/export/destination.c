@@ -86,6 +86,14 @@ void destination_flush(struct destination *destination)
     destination->pending.length = 0;
 }
 
+void destination_rewrite_start(struct destination *destination, struct text data)
+{
+    destination_flush(destination);
+    if (lseek(destination->descriptor, 0, SEEK_SET) < 0)
+        fail(destination);
+    write_all(destination, destination->descriptor, data);
+}
+
 void destination_append(struct destination *destination, const char *folder, const char *name,
                         struct text data)
 {

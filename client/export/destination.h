@@ -23,6 +23,8 @@ static inline bool destination_is_well(const struct destination *destination)
 }
 
 void destination_flush(struct destination *destination);
+/* Replaces the first bytes of a file that is no stream. */
+void destination_rewrite_start(struct destination *destination, struct text data);
 /* Adds to the file `name` in `folder`, within a directory. Both are made if need be. */
 void destination_append(struct destination *destination, const char *folder, const char *name,
                         struct text data);

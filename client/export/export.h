@@ -8,20 +8,27 @@
 struct export_format {
     const char *name;
     bool is_directory;
+    bool wants_outermost_first; /* of spans that start together */
 
     /* Both must outlive what it returns. A failure is left in `destination`. */
     void *(*begin)(struct destination *destination, const struct feed *feed);
     /* In order of time. Each span comes once. */
     void (*put_event)(void *export, size_t host, const struct event *event);
+    /* NULL if the format has no counters. */
     void (*put_sample)(void *export, size_t host, const struct sample *sample);
     /* Writes the rest, and frees `export`. */
     void (*end)(void *export);
     /* Only for a format that takes events in any order, and so is written while live hosts are
      * followed. It tells of a span that will be put later. */
     void (*announce_span)(void *export, const struct event *running);
+    /* Only for a format whose rows are the user's to choose: attributes, with commas between. It is
+     * called before any event. */
+    void (*group_by)(void *export, const char *attributes);
 };
 
-extern const struct export_format chrome_format, otlp_format, ctf2_format;
+extern const struct export_format chrome_format, otlp_format, ctf2_format, slog2_format;
+/* It has only a name where libotf2 was missing from the build. */
+extern const struct export_format otf2_format;
 
 /* The built-in attributes that go along with an event: all but its type, host and times, and its
  * name unless it is a loss. Set the first three members. */

@@ -366,5 +366,11 @@ static void end(void *export)
     free(otlp);
 }
 
-const struct export_format otlp_format = {"otlp",     false, begin,   put_event,
-                                          put_sample, end,   note_job};
+const struct export_format otlp_format = {
+    .name = "otlp",
+    .begin = begin,
+    .put_event = put_event,
+    .put_sample = put_sample,
+    .end = end,
+    .announce_span = note_job,
+};

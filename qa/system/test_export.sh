@@ -243,7 +243,7 @@ test_a_failure_replaces_nothing() {
     assert_equal 'weave:loss' "$(jq -r '.traceEvents[-1].name' out/file)"
     assert_refused 1 'No space left' pmweave export -a a.log --format chrome -o /dev/full
     assert_refused 1 'Is a directory' pmweave export -a a.log --format chrome -o out
-    assert_refused 2 'chrome, otlp or ctf2' pmweave export -a a.log --format svg -o x
+    assert_refused 2 'give --format chrome, ' pmweave export -a a.log --format svg -o x
     assert_refused 2 ' -o' pmweave export -a a.log --format chrome
 }
 

@@ -1,0 +1,12 @@
+# OTF2 is written only where its library, release 3 or later, is there at build time.
+CHECK_PACKAGES += libopen-trace-format2-dev otf2-tools
+
+OTF2_LIBS := $(shell pkg-config --libs 'otf2 >= 3' 2>/dev/null)
+CLIENT_LIBS += $(OTF2_LIBS) -lm
+
+$(BUILD)/obj/client/export/otf2.o $(BUILD)/tidy/client/export/otf2.ok: EXTRA_CFLAGS = \
+	$(if $(OTF2_LIBS),-DHAVE_OTF2 $(call package_cflags,otf2))
+# So that installing the library rebuilds it.
+$(BUILD)/obj/client/export/otf2.o: $(BUILD)/otf2.$(if $(OTF2_LIBS),found,missing)
+$(BUILD)/otf2.found $(BUILD)/otf2.missing:
+	@mkdir -p $(@D) && rm -f $(BUILD)/otf2.* && touch $@
