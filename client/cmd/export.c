@@ -191,7 +191,7 @@ static const struct command export_command = {
     .description =
         "Writes events and counters, with corrected times, for Perfetto and DevTools\n"
         "(chrome), Jaeger and the OpenTelemetry Collector (otlp), babeltrace2 and Trace\n"
-        "Compass (ctf2), Jumpshot (slog2), or Vampir and ViTE (otf2). Without a METRIC,\n"
+        "Compass (ctf2), Jumpshot (slog2), or readers of OTF2 (otf2). Without a METRIC,\n"
         "all the counters of an archive go along.\n"
         "Live hosts are followed until -T or Ctrl-C.",
     .takes = TAKES_SOURCES | TAKES_RUN,

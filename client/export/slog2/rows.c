@@ -120,17 +120,28 @@ static void add_map(const struct slog2_rows *rows, struct buffer *out, const cha
     slog2_add_integer(out, 2, 0); /* methods */
 }
 
+static bool is_uniform(const struct slog2_column *column)
+{
+    for (size_t row = 1; row < column->values.count; row++)
+        if (column->values.items[row] != column->values.items[0])
+            return false;
+    return true;
+}
+
 void slog2_rows_finish(struct slog2_rows *rows, struct buffer *out, const char *subtitle)
 {
     struct buffer maps = {0};
     int64_t count = 0;
 
     for (size_t i = 0; !rows->group && rows->columns.count && i < COUNT_OF(usual_maps); i++) {
-        if (rows->columns.items[usual_maps[i].columns[0]].is_used) {
-            add_map(rows, &maps, usual_maps[i].title, subtitle, usual_maps[i].columns,
-                    usual_maps[i].count);
-            count++;
-        }
+        const size_t *columns = usual_maps[i].columns, *end = columns + usual_maps[i].count;
+        if (!rows->columns.items[*columns].is_used)
+            continue;
+        /* Jumpshot opens with the first column alone, which would be one row for everything. */
+        while (columns + 1 < end && is_uniform(&rows->columns.items[*columns]))
+            columns++;
+        add_map(rows, &maps, usual_maps[i].title, subtitle, columns, end - columns);
+        count++;
     }
     if (count == 0)
         add_map(rows, &maps, "Groups", subtitle, NULL, rows->columns.count);

@@ -253,7 +253,7 @@ static void add_legend(const struct slog2 *slog2, struct buffer *out)
     for (uint32_t i = 0; i < slog2->categories.count; i++) {
         struct text key = table_key(&slog2->categories, i);
         add_category(out, (int32_t)i, text_after(key, 1), (uint8_t)key.data[0],
-                     table_value(&slog2->categories, i), slog2->tree.end);
+                     table_value(&slog2->categories, i), slog2->tree.end - 1);
     }
 }
 

@@ -301,7 +301,7 @@ size_t slog2_tree_finish(struct slog2_tree *tree)
 {
     if (tree->path.count == 0)
         *ARRAY_PUSH(tree->path) = (struct slog2_node){0};
-    tree->end = max_i64(tree->end, 1);
+    tree->end++; /* readers leave out what stands at the root's very end */
     for (size_t depth = 0; depth < tree->path.count; depth++)
         close_node(tree, depth);
     free(tree->path.items);
