@@ -60,11 +60,12 @@ static void add_json_sample(struct line_format *format, struct buffer *line, str
 
 static bool is_bare_word(struct text text)
 {
-    for (size_t i = 0; i < text.length; i++) {
-        char c = text.data[i];
-        if (c <= ' ' || c > '~' || c == '"' || c == '=' || c == '\\')
+    static const bool is_bare[256] = {
+        ['!'] = true, ['#' ... '<'] = true, ['>' ... '['] = true, [']' ... '~'] = true};
+
+    for (size_t i = 0; i < text.length; i++)
+        if (!is_bare[(uint8_t)text.data[i]])
             return false;
-    }
     return text.length > 0;
 }
 

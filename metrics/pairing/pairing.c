@@ -109,9 +109,15 @@ static void end_span(struct pairing *pairing, struct open_span *span, int64_t ti
 
 static bool has_name_in(const struct open_span *span, const char *names)
 {
-    for (struct text name; list_take(&names, &name);)
-        if (text_equal(name, span->event.name))
+    struct text name = span->event.name;
+
+    /* The end of every system call asks, so the list is not split. */
+    for (const char *at = names; at && *at; at = strchr(at, ',')) {
+        at += *at == ',';
+        if (name.length > 0 && !strncmp(at, name.data, name.length) &&
+            (at[name.length] == ',' || at[name.length] == '\0'))
             return true;
+    }
     return false;
 }
 
@@ -227,13 +233,22 @@ static void assign(struct pairing *pairing, const struct attempt *attempt,
     }
 }
 
+static uint64_t bit_of_key(struct text key)
+{
+    return UINT64_C(1) << (key.length ? (key.length * 7 + (uint8_t)key.data[0]) % 64 : 0);
+}
+
 static void copy_fields(const struct attempt *attempt, struct buffer *fields)
 {
+    uint64_t keys = 0; /* most are then known to be new without a search */
     struct field field;
 
-    if (attempt->rule->copies_fields && !attempt->step->incidental)
-        for (struct text rest = attempt->scope.point->fields; fields_next(&rest, &field);)
-            add_unless_there(fields, &field);
+    if (!attempt->rule->copies_fields || attempt->step->incidental)
+        return;
+    for (struct text rest = buffer_text(fields); fields_next(&rest, &field);)
+        keys |= bit_of_key(field.key);
+    for (struct text rest = attempt->scope.point->fields; fields_next(&rest, &field);)
+        (keys & bit_of_key(field.key) ? add_unless_there : fields_add)(fields, &field);
 }
 
 static uint64_t parent_of(struct pairing *pairing, const struct attempt *attempt,
