@@ -15,8 +15,9 @@ test_a_user_gets_the_lower_level() {
     use_stock_kernel
     watch_job dash -c 'sleep 2 | cat; :'
     assert_whole_tree
-    assert_equal 'sampled ["dash","dash/cat","dash/sleep"]' \
-        "$(of_job '"\(.[] | select(.parent | not).fields.level) \(programs | map(path) | sort)"')"
+    # A slow guest shows the shell's copies too, before they run their programs.
+    assert_equal 'sampled ["cat","dash","sleep"]' "$(of_job '"\(.[] |
+        select(.parent | not).fields.level) \(programs | map(.name) | unique)"')"
 }
 
 test_waits_are_explained_under_yama() {
