@@ -12,7 +12,8 @@ enum weave_type {
     WEAVE_TYPE_BOOL,
     WEAVE_TYPE_STR,
     WEAVE_TYPE_BYTES,
-    WEAVE_TYPE_WORD /* text that becomes a number if it reads as one */
+    WEAVE_TYPE_WORD,  /* text that becomes a number if it reads as one */
+    WEAVE_TYPE_OBJECT /* JSON; if it is the only field, its members take its place */
 };
 
 struct weave_field {

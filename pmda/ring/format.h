@@ -249,7 +249,8 @@ enum ring_type {
     RING_BOOL,
     RING_STRING, /* this and the rest are text */
     RING_BYTES,
-    RING_WORD /* becomes a number if it reads as one */
+    RING_WORD,  /* becomes a number if it reads as one */
+    RING_OBJECT /* JSON; if it is the only field, its members take its place */
 };
 
 /* Then the name, the format, and for each field a byte of type, a byte of length and the key. The

@@ -1,5 +1,6 @@
 #include "pmda/source/ring/decode.h"
 
+#include "metrics/event/json.h"
 #include "pmda/source/ring/message.h"
 
 /* What is left of a record. */
@@ -83,7 +84,7 @@ static bool parse_keys(struct parsed_definition *definition, struct record_bytes
     for (size_t i = 0; i < definition->field_count; i++) {
         uint8_t prefix[2];
         if (!take(&bytes, prefix, sizeof prefix) || !take_text(&bytes, &keys[i], prefix[1]) ||
-            prefix[0] < RING_INT || prefix[0] > RING_WORD)
+            prefix[0] < RING_INT || prefix[0] > RING_OBJECT)
             return false;
         definition->has_only_integers &= prefix[0] <= RING_UINT;
         definition->unsigned_ones |= (uint64_t)(prefix[0] == RING_UINT) << i;
@@ -165,6 +166,9 @@ static inline bool read_fields(struct buffer *fields, const struct parsed_defini
         struct text key;
         if (!take_field(&keys, bytes, &key, &field))
             return false;
+        if (field.type == RING_OBJECT && definition->field_count == 1 &&
+            json_to_fields(field.text, fields))
+            return true;
         if (!(definition->hidden >> i & 1))
             add_field(fields, key, &field);
     }
