@@ -136,7 +136,7 @@ static const struct command definition = {
             {"no-processes", 0, NULL, "do not watch the command's programs and waits"},
             {"kernel", 'k', "EVENT", "also trace this kernel event; see weave-kernel(5)"},
             {"log", 0, "FILE", "also record the lines that are added to FILE"},
-            {"preload", 0, "NAME", "load a wrapper: malloc, io, pthread or mpi"},
+            {"preload", 0, "NAME", "load a wrapper: malloc, io, pthread, mpi, hip or side"},
             {"metric", 'm', "METRIC", "also record this metric or branch"},
             {"packed", 0, NULL, "store all events compactly, for pmweave alone"},
             {"max-size", 0, "SIZE", "stop recording at this size, such as 500M"},

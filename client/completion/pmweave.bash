@@ -28,7 +28,7 @@ _pmweave() {
     -a | --archive | --diff) _pmweave_archives "$word" ;;
     -h | --host) _pmweave_words "$word" "$(compgen -A hostname)" ;;
     --format) _pmweave_words "$word" "chrome otlp ctf2 slog2 otf2" ;;
-    --preload) _pmweave_words "$word" "io malloc mpi pthread" ;;
+    --preload) _pmweave_words "$word" "hip io malloc mpi pthread side" ;;
     --run) _pmweave_words "$word" "last slowest failed" ;;
     host) _pmweave_words "$word" "start stop env" ;;
     ctl) _pmweave_words "$word" "list enable disable count" ;;

@@ -2,6 +2,7 @@
 #include "pmda/libweave/preload/wrap.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -36,6 +37,29 @@ void *find_next(struct next_function *next)
     __atomic_store_n(&next->address, address, __ATOMIC_RELAXED);
     errno = saved_errno;
     return address;
+}
+
+void *find_loaded(const char *name, const char *file_part)
+{
+    int saved_errno = errno;
+    struct link_map *library = NULL;
+    void *function = dlsym(RTLD_NEXT, name);
+    Dl_info place;
+
+    if (!function)
+        dladdr1(&own_path, &place, (void **)&library, RTLD_DL_LINKMAP);
+    else if (dladdr(function, &place))
+        dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    while (!function && library && (library = library->l_next)) {
+        if (!strstr(basename(library->l_name), file_part))
+            continue;
+        void *handle = dlopen(library->l_name, RTLD_LAZY | RTLD_NOLOAD);
+        function = handle ? dlsym(handle, name) : NULL;
+        if (handle && !function)
+            dlclose(handle);
+    }
+    errno = saved_errno;
+    return function;
 }
 
 extern struct next_function __start_weave_next[] __attribute__((visibility("hidden")));

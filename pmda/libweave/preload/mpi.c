@@ -21,21 +21,9 @@ typedef int mpi_function(PARAMETERS);
 
 static void *back_end;
 
-/* Like RTLD_NEXT, but it also sees libraries that were opened with RTLD_LOCAL, as Python's are. */
 static void *find_in_mpi(const char *name)
 {
-    struct link_map *library = NULL;
-    void *function = dlsym(RTLD_NEXT, name);
-
-    if (!function)
-        dladdr1(&back_end, &(Dl_info){0}, (void **)&library, RTLD_DL_LINKMAP);
-    while (!function && library && (library = library->l_next)) {
-        void *handle = dlopen(library->l_name, RTLD_LAZY | RTLD_NOLOAD);
-        function = handle ? dlsym(handle, name) : NULL;
-        if (handle && !function)
-            dlclose(handle);
-    }
-    return function;
+    return find_loaded(name, "");
 }
 
 static void open_back_end(void)

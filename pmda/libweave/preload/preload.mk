@@ -1,11 +1,12 @@
 PRELOAD := $(STAGE)/$(PRIVATE)/preload
-CHECK_PACKAGES += libopenmpi-dev libmpich-dev mpich gfortran
+CHECK_PACKAGES += libopenmpi-dev libmpich-dev mpich gfortran libamdhip64-5
 
-WRAPPERS := $(addprefix $(PRELOAD)/,io.so malloc.so pthread.so mpi.so)
+WRAPPERS := $(addprefix $(PRELOAD)/,io.so malloc.so pthread.so mpi.so hip.so side.so)
 STAGED += $(WRAPPERS)
 
-$(filter-out %/pthread.so,$(WRAPPERS)): $(PRELOAD)/%.so: $(BUILD)/obj/pmda/libweave/preload/%.o
+$(filter-out %/pthread.so %/side.so,$(WRAPPERS)): $(PRELOAD)/%.so: $(BUILD)/obj/pmda/libweave/preload/%.o
 $(PRELOAD)/pthread.so: $(call objects_under,pmda/libweave/preload/pthread)
+$(PRELOAD)/side.so: $(call objects_under,pmda/libweave/preload/side)
 $(WRAPPERS): $(BUILD)/obj/pmda/libweave/preload/guard.o $(STAGE)/lib/libpcp_weave.so
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
@@ -40,3 +41,4 @@ $(MPI_SOURCES:%.c=$(BUILD)/obj/%.o) $(MPI_SOURCES:%.c=$(BUILD)/tidy/%.ok): \
 	EXTRA_CFLAGS += $(call package_cflags,ompi-c)
 
 $(BUILD)/fuzz_symbols: $(BUILD)/obj/pmda/libweave/preload/pthread/symbols.o
+$(BUILD)/fuzz_side_object: $(BUILD)/obj/pmda/libweave/preload/side/object.o

@@ -30,6 +30,17 @@ struct next_function {
 
 void *find_next(struct next_function *next);
 
+/* Like RTLD_NEXT, but it also sees libraries that were opened with RTLD_LOCAL, as Python's are, if
+ * their names hold `file_part`. The function's library then stays loaded. NULL if there is none. */
+void *find_loaded(const char *name, const char *file_part);
+
+/* NEXT() for a library that may be loaded later, or never. */
+#define NEXT_LOADED(function, file_part) \
+    __extension__({ \
+        static __typeof__(&(function)) _Atomic loaded_; \
+        loaded_ ?: (loaded_ = find_loaded(#function, file_part)); \
+    })
+
 /* Every sanitizer that intercepts the C library has this function. */
 extern size_t __sanitizer_get_allocated_size(const void *memory) __attribute__((weak));
 
@@ -43,16 +54,17 @@ static inline bool is_sanitized(void)
 /* The low end of this thread's stack for signal handlers, or 0. */
 extern WRAPPER_THREAD_LOCAL uintptr_t signal_stack __attribute__((visibility("hidden")));
 
-/* Ask before each marker. If not, the loss has been reported. */
-static inline __attribute__((always_inline)) bool may_mark(void)
+/* Ask before each marker, with the stack that it needs. If not, the loss has been reported. */
+static inline __attribute__((always_inline)) bool may_mark_using(size_t stack)
 {
     if (__builtin_expect(is_sanitized(), 0))
         return false;
-    if (__builtin_expect((uintptr_t)__builtin_dwarf_cfa() - signal_stack >= MARKER_STACK_SIZE, 1))
+    if (__builtin_expect((uintptr_t)__builtin_dwarf_cfa() - signal_stack >= stack, 1))
         return true;
     weave_lost_(1);
     return false;
 }
 
+#define may_mark() may_mark_using(MARKER_STACK_SIZE)
 #define MARK(...) (may_mark() ? weave_mark(__VA_ARGS__) : (void)0)
 #define BEGIN(...) (may_mark() ? weave_begin(__VA_ARGS__) : (weave_span_t){0, 0})
