@@ -61,6 +61,7 @@ BEGIN {
     SEMANTICS["discrete"] = "DISCRETE"
     UNITS["none"] = ".dimCount = 0"; UNITS["count"] = ".dimCount = 1"
     UNITS["bytes"] = ".dimSpace = 1"; UNITS["ns"] = ".dimTime = 1, .scaleTime = PM_TIME_NSEC"
+    UNITS["seconds"] = ".dimTime = 1, .scaleTime = PM_TIME_SEC"
 }
 
 /^#/ || /^$/ { next }

@@ -34,6 +34,7 @@ struct history_file {
     /* These are 0 in a file of release 0.2 or earlier. */
     int64_t dropped_until;
     uint64_t is_open;
+    int64_t begun_at;
 };
 
 #define RING_OFFSET ((sizeof(struct history_file) + GRAIN - 1) / GRAIN * GRAIN)
@@ -162,6 +163,7 @@ void history_open(struct history *history, const char *directory, size_t capacit
     history->from_earlier_boot = note_boot(stored(history));
     history->host_crashed = history->from_earlier_boot && stored(history)->is_open;
     stored(history)->is_open = true;
+    stored(history)->begun_at = stored(history)->begun_at ?: clock_read(CLOCK_REALTIME);
     history->appended = history->last_loss_end = history->head;
     history->appended_index = history->next_index;
 }
@@ -202,6 +204,11 @@ static void evict_below(struct history *history, uint64_t offset)
 int64_t history_dropped_until(const struct history *history)
 {
     return stored(history)->dropped_until;
+}
+
+int64_t history_whole_since(const struct history *history)
+{
+    return history_dropped_until(history) ?: stored(history)->begun_at;
 }
 
 bool history_has_dropped_loss(const struct history *history, uint64_t index)

@@ -62,6 +62,8 @@ bool history_has_dropped_loss(const struct history *history, uint64_t index);
 
 /* By this wall-clock time, every record that is now gone had arrived. 0 if none is gone. */
 int64_t history_dropped_until(const struct history *history);
+/* The wall-clock time since which it has every record. */
+int64_t history_whole_since(const struct history *history);
 
 static inline size_t history_uncommitted(const struct history *history)
 {

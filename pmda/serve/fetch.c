@@ -18,6 +18,7 @@ static void post_core_health(const struct core *core)
 {
     const struct subscriptions *subscriptions = core->subscriptions;
     const struct queue_pool *pool = &subscriptions->pool;
+    int64_t held = clock_read(CLOCK_REALTIME) - history_whole_since(&core->history);
     int64_t backlog = 0, collecting = 0;
 
     for (size_t i = 0; i < subscriptions->count; i++) {
@@ -36,6 +37,7 @@ static void post_core_health(const struct core *core)
     registry_post_int(METRIC_AGENT_MEMORY_LIMIT, NULL, (int64_t)core->settings->memory);
     registry_post_int(METRIC_AGENT_MEMORY_HISTORY, NULL,
                       (int64_t)(core->history.head - core->history.tail));
+    registry_post_double(METRIC_AGENT_HISTORY_SECONDS, NULL, (double)max_i64(0, held) / SECOND);
     registry_post_int(METRIC_AGENT_MEMORY_QUEUES, NULL,
                       (int64_t)((pool->chunk_count - pool->free_count) * CHUNK_SIZE));
     registry_post_int(METRIC_AGENT_ABANDONED_MATCHES, NULL, (int64_t)filter_undecided_events());

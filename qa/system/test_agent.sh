@@ -93,6 +93,22 @@ test_a_bad_configuration_is_named_and_the_last_good_one_stays() {
     assert_equal $((8 << 20)) "$(metric weave.agent.memory.limit)"
 }
 
+test_a_metric_says_how_far_back_the_history_reaches() {
+    local before=$EPOCHREALTIME started flooded seconds
+    printf '[agent]\nmemory = 4M\n[process]\nscripts = no\n' >small.conf
+    start_host host --config small.conf
+    started=$EPOCHREALTIME
+    settle
+    flooded=$EPOCHREALTIME
+    seconds=$(metric weave.agent.history.seconds)
+    jq -ne "$seconds >= $flooded - $started and $seconds <= $EPOCHREALTIME - $before"
+
+    emit 'printf -v text %0200d 0; for n in {1..20000}; do pcp_trace mark filler "text=x$text"; done'
+    settle
+    seconds=$(metric weave.agent.history.seconds)
+    jq -ne "$seconds > 0 and $seconds <= $EPOCHREALTIME - $flooded"
+}
+
 test_mistakes_in_the_configuration_get_file_line_and_cause() {
     local text cause
     while IFS='|' read -r text cause; do
