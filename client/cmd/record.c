@@ -2,13 +2,17 @@
 #include "client/cmd/command.h"
 
 #include "client/record/record.h"
+#include "client/trigger/trigger.h"
 #include "metrics/config/config.h"
+#include "metrics/filter/filter.h"
+#include "metrics/util/format.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <unistd.h>
 
-#define MAX_SIZE_MIN (64 * KIBIBYTE)
+#define SIZE_LEAST (64 * KIBIBYTE)
+#define LENGTH_MAX (86400 * SECOND)
 
 static const char *first_given(const struct invocation *invocation, const char *const *names)
 {
@@ -17,12 +21,12 @@ static const char *first_given(const struct invocation *invocation, const char *
     return *names;
 }
 
-static bool read_max_size(const char *text, size_t *size)
+static bool read_size(const char *text, size_t *size)
 {
     struct config_entry entry = {.key = "", .value = text, .whole = text, .file = ""};
     struct error unused;
 
-    return !text || (config_get_size(&entry, size, &unused) && *size >= MAX_SIZE_MIN);
+    return !text || (config_get_size(&entry, size, &unused) && *size >= SIZE_LEAST);
 }
 
 static bool read_pid(const char *text, pid_t *pid)
@@ -98,9 +102,53 @@ static int read_options(const struct invocation *invocation, char *output,
     if (misplaced)
         return command_misuse(pid ? "--%s does not go with -p" : "--%s goes only with -h",
                               misplaced);
-    if (!read_max_size(option_value(invocation, "max-size"), &recording->max_size))
+    if (!read_size(option_value(invocation, "max-size"), &recording->max_size))
         return command_misuse("--max-size takes a size from 64K up, such as 500M or 2G");
     recording->sources.recent = option_given(invocation, "recent");
+    return EXIT_OK;
+}
+
+static bool read_length(const char *text, int64_t *length)
+{
+    return !text || (parse_duration(text, length) && *length >= 0 && *length <= LENGTH_MAX);
+}
+
+/* Likewise. Without --trigger, the filter stays NULL. */
+static int read_trigger(const struct invocation *invocation, struct trigger_options *trigger)
+{
+    static const char *const with_trigger[] = {"before", "after", "holdoff", "memory", NULL};
+    static const char *const not_with_trigger[] = {"start", "recent", "force", "always-run", NULL};
+    struct error error;
+
+    *trigger = (struct trigger_options){.filter = option_value(invocation, "trigger"),
+                                        .before = 10 * SECOND,
+                                        .after = 2 * SECOND,
+                                        .holdoff = 300 * SECOND,
+                                        .memory = 256 * MEBIBYTE};
+    int64_t *lengths[] = {&trigger->before, &trigger->after, &trigger->holdoff};
+    const char *misplaced =
+        first_given(invocation, trigger->filter ? not_with_trigger : with_trigger);
+
+    if (misplaced)
+        return command_misuse("--%s %s --trigger", misplaced,
+                              trigger->filter ? "does not go with" : "goes only with");
+    if (!trigger->filter)
+        return EXIT_OK;
+    if (invocation->sources.hosts.count == 0 || invocation->operands.count > 0)
+        return command_misuse("--trigger watches hosts: give -h, and no command");
+    if (option_values(invocation, "trigger").count > 1 ||
+        !trigger->filter[strspn(trigger->filter, " \t\n")])
+        return command_misuse("--trigger takes one filter, such as 'duration > 1s || status != 0'");
+    for (size_t i = 0; i < COUNT_OF(lengths); i++)
+        if (!read_length(option_value(invocation, with_trigger[i]), lengths[i]))
+            return command_misuse("--%s takes a length of time up to a day, such as 10s",
+                                  with_trigger[i]);
+    if (!read_size(option_value(invocation, "memory"), &trigger->memory))
+        return command_misuse("--memory takes a size from 64K up, such as 500M or 2G");
+    struct filter *filter = filter_compile(trigger->filter, &error);
+    if (!filter)
+        return command_misuse("--trigger: %s", error.message);
+    filter_free(filter);
     return EXIT_OK;
 }
 
@@ -108,9 +156,12 @@ static int run(const struct invocation *invocation)
 {
     char output[PATH_MAX];
     struct record_options recording;
-    int status = read_options(invocation, output, &recording);
+    struct trigger_options trigger;
+    int status = read_trigger(invocation, &trigger) ?: read_options(invocation, output, &recording);
 
-    return status == EXIT_OK ? record_run(&recording) : run_anyway(invocation, status);
+    if (status != EXIT_OK)
+        return run_anyway(invocation, status);
+    return trigger.filter ? trigger_run(&recording, &trigger) : record_run(&recording);
 }
 
 static const struct command definition = {
@@ -118,14 +169,16 @@ static const struct command definition = {
     .summary = "trace a command, or follow hosts, into PCP archives",
     .usage = "-o ARCHIVE [OPTION]... [--] COMMAND [ARGUMENT]...\n"
              "-o ARCHIVE -p PID [-T TIME] [OPTION]...\n"
-             "-o DIR -h HOST... [-T TIME] [OPTION]... [-- COMMAND [ARGUMENT]...]",
+             "-o DIR -h HOST... [-T TIME] [OPTION]... [-- COMMAND [ARGUMENT]...]\n"
+             "-o DIR -h HOST... --trigger FILTER [OPTION]...",
     .description =
         "Runs COMMAND with a private pmcd, and records its events with CPU, memory,\n"
         "disk and network counters. Every program that it runs is a span, and so is\n"
         "every command of a bash script.\n"
         "The command's streams, signals and exit status pass through.\n"
         "With -h, records each host into an archive of its own in DIR, until -T, Ctrl-C\n"
-        "or the end of COMMAND.",
+        "or the end of COMMAND. With --trigger, saves only the seconds around each match,\n"
+        "as a set of archives in DIR, and removes the oldest sets beyond --max-size (1G).",
     .takes = TAKES_HOSTS | TAKES_WINDOW | TAKES_INTERVAL | TAKES_ZONE | TAKES_FILTER,
     .options =
         (const struct command_option[]){
@@ -142,6 +195,11 @@ static const struct command definition = {
             {"max-size", 0, "SIZE", "stop recording at this size, such as 500M"},
             {"always-run", 0, NULL, "run COMMAND even if recording cannot start"},
             {"recent", 0, NULL, "with -h: begin with the agents' history"},
+            {"trigger", 0, "FILTER", "with -h: save only around the events that match"},
+            {"before", 0, "TIME", "save this long before a match (10s)"},
+            {"after", 0, "TIME", "save this long after a match (2s)"},
+            {"holdoff", 0, "TIME", "after ten sets in a row, save one this often (5m)"},
+            {"memory", 0, "SIZE", "hold this much while waiting for a match (256M)"},
             {0},
         },
     .runs_command = true,

@@ -94,16 +94,22 @@ static bool is_taken(const struct record_archives *archives, const char *base)
 }
 
 /* A host names itself, so the name is not trusted. It must not end as a volume does. */
-static char *choose_base(const struct record_archives *archives, const char *host)
+char *archives_name_for(const char *host)
 {
-    if (!records_hosts(archives->options))
-        return must_strdup(archives->options->output);
     char *name = text_dup(text_cut(text_of(host), 100));
 
     for (char *c = name; *c; c++)
         if (!isalnum((unsigned char)*c) && *c != '-' &&
             (*c != '.' || !isalpha((unsigned char)c[1]) || c == name))
             *c = '_';
+    return name;
+}
+
+static char *choose_base(const struct record_archives *archives, const char *host)
+{
+    if (!records_hosts(archives->options))
+        return must_strdup(archives->options->output);
+    char *name = archives_name_for(host);
     char *base = must_format("%s/%s", archives->directory, name);
     for (int number = 2; is_taken(archives, base); number++) {
         free(base);

@@ -12,6 +12,9 @@ struct record_archives;
 /* Checks the name and makes the directory. NULL on failure. */
 struct record_archives *archives_open(const struct record_options *options, struct error *error);
 
+/* The name of a host's archive within a directory, for the caller to free. */
+char *archives_name_for(const char *host);
+
 /* For the feed, once all else that takes room on disk is made. */
 struct feed_observer archives_observer(struct record_archives *archives);
 const struct allowance *archives_allowance(const struct record_archives *archives);

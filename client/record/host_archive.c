@@ -27,13 +27,6 @@ struct host_archive {
     uint64_t packed;
 };
 
-static void add_count(struct event_count *total, struct event_count count)
-{
-    total->events += count.events;
-    total->lost += count.lost;
-    total->uncounted += count.uncounted;
-}
-
 static bool put_record(struct host_archive *archive, const pmValueBlock *batch,
                        enum recording_mark mark)
 {
@@ -57,7 +50,7 @@ static bool put_batch(struct host_archive *archive, const pmValueBlock *batch,
 {
     bool ok = !archive->allowance->stopped && put_record(archive, batch, MARK_OPEN);
 
-    add_count(ok ? &archive->written : &archive->dropped, count);
+    event_count_sum(ok ? &archive->written : &archive->dropped, count);
     return ok;
 }
 
@@ -164,11 +157,9 @@ static void put_unpacked(struct host_archive *archive, const struct fetched *fet
     archive->sets.count = 0;
 }
 
-static void put_fetched(struct host_archive *archive, const struct fetched *fetched)
+static void put_fetched(struct host_archive *archive, const struct fetched *fetched,
+                        const struct set_facts *facts, bool packs)
 {
-    bool packs = fetched->batch &&
-                 (pace_needs_packing(&archive->pace, fetched, clock_read(CLOCK_MONOTONIC)) ||
-                  archive->always_packs);
     struct error error;
 
     if (!fetched->batch || packs || fetched->after_gap ||
@@ -181,8 +172,8 @@ static void put_fetched(struct host_archive *archive, const struct fetched *fetc
         !(fetched->batch && fetched->summary->records > 0))
         return;
     for (size_t i = 0; i < fetched->count; i++)
-        if (describer_add(&archive->describer, archive->writer, fetched->sets[i], archive->domain,
-                          fetched->time))
+        if (describer_add(&archive->describer, archive->writer, fetched->sets[i],
+                          facts ? &facts[i] : NULL, archive->domain, fetched->time))
             *ARRAY_PUSH(archive->sets) = fetched->sets[i];
     if (!fetched->batch)
         put_record(archive, NULL, MARK_OPEN);
@@ -192,17 +183,46 @@ static void put_fetched(struct host_archive *archive, const struct fetched *fetc
         put_unpacked(archive, fetched);
 }
 
-void host_archive_add(struct host_archive *archive, const struct fetched *fetched)
+static void add_fetched(struct host_archive *archive, const struct fetched *fetched,
+                        const struct set_facts *facts, bool packs)
 {
     archive->time = fetched->time;
     archive->stamp = fetched->stamp;
     archive->is_whole |= fetched->is_last;
     if (!archive->allowance->stopped)
-        put_fetched(archive, fetched);
+        put_fetched(archive, fetched, facts, packs);
     else if (fetched->batch)
-        add_count(&archive->dropped, fetched->summary->count);
+        event_count_sum(&archive->dropped, fetched->summary->count);
     if (archive->allowance->stopped && !archive->has_told_of_stop)
         tell_of_stop(archive);
+}
+
+void host_archive_add(struct host_archive *archive, const struct fetched *fetched)
+{
+    add_fetched(archive, fetched, NULL,
+                fetched->batch &&
+                    (pace_needs_packing(&archive->pace, fetched, clock_read(CLOCK_MONOTONIC)) ||
+                     archive->always_packs));
+}
+
+void host_archive_add_held(struct host_archive *archive, const struct fetched *fetched,
+                           const struct set_facts *facts, bool packs)
+{
+    add_fetched(archive, fetched, facts,
+                fetched->batch &&
+                    (archive->always_packs || (packs && fetched->summary->records > 0)));
+}
+
+void host_archive_mark_whole(struct host_archive *archive)
+{
+    archive->is_whole = true;
+}
+
+void host_archive_report(struct host_archive *archive, const struct event *loss)
+{
+    bool ok = !archive->allowance->stopped && put_own_event(archive, loss);
+
+    event_count_add(ok ? &archive->written : &archive->dropped, &loss->head);
 }
 
 struct host_archive *host_archive_open(const char *base, const struct fetched *first,
@@ -249,7 +269,7 @@ void host_archive_close(struct host_archive *archive, struct recorded_totals *to
         report_dropped(archive) && archive->is_whole && put_record(archive, NULL, MARK_ENDED);
     if (!archive_writer_close(archive->writer, &error))
         allowance_stop(archive->allowance, &error);
-    add_count(&totals->count, archive->written);
+    event_count_sum(&totals->count, archive->written);
     totals->packed += archive->packed;
     totals->archives++;
     totals->cut_short += !is_whole;

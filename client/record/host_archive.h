@@ -6,6 +6,7 @@
 
 #include "client/feed/types/observer.h"
 #include "client/record/allowance.h"
+#include "client/record/describer.h"
 
 struct host_archive;
 
@@ -16,6 +17,12 @@ struct host_archive *host_archive_open(const char *base, const struct fetched *f
 
 /* The host's context must be current. */
 void host_archive_add(struct host_archive *archive, const struct fetched *fetched);
+/* For a fetch of some time ago, with the facts of each of its sets. It needs no context. */
+void host_archive_add_held(struct host_archive *archive, const struct fetched *fetched,
+                           const struct set_facts *facts, bool packs);
+/* As if the last fetch had said so. */
+void host_archive_mark_whole(struct host_archive *archive);
+void host_archive_report(struct host_archive *archive, const struct event *loss);
 
 struct recorded_totals {
     struct event_count count;

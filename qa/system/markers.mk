@@ -19,6 +19,7 @@ $(BUILD)/markers/marker_limits: $(BUILD)/obj/qa/system/marker_limits.o $(STAGE)/
 	@mkdir -p $(@D)
 	@$(LINK) -o $@ $^ -Wl,-z,now
 
+TEST_PROGRAMS += $(BUILD)/markers/marker_loop
 BENCH_PROGRAMS += $(BUILD)/markers/marker_loop $(BUILD)/markers/marker_loop_lttng
 $(BUILD)/markers/marker_loop: $(BUILD)/obj/qa/bench/marker_loop.o $(LIBWEAVE)
 	@mkdir -p $(@D)

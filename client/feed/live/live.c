@@ -120,6 +120,8 @@ static int64_t wanted_since(const struct live *live)
                             live->is_catching_up ? output->status.range.start : -1);
     int64_t agents_now;
 
+    if (output->request.options.recent_length)
+        since = output->status.range.start - output->request.options.recent_length;
     if (since >= 0 && pcp_fetch_integer("weave.clock.now", &agents_now) >= 0)
         since = max_i64(0, since + min_i64(0, wrapping_sub(agents_now, now(live))));
     return since;
@@ -396,6 +398,7 @@ static void show_result(struct live *live, const pcp_result *result, const pmVal
                               .batch = batch,
                               .summary = summary};
 
+    pcp_integer_value(result->vset[AT_DRAINED], &fetched.drained);
     pcp_integer_value(result->vset[AT_PRODUCED], &fetched.produced);
     pcp_integer_value(result->vset[AT_MEMORY], &fetched.memory);
     show_observer(live, result, fetched);

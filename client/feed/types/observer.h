@@ -24,6 +24,13 @@ static inline void event_count_add(struct event_count *count, const struct event
     count->uncounted += head->type == EVENT_LOSS && head->count == COUNT_UNKNOWN;
 }
 
+static inline void event_count_sum(struct event_count *total, struct event_count count)
+{
+    total->events += count.events;
+    total->lost += count.lost;
+    total->uncounted += count.uncounted;
+}
+
 struct batch_summary {
     struct batch_header header; /* of the latest batch that had one */
     size_t records;             /* in the last batch, running spans included */
@@ -46,6 +53,7 @@ struct fetched {
     const pmValueBlock *batch; /* of weave.packed; or NULL, and then the rest does not count */
     const struct batch_summary *summary;
     int64_t produced, memory; /* weave.agent.events and weave.agent.memory.limit */
+    int64_t drained;          /* weave.agent.drained */
 };
 
 typedef ARRAY_OF(pmID) pmid_list;

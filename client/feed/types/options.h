@@ -27,6 +27,8 @@ struct feed_options {
     bool no_fields; /* events may come without their fields, unless there is a filter */
     bool probes;    /* deliver FEED_PROBE */
 
+    int64_t recent_length; /* with `recent`: it is a loss if the history is shorter than this */
+
     bool raw;          /* times are each host's own wall clock, and tags are all zeros */
     bool recent;       /* live hosts start with their agent's history */
     bool until_now;    /* live hosts end once all that happened before feed_open() is delivered */
