@@ -204,6 +204,15 @@ static void keep_the_rest(struct lookback *lookback, struct held_fetch *held, st
     batch_writer_free(writer);
 }
 
+/* An archive without any batch would read as that of a host without an agent. */
+static void keep_nothing(struct lookback *lookback, struct held_fetch *held)
+{
+    struct batch_writer *writer = batch_writer_new(BATCH_PACKED, held->fetched.domain);
+
+    replace_batch(lookback, held, batch_finish(writer, NULL), (struct batch_summary){0});
+    batch_writer_free(writer);
+}
+
 static void insert_running_spans(struct lookback *lookback, const struct fetched *like)
 {
     struct batch_writer *writer = batch_writer_new(BATCH_PACKED, like->domain);
@@ -236,7 +245,8 @@ void lookback_cut(struct lookback *lookback, int64_t start, const struct fetched
         if (held_fetch_time(held) < start)
             held->dropped = (struct event_count){0};
     for (; held && !pass_batch(lookback, held, start, &event); held = held->next)
-        replace_batch(lookback, held, NULL, (struct batch_summary){0});
+        if (held->summary.records > 0)
+            keep_nothing(lookback, held);
     if (held)
         keep_the_rest(lookback, held, &event);
     if (lookback->running.count > 0)

@@ -58,8 +58,8 @@ void saver_open(struct host_saver *saver, const char *directory, const struct fe
     free(name);
 }
 
-void saver_report(struct host_saver *saver, struct time_range range, int64_t count,
-                  const char *reason)
+void saver_report(struct host_saver *saver, struct time_range range, enum loss_cause cause,
+                  int64_t count, const char *reason)
 {
     struct buffer fields = {0};
 
@@ -76,7 +76,7 @@ void saver_report(struct host_saver *saver, struct time_range range, int64_t cou
                                                  .clock = progress.latest.stamp.tag,
                                                  .uid = UID_UNKNOWN,
                                                  .type = EVENT_LOSS,
-                                                 .cause = LOSS_RECORDING_LIMIT},
+                                                 .cause = cause},
                                         .fields = buffer_text(&fields)});
     buffer_free(&fields);
 }
@@ -86,9 +86,9 @@ static void report_dropped(struct host_saver *saver)
     int64_t count = (int64_t)(saver->dropped.events + saver->dropped.lost);
 
     if (count > 0)
-        saver_report(saver, saver->dropped_range, count, FOR_MEMORY);
+        saver_report(saver, saver->dropped_range, LOSS_RECORDING_LIMIT, count, FOR_MEMORY);
     if (saver->dropped.uncounted)
-        saver_report(saver, saver->dropped_range, COUNT_UNKNOWN, FOR_MEMORY);
+        saver_report(saver, saver->dropped_range, LOSS_RECORDING_LIMIT, COUNT_UNKNOWN, FOR_MEMORY);
 }
 
 static void write_fetch(struct host_saver *saver, const struct held_fetch *held, bool packs)
@@ -131,25 +131,34 @@ void saver_write(struct host_saver *saver, int64_t end)
     }
 }
 
-void saver_close(struct host_saver *saver, struct time_range window, bool is_whole,
-                 struct recorded_totals *totals)
+void saver_close(struct host_saver *saver, struct time_range window, struct recorded_totals *totals)
 {
-    pthread_mutex_lock(&saver->host->lock);
-    int64_t dropped_until = saver->host->lookback.dropped_until;
-    saver->host->lookback.dropped_until = TIME_MIN;
-    pthread_mutex_unlock(&saver->host->lock);
+    struct watched_host *host = saver->host;
+
+    pthread_mutex_lock(&host->lock);
+    int64_t complete = host->progress.complete;
+    pthread_mutex_unlock(&host->lock);
+    saver_write(saver, window.end);
+    pthread_mutex_lock(&host->lock);
+    int64_t from = max_i64(saver->from, host->lookback.dropped_until);
+    host->lookback.dropped_until = TIME_MIN;
+    pthread_mutex_unlock(&host->lock);
 
     report_dropped(saver);
     saver->dropped = (struct event_count){0};
-    if (max_i64(saver->from, dropped_until) > window.start)
-        saver_report(saver, (struct time_range){window.start, max_i64(saver->from, dropped_until)},
+    if (from > window.start)
+        saver_report(saver, (struct time_range){window.start, from}, LOSS_RECORDING_LIMIT,
                      COUNT_UNKNOWN,
                      "the recorder no longer held them: it lacked memory, or the match came late");
     saver->from = min_i64(saver->from, window.start);
+    if (complete < window.end)
+        saver_report(saver, (struct time_range){max_i64(complete, window.start), window.end},
+                     LOSS_RECORDING_CUT, COUNT_UNKNOWN,
+                     "the host had not given them when the set was closed");
+    totals->cut_short += complete < window.end;
     if (!saver->archive)
         return;
-    if (is_whole)
-        host_archive_mark_whole(saver->archive);
+    host_archive_mark_whole(saver->archive);
     host_archive_close(saver->archive, totals);
     saver->archive = NULL;
 }

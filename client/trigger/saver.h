@@ -24,8 +24,8 @@ void saver_open(struct host_saver *saver, const char *directory, const struct fe
 /* Writes what is held up to `end`. */
 void saver_write(struct host_saver *saver, int64_t end);
 /* `range` is in the recorder's time, and `count` may be COUNT_UNKNOWN. */
-void saver_report(struct host_saver *saver, struct time_range range, int64_t count,
-                  const char *reason);
-/* Reports what is missing of the window. `is_whole`: the host has got to its end. */
-void saver_close(struct host_saver *saver, struct time_range window, bool is_whole,
+void saver_report(struct host_saver *saver, struct time_range range, enum loss_cause cause,
+                  int64_t count, const char *reason);
+/* Writes the rest of the window, and reports what is missing of it. */
+void saver_close(struct host_saver *saver, struct time_range window,
                  struct recorded_totals *totals);

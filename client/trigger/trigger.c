@@ -81,7 +81,8 @@ static void open_archives(struct trigger *trigger, const struct firing *firing)
         saver_open(&trigger->savers[i], set->path, feed_host(trigger->feed, i),
                    trigger->recording.packed, allowance);
     if (firing->skipped && !trigger->saved_matches)
-        saver_report(trigger->savers, firing->skipped_range, (int64_t)firing->skipped,
+        saver_report(trigger->savers, firing->skipped_range, LOSS_RECORDING_LIMIT,
+                     (int64_t)firing->skipped,
                      "these matches came too often to be saved; lower --holdoff");
     trigger->is_open = true;
 }
@@ -126,11 +127,8 @@ static void close_archives(struct trigger *trigger, const struct firing *firing)
 {
     struct recorded_totals totals = {0};
 
-    for (size_t i = 0; i < trigger->watcher->count; i++) {
-        bool is_whole = watcher_progress(trigger->watcher, i).complete >= firing->window.end;
-        saver_write(&trigger->savers[i], firing->window.end);
-        saver_close(&trigger->savers[i], firing->window, is_whole, &totals);
-    }
+    for (size_t i = 0; i < trigger->watcher->count; i++)
+        saver_close(&trigger->savers[i], firing->window, &totals);
     prune(trigger);
     tell_of_set(trigger, firing, &totals);
     allowance_free(&trigger->allowance);

@@ -5,7 +5,7 @@
 #include "client/record/counters.h"
 #include "client/trigger/lookback.h"
 #include "client/trigger/firings.h"
-#include "client/trigger/trigger.h"
+#include "client/trigger/options.h"
 
 #include <pthread.h>
 

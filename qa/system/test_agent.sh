@@ -103,6 +103,7 @@ test_a_metric_says_how_far_back_the_history_reaches() {
     seconds=$(metric weave.agent.history.seconds)
     jq -ne "$seconds >= $flooded - $started and $seconds <= $EPOCHREALTIME - $before"
 
+    # shellcheck disable=SC2016 # for the inner shell
     emit 'printf -v text %0200d 0; for n in {1..20000}; do pcp_trace mark filler "text=x$text"; done'
     settle
     seconds=$(metric weave.agent.history.seconds)

@@ -81,8 +81,9 @@ test_a_match_saves_every_host_with_counters_on_one_axis() {
 }
 
 test_a_set_has_its_window_and_the_spans_that_were_running() {
+    start_host quiet
     start_host host
-    arm -h "$WEAVE_HOST" --before 200ms --after 0
+    arm -h "$WEAVE_HOST" -h "$(address_of quiet)" --before 200ms --after 0
     mkfifo gate
     background bash -c '. "$PCP_TRACE_SH"; pcp_trace begin over; pcp_trace end
         pcp_trace begin job; pcp_trace mark old; : >begun; read -r <gate'
@@ -91,7 +92,8 @@ test_a_set_has_its_window_and_the_spans_that_were_running() {
     let_pass 3000
     fire 1
     assert_equal '[["job","running"],["alarm",null]]' \
-        "$(dump sets/* | jq -cs 'map([.name, .state])')"
+        "$(dump sets/* 2>errors | jq -cs 'map([.name, .state])')"
+    assert_equal "" "$(<errors)"
     echo >gate
     disarm
 }
@@ -153,9 +155,9 @@ test_a_host_that_has_died_still_has_its_last_seconds_saved() {
     disarm
 }
 
-# flood COUNT OPTION...: sets `saved` and `lost`. Markers wait for no one, so they come in portions,
+# save_markers COUNT OPTION...: sets `saved` and `lost`. Markers wait for no one, so they come in portions,
 # each once the recorder has had the one before.
-flood() {
+save_markers() {
     local n
     start_host host
     arm -h "$WEAVE_HOST" --before 10m --after 0 "${@:2}"
@@ -172,7 +174,7 @@ flood() {
 
 # As many as ten seconds bring at 100,000 a second, and four times what the agent's history holds.
 test_a_million_events_fit_in_the_default_memory() {
-    flood 1000000
+    save_markers 1000000
     assert_equal 1000000 $((saved + lost))
     # On a busy machine the agent may be too slow for a ring, but the recorder has dropped nothing.
     assert_equal "$(metric weave.lost.total)" "$lost"
@@ -180,7 +182,7 @@ test_a_million_events_fit_in_the_default_memory() {
 }
 
 test_what_the_memory_could_not_hold_is_counted_as_lost() {
-    flood 300000 --memory 400K -t 1m
+    save_markers 300000 --memory 400K -t 1m
     assert_equal 300000 $((saved + lost))
     ((saved > 0)) || fail "nothing is saved"
     assert_contains "$(dump sets -x 'name == "alarm"')" "raise --memory"

@@ -94,7 +94,7 @@ static void assert_lookback(struct lookback *lookback, const char *expected)
     struct error error;
 
     for (const struct held_fetch *held = lookback->first; held; held = held->next) {
-        if (!held->fetched.batch)
+        if (held->summary.records == 0)
             continue;
         ck_assert(batch_open(reader, held->fetched.batch, &header, &error));
         buffer_format(&seen, "[%d]", (int)header.sequence);
