@@ -67,7 +67,8 @@ static enum rank explain_socket(struct explainer *explainer, int32_t pid,
 
     wait->reason = WAIT_SOCKET;
     wait->is_incomplete =
-        !socket_describe(&explainer->sockets, pid, awaited->number, peer.inode, &socket);
+        !socket_describe(&explainer->sockets, pid, awaited->number, peer.inode, &socket) ||
+        socket.is_unaccepted;
     if (*socket.address)
         snprintf(wait->object, sizeof wait->object, "%s", socket.address);
     if ((peer.inode = socket.peer))
@@ -93,6 +94,8 @@ static enum rank explain_descriptor(struct explainer *explainer, int32_t pid,
         set_holder(wait, open_files_find(&explainer->files, &awaited->file,
                                          awaited->is_writing ? USE_READING : USE_WRITING, pid,
                                          is_polled));
+        /* A shell keeps a pipe's end until it has started the next stage. */
+        wait->is_incomplete |= awaited->is_writing && is_busy_ancestor(wait->holder_pid, pid);
         return wait->holder_pid == pid ? RANK_INTERNAL : RANK_LOCAL;
     }
     wait->is_writing = false;

@@ -106,6 +106,14 @@ static bool is_ancestor(int32_t candidate, int32_t pid)
     return false;
 }
 
+bool is_busy_ancestor(int32_t candidate, int32_t pid)
+{
+    struct proc_stat stat;
+
+    return candidate > 0 && proc_read_stat(candidate, 0, &stat) && stat.state != 'S' &&
+           is_ancestor(candidate, pid);
+}
+
 /* Descriptors are inherited. Of a family that shares one the eldest is named, since it outlives the
  * others, but the waiter's own ancestors have usually just left theirs open. */
 static int32_t search_index(const open_file_list *index, const struct holder_query *query)

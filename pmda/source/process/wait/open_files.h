@@ -38,4 +38,5 @@ enum {
  * `prefers_waiter`. */
 int32_t open_files_find(struct open_files *files, const struct file_identity *file,
                         enum file_use use, int32_t waiter, bool prefers_waiter);
+bool is_busy_ancestor(int32_t candidate, int32_t pid);
 void open_files_free(struct open_files *files);

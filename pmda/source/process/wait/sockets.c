@@ -126,8 +126,10 @@ static void read_attribute(const struct rtattr *attribute, struct socket_descrip
     const char *data = RTA_DATA(attribute);
     int length = (int)RTA_PAYLOAD(attribute);
 
-    if (attribute->rta_type == UNIX_DIAG_PEER && length == sizeof(uint32_t))
+    if (attribute->rta_type == UNIX_DIAG_PEER && length == sizeof(uint32_t)) {
         socket->peer = *(const uint32_t *)data;
+        socket->is_unaccepted = !socket->peer;
+    }
     if (attribute->rta_type == UNIX_DIAG_NAME && length > 0)
         snprintf(socket->address, sizeof socket->address, "%s%.*s", *data ? "" : "@",
                  length - !*data, data + !*data);

@@ -7,7 +7,7 @@
 struct socket_description {
     char address[128]; /* the far end's; its own if it listens; "" if unknown */
     uint64_t peer;     /* an inode, or 0 */
-    bool is_listening, is_network;
+    bool is_unaccepted, is_listening, is_network;
 };
 
 /* Set `budget`, and the rest to zero. */
