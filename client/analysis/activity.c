@@ -211,6 +211,7 @@ static struct activity_slice judge_use(const struct process_use *use, bool is_wa
         .starved = (float)(awake >= 0.5 ? starved / awake : starved),
         .evidence = awake >= 0.9 ? EVIDENCE_EXACT : EVIDENCE_INFERRED,
         .measured_cpus = (float)fmin(cpu, fmax(1, use->life_cpus)),
+        .most_awake = (float)(2 * (fmax(use->cpu, 0) + fmax(use->runnable, 0)) + MILLISECOND),
     };
 
     if (is_watched && slice.evidence != EVIDENCE_EXACT && awake >= 0.5)

@@ -43,6 +43,7 @@ struct activity_slice {
     enum cause_why why;         /* of the rest */
     enum cause_evidence evidence;
     float measured_cpus;          /* that the process kept busy; below 0 if it is not known */
+    float most_awake;             /* in ns, if the shares come from its process's totals; or 0 */
     const struct tree_wait *wait; /* or NULL */
     uint32_t state;               /* the kernel's span thread:*, or NO_SPAN */
     bool is_blocked;              /* by that span */

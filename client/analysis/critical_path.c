@@ -101,6 +101,13 @@ static bool cross(struct path_walk *walk, const struct path_step *step, struct p
     return true;
 }
 
+static void scale_awake(struct activity_slice *slice, float scale)
+{
+    slice->cpu *= scale;
+    slice->starved *= scale;
+    slice->memory *= scale;
+}
+
 /* Processes that keep waiting for each other in turn: the one that is awake most sets the pace, and
  * between them they are awake for the sum of their shares. */
 static void settle_cycle(struct path_walk *walk, struct chain_link *first, struct path_step *step)
@@ -120,10 +127,7 @@ static void settle_cycle(struct path_walk *walk, struct chain_link *first, struc
     walk->place = busiest->place;
     walk->ways_back.count = min_size(walk->ways_back.count, busiest->ways_back);
 
-    float scale = awake > 0 ? fminf(awake, 1) / slice_awake(&step->slice) : 0;
-    step->slice.cpu *= scale;
-    step->slice.starved *= scale;
-    step->slice.memory *= scale;
+    scale_awake(&step->slice, awake > 0 ? fminf(awake, 1) / slice_awake(&step->slice) : 0);
     if (step->slice.wait && step->slice.wait->is_inferred)
         step->slice.why = WHY_UNKNOWN;
 }
@@ -308,6 +312,17 @@ static bool enter_root(struct path_walk *walk, struct path_step *step)
     return true;
 }
 
+/* The totals of a process tell of its self time only. The walk may be in it at other times, too. */
+static void keep_to_totals(struct path_step *step)
+{
+    float awake = slice_awake(&step->slice) * (float)(step->to - step->from);
+
+    if (step->slice.most_awake > 0 && awake > step->slice.most_awake) {
+        scale_awake(&step->slice, step->slice.most_awake / 2 / awake);
+        step->slice.evidence = EVIDENCE_INFERRED;
+    }
+}
+
 bool path_walk_next(struct path_walk *walk, struct path_step *step)
 {
     if (walk->time <= walk->run.range.start)
@@ -322,6 +337,7 @@ bool path_walk_next(struct path_walk *walk, struct path_step *step)
             walk->place = walk->ways_back.items[--walk->ways_back.count].waiter;
         goes_on = walk->place.span == NO_SPAN ? enter_root(walk, step) : look_further(walk, step);
     }
+    keep_to_totals(step);
     if (step->is_between && step->slice.state != NO_SPAN)
         step->span = step->slice.state;
     step->edge = walk->time == walk->run.range.end ? EDGE_NONE : walk->edge;

@@ -204,13 +204,15 @@ struct place place_above(struct place_finder *finder, const struct place *place,
     return place_from_below(own->parent);
 }
 
-/* A sampled program is seen to end late, and so after the start of what it made way for. Counts the
- * first child that has not `ended` if it is such a one, and is nearer in time than the last that
- * has. */
-static size_t count_late_end(struct place_finder *finder, struct span_list children, size_t ended,
+/* A sampled program is seen to start early and to end late, so it may seem to overlap the one
+ * before or after it. Counts the first child that has not `ended` if it may be such a one, and is
+ * nearer in time than the last that has. */
+static size_t count_late_end(struct place_finder *finder, uint32_t parent, size_t ended,
                              int64_t time)
 {
     const struct tree_span *spans = finder->reader->tree->spans.items;
+    struct span_list children = tree_children(finder->reader->tree, parent);
+    bool is_sampled = activity_script(finder->reader, parent)->is_sampled;
     size_t last = ended;
 
     while (last > 0 && spans[children.items[last - 1]].is_background &&
@@ -221,7 +223,7 @@ static size_t count_late_end(struct place_finder *finder, struct span_list child
     for (size_t i = ended; i < children.count; i++) {
         const struct tree_span *child = &spans[children.items[i]];
         if (child->end - time > min_i64(gap, SAMPLED_END_ERROR) ||
-            !activity_script(finder->reader, children.items[i])->is_sampled)
+            !(is_sampled || activity_script(finder->reader, children.items[i])->is_sampled))
             break;
         if (child->start < time && !child->is_background)
             return i + 1;
@@ -290,7 +292,7 @@ uint32_t place_child(struct place_finder *finder, const struct place *place, int
 
     size_t ended = COUNT_LEADING(children.count, i, spans[children.items[i]].end <= time);
     if (tree->has_programs && !place->is_from_above)
-        ended = count_late_end(finder, children, ended, time);
+        ended = count_late_end(finder, place->span, ended, time);
     return last_child_among(tree, children, ended, time, limit);
 }
 
