@@ -170,7 +170,9 @@ static struct text object_of(const struct tree *tree, uint32_t span, record_ref 
 /* The wait that tells of that share of the step. */
 static record_ref wait_behind(const struct path_step *step, enum cause_why why)
 {
-    return step->slice.wait && why == step->slice.why ? step->slice.wait->ref : NO_RECORD;
+    const struct tree_wait *wait = step->slice.wait;
+
+    return wait && wait->kind != WAITS_CHILD && why == step->slice.why ? wait->ref : NO_RECORD;
 }
 
 static void note_example(struct cause_sum *sum, const struct tree *tree,
@@ -268,7 +270,7 @@ static void find_callers(struct cause *cause, struct cause_search *search, uint3
         if ((span = tree->spans.items[span].parent) == NO_SPAN)
             return;
         const struct script_span *script = activity_script(&search->reader, span);
-        struct cause_caller caller = {store_name(tree->store, tree->spans.items[span].ref),
+        struct cause_caller caller = {span_real_name(tree->store, tree->spans.items[span].ref),
                                       script->file, script->line};
         /* A command with a script's spans below it is the call of that script. */
         if (script->line > 0 && !script->is_grouping &&

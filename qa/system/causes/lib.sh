@@ -56,3 +56,44 @@ verdict() {
 first_causes() {
     jq -c '.causes[:4][] | del(.callers, .host)' report.json
 }
+
+# expect_cause NAME WHY... [KEY=VALUE]...: writes the file `planted`.
+expect_cause() {
+    jq -n '{name: $ARGS.positional[0], why: $ARGS.positional[1:] | map(select(test("=") | not))} +
+        ($ARGS.positional | map(capture("(?<key>[a-z_]+)=(?<value>.*)") |
+            .value = (.value | tonumber? // .)) | from_entries)' --args "$@" >planted
+}
+
+# expect_also CONDITION: in jq, of the report.
+expect_also() {
+    echo "$1" >condition
+}
+
+# On a busy machine any program may wait long for a CPU, so those waits are set aside.
+is_as_planted() {
+    [[ $(verdict 'map(select(.why != "starved" or $right.why == ["starved"]))[0]') == right ]] ||
+        return 1
+    [[ ! -e condition ]] || jq -e "[$(<condition)] | any" report.json >/dev/null
+}
+
+# until_right COMMAND...: the command plants a cause whose length it is given, in seconds and then in
+# ms, and explains the job. A busy machine adds causes of its own, so the length grows till it leads.
+until_right() {
+    local length
+    for length in 0.5:500 1:1000 2:2000 4:4000 8:8000; do
+        "$@" "${length%:*}" "${length#*:}"
+        is_as_planted && return
+        first_causes
+    done
+    fail "the first cause is not $(jq -c . planted) $(cat condition 2>/dev/null)"
+}
+
+at_level() {
+    use_actors "$1"
+    until_right "${@:2}"
+}
+
+at_both_levels() {
+    at_level sampled "$@"
+    at_level exact "$@"
+}

@@ -43,15 +43,9 @@ prepare_import() {
     for name in extract transform serve; do
         cp "$WEAVE_PREFIX/bin/stage.py" "$name"
     done
+    : >port
     beside ./serve >port
     wait_until test -s port
-}
-
-# expect_cause NAME WHY... [KEY=VALUE]...: writes the file `planted`.
-expect_cause() {
-    jq -n '{name: $ARGS.positional[0], why: $ARGS.positional[1:] | map(select(test("=") | not))} +
-        ($ARGS.positional | map(capture("(?<key>[a-z]+)=(?<value>.*)") |
-            .value = (.value | tonumber? // .)) | from_entries)' --args "$@" >planted
 }
 
 # hold_until CONDITION SECONDS: a script that goes on that long after the condition comes true.
