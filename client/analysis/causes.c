@@ -10,13 +10,15 @@ enum {
     CALLER_DISTANCE_MAX = 256,
     RECENT_SITES = 256,
     LONG_STRETCHES_MAX = 50000,
+    LONG_PROGRAMS_MAX = 5, /* in a row, in one run */
 };
 
 /* A shorter step is not split into its shares. */
 #define SHORTEST_SPLIT MILLISECOND
 
 struct cause_key {
-    uint64_t site, object; /* hashes: of the name, file, line and host; and of a lock or a peer */
+    /* Hashes: of the name, file, line and host; of a lock or a peer; and of a long command. */
+    uint64_t site, object, command;
     int32_t rank;
     uint32_t why;
 };
@@ -26,6 +28,7 @@ struct cause_sum {
     int64_t in_span,
         longest; /* the time in `span` since another had its turn, and the most so far */
     int64_t longest_wait;
+    uint64_t command; /* a hash, or 0 if the spans have different ones */
     float by_evidence[EVIDENCE_COUNT];
     uint32_t span, best_span, woken;
     record_ref wait;
@@ -48,7 +51,7 @@ struct cause_search {
             uint64_t fields, line_fields;
             uint32_t name, host;
         } id;
-        uint64_t hash;
+        uint64_t hash, command;
     } sites[RECENT_SITES];
 };
 
@@ -137,7 +140,7 @@ static struct text name_of(struct cause_search *search, uint32_t span, bool is_b
     return name.length ? name : is_between ? TEXT("(between spans)") : store_name(tree->store, ref);
 }
 
-static uint64_t site_of(struct cause_search *search, const struct path_step *step)
+static const struct recent_site *site_of(struct cause_search *search, const struct path_step *step)
 {
     const struct tree *tree = search->reader.tree;
     uint32_t line_span = line_span_of(search, step->span);
@@ -152,9 +155,11 @@ static uint64_t site_of(struct cause_search *search, const struct path_step *ste
         uint64_t name = text_hash(name_of(search, step->span, step->is_between));
         const struct script_span *place = activity_script(&search->reader, line_span);
         uint64_t parts[] = {name, text_hash(place->file), place->line, id.host};
-        *site = (struct recent_site){id, text_hash(KEY_OF(parts))};
+        *site = (struct recent_site){id, text_hash(KEY_OF(parts)), 1};
+        if (line_span != step->span || store_is_program(tree->store, ref))
+            site->command |= text_hash(activity_script(&search->reader, step->span)->command);
     }
-    return site->hash;
+    return site;
 }
 
 static struct text object_of(const struct tree *tree, uint32_t span, record_ref wait,
@@ -207,17 +212,24 @@ static void add_stretch(struct causes *causes, const struct path_step *step, enu
     struct cause_search *search = causes->search;
     const struct tree *tree = search->reader.tree;
     record_ref wait = wait_behind(step, why);
-    struct cause_key key = {site_of(search, step), 0, rank_of(search, step->span), why};
+    const struct recent_site *site = site_of(search, step);
+    const struct tree_span *span = &tree->spans.items[step->span];
+    struct cause_key key = {site->hash, .rank = rank_of(search, step->span), .why = why};
     int64_t length = range.end - range.start;
     bool added;
 
     if (why == WHY_LOCK || why == WHY_SOCKET)
         key.object = text_hash(object_of(tree, step->span, wait, why));
+    /* A program has no line of its own, so one that stands out is told apart by its files. */
+    if (store_is_program(tree->store, span->ref) &&
+        span->end - span->start > (causes->range.end - causes->range.start) / LONG_PROGRAMS_MAX)
+        key.command = site->command;
 
     uint32_t id = table_add(&search->sums, KEY_OF(key), &added);
     struct cause_sum *sum = table_value(&search->sums, id);
     if (added)
         *sum = (struct cause_sum){.why = why, .rank = key.rank, .woken = NO_SPAN, .place = id};
+    sum->command = added || sum->command == site->command ? site->command : 0;
     sum->critical += length;
     sum->by_evidence[step->slice.evidence] += (float)length;
     note_example(sum, tree, step, length);
@@ -267,10 +279,15 @@ static void find_callers(struct cause *cause, struct cause_search *search, uint3
     const struct tree *tree = search->reader.tree;
 
     for (int up = 0; up < CALLER_DISTANCE_MAX && cause->callers.count < CALLERS_MAX; up++) {
+        const struct script_span *script = activity_script(&search->reader, span);
+        /* A script has no line if it was called by another word, such as `exec`. */
+        uint32_t called = script->is_container && !script->line ? span : NO_SPAN;
         if ((span = tree->spans.items[span].parent) == NO_SPAN)
             return;
-        const struct script_span *script = activity_script(&search->reader, span);
-        struct cause_caller caller = {span_real_name(tree->store, tree->spans.items[span].ref),
+        script = activity_script(&search->reader, span);
+        if (called == NO_SPAN || script->is_container)
+            called = span;
+        struct cause_caller caller = {span_real_name(tree->store, tree->spans.items[called].ref),
                                       script->file, script->line};
         /* A command with a script's spans below it is the call of that script. */
         if (script->line > 0 && !script->is_grouping &&
@@ -306,7 +323,9 @@ static struct cause describe(struct cause_search *search, const struct cause_sum
         .host = tree_origin(tree, span)->host,
         .span = span,
         .name = name_of(search, span, sum->is_between),
-        .command = sum->is_between ? TEXT("") : activity_script(&search->reader, span)->command,
+        .command = sum->is_between || !sum->command
+                       ? TEXT("")
+                       : activity_script(&search->reader, span)->command,
         .file = place.file,
         .object = object_of(tree, span, sum->wait, sum->why),
         .holder = TEXT(""),
@@ -319,7 +338,7 @@ static struct cause describe(struct cause_search *search, const struct cause_sum
         if (sum->by_evidence[evidence] > sum->by_evidence[cause.evidence])
             cause.evidence = evidence;
     /* A shell's peak is that of its largest command. */
-    if (owner != NO_SPAN && !activity_script(&search->reader, owner)->is_container)
+    if (owner != NO_SPAN && !tree_is_container(tree, owner))
         cause.max_rss = number_field(store_fields(tree->store, tree->spans.items[owner].ref),
                                      TEXT("max_rss_bytes"));
     find_holder(&cause, tree, sum);

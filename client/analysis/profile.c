@@ -166,6 +166,8 @@ static struct event_site *site_of(struct profile *profile, record_ref ref, uint3
 
     struct script_span script = script_span_of(store, ref);
     struct script_span place = key.line_span ? script_span_of(store, key.line_span) : script;
+    if (script.is_container && span != NO_SPAN)
+        script.is_container = tree_is_container(&profile->tree, span);
     profile->is_sampled |=
         script.is_sampled && span != NO_SPAN && profile->tree.spans.items[span].parent == NO_SPAN;
     *site = (struct event_site){

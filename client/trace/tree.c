@@ -1,6 +1,7 @@
 #include "client/trace/tree.h"
 
 #include "client/base/bisect.h"
+#include "client/trace/script.h"
 
 enum {
     BRANCH_LENGTH_MAX = 256
@@ -59,6 +60,19 @@ uint32_t tree_process_at(const struct tree *tree, uint64_t process, int64_t time
     const struct indexed_span *found = span_index_before(&tree->processes, process, time + 1);
 
     return found ? found->span : NO_SPAN;
+}
+
+bool tree_is_container(const struct tree *tree, uint32_t span)
+{
+    struct script_span script = script_span_of(tree->store, tree->spans.items[span].ref);
+    struct span_list children = tree_children(tree, span);
+
+    if (!script.is_container || !script.is_watched)
+        return script.is_container;
+    for (uint32_t i = 0; i < children.count; i++)
+        if (script_span_of(tree->store, tree->spans.items[children.items[i]].ref).line > 0)
+            return true;
+    return false;
 }
 
 uint32_t tree_branch_to(const struct tree *tree, uint32_t ancestor, uint32_t span)

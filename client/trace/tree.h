@@ -152,6 +152,10 @@ static inline bool tree_is_same_trace(const struct tree *tree, uint32_t first, u
  * the records. It may have ended. NO_SPAN if there is none. */
 uint32_t tree_process_at(const struct tree *tree, uint64_t process, int64_t time);
 
+/* A shell takes any file with "#!" for a script. One that has no lines below it is just a program.
+ */
+bool tree_is_container(const struct tree *tree, uint32_t span);
+
 /* The child of `ancestor` that is `span` or lies above it; NO_SPAN if there is none nearby. */
 uint32_t tree_branch_to(const struct tree *tree, uint32_t ancestor, uint32_t span);
 

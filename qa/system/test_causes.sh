@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2016 # scripts are given in single quotes
 # The first cause of real jobs, as an ordinary user at both levels.
 
-# shellcheck source=causes/postgres.sh
-. "$(dirname "${BASH_SOURCE[0]}")/causes/postgres.sh"
+# shellcheck source=postgres_lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/postgres_lib.sh"
 
 # write_script NAME INTERPRETER LINE...
 write_script() {

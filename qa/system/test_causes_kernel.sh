@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2016 # scripts are given in single quotes
 # Causes from the kernel's own account of the job's threads.
 
-# shellcheck source=causes/lib.sh
-. "$(dirname "${BASH_SOURCE[0]}")/causes/lib.sh"
+# shellcheck source=causes_lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/causes_lib.sh"
 # shellcheck source=kernel_lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/kernel_lib.sh"
 

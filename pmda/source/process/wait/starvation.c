@@ -113,7 +113,7 @@ static bool may_share_a_cpu(const cpu_set_t *own, int32_t other)
  * CPUs comes first. */
 static int32_t busiest_rival(const struct cpu_users *users, int32_t pid, int32_t tid)
 {
-    int64_t least = (users->time - users->since) / 20, best = 0;
+    int64_t least = (users->time - users->since) / 100, best = 0;
     int32_t rival = 0;
     cpu_set_t own, other;
 
@@ -125,6 +125,8 @@ static int32_t busiest_rival(const struct cpu_users *users, int32_t pid, int32_t
             continue;
         bool is_tied = sched_getaffinity(user->pid, sizeof other, &other) == 0 &&
                        CPU_COUNT(&other) <= CPU_COUNT(&own);
+        if (!is_tied && user->lately < 5 * least)
+            continue;
         int64_t score = user->lately + (is_tied ? INT64_MAX / 2 : 0);
         /* Under hidepid=1 a process is listed, and closed. */
         if (score > best && proc_read_stat(user->pid, 0, &(struct proc_stat){0})) {

@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2016 # scripts are given in single quotes
 # A real import into PostgreSQL, and nine causes to plant in it.
 
-# shellcheck source=lib.sh
-. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+# shellcheck source=causes_lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/causes_lib.sh"
 
 # shellcheck disable=SC2034 # for those who source this
 IMPORT_CAUSES=(row_lock first_stage last_stage hot_stage http_peer neighbour file_lock retry_loop

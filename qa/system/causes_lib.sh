@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2016 # jq has variables of its own
 # What the tests and the benchmark of causes share.
 
-# shellcheck source=../process_lib.sh
-. "$(dirname "${BASH_SOURCE[0]}")/../process_lib.sh"
+# shellcheck source=process_lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/process_lib.sh"
 
 # As use_level, with the programs that play parts in jobs.
 use_actors() {
