@@ -22,10 +22,10 @@ explain() {
 # session of its own, the scheduler might weigh it apart from the job.
 beside() {
     "${ORDINARY[@]}" timeout 300 "$@" &
-    at_exit end_group $!
+    at_exit dismiss $!
 }
 
-end_group() {
+dismiss() {
     is_child "$1" || return 0
     kill -KILL -- "-$1"
     wait "$1" 2>/dev/null || true
@@ -40,7 +40,7 @@ play_random_job() {
     outside=$!
     wait_until test -e ready
     explain ./job
-    end_group "$outside"
+    dismiss "$outside"
 }
 
 # verdict CAUSE: "right", "unknown" or "wrong", for the cause that the jq program picks from the

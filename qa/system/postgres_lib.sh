@@ -15,7 +15,7 @@ start_postgres() {
     [[ -x $bin ]] || skip "needs PostgreSQL"
     # That user may not be able to reach the checkout.
     bin=${bin%/postgres} share=${bin/\/lib\/postgresql//share/postgresql}
-    mkdir -pm 777 db/usr/{lib,share}/postgresql
+    mkdir -p db/usr/{lib,share}/postgresql
     chmod 777 db
     cp -r "${bin%/bin}" db/usr/lib/postgresql
     cp -r "${share%/bin}" db/usr/share/postgresql
@@ -110,5 +110,5 @@ plant_in_import() {
         ;;
     esac
     explain --log db/log "${pin[@]}" ./import.sh "http://127.0.0.1:$(<port)/"
-    [[ -z $helper ]] || end_group "$helper"
+    [[ -z $helper ]] || dismiss "$helper"
 }

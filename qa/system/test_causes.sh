@@ -69,7 +69,7 @@ test_a_pipe_leads_into_a_subshell() {
 sleep_beside_a_writer() {
     beside actor sync:data
     explain sh -c "sleep $1; :"
-    end_group $!
+    dismiss $!
     expect_cause sleep sleep
     expect_also '.commands | any(.name == "sleep" and .doing == "sleep")'
 }
@@ -95,7 +95,7 @@ shared_cpu() {
     cast rival loop
     beside "${pin[@]}" sh -c 'for n in 1 2 3 4; do rival cpu:60000 & done; wait'
     explain "${pin[@]}" loop "cpu:$(($2 / 4))"
-    end_group $!
+    dismiss $!
     expect_cause loop starved holder=rival
     expect_also '.commands[0].doing == "starved"'
 }

@@ -16,7 +16,7 @@ as_root_with_tracefs() {
 mostly_runnable() {
     beside "${PIN[@]}" actor cpu:60000
     explain -k spans:thread "${PIN[@]}" nice -n 10 actor "cpu:$(($2 / 10))"
-    end_group $!
+    dismiss $!
     expect_cause actor starved evidence=exact
     expect_also '.commands | any(.name == "actor" and .doing == "starved")'
 }
