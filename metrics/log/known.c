@@ -16,7 +16,7 @@ struct format_reading {
     struct error *error;
 };
 
-static const char *keep(struct known_formats *known, const char *string)
+static char *keep(struct known_formats *known, const char *string)
 {
     return *ARRAY_PUSH(known->strings) = must_strdup(string);
 }
@@ -88,7 +88,10 @@ static bool read_list(const struct format_reading *reading, const struct config_
 {
     static const char *const field_keys[KEY_COUNT] = {"time_field", "level_field", "message_field"};
     struct known_formats *known = reading->known;
-    const char *rest = keep(known, entry->value), *key = entry->key;
+    char *list = keep(known, entry->value);
+    for (char *at = list; (at = strstr(at, "\u00a0"));)
+        at[0] = at[1] = ' ';
+    const char *rest = list, *key = entry->key;
     bool is_months = strcmp(key, "months") == 0;
     int count = 0;
     for (struct text item; take_item(&rest, &item); count++) {

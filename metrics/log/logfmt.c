@@ -55,16 +55,24 @@ static bool take_quoted(struct text *rest, struct buffer *value)
     }
 }
 
+/* An address such as 10.0.0.1 is ruled out here, since reading a fraction is slow. */
+static bool may_be_plain_number(struct text value)
+{
+    if (value.length == 0 || !(is_digit(value.data[0]) || value.data[0] == '-'))
+        return false;
+    const char *point = memchr(value.data, '.', value.length),
+               *last = value.data + value.length - 1;
+    if (!point)
+        return !text_equal(value, TEXT("-0"));
+    return (*last != '0' || point == last - 1) && !memchr(point + 1, '.', (size_t)(last - point));
+}
+
 void log_add_value(struct buffer *fields, struct text key, struct text value)
 {
-    size_t length = value.length;
-    bool may_be_number = length > 0 && (is_digit(value.data[0]) || value.data[0] == '-');
-    if (!may_be_number || text_equal(value, TEXT("-0")) ||
-        (length > 2 && value.data[length - 1] == '0' && value.data[length - 2] != '.' &&
-         memchr(value.data, '.', length)))
-        fields_add_string(fields, key, value);
-    else
+    if (may_be_plain_number(value))
         fields_add_guessed(fields, key, value);
+    else
+        fields_add_string(fields, key, value);
 }
 
 static bool take_value(struct text *rest, struct text key, struct buffer *fields,

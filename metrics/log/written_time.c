@@ -199,8 +199,10 @@ static bool take_half_day(struct scan *scan)
 static bool take_offset(struct scan *scan, bool may_be_short)
 {
     const char *start = scan->at;
-    int sign = peek(scan, 0) == '-' ? -1 : 1, hours, minutes = 0;
-    if ((take(scan, '+') || take(scan, '-')) && take_number(scan, 1, 2, 14, &hours)) {
+    int sign = take(scan, '-') || take_text(scan, TEXT("\u2212")) ? -1 : take(scan, '+');
+    const char *digits = scan->at;
+    int hours, minutes = 0;
+    if (sign != 0 && take_number(scan, 1, 2, 14, &hours)) {
         const char *after_hours = scan->at;
         take(scan, ':');
         bool has_minutes = take_number(scan, 2, 2, 59, &minutes) && minutes % 15 == 0;
@@ -212,7 +214,7 @@ static bool take_offset(struct scan *scan, bool may_be_short)
         char next = peek(scan, 0);
         bool is_number = is_digit(next) || is_letter(next) || next == '%' ||
                          (next == '.' && is_digit(peek(scan, 1)));
-        if (!is_number && (may_be_short || scan->at - start > 2)) {
+        if (!is_number && (may_be_short || scan->at - digits > 1)) {
             scan->time.offset = sign * (hours * HOUR_SECONDS + minutes * 60);
             return scan->time.has_offset = true;
         }
@@ -227,6 +229,7 @@ static bool is_zone_name(struct text word)
         TEXT("Africa/"), TEXT("America/"),  TEXT("Antarctica/"), TEXT("Arctic/"),
         TEXT("Asia/"),   TEXT("Atlantic/"), TEXT("Australia/"),  TEXT("Europe/"),
         TEXT("Indian/"), TEXT("Pacific/"),  TEXT("Etc/"),        TEXT("US/"),
+        TEXT("Canada/"), TEXT("Brazil/"),   TEXT("Mexico/"),     TEXT("Chile/"),
     };
     for (size_t i = 0; i < COUNT_OF(areas); i++)
         if (text_starts_with(word, areas[i]))
@@ -436,6 +439,24 @@ static bool take_separate_zone(struct scan *scan)
     return false;
 }
 
+/* (CET), (UTC+01:00) or [+0100]. A word in square brackets is a tag, and (+10) a count. */
+static bool take_bracketed_zone(struct scan *scan)
+{
+    char open = peek(scan, 0), first = peek(scan, 1);
+    if (open != '(' && (open != '[' || (first != '+' && first != '-')))
+        return false;
+    struct scan inner = *scan;
+    struct text zone = {++inner.at, 0};
+    if (!take_zone(&inner))
+        return false;
+    zone.length = (size_t)(inner.at - zone.data);
+    if (may_start_message(zone) || (!is_letter(first) && zone.length < strlen("+0100")) ||
+        !take(&inner, open == '(' ? ')' : ']'))
+        return false;
+    *scan = inner;
+    return true;
+}
+
 static bool take_late_year(struct scan *scan)
 {
     int year;
@@ -473,7 +494,8 @@ static bool take_suffix(struct scan *scan)
     bool is_separate = take_blanks(scan);
     const char *word = scan->at;
     if ((scan->hours == HOURS_24 && time->hour <= 12 && lacks_zone && take_half_day(scan)) ||
-        (lacks_zone && (is_separate ? take_separate_zone(scan) : take_zone(scan))))
+        (lacks_zone &&
+         (is_separate ? take_bracketed_zone(scan) || take_separate_zone(scan) : take_zone(scan))))
         return true;
     if (is_separate && lacks_year &&
         (is_digit(peek(scan, 0)) ? take_late_year(scan)
@@ -525,7 +547,9 @@ static bool may_start_suffix(const char *word, bool lacks_year)
         return first == 'a' || first == 'p' || first == 'u' || first == 'g' || first == 'z';
     if (memcmp(word, "INFO ", 5) == 0 || memcmp(word, "DEBUG ", 6) == 0)
         return false;
-    return first != '[' && first != '{' && (lacks_year || !is_digit(first));
+    if (first == '[')
+        return word[1] == '+' || word[1] == '-';
+    return first != '{' && (lacks_year || !is_digit(first));
 }
 
 bool written_time_may_go_on(const struct written_time *time, struct text text,

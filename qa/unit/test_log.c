@@ -165,7 +165,17 @@ START_TEST(a_time_reads_the_same_after_any_other)
         "2025-01-15T12:00:00.000000Z", "2025-01-15T12:00:00.123456789+01:00",
         "2025-01-15 11:00:59,123",     "Jan 15 10:00:00",
         "15/Jan/2025:12:00:00 +0100",  "Wed Jan 15 12:00:00.5 2025"};
-    static const char *const endings[] = {"", " x", " PM", " UTC", " +0200", " app", "]", ",5,"};
+    static const char *const endings[] = {"",
+                                          " x",
+                                          " PM",
+                                          " UTC",
+                                          " +0200",
+                                          " app",
+                                          "]",
+                                          ",5,",
+                                          " [+0100] a line",
+                                          " [7] a line",
+                                          " (CET) a line"};
     static const char noise[] = "01234567890569 .,:+Zx";
     struct log_cursor cursor = {0};
     struct log_notices notices = {0};

@@ -137,6 +137,11 @@ START_TEST(all_that_a_line_says_of_its_time_counts)
         "2025-03-04 10:00:00 -03 [411] a",
         "2025-03-04 14:00:00 CET a",
         "2025-03-04 15:00:00 UTC+2 a",
+        "2025-03-04 14:00:00 (UTC+01:00) a",
+        "2025-03-04 14:00:00 [+0100] a",
+        "2025-03-04 13:00:00 [CET] a tag",
+        "2025-03-04 13:00:00 (+05) a count",
+        "2025-03-04 10:00:00 \u22120300 a",
         "2025-03-04 1:00:00PM a",
         "2025-03-04 01:00:00 p.m. a",
         "Mar 4, 2025 1:00:00\u202fPM a",
@@ -174,6 +179,8 @@ START_TEST(an_ambiguous_zone_is_named_with_its_remedy)
     ASSERT_GOT(notices, "");
     read_log("", "Tue Mar  4 10:00:00 XYZT 2025 a");
     ASSERT_TOLD("the time zone XYZT is unknown");
+    read_log("", "2025-03-04 10:00:00.000 AMT [7] LOG:  a");
+    ASSERT_TOLD("the time zone AMT is unknown");
     read_log("[format mine]\nzones = XYZT=+2", "Tue Mar  4 10:00:00 XYZT 2025 a");
     ASSERT_GOT(times, "2025-03-04T08:00:00");
 }
@@ -238,7 +245,7 @@ START_TEST(the_parts_of_a_wrapped_line_are_joined_and_parsed)
                "level='error' message='a' stream='stdout' n=2 stream='stderr' message='n=2' "
                "stream='stdout' partial=true message='b'");
     read_log("", "{\"log\":\"n=1 \",\"stream\":\"stdout\",\"time\":\"2025-03-04T10:00:00Z\"}\n"
-                 "{\"log\":\"m=2\\n\",\"stream\":\"stdout\",\"time\":\"2025-03-04T10:00:01Z\"}\n");
+                 "{\"log\":\"m=2\\n\",\"stream\":\"stdout\",\"time\":\"2025-03-04T10:00:01Z\"} \n");
     ASSERT_GOT(times, "2025-03-04T10:00:00");
     ASSERT_GOT(fields, "n=1 m=2 stream='stdout' message='n=1 m=2'");
 }
@@ -274,7 +281,7 @@ START_TEST(users_extend_the_table)
 {
     read_log(
         "[format till]\npattern = ^till (?<till>\\d+) (?<level>\\S+) (?<time>\\S+) (?<payload>.*)\n"
-        "time_format = %Y%m%d/%H%M\nlevels = !!=error",
+        "time_format = %Y%m%d/%H%M\nlevels = !!=error\u00a0ok=info",
         "till 7 !! 20250304/1000 sum=3");
     ASSERT_GOT(times, "2025-03-04T10:00:00");
     ASSERT_GOT(fields, "sum=3 till=7 level='error'");
