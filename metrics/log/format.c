@@ -131,7 +131,7 @@ static bool read_syntax(struct log_format *format, const struct config_entry *en
             entry = NULL;
         }
     }
-    if (!config_get_choice(entry, syntaxes, &syntax, error))
+    if (entry && !config_get_choice(entry, syntaxes, &syntax, error))
         return config_entry_error(entry, error,
                                   "format: expected auto, plain, json, logfmt or the name of a "
                                   "[format] with a pattern, not '%.40s'",

@@ -1,4 +1,5 @@
 /* [format] sections, and after a line of --- a log that is read with them. */
+#include "metrics/util/search.h"
 #include "qa/fuzz/fuzz.h"
 #include "qa/fuzz/read_log.h"
 
