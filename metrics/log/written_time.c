@@ -34,7 +34,10 @@ static char peek(const struct scan *scan, ptrdiff_t ahead)
 
 static bool take(struct scan *scan, char c)
 {
-    return peek(scan, 0) == c && ++scan->at;
+    if (peek(scan, 0) != c)
+        return false;
+    scan->at++;
+    return true;
 }
 
 static inline bool take_text(struct scan *scan, struct text text)
