@@ -103,6 +103,7 @@ static struct store_chunk *chunk_with_room(struct store *store)
     }
     chunk = must_calloc(1, sizeof *chunk);
     chunk->extent = NO_RANGE;
+    buffer_reserve(&chunk->values, 1); /* The empty value needs an address too. */
     *ARRAY_PUSH(chunk->value_starts) = 0;
     *ARRAY_PUSH(chunk->value_starts) = 0;
     *ARRAY_PUSH(store->chunks) = chunk;

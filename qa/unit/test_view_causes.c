@@ -166,7 +166,26 @@ START_TEST(a_wait_is_an_arrow_from_its_holder_wherever_that_is)
     scene_close();
 }
 
-UNIT_SUITE("view_causes", the_pane_ranks_the_causes_and_goes_to_each,
+START_TEST(a_mutex_and_a_collective_have_arrows_from_those_who_were_late)
+{
+    const char *lock = "{\"lock\":64}", *barrier = "{\"collective\":\"world:1\"}";
+
+    scene_open((struct scene_options){0});
+    scene_span((struct sketch){"pthread.hold", 0, 300, 1, .tid = 2, .fields = lock});
+    scene_span((struct sketch){"pthread.mutex", 100, 300, 2, .tid = 3, .fields = lock});
+    scene_span((struct sketch){"mpi.Barrier", 400, 900, 3, .pid = 5, .fields = barrier});
+    scene_span((struct sketch){"mpi.Barrier", 700, 900, 4, .pid = 6, .fields = barrier});
+    scene_type("/pthread.mutex\n");
+    ck_assert_int_eq(glyph_at(scene_find("thread 2").y, x_of(299.9)), U'●');
+    ck_assert_int_eq(glyph_at(scene_find("▾ web1").y + 2, x_of(299.9)), U'▼');
+    scene_type("/Barrier\n");
+    ASSERT_LINE("pid 6", "●");
+    ASSERT_LINE("pid 5", "▲");
+    scene_close();
+}
+
+UNIT_SUITE("view_causes", a_mutex_and_a_collective_have_arrows_from_those_who_were_late,
+           the_pane_ranks_the_causes_and_goes_to_each,
            the_pane_follows_the_selection_from_run_to_run_until_the_path_is_marked,
            the_path_waits_for_spans_to_come, a_stuck_run_comes_before_a_longer_one_that_has_ended,
            a_message_is_an_arrow_from_its_send_to_its_receive,

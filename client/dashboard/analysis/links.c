@@ -55,7 +55,8 @@ static bool may_have_edges(const struct store *store, record_ref ref)
     return event.head.type == EVENT_SPAN && store_is_marker(store, ref) && causes_need(&event);
 }
 
-static void keep_edges(struct link_search *search)
+/* A message that has an arrow of its own needs no second one. */
+static void keep_edges(struct link_search *search, bool has_messages)
 {
     const struct tree_span *spans = search->tree.spans.items;
     struct wait_edges edges = {0};
@@ -64,7 +65,7 @@ static void keep_edges(struct link_search *search)
     for (size_t i = 0; i < edges.count && search->edges.count < LINKS_SHOWN_MAX; i++) {
         const struct wait_edge *edge = &edges.items[i];
         const struct tree_span *waiter = &spans[edge->waiter], *other = &spans[edge->other];
-        if (edge->kind != EDGE_MESSAGE &&
+        if (!(edge->kind == EDGE_MESSAGE && has_messages) &&
             (waiter->ref == search->span || other->ref == search->span))
             *ARRAY_PUSH(search->edges) =
                 (struct found_edge){waiter->ref, other->ref, edge->time - waiter->start};
@@ -72,7 +73,8 @@ static void keep_edges(struct link_search *search)
     free(edges.items);
 }
 
-static bool find_edges(struct link_search *search, const struct model *model)
+static bool find_edges(struct link_search *search, const struct model *model,
+                       const struct link_subject *subject)
 {
     struct tree *tree = &search->tree;
 
@@ -85,7 +87,7 @@ static bool find_edges(struct link_search *search, const struct model *model)
         tree_begin(tree, model->store, scope);
     }
     if (!tree_advance(tree)) {
-        keep_edges(search);
+        keep_edges(search, subject->other_end || search->messages.count);
         tree_clear(tree);
         search->has_edges = true;
     }
@@ -99,7 +101,7 @@ bool link_search_advance(struct link_search *search, const struct model *model,
         link_search_clear(search);
     search->span = subject->span;
     return search->span && !model->is_loading &&
-           (find_a_message(search, model, subject, range) || find_edges(search, model));
+           (find_a_message(search, model, subject, range) || find_edges(search, model, subject));
 }
 
 /* A span sends at its start, and has received at its end. */

@@ -277,7 +277,7 @@ bool grid_is_background(const struct grid *grid, int y, int x)
     if (!cell || !cell->glyph)
         return false;
     if (cell->glyph < 0x80)
-        return strchr(grid->is_utf8 ? " " : " =~#-:", (int)cell->glyph) != NULL;
+        return strchr(grid->is_utf8 ? " []" : " []=~#-:", (int)cell->glyph) != NULL;
     return cell->glyph == U'≡' ||
            (cell->glyph >= U'─' && cell->glyph <= U'▕' && cell->glyph != U'╳');
 }

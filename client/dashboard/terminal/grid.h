@@ -82,7 +82,8 @@ int grid_text_width(const struct grid *grid, struct text text, int limit);
 /* The longest start of `text` that fits in `width` columns. */
 struct text grid_text_prefix(const struct grid *grid, struct text text, int width);
 
-/* Whether the cell is blank, or has a line, block or shade that a reader can do without. */
+/* Whether the cell is blank, or has a line, block, shade or bracket that a reader can do without.
+ */
 bool grid_is_background(const struct grid *grid, int y, int x);
 /* Writes only on a blank cell. */
 void grid_underlay(struct grid *grid, int y, int x, unsigned style, uint32_t glyph);
