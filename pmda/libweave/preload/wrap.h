@@ -37,8 +37,10 @@ void *find_loaded(const char *name, const char *file_part);
 /* NEXT() for a library that may be loaded later, or never. */
 #define NEXT_LOADED(function, file_part) \
     __extension__({ \
-        static __typeof__(&(function)) _Atomic loaded_; \
-        loaded_ ?: (loaded_ = find_loaded(#function, file_part)); \
+        static void *_Atomic loaded_; \
+        if (!loaded_) \
+            loaded_ = find_loaded(#function, file_part); \
+        (__typeof__(&(function)))(void *)loaded_; \
     })
 
 /* Every sanitizer that intercepts the C library has this function. */

@@ -25,6 +25,8 @@ static int note_result(int result, const void *lock, enum lock_kind kind, const 
     return result;
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, bugprone-macro-parentheses) */
+
 #define TAKE(kind, attempt, holder, function, parameters, arguments) \
     WRAPPER int function parameters \
     { \
@@ -110,7 +112,6 @@ static clockid_t clock_of(const pthread_cond_t *condition)
                : CLOCK_REALTIME;
 }
 
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, bugprone-macro-parentheses) */
 /* clang-format off */
 TAKE_IN_ALL_WAYS(LOCK_MUTEX, pthread_mutex_t, try_mutex, __owner, pthread_mutex_, lock)
 TAKE_IN_ALL_WAYS(LOCK_READ, pthread_rwlock_t, NEXT(pthread_rwlock_tryrdlock), __cur_writer,
