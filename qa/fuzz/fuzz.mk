@@ -6,7 +6,7 @@ FUZZ_PACKAGES := clang libclang-rt-dev
 FUZZ ?= $(patsubst qa/fuzz/fuzz_%.c,%,$(wildcard qa/fuzz/fuzz_*.c))
 FUZZ_RUNS ?= 30000
 # These take milliseconds a run, and get a tenth as many.
-FUZZ_SLOW := archive log_format
+FUZZ_SLOW := archive log_format log_line
 
 $(BUILD)/fuzz_%: $(BUILD)/obj/qa/fuzz/fuzz_%.o $(BUILD)/libagent.a $(BUILD)/libmetrics.a
 	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(AGENT_LIBS) $(METRICS_LIBS)
