@@ -20,6 +20,7 @@ links() {
     done
     echo "pcp.sh /etc/pcp.sh"
     echo "pcp/pmrep.conf $PCP_SYSCONF_DIR/pmrep/weave.conf"
+    echo "pcp/pmchart.view $PCP_VAR_DIR/config/pmchart/Weave"
     for file in pmlogconf/counters pmlogconf/events pmieconf/loss pmieconf/clock pmieconf/backlog \
         pmieconf/job_failed pmieconf/job_slow pmieconf/job_stuck; do
         echo "pcp/$file $PCP_VAR_DIR/config/${file%/*}/weave/${file#*/}"

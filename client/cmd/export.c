@@ -112,7 +112,7 @@ static int export_feed(struct exporting *exporting, const struct invocation *inv
 static const struct export_format *format_named(const char *name)
 {
     static const struct export_format *const formats[] = {
-        &chrome_format, &otlp_format, &ctf2_format, &slog2_format, &otf2_format};
+        &chrome_format, &otlp_format, &ctf2_format, &slog2_format, &otf2_format, &pmchart_format};
 
     for (size_t i = 0; name && i < COUNT_OF(formats); i++)
         if (!strcmp(name, formats[i]->name))

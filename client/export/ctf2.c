@@ -6,7 +6,6 @@
 #include "metrics/util/table.h"
 #include "metrics/event/json.h"
 
-#include <ctype.h>
 #include <endian.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -24,8 +23,7 @@
 #define STRUCTURE "{\"type\":\"structure\",\"member-classes\":["
 
 enum {
-    PACKET_HEADER_SIZE = 4 + 4 * 8,
-    FOLDER_NAME_MAX = 64
+    PACKET_HEADER_SIZE = 4 + 4 * 8
 };
 
 /* Time may not go backwards in a stream, so what comes late from a live host needs another. */
@@ -56,23 +54,6 @@ static void add_number(struct buffer *bytes, uint64_t value, size_t size)
     buffer_add(bytes, &(uint64_t){htole64(value)}, size);
 }
 
-static char *choose_folder(struct ctf2 *ctf, const char *host)
-{
-    char *name = text_dup(text_cut(text_of(*host ? host : "host"), FOLDER_NAME_MAX));
-    bool is_new;
-
-    for (char *c = name; *c; c++)
-        if (!isalnum((unsigned char)*c) && *c != '-' && (*c != '.' || c == name))
-            *c = '_';
-    char *folder = must_strdup(name);
-    for (int copy = 2; table_add(&ctf->folders, text_of(folder), &is_new), !is_new; copy++) {
-        free(folder);
-        folder = must_format("%s-%d", name, copy);
-    }
-    free(name);
-    return folder;
-}
-
 static void start_trace(struct ctf2 *ctf, size_t host)
 {
     static const char *const packet_context[] = {
@@ -84,7 +65,7 @@ static void start_trace(struct ctf2 *ctf, size_t host)
     const char *name = feed_host(ctf->feed, host)->name;
     struct buffer *json = &ctf->hosts[host].metadata;
 
-    ctf->hosts[host].folder = choose_folder(ctf, name);
+    ctf->hosts[host].folder = export_file_name(&ctf->folders, name);
     buffer_format(json, FRAGMENT "\"preamble\",\"version\":2}\n");
     buffer_format(json, FRAGMENT "\"trace-class\",\"environment\":{\"hostname\":");
     json_add_string(json, text_of(name));

@@ -1,5 +1,28 @@
 #include "client/export/export.h"
 
+#include <ctype.h>
+
+enum {
+    FILE_NAME_MAX = 64
+};
+
+char *export_file_name(struct table *taken, const char *host)
+{
+    char *name = text_dup(text_cut(text_of(*host ? host : "host"), FILE_NAME_MAX));
+    bool is_new;
+
+    for (char *c = name; *c; c++)
+        if (!isalnum((unsigned char)*c) && *c != '-' && (*c != '.' || c == name))
+            *c = '_';
+    char *unique = must_strdup(name);
+    for (int copy = 2; table_add(taken, text_of(unique), &is_new), !is_new; copy++) {
+        free(unique);
+        unique = must_format("%s-%d", name, copy);
+    }
+    free(name);
+    return unique;
+}
+
 bool export_next_attribute(struct export_attributes *rest, struct field *value)
 {
     static const enum attribute_id ids[] = {

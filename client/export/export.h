@@ -4,6 +4,7 @@
 #include "client/export/destination.h"
 #include "client/feed/feed.h"
 #include "metrics/event/attribute.h"
+#include "metrics/util/table.h"
 
 struct export_format {
     const char *name;
@@ -30,6 +31,8 @@ extern const struct export_format chrome_format, otlp_format, ctf2_format, slog2
 /* It has only a name where libotf2 was missing from the build. */
 extern const struct export_format otf2_format;
 
+extern const struct export_format pmchart_format;
+
 /* The built-in attributes that go along with an event: all but its type, host and times, and its
  * name unless it is a loss. Set the first three members. */
 struct export_attributes {
@@ -42,6 +45,9 @@ struct export_attributes {
 
 /* With the keys and values of `pmweave dump --json`. The value lasts until the next call. */
 bool export_next_attribute(struct export_attributes *rest, struct field *value);
+
+/* A host's name as that of a file, unlike any in `taken`. For the caller to free. */
+char *export_file_name(struct table *taken, const char *host);
 
 /* Adds a JSON string that needs no escapes, as our own keys, words and ids do not. */
 static inline void export_add_word(struct buffer *json, struct text word)

@@ -26,6 +26,9 @@ struct records_reader {
 
 void records_write(struct records_writer *writer, const struct event *event, bool was_running);
 pmValueBlock *records_finish(struct records_writer *writer, const struct batch_header *header);
+void records_write_for_chart(struct records_writer *writer, const struct event *event,
+                             uint32_t flags, int64_t time, struct text parent_lane);
+pmValueBlock *records_finish_for_chart(struct records_writer *writer);
 bool records_open(struct records_reader *reader, struct text value, struct batch_header *header,
                   struct error *error);
 int records_read_head(struct records_reader *reader, struct event *event, struct error *error);

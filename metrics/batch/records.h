@@ -8,6 +8,11 @@ enum {
     RECORDS_VERSION = 1
 };
 
+/* The array's length and its count of records. */
+enum {
+    ARRAY_HEAD_SIZE = PM_VAL_HDR_SIZE + sizeof(int32_t)
+};
+
 /* pmHighResEventRecord without its first parameter. In an array it is not aligned. */
 struct record_head {
     int64_t seconds, nanoseconds;

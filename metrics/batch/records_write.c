@@ -1,14 +1,10 @@
 #include "metrics/batch/records.h"
 #include "metrics/event/json.h"
 
-/* The array's length and its count of records. */
-enum {
-    ARRAY_HEAD_SIZE = PM_VAL_HDR_SIZE + sizeof(int32_t)
-};
-
 /* Room for every parameter of a record but the bytes of its name and its JSON. */
 enum {
-    RECORD_ROOM = 512
+    RECORD_ROOM = 512,
+    CHART_FIELDS_MAX = 2000 /* so that a full lane fits in a value */
 };
 
 /* A record being written into room that is already reserved. */
@@ -215,6 +211,49 @@ void records_write(struct records_writer *writer, const struct event *event, boo
     end_record(writer, &record, flags, time);
 }
 
+/* With no record that leads, and in microseconds, which is all that pmchart reads. */
+void records_write_for_chart(struct records_writer *writer, const struct event *event,
+                             uint32_t flags, int64_t time, struct text parent_lane)
+{
+    if (writer->records == 0)
+        start_array(writer);
+    writer->scratch.length = 0;
+    if (flags != PM_EVENT_FLAG_END && event->fields.length > 0)
+        json_add_fields(&writer->scratch, event->fields);
+    struct text json = text_cut(buffer_text(&writer->scratch), CHART_FIELDS_MAX);
+    struct record_builder record = start_record(
+        writer, buffer_reserve(&writer->value, RECORD_ROOM + event->name.length + json.length));
+
+    record.at = record.start + offsetof(pmEventRecord, er_param);
+    if (parent_lane.length > 0)
+        put_text(&record, METRIC_PARAM_PARENT_LANE, parent_lane);
+    put_text(&record, METRIC_PARAM_NAME, event->name);
+    put_outcome(&record, &event->head);
+    if (json.length > 0)
+        put_text(&record, METRIC_PARAM_FIELDS, json);
+    pmEventRecord head = {
+        .er_timestamp = {(int32_t)(time / SECOND), (int32_t)(time % SECOND / MICROSECOND)},
+        .er_flags = flags | (parent_lane.length > 0 ? PM_EVENT_FLAG_PARENT : 0),
+        .er_nparams = record.parameters};
+    memcpy(record.start, &head, offsetof(pmEventRecord, er_param));
+    writer->value.length += record.at - record.start;
+    writer->records++;
+}
+
+static pmValueBlock *end_array(struct records_writer *writer, int type)
+{
+    memcpy(writer->value.data + PM_VAL_HDR_SIZE, &writer->records, sizeof writer->records);
+    writer->records = 0;
+    return value_block_from(&writer->value, type);
+}
+
+pmValueBlock *records_finish_for_chart(struct records_writer *writer)
+{
+    if (writer->records == 0)
+        start_array(writer);
+    return end_array(writer, PM_TYPE_EVENT);
+}
+
 pmValueBlock *records_finish(struct records_writer *writer, const struct batch_header *header)
 {
     if (!header) {
@@ -225,7 +264,5 @@ pmValueBlock *records_finish(struct records_writer *writer, const struct batch_h
         struct record_builder leading = start_record(writer, writer->value.data + ARRAY_HEAD_SIZE);
         put_header(&leading, header);
     }
-    memcpy(writer->value.data + PM_VAL_HDR_SIZE, &writer->records, sizeof writer->records);
-    writer->records = 0;
-    return value_block_from(&writer->value, PM_TYPE_HIGHRES_EVENT);
+    return end_array(writer, PM_TYPE_HIGHRES_EVENT);
 }

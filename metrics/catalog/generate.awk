@@ -56,7 +56,7 @@ function add_to_tree(name, pmid,    parent, leaf) {
 BEGIN {
     TYPES["i32"] = "32"; TYPES["u32"] = "U32"; TYPES["i64"] = "64"; TYPES["u64"] = "U64"
     TYPES["double"] = "DOUBLE"; TYPES["string"] = "STRING"; TYPES["block"] = "AGGREGATE"
-    TYPES["events"] = "HIGHRES_EVENT"
+    TYPES["events"] = "HIGHRES_EVENT"; TYPES["coarse_events"] = "EVENT"
     SEMANTICS["counter"] = "COUNTER"; SEMANTICS["instant"] = "INSTANT"
     SEMANTICS["discrete"] = "DISCRETE"
     UNITS["none"] = ".dimCount = 0"; UNITS["count"] = ".dimCount = 1"

@@ -1,5 +1,7 @@
 #include "pmda/serve/clients.h"
 
+#include "metrics/batch/chart.h"
+
 #include <fcntl.h>
 
 struct served served;
@@ -69,5 +71,6 @@ void serve_end_context(int context)
     lock_take(&served.core->lock);
     streams_disconnect(served.core->subscriptions, client_at(context));
     lock_release(&served.core->lock);
+    chart_free(client_at(context)->chart);
     table_remove(&clients, table_find(&clients, KEY_OF(context)));
 }

@@ -1,6 +1,7 @@
 #include "pmda/serve/fetch.h"
 
 #include "pmda/counters/past.h"
+#include "pmda/serve/chart.h"
 #include "pmda/serve/events.h"
 #include "pmda/subscription/subscriptions.h"
 
@@ -175,7 +176,9 @@ int serve_fetch(int count, pmID *pmids, pmdaResult **result, pmdaExt *pmda)
         enum stream_kind kind;
         if (metric && ++repeats[catalog_id(metric)] <= REPEATS_MAX) {
             reply = reply_begin(metric, pmda->e_prof, pmda->e_domain);
-            if (stream_of_metric(metric, &kind))
+            if (catalog_id(metric) == METRIC_CHART)
+                reply_with_chart(&reply, client, pmda->e_domain, now + FETCH_TIME_LIMIT);
+            else if (stream_of_metric(metric, &kind))
                 reply_with_events(&reply, client, kind, pmda->e_domain, now + FETCH_TIME_LIMIT);
             else
                 reply_with_samples(&reply, client, now);

@@ -1,6 +1,7 @@
 #include "pmda/serve/instances.h"
 
 #include "metrics/event/json.h"
+#include "pmda/serve/chart.h"
 
 /* Gathers the instances that match: all, those of a number, or those of a name. */
 struct instance_search {
@@ -28,6 +29,8 @@ static void list_instances(const struct client *client, enum indom_id indom,
         lock_take(&core->lock);
         streams_list(core->subscriptions, client, kind, visit, context);
         lock_release(&core->lock);
+    } else if (indom == INDOM_LANE) {
+        chart_list_lanes(visit, context);
     } else if (client_is_admin(client) || !is_privileged(indom)) {
         core_visit_counters(
             core, &client->who,

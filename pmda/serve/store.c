@@ -25,7 +25,7 @@ static int narrow(struct client *client, enum stream_kind kind, int instance, co
 
     lock_take(&core->lock);
     int status = streams_narrow(core->subscriptions, client, kind,
-                                kind == STREAM_EVENTS ? (int)PM_IN_NULL : instance, filter);
+                                stream_is_single(kind) ? (int)PM_IN_NULL : instance, filter);
     lock_release(&core->lock);
     return status;
 }

@@ -13,6 +13,10 @@ bool stream_of_indom(enum indom_id indom, enum stream_kind *kind)
 
 bool stream_of_metric(const struct metric *metric, enum stream_kind *kind)
 {
+    if (catalog_id(metric) == METRIC_CHART) {
+        *kind = STREAM_CHART;
+        return true;
+    }
     return stream_of_indom(metric->indom, kind) || catalog_id(metric) == METRIC_EVENTS;
 }
 
@@ -269,7 +273,7 @@ void streams_reclaim(struct subscriptions *subscriptions, const struct client *c
 static const char *offered_name(const struct named_subscriptions *named, enum stream_kind kind,
                                 int instance)
 {
-    if (kind == STREAM_EVENTS)
+    if (stream_is_single(kind))
         return "";
     for (size_t i = 0; i < named->count; i++)
         if (named->items[i].instance == instance)

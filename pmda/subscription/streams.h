@@ -21,6 +21,7 @@ struct client {
     int32_t pmcd, context;
     struct identity who;
     struct error refusal; /* why it was last refused */
+    struct chart *chart;  /* NULL until it fetches weave.chart */
 };
 
 /* False unless it is an event metric, or the instance domain of one. */

@@ -14,8 +14,15 @@ enum {
 enum stream_kind {
     STREAM_EVENTS,
     STREAM_FILTERED,
-    STREAM_PACKED
+    STREAM_PACKED,
+    STREAM_CHART
 };
+
+/* Such a stream is one subscription, which every client is offered. */
+static inline bool stream_is_single(enum stream_kind kind)
+{
+    return kind == STREAM_EVENTS || kind == STREAM_CHART;
+}
 
 enum subscription_phase {
     PHASE_NAMED,      /* asked for, and not yet fetched */

@@ -133,7 +133,7 @@ static void reconfigure(struct subscriptions *subscriptions, struct subscription
 {
     struct subscription_terms *terms = subscription->terms;
     const struct named_subscription *named = named_find(subscriptions->named, terms->name);
-    bool is_offered = named || terms->kind == STREAM_EVENTS || request_is(terms->name) ||
+    bool is_offered = named || stream_is_single(terms->kind) || request_is(terms->name) ||
                       (terms->kind == STREAM_PACKED && strcmp(terms->name, WHOLE_STREAM) == 0);
 
     if (!is_offered && !is_fallback) {
