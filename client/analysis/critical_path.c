@@ -208,8 +208,8 @@ static bool follow_party(struct path_walk *walk, struct path_step *step)
                  kind == EDGE_SOCKET || (kind == EDGE_LOCK && lives_on));
 }
 
-/* A wait that tells only that some other thread of the process is at work: in a futex, or in a
- * server's main loop while it has a request. */
+/* A wait that tells only that some other thread or copy of the process is at work: in a futex, or
+ * in a server's main loop while it has a request. */
 static bool follow_other_thread(struct path_walk *walk, struct path_step *step)
 {
     const struct tree_wait *wait = step->slice.wait;
@@ -227,7 +227,11 @@ static bool follow_other_thread(struct path_walk *walk, struct path_step *step)
     if (!is_idle)
         return false;
 
-    struct place worker = place_of_worker(&walk->finder, &walk->place, walk->time, &step->from);
+    struct place worker = {.span = NO_SPAN};
+    if (wait->kind == WAITS_FUTEX)
+        worker = place_of_copy(&walk->finder, step->span, walk->time, &step->from);
+    if (worker.span == NO_SPAN)
+        worker = place_of_worker(&walk->finder, &walk->place, walk->time, &step->from);
     if (cross(walk, step, worker, EDGE_MUTEX, true))
         return true;
     /* A party that slept through the request explains nothing, so its client's wait stands. */
@@ -240,6 +244,26 @@ static bool follow_other_thread(struct path_walk *walk, struct path_step *step)
         walk->place = client->place;
         walk->ways_back.count = min_size(walk->ways_back.count, client->ways_back);
     }
+    return false;
+}
+
+/* No wait was seen, because the pipeline was short or was not watched. */
+static bool follow_busy_stage(struct path_walk *walk, struct path_step *step)
+{
+    if (step->slice.wait || step->slice.state != NO_SPAN || step->slice.measured_cpus < 0 ||
+        slice_awake(&step->slice) >= 0.5)
+        return false;
+
+    struct place stage = place_of_busy_stage(&walk->finder, step->span, walk->time);
+    if (stage.span == NO_SPAN)
+        return false;
+
+    int64_t end = walk->tree->spans.items[stage.span].end;
+    if (end >= walk->time)
+        return cross(walk, step, stage, EDGE_PIPE, false);
+    /* A stage that went on for long by itself may never have waited. */
+    if (walk->time - end < JUST_ENDED)
+        step->from = max_i64(step->from, end);
     return false;
 }
 
@@ -289,7 +313,7 @@ static bool look_further(struct path_walk *walk, struct path_step *step)
     if (!place->is_between && follow_edge(walk, step))
         return true;
     step->from = max_i64(step->from, step->slice.from);
-    return follow_wake_up(walk, step) ||
+    return follow_wake_up(walk, step) || follow_busy_stage(walk, step) ||
            (walk->time - child_end > JUST_ENDED &&
             (follow_other_thread(walk, step) || follow_party(walk, step)));
 }

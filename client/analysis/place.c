@@ -346,3 +346,63 @@ struct place place_of_worker(struct place_finder *finder, const struct place *pl
         *from = max_i64(changed, wrapping_add(last_end, time - recorded));
     return best;
 }
+
+struct place place_of_copy(struct place_finder *finder, uint32_t span, int64_t time, int64_t *from)
+{
+    const struct tree *tree = finder->reader->tree;
+    const struct tree_span *spans = tree->spans.items;
+    bool is_copy =
+        activity_script(finder->reader, span)->is_forked && spans[span].parent != NO_SPAN;
+    struct span_list pool = tree_children(tree, is_copy ? spans[span].parent : span);
+    size_t ended = COUNT_LEADING(pool.count, i, spans[pool.items[i]].end < time);
+    struct place best = NOWHERE;
+    int64_t changed = *from;
+    int best_rank = 0;
+
+    if (ended && activity_script(finder->reader, pool.items[ended - 1])->is_forked)
+        changed = max_i64(changed, spans[pool.items[ended - 1]].end);
+    for (size_t i = ended; i < min_size(pool.count, ended + WORKERS_MAX); i++) {
+        struct place copy = place_in(pool.items[i]);
+        if (copy.span == span || spans[copy.span].start >= time ||
+            !activity_script(finder->reader, copy.span)->is_forked)
+            continue;
+        int rank = rank_worker(finder, &copy, time, &changed);
+        const struct tree_wait *wait = activity_before(finder->reader, copy.span, 0, time).wait;
+        /* An idle one waits on a pipe for its next task. */
+        if (rank > best_rank && !(wait && wait->kind == WAITS_PIPE)) {
+            best = copy;
+            best_rank = rank;
+        }
+    }
+    if (best.span == NO_SPAN)
+        *from = changed;
+    return best;
+}
+
+struct place place_of_busy_stage(struct place_finder *finder, uint32_t span, int64_t time)
+{
+    const struct tree *tree = finder->reader->tree;
+    const struct tree_span *spans = tree->spans.items;
+    uint32_t pipeline = spans[span].parent;
+    int64_t own = activity_script(finder->reader, span)->cpu;
+    int64_t most =
+        max_i64(4 * clamp_i64(own, 0, TIME_LATEST / 4), (spans[span].end - spans[span].start) / 10);
+    struct place best = NOWHERE;
+
+    if (own < 0 || pipeline == NO_SPAN || !activity_script(finder->reader, pipeline)->is_pipeline ||
+        tree_waits(tree, span,
+                   (struct time_range){spans[span].start - tree_shift(tree, span),
+                                       spans[span].end - tree_shift(tree, span)})
+            .first)
+        return best;
+
+    struct span_list stages = tree_children(tree, pipeline);
+    for (size_t i = 0; i < min_size(stages.count, WORKERS_MAX); i++) {
+        int64_t cpu = activity_script(finder->reader, stages.items[i])->cpu;
+        if (cpu > most && spans[stages.items[i]].start < time) {
+            best = place_in(stages.items[i]);
+            most = cpu;
+        }
+    }
+    return best;
+}

@@ -58,3 +58,8 @@ struct place place_of_waker(struct place_finder *finder, uint32_t woken, uint32_
  * have been different. */
 struct place place_of_worker(struct place_finder *finder, const struct place *place, int64_t time,
                              int64_t *from);
+/* The same among a pool of processes: the copies that the span's process, or its parent, forked. */
+struct place place_of_copy(struct place_finder *finder, uint32_t span, int64_t time, int64_t *from);
+
+/* For a stage of a pipeline that was idle and has no waits: the stage that did the work. */
+struct place place_of_busy_stage(struct place_finder *finder, uint32_t span, int64_t time);

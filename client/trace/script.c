@@ -46,6 +46,8 @@ struct script_span script_span_of(const struct store *store, record_ref ref)
             span.own_cpu = field.integer;
         else if (field.type == FIELD_BOOL && IS(field.key, "sampled"))
             span.is_sampled = field.boolean;
+        else if (field.type == FIELD_BOOL && IS(field.key, "forked"))
+            span.is_forked = field.boolean;
         else if (field.type == FIELD_INT && IS(field.key, "signal"))
             span.signal = (int32_t)field.integer;
         else if (field.type == FIELD_INT && IS(field.key, "runnable_ns"))

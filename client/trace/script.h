@@ -18,6 +18,7 @@ struct script_span {
     bool is_background;
     bool is_watched;   /* by the source `process` */
     bool is_sampled;   /* so that its end may be late by up to SAMPLED_END_ERROR */
+    bool is_forked;    /* it ran no program of its own */
     bool is_container; /* a function, a script, a sourced file, or between begin and end */
     bool is_pipeline;  /* which carries the pid of its first stage */
     bool is_grouping;  /* a pipeline, a subshell or a substitution */

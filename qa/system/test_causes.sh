@@ -66,6 +66,16 @@ test_a_pipe_leads_into_a_subshell() {
     at_both_levels slow_subshell
 }
 
+pool_of_workers() {
+    explain python3 -c "import multiprocessing, time
+with multiprocessing.Pool(3) as pool: pool.map(time.sleep, [0, $1, 0], 1)"
+    expect_cause python3 sleep
+}
+
+test_a_pool_leads_to_its_slow_worker() {
+    at_both_levels pool_of_workers
+}
+
 sleep_beside_a_writer() {
     beside actor sync:data
     explain sh -c "sleep $1; :"
