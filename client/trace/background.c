@@ -131,8 +131,7 @@ void find_dismissed_helpers(struct tree *tree, uint32_t parent)
                                   child->end - SAMPLED_END_ERROR / 2};
         if (store_is_program(tree->store, child->ref) && child->start < last.start &&
             !tree_is_same_process(tree, children.items[i], parent) &&
-            ((before && before->start > child->start &&
-              child->end - before->end < SAMPLED_END_ERROR) ||
+            ((before && child->end - before->end < SAMPLED_END_ERROR) ||
              waits_for_something_else(tree, parent, last)))
             child->is_background = may_have_been_dismissed(tree, children.items[i]);
         if (!child->is_background)

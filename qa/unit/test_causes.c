@@ -28,7 +28,7 @@ static void add_plan(struct profiled_run *run, const struct plan *plan)
                            .id = plan->id,
                            .parent = plan->parent,
                            .pid = plan->pid,
-                           .tid = plan->pid,
+                           .tid = strchr(plan->name, ':') ? plan->pid : 0,
                            .time = plan->start * MILLISECOND,
                            .duration = (plan->end - plan->start) * MILLISECOND},
                           text_of(plan->name),
@@ -102,9 +102,9 @@ START_TEST(a_lock_on_another_host_is_reached_through_ssh)
 }
 END_TEST
 
-START_TEST(a_receiver_leads_to_what_its_sender_did_meanwhile)
+START_TEST(a_receiver_leads_to_its_sender)
 {
-    ASSERT_CAUSES("2000 unknown prepare@b;1000 unknown job@a;500 message get@a;",
+    ASSERT_CAUSES("2500 unknown prepare@b;500 unknown job@a;500 message get@a;",
                   PLAN(MARKER, 1, 0, 1, 0, 3500, "job", "", 0),
                   PLAN(MARKER, 2, 1, 1, 1000, 3500, "get", "'receive':'k'", 0),
                   PLAN(MARKER, 3, 0, 7, 500, 3000, "prepare", "", 1),
@@ -155,9 +155,17 @@ START_TEST(a_program_that_seems_to_start_early_hides_no_script)
 }
 END_TEST
 
+START_TEST(a_helper_that_was_killed_after_the_work_is_no_cause)
+{
+    ASSERT_CAUSES("1000 cpu work@a;", PLAN(PROCESS, 1, 0, 1, 0, 1010, "sh", "'level':'sampled'", 0),
+                  PLAN(PROCESS, 2, 1, 2, 0, 1000, "work", "'cpu_ns':1000000000", 0),
+                  PLAN(PROCESS, 3, 1, 3, 0, 1010, "helper", "'signal':15,'cpu_ns':1000000000", 0));
+}
+END_TEST
+
 START_TEST(nothing_is_charged_for_cpu_time_that_it_did_not_use)
 {
-    ASSERT_CAUSES("1998 unknown sh@a;",
+    ASSERT_CAUSES("2002 unknown sh@a;",
                   PLAN(PROCESS, 1, 0, 1, 0, 2010, "sh", "'cpu_ns':2000000,'own_cpu_ns':2000000", 0),
                   PLAN(PROCESS, 2, 1, 2, 2, 2009, "stage", "'cpu_ns':0", 0),
                   PLAN(PROCESS, 3, 2, 2, 2, 2002, "wait:pipe", "'holder_pid':1", 0));
@@ -177,7 +185,7 @@ END_TEST
 START_TEST(a_kernel_trace_is_followed_through_wakers_up_to_an_interrupt)
 {
     ASSERT_CAUSES(
-        "600 sleep server@a;300 cpu server@a;100 starved client@a;",
+        "600 sleep server@a;299 cpu server@a;100 starved client@a;",
         PLAN(KERNEL, 1, 0, 1, 0, 1000, "process:life", "'process':'client'", 0),
         PLAN(KERNEL, 2, 0, 1, 0, 900, "thread:blocked", "'process':'client'", 0),
         PLAN(KERNEL, 3, 0, 1, 900, 1000, "thread:runnable", "'process':'client','waker':2", 0),
@@ -235,10 +243,11 @@ START_TEST(any_evidence_gives_causes_that_add_up)
 }
 END_TEST
 
-UNIT_SUITE("causes", a_lock_on_another_host_is_reached_through_ssh,
-           a_receiver_leads_to_what_its_sender_did_meanwhile, a_quota_is_the_object_of_starvation,
-           an_unwatched_pipeline_leads_to_its_busy_stage, an_idle_worker_leads_to_the_busy_one,
+UNIT_SUITE("causes", a_lock_on_another_host_is_reached_through_ssh, a_receiver_leads_to_its_sender,
+           a_quota_is_the_object_of_starvation, an_unwatched_pipeline_leads_to_its_busy_stage,
+           an_idle_worker_leads_to_the_busy_one,
            a_program_that_seems_to_start_early_hides_no_script,
+           a_helper_that_was_killed_after_the_work_is_no_cause,
            nothing_is_charged_for_cpu_time_that_it_did_not_use,
            a_long_program_is_told_apart_by_its_files,
            a_kernel_trace_is_followed_through_wakers_up_to_an_interrupt,

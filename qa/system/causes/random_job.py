@@ -46,7 +46,7 @@ def address():
 def innocent(share):
     """It takes up to that share of the planted length."""
     length = int(LENGTH * share * dice.uniform(0.5, 1))
-    return f"./{actor()} " + dice.choice([f"nap:{length}", f"cpu:{length // 3}"])
+    return f"./{actor()} " + dice.choice([f"nap:{length}", f"cpu:{length // 4}"])
 
 
 def filters():
