@@ -339,7 +339,8 @@ static bool is_likelier_run(int a, int b)
     return longer > 0 || (longer == 0 && ends_later(b, a));
 }
 
-static void find_critical_path(void)
+/* Returns the length of the run, which has gaps if it has several roots. */
+static int find_critical_path(void)
 {
     bool is_of_run[SPANS_MAX] = {0};
     int chosen = 0, start = INT32_MAX, time = INT32_MIN;
@@ -355,6 +356,7 @@ static void find_critical_path(void)
         start = is_of_run[i] ? min_i64(start, starts[i]) : start;
         time = is_of_run[i] ? max_i64(time, ends[i]) : time;
     }
+    int length = time - start;
     while (time > start) {
         int last = NONE;
         for (int i = 0; i < span_count; i++)
@@ -362,6 +364,7 @@ static void find_critical_path(void)
                                                                                              : last;
         time = walk_back(last, time, start);
     }
+    return length;
 }
 
 static int64_t critical_time_of(int name)
@@ -426,7 +429,6 @@ static struct profiled_run *make_report(void)
 
 static void assert_marks(int round)
 {
-    ck_assert_int_eq(scene.view->critical.length, critical_time_of(NONE));
     for (int i = 0; i < span_count; i++) {
         for (int tick = 0; tick < TICKS; tick++) {
             struct time_range middle = {scene_time(tick + 0.4), scene_time(tick + 0.6)};
@@ -442,9 +444,12 @@ START_TEST(totals_self_times_and_the_critical_path_are_the_same_in_every_view)
         seed = round;
         make_spans(true);
         move_remote_spans();
-        find_critical_path();
+        int length = find_critical_path();
         show_stats(round, 0, TICKS);
         scene_type("C");
+        ck_assert_int_eq(scene.view->critical.length, length * MILLISECOND);
+        scene.view->pane = PANE_STATS;
+        scene_settle();
         assert_marks(round);
 
         struct profiled_run *run = make_report();
@@ -524,6 +529,7 @@ START_TEST(stats_and_the_path_are_made_while_the_store_changes)
         scene.view->clock += SECOND;
         if (step % 50 == 0)
             keys_handle(scene.view, &(struct user_input){.key = 'C'});
+        scene.view->pane = PANE_STATS;
         view_advance(scene.view);
     }
     scene.clock = scene.view->clock;
