@@ -142,8 +142,8 @@ static void migrate_from_1(struct config_section *view)
     static const char *const names[] = {"type", "state",    "id",   "parent",
                                         "time", "duration", "bound"};
 
-    for (struct config_entry *entry = view->entries; entry < view->entries + view->entry_count;
-         entry++) {
+    for (size_t at = 0; at < view->entry_count; at++) {
+        struct config_entry *entry = &view->entries[at];
         const char *old = entry->value;
         if (strcmp(entry->key, "group") != 0)
             continue;

@@ -388,7 +388,7 @@ static struct lane *value_lane(struct grouping *grouping, record_ref ref, uint32
             lane = lane_below(grouping, lane, owner, value);
         was_missing = is_missing;
     }
-    if (owner == host)
+    if (!lane || owner == host)
         return lane;
     lane->is_group = true;
     start_key(&grouping->path, host, lane->path);

@@ -20,7 +20,8 @@ int64_t navigate_fine_step(int64_t least)
 {
     int64_t unit = 1;
 
-    while (least > 100 * unit)
+    least = min_i64(least, AXIS_LENGTH_MAX);
+    while ((least - 1) / 100 >= unit)
         unit *= 10;
     return (least + unit - 1) / unit * unit;
 }
