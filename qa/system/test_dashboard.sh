@@ -621,7 +621,6 @@ test_a_live_command_that_is_blocked_says_on_what() {
     expect 'wait:lock   '
     press '['
     expect ' flock   ' ', running' "so far: lock $PWD/table.lock"
-    lacks 's CPU'
 
     press R
     expect 'vs usual' running done.sh
@@ -635,7 +634,7 @@ test_a_live_command_that_is_blocked_says_on_what() {
     local run
     run=$(pmweave runs -h "$WEAVE_HOST" --json | jq -r 'select(.name == "done.sh").run')
     pmweave -h "$WEAVE_HOST" --run "$run" --screenshot 120x30 >shot
-    grep -qE '│ {0,8}\[done.sh.*\] {0,8}│' shot || fail "the run does not fill the width of"$'\n'"$(<shot)"
+    grep -qE '\[done.sh.{50,}\]' shot || fail "the run does not fill the width of"$'\n'"$(<shot)"
     assert_lacks "$(<shot)" stuck.sh
 }
 

@@ -14,7 +14,7 @@ static unsigned seed;
 
 static unsigned below(unsigned limit)
 {
-    return rand_r(&seed) % limit;
+    return limit ? rand_r(&seed) % limit : 0;
 }
 
 static struct short_text one_of(const char *choices)
