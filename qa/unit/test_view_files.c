@@ -75,7 +75,7 @@ static void change_something(void)
         count++;
 
     const struct view_command *command = &view_commands[below(count)];
-    if (command->kind != COMMAND_ACTION)
+    if (command->name && command->kind != COMMAND_ACTION)
         ck_assert_msg(command->run(scene.view, argument_for(command->name).text, &error), "%s: %s",
                       command->name, error.message);
     else if (below(4) == 0 && scene.view->metrics.count)
