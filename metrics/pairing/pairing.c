@@ -111,11 +111,10 @@ static bool has_name_in(const struct open_span *span, const char *names)
 {
     struct text name = span->event.name;
 
-    /* The end of every system call asks, so the list is not split. */
-    for (const char *at = names; at && *at; at = strchr(at, ',')) {
-        at += *at == ',';
-        if (name.length > 0 && !strncmp(at, name.data, name.length) &&
-            (at[name.length] == ',' || at[name.length] == '\0'))
+    /* The end of every system call asks, and list_take() would cost a tenth of the pairing. */
+    for (const char *end; *names; names = end + (*end == ',')) {
+        end = strchrnul(names, ',');
+        if ((size_t)(end - names) == name.length && !memcmp(names, name.data, name.length))
             return true;
     }
     return false;
