@@ -12,7 +12,7 @@
 
 #include <signal.h>
 
-#define FORMATS "chrome, otlp, ctf2, slog2 or otf2"
+#define FORMATS "chrome, otlp, ctf2, slog2, otf2 or pmchart"
 #define FLUSH_SIZE (256 * KIBIBYTE)
 
 struct exporting {
@@ -136,8 +136,6 @@ static int check_format(const struct export_format *format, const struct invocat
 {
     const char *group = option_value(invocation, "group");
 
-    if (!format)
-        return command_misuse("give --format " FORMATS);
     if (!format->begin)
         return command_fail("this pmweave was built without lib%s", format->name);
     if (!format->put_sample && invocation->operands.count > 0)
@@ -155,8 +153,10 @@ static int run(const struct invocation *invocation)
     struct exporting exporting = {.format = format_named(option_value(invocation, "format"))};
     const char *path = option_value(invocation, "output");
     struct feed_options options = invocation->sources;
-    int status = check_format(exporting.format, invocation);
 
+    if (!exporting.format)
+        return command_misuse("give --format " FORMATS);
+    int status = check_format(exporting.format, invocation);
     if (status != EXIT_OK)
         return status;
     if (!path || !*path)
@@ -186,13 +186,13 @@ static int run(const struct invocation *invocation)
 
 static const struct command export_command = {
     .name = "export",
-    .summary = "write Chrome JSON, OTLP JSON, CTF 2, SLOG2 or OTF2",
+    .summary = "write a trace for another tool",
     .usage = "--format FORMAT -o OUT [OPTION]... [METRIC]...",
     .description =
         "Writes events and counters, with corrected times, for Perfetto and DevTools\n"
         "(chrome), Jaeger and the OpenTelemetry Collector (otlp), babeltrace2 and Trace\n"
-        "Compass (ctf2), Jumpshot (slog2), or readers of OTF2 (otf2). Without a METRIC,\n"
-        "all the counters of an archive go along.\n"
+        "Compass (ctf2), Jumpshot (slog2), readers of OTF2 (otf2), or pmchart.\n"
+        "Without a METRIC, all the counters of an archive go along.\n"
         "Live hosts are followed until -T or Ctrl-C.",
     .takes = TAKES_SOURCES | TAKES_RUN,
     .options =

@@ -27,7 +27,7 @@ _pmweave() {
     case $previous in
     -a | --archive | --diff) _pmweave_archives "$word" ;;
     -h | --host) _pmweave_words "$word" "$(compgen -A hostname)" ;;
-    --format) _pmweave_words "$word" "chrome otlp ctf2 slog2 otf2" ;;
+    --format) _pmweave_words "$word" "chrome otlp ctf2 slog2 otf2 pmchart" ;;
     --preload) _pmweave_words "$word" "hip io malloc mpi pthread side" ;;
     --run) _pmweave_words "$word" "last slowest failed" ;;
     host) _pmweave_words "$word" "start stop env" ;;

@@ -11,6 +11,7 @@
 
 #include <math.h>
 #include <otf2/otf2.h>
+#include <sys/mman.h>
 
 #define NO_LOCATION UINT32_MAX
 
@@ -79,19 +80,24 @@ static OTF2_FlushType always_flush(void *context, OTF2_FileType type, OTF2_Locat
     return OTF2_FLUSH;
 }
 
-/* A writer flushes when it is refused a second chunk. Left alone, each would take 128 MiB. */
+/* A writer flushes when it is refused a second chunk. Left alone, each would take 128 MiB. A chunk
+ * is mapped, so that the many locations with few events take a page each. */
 static void *allocate_chunk(void *context, OTF2_FileType type, OTF2_LocationRef location,
                             void **chunk, uint64_t size)
 {
     (void)context, (void)type, (void)location;
-    return *chunk ? NULL : (*chunk = must_realloc(NULL, 1, size));
+    if (*chunk)
+        return NULL;
+    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return *chunk = mapped == MAP_FAILED ? NULL : mapped;
 }
 
 static void free_chunk(void *context, OTF2_FileType type, OTF2_LocationRef location, void **chunk,
                        bool is_final)
 {
     (void)context, (void)type, (void)location, (void)is_final;
-    free(*chunk);
+    if (*chunk)
+        munmap(*chunk, OTF2_CHUNK_SIZE_MIN);
     *chunk = NULL;
 }
 
@@ -164,7 +170,8 @@ static void add_attribute(struct otf2 *otf2, const char *prefix, const struct fi
         OTF2_AttributeList_AddAttribute(otf2->attributes, name, type, value);
 }
 
-/* Ids are left out: the nesting tells the same, and readers keep every string in memory. */
+/* Readers keep every string in memory, so ids and the keys of MPI's messages are left out. The
+ * nesting and the records of messages tell the same. */
 static void add_attributes(struct otf2 *otf2, const struct event *event)
 {
     struct export_attributes ours = {event, .scratch = &otf2->scratch, .skips_ids = true};
@@ -174,7 +181,9 @@ static void add_attributes(struct otf2 *otf2, const struct event *event)
     while (export_next_attribute(&ours, &field))
         add_attribute(otf2, "weave.", &field);
     for (int count = 0; count < ATTRIBUTES_MAX && fields_next(&rest, &field); count++)
-        add_attribute(otf2, "", &field);
+        if (!is_mpi(event) ||
+            !(text_equal(field.key, TEXT("send")) || text_equal(field.key, TEXT("receive"))))
+            add_attribute(otf2, "", &field);
     if (rest.length > 0)
         add_attribute(otf2, "", &(struct field){TEXT("cut"), FIELD_BOOL, .boolean = true});
 }

@@ -1,7 +1,6 @@
 #include "metrics/tracepoint/layout.h"
 
 #include <arpa/inet.h>
-#include <inttypes.h>
 
 static uint64_t read_unsigned(const struct tracepoint *tracepoint, const char *data, size_t size)
 {
@@ -98,6 +97,19 @@ static void add_numbers(struct tracepoint *tracepoint, const struct tracepoint_f
     fields_add_json(fields, member->key, buffer_text(json));
 }
 
+/* Most system calls have one, and snprintf() would take a third of their decoding. */
+static void add_address(struct buffer *fields, struct text key, uint64_t address)
+{
+    char spelled[sizeof "0x" + 2 * sizeof address], *end = spelled + sizeof spelled, *at = end;
+
+    do
+        *--at = "0123456789abcdef"[address % 16];
+    while (address /= 16);
+    *--at = 'x';
+    *--at = '0';
+    fields_add_string(fields, key, (struct text){at, end - at});
+}
+
 static void add_member(struct tracepoint *tracepoint, const struct tracepoint_field *member,
                        struct text bytes, struct buffer *fields)
 {
@@ -112,9 +124,7 @@ static void add_member(struct tracepoint *tracepoint, const struct tracepoint_fi
         fields_add_bool(fields, member->key, read_unsigned(tracepoint, bytes.data, bytes.length));
         break;
     case SHAPE_ADDRESS:
-        snprintf(spelled, sizeof spelled, "0x%" PRIx64,
-                 read_unsigned(tracepoint, bytes.data, bytes.length));
-        fields_add_string(fields, member->key, text_of(spelled));
+        add_address(fields, member->key, read_unsigned(tracepoint, bytes.data, bytes.length));
         break;
     case SHAPE_STRING:
     case SHAPE_LINE:
