@@ -44,7 +44,7 @@ test_ssh_makes_the_remote_script_a_child() {
     start_host far
     start_sshd NOTHING
     start_host near
-    script remote.sh <<<'printf "<%s>" "$@"; exit 3'
+    script remote.sh <<<'printf "<%s>" "$@"; sleep 0.2; exit 3'
     traced_script job.sh <<'END'
 pcp_trace ssh -F ssh_config -oConnectTimeout=60 far -T -- "$PWD/remote.sh" "'a b'" c
 END
@@ -57,6 +57,8 @@ END
     await remote.sh
     expect_at remote.sh '[.trace, .parent]' "$call"
     expect_at remote.sh/printf '[.host, .status]' '["far",0]'
+    assert_equal '["far"]' "$(pmweave report -h "$(address_of near)" -h "$WEAVE_HOST" --json --top 100 |
+        jq -c '.causes | map(select(.name == "sleep").host) | unique')" "the hosts of that cause"
 }
 
 test_ssh_from_other_shells_and_in_the_background() {
