@@ -28,7 +28,6 @@ struct cause_sum {
     int64_t in_span,
         longest; /* the time in `span` since another had its turn, and the most so far */
     int64_t longest_wait;
-    uint64_t command; /* a hash, or 0 if the spans have different ones */
     float by_evidence[EVIDENCE_COUNT];
     uint32_t span, best_span, woken;
     record_ref wait;
@@ -155,9 +154,9 @@ static const struct recent_site *site_of(struct cause_search *search, const stru
         uint64_t name = text_hash(name_of(search, step->span, step->is_between));
         const struct script_span *place = activity_script(&search->reader, line_span);
         uint64_t parts[] = {name, text_hash(place->file), place->line, id.host};
-        *site = (struct recent_site){id, text_hash(KEY_OF(parts)), 1};
-        if (line_span != step->span || store_is_program(tree->store, ref))
-            site->command |= text_hash(activity_script(&search->reader, step->span)->command);
+        *site =
+            (struct recent_site){id, text_hash(KEY_OF(parts)),
+                                 text_hash(activity_script(&search->reader, step->span)->command)};
     }
     return site;
 }
@@ -229,7 +228,6 @@ static void add_stretch(struct causes *causes, const struct path_step *step, enu
     struct cause_sum *sum = table_value(&search->sums, id);
     if (added)
         *sum = (struct cause_sum){.why = why, .rank = key.rank, .woken = NO_SPAN, .place = id};
-    sum->command = added || sum->command == site->command ? site->command : 0;
     sum->critical += length;
     sum->by_evidence[step->slice.evidence] += (float)length;
     note_example(sum, tree, step, length);
@@ -323,9 +321,7 @@ static struct cause describe(struct cause_search *search, const struct cause_sum
         .host = tree_origin(tree, span)->host,
         .span = span,
         .name = name_of(search, span, sum->is_between),
-        .command = sum->is_between || !sum->command
-                       ? TEXT("")
-                       : activity_script(&search->reader, span)->command,
+        .command = sum->is_between ? TEXT("") : activity_script(&search->reader, span)->command,
         .file = place.file,
         .object = object_of(tree, span, sum->wait, sum->why),
         .holder = TEXT(""),

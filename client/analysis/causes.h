@@ -28,7 +28,7 @@ struct cause {
     enum cause_why why;
     enum cause_evidence evidence;
     uint32_t host;
-    uint32_t span; /* that of its longest stretch, which `callers` are of */
+    uint32_t span; /* that of its longest stretch, which `command` and `callers` are of */
     struct text name, command, file, object, holder, function;
     int32_t line, holder_pid;              /* or 0 */
     int32_t rank;                          /* or -1 */

@@ -149,12 +149,26 @@ static struct text text_after_quote(struct text text)
     return text_after(text, text_starts_with(text, TEXT("\"")));
 }
 
-/* A line such as `"$@"` says little without the call that led to it. */
+/* A line such as `"$@"` says little without the call that led to it. Nor does a line of a library
+ * or of a test, without the function by which its file was entered. */
+static const struct cause_caller *telling_caller(const struct cause *cause)
+{
+    const struct cause_caller *callers = cause->callers.items, *entry = NULL;
+
+    if (cause->callers.count && text_starts_with(text_after_quote(cause->command), TEXT("$")))
+        return callers;
+    for (size_t i = 0; i < cause->callers.count; i++)
+        if ((i == 0 || text_equal(callers[i - 1].file, cause->file)) &&
+            !text_equal(callers[i].file, cause->file))
+            entry = &callers[i];
+    return entry && !text_equal(entry->name, path_last_part(cause->file)) ? entry : NULL;
+}
+
 static void add_caller(struct buffer *out, const struct cause *cause)
 {
-    const struct cause_caller *caller = cause->callers.items;
+    const struct cause_caller *caller = telling_caller(cause);
 
-    if (cause->callers.count == 0 || !text_starts_with(text_after_quote(cause->command), TEXT("$")))
+    if (!caller)
         return;
     buffer_format(out, " (in ");
     buffer_add_printable(out, caller->name);
