@@ -149,32 +149,39 @@ static struct text text_after_quote(struct text text)
     return text_after(text, text_starts_with(text, TEXT("\"")));
 }
 
-/* A line such as `"$@"` says little without the call that led to it. Nor does a line of a library
- * or of a test, without the function by which its file was entered. */
-static const struct cause_caller *telling_caller(const struct cause *cause)
+/* The outermost function of that file among the callers, unless the file was run as a script. */
+static const struct cause_caller *entry_into(const struct cause *cause, struct text file)
 {
     const struct cause_caller *callers = cause->callers.items, *entry = NULL;
 
-    if (cause->callers.count && text_starts_with(text_after_quote(cause->command), TEXT("$")))
-        return callers;
     for (size_t i = 0; i < cause->callers.count; i++)
-        if ((i == 0 || text_equal(callers[i - 1].file, cause->file)) &&
-            !text_equal(callers[i].file, cause->file))
+        if (text_equal(i ? callers[i - 1].file : cause->file, file) &&
+            !text_equal(callers[i].file, file))
             entry = &callers[i];
-    return entry && !text_equal(entry->name, path_last_part(cause->file)) ? entry : NULL;
+    return entry && !text_equal(entry->name, path_last_part(file)) ? entry : NULL;
 }
 
+/* A line of a library or of a test, or one such as `"$@"`, says little without the call that led to
+ * it. */
 static void add_caller(struct buffer *out, const struct cause *cause)
 {
-    const struct cause_caller *caller = telling_caller(cause);
+    const struct cause_caller *caller = entry_into(cause, cause->file);
+    bool is_wrapper = text_starts_with(text_after_quote(cause->command), TEXT("$"));
 
+    if (!caller && is_wrapper && cause->callers.count)
+        caller = cause->callers.items;
     if (!caller)
         return;
     buffer_format(out, " (in ");
     buffer_add_printable(out, caller->name);
     buffer_format(out, ", called from ");
     buffer_add_printable(out, path_last_part(caller->file));
-    buffer_format(out, ":%d)", caller->line);
+    buffer_format(out, ":%d", caller->line);
+    if (is_wrapper && (caller = entry_into(cause, caller->file))) {
+        buffer_format(out, " in ");
+        buffer_add_printable(out, caller->name);
+    }
+    buffer_add_char(out, ')');
 }
 
 static bool is_one_span(const struct causes *causes, const struct cause *cause)

@@ -222,7 +222,7 @@ bats_suite() {
 
 test_bats_leads_to_the_slow_test() {
     at_level sampled bats_suite
-    assert_contains "$(pmweave report -a run)" 'sleep slept (in test_slow, '
+    assert_contains "$(pmweave report -a run --top 1000 | matching 'sleep slept')" ':2 in test_slow)'
 }
 
 row_lock() {

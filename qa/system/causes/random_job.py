@@ -151,7 +151,7 @@ def make(command):
     needs = dice.sample(["slow", "quick"], 2)
     rules = [f"all: {' '.join(needs)}\n\t{innocent(0.1)}", f"quick:\n\t{innocent(0.6)}",
              f"slow:\n\t{script(command)}", "SHELL = /bin/" + dice.choice(["sh", "bash"])]
-    return f"make -s -j2 -f {write(fresh('m'), chr(10).join(rules))}"
+    return f"MAKEFLAGS= make -s -j2 -f {write(fresh('m'), chr(10).join(rules))}"
 
 
 def xargs(command):
