@@ -175,7 +175,8 @@ END_TEST
 START_TEST(a_long_program_is_told_apart_by_its_files)
 {
     ASSERT_CAUSES(
-        "700 cpu cc1@a cc1 c.c;300 cpu cc1@a cc1 b.c;", PLAN(PROCESS, 1, 0, 1, 0, 1000, "make", "", 0),
+        "700 cpu cc1@a cc1 c.c;300 cpu cc1@a cc1 b.c;",
+        PLAN(PROCESS, 1, 0, 1, 0, 1000, "make", "", 0),
         PLAN(PROCESS, 2, 1, 2, 0, 150, "cc1", "'command':'cc1 a.c','cpu_ns':150000000", 0),
         PLAN(PROCESS, 3, 1, 3, 150, 300, "cc1", "'command':'cc1 b.c','cpu_ns':150000000", 0),
         PLAN(PROCESS, 4, 1, 4, 300, 1000, "cc1", "'command':'cc1 c.c','cpu_ns':700000000", 0));
