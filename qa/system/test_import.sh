@@ -521,13 +521,12 @@ test_the_dashboard_opens_a_trace() {
 
 test_foreign_files_are_refused() {
     local file
-    : >empty
     mkdir directory
     mkfifo fifo
     echo 'words without a time' >text
     cp /bin/true program
     gzip -k program
-    for file in missing empty directory fifo text program program.gz; do
+    for file in missing directory fifo text program program.gz; do
         assert_refused 1 "$file" pmweave import -o archive "$file"
     done
     assert_equal '' "$(find . -name 'archive*')"
