@@ -100,7 +100,7 @@ static void declare_structure(struct buffer *json, const char *key, struct text 
     if (fields.length == 0)
         return;
     buffer_format(json, ",\"%s-field-class\":" STRUCTURE, key);
-    for (const char *comma = ""; fields_next(&fields, &field); comma = ",") {
+    for (const char *comma = ""; export_next_field(&fields, &field); comma = ",") {
         buffer_format(json, "%s{\"name\":", comma);
         json_add_string(json, field.key);
         buffer_format(json, ",\"field-class\":%s}}", classes[field.type]);
@@ -112,7 +112,7 @@ static void add_shape(struct buffer *key, struct text fields)
 {
     struct field field;
 
-    while (fields_next(&fields, &field)) {
+    while (export_next_field(&fields, &field)) {
         buffer_add(key, (uint8_t[]){field.type + 1, field.key.length}, 2);
         buffer_add_text(key, field.key);
     }
@@ -155,7 +155,7 @@ static void add_values(struct buffer *bytes, struct text fields)
 {
     struct field field;
 
-    while (fields_next(&fields, &field)) {
+    while (export_next_field(&fields, &field)) {
         if (field.type == FIELD_STRING || field.type == FIELD_JSON)
             add_string(bytes, field.string);
         else if (field.type == FIELD_BOOL)

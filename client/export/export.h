@@ -49,6 +49,15 @@ bool export_next_attribute(struct export_attributes *rest, struct field *value);
 /* A host's name as that of a file, unlike any in `taken`. For the caller to free. */
 char *export_file_name(struct table *taken, const char *host);
 
+/* fields_next(), for a format whose numbers have no spelling. */
+static inline bool export_next_field(struct text *rest, struct field *field)
+{
+    if (!fields_next(rest, field))
+        return false;
+    field_drop_spelling(field);
+    return true;
+}
+
 /* Adds a JSON string that needs no escapes, as our own keys, words and ids do not. */
 static inline void export_add_word(struct buffer *json, struct text word)
 {

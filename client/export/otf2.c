@@ -180,7 +180,7 @@ static void add_attributes(struct otf2 *otf2, const struct event *event)
 
     while (export_next_attribute(&ours, &field))
         add_attribute(otf2, "weave.", &field);
-    for (int count = 0; count < ATTRIBUTES_MAX && fields_next(&rest, &field); count++)
+    for (int count = 0; count < ATTRIBUTES_MAX && export_next_field(&rest, &field); count++)
         if (!is_mpi(event) ||
             !(text_equal(field.key, TEXT("send")) || text_equal(field.key, TEXT("receive"))))
             add_attribute(otf2, "", &field);

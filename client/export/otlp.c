@@ -64,8 +64,9 @@ static void add_span_id(struct buffer *json, uint64_t id)
     buffer_add_char(json, '"');
 }
 
-static void add_any_value(struct buffer *json, const struct field *field)
+static void add_any_value(struct buffer *json, const struct field *spelled)
 {
+    struct field plain = *spelled, *field = &plain;
     static const char *const kinds[] = {
         [FIELD_INT] = "{\"intValue\":",
         [FIELD_UINT] = "{\"stringValue\":", /* OTLP has no such integer */
@@ -75,6 +76,7 @@ static void add_any_value(struct buffer *json, const struct field *field)
         [FIELD_JSON] = "{\"stringValue\":",
     };
 
+    field_drop_spelling(field);
     buffer_add_text(json, text_of(kinds[field->type]));
     if (field->type == FIELD_INT)
         add_integer(json, field->integer);

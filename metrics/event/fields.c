@@ -179,15 +179,36 @@ static bool is_short_decimal(struct text number)
            !memchr(number.data, 'e', number.length) && !memchr(number.data, 'E', number.length);
 }
 
+void field_keep_spelling(struct field *number, struct text spelled)
+{
+    const char *end = spelled.data + spelled.length;
+
+    if (number->type != FIELD_DOUBLE || end[-1] != '0' || end[-2] == '.' ||
+        !is_short_decimal(spelled))
+        return;
+    number->type = FIELD_JSON;
+    number->string = spelled;
+}
+
+void field_drop_spelling(struct field *field)
+{
+    struct field number = {.key = field->key};
+
+    if (field->type == FIELD_JSON && json_read_number(field->string, &number))
+        *field = number;
+}
+
 void fields_add_guessed(struct buffer *fields, struct text key, struct text value)
 {
     struct field number = {.key = key};
 
-    if (value.length > 0 && json_read_number(value, &number) == value.length &&
-        (number.type != FIELD_DOUBLE || is_short_decimal(value)))
-        fields_add(fields, &number);
-    else
+    if (value.length == 0 || json_read_number(value, &number) != value.length ||
+        (number.type == FIELD_DOUBLE && !is_short_decimal(value))) {
         fields_add_string(fields, key, value);
+        return;
+    }
+    field_keep_spelling(&number, value);
+    fields_add(fields, &number);
 }
 
 void fields_add(struct buffer *fields, const struct field *field)

@@ -15,7 +15,7 @@ enum field_type {
     FIELD_DOUBLE, /* finite */
     FIELD_BOOL,
     FIELD_STRING, /* valid UTF-8; may hold NUL and control characters */
-    FIELD_JSON,   /* null, an array or an object, as compact JSON */
+    FIELD_JSON,   /* null, an array, an object or a decimal such as 1.10, as compact JSON */
 };
 
 enum {
@@ -53,6 +53,11 @@ void fields_add(struct buffer *fields, const struct field *field);
 /* Reads the number that starts `json` into the type and value of `number`. Returns its length, or
  * 0 if there is none or it is beyond a double's range. */
 size_t json_read_number(struct text json, struct field *number);
+
+/* Makes a number that was read from `spelled` a FIELD_JSON if its last zero would be lost. */
+void field_keep_spelling(struct field *number, struct text spelled);
+/* Makes such a field a FIELD_DOUBLE again, and leaves any other alone. */
+void field_drop_spelling(struct field *field);
 
 /* number_parse(), into the type and value of `number`. */
 bool field_take_number(struct text *rest, struct field *number);

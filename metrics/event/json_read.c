@@ -129,6 +129,8 @@ static bool take_scalar(struct json_parser *parser, struct field *field)
         return take_word(parser, field->string);
     default: {
         size_t length = json_read_number(rest_of(parser), field);
+        if (length > 0)
+            field_keep_spelling(field, (struct text){parser->at, length});
         parser->at += length;
         return length > 0;
     }

@@ -210,6 +210,8 @@ static enum order order_numbers(struct field value, const struct field *wanted)
         if (!field_take_number(&rest, &value) || rest.length > 0)
             return UNLIKE;
     }
+    if (value.type == FIELD_JSON)
+        field_drop_spelling(&value);
     if (value.type == FIELD_BOOL || value.type == FIELD_JSON)
         return UNLIKE;
     if (value.type == FIELD_INT && wanted->type == FIELD_INT)

@@ -64,7 +64,7 @@ static bool may_be_plain_number(struct text value)
                *last = value.data + value.length - 1;
     if (!point)
         return !text_equal(value, TEXT("-0"));
-    return (*last != '0' || point == last - 1) && !memchr(point + 1, '.', (size_t)(last - point));
+    return !memchr(point + 1, '.', (size_t)(last - point));
 }
 
 void log_add_value(struct buffer *fields, struct text key, struct text value)

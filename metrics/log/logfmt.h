@@ -23,6 +23,5 @@ static inline bool logfmt_may_start(struct text line)
  */
 bool logfmt_to_fields(struct text line, bool flags, struct buffer *fields, struct buffer *scratch);
 
-/* As fields_add_guessed(), but a number that would be written otherwise, such as 1.10, stays text.
- */
+/* As fields_add_guessed(), but -0 stays text. */
 void log_add_value(struct buffer *fields, struct text key, struct text value);

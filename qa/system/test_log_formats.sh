@@ -81,9 +81,17 @@ test_a_file_is_known_by_its_content() {
 
 test_a_number_with_a_trailing_zero_is_both_a_word_and_a_number() {
     printf 'ts=2025-03-04T10:00:00Z v=%s\n' 1.1 1.10 1.20 >app.log
-    assert_equal 1.1 "$(of_lines app.log .fields.v -x 'v == "1.1"')"
-    assert_equal 1.10 "$(of_lines app.log .fields.v -x 'v == "1.10"')"
-    assert_equal 1.20 "$(of_lines app.log .fields.v -x 'v > 1.15')"
+    echo '{"ts":"2025-03-04T10:00:00Z","v":1.10}' >json.log
+    pmweave import -o archive app.log
+    local source
+    for source in app.log archive json.log; do
+        assert_equal '"v":1.10' "$(pmweave dump -a "$source" --json -x 'v == "1.10"' | grep -o '"v":[^,}]*')"
+    done
+    assert_equal '"v":1.1' "$(pmweave dump -a archive --json -x 'v == "1.1"' | grep -o '"v":[^,}]*')"
+    assert_equal 1.2 "$(of_lines app.log .fields.v -x 'v > 1.15')"
+    assert_equal '{"n":1}' \
+        "$(pmweave query -a archive --json "select count(*) n from points where fields ->> 'v' > 1.15")"
+    assert_contains "$(pmweave export -a json.log --format otlp -o -)" '"doubleValue":1.1}'
 }
 
 test_a_regular_expression_is_answered_or_reported() {
