@@ -13,6 +13,12 @@
 /* The Collector's file receiver cuts a line at 1 MiB, and one record can be large. */
 #define BATCH_SIZE (256 * KIBIBYTE)
 
+enum {
+    SPAN_KIND_INTERNAL = 1,
+    STATUS_CODE_OK = 1,
+    STATUS_CODE_ERROR = 2,
+};
+
 enum signal {
     SIGNAL_SPANS,
     SIGNAL_LOGS,
@@ -218,6 +224,76 @@ static void add_trace_id(struct otlp *otlp, struct buffer *json, size_t host,
     buffer_add_char(json, '"');
 }
 
+/* The number of the SpanKind that a field names, or 0. */
+static int kind_in(const struct field *field)
+{
+    static const char *const kinds[] = {"server", "client", "producer", "consumer"};
+
+    for (size_t i = 0; field->type == FIELD_STRING && i < COUNT_OF(kinds); i++)
+        if (text_equal(field->string, text_of(kinds[i])))
+            return (int)i + 2;
+    return 0;
+}
+
+/* A span that was read from OTLP has some of its members as fields. Returns the member that this
+ * field goes back to, or NULL. */
+static const char *member_for(const struct event *event, const struct field *field)
+{
+    bool is_count = field->type == FIELD_INT && field->integer > 0 && field->integer <= UINT32_MAX;
+    bool is_text = field->type == FIELD_STRING && field->string.length > 0;
+
+    if (event->head.type != EVENT_SPAN || !text_starts_with(field->key, TEXT("otel.")))
+        return NULL;
+    struct text key = text_after(field->key, strlen("otel."));
+    if (text_equal(key, TEXT("kind")) && kind_in(field))
+        return "kind";
+    if (text_equal(key, TEXT("status_description")) && is_text)
+        return "message";
+    if (text_equal(key, TEXT("trace_state")) && is_text)
+        return "traceState";
+    if (text_equal(key, TEXT("flags")) && is_count)
+        return "flags";
+    if (text_equal(key, TEXT("dropped_attributes")) && is_count)
+        return "droppedAttributesCount";
+    return text_equal(key, TEXT("links")) && field->type == FIELD_JSON &&
+                   text_starts_with(field->string, TEXT("[{\"traceId\":"))
+               ? "links"
+               : NULL;
+}
+
+/* A status of 0 is OK only where an SDK said so. */
+static void add_span_details(struct buffer *json, const struct event *event)
+{
+    const struct event_head *head = &event->head;
+    struct text message = {0};
+    struct field field;
+    bool has_service = false;
+    int kind = SPAN_KIND_INTERNAL;
+
+    for (struct text rest = event->fields; fields_next(&rest, &field);) {
+        const char *member = member_for(event, &field);
+        has_service |= text_equal(field.key, TEXT("service.name"));
+        if (member && !strcmp(member, "kind"))
+            kind = kind_in(&field);
+        else if (member && !strcmp(member, "message"))
+            message = field.string;
+        else if (member)
+            json_add_value(json_key(json, member), &field);
+    }
+    JSON_INT(json, "kind", kind);
+    int code = !head->has_status ? 0
+               : head->status    ? STATUS_CODE_ERROR
+               : has_service     ? STATUS_CODE_OK
+                                 : 0;
+    if (code == 0 && message.length == 0)
+        return;
+    JSON_OPEN(json, "status", '{');
+    JSON_INT(json, "code", code);
+    if (message.length > 0)
+        JSON_TEXT(json, "message", message);
+    JSON_CLOSE(json, '}');
+}
+
 /* What a reader needs to undo the changes that OTLP asks for. */
 static void add_originals(struct otlp *otlp, struct buffer *json, const struct event *event)
 {
@@ -233,7 +309,7 @@ static void add_originals(struct otlp *otlp, struct buffer *json, const struct e
     typed->length = 0;
     JSON_OPEN(typed, NULL, '{');
     for (struct text rest = event->fields; fields_next(&rest, &field);)
-        if (field.type == FIELD_JSON || field.type == FIELD_UINT)
+        if ((field.type == FIELD_JSON || field.type == FIELD_UINT) && !member_for(event, &field))
             json_add_member(typed, &field);
     JSON_CLOSE(typed, '}');
     if (typed->length > strlen("{}"))
@@ -252,7 +328,8 @@ static void add_attributes(struct otlp *otlp, struct buffer *json, const struct 
         add_attribute(json, field.key, true, &field);
     add_originals(otlp, json, event);
     for (struct text rest = event->fields; fields_next(&rest, &field);)
-        add_attribute(json, field.key, false, &field);
+        if (!member_for(event, &field))
+            add_attribute(json, field.key, false, &field);
     JSON_CLOSE(json, ']');
 }
 
@@ -268,11 +345,9 @@ static void put_span(struct otlp *otlp, size_t host, const struct event *event)
     if (head->parent != 0)
         add_span_id(json_key(json, "parentSpanId"), head->parent);
     JSON_TEXT(json, "name", event->name);
-    JSON_INT(json, "kind", 1); /* SPAN_KIND_INTERNAL */
     add_integer(json_key(json, "startTimeUnixNano"), head->time);
     add_integer(json_key(json, "endTimeUnixNano"), wrapping_add(head->time, head->duration));
-    if (head->has_status && head->status != 0)
-        buffer_add_text(json_key(json, "status"), TEXT("{\"code\":2}")); /* STATUS_CODE_ERROR */
+    add_span_details(json, event);
     add_attributes(otlp, json, event);
     close_record(otlp, json);
 }

@@ -54,14 +54,14 @@ test_otlp_gives_spans_points_logs_and_losses() {
     jq -cS . >expected <<'EOF'
 {"type":"span","host":"web","source":"marker","name":"GET /é","time_ns":"1700000000000000001",
  "duration_ns":8,"id":"00000000000000a1","pid":42,"tid":43,"status":1,"state":"done",
- "fields":{"service.name":"shop","kind":"server","error":"no","n":7,"list":[true,{"x":0.5}]}}
+ "fields":{"service.name":"shop","otel.kind":"server","otel.status_description":"no","n":7,"list":[true,{"x":0.5}]}}
 {"type":"loss","host":"web","source":"marker","count":3,"cause":"other","pid":42,
  "time_ns":"1700000000000000001","duration_ns":8}
 {"type":"point","host":"web","source":"marker","name":"retry","time_ns":"1700000000000000004",
  "parent":"00000000000000a1","pid":42,"tid":43,"fields":{"service.name":"shop"}}
 {"type":"span","host":"db","source":"marker","name":"select","time_ns":"1700000000000000002",
  "duration_ns":1,"id":"00000000000000b2","parent":"00000000000000a1","status":0,"state":"done",
- "fields":{"kind":"client"}}
+ "fields":{"otel.kind":"client"}}
 {"type":"point","host":"otlp","source":"log","name":"log","time_ns":"1700000000000000005",
  "parent":"00000000000000a1","fields":{"level":"error","message":"full"}}
 EOF
@@ -72,6 +72,20 @@ EOF
     head -n 1 "$SEEDS/otlp" >once
     cat once once >twice
     assert_equal "$(dump once)" "$(dump twice)"
+}
+
+test_a_span_keeps_its_members_through_an_import_and_an_export() {
+    local span='{"traceId":"0102030405060708090a0b0c0d0e0f10","spanId":"00000000000000a1","name":"a",
+        "kind":2,"flags":257,"traceState":"x=1","startTimeUnixNano":"5","endTimeUnixNano":"9",
+        "status":{"code":2,"message":"no"},"droppedAttributesCount":4,
+        "links":[{"traceId":"0102030405060708090a0b0c0d0e0f11","spanId":"00000000000000b2"}],
+        "attributes":[{"key":"kind","value":{"stringValue":"own"}},{"key":"error","value":{"boolValue":true}}]}'
+    echo "{\"resourceSpans\":[{\"scopeSpans\":[{\"spans\":[$span]}]}]}" >in.json
+    pmweave import -o archive in.json
+    pmweave export -a archive --format otlp -o out.json
+    assert_equal "$(jq -cS . <<<"$span")" "$(jq -cS '.resourceSpans[].scopeSpans[].spans[] |
+        del(.attributes[] | select(.key | startswith("weave.")))' out.json)"
+    assert_equal "$(dump archive | jq -cS .)" "$(dump out.json | jq -cS .)"
 }
 
 test_one_of_several_hosts_is_imported_by_name() {

@@ -1,5 +1,6 @@
 /* OpenTelemetry's JSON: export requests, each on a line or alone in the file. */
 #include "client/import/json/loaded.h"
+#include "metrics/event/attribute.h"
 #include "metrics/event/json.h"
 #include "metrics/event/level.h"
 
@@ -190,28 +191,57 @@ static void drop_repeat(struct otlp_reader *reader, size_t first)
     range[1] = reader->trace->events.count;
 }
 
+/* As OTLP spells them, whichever way the file does. */
+static void add_links(struct otlp_reader *reader, struct text links)
+{
+    struct buffer *json = &reader->value;
+    struct text trace, span, attributes;
+
+    json->length = 0;
+    JSON_OPEN(json, NULL, '[');
+    FOR_EACH_ELEMENT (link, reader, links) {
+        uint8_t id[TRACE_ID_SIZE] = {0};
+        JSON_PICK(reader->fault, link.value, {"traceId", &trace}, {"spanId", &span},
+                  {"attributes", &attributes});
+        loaded_read_id(reader->fault, trace, id, sizeof id);
+        buffer_add_text(json_key(json, NULL), TEXT("{\"traceId\":\""));
+        buffer_add_hex(json, id, sizeof id);
+        buffer_add_text(json, TEXT("\",\"spanId\":\""));
+        buffer_add_span_id(json, loaded_span_id(reader->fault, span));
+        buffer_add_char(json, '"');
+        if (attributes.length > 0)
+            buffer_add_text(json_key(json, "attributes"), attributes);
+        JSON_CLOSE(json, '}');
+    }
+    JSON_CLOSE(json, ']');
+    if (json->length > strlen("[]"))
+        loaded_add_member(reader->trace, TEXT("\"otel.links\""), buffer_text(json));
+}
+
+/* Their prefix keeps them apart from the span's attributes, and the export knows them by it. */
 static void add_span_details(struct otlp_reader *reader, struct text span, struct event_head *head)
 {
     static const char *const codes[] = {"unset", "ok", "error"};
     static const char *const kinds[] = {"",           "\"internal\"", "\"server\"",
                                         "\"client\"", "\"producer\"", "\"consumer\""};
-    struct text kind, status, links, dropped, code, message;
+    struct text kind, status, links, dropped, flags, state, code, message;
 
     JSON_PICK(reader->fault, span, {"kind", &kind}, {"status", &status}, {"links", &links},
-              {"droppedAttributesCount", &dropped});
+              {"droppedAttributesCount", &dropped}, {"flags", &flags}, {"traceState", &state});
     JSON_PICK(reader->fault, status, {"code", &code}, {"message", &message});
     size_t outcome = enum_value(code, "STATUS_CODE_", codes, COUNT_OF(codes));
     size_t role = enum_value(kind, "SPAN_KIND_", kinds, COUNT_OF(kinds));
     head->has_status = outcome >= STATUS_CODE_OK;
     head->status = outcome == STATUS_CODE_ERROR;
     if (role > 1)
-        loaded_add_member(reader->trace, TEXT("\"kind\""), text_of(kinds[role]));
+        loaded_add_member(reader->trace, TEXT("\"otel.kind\""), text_of(kinds[role]));
     if (json_unquote(message).length > 0)
-        loaded_add_member(reader->trace, TEXT("\"error\""), message);
-    struct json_walk first_link = json_walk(reader->fault, links, JSON_ARRAY);
-    if (json_walk_next(&first_link))
-        loaded_add_member(reader->trace, TEXT("\"links\""), links);
-    add_count(reader, TEXT("\"dropped_attributes\""), dropped);
+        loaded_add_member(reader->trace, TEXT("\"otel.status_description\""), message);
+    if (json_unquote(state).length > 0)
+        loaded_add_member(reader->trace, TEXT("\"otel.trace_state\""), state);
+    add_links(reader, links);
+    add_count(reader, TEXT("\"otel.flags\""), flags);
+    add_count(reader, TEXT("\"otel.dropped_attributes\""), dropped);
 }
 
 static void read_span(struct otlp_reader *reader, struct text span)
