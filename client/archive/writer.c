@@ -59,6 +59,14 @@ static bool is_in_place(const struct archive_file *file, struct error *error)
            error_set(error, "%s was removed", file->path);
 }
 
+bool archive_writer_is_in_place(const struct archive_writer *writer)
+{
+    for (size_t i = 0; i < FILE_KINDS; i++)
+        if (access(writer->files[i].path, F_OK) < 0)
+            return false;
+    return true;
+}
+
 /* Writes all that is pending or none of it, so that the archive stays readable. */
 static bool flush(struct archive_writer *writer, struct error *error)
 {

@@ -19,6 +19,9 @@ struct archive_writer *archive_writer_open(const char *base, const char *host, c
 /* Frees the writer. An archive should have a record by then. */
 bool archive_writer_close(struct archive_writer *writer, struct error *error);
 
+/* Whether the files that it has open have been neither removed nor renamed. */
+bool archive_writer_is_in_place(const struct archive_writer *writer);
+
 /* A new writer has none. */
 struct archive_limits {
     off_t volume_size; /* or 0 */

@@ -65,6 +65,16 @@ bool allowance_take(void *context, size_t bytes, struct error *error)
     return ok;
 }
 
+size_t allowance_room(struct allowance *allowance)
+{
+    if (!allowance->max_size || allowance->stopped)
+        return SIZE_MAX;
+    pthread_mutex_lock(&allowance->lock);
+    size_t room = allowance->max_size - min_size(allowance->used, allowance->max_size);
+    pthread_mutex_unlock(&allowance->lock);
+    return room;
+}
+
 void allowance_stop(struct allowance *allowance, const struct error *cause)
 {
     pthread_mutex_lock(&allowance->lock);

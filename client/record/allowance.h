@@ -28,6 +28,8 @@ void allowance_free(struct allowance *allowance);
 
 /* For archive_limits.allow. Once it has refused, it always does. */
 bool allowance_take(void *allowance, size_t bytes, struct error *error);
+/* What --max-size leaves; SIZE_MAX without that, or once it no longer matters. */
+size_t allowance_room(struct allowance *allowance);
 /* For any other failure to write. The first cause stays. */
 void allowance_stop(struct allowance *allowance, const struct error *cause);
 

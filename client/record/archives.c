@@ -22,7 +22,8 @@ struct record_archives {
     bool is_new_directory;
     atomic_bool has_any;
     struct allowance allowance;
-    pthread_mutex_t lock; /* for each `base` */
+    struct root_span *root; /* or NULL */
+    pthread_mutex_t lock;   /* for each `base` */
     size_t count;
     struct recorded_host hosts[];
 };
@@ -133,10 +134,10 @@ static void open_archive(struct record_archives *archives, struct recorded_host 
         host->archive = host_archive_open(host->base, first, archives->options->packed,
                                           &archives->allowance, &error);
     }
-    if (host->archive)
-        archives->has_any = true;
-    else
-        allowance_stop(&archives->allowance, &error);
+    if (!host->archive)
+        return allowance_stop(&archives->allowance, &error);
+    host_archive_watch_root(host->archive, archives->root);
+    archives->has_any = true;
 }
 
 static void take(void *context, size_t index, const struct fetched *fetched)
@@ -159,11 +160,14 @@ static int64_t choose(void *context, size_t index, struct sample_occasion occasi
     return counter_plan_choose(&archives->hosts[index].plan, archives->options, occasion, pmids);
 }
 
-struct feed_observer archives_observer(struct record_archives *archives)
+struct feed_observer archives_observer(struct record_archives *archives, struct root_span *root)
 {
+    archives->root = root;
+    /* The command's span gets as much room as the end of an archive. */
     allowance_init(&archives->allowance, archives->directory, archives->options->max_size,
-                   archives->count);
-    return (struct feed_observer){archives, !records_hosts(archives->options), choose, take};
+                   archives->count + (root != NULL));
+    return (struct feed_observer){archives, !records_hosts(archives->options), choose, take,
+                                  root ? root->head.parent : 0};
 }
 
 const struct allowance *archives_allowance(const struct record_archives *archives)
@@ -185,6 +189,9 @@ struct recorded_totals archives_close(struct record_archives *archives, bool kee
     for (const struct recorded_host *host = hosts; host < end; host++)
         has_stream |= host->has_stream;
     for (struct recorded_host *host = hosts; host < end; host++) {
+        if (host->archive && archives->root && archives->root->ended)
+            host_archive_end_root(host->archive, archives->options->sources.filter);
+        totals.gone += host->archive && !host_archive_is_in_place(host->archive);
         if (host->archive)
             host_archive_close(host->archive, &totals);
         if (host->archive && !(keeps && has_stream))

@@ -15,8 +15,9 @@ struct record_archives *archives_open(const struct record_options *options, stru
 /* The name of a host's archive within a directory, for the caller to free. */
 char *archives_name_for(const char *host);
 
-/* For the feed, once all else that takes room on disk is made. */
-struct feed_observer archives_observer(struct record_archives *archives);
+/* For the feed, once all else that takes room on disk is made. `root` is that of a command
+ * with a private host, or NULL. */
+struct feed_observer archives_observer(struct record_archives *archives, struct root_span *root);
 const struct allowance *archives_allowance(const struct record_archives *archives);
 /* Whether any has been made. */
 bool archives_exist(const struct record_archives *archives);

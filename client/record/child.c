@@ -44,11 +44,27 @@ static void run_when_released(const char *const *arguments, char *const *setting
     _exit(write(report, &failure, sizeof failure) > 0 && failure == ENOENT ? 127 : 126);
 }
 
-/* A reader of the command's output should see its end when the command closes it. */
-static void give_up_streams(void)
+/* A POSIX lock lasts through exec but not through fork. So we must hold it for the command, and
+ * closing any descriptor of its file would drop it. */
+static bool has_posix_lock(int descriptor)
 {
-    int null = open("/dev/null", O_RDWR);
+    struct flock lock = {.l_type = F_WRLCK};
 
+    return fcntl(descriptor, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK && lock.l_pid > 0;
+}
+
+/* A pipe or a lock should end when the command closes it. Our own descriptors close on exec. */
+static void give_up_descriptors(void)
+{
+    id_list all = {0};
+
+    proc_list(&all, "/proc/self/fd");
+    for (size_t i = 0; i < all.count; i++)
+        if (all.items[i] > STDERR_FILENO && fcntl(all.items[i], F_GETFD) == 0 &&
+            !has_posix_lock(all.items[i]))
+            close(all.items[i]);
+    free(all.items);
+    int null = open("/dev/null", O_RDWR);
     if (null < 0)
         return;
     dup2(null, STDIN_FILENO);
@@ -136,7 +152,7 @@ bool child_hold(struct recorded_command *child, const char *const *arguments, ch
     child->is_held = true;
     child->release = release[1];
     child->report = report[0];
-    give_up_streams();
+    give_up_descriptors();
     return true;
 }
 
@@ -189,6 +205,7 @@ bool child_release(struct recorded_command *child, bool is_traced, struct error 
 
     child->is_held = false;
     start_detector(child);
+    child->raw_start = clock_read(CLOCK_MONOTONIC_RAW);
     if (write(child->release, &is_traced, 1) == 1 &&
         read(child->report, &failure, sizeof failure) > 0)
         reap(child, 0);

@@ -14,7 +14,7 @@ struct recorded_command {
     pid_t pid; /* 0 once it has ended */
     int status;
     struct rusage usage;
-    int64_t raw_end; /* on CLOCK_MONOTONIC_RAW */
+    int64_t raw_start, raw_end; /* on CLOCK_MONOTONIC_RAW */
     bool is_held;
 
     const char *name;

@@ -16,6 +16,8 @@ struct host_archive {
     struct describer describer;
     struct unpacker *unpacker;
     struct pace pace;
+    struct root_span *root; /* or NULL */
+    char *host;
     int domain;
     uint32_t number;
     bool always_packs, is_whole, has_told_of_stop;
@@ -45,12 +47,22 @@ static bool put_record(struct host_archive *archive, const pmValueBlock *batch,
     return ok;
 }
 
+static void drop_batch(struct host_archive *archive, const pmValueBlock *batch,
+                       struct event_count count, bool may_have_root)
+{
+    count.events -= archive->root && may_have_root && root_span_rescue(archive->root, batch);
+    event_count_sum(&archive->dropped, count);
+}
+
 static bool put_batch(struct host_archive *archive, const pmValueBlock *batch,
                       struct event_count count)
 {
     bool ok = !archive->allowance->stopped && put_record(archive, batch, MARK_OPEN);
 
-    event_count_sum(ok ? &archive->written : &archive->dropped, count);
+    if (ok)
+        event_count_sum(&archive->written, count);
+    else
+        drop_batch(archive, batch, count, true);
     return ok;
 }
 
@@ -65,12 +77,12 @@ static void put_open_batch(struct host_archive *archive)
     archive->held_since = 0;
 }
 
-/* In a batch of no stream, from which our readers take only reports of loss. */
+/* In a batch of no stream, from which our readers take only reports of loss and spans. */
 static bool put_own_event(struct host_archive *archive, const struct event *event)
 {
     struct batch_writer *writer = batch_writer_new(BATCH_RECORDS, archive->domain);
 
-    batch_write(writer, event, false);
+    batch_write(writer, event, event->head.type == EVENT_SPAN && archive->root->was_running);
     pmValueBlock *batch = batch_finish(writer, &(struct batch_header){0});
     bool ok = put_record(archive, batch, MARK_OPEN);
     free(batch);
@@ -111,7 +123,14 @@ static bool report_dropped(struct host_archive *archive)
     return !dropped->events && !dropped->lost && !dropped->uncounted;
 }
 
-/* At once, so that whoever reads the archive meanwhile is told. Room was set aside for this. */
+/* For the last records, for which room was set aside. */
+static void lift_limit(struct host_archive *archive)
+{
+    archive_writer_limit(archive->writer,
+                         (struct archive_limits){.volume_size = (off_t)largest_file_size()});
+}
+
+/* At once, so that whoever reads the archive meanwhile is told. */
 static void tell_of_stop(struct host_archive *archive)
 {
     put_open_batch(archive);
@@ -119,8 +138,7 @@ static void tell_of_stop(struct host_archive *archive)
     archive->stopped_at = archive->stamp;
     archive->sets.count = 0;
     archive->dropped.uncounted += archive->dropped.events + archive->dropped.lost == 0;
-    archive_writer_limit(archive->writer,
-                         (struct archive_limits){.volume_size = (off_t)largest_file_size()});
+    lift_limit(archive);
     report_dropped(archive);
 }
 
@@ -147,7 +165,7 @@ static void put_unpacked(struct host_archive *archive, const struct fetched *fet
 {
     if (fetched->summary->records > 0 || !archive->held_since) {
         unpacker_start(archive->unpacker, fetched->batch, archive->stamp.time);
-        while (unpacker_fill(archive->unpacker))
+        while (unpacker_fill(archive->unpacker, allowance_room(archive->allowance)))
             put_open_batch(archive);
     }
     archive->held_since = archive->held_since ?: clock_read(CLOCK_MONOTONIC);
@@ -183,16 +201,30 @@ static void put_fetched(struct host_archive *archive, const struct fetched *fetc
         put_unpacked(archive, fetched);
 }
 
+static int64_t lead_of(const struct host_archive *archive)
+{
+    return wrapping_sub(archive->stamp.time, archive->time);
+}
+
 static void add_fetched(struct host_archive *archive, const struct fetched *fetched,
                         const struct set_facts *facts, bool packs)
 {
     archive->time = fetched->time;
     archive->stamp = fetched->stamp;
     archive->is_whole |= fetched->is_last;
+    if (archive->root && !archive->allowance->stopped && fetched->batch &&
+        fetched->summary->has_root && root_span_note(archive->root, fetched->batch)) {
+        root_span_take_exit(archive->root, lead_of(archive));
+        unpacker_amend(archive->unpacker, &archive->root->head);
+        packs = false;
+    }
+    /* A block is all or nothing, while standard records can fill what room is left. */
+    if (packs && !archive->always_packs)
+        packs = fetched->batch->vlen < allowance_room(archive->allowance);
     if (!archive->allowance->stopped)
         put_fetched(archive, fetched, facts, packs);
     else if (fetched->batch)
-        event_count_sum(&archive->dropped, fetched->summary->count);
+        drop_batch(archive, fetched->batch, fetched->summary->count, fetched->summary->has_root);
     if (archive->allowance->stopped && !archive->has_told_of_stop)
         tell_of_stop(archive);
 }
@@ -211,6 +243,31 @@ void host_archive_add_held(struct host_archive *archive, const struct fetched *f
     add_fetched(archive, fetched, facts,
                 fetched->batch &&
                     (archive->always_packs || (packs && fetched->summary->records > 0)));
+}
+
+void host_archive_watch_root(struct host_archive *archive, struct root_span *root)
+{
+    archive->root = root;
+}
+
+void host_archive_end_root(struct host_archive *archive, const char *filter)
+{
+    struct event span;
+
+    put_open_batch(archive);
+    root_span_take_exit(archive->root, lead_of(archive));
+    if (!root_span_is_owed(archive->root, filter, archive->host, &span))
+        return;
+    if (!archive->root->was_seen)
+        span.head.clock = archive->stamp.tag;
+    lift_limit(archive);
+    event_count_add(put_own_event(archive, &span) ? &archive->written : &archive->dropped,
+                    &span.head);
+}
+
+bool host_archive_is_in_place(const struct host_archive *archive)
+{
+    return archive_writer_is_in_place(archive->writer);
 }
 
 void host_archive_mark_whole(struct host_archive *archive)
@@ -238,6 +295,7 @@ struct host_archive *host_archive_open(const char *base, const struct fetched *f
 
     *archive = (struct host_archive){.writer = writer,
                                      .allowance = allowance,
+                                     .host = must_strdup(first->host->name),
                                      .unpacker = unpacker_new(first->domain),
                                      .domain = first->domain,
                                      .number = (uint32_t)text_hash(KEY_OF(identity)),
@@ -263,8 +321,7 @@ void host_archive_close(struct host_archive *archive, struct recorded_totals *to
     put_open_batch(archive);
     if (archive->dropped.events + archive->dropped.lost > 0 && !archive->has_told_of_stop)
         tell_of_stop(archive);
-    archive_writer_limit(archive->writer,
-                         (struct archive_limits){.volume_size = (off_t)largest_file_size()});
+    lift_limit(archive);
     bool is_whole =
         report_dropped(archive) && archive->is_whole && put_record(archive, NULL, MARK_ENDED);
     if (!archive_writer_close(archive->writer, &error))
@@ -276,5 +333,6 @@ void host_archive_close(struct host_archive *archive, struct recorded_totals *to
     describer_free(&archive->describer);
     unpacker_free(archive->unpacker);
     free(archive->sets.items);
+    free(archive->host);
     free(archive);
 }

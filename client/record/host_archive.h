@@ -7,6 +7,7 @@
 #include "client/feed/types/observer.h"
 #include "client/record/allowance.h"
 #include "client/record/describer.h"
+#include "client/record/root_span.h"
 
 struct host_archive;
 
@@ -14,6 +15,14 @@ struct host_archive;
 struct host_archive *host_archive_open(const char *base, const struct fetched *first,
                                        bool always_packs, struct allowance *allowance,
                                        struct error *error);
+
+/* Before the first fetch is added. It then looks out for that span, and does not count it as lost.
+ */
+void host_archive_watch_root(struct host_archive *archive, struct root_span *root);
+/* After the last: writes the end of that span if the archive lacks it, even beyond the limit. */
+void host_archive_end_root(struct host_archive *archive, const char *filter);
+/* Whether its files still have their names. */
+bool host_archive_is_in_place(const struct host_archive *archive);
 
 /* The host's context must be current. */
 void host_archive_add(struct host_archive *archive, const struct fetched *fetched);
@@ -27,7 +36,7 @@ void host_archive_report(struct host_archive *archive, const struct event *loss)
 struct recorded_totals {
     struct event_count count;
     uint64_t packed; /* events that standard records could not keep up with */
-    size_t archives, cut_short;
+    size_t archives, cut_short, gone;
 };
 
 /* Marks the end if the last fetch said so, adds to `totals`, and frees the archive. */

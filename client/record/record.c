@@ -20,6 +20,7 @@ struct recording {
     struct command_host own; /* without -h */
     struct recorded_command child;
     struct watched_job job;
+    struct root_span root;
     struct feed *feed;
 
     int status;       /* our own */
@@ -68,8 +69,13 @@ static void open_feed(struct recording *recording)
         sources.hosts = (struct string_list){(const char *const *)&recording->own.host.address, 1};
         sources.recent = true;
     }
-    struct feed_observer observer = archives_observer(recording->archives);
+    bool has_root = recording->child.pid && !records_hosts(recording->options);
+    if (has_root)
+        root_span_expect(&recording->root, &recording->job, recording->child.pid);
+    struct feed_observer observer =
+        archives_observer(recording->archives, has_root ? &recording->root : NULL);
     sources.observer = &observer;
+    pmGetConfig("PCP_RUN_DIR"); /* reads pcp.conf here, and not on a host's thread */
     recording->feed = command_open_feed(&sources, &recording->status);
 }
 
@@ -161,6 +167,8 @@ static bool tend_command(struct recording *recording)
 
     child_wait(child, feed_descriptor(recording->feed));
     feed_interrupt(recording->feed);
+    if (!child->pid)
+        recording->root.ended = child;
     if (!child->pid && (recording->abandoned_by = child_take_signal(child)))
         return false;
     if (!records_hosts(recording->options)) {
@@ -228,12 +236,18 @@ static void close_archives(struct recording *recording)
         if (!records_hosts(options))
             recording->status = EXIT_FAILED;
     }
-    if (totals.archives > 0 && !options->quiet)
+    if (totals.gone > 0 && archives_allowance(recording->archives)->stopped != STOPPED_BY_TROUBLE)
+        recording->status = command_fail(
+            "%s%s is gone: it was removed or renamed while it was being written",
+            records_hosts(options) ? "an archive in " : "the archive ", options->output);
+    bool tells = totals.archives > 0 && !totals.gone && !options->quiet;
+    if (tells)
         summarise(options, &totals);
-    if (totals.archives > 0 && !options->quiet && (*options->command || options->pid) &&
-        !recording->child.pid && !recording->abandoned_by)
+    if (tells && (*options->command || options->pid) && !recording->child.pid &&
+        !recording->abandoned_by)
         report_conclude(options->output, totals.count.events);
     archives_free(recording->archives);
+    root_span_free(&recording->root);
 }
 
 /* Returns the exit status. */
@@ -259,12 +273,36 @@ static int end_command(struct recording *recording)
     return child_pass_on_status(child, always_runs && child->name ? EXIT_OK : recording->status);
 }
 
+/* Until the feed is open. */
+static struct recording *starting;
+
+/* libpcp calls exit() if it cannot read pcp.conf. That is a failure to start like any other. */
+static void survive_exit(void)
+{
+    struct recording *recording = starting;
+    struct error error;
+
+    if (!recording || gettid() != getpid())
+        return;
+    const struct record_options *options = recording->options;
+    recording->status = EXIT_FAILED;
+    if (*options->command && options->always_runs && !recording->child.name &&
+        !child_hold(&recording->child, options->command, NULL, &error))
+        _exit(command_fail("%s", error.message));
+    if (recording->archives)
+        close_archives(recording);
+    command_host_stop(&recording->own);
+    _exit(end_command(recording));
+}
+
 int record_run(const struct record_options *options)
 {
     struct recording recording = {.options = options};
-    char **settings = prepare(&recording);
     struct error error;
 
+    starting = &recording;
+    atexit(survive_exit);
+    char **settings = prepare(&recording);
     if (*options->command && (recording.status == EXIT_OK || options->always_runs) &&
         !child_hold(&recording.child, options->command, settings, &error)) {
         recording.child = (struct recorded_command){0};
@@ -276,6 +314,7 @@ int record_run(const struct record_options *options)
     signal(SIGXFSZ, SIG_IGN);
     if (recording.status == EXIT_OK)
         open_feed(&recording);
+    starting = NULL;
     if (recording.feed) {
         begin(&recording);
         int status = command_read_feed(recording.feed, take_item, &recording);

@@ -4,6 +4,7 @@
 
 /* PCP's tools take quadratic time over the records of a batch. */
 #define BATCH_BYTES (256 * KIBIBYTE)
+#define BATCH_BYTES_LEAST (4 * KIBIBYTE)
 
 struct unpacker {
     struct batch_reader *reader;
@@ -13,6 +14,7 @@ struct unpacker {
     struct event_count count;   /* likewise, so far */
     struct position written;    /* up to where finished events have been given */
     bool is_open, has_more;
+    struct event_head amended;
     struct table running; /* of struct span_identity */
 };
 
@@ -52,6 +54,11 @@ void unpacker_start(struct unpacker *unpacker, const pmValueBlock *block, int64_
     unpacker->has_more = true;
 }
 
+void unpacker_amend(struct unpacker *unpacker, const struct event_head *head)
+{
+    unpacker->amended = *head;
+}
+
 /* Returns whether the event ends a span that was given as running. */
 static bool follow_span(struct unpacker *unpacker, const struct event_head *head)
 {
@@ -68,16 +75,20 @@ static bool follow_span(struct unpacker *unpacker, const struct event_head *head
 }
 
 /* Where the block is damaged the rest is left out, and readers find the gap in the sequence. */
-bool unpacker_fill(struct unpacker *unpacker)
+bool unpacker_fill(struct unpacker *unpacker, size_t room)
 {
+    size_t full = clamp_i64((int64_t)(room / 2), BATCH_BYTES_LEAST, BATCH_BYTES);
     struct error reported_by_feed;
     struct event event;
 
     if (!unpacker->is_open)
         unpacker->open = unpacker->header;
     unpacker->is_open = true;
-    while (batch_size(unpacker->writer) < BATCH_BYTES &&
+    while (batch_size(unpacker->writer) < full &&
            (unpacker->has_more = batch_read(unpacker->reader, &event, &reported_by_feed) > 0)) {
+        if (event.head.type == EVENT_SPAN && event.head.state != SPAN_RUNNING && event.head.id &&
+            event.head.id == unpacker->amended.id)
+            event.head = unpacker->amended;
         batch_write(unpacker->writer, &event, follow_span(unpacker, &event.head));
         if (event.head.type == EVENT_SPAN && event.head.state == SPAN_RUNNING)
             continue;

@@ -161,4 +161,5 @@ void saver_close(struct host_saver *saver, struct time_range window, struct reco
     host_archive_mark_whole(saver->archive);
     host_archive_close(saver->archive, totals);
     saver->archive = NULL;
+    saver->has_stream = false; /* readers look for no gap before a further archive */
 }

@@ -32,6 +32,12 @@ causes() {
     dump "$@" | jq -r 'select(.type == "loss") | .cause' | uniq | paste -sd ,
 }
 
+# roots ARCHIVE: the name, state and status of each span that has no parent.
+roots() {
+    dump "$1" 2>/dev/null | jq -r 'select(.type == "span" and .parent == null) |
+        "\(.name) \(.state) \(.status)"'
+}
+
 has_numbers() {
     [[ $(dump job | numbers m) == "$1" ]]
 }
@@ -165,6 +171,33 @@ test_an_agent_that_hangs_at_the_end_loses_nothing() {
     assert_equal "1 2: " "$(dump job | numbers m): $(causes job)"
 }
 
+test_a_job_that_ends_while_its_agent_hangs_has_its_status() {
+    local status
+    start_job <<<'exec sh -c ": >paused; read -r line <>gate; exit 6"'
+    WEAVE_HOST=unix:$(echo "$PWD"/scratch/*/host/pmcd.socket)
+    kill -STOP "$(metric weave.agent.pid)"
+    resume_job
+    wait "$recorder" || status=$?
+    assert_equal "6 job.sh done 6" "$status $(roots job)"
+}
+
+test_a_program_that_ends_while_its_agent_is_away_has_its_status() {
+    local signal
+    mkdir scratch
+    mkfifo gate
+    for signal in STOP KILL; do
+        TMPDIR=$PWD/scratch background pmweave record -q -o $signal \
+            sh -c ': >paused; read -r line <>gate; exit 6'
+        recorder=$!
+        wait_until test -e paused
+        WEAVE_HOST=unix:$(echo "$PWD"/scratch/*/host/pmcd.socket)
+        kill -$signal "$(metric weave.agent.pid)"
+        resume_job
+        wait "$recorder" || :
+        assert_equal "sh done 6" "$(roots $signal)"
+    done
+}
+
 test_traps_are_recorded_after_a_signal_to_the_group() {
     local status=0
     cat >inner.sh <<'END'
@@ -261,6 +294,22 @@ test_recording_stops_at_its_maximum_size() {
     assert_refused 2 "--max-size takes" pmweave record -o x --max-size 100 true
 }
 
+test_the_command_has_its_span_beyond_the_maximum_size() {
+    local burst='seq 20000 >>a.log; until [ -s err ]; do sleep 0.02; done; exit 2' status
+    pmweave record -q -o job --max-size 200K --log a.log sh -c "$burst" 2>err || status=$?
+    assert_equal "2 sh done 2" "$status $(roots job)"
+    assert_contains "$(pmweave runs -a job 2>&1)" "FAILED 2"
+    (($(size_of job) > 150 * 1024 && $(size_of job) <= 200 * 1024))
+    assert_equal 1 "$(pmevent -a job weave.events | grep -c 'param.status 2$')"
+    check_with_pcp job
+
+    echo "$burst" >job.sh
+    pmweave record -q -o script --max-size 200K --no-processes --log a.log bash job.sh 2>err || :
+    assert_equal "job.sh done 2" "$(roots script)"
+    pmweave record -q -o hidden --max-size 200K -x 'source == "log"' --log a.log bash job.sh 2>err || :
+    assert_equal "" "$(roots hidden)"
+}
+
 test_the_job_keeps_room_on_its_disk() {
     need_root "to mount a small file system"
     mkdir small
@@ -279,6 +328,38 @@ END
 
 test_an_archive_that_the_job_removes_is_reported() {
     assert_refused 1 "job.0 was removed" pmweave record -q -o job rm job.0 job.meta job.index
+    local removal
+    for removal in "rm -r out" "mv out moved" "rm out/job.meta"; do
+        if pmweave record -o out/job sh -c "$removal" 2>err; then fail "success after $removal"; fi
+        assert_contains "$(<err)" "was removed"
+        assert_lacks "$(<err)" wrote
+    done
+}
+
+test_the_time_between_whole_recordings_is_no_loss() {
+    start_host h
+    pmweave record -q -o all/1 -h "$WEAVE_HOST" -- bash -c '. "$PCP_TRACE_SH"; pcp_trace mark m n=1'
+    marks m 2 3
+    settle
+    pmweave record -q -o all/2 -h "$WEAVE_HOST" -- true
+    assert_equal "1: " "$(dump all | numbers m): $(causes all)"
+}
+
+test_what_the_job_closes_is_closed() {
+    (exec 9>lock && flock 9 && exec pmweave record -q -o lock sh -c 'exec 9>&-; flock -w 20 lock true')
+    pmweave record -q -o pipe sh -c 'exec 7>&-; until [ -e ended ]; do sleep 0.02; done' \
+        7>&1 >/dev/null | { timeout 20 cat || : >late; : >ended; }
+    [[ ! -e late ]]
+}
+
+test_a_posix_lock_that_was_taken_for_the_job_is_held() {
+    local take='import fcntl, os, sys
+file = os.open("lock", os.O_RDWR | os.O_CREAT)
+fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+os.set_inheritable(file, True)
+os.execvp(sys.argv[1], sys.argv[1:])'
+    python3 -c "$take" pmweave record -q -o job python3 -c "$take" true 2>err || :
+    assert_contains "$(<err)" BlockingIOError
 }
 
 test_volumes_stay_within_ulimit() {
@@ -311,6 +392,22 @@ test_always_run_runs_the_job_untraced() {
     TMPDIR=$PWD/nowhere pmweave record --always-run -o job sh -c "$probe" 3 >out || status=$?
     assert_equal "3 ran plain" "$status $(<out)"
     assert_equal "err out taken.0 taken.index taken.meta" "$(echo *)"
+}
+
+test_always_run_survives_a_libpcp_that_exits() {
+    local setting options status
+    mkdir scratch
+    for setting in PCP_CONF PCP_DIR; do
+        for options in "-o new/job" "-o all -h unix:$PWD/nobody"; do
+            # shellcheck disable=SC2086 # several words
+            env -u PCP_CONF "$setting=$PWD/stale" TMPDIR="$PWD/scratch" pmweave record --always-run \
+                $options sh -c 'echo "ran ${WEAVE_DIR-plain}"; exit 3' >out 2>err || status=$?
+            assert_equal "3 ran plain" "$status $(<out)"
+            assert_contains "$(<err)" "$PWD/stale"
+        done
+    done
+    PCP_CONF=$PWD/stale TMPDIR=$PWD/scratch pmweave record -o job touch ran 2>err || status=$?
+    assert_equal "1 err out scratch:" "$status $(echo *):$(ls -A scratch)"
 }
 
 test_a_job_that_stops_itself_gives_the_terminal_back() {

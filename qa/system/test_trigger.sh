@@ -98,6 +98,33 @@ test_a_set_has_its_window_and_the_spans_that_were_running() {
     disarm
 }
 
+test_the_time_between_sets_is_no_loss() {
+    start_host host
+    arm -h "$WEAVE_HOST" --before 0 --after 0
+    fire 1
+    marks step 1 5
+    let_fetch
+    let_pass 1500
+    fire 2
+    disarm
+    dump sets >saved.json
+    assert_equal "2/1 2//0" "$(set_count)/$(numbers alarm <saved.json)/$(numbers step \
+        <saved.json)/$(count '.type == "loss"' <saved.json)"
+}
+
+test_what_is_dropped_between_the_archives_of_a_set_is_counted_once() {
+    start_host host
+    arm -h "$WEAVE_HOST" --before 10m --after 0 --memory 64K
+    fire 1
+    echo | "$WEAVE_BUILD/markers/marker_loop" integers 1 50000 200000 >/dev/null
+    let_fetch
+    fire 2
+    disarm
+    read -r saved lost _ < <(tally sets bench.integers 2>/dev/null)
+    ((lost > 0))
+    assert_equal 50000 $((saved + lost))
+}
+
 test_matches_are_merged_and_no_event_comes_twice() {
     start_host host
     arm -h "$WEAVE_HOST" --before 10m --after 0 -x 'name == "step"'

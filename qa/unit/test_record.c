@@ -64,7 +64,7 @@ START_TEST(a_large_block_becomes_batches_that_follow_each_other)
     pmValueBlock *block = batch_finish(writer, &next);
     unpacker_start(unpacker, block, 0);
     for (bool has_more = true; has_more; batches++) {
-        has_more = unpacker_fill(unpacker);
+        has_more = unpacker_fill(unpacker, SIZE_MAX);
         pmValueBlock *batch = unpacker_finish(unpacker, &count);
         ck_assert(batch_open(reader, batch, &header, &error));
         ck_assert_uint_eq(header.sequence, next.sequence);

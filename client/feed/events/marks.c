@@ -33,14 +33,30 @@ pmValueSet mark_make(enum recording_mark mark, int domain, uint32_t recording)
                         .vlist = {{PM_IN_NULL, {.lval = (int)recording}}}};
 }
 
-bool record_has_mark(const struct archive_record *record, enum recording_mark mark, int domain)
+static const pmValueSet *find_mark(const struct archive_record *record, enum recording_mark mark,
+                                   int domain)
 {
     pmID wanted = mark_pmid(mark, domain);
     size_t i = record->count;
 
     while (i > 0 && record->sets[i - 1]->pmid != wanted)
         i--;
-    return i > 0;
+    return i > 0 ? record->sets[i - 1] : NULL;
+}
+
+bool record_has_mark(const struct archive_record *record, enum recording_mark mark, int domain)
+{
+    return find_mark(record, mark, domain);
+}
+
+uint32_t record_mark_number(const struct archive_record *record, enum recording_mark mark,
+                            int domain)
+{
+    const pmValueSet *values = find_mark(record, mark, domain);
+
+    return values && values->numval > 0 && values->valfmt == PM_VAL_INSITU
+               ? (uint32_t)values->vlist[0].value.lval
+               : 0;
 }
 
 void marks_read(open_recordings *open, const struct archive_record *record, int domain,

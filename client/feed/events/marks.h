@@ -19,6 +19,9 @@ void marks_describe(struct archive_writer *writer, int domain);
 pmValueSet mark_make(enum recording_mark mark, int domain, uint32_t recording);
 
 bool record_has_mark(const struct archive_record *record, enum recording_mark mark, int domain);
+/* The number of the recording, or 0 if the record has no such mark. */
+uint32_t record_mark_number(const struct archive_record *record, enum recording_mark mark,
+                            int domain);
 
 /* The recordings whose end has not come. A merged archive can have several at once. */
 typedef ARRAY_OF(struct open_recording {

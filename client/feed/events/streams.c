@@ -15,7 +15,9 @@ struct stream_state {
     uint64_t sequence;        /* that the next batch should have */
     struct loss_tally losses; /* likewise */
     struct position resume;
-    struct stamp last; /* when it was last fetched */
+    struct stamp last;  /* when it was last fetched */
+    uint32_t recording; /* of its last batch, or 0 */
+    bool has_ended;     /* that recording, cleanly */
 };
 
 struct stream_list {
@@ -34,9 +36,11 @@ struct streams {
     struct batch_reader *reader;
     struct batch_summary summary;
     struct stream_list read, reread;
-    void *running;                        /* a tree of struct held_event */
-    ARRAY_OF(struct held_event *) losses; /* see put_loss() */
+    void *running;                      /* a tree of struct held_event */
+    ARRAY_OF(struct held_event *) kept; /* see put_kept() */
     struct stamp last;
+    uint32_t recording;
+    uint64_t root_parent;
     bool has_spoilt_event; /* in the open batch */
 
     bool may_overlap;
@@ -58,9 +62,9 @@ void streams_free(struct streams *streams)
         return;
     repeats_forget(&streams->repeats);
     tdestroy(streams->running, free);
-    for (size_t i = 0; i < streams->losses.count; i++)
-        free(streams->losses.items[i]);
-    free(streams->losses.items);
+    for (size_t i = 0; i < streams->kept.count; i++)
+        free(streams->kept.items[i]);
+    free(streams->kept.items);
     batch_reader_free(streams->reader);
     free(streams);
 }
@@ -68,6 +72,22 @@ void streams_free(struct streams *streams)
 void streams_expect_overlap(struct streams *streams)
 {
     streams->may_overlap = true;
+}
+
+void streams_set_recording(struct streams *streams, uint32_t number)
+{
+    streams->recording = number;
+}
+
+void streams_end_recording(struct streams *streams, uint32_t number)
+{
+    for (size_t i = 0; number && i < streams->read.count; i++)
+        streams->read.items[i].has_ended |= streams->read.items[i].recording == number;
+}
+
+void streams_set_root_parent(struct streams *streams, uint64_t parent)
+{
+    streams->root_parent = parent;
 }
 
 const struct batch_summary *streams_summary(const struct streams *streams)
@@ -164,18 +184,18 @@ void streams_end(struct streams *streams)
         give_running(streams, SPAN_RUNNING);
 }
 
-/* A loss that reading a file again would not find. */
-static void put_loss(struct streams *streams, struct event *loss)
+/* For what reading a file again would not find. */
+static void put_kept(struct streams *streams, struct event *event)
 {
     if (!streams->output->status.live)
-        *ARRAY_PUSH(streams->losses) = hold(loss, 0);
-    output_put_event(streams->output, loss);
+        *ARRAY_PUSH(streams->kept) = hold(event, 0);
+    output_put_event(streams->output, event);
 }
 
 static void report_loss(struct streams *streams, enum loss_cause cause, int64_t count,
                         struct stamp from, struct stamp to)
 {
-    put_loss(streams,
+    put_kept(streams,
              &(struct event){.head = {.time = from.time,
                                       .duration = max_i64(0, wrapping_sub(to.time, from.time)),
                                       .count = count,
@@ -216,8 +236,11 @@ static struct stream_state *add_stream(struct stream_list *list, uint64_t slot,
 {
     if (list->count == STREAMS_MAX)
         memmove(list->items, list->items + 1, --list->count * sizeof *list->items);
-    list->items[list->count] = (struct stream_state){
-        header->stream, slot, header->sequence, header->losses, header->resume, {0}};
+    list->items[list->count] = (struct stream_state){.id = header->stream,
+                                                     .slot = slot,
+                                                     .sequence = header->sequence,
+                                                     .losses = header->losses,
+                                                     .resume = header->resume};
     return &list->items[list->count++];
 }
 
@@ -284,6 +307,7 @@ static int read_events(struct streams *streams, struct stream_state *stream,
     while ((got = batch_read_head(streams->reader, &event, error)) > 0) {
         bool is_span = event.head.type == EVENT_SPAN;
         summary->records++;
+        summary->has_root |= is_program_below(&event.head, streams->root_parent);
         summary->text_bytes += event.name.length + event.fields.length;
         if (is_span && event.head.state == SPAN_RUNNING) {
             if (is_first_reading && header->sequence >= had)
@@ -312,7 +336,7 @@ static int read_events(struct streams *streams, struct stream_state *stream,
 static bool logger_missed_some(const struct stream_state *before, const struct stream_state *after,
                                const struct batch_header *header)
 {
-    return before->resume.epoch == header->resume.epoch &&
+    return !before->has_ended && before->resume.epoch == header->resume.epoch &&
            header->resume.index > before->resume.index &&
            (header->sequence > 0 || after->sequence == 0);
 }
@@ -352,9 +376,11 @@ static bool read_batch(struct streams *streams, uint64_t slot, const struct batc
     }
     if (!stream)
         stream = add_stream(&streams->read, slot, header);
-    else if (header->sequence > stream->sequence)
+    else if (header->sequence > stream->sequence && !stream->has_ended)
         report_gap(streams, stream, header, now);
     stream->last = now;
+    stream->recording = streams->recording;
+    stream->has_ended = false;
     streams->summary.header = *header;
     int got = read_events(streams, stream, header, true, error);
     if (latest && !is_live && logger_missed_some(&before, stream, header))
@@ -362,8 +388,8 @@ static bool read_batch(struct streams *streams, uint64_t slot, const struct batc
     return got == 0;
 }
 
-/* A batch of no stream is empty, or has a recorder's own reports of loss, or its note for PCP's
- * tools. */
+/* A batch of no stream is empty, or has a recorder's own reports of loss, the end of its command,
+ * or its note for PCP's tools. */
 static bool read_streamless(struct streams *streams, uint64_t slot, struct stamp now,
                             struct error *error)
 {
@@ -373,9 +399,12 @@ static bool read_streamless(struct streams *streams, uint64_t slot, struct stamp
 
     if (quiet)
         quiet->last = now;
-    while ((got = batch_read(streams->reader, &event, error)) > 0)
-        if (event.head.type == EVENT_LOSS)
-            put_loss(streams, &event);
+    while ((got = batch_read(streams->reader, &event, error)) > 0) {
+        if (event.head.type == EVENT_SPAN)
+            end_span(streams, &event);
+        if (event.head.type != EVENT_POINT)
+            put_kept(streams, &event);
+    }
     return got == 0;
 }
 
@@ -416,9 +445,9 @@ void streams_rewind(struct streams *streams)
 {
     streams->reread.count = 0;
     repeats_forget(&streams->repeats);
-    for (size_t i = 0; i < streams->losses.count; i++) {
-        struct event loss = streams->losses.items[i]->event;
-        output_put_event(streams->output, &loss);
+    for (size_t i = 0; i < streams->kept.count; i++) {
+        struct event event = streams->kept.items[i]->event;
+        output_put_event(streams->output, &event);
     }
 }
 

@@ -23,6 +23,13 @@ void streams_recall(struct streams *streams, uint64_t slot, const pmValueBlock *
 bool streams_read(struct streams *streams, uint64_t slot, const pmValueBlock *batch,
                   struct stamp now, struct error *error);
 
+/* The batches that follow are of this recording; or of none, with 0. */
+void streams_set_recording(struct streams *streams, uint32_t number);
+/* It has ended cleanly, so what happens from now until the next batch is not missing. */
+void streams_end_recording(struct streams *streams, uint32_t number);
+
+/* For batch_summary.has_root. */
+void streams_set_root_parent(struct streams *streams, uint64_t parent);
 const struct batch_summary *streams_summary(const struct streams *streams);
 
 /* Reports that an unknown number of records is missing between the last batch and `now`. */

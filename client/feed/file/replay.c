@@ -343,7 +343,11 @@ static void scan_segment(struct replay *replay)
         if (got > 0) {
             scan->has_torn_record |= record.is_torn;
             count_slots(replay, &record);
+            streams_set_recording(scan->streams,
+                                  record_mark_number(&record, MARK_OPEN, segment->domain));
             scan->last = take_record(replay, &record, &scan->clock, true);
+            streams_end_recording(scan->streams,
+                                  record_mark_number(&record, MARK_ENDED, segment->domain));
             marks_read(&scan->open, &record, segment->domain, scan->last);
             if (record_has_mark(&record, MARK_STOPPED, segment->domain))
                 scan->stopped = archive->base;

@@ -542,6 +542,8 @@ void live_start(struct hub *hub, size_t host, const char *address, struct feed_h
     live->observer = hub_observer(hub);
     live->owns_host = live->observer && live->observer->owns_host;
     live->streams = streams_new(&live->output);
+    if (live->observer)
+        streams_set_root_parent(live->streams, live->observer->root_parent);
     live->sampler = counter_sampler_new(&live->output);
     hub_start_thread(hub, follow, live);
 }

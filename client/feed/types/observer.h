@@ -31,11 +31,19 @@ static inline void event_count_sum(struct event_count *total, struct event_count
     total->uncounted += count.uncounted;
 }
 
+/* Whether it is the span of a program or a script, directly below `parent`. */
+static inline bool is_program_below(const struct event_head *head, uint64_t parent)
+{
+    return head->type == EVENT_SPAN && head->parent == parent &&
+           (head->source == SOURCE_PROCESS || head->source == SOURCE_SHELL);
+}
+
 struct batch_summary {
     struct batch_header header; /* of the latest batch that had one */
     size_t records;             /* in the last batch, running spans included */
     size_t text_bytes;          /* of their names and fields, in a packed batch */
     struct event_count count;
+    bool has_root;        /* a program below the observer's `root_parent` */
     int64_t earliest_end; /* of its finished records, on the agent's clock; or TIME_MAX */
 };
 
@@ -72,4 +80,5 @@ struct feed_observer {
     int64_t (*choose)(void *context, size_t host, struct sample_occasion occasion,
                       pmid_list *pmids);
     void (*take)(void *context, size_t host, const struct fetched *fetched);
+    uint64_t root_parent;
 };
