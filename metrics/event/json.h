@@ -51,3 +51,5 @@ void json_add_member(struct buffer *json, const struct field *field);
 /* Adds the members of one object to `fields`; of a repeated key, the last. If `json` is anything
  * else it returns false and leaves `fields` as it was. */
 bool json_to_fields(struct text json, struct buffer *fields);
+/* Also adds to `replaced`, even if it fails, each member whose key came again. */
+bool json_to_all_fields(struct text json, struct buffer *fields, struct buffer *replaced);

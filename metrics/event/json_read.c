@@ -10,6 +10,7 @@ struct json_parser {
     const char *at, *end;
     struct buffer key, string; /* where text with escapes is decoded */
     struct buffer nested;
+    struct buffer *replaced; /* or NULL */
 };
 
 static struct text rest_of(const struct json_parser *parser)
@@ -192,7 +193,8 @@ static bool take_member(struct json_parser *parser, struct buffer *fields)
 }
 
 /* Removes the field from `start` to `end` that has the key, if there is one. */
-static void remove_field(struct buffer *fields, size_t start, size_t end, struct text key)
+static void remove_field(struct buffer *fields, size_t start, size_t end, struct text key,
+                         struct buffer *replaced)
 {
     struct text rest = {fields->data + start, end - start};
     struct field field;
@@ -200,6 +202,8 @@ static void remove_field(struct buffer *fields, size_t start, size_t end, struct
     for (size_t at = start; fields_next(&rest, &field); at = end - rest.length) {
         if (text_equal(field.key, key)) {
             size_t next = end - rest.length;
+            if (replaced)
+                buffer_add(replaced, fields->data + at, next - at);
             memmove(fields->data + at, fields->data + next, fields->length - next);
             fields->length -= next - at;
             return;
@@ -236,7 +240,7 @@ static bool take_object(struct json_parser *parser, struct buffer *fields)
         uint64_t bit = UINT64_C(1) << (hash & 63);
         uint64_t *word = &keys_seen[(hash >> 6) % COUNT_OF(keys_seen)];
         if (*word & bit)
-            remove_field(fields, start, member, key);
+            remove_field(fields, start, member, key, parser->replaced);
         *word |= bit;
     }
     return peek(parser) == '\0' && parser->at == parser->end;
@@ -244,9 +248,15 @@ static bool take_object(struct json_parser *parser, struct buffer *fields)
 
 bool json_to_fields(struct text json, struct buffer *fields)
 {
+    return json_to_all_fields(json, fields, NULL);
+}
+
+bool json_to_all_fields(struct text json, struct buffer *fields, struct buffer *replaced)
+{
     if (json.length == 0)
         return false;
-    struct json_parser parser = {.at = json.data, .end = json.data + json.length};
+    struct json_parser parser = {
+        .at = json.data, .end = json.data + json.length, .replaced = replaced};
     size_t start = fields->length;
     bool valid = take_object(&parser, fields);
 

@@ -102,9 +102,12 @@ static bool starts_object(struct text text)
 
 static inline bool read_json(struct log_content *content, struct text text)
 {
-    return starts_object(text) &&
-           (json_to_fields(text, &content->fields) ||
-            json_to_fields(mend_json(&content->scratch, text), &content->fields));
+    if (starts_object(text) && (json_to_all_fields(text, &content->fields, &content->replaced) ||
+                                json_to_all_fields(mend_json(&content->scratch, text),
+                                                   &content->fields, &content->replaced)))
+        return true;
+    content->replaced.length = 0;
+    return false;
 }
 
 /* `rest` is `text` after its time and level. */
@@ -261,14 +264,28 @@ static bool read_time_of(struct log_content *content, const struct field *field,
     return timestamp_of_field(&content->prefixes.times, &format->time_formats, field, time);
 }
 
+/* A logger writes its own time before the data, which may have the same key. */
+static bool read_replaced_time(struct log_content *content, struct text key,
+                               const struct known_format *format, int64_t *time)
+{
+    struct field field;
+    return content->replaced.length > 0 &&
+           fields_find(buffer_text(&content->replaced), key, &field) &&
+           read_time_of(content, &field, format, time);
+}
+
 /*
- * Of several usual fields that hold times, the others are data. Loggers put their own first or
- * second, and failing that one that is written out beats a number.
+ * Of several usual fields that hold times, the others are data. The logger's own is the one that
+ * the file's lines have, or is marked with @, or comes first or second. Failing those, one that is
+ * written out beats a number.
  */
 static bool read_usual_time(struct log_content *content, int64_t *time)
 {
     enum {
-        EARLY,
+        HABITUAL,
+        MARKED,
+        FIRST,
+        SECOND_FIELD,
         WRITTEN,
         NUMBER,
         FALLBACK,
@@ -278,7 +295,7 @@ static bool read_usual_time(struct log_content *content, int64_t *time)
     const struct key_list *keys = &known->any.keys[KEY_TIME];
     struct field found[TIME_FIELDS_MAX], second;
     int ranks[TIME_FIELDS_MAX];
-    size_t count = 0;
+    size_t count = 0, habitual = content->prefixes.times.cursor->time_key;
     struct text rest = buffer_text(&content->fields);
     fields_next(&rest, &second);
     for (size_t i = 0; i < keys->count && count < TIME_FIELDS_MAX; i++) {
@@ -286,10 +303,16 @@ static bool read_usual_time(struct log_content *content, int64_t *time)
             continue;
         const struct field *field = &found[count];
         ranks[count++] = i >= keys->count - known->fallback_keys            ? FALLBACK
-                         : field->key.data <= rest.data + FIELD_PREFIX_SIZE ? EARLY
+                         : i + 1 == habitual                                ? HABITUAL
+                         : field->key.data[0] == '@'                        ? MARKED
+                         : field->key.data < rest.data                      ? FIRST
+                         : field->key.data == rest.data + FIELD_PREFIX_SIZE ? SECOND_FIELD
                          : field->type == FIELD_STRING                      ? WRITTEN
                                                                             : NUMBER;
     }
+    for (size_t i = 0; i < count; i++)
+        if (ranks[i] != FALLBACK && read_replaced_time(content, found[i].key, NULL, time))
+            return true;
     for (int rank = 0; rank < RANK_COUNT && count > 0; rank++)
         for (size_t i = 0; i < count; i++)
             if (ranks[i] == rank && read_time_of(content, &found[i], NULL, time))
@@ -320,13 +343,15 @@ static bool read_time(struct log_content *content, const struct log_prefix *pref
     const char *configured = content->format->time_field;
     const struct key_list *keys = prefix->format ? &prefix->format->keys[KEY_TIME] : NULL;
     struct field field;
-    if (configured ? find_member(content, text_of(configured), &field) &&
-                         read_time_of(content, &field, NULL, time)
+    if (configured ? read_replaced_time(content, text_of(configured), NULL, time) ||
+                         (find_member(content, text_of(configured), &field) &&
+                          read_time_of(content, &field, NULL, time))
                    : pattern && read_time_group(content, pattern, time))
         return true;
     for (size_t i = 0; keys && i < keys->count; i++)
-        if (find_named(content, &keys->items[i], &field) &&
-            read_time_of(content, &field, prefix->format, time))
+        if (read_replaced_time(content, keys->items[i].path, prefix->format, time) ||
+            (find_named(content, &keys->items[i], &field) &&
+             read_time_of(content, &field, prefix->format, time)))
             return true;
     return !configured && !prefix->has_time && content->fields.length > 0 &&
            read_usual_time(content, time);
@@ -364,6 +389,7 @@ void log_content_close(struct log_content *content)
     buffer_free(&content->fields);
     buffer_free(&content->scratch);
     buffer_free(&content->member);
+    buffer_free(&content->replaced);
     buffer_free(&content->file_field);
 }
 
@@ -441,7 +467,7 @@ static __attribute__((noinline)) void read_fully(struct log_content *content, st
                                                  struct log_entry *entry)
 {
     const struct log_format *format = content->format;
-    content->indexed = content->keys_seen = 0;
+    content->indexed = content->keys_seen = content->replaced.length = 0;
 
     bool has_syntax = read_syntax(content, text, prefix->rest);
     if (known.length > 0)

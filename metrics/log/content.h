@@ -18,6 +18,7 @@ struct log_content {
     struct log_notices notices;
     bool wants_only_time; /* an entry with a time may then lack all else */
     struct buffer fields, scratch, member;
+    struct buffer replaced;   /* packed: the members of the line's JSON whose keys came again */
     struct buffer file_field; /* packed, or empty */
     struct packed_level levels[LEVEL_COUNT];
 

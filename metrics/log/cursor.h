@@ -13,9 +13,16 @@ enum {
 /* Cursors are stored, so zero must stay a sound start for whatever is added. */
 struct log_cursor {
     int64_t last_time;
-    uint8_t has_encoding, encoding;
-    uint8_t has_line_feed, lines_end_in_cr;
-    uint8_t in_long_line;
+    uint8_t has_encoding : 1;
+    uint8_t time_key : 7; /* the usual field for the time that this file has, from 1; or 0 */
+    uint8_t encoding;
+    uint8_t has_line_feed : 1;
+    uint8_t stamp_form : 7; /* this and the parts are a struct stamp_habit */
+    uint8_t lines_end_in_cr : 1;
+    uint8_t usual_parts : 7;
+    uint8_t in_long_line : 1;
+    uint8_t lacking_parts : 6;
+    uint8_t knows_stamps : 1;
 
     uint8_t format : 6;    /* the known format that is tried first, from 1 */
     uint8_t delivered : 2; /* a bit for each stream whose coming parts are in an earlier entry */

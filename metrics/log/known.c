@@ -229,10 +229,16 @@ void known_formats_clear(struct known_formats *known)
 
 static enum level spelled_level(const struct known_format *format, struct text word)
 {
-    for (size_t i = 0; format && i < format->levels.count; i++)
-        if (text_equal(format->levels.items[i].word, word))
-            return format->levels.items[i].level;
-    return LEVEL_NONE;
+    enum level in_other_case = LEVEL_NONE;
+    for (size_t i = 0; format && i < format->levels.count; i++) {
+        const struct level_spelling *spelling = &format->levels.items[i];
+        if (text_equal(spelling->word, word))
+            return spelling->level;
+        if (spelling->word.length == word.length &&
+            strncasecmp(spelling->word.data, word.data, word.length) == 0)
+            in_other_case = in_other_case ?: spelling->level;
+    }
+    return in_other_case;
 }
 
 enum level known_level(const struct known_formats *known, const struct known_format *format,

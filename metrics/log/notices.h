@@ -9,6 +9,7 @@ enum log_doubt {
     DOUBT_AMBIGUOUS_ZONE,
     DOUBT_UNKNOWN_ZONE,
     DOUBT_COLUMN,
+    DOUBT_STAMP_PART,
     DOUBT_MATCH, /* the first that is not about times */
     DOUBT_COUNT
 };

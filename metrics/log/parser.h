@@ -44,9 +44,9 @@ struct log_window {
 };
 
 /*
- * Looks ahead for what one line cannot tell: where the time stands, the order of a date's numbers,
- * and a missing year. Call it for each window, before its entries are taken. It reads the whole
- * file at most once, and only if the dates need it.
+ * Looks ahead for what one line cannot tell: where the time stands, which parts it has, the order
+ * of a date's numbers, and a missing year. Call it for each window, before its entries are taken.
+ * It reads the whole file at most once, and only if the dates need it.
  */
 void log_parser_survey(struct log_parser *parser, struct log_cursor *cursor,
                        const struct log_window *window);

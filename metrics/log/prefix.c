@@ -67,14 +67,15 @@ static bool is_in_capitals(struct text letters)
 
 /*
  * In "Trace written to disk" the word is prose. A level is in capitals or set off, as by ] or, if
- * it `is_first`, by : or as a column. Returns what is left, if `text` starts with one.
+ * it `is_first`, by :, by its colour or as a column. Returns what is left, if `text` starts with
+ * one.
  */
 static bool take_level(struct text *text, bool is_first, struct log_prefix *prefix)
 {
     size_t length = count_letters(*text);
     struct text rest = text_after(*text, length);
     char next = rest.length > 0 ? rest.data[0] : ' ';
-    bool is_set_off = next == ']' || next == '|' || next == '\t' ||
+    bool is_set_off = next == ']' || next == '|' || next == '\t' || (is_first && next == '\033') ||
                       (is_first && (next == ':' || text_starts_with(rest, TEXT("  "))));
     bool stands_alone = !is_digit(next) && next != '=' && next != '_' && next != '.';
     if (length < 3 ||
@@ -421,7 +422,8 @@ static __attribute__((noinline)) void read_any(struct log_prefix_reader *reader,
             search_untimed(reader, line, prefix);
         return;
     }
-    if (line.data[0] == '{' && text_starts_with(line, TEXT("{\""))) {
+    if (line.data[0] == '{' &&
+        (text_starts_with(line, TEXT("{\"")) || text_starts_with(line, TEXT("{ \"")))) {
         if (cursor->misses < MISSES_MAX)
             search_timed(reader, line, prefix);
         return;

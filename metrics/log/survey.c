@@ -1,12 +1,16 @@
 /* Reads ahead in a file, with a cursor of its own, to settle what single lines leave open. */
+#include "metrics/log/ascii.h"
 #include "metrics/log/parser.h"
 #include "metrics/log/parser_state.h"
 
 enum {
     SAMPLE_ENTRIES = 100,
+    SAMPLE_BYTES = 2 * LOG_ENTRY_MAX,
     /* The lines that must agree on where the time is. A large number may well be something else. */
     WRITTEN_MIN = 2,
     NUMBERS_MIN = 10,
+    FRESH_SECONDS = 60, /* between a line's time and the file's last change */
+    TIME_KEYS_MAX = 64,
     YEAR_SECONDS = 366 * DAY_SECONDS
 };
 
@@ -47,11 +51,30 @@ static bool is_own_line(const struct log_entry *entry, struct text *line)
     return line->length > 0 && line->data[0] != '\t' && line->data[0] != '{';
 }
 
+/* A time after a name such as web-1, or after a name and a bar. */
+static bool has_labelled_time(struct timestamp_reader *times, struct text line)
+{
+    size_t at = 0;
+    bool is_label = false;
+    int64_t time;
+    for (; at < line.length && line.data[at] != ' ' && line.data[at] != '\t'; at++)
+        is_label |= !is_letter(line.data[at]) && line.data[at] != ':';
+    for (; at < line.length && memchr(" \t|[", line.data[at], 4); at++)
+        is_label |= line.data[at] != ' ';
+    return is_label &&
+           timestamp_read(times, &times->format->known.any.time_formats, text_after(line, at),
+                          &time) > 0 &&
+           time / SECOND <= times->now / SECOND + DAY_SECONDS;
+}
+
 /* Further into a line a date may be what the line is about, unless most lines have one there. */
 static void find_column(struct lookahead ahead, struct log_cursor *cursor)
 {
     struct timestamp_reader *times = &ahead.parser->content.prefixes.times;
     int counts[COLUMN_ANY + 1] = {0}, lines = 0, stamps = 0, timed = 0;
+    /* A followed log's first lines cannot wait for the others, so one that is plain enough decides.
+     */
+    unsigned evident = 0;
     bool has_own_time = log_format_has_own_time(times->format) || times->format->ignores_times;
     for (int entries = 0; entries < SAMPLE_ENTRIES && !has_own_time && next_entry(&ahead);
          entries++) {
@@ -66,11 +89,17 @@ static void find_column(struct lookahead ahead, struct log_cursor *cursor)
         if (!is_stamp && !is_own_line(&ahead.entry, &line))
             continue;
         lines++;
-        for (unsigned column = 1; !is_stamp && column <= COLUMN_ANY; column++)
-            counts[column] += log_time_at(times, line, column, &time) > 0;
+        for (unsigned column = 1; !is_stamp && column <= COLUMN_ANY; column++) {
+            if (log_time_at(times, line, column, &time) == 0)
+                continue;
+            counts[column]++;
+            if (llabs(time / SECOND - times->now / SECOND) <= FRESH_SECONDS ||
+                (column == COLUMN_ANY && has_labelled_time(times, line)))
+                evident = column;
+        }
     }
     cursor->is_surveyed |= has_own_time;
-    cursor->time_column = 0;
+    cursor->time_column = cursor->is_surveyed || timed > 0 ? 0 : evident & COLUMN_ANY;
     for (unsigned column = COLUMN_ANY; column > 0 && !has_own_time; column--) {
         int count = counts[column];
         bool is_usual = column == COLUMN_ANY ? count >= WRITTEN_MIN && count * 3 >= lines * 2
@@ -80,6 +109,76 @@ static void find_column(struct lookahead ahead, struct log_cursor *cursor)
             (column == COLUMN_ANY ? timed * 2 < lines : timed * 2 < lines || column == 1))
             cursor->time_column = column;
     }
+}
+
+/* The stamps of one form, and for each part those that have it and those that may. */
+struct tally {
+    uint8_t stamps, sure[PART_COUNT], doubtful[PART_COUNT];
+};
+
+static void settle_parts(const struct tally *tally, struct log_cursor *cursor)
+{
+    unsigned usual = 0, lacking = 0;
+    for (unsigned i = 0; i < PART_COUNT; i++) {
+        unsigned part = 1U << i;
+        int sure = tally->sure[i], without = tally->stamps - sure - tally->doubtful[i];
+        /* A column of numbers often has three digits, but milliseconds always do. */
+        if (without > 0 && (without >= sure || part == PART_MILLISECONDS))
+            lacking |= part;
+        else if (sure > 0)
+            usual |= part;
+    }
+    /* Zones of both kinds may take turns. */
+    cursor->usual_parts = usual & 0x3f;
+    cursor->lacking_parts =
+        (usual & PART_ODD_ZONE ? lacking & ~(unsigned)PART_ZONE : lacking) & 0x3f;
+}
+
+/* From 1, the key that clearly more entries have than any other; or 0. */
+static uint8_t commonest_key(const int *counts, size_t count)
+{
+    size_t best = 0;
+    for (size_t i = 0; i < count; i++)
+        best = counts[i] > counts[best] ? i : best;
+    for (size_t i = 0; i < count; i++)
+        if (i != best && counts[i] * 3 > counts[best] * 2)
+            return 0;
+    return counts[best] > 0 ? (uint8_t)(best + 1) : 0;
+}
+
+/* What only some lines have after their time, or in a field with a time's name, is their data. */
+static void find_habits(struct lookahead ahead, struct log_cursor *cursor)
+{
+    struct timestamp_reader *times = &ahead.parser->content.prefixes.times;
+    const struct known_formats *known = &times->format->known;
+    const struct key_list *keys = &known->any.keys[KEY_TIME];
+    struct tally tallies[STAMP_FORMS] = {0};
+    int key_counts[TIME_KEYS_MAX] = {0}, entries = 0;
+    size_t key_count = min_size(keys->count - known->fallback_keys, TIME_KEYS_MAX);
+    uint8_t form = 0;
+    ahead.cursor.time_column = cursor->time_column;
+    ahead.cursor.usual_parts = ahead.cursor.lacking_parts = 0;
+    for (; entries < SAMPLE_ENTRIES && ahead.window.offset < SAMPLE_BYTES; entries++) {
+        const struct written_time *written = &times->written;
+        struct field field;
+        timestamp_reader_forget(times);
+        times->written.form = 0;
+        if (!next_entry(&ahead))
+            break;
+        for (size_t i = 0; i < key_count; i++)
+            key_counts[i] += fields_find(ahead.entry.fields, keys->items[i].path, &field);
+        if (written->form == 0)
+            continue;
+        struct tally *tally = &tallies[written->form];
+        form = ++tally->stamps > tallies[form].stamps ? written->form : form;
+        for (unsigned i = 0; i < PART_COUNT; i++)
+            (written->doubtful >> i & 1 ? tally->doubtful : tally->sure)[i] +=
+                written->parts >> i & 1;
+    }
+    cursor->knows_stamps = entries == SAMPLE_ENTRIES || ahead.window.offset >= SAMPLE_BYTES;
+    cursor->time_key = commonest_key(key_counts, key_count) & 0x7f;
+    cursor->stamp_form = form & 0x7f;
+    settle_parts(&tallies[form], cursor);
 }
 
 /* The times of a file, if their dates are in one order. */
@@ -258,18 +357,21 @@ void log_parser_survey(struct log_parser *parser, struct log_cursor *cursor,
     struct timestamp_reader *times = &content->prefixes.times;
     bool is_new = !cursor->is_surveyed;
     times->ends_at_now = false;
-    if (!is_new && !window->reaches_end && cursor->last_time != 0)
+    if (!is_new && cursor->knows_stamps && !window->reaches_end && cursor->last_time != 0)
         return;
     struct lookahead ahead = {parser, *window, *cursor, {0}};
-    unsigned given = content->notices.given;
+    unsigned given = content->notices.given, defiant_lines = times->defiant_lines;
     content->notices.given = ~0U; /* doubts are told when the lines are really read */
-    if (is_new) {
+    if (is_new || !cursor->knows_stamps) {
         struct lookahead from_start = ahead;
         from_start.cursor.time_column = 0;
         if (window->offset > 0)
             from_start = (struct lookahead){
                 parser, {0, TEXT(""), false, window->read, window->context}, {0}, {0}};
-        find_column(from_start, cursor);
+        if (is_new)
+            find_column(from_start, cursor);
+        if (!cursor->knows_stamps)
+            find_habits(from_start, cursor);
         ahead.cursor = *cursor;
     }
 
@@ -298,6 +400,7 @@ void log_parser_survey(struct log_parser *parser, struct log_cursor *cursor,
     content->notices.given = given;
     if (is_found)
         tell_of_dates(times, reading, first, ends_now);
+    times->defiant_lines = defiant_lines;
     times->ends_at_now = window->reaches_end && !dates.repeats_an_hour;
     timestamp_reader_forget(times);
 }

@@ -8,6 +8,7 @@
 enum {
     WORD_SIZE = 8,
     FRACTION_DIGITS_MAX = 9,
+    DEFIANT_LINES_MAX = 5,
     ORDER_SLACK = 60 /* seconds by which the lines of one log may be out of order */
 };
 
@@ -289,14 +290,27 @@ size_t timestamp_read_same_minute(struct timestamp_reader *reader,
 
 static __attribute__((noinline)) size_t read_in_full(struct timestamp_reader *reader,
                                                      const struct time_formats *formats,
-                                                     struct text text, int64_t *time)
+                                                     struct text text, bool is_field, int64_t *time)
 {
-    if (!written_time_read(text, formats, &reader->format->known.words, &reader->written))
+    const struct log_cursor *cursor = reader->cursor;
+    /* No message follows the time in a field. */
+    struct stamp_habit habit =
+        is_field
+            ? (struct stamp_habit){.usual = PART_ZONE | PART_ODD_ZONE}
+            : (struct stamp_habit){cursor->stamp_form, cursor->usual_parts, cursor->lacking_parts};
+    if (!written_time_read(text, formats, &reader->format->known.words, habit, &reader->written))
         return 0;
     timestamp_reader_forget(reader);
+    reader->defiant_lines = reader->written.defies_habit ? reader->defiant_lines + 1 : 0;
+    if (reader->defiant_lines == DEFIANT_LINES_MAX)
+        LOG_NOTICE_ONCE(
+            reader->notices, DOUBT_STAMP_PART,
+            "what looks like a zone, a year, AM or PM is read as the start of the message, since "
+            "the file's first times have none; if it belongs to the time, set time_format");
     if (!timestamp_resolve(reader, reader->written, time))
         return 0;
-    remember_minute(reader, formats, text, *time);
+    if (is_field || !(habit.usual & PART_ODD_ZONE) || reader->written.zone.length > 0)
+        remember_minute(reader, formats, text, *time);
     return reader->written.length;
 }
 
@@ -304,7 +318,7 @@ size_t timestamp_read(struct timestamp_reader *reader, const struct time_formats
                       struct text text, int64_t *time)
 {
     return timestamp_read_same_minute(reader, formats, text, time)
-               ?: read_in_full(reader, formats, text, time);
+               ?: read_in_full(reader, formats, text, false, time);
 }
 
 /* Seconds to nanoseconds since 1970. A number outside 2001 to a year from now is something else. */
@@ -336,8 +350,10 @@ bool timestamp_of_field(struct timestamp_reader *reader, const struct time_forma
                         const struct field *field, int64_t *time)
 {
     const struct time_formats *own = &reader->format->time_formats;
+    formats = own->count ? own : formats;
     if (field->type == FIELD_STRING)
-        return timestamp_read(reader, own->count ? own : formats, field->string, time) > 0 ||
+        return timestamp_read_same_minute(reader, formats, field->string, time) > 0 ||
+               read_in_full(reader, formats, field->string, true, time) > 0 ||
                (own->count == 0 && timestamp_read_count(reader, field->string, time) > 0);
     if (field->type == FIELD_INT)
         return from_epoch(reader, field->integer, 0, time);

@@ -44,6 +44,7 @@ struct timestamp_reader {
     } named_zones[NAMED_ZONES_MAX];
     size_t named_zone_count;
 
+    unsigned defiant_lines; /* in a row, whose stamps seem to have a part that the file's lack */
     struct last_minute last;
 };
 

@@ -24,6 +24,23 @@ enum date_order {
     ORDER_COUNT
 };
 
+/* What may follow a time of day, and may as well start the message. These numbers are stored. */
+enum stamp_part {
+    PART_HALF_DAY = 1,
+    PART_ZONE = 2,
+    PART_YEAR = 4,
+    PART_ODD_ZONE = 8,      /* an abbreviation in lower case, or one that is unknown */
+    PART_MILLISECONDS = 16, /* between two commas */
+    PART_COUNT = 5,
+    STAMP_FORMS = 128
+};
+
+/* The parts that a file's stamps of one form have and lack. Of others, each line is the judge. */
+struct stamp_habit {
+    uint8_t form; /* 0 for any */
+    uint8_t usual, lacking;
+};
+
 struct written_time {
     int year, month, day; /* 0 where they are not written */
     int hour, minute, second, nanosecond;
@@ -38,6 +55,11 @@ struct written_time {
     const struct time_word *abbreviation;
     bool has_zone_name;
     struct text zone; /* the abbreviation or the name, or in %Z an unknown word */
+
+    uint8_t form;      /* from 1: its format, and whether a weekday comes first */
+    uint8_t parts;     /* that it seems to have, whether or not they were taken */
+    uint8_t doubtful;  /* those of them that this line alone does not bear out */
+    bool defies_habit; /* a part was left to the message, since the file's stamps lack it */
 
     size_t length;
     const char *second_digits; /* two, or NULL if the next line's may not stand just there */
@@ -61,7 +83,8 @@ bool time_words_add_zone(struct table *words, struct text definition);
 
 /* From the start of `text`, in the first of `formats` that fits. A weekday may come first. */
 bool written_time_read(struct text text, const struct time_formats *formats,
-                       const struct table *words, struct written_time *time);
+                       const struct table *words, struct stamp_habit habit,
+                       struct written_time *time);
 
 /* Whether `time` might go on in `text`, which follows it, with AM, PM, a zone or a year. */
 bool written_time_may_go_on(const struct written_time *time, struct text text,

@@ -19,6 +19,13 @@ static struct text rest_of(void *log, uint64_t offset)
     return text_after(*(struct text *)log, offset);
 }
 
+static bool load_no_zone(const char *name, struct buffer *contents)
+{
+    (void)name;
+    (void)contents;
+    return false;
+}
+
 static void note_entry(const struct log_entry *entry, struct text bytes)
 {
     char time[32];
@@ -54,7 +61,7 @@ static void read_log_of(int64_t modified, const char *settings, const char *line
     tzset();
     got.times.length = got.fields.length = got.notices.length = 0;
     ck_assert_msg(config, "%s", error.message);
-    if (log_format_read(&format, config, &config->sections[0], NULL, &error)) {
+    if (log_format_read(&format, config, &config->sections[0], load_no_zone, &error)) {
         struct log_parser *parser = log_parser_new(&format);
         log_parser_set_now(parser, modified * SECOND);
         log_parser_survey(parser, &cursor, &(struct log_window){0, log, true, rest_of, &log});
@@ -120,6 +127,19 @@ START_TEST(common_software_needs_no_settings)
         {"2025/03/04 10:00:00 ERROR a b", "level='error'"},
         {"[04-Mar-2025 10:00:00 UTC] PHP Warning:  a", "level='warning'"},
         {"03-04 10:00:00.000  17  23 W Shop: a", "pid=17 thread=23 logger='Shop' level='warning'"},
+        {"[2025-03-04 10:00:00,000] {p.py:5} INFO - ERROR count is 0",
+         "caller='p.py:5' level='info'"},
+        {"[2025-03-04 10:00:00] local.ERROR: a {\"n\":1} []", "logger='local' level='error'"},
+        {"2025-03-04T10:00:00.000Z \033[31merror\033[39m: a", "level='error'"},
+        {"[10:00:00.000] WARN (shop/7): a", "logger='shop' pid=7 level='warning'"},
+        {"Start-Date: 2025-03-04  10:00:00", ""},
+        {"Log started: 2025-03-04  10:00:00", ""},
+        {"# Time: 2025-03-04T10:00:00.000000Z", ""},
+        {"# Time: 250304 10:00:00", ""},
+        {"{ \"PRIORITY\" : \"3\", \"__REALTIME_TIMESTAMP\" : \"1741082400000000\", \"MESSAGE\" : "
+         "\"a\" }",
+         "PRIORITY='3' __REALTIME_TIMESTAMP='1741082400000000' MESSAGE='a' message='a' "
+         "level='error'"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         read_log("", cases[i][0]);
@@ -144,6 +164,15 @@ START_TEST(all_that_a_line_says_of_its_time_counts)
         "2025-03-04 10:00:00 \u22120300 a",
         "2025-03-04 1:00:00PM a",
         "2025-03-04 01:00:00 p.m. a",
+        "2025-03-04 01:00:00 P.M. a",
+        "2025-03-04, 1:00:00 p. m. a",
+        "2025-03-04, 1:00:00 p.\u00a0m. a",
+        "2025-03-04, 1:00:00 μ.μ. a",
+        "2025-03-04 05:00:00 Pacific Standard Time a",
+        "2025-03-04 14:00:00 (Central European Standard Time) a",
+        "2025-03-04 14:00:00 cet a",
+        "2025-03-04 13:00:00 GET /a",
+        "{\"time\":\"2025-03-04 08:00:00 est\"}",
         "Mar 4, 2025 1:00:00\u202fPM a",
         "Tue Mar  4 13:00:00 UTC 2025 a",
         "Tue Mar  4 08:00:00 AM EST 2025 a",
@@ -181,8 +210,106 @@ START_TEST(an_ambiguous_zone_is_named_with_its_remedy)
     ASSERT_TOLD("the time zone XYZT is unknown");
     read_log("", "2025-03-04 10:00:00.000 AMT [7] LOG:  a");
     ASSERT_TOLD("the time zone AMT is unknown");
+    read_log("", "2025-03-04 10:00:00 XYZT a\n2025-03-04 10:00:01 XYZT b");
+    ASSERT_TOLD("the time zone XYZT is unknown");
+    read_log("", "2025-03-04 10:00:00 W. Europe Standard Time a");
+    ASSERT_TOLD("the time zone W. Europe Standard Time is unknown");
     read_log("[format mine]\nzones = XYZT=+2", "Tue Mar  4 10:00:00 XYZT 2025 a");
     ASSERT_GOT(times, "2025-03-04T08:00:00");
+}
+END_TEST
+
+START_TEST(a_messages_first_word_is_no_part_of_its_time)
+{
+    static const char *const words[] = {
+        "PM review", "p. m. x", "+1000 points", "Europe/Paris set", "2000 rows",
+        "CET Is",    "cet is",  "XYZT is",      "(CET) is",         "Pacific Standard Time is"};
+    static const char *const stamps[][2] = {{"", "2025-03-04 10:00"},
+                                            {"", "Mar  4 10:00"},
+                                            {"time_format = %F %T", "2025-03-04 10:00"}};
+    for (size_t i = 0; i < COUNT_OF(words) * COUNT_OF(stamps); i++) {
+        const char *word = words[i / COUNT_OF(stamps)], *stamp = stamps[i % COUNT_OF(stamps)][1];
+        char *lines = must_format("%s:00 %s\n%s:01 a\n%s:02 b\n%s:03 %s", stamp, word, stamp, stamp,
+                                  stamp, word);
+        read_log(stamps[i % COUNT_OF(stamps)][0], lines);
+        ASSERT_GOT(
+            times,
+            "2025-03-04T10:00:00 2025-03-04T10:00:01 2025-03-04T10:00:02 2025-03-04T10:00:03");
+        ASSERT_GOT(notices, "");
+        free(lines);
+    }
+}
+END_TEST
+
+START_TEST(the_files_lines_settle_the_parts_of_a_stamp)
+{
+    static const char *const cases[][2] = {
+        {"2024-03-31 01:59:00 CET a\n2024-03-31 03:00:00 CEST b",
+         "2024-03-31T00:59:00 2024-03-31T01:00:00"},
+        {"2024-07-01 11:00:00 WEST Up\n2024-07-01 11:00:01 WEST going down",
+         "2024-07-01T10:00:00 2024-07-01T10:00:01"},
+        {"2025-03-04 10:00:00 a\n2025-03-04 11:00:01 +0100 INFO b",
+         "2025-03-04T10:00:00 2025-03-04T10:00:01"},
+        {"2025-03-04 10:00:00 a\nTue Mar  4 11:00:01 CET 2025 b",
+         "2025-03-04T10:00:00 2025-03-04T10:00:01"},
+        {"2025-03-04 10:00:00,104,INFO,a", "2025-03-04T10:00:00.104"},
+        {"2025-03-04 10:00:00,904,a\n2025-03-04 10:00:01,004,b",
+         "2025-03-04T10:00:00.904 2025-03-04T10:00:01.004"},
+        {"2025-03-04 10:00:00,200,GET\n2025-03-04 10:00:01,404,GET",
+         "2025-03-04T10:00:00 2025-03-04T10:00:01"},
+        {"2025-03-04 10:00:00,99,INFO\n2025-03-04 10:00:01,100,INFO",
+         "2025-03-04T10:00:00 2025-03-04T10:00:01"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        read_log("", cases[i][0]);
+        ASSERT_GOT(times, cases[i][1]);
+    }
+    struct buffer lines = {0};
+    for (int i = 0; i < 20; i++)
+        buffer_format(&lines, "2025-03-04 10:00:%02d %sa\n", i, i < 12 ? "" : "+0100 ");
+    read_log("", buffer_string(&lines));
+    ASSERT_TOLD("is read as the start of the message");
+    buffer_free(&lines);
+}
+END_TEST
+
+START_TEST(a_json_lines_own_stamp_beats_its_data)
+{
+    static const char *const lines[] = {
+        "{'level':30,'time':1741082400000,'time':'2015-11-07T03:31:47Z'}",
+        "{'level':30,'time':1741082400000,'time':25,'time':1500000000}",
+        "{'@timestamp':'2025-03-04T10:00:00Z','time':1200000000}",
+        "{'time':1200000000,'@timestamp':'2025-03-04T10:00:00Z'}",
+        "{'ts':1741082400,'time':'2015-11-07T03:31:47Z'}",
+        "{'timestamp':1741082400}\n{'time':'2015-11-07T03:31:47Z','timestamp':1741082400}",
+    };
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        char *json = must_strdup(lines[i]);
+        for (char *at = json; (at = strchr(at, '\''));)
+            *at = '"';
+        read_log("", json);
+        ck_assert_str_eq(strrchr(buffer_string(&got.times), ' '), " 2025-03-04T10:00:00");
+        free(json);
+    }
+}
+END_TEST
+
+/* A followed log is surveyed when it has no more than that. */
+START_TEST(a_first_line_needs_no_others_if_its_stamp_is_plain)
+{
+    static const char *const cases[][2] = {
+        {"web-1  | 2025-01-01T10:00:00Z a", "2025-01-01T10:00:00"},
+        {"starting\nweb | 2025-01-01T10:00:00Z a", "none 2025-01-01T10:00:00"},
+        {"my tool 2025-03-04 13:59:59 a", "2025-03-04T13:59:59"},
+        {"node up 1741096799 a", "2025-03-04T13:59:59"},
+        {"expired 2025-01-01 10:00:00", "none"},
+        {"Not-After: 2030-01-01 10:00:00", "none"},
+        {"copied 1500000000 bytes", "none"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        read_log("", cases[i][0]);
+        ASSERT_GOT(times, cases[i][1]);
+    }
 }
 END_TEST
 
@@ -288,6 +415,8 @@ START_TEST(users_extend_the_table)
     read_log("[format mine]\ntime_field = at\nlevel_field = sev", "at=1741082400 sev=W");
     ASSERT_GOT(times, "2025-03-04T10:00:00");
     ASSERT_GOT(fields, "at=1741082400 sev='W' level='warning'");
+    read_log("[format mine]\nlevel_field = sev\nlevels = oops=error", "sev=OOPS");
+    ASSERT_GOT(fields, "sev='OOPS' level='error'");
     read_log("[format redis]\npattern = ^never", "411:M 04 Mar 2025 10:00:00.000 # a");
     ASSERT_GOT(fields, "");
     read_log("pattern = ^(?<a>0+)+\\1$", "0000000000000000000000000000000000000000!");
@@ -317,6 +446,9 @@ END_TEST
 
 UNIT_SUITE("log formats", common_software_needs_no_settings,
            all_that_a_line_says_of_its_time_counts, an_ambiguous_zone_is_named_with_its_remedy,
+           a_messages_first_word_is_no_part_of_its_time,
+           the_files_lines_settle_the_parts_of_a_stamp, a_json_lines_own_stamp_beats_its_data,
+           a_first_line_needs_no_others_if_its_stamp_is_plain,
            a_later_line_settles_the_order_of_day_and_month,
            years_days_and_the_repeated_hour_follow_the_lines,
            a_time_within_the_line_counts_if_most_lines_have_one,
