@@ -509,7 +509,11 @@ void log_content_read(struct log_content *content, struct text text, struct text
     struct log_prefix prefix;
     content->fields.length = 0;
     entry->role = ROLE_POINT;
-    log_prefix_read(&content->prefixes, text, &prefix);
+    if (content->wants_only_time && content->format->is_simple &&
+        timestamp_starts_alike(&content->prefixes.times, text))
+        prefix = (struct log_prefix){true, cursor->has_stamps, .time = cursor->last_time};
+    else
+        log_prefix_read(&content->prefixes, text, &prefix);
     if (!(content->wants_only_time && prefix.has_time && content->format->is_simple) &&
         (known.length > 0 || !read_plain(content, text, &prefix)))
         read_fully(content, text, known, &prefix, entry);

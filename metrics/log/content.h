@@ -16,7 +16,7 @@ struct log_content {
     const struct log_format *format;
     struct log_prefix_reader prefixes;
     struct log_notices notices;
-    bool wants_only_time; /* an entry with a time may then lack all else */
+    bool wants_only_time; /* an entry with a time may then lack all else, even its seconds */
     struct buffer fields, scratch, member;
     struct buffer replaced;   /* packed: the members of the line's JSON whose keys came again */
     struct buffer file_field; /* packed, or empty */

@@ -3,6 +3,7 @@
 #include "metrics/log/ascii.h"
 
 enum {
+    COUNT_DIGITS_MAX = 18,
     PAIRS_MAX = 256 /* finding repeated keys takes time by the square */
 };
 
@@ -67,9 +68,27 @@ static bool may_be_plain_number(struct text value)
     return !memchr(point + 1, '.', (size_t)(last - point));
 }
 
+/* Most numbers in logs are small counts. */
+static bool read_count(struct text value, int64_t *count)
+{
+    if (value.length == 0 || value.length > COUNT_DIGITS_MAX ||
+        (value.data[0] == '0' && value.length > 1))
+        return false;
+    *count = 0;
+    for (size_t i = 0; i < value.length; i++) {
+        if (!is_digit(value.data[i]))
+            return false;
+        *count = *count * 10 + (value.data[i] - '0');
+    }
+    return true;
+}
+
 void log_add_value(struct buffer *fields, struct text key, struct text value)
 {
-    if (may_be_plain_number(value))
+    int64_t count;
+    if (read_count(value, &count))
+        fields_add_int(fields, key, count);
+    else if (may_be_plain_number(value))
         fields_add_guessed(fields, key, value);
     else
         fields_add_string(fields, key, value);

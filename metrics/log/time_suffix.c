@@ -307,8 +307,10 @@ void time_take_suffixes(struct scan *scan)
     bool is_unusual = false;
     for (unsigned part; (part = take_suffix(&ahead));) {
         ahead.time.parts |= (uint8_t)part;
-        is_unusual = is_unusual || ((part & scan->habit.lacking) &&
-                                    take_blanks(&(struct scan){.at = scan->at, .end = scan->end}));
+        if (part & scan->habit.usual)
+            is_unusual = false;
+        else if (part & scan->habit.lacking)
+            is_unusual |= take_blanks(&(struct scan){.at = scan->at, .end = scan->end});
         if (!is_unusual)
             *scan = ahead;
     }

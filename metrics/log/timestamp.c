@@ -248,7 +248,7 @@ static int64_t read_fraction(const char *end, size_t length)
 }
 
 /* Whether `text` has the last time's bytes, but for its seconds and their fraction. */
-static bool has_same_form(const struct last_minute *last, const char *text)
+static inline bool has_same_form(const struct last_minute *last, const char *text)
 {
     size_t last_word = last->seconds_at - WORD_SIZE;
     uint64_t difference = word_at(text + last_word) ^ word_at(last->bytes + last_word);
@@ -258,6 +258,12 @@ static bool has_same_form(const struct last_minute *last, const char *text)
         difference |= (uint8_t)(text[at] ^ last->bytes[at]);
     size_t point = last->seconds_at + 2;
     return difference == 0 && (last->fraction_length == 0 || text[point] == last->bytes[point]);
+}
+
+bool timestamp_starts_alike(const struct timestamp_reader *reader, struct text text)
+{
+    const struct last_minute *last = &reader->last;
+    return last->length > 0 && text.length >= last->length && has_same_form(last, text.data);
 }
 
 /* Whether `after`, which follows a time like the last, leaves it as it is. */

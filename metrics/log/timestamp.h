@@ -65,7 +65,10 @@ size_t timestamp_read_same_minute(struct timestamp_reader *reader,
                                   const struct time_formats *formats, struct text text,
                                   int64_t *time);
 
-/* The same for a number, which counts from 1970 in the unit that its size suggests. */
+/* Whether `text` starts like the last time, but for its seconds and whatever follows. */
+bool timestamp_starts_alike(const struct timestamp_reader *reader, struct text text);
+
+/* As timestamp_read() for a number, which counts from 1970 in the unit that its size suggests. */
 size_t timestamp_read_count(const struct timestamp_reader *reader, struct text text, int64_t *time);
 
 /* Either of those for a field's value, in the log's own format or else in any of `formats`. */
