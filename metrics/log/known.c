@@ -1,5 +1,7 @@
 #include "metrics/log/known.h"
 
+#include "metrics/log/time_suffix.h"
+
 enum {
     OWN_FORMATS_MAX = 32 /* a cursor has six bits for these and ours */
 };

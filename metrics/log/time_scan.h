@@ -1,9 +1,9 @@
-/* What written_time.c and time_suffix.c share. */
+/* Takes the words and numbers of a written time off a text, one by one. */
 #pragma once
 
 #include "metrics/event/level.h"
 #include "metrics/log/ascii.h"
-#include "metrics/log/written_time.h"
+#include "metrics/log/time_parts.h"
 
 enum {
     YEAR_MAX = 2261, /* of what int64_t holds in nanoseconds */
@@ -116,8 +116,5 @@ static inline struct time_word *add_word(struct table *words, struct text key)
     return table_value(words, table_add(words, key, NULL));
 }
 
+bool time_take_fraction(struct scan *scan);
 void time_take_any_fraction(struct scan *scan);
-bool time_take_half_day(struct scan *scan);
-bool time_take_zone(struct scan *scan);
-bool time_take_any_zone(struct scan *scan);
-void time_take_suffixes(struct scan *scan);

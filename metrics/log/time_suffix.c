@@ -1,4 +1,5 @@
-/* What may follow a time of day: AM or PM, a zone and a year. */
+#include "metrics/log/time_suffix.h"
+
 #include "metrics/log/calendar.h"
 #include "metrics/log/time_scan.h"
 

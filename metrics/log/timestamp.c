@@ -1,6 +1,7 @@
 #include "metrics/log/timestamp.h"
 
 #include "metrics/log/ascii.h"
+#include "metrics/log/time_suffix.h"
 
 #include <endian.h>
 #include <math.h>

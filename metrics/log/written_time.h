@@ -1,70 +1,7 @@
 /* Reads a time as it is written, and leaves its meaning to timestamp.c. */
 #pragma once
 
-#include "metrics/util/table.h"
-
-enum {
-    ZONE_MEANINGS_MAX = 3
-};
-
-/* What a word in a time can mean. "mar" is a month, and in Spanish a weekday too. */
-struct time_word {
-    uint8_t month;
-    bool is_weekday;
-    uint8_t offset_count;               /* of a zone's abbreviation */
-    int32_t offsets[ZONE_MEANINGS_MAX]; /* the likeliest first */
-};
-
-/* These numbers are stored. */
-enum date_order {
-    ORDER_UNKNOWN,
-    ORDER_DAY_FIRST,
-    ORDER_MONTH_FIRST,
-    ORDER_YEAR_FIRST,
-    ORDER_COUNT
-};
-
-/* What may follow a time of day, and may as well start the message. These numbers are stored. */
-enum stamp_part {
-    PART_HALF_DAY = 1,
-    PART_ZONE = 2,
-    PART_YEAR = 4,
-    PART_ODD_ZONE = 8,      /* an abbreviation in lower case, or one that is unknown */
-    PART_MILLISECONDS = 16, /* between two commas */
-    PART_COUNT = 5,
-    STAMP_FORMS = 128
-};
-
-/* The parts that a file's stamps of one form have and lack. Of others, each line is the judge. */
-struct stamp_habit {
-    uint8_t form; /* 0 for any */
-    uint8_t usual, lacking;
-};
-
-struct written_time {
-    int year, month, day; /* 0 where they are not written */
-    int hour, minute, second, nanosecond;
-
-    /* A date such as 01/02/25, instead of the above. `last` is -1 if there are two numbers. */
-    bool is_unordered;
-    int first, middle, last;
-
-    /* At most one of these. */
-    bool has_offset;
-    int32_t offset;
-    const struct time_word *abbreviation;
-    bool has_zone_name;
-    struct text zone; /* the abbreviation or the name, or in %Z an unknown word */
-
-    uint8_t form;      /* from 1: its format, and whether a weekday comes first */
-    uint8_t parts;     /* that it seems to have, whether or not they were taken */
-    uint8_t doubtful;  /* those of them that this line alone does not bear out */
-    bool defies_habit; /* a part was left to the message, since the file's stamps lack it */
-
-    size_t length;
-    const char *second_digits; /* two, or NULL if the next line's may not stand just there */
-    struct text fraction_digits;
-};
+#include "metrics/log/time_parts.h"
 
 /* Formats as weave-log(5) has them. All zeros is none. */
 struct time_formats {
@@ -76,19 +13,13 @@ struct time_formats {
 bool time_formats_add(struct time_formats *formats, const char *format, struct error *error);
 void time_formats_clear(struct time_formats *formats);
 
-/* These add to `words`, a table of struct time_word. The first meaning of a word stays. */
+/* Adds to `words`, a table of struct time_word. The first meaning of a word stays. */
 void time_words_add_name(struct table *words, struct text name, int month_or_0);
-/* From CST=-06:00/+08:00. False if it is not like that. */
-bool time_words_add_zone(struct table *words, struct text definition);
 
 /* From the start of `text`, in the first of `formats` that fits. A weekday may come first. */
 bool written_time_read(struct text text, const struct time_formats *formats,
                        const struct table *words, struct stamp_habit habit,
                        struct written_time *time);
-
-/* Whether `time` might go on in `text`, which follows it, with AM, PM, a zone or a year. */
-bool written_time_may_go_on(const struct written_time *time, struct text text,
-                            const struct table *words);
 
 /* Gives an unordered date that order. False if it is no date then. */
 bool written_time_order(struct written_time *time, enum date_order order);
