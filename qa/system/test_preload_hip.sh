@@ -70,7 +70,8 @@ uint64_t roctxRangeStartA(char *message) { return last_id += 1024; }
 void roctxRangeStop(uint64_t id) { printf("stop %d\n", (int)id); }
 void roctxMarkA(char *message) { puts(message); }
 END
-    gcc -shared -fPIC stand_in.c -o libamdhip-hsa-runtime-roctx.so
+    echo 'hip_4.2 { hip*; }; ROCR_1 { hsa_*; }; ROCTX_4.1 { roctx*; };' >versions
+    gcc -shared -fPIC stand_in.c -o libamdhip-hsa-runtime-roctx.so -Wl,--version-script=versions
 }
 
 test_calls_and_ranges_of_a_library_that_python_loads() {
@@ -131,8 +132,39 @@ END
     assert_equal 14 "$(pmweave dump -a archive --json | jq -s 'map(select(.type == "loss").count) | add')"
 }
 
-test_a_program_without_the_runtime_is_told_so() {
-    pmweave record -q -o archive --preload hip -- /usr/bin/python3 -c \
-        'import ctypes; print(ctypes.CDLL(None).hipInit(0))' >output
-    assert_equal 3 "$(<output)"
+test_a_program_without_the_runtime_finds_none_of_it() {
+    local names
+    names=$(nm -D --defined-only "$WEAVE_PREFIX/lib/weave/preload/hip.so" |
+        sed -nE 's/.* T ((hip|hsa_|roctx)[^@]*).*/\1/p')
+    assert_contains "$names" hipMalloc
+    {
+        echo '#include <dlfcn.h>'
+        echo '#include <stdio.h>'
+        awk '{ print "extern int " $1 "(void) __attribute__((weak));" }' <<<"$names"
+        echo 'int main(void) {'
+        awk '{ printf "if (%s || dlsym(RTLD_DEFAULT, \"%s\")) puts(\"%s\");\n", $1, $1, $1 }' <<<"$names"
+        echo 'puts("cpu"); }'
+    } >probe.c
+    gcc -D_GNU_SOURCE probe.c -o probe
+    record_hip length ./probe
+    assert_equal cpu "$(<wrapped)"
+}
+
+test_each_wrapper_has_the_version_of_the_real_function() {
+    local runtimes
+    mapfile -t runtimes < <(ldconfig -p | awk '/lib(amdhip64|hsa-runtime64)\.so\.[0-9]/ { print $NF }')
+    ((${#runtimes[@]} >= 2)) || skip "needs libamdhip64"
+    nm -D --defined-only "${runtimes[@]}" | awk '{ sub(/@@/, "@"); print $3 }' >real
+    nm -D --defined-only "$WEAVE_PREFIX/lib/weave/preload/hip.so" |
+        awk '/ T (hip|hsa_)/ { print $3 }' >ours
+    assert_contains "$(<ours)" hipMalloc@hip_4.2
+    assert_equal '' "$(comm -13 <(sort real) <(sort ours))"
+}
+
+test_a_roctx_without_versions_is_reported_as_a_loss() {
+    write_hip_stand_in
+    gcc -shared -fPIC stand_in.c -o librocprofiler-sdk-roctx.so
+    echo 'void roctxMarkA(char *); int main(void) { roctxMarkA("unseen"); }' >new.c
+    gcc new.c -o new -L. -lrocprofiler-sdk-roctx -Wl,-rpath,"$PWD"
+    assert_equal '["loss"]' "$(record_hip 'map(.type)' ./new)"
 }

@@ -5,10 +5,12 @@
  */
 #include "pmda/libweave/preload/wrap.h"
 
+#include <link.h>
 #include <stdatomic.h>
 
 enum {
-    /* What a program gets that looks for a function of a library which it has not loaded. */
+    /* What a program gets that asks dlvsym() for a function of a library which it has not loaded.
+     */
     HIP_NOT_INITIALIZED = 3,
     HSA_NOT_INITIALIZED = 0x100b,
     PUSHED_MAX = 32,
@@ -21,8 +23,13 @@ enum {
 #define ARGUMENTS a, b, c, d, e, f, g, h, i, j, k
 #define QUOTED(text) #text
 
-#define CALL(function, name, library, missing, status, ...) \
+/* Only a caller that was linked with the real library asks for this version. A weak reference or a
+ * dlsym() that looks whether the library is there does not find the wrapper. */
+#define ONLY_AS(function, version) __asm__(".symver " #function "," #function "@" version ",remove")
+
+#define CALL(function, version, name, library, missing, status, ...) \
     WRAPPER long function(PARAMETERS); \
+    ONLY_AS(function, version); \
     long function(PARAMETERS) \
     { \
         long (*next)(PARAMETERS) = NEXT_LOADED(function, library); \
@@ -33,12 +40,14 @@ enum {
         weave_end(span, status); \
         return result; \
     }
-#define HIP(call, ...) \
-    CALL(hip##call, QUOTED(hip.call), "amdhip", HIP_NOT_INITIALIZED, result, ##__VA_ARGS__)
+#define HIP_OF(version, call, ...) \
+    CALL(hip##call, version, QUOTED(hip.call), "amdhip", HIP_NOT_INITIALIZED, result, ##__VA_ARGS__)
+#define HIP(...) HIP_OF("hip_4.2", __VA_ARGS__)
 #define HSA(call, ...) \
-    CALL(hsa_##call, QUOTED(hsa.call), "hsa-runtime", HSA_NOT_INITIALIZED, result, ##__VA_ARGS__)
+    CALL(hsa_##call, "ROCR_1", QUOTED(hsa.call), "hsa-runtime", HSA_NOT_INITIALIZED, result, \
+         ##__VA_ARGS__)
 /* These return the signal's value. */
-#define HSA_WAIT(call) CALL(hsa_##call, "hsa.signal_wait", "hsa-runtime", 0, 0)
+#define HSA_WAIT(call) CALL(hsa_##call, "ROCR_1", "hsa.signal_wait", "hsa-runtime", 0, 0)
 
 #define BYTES(count) WEAVE_UINT("bytes", count)
 #define STREAM(handle) WEAVE_UINT("stream", handle)
@@ -57,9 +66,10 @@ static const char *copy_kind(long kind)
 HIP(Init) HIP(GetDeviceCount) HIP(SetDevice, WEAVE_INT("device", (int)a)) HIP(DeviceReset)
 HIP(ModuleLoad) HIP(ModuleLoadData)
 
-HIP(Malloc, BYTES(b)) HIP(MallocManaged, BYTES(b)) HIP(MallocAsync, BYTES(b), STREAM(c))
+HIP(Malloc, BYTES(b)) HIP(MallocManaged, BYTES(b))
+HIP_OF("hip_5.1", MallocAsync, BYTES(b), STREAM(c))
 HIP(HostMalloc, BYTES(b)) HIP(HostRegister, BYTES(b))
-HIP(Free) HIP(FreeAsync, STREAM(b)) HIP(HostFree) HIP(HostUnregister)
+HIP(Free) HIP_OF("hip_5.1", FreeAsync, STREAM(b)) HIP(HostFree) HIP(HostUnregister)
 
 HIP(Memcpy, BYTES(c), KIND(d)) HIP(MemcpyAsync, BYTES(c), KIND(d), STREAM(e))
 HIP(MemcpyWithStream, BYTES(c), KIND(d), STREAM(e))
@@ -74,7 +84,7 @@ HIP(Memset, BYTES(c)) HIP(MemsetAsync, BYTES(c), STREAM(d))
 HIP(MemPrefetchAsync, BYTES(b), STREAM(d))
 
 HIP(ModuleLaunchKernel, SIZE("blocks", b, c, d), SIZE("threads", e, f, g), STREAM(i))
-HIP(GraphLaunch, STREAM(b))
+HIP_OF("hip_4.3", GraphLaunch, STREAM(b))
 HIP(StreamCreate) HIP(StreamCreateWithFlags) HIP(StreamDestroy, STREAM(a))
 HIP(EventRecord, STREAM(b)) HIP(StreamWaitEvent, STREAM(a))
 HIP(DeviceSynchronize) HIP(StreamSynchronize, STREAM(a)) HIP(EventSynchronize)
@@ -94,6 +104,7 @@ struct launch_size {
 
 WRAPPER int hipLaunchKernel(const void *kernel, struct launch_size grid, struct launch_size block,
                             void **arguments, size_t shared, void *stream);
+ONLY_AS(hipLaunchKernel, "hip_4.2");
 int hipLaunchKernel(const void *kernel, struct launch_size grid, struct launch_size block,
                     void **arguments, size_t shared, void *stream)
 {
@@ -117,6 +128,20 @@ WRAPPER int roctxRangePushA(const char *message);
 WRAPPER int roctxRangePop(void);
 WRAPPER uint64_t roctxRangeStartA(const char *message);
 WRAPPER void roctxRangeStop(uint64_t id);
+ONLY_AS(roctxMarkA, "ROCTX_4.1");
+ONLY_AS(roctxRangePushA, "ROCTX_4.1");
+ONLY_AS(roctxRangePop, "ROCTX_4.1");
+ONLY_AS(roctxRangeStartA, "ROCTX_4.1");
+ONLY_AS(roctxRangeStop, "ROCTX_4.1");
+
+/* This roctx has no versions, so its ranges pass the wrapper by. dl_iterate_phdr() would take a
+ * lock, which a fork can leave held. */
+__attribute__((destructor)) static void report_unseen_ranges(void)
+{
+    for (const struct link_map *library = _r_debug.r_map; library; library = library->l_next)
+        if (strstr(library->l_name, "librocprofiler-sdk-roctx"))
+            weave_lost_(-1);
+}
 
 static WRAPPER_THREAD_LOCAL struct {
     size_t depth;

@@ -7,10 +7,12 @@ STAGED += $(WRAPPERS)
 $(filter-out %/pthread.so %/side.so,$(WRAPPERS)): $(PRELOAD)/%.so: $(BUILD)/obj/pmda/libweave/preload/%.o
 $(PRELOAD)/pthread.so: $(call objects_under,pmda/libweave/preload/pthread)
 $(PRELOAD)/side.so: $(call objects_under,pmda/libweave/preload/side)
+$(PRELOAD)/hip.so: pmda/libweave/preload/hip.map
 $(WRAPPERS): $(BUILD)/obj/pmda/libweave/preload/guard.o $(STAGE)/lib/libpcp_weave.so
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
-	@$(LINK) -shared -o $@ $(filter %.o,$^) $(filter %.so,$^) -Wl,-z,now,-rpath,'$$ORIGIN/../..' -ldl
+	@$(LINK) -shared -o $@ $(filter %.o,$^) $(filter %.so,$^) -Wl,-z,now,-rpath,'$$ORIGIN/../..' -ldl \
+		$(patsubst %,-Xlinker --version-script=%,$(filter %.map,$^))
 
 # Each MPI has types of its own, so each gets a back end, named after the library that it is for.
 # It makes no tail calls, since mpi.c tells its calls from Fortran's by where they return to.
