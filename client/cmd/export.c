@@ -105,6 +105,8 @@ static int export_feed(struct exporting *exporting, const struct invocation *inv
         progress_end(&exporting->progress);
     }
     destination_close(destination, status == EXIT_OK || option_given(invocation, "partial"));
+    if (destination_is_well(destination) && *destination->warning.message)
+        command_warn("%s", destination->warning.message);
     return destination_is_well(destination) ? status
                                             : command_fail("%s", destination->failure.message);
 }

@@ -12,6 +12,7 @@ struct destination {
     int descriptor;        /* -1 for a directory */
     struct buffer pending; /* for a file: add to it, and call destination_flush() */
     struct error failure;
+    struct error warning; /* about an export that is whole, but may not be what was meant */
 };
 
 /* A directory must be new or empty. */

@@ -53,6 +53,7 @@ struct otf2 {
     /* Of locations' numbers. */
     struct table by_track, by_counted_host;
     ARRAY_OF(uint32_t) by_rank;
+    int64_t finalized; /* when the last MPI_Finalize so far returned, or 0 */
     /* A key's number is its reference. */
     struct table processes, regions, attribute_names, metrics, communicators;
     struct table strings; /* the latest, whose references start at `first_string` */
@@ -234,6 +235,22 @@ static OTF2_CommRef communicator_for(struct otf2 *otf2, struct text key)
     return table_add(&otf2->communicators, (struct text){key.data, end ? end - key.data : 0}, NULL);
 }
 
+/* An archive has one MPI_COMM_WORLD, so the peers of a second run would be those of the first. */
+static void refuse_second_run(struct otf2 *otf2, int64_t time, int rank, int first_pid, int pid)
+{
+    struct error *failure = &otf2->destination->failure;
+
+    error_set(failure, "OTF2 holds one MPI run, but processes %d and %d are both rank %d; ",
+              first_pid, pid, rank);
+    if (otf2->finalized && otf2->finalized < time)
+        error_set(failure, "%sgive -T %s for the first run, or that time to -S for the rest",
+                  failure->message, format_exact_time(otf2->finalized + 1).text);
+    else
+        error_set(failure,
+                  "%schoose one with -S and -T, or its processes with -x 'pid == %d || ...'",
+                  failure->message, first_pid);
+}
+
 static void put_mpi(struct otf2 *otf2, uint32_t number, const struct event *event, int64_t time)
 {
     const struct otf2_location *location = &otf2->locations.items[number];
@@ -243,7 +260,15 @@ static void put_mpi(struct otf2 *otf2, uint32_t number, const struct event *even
         return;
     if (otf2->by_rank.items[rank] == NO_LOCATION)
         otf2->by_rank.items[rank] = number;
-    ((struct otf2_process *)table_value(&otf2->processes, location->process))->rank = rank;
+    uint32_t holder = otf2->locations.items[otf2->by_rank.items[rank]].process;
+    struct otf2_process *process = table_value(&otf2->processes, holder);
+    if (holder != location->process) {
+        refuse_second_run(otf2, time, (int)rank, process->pid, event->head.pid);
+        return;
+    }
+    process->rank = rank;
+    if (text_equal(event->name, TEXT("mpi.Finalize")))
+        otf2->finalized = max_i64(otf2->finalized, event_extent(&event->head).end);
 
     struct text sends = string_field(event->fields, TEXT("send"));
     struct text key = sends.length ? sends : string_field(event->fields, TEXT("receive"));

@@ -49,6 +49,7 @@ EOF
 }
 
 # ./job: two ranks of a real MPI send each other messages of 1 to 6 bytes.
+# The arguments are a command that starts the launcher.
 record_mpi() {
     cat >ring.c <<'EOF'
 #include <mpi.h>
@@ -67,7 +68,7 @@ int main(void)
 }
 EOF
     mpicc.mpich ring.c -o ring
-    UCX_TLS=self,sm pmweave record -q -o job --preload mpi -- \
+    UCX_TLS=self,sm pmweave record -q -o job --preload mpi -- "$@" \
         mpirun.mpich -launcher fork -hosts 127.0.0.1 -iface lo -n 2 ./ring
 }
 
@@ -134,6 +135,28 @@ test_an_mpi_run_keeps_its_ranks_and_messages() {
 
     assert_equal '10 01 10 01 10 01' "$(as_slog2 -a job | jq -r '.maps[0].paths as $ranks |
         .drawables | map(select(.shape == "arrow")) | sort_by(.times)[] | .rows | map($ranks[.][0]) | join("")' | xargs)"
+}
+
+test_otf2_refuses_two_mpi_runs_and_says_how_to_choose() {
+    local between side
+    record_mpi sh -c '"$@" && "$@"' sh
+    assert_refused 1 'OTF2 holds one MPI run' pmweave export -a job --format otf2 -o out
+    [[ ! -e out ]]
+    between=$(pmweave export -a job --format otf2 -o out 2>&1 | sed -nE 's/.*give -T ([^ ]+) .*/\1/p' || true)
+    for side in -T -S; do
+        as_otf2 -a job "$side" "$between"
+        assert_equal 2 "$(grep -c '^LOCATION_GROUP .*"MPI Rank' printed)"
+        assert_equal 12 "$(grep -cE '^MPI_(SEND|RECV)' printed)"
+    done
+    assert_refused 1 "-x 'pid == " pmweave export -a job --format otf2 -o other -x 'name == "mpi.sent"'
+}
+
+test_a_group_that_no_event_has_is_named() {
+    make_two_nodes
+    as_slog2 -a node1 --group resorce,host,mod >found 2>said
+    assert_contains "$(<said)" 'no event has the field "resorce" or "mod"'
+    as_slog2 -a node1 --group resource,host >found 2>said
+    assert_equal '' "$(<said)"
 }
 
 test_what_these_formats_cannot_do_is_refused() {

@@ -74,6 +74,17 @@ int32_t slog2_rows_place(struct slog2_rows *rows, size_t host, struct text host_
     return (int32_t)row;
 }
 
+void slog2_rows_check(const struct slog2_rows *rows, struct error *warning)
+{
+    for (size_t i = 0; rows->group && i < rows->columns.count; i++) {
+        struct text name = rows->columns.items[i].name;
+        if (!rows->columns.items[i].is_used)
+            error_set(warning, "%s%s \"%.*s\"", warning->message,
+                      *warning->message ? " or" : "--group: no event has the field",
+                      TEXT_ARGS(name));
+    }
+}
+
 /* A column of words alone counts them from 0. */
 static int32_t shown_value(const struct slog2_column *column, int32_t value)
 {

@@ -17,5 +17,7 @@ struct slog2_rows {
 /* Returns the number of the event's row. Rows are numbered from 0 as they appear. */
 int32_t slog2_rows_place(struct slog2_rows *rows, size_t host, struct text host_name,
                          const struct event *event);
+/* Names in `warning` those of the group's attributes that no event had. */
+void slog2_rows_check(const struct slog2_rows *rows, struct error *warning);
 /* Adds the list of maps, each with `subtitle` after its title, and frees `rows`. */
 void slog2_rows_finish(struct slog2_rows *rows, struct buffer *out, const char *subtitle);

@@ -324,6 +324,7 @@ static void end(void *export)
     struct slog2 *slog2 = export;
 
     write_until(slog2, INT64_MAX);
+    slog2_rows_check(&slog2->rows, &slog2->destination->warning);
     write_ending(slog2);
     for (uint32_t i = 0; i < table_limit(&slog2->messages); i++) {
         struct unpaired *unpaired = table_value(&slog2->messages, i);
