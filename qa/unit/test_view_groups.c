@@ -117,6 +117,21 @@ START_TEST(a_field_gives_the_colours_and_the_legend)
     scene_close();
 }
 
+START_TEST(a_field_that_no_event_has_is_named)
+{
+    open_locks(2);
+    scene_type(":group resource,lokspace\n");
+    ASSERT_SHOWS("No loaded event has the field \"lokspace\".");
+    scene_type(":group lockspace,host\n");
+    ASSERT_LACKS("No loaded event");
+    scene_type("Bmod\n");
+    ASSERT_SHOWS("No loaded event has the field \"mod\".");
+    scene_type(":pane legend\n:color mode\n");
+    ASSERT_SHOWS("On screen, by mode");
+    ASSERT_LACKS("No loaded event");
+    scene_close();
+}
+
 START_TEST(no_two_of_twelve_values_share_a_colour)
 {
     unsigned seen = 0;
@@ -155,5 +170,5 @@ START_TEST(a_merged_cell_gives_its_proportions)
 
 UNIT_SUITE("view_groups", lanes_nest_by_each_field_with_the_host_where_it_is_put,
            values_with_slashes_and_fields_with_commas_stay_apart,
-           a_field_gives_the_colours_and_the_legend, no_two_of_twelve_values_share_a_colour,
-           a_merged_cell_gives_its_proportions)
+           a_field_that_no_event_has_is_named, a_field_gives_the_colours_and_the_legend,
+           no_two_of_twelve_values_share_a_colour, a_merged_cell_gives_its_proportions)

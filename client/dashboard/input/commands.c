@@ -53,6 +53,40 @@ static bool find(struct view_state *view, const char *text, struct error *error)
     return true;
 }
 
+static bool some_event_has_field(const struct store *store, struct attribute attribute)
+{
+    struct buffer value = {0}, scratch = {0};
+    uint64_t tried = UINT64_MAX;
+    bool has = false;
+
+    for (record_ref ref = store->first; ref != store->end && !has; ref++) {
+        if (!store_holds(store, ref) || store_fields_key(store, ref) == tried)
+            continue;
+        tried = store_fields_key(store, ref);
+        has = !text_equal(record_value(store, ref, attribute, &value, &scratch), NO_VALUE);
+    }
+    buffer_free(&value);
+    buffer_free(&scratch);
+    return has;
+}
+
+/* It is no error, since an event with the field may yet come. */
+static void tell_of_absent_field(struct view_state *view, const char *list)
+{
+    struct attribute attributes[GROUP_FIELDS_MAX];
+
+    if (!*list || !strcmp(list, GROUP_BY_FLOW) || !view->model || !view->model->store->count)
+        return;
+    for (size_t i = 0, count = attributes_named(list, attributes); i < count; i++) {
+        struct text name = attributes[i].path;
+        if (attributes[i].id == ATTRIBUTE_FIELD &&
+            !some_event_has_field(view->model->store, attributes[i])) {
+            view_inform(view, "No loaded event has the field \"%.*s\".", TEXT_ARGS(name));
+            return;
+        }
+    }
+}
+
 static bool set_group(struct view_state *view, const char *field, struct error *error)
 {
     struct attribute attributes[GROUP_FIELDS_MAX];
@@ -61,6 +95,7 @@ static bool set_group(struct view_state *view, const char *field, struct error *
         return error_set(error, "expected up to %d fields, such as name or table,host",
                          GROUP_FIELDS_MAX);
     view_set_group(view, field);
+    tell_of_absent_field(view, field);
     return true;
 }
 
@@ -72,6 +107,7 @@ static bool set_colour(struct view_state *view, const char *field, struct error 
         return error_set(error, "expected one field, such as mode or status");
     palette_set(&view->palette, field + strspn(field, " \t"));
     view_drop_stats(view);
+    tell_of_absent_field(view, field);
     return true;
 }
 
@@ -365,8 +401,9 @@ bool view_command_run_line(struct view_state *view, const char *line, struct err
     size_t length = strcspn(line, " ");
     if (length == 0)
         return true;
+    const char *name = text_equal((struct text){line, length}, TEXT("color")) ? "colour" : line;
     for (const struct view_command *command = view_commands; command->name; command++) {
-        if (strncmp(command->name, line, length) != 0)
+        if (strncmp(command->name, name, length) != 0)
             continue;
         found = command;
         matches++;
