@@ -119,7 +119,10 @@ static int watch_signals(void)
     sigaddset(&signals, SIGHUP);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
+    /* SIGCONT stays pending, to tell the process source that the agent was stopped. */
+    sigset_t blocked = signals;
+    sigaddset(&blocked, SIGCONT);
+    sigprocmask(SIG_BLOCK, &blocked, NULL);
     return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
@@ -89,7 +90,7 @@ bool job_watch(struct watched_job *job, const char *host, pid_t pid, struct erro
 void job_tend(struct watched_job *job, const char *host, bool is_lost)
 {
     if (job->pid && job->agent_was_lost && !is_lost)
-        request(host, job->pid, must_strdup("process:tree again"), NULL);
+        request(host, job->pid, must_strdup(*job->exit ? job->exit : "process:tree again"), NULL);
     job->agent_was_lost = is_lost;
 }
 
@@ -103,14 +104,14 @@ void job_report_exit(struct watched_job *job, const char *host,
 {
     const struct rusage *usage = &child->usage;
 
-    if (job->pid)
-        request(host, job->pid,
-                must_format("process:exit %d %" PRId64 " %" PRId64 " %ld %ld", child->status,
-                            child->raw_end,
-                            nanoseconds_in(usage->ru_utime) + nanoseconds_in(usage->ru_stime),
-                            usage->ru_maxrss * 1024, usage->ru_majflt),
-                NULL);
-    job->pid = 0;
+    if (!job->pid || *job->exit)
+        return;
+    snprintf(job->exit, sizeof job->exit, "process:exit %d %" PRId64 " %" PRId64 " %ld %ld",
+             child->status, child->raw_end,
+             nanoseconds_in(usage->ru_utime) + nanoseconds_in(usage->ru_stime),
+             usage->ru_maxrss * 1024, usage->ru_majflt);
+    if (request(host, job->pid, must_strdup(job->exit), NULL) >= 0)
+        job->pid = 0;
 }
 
 bool job_await_end(const struct watched_job *job, int descriptor)

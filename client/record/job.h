@@ -12,6 +12,7 @@ struct watched_job {
     struct traceparent root;
     uint64_t parent; /* of the root span, from our own TRACEPARENT */
     bool agent_was_lost;
+    char exit[128]; /* the request that tells of its end, for an agent that comes later */
 };
 
 /* For a command that is yet to run. Returns its TRACEPARENT=..., for the caller to free. */

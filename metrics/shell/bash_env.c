@@ -81,10 +81,11 @@ bool is_own_script(const char *path, int64_t since)
     if (strncmp(path, "/proc/", 6) == 0 || strncmp(path, "/dev/fd/", 8) == 0 ||
         strcmp(path, "/dev/stdin") == 0)
         return false;
+    /* `touch -r`, `cp -p` and tar set a file's mtime back, but nothing can set its ctime. */
     return stat(path, &status) < 0 ||
            (S_ISREG(status.st_mode) &&
-            (status.st_mtim.tv_sec < since / SECOND ||
-             (status.st_mtim.tv_sec == since / SECOND && status.st_mtim.tv_nsec < since % SECOND)));
+            (status.st_ctim.tv_sec < since / SECOND ||
+             (status.st_ctim.tv_sec == since / SECOND && status.st_ctim.tv_nsec < since % SECOND)));
 }
 
 int64_t job_start_time(const char *value)

@@ -22,8 +22,8 @@ bool bash_env_is_ours(const char *value);
 /* The argument that follows the last option like -c in `arguments`, or NULL. */
 const char *command_string_in(const char *const *arguments);
 
-/* Whether the script at `path` is known to hold no values: it is not a pipe, and was written before
- * `since`. One that cannot be found now was there when the shell read it, and passes. */
+/* Whether the script at `path` is known to hold no values: it is not a pipe, and last changed
+ * before `since`. One that cannot be found now was there when the shell read it, and passes. */
 bool is_own_script(const char *path, int64_t since);
 
 /* From the value of SINCE_VARIABLE, or the present time if that is NULL. */

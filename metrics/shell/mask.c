@@ -343,6 +343,32 @@ static bool opens_element(const char *text, const char *name)
     return name > text && name[-1] == '<';
 }
 
+/* Past SQL's $$text$$ or $tag$text$tag$ at `at`, whose signs may have backslashes; or NULL. */
+static const char *dollar_string_end(const char *at)
+{
+    const char *text = at + (*at == '\\');
+
+    if (*text++ != '$')
+        return NULL;
+    while (is_name_character(*text))
+        text++;
+    text += *text == '\\';
+    if (*text++ != '$')
+        return NULL;
+    size_t length = text - at;
+    for (; (text = strchr(text, *at)); text++)
+        if (strncmp(text, at, length) == 0)
+            return text + length;
+    return NULL;
+}
+
+/* As in SQL's 'x', ('x'), E'x' and N'x', and \"x\" within double quotes. */
+static bool opens_string(const char *at)
+{
+    return at[0] == '\'' || (at[0] && strchr("(EeNn", at[0]) && at[1] == '\'') ||
+           (at[0] == '\\' && at[1] == '"');
+}
+
 /* Hides what the name from `name` to `end` introduces, if that is a secret. */
 static void hide_after(struct mask_scan *scan, const char *name, const char *end)
 {
@@ -356,7 +382,7 @@ static void hide_after(struct mask_scan *scan, const char *name, const char *end
     bool assigns = spaced[0] == '=' || ((spaced[0] == '+' || spaced[0] == '!') && spaced[1] == '=');
     bool is_expanded = name - scan->text >= 2 && name[-2] == '$' && name[-1] == '{';
     bool is_option = name[0] == '-' && spaced > end && sign == end && *spaced != '-';
-    bool quotes = sign == end && (*spaced == '\'' || (spaced[0] == '(' && spaced[1] == '\''));
+    bool quotes = sign == end && (opens_string(spaced) || *spaced == '$' || *spaced == '\\');
     bool is_element = *end == '>' && opens_element(scan->text, name);
 
     /* In --password-file <(echo x), the file is the secret. */
@@ -384,7 +410,9 @@ static void hide_after(struct mask_scan *scan, const char *name, const char *end
         hide(scan, value,
              scan->quote || value == sign + 1 ? word_end(value, scan->quote)
                                               : strchrnul(value, '\n'));
-    } else {
+    } else if (dollar_string_end(spaced)) {
+        hide(scan, spaced, dollar_string_end(spaced));
+    } else if (is_option || opens_string(spaced)) {
         hide_word(scan, spaced);
     }
 }

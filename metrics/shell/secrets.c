@@ -55,6 +55,7 @@ const struct secret_rule secret_rules[] = {
     {SECRET_READER, "passwd|chpasswd|smbpasswd|htpasswd|newusers|kinit|cryptsetup|sudo -S", NULL},
     {SECRET_READER, "login|--password-stdin|--passphrase-fd|-pass|-passin|secret", NULL},
     {SECRET_READER, "sh|ash|bash|dash|ksh|zsh|SHELL|BASH|ssh|SSH|su|sudo -s|sudo -i", NULL},
+    {SECRET_READER, "base64|base32|basenc|xxd|openssl|gpg|argon2|mkpasswd", NULL},
     {SECRET_COPIER, "tee|sponge|dd|install", NULL},
 
     {NAME_HOLDS, "passw|passphrase|secret|token|credential|authorization|cookie", NULL},
@@ -201,18 +202,35 @@ bool reads_secret(const char *text)
     return false;
 }
 
+static bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+/* As in KEY1 and DBPASS_2. */
+static size_t without_number(const char *name, size_t length)
+{
+    size_t stem = length;
+
+    while (stem > 0 && is_digit(name[stem - 1]))
+        stem--;
+    return stem - (stem > 0 && stem < length && (name[stem - 1] == '_' || name[stem - 1] == '-'));
+}
+
 bool is_secret_name(const char *name, size_t length)
 {
     char lower[2 * NAME_LENGTH_MAX], *out = lower;
     const char *end;
-    bool is_like = length == 3 && memcmp(name, "KEY", 3) == 0;
 
     if (length == 3 && memcmp(name, "PWD", 3) == 0)
         return false;
+    length = without_number(name, length);
+    bool is_like = length == 3 && memcmp(name, "KEY", 3) == 0;
     for (size_t i = length - min_size(length, NAME_LENGTH_MAX - 1); i < length; i++) {
         bool is_upper = name[i] >= 'A' && name[i] <= 'Z';
 
-        if (is_upper && i > 0 && name[i - 1] >= 'a' && name[i - 1] <= 'z')
+        if (i > 0 && ((is_upper && name[i - 1] >= 'a' && name[i - 1] <= 'z') ||
+                      is_digit(name[i]) != is_digit(name[i - 1])))
             *out++ = '_';
         *out++ = is_upper ? name[i] - 'A' + 'a' : name[i] == '-' || name[i] == '.' ? '_' : name[i];
     }

@@ -29,7 +29,7 @@ check_ledger() {
     echo "$1: $delivered delivered + $lost lost"
     assert_no_repeats "$1"
     strange=$(matching '^loss' "$1" | matching -vE "$(printf '^loss %s$|' "${@:3}" \
-        '(shell|marker) (ring_full|no_ring) [0-9]+' 'kernel kernel_overrun [0-9]+')^loss kernel other null$")
+        '(shell|marker) (ring_full|no_ring) [0-9]+' 'kernel kernel_overrun [0-9]+')^loss (kernel|process) other null$")
     [[ -z $strange ]] || fail "$1 has losses that nothing called for: $strange"
     assert_equal "$2" $((delivered + lost)) "the records in $1"
 }

@@ -298,19 +298,15 @@ job_has() {
 test_an_agent_that_is_restarted_carries_on() {
     local shell recorder agent
     use_level exact
-    mkfifo -m 666 go
     echo 'cat go; sleep 0.5; exit 0' >job.sh
     for shell in bash dash; do
-        background "${ORDINARY[@]}" pmweave record -q -f -o job "$shell" job.sh
-        recorder=$!
-        wait_until job_has wait:pipe
-        agent=$(pgrep -x -P "$(pgrep -x -P "$recorder" pmcd)" pmdaweave)
+        record_until_gate "$shell" job.sh
         kill -KILL "$agent"
         wait_until has_waited_twice
         : >go
         wait "$recorder"
         dump job >job.json
-        rm job.{0,meta,index}
+        rm go job.{0,meta,index}
         assert_equal '[[0],["cat","sleep"]]' "$(of_job 'map(select(.type == "span")) |
             [map(select(.parent | not).status),
              map(select(.parent and (.name | test("^wait|exit") | not)) | path | sub("^[^/]*/"; ""))]')"
@@ -318,6 +314,87 @@ test_an_agent_that_is_restarted_carries_on() {
         assert_equal true "$(of_job 'map(select(.name == "wait:pipe")) |
             .[1].time_ns > .[0].time_ns + 5e7')" "the second wait starts with the second agent"
     done
+}
+
+# record_until_gate COMMAND...: returns once it reads the FIFO `go`. Sets $recorder and $agent.
+record_until_gate() {
+    mkfifo -m 666 go
+    background "${ORDINARY[@]}" pmweave record -q -f -o job "$@"
+    recorder=$!
+    wait_until job_has wait:pipe
+    agent=$(pgrep -x -P "$(pgrep -x -P "$recorder" pmcd)" pmdaweave)
+}
+
+test_a_pause_of_the_agent_is_a_loss() {
+    local level recorder agent
+    for level in sampled exact; do
+        use_level "$level"
+        record_until_gate dash -c 'cat go; sleep 0.5; sleep 0.5; : >slept; cat go'
+        kill -STOP "$agent"
+        : >go
+        wait_until test -e slept
+        kill -CONT "$agent" || : # the recorder may have replaced it
+        : >go
+        wait "$recorder"
+        dump job >job.json
+        assert_equal '[["process","other",null]]' \
+            "$(of_job 'map(select(.type == "loss") | [.source, .cause, .count]) | unique')" "$level"
+    done
+}
+
+test_a_job_that_ends_without_an_agent_has_a_loss() {
+    local signal recorder agent
+    use_level sampled
+    for signal in STOP KILL; do
+        record_until_gate dash -c 'cat go; sleep 0.5'
+        kill "-$signal" "$agent"
+        : >go
+        wait "$recorder"
+        dump job >job.json
+        rm go job.{0,meta,index}
+        assert_equal '["other"]' "$(of_job 'map(select(.type == "loss").cause) | unique')" "$signal"
+    done
+}
+
+test_a_scripts_figures_stay_on_its_span_after_a_restart() {
+    local recorder agent
+    use_level sampled
+    printf '%s\n' 'finish() { : >finishing; cat go; exit; }' 'cat go' finish >job.sh
+    record_until_gate bash job.sh
+    kill -STOP "$agent"
+    : >go
+    wait_until test -e finishing
+    kill -KILL "$agent" || :
+    wait_until has_waited_twice
+    : >go
+    wait "$recorder"
+    dump job >job.json
+    assert_equal '[["job.sh",true],["finish",false]]' "$(of_job 'map(select(.name |
+        IN("job.sh", "finish")) | [.name, .fields.max_rss_bytes > 0])')"
+}
+
+test_a_program_that_is_starting_has_no_peak() {
+    local level
+    for level in sampled exact; do
+        use_level "$level"
+        watch_job dash -c 'for i in $(seq 150); do perl -e 1; done; sleep 0.5'
+        assert_equal '[[],true]' "$(of_job 'programs | [
+            map(select(.name == "perl").fields.max_rss_bytes | select(. and . < 5e5)),
+            (.[] | select(.name == "sleep").fields.max_rss_bytes > 5e5)]')" "$level"
+    done
+}
+
+test_a_script_that_env_runs_has_its_whole_name() {
+    local recorder agent
+    use_level exact
+    printf '%s\n' '#!/usr/bin/env python3' 'open("go").read()' >a-script-with-a-long-name.py
+    chmod +x ./*.py
+    record_until_gate dash -c './a-script-with-a-long-name.py; :'
+    : >go
+    wait "$recorder"
+    dump job >job.json
+    assert_equal dash/a-script-with-a-long-name.py/python3 \
+        "$(of_job '.[] | select(.name == "python3") | path')"
 }
 
 has_waited_twice() {

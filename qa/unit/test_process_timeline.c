@@ -1,3 +1,4 @@
+#include "pmda/source/process/proc/lapse.h"
 #include "pmda/source/process/job.h"
 #include "pmda/source/process/wait/timeline.h"
 #include "qa/unit/unit.h"
@@ -139,8 +140,32 @@ START_TEST(requests_are_read_or_refused)
 }
 END_TEST
 
+START_TEST(a_lapse_is_time_that_scheduling_does_not_explain)
+{
+    static const struct {
+        int64_t length, cpu, runnable, planned_sleep; /* in ms */
+        bool was_stopped, is_lapse;
+    } cases[] = {
+        {250, 0, 0, 240, false, false},     {3000, 0, 2900, 10, false, false},
+        {3000, 0, 2900, 100, true, false},  {1000, 0, 20, 40, false, true},
+        {200, 0, 0, 10, true, true},        {200, 0, 0, 10, false, false},
+        {12000, 0, 11990, 10, false, true}, {9000, 500, 5000, 0, false, false},
+        {1500, 1, 0, 0, true, true},        {2500, 1, 0, 0, false, true},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        ck_assert_msg(cases[i].is_lapse ==
+                          stretch_is_lapse((struct stretch){
+                              cases[i].length * MILLISECOND, cases[i].cpu * MILLISECOND,
+                              cases[i].runnable * MILLISECOND, cases[i].planned_sleep * MILLISECOND,
+                              cases[i].was_stopped}),
+                      "case %zu", i);
+}
+END_TEST
+
 UNIT_SUITE("process timeline", the_counters_place_the_ends_between_two_looks,
            going_back_to_a_wait_is_one_span_that_is_announced_once,
            a_running_wait_starts_again_when_its_holder_is_found_or_changes,
            a_thread_with_a_cpu_to_itself_is_not_starved, starvation_lasts_while_the_cpu_is_shared,
-           a_thread_that_never_gets_its_turn_is_starved, requests_are_read_or_refused)
+           a_thread_that_never_gets_its_turn_is_starved, requests_are_read_or_refused,
+           a_lapse_is_time_that_scheduling_does_not_explain)

@@ -13,6 +13,7 @@ static void take_program(struct process *process, const struct process_sampler *
     struct program *last = process_program(process);
     bool is_known = !last->is_forked || sampler->stat.is_forked;
 
+    process_complete_script_name(process, sampler->script);
     if (!(is_known && process_complete_name(process, sampler->name))) {
         if (process->is_exact && !process->is_attached)
             return; /* it has renamed itself, or perf knows of a later program */

@@ -67,6 +67,34 @@ static bool resume_span(void *monitor, const struct event *span, int64_t start, 
     return !owner;
 }
 
+/* Within a batch. */
+static void tell_of_lapse(struct monitor *monitor, uint32_t uid)
+{
+    bool is_new;
+
+    table_add(&monitor->told, KEY_OF(uid), &is_new);
+    if (is_new)
+        spans_report_lapse(monitor->sink, uid, monitor->lapse.from ?: monitor->lapse.until,
+                           monitor->lapse.until);
+}
+
+static void tell_if_in_lapse(struct monitor *monitor, const struct process *process)
+{
+    if (process->birth < monitor->lapse.until && !process->is_elsewhere &&
+        (!process->end || process->end > monitor->lapse.from))
+        tell_of_lapse(monitor, process->uid);
+}
+
+void monitor_take_lapse(struct monitor *monitor, struct lapse lapse)
+{
+    monitor->lapse = lapse;
+    table_clear(&monitor->told);
+    sink_begin_batch(monitor->sink);
+    for (const struct process *process = monitor->tree.eldest; process; process = process->younger)
+        tell_if_in_lapse(monitor, process);
+    sink_commit(monitor->sink, NULL);
+}
+
 void monitor_open(struct monitor *monitor, struct sink *sink, const char *rings)
 {
     char *sh = realpath("/bin/sh", NULL);
@@ -88,18 +116,7 @@ void monitor_open(struct monitor *monitor, struct sink *sink, const char *rings)
         sink_commit(sink, NULL);
     }
     /* Processes that came and went while no agent ran are unknown. */
-    struct table told = {0};
-    sink_begin_batch(sink);
-    for (const struct process *process = monitor->tree.eldest; process;
-         process = process->younger) {
-        bool is_new;
-        table_add(&told, KEY_OF(process->uid), &is_new);
-        if (is_new)
-            spans_report_loss(sink, process->uid, LOSS_OTHER, COUNT_UNKNOWN, now());
-    }
-    sink_commit(sink, NULL);
-    monitor->has_told_of_gap = told.count > 0;
-    table_clear(&told);
+    monitor_take_lapse(monitor, (struct lapse){.until = monitor->opened_at});
 }
 
 static void release_process(struct process *process)
@@ -120,6 +137,7 @@ void monitor_close(struct monitor *monitor)
     profiler_close(&monitor->profiler);
     forget_idle_users(monitor);
     table_clear(&monitor->users);
+    table_clear(&monitor->told);
     orphans_free(&monitor->orphans);
     hash_table_free(&monitor->tree.by_pid);
     perf_reader_close(&monitor->tree.tracer);
@@ -134,10 +152,11 @@ void monitor_take_request(struct monitor *monitor, const struct job_request *req
     struct process *root = job_take_request(&monitor->tree, monitor->sink, monitor->epoll, request);
 
     monitor->next_pass = 0;
-    /* If it has no span of its own, monitor_open() could not tell of the gap. */
-    if (root && request->is_again && !monitor->has_told_of_gap) {
+    monitor->has_started_job |= request->kind == JOB_START;
+    /* The job was an earlier agent's, which may have left no span to tell of it. */
+    if (request->is_again || (request->kind == JOB_EXIT && !monitor->has_started_job)) {
         sink_begin_batch(monitor->sink);
-        spans_report_loss(monitor->sink, root->uid, LOSS_OTHER, COUNT_UNKNOWN, monitor->opened_at);
+        tell_of_lapse(monitor, geteuid());
         sink_commit(monitor->sink, NULL);
     }
     if (root && request->subreaper)
@@ -344,6 +363,7 @@ static int64_t make_pass(struct monitor *monitor, bool flush)
     report_losses(monitor);
     for (struct process *process = tree->eldest, *older = NULL, *younger; process;
          process = younger) {
+        tell_if_in_lapse(monitor, process);
         next = min_i64(next, write_process(monitor, process, horizon, flush));
         spans_split_batch(monitor->sink);
         younger = process->younger;

@@ -8,6 +8,7 @@
 #include "metrics/util/table.h"
 #include "pmda/intake/sink.h"
 #include "pmda/source/process/orphans.h"
+#include "pmda/source/process/proc/lapse.h"
 #include "pmda/source/process/profiler.h"
 #include "pmda/source/process/request.h"
 #include "pmda/source/process/tree.h"
@@ -29,7 +30,9 @@ struct monitor {
     const char *rings;
     struct table users;
     int64_t opened_at;
-    bool has_told_of_gap;
+    struct lapse lapse; /* the latest; at first, all the time before it was opened */
+    struct table told;  /* the users who have been told of it */
+    bool has_started_job;
     ARRAY_OF(struct due_process) due;
     ARRAY_OF(struct process_sampler *) dormant;
     int64_t next_pass, next_check; /* the second, of the dormant */
@@ -42,6 +45,9 @@ void monitor_open(struct monitor *monitor, struct sink *sink, const char *rings)
 void monitor_close(struct monitor *monitor);
 
 void monitor_take_request(struct monitor *monitor, const struct job_request *request);
+
+/* Reports it as a loss to each user who had a process then, also of a script that shows later. */
+void monitor_take_lapse(struct monitor *monitor, struct lapse lapse);
 
 /* Returns when the next pass is due, on the raw clock. With `flush`, 0 until all is written. */
 int64_t monitor_pass(struct monitor *monitor, bool flush);

@@ -16,6 +16,8 @@
 #define DORMANT_AFTER (2 * STEADY_AFTER)
 /* The counters of a thread that is on a CPU lag by up to a tick. */
 #define COUNTER_LAG (5 * MILLISECOND)
+/* A program that has used this much CPU has been loaded, and has begun its work. */
+#define STARTING_CPU (10 * MILLISECOND)
 
 struct thread_sampler {
     int32_t tid;
@@ -312,7 +314,29 @@ static void raise_to(int64_t *known, int64_t value)
     *known = max_i64(*known, value);
 }
 
-static void read_usage(struct process_sampler *sampler, int32_t living, bool reads_peak)
+/* The memory of a program that is still starting says nothing of its peak. */
+static void read_peak(struct process_sampler *sampler, int32_t living, bool is_due)
+{
+    const struct proc_stat *stat = &sampler->stat;
+    bool was_known = sampler->program_peak > 0;
+
+    if (!was_known && (stat->is_loading || stat->is_exiting ||
+                       (stat->state != 'S' &&
+                        sampler->usage.of[USAGE_CPU] - sampler->cpu_before_program < STARTING_CPU)))
+        return;
+    if (is_due || !was_known) {
+        sampler->program_peak =
+            1024 * proc_value(proc_read(&text, "/proc/%d/status", living), "VmHWM:");
+        sampler->peak_read = now();
+    } else {
+        raise_to(&sampler->program_peak, stat->rss);
+    }
+    if (sampler->program_peak > 0)
+        raise_to(&sampler->usage.of[USAGE_MAX_RSS], sampler->program_peak);
+}
+
+static void read_usage(struct process_sampler *sampler, int32_t living, bool exists,
+                       bool reads_peak)
 {
     int64_t *usage = sampler->usage.of;
     struct thread_counters sum = sampler->of_ended_threads;
@@ -324,15 +348,8 @@ static void read_usage(struct process_sampler *sampler, int32_t living, bool rea
     raise_to(&usage[USAGE_CPU], max_i64(sum.cpu, sampler->stat.cpu));
     raise_to(&usage[USAGE_RUNNABLE], sum.runnable);
     raise_to(&usage[USAGE_MAJOR_FAULTS], sampler->stat.major_faults);
-    if (reads_peak) {
-        sampler->program_peak =
-            1024 * proc_value(proc_read(&text, "/proc/%d/status", living), "VmHWM:");
-        sampler->peak_read = now();
-    } else if (sampler->stat.rss > 0) {
-        raise_to(&sampler->program_peak, sampler->stat.rss);
-    }
-    if (sampler->program_peak > 0)
-        raise_to(&usage[USAGE_MAX_RSS], sampler->program_peak);
+    if (exists)
+        read_peak(sampler, living, reads_peak);
     const char *io = sampler->io < 0 ? NULL : proc_read_again(&text, sampler->io);
     raise_to(&usage[USAGE_READ], proc_value(io, "rchar:"));
     raise_to(&usage[USAGE_WRITTEN], proc_value(io, "wchar:"));
@@ -346,7 +363,10 @@ static void read_program(struct process_sampler *sampler, int32_t living)
     sampler->is_shell = is_traceable_shell(proc_read_link(&text, "/proc/%d/exe", living));
     free(sampler->command);
     sampler->command = process_command_read(living, sampler->user->uid, sampler->name);
+    process_script_read(living, sampler->script, sizeof sampler->script);
     sampler->has_new_program = *sampler->name;
+    sampler->program_peak = 0;
+    sampler->cpu_before_program = max_i64(sampler->usage.of[USAGE_CPU], 0);
     sampler->setup_in_doubt = INT64_MAX;
 }
 
@@ -384,7 +404,6 @@ static void look_at_process(struct process_sampler *sampler, struct look *look,
                             bool has_lost_thread)
 {
     struct proc_stat before = sampler->stat, stat, other;
-    bool is_first = !sampler->last_look;
     bool is_listed = read_stat(sampler, sampler->pid, look, &stat);
     bool exists = is_listed && (stat.start_ticks == before.start_ticks || before.start_ticks < 0);
     int32_t living = exists && stat.state == 'Z' && stat.threads > 1
@@ -394,6 +413,7 @@ static void look_at_process(struct process_sampler *sampler, struct look *look,
     if (living != sampler->pid && proc_read_stat(sampler->pid, living, &other)) {
         stat.is_exiting = other.is_exiting;
         stat.stack = other.stack;
+        stat.is_loading = other.is_loading;
         stat.rss = other.rss;
     }
     if (exists && !stat.is_exiting &&
@@ -409,10 +429,9 @@ static void look_at_process(struct process_sampler *sampler, struct look *look,
             add_new_threads(sampler, look);
     }
     /* The peak costs more to read than all the rest. While memory grows, that is the peak. */
-    read_usage(sampler, living,
+    read_usage(sampler, living, exists,
                exists && !stat.is_exiting &&
-                   (is_first || sampler->has_new_program || stat.rss < before.rss ||
-                    (stat.rss != before.rss && stat.state != 'R') ||
+                   (stat.rss < before.rss || (stat.rss != before.rss && stat.state != 'R') ||
                     now() - sampler->peak_read > STEADY_AFTER));
     if (exists ? !proc_has_ended(&stat) : !is_listed && is_running(sampler->pid, sampler->pidfd)) {
         sampler->stat.stack = exists ? sampler->stat.stack : 0;

@@ -53,7 +53,8 @@ struct process_sampler {
     /* As of the last look. */
     struct proc_stat stat;
     struct process_usage usage;
-    int64_t program_peak; /* of the memory of the program that it runs now */
+    int64_t
+        program_peak; /* of the memory of the program that it runs now; not positive if unknown */
     int64_t start, due, last_look, previous_look, last_active;
     int64_t last_seen; /* when it was last known not to have ended */
     bool is_stopped;   /* see sampler_stop() */
@@ -65,7 +66,7 @@ struct process_sampler {
     /* For the caller to take and clear. */
     bool has_new_program, is_shell;
     enum shell_setup setup;
-    char name[256];
+    char name[256], script[256];
     char *command; /* may be NULL */
     id_list children;
     wait_span_list waits;
@@ -76,7 +77,7 @@ struct process_sampler {
     uint32_t gid;
     int pidfd, io;
     int stat_file; /* open only while it computes */
-    int64_t peak_read;
+    int64_t peak_read, cpu_before_program;
     int64_t setup_in_doubt; /* until then, it is read again whenever it has run */
     int64_t last_change;    /* since then each thread has only slept, or only computed */
     struct thread_counters of_ended_threads;

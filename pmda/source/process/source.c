@@ -25,7 +25,8 @@ struct process_settings {
 
 struct process_source {
     struct monitor monitor;
-    int64_t rests_until;
+    int64_t rests_until, planned_sleep;
+    struct lapse_meter meter;
     int load_file;
     long cpus;
     pthread_mutex_t lock; /* for `requests` */
@@ -81,6 +82,7 @@ static void close_source(void *opaque)
 
     connect_shells(&source->monitor, NULL);
     monitor_close(&source->monitor);
+    lapse_meter_close(&source->meter);
     close(source->load_file);
     free(source->requests.items);
     free(source);
@@ -142,20 +144,33 @@ static int64_t pause_after(const struct process_source *source, int64_t cost)
     return is_every_cpu_taken(source) ? max_i64(pause, busy_pause) : pause;
 }
 
+static void check_for_lapse(struct process_source *source, int64_t planned_sleep)
+{
+    struct lapse lapse;
+
+    if (lapse_check(&source->meter, planned_sleep, &lapse))
+        monitor_take_lapse(&source->monitor, lapse);
+}
+
 static int drain(void *opaque, bool flush)
 {
     struct process_source *source = opaque;
     int64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
 
+    check_for_lapse(source, source->planned_sleep);
     take_requests(source);
     int64_t next = monitor_pass(&source->monitor, flush);
+    check_for_lapse(source, 0);
     if (next == 0) {
+        source->planned_sleep = MILLISECOND;
         usleep(1000);
         return DRAIN_AGAIN;
     }
     int64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu;
     source->rests_until = clock_read(CLOCK_MONOTONIC_RAW) + pause_after(source, cost);
-    return milliseconds_until(max_i64(next, source->rests_until));
+    int pause = milliseconds_until(max_i64(next, source->rests_until));
+    source->planned_sleep = pause * MILLISECOND;
+    return pause;
 }
 
 /* A pass that was costly is not followed by another for every process that ends. */

@@ -293,10 +293,11 @@ void spans_resume(struct process_tree *tree, const struct event *span, int64_t s
         span->head.id, start, INT64_MAX, text_dup(span->name), .state = PROGRAM_RUNNING};
 }
 
-void spans_report_loss(struct sink *sink, uint32_t uid, enum loss_cause cause, int64_t count,
-                       int64_t time)
+static void add_loss(struct sink *sink, uint32_t uid, enum loss_cause cause, int64_t count,
+                     int64_t time, int64_t duration)
 {
     struct event loss = {.head = {.time = time,
+                                  .duration = duration,
                                   .count = count,
                                   .uid = uid,
                                   .type = EVENT_LOSS,
@@ -304,4 +305,15 @@ void spans_report_loss(struct sink *sink, uint32_t uid, enum loss_cause cause, i
                                   .cause = cause}};
 
     sink_add(sink, &loss, STAMP_RAW);
+}
+
+void spans_report_loss(struct sink *sink, uint32_t uid, enum loss_cause cause, int64_t count,
+                       int64_t time)
+{
+    add_loss(sink, uid, cause, count, time, 0);
+}
+
+void spans_report_lapse(struct sink *sink, uint32_t uid, int64_t from, int64_t until)
+{
+    add_loss(sink, uid, LOSS_OTHER, COUNT_UNKNOWN, from, until - from);
 }

@@ -17,3 +17,5 @@ void spans_resume(struct process_tree *tree, const struct event *span, int64_t s
 
 void spans_report_loss(struct sink *sink, uint32_t uid, enum loss_cause cause, int64_t count,
                        int64_t time);
+/* A loss without a count, for a time in which nobody looked. */
+void spans_report_lapse(struct sink *sink, uint32_t uid, int64_t from, int64_t until);

@@ -150,10 +150,8 @@ static char **last_name(struct process *process)
                                                                : &process_program(process)->name;
 }
 
-bool process_complete_name(struct process *process, const char *name)
+static bool complete_name(char **known, const char *name)
 {
-    char **known = last_name(process);
-
     if (!*known || strncmp(*known, name, COMM_LENGTH) != 0)
         return false;
     if (strlen(*known) < strlen(name)) {
@@ -161,6 +159,19 @@ bool process_complete_name(struct process *process, const char *name)
         *known = must_strdup(name);
     }
     return true;
+}
+
+bool process_complete_name(struct process *process, const char *name)
+{
+    return complete_name(last_name(process), name);
+}
+
+void process_complete_script_name(struct process *process, const char *name)
+{
+    for (struct program *program = process->programs.items; program < process_program(process);
+         program++)
+        if (program->name && strlen(program->name) == COMM_LENGTH)
+            complete_name(&program->name, name);
 }
 
 void process_exec(struct process *process, int64_t time, const char *name)

@@ -119,6 +119,8 @@ void process_exec(struct process *process, int64_t time, const char *name);
 void process_drop_programs(struct process *process, size_t first);
 /* `name` has been read in full, and may be the one that perf gave cut short. */
 bool process_complete_name(struct process *process, const char *name);
+/* Likewise for a script that has given way to its interpreter, as with `#!/usr/bin/env`. */
+void process_complete_script_name(struct process *process, const char *name);
 
 static inline struct program *process_program(const struct process *process)
 {

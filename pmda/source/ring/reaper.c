@@ -43,8 +43,8 @@ struct reaper {
     struct key_set alive, marked, inferred, still_inferred;
     uint64_t alive_digest, last_digest;
     bool must_look;
-    bool has_looked;  /* since the agent started */
-    bool awaits_ends; /* that the process source is about to learn */
+    bool has_looked, has_resumed; /* since the agent started */
+    bool awaits_ends;             /* that the process source is about to learn */
     struct buffer orphans, fields;
     size_t turn; /* whose pid is checked first */
     const struct ring_user *users;
@@ -174,19 +174,36 @@ static bool is_running(const struct reaper *reaper, const struct orphan_span *or
            clock_place_raw(reaper->clock, clock_raw_now() - age - slack).time <= orphan->time;
 }
 
+static bool resume_script(void *context, const struct event *span, int64_t start, uint64_t owner,
+                          struct span_end *end)
+{
+    struct event earlier = *span;
+    (void)context;
+    (void)end;
+    earlier.head.time = start;
+    if ((owner & OWNER_HAS_OUR_PIDS) && source_traits(span->head.source)->is_script)
+        shell_span_started(&earlier);
+    return false;
+}
+
+void reaper_resume_scripts(struct reaper *reaper)
+{
+    if (reaper->has_resumed)
+        return;
+    sink_begin_batch(reaper->sink);
+    sink_visit_spans(reaper->sink, resume_script, NULL);
+    sink_commit(reaper->sink, NULL);
+    reaper->has_resumed = true;
+}
+
 static bool look_at_span(void *context, const struct event *span, int64_t start, uint64_t owner,
                          struct span_end *end)
 {
     struct reaper *reaper = context;
     const struct event_head *head = &span->head;
     uint64_t key = span_key(head->uid, head->id), parent = owner >> TOKEN_BITS & TOKEN_MASK;
+    (void)start;
     (void)end;
-    if (!reaper->has_looked && (owner & OWNER_HAS_OUR_PIDS) &&
-        source_traits(head->source)->is_script) {
-        struct event earlier = *span;
-        earlier.head.time = start;
-        shell_span_started(&earlier);
-    }
     if (set_has(&reaper->inferred, key))
         set_add(&reaper->still_inferred, key);
     if (set_has(&reaper->alive, process_key(head->uid, owner)) ||

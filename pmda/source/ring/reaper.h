@@ -12,6 +12,10 @@ struct reaper;
 struct reaper *reaper_new(const struct source_context *context);
 void reaper_free(struct reaper *reaper);
 
+/* Once, tells the process source of the shell spans that an earlier agent left running. Call it
+ * before reading a ring, since the first span of a process stands for all of it. */
+void reaper_resume_scripts(struct reaper *reaper);
+
 /* Whether the writer's process ids mean the same to the agent. */
 bool reaper_knows_pids(const struct reaper *reaper, const struct ring_context *writer,
                        enum stamp stamp);

@@ -251,13 +251,14 @@ static int drain(void *opaque, bool flush)
     if (!files->known_until)
         return DRAIN_AGAIN; /* an unfinished commit may be for a ring that is yet to be found */
     bool is_done = !files->is_scanning;
+    reaper_resume_scripts(source->reaper);
     size_t bytes = read_rings(source);
     for (struct ring_user *user = files->users; user; user = user->next) {
         update_user(source, user);
         is_done &= !user->backlog && !user->has_more_rules;
     }
     rule_store_prune(&source->rules, is_alive);
-    bool has_ended_all = end_abandoned_spans(source); /* the first also tells of running spans */
+    bool has_ended_all = end_abandoned_spans(source);
     if (is_done)
         shell_spans_read_until(began);
     if (!has_ended_all)

@@ -8,6 +8,7 @@
 
 enum {
     INTERPRETER_WORDS_MAX = 3, /* a script's file comes after its interpreter and one option */
+    LAUNCHER_WORDS_MAX = 8,    /* `env -S` may give the interpreter more */
     ARGUMENTS_MAX = 256,
     SEARCH_PATH_MAX = 4096,
     COMMAND_SIZE = 1024
@@ -103,6 +104,21 @@ void process_name_read(int32_t pid, char *name, size_t size)
     snprintf(name, size, "%s", found);
     buffer_free(&words);
     buffer_free(&executable);
+}
+
+void process_script_read(int32_t pid, char *name, size_t size)
+{
+    struct buffer words = {0};
+
+    *name = '\0';
+    proc_read(&words, "/proc/%d/cmdline", pid);
+    for (size_t at = 0, i = 0; at < words.length && i < LAUNCHER_WORDS_MAX && !*name;
+         at += strlen(words.data + at) + 1, i++) {
+        const char *word = words.data + at;
+        if (i > 0 && strlen(without_directory(word)) > COMM_LENGTH && names_a_file(pid, word))
+            snprintf(name, size, "%s", without_directory(word));
+    }
+    buffer_free(&words);
 }
 
 bool is_traceable_shell(const char *path)

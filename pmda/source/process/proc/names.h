@@ -7,6 +7,9 @@
  */
 void process_name_read(int32_t pid, char *name, size_t size);
 
+/* The first of its arguments that could be a script with a name too long for perf; or "". */
+void process_script_read(int32_t pid, char *name, size_t size);
+
 /* `start` is NAME=. Returns the value in the contents of /proc/PID/environ, or NULL. */
 const char *environment_find(const struct buffer *environment, struct text start);
 
