@@ -87,10 +87,19 @@ bool job_watch(struct watched_job *job, const char *host, pid_t pid, struct erro
     return code >= 0 || error_set(error, "cannot watch processes: %s", PCP_ERROR(code));
 }
 
+static void send_exit(struct watched_job *job, const char *host)
+{
+    if (request(host, job->pid, must_strdup(job->exit), NULL) >= 0)
+        job->pid = 0;
+}
+
 void job_tend(struct watched_job *job, const char *host, bool is_lost)
 {
-    if (job->pid && job->agent_was_lost && !is_lost)
-        request(host, job->pid, must_strdup(*job->exit ? job->exit : "process:tree again"), NULL);
+    /* The recording may end as soon as the agent is back, so the end is told of before that. */
+    if (job->pid && *job->exit && (is_lost || job->agent_was_lost))
+        send_exit(job, host);
+    else if (job->pid && job->agent_was_lost && !is_lost)
+        request(host, job->pid, must_strdup("process:tree again"), NULL);
     job->agent_was_lost = is_lost;
 }
 
@@ -110,8 +119,7 @@ void job_report_exit(struct watched_job *job, const char *host,
              child->status, child->raw_end,
              nanoseconds_in(usage->ru_utime) + nanoseconds_in(usage->ru_stime),
              usage->ru_maxrss * 1024, usage->ru_majflt);
-    if (request(host, job->pid, must_strdup(job->exit), NULL) >= 0)
-        job->pid = 0;
+    send_exit(job, host);
 }
 
 bool job_await_end(const struct watched_job *job, int descriptor)

@@ -147,7 +147,7 @@ START_TEST(a_lapse_is_time_that_scheduling_does_not_explain)
         bool was_stopped, is_lapse;
     } cases[] = {
         {250, 0, 0, 240, false, false},     {3000, 0, 2900, 10, false, false},
-        {3000, 0, 2900, 100, true, false},  {1000, 0, 20, 40, false, true},
+        {120, 0, 10, 100, true, false},     {1000, 0, 20, 40, false, true},
         {200, 0, 0, 10, true, true},        {200, 0, 0, 10, false, false},
         {12000, 0, 11990, 10, false, true}, {9000, 500, 5000, 0, false, false},
         {1500, 1, 0, 0, true, true},        {2500, 1, 0, 0, false, true},

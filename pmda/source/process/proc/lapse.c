@@ -13,12 +13,16 @@
 #define LONGEST_BLOCK (2 * SECOND)
 #define LONGEST_WAIT_FOR_CPU (10 * SECOND)
 
+enum {
+    TRIES_MAX = 8
+};
+
 bool stretch_is_lapse(struct stretch stretch)
 {
     int64_t late = stretch.length - stretch.planned_sleep - stretch.cpu;
     int64_t blocked = late - stretch.runnable;
 
-    if (stretch.was_stopped && blocked > LONGEST_STOP)
+    if (stretch.was_stopped && late > LONGEST_STOP)
         return true;
     return stretch.planned_sleep ? blocked > LONGEST_OVERSLEEP || late > LONGEST_WAIT_FOR_CPU
                                  : blocked > LONGEST_BLOCK + stretch.runnable;
@@ -36,19 +40,25 @@ static bool take_continue_signal(void)
 bool lapse_check(struct lapse_meter *meter, int64_t planned_sleep, struct lapse *lapse)
 {
     struct lapse_meter before = *meter;
-    char line[96] = "", *rest;
+    bool is_known, was_stopped = false;
+    int64_t began;
 
     if (!before.time)
         meter->schedstat = proc_open("/proc/thread-self/schedstat");
-    /* The clock is read on both sides, so that a wait for a CPU in between is in no stretch. */
-    *lapse = (struct lapse){before.time, clock_read(CLOCK_MONOTONIC_RAW)};
-    bool was_stopped = take_continue_signal();
-    bool is_known = pread(meter->schedstat, line, sizeof line - 1, 0) > 0;
-    meter->cpu = strtoll(line, &rest, 10);
-    meter->runnable = strtoll(rest, NULL, 10);
-    meter->time = clock_read(CLOCK_MONOTONIC_RAW);
+    /* Again if it was held up meanwhile, since the counters must be those of `time`. */
+    int tries = 0;
+    do {
+        char line[96] = "", *rest;
+        began = clock_read(CLOCK_MONOTONIC_RAW);
+        was_stopped |= take_continue_signal();
+        is_known = pread(meter->schedstat, line, sizeof line - 1, 0) > 0;
+        meter->cpu = strtoll(line, &rest, 10);
+        meter->runnable = strtoll(rest, NULL, 10);
+        meter->time = clock_read(CLOCK_MONOTONIC_RAW);
+    } while (meter->time - began > LONGEST_STOP && ++tries < TRIES_MAX);
+    *lapse = (struct lapse){before.time, meter->time};
     return before.time && (is_known || was_stopped) &&
-           stretch_is_lapse((struct stretch){lapse->until - lapse->from, meter->cpu - before.cpu,
+           stretch_is_lapse((struct stretch){meter->time - before.time, meter->cpu - before.cpu,
                                              meter->runnable - before.runnable, planned_sleep,
                                              was_stopped});
 }
