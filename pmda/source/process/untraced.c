@@ -18,6 +18,15 @@ static bool is_under_reported(const struct process *process)
     return process;
 }
 
+/* The loss is the outermost shell's, which is judged later if it lives longer. */
+static bool is_under_suspect(const struct process *process)
+{
+    while ((process = process->parent) && !(process->job_span && process->bash.start &&
+                                            process->bash.last_sign < process->bash.start))
+        continue;
+    return process;
+}
+
 /* Of one that no look has seen, only perf tells. `bash --version` runs nothing, and loses nothing.
  */
 static bool is_untraced(const struct process *process)
@@ -37,7 +46,8 @@ bool untraced_judge(struct sink *sink, struct process *process, int64_t horizon,
 
     if (!bash->start || !process->job_span)
         return true;
-    if (horizon < (process->end ?: bash->start + (flush && bash->is_cut_off ? 0 : GRACE)))
+    if (horizon < (process->end ?: bash->start + (flush && bash->is_cut_off ? 0 : GRACE)) ||
+        (is_untraced(process) && is_under_suspect(process)))
         return !process->end;
     if ((bash->was_reported = is_untraced(process))) {
         fields_add_int(&fields, TEXT("bash_pid"), process->pid);
