@@ -55,6 +55,9 @@ bool probe_pattern_parse(struct probe_pattern *parsed, const char *pattern, stru
         return (is_valid && (parsed->provider = take_last_part(text))) ||
                error_set(error, "expected usdt:FILE:PROVIDER:NAME; 'pmweave ctl list usdt:FILE' "
                                 "shows a file's probes");
+    if (is_valid && text[strlen(text) - 1] == ':')
+        return error_set(error, "give a function by its mangled name, or a glob such as *%s*",
+                         parsed->name);
     return is_valid ||
            error_set(error,
                      "expected uprobe:FILE:FUNCTION or uprobe:FILE:FUNCTION(NAME=FETCH,...)");

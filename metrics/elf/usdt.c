@@ -32,7 +32,7 @@ const char *usdt_prerequisite(const char *event)
     if (glob_match(TEXT(USDT_PREFIX "python:function__*"), text_of(event)))
         return USDT_PREFIX "python:line";
     if (glob_match(TEXT(USDT_PREFIX "postgresql:*__done"), text_of(event)))
-        return USDT_PREFIX "postgresql:transaction__abort";
+        return USDT_PREFIX "postgresql:statement__status";
     return NULL;
 }
 

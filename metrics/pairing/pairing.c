@@ -260,7 +260,7 @@ static uint64_t parent_of(struct pairing *pairing, const struct attempt *attempt
     if (template && template_expand(template, &attempt->scope, key))
         outer = find_own(pairing, open_spans_with_hash(&pairing->open, text_hash(buffer_text(key))),
                          attempt->rule, buffer_text(key));
-    else if (attempt->rule->is_stack)
+    else if (attempt->rule->overlap == OVERLAP_STACK)
         outer = find_stacked(pairing, attempt, TEXT(""));
     else if (attempt->rule->overlap != OVERLAP_NEST)
         return 0;
@@ -314,8 +314,6 @@ static bool start_span(struct pairing *pairing, const struct attempt *attempt,
     int32_t tid = 0;
 
     number_setting(pairing, attempt, SETTING_TID, &tid);
-    if (own && attempt->rule->is_stack && overlap == OVERLAP_REPLACE)
-        unwind(pairing, attempt, own);
     if (own && (overlap == OVERLAP_FOLLOW || overlap == OVERLAP_REPLACE))
         end_span(pairing, own, point->time,
                  overlap == OVERLAP_FOLLOW ? state_after(attempt->step, own) : SPAN_UNFINISHED);
@@ -380,13 +378,13 @@ static bool end_in_stack(struct pairing *pairing, const struct attempt *attempt)
 
     if (name.length && !own)
         return false;
-    if (!own || attempt->rule->overlap == OVERLAP_NEST || attempt->step->incidental)
+    if (attempt->step->unwinds)
         unwind(pairing, attempt, own);
     if (own) {
         amend_span(pairing, attempt, own);
         end_span(pairing, own, attempt->scope.point->head.time, state_after(attempt->step, own));
     }
-    return true;
+    return own || attempt->step->unwinds;
 }
 
 static bool try_step(struct pairing *pairing, struct attempt *attempt)
@@ -413,14 +411,10 @@ static bool try_step(struct pairing *pairing, struct attempt *attempt)
         (step->condition && !meets_condition(pairing, attempt)))
         return false;
 
-    if (attempt->rule->is_stack && step->action == STEP_END)
+    if (attempt->rule->overlap == OVERLAP_STACK && step->action == STEP_END)
         return end_in_stack(pairing, attempt);
-    if (attempt->rule->is_stack && attempt->rule->overlap != OVERLAP_NEST)
-        own = find_stacked(pairing, attempt, name_in_stack(pairing, attempt));
     if (step->action == STEP_START)
         return start_span(pairing, attempt, own);
-    if (!own)
-        return false;
     amend_span(pairing, attempt, own);
     if (step->action == STEP_END)
         end_span(pairing, own, attempt->scope.point->head.time, state_after(step, own));

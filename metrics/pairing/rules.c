@@ -104,6 +104,8 @@ static bool read_step_word(struct step *step, struct text word, struct error *er
         return step->optional = true;
     if (text_equal(word, TEXT("anywhere")))
         return step->anywhere = true;
+    if (text_equal(word, TEXT("unwinds")))
+        return step->unwinds = true;
     if (text_equal(word, TEXT("incidental")))
         return step->incidental = true;
     if (!split_assignment(word, &key, &value, error))
@@ -189,7 +191,7 @@ static bool check_section(const struct config_section *section, struct error *er
 {
     static const char *const keys[] = {"start+",  "end+",    "note+",   "key",    "name",
                                        "lane",    "tid",     "status",  "parent", "fields",
-                                       "overlap", "threads", "lasting", "stack",  NULL};
+                                       "overlap", "threads", "lasting", NULL};
     static const char allowed[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
 
@@ -206,7 +208,7 @@ static bool check_section(const struct config_section *section, struct error *er
 static bool read_rule(struct pairing_rule *rule, const struct config_section *section,
                       struct error *error)
 {
-    static const char *const overlaps[] = {"replace", "follow", "nest", "queue", NULL};
+    static const char *const overlaps[] = {"replace", "follow", "nest", "queue", "stack", NULL};
     char *name = must_format("pair:%s", section->name);
     int overlap = OVERLAP_REPLACE;
 
@@ -224,7 +226,6 @@ static bool read_rule(struct pairing_rule *rule, const struct config_section *se
     if (!check_section(section, error) ||
         !config_get_choice(config_find(section, "overlap"), overlaps, &overlap, error) ||
         !config_get_bool(config_find(section, "threads"), &rule->threads, error) ||
-        !config_get_bool(config_find(section, "stack"), &rule->is_stack, error) ||
         !config_get_bool(config_find(section, "lasting"), &rule->lasting, error))
         return false;
     rule->overlap = overlap;

@@ -20,7 +20,8 @@ enum overlap {
     OVERLAP_REPLACE, /* its end was missed: it is unfinished */
     OVERLAP_FOLLOW,  /* it is done */
     OVERLAP_NEST,    /* it is the parent, and ends come innermost first */
-    OVERLAP_QUEUE    /* it goes on, and ends come oldest first */
+    OVERLAP_QUEUE,   /* it goes on, and ends come oldest first */
+    OVERLAP_STACK    /* it is the parent, and an end goes to the innermost of its name */
 };
 
 /* What a rule says for all its steps, and a step may say otherwise. */
@@ -50,6 +51,7 @@ struct step {
     struct assignment *assignments;
     bool incidental; /* not what the rule is about: it gives no fields, and calls for no pairing */
     bool optional;   /* not worth switching on, but used where it is traced */
+    bool unwinds;    /* in a stack, the spans inside have been left */
     bool anywhere;   /* it may happen while any thread is running */
 };
 
@@ -61,7 +63,6 @@ struct pairing_rule {
     struct assignment *assignments;
     enum overlap overlap;
     bool copies_fields, threads, lasting;
-    bool is_stack; /* spans of different names nest under one key */
     bool is_built_in;
 };
 

@@ -141,7 +141,7 @@ uint64_t pairing_select(const struct pairing_rules *rules, uint64_t wanted, uint
     }
     for (size_t i = 0; i < rules->count; i++) {
         uint64_t bit = UINT64_C(1) << i;
-        if (apply_rule(&matches[i], bit, wanted & bit, rules->all[i].is_stack))
+        if (apply_rule(&matches[i], bit, wanted & bit, rules->all[i].overlap == OVERLAP_STACK))
             applied |= bit;
         free(matches[i].items);
     }

@@ -8,7 +8,10 @@
 # from the lowest lane up.
 bars() {
     XDG_RUNTIME_DIR=$PWD HOME=$PWD QT_QPA_PLATFORM=offscreen timeout 120 pmchart -a "$@" -g 900x900 \
-        -c "$WEAVE_PREFIX/lib/weave/pcp/pmchart.view" -o chart.png 2>pmchart.log
+        -c "$WEAVE_PREFIX/lib/weave/pcp/pmchart.view" -o chart.png 2>pmchart.log &
+    local group=$! # which timeout makes, and in which pmtime stays behind
+    wait "$group"
+    kill -KILL -- "-$group" 2>/dev/null || (($? == 1))
     pngtopnm chart.png >chart.ppm
     ppmchange -closeness=25 -remainder=white '#e7e717' black chart.ppm | ppmtopgm |
         pamthreshold -simple | pamtopnm -plain | tail -n +3 | tr -d ' \n' |

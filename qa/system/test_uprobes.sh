@@ -24,6 +24,7 @@ test_a_uprobe_makes_nested_spans_with_arguments() {
     grep -qE '^ +[^ ]+ +[^ ]+ +4 .* uprobe:probed_sum$' text
 
     assert_refused 1 'did you mean probed_sum?' pmweave record -o a -k 'uprobe:my program:probed_sun' -- true
+    assert_refused 1 'its mangled name' pmweave record -o a -k 'uprobe:my program:app::work' -- true
     assert_refused 1 'No such file' pmweave record -o a -k uprobe:absent:main -- true
     assert_refused 1 'not an ELF' pmweave record -o a -k uprobe:output:main -- true
     assert_refused 1 'or its arguments' pmweave record -o a -k 'uprobe:my program:main(n=%no)' -- true
@@ -106,8 +107,8 @@ build_probed() {
 test_static_probes_have_every_site_and_typed_arguments() {
     need_uprobes
     build_probed 'my shop'
-    pmweave record --no-processes -o archive -k 'usdt:my shop:shop:order__start(item=arg0:string)' \
-        -k 'usdt:my shop:*:*' -- './my shop' 'thé "vert"' 2>notice
+    pmweave record --no-processes -o archive -k 'usdt:my shop:*:*' \
+        -k 'usdt:my shop:shop:order__start(item=arg0:string)' -- './my shop' 'thé "vert"' 2>notice
     pmweave dump -a archive --json >events
     assert_equal '[["thé \"vert\"",2,"done"]]' \
         "$(query 'named("usdt:shop:order") | map([.fields.item, .fields.arg1, .state])')"
@@ -168,8 +169,12 @@ test_python_has_the_hits_and_strings_that_bpftrace_sees() {
     query 'named("usdt:python:function__entry")[].fields | "\(.function) \(.line)"' | sort >found
     diff expected found
     assert_equal 6 "$(grep -c '^descend ' found)"
-    assert_equal '["descend","descend","descend"]' "$(query 'named("usdt:python:function") |
-        INDEX(.id) as $spans | map(select(.fields.function == "leaf") | $spans[.parent].fields.function)')"
+    assert_equal '["descend","descend","descend"]' "$(query 'INDEX(.id) as $spans |
+        named("usdt:python:leaf") | map($spans[.parent].fields.function)')"
+    record -k 'usdt:python:python:import__*' -- "${job[@]}"
+    assert_equal '[["json"],["done"]]' "$(query 'map(select(.type == "span")) | INDEX(.id) as $spans |
+        [map(select(.fields.module == "json.decoder") | $spans[.parent].fields.module),
+         (map(.state) | unique)]')"
 }
 
 sql() {
@@ -209,7 +214,7 @@ test_postgresql_shows_its_queries_and_lock_waits() {
     wait_until is_waiting
     printf '%s\n' 'rollback;' '\q' >session
     wait "$reader"
-    assert_refused 1 'division by zero' sql -c 'select 1/0'
+    assert_refused 1 'division by zero' sql -c begin -c 'savepoint s' -c 'select 1/0'
     wait_until grep -q 1/0 judge
 
     recent >events

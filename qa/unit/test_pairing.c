@@ -433,7 +433,7 @@ START_TEST(calls_nest_across_functions_and_a_jump_unwinds_them)
 }
 END_TEST
 
-START_TEST(static_probes_may_overlap_and_do_not_recurse)
+START_TEST(static_probes_may_overlap_and_recurse)
 {
     begin("", "usdt:", "");
     point(1, 0, 7, "usdt:p:run__start", "");
@@ -442,13 +442,12 @@ START_TEST(static_probes_may_overlap_and_do_not_recurse)
     point(4, 0, 7, "usdt:p:sort_end", "");
     ck_assert_uint_eq(last[1].parent, last[0].id);
     point(5, 0, 7, "usdt:p:run__start", "");
-    point(6, 0, 7, "usdt:p:wait__start", "");
-    point(7, 0, 7, "usdt:p:run__start", "");
+    point(6, 0, 7, "usdt:p:run__start", "");
+    point(7, 0, 7, "usdt:p:run__done", "");
     point(8, 0, 7, "usdt:p:run__done", "");
-    ck_assert_uint_eq(last[1].parent, 0);
+    ck_assert_uint_eq(last[0].parent, last[1].id);
     point(9, 0, 7, "timer_start", "");
-    end_with("usdt:p:run 7 1-3;usdt:p:sort 7 2-4;usdt:p:wait 7 6-7 unfinished;"
-             "usdt:p:run 7 5-7 unfinished;usdt:p:run 7 7-8;");
+    end_with("usdt:p:run 7 1-3;usdt:p:sort 7 2-4;usdt:p:run 7 6-7;usdt:p:run 7 5-8;");
 }
 END_TEST
 
@@ -523,5 +522,5 @@ UNIT_SUITE("pairing", a_thread_goes_through_its_states,
            a_hold_outlives_a_refused_conversion_and_a_failed_unlock,
            recursion_nests_and_running_spans_are_offered_once,
            calls_nest_across_functions_and_a_jump_unwinds_them,
-           static_probes_may_overlap_and_do_not_recurse, users_add_and_replace_rules,
+           static_probes_may_overlap_and_recurse, users_add_and_replace_rules,
            bad_rules_name_their_line_and_cause, open_spans_are_bounded)

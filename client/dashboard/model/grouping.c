@@ -399,8 +399,8 @@ static struct lane *value_lane(struct grouping *grouping, record_ref ref, uint32
  */
 static bool is_threads_own(struct text lane)
 {
-    static const char *const kinds[] = {"thread ", "process ", "syscall ",  "raw_syscall ",
-                                        "uprobe ", "usdt ",    "usdt_call "};
+    static const char *const kinds[] = {"thread ",      "process ", "syscall ",
+                                        "raw_syscall ", "uprobe ",  "usdt "};
 
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (text_starts_with(lane, text_of(kinds[i])))

@@ -108,26 +108,30 @@ static bool tell_kernel(const struct uprobes *uprobes, int descriptor,
     return told;
 }
 
-/* An event that an earlier pattern made serves this one too, unless it would be another. */
+/* An event that an earlier pattern made serves this one too, unless this gives other arguments. */
 static bool add_site(struct uprobes *uprobes, const struct definition *definition,
                      const struct probe_site *site, struct error *error)
 {
     const char *arguments = definition->pattern.arguments;
-    bool is_new;
-    struct uprobe_event *event =
-        table_value(&uprobes->events, table_add(&uprobes->events, text_of(site->event), &is_new));
+    struct uprobe_event *event = find_event(uprobes, site->event);
 
-    if (is_new)
+    if (event && strcmp(event->pattern, definition->text) != 0) {
+        if (event->device != definition->status.st_dev || event->inode != definition->status.st_ino)
+            return error_set(error, "the name %s is taken by %s", site->event, event->pattern);
+        if (!*arguments || strcmp(arguments, event->arguments) == 0 ||
+            site >= definition->sites.items + definition->asked_count)
+            return true;
+        forget_event(uprobes, table_find(&uprobes->events, text_of(site->event)));
+        event = NULL;
+    }
+    if (!event) {
+        event =
+            table_value(&uprobes->events, table_add(&uprobes->events, text_of(site->event), NULL));
         *event = (struct uprobe_event){.pattern = must_strdup(definition->text),
                                        .arguments = must_strdup(arguments),
                                        .device = definition->status.st_dev,
                                        .inode = definition->status.st_ino};
-    if (strcmp(event->pattern, definition->text) != 0)
-        return (event->device == definition->status.st_dev &&
-                event->inode == definition->status.st_ino &&
-                (!*arguments || strcmp(arguments, event->arguments) == 0 ||
-                 site >= definition->sites.items + definition->asked_count)) ||
-               error_set(error, "the name %s is taken by %s", site->event, event->pattern);
+    }
     if (!tell_kernel(uprobes, definition->descriptor, site, error))
         return false;
     *ARRAY_PUSH(event->sites) = uprobes->site_count++;
