@@ -273,7 +273,7 @@ test_windows_hold_what_overlaps_them() {
     assert_equal "$(seq -s ' ' 450 610)" "$(dump job -S "${from:11:18}" -T "${to:11:18}" | numbers m)"
     assert_equal 450 "$(dump job -S "@$(date -d "$from" +%s.%N)" -T 1ns | numbers m)"
     assert_equal 450 "$(dump job -S "$(TZ=JST-9 date -d "$from" +%FT%T.%N%:z)" -T 0 | numbers m)"
-    assert_equal "" "$(dump job -S 2200-01-01T00:00:00Z)$(dump job -T 2001-01-01T00:00:00Z)"
+    assert_equal "" "$(dump job -S 2100-01-01T00:00:00Z)$(dump job -T 2001-01-01T00:00:00Z)"
     assert_refused 2 "unknown time zone" pmweave dump -a job -Z Etc/GMT+99
     assert_refused 1 "a metric of that name" pmweave dump -a job hinv.ncpu=3
     assert_equal 0 "$(dump job -T 1ms | count '.name == "m"')"
