@@ -28,6 +28,8 @@ struct cause_sum {
     int64_t in_span,
         longest; /* the time in `span` since another had its turn, and the most so far */
     int64_t longest_wait;
+    int64_t holding; /* the time for which it held up `held_up` */
+    struct text held_up;
     float by_evidence[EVIDENCE_COUNT];
     uint32_t span, best_span, woken;
     record_ref wait;
@@ -176,7 +178,9 @@ static record_ref wait_behind(const struct path_step *step, enum cause_why why)
 {
     const struct tree_wait *wait = step->slice.wait;
 
-    return wait && wait->kind != WAITS_CHILD && why == step->slice.why ? wait->ref : NO_RECORD;
+    return wait && wait->kind != WAITS_CHILD && !wait->is_misnamed && why == step->slice.why
+               ? wait->ref
+               : NO_RECORD;
 }
 
 static void note_example(struct cause_sum *sum, const struct tree *tree,
@@ -191,6 +195,12 @@ static void note_example(struct cause_sum *sum, const struct tree *tree,
         sum->longest = sum->in_span;
         sum->best_span = step->span;
         sum->is_between = step->is_between;
+    }
+    if (step->held_up.length && sum->holding && text_equal(step->held_up, sum->held_up)) {
+        sum->holding += length;
+    } else if (step->held_up.length && length > sum->holding) {
+        sum->held_up = step->held_up;
+        sum->holding = length;
     }
     if (!wait && woken == NO_SPAN)
         return;
@@ -326,6 +336,7 @@ static struct cause describe(struct cause_search *search, const struct cause_sum
         .object = object_of(tree, span, sum->wait, sum->why),
         .holder = TEXT(""),
         .function = TEXT(""),
+        .held_up = sum->holding > sum->critical / 2 ? sum->held_up : TEXT(""),
         .line = place.line,
         .rank = sum->rank,
     };

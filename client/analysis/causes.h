@@ -30,9 +30,10 @@ struct cause {
     uint32_t host;
     uint32_t span; /* that of its longest stretch, which `command` and `callers` are of */
     struct text name, command, file, object, holder, function;
-    int32_t line, holder_pid;              /* or 0 */
-    int32_t rank;                          /* or -1 */
-    int64_t max_rss;                       /* in bytes, or 0 */
+    struct text held_up;      /* a lock that another part of the run waited for meanwhile */
+    int32_t line, holder_pid; /* or 0 */
+    int32_t rank;             /* or -1 */
+    int64_t max_rss;          /* in bytes, or 0 */
     ARRAY_OF(struct cause_caller) callers; /* the innermost first */
     ARRAY_OF(uint32_t) stretches;          /* their places in `path`, in order of time */
 };

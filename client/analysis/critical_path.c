@@ -9,10 +9,10 @@ enum {
     CHAIN_MAX = 256
 };
 
-/* A parent that goes on this soon after a child's end was waiting for that child. */
-#define JUST_ENDED (50 * MILLISECOND)
 /* A thread that waits for less of its time is the one that others wait for. */
 #define LEAST_WAITING 0.1F
+/* Processes that are awake for less between them are not taking turns. */
+#define LEAST_AWAKE 0.05F
 
 /* Where the path comes back to, from a party that only served a request. */
 struct way_back {
@@ -36,6 +36,8 @@ struct path_walk {
     int64_t time;
     struct place place; /* its span is NO_SPAN between two roots */
     enum edge_kind edge;
+    struct text lock; /* the last that was crossed, and when the wait for it began */
+    int64_t lock_since;
     ARRAY_OF(struct way_back) ways_back;
     ARRAY_OF(struct chain_link) chain;
 };
@@ -101,11 +103,55 @@ static bool cross(struct path_walk *walk, const struct path_step *step, struct p
     return true;
 }
 
+static void note_lock(struct path_walk *walk, struct text lock, int64_t since)
+{
+    walk->lock = lock;
+    walk->lock_since = since;
+}
+
+/* Its name if it has one; or else its address, or the place of the call that waited for it. */
+static struct text name_of_mutex(const struct tree *tree, uint32_t waiter)
+{
+    record_ref ref = tree->spans.items[waiter].ref;
+    struct text fields = store_fields(tree->store, ref), name = string_field(fields, TEXT("lock"));
+    struct wait_list waits =
+        tree_waits(tree, waiter, tree_scope_extent(&tree->scope, tree->store, ref));
+
+    for (; !name.length && waits.first != waits.end; waits.first++)
+        if (waits.first->kind == WAITS_FUTEX)
+            name = wait_details_of(tree->store, waits.first->ref).object;
+    return name.length ? name : string_field(fields, TEXT("site"));
+}
+
 static void scale_awake(struct activity_slice *slice, float scale)
 {
     slice->cpu *= scale;
     slice->starved *= scale;
     slice->memory *= scale;
+}
+
+/* Of processes that all slept, each waiting for the next, something else woke one. That one was in
+ * a poll, and is most likely the parent of the others. NULL if nothing sets one apart. */
+static const struct chain_link *first_to_wake(const struct path_walk *walk,
+                                              const struct chain_link *first)
+{
+    const struct chain_link *best = first;
+    int best_rank = -1;
+
+    for (const struct chain_link *link = first; link < walk->chain.items + walk->chain.count;
+         link++) {
+        if (!link->step.slice.wait)
+            continue;
+        struct wait_details wait = wait_details_of(walk->tree->store, link->step.slice.wait->ref);
+        int rank = wait.has_timeout ? 2 : wait.has_others;
+        if (rank > best_rank ||
+            (rank == best_rank &&
+             tree_branch_to(walk->tree, link->place.span, best->place.span) != NO_SPAN)) {
+            best = link;
+            best_rank = rank;
+        }
+    }
+    return best_rank > 0 || best != first ? best : NULL;
 }
 
 /* Processes that keep waiting for each other in turn: the one that is awake most sets the pace, and
@@ -122,12 +168,23 @@ static void settle_cycle(struct path_walk *walk, struct chain_link *first, struc
         awake += slice_awake(&link->step.slice);
         from = max_i64(from, link->step.from);
     }
+
+    const struct chain_link *woken = awake < LEAST_AWAKE ? first_to_wake(walk, first) : NULL;
+    busiest = woken ?: busiest;
     *step = busiest->step;
     step->from = from;
     walk->place = busiest->place;
     walk->ways_back.count = min_size(walk->ways_back.count, busiest->ways_back);
 
-    scale_awake(&step->slice, awake > 0 ? fminf(awake, 1) / slice_awake(&step->slice) : 0);
+    scale_awake(&step->slice,
+                slice_awake(&step->slice) > 0 ? fminf(awake, 1) / slice_awake(&step->slice) : 0);
+    if (woken && step->slice.wait) {
+        step->slice.why = wait_details_of(walk->tree->store, step->slice.wait->ref).has_timeout
+                              ? WHY_SLEEP
+                              : WHY_UNKNOWN;
+        step->slice.evidence = EVIDENCE_INFERRED;
+        step->slice.wait = NULL;
+    }
     if (step->slice.wait && step->slice.wait->is_inferred)
         step->slice.why = WHY_UNKNOWN;
 }
@@ -157,6 +214,9 @@ static bool follow_edge(struct path_walk *walk, struct path_step *step)
         return false;
     }
     step->from = max_i64(step->from, step->slice.from);
+    if (edge->kind == EDGE_MUTEX)
+        note_lock(walk, name_of_mutex(walk->tree, step->span),
+                  walk->tree->spans.items[step->span].start);
     return cross(walk, step, place_of_thread(&walk->finder, edge->other, walk->time), edge->kind,
                  !tree_is_same_trace(walk->tree, step->span, edge->other));
 }
@@ -172,6 +232,8 @@ static bool follow_wake_up(struct path_walk *walk, struct path_step *step)
 
     struct place party =
         place_of_waker(&walk->finder, step->woken, step->span, walk->time, &is_bystander);
+    if (party.span != NO_SPAN && wait && wait->kind == WAITS_LOCK)
+        note_lock(walk, wait_details_of(walk->tree->store, wait->ref).object, step->from);
     return cross(walk, step, party, EDGE_WAKE_UP,
                  is_bystander || (wait && wait->kind != WAITS_PIPE && wait->kind != WAITS_CHILD));
 }
@@ -204,6 +266,8 @@ static bool follow_party(struct path_walk *walk, struct path_step *step)
         settle_cycle(walk, link, step);
         return false;
     }
+    if (kind == EDGE_LOCK)
+        note_lock(walk, wait_details_of(walk->tree->store, wait->ref).object, step->from);
     return cross(walk, step, place_in(wait->other), kind,
                  kind == EDGE_SOCKET || (kind == EDGE_LOCK && lives_on));
 }
@@ -280,6 +344,17 @@ static bool follow_job(struct path_walk *walk, struct path_step *step, bool *has
     return false;
 }
 
+/* In the middle of a futex, the walk has come from another child, and so stays with the children.
+ */
+static bool is_of_bystander(struct path_walk *walk, const struct path_step *step, uint32_t child)
+{
+    const struct tree_wait *wait = step->slice.wait;
+
+    return wait && wait->kind == WAITS_FUTEX && !walk->place.tid &&
+           wait->range.end - (walk->time - tree_shift(walk->tree, step->span)) < JUST_ENDED &&
+           place_is_bystanders(&walk->finder, child, wait);
+}
+
 /* Returns false once `step` is the next one. */
 static bool look_further(struct path_walk *walk, struct path_step *step)
 {
@@ -304,6 +379,9 @@ static bool look_further(struct path_walk *walk, struct path_step *step)
     uint32_t child = has_job ? NO_SPAN
                              : place_child(&walk->finder, place, walk->time,
                                            max_i64(step->from, step->slice.from - JUST_ENDED));
+    if (child != NO_SPAN && is_of_bystander(walk, step, child))
+        child = NO_SPAN;
+
     int64_t child_end = child == NO_SPAN ? TIME_EARLIEST : spans[child].end;
     if (child_end >= walk->time) {
         move(walk, place_in(child), EDGE_CHILD);
@@ -362,6 +440,8 @@ bool path_walk_next(struct path_walk *walk, struct path_step *step)
         goes_on = walk->place.span == NO_SPAN ? enter_root(walk, step) : look_further(walk, step);
     }
     keep_to_totals(step);
+    if (step->from + (step->to - step->from) / 2 >= walk->lock_since)
+        step->held_up = walk->lock;
     if (step->is_between && step->slice.state != NO_SPAN)
         step->span = step->slice.state;
     step->edge = walk->time == walk->run.range.end ? EDGE_NONE : walk->edge;

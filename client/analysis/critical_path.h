@@ -15,7 +15,8 @@ struct path_step {
     bool is_between; /* it lies outside the span, which tells only the thread */
     enum edge_kind edge;
     struct activity_slice slice;
-    uint32_t woken; /* the state that followed a wait, if it names the waker; or NO_SPAN */
+    uint32_t woken;      /* the state that followed a wait, if it names the waker; or NO_SPAN */
+    struct text held_up; /* a lock that the run was waiting for meanwhile */
 };
 
 struct path_walk;

@@ -174,6 +174,8 @@ enum edge_kind edge_awaited_by(const struct tree *tree, uint32_t span)
 {
     struct text name = store_name(tree->store, tree->spans.items[span].ref);
 
+    if (!store_is_marker(tree->store, tree->spans.items[span].ref))
+        return EDGE_NONE;
     if (text_starts_with(name, TEXT("mpi.")))
         return text_starts_with(name, TEXT("mpi.Init")) || text_equal(name, TEXT("mpi.Finalize"))
                    ? EDGE_NONE

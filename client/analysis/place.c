@@ -256,13 +256,13 @@ static size_t count_started(struct place_finder *finder, uint32_t span, int64_t 
 }
 
 static uint32_t last_child_among(const struct tree *tree, struct span_list children, size_t count,
-                                 int64_t time, int64_t limit)
+                                 int64_t time, int64_t limit, uint32_t avoided)
 {
     while (count-- > 0) {
         const struct tree_span *child = &tree->spans.items[children.items[count]];
         if (child->end <= limit)
             break;
-        if (!child->is_background && child->start < time)
+        if (!child->is_background && child->start < time && children.items[count] != avoided)
             return children.items[count];
     }
     return NO_SPAN;
@@ -282,18 +282,52 @@ uint32_t place_child(struct place_finder *finder, const struct place *place, int
     struct span_list children = tree_children(tree, place->span);
     if (children.count == 0)
         return NO_SPAN;
+
+    uint32_t avoided = place->is_from_above ? place->avoided : NO_SPAN;
     /* By the error of a clock or of an inferred end, a child may seem to outlast its parent. */
     if (place->is_from_above || time >= spans[place->span].end) {
-        uint32_t child =
-            last_child_among(tree, children, count_started(finder, place->span, time), time, limit);
-        if (child != place->avoided || !place->is_from_above)
+        uint32_t child = last_child_among(tree, children, count_started(finder, place->span, time),
+                                          time, limit, NO_SPAN);
+        if (child != avoided || child == NO_SPAN)
             return child;
     }
 
     size_t ended = COUNT_LEADING(children.count, i, spans[children.items[i]].end <= time);
     if (tree->has_programs && !place->is_from_above)
         ended = count_late_end(finder, place->span, ended, time);
-    return last_child_among(tree, children, ended, time, limit);
+    return last_child_among(tree, children, ended, time, limit, avoided);
+}
+
+/* A wait for a child is cut short if its process ends, but the child is not. */
+static bool awaits_child_beyond(const struct tree *tree, const struct tree_wait *wait,
+                                int64_t recorded)
+{
+    return wait->kind == WAITS_CHILD && wait->other != NO_SPAN &&
+           tree->spans.items[wait->other].end - tree_shift(tree, wait->other) - recorded >
+               JUST_ENDED;
+}
+
+bool place_is_bystanders(struct place_finder *finder, uint32_t child, const struct tree_wait *wait)
+{
+    const struct tree *tree = finder->reader->tree;
+    const struct store_origin *origin = store_origin(tree->store, wait->ref);
+    struct time_range life =
+        tree_scope_extent(&tree->scope, tree->store, tree->spans.items[child].ref);
+    int32_t tids[WORKERS_MAX];
+    int64_t last_end = TIME_EARLIEST, end = wait->range.end;
+    size_t count =
+        threads_alive(&finder->threads, process_key(origin), end, tids, WORKERS_MAX, &last_end);
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t thread = key_on_host(origin->host, tids[i]);
+        struct wait_list waits = tree_waits_of(tree, thread, life);
+        const struct tree_wait *then =
+            tree_waits_of(tree, thread, (struct time_range){end - 1, end}).first;
+        for (; then && waits.first != waits.end; waits.first++)
+            if (waits.first->other == child)
+                return awaits_child_beyond(tree, then, end);
+    }
+    return false;
 }
 
 /* Higher for a thread that is likelier to be the one that was waited for; 0 for one that is not. */
@@ -311,6 +345,7 @@ static int rank_worker(struct place_finder *finder, const struct place *worker, 
         return slice.is_blocked ? 0 : 2;
     /* A wait that goes on for long afterwards, as a timer thread's does, held up nobody. */
     return wait->kind != WAITS_FUTEX && wait->kind != WAITS_UNKNOWN &&
+           !awaits_child_beyond(tree, wait, recorded) &&
            (wait->range.end - recorded < SAMPLED_END_ERROR ||
             store_record(tree->store, wait->ref)->is_open) &&
            (wait->kind != WAITS_SLEEP || wait->share > 0.999F);

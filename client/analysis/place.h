@@ -4,6 +4,9 @@
 #include "client/analysis/activity.h"
 #include "client/trace/thread_map.h"
 
+/* A parent that goes on this soon after a child's end was waiting for that child. */
+#define JUST_ENDED (50 * MILLISECOND)
+
 /* Its span is NO_SPAN if there is no such place. */
 struct place {
     uint32_t span;
@@ -42,6 +45,10 @@ struct place place_above(struct place_finder *finder, const struct place *place,
 /* The child to enter next, going back from `time`; NO_SPAN if none ends after `limit`. */
 uint32_t place_child(struct place_finder *finder, const struct place *place, int64_t time,
                      int64_t limit);
+
+/* Whether `child` was run by a thread that cannot have ended `wait`, a futex of its parent's first
+ * thread, since it was then blocked itself. */
+bool place_is_bystanders(struct place_finder *finder, uint32_t child, const struct tree_wait *wait);
 
 /* Where the thread of `span` was just before `time`. */
 struct place place_of_thread(struct place_finder *finder, uint32_t span, int64_t time);

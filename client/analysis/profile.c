@@ -22,6 +22,7 @@ struct entry_instance {
     enum ranking_kind kind;
     record_ref ref, line_span;
     size_t depth;
+    int64_t length; /* that it has added to the entry's total */
     ARRAY_OF(struct host_stretch) stretches;
 };
 
@@ -363,11 +364,16 @@ static void begin_instance(const struct counted_event *event, enum ranking_kind 
         *ARRAY_PUSH(profile->instances) = must_calloc(1, sizeof *entry->instance);
 
     struct entry_instance *instance = profile->instances.items[profile->instances_used++];
-    *instance = (struct entry_instance){
-        entry, kind, event->ref, event->line_span, profile->ancestors.count, instance->stretches};
+    *instance = (struct entry_instance){entry,
+                                        kind,
+                                        event->ref,
+                                        event->line_span,
+                                        profile->ancestors.count,
+                                        event->part.end - event->part.start,
+                                        instance->stretches};
     instance->stretches.count = 0;
     entry->instance = instance;
-    add_time(&entry->total, event->part.end - event->part.start);
+    add_time(&entry->total, instance->length);
     entry->longest = max_i64(entry->longest, span->end - span->start);
     entry->first = min_i64(entry->first, span->start);
     if (profile->options.breakdowns && kind != BY_SYSTEM)
@@ -420,6 +426,9 @@ static void end_instance(struct profile *profile, struct entry_instance *instanc
             counted = stretch;
     }
     add_time(&entry->self, self);
+    /* A line's programs may be seen to start before it, or to end after it. */
+    if (instance->kind == BY_LINE && self > instance->length)
+        add_time(&entry->total, self - instance->length);
     if (instance->kind < BY_FAILURE)
         add_to_spread(profile, entry, instance->ref, self);
     if (self > entry->example_self && instance->kind != BY_NAME) {

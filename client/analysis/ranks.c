@@ -193,7 +193,8 @@ static void collect(struct rank_analysis *work)
 
     for (uint32_t span = 0; span < tree->spans.count; span++) {
         enum call_kind kind = work->kinds[store_record(store, tree->spans.items[span].ref)->name];
-        if (kind != CALL_NONE)
+        /* A script or a program may have such a name too. */
+        if (kind != CALL_NONE && store_is_marker(store, tree->spans.items[span].ref))
             add_call(work, span, kind);
     }
     ARRAY_SORT(work->calls, by_id);

@@ -48,8 +48,8 @@ void report_add_subject(struct buffer *out, const struct report_view *view,
     if (view->run->store->host_names.count > 1 && subject->host.length)
         buffer_format(out, "%.*s ", TEXT_ARGS(subject->host));
     if (subject->line > 0) {
-        buffer_add_printable(out, path_last_part(subject->file));
-        buffer_format(out, ":%d  ", subject->line);
+        add_source_line(out, subject->file, subject->line);
+        buffer_add_text(out, TEXT("  "));
     }
     add_on_one_line(out, subject->command.length ? subject->command : subject->real_name);
     if (subject->command.length && subject->program.length) {
@@ -175,8 +175,7 @@ static void add_caller(struct buffer *out, const struct cause *cause)
     buffer_format(out, " (in ");
     buffer_add_printable(out, caller->name);
     buffer_format(out, ", called from ");
-    buffer_add_printable(out, path_last_part(caller->file));
-    buffer_format(out, ":%d", caller->line);
+    add_source_line(out, caller->file, caller->line);
     if (is_wrapper && (caller = entry_into(cause, caller->file))) {
         buffer_format(out, " in ");
         buffer_add_printable(out, caller->name);

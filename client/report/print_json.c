@@ -159,6 +159,7 @@ static void add_cause(struct buffer *out, struct text host, const struct cause *
     if (cause->holder_pid)
         JSON_INT(out, "holder_pid", cause->holder_pid);
     add_text(out, "function", cause->function);
+    add_text(out, "held_up", cause->held_up);
     if (cause->rank >= 0)
         JSON_INT(out, "rank", cause->rank);
     if (cause->max_rss)

@@ -428,8 +428,14 @@ static void add_identity(struct buffer *out, const struct profiled_run *run)
     buffer_format(out, "%zu span%s over %s from %s, on", spans, spans == 1 ? "" : "s",
                   format_duration(range.end - range.start).text,
                   format_date(range.start, "%F %T %Z").text);
-    for (size_t i = 0; i < run->store->host_names.count; i++)
-        buffer_format(out, " %s", store_host_name(run->store, i));
+    for (size_t i = 0; i < run->store->host_names.count; i++) {
+        /* Several sources may be of one host. */
+        size_t first = 0;
+        while (strcmp(store_host_name(run->store, first), store_host_name(run->store, i)) != 0)
+            first++;
+        if (first == i)
+            buffer_format(out, " %s", store_host_name(run->store, i));
+    }
     buffer_format(out, ".\n");
     if (run->profile.is_sampled)
         buffer_format(out,

@@ -1,5 +1,11 @@
 #include "client/report/sentence.h"
 
+void add_source_line(struct buffer *out, struct text file, int32_t line)
+{
+    buffer_add_printable(out, path_last_part(file));
+    buffer_format(out, file.length ? ":%d" : "line %d", line);
+}
+
 static void add_place(struct buffer *out, struct text host, const struct cause *cause)
 {
     buffer_add_text(out, host);
@@ -7,8 +13,7 @@ static void add_place(struct buffer *out, struct text host, const struct cause *
         return;
     if (host.length)
         buffer_add_char(out, ' ');
-    buffer_add_printable(out, path_last_part(cause->file));
-    buffer_format(out, ":%d", cause->line);
+    add_source_line(out, cause->file, cause->line);
 }
 
 void cause_add_place(struct buffer *out, const struct store *store, const struct cause *cause)
@@ -56,6 +61,7 @@ void cause_add_sentence(struct buffer *out, const struct cause *cause)
     else if (cause->holder_pid)
         buffer_format(out, "%sprocess %d", phrases[cause->why].before_holder, cause->holder_pid);
     add_part(out, cause->why == WHY_CPU ? ", mostly in " : ", in ", cause->function);
+    add_part(out, ", which held up the lock ", cause->held_up);
 }
 
 void cause_add_whole(struct buffer *out, struct text host, const struct cause *cause)

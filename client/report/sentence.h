@@ -11,3 +11,6 @@ void cause_add_sentence(struct buffer *out, const struct cause *cause);
 
 /* Its place and then its sentence. `host` may be empty. */
 void cause_add_whole(struct buffer *out, struct text host, const struct cause *cause);
+
+/* As "job.sh:3", or as "line 3" for the commands of `bash -c`, which have no file. */
+void add_source_line(struct buffer *out, struct text file, int32_t line);

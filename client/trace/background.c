@@ -35,17 +35,26 @@ static bool has_ended(const struct tree *tree, const struct tree_span *span)
     return store_record(tree->store, span->ref)->state == SPAN_DONE;
 }
 
-/* Whether the span's process was in one long wait throughout `range`, that no child could have
- * ended. */
-static bool waits_for_something_else(const struct tree *tree, uint32_t span,
-                                     struct time_range range)
+/* The one wait that the span's thread was in for all of `range`, or NULL. */
+static const struct tree_wait *wait_throughout(const struct tree *tree, uint32_t span,
+                                               struct time_range range)
 {
     int64_t shift = tree_shift(tree, span);
     const struct tree_wait *wait =
         tree_waits(tree, span, (struct time_range){range.start - shift, range.start - shift + 1})
             .first;
 
-    if (!wait || wait->range.end < range.end - shift || wait->share < 0.9999F)
+    return wait && wait->range.end >= range.end - shift ? wait : NULL;
+}
+
+/* Whether the span's process was in one long wait throughout `range`, that no child could have
+ * ended. */
+static bool waits_for_something_else(const struct tree *tree, uint32_t span,
+                                     struct time_range range)
+{
+    const struct tree_wait *wait = wait_throughout(tree, span, range);
+
+    if (!wait || wait->share < 0.9999F)
         return false;
     return wait->kind == WAITS_SLEEP || wait->kind == WAITS_LOCK || wait->kind == WAITS_DISK ||
            wait->kind == WAITS_INPUT ||
@@ -101,19 +110,75 @@ bool runs_in_background(const struct tree *tree, uint32_t span)
     return tree->has_programs && is_left_running(tree, span);
 }
 
+static bool was_killed(const struct tree *tree, uint32_t span)
+{
+    int signal = script_span_of(tree->store, tree->spans.items[span].ref).signal;
+
+    return signal == SIGTERM || signal == SIGKILL || signal == SIGINT || signal == SIGHUP;
+}
+
+/* The time before its end, less the error of the waits' ends. */
+static struct time_range last_moments(const struct tree_span *span)
+{
+    return (struct time_range){span->end - 2 * SAMPLED_END_ERROR,
+                               span->end - SAMPLED_END_ERROR / 2};
+}
+
+/* One that was stuck on a lock, a disk or a peer may have been killed for taking too long. */
+static bool was_killed_while_idle(const struct tree *tree, uint32_t span)
+{
+    const struct tree_wait *wait =
+        was_killed(tree, span) ? wait_throughout(tree, span, last_moments(&tree->spans.items[span]))
+                               : NULL;
+
+    return wait && wait->share > 0.5 &&
+           (wait->kind == WAITS_SLEEP || wait->kind == WAITS_FUTEX || wait->kind == WAITS_UNKNOWN);
+}
+
+static bool is_poll(const struct tree *tree, const struct tree_wait *wait)
+{
+    struct wait_details details = wait_details_of(tree->store, wait->ref);
+
+    return details.has_others || details.has_timeout;
+}
+
+/* A child's death ends no futex, and a poll may have ended in other ways. So the parent woke first,
+ * and then killed it. */
+static bool was_killed_on_waking(const struct tree *tree, uint32_t parent, uint32_t child)
+{
+    const struct tree_wait *wait =
+        was_killed(tree, child)
+            ? wait_throughout(tree, parent, last_moments(&tree->spans.items[child]))
+            : NULL;
+
+    return wait && (wait->kind == WAITS_FUTEX ||
+                    (is_poll(tree, wait) && was_killed_while_idle(tree, child)));
+}
+
+bool names_dismissed_helper(const struct tree *tree, const struct tree_wait *wait)
+{
+    if (wait->other == NO_SPAN)
+        return false;
+
+    const struct tree_span *helper = &tree->spans.items[wait->other];
+    return helper->is_background && helper->parent != NO_SPAN &&
+           tree_is_same_process(tree, helper->parent, wait->span) &&
+           wait->range.end > last_moments(helper).end - tree_shift(tree, wait->other) &&
+           is_poll(tree, wait) && was_killed_while_idle(tree, wait->other);
+}
+
 /* It was killed, or it ended while it was idle, as a server does when it is told to. */
 static bool may_have_been_dismissed(const struct tree *tree, uint32_t span)
 {
     const struct tree_span *own = &tree->spans.items[span];
     int64_t end = own->end - tree_shift(tree, span);
-    int signal = script_span_of(tree->store, own->ref).signal;
     const struct tree_wait *last =
         tree_waits(tree, span,
                    (struct time_range){end - SAMPLED_END_ERROR, end - SAMPLED_END_ERROR + 1})
             .first;
 
-    if (signal)
-        return signal == SIGTERM || signal == SIGKILL || signal == SIGINT || signal == SIGHUP;
+    if (script_span_of(tree->store, own->ref).signal)
+        return was_killed(tree, span);
     return last && last->kind == WAITS_SOCKET &&
            !wait_details_of(tree->store, last->ref).holder_pid;
 }
@@ -127,12 +192,12 @@ void find_dismissed_helpers(struct tree *tree, uint32_t parent)
         struct tree_span *child = &tree->spans.items[children.items[i]];
         if (child->is_background)
             continue;
-        struct time_range last = {child->end - 2 * SAMPLED_END_ERROR,
-                                  child->end - SAMPLED_END_ERROR / 2};
+        struct time_range last = last_moments(child);
         if (store_is_program(tree->store, child->ref) && child->start < last.start &&
             !tree_is_same_process(tree, children.items[i], parent) &&
             ((before && child->end - before->end < SAMPLED_END_ERROR) ||
-             waits_for_something_else(tree, parent, last)))
+             waits_for_something_else(tree, parent, last) ||
+             was_killed_on_waking(tree, parent, children.items[i])))
             child->is_background = may_have_been_dismissed(tree, children.items[i]);
         if (!child->is_background)
             before = child;

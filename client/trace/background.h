@@ -14,4 +14,7 @@ bool runs_in_background(const struct tree *tree, uint32_t span);
  * children must be in order of their ends. */
 void find_dismissed_helpers(struct tree *tree, uint32_t parent);
 
+/* Whether the wait was a poll that named a helper, which was idle until it was killed. */
+bool names_dismissed_helper(const struct tree *tree, const struct tree_wait *wait);
+
 bool is_lock_hold(const struct store *store, record_ref ref);

@@ -1,5 +1,7 @@
 #include "client/trace/parties.h"
 
+#include "client/base/bisect.h"
+#include "client/trace/background.h"
 #include "client/trace/script.h"
 
 enum {
@@ -44,14 +46,36 @@ uint32_t party_at(const struct tree *tree, uint64_t process, int64_t time)
     return span;
 }
 
-/* A pipe's end is inherited. If the process that was named has gone, it had that end from one that
- * goes on. */
+/* The child of `party` that ended as the wait did, or NO_SPAN. */
+static uint32_t child_ending_with(const struct tree *tree, const struct tree_wait *wait,
+                                  uint32_t party)
+{
+    struct span_list children = tree_children(tree, party);
+    size_t ended = COUNT_LEADING(children.count, i,
+                                 recorded_extent(tree, children.items[i]).end <
+                                     wait->range.end + SAMPLED_END_ERROR);
+    uint32_t child = ended ? children.items[ended - 1] : NO_SPAN;
+
+    return child != NO_SPAN && child != wait->span &&
+                   tree_branch_to(tree, child, wait->span) == NO_SPAN &&
+                   recorded_extent(tree, child).end >= wait->range.end - SAMPLED_END_ERROR
+               ? child
+               : NO_SPAN;
+}
+
+/* A pipe's end is inherited. If the process that was named has gone, it left that end to a child,
+ * or had it from one that goes on. */
 static uint32_t heir_of(const struct tree *tree, const struct tree_wait *wait, uint32_t party)
 {
     for (int up = 0; up < CLIMB_MAX; up++) {
         uint32_t parent = tree->spans.items[party].parent;
-        if (recorded_extent(tree, party).end >= wait->range.end - SAMPLED_END_ERROR ||
-            parent == NO_SPAN || parent == wait->span ||
+        if (recorded_extent(tree, party).end >= wait->range.end - SAMPLED_END_ERROR)
+            break;
+
+        uint32_t child = child_ending_with(tree, wait, party);
+        if (child != NO_SPAN)
+            return child;
+        if (parent == NO_SPAN || parent == wait->span ||
             tree_branch_to(tree, parent, wait->span) != NO_SPAN)
             break;
         party = parent;
@@ -110,6 +134,94 @@ static void follow_lock_queues(struct tree *tree)
             wait->other = holder;
     }
     free(ends.items);
+}
+
+static void disown(const struct tree *tree, struct tree_wait *wait)
+{
+    wait->kind = wait_details_of(tree->store, wait->ref).has_timeout ? WAITS_SLEEP : WAITS_UNKNOWN;
+    wait->other = NO_SPAN;
+    wait->is_misnamed = true;
+}
+
+/* Until a named pipe has been opened at both ends, nobody has it open. */
+static bool is_for_opener(const struct tree *tree, const struct tree_wait *wait)
+{
+    if (wait->kind != WAITS_PIPE || wait->span == NO_SPAN ||
+        wait->range.end - wait->range.start < SAMPLED_END_ERROR ||
+        store_record(tree->store, wait->ref)->is_open)
+        return false;
+
+    struct wait_details details = wait_details_of(tree->store, wait->ref);
+    return !details.holder_pid && details.object.length &&
+           !text_starts_with(details.object, TEXT("pipe:["));
+}
+
+/* When processes got on by themselves: they ended, or came out of a wait for nobody in the run. */
+static void index_progress(const struct tree *tree, struct span_index *progress)
+{
+    for (size_t i = 0; i < tree->waits.count; i++) {
+        const struct tree_wait *wait = &tree->waits.items[i];
+        if (wait->span != NO_SPAN && wait->other == NO_SPAN && wait->kind != WAITS_STARVED &&
+            wait->kind != WAITS_CHILD && wait->kind != WAITS_PIPE && wait->kind != WAITS_FUTEX)
+            *ARRAY_PUSH(*progress) = (struct indexed_span){tree_origin(tree, wait->span)->host,
+                                                           wait->range.end, wait->span};
+    }
+    for (size_t i = 0; i < tree->processes.count; i++) {
+        uint32_t span = tree->processes.items[i].span;
+        int64_t end = recorded_extent(tree, span).end;
+        struct wait_list last =
+            tree_waits(tree, span, (struct time_range){end - SAMPLED_END_ERROR, end});
+        if (!last.first || last.first->kind == WAITS_STARVED)
+            *ARRAY_PUSH(*progress) =
+                (struct indexed_span){tree_origin(tree, span)->host, end, span};
+    }
+    span_index_sort(progress);
+}
+
+static bool is_within(const struct tree *tree, uint32_t span, uint32_t ancestor)
+{
+    return span == ancestor || tree_branch_to(tree, ancestor, span) != NO_SPAN;
+}
+
+/* The other end was opened by, or just after, the one process that got on as the wait ended. If
+ * there are several, there is no telling which. */
+static void find_opener(const struct tree *tree, const struct span_index *progress,
+                        struct tree_wait *wait)
+{
+    uint32_t host = tree_origin(tree, wait->span)->host;
+    int64_t from = wait->range.end - SAMPLED_END_ERROR / 2;
+
+    for (const struct indexed_span *at = span_index_from(progress, host, from);
+         at && at < progress->items + progress->count && at->key == host &&
+         at->time < from + SAMPLED_END_ERROR;
+         at++) {
+        if (recorded_extent(tree, at->span).start >= from ||
+            is_within(tree, wait->span, at->span) ||
+            !tree_is_same_trace(tree, at->span, wait->span))
+            continue;
+        if (wait->other == NO_SPAN || is_within(tree, at->span, wait->other)) {
+            wait->other = at->span;
+        } else if (!is_within(tree, wait->other, at->span)) {
+            disown(tree, wait);
+            return;
+        }
+    }
+}
+
+static void find_openers(struct tree *tree)
+{
+    struct span_index progress = {0};
+    bool is_indexed = false;
+
+    for (size_t i = 0; i < tree->waits.count; i++) {
+        if (!is_for_opener(tree, &tree->waits.items[i]))
+            continue;
+        if (!is_indexed)
+            index_progress(tree, &progress);
+        is_indexed = true;
+        find_opener(tree, &progress, &tree->waits.items[i]);
+    }
+    free(progress.items);
 }
 
 static bool is_for_neighbour(const struct tree_wait *wait)
@@ -191,10 +303,15 @@ void find_parties(struct tree *tree)
     struct tree_wait *waits = tree->waits.items;
     wait_array all = {0};
 
-    for (size_t i = 0; i < tree->waits.count; i++)
-        if (waits[i].span != NO_SPAN)
-            waits[i].other = named_party(tree, &waits[i]);
+    for (size_t i = 0; i < tree->waits.count; i++) {
+        if (waits[i].span == NO_SPAN)
+            continue;
+        waits[i].other = named_party(tree, &waits[i]);
+        if (names_dismissed_helper(tree, &waits[i]))
+            disown(tree, &waits[i]);
+    }
     follow_lock_queues(tree);
+    find_openers(tree);
     for (size_t first = 0, end = 1; first < tree->waits.count; first = end++) {
         while (end < tree->waits.count && waits[end].waiter == waits[first].waiter &&
                waits[end].span == waits[first].span)

@@ -41,6 +41,7 @@ struct tree_wait {
     float share, cpu; /* as in wait_details */
     uint8_t kind;     /* enum wait_kind */
     bool is_inferred; /* waits like that of `ref`, which were too short to be seen */
+    bool is_misnamed; /* the record's object and holder are not what ended it */
 };
 
 struct awaited_job {

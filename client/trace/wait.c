@@ -26,13 +26,15 @@ struct wait_details wait_details_of(const struct store *store, record_ref ref)
     const struct store_record *record = store_record(store, ref);
     struct text fields = store_fields(store, ref);
     struct text why = text_after(store_name(store, ref), PREFIX.length);
+    struct field timeout;
     struct wait_details wait = {WAIT_KIND_COUNT - 1,
                                 string_field(fields, TEXT("object")),
                                 string_field(fields, TEXT("holder")),
                                 (int32_t)number_field(fields, TEXT("holder_pid")),
                                 1,
                                 0,
-                                number_field(fields, TEXT("others")) > 0};
+                                number_field(fields, TEXT("others")) > 0,
+                                fields_find(fields, TEXT("timeout"), &timeout)};
 
     while (wait.kind != WAITS_UNKNOWN && !text_equal(why, text_of(wait_kind_name(wait.kind))))
         wait.kind--;

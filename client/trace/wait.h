@@ -27,6 +27,7 @@ struct wait_details {
     double share;       /* of its length that was spent waiting, since it may include short turns */
     double cpu;         /* and the share that was spent on a CPU */
     bool has_others;    /* other descriptors could have ended it too */
+    bool has_timeout;   /* and so could a timer */
 };
 
 bool is_wait(const struct store *store, record_ref ref);

@@ -1,3 +1,4 @@
+#include "client/analysis/ranks.h"
 #include "client/report/run.h"
 #include "metrics/event/json.h"
 #include "qa/unit/unit.h"
@@ -10,6 +11,7 @@ struct plan {
     int start, end;
     const char *name, *fields;
     size_t host;
+    int32_t tid;
 };
 
 #define PLAN(from, ...) ((struct plan){.source = SOURCE_##from, __VA_ARGS__})
@@ -28,7 +30,9 @@ static void add_plan(struct profiled_run *run, const struct plan *plan)
                            .id = plan->id,
                            .parent = plan->parent,
                            .pid = plan->pid,
-                           .tid = strchr(plan->name, ':') ? plan->pid : 0,
+                           .tid = plan->tid
+                                      ?: strchr(plan->name, ':') ? plan->pid
+                                                                 : 0,
                            .time = plan->start * MILLISECOND,
                            .duration = (plan->end - plan->start) * MILLISECOND},
                           text_of(plan->name),
@@ -79,6 +83,8 @@ static void assert_causes(const char *expected, const struct plan *plans)
         for (size_t j = 0; j < COUNT_OF(extras); j++)
             if (extras[j].length)
                 buffer_format(&found, " %.*s", (int)extras[j].length, extras[j].data);
+        if (cause->held_up.length)
+            buffer_format(&found, " holding %.*s", TEXT_ARGS(cause->held_up));
         buffer_add_char(&found, ';');
     }
     ck_assert_str_eq(buffer_string(&found), expected);
@@ -160,6 +166,116 @@ START_TEST(a_helper_that_was_killed_after_the_work_is_no_cause)
     ASSERT_CAUSES("1000 cpu work@a;", PLAN(PROCESS, 1, 0, 1, 0, 1010, "sh", "'level':'sampled'", 0),
                   PLAN(PROCESS, 2, 1, 2, 0, 1000, "work", "'cpu_ns':1000000000", 0),
                   PLAN(PROCESS, 3, 1, 3, 0, 1010, "helper", "'signal':15,'cpu_ns':1000000000", 0));
+}
+END_TEST
+
+#define PROGRAM(number, above, from, to, called, more) \
+    PLAN(PROCESS, number, above, number, from, to, called, "'cpu_ns':0" more, 0)
+#define THREAD_WAIT(number, process, thread, from, to, why, more) \
+    PLAN(PROCESS, number, process, process, from, to, "wait:" why, more, 0, thread)
+#define WAIT(number, process, ...) THREAD_WAIT(number, process, 0, __VA_ARGS__)
+
+START_TEST(an_idle_child_that_is_killed_did_not_end_the_wait)
+{
+    static const char *const cases[][3] = {
+        {"wait:futex", "", "2000 unknown main@a;"},
+        {"wait:pipe", "'holder':'tail','holder_pid':2,'others':1", "2000 unknown main@a;"},
+        {"wait:pipe", "'holder':'tail','holder_pid':2,'timeout':true", "2000 sleep main@a;"},
+        {"wait:pipe", "'holder':'tail','holder_pid':2", "2000 sleep tail@a;"},
+        {"wait:child", "'holder_pid':2", "2000 sleep tail@a;"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        ASSERT_CAUSES(cases[i][2], PROGRAM(1, 0, 0, 2000, "main", ""),
+                      PROGRAM(2, 1, 0, 2000, "tail", ",'signal':15"),
+                      WAIT(3, 2, 0, 2000, "sleep", ""),
+                      PLAN(PROCESS, 4, 1, 1, 0, 2000, cases[i][0], cases[i][1], 0));
+}
+END_TEST
+
+START_TEST(a_child_that_waits_for_input_leads_to_its_parent)
+{
+#define FED \
+    PROGRAM(1, 0, 0, 2000, "main", ""), PROGRAM(2, 1, 0, 2000, "gzip", ""), \
+        WAIT(3, 2, 0, 2000, "pipe", "'holder_pid':1")
+    ASSERT_CAUSES("2000 sleep main@a;", FED, WAIT(4, 1, 0, 2000, "sleep", ""));
+    ASSERT_CAUSES("1990 sleep nap@a;", FED, PROGRAM(4, 1, 0, 1990, "nap", ""),
+                  WAIT(5, 4, 0, 1990, "sleep", ""));
+    ASSERT_CAUSES("2000 unknown main@a;", FED,
+                  WAIT(4, 1, 0, 2000, "pipe", "'holder':'gzip','holder_pid':2"));
+    ASSERT_CAUSES("2000 sleep main@a;", FED,
+                  WAIT(4, 1, 0, 2000, "pipe", "'holder_pid':2,'timeout':true"));
+}
+END_TEST
+
+START_TEST(opening_a_named_pipe_leads_to_the_process_that_went_on)
+{
+#define OPENING \
+    PROGRAM(1, 0, 0, 2010, "sh", ""), PROGRAM(2, 1, 0, 2010, "cat", ""), \
+        WAIT(3, 2, 0, 2000, "pipe", "'object':'p'")
+#define NAP(number, called) \
+    PROGRAM(number, 1, 0, 2000, called, ""), WAIT((number) + 1, number, 0, 2000, "sleep", "")
+    ASSERT_CAUSES("2000 pipe cat@a p;", OPENING);
+    ASSERT_CAUSES("2000 sleep one@a;", OPENING, NAP(4, "one"));
+    ASSERT_CAUSES("2010 unknown cat@a;", OPENING, NAP(4, "one"), NAP(6, "two"));
+}
+END_TEST
+
+START_TEST(a_heartbeat_thread_ends_no_wait)
+{
+    ASSERT_CAUSES("2000 sleep main@a;", PROGRAM(1, 0, 0, 2010, "main", ""),
+                  WAIT(10, 1, 0, 2000, "futex", ""),
+                  PLAN(PROCESS, 11, 1, 1, 0, 2005, "thread:life", "", 0, 7),
+                  PLAN(PROCESS, 12, 1, 1, 0, 2010, "thread:life", "", 0, 8),
+                  THREAD_WAIT(13, 1, 7, 0, 2000, "sleep", ""),
+                  THREAD_WAIT(14, 1, 8, 0, 1800, "child", "'holder_pid':2"),
+                  THREAD_WAIT(15, 1, 8, 1800, 2010, "child", "'holder_pid':3"),
+                  PROGRAM(2, 1, 0, 1800, "beat", ""), PROGRAM(3, 1, 1800, 3600, "beat", ""));
+}
+END_TEST
+
+START_TEST(a_cause_names_the_lock_that_it_held_up)
+{
+    ASSERT_CAUSES("2000 sleep nap@a holding /l;", PROGRAM(1, 0, 0, 2010, "sh", ""),
+                  PROGRAM(2, 1, 0, 2000, "nap", ""), WAIT(4, 2, 0, 2000, "sleep", ""),
+                  PROGRAM(3, 1, 0, 2010, "flock", ""),
+                  WAIT(5, 3, 0, 2000, "lock", "'object':'/l','holder_pid':2"));
+}
+END_TEST
+
+START_TEST(a_pipe_is_left_to_a_child)
+{
+    ASSERT_CAUSES("1950 sleep nap@a;", PROGRAM(1, 0, 0, 2010, "sh", ""),
+                  PROGRAM(2, 1, 0, 60, "perl", ""), PROGRAM(3, 2, 50, 2000, "nap", ""),
+                  WAIT(5, 3, 50, 2000, "sleep", ""), PROGRAM(4, 1, 0, 2010, "cat", ""),
+                  WAIT(6, 4, 0, 2000, "pipe", "'holder':'perl','holder_pid':2"));
+}
+END_TEST
+
+START_TEST(a_script_named_like_an_mpi_call_is_none)
+{
+    struct profiled_run *run =
+        explained((const struct plan[]){PLAN(SHELL, 1, 0, 1, 0, 1000, "mpi.sh", "", 0), {0}});
+    struct ranks ranks = ranks_find(&run->profile.tree);
+
+    ck_assert_uint_eq(ranks.count, 0);
+    ck_assert_int_eq(run->profile.causes.ranked.items[0].why, WHY_UNKNOWN);
+    ranks_free(&ranks);
+    run_free(run);
+}
+END_TEST
+
+START_TEST(a_line_lasts_as_long_as_its_programs)
+{
+    struct profiled_run *run =
+        explained((const struct plan[]){PLAN(SHELL, 1, 0, 1, 0, 40, "sh", "'line':1", 0),
+                                        PROGRAM(2, 1, 0, 60, "sort", ",'sampled':true"),
+                                        {0}});
+    const struct profile_entry *line = run->profile.rankings[BY_LINE].entries.items[0];
+
+    ck_assert_int_eq(line->self, 60 * MILLISECOND);
+    ck_assert_int_eq(line->total, line->self);
+    run_free(run);
 }
 END_TEST
 
@@ -249,6 +365,11 @@ UNIT_SUITE("causes", a_lock_on_another_host_is_reached_through_ssh, a_receiver_l
            an_idle_worker_leads_to_the_busy_one,
            a_program_that_seems_to_start_early_hides_no_script,
            a_helper_that_was_killed_after_the_work_is_no_cause,
+           an_idle_child_that_is_killed_did_not_end_the_wait,
+           a_child_that_waits_for_input_leads_to_its_parent,
+           opening_a_named_pipe_leads_to_the_process_that_went_on, a_heartbeat_thread_ends_no_wait,
+           a_cause_names_the_lock_that_it_held_up, a_pipe_is_left_to_a_child,
+           a_script_named_like_an_mpi_call_is_none, a_line_lasts_as_long_as_its_programs,
            nothing_is_charged_for_cpu_time_that_it_did_not_use,
            a_long_program_is_told_apart_by_its_files,
            a_kernel_trace_is_followed_through_wakers_up_to_an_interrupt,

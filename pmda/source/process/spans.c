@@ -171,6 +171,8 @@ static void write_wait(struct sink *sink, const struct process *process,
     if (wait->is_writing)
         fields_add_bool(&fields, TEXT("writing"), true);
     add_if_positive("others", wait->others);
+    if (wait->has_timeout)
+        fields_add_bool(&fields, TEXT("timeout"), true);
     add_if_known("thread", span->tid == process->pid ? "" : span->thread);
     add_if_positive("cpu_ns", span->end ? span->cpu : 0);
     add_if_positive("runnable_ns", span->end ? span->runnable : 0);

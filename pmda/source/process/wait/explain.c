@@ -137,6 +137,7 @@ static enum rank explain_descriptors(struct explainer *explainer, int32_t pid,
         newest = awaited->file.inode;
     }
     wait->others = live > 1 ? live - 1 : 0;
+    wait->has_timeout = call->kind == CALL_POLL && call->has_timeout;
     wait->is_incomplete = is_incomplete;
     return best;
 }

@@ -22,6 +22,7 @@ struct wait {
     uint64_t key; /* equal for two looks at the same wait */
     enum wait_reason reason;
     bool is_writing;        /* to a pipe or a socket that is full */
+    bool has_timeout;       /* it is a poll that a timer would end too */
     bool is_incomplete;     /* a later look may yet find the other party */
     bool is_of_shell;       /* its process was running a shell */
     int others;             /* further descriptors that would end it too */
