@@ -120,8 +120,7 @@ static bool was_killed(const struct tree *tree, uint32_t span)
 /* The time before its end, less the error of the waits' ends. */
 static struct time_range last_moments(const struct tree_span *span)
 {
-    return (struct time_range){span->end - 2 * SAMPLED_END_ERROR,
-                               span->end - SAMPLED_END_ERROR / 2};
+    return (struct time_range){span->end - 2 * SAMPLED_END_ERROR, span->end - SAMPLED_END_ERROR};
 }
 
 /* One that was stuck on a lock, a disk or a peer may have been killed for taking too long. */
@@ -192,7 +191,8 @@ void find_dismissed_helpers(struct tree *tree, uint32_t parent)
         struct tree_span *child = &tree->spans.items[children.items[i]];
         if (child->is_background)
             continue;
-        struct time_range last = last_moments(child);
+        struct time_range last = {child->end - 2 * SAMPLED_END_ERROR,
+                                  child->end - SAMPLED_END_ERROR / 2};
         if (store_is_program(tree->store, child->ref) && child->start < last.start &&
             !tree_is_same_process(tree, children.items[i], parent) &&
             ((before && child->end - before->end < SAMPLED_END_ERROR) ||

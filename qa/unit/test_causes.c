@@ -190,6 +190,10 @@ START_TEST(an_idle_child_that_is_killed_did_not_end_the_wait)
                       PROGRAM(2, 1, 0, 2000, "tail", ",'signal':15"),
                       WAIT(3, 2, 0, 2000, "sleep", ""),
                       PLAN(PROCESS, 4, 1, 1, 0, 2000, cases[i][0], cases[i][1], 0));
+    /* Its end was seen late. */
+    ASSERT_CAUSES("2000 unknown main@a;", PROGRAM(1, 0, 0, 2000, "main", ""),
+                  PROGRAM(2, 1, 0, 2000, "tail", ",'signal':15"), WAIT(3, 2, 0, 2000, "sleep", ""),
+                  WAIT(4, 1, 0, 1930, "futex", ""));
 }
 END_TEST
 
