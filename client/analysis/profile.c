@@ -476,7 +476,11 @@ static void count_span(struct profile *profile, uint32_t number)
                 activity_add_waits_for_others(&entry_of(&event, kind)->activity, &profile->tree,
                                               number);
         }
-        self_time_visit(&profile->tree, number, add_self, &event);
+        /* A probe is often put on a wait, to measure it. */
+        if (store_traits(profile->tree.store, span->ref)->is_system)
+            childless_time_visit(&profile->tree, number, add_self, &event);
+        else
+            self_time_visit(&profile->tree, number, add_self, &event);
         struct time_range *range =
             event.site->rankings & 1 << BY_SYSTEM ? &profile->system_range : &profile->range;
         *range = range_union(*range, (struct time_range){span->start, span->end});

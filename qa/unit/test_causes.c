@@ -283,6 +283,20 @@ START_TEST(a_line_lasts_as_long_as_its_programs)
 }
 END_TEST
 
+START_TEST(a_probe_keeps_the_time_that_it_waited)
+{
+    struct profiled_run *run =
+        explained((const struct plan[]){PROGRAM(1, 0, 0, 1000, "server", ""),
+                                        PROGRAM(2, 1, 0, 1000, "peer", ""),
+                                        WAIT(3, 1, 0, 1000, "pipe", "'holder_pid':2"),
+                                        PLAN(KERNEL, 4, 0, 1, 0, 1000, "usdt:db:wait", "", 0),
+                                        {0}});
+
+    ck_assert_int_eq(run->profile.rankings[BY_SYSTEM].entries.items[0]->self, SECOND);
+    run_free(run);
+}
+END_TEST
+
 START_TEST(nothing_is_charged_for_cpu_time_that_it_did_not_use)
 {
     ASSERT_CAUSES("2002 unknown sh@a;",
@@ -374,6 +388,7 @@ UNIT_SUITE("causes", a_lock_on_another_host_is_reached_through_ssh, a_receiver_l
            opening_a_named_pipe_leads_to_the_process_that_went_on, a_heartbeat_thread_ends_no_wait,
            a_cause_names_the_lock_that_it_held_up, a_pipe_is_left_to_a_child,
            a_script_named_like_an_mpi_call_is_none, a_line_lasts_as_long_as_its_programs,
+           a_probe_keeps_the_time_that_it_waited,
            nothing_is_charged_for_cpu_time_that_it_did_not_use,
            a_long_program_is_told_apart_by_its_files,
            a_kernel_trace_is_followed_through_wakers_up_to_an_interrupt,
