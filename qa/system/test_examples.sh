@@ -44,7 +44,7 @@ test_pmweave_dump() {
 }
 
 test_pmweave_export() {
-    read_examples pmweave-export.1 3
+    read_examples pmweave-export.1 4
     record_nightly nightly
     run_example 1
     jq -e '.traceEvents | any(.name == "fsync") and any(.ph == "C")' nightly.json
@@ -170,7 +170,7 @@ test_weave_filter() {
 }
 
 test_weave_log() {
-    read_examples weave-log.5 2 /var/log/nginx "$PWD" /srv/batch "$PWD/batch" alice "$(id -un)"
+    read_examples weave-log.5 3 /var/log/nginx "$PWD" /srv/batch "$PWD/batch" alice "$(id -un)"
     printf '%s\n' "${examples[@]}" >weave.conf
     mkdir -p batch/night
     touch access.log batch/night/jobs.log
@@ -183,6 +183,10 @@ test_weave_log() {
     wait_until has_recent 'code >= 500' .fields.url /bad
     wait_until has_recent 'status == 3' .duration_ns 2000000000
     wait_until has_recent 'message =~ "broke\\s+at load"' .name jobs
+    echo 'till 7 !! 20250304/1000 sum=3' >till.log
+    { example 2 && printf '[log till]\npath = %s\n' "$PWD/till.log"; } >till.conf
+    pmweave import -o till --config till.conf till.log
+    assert_equal '["error",7,3]' "$(dump till | jq -c '.fields | [.level, .till, .sum]')"
 }
 
 # has_recent FILTER JQ EXPECTED

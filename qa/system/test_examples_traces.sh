@@ -27,7 +27,7 @@ make_captures() {
 }
 
 test_pmweave_import_of_lttng() {
-    read_examples pmweave-import.1 3
+    read_examples pmweave-import.1 4
     make_ctf lttng-traces/web-20260301-101500/kernel web kernel <<-'END'
 		1000 sched_switch prev_tid=0 prev_state=0 next_tid=7
 		2000 syscall_entry_read fd=3
@@ -35,12 +35,12 @@ test_pmweave_import_of_lttng() {
 		4000 syscall_entry_fsync fd=3
 		2004000 syscall_exit_fsync ret=0
 	END
-    run_example 2
+    run_example 3
     assert_equal syscall:fsync "$(dump_exact slow | jq -r .name)"
 }
 
 test_pmweave_import_of_ftrace() {
-    read_examples pmweave-import.1 3
+    read_examples pmweave-import.1 4
     record_ftrace pages 64 sched/sched_process_exec /bin/true
     make_dat trace.dat 0 pages
     run_example 1
@@ -48,11 +48,18 @@ test_pmweave_import_of_ftrace() {
     HOST=web make_dat web.dat 1700000000000000000 pages
     HOST=db make_dat db.dat 1700000003000000000 pages
     make_captures web.pcap db.pcap
-    run_example 3
+    run_example 4
     assert_printed 'web kernel sched:sched_process_exec' 'db kernel sched:sched_process_exec'
     # One recording, whose copy was 3 s ahead, is now at one time.
     pmweave dump -a both -a web.dat -a db.dat --json -x 'name ~ "sched:*"' >events
     assert_equal true "$(query 'map(.time_ns) | max - min < 1e8')"
+}
+
+test_pmweave_import_of_a_compilers_trace() {
+    read_examples pmweave-import.1 4
+    echo 'int parse(void) { return 1; }' >parse.c
+    run_example 2
+    assert_printed ExecuteCompiler
 }
 
 test_pmweave_sync_of_captures() {
@@ -64,14 +71,14 @@ test_pmweave_sync_of_captures() {
 
 test_pmweave_export_of_captures() {
     make_captures client.pcap server.pcap
-    read_examples pmweave-export.1 3
+    read_examples pmweave-export.1 4
     if [[ $(babeltrace2 --version) == *' 2.0.'* ]]; then
         # That release cannot read CTF 2, so only the export is tried.
-        (example_shell "$(example 3 | head -n 1)")
+        (example_shell "$(example 4 | head -n 1)")
         grep -rq packet:tcp both
         return
     fi
-    run_example 3
+    run_example 4
     assert_equal 24 "$(grep -c packet:tcp output)"
 }
 
@@ -98,6 +105,9 @@ test_pmweave_locks() {
     examples[0]=${examples[0]//-h node1 -h node2/-h live1 -h live2}
     run_example 1
     assert_printed split true
+    read_examples pmweave-export.1 4 .dat ''
+    run_example 3
+    assert_contains "$(head -c 16 locks.slog2 | tr -d '\0')" SLOG
 }
 
 test_the_kernel_synopses_are_accepted() {
@@ -111,7 +121,7 @@ test_the_kernel_synopses_are_accepted() {
 
 test_weave_kernel() {
     need_tracefs
-    read_examples weave-kernel.5 3
+    read_examples weave-kernel.5 4
     script_of job.sh 'sleep 0.2'
     run_example 1
     assert_printed blocked
@@ -119,5 +129,6 @@ test_weave_kernel() {
     MAKEFLAGS='' run_example 2
     pmweave dump -a build --json >events
     assert_equal true "$(query 'any(.name == "syscall:openat" and .status == 2 and .fields.process == "cat")')"
-    # The third traces completions on the whole system, so qa/vm runs it.
+    # The third traces completions on the whole system, so qa/vm runs it. The fourth is in
+    # test_uprobes.sh.
 }

@@ -2,8 +2,8 @@
 # Uprobes and USDT probes. A probe costs every process that runs its file, so each file is a copy.
 # shellcheck disable=SC2016 # jq and inner shells have variables of their own
 
-# shellcheck source=lib.sh
-. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+# shellcheck source=example_lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/example_lib.sh"
 # shellcheck source=kernel_lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/kernel_lib.sh"
 
@@ -199,7 +199,9 @@ test_postgresql_shows_its_queries_and_lock_waits() {
         -k "$PWD/data" -h '' -c autovacuum=off 2>server.log
     HELD=$!
     wait_until sql -c 'create table stock (n int)'
-    start_tracing "events = usdt:$PWD/postgres:postgresql:query__* usdt:$PWD/postgres:*:lock__wait__*"
+    start_host host
+    read_examples weave-kernel.5 4 /usr/lib/postgresql/15/bin "$PWD" 812 "$HELD"
+    run_example 4
     background bpftrace -q -B line -e "interval:ms:50 { if (@ready++ == 0) { printf(\"ready\n\"); } }
         usdt:$PWD/postgres:postgresql:query__start { printf(\"> %s\n\", str(arg0)); }" >judge
     wait_until grep -q ready judge
