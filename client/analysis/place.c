@@ -302,9 +302,14 @@ uint32_t place_child(struct place_finder *finder, const struct place *place, int
 static bool awaits_child_beyond(const struct tree *tree, const struct tree_wait *wait,
                                 int64_t recorded)
 {
-    return wait->kind == WAITS_CHILD && wait->other != NO_SPAN &&
-           tree->spans.items[wait->other].end - tree_shift(tree, wait->other) - recorded >
-               JUST_ENDED;
+    if (wait->kind != WAITS_CHILD || wait->other == NO_SPAN ||
+        store_record(tree->store, wait->ref)->is_open)
+        return false;
+
+    const struct tree_span *child = &tree->spans.items[wait->other];
+    return child->end - tree_shift(tree, wait->other) - recorded > JUST_ENDED ||
+           (child->parent != NO_SPAN && child->end > tree->spans.items[child->parent].end &&
+            child->is_background);
 }
 
 bool place_is_bystanders(struct place_finder *finder, uint32_t child, const struct tree_wait *wait)

@@ -245,7 +245,7 @@ static struct tree_wait hidden_wait_of(const struct tree *tree, struct wait_list
         cpu -= wait->cpu * length;
         awake -= (wait->kind == WAITS_STARVED ? 1 : 1 - wait->share) * length;
     }
-    if (program.cpu < 0 || program.own_cpu >= 0 || rest - awake < SAMPLED_END_ERROR / 2 ||
+    if (program.cpu < 0 || program.own_cpu >= 0 || 2 * (rest - awake) < SAMPLED_END_ERROR ||
         cpu < 0 || awake < cpu)
         return (struct tree_wait){0};
     return (struct tree_wait){
@@ -286,7 +286,7 @@ static void add_with_hidden_waits(wait_array *all, const struct tree *tree, stru
     struct tree_wait hidden = like && for_neighbour > for_others && origin->tid == origin->pid
                                   ? hidden_wait_of(tree, seen)
                                   : (struct tree_wait){0};
-    bool has_hidden = hidden.share >= LEAST_HIDDEN_SHARE;
+    bool has_hidden = like && hidden.share >= LEAST_HIDDEN_SHARE;
     for (const struct tree_wait *wait = seen.first; wait != seen.end; wait++) {
         if (has_hidden)
             add_hidden_wait(all, tree, like, &hidden,

@@ -227,14 +227,16 @@ END_TEST
 
 START_TEST(a_heartbeat_thread_ends_no_wait)
 {
-    ASSERT_CAUSES("2000 sleep main@a;", PROGRAM(1, 0, 0, 2010, "main", ""),
-                  WAIT(10, 1, 0, 2000, "futex", ""),
-                  PLAN(PROCESS, 11, 1, 1, 0, 2005, "thread:life", "", 0, 7),
-                  PLAN(PROCESS, 12, 1, 1, 0, 2010, "thread:life", "", 0, 8),
-                  THREAD_WAIT(13, 1, 7, 0, 2000, "sleep", ""),
-                  THREAD_WAIT(14, 1, 8, 0, 1800, "child", "'holder_pid':2"),
-                  THREAD_WAIT(15, 1, 8, 1800, 2010, "child", "'holder_pid':3"),
-                  PROGRAM(2, 1, 0, 1800, "beat", ""), PROGRAM(3, 1, 1800, 3600, "beat", ""));
+    /* The last beat goes on for long, or is cut off with the recording. */
+    for (int end = 2030; end < 4000; end += 1500)
+        ASSERT_CAUSES("2000 sleep main@a;", PROGRAM(1, 0, 0, 2010, "main", ""),
+                      WAIT(10, 1, 0, 2000, "futex", ""),
+                      PLAN(PROCESS, 11, 1, 1, 0, 2005, "thread:life", "", 0, 7),
+                      PLAN(PROCESS, 12, 1, 1, 0, 2010, "thread:life", "", 0, 8),
+                      THREAD_WAIT(13, 1, 7, 0, 2000, "sleep", ""),
+                      THREAD_WAIT(14, 1, 8, 0, 1800, "child", "'holder_pid':2"),
+                      THREAD_WAIT(15, 1, 8, 1800, 2010, "child", "'holder_pid':3"),
+                      PROGRAM(2, 1, 0, 1800, "beat", ""), PROGRAM(3, 1, 1800, end, "beat", ""));
 }
 END_TEST
 
