@@ -94,7 +94,7 @@ test_pmweave_ctl() {
 test_pmweave_record() {
     start_host web1
     start_host db1
-    read_examples pmweave-record.1 2 /var/log/app.log app.log 10min 1s '0 2 * * * ' '' '\%' %
+    read_examples pmweave-record.1 3 /var/log/app.log app.log 10min 1s '0 2 * * * ' '' '\%' %
     : >app.log
     script_of nightly.sh 'echo loaded >>app.log'
     printf 'SHELL = /bin/bash\nall:\n\t@uname; sleep 0.2\n' >Makefile
@@ -106,6 +106,8 @@ test_pmweave_record() {
     assert_equal 'db1 web1' "$(pmweave dump -a fleet --json kernel.all.load | jq -r .host | sort -u | xargs)"
     run_example 2
     assert_contains "$(pmweave dump -a runs/20??-??-??.meta)" nightly.sh
+    background example_shell "exec $(example 3)" 2>said
+    wait_until grep -q 'waiting for a match' said
 }
 
 test_pmweave_report() {
