@@ -92,7 +92,7 @@ static bool start_pmcd(struct private_host *host, const struct private_host_opti
 {
     static const char *const environment[] = {HOST_PCP_ENVIRONMENT,
                                               "PMCD_ROOT_AGENT=0",
-                                              "PMCD_SOCKET=/proc/self/cwd/" HOST_SOCKET,
+                                              ("PMCD_SOCKET=/proc/self/cwd/" HOST_SOCKET),
                                               "PMCD_MAXPENDING=128",
                                               "PMCD_PORT",
                                               "PMCD_LOCAL",

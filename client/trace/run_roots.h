@@ -15,4 +15,4 @@ struct run_roots run_roots_choose(const struct tree *tree, uint32_t member, bool
 
 /* The last of them to end that started before `time`, which must be within the range and must never
  * grow. A script that only uses begin and end has many roots, one after the other. */
-uint32_t run_root_before(struct run_roots *roots, const struct tree *tree, int64_t time);
+uint32_t run_root_before(struct run_roots *run, const struct tree *tree, int64_t time);

@@ -28,4 +28,4 @@ void chart_add(struct chart *chart, const struct event *event);
 
 /* What the lane has been given since the last call, for the caller to free. A span that is known to
  * last beyond `until` is in the next value too. */
-pmValueBlock *chart_take(struct chart *chart, int lane, int64_t until);
+pmValueBlock *chart_take(struct chart *chart, int number, int64_t until);

@@ -249,7 +249,7 @@ static void draw_label(const struct canvas *canvas, const struct outline_line *l
     else if (line->kind == LINE_CHART)
         area_abridge(area, style, text_of(chart_title(line->chart).text),
                      max_i64(0, area_room(area) - 2));
-    else
+    else if (line->lane)
         draw_lane_title(area, style, outline, line->lane);
 }
 

@@ -20,7 +20,7 @@ bool trace_emit(struct trace_output *output, const struct event *event);
 /* Call it now and then, with a fraction from 0 to 1. */
 bool trace_progress(struct trace_output *output, double done);
 /* Tells the user of something that is no damage. */
-void trace_notice(struct trace_output *output, const char *message);
+void trace_notice(struct trace_output *trace, const char *message);
 
 struct trace_format {
     const char *name;

@@ -91,11 +91,14 @@ static uint64_t number_at(const struct capture_file *file, struct text bytes, si
 static bool peek(struct capture_file *file, uint64_t length, struct text *bytes,
                  struct error *error)
 {
-    if (length > RECORD_MAX)
-        return error_set(error, "damaged: a record of %ju bytes", (uintmax_t)length);
-    *bytes = (struct text){input_peek_unaligned(file->input, length), length};
+    *bytes = (struct text){length > RECORD_MAX ? NULL : input_peek_unaligned(file->input, length),
+                           length};
     file->used = bytes->data ? length : 0;
-    return bytes->data || error_set(error, "%s", input_failure(file->input) ?: "truncated");
+    if (length > RECORD_MAX)
+        error_set(error, "damaged: a record of %ju bytes", (uintmax_t)length);
+    else if (!bytes->data)
+        error_set(error, "%s", input_failure(file->input) ?: "truncated");
+    return bytes->data;
 }
 
 static struct capture_interface *add_interface(struct capture_file *file, int link)

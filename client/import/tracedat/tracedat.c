@@ -102,7 +102,8 @@ static bool read_header(const char *path, struct dat_reading *reading, struct er
     free(uname);
     /* Of trace-cmd's two protocols, only ptp asks for interpolation. */
     info->tracer = (struct tracer_sync){header->id, header->peer, ""};
-    strcpy(info->tracer.method, header->is_interpolated ? "ptp" : "kvm");
+    snprintf(info->tracer.method, sizeof info->tracer.method, "%s",
+             header->is_interpolated ? "ptp" : "kvm");
     return true;
 }
 
