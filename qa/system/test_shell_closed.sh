@@ -29,7 +29,6 @@ END
 test_likewise_under_record() {
     need_root "to act as another user"
     mkdir -m 700 home && cp -a "$WEAVE_PREFIX" home/weave
-    # The recorder would say that this bash is not traced, if a look caught it.
-    expect_run 0 fine home/weave/bin/pmweave record -q --no-processes -o archive -- \
+    expect_run 0 fine home/weave/bin/pmweave record -q -o archive -- \
         setpriv --reuid 4000 --regid 4000 --clear-groups bash -c 'echo fine'
 }

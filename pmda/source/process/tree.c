@@ -314,7 +314,7 @@ static void take_fork(struct process_tree *tree, struct process *parent,
     }
     if (!child)
         child = tree_add(tree, parent, parent->uid, record->child, record->time);
-    child->is_exact = parent->bash.has_run_programs = true;
+    child->is_exact = true;
     child->threads = 1;
 }
 
@@ -328,7 +328,10 @@ static void take_exit(struct process *process, int64_t time)
 
 static void take_exec(struct process *process, const struct task_record *record)
 {
-    process->bash.has_run_programs = true;
+    /* A fork alone is no sign: our own BASH_ENV makes one, to test for a closed directory. */
+    for (struct process *shell = process; shell;
+         shell = process_program(shell)->is_forked ? shell->parent : NULL)
+        shell->bash.has_run_programs = true;
     process_exec(process, record->time, record->text);
     process->awaits_map = true;
     if (!process_is_helper(process))
