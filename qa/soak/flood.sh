@@ -121,6 +121,9 @@ main() {
 
     flood_subscriptions
     flood_spans
+    # Its true ring must be open before the false ones take all of its places.
+    flood_names first
+    settle
     flood_once 0
     flooded=$(footprint "$agent")
     for ((round = 1; round < ROUNDS; round++)); do
