@@ -95,6 +95,32 @@ static int64_t integer_of(const struct agent_metrics *metrics, const char *name,
     return fabs(value) <= (double)CLOCK_TIME_MAX ? llround(value) : NOT_KNOWN;
 }
 
+/* An agent that does not say has only UDP. */
+static const char *method_of(const struct agent_metrics *metrics, const char *peer)
+{
+    const char *method = string_of(metrics, "peer.method", peer);
+
+    return method ? method : "agent";
+}
+
+static bool is_peer_state(const struct agent_metrics *metrics, const struct agent_metric *metric)
+{
+    return metric->time >= metrics->time && metric->series->instance &&
+           strcmp(metric->name, "peer.state") == 0;
+}
+
+const char *agent_metrics_method(const struct agent_metrics *metrics)
+{
+    for (size_t i = 0; i < metrics->count; i++) {
+        const struct agent_metric *metric = &metrics->all[i];
+
+        if (is_peer_state(metrics, metric) && metric->string &&
+            strcmp(metric->string, "selected") == 0)
+            return method_of(metrics, metric->series->instance);
+    }
+    return "agent";
+}
+
 void agent_metrics_describe_host(const struct agent_metrics *metrics, struct host_row *row)
 {
     if (!metrics->time)
@@ -131,7 +157,8 @@ static struct link_row describe_link(const struct agent_metrics *metrics, const 
 
     row.peer = string_of(metrics, "peer.host", peer);
     row.address = peer;
-    row.method = "agent";
+    row.method = method_of(metrics, peer);
+    row.detail = string_of(metrics, "peer.detail", peer);
     row.state = string_of(metrics, "peer.state", peer);
     row.time = metrics->time;
     row.hull = (struct fit_estimate){
@@ -164,8 +191,7 @@ void agent_metrics_describe_links(const struct agent_metrics *metrics, const cha
     for (size_t i = 0; i < metrics->count; i++) {
         const struct agent_metric *metric = &metrics->all[i];
 
-        if (metric->time < metrics->time || !metric->series->instance ||
-            strcmp(metric->name, "peer.state") != 0)
+        if (!is_peer_state(metrics, metric))
             continue;
         struct link_row row = describe_link(metrics, metric->series->instance);
 

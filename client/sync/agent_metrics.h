@@ -21,3 +21,6 @@ void agent_metrics_describe_host(const struct agent_metrics *metrics, struct hos
 /* Adds a `struct link_row` to `links` for each of the agent's peers. */
 void agent_metrics_describe_links(const struct agent_metrics *metrics, const char *host,
                                   struct buffer *links);
+
+/* That of the link which the agent follows, or else "agent". */
+const char *agent_metrics_method(const struct agent_metrics *metrics);

@@ -81,6 +81,7 @@ static void add_link(struct buffer *out, const struct link_row *row)
     add_integer(out, "ambiguous", row->ambiguous);
     add_integer(out, "inverted_raw", row->inverted_raw);
     add_integer(out, "inverted_corrected", row->inverted_corrected);
+    add_string(out, "detail", row->detail);
     buffer_add_text(out, TEXT("}\n"));
 }
 

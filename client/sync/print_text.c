@@ -102,6 +102,8 @@ static void add_link(struct buffer *out, const struct link_row *row)
     if (row->address)
         buffer_add_printable(out, text_of(row->address));
     buffer_format(out, ", by %s: %s\n", row->method, or_dash(row->state));
+    if (row->detail && row->detail[0])
+        buffer_format(out, "  %s\n", row->detail);
     if (row->hull_points != NOT_KNOWN) {
         if (row->time >= 0)
             buffer_format(out, "  %-10s  %s %s\n", "at", format_date(row->time, "%F").text,

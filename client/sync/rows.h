@@ -10,16 +10,16 @@
 
 struct host_row {
     const char *name, *state, *detail;
-    const char *method; /* "agent", "pmcd", "messages", "none", or a tracer's own */
+    const char *method; /* an agent's, "pmcd", "messages", "none", or a tracer's own */
     const char *reference;
     int64_t time, offset, bound, epoch, hops, age;
     double rate;
-    bool is_simulated;
+    bool is_simulated, is_by_agent;
 };
 
 /* Offsets are the peer's clock less the host's. */
 struct link_row {
-    const char *host, *peer, *address, *method, *state;
+    const char *host, *peer, *address, *method, *state, *detail;
     int64_t time; /* that the estimates are for */
     struct fit_estimate hull, regression;
     int64_t hull_points, round_trip, age, segments, steps;

@@ -126,7 +126,8 @@ static struct host_row describe_host(const struct sync_status *status, size_t in
         describe_by_tag(&row, &own->tag, own->tagged);
         row.method = "messages";
     } else if (row.bound != NOT_KNOWN) {
-        row.method = "agent";
+        row.method = agent_metrics_method(&own->metrics);
+        row.is_by_agent = true;
     }
     if (row.time == 0)
         row.time = row.epoch = NOT_KNOWN;
@@ -144,7 +145,7 @@ static void name_axis(struct sync_status *status)
 
     for (const struct host_row *row = status->rows; !axis && row < status->rows + status->count;
          row++) {
-        if (strcmp(row->method, "agent") == 0)
+        if (row->is_by_agent)
             axis = row->reference;
         else if (row->state && strcmp(row->state, clock_quality_name(CLOCK_REFERENCE)) == 0)
             axis = row->name;
@@ -166,6 +167,7 @@ static void describe_guest(struct sync_status *status, size_t index)
         return;
     row->state = "synchronised";
     row->method = tracer->method;
+    row->is_by_agent = false;
     row->reference = peer == index ? NULL : other->name;
     row->offset = row->bound = NOT_KNOWN;
     row->detail =

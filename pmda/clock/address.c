@@ -1,13 +1,18 @@
 #include "pmda/clock/address.h"
 
+#include <errno.h>
 #include <netdb.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+#include <linux/vm_sockets.h>
 
 #define DEFAULT_PORT "44330"
+#define VSOCK_PREFIX "vsock:"
 #define DIGITS "0123456789"
 #define HOST_CHARACTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-_:%"
 
@@ -20,15 +25,27 @@ struct lookup {
     unsigned attempt;
 };
 
-static bool is_port(const char *text)
+/* From 1 to `most`, up to the character `end`. */
+static bool is_number(const char *text, char end, long long most)
 {
-    size_t length = strlen(text);
+    size_t length = strspn(text, DIGITS);
+    long long number = strtoll(text, NULL, 10);
 
-    if (length == 0 || length > 5 || strspn(text, DIGITS) != length)
-        return false;
-    long port = strtol(text, NULL, 10);
+    return length <= 10 && text[length] == end && number >= 1 && number <= most;
+}
 
-    return port >= 1 && port <= UINT16_MAX;
+/* The highest CID and the highest port stand for any. */
+static bool parse_vsock(const char *text, struct endpoint *endpoint, struct error *error)
+{
+    const char *cid = text + strlen(VSOCK_PREFIX), *colon = strchr(cid, ':');
+
+    if (!is_number(cid, ':', UINT32_MAX - 1) || !is_number(colon + 1, '\0', UINT32_MAX - 1))
+        return error_set(error, "'%s' is not of the form vsock:CID:PORT, as in vsock:2:%s", text,
+                         DEFAULT_PORT);
+    *endpoint = (struct endpoint){.is_vsock = true, .cid = (unsigned)strtoul(cid, NULL, 10)};
+    snprintf(endpoint->host, sizeof endpoint->host, "%.*s", (int)(colon - text), text);
+    snprintf(endpoint->port, sizeof endpoint->port, "%s", colon + 1);
+    return true;
 }
 
 bool endpoint_parse(const char *text, struct endpoint *endpoint, struct error *error)
@@ -37,6 +54,10 @@ bool endpoint_parse(const char *text, struct endpoint *endpoint, struct error *e
     const char *colon = strchr(text, ':');
     struct address address;
 
+    /* With one colon, it is a host of that name. */
+    if (strncmp(text, VSOCK_PREFIX, strlen(VSOCK_PREFIX)) == 0 && strrchr(text, ':') != colon)
+        return parse_vsock(text, endpoint, error);
+    endpoint->is_vsock = false;
     if (text[0] == '[') {
         host++;
         end = strchr(text, ']');
@@ -51,7 +72,7 @@ bool endpoint_parse(const char *text, struct endpoint *endpoint, struct error *e
 
     if (length == 0 || length >= sizeof endpoint->host || strspn(host, HOST_CHARACTERS) < length)
         return error_set(error, "'%s' is not of the form HOST or HOST:PORT", text);
-    if (!is_port(port))
+    if (!is_number(port, '\0', UINT16_MAX))
         return error_set(error, "the port in '%s' is not a number from 1 to 65535", text);
     snprintf(endpoint->host, sizeof endpoint->host, "%.*s", (int)length, host);
     snprintf(endpoint->port, sizeof endpoint->port, "%s", port);
@@ -86,7 +107,24 @@ static int find_address(const struct endpoint *endpoint, int flags, unsigned att
 
 bool endpoint_address(const struct endpoint *endpoint, struct address *address)
 {
-    return find_address(endpoint, AI_NUMERICHOST, 0, address) == 0;
+    if (!endpoint->is_vsock)
+        return find_address(endpoint, AI_NUMERICHOST, 0, address) == 0;
+    const struct sockaddr_vm vsock = {.svm_family = AF_VSOCK,
+                                      .svm_cid = endpoint->cid,
+                                      .svm_port = (unsigned)strtoul(endpoint->port, NULL, 10)};
+
+    memcpy(&address->socket, &vsock, sizeof vsock);
+    address->length = sizeof vsock;
+    return true;
+}
+
+int socket_give_up(int descriptor)
+{
+    int cause = errno;
+
+    close(descriptor);
+    errno = cause;
+    return -1;
 }
 
 static void *run_lookup(void *argument)

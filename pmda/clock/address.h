@@ -7,7 +7,9 @@
 
 struct endpoint {
     char host[256];
-    char port[6];
+    char port[11];
+    bool is_vsock; /* then `host` is vsock:CID */
+    unsigned cid;
 };
 
 struct address {
@@ -15,11 +17,14 @@ struct address {
     socklen_t length;
 };
 
-/* HOST, HOST:PORT, an IPv6 address, or [IPV6]:PORT. */
+/* HOST, HOST:PORT, an IPv6 address, [IPV6]:PORT, or vsock:CID:PORT. */
 bool endpoint_parse(const char *text, struct endpoint *endpoint, struct error *error);
 
 /* False unless the host is given as a number. */
 bool endpoint_address(const struct endpoint *endpoint, struct address *address);
+
+/* Closes a socket that could not be set up, and returns -1 with errno as it was. */
+int socket_give_up(int descriptor);
 
 /* A name being looked up on a thread of its own. The calls below are for one thread. */
 struct lookup;

@@ -99,8 +99,20 @@ size_t node_request(struct clock_node *node, struct clock_peer *peer, int64_t no
     return probe_encode(&request, &node->key, out);
 }
 
-size_t node_answer(struct clock_node *node, const uint8_t *packet, size_t length, int64_t received,
-                   int64_t now, uint8_t out[PROBE_SIZE])
+/* KVM gives a guest the real wall clock, as the kernel does in a packet's stamp. */
+static void place_reading(const struct host_clock *host, int64_t wall, struct probe_packet *reply)
+{
+    int64_t earliest, latest;
+
+    if (host_clock_convert(host, wall, &earliest, &latest) && clock_time_is_valid(earliest) &&
+        clock_time_is_valid(latest)) {
+        reply->kvm_earliest = earliest;
+        reply->kvm_latest = latest;
+    }
+}
+
+static size_t answer(struct clock_node *node, const struct host_clock *host, const uint8_t *packet,
+                     size_t length, int64_t received, int64_t now, uint8_t out[PROBE_SIZE])
 {
     struct probe_packet request, reply;
     enum rejection rejection = probe_decode(packet, length, &node->key, &request);
@@ -121,7 +133,21 @@ size_t node_answer(struct clock_node *node, const uint8_t *packet, size_t length
     reply.received = received;
     reply.sent = max_i64(received, now);
     reply.status = node->status;
+    if (host && request.kvm_wall)
+        place_reading(host, request.kvm_wall, &reply);
     return probe_encode(&reply, &node->key, out);
+}
+
+size_t node_answer(struct clock_node *node, const uint8_t *packet, size_t length, int64_t received,
+                   int64_t now, uint8_t out[PROBE_SIZE])
+{
+    return answer(node, NULL, packet, length, received, now, out);
+}
+
+size_t node_answer_guest(struct clock_node *node, const struct host_clock *host,
+                         const uint8_t *packet, size_t length, int64_t now, uint8_t out[PROBE_SIZE])
+{
+    return answer(node, host, packet, length, now, now, out);
 }
 
 void node_take_reply(struct clock_node *node, struct clock_peer *peer, const uint8_t *packet,

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "pmda/clock/host_clock.h"
 #include "pmda/clock/peer.h"
 #include "pmda/clock/responder.h"
 
@@ -70,6 +71,10 @@ size_t node_request(struct clock_node *node, struct clock_peer *peer, int64_t no
                     uint8_t out[PROBE_SIZE]);
 size_t node_answer(struct clock_node *node, const uint8_t *packet, size_t length, int64_t received,
                    int64_t now, uint8_t out[PROBE_SIZE]);
+/* Likewise for a guest of this machine. `host` has been read since the request came, at `now`. */
+size_t node_answer_guest(struct clock_node *node, const struct host_clock *host,
+                         const uint8_t *packet, size_t length, int64_t now,
+                         uint8_t out[PROBE_SIZE]);
 
 void node_take_reply(struct clock_node *node, struct clock_peer *peer, const uint8_t *packet,
                      size_t length, int64_t received);

@@ -13,6 +13,7 @@
 enum {
     VERSION = 1,
     FLAG_IN_LOOP = 1,
+    FLAG_KVM = 2,
     SIGNATURE_SIZE = 32,
     SIGNED_SIZE = PROBE_SIZE - SIGNATURE_SIZE,
 };
@@ -26,7 +27,13 @@ struct wire_header {
 
 struct wire {
     struct wire_header header;
-    uint64_t received, sent, earlier_sequence, earlier_sent;
+    uint64_t received, sent;
+    union {
+        struct {
+            uint64_t earlier_sequence, earlier_sent;
+        };
+        uint64_t kvm[2]; /* with FLAG_KVM */
+    };
     uint64_t run, reference;
     uint64_t anchor, time, time_rate, bound, bound_rate, wall, wall_rate, confirmed;
     uint64_t path[PROBE_PATH_MAX];
@@ -104,6 +111,12 @@ size_t probe_encode(const struct probe_packet *probe, const struct probe_key *ke
         return PROBE_HEADER_SIZE;
     }
     put_status(&wire, &probe->status);
+    if (probe->kvm_wall || probe->kvm_latest) {
+        wire.header.flags |= FLAG_KVM;
+        wire.kvm[0] =
+            put_time(probe->type == PROBE_REQUEST ? probe->kvm_wall : probe->kvm_earliest);
+        wire.kvm[1] = put_time(probe->kvm_latest);
+    }
     memcpy(packet, &wire, sizeof wire);
     sign(packet, key, packet + SIGNED_SIZE);
     return PROBE_SIZE;
@@ -200,8 +213,15 @@ enum rejection probe_decode(const uint8_t *packet, size_t length, const struct p
     memcpy(&wire, packet, sizeof wire);
     probe->received = get_time(wire.received, &valid);
     probe->sent = get_time(wire.sent, &valid);
-    probe->earlier_sequence = be64toh(wire.earlier_sequence);
-    probe->earlier_sent = get_time(wire.earlier_sent, &valid);
+    if (!(wire.header.flags & FLAG_KVM)) {
+        probe->earlier_sequence = be64toh(wire.earlier_sequence);
+        probe->earlier_sent = get_time(wire.earlier_sent, &valid);
+    } else if (probe->type == PROBE_REQUEST) {
+        probe->kvm_wall = get_time(wire.kvm[0], &valid);
+    } else {
+        probe->kvm_earliest = get_time(wire.kvm[0], &valid);
+        probe->kvm_latest = get_time(wire.kvm[1], &valid);
+    }
     return get_status(&probe->status, &wire) && valid ? REJECT_NONE : REJECT_MALFORMED;
 }
 

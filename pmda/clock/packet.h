@@ -42,6 +42,9 @@ struct probe_packet {
     int64_t received, sent;
     uint64_t earlier_sequence; /* an earlier reply that the kernel has stamped since, or 0 */
     int64_t earlier_sent;
+    /* A guest's request may have its host's wall clock, as KVM gave it. The reply then says between
+     * which local times that was, in place of an earlier reply. 0 if there is none. */
+    int64_t kvm_wall, kvm_earliest, kvm_latest;
     struct host_status status;
 };
 

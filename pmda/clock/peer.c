@@ -9,6 +9,10 @@
 #define RETRY_INTERVAL (500 * MILLISECOND)
 #define SILENCE_MIN (2 * SECOND)
 #define FAILURE_MEMORY (10 * SECOND) /* some failures show only every few seconds */
+#define KVM_DISTRUST (60 * SECOND)
+/* A host knows of a step of its wall clock for a second, so an older reading may have missed one.
+ */
+#define KVM_AGE_MAX (500 * MILLISECOND)
 
 enum {
     BURSTS_TO_LOCK = 3,
@@ -74,11 +78,20 @@ bool peer_next_request(struct clock_peer *peer, int64_t now, struct probe_packet
     peer->unanswered++;
     peer->next_request = now + REQUEST_GAP;
     peer->sent++;
-    peer->slots[peer->sent % PEER_REQUESTS] =
-        (struct request_slot){.sequence = peer->sent, .exchange.sent = now};
-    *request = (struct probe_packet){
-        .type = PROBE_REQUEST, .session = peer->session, .sequence = peer->sent};
+    peer->slots[peer->sent % PEER_REQUESTS] = (struct request_slot){
+        .sequence = peer->sent, .exchange.sent = now, .reading = peer->reading};
+    *request = (struct probe_packet){.type = PROBE_REQUEST,
+                                     .session = peer->session,
+                                     .sequence = peer->sent,
+                                     .kvm_wall = peer->reading.host_wall};
+    peer->reading.host_wall = 0;
     return true;
+}
+
+void peer_note_reading(struct clock_peer *peer, struct kvm_reading reading)
+{
+    if (reading.before >= peer->kvm_distrusted_until && clock_time_is_valid(reading.host_wall))
+        peer->reading = reading;
 }
 
 static struct request_slot *find_slot(struct clock_peer *peer, uint64_t session, uint64_t sequence)
@@ -123,6 +136,42 @@ static void take_earlier_stamp(struct clock_peer *peer, const struct probe_packe
     slot->has_remote_stamp = slot->is_new = true;
 }
 
+/* The probe that carried a reading is a check on it: the reading came before the request, and the
+ * host's clock cannot have run further since then than the guest's. */
+static bool agrees_with_probe(const struct request_slot *slot, const struct probe_packet *reply)
+{
+    int64_t age = slot->exchange.received - slot->reading.before;
+
+    return slot->reading.before <= slot->exchange.sent &&
+           reply->kvm_earliest <= min_i64(reply->kvm_latest, reply->received) &&
+           reply->sent - reply->kvm_latest <= age + clock_scale(age, CLOCK_RATE_LIMIT);
+}
+
+static void take_reading(struct clock_peer *peer, struct request_slot *slot,
+                         const struct probe_packet *reply)
+{
+    const struct kvm_reading *reading = &slot->reading;
+    int64_t now = slot->exchange.received, doubt = reply->kvm_latest - reply->kvm_earliest;
+
+    if (!reading->host_wall || now - reading->before > KVM_AGE_MAX ||
+        now < peer->kvm_distrusted_until)
+        return;
+    if (!reply->kvm_latest) {
+        error_set(&peer->kvm_problem, "the peer does not know that time as its own");
+    } else if (!agrees_with_probe(slot, reply)) {
+        error_set(&peer->kvm_problem, "its time contradicts the probes; the TSC may be unstable");
+        peer->kvm_distrusted_until = now + KVM_DISTRUST;
+        for (size_t i = 0; i < PEER_REQUESTS; i++)
+            peer->slots[i].has_kvm = false;
+    } else {
+        /* An exchange has one remote time here, so the host's doubt moves to this side. */
+        doubt += clock_scale(doubt, CLOCK_RATE_LIMIT) + 1;
+        slot->from_kvm = (struct clock_exchange){reading->before - doubt, reply->kvm_earliest,
+                                                 reply->kvm_earliest, reading->after};
+        slot->has_kvm = true;
+    }
+}
+
 static void pace_burst(struct clock_peer *peer, int64_t now)
 {
     /* A silent peer gets single requests; its first reply earns the rest of a burst. */
@@ -163,6 +212,7 @@ enum rejection peer_take(struct clock_peer *peer, const struct probe_packet *rep
     slot->exchange.remote_sent = reply->sent;
     slot->exchange.received = received;
     slot->is_answered = slot->is_new = true;
+    take_reading(peer, slot, reply);
     peer->received++;
     peer->refused = peer->failed = 0;
     pace_burst(peer, received);
@@ -200,7 +250,7 @@ static bool add_exchanges(struct clock_peer *peer, const struct host_status *own
 {
     bool has_added = false;
 
-    peer->has_kernel_stamps = false;
+    peer->has_kernel_stamps = peer->has_kvm = false;
     for (size_t i = 0; i < PEER_REQUESTS; i++)
         peer->has_kernel_stamps |= has_new_kernel_stamps(&peer->slots[i]);
     for (size_t i = 1; i <= PEER_REQUESTS; i++) {
@@ -209,7 +259,9 @@ static bool add_exchanges(struct clock_peer *peer, const struct host_status *own
             peer->has_kernel_stamps ? has_new_kernel_stamps(slot) : slot->sequence && slot->is_new;
 
         slot->is_new = false;
-        if (is_wanted && clock_link_add(&peer->link, &slot->exchange)) {
+        if (is_wanted &&
+            clock_link_add(&peer->link, slot->has_kvm ? &slot->from_kvm : &slot->exchange)) {
+            peer->has_kvm |= slot->has_kvm;
             check_order(peer, &slot->exchange, own);
             has_added = true;
         }

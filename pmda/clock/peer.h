@@ -27,11 +27,19 @@ enum peer_state {
     PEER_STATE_COUNT
 };
 
+/* The wall clock of a guest's host, at some moment between two times of the guest. */
+struct kvm_reading {
+    int64_t before, host_wall, after; /* host_wall is 0 if there is no reading */
+};
+
 struct request_slot {
     uint64_t sequence;
     struct clock_exchange exchange;
     bool is_answered, is_new; /* new: the link has yet to get it in its present form */
     bool has_own_stamp, has_remote_stamp;
+    struct kvm_reading reading;     /* that went with the request */
+    struct clock_exchange from_kvm; /* what that comes to, if `has_kvm` */
+    bool has_kvm;
 };
 
 struct inversions {
@@ -43,13 +51,15 @@ struct clock_peer {
     char *name; /* as configured */
     enum peer_state state;
     struct error problem; /* why it is unreachable */
+    bool is_vsock;
+    struct error kvm_problem; /* why the last reading from KVM was not used, or not made */
 
     /* As of the last burst that was answered. */
     struct clock_link link;
     struct host_status status;
     struct clock_line time; /* from the local clock to the peer's corrected time */
     int64_t confirmed;      /* status.confirmed, on the local clock */
-    bool has_kernel_stamps;
+    bool has_kernel_stamps, has_kvm;
     uint64_t bursts; /* answered, in the peer's present run */
     uint64_t sent, received, segments, steps;
     struct inversions inversions;
@@ -62,6 +72,8 @@ struct clock_peer {
     struct request_slot slots[PEER_REQUESTS];
     struct host_status latest; /* from the reply with the highest sequence */
     uint64_t latest_sequence;
+    struct kvm_reading reading; /* for the next request */
+    int64_t kvm_distrusted_until;
 };
 
 /* `session` must be random. */
@@ -73,6 +85,8 @@ int64_t peer_due(const struct clock_peer *peer);
 
 /* If a request is due, fills in all of it but the status. It must not be sent before `now`. */
 bool peer_next_request(struct clock_peer *peer, int64_t now, struct probe_packet *request);
+/* Has the next request carry it, which must be soon. Only for the host of this virtual machine. */
+void peer_note_reading(struct clock_peer *peer, struct kvm_reading reading);
 /* The kernel's stamp of a request. */
 void peer_note_sent(struct clock_peer *peer, const struct probe_packet *request, int64_t sent);
 void peer_note_failure(struct clock_peer *peer, int64_t now, const char *cause);

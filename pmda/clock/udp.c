@@ -1,8 +1,6 @@
 #include "pmda/clock/udp.h"
 
-#include <errno.h>
 #include <time.h>
-#include <unistd.h>
 
 #include <linux/errqueue.h>
 #include <linux/net_tstamp.h>
@@ -35,15 +33,6 @@ static int open_socket(const struct address *address)
     return descriptor;
 }
 
-static int give_up(int descriptor)
-{
-    int cause = errno;
-
-    close(descriptor);
-    errno = cause;
-    return -1;
-}
-
 int udp_listen(const struct address *address, bool both_families)
 {
     int descriptor = open_socket(address);
@@ -57,7 +46,7 @@ int udp_listen(const struct address *address, bool both_families)
         set_option(descriptor, IPPROTO_IP, IP_PKTINFO, 1);
     }
     if (bind(descriptor, (const struct sockaddr *)&address->socket, address->length) < 0)
-        return give_up(descriptor);
+        return socket_give_up(descriptor);
     return descriptor;
 }
 
@@ -67,7 +56,7 @@ int udp_connect(const struct address *address)
 
     if (descriptor >= 0 &&
         connect(descriptor, (const struct sockaddr *)&address->socket, address->length) < 0)
-        return give_up(descriptor);
+        return socket_give_up(descriptor);
     return descriptor;
 }
 

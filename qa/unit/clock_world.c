@@ -10,6 +10,7 @@
 #define WALL_START (1798185600 * SECOND)
 /* How long before its kernel stamp a packet is stamped by the agent. */
 #define SEND_DELAY (8 * MICROSECOND)
+#define READING_ERROR 40 /* ns, of a host's own wall clock */
 
 static char *const host_names[WORLD_HOSTS] = {"0", "1", "2", "3", "4", "5"};
 static const struct clock_line same_clock = {0};
@@ -139,11 +140,18 @@ static void deliver(struct world *world, const struct world_packet *packet)
 
     if (packet->is_request) {
         struct world_packet answer = {.from = packet->to, .to = packet->from};
+        bool is_guest = world->hosts[packet->from].is_guest;
+        struct host_clock clocks = {.wall = wall_of(host)};
 
+        /* As wrong as it may be. */
+        clocks.wall.bound = READING_ERROR;
+        clocks.wall.to += host->raw % 2 ? READING_ERROR : -READING_ERROR;
         update(host);
-        answer.length =
-            node_answer(node, packet->data, packet->length, host->raw, host->raw, answer.data);
-        if (answer.length == PROBE_SIZE)
+        answer.length = is_guest ? node_answer_guest(node, &clocks, packet->data, packet->length,
+                                                     host->raw, answer.data)
+                                 : node_answer(node, packet->data, packet->length, host->raw,
+                                               host->raw, answer.data);
+        if (answer.length == PROBE_SIZE && !is_guest)
             node_note_sent(node, NULL, answer.data, kernel_stamp(host));
         if (answer.length > 0)
             transmit(world, answer);
@@ -153,6 +161,14 @@ static void deliver(struct world *world, const struct world_packet *packet)
         if (strcmp(node->peers[i]->name, host_names[packet->from]) == 0)
             node_take_reply(node, node->peers[i], packet->data, packet->length, host->raw);
     }
+}
+
+static struct kvm_reading read_kvm(struct world *world, const struct world_host *host)
+{
+    int64_t ago = (int64_t)(uniform(world) * (double)host->kvm_delay);
+
+    return (struct kvm_reading){host->raw - host->kvm_delay - 2,
+                                world_truth(world) - ago + host->kvm_error, host->raw + 2};
 }
 
 static void run_agent(struct world *world, size_t index)
@@ -167,10 +183,13 @@ static void run_agent(struct world *world, size_t index)
         struct world_packet packet = {
             .from = index, .to = (size_t)(peer->name[0] - '0'), .is_request = true};
 
+        if (host->has_kvm)
+            peer_note_reading(peer, read_kvm(world, host));
         packet.length = node_request(host->node, peer, host->raw, packet.data);
         if (packet.length == 0)
             continue;
-        node_note_sent(host->node, peer, packet.data, kernel_stamp(host));
+        if (!host->is_guest)
+            node_note_sent(host->node, peer, packet.data, kernel_stamp(host));
         transmit(world, packet);
     }
 }

@@ -18,6 +18,9 @@ struct world_host {
     int64_t raw;
     int64_t wall_less_raw;
     bool is_cut_off;
+    /* A guest's packets have no kernel stamps. It may read host 0's wall clock, as through KVM. */
+    bool is_guest, has_kvm;
+    int64_t kvm_delay, kvm_error; /* how long a reading takes at most, and how wrong it is */
 
     struct node_settings settings;
     struct clock_node *node;

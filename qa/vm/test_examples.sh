@@ -9,6 +9,6 @@ test_the_disk_requests_of_a_server() {
     start_host host
     background sh -c 'while dd if=/dev/vda of=/dev/null bs=4096 count=1 iflag=direct status=none
         do sleep 1; done'
-    read_examples weave-kernel.5 3 812 $!
+    read_examples weave-kernel.5 4 812 $!
     follow_example 3 block:read true
 }

@@ -128,6 +128,18 @@ static void report_link(const struct clock_peer *peer, const struct clock_line *
     report_regression(peer, wall, now);
 }
 
+static void report_method(const struct clock_peer *peer)
+{
+    const char *transport = peer->is_vsock ? "vsock" : "agent";
+    struct error detail = {0};
+
+    if (!peer->has_kvm && peer->kvm_problem.message[0])
+        error_set(&detail, "ptp_kvm is not used: %s", peer->kvm_problem.message);
+    registry_post_string(METRIC_CLOCK_PEER_METHOD, peer->name,
+                         peer->has_kvm ? "ptp_kvm" : transport);
+    registry_post_string(METRIC_CLOCK_PEER_DETAIL, peer->name, detail.message);
+}
+
 static void report_peer(const struct clock_peer *peer, const struct clock_line *wall, int64_t now)
 {
     registry_post_string(METRIC_CLOCK_PEER_STATE, peer->name, peer_state_names[peer->state]);
@@ -135,6 +147,7 @@ static void report_peer(const struct clock_peer *peer, const struct clock_line *
     registry_post_int(METRIC_CLOCK_PEER_RECEIVED, peer->name, (int64_t)peer->received);
     registry_post_int(METRIC_CLOCK_PEER_SEGMENTS, peer->name, (int64_t)peer->segments);
     registry_post_int(METRIC_CLOCK_PEER_STEPS, peer->name, (int64_t)peer->steps);
+    report_method(peer);
     if (peer->link.is_fitted)
         report_link(peer, wall, now);
 }
