@@ -11,15 +11,14 @@ FUZZ_SLOW := archive log_format log_line
 $(BUILD)/fuzz_%: $(BUILD)/obj/qa/fuzz/fuzz_%.o $(BUILD)/libagent.a $(BUILD)/libmetrics.a
 	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(AGENT_LIBS) $(METRICS_LIBS)
 
-fuzz-targets: $(FUZZ:%=$(BUILD)/fuzz_%)
-	@set -e; for name in $(FUZZ); do \
-		corpus=$(BUILD)/corpus/$$name; rm -rf $$corpus; mkdir -p $$corpus; \
-		case " $(FUZZ_SLOW) " in *" $$name "*) runs=$$(($(FUZZ_RUNS) / 10)) ;; *) runs=$(FUZZ_RUNS) ;; esac; \
-		$(BUILD)/fuzz_$$name -seed=1 -runs=$$runs -artifact_prefix=$(BUILD)/ $$corpus \
-			$$(ls -d qa/fuzz/seeds/$$name 2>/dev/null) >$$corpus.log 2>&1 || \
-			{ tail -n 60 $$corpus.log; exit 1; }; \
-		echo "fuzz_$$name: $$(tail -n 1 $$corpus.log)"; \
-	done
+fuzz-targets: $(FUZZ:%=fuzz-%)
+.PHONY: $(FUZZ:%=fuzz-%)
+$(FUZZ:%=fuzz-%): fuzz-%: $(BUILD)/fuzz_%
+	@corpus=$(BUILD)/corpus/$*; rm -rf $$corpus; mkdir -p $$corpus; \
+	$< -seed=1 -runs=$$(($(FUZZ_RUNS) / $(if $(filter $*,$(FUZZ_SLOW)),10,1))) \
+		-artifact_prefix=$(BUILD)/ $$corpus $(wildcard qa/fuzz/seeds/$*) >$$corpus.log 2>&1 || \
+		{ tail -n 60 $$corpus.log; exit 1; }; \
+	echo "fuzz_$*: $$(tail -n 1 $$corpus.log)"
 
 fuzz:
 	@$(call need_packages,$(FUZZ_PACKAGES))

@@ -31,7 +31,10 @@ static void set_up(void)
     if (!mkdtemp(state))
         abort();
     struct clock *clock = clock_new(NULL);
-    sink = core_add_sink(core_open(state, 16 * MEBIBYTE, clock, "fuzz"), "ring");
+    static struct core_settings settings = {.recent = 60 * SECOND};
+    struct core *core = core_open(state, 16 * MEBIBYTE, clock, "fuzz");
+    core->settings = &settings;
+    sink = core_add_sink(core, "ring");
     remove_state();
     reaper = reaper_new(&(struct source_context){.sink = sink, .clock = clock});
     drainer = drainer_new(sink, reaper, 0);
