@@ -182,6 +182,17 @@ static bool may_have_been_dismissed(const struct tree *tree, uint32_t span)
            !wait_details_of(tree->store, last->ref).holder_pid;
 }
 
+/* The order of ends that one look has seen says nothing. */
+static bool ends_with_the_next(const struct tree *tree, struct span_list children, uint32_t index)
+{
+    const struct tree_span *spans = tree->spans.items;
+    uint32_t next = index + 1 < children.count ? children.items[index + 1] : NO_SPAN;
+
+    return next != NO_SPAN && !spans[next].is_background && !was_killed(tree, next) &&
+           was_killed(tree, children.items[index]) &&
+           spans[next].end - spans[children.items[index]].end <= MILLISECOND;
+}
+
 void find_dismissed_helpers(struct tree *tree, uint32_t parent)
 {
     struct span_list children = tree_children(tree, parent);
@@ -196,6 +207,7 @@ void find_dismissed_helpers(struct tree *tree, uint32_t parent)
         if (store_is_program(tree->store, child->ref) && child->start < last.start &&
             !tree_is_same_process(tree, children.items[i], parent) &&
             ((before && child->end - before->end < SAMPLED_END_ERROR) ||
+             ends_with_the_next(tree, children, i) ||
              waits_for_something_else(tree, parent, last) ||
              was_killed_on_waking(tree, parent, children.items[i])))
             child->is_background = may_have_been_dismissed(tree, children.items[i]);

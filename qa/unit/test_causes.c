@@ -166,6 +166,11 @@ START_TEST(a_helper_that_was_killed_after_the_work_is_no_cause)
     ASSERT_CAUSES("1000 cpu work@a;", PLAN(PROCESS, 1, 0, 1, 0, 1010, "sh", "'level':'sampled'", 0),
                   PLAN(PROCESS, 2, 1, 2, 0, 1000, "work", "'cpu_ns':1000000000", 0),
                   PLAN(PROCESS, 3, 1, 3, 0, 1010, "helper", "'signal':15,'cpu_ns':1000000000", 0));
+    /* One look saw both ends, after the parent's. */
+    ASSERT_CAUSES("1000 cpu work@a;", PLAN(PROCESS, 1, 0, 1, 0, 1000, "sh", "'level':'sampled'", 0),
+                  PLAN(PROCESS, 2, 1, 2, 0, 1002, "work", "'sampled':true,'cpu_ns':1002000000", 0),
+                  PLAN(PROCESS, 3, 1, 3, 0, 1001, "helper",
+                       "'sampled':true,'signal':15,'cpu_ns':1000000000", 0));
 }
 END_TEST
 

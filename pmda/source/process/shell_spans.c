@@ -236,6 +236,17 @@ static void note_other_users_span(const struct event_head *head)
         process->bash.last_sign = INT64_MAX;
 }
 
+/* A command that ends with its process has a CPU time, or an inferred end. A builtin may be read
+ * before the running span of its script, and must not be taken for that whole process. */
+static bool is_builtin(const struct event *span, struct text kind)
+{
+    struct field field;
+
+    return text_equal(kind, TEXT("command")) &&
+           !fields_find(span->fields, TEXT("cpu_ns"), &field) &&
+           !fields_find(span->fields, TEXT("inferred"), &field);
+}
+
 /* Returns whether the span is now known. */
 static bool take_start(struct event *event, bool has_ended)
 {
@@ -259,6 +270,8 @@ static bool take_start(struct event *event, bool has_ended)
     if (head->pid <= 0 || !fields_find(event->fields, TEXT("kind"), &kind) ||
         kind.type != FIELD_STRING || text_equal(kind.string, TEXT("pipeline")) ||
         find_span(head->uid, head->id))
+        return false;
+    if (has_ended && process->shell_spans.count == 0 && is_builtin(event, kind.string))
         return false;
     if (!process && (shells.watches_scripts || tree->eldest->is_of_job))
         process = add_script(head);
