@@ -3,6 +3,7 @@
 #include "metrics/util/format.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 struct pcp_error_text pcp_error_text(int code)
@@ -32,6 +33,29 @@ void sleep_for(int64_t duration)
     struct timespec time = timespec_of(duration);
 
     nanosleep(&time, NULL);
+}
+
+enum {
+    DERIVED_DOMAIN = 511,
+    LOGGED_DERIVED_CLUSTER = 2048
+};
+
+bool pmid_is_derived(pmID pmid)
+{
+    return pmID_domain(pmid) == DERIVED_DOMAIN && !(pmID_cluster(pmid) & LOGGED_DERIVED_CLUSTER);
+}
+
+static pthread_mutex_t names_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void pcp_lock_names(void)
+{
+    pthread_mutex_lock(&names_lock);
+}
+
+int pcp_unlock_names(int result)
+{
+    pthread_mutex_unlock(&names_lock);
+    return result;
 }
 
 pmID pcp_lookup(const char *name)

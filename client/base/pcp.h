@@ -30,6 +30,16 @@ void sleep_for(int64_t duration);
 
 /* PM_ID_NULL if there is no such metric. */
 pmID pcp_lookup(const char *name);
+bool pmid_is_derived(pmID pmid);
+
+/*
+ * libpcp takes its two locks for names and for derived metrics in one order to walk or name the
+ * metrics, and in the other to bind a derived one. Threads that did both at once would deadlock, so
+ * every such call is made as PCP_ALONE(call).
+ */
+#define PCP_ALONE(call) (pcp_lock_names(), pcp_unlock_names(call))
+void pcp_lock_names(void);
+int pcp_unlock_names(int result);
 
 /* The first value of a metric without instances. */
 int pcp_fetch_integer(const char *name, int64_t *value);

@@ -1,5 +1,7 @@
 #include "client/record/counters.h"
 
+#include "client/base/pcp.h"
+
 /* Without -t, the interval is this fraction of the recording's age, within bounds. */
 enum {
     SAMPLES_PER_AGE = 200,
@@ -74,7 +76,7 @@ void counters_look_up(const char *branch, pmid_list *pmids)
 {
     name_list names = {0};
 
-    pmTraversePMNS_r(branch, add_name, &names);
+    PCP_ALONE(pmTraversePMNS_r(branch, add_name, &names));
     add_known((const char **)names.items, names.count, pmids);
     while (names.count > 0)
         free(names.items[--names.count]);

@@ -1,5 +1,6 @@
 #include "client/record/describer.h"
 
+#include "client/base/pcp.h"
 #include "client/feed/clock/probe_record.h"
 #include "metrics/catalog/catalog.h"
 
@@ -29,7 +30,7 @@ bool metric_facts_look_up(pmID pmid, int domain, struct metric_facts *facts)
     else if (probe_metric_describe(pmid, domain, &desc, &probe_name, &probe_summary))
         *facts =
             (struct metric_facts){desc, must_strdup(probe_name), must_strdup(probe_summary), NULL};
-    else if (pmLookupDesc(pmid, &desc) >= 0 && pmNameID(pmid, &name) >= 0)
+    else if (PCP_ALONE(pmLookupDesc(pmid, &desc)) >= 0 && PCP_ALONE(pmNameID(pmid, &name)) >= 0)
         *facts = (struct metric_facts){desc, name, help_text(pmid, PM_TEXT_ONELINE),
                                        help_text(pmid, PM_TEXT_HELP)};
     else

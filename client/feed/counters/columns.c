@@ -5,21 +5,11 @@
 #include "client/feed/counters/metric_request.h"
 #include "client/feed/counters/name_space.h"
 
-enum {
-    DERIVED_DOMAIN = 511,
-    LOGGED_DERIVED_CLUSTER = 2048
-};
-
 struct column_lookup {
     struct sampled_metrics *columns;
     struct host_output *output;
     enum notice_kind lack;
 };
-
-bool pmid_is_derived(pmID pmid)
-{
-    return pmID_domain(pmid) == DERIVED_DOMAIN && !(pmID_cluster(pmid) & LOGGED_DERIVED_CLUSTER);
-}
 
 static void add_column(const struct column_lookup *lookup, const char *request, const char *name,
                        const pmDesc *desc)
@@ -65,7 +55,8 @@ static bool define(const struct column_lookup *lookup, const char *request, cons
                       "cannot derive %s: there is a metric of that name; choose another", request);
         return false;
     }
-    bool ok = pmAddDerivedMetric(name, metric_request_expression(request), &message) >= 0;
+    bool ok =
+        PCP_ALONE(pmAddDerivedMetric(name, metric_request_expression(request), &message)) >= 0;
 
     if (!ok) {
         const char *cause = message ? message : "";

@@ -35,5 +35,3 @@ struct sampled_metrics {
 void columns_find(struct sampled_metrics *columns, struct host_output *output,
                   enum notice_kind lack);
 void columns_clear(struct sampled_metrics *columns);
-
-bool pmid_is_derived(pmID pmid);

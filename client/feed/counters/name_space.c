@@ -1,5 +1,6 @@
 #include "client/feed/counters/name_space.h"
 
+#include "client/base/pcp.h"
 #include "client/feed/counters/units.h"
 
 #include <stdlib.h>
@@ -11,7 +12,7 @@ static void collect_name(const char *name, void *names)
 
 int name_space_collect(const char *branch, struct buffer *names)
 {
-    return pmTraversePMNS_r(branch, collect_name, names);
+    return PCP_ALONE(pmTraversePMNS_r(branch, collect_name, names));
 }
 
 int name_space_describe(const char *name, pmDesc *desc)
@@ -19,7 +20,9 @@ int name_space_describe(const char *name, pmDesc *desc)
     pmID pmid;
     int code = pmLookupName(1, &name, &pmid);
 
-    return code < 0 ? code : pmLookupDesc(pmid, desc);
+    if (code < 0)
+        return code;
+    return pmid_is_derived(pmid) ? PCP_ALONE(pmLookupDesc(pmid, desc)) : pmLookupDesc(pmid, desc);
 }
 
 bool is_measurement(const char *name, const pmDesc *desc)
