@@ -27,6 +27,7 @@ struct chunk_piece {
     uint32_t written;
     uint32_t settled; /* what was there a pass ago, and so before any stream was looked at */
     bool is_finished;
+    bool is_late; /* it was claimed while the claims were being read */
 };
 
 struct slot_stream {
@@ -47,6 +48,7 @@ struct drainer {
     size_t bytes, visits;
     ARRAY_OF(struct slot_stream) streams;
     ARRAY_OF(struct chunk_piece) pieces;
+    ARRAY_OF(uint64_t) claims; /* of one ring, just before its pieces were found */
     char copy[sizeof((struct ring_chunk *)0)->data]; /* its writer could change the original */
 };
 
@@ -66,6 +68,7 @@ void drainer_free(struct drainer *drainer)
     decoder_free(&drainer->decoder);
     free(drainer->streams.items);
     free(drainer->pieces.items);
+    free(drainer->claims.items);
     free(drainer);
 }
 
@@ -89,11 +92,29 @@ static bool is_finished(struct ring_file *ring, uint64_t claim)
                           ring_place(sequence + 1, ring_tenancy_of(place), 0));
 }
 
+/* Late pieces at a stream's end wait for the next pass, since the search may have gone past a chunk
+ * before them, or past the end of one. All that precedes a piece which is not late was whole. */
+static void drop_late_pieces(struct drainer *drainer, size_t first)
+{
+    struct chunk_piece *pieces = drainer->pieces.items;
+    size_t kept = first;
+
+    for (size_t i = first, start = first; i < drainer->pieces.count; i++) {
+        if (ring_holder_of(pieces[i].claim) != ring_holder_of(pieces[start].claim))
+            start = i;
+        for (; !pieces[i].is_late && start <= i; start++)
+            pieces[kept++] = pieces[start];
+    }
+    drainer->pieces.count = kept;
+}
+
 static void find_pieces(struct drainer *drainer, struct ring_file *ring, bool knows_all)
 {
     size_t first = drainer->pieces.count;
     bool has_damage = false;
-    ring->chunks_used = 0;
+    ring->chunks_used = drainer->claims.count = 0;
+    for (uint32_t i = 0; i < ring->allocated; i++)
+        *ARRAY_PUSH(drainer->claims) = SHARED_LOAD(ring->claims[i]);
     for (uint32_t i = 0; i < ring->allocated; i++) {
         uint64_t claim = SHARED_LOAD(ring->claims[i]);
         if (!claim || (ring->name.is_version_1 && ring_holder_of(claim) >= ring->slot_count))
@@ -105,7 +126,8 @@ static void find_pieces(struct drainer *drainer, struct ring_file *ring, bool kn
         }
         ring->chunks_used++;
         struct ring_chunk *chunk = ring_chunk_at(ring->header, i);
-        struct chunk_piece piece = {ring, claim, i, .is_finished = is_finished(ring, claim)};
+        struct chunk_piece piece = {ring, claim, i, .is_finished = is_finished(ring, claim),
+                                    .is_late = claim != drainer->claims.items[i]};
         piece.written = min_size(SHARED_LOAD(chunk->written), sizeof chunk->data);
         piece.settled = knows_all && ring->seen[i].claim == claim ? ring->seen[i].written : 0;
         ring->seen[i] = (struct chunk_state){claim, piece.written};
@@ -123,6 +145,7 @@ static void find_pieces(struct drainer *drainer, struct ring_file *ring, bool kn
     if (drainer->pieces.count > first)
         array_sort(drainer->pieces.items + first, drainer->pieces.count - first,
                    sizeof(struct chunk_piece), compare_pieces);
+    drop_late_pieces(drainer, first);
 }
 
 static void find_streams(struct drainer *drainer, bool knows_all)
