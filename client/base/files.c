@@ -91,6 +91,17 @@ bool file_write(const char *path, struct text contents, struct error *error)
     return true;
 }
 
+FILE *file_open_temporary(void)
+{
+    char *path = must_format("%s/weave.XXXXXX", getenv("TMPDIR") ?: "/tmp");
+    int file = mkostemp(path, O_CLOEXEC);
+
+    if (file >= 0)
+        unlink(path);
+    free(path);
+    return file >= 0 ? fdopen(file, "w+") : NULL;
+}
+
 pid_t file_lock_holder(const char *path)
 {
     struct flock holder = {.l_type = F_RDLCK};

@@ -4,6 +4,7 @@
 #include "metrics/util/text.h"
 
 #include <dirent.h>
+#include <stdio.h>
 
 /* `name` in the lib/weave directory that belongs to this pmweave. */
 char *library_path(const char *name);
@@ -20,6 +21,9 @@ bool file_read(const char *path, struct buffer *contents, struct error *error);
 bool descriptor_write(int descriptor, struct text data);
 /* A new file is for its owner alone. */
 bool file_write(const char *path, struct text contents, struct error *error);
+/* A private file without a name, in TMPDIR, to write and read back. NULL, with errno, on failure.
+ */
+FILE *file_open_temporary(void);
 /* Who holds a lock of fcntl(2) on the file: 0 for nobody, and -1 for a process of unknown id. */
 pid_t file_lock_holder(const char *path);
 /* The line of a program's log that best says why it failed, or "". */

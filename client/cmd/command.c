@@ -2,6 +2,7 @@
 #include "client/cmd/command.h"
 
 #include "client/base/pcp.h"
+#include "metrics/config/config.h"
 #include "metrics/filter/filter.h"
 
 #include <assert.h>
@@ -20,6 +21,7 @@ enum {
     FIRST_LONG_CODE = 256, /* getopt_long() codes for options that have no letter */
     HELP_CODE = 1,
     HELP_COLUMN = 26,
+    MEMORY_MIN = 2 * MEBIBYTE,
     PARSED = -1, /* in place of an exit status: go on */
 };
 
@@ -37,6 +39,7 @@ static const struct {
     {TAKES_ZONE, {"hostzone", 'z', NULL, "read and show times in the first host's zone"}},
     {TAKES_FILTER, {"filter", 'x', "FILTER", "only events that pass; see weave-filter(7)"}},
     {TAKES_RUN, {"run", 0, "RUN", "only this run: last, slowest, failed, or an id from 'runs'"}},
+    {TAKES_MEMORY, {"memory", 0, "SIZE", "use no more than this, whatever the trace (1G)"}},
 };
 
 /* The running subcommand's options: its own, then the shared ones that it takes. */
@@ -228,6 +231,14 @@ static int set_zone(const struct invocation *invocation)
     return PARSED;
 }
 
+static bool parse_memory(const char *text, size_t *size)
+{
+    struct config_entry entry = {.key = "memory", .value = text ?: "1G", .file = ""};
+    struct error unused;
+
+    return config_get_size(&entry, size, &unused) && *size >= MEMORY_MIN;
+}
+
 /* It goes by `takes`, since a subcommand's own option may have the name of a shared one. */
 static int read_shared_options(struct invocation *invocation)
 {
@@ -249,6 +260,9 @@ static int read_shared_options(struct invocation *invocation)
         if (sources->interval < MILLISECOND)
             return command_misuse("-t: the shortest interval is 1ms");
     }
+    if ((takes & TAKES_MEMORY) &&
+        !parse_memory(option_value(invocation, "memory"), &invocation->memory))
+        return command_misuse("--memory needs a size of at least 2M, such as 256M or 4G");
     if ((takes & TAKES_FILTER) && option_given(invocation, "filter")) {
         if (option_values(invocation, "filter").count > 1)
             return command_misuse("-x is given twice: join the filters with && or ||");

@@ -25,6 +25,7 @@ enum {
     TAKES_FILTER = 1 << 5,   /* -x */
     TAKES_SOURCES = (1 << 6) - 1,
     TAKES_RUN = 1 << 6, /* --run: the sources are narrowed to it */
+    TAKES_MEMORY = 1 << 7,
 };
 
 struct invocation {
@@ -32,6 +33,7 @@ struct invocation {
     struct feed_options sources;     /* from the shared options; -x is known to compile */
     struct feed_options all_sources; /* the same, as they were before --run narrowed them */
     struct chosen_run chosen;        /* by --run; its `run` is NULL without that */
+    size_t memory;                   /* in bytes: --memory, or its default */
     struct string_list operands;     /* followed by a NULL */
     struct string_list *values;      /* of each option; read them with the functions below */
 };

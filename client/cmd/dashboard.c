@@ -2,13 +2,11 @@
 #include "client/cmd/command.h"
 
 #include "client/dashboard/dashboard.h"
-#include "metrics/config/config.h"
 
 #include <stdlib.h>
 
 enum {
     SCREENSHOT_SIDE_MAX = 2000,
-    MEMORY_MIN = 2 * MEBIBYTE,
 };
 
 static bool parse_screen_size(const char *text, struct dashboard_options *options)
@@ -22,38 +20,27 @@ static bool parse_screen_size(const char *text, struct dashboard_options *option
            rows <= SCREENSHOT_SIDE_MAX;
 }
 
-static bool parse_memory(const char *text, size_t *size)
-{
-    struct config_entry entry = {.key = "memory", .value = text, .file = ""};
-    struct error unused;
-
-    return config_get_size(&entry, size, &unused) && *size >= MEMORY_MIN;
-}
-
 static int run(const struct invocation *invocation)
 {
     const char *screenshot = option_value(invocation, "screenshot");
-    const char *memory = option_value(invocation, "memory");
     struct dashboard_options options = {
         .sources = invocation->all_sources,
         .chosen = invocation->chosen.run ? &invocation->chosen : NULL,
         .view_file = option_value(invocation, "view"),
         .commands = option_values(invocation, "command"),
+        .memory_limit = invocation->memory,
     };
 
     options.sources.metrics = invocation->operands;
     if (screenshot && !parse_screen_size(screenshot, &options))
         return command_misuse("--screenshot needs COLSxROWS, such as 120x40, each up to %d",
                               SCREENSHOT_SIDE_MAX);
-    if (memory && !parse_memory(memory, &options.memory_limit))
-        return command_misuse("--memory needs a size of at least 2M, such as 256M or 4G");
     return dashboard_run(&options);
 }
 
 static const struct command_option options[] = {
     {"view", 0, "FILE", "start from a view saved with :save"},
     {"command", 'c', "COMMAND", "run a dashboard command; may be repeated"},
-    {"memory", 0, "SIZE", "hold no more than SIZE of events (default 1G)"},
     {"screenshot", 0, "COLSxROWS", "print one frame as text, and exit"},
     {0},
 };
@@ -72,7 +59,7 @@ static const struct command dashboard = {
         "\n"
         "Without a subcommand, pmweave opens the dashboard, by default on the local host.\n"
         "Any METRIC that you name is charted in place of the usual charts.",
-    .takes = TAKES_SOURCES | TAKES_RUN,
+    .takes = TAKES_SOURCES | TAKES_RUN | TAKES_MEMORY,
     .options = options,
     .takes_operands = true,
     .run = run,

@@ -6,7 +6,6 @@
 #include "client/dashboard/state/seek.h"
 #include "client/dashboard/state/update.h"
 
-#define DEFAULT_MEMORY_LIMIT (1024 * MEBIBYTE)
 #define DEFAULT_INTERVAL (250 * MILLISECOND)
 /* The longest that work goes on before keys are looked at again. */
 #define WORK_SLICE (8 * MILLISECOND)
@@ -128,8 +127,7 @@ bool controller_open(struct controller *controller, const struct found_runs *fou
     if (feed) {
         controller_close(controller);
         controller->run_filter = run ? must_strdup(scope.sources.filter) : NULL;
-        loader_start(&controller->loader, feed,
-                     controller->options->memory_limit ?: DEFAULT_MEMORY_LIMIT);
+        loader_start(&controller->loader, feed, controller->options->memory_limit);
         controller->loader.notify = take_notice;
         controller->loader.context = controller;
         view_attach(controller->view, controller->loader.model);

@@ -1,9 +1,9 @@
 #include "client/feed/consumer/sorter.h"
 
+#include "client/base/files.h"
 #include "metrics/util/array.h"
 #include "metrics/util/merge.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -116,15 +116,6 @@ static size_t sort_held(struct sorter *sorter)
     return count;
 }
 
-static FILE *open_spill(void)
-{
-    const char *directory = getenv("TMPDIR");
-    int file =
-        open(directory && *directory ? directory : "/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-
-    return file >= 0 ? fdopen(file, "w") : tmpfile();
-}
-
 /* If there is no room on disk, the items stay in memory. */
 static bool spill(struct sorter *sorter)
 {
@@ -132,7 +123,7 @@ static bool spill(struct sorter *sorter)
     const struct sort_key *keys = (const struct sort_key *)sorter->keys.data;
     struct buffer *staging = &sorter->scratch;
 
-    if (!sorter->spill && !(sorter->spill = open_spill()))
+    if (!sorter->spill && !(sorter->spill = file_open_temporary()))
         return false;
     struct spilled_run run = {.at = ftello(sorter->spill)};
     for (size_t i = 0; i < count; i++) {
