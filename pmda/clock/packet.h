@@ -1,4 +1,4 @@
-/* The probe packet, to and from bytes. weave-clock(7) gives the format. No state, and no I/O. */
+/* The probe packet, to and from bytes. weave-formats(5) defines it. No state, and no I/O. */
 #pragma once
 
 #include "metrics/clock/line.h"

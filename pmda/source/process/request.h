@@ -1,6 +1,6 @@
 /*
  * What a recorder asks of the process source, as the pattern of a store to weave.control.enable.
- * weave-process(7) gives the syntax.
+ * weave-formats(5) gives the syntax.
  */
 #pragma once
 
