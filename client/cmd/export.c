@@ -190,12 +190,11 @@ static const struct command export_command = {
     .name = "export",
     .summary = "write a trace for another tool",
     .usage = "--format FORMAT -o OUT [OPTION]... [METRIC]...",
-    .description =
-        "Writes events and counters, with corrected times, for Perfetto and DevTools\n"
-        "(chrome), Jaeger and the OpenTelemetry Collector (otlp), babeltrace2 and Trace\n"
-        "Compass (ctf2), Jumpshot (slog2), readers of OTF2 (otf2), or pmchart.\n"
-        "Without a METRIC, all the counters of an archive go along.\n"
-        "Live hosts are followed until -T or Ctrl-C.",
+    .description = "Writes events and counters, with corrected times, for Perfetto and DevTools\n"
+                   "(chrome), Jaeger and the OpenTelemetry Collector (otlp), babeltrace2 (ctf2),\n"
+                   "Jumpshot (slog2), readers of OTF2 (otf2), or pmchart.\n"
+                   "Without a METRIC, all the counters of an archive go along.\n"
+                   "Live hosts are followed until -T or Ctrl-C.",
     .takes = TAKES_SOURCES | TAKES_RUN,
     .options =
         (const struct command_option[]){

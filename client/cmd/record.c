@@ -184,7 +184,7 @@ static const struct command definition = {
         (const struct command_option[]){
             {"output", 'o', "ARCHIVE", "the archive, or with -h a directory; takes %F and such"},
             {"force", 'f', NULL, "replace an archive of that name"},
-            {"quiet", 'q', NULL, "print nothing but errors"},
+            {"quiet", 'q', NULL, "print nothing but errors and losses"},
             {"pid", 'p', "PID", "follow a running process and its descendants"},
             {"no-processes", 0, NULL, "do not watch the command's programs and waits"},
             {"kernel", 'k', "EVENT", "also trace this kernel event; see weave-kernel(5)"},

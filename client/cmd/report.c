@@ -61,7 +61,7 @@ static const struct command_option options[] = {
     {"fail-if-slower", 0, "LIMIT", "with --diff: status 3 if slower by more than 20%, 5s..."},
     {"folded", 0, NULL, "print folded stacks, for a flame graph"},
     {"json", 0, NULL, "print one JSON object"},
-    {"locks", 0, NULL, "report on the Distributed Lock Manager's locks instead"},
+    {"locks", 0, NULL, "report on locks instead; see pmweave-locks(7)"},
     {"top", 'n', "N", "show N entries of each list [text: 10, JSON: all]"},
     {0},
 };
