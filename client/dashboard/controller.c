@@ -34,12 +34,19 @@ static void take_notice(void *context, const struct notice *notice)
     controller->has_failed |= notice->kind != NOTICE_OTHER;
 }
 
-/* The view's metrics with each sum replaced by its parts. The caller frees `items`. */
+/* The view's metrics with each sum replaced by its parts, and those of the Clocks pane. The caller
+ * frees `items`. */
 static struct string_list metrics_of(const struct view_state *view)
 {
-    const char **names = must_calloc(view->metrics.count * SUM_PARTS_MAX + 1, sizeof *names);
+    static const char *const for_clocks[] = {"weave.clock.state", "weave.clock.peer.state",
+                                             "weave.clock.peer.method"};
+    const char **names =
+        must_calloc(view->metrics.count * SUM_PARTS_MAX + COUNT_OF(for_clocks), sizeof *names);
     size_t count = 0;
 
+    for (size_t i = 0; i < COUNT_OF(for_clocks); i++)
+        if (view_metric_index(view, for_clocks[i]) < 0)
+            names[count++] = for_clocks[i];
     for (size_t i = 0; i < view->metrics.count; i++) {
         const struct metric_sum *sum = sum_named(view->metrics.items[i]);
         if (!sum)

@@ -2,6 +2,8 @@
 #include "qa/unit/scene.h"
 #include "qa/unit/unit.h"
 
+#include <math.h>
+
 START_TEST(relatives_are_marked_and_reached_across_hosts)
 {
     scene_open_shop((struct scene_options){0});
@@ -191,6 +193,17 @@ START_TEST(corrected_twice_and_then_raw)
     ck_assert(scene_find("[db.query").x == web && scene_find("█fsync").x == db);
     scene_type(":pane clocks\n");
     ASSERT_LINE(" db1  ", "+200ms     180us");
+
+    static const struct series links[] = {
+        {.metric = "weave.clock.peer.state", .instance = "web1"},
+        {.metric = "weave.clock.peer.method", .instance = "web1"}};
+    scene.hosts[1].clock_origin = ORIGIN_AGENT;
+    for (size_t i = 0; i < COUNT_OF(links); i++) {
+        struct field text = {.type = FIELD_STRING, .string = text_of(i ? "ptp_kvm" : "selected")};
+        struct sample sample = {&links[i], scene_time(0), .value = NAN, .exact = text};
+        model_take(scene.model, &(struct feed_item){FEED_SAMPLE, 1, .sample = &sample});
+    }
+    ASSERT_LINE(" db1  ", "ppm  ptp_kvm");
     scene_close();
 }
 

@@ -65,8 +65,10 @@ void model_free(struct model *model)
         free(model->charts.items[i]->path);
         free(model->charts.items[i]);
     }
-    for (size_t i = 0; i < model->host_count; i++)
+    for (size_t i = 0; i < model->host_count; i++) {
         free(model->hosts[i].charts.items);
+        agent_metrics_free(&model->hosts[i].clock_links);
+    }
     forget_states(model);
     layout_free(model->layout);
     layout_free(model->next_layout);

@@ -10,6 +10,7 @@
 #include "client/dashboard/model/layout.h"
 #include "client/dashboard/model/sums.h"
 #include "client/feed/feed.h"
+#include "client/sync/agent_metrics.h"
 #include "client/trace/tree.h"
 
 struct chart {
@@ -22,6 +23,7 @@ struct chart {
 struct model_host {
     const struct feed_host *feed;
     struct health health;
+    struct agent_metrics clock_links; /* the strings that say how its agent corrects the clock */
     ARRAY_OF(struct chart *) charts;
     struct chart *totals[SUM_COUNT];
     struct breakdown *breakdown; /* of its threads' states; NULL until there are any */

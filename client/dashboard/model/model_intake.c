@@ -200,6 +200,8 @@ void model_take(struct model *model, const struct feed_item *item)
     store_name_host(model->store, item->host, host->feed->name);
     if (item->type == FEED_EVENT)
         take_event(model, item->host, item->event);
+    else if (item->type == FEED_SAMPLE && item->sample->exact.type == FIELD_STRING)
+        agent_metrics_add(&host->clock_links, item->sample);
     else if (item->type == FEED_SAMPLE)
         take_sample(model, item->host, item->sample);
     else if (item->type == FEED_STATE && model->is_live)

@@ -2,10 +2,14 @@
 #include "client/dashboard/draw/labels.h"
 #include "client/dashboard/pane/pane.h"
 
-static struct short_text format_origin(const struct model *model, const struct feed_host *host)
+static struct short_text format_origin(const struct model *model, const struct model_host *known)
 {
+    const struct feed_host *host = known->feed;
+
+    if (host->tracer.peer)
+        return format_short("%s", host->tracer.method);
     if (host->clock_origin == ORIGIN_AGENT)
-        return format_short("agent");
+        return format_short("%s", agent_metrics_method(&known->clock_links));
     if (host->clock_origin == ORIGIN_OFFLINE)
         return format_short("matched messages");
     if (host->clock_origin != ORIGIN_PROBES)
@@ -34,7 +38,7 @@ static void draw_host(const struct canvas *canvas, struct area area, size_t inde
     area_format(&area, STYLE_PLAIN, " %9s %9s %+8.1fppm  %s",
                 format_offset(health_offset(&host->health, time)).text,
                 is_bounded ? format_duration(tag.bound).text : "none", tag.rate_ppb / 1000.0,
-                format_origin(model, host->feed).text);
+                format_origin(model, host).text);
     if (host_is_troubled(host->feed->state))
         area_format(&area, STYLE_FAILURE, "  %s", host->feed->problem.message);
 }
