@@ -100,8 +100,7 @@ static int read_options(const struct invocation *invocation, char *output,
         return command_misuse("--%s does not go with -h: a host's weave.conf says what it traces",
                               misplaced);
     if (misplaced)
-        return command_misuse(pid ? "--%s does not go with -p" : "--%s goes only with -h",
-                              misplaced);
+        return command_misuse("--%s does not go with %s", misplaced, pid ? "-p" : "a command");
     if (!read_size(option_value(invocation, "max-size"), &recording->max_size))
         return command_misuse("--max-size takes a size from 64K up, such as 500M or 2G");
     recording->sources.recent = option_given(invocation, "recent");

@@ -159,8 +159,11 @@ static bool await_agent(struct private_host *host, struct error *error)
     while ((context = pmNewContext(PM_CONTEXT_HOST, host->address)) < 0) {
         if (daemon_has_ended(host->pmcd))
             host->pmcd = 0;
-        if (!host->pmcd || clock_read(CLOCK_MONOTONIC) > deadline)
+        if (!host->pmcd)
             return blame(host, "pmcd", HOST_PMCD_LOG, error);
+        if (clock_read(CLOCK_MONOTONIC) > deadline)
+            return error_set(error, "pmcd did not answer within %d s: %s",
+                             (int)(START_TIMEOUT / SECOND), pmErrStr(context));
         sleep_for(2 * MILLISECOND);
     }
     /* A log takes its place in the first drain: a line written before that would count as old. */
