@@ -185,7 +185,8 @@ static bool feeds_secret(const char *writer)
 {
     bool has_its_output = true;
 
-    for (const char *at = strpbrk(writer, "|>") ? writer : ""; *at;) {
+    /* Not strpbrk(), whose code and table would cost a forked shell two page faults. */
+    for (const char *at = strchr(writer, '|') || strchr(writer, '>') ? writer : ""; *at;) {
         const char *end = word_end(at, 0);
 
         if (*at == ';' || *at == '\n' || ((*at == '|' || *at == '&') && at[1] == *at))

@@ -11,6 +11,11 @@ static void catch_up_with_fork(void)
     process_unlock(&section);
 }
 
+void emit_expect_plain_forks(void)
+{
+    process_expect_plain_forks();
+}
+
 bool emit_open(const char *directory)
 {
     struct critical section;

@@ -86,6 +86,10 @@ static inline struct weave_field emit_word(const char *key, const char *word)
     return field;
 }
 
+/* Before any other call, in a program with one thread that makes its children only with fork(). It
+ * saves each of them a mapping. */
+void emit_expect_plain_forks(void);
+
 /*
  * Looks for the ring directory now, and says whether there is one. `directory` stands in for
  * WEAVE_DIR, and NULL means the environment's. Optional; call it again to move to another.

@@ -153,6 +153,8 @@ static bool claim_between(struct ring_lease *lease, uint32_t from, uint32_t to, 
 {
     struct ring_header *header = lease->ring->header;
     uint64_t claim = ring_claim(sequence, lease->slot - header->slots);
+    if (from < to && !lease->has_claimed)
+        LOAD_TO_WRITE(header->claims[from]);
     for (uint32_t i = from; i < to; i++) {
         if (SHARED_LOAD(header->claims[i]) != 0 || !is_reserved(header, i))
             continue;

@@ -162,12 +162,24 @@ __attribute__((destructor(101))) static void leave_bus_errors(void)
         signal(SIGBUS, SIG_DFL);
 }
 
+/* It needs no mapping of its own, which each fork would copy. */
+static struct ring_mapping first_ring;
+
+static struct ring_mapping *new_ring(void)
+{
+    static bool has_used_first;
+    if (has_used_first)
+        return mmap(NULL, sizeof first_ring, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+                    -1, 0);
+    has_used_first = true;
+    return &first_ring;
+}
+
 struct ring_mapping *mapping_open(const struct ring_directory *directory, enum ring_role role,
                                   uint32_t capacity, uint64_t random)
 {
     struct stat status;
-    struct ring_mapping *ring =
-        mmap(NULL, sizeof *ring, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct ring_mapping *ring = new_ring();
     if (ring == MAP_FAILED)
         return NULL;
     ring->role = role;
@@ -230,7 +242,8 @@ void mapping_close(struct ring_mapping *ring, bool is_alone)
     if (is_alone || !header) {
         if (header)
             unmap(header, base_size(ring));
-        munmap(ring, sizeof *ring);
+        if (ring != &first_ring)
+            munmap(ring, sizeof *ring);
     } else if (ring->role == RING_LOSSES) {
         replace_with_zeros(header, RING_LOSSES_SIZE);
     } else {

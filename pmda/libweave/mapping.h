@@ -30,6 +30,11 @@ struct ring_mapping {
     } windows[RING_CHUNKS_MAX / WINDOW_CHUNKS];
 };
 
+/* A load from a page that will be written. In a new process a plain load would take a fault that
+ * maps all the pages around, and the write would then take another. */
+#define LOAD_TO_WRITE(place) \
+    __atomic_fetch_add((volatile __typeof__(place) *)&(place), 0, __ATOMIC_ACQUIRE)
+
 /* All of this process's, the latest first. */
 extern struct ring_mapping *ring_mappings __attribute__((visibility("hidden")));
 

@@ -73,7 +73,7 @@ int32_t process_thread_id(void)
     clockid_t clock; /* it is made of the id that the C library has kept */
     if (SHARED_LOAD(confinement) && pthread_getcpuclockid(pthread_self(), &clock) == 0)
         return ~(clock >> 3);
-    return gettid();
+    return (int32_t)syscall(SYS_gettid); /* gettid() lies where a new child would take a fault */
 }
 
 const char *process_rules(void)
@@ -123,7 +123,7 @@ static void move_to(struct ring_mapping *ring)
 
 static bool is_gone(const struct ring_mapping *ring, bool looks_at_file)
 {
-    return SHARED_LOAD(ring->header->state) != RING_IN_USE ||
+    return LOAD_TO_WRITE(ring->header->state) != RING_IN_USE ||
            (looks_at_file && mapping_is_unlinked(ring));
 }
 
@@ -286,6 +286,20 @@ static void wipe_life(void)
 {
     if (process.pid != process_thread_id())
         *process.life = (struct process_life){0};
+}
+
+static CHANGED_BY_CHILD struct process_life plain_life;
+
+static void wipe_plain_life(void)
+{
+    plain_life = (struct process_life){0};
+}
+
+void process_expect_plain_forks(void)
+{
+    if (process.life == &unmapped_life && !generations &&
+        pthread_atfork(NULL, NULL, wipe_plain_life) == 0)
+        process.life = &plain_life;
 }
 
 /* Old kernels do not wipe on fork, and emulators accept any advice and follow none. */

@@ -44,6 +44,9 @@ static inline uint32_t process_generation(void)
 void process_lock(struct critical *section);
 void process_unlock(const struct critical *section);
 
+/* See emit_expect_plain_forks(). */
+void process_expect_plain_forks(void);
+
 /* Under the lock. Looks for the directory (NULL: the environment's) and opens a ring there. */
 void process_open(const char *path);
 

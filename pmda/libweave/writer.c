@@ -99,7 +99,7 @@ static void enter_chunk(struct ring_writer *writer)
     if (!chunk)
         return;
     writer->cursor =
-        chunk->data + min_size(ring_align(SHARED_LOAD(chunk->written)), sizeof chunk->data);
+        chunk->data + min_size(ring_align(LOAD_TO_WRITE(chunk->written)), sizeof chunk->data);
     writer->limit = lease_is_for_ends(&writer->lease) ? NULL : chunk_end(writer) - END_ROOM;
     writer->has_anchor = writer->has_context = false;
     memset(writer->defined, 0, sizeof writer->defined);

@@ -168,6 +168,7 @@ int pcp_trace_builtin_load(char *name)
     }
     if (!hooks_install())
         return 0;
+    emit_expect_plain_forks();
     if (before_start.last_argument)
         echo_command_at_execute = 0;
     return 1;

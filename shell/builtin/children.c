@@ -21,15 +21,14 @@ enum {
 /* A signal handler cannot free one, so the next pipeline that needs one reuses it. */
 struct pipeline {
     struct pipeline *next;
-    uint64_t id;
     int stages, running;
     bool has_pipefail;
     int deciding_stage; /* whose status is the pipeline's so far */
     int status;
     pid_t first, last;
     /* A first stage like `echo word` starts masked, since a later stage may read a password. */
-    size_t masked_length; /* in `command`; 0 if that stage needs no other text at its end */
-    char command[SPAN_COMMAND_SIZE];
+    size_t masked_length; /* in its command; 0 if that stage needs no other text at its end */
+    struct shell_span span;
     char first_text[SPAN_COMMAND_SIZE];
 };
 
@@ -84,23 +83,21 @@ static struct pipeline *idle_pipeline(void)
 
 static struct pipeline *start_pipeline(const struct shell_span *first_stage)
 {
-    static struct shell_span span;
     struct pipeline *pipeline = idle_pipeline();
 
     if (!pipeline)
         return NULL;
-    span_init(&span, KIND_PIPELINE, first_stage->file, first_stage->line);
-    span.context = first_stage->context;
-    span.start = first_stage->start;
-    span.background = first_stage->background;
-    span.pid = first_stage->pid;
-    span_start(&span);
+    struct shell_span *span = &pipeline->span;
+    span_init(span, KIND_PIPELINE, first_stage->file, first_stage->line);
+    span->context = first_stage->context;
+    span->start = first_stage->start;
+    span->background = first_stage->background;
+    span->pid = first_stage->pid;
+    span_start(span);
 
-    pipeline->id = span.id;
     pipeline->stages = pipeline->deciding_stage = pipeline->status = 0;
     pipeline->has_pipefail = bash_has_pipefail();
     pipeline->first = first_stage->pid;
-    pipeline->command[0] = '\0';
     pipeline->masked_length = 0;
     return pipeline;
 }
@@ -120,12 +117,12 @@ static void mask_first_stage(struct pipeline *pipeline, struct shell_span *stage
 /* Gives the first stage's text, and puts it in the pipeline's. */
 static const char *unmask_first_stage(struct pipeline *pipeline)
 {
-    const char *rest = pipeline->command + pipeline->masked_length;
+    const char *rest = pipeline->span.command + pipeline->masked_length;
     size_t length = strlen(pipeline->first_text), rest_size = strlen(rest) + 1;
 
-    if (length + rest_size <= sizeof pipeline->command) {
-        memmove(pipeline->command + length, rest, rest_size);
-        memcpy(pipeline->command, pipeline->first_text, length);
+    if (length + rest_size <= sizeof pipeline->span.command) {
+        memmove(pipeline->span.command + length, rest, rest_size);
+        memcpy(pipeline->span.command, pipeline->first_text, length);
     }
     return pipeline->first_text;
 }
@@ -139,15 +136,15 @@ static void join_pipeline(struct forked_child *child, struct shell_span *stage)
     if (!pipeline)
         return;
     mask_first_stage(pipeline, stage);
-    size_t length = strlen(pipeline->command);
+    size_t length = strlen(pipeline->span.command);
     const char *separator = length ? " | " : "";
-    if (length + strlen(separator) + strlen(stage->command) < sizeof pipeline->command)
-        stpcpy(stpcpy(pipeline->command + length, separator), stage->command);
+    if (length + strlen(separator) + strlen(stage->command) < sizeof pipeline->span.command)
+        stpcpy(stpcpy(pipeline->span.command + length, separator), stage->command);
     pipeline->running++;
     pipeline->last = child->pid;
     child->pipeline = pipeline;
     child->stage = ++pipeline->stages;
-    stage->context.span = pipeline->id;
+    stage->context.span = pipeline->span.id;
     stage->background = false;
 }
 
@@ -205,11 +202,11 @@ static void end_stage(const struct forked_child *child, const struct span_outcom
     }
     if (--pipeline->running > 0)
         return;
-    span_end(pipeline->id, &(struct span_outcome){.time = outcome->time,
-                                                  .status = pipeline->status,
-                                                  .command = pipeline->command});
+    span_end(pipeline->span.id, &(struct span_outcome){.time = outcome->time,
+                                                       .status = pipeline->status,
+                                                       .command = pipeline->span.command});
     if (child->background)
-        note_finished(pipeline->id, pipeline->first, pipeline->last);
+        note_finished(pipeline->span.id, pipeline->first, pipeline->last);
 }
 
 static void end_child(const struct forked_child *child, struct span_outcome outcome)
@@ -270,7 +267,7 @@ void children_abandon(void)
         emit_infer(children[i].id);
     for (const struct pipeline *pipeline = pipelines; pipeline; pipeline = pipeline->next)
         if (pipeline->running > 0)
-            emit_infer(pipeline->id);
+            emit_infer(pipeline->span.id);
 }
 
 static void add_operand(pid_t pid)

@@ -24,7 +24,7 @@ void commands_delegate(bool is_delegating)
 
 bool commands_want_arguments(struct text_origin origin)
 {
-    const char *setting = bash_variable("PCP_TRACE_EXPAND");
+    const char *setting = bash_setting(SETTING_EXPAND);
 
     return setting && strcmp(setting, "1") == 0 && !origin.is_secret;
 }
@@ -119,7 +119,7 @@ static void open_command(const char *text, const char *word, const char *file)
 
     if (!span)
         return;
-    use_mask_patterns(bash_variable("PCP_TRACE_MASK"));
+    use_mask_patterns(bash_setting(SETTING_MASK));
     span_set_command(span, text, must_withhold(scope.origin));
     if (origin.piped_depth == scope.depth + 1)
         span_mask_written_words(span);
@@ -181,7 +181,8 @@ static bool may_block(const struct shell_span *span)
     for (size_t i = 0; i < sizeof builtins / sizeof *builtins; i++)
         if (span->name[0] == builtins[i][0] && strcmp(span->name, builtins[i]) == 0)
             return true;
-    return strpbrk(span->command, "<>") &&
+    /* Not strpbrk(), whose code and table would cost a forked shell two page faults. */
+    return (strchr(span->command, '<') || strchr(span->command, '>')) &&
            (span->kind == KIND_FUNCTION || bash_has_builtin(span->name));
 }
 

@@ -109,7 +109,6 @@ static void add_context(struct exec_environment *environment, const struct exec_
 bool environment_build(struct exec_environment *environment, char *const original[],
                        const struct exec_context *exec)
 {
-    static const char *const settings[] = {"WEAVE_DIR", "PCP_TRACE_MASK", "PCP_TRACE_EXPAND"};
     size_t count = 0;
 
     while (original[count])
@@ -131,10 +130,10 @@ bool environment_build(struct exec_environment *environment, char *const origina
     }
     if (exec->traces_commands && auto_start)
         add_auto_start(environment);
-    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
-        const char *value = bash_variable(settings[i]);
-        if (value && !find(environment, settings[i]))
-            set(environment, settings[i], value);
+    for (enum shell_setting setting = 0; setting < SETTING_COUNT; setting++) {
+        const char *value = bash_setting(setting);
+        if (value && !find(environment, setting_names[setting]))
+            set(environment, setting_names[setting], value);
     }
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 #include <stddef.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -9,10 +10,13 @@ enum {
     SLOTS = 256
 };
 
-/* The owners stand apart, so that finding no handover touches only one page. */
+/* The arguments stand apart, so that most handovers touch only one page, of a few. */
 static struct handover_table {
-    _Atomic uint64_t owners[SLOTS];
-    struct handover handovers[SLOTS];
+    struct handover_slot {
+        _Atomic uint64_t owner;
+        struct handover handover;
+    } slots[SLOTS];
+    char arguments[SLOTS][HANDOVER_ARGUMENTS_SIZE];
 } * table;
 
 void handover_prepare(void)
@@ -30,19 +34,23 @@ void handover_leave(uint64_t id, const struct handover *handover)
 
     if (!table)
         return;
-    table->owners[slot] = 0;
-    table->handovers[slot] = *handover;
-    table->owners[slot] = id;
+    table->slots[slot].owner = 0;
+    table->slots[slot].handover = *handover;
+    if (handover->arguments)
+        memccpy(table->arguments[slot], handover->arguments, '\0', HANDOVER_ARGUMENTS_SIZE);
+    table->slots[slot].owner = id;
 }
 
 bool handover_take(pid_t child, uint64_t id, struct handover *handover)
 {
+    static char arguments[HANDOVER_ARGUMENTS_SIZE];
     size_t slot = (size_t)child % SLOTS;
 
-    if (!table || table->owners[slot] != id)
+    if (!table || table->slots[slot].owner != id)
         return false;
-    *handover = table->handovers[slot];
-    handover->arguments[HANDOVER_ARGUMENTS_SIZE - 1] = '\0';
+    *handover = table->slots[slot].handover;
+    if (handover->arguments)
+        handover->arguments = memcpy(arguments, table->arguments[slot], sizeof arguments - 1);
     atomic_thread_fence(memory_order_acquire);
-    return table->owners[slot] == id;
+    return table->slots[slot].owner == id;
 }

@@ -16,8 +16,8 @@ enum {
 
 struct handover {
     uint64_t spans[HANDOVER_SPANS]; /* innermost first, up to a 0 */
-    bool is_script; /* these two are of the innermost span, or else the child's own */
-    char arguments[HANDOVER_ARGUMENTS_SIZE];
+    bool is_script;        /* these two are of the innermost span, or else the child's own */
+    const char *arguments; /* or NULL */
 };
 
 /* Before the first fork. */
@@ -26,5 +26,6 @@ void handover_prepare(void);
 /* In the child, whose span is `id`. An empty handover takes back an earlier one. */
 void handover_leave(uint64_t id, const struct handover *handover);
 
-/* In the parent, once `child` has gone; also in a signal handler. False if it left none. */
+/* In the parent, once `child` has gone; also in a signal handler. False if it left none. The
+ * arguments are valid until the next call. */
 bool handover_take(pid_t child, uint64_t id, struct handover *handover);

@@ -66,9 +66,8 @@ static const char *first_element(const SHELL_VAR *variable)
 #endif
 }
 
-static SHELL_VAR *variable_named(const char *name)
+static SHELL_VAR *variable_named(const char *name, unsigned hash)
 {
-    unsigned hash = hash_string(name);
     SHELL_VAR *variable = look_up(temporary_env, name, hash);
 
     for (const VAR_CONTEXT *scope = shell_variables; scope && !variable; scope = scope->down)
@@ -76,13 +75,29 @@ static SHELL_VAR *variable_named(const char *name)
     return variable;
 }
 
-const char *bash_variable(const char *name)
+static const char *value_of(const SHELL_VAR *variable)
 {
-    SHELL_VAR *variable = variable_named(name);
-
     if (!variable || invisible_p(variable) || assoc_p(variable) || nameref_p(variable))
         return NULL;
     return array_p(variable) ? first_element(variable) : value_cell(variable);
+}
+
+const char *bash_variable(const char *name)
+{
+    return value_of(variable_named(name, hash_string(name)));
+}
+
+const char *const setting_names[SETTING_COUNT] = {"WEAVE_DIR", "PCP_TRACE_MASK",
+                                                  "PCP_TRACE_EXPAND"};
+
+const char *bash_setting(enum shell_setting setting)
+{
+    static unsigned hashes[SETTING_COUNT] HOT;
+
+    if (!hashes[setting])
+        for (int i = 0; i < SETTING_COUNT; i++)
+            hashes[i] = hash_string(setting_names[i]);
+    return value_of(variable_named(setting_names[setting], hashes[setting]));
 }
 
 /* A function that `bash -c` defines has $0 for its file, and $0 is then any argument. */
@@ -146,7 +161,7 @@ bool bash_in_unforked_substitution(void)
 /* A script may have made it a plain variable, and bash itself can lose the array. */
 static const char *first_of_pipestatus(void)
 {
-    SHELL_VAR *variable = variable_named("PIPESTATUS");
+    SHELL_VAR *variable = variable_named("PIPESTATUS", hash_string("PIPESTATUS"));
 
     return variable && array_p(variable) ? first_element(variable) : NULL;
 }

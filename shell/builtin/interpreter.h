@@ -35,6 +35,19 @@ bool bash_in_unforked_substitution(void);
 /* NULL if it is not set. */
 const char *bash_variable(const char *name);
 
+/* The variables that are passed on to programs, exported or not. */
+enum shell_setting {
+    SETTING_DIRECTORY,
+    SETTING_MASK,
+    SETTING_EXPAND,
+    SETTING_COUNT
+};
+extern const char *const setting_names[SETTING_COUNT];
+
+/* As bash_variable(), but after the first call it runs no code of bash's, which would cost a forked
+ * child a page fault. */
+const char *bash_setting(enum shell_setting setting);
+
 /* The last simple command's status, before any `!` or `if` has had its way with $?. */
 int bash_status(void);
 /* If not, bash_status() is $?, which is set a little later. */

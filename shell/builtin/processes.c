@@ -105,7 +105,7 @@ static void hand_over_spans(struct handover *handover)
     }
     if (tracer.own_span && !tracer.reaper)
         emit_infer(tracer.own_span);
-    if (has_reaper && (handover->spans[0] || handover->is_script || handover->arguments[0]))
+    if (has_reaper && (handover->spans[0] || handover->is_script || handover->arguments))
         handover_leave(tracer.own_span, handover);
     children_abandon();
 }
@@ -138,8 +138,11 @@ bool processes_before_exec(const char *path, char *const arguments[], char *cons
         exec.script = file_name(path);
         exec.reaper = tracer.is_subshell ? tracer.reaper : 0;
     }
-    if (tracer.is_on && commands_want_arguments(scope->origin))
-        mask_words(arguments[0], arguments + 1, handover.arguments, sizeof handover.arguments);
+    if (tracer.is_on && commands_want_arguments(scope->origin)) {
+        static char masked[HANDOVER_ARGUMENTS_SIZE];
+        mask_words(arguments[0], arguments + 1, masked, sizeof masked);
+        handover.arguments = masked;
+    }
     hand_over_spans(&handover);
     return original && environment_build(traced, original, &exec);
 }

@@ -13,7 +13,7 @@ static bool open_ring(void)
 {
     if (tracer.is_open)
         return true;
-    tracer.is_open = emit_open(bash_variable("WEAVE_DIR") ?: "");
+    tracer.is_open = emit_open(bash_setting(SETTING_DIRECTORY) ?: "");
     if (!tracer.is_open)
         return false;
 
@@ -50,7 +50,7 @@ void tracer_on(void)
         return;
     tracer.is_on = true;
     tracer.traps_have_values |= bash_has_expanded_trap();
-    use_mask_patterns(bash_variable("PCP_TRACE_MASK"));
+    use_mask_patterns(bash_setting(SETTING_MASK));
     if (!tracer.own_span)
         start_script();
 }
@@ -69,7 +69,7 @@ void tracer_off(void)
 
 static struct call_site call_site(void)
 {
-    use_mask_patterns(bash_variable("PCP_TRACE_MASK"));
+    use_mask_patterns(bash_setting(SETTING_MASK));
     return (struct call_site){
         .context = frames_context(), .file = bash_file(), .line = bash_line()};
 }

@@ -32,7 +32,8 @@ void complain(const char *format, ...)
     fprintf(stderr, "pcp_trace: %s\n", message);
 }
 
-void use_mask_patterns(const char *patterns)
+/* Unlike the rest of this file, it runs for each command. */
+__attribute__((hot)) void use_mask_patterns(const char *patterns)
 {
     const char *cause = patterns_set(patterns);
 
