@@ -312,12 +312,24 @@ int64_t feed_now(const struct feed *feed)
     return wrapping_add(hub_now(feed->hub), host->now_offset);
 }
 
-void feed_read_window(struct feed *feed, struct time_range window)
+void feed_read_summary(struct feed *feed, struct time_range window, int64_t resolution)
 {
     if (feed->live)
         return;
     feed->request.window = window;
+    feed->request.resolution = resolution;
     feed_restart(feed);
+}
+
+void feed_read_window(struct feed *feed, struct time_range window)
+{
+    feed_read_summary(feed, window, 0);
+}
+
+int64_t feed_estimate_events(const struct feed *feed, struct time_range range)
+{
+    (void)feed;
+    return range_is_empty(range) ? 0 : -1;
 }
 
 bool feed_set_filter(struct feed *feed, const char *filter, struct error *error)

@@ -79,6 +79,18 @@ int64_t feed_now(const struct feed *feed);
 
 /* Files only: drops what is not yet delivered, and reads all that overlaps `window`. */
 void feed_read_window(struct feed *feed, struct time_range window);
+/*
+ * The same for a view in which a column is `resolution` ns wide. Time is cut into stretches of
+ * between half of that and all of it. Spans that are longer than a stretch, spans that never end
+ * and losses come as they are. Other events come as FEED_FOLD where two or more of a kind end in
+ * one stretch; a stretch may have a few folds of one kind. A fold at the window's edge may count
+ * events just outside. The filter applies before folding. Samples are thinned, and no span comes
+ * early.
+ */
+void feed_read_summary(struct feed *feed, struct time_range window, int64_t resolution);
+/* About how many events of the files end in `range`, whatever the filter; or -1 if a file has no
+ * index yet, so that any window costs a whole reading. It reads no archive. */
+int64_t feed_estimate_events(const struct feed *feed, struct time_range range);
 
 /* Live hosts change over with no gap or repeat, but a running span that the new filter rejects is
  * not heard of again. For files these two take effect at the next feed_read_window(). On failure,

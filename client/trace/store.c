@@ -1,7 +1,5 @@
 #include "client/trace/store.h"
 
-#include "metrics/event/level.h"
-
 enum {
     /* Each record may bring an origin, a clock, a parent, a trace and fields. */
     CHUNK_VALUES_MAX = 1 + 5 * CHUNK_RECORDS
@@ -153,15 +151,6 @@ static void bloom_add(struct store_chunk *chunk, uint64_t id)
     uint64_t bits = bloom_bits(id, &word);
 
     chunk->bloom[word] |= bits;
-}
-
-bool event_has_failed(const struct event *event)
-{
-    const struct event_head *head = &event->head;
-
-    return (head->has_status && head->status != 0) || head->type == EVENT_LOSS ||
-           (head->type == EVENT_SPAN && head->state == SPAN_UNFINISHED && !event_is_state(head)) ||
-           (source_traits(head->source)->is_text && level_of_fields(event->fields) >= LEVEL_ERROR);
 }
 
 static struct store_record record_of(const struct event *event)

@@ -202,9 +202,6 @@ static inline uint64_t thread_key(const struct store_origin *origin)
     return key_on_host(origin->host, origin->tid ?: origin->pid);
 }
 
-/* A status other than 0, an unfinished span, an error in a log, or a loss. */
-bool event_has_failed(const struct event *event);
-
 /* An event's times as a store holds them, so that sums and differences cannot overflow. */
 static inline struct time_range event_extent(const struct event_head *head)
 {

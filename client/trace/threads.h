@@ -1,7 +1,7 @@
 /* What the events so far tell of each thread: its name, its parent and its lifetime. */
 #pragma once
 
-#include "metrics/event/event.h"
+#include "metrics/event/outcome.h"
 #include "metrics/util/time_range.h"
 #include "metrics/util/table.h"
 
@@ -51,13 +51,6 @@ const struct thread_info *threads_process_during(const struct threads *threads, 
 static inline struct time_range thread_lifetime(const struct thread_info *thread)
 {
     return thread->is_whole ? thread->root : thread->life;
-}
-
-/* A wait, a thread's life or a stack. It tells how its process spent some time, and is no work
- * below that process: it takes no self time, is on no path, and cannot fail. */
-static inline bool event_is_state(const struct event_head *head)
-{
-    return source_traits(head->source)->is_process && head->tid && head->type != EVENT_LOSS;
 }
 
 /* Whether it is the kernel's span for the life of a process. */

@@ -113,6 +113,9 @@ static void describe(struct buffer *text, const struct feed_item *item)
 
     if (item->type == FEED_SAMPLE)
         buffer_format(text, "%g@%d ", item->sample->value, (int)((item->time - START) / SECOND));
+    else if (item->type == FEED_FOLD)
+        buffer_format(text, "%dx%d:%d ", (int)item->fold->sums.count,
+                      (int)item->fold->longest.head.id, (int)(item->fold->sums.busy / SECOND));
     else if (head && head->type == EVENT_LOSS)
         buffer_format(text, "lost:%d ", (int)head->count);
     else if (head && head->state == SPAN_RUNNING)
@@ -157,6 +160,26 @@ START_TEST(a_gap_includes_the_losses_that_its_batches_reported)
         expect(feed, "lost:30 lost:501 2 lost:-1 ");
         end(&fixture, feed);
     }
+}
+END_TEST
+
+START_TEST(a_summary_folds_short_spans_of_one_name)
+{
+    struct fixture fixture = begin(BATCH_PACKED, 0);
+
+    add_span(&fixture, 1, 0, 1, SPAN_DONE);
+    add_span(&fixture, 2, 1, 2, SPAN_DONE);
+    add_span(&fixture, 3, 2, 5, SPAN_DONE);
+    add_loss(&fixture, 5, 7);
+    add_span(&fixture, 5, -100000, 6, SPAN_DONE);
+    fetch(&fixture, 6, 1);
+
+    struct feed *feed = open_feed(&fixture, (struct feed_options){0});
+    feed_read_summary(feed, seconds(-1, 6), 10000 * SECOND);
+    expect(feed, "2x3:4 2 lost:7 5 ");
+    feed_read_window(feed, seconds(-1, 6));
+    expect(feed, "1 2 3 lost:7 5 ");
+    end(&fixture, feed);
 }
 END_TEST
 
@@ -437,8 +460,8 @@ START_TEST(damage_costs_only_its_own_records)
 }
 
 UNIT_SUITE("feed on archives", a_gap_includes_the_losses_that_its_batches_reported,
-           gaps_are_counted_and_repeats_dropped, a_window_is_the_same_however_it_is_reached,
-           an_offline_correction_moves_windows_too,
+           a_summary_folds_short_spans_of_one_name, gaps_are_counted_and_repeats_dropped,
+           a_window_is_the_same_however_it_is_reached, an_offline_correction_moves_windows_too,
            a_window_has_events_that_were_fetched_far_from_it,
            damaged_fields_cost_one_event_in_whichever_window_has_it,
            what_a_second_slot_repeats_is_given_once, a_record_that_is_being_written_is_no_damage,

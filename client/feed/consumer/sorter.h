@@ -13,7 +13,7 @@ void sorter_free(struct sorter *sorter);
 
 static inline bool item_is_sorted(const struct packed_item *item)
 {
-    return item->type == FEED_EVENT || item->type == FEED_SAMPLE;
+    return item->type == FEED_EVENT || item->type == FEED_SAMPLE || item->type == FEED_FOLD;
 }
 
 /* These three may be called only when sorter_next() has no more. */

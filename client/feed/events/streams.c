@@ -108,9 +108,9 @@ static bool gives_early(const struct streams *streams)
 {
     const struct host_output *output = streams->output;
 
-    return output->status.live
-               ? !output->request.options.until_now
-               : output->request.options.early_spans && !filter_tests_state(output->filter);
+    return output->status.live ? !output->request.options.until_now
+                               : output->request.options.early_spans && !output->folder &&
+                                     !filter_tests_state(output->filter);
 }
 
 static struct held_event *hold(const struct event *event, uint64_t epoch)
@@ -302,7 +302,7 @@ static int read_events(struct streams *streams, struct stream_state *stream,
 
     /* Repeats are known by their fields too. */
     if (streams->output->request.options.no_fields && !streams->output->filter &&
-        !streams->may_overlap)
+        !streams->output->folder && !streams->may_overlap)
         batch_skip_fields(streams->reader);
     while ((got = batch_read_head(streams->reader, &event, error)) > 0) {
         bool is_span = event.head.type == EVENT_SPAN;

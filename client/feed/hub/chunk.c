@@ -42,6 +42,14 @@ void chunk_add_event(struct item_chunk *chunk, const struct event *event)
     put_text(put_text(place, event->name), event->fields);
 }
 
+void chunk_add_fold(struct item_chunk *chunk, const struct fold *fold)
+{
+    char *place = add_item(chunk, FEED_FOLD, fold->sums.extent.start, fold, sizeof *fold,
+                           fold->longest.name.length + fold->longest.fields.length);
+
+    put_text(put_text(place, fold->longest.name), fold->longest.fields);
+}
+
 void chunk_add_sample(struct item_chunk *chunk, const struct sample *sample)
 {
     struct text string = sample->exact.type == FIELD_STRING ? sample->exact.string : TEXT("");
@@ -114,6 +122,11 @@ void item_unpack(struct packed_item *packed, struct feed_item *item)
         event->name.data = (const char *)(event + 1);
         event->fields.data = event->name.data + event->name.length;
         item->event = event;
+    } else if (packed->type == FEED_FOLD) {
+        struct fold *fold = payload;
+        fold->longest.name.data = (const char *)(fold + 1);
+        fold->longest.fields.data = fold->longest.name.data + fold->longest.name.length;
+        item->fold = fold;
     } else if (packed->type == FEED_SAMPLE) {
         struct sample *sample = payload;
         if (sample->exact.type == FIELD_STRING)

@@ -29,6 +29,7 @@ struct item_chunk *chunk_new(size_t host);
 void chunk_free(struct item_chunk *chunk);
 
 void chunk_add_event(struct item_chunk *chunk, const struct event *event);
+void chunk_add_fold(struct item_chunk *chunk, const struct fold *fold);
 void chunk_add_sample(struct item_chunk *chunk, const struct sample *sample);
 void chunk_add_probe(struct item_chunk *chunk, const struct feed_probe *probe);
 void chunk_add_notice(struct item_chunk *chunk, const struct notice *notice);

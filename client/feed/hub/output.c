@@ -8,7 +8,8 @@
 #include <stdlib.h>
 
 enum {
-    CHUNK_SIZE = 128 * 1024 - 4096 /* less than malloc() would map afresh each time */
+    CHUNK_SIZE = 128 * 1024 - 4096, /* less than malloc() would map afresh each time */
+    FOLDED_BYTES_MAX = 4 << 20
 };
 
 void output_init(struct host_output *output, struct hub *hub, size_t host, const char *source,
@@ -27,6 +28,8 @@ void output_free(struct host_output *output)
     correction_clear(&output->probes);
     offline_correction_release(&output->offline);
     filter_free(output->filter);
+    folder_free(output->folder);
+    thinner_finish(&output->thinner, NULL);
     chunk_free(output->chunk);
     table_clear(&output->notices);
 }
@@ -43,6 +46,11 @@ bool output_take_request(struct host_output *output)
         output->filter = *output->request.filter
                              ? filter_compile(output->request.filter, &checked_before)
                              : NULL;
+        folder_free(output->folder);
+        output->folder = output->request.resolution > 0
+                             ? folder_new(fold_shift_for(output->request.resolution), 0)
+                             : NULL;
+        thinner_finish(&output->thinner, NULL);
         output->chunk->items.length = 0;
         output->status.state = HOST_CONNECTED;
         output->status.problem.message[0] = '\0';
@@ -128,6 +136,25 @@ bool output_wants(struct host_output *output, const struct event_head *head)
     return place_in_window(output, &copy);
 }
 
+static void give_folds(struct host_output *output)
+{
+    for (size_t i = 0; i < folder_count(output->folder); i++) {
+        struct fold fold = folder_get(output->folder, i);
+        if (fold.sums.count == 1)
+            chunk_add_event(output->chunk, &fold.longest);
+        else
+            chunk_add_fold(output->chunk, &fold);
+        flush_if_full(output);
+    }
+    folder_clear(output->folder, folder_shift(output->folder));
+}
+
+static void give_folds_if_full(struct host_output *output)
+{
+    if (folder_bytes(output->folder) >= FOLDED_BYTES_MAX)
+        give_folds(output);
+}
+
 void output_put_event(struct host_output *output, struct event *event)
 {
     struct event_head *head = &event->head;
@@ -138,8 +165,13 @@ void output_put_event(struct host_output *output, struct event *event)
     if (!is_wanted || (output->request.options.observer && head->type != EVENT_LOSS) ||
         (output->filter && !filter_passes(output->filter, event, text_of(output->status.name))))
         return;
-    chunk_add_event(output->chunk, event);
-    flush_if_full(output);
+    if (output->folder) {
+        folder_add_event(output->folder, event, 0);
+        give_folds_if_full(output);
+    } else {
+        chunk_add_event(output->chunk, event);
+        flush_if_full(output);
+    }
 }
 
 void output_put_sample(struct host_output *output, struct sample *sample)
@@ -148,10 +180,13 @@ void output_put_sample(struct host_output *output, struct sample *sample)
 
     sample->time = stamp.time;
     sample->clock = stamp.tag;
-    if (note_extent(output, stamp.time, stamp.time)) {
+    if (!note_extent(output, stamp.time, stamp.time))
+        return;
+    if (output->folder)
+        thinner_add(&output->thinner, folder_shift(output->folder), sample, output->chunk);
+    else
         chunk_add_sample(output->chunk, sample);
-        flush_if_full(output);
-    }
+    flush_if_full(output);
 }
 
 void output_put_probes(struct host_output *output, const struct probe_burst *burst)
@@ -255,6 +290,9 @@ void output_flush(struct host_output *output)
 
 void output_end(struct host_output *output)
 {
+    if (output->folder)
+        give_folds(output);
+    thinner_finish(&output->thinner, output->chunk);
     if (output->status.state == HOST_CONNECTED)
         output->status.state = HOST_ENDED;
     output->status.progress = 1;

@@ -6,7 +6,9 @@
 
 #include "client/feed/clock/agent_clock.h"
 #include "client/feed/clock/correction.h"
+#include "client/feed/fold/folder.h"
 #include "client/feed/hub/hub.h"
+#include "client/feed/hub/thinner.h"
 #include "metrics/util/table.h"
 
 struct host_output {
@@ -19,6 +21,8 @@ struct host_output {
 
     struct offline_correction offline;
     struct filter *filter;
+    struct folder *folder; /* NULL unless a summary is asked for */
+    sample_thinner thinner;
     struct item_chunk *chunk;
     int64_t status_time;
     struct table notices; /* those that were given */

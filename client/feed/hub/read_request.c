@@ -22,6 +22,7 @@ void read_request_copy(struct read_request *to, const struct read_request *from)
 {
     to->generation = from->generation;
     to->window = from->window;
+    to->resolution = from->resolution;
     to->no_events = from->no_events;
     to->options = from->options;
     read_request_set_filter(to, from->filter);

@@ -6,7 +6,8 @@
 struct read_request {
     unsigned generation; /* a new one makes files start again, and live hosts ask again */
     struct time_range window;
-    char *filter; /* never NULL */
+    int64_t resolution; /* of a summary; or 0 */
+    char *filter;       /* never NULL */
     char **metrics;
     size_t metric_count;
     bool no_events;

@@ -100,6 +100,28 @@ struct metric_help {
     bool has_instances;
 };
 
+/* What the events of a fold may differ in, because there were too many kinds to keep apart. */
+enum fold_mixture {
+    MIXED_NOTHING,
+    MIXED_NAMES,
+    MIXED_THREADS /* and names */
+};
+
+struct fold_sums {
+    struct time_range extent; /* from the first start to the last end */
+    uint64_t count;
+    int64_t busy; /* the sum of their lengths */
+    enum fold_mixture mixture;
+    bool has_failed; /* all of them have, or none */
+};
+
+/* Short events that end in one stretch of time, and are of one kind. They have one source, type and
+ * name, and one thread unless they are lines of a log. The kernel's also have one `lane`. */
+struct fold {
+    struct fold_sums sums;
+    struct event longest; /* of them, whole */
+};
+
 enum feed_item_type {
     FEED_EVENT, /* head.time is corrected; clock_tag_raw_time() gives the host's own */
     FEED_SAMPLE,
@@ -107,6 +129,7 @@ enum feed_item_type {
     FEED_NOTICE,
     FEED_PROBE,
     FEED_METRICS, /* the answer to feed_list_metrics(), sorted by name */
+    FEED_FOLD,    /* only after feed_read_summary() */
 };
 
 /* What it points to is valid until the next feed_next(). */
@@ -116,6 +139,7 @@ struct feed_item {
     int64_t time;
     union {
         const struct event *event;
+        const struct fold *fold;
         const struct sample *sample;
         const struct notice *notice;
         const struct feed_probe *probe;
