@@ -359,6 +359,10 @@ void log_parser_survey(struct log_parser *parser, struct log_cursor *cursor,
     times->ends_at_now = false;
     if (!is_new && cursor->knows_stamps && !window->reaches_end && cursor->last_time != 0)
         return;
+    /* Or each window of a hole would look through all of it. */
+    if (window->bytes.length >= LOG_ENTRY_MAX && window->bytes.data[0] == '\0' &&
+        memcmp(window->bytes.data, window->bytes.data + 1, window->bytes.length - 1) == 0)
+        return;
     struct lookahead ahead = {parser, *window, *cursor, {0}};
     unsigned given = content->notices.given, defiant_lines = times->defiant_lines;
     content->notices.given = ~0U; /* doubts are told when the lines are really read */
