@@ -57,7 +57,7 @@ lttng_lost() {
 
 # Waits until the agent has read everything.
 weave_lost() {
-    wait_until has_drained "$(metric weave.clock.now)"
+    settle
     metric weave.lost.total
 }
 

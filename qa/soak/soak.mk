@@ -4,7 +4,7 @@
 # one of the parts in qa/soak/run.
 soak:
 	@$(call need_packages,$(DEMO_PACKAGES) $(CHECK_PACKAGES))
-	@$(SUBMAKE) all unpacked $(BUILD)/soak_producer $(BUILD)/fetcher
+	@$(SUBMAKE) all unpacked $(addprefix $(BUILD)/,soak_producer fetcher settle)
 	@WEAVE_BUILD=$(abspath $(BUILD)) qa/soak/run $(SOAK)
 
 TEST_PROGRAMS += $(BUILD)/soak_producer

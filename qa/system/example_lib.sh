@@ -17,6 +17,7 @@ read_examples() {
         is_display { print }
         /^\.Bd / { is_display = 1 }' "$WEAVE_PREFIX/share/man/man${page##*.}/$page")
     assert_equal "$count" "${#examples[@]}" "examples in $page"
+    examples=("${examples[@]//"$WEAVE_BUILD/stage"/"$WEAVE_PREFIX"}")
     while (($# > 2)); do
         [[ ${examples[*]} == *"$3"* ]] || fail "no example in $page has <$3>"
         examples=("${examples[@]//"$3"/"$4"}")

@@ -103,7 +103,7 @@ agent_left_nothing() {
 # query PROGRAM: jq over all of ./events, which knows named(NAME) and, for times that a double
 # holds exactly, start and finish.
 query() {
-    jq -src 'def named($name): map(select(.name == $name));
+    jq -src "$JQ_INDEX"'def named($name): map(select(.name == $name));
         def start: (.time[0:19] + "Z" | fromdate % 100000) * 1e9 + (.time[20:29] | tonumber);
         def finish: start + .duration_ns; '"$1" events
 }

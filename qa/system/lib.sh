@@ -5,6 +5,9 @@
 SOURCE_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 export SOURCE_ROOT
 cleanups=()
+# For a jq program that indexes thousands of events: jq 1.6's own INDEX takes quadratic time.
+# shellcheck disable=SC2016,SC2034
+JQ_INDEX='def INDEX(f): reduce .[] as $row ({}; .[$row | f | tostring] = $row);'
 
 enter_test() {
     set -eEu -o pipefail
@@ -16,8 +19,7 @@ enter_test() {
     export WEAVE_PREFIX=$WEAVE_TEST/.prefix
     cp -al "$WEAVE_BUILD/stage" "$WEAVE_PREFIX" 2>/dev/null ||
         cp -aT --remove-destination "$WEAVE_BUILD/stage" "$WEAVE_PREFIX"
-    grep -rlIF "$WEAVE_BUILD/stage" "$WEAVE_PREFIX" |
-        xargs -r -d '\n' sed -i "s|$WEAVE_BUILD/stage|$WEAVE_PREFIX|g" || true
+    sed -i "s|$WEAVE_BUILD/stage|$WEAVE_PREFIX|g" "$WEAVE_PREFIX"/lib/{weave/pcp.sh,pkgconfig/*.pc}
     export PATH=$WEAVE_PREFIX/bin:$WEAVE_BUILD/unpacked/bin:$PATH:/usr/lib/pcp/bin:/usr/sbin:/sbin
     export LC_ALL=C.UTF-8 TZ=UTC XDG_CACHE_HOME=$WEAVE_TEST/.cache
     # LTTng looks for its own files by absolute paths.
@@ -123,10 +125,12 @@ assert_refused() {
 
 # wait_until COMMAND...: tries it until it succeeds. The limit only ends a hang.
 wait_until() {
-    local limit=$((SECONDS + 60))
+    local limit=$((SECONDS + 60)) milliseconds=50
     until poll "$@"; do
         ((SECONDS < limit)) || fail "line ${BASH_LINENO[0]}: gave up waiting for: $*"
-        sleep 0.05
+        sleep "${milliseconds}e-3"
+        # Each try takes a processor from what is waited for.
+        ((milliseconds >= 250 || (milliseconds += 20)))
     done
 }
 
@@ -200,14 +204,9 @@ metric_is() {
     [[ $(metric "${@:2}") == "$1" ]]
 }
 
-has_drained() {
-    local drained
-    drained=$(metric weave.agent.drained) && ((${drained:-0} > $1))
-}
-
 # Waits until the agent has read all that has happened so far.
 settle() {
-    wait_until has_drained "$(metric weave.clock.now)"
+    "$WEAVE_BUILD/settle" "$WEAVE_HOST" || fail "line ${BASH_LINENO[0]}: the host did not settle"
 }
 
 kill_agent() {

@@ -27,7 +27,7 @@ watch_job() {
 # of_job [OPTION]... PROGRAM: runs jq on an array of the events. `programs` are the spans that the
 # process source made for programs, and `path` gives the names from the root down to an event.
 of_job() {
-    jq -crs "${@:1:$#-1}" 'INDEX(.id) as $by |
+    jq -crs "${@:1:$#-1}" "$JQ_INDEX"'INDEX(.id) as $by |
         def path: (if .parent then ($by[.parent] // {name: "?"} | path + "/") else "" end) + .name;
         def programs: map(select(.source == "process" and .type == "span" and
             (.name | test("^(wait|thread):") | not)));

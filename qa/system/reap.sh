@@ -3,7 +3,11 @@
 
 # Daemons leave the session, so a test's processes are known by a mark in their environment.
 processes_of() {
-    grep -lsaxzF "WEAVE_TEST=$1" /proc/[0-9]*/environ | cut -d/ -f3
+    local file
+    # shellcheck disable=SC2013 # the names have no blanks
+    for file in $(grep -lsaxzF "WEAVE_TEST=$1" /proc/[0-9]*/environ); do
+        echo "${file//[!0-9]/}"
+    done
 }
 
 # Gives what is on its way out five seconds to go; prints and kills the rest.

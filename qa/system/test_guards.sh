@@ -7,7 +7,8 @@
 # run_suite BODY...: the runner's output for a test with each of these bodies.
 run_suite() {
     local i
-    mkdir -p suite/stage
+    mkdir -p suite/stage/lib/{weave,pkgconfig}
+    touch suite/stage/lib/{weave/pcp.sh,pkgconfig/libpcp_weave.pc}
     ln -sf "$SOURCE_ROOT"/qa/system/{run,reap.sh} suite
     {
         printf '. %q\n' "$SOURCE_ROOT/qa/system/lib.sh"

@@ -311,7 +311,7 @@ test_instrumented_functions_become_a_tree() {
     in_own_mounts record_functions
     nm program | sed -nE 's/^0*([0-9a-f]+) T (main|down)$/s,function:0x\1,\2,g/p' >names.sed
     assert_equal 'main< down<main down<down down<main main< down<main down<down down<main' \
-        "$(spans session | jq -rs 'INDEX(.id) as $all | .[] | select(.source == "marker" and .state == "done") |
+        "$(spans session | jq -rs "$JQ_INDEX"'INDEX(.id) as $all | .[] | select(.source == "marker" and .state == "done") |
             "\(.name)<\($all[.parent // ""].name // "")"' | sed -f names.sed | xargs)"
 }
 

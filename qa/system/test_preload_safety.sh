@@ -17,7 +17,7 @@ in_archive() {
 }
 
 assert_loss_is_reported() {
-    assert_equal true "$(in_archive 'any(.type == "loss")')" "a loss, $1"
+    assert_equal true "$(dump archive | matching -F loss | jq -s 'any(.type == "loss")')" "a loss, $1"
 }
 
 test_an_openssh_login() {

@@ -23,7 +23,7 @@ END
     assert_equal 1 "$(count '.name == "second.sh" and .status == 4' <all.json)"
     assert_equal 0 "$(count '.type == "loss" or .state == "running"' <all.json)"
     jq -es '(map(.id) | unique | length) == length' all.json
-    jq -es 'INDEX(.id) as $by | map(select(.parent and ($by[.parent] | not))) == []' all.json
+    jq -es "$JQ_INDEX"'INDEX(.id) as $by | map(select(.parent and ($by[.parent] | not))) == []' all.json
     jq -r .time all.json | sort -c
     assert_equal "600 600 600" "$(stat -c %a job.{0,meta,index} | paste -sd ' ')"
 

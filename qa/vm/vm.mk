@@ -14,7 +14,7 @@ endif
 $(BUILD)/dlm_load: $(BUILD)/obj/qa/vm/dlm_load.o
 	@$(LINK) -o $@ $^ -ldlm
 
-vm-programs: all $(BUILD)/kernel_load $(BUILD)/dlm_load $(BUILD)/qa/clock_workload
+vm-programs: all $(BUILD)/settle $(BUILD)/kernel_load $(BUILD)/dlm_load $(BUILD)/qa/clock_workload
 
 check-vm:
 	@$(call need_packages,$(DEMO_PACKAGES) $(CHECK_PACKAGES) $(VM_PACKAGES))
