@@ -1,3 +1,6 @@
+# See base/spill.h.
+CLIENT_LIBS += -Wl,--wrap=calloc,--wrap=reallocarray,--wrap=free
+
 CLIENT_OBJECTS := $(call objects_under,client)
 $(BUILD)/libclient.a: $(filter-out %/client/main.o,$(CLIENT_OBJECTS))
 

@@ -1,5 +1,6 @@
 #include "client/analysis/runs.h"
 
+#include "client/base/spill.h"
 #include "client/trace/store.h"
 
 #include <strings.h>
@@ -80,6 +81,7 @@ static struct run_summary *run_of(struct run_list *list, const uint8_t *trace)
 const struct run_summary *run_list_merge(struct run_list *list, uint32_t source,
                                          const struct event *root, struct time_range extent)
 {
+    MAY_SPILL();
     struct run_summary *run = run_of(list, root->head.trace);
     bool has_root = run->root.head.type == EVENT_SPAN;
 
@@ -145,6 +147,7 @@ static void set_usual(struct run_summary *run, int64_t *lengths)
 void run_list_finish(struct run_list *list)
 {
     struct table names = {.value_size = sizeof(struct run_summary *)};
+    MAY_SPILL();
 
     list->runs.count = 0;
     for (uint32_t i = 0; i < table_limit(&list->by_trace); i++) {

@@ -2,6 +2,7 @@
 #include "client/cmd/command.h"
 
 #include "client/base/pcp.h"
+#include "client/base/spill.h"
 #include "metrics/config/config.h"
 #include "metrics/filter/filter.h"
 
@@ -263,6 +264,8 @@ static int read_shared_options(struct invocation *invocation)
     if ((takes & TAKES_MEMORY) &&
         !parse_memory(option_value(invocation, "memory"), &invocation->memory))
         return command_misuse("--memory needs a size of at least 2M, such as 256M or 4G");
+    if (takes & TAKES_MEMORY)
+        spill_set_limit(invocation->memory);
     if ((takes & TAKES_FILTER) && option_given(invocation, "filter")) {
         if (option_values(invocation, "filter").count > 1)
             return command_misuse("-x is given twice: join the filters with && or ||");

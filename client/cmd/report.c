@@ -76,7 +76,7 @@ static const struct command report_command = {
         "Names the causes of a run's length, and what failed it. Tables follow: the critical\n"
         "path, and time by source line, command and function. A live host gives its\n"
         "recent history.",
-    .takes = TAKES_SOURCES | TAKES_RUN,
+    .takes = TAKES_SOURCES | TAKES_RUN | TAKES_MEMORY,
     .options = options,
     .run = run,
 };

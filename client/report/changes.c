@@ -1,5 +1,7 @@
 #include "client/report/changes.h"
 
+#include "client/base/spill.h"
+
 /* Scripts are edited between runs, so a line is known by its text if it has moved, and by its
  * number if it was rewritten. */
 enum {
@@ -111,6 +113,8 @@ static void copy_texts(struct table *texts, struct entry_change *change)
 
 void comparison_begin(struct comparison *comparison, const struct profiled_run *now)
 {
+    MAY_SPILL();
+
     *comparison = (struct comparison){.length = now->range.end - now->range.start};
     for (enum change_kind kind = 0; kind < CHANGE_KIND_COUNT; kind++) {
         struct change_list *list = &comparison->changes[kind];
@@ -171,6 +175,7 @@ void comparison_add(struct comparison *comparison, const struct profiled_run *ea
                     int64_t length)
 {
     struct buffer key = {0};
+    MAY_SPILL();
 
     for (enum change_kind kind = 0; kind < CHANGE_KIND_COUNT; kind++) {
         struct change_list *list = &comparison->changes[kind], theirs = {0};
@@ -245,6 +250,7 @@ void comparison_finish(struct comparison *comparison)
 {
     size_t runs = comparison->runs.count;
     int64_t *values = must_calloc(runs, sizeof *values);
+    MAY_SPILL();
 
     for (size_t i = 0; i < runs; i++)
         values[i] = comparison->runs.items[i].length;

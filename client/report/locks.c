@@ -1,5 +1,6 @@
 #include "client/report/locks.h"
 
+#include "client/base/spill.h"
 #include "client/reading/reading.h"
 #include "client/report/lock_ledger.h"
 #include "metrics/util/format.h"
@@ -272,6 +273,8 @@ static void add_json(struct lock_report *report)
 
 static bool take_item(void *ledger, const struct feed_item *item)
 {
+    MAY_SPILL();
+
     if (item && item->type == FEED_EVENT)
         lock_ledger_add(ledger, item->host, item->event);
     return true;
@@ -288,11 +291,13 @@ int report_locks(const struct feed_options *sources, bool as_json)
     if (!(report.feed = command_open_feed(&options, &status)))
         return status;
     status = command_read_feed(report.feed, take_item, &report.ledger);
+    spill_allow(true);
     lock_ledger_finish(&report.ledger);
     if (status == EXIT_OK || report.ledger.resources.count > 0) {
         (as_json ? add_json : add_text)(&report);
         fwrite(report.out.data, 1, report.out.length, stdout);
     }
+    spill_allow(false);
     feed_close(report.feed);
     lock_ledger_free(&report.ledger);
     buffer_free(&report.out);

@@ -1,6 +1,7 @@
 #include "client/report/report.h"
 
 #include "client/base/files.h"
+#include "client/base/spill.h"
 #include "client/reading/reading.h"
 #include "client/report/conclusion.h"
 #include "metrics/util/format.h"
@@ -26,12 +27,14 @@ struct run_reading {
 static bool take(void *context, const struct feed_item *item)
 {
     struct run_reading *reading = context;
+    MAY_SPILL();
 
-    if (item && reading->live_lines && item->type == FEED_EVENT && is_log_line(&item->event->head))
+    if (!item)
+        return true;
+    if (reading->live_lines && item->type == FEED_EVENT && is_log_line(&item->event->head))
         store_add(reading->live_lines, item->host, item->event);
-    if (item)
-        run_add(reading->run, item);
-    return true;
+    run_add(reading->run, item);
+    return !store_is_full(reading->run->store);
 }
 
 static void read_log_lines(const struct run_reading *reading, struct feed *feed)
@@ -79,6 +82,14 @@ static struct profiled_run *read_run(struct feed_options sources, bool with_logs
     int read = command_read_feed(feed, take, &reading);
 
     name_hosts(run, feed, sources.start || sources.finish);
+    if (store_is_full(run->store)) {
+        *status = command_fail("there are more than %s events; choose fewer with -S, -T or -x",
+                               format_count(STORE_RECORDS_MAX).text);
+        feed_close(feed);
+        store_free(reading.live_lines);
+        run_free(run);
+        return NULL;
+    }
     if (!with_logs || !run->has_log_lines) {
         feed_close(feed);
         feed = NULL;
@@ -87,8 +98,7 @@ static struct profiled_run *read_run(struct feed_options sources, bool with_logs
     if (feed && run->profile.causes.path.count > 0)
         read_log_lines(&reading, feed);
     feed_close(feed);
-    if (reading.live_lines)
-        store_free(reading.live_lines);
+    store_free(reading.live_lines);
     if (read != EXIT_OK)
         *status = read;
     if (run->profile.tree.spans.count == 0 && read != EXIT_OK) {
@@ -124,6 +134,7 @@ static void print(const struct report_options *options, const struct report_view
     const struct profiled_run *run = view->run;
     bool has_text = options->format == REPORT_TEXT && run->profile.tree.spans.count > 0;
     struct buffer out = {0};
+    MAY_SPILL();
 
     if (options->format == REPORT_JSON)
         report_as_json(&out, view);

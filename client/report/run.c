@@ -1,5 +1,7 @@
 #include "client/report/run.h"
 
+#include "client/base/spill.h"
+
 #define PEAK_WORTH_TELLING (256 * 1000 * 1000)
 #define TIME_TO_PEAK (10 * MILLISECOND) /* no process takes that much memory more quickly */
 
@@ -208,6 +210,8 @@ static struct peak_memory find_peak(const struct profiled_run *run)
 
 void run_finish(struct profiled_run *run)
 {
+    MAY_SPILL();
+
     usage_log_finish(&run->usage);
     profile_begin(&run->profile, run->store,
                   (struct profile_options){

@@ -17,6 +17,7 @@ typedef uint32_t record_ref;
 enum {
     CHUNK_RECORDS = 4096,
     CHUNK_BLOOM_WORDS = 1024,
+    STORE_RECORDS_MAX = (1 << 29) - 2 * CHUNK_RECORDS,
 };
 
 /* The records of a chunk share equal values, and refer to them by this number. 0 is empty.
@@ -100,6 +101,12 @@ size_t store_bytes(const struct store *store);
 /* `name` must last until it is replaced. */
 void store_name_host(struct store *store, size_t host, const char *name);
 const char *store_host_name(const struct store *store, size_t host);
+
+/* Whether one more event would be more than a tree can number. */
+static inline bool store_is_full(const struct store *store)
+{
+    return store->end - store->first >= STORE_RECORDS_MAX;
+}
 
 /* Returns NO_RECORD for a span that is already known to be running. */
 record_ref store_add(struct store *store, size_t host, const struct event *event);

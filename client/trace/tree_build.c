@@ -309,7 +309,8 @@ static void stack_children(struct tree *tree, uint32_t parent)
         is_sorted &= i == 0 || by_end(&children.items[i - 1], &children.items[i], tree) <= 0;
     }
     if (!is_sorted)
-        qsort_r((void *)children.items, children.count, sizeof *children.items, by_end, tree);
+        array_sort_with((void *)children.items, children.count, sizeof *children.items, by_end,
+                        tree);
     if (tree->has_programs && parent != NO_SPAN)
         find_dismissed_helpers(tree, parent);
     for (uint32_t i = 0; i < children.count; i++)

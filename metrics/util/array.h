@@ -27,18 +27,10 @@
 #define ARRAY_SORT(array, compare) \
     array_sort((array).items, (array).count, sizeof *(array).items, compare)
 
-/* Much of what is sorted is in order already, and qsort() would take n log n for that too. */
-static inline void array_sort(void *items, size_t count, size_t size,
-                              int (*compare)(const void *, const void *))
-{
-    size_t in_order = 1;
-
-    while (in_order < count &&
-           compare((char *)items + (in_order - 1) * size, (char *)items + in_order * size) <= 0)
-        in_order++;
-    if (in_order < count)
-        qsort(items, count, size, compare);
-}
+/* Unlike qsort(), these take linear time for what is in order already, as much of ours is. */
+void array_sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
+void array_sort_with(void *items, size_t count, size_t size,
+                     int (*compare)(const void *, const void *, void *), void *context);
 
 static inline void *array_reserve(void *items, size_t count, size_t *capacity, size_t size)
 {
