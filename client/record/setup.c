@@ -6,6 +6,7 @@
 #include "metrics/shell/bash_env.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <libgen.h>
 #include <stdlib.h>
@@ -60,6 +61,38 @@ static char *put_in_front(const char *variable, const char *value)
     return must_format("%s=%s%s%s", variable, value, *rest ? ":" : "", rest);
 }
 
+/* The file that execvp() would run, for the caller to free. */
+static char *find_command(const char *command)
+{
+    const char *next = strchr(command, '/') ? NULL : getenv("PATH");
+
+    while (next) {
+        int length = (int)strcspn(next, ":");
+        char *path = must_format("%.*s%s%s", length, next, length ? "/" : "", command);
+        if (access(path, X_OK) == 0)
+            return path;
+        free(path);
+        next = next[length] ? next + length + 1 : NULL;
+    }
+    return must_strdup(command);
+}
+
+/* Whether it is bash, or a script whose first line names bash. */
+static bool is_run_by_bash(const char *command)
+{
+    char *path = find_command(command), line[256] = "";
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    const char *slash = strrchr(command, '/');
+
+    free(path);
+    if (file >= 0 && pread(file, line, sizeof line - 1, 0) > 0)
+        *strchrnul(line, '\n') = '\0';
+    if (file >= 0)
+        close(file);
+    return strcmp(slash ? slash + 1 : command, "bash") == 0 ||
+           (strncmp(line, "#!", 2) == 0 && strstr(line, "bash"));
+}
+
 char **setup_environment(const struct record_options *options, const char *rings,
                          struct watched_job *job, struct error *error)
 {
@@ -79,7 +112,10 @@ char **setup_environment(const struct record_options *options, const char *rings
     *next++ = must_format("PCP_TRACE_SH=%s", helper);
     *next++ = must_format("BASH_ENV=%s", ours ?: start);
     *next++ = must_format(SINCE_VARIABLE "=%lld", (long long)job_start_time(NULL));
-    if (!options->skips_processes)
+    /* Only an agent that watches processes can join the command's span to a script's or to the
+     * kernel's own. Without one, those stand for the command. */
+    if (!options->skips_processes ||
+        (options->kernel_events.count == 0 && !is_run_by_bash(*options->command)))
         *next++ = job_begin_trace(job, *options->command);
     if (string)
         *next++ = must_format(LITERAL_VARIABLE "=%u", shell_text_hash(string, UINT64_MAX));

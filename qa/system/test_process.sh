@@ -407,6 +407,19 @@ test_no_processes_leaves_them_out() {
     assert_equal '["shell"]' "$(of_job 'map(.source) | unique')"
 }
 
+test_without_processes_any_command_is_still_the_root() {
+    use_level sampled
+    printf '%s\n' '#!/usr/bin/env bash' : >job.sh
+    chmod 755 job.sh
+    watch_job --no-processes ./job.sh
+    assert_equal '["job.sh","job.sh/:"]' "$(of_job 'map(path) | sort')"
+    watch_job --no-processes dash -c './job.sh; :'
+    assert_equal '["dash","dash/job.sh","dash/job.sh/:"]' "$(of_job 'map(path) | sort')"
+    assert_whole_tree
+    "${ORDINARY[@]}" pmweave record -q -f -o job --no-processes dash -c 'exit 3' || (($? == 3))
+    assert_equal '["dash",3]' "$(dump job | jq -c '[.name, .status]')"
+}
+
 # check_crowd KIND COUNT: they stay until the last of them has been seen to wait.
 check_crowd() {
     local level recorder
