@@ -66,6 +66,17 @@ def poller(make):
     return action
 
 
+def backend(connection, lifeline, held):
+    """As PostgreSQL's does, it also watches a pipe that tells of its parent's death."""
+    def action():
+        os.close(held)
+        waiter = select.epoll()
+        waiter.register(connection, select.POLLIN)
+        waiter.register(lifeline, select.POLLIN)
+        waiter.poll()
+    return action
+
+
 def join_thread():
     thread = threading.Thread(target=time.sleep, args=(1000,))
     thread.start()
@@ -93,5 +104,13 @@ expect(start(lambda: read(terminal)), "wait:input", os.ttyname(terminal), None)
 expect(start(lambda: None), "wait:sleep", None, None)
 expect(start(lambda: os.kill(os.getpid(), signal.SIGSTOP)), "wait:stopped", None, None)
 expect(start(join_thread), "wait:futex", None, None)
+
+near, far = (end.detach() for end in socket.socketpair())
+client = start(lambda: os.close(near))
+os.close(far)
+lifeline = os.pipe()
+expect(start(backend(near, *lifeline)), "wait:socket", None, client)
+os.close(near)
+
 expect(os.getpid(), "wait:child", None, None)
 os.wait()

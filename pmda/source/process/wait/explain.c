@@ -15,6 +15,7 @@ enum rank {
     RANK_TIMER,
     RANK_LISTENER,
     RANK_TERMINAL,
+    RANK_FROM_PARENT, /* a server's workers watch such a pipe only to learn of its death */
     RANK_LOCAL,
     RANK_NETWORK,
 };
@@ -81,6 +82,13 @@ static enum rank explain_socket(struct explainer *explainer, int32_t pid,
                                                                         : RANK_LOCAL;
 }
 
+static bool is_parent(int32_t candidate, int32_t pid)
+{
+    struct proc_stat stat;
+
+    return candidate > 0 && proc_read_stat(pid, 0, &stat) && stat.parent == candidate;
+}
+
 static enum rank explain_descriptor(struct explainer *explainer, int32_t pid,
                                     const struct awaited_descriptor *awaited, bool is_polled,
                                     struct wait *wait)
@@ -96,6 +104,8 @@ static enum rank explain_descriptor(struct explainer *explainer, int32_t pid,
                                          is_polled));
         /* A shell keeps a pipe's end until it has started the next stage. */
         wait->is_incomplete |= awaited->is_writing && is_busy_ancestor(wait->holder_pid, pid);
+        if (is_polled && !awaited->is_writing && is_parent(wait->holder_pid, pid))
+            return RANK_FROM_PARENT;
         return wait->holder_pid == pid ? RANK_INTERNAL : RANK_LOCAL;
     }
     wait->is_writing = false;
