@@ -104,6 +104,7 @@ void monitor_open(struct monitor *monitor, struct sink *sink, const char *rings)
                                 .tree.sh_is_bash = is_traceable_shell(sh),
                                 .opened_at = now(),
                                 .epoll = epoll_create1(EPOLL_CLOEXEC),
+                                .buffers = epoll_create1(EPOLL_CLOEXEC),
                                 .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                 .users.value_size = sizeof(struct watched_user),
                                 .tree.traced_uid = geteuid()};
@@ -144,12 +145,14 @@ void monitor_close(struct monitor *monitor)
     free(monitor->due.items);
     free(monitor->dormant.items);
     close(monitor->wake);
+    close(monitor->buffers);
     close(monitor->epoll);
 }
 
 void monitor_take_request(struct monitor *monitor, const struct job_request *request)
 {
-    struct process *root = job_take_request(&monitor->tree, monitor->sink, monitor->epoll, request);
+    struct process *root =
+        job_take_request(&monitor->tree, monitor->sink, monitor->buffers, request);
 
     monitor->next_pass = 0;
     monitor->has_started_job |= request->kind == JOB_START;
@@ -391,10 +394,23 @@ static int64_t make_pass(struct monitor *monitor, bool flush)
     return next;
 }
 
+/* Every exit wakes whoever waits for perf's buffers, however empty they are, and the process that
+ * is ending pays for that. None can fill in a short sleep. */
+void monitor_plan_sleep(struct monitor *monitor, int64_t length)
+{
+    bool is_long = length > 2 * LOOK_INTERVAL;
+
+    if (is_long != monitor->awaits_buffers)
+        epoll_ctl(monitor->epoll, is_long ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, monitor->buffers,
+                  &(struct epoll_event){.events = EPOLLIN | EPOLLET});
+    monitor->awaits_buffers = is_long;
+}
+
 int64_t monitor_pass(struct monitor *monitor, bool flush)
 {
     int64_t time = now() + LOOK_INTERVAL / 4;
-    bool is_due = take_wake_ups(monitor) || flush || time >= monitor->next_pass;
+    bool is_due = take_wake_ups(monitor) || flush || time >= monitor->next_pass ||
+                  perf_reader_is_filling(&monitor->tree.tracer);
 
     if (flush || time >= monitor->next_check)
         is_due |= check_dormant(monitor);

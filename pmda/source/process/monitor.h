@@ -28,6 +28,8 @@ struct monitor {
 
     /* Private. */
     const char *rings;
+    int buffers; /* an epoll of perf's, which is in `epoll` while `awaits_buffers` */
+    bool awaits_buffers;
     struct table users;
     int64_t opened_at;
     struct lapse lapse; /* the latest; at first, all the time before it was opened */
@@ -48,6 +50,9 @@ void monitor_take_request(struct monitor *monitor, const struct job_request *req
 
 /* Reports it as a loss to each user who had a process then, also of a script that shows later. */
 void monitor_take_lapse(struct monitor *monitor, struct lapse lapse);
+
+/* Before a sleep of that many ns. */
+void monitor_plan_sleep(struct monitor *monitor, int64_t length);
 
 /* Returns when the next pass is due, on the raw clock. With `flush`, 0 until all is written. */
 int64_t monitor_pass(struct monitor *monitor, bool flush);

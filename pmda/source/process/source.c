@@ -170,6 +170,7 @@ static int drain(void *opaque, bool flush)
     source->rests_until = clock_read(CLOCK_MONOTONIC_RAW) + pause_after(source, cost);
     int pause = milliseconds_until(max_i64(next, source->rests_until));
     source->planned_sleep = pause * MILLISECOND;
+    monitor_plan_sleep(&source->monitor, source->planned_sleep);
     return pause;
 }
 

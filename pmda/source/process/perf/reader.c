@@ -84,6 +84,19 @@ void perf_reader_forget(struct perf_reader *reader, int32_t group)
     }
 }
 
+/* The epoll cannot tell: perf says that it is readable only to the first who asks, a poll(). */
+bool perf_reader_is_filling(const struct perf_reader *reader)
+{
+    for (size_t i = 0; i < reader->buffers.count; i++) {
+        const struct perf_event_mmap_page *page = reader->buffers.items[i].page;
+        uint64_t tail = page ? __atomic_load_n(&page->data_tail, __ATOMIC_ACQUIRE) : 0;
+        if (page && __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE) - tail >
+                        reader->buffers.items[i].size / 4)
+            return true;
+    }
+    return false;
+}
+
 /* Records are aligned to 8 bytes, so a word of one is never split. */
 static const char *unread_at(const struct perf_cpu_buffer *buffer, size_t offset)
 {

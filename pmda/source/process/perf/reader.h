@@ -29,6 +29,9 @@ bool perf_reader_follow(struct perf_reader *reader, struct perf_event_attr attri
                         int32_t group, int epoll);
 void perf_reader_forget(struct perf_reader *reader, int32_t group);
 
+/* Whether a buffer is a quarter full. The thread that follows may ask while another reads. */
+bool perf_reader_is_filling(const struct perf_reader *reader);
+
 /* Gives the records up to `until`, on CLOCK_MONOTONIC_RAW. Each is valid during its call. */
 void perf_reader_read(struct perf_reader *reader, int64_t until,
                       void (*take)(void *context, const void *record, int64_t time), void *context);
