@@ -2,6 +2,7 @@
 
 #include "metrics/elf/usdt.h"
 #include "metrics/event/json.h"
+#include "metrics/tracepoint/tracepoint.h"
 
 #include <unistd.h>
 
@@ -29,8 +30,9 @@ static void add_arguments(struct buffer *out, const char *arguments)
 {
     for (const char *at = arguments; *at; at += strcspn(at, " ") + 1) {
         const char *type = strchr(at, ':');
-        buffer_format(out, "%s%.*s%.*s", at == arguments ? "" : " ", (int)strcspn(at, "="), at,
-                      (int)strcspn(type, " "), type);
+        if (!text_starts_with(text_of(at), TEXT(LENGTH_FIELD)))
+            buffer_format(out, "%s%.*s%.*s", at == arguments ? "" : " ", (int)strcspn(at, "="), at,
+                          (int)strcspn(type, " "), type);
     }
 }
 

@@ -6,7 +6,7 @@
 #define UPROBE_PREFIX "uprobe:"
 #define USDT_PREFIX "usdt:"
 
-/* The kernel takes milliseconds to remove each. */
+/* The kernel takes a millisecond to define and remove each. */
 enum {
     PROBE_SITES_MAX = 2000
 };

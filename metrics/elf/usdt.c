@@ -2,6 +2,7 @@
 
 #include "metrics/config/config.h"
 #include "metrics/elf/operand.h"
+#include "metrics/tracepoint/tracepoint.h"
 #include "metrics/util/glob.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
@@ -24,6 +25,18 @@ static const char *const known_arguments[][2] = {
     {"python:gc__start", "generation=arg0"},
     {"python:gc__done", "collected=arg0"},
     {"python:audit", "event=arg0:string"},
+    {"hotspot:class__*", "class=arg0:string:arg1"},
+    {"hotspot:compiled__method__*",
+     "class=arg0:string:arg1 method=arg2:string:arg3 signature=arg4:string:arg5"},
+    {"hotspot:mem__pool__gc__*", "manager=arg0:string:arg1 pool=arg2:string:arg3 used=arg5"},
+    {"hotspot:method__compile__*", "compiler=arg0:string:arg1 class=arg2:string:arg3 "
+                                   "method=arg4:string:arg5 signature=arg6:string:arg7"},
+    {"hotspot:method__*",
+     "class=arg1:string:arg2 method=arg3:string:arg4 signature=arg5:string:arg6"},
+    {"hotspot:monitor__*", "monitor=arg1 class=arg2:string:arg3"},
+    {"hotspot:object__alloc", "class=arg1:string:arg2 size=arg3"},
+    {"hotspot:thread__st*", "thread=arg0:string:arg1"},
+    {"hotspot:vmops__*", "operation=arg0:string:arg1"},
 };
 
 const char *usdt_prerequisite(const char *event)
@@ -88,24 +101,44 @@ static note_list read_notes(const struct elf_file *file)
 
 struct argument_name {
     struct text name;
-    bool is_string;
+    bool is_string, is_length;
+    const struct argument_name *length; /* of a string that need not end in a NUL */
 };
 
-/* Reads a list such as "query=arg0:string rows=arg1". */
+static bool take_word(const char **at, const char *word)
+{
+    bool is_there = strncmp(*at, word, strlen(word)) == 0;
+
+    *at += is_there ? strlen(word) : 0;
+    return is_there;
+}
+
+/* The number after `prefix`, or ARGUMENTS_MAX. */
+static size_t take_index(const char **at, const char *prefix)
+{
+    return take_word(at, prefix) && strspn(*at, "0123456789")
+               ? min_size(strtoul(*at, (char **)at, 10), ARGUMENTS_MAX)
+               : ARGUMENTS_MAX;
+}
+
+/* Reads a list such as "query=arg0:string rows=arg1 user=arg2:string:arg3". */
 static bool read_names(const char *list, struct argument_name *names, struct error *error)
 {
     for (const char *at = list; *(at += strspn(at, " "));) {
         struct text word = {at, strcspn(at, " ")}, name = {at, strspn(at, NAME_CHARACTERS)};
-        char *end = (char *)at + name.length;
-        unsigned long index = strncmp(end, "=arg", 4) == 0 && strspn(end + 4, "0123456789")
-                                  ? strtoul(end + 4, &end, 10)
-                                  : ARGUMENTS_MAX;
-        bool is_string = strncmp(end, ":string", 7) == 0;
+        const char *end = at + name.length;
+        size_t index = take_index(&end, "=arg");
+        bool is_string = take_word(&end, ":string"), has_length = is_string && *end == ':';
+        size_t length = has_length ? take_index(&end, ":arg") : 0;
         at += word.length;
-        if (name.length == 0 || index >= ARGUMENTS_MAX || end + (is_string ? 7 : 0) != at)
-            return error_set(error, "expected NAME=argN or NAME=argN:string, not '%.*s'",
-                             TEXT_ARGS(word));
-        names[index] = (struct argument_name){name, is_string};
+        if (name.length == 0 || index == ARGUMENTS_MAX || length == ARGUMENTS_MAX || end != at)
+            return error_set(
+                error, "expected NAME=argN, NAME=argN:string or NAME=argN:string:argM, not '%.*s'",
+                TEXT_ARGS(word));
+        names[index].name = name;
+        names[index].is_string = is_string;
+        names[index].length = has_length ? &names[length] : NULL;
+        names[length].is_length |= has_length;
     }
     return true;
 }
@@ -118,12 +151,34 @@ static const char *known_names(const char *event)
     return "";
 }
 
+/* A string is left out where its length cannot be fetched, since other data would follow it. */
+static void add_argument(struct buffer *out, const struct argument_name *names,
+                         const struct operand *operands, int index)
+{
+    const struct argument_name *name = &names[index];
+    const struct operand *value = &operands[index];
+    const struct operand *length = name->length ? &operands[name->length - names] : NULL;
+
+    if (!*value->fetch || (length && !*length->fetch) || (name->is_length && !name->name.length))
+        return;
+    if (name->name.length)
+        buffer_format(out, "%.*s=", TEXT_ARGS(name->name));
+    else
+        buffer_format(out, "arg%d=", index);
+    if (name->is_string && strcmp(value->type + 1, "64") == 0)
+        buffer_format(out, "+0(%s):string ", value->fetch);
+    else
+        buffer_format(out, "%s:%s ", value->fetch, value->type);
+    if (length)
+        buffer_format(out, LENGTH_FIELD "%d=%s:%s ", index, length->fetch, length->type);
+}
+
 static bool add_site(const struct elf_file *file, const struct note *note, const char *given_names,
                      struct probe_sites *sites, struct error *error)
 {
     struct argument_name names[ARGUMENTS_MAX] = {0};
     struct buffer arguments = {0};
-    struct operand operand;
+    struct operand operands[ARGUMENTS_MAX] = {0};
     struct probe_site *site = ARRAY_PUSH(*sites);
     const char *rest = note->operands;
 
@@ -136,21 +191,12 @@ static bool add_site(const struct elf_file *file, const struct note *note, const
     if (note->semaphore && !site->semaphore && !*sites->notice.message)
         error_set(&sites->notice, "%s may never fire: its semaphore has no place in the file",
                   site->event);
-    for (int i = 0; i < ARGUMENTS_MAX && operand_take(&rest, file, note->site, &operand); i++) {
-        if (!*operand.fetch && !*sites->notice.message)
+    for (int i = 0; i < ARGUMENTS_MAX && operand_take(&rest, file, note->site, &operands[i]); i++)
+        if (!*operands[i].fetch && !*sites->notice.message)
             error_set(&sites->notice, "%s lacks arg%d, which the kernel cannot fetch, in '%.100s'",
                       site->event, i, note->operands);
-        if (!*operand.fetch)
-            continue;
-        if (names[i].name.length)
-            buffer_format(&arguments, "%.*s=", TEXT_ARGS(names[i].name));
-        else
-            buffer_format(&arguments, "arg%d=", i);
-        if (names[i].is_string && strcmp(operand.type + 1, "64") == 0)
-            buffer_format(&arguments, "+0(%s):string ", operand.fetch);
-        else
-            buffer_format(&arguments, "%s:%s ", operand.fetch, operand.type);
-    }
+    for (int i = 0; i < ARGUMENTS_MAX; i++)
+        add_argument(&arguments, names, operands, i);
     site->arguments = text_dup(buffer_text(&arguments));
     buffer_free(&arguments);
     return true;

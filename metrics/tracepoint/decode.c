@@ -162,9 +162,16 @@ void tracepoint_decode(struct tracepoint *tracepoint, const void *record, size_t
     struct text whole = {record, size}, bytes;
 
     fields->length = 0;
-    for (size_t i = 0; i < tracepoint->member_count; i++)
-        if (locate(tracepoint, tracepoint->members[i].field, whole, &bytes))
-            add_member(tracepoint, &tracepoint->members[i], bytes, fields);
+    for (size_t i = 0; i < tracepoint->member_count; i++) {
+        const struct tracepoint_field *member = &tracepoint->members[i];
+        struct text length;
+        if (!locate(tracepoint, member->field, whole, &bytes))
+            continue;
+        if (member->length && locate(tracepoint, member->length, whole, &length))
+            bytes.length =
+                min_size(bytes.length, read_unsigned(tracepoint, length.data, length.length));
+        add_member(tracepoint, member, bytes, fields);
+    }
     if (!tracepoint->has_cpu)
         fields_add_int(fields, TEXT("cpu"), cpu);
     if (tracepoint->flags && locate(tracepoint, tracepoint->flags, whole, &bytes))

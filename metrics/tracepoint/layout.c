@@ -103,14 +103,22 @@ static bool shape_array(const struct tracepoint *tracepoint, struct tracepoint_f
            text_equal(member->key, TEXT("res_name"));
 }
 
+static bool is_length(const struct tep_format_field *field)
+{
+    return text_starts_with(text_of(field->name), TEXT(LENGTH_FIELD));
+}
+
 /* False if the field is left out. */
 static bool shape_member(const struct tracepoint *tracepoint, struct tracepoint_field *member)
 {
     const struct tep_format_field *field = member->field;
     struct field_usage usage = usage_of(tracepoint->format, field);
 
-    if (field->offset < 0 || field->size < 0 || text_equal(member->key, TEXT("__syscall_nr")))
+    if (field->offset < 0 || field->size < 0 || text_equal(member->key, TEXT("__syscall_nr")) ||
+        is_length(field))
         return false;
+    if (field->next && is_length(field->next) && (field->flags & TEP_FIELD_IS_DYNAMIC))
+        member->length = field->next;
     if (strcmp(tracepoint->format->system, "ftrace") == 0 && text_equal(member->key, TEXT("buf")) &&
         strcmp(tracepoint->format->name, "print") == 0) {
         member->key = TEXT("message");

@@ -35,6 +35,7 @@ struct printed_value {
 
 struct tracepoint_field {
     const struct tep_format_field *field;
+    const struct tep_format_field *length; /* of a string, or NULL */
     struct text key;
     enum shape shape;
     int width; /* of a number's type, in bytes: a system call's int is stored in eight */

@@ -185,7 +185,7 @@ static struct bounds compare_member(const struct tracepoint *tracepoint,
 
     if (member->shape == SHAPE_NUMBER && is_numeric(node))
         return compare_number(tracepoint, member, node->operation, node->value.integer);
-    if (member->shape == SHAPE_STRING && is_text)
+    if (member->shape == SHAPE_STRING && is_text && !member->length)
         return compare_string(member, node);
     if (member->shape == SHAPE_BOOL && node->value.type == FIELD_BOOL && is_equality(node))
         return exactly(must_format("%s %s 0", member->field->name,

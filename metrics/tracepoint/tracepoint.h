@@ -10,6 +10,9 @@
 struct tep_event;
 struct tracepoint;
 
+/* A field whose name starts so is not shown. It has the length of the string before it. */
+#define LENGTH_FIELD "__length_of_arg"
+
 /* What is left out unless it is asked for. */
 enum {
     SHOW_POINTERS = 1,

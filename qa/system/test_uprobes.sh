@@ -82,6 +82,44 @@ test_a_glob_gives_a_call_graph() {
     assert_refused 1 'may be probes at 2000 places' pmweave record -o a -k 'uprobe:libc.so.6:*' -- true
 }
 
+# The kernel takes 60 ms to switch off each event.
+test_a_wide_glob_takes_few_kernel_events_and_can_be_narrowed() {
+    need_uprobes
+    gcc -o wide -x c - <<<"$(printf 'int job_%s(int n) { return n + 1; }\n' {1..20})
+        int getchar(void); int main(void) { while (getchar() > 0) { $(printf 'job_%s(%s);' {1..20}{,}) } }"
+    local calls='map(select(.type == "span") | [.name, .fields.ret])' enabled
+    mkfifo input
+    exec 8<>input
+    hold sh -c 'exec ./wide <input' 8>&-
+    start_host host
+    ctl enable "uprobe:$PWD/wide:job_*" --pid "$HELD"
+    AGENT=$(metric weave.agent.pid)
+    enabled=$(metric weave.kernel.instance)/set_event
+    assert_equal 2 "$(grep -c "^pcp_weave_" "$enabled")" "kernel events"
+    echo go >gate
+    printf x >&8
+    wait_until has_calls 20
+    assert_equal "$(jq -cn '[range(1; 21) | ["uprobe:job_\(.)", . + 1]]')" "$(events "$calls")"
+    assert_equal 0 "$(events 'map(select(.type == "loss")) | length')" losses
+
+    ctl disable spans:uprobe
+    ctl disable 'uprobe:*_job_1?'
+    ctl count uprobe:enter_job_20
+    assert_equal 2 "$(grep -c "^pcp_weave_" "$enabled")" "kernel events"
+    printf x >&8
+    exec 8>&-
+    wait "$HELD"
+    assert_equal '[2,1,1,2,true]' "$(events '[(("enter_job_9", "enter_job_10", "enter_job_20", "exit_job_20")
+        as $name | map(select(.name == "uprobe:" + $name)) | length), any(.type == "loss")]')"
+    assert_equal 2 "$(kernel_hits uprobe:enter_job_20)"
+    ctl disable '*:*'
+    wait_until agent_left_nothing
+}
+
+has_calls() {
+    (($(events 'map(select(.type == "span" and .state == "done")) | length') == $1))
+}
+
 # Each probe of the program has a semaphore, and "step" has three sites with other operands.
 build_probed() {
     gcc -O2 -o "$1" -x c - <<<'#define _SDT_HAS_SEMAPHORES 1
@@ -122,6 +160,25 @@ test_static_probes_have_every_site_and_typed_arguments() {
     assert_refused 1 'expected NAME=argN' "${refused[@]}" 'usdt:my shop:shop:step(a=%di)' -- true
     assert_refused 1 'expected usdt:FILE:PROVIDER:NAME' "${refused[@]}" usdt:/bin/true:step -- true
     assert_refused 1 'has no USDT probes' "${refused[@]}" 'usdt:/bin/true:*:*' -- true
+}
+
+# The probe hotspot:class__loaded is a stand-in for the JVM's, with its arguments.
+test_a_string_with_a_length_ends_there() {
+    need_uprobes
+    gcc -O2 -o counted -x c - <<<'#include <sys/sdt.h>
+        int main(int argc, char **argv) {
+            for (int length = 0; length < 7; length += 3)
+                STAP_PROBE2(shop, cut, length, argv[1]);
+            STAP_PROBE4(hotspot, class__loaded, argv[1], argc, argv, 1);
+        }'
+    local cut='usdt:counted:shop:cut(item=arg1:string:arg0)'
+    record -k "$cut" -k 'usdt:counted:hotspot:*' -- ./counted abcde
+    assert_equal '["","abc","abcde","ab"]' "$(query 'map(.fields | .item // .class)')"
+    assert_equal '["cpu","item","process"]' "$(query '.[0].fields | keys')"
+    record -k "$cut" -x 'item == "abc"' -- ./counted abcde
+    assert_equal '["abc"]' "$(query 'map(.fields.item)')"
+    assert_contains "$(pmweave ctl list usdt:./counted)" 'class__loaded  class:string arg2:u64 arg3:s32'
+    assert_refused 1 'NAME=argN:string:argM' pmweave record -o a -k "${cut/:arg0/:arg12}" -- true
 }
 
 test_the_probes_of_a_file_are_listed_without_an_agent() {

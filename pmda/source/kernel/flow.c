@@ -4,6 +4,7 @@
 #include "pmda/clock/clock.h"
 #include "pmda/source/kernel/processes.h"
 
+#include <event-parse.h>
 #include <stdlib.h>
 #include <sys/random.h>
 #include <tracefs.h>
@@ -43,12 +44,24 @@ static bool show_span(void *context, const struct event *span)
     return true;
 }
 
+static const struct kernel_channel *member_of(const struct kernel_channel *bundle,
+                                              const struct raw_record *record)
+{
+    uint16_t index = UINT16_MAX;
+
+    if (bundle->member_offset + sizeof index <= record->size)
+        memcpy(&index, (const char *)record->data + bundle->member_offset, sizeof index);
+    return index < bundle->members.count ? bundle->members.items[index] : NULL;
+}
+
 static void take_record(void *context, const struct raw_record *record)
 {
     struct flow *flow = context;
     const struct kernel_channel *channel = flow->by_id[record->id];
     struct event point = {.head = {.time = record->time, .uid = flow->output->uid}};
 
+    if (channel && channel->members.count)
+        channel = member_of(channel, record);
     if (!channel)
         return;
     const struct treatment *treatment = &channel->treatment;
@@ -72,7 +85,7 @@ static void take_record(void *context, const struct raw_record *record)
     if (treatment->use == USE_POINT)
         output_add(flow->output, DELIVER_WHOLE, &point);
     else
-        flow->client.counts[record->id]++;
+        flow->client.counts[channel->id]++;
 }
 
 static void add_loss(struct flow *flow, enum loss_cause cause, int64_t count, int64_t from,
@@ -101,7 +114,7 @@ static void take_loss(void *context, int role, int64_t count, int64_t from, int6
 void flow_lose(struct flow *flow, int64_t since)
 {
     flow->has_lost = true;
-    add_loss(flow, LOSS_OTHER, COUNT_UNKNOWN, since, flow->horizon);
+    add_loss(flow, LOSS_OTHER, COUNT_UNKNOWN, since, clock_raw_now());
 }
 
 struct flow *flow_new(struct output *output, const struct kernel_settings *settings,
@@ -136,6 +149,7 @@ static void drop_channel(struct flow *flow, struct kernel_channel **link)
     }
     tracepoint_free(channel->tracepoint);
     tep_free(channel->format);
+    free(channel->members.items);
     free(channel->name);
     free(channel->event);
     free(channel);
@@ -202,6 +216,8 @@ struct kernel_channel *flow_channel(struct flow *flow, const char *name, const c
         .event = must_strdup(event),
         .id = (uint16_t)format->id,
     };
+    for (const struct tep_format_field *field = format->format.fields; field; field = field->next)
+        channel->member_offset = (size_t)field->offset;
     return flow->channels = flow->by_id[channel->id] = channel;
 }
 

@@ -39,6 +39,12 @@ struct kernel_channel {
     uint16_t id;
     bool enabled, is_filtered;
     struct treatment treatment;
+
+    /* The kernel takes 60 ms to switch off an event of uprobes, however many sites it has. So many
+     * of them are enabled through one event, a bundle, whose records say whose they are. */
+    struct kernel_channel *bundle;
+    ARRAY_OF(struct kernel_channel *) members;
+    size_t member_offset; /* of the last field */
 };
 
 struct flow {
@@ -73,7 +79,7 @@ void flow_treat(struct flow *flow, struct kernel_channel *channel,
 /* Frees the channels that are not enabled: a module's events get new ids each time it is loaded. */
 void flow_drop_disabled(struct flow *flow);
 
-/* Reports that an unknown number of records are missing between `since` and the last drain. */
+/* Reports that an unknown number of records are missing between `since` and now. */
 void flow_lose(struct flow *flow, int64_t since);
 
 /* Moves what has happened until now into the sink. False if there was no time for all of it. */

@@ -19,7 +19,8 @@
 enum {
     IDLE_PAUSE_MS = 20,
     BUSY_PAUSE_MS = 2,
-    BUSY_RECORDS = 500
+    BUSY_RECORDS = 500,
+    BUNDLE_MIN = 8
 };
 
 struct kernel_session {
@@ -209,11 +210,20 @@ static struct channel_setup *plan_channels(struct kernel_session *session,
     return setups.items;
 }
 
-static bool stays_on(const struct kernel_channel *channel, const struct channel_setup *setups)
+static bool is_wanted(const struct kernel_channel *channel, const struct channel_setup *setups)
 {
     while (setups->channel && setups->channel != channel)
         setups++;
     return setups->enabled && setups->treatment.role == channel->treatment.role;
+}
+
+/* Whether the kernel's event for `channel` stays on. */
+static bool stays_on(const struct kernel_channel *channel, const struct channel_setup *setups)
+{
+    for (size_t i = 0; i < channel->members.count; i++)
+        if (!is_wanted(channel->members.items[i], setups))
+            return false;
+    return channel->members.count || is_wanted(channel, setups);
 }
 
 static struct instance *instance_of(struct kernel_session *session,
@@ -229,6 +239,53 @@ static void switch_off(struct kernel_session *session, struct kernel_channel *ch
         instance_filter(instance_of(session, channel), channel->event, "");
     registry_remove(INDOM_KERNEL_EVENT, channel->name);
     channel->enabled = channel->is_filtered = false;
+    for (size_t i = 0; i < channel->members.count; i++) {
+        struct kernel_channel *member = channel->members.items[i];
+        registry_remove(INDOM_KERNEL_EVENT, member->name);
+        member->enabled = false;
+        member->bundle = NULL;
+    }
+}
+
+/* NULL unless the channel is a uprobe that is about to be enabled, and needs nothing of its own. */
+static const char *shape_to_bundle(const struct kernel_session *session,
+                                   const struct channel_setup *setup)
+{
+    bool is_plain = setup->filter.length == 0 && setup->treatment.role == INSTANCE_MAIN;
+
+    return setup->enabled && !setup->channel->enabled && is_plain
+               ? uprobes_shape(&session->uprobes, setup->channel->event)
+               : NULL;
+}
+
+/* Enables `first` and the later ones of its shape together, if there are enough of them. */
+static void bundle_alike(struct kernel_session *session, const struct channel_setup *first)
+{
+    const char *shape = shape_to_bundle(session, first);
+    ARRAY_OF(struct kernel_channel *) members = {0};
+    ARRAY_OF(const char *) events = {0};
+
+    for (const struct channel_setup *setup = first; shape && setup->channel; setup++)
+        if (strcmp(shape_to_bundle(session, setup) ?: "", shape) == 0) {
+            *ARRAY_PUSH(members) = setup->channel;
+            *ARRAY_PUSH(events) = setup->channel->event;
+        }
+    char *event = events.count < BUNDLE_MIN
+                      ? NULL
+                      : uprobes_bundle(&session->uprobes, events.items, events.count);
+    struct kernel_channel *bundle = event ? flow_channel(session->flow, event, event) : NULL;
+    if (bundle) {
+        flow_treat(session->flow, bundle, &(struct treatment){.role = INSTANCE_MAIN});
+        bundle->enabled = instance_enable(instance_of(session, bundle), event, true);
+    }
+    for (size_t i = 0; bundle && bundle->enabled && i < members.count; i++) {
+        *ARRAY_PUSH(bundle->members) = members.items[i];
+        members.items[i]->bundle = bundle;
+        members.items[i]->enabled = true;
+    }
+    free(event);
+    free(events.items);
+    free(members.items);
 }
 
 static bool set_up_channel(struct kernel_session *session, struct channel_setup *setup,
@@ -241,7 +298,8 @@ static bool set_up_channel(struct kernel_session *session, struct channel_setup 
     if (!instance_set_open(&session->set, setup->treatment.role, error))
         return false;
     if ((setup->filter.length || channel->is_filtered) &&
-        !instance_filter(instance, channel->event, buffer_string(&setup->filter))) {
+        (channel->bundle ||
+         !instance_filter(instance, channel->event, buffer_string(&setup->filter)))) {
         instance_filter(instance, channel->event, "");
         setup->filter.length = 0;
         setup->treatment.needs_filter = true;
@@ -266,17 +324,27 @@ static void apply_plan(struct kernel_session *session, const struct tracing_plan
                        struct first_error *errors)
 {
     struct channel_setup *setups = plan_channels(session, plan, errors);
+    int64_t gap = 0;
 
-    for (struct kernel_channel *channel = session->flow->channels; channel; channel = channel->next)
-        if (channel->enabled && !stays_on(channel, setups))
-            switch_off(session, channel);
+    for (struct kernel_channel *channel = session->flow->channels; channel;
+         channel = channel->next) {
+        if (!channel->enabled || channel->bundle || stays_on(channel, setups))
+            continue;
+        /* The rest of a bundle is off until it has a new one. */
+        for (size_t i = 0; !gap && i < channel->members.count; i++)
+            gap = is_wanted(channel->members.items[i], setups) ? clock_raw_now() : 0;
+        switch_off(session, channel);
+    }
     flow_drain(session->flow, false, NO_TIME_LIMIT);
     pairing_finish(session->flow->pairing, clock_raw_now(), session->rules & ~plan->rules);
     session->rules = plan->rules;
     for (struct channel_setup *setup = setups; setup->channel; setup++) {
+        bundle_alike(session, setup);
         note(errors, !setup->enabled || set_up_channel(session, setup, &errors->latest));
         buffer_free(&setup->filter);
     }
+    if (gap)
+        flow_lose(session->flow, gap);
     flow_drop_disabled(session->flow);
     instance_set_switch(&session->set, true);
     free(setups);
@@ -314,12 +382,13 @@ bool session_check(struct kernel_session *session, int64_t since)
     bool is_intact = true;
 
     for (const struct kernel_channel *channel = flow->channels; channel; channel = channel->next)
-        expected += strcmp(channel->name, MARKER_EVENT) != 0;
+        expected += !channel->bundle && strcmp(channel->name, MARKER_EVENT) != 0;
     for (size_t i = 0; i < INSTANCE_COUNT; i++)
         found += instance_count_enabled(&session->set.instances[i]);
     for (struct kernel_channel *channel = flow->channels; found < expected && channel;
          channel = channel->next) {
-        if (instance_is_enabled(instance_of(session, channel), channel->event))
+        if (!channel->enabled || channel->bundle ||
+            instance_is_enabled(instance_of(session, channel), channel->event))
             continue;
         switch_off(session, channel);
         is_intact = false;

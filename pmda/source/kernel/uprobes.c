@@ -3,6 +3,7 @@
 #include "metrics/elf/usdt.h"
 #include "metrics/util/glob.h"
 #include "pmda/source/kernel/cleanup.h"
+#include "pmda/source/kernel/plan.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -10,12 +11,20 @@
 #include <tracefs.h>
 #include <unistd.h>
 
+#define SITE_PREFIX "site"
+
 /* Its sites have a kernel event each, since their arguments may differ in type. */
 struct uprobe_event {
     ARRAY_OF(size_t) sites;    /* their numbers */
     char *pattern, *arguments; /* that defined it */
     dev_t device;
     ino_t inode;
+};
+
+struct uprobe_site {
+    char kind;   /* p, or r for a return */
+    char *place; /* with its arguments, as the kernel takes them */
+    char *shape;
 };
 
 /* One pattern on its way to the kernel. */
@@ -89,22 +98,58 @@ static bool find_sites(struct definition *definition, const struct kernel_settin
     return found;
 }
 
-/* The file is named by its descriptor: the kernel's syntax has no room for blanks in a path. */
-static bool tell_kernel(const struct uprobes *uprobes, int descriptor,
-                        const struct probe_site *site, struct error *error)
+/* The kind, and the arguments without how they are fetched: "p n=%di:s64" becomes "p n:s64". */
+static char *shape_of(char kind, const char *arguments)
 {
-    struct buffer line = {0};
+    struct buffer shape = {0};
 
-    buffer_format(&line, "%c:%s/site%zu /proc/self/fd/%d:0x%" PRIx64, site->is_return ? 'r' : 'p',
-                  uprobes->group, uprobes->site_count, descriptor, site->offset);
+    buffer_add_char(&shape, kind);
+    for (const char *at = arguments, *end; *(at += strspn(at, " ")); at = end) {
+        end = strchrnul(at, ' ');
+        const char *fetch = memchr(at, '=', end - at), *type = memrchr(at, ':', end - at);
+        if (!fetch || !type || type < fetch)
+            fetch = type = end;
+        buffer_format(&shape, " %.*s%.*s", (int)(fetch - at), at, (int)(end - type), type);
+    }
+    buffer_string(&shape);
+    return shape.data;
+}
+
+static bool tell_kernel(const struct uprobe_site *site, const char *event, const char *more)
+{
+    char *line = must_format("%c:%s %s %s\n", site->kind, event, site->place, more);
+    bool told = tracefs_instance_file_append(NULL, "uprobe_events", line) >= 0;
+
+    free(line);
+    return told;
+}
+
+static char *site_event(const struct uprobes *uprobes, size_t number)
+{
+    return must_format("%s/" SITE_PREFIX "%zu", uprobes->group, number);
+}
+
+/* The file is named by its descriptor: the kernel's syntax has no room for blanks in a path. */
+static bool define_site(struct uprobes *uprobes, int descriptor, const struct probe_site *site,
+                        struct error *error)
+{
+    char *event = site_event(uprobes, uprobes->sites.count), semaphore[24] = "";
+    struct uprobe_site own = {.kind = site->is_return ? 'r' : 'p'};
+
     if (site->semaphore)
-        buffer_format(&line, "(0x%" PRIx64 ")", site->semaphore);
-    buffer_format(&line, " %s\n", site->arguments);
-    bool told = tracefs_instance_file_append(NULL, "uprobe_events", buffer_string(&line)) >= 0;
-    if (!told)
+        snprintf(semaphore, sizeof semaphore, "(0x%" PRIx64 ")", site->semaphore);
+    own.place = must_format("/proc/self/fd/%d:0x%" PRIx64 "%s %s", descriptor, site->offset,
+                            semaphore, site->arguments);
+    bool told = tell_kernel(&own, event, "");
+    if (told) {
+        own.shape = shape_of(own.kind, site->arguments);
+        *ARRAY_PUSH(uprobes->sites) = own;
+    } else {
         error_set(error, "the kernel refuses %s%s: %s", site->event,
                   errno == EINVAL && *site->arguments ? " or its arguments" : "", strerror(errno));
-    buffer_free(&line);
+        free(own.place);
+    }
+    free(event);
     return told;
 }
 
@@ -132,9 +177,9 @@ static bool add_site(struct uprobes *uprobes, const struct definition *definitio
                                        .device = definition->status.st_dev,
                                        .inode = definition->status.st_ino};
     }
-    if (!tell_kernel(uprobes, definition->descriptor, site, error))
+    if (!define_site(uprobes, definition->descriptor, site, error))
         return false;
-    *ARRAY_PUSH(event->sites) = uprobes->site_count++;
+    *ARRAY_PUSH(event->sites) = uprobes->sites.count - 1;
     return true;
 }
 
@@ -142,7 +187,7 @@ static bool add_sites(struct uprobes *uprobes, const struct definition *definiti
                       struct error *error)
 {
     const struct probe_sites *sites = &definition->sites;
-    size_t count = uprobes->site_count, added = 0;
+    size_t count = uprobes->sites.count, added = 0;
 
     for (size_t i = 0; i < sites->count; i++)
         count += !find_event(uprobes, sites->items[i].event);
@@ -192,7 +237,9 @@ const struct trace_requests *uprobes_define(struct uprobes *uprobes,
     } else {
         error_set(error, "%.200s: %s", pattern, error->message);
     }
-    if (definition.descriptor >= 0)
+    if (requests)
+        *ARRAY_PUSH(uprobes->files) = definition.descriptor;
+    else if (definition.descriptor >= 0)
         close(definition.descriptor);
     probe_sites_free(&definition.sites);
     free(definition.pattern.text);
@@ -219,15 +266,50 @@ char *uprobes_site(const struct uprobes *uprobes, const char *name, size_t index
 {
     const struct uprobe_event *event = find_event(uprobes, name);
 
-    return event && index < event->sites.count
-               ? must_format("%s/site%zu", uprobes->group, event->sites.items[index])
-               : NULL;
+    return event && index < event->sites.count ? site_event(uprobes, event->sites.items[index])
+                                               : NULL;
+}
+
+static const struct uprobe_site *find_site(const struct uprobes *uprobes, const char *event)
+{
+    const char *rest = after_prefix(event, uprobes->group);
+
+    return rest ? &uprobes->sites.items[strtoul(rest + strlen("/" SITE_PREFIX), NULL, 10)] : NULL;
+}
+
+const char *uprobes_shape(const struct uprobes *uprobes, const char *event)
+{
+    const struct uprobe_site *site = find_site(uprobes, event);
+
+    return site ? site->shape : NULL;
+}
+
+char *uprobes_bundle(struct uprobes *uprobes, const char *const *events, size_t count)
+{
+    char *bundle = must_format("%s/bundle%zu", uprobes->group, uprobes->bundle_count++), index[40];
+
+    for (size_t i = 0; i < count; i++) {
+        snprintf(index, sizeof index, "__member=\\%zu:u16", i);
+        if (!tell_kernel(find_site(uprobes, events[i]), bundle, index)) {
+            free(bundle);
+            return NULL;
+        }
+    }
+    return bundle;
 }
 
 void uprobes_remove(struct uprobes *uprobes)
 {
-    if (uprobes->site_count)
+    if (uprobes->sites.count)
         cleanup_remove_uprobes(uprobes->group);
+    for (size_t i = 0; i < uprobes->sites.count; i++) {
+        free(uprobes->sites.items[i].place);
+        free(uprobes->sites.items[i].shape);
+    }
+    for (size_t i = 0; i < uprobes->files.count; i++)
+        close(uprobes->files.items[i]);
+    free(uprobes->sites.items);
+    free(uprobes->files.items);
     for (uint32_t id = 0; id < table_limit(&uprobes->events); id++)
         if (table_value(&uprobes->events, id))
             forget_event(uprobes, id);

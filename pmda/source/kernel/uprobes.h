@@ -12,7 +12,9 @@ struct uprobes {
     const char *group;
     struct table patterns; /* each one's events, as requests */
     struct table events;   /* each one's sites */
-    size_t site_count;
+    ARRAY_OF(struct uprobe_site) sites;
+    ARRAY_OF(int) files; /* the descriptors that the sites name */
+    size_t bundle_count;
     struct error notice;
 };
 
@@ -32,6 +34,13 @@ void uprobes_list(const struct uprobes *uprobes, struct buffer *names);
 
 /* The kernel's GROUP/EVENT for a site of one of those, for the caller to free; else NULL. */
 char *uprobes_site(const struct uprobes *uprobes, const char *name, size_t index);
+
+/* The names and types of the fields of `event`, if uprobes_site() gave it; else NULL. */
+const char *uprobes_shape(const struct uprobes *uprobes, const char *event);
+
+/* Defines one more kernel event, at the sites of all `events`, which have one shape. Its last field
+ * is the index in `events`, as 16 bits. Returns its name, for the caller to free; or NULL. */
+char *uprobes_bundle(struct uprobes *uprobes, const char *const *events, size_t count);
 
 /* No instance may have them enabled. */
 void uprobes_remove(struct uprobes *uprobes);
