@@ -10,3 +10,8 @@ $(BUILD)/obj/client/export/otf2.o $(BUILD)/tidy/client/export/otf2.ok: EXTRA_CFL
 $(BUILD)/obj/client/export/otf2.o: $(BUILD)/otf2.$(if $(OTF2_LIBS),found,missing)
 $(BUILD)/otf2.found $(BUILD)/otf2.missing:
 	@mkdir -p $(@D) && rm -f $(BUILD)/otf2.* && touch $@
+
+GENERATED += $(BUILD)/gen/view_counters.h
+$(BUILD)/gen/view_counters.h: metrics/pcp/pmchart.view
+	@mkdir -p $(@D)
+	@sed -n 's/^\toptional-plot .* metric \([^ ]*\).*/"\1",/p' $< >$@

@@ -15,6 +15,10 @@ enum {
     COUNTER_DOMAIN = 510 /* the last that PCP leaves to its users */
 };
 
+static const char *const view_counters[] = {
+#include "gen/view_counters.h"
+};
+
 struct held_sample {
     const struct series *series;
     int64_t time;
@@ -137,9 +141,8 @@ static void open_host(struct charting *charting, size_t index, int64_t time)
     host->chart = chart_new(WEAVE_DEFAULT_DOMAIN);
     archive_writer_describe_events(host->writer);
     /* pmchart complains of a view's metrics that an archive does not know. */
-    describe(host, &(struct series){.metric = "kernel.all.cpu.user"});
-    describe(host, &(struct series){.metric = "kernel.all.cpu.sys"});
-    describe(host, &(struct series){.metric = "kernel.all.cpu.wait.total"});
+    for (size_t i = 0; i < COUNT_OF(view_counters); i++)
+        describe(host, &(struct series){.metric = view_counters[i]});
     archive_writer_describe(host->writer, &desc, catalog_metrics[METRIC_CHART].name, NULL, NULL);
     for (int lane = 0; lane < CHART_LANES; lane++) {
         names[lane] = chart_lane_name(lane);
