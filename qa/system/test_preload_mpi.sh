@@ -326,7 +326,7 @@ test_the_wrapper_passes_on_all_that_a_back_end_defines() {
     local back_end
     [[ -d $WEAVE_PREFIX/$BACK_ENDS ]] || skip "built without any MPI"
     for back_end in "$WEAVE_PREFIX/$BACK_ENDS"/*; do
-        assert_equal "$(nm -D --defined-only "$WEAVE_PREFIX/$BACK_ENDS.so" | grep -o ' T MPI_.*')" \
-            "$(nm -D --defined-only "$back_end" | grep -o ' T MPI_.*')"
+        assert_equal "$(nm -D --defined-only "$WEAVE_PREFIX/$BACK_ENDS.so" | grep -o ' T MPI_[^@]*')" \
+            "$(nm -D --defined-only "$back_end" | grep -o ' T MPI_[^@]*')"
     done
 }

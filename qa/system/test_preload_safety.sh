@@ -20,6 +20,34 @@ assert_loss_is_reported() {
     assert_equal true "$(dump archive | matching -F loss | jq -s 'any(.type == "loss")')" "a loss, $1"
 }
 
+# The library's constructor runs before those of the wrappers.
+test_a_program_without_mpi_or_libside_finds_neither() {
+    cat >look.c <<'END'
+#include <dlfcn.h>
+#include <stdio.h>
+int MPI_Init(void) __attribute__((weak)), PMPI_Send(void) __attribute__((weak));
+int side_call(void) __attribute__((weak));
+static int (*volatile stored)(void) = MPI_Init;
+__attribute__((constructor)) static void look(void)
+{
+    printf("%d%d%d%d%d", !!dlerror(), !!MPI_Init, !!PMPI_Send, !!side_call, !!stored);
+    printf("%d%d ", !!dlsym(RTLD_DEFAULT, "MPI_Init"), !!dlsym(RTLD_DEFAULT, "side_call"));
+    dlerror();
+}
+END
+    local flags wrappers=$WEAVE_PREFIX/lib/weave/preload
+    wrappers="$wrappers/mpi.so $wrappers/side.so"
+    gcc -shared -fPIC -Wl,-z,now look.c -o liblook.so
+    gcc -c -fPIC look.c
+    gcc -c -x c - -o main.o <<<'int main(void) { return 0; }'
+    for flags in -Wl,-z,norelro -no-pie -fsanitize=address -pie; do
+        gcc "$flags" main.o look.o -o program -Wl,--no-as-needed "$PWD/liblook.so"
+        assert_equal '0000000 0000000 ' "$(LD_PRELOAD=$wrappers ./program 2>&1)" "$flags"
+    done
+    gcc -shared -x c - -o libstand_in.so <<<'int MPI_Init(void) { return 0; }'
+    assert_equal '0100110 0100110 ' "$(LD_PRELOAD="$wrappers $PWD/libstand_in.so" ./program 2>&1)"
+}
+
 test_an_openssh_login() {
     need_root "for the /run and the accounts that sshd needs"
     unshare -nm true || skip "cannot make namespaces"

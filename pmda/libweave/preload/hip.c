@@ -23,10 +23,6 @@ enum {
 #define ARGUMENTS a, b, c, d, e, f, g, h, i, j, k
 #define QUOTED(text) #text
 
-/* Only a caller that was linked with the real library asks for this version. A weak reference or a
- * dlsym() that looks whether the library is there does not find the wrapper. */
-#define ONLY_AS(function, version) __asm__(".symver " #function "," #function "@" version ",remove")
-
 #define CALL(function, version, name, library, missing, status, ...) \
     WRAPPER long function(PARAMETERS); \
     ONLY_AS(function, version); \

@@ -86,6 +86,8 @@ static mpi_function *route(struct mpi_route routes[2], const char *name, void *c
 
 #define PASS(name) \
     WRAPPER mpi_function MPI_##name, PMPI_##name; \
+    ONLY_AS(MPI_##name, "WEAVE_FIRST"); \
+    ONLY_AS(PMPI_##name, "WEAVE_FIRST"); \
     int MPI_##name(PARAMETERS) \
     { \
         static mpi_function *_Atomic next; \

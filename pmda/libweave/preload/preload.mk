@@ -2,17 +2,25 @@ PRELOAD := $(STAGE)/$(PRIVATE)/preload
 CHECK_PACKAGES += libopenmpi-dev libmpich-dev mpich gfortran libamdhip64-5
 
 WRAPPERS := $(addprefix $(PRELOAD)/,io.so malloc.so pthread.so mpi.so hip.so side.so)
-STAGED += $(WRAPPERS)
+WEAK_LIBRARY := $(STAGE)/$(PRIVATE)/libweave_weak.so
+STAGED += $(WRAPPERS) $(WEAK_LIBRARY)
 
 $(filter-out %/pthread.so %/side.so,$(WRAPPERS)): $(PRELOAD)/%.so: $(BUILD)/obj/pmda/libweave/preload/%.o
 $(PRELOAD)/pthread.so: $(call objects_under,pmda/libweave/preload/pthread)
 $(PRELOAD)/side.so: $(call objects_under,pmda/libweave/preload/side)
 $(PRELOAD)/hip.so: pmda/libweave/preload/hip.map
+$(PRELOAD)/mpi.so $(PRELOAD)/side.so: pmda/libweave/preload/unversioned.map $(WEAK_LIBRARY)
 $(WRAPPERS): $(BUILD)/obj/pmda/libweave/preload/guard.o $(STAGE)/lib/libpcp_weave.so
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
-	@$(LINK) -shared -o $@ $(filter %.o,$^) $(filter %.so,$^) -Wl,-z,now,-rpath,'$$ORIGIN/../..' -ldl \
+	@$(LINK) -shared -o $@ $(filter %.o,$^) -ldl -Wl,--no-as-needed $(filter %.so,$^) \
+		-Wl,-z,now,-rpath,'$$ORIGIN/../..:$$ORIGIN/..' \
 		$(patsubst %,-Xlinker --version-script=%,$(filter %.map,$^))
+
+$(WEAK_LIBRARY): $(BUILD)/obj/pmda/libweave/preload/weak.o
+	@mkdir -p $(@D)
+	@echo "  LINK  $@"
+	@$(LINK) -shared -o $@ $^ -Wl,-z,now,-z,initfirst,-soname,$(@F)
 
 # Each MPI has types of its own, so each gets a back end, named after the library that it is for.
 # It makes no tail calls, since mpi.c tells its calls from Fortran's by where they return to.

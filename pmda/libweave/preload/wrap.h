@@ -7,6 +7,9 @@
 #include <stdbool.h>
 
 #define WRAPPER __attribute__((visibility("default")))
+/* Hides a wrapper from a program that asks dlsym() whether the real library is there. The versions
+ * are in the *.map files. */
+#define ONLY_AS(function, version) __asm__(".symver " #function "," #function "@" version ",remove")
 /* Any other model may call malloc on first use. */
 #define WRAPPER_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 

@@ -28,6 +28,9 @@ WRAPPER void *side_events_register(const struct side_description *const *events,
 WRAPPER void side_call(const struct side_state *state, const struct side_list *arguments);
 WRAPPER void side_call_variadic(const struct side_state *state, const struct side_list *arguments,
                                 const struct side_list *more);
+ONLY_AS(side_events_register, "WEAVE_FIRST");
+ONLY_AS(side_call, "WEAVE_FIRST");
+ONLY_AS(side_call_variadic, "WEAVE_FIRST");
 
 /* Layouts have changed under one version, so all that can be checked is. */
 static bool is_recognised(const struct side_description *event)
