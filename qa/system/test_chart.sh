@@ -28,7 +28,7 @@ test_pmchart_draws_an_exported_trace() {
     local archive=(chart/*.meta)
     pmlogcheck "${archive[0]}"
     assert_equal "$(sed -n 's/.* metric \([^ ]*\).*/\1/p' "$WEAVE_PREFIX/lib/weave/pcp/pmchart.view" | sort -u)" \
-        "$(pminfo -a "${archive[0]}" kernel weave.chart | sort)" "the view's metrics"
+        "$(pminfo -a "${archive[0]}" kernel.all weave.chart | sort)" "the view's metrics"
     assert_equal '10 5 2 ' "$(bars "${archive[0]}" -O +40)"
     assert_equal '10 10 4 ' "$(bars "${archive[0]}" -S +0 -O +24 -t 0.5 -s 41 -v 41)" 'a part of it'
 }
