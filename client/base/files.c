@@ -93,7 +93,8 @@ bool file_write(const char *path, struct text contents, struct error *error)
 
 FILE *file_open_temporary(void)
 {
-    char *path = must_format("%s/weave.XXXXXX", getenv("TMPDIR") ?: "/tmp");
+    /* /tmp is often in memory, which is what these files are to spare. */
+    char *path = must_format("%s/weave.XXXXXX", getenv("TMPDIR") ?: "/var/tmp");
     int file = mkostemp(path, O_CLOEXEC);
 
     if (file >= 0)

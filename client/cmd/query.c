@@ -12,6 +12,7 @@ static int run(const struct invocation *invocation)
                   : csv ? RESULTS_CSV
                         : RESULTS_TABLE,
         .sources = invocation->sources,
+        .memory = invocation->memory,
         .chosen = &invocation->chosen,
     };
 
@@ -35,7 +36,7 @@ static const struct command query_command = {
         "gives its recent history. For example:\n"
         "\n"
         "  SELECT name, count(*), percentile(duration_ns, 99) FROM spans GROUP BY name",
-    .takes = TAKES_SOURCES | TAKES_RUN,
+    .takes = TAKES_SOURCES | TAKES_RUN | TAKES_MEMORY,
     .options =
         (const struct command_option[]){
             {"json", 0, NULL, "print one JSON object a row"},

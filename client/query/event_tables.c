@@ -1,6 +1,7 @@
 #include "client/query/event_tables.h"
 
 #include "client/analysis/self_time.h"
+#include "client/base/spill.h"
 #include "client/query/narrow_rows.h"
 #include "metrics/event/attribute.h"
 #include "metrics/event/json.h"
@@ -74,7 +75,7 @@ struct event_tables {
     struct store *store;
     ARRAY_OF(struct host_scope) hosts;
     struct loss_total lost;
-    bool needs_tree;
+    bool needs_tree, has_full_table;
     int64_t *self_times; /* for each record of the store; -1 for none */
     struct time_cache time_cache;
     struct buffer scratch;
@@ -231,6 +232,11 @@ bool event_tables_have_heard(const struct event_tables *tables)
     return tables->hosts.count > 0;
 }
 
+bool event_tables_are_full(const struct event_tables *tables)
+{
+    return store_is_full(tables->store) || tables->has_full_table;
+}
+
 static void add_to_store(const struct event_table *own, size_t host, struct event event)
 {
     const struct source_traits *traits = source_traits(event.head.source);
@@ -259,9 +265,9 @@ void event_tables_add(struct event_tables *tables, size_t host, const char *name
         !store_awaits(tables->store, host, event))
         return;
     if (own->table.narrow)
-        narrow_rows_add(&own->table, event->name,
-                        kind_of(host, event->head.source, event->head.state), read_candidate,
-                        &candidate);
+        tables->has_full_table |= !narrow_rows_add(
+            &own->table, event->name, kind_of(host, event->head.source, event->head.state),
+            read_candidate, &candidate);
     else
         add_to_store(own, host, *event);
 }
@@ -312,6 +318,7 @@ static void find_self_times(struct event_tables *tables, struct time_range windo
 
 struct loss_total event_tables_finish(struct event_tables *tables, struct time_range window)
 {
+    MAY_SPILL();
     struct store_scan scan = store_scan_all(tables->store, ALL_TIME);
 
     while (store_scan_step(tables->store, &scan, add_row, tables))

@@ -24,5 +24,7 @@ void event_tables_add(struct event_tables *tables, size_t host, const char *name
 void event_tables_hear_of(struct event_tables *tables, size_t host, const char *name, int64_t time);
 /* Self time counts only within `window`. Returns all that was lost, wanted or not. */
 struct loss_total event_tables_finish(struct event_tables *tables, struct time_range window);
+/* Whether nothing more may be added. */
+bool event_tables_are_full(const struct event_tables *tables);
 /* Whether any host has given anything. */
 bool event_tables_have_heard(const struct event_tables *tables);

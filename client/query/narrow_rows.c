@@ -137,7 +137,7 @@ static struct narrow_class *find_class(struct query_table *table, uint32_t name,
     return class;
 }
 
-void narrow_rows_add(struct query_table *table, struct text name, uint32_t kind,
+bool narrow_rows_add(struct query_table *table, struct text name, uint32_t kind,
                      candidate_reader *read, void *candidate)
 {
     struct narrow_rows *rows = table->narrow;
@@ -157,6 +157,7 @@ void narrow_rows_add(struct query_table *table, struct text name, uint32_t kind,
     for (size_t i = 0; i < rows->integer_ids.count; i++)
         integers[i] =
             read(candidate, rows->integer_ids.items[i], &value) ? value.integer : NULL_INTEGER;
+    return row < TABLE_ROWS_MAX;
 }
 
 void narrow_rows_free(struct query_table *table)

@@ -1,5 +1,6 @@
 #include "client/query/query.h"
 
+#include "client/base/spill.h"
 #include "client/query/event_tables.h"
 #include "client/query/run_table.h"
 #include "client/query/sample_table.h"
@@ -20,8 +21,14 @@ struct query_state {
     int status;
 };
 
+static bool is_full(const struct query_state *query)
+{
+    return event_tables_are_full(query->events) || query->samples->rows.count >= TABLE_ROWS_MAX;
+}
+
 static bool take_item(void *context, const struct feed_item *item)
 {
+    MAY_SPILL();
     struct query_state *query = context;
 
     if (!item)
@@ -33,7 +40,7 @@ static bool take_item(void *context, const struct feed_item *item)
         event_tables_hear_of(query->events, item->host, host, item->sample->time);
         sample_table_add(query->samples, host, item->sample);
     }
-    return true;
+    return !is_full(query);
 }
 
 static void choose_metrics(struct query_state *query, struct feed_options *sources)
@@ -64,6 +71,11 @@ static bool read_feed(struct query_state *query)
         return false;
     int status = command_read_feed(query->feed, take_item, query);
     query->status = query->status ?: status;
+    if (is_full(query)) {
+        query->status = command_fail("the statement needs too many rows; narrow it with WHERE, "
+                                     "-x, or -S and -T");
+        return false;
+    }
     query->lost = event_tables_finish(query->events, feed_window(query->feed));
     for (size_t i = 0; i < query->named_metrics.count; i++)
         if (!sample_table_has_seen(query->samples, query->named_metrics.items[i]))
@@ -113,6 +125,7 @@ static void tell_of_loss(const struct loss_total *lost)
 
 static void answer(struct query_state *query, sqlite3_stmt *statement)
 {
+    MAY_SPILL(); /* for our indexes and percentiles; SQLite has temporary files of its own */
     struct error error;
 
     tzset();
@@ -137,7 +150,8 @@ int query_answer(const struct query_options *options)
     struct buffer mistake = {0};
 
     run_table_init(&query.runs);
-    sqlite3_stmt *statement = statement_prepare(options->sql, tables, COUNT_OF(tables), &mistake);
+    sqlite3_stmt *statement =
+        statement_prepare(options->sql, tables, COUNT_OF(tables), options->memory, &mistake);
     if (!statement)
         query.status = command_misuse("%s", buffer_string(&mistake));
     else if (read_sources(&query, tables, COUNT_OF(tables)))

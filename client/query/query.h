@@ -7,6 +7,7 @@
 struct query_options {
     const char *sql;
     enum result_format format;
+    size_t memory;
     struct feed_options sources;     /* without `metrics`, the statement says which it needs */
     const struct chosen_run *chosen; /* its `run` may be NULL */
 };

@@ -26,11 +26,16 @@ static int authorize(void *is_refused, int action, const char *first, const char
     return SQLITE_DENY;
 }
 
-static bool set_up(sqlite3 *database, struct query_table *const *tables, size_t count)
+/* The cache's size is also what a sort holds before it turns to a temporary file. */
+static bool set_up(sqlite3 *database, struct query_table *const *tables, size_t count,
+                   size_t memory)
 {
-    bool ok = sqlite3_exec(database, "PRAGMA temp_store = MEMORY", NULL, NULL, NULL) == SQLITE_OK &&
-              percentile_add(database);
+    char *settings =
+        must_format("PRAGMA temp_store = FILE; PRAGMA cache_size = -%zu", memory / 16 / 1024);
+    bool ok =
+        sqlite3_exec(database, settings, NULL, NULL, NULL) == SQLITE_OK && percentile_add(database);
 
+    free(settings);
     for (size_t i = 0; ok && i < count; i++)
         ok = virtual_table_add(database, tables[i]);
     sqlite3_limit(database, SQLITE_LIMIT_ATTACHED, 0);
@@ -70,7 +75,7 @@ static bool has_statement(sqlite3 *database, const char *sql)
 }
 
 sqlite3_stmt *statement_prepare(const char *sql, struct query_table *const *tables, size_t count,
-                                struct buffer *message)
+                                size_t memory, struct buffer *message)
 {
     static bool is_refused; /* SQLite may ask again while the statement runs */
     sqlite3_stmt *statement = NULL;
@@ -80,7 +85,7 @@ sqlite3_stmt *statement_prepare(const char *sql, struct query_table *const *tabl
     is_refused = false;
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); /* which takes a lock for each allocation */
     if (sqlite3_open_v2(":memory:", &database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) ||
-        !set_up(database, tables, count) ||
+        !set_up(database, tables, count, memory) ||
         sqlite3_set_authorizer(database, authorize, &is_refused) ||
         sqlite3_prepare_v2(database, sql, -1, &statement, &rest))
         buffer_format(message, "%s%s", sqlite3_errmsg(database), is_refused ? "; " READS_ONLY : "");

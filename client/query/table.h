@@ -8,6 +8,8 @@ enum {
     COLUMN_IDS_MAX = 32
 };
 
+#define TABLE_ROWS_MAX 4000000000U /* a row's number has 32 bits */
+
 enum column_type {
     COLUMN_TEXT,
     COLUMN_INTEGER,

@@ -70,6 +70,27 @@ test_answers_agree_with_dump_and_jq() {
     ((rows_compared > 600)) || fail "only $rows_compared rows were compared"
 }
 
+test_an_answer_is_the_same_in_little_memory() {
+    local sql
+    "$WEAVE_BUILD/system/span_archive" spans 100000
+    for sql in \
+        'SELECT name, count(*), sum(duration_ns), percentile(duration_ns, 99) FROM spans GROUP BY 1' \
+        'SELECT percentile(time_ns, 50), count(DISTINCT id), max(fields) FROM spans' \
+        'SELECT p.name, count(*) FROM spans p JOIN spans c ON c.parent = p.id GROUP BY 1' \
+        'SELECT count(*), sum(s.duration_ns) FROM (SELECT time_ns t FROM spans ORDER BY 1 LIMIT 50)
+            JOIN spans s ON s.time_ns BETWEEN t AND t + 1e6'; do
+        pmweave query -a spans --csv "$sql" >whole
+        pmweave query -a spans --csv --memory 2M "$sql" >bounded
+        assert_equal "$(<whole)" "$(<bounded)" "$sql"
+        assert_contains "$(sed 1d whole)" ,
+    done
+    if TMPDIR=$PWD/absent pmweave query -a spans --memory 2M 'SELECT max(id) FROM spans' >out 2>messages; then
+        fail "100,000 spans cannot have been held in 2 MB"
+    fi
+    assert_equal "" "$(<out)"
+    assert_contains "$(<messages)" "does not fit in --memory"
+}
+
 has_sample_since() {
     pmweave dump -a "$1" --no-events kernel.all.cpu.user --json >samples.json 2>/dev/null &&
         jq -es --argjson since "$2" 'any(.time_ns / 1e9 > $since)' samples.json >/dev/null

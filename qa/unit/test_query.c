@@ -72,7 +72,7 @@ static struct prepared_query prepare_for(const char *sql, bool has_early_spans)
     struct query_table *const tables[] = {event_tables_get(query.tables, EVENT_SPAN),
                                           event_tables_get(query.tables, EVENT_POINT)};
 
-    query.statement = statement_prepare(sql, tables, COUNT_OF(tables), &query.mistake);
+    query.statement = statement_prepare(sql, tables, COUNT_OF(tables), MEBIBYTE, &query.mistake);
     event_tables_begin(query.tables, has_early_spans);
     add_events(query.tables, has_early_spans);
     event_tables_finish(query.tables, ALL_TIME);
