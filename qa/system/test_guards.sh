@@ -98,17 +98,20 @@ test_lint_refuses_a_symbol_that_is_defined_twice() {
 
 # `make check-install` shows the same for all that they depend on, in a fresh root.
 test_no_package_that_is_to_be_installed_enables_a_service() {
-    command -v dpkg-query >/dev/null || skip "needs Debian"
-    local package packages script
+    [[ -e /var/lib/dpkg/info/pcp.postinst ]] || skip "needs Debian's PCP"
+    local package packages script scripts=()
     packages=$(make -sn -C "$SOURCE_ROOT" packages | sed -n 's/^qa.packaging.need-packages //p')
     assert_contains " $packages " ' pcp '
     for package in $packages; do
         # Every machine has util-linux. The unit of nftables stays off, and that of sudo is masked.
-        [[ $package =~ ^(pcp|util-linux|nftables|sudo)$ ]] && continue
-        script=$(dpkg-query --control-show "$package" postinst 2>/dev/null) || continue
-        assert_equal '' "$(matching -E 'deb-systemd-(helper|invoke)|invoke-rc.d' <<<"$script")" \
-            "$package belongs in UNPACKED_PACKAGES"
+        [[ $package =~ ^(util-linux|nftables|sudo)$ ]] && continue
+        for script in /var/lib/dpkg/info/"$package"{,:*}.postinst; do
+            [[ ! -e $script ]] || scripts+=("$script")
+        done
     done
+    assert_equal /var/lib/dpkg/info/pcp.postinst \
+        "$(grep -lE 'deb-systemd-(helper|invoke)|invoke-rc.d' "${scripts[@]}")" \
+        "those that do not belong in UNPACKED_PACKAGES"
 }
 
 test_set_up_announces_pcps_services_and_removes_nothing() {
