@@ -46,6 +46,15 @@ END
     done
     gcc -shared -x c - -o libstand_in.so <<<'int MPI_Init(void) { return 0; }'
     assert_equal '0100110 0100110 ' "$(LD_PRELOAD="$wrappers $PWD/libstand_in.so" ./program 2>&1)"
+
+    gcc -x c - -o opener <<<'#include <dlfcn.h>
+        int main(int count, char **words) { return !dlopen(words[1], RTLD_NOW | RTLD_LOCAL); }'
+    assert_equal '0000000 ' "$(LD_PRELOAD=$wrappers ./opener ./liblook.so 2>&1)" "opened later"
+    gcc -shared -o libboth.so -Wl,--no-as-needed "$PWD"/lib{look,stand_in}.so
+    assert_equal '0100110 ' "$(LD_PRELOAD=$wrappers ./opener ./libboth.so 2>&1)" "opened with MPI"
+    gcc -pg main.o -o profiled
+    LD_PRELOAD=$wrappers ./profiled
+    test -s gmon.out
 }
 
 test_an_openssh_login() {

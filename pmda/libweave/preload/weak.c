@@ -1,7 +1,7 @@
 /*
  * A program may learn from a weak reference whether it has MPI or libside. The dynamic linker gives
- * such a reference a wrapper's function even where there is no library behind it. This library,
- * which is started before all others, takes those back.
+ * such a reference a wrapper's function even where there is no library behind it. This library
+ * takes those back, before any code of the object that has them runs.
  */
 #include <dlfcn.h>
 #include <link.h>
@@ -9,17 +9,70 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* No sanitizer has started yet, and they all stand in front of strncmp(). */
-static bool starts_with(const char *name, const char *prefix)
+enum {
+    HIDDEN_VERSION = 0x8000
+};
+
+/* NOLINTBEGIN(performance-no-int-to-ptr) */
+
+/* What follows `prefix`, or NULL. No sanitizer has started yet, and they all wrap strncmp(). */
+static const char *after(const char *name, const char *prefix)
 {
     while (*prefix && *name == *prefix)
         name++, prefix++;
-    return !*prefix;
+    return *prefix ? NULL : name;
 }
 
-static bool is_wrapped(const char *name)
+static const Elf64_Dyn *find_entry(const struct link_map *object, int64_t tag)
 {
-    return starts_with(name + (*name == 'P'), "MPI_") || starts_with(name, "side_");
+    for (const Elf64_Dyn *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag)
+            return entry;
+    return NULL;
+}
+
+/* Where the entries are writable, the dynamic linker has added the base. */
+static const void *find_table(const struct link_map *object, int64_t tag)
+{
+    const Elf64_Dyn *entry = find_entry(object, tag);
+    uintptr_t address = entry ? entry->d_un.d_ptr : 0;
+
+    return (void *)(address && address < object->l_addr ? address + object->l_addr : address);
+}
+
+/* The ELF hash table says it outright. In GNU's, the last chain ends with the last symbol. */
+static size_t count_symbols(const struct link_map *object)
+{
+    const uint32_t *plain = find_table(object, DT_HASH), *gnu = find_table(object, DT_GNU_HASH);
+    uint32_t last = 0;
+
+    if (!gnu)
+        return plain ? plain[1] : 0;
+    const uint32_t *buckets = gnu + 4 + 2 * (size_t)gnu[2], *chains = buckets + gnu[0];
+    for (uint32_t i = 0; i < gnu[0]; i++)
+        last = buckets[i] > last ? buckets[i] : last;
+    while (last && !(chains[last - gnu[1]] & 1))
+        last++;
+    return last + 1;
+}
+
+/* A wrapper's functions, which have a hidden version, do not count. dlsym() would not see the
+ * libraries that are being opened with RTLD_LOCAL. */
+static bool is_defined(const char *name, const struct link_map *object)
+{
+    while (object->l_prev)
+        object = object->l_prev;
+    for (; object; object = object->l_next) {
+        const Elf64_Sym *symbols = find_table(object, DT_SYMTAB);
+        const Elf64_Versym *versions = find_table(object, DT_VERSYM);
+        const char *names = find_table(object, DT_STRTAB), *rest;
+        for (size_t i = count_symbols(object); symbols && names && i-- > 0;)
+            if (symbols[i].st_shndx != SHN_UNDEF &&
+                (rest = after(names + symbols[i].st_name, name)) && !*rest &&
+                !(versions && (versions[i] & HIDDEN_VERSION)))
+                return true;
+    }
+    return false;
 }
 
 /* Whether the dynamic linker has made that page of `object` read-only. */
@@ -39,7 +92,6 @@ static bool is_sealed(const struct link_map *object, uintptr_t page)
     return false;
 }
 
-/* NOLINTBEGIN(performance-no-int-to-ptr) */
 static void take_back(const struct link_map *object, uintptr_t *reference)
 {
     uintptr_t page = (uintptr_t)reference & -(uintptr_t)getpagesize();
@@ -52,34 +104,43 @@ static void take_back(const struct link_map *object, uintptr_t *reference)
     }
 }
 
+/* NOLINTEND(performance-no-int-to-ptr) */
+
 static void check_references(const struct link_map *object)
 {
-    uintptr_t values[DT_NUM] = {0}, base = object->l_addr;
+    const Elf64_Dyn *size = sizeof(void *) == 8 ? find_entry(object, DT_RELASZ) : NULL;
 
-    for (const Elf64_Dyn *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag == DT_TEXTREL)
-            return;
-        else if ((uintptr_t)entry->d_tag < DT_NUM)
-            values[entry->d_tag] = entry->d_un.d_val;
-    /* Where the table is writable, the dynamic linker has added the base. */
-    uintptr_t shift = values[DT_SYMTAB] < base ? base : 0;
-    const Elf64_Rela *relocations = (const void *)(values[DT_RELA] + shift);
-    for (size_t i = 0; i < values[DT_RELASZ] / sizeof *relocations; i++) {
-        const Elf64_Sym *symbol =
-            (const Elf64_Sym *)(values[DT_SYMTAB] + shift) + ELF64_R_SYM(relocations[i].r_info);
-        const char *name = (const char *)(values[DT_STRTAB] + shift) + symbol->st_name;
-        uintptr_t *reference = (uintptr_t *)(base + relocations[i].r_offset);
-        /* dlsym() does not see the wrappers' functions. */
+    if (!size || find_entry(object, DT_TEXTREL))
+        return;
+    const Elf64_Rela *relocations = find_table(object, DT_RELA);
+    const Elf64_Sym *symbols = find_table(object, DT_SYMTAB);
+    const char *names = find_table(object, DT_STRTAB);
+    for (size_t i = 0; relocations && symbols && i < size->d_un.d_val / sizeof *relocations; i++) {
+        const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(relocations[i].r_info)];
+        const char *name = names + symbol->st_name;
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        uintptr_t *reference = (uintptr_t *)(object->l_addr + relocations[i].r_offset);
         if (ELF64_ST_BIND(symbol->st_info) == STB_WEAK && symbol->st_shndx == SHN_UNDEF &&
-            is_wrapped(name) && *reference && !dlsym(RTLD_DEFAULT, name) && dlerror())
+            (after(name + (*name == 'P'), "MPI_") || after(name, "side_")) && *reference &&
+            !is_defined(name, object))
             take_back(object, reference);
     }
 }
-/* NOLINTEND(performance-no-int-to-ptr) */
 
-__attribute__((constructor)) static void check_objects(void)
+/* This library is linked to start before all others. */
+__attribute__((constructor)) static void check_first_objects(void)
 {
-    for (const struct link_map *object = _r_debug.r_map; object && sizeof(void *) == 8;
-         object = object->l_next)
+    for (const struct link_map *object = _r_debug.r_map; object; object = object->l_next)
         check_references(object);
+}
+
+/* For what dlopen() loads: the C library's start-up code in each object calls this hook for
+ * profilers, if there is one, before the object's constructors. */
+__attribute__((visibility("default"))) void __gmon_start__(void);
+void __gmon_start__(void)
+{
+    struct dl_find_object caller;
+
+    if (_dl_find_object(__builtin_return_address(0), &caller) == 0)
+        check_references(caller.dlfo_link_map);
 }
