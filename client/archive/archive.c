@@ -2,6 +2,7 @@
 
 #include "client/archive/input.h"
 #include "client/archive/reader.h"
+#include "client/base/pcp.h"
 #include "metrics/util/array.h"
 
 #include <stdlib.h>
@@ -33,8 +34,11 @@ static int volume_in(const char *path, size_t *base_length)
 
 char *archive_base_of(const char *path)
 {
+    const char *dot = strrchr(path, '.');
     size_t length;
 
+    if (dot && !strcmp(dot, TIME_INDEX_ENDING))
+        return text_dup((struct text){path, dot - path});
     return volume_in(path, &length) == NOT_A_VOLUME ? NULL : text_dup((struct text){path, length});
 }
 
@@ -103,12 +107,24 @@ static void list_volumes(struct archive *archive, const struct directory_listing
         archive->volumes =
             must_realloc(archive->volumes, archive->volume_count + 1, sizeof *archive->volumes);
         archive->volumes[archive->volume_count++] =
-            (struct archive_volume){number, *path, status.st_size};
+            (struct archive_volume){number,
+                                    *path,
+                                    status.st_size,
+                                    {status.st_ino, status.st_size, nanoseconds_of(status.st_mtim)},
+                                    status.st_uid};
     }
     free(paths);
     if (archive->volume_count > 0)
         qsort(archive->volumes, archive->volume_count, sizeof *archive->volumes, compare_volumes);
     drop_twins(archive);
+}
+
+struct archive archive_list(const char *base, const struct directory_listing *listing)
+{
+    struct archive archive = {.base = must_strdup(base)};
+
+    list_volumes(&archive, listing);
+    return archive;
 }
 
 static int read_label(const char *path, struct archive_label *label, struct error *error)
@@ -175,10 +191,12 @@ bool archive_name_is_usable(const char *base, struct error *error)
 
 void archive_remove(const char *base)
 {
-    char **paths = archive_list_files(base);
+    char **paths = archive_list_files(base), *index = must_format("%s" TIME_INDEX_ENDING, base);
 
     for (char **path = paths; *path; path++)
         unlink(*path);
+    unlink(index);
+    free(index);
     free_paths(paths);
 }
 
@@ -254,11 +272,14 @@ static void find_end(struct archive *archive, struct text index)
     archive_reader_free(reader);
 }
 
-/* Every file of an archive has the label, so any that is intact will do. */
-static int find_label(struct archive *archive, struct error *error)
+/* Every file of an archive has the label, so any that is intact will do. The index's saves
+ * starting a decompressor. */
+static int find_label(struct archive *archive, struct text index, struct error *error)
 {
     char *name = must_format("%s.meta", archive->base), *meta = input_locate(name);
-    int found = 0;
+    int found = archive->volume_count > 0 && input_suffix_length(archive->volumes[0].path) &&
+                access(archive->volumes[0].path, R_OK) == 0 &&
+                wire_read_label(index, &archive->label);
 
     for (size_t i = 0; found == 0 && i < archive->volume_count; i++)
         found = read_label(archive->volumes[i].path, &archive->label, error);
@@ -287,7 +308,7 @@ int archive_find(const char *base, const struct directory_listing *listing, stru
     /* First, so that the index of a growing archive tells of nothing beyond what is found. */
     load_index(base, &index);
     list_volumes(archive, listing);
-    int found = find_label(archive, error);
+    int found = find_label(archive, buffer_text(&index), error);
     if (found > 0)
         find_end(archive, buffer_text(&index));
     else

@@ -21,4 +21,6 @@ void archive_remove(const char *base);
  * is of the archive's directory, to save reading that for each one in it; or NULL. */
 int archive_find(const char *base, const struct directory_listing *listing, struct archive *archive,
                  struct error *error);
+/* Only its base and volumes, which opens none of its files. */
+struct archive archive_list(const char *base, const struct directory_listing *listing);
 void archive_free(struct archive *archive);

@@ -73,6 +73,12 @@ off_t archive_bytes_before(const struct archive *archive, struct archive_positio
     return bytes;
 }
 
+off_t archive_bytes_after(const struct archive *archive, struct archive_position position)
+{
+    return archive_bytes_before(archive, (struct archive_position){archive->volume_count, 0}) -
+           archive_bytes_before(archive, position);
+}
+
 static size_t head_size(const struct archive_reader *reader)
 {
     return WORD + wire_time_size(reader->archive->label.version) + WORD;

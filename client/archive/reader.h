@@ -30,5 +30,6 @@ int archive_reader_next(struct archive_reader *reader, struct archive_record *re
 struct archive_position archive_reader_tell(const struct archive_reader *reader);
 void archive_reader_seek(struct archive_reader *reader, struct archive_position position);
 
-/* The bytes of all volumes before `position`; with a volume past the last, of the whole archive. */
+/* The bytes of all volumes before `position`, and from it on. */
 off_t archive_bytes_before(const struct archive *archive, struct archive_position position);
+off_t archive_bytes_after(const struct archive *archive, struct archive_position position);

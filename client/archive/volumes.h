@@ -3,10 +3,20 @@
 
 #include "client/archive/wire.h"
 
+/* Our index by time is beside the archive, but no part of it. */
+#define TIME_INDEX_ENDING ".weave-index"
+
+struct file_identity {
+    uint64_t inode;
+    int64_t size, modified;
+};
+
 struct archive_volume {
     int number;
     char *path;
     off_t size; /* decompressed, as far as that is known */
+    struct file_identity file;
+    uid_t owner;
 };
 
 struct archive_position {

@@ -39,6 +39,7 @@ struct archive_writer {
     struct archive_file files[FILE_KINDS];
     struct archive_limits limits;
     int domain, volume;
+    uint64_t size_before; /* of the volumes that are closed */
     bool described_events, described_packed;
     struct index_entry last; /* of the latest record; `data` is 0 before the first */
     off_t indexed;           /* the `data` of the volume's latest entry in the index, or 0 */
@@ -158,6 +159,11 @@ struct archive_writer *archive_writer_open(const char *base, const char *host, c
         unlink(files[i].path);
     release(writer, false, error);
     return NULL;
+}
+
+uint64_t archive_writer_size(const struct archive_writer *writer)
+{
+    return writer->size_before + writer->files[FILE_DATA].size;
 }
 
 void archive_writer_limit(struct archive_writer *writer, struct archive_limits limits)
@@ -361,6 +367,7 @@ static bool choose_volume(struct archive_writer *writer, struct error *error)
         return true;
     if (!make_file(writer, writer->volume + 1, &next, error))
         return false;
+    writer->size_before += data->size;
     next.pending = data->pending;
     data->pending = (struct buffer){0};
     bool ok = close_file(data, true, error);

@@ -22,6 +22,9 @@ bool archive_writer_close(struct archive_writer *writer, struct error *error);
 /* Whether the files that it has open have been neither removed nor renamed. */
 bool archive_writer_is_in_place(const struct archive_writer *writer);
 
+/* Of the records that it has written. */
+uint64_t archive_writer_size(const struct archive_writer *writer);
+
 /* A new writer has none. */
 struct archive_limits {
     off_t volume_size; /* or 0 */

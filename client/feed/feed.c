@@ -4,6 +4,7 @@
 #include "client/feed/counters/metric_request.h"
 #include "client/feed/consumer/sorter.h"
 #include "client/feed/consumer/state.h"
+#include "client/feed/file/replay.h"
 #include "metrics/filter/filter.h"
 
 #include <stdlib.h>
@@ -328,8 +329,17 @@ void feed_read_window(struct feed *feed, struct time_range window)
 
 int64_t feed_estimate_events(const struct feed *feed, struct time_range range)
 {
-    (void)feed;
-    return range_is_empty(range) ? 0 : -1;
+    int64_t total = 0;
+
+    for (const struct host_view *host = feed->hosts; host < feed->hosts + feed->host_count;
+         host++) {
+        int64_t count =
+            host->replay ? replay_estimate(host->replay, host->status.range.start, range) : -1;
+        if (count < 0)
+            return -1;
+        total = min_i64(total + count, TIME_LATEST - 1);
+    }
+    return total;
 }
 
 bool feed_set_filter(struct feed *feed, const char *filter, struct error *error)

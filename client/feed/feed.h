@@ -84,8 +84,8 @@ void feed_read_window(struct feed *feed, struct time_range window);
  * between half of that and all of it. Spans that are longer than a stretch, spans that never end
  * and losses come as they are. Other events come as FEED_FOLD where two or more of a kind end in
  * one stretch; a stretch may have a few folds of one kind. A fold at the window's edge may count
- * events just outside. The filter applies before folding. Samples are thinned, and no span comes
- * early.
+ * events just outside. The filter applies before folding. No span comes early. Where the window has
+ * hundreds of megabytes, only about one fetch of samples comes for each stretch.
  */
 void feed_read_summary(struct feed *feed, struct time_range window, int64_t resolution);
 /* About how many events of the files end in `range`, whatever the filter; or -1 if a file has no

@@ -18,8 +18,8 @@ enum {
     /* libpcp waits with select(), which overruns its memory with a descriptor past FD_SETSIZE. */
     LIVE_DESCRIPTORS_MAX = 1000,
     OTHER_DESCRIPTORS = FD_SETSIZE - LIVE_DESCRIPTORS_MAX,
-    DESCRIPTORS_TO_RECORD = 4, /* a socket, and an archive's three files */
-    DESCRIPTORS_TO_REPLAY = 8, /* libpcp's three, and two readers with a pipe each */
+    DESCRIPTORS_TO_RECORD = 4,  /* a socket, and an archive's three files */
+    DESCRIPTORS_TO_REPLAY = 10, /* libpcp's three, two readers with a pipe each, and indexes */
 };
 
 #define STRAGGLER_TIMEOUT SECOND
@@ -207,7 +207,8 @@ static bool start_files(struct feed *feed, const struct feed_options *options, s
         else if (list.items[i].format)
             foreign_start(feed->hub, i, &list.items[i], &feed->hosts[i].status);
         else
-            replay_start(feed->hub, i, &list.items[i], options->raw, &feed->hosts[i].status);
+            feed->hosts[i].replay =
+                replay_start(feed->hub, i, &list.items[i], options->raw, &feed->hosts[i].status);
     }
     stored_list_free(&list);
     return ok;

@@ -3,6 +3,7 @@
 #include "client/archive/archive.h"
 #include "client/archive/writer.h"
 #include "client/base/files.h"
+#include "client/feed/index/follower.h"
 #include "metrics/catalog/catalog.h"
 
 #include <errno.h>
@@ -19,6 +20,7 @@ static const char *const endings[] = {"0", "index", "meta"};
 struct recorder {
     char *base, *scratch; /* the directory in which the archive grows */
     struct archive_writer *archive;
+    struct index_follower *follower;
     struct batch_writer *batch;
     struct batch_header header;
     uint64_t count;
@@ -45,6 +47,7 @@ static bool write_batch(struct recorder *recorder, struct error *error)
     bool ok = archive_writer_put(recorder->archive, recorder->header.time, value, NULL, 0, error);
 
     free(value);
+    follower_notify(recorder->follower, archive_writer_size(recorder->archive));
     recorder->header.sequence = recorder->count;
     return ok;
 }
@@ -55,6 +58,8 @@ void recorder_abandon(struct recorder *recorder)
 
     if (recorder->archive)
         archive_writer_close(recorder->archive, &unused);
+    if (recorder->follower)
+        follower_finish(recorder->follower, UINT64_MAX, 0);
     directory_remove(recorder->scratch);
     batch_writer_free(recorder->batch);
     free(recorder->scratch);
@@ -80,6 +85,7 @@ struct recorder *recorder_open(const char *base, const char *host, int64_t start
         .base = must_strdup(base),
         .scratch = scratch,
         .archive = archive_writer_open(growing, host, "", start, WEAVE_DEFAULT_DOMAIN, error),
+        .follower = follower_new(growing, WEAVE_DEFAULT_DOMAIN),
         .batch = batch_writer_new(format, WEAVE_DEFAULT_DOMAIN),
         .header = {.stream = stream, .resume.epoch = stream, .time = start},
         .batch_start = start,
@@ -137,14 +143,30 @@ static bool publish(const struct recorder *recorder, struct error *error)
     return ok;
 }
 
+/* An index that cannot be moved is made again when it is needed. */
+static void publish_index(const struct recorder *recorder)
+{
+    char *from = must_format("%s/new" TIME_INDEX_ENDING, recorder->scratch);
+    char *to = must_format("%s" TIME_INDEX_ENDING, recorder->base);
+
+    rename(from, to);
+    free(from);
+    free(to);
+}
+
 bool recorder_commit(struct recorder *recorder, struct error *error)
 {
     bool ok = write_batch(recorder, error);
 
     if (ok) {
-        ok = archive_writer_close(recorder->archive, error) && publish(recorder, error);
+        ok = archive_writer_close(recorder->archive, error);
+        follower_finish(recorder->follower, recorder->count, ok ? UINT64_MAX : 0);
         recorder->archive = NULL;
+        recorder->follower = NULL;
     }
+    ok = ok && publish(recorder, error);
+    if (ok)
+        publish_index(recorder);
     recorder_abandon(recorder);
     return ok;
 }

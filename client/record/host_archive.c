@@ -2,6 +2,7 @@
 
 #include "client/archive/archive.h"
 #include "client/feed/events/marks.h"
+#include "client/feed/index/follower.h"
 #include "client/record/describer.h"
 #include "client/record/pace.h"
 #include "client/record/unpacker.h"
@@ -9,9 +10,12 @@
 /* A record of the archive takes 700 bytes besides its events, so a few events wait for more. */
 #define LONGEST_HOLD (400 * MILLISECOND)
 #define LARGEST_HELD (16 * KIBIBYTE)
+/* The end of a recording waits for no more events than this to be indexed. */
+#define INDEXED_AT_END_MAX 500000
 
 struct host_archive {
     struct archive_writer *writer;
+    struct index_follower *follower;
     struct allowance *allowance;
     struct describer describer;
     struct unpacker *unpacker;
@@ -44,6 +48,8 @@ static bool put_record(struct host_archive *archive, const pmValueBlock *batch,
     archive->sets.count = 0;
     if (!ok)
         allowance_stop(archive->allowance, &error);
+    else if (!archive->allowance->max_size) /* all of which is for events */
+        follower_notify(archive->follower, archive_writer_size(archive->writer));
     return ok;
 }
 
@@ -294,6 +300,7 @@ struct host_archive *host_archive_open(const char *base, const struct fetched *f
     const int64_t identity[] = {first->time, getpid()};
 
     *archive = (struct host_archive){.writer = writer,
+                                     .follower = follower_new(base, first->domain),
                                      .allowance = allowance,
                                      .host = must_strdup(first->host->name),
                                      .unpacker = unpacker_new(first->domain),
@@ -326,6 +333,8 @@ void host_archive_close(struct host_archive *archive, struct recorded_totals *to
         report_dropped(archive) && archive->is_whole && put_record(archive, NULL, MARK_ENDED);
     if (!archive_writer_close(archive->writer, &error))
         allowance_stop(archive->allowance, &error);
+    follower_finish(archive->follower, archive->written.events,
+                    archive->allowance->stopped ? 0 : INDEXED_AT_END_MAX);
     event_count_sum(&totals->count, archive->written);
     totals->packed += archive->packed;
     totals->archives++;

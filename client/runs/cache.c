@@ -1,17 +1,18 @@
 /* A file is a checksum, the key, the losses, and each run as a `cached_run`, a name and fields. */
 #include "client/runs/cache.h"
 
+#include "client/base/cache.h"
 #include "client/base/files.h"
 
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/stat.h>
-#include <unistd.h>
+
+#define CACHE_KIND "runs"
 
 enum {
     FORMAT = 1, /* change it with the layout, or with what counts as a run */
     ENTRY_SIZE_MAX = 16 * MEBIBYTE,
-    UNUSED_SECONDS_MAX = 30 * 24 * 3600,
 };
 
 struct cached_run {
@@ -63,42 +64,6 @@ bool run_cache_decode(struct text entry, struct run_list *list)
     return true;
 }
 
-static bool is_ours(const char *path, mode_t forbidden)
-{
-    struct stat status;
-
-    return stat(path, &status) == 0 && status.st_uid == geteuid() && !(status.st_mode & forbidden);
-}
-
-/* Nothing is made in another user's home, which is where sudo may leave HOME. */
-static char *find_directory(void)
-{
-    const char *given = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    struct error ignored;
-
-    if ((!given || *given != '/') && (!home || *home != '/' || !is_ours(home, 0)))
-        return NULL;
-    char *base = given && *given == '/' ? must_strdup(given) : must_format("%s/.cache", home);
-    char *directory = must_format("%s/weave/runs", base);
-    bool is_private = (access(base, F_OK) < 0 || is_ours(base, 0)) &&
-                      directory_make(directory, &ignored) && is_ours(directory, 077);
-
-    free(base);
-    if (is_private)
-        return directory;
-    free(directory);
-    return NULL;
-}
-
-static char *entry_path(const struct run_cache *cache, const struct archive *archive)
-{
-    char *whole = absolute_path(archive->base);
-    char *path = must_format("%s/%016" PRIx64, cache->directory, text_hash(text_of(whole)));
-
-    free(whole);
-    return path;
-}
-
 /* Any change to a file changes its ctime, which nobody can set. */
 static void make_key(struct buffer *key, const struct archive *archive)
 {
@@ -118,20 +83,14 @@ static void make_key(struct buffer *key, const struct archive *archive)
 
 bool run_cache_load(struct run_cache *cache, const struct archive *archive, struct run_list *list)
 {
-    if (!cache->has_looked)
-        cache->directory = find_directory();
-    cache->has_looked = true;
-    if (!cache->directory)
-        return false;
-    make_key(&cache->key, archive);
-
-    char *path = entry_path(cache, archive);
+    char *path = cache_path(CACHE_KIND, archive->base, false);
     struct buffer file = {0};
     struct error ignored;
     uint64_t checksum;
-    bool is_known = file_read(path, &file, &ignored);
+    bool is_known = path && file_read(path, &file, &ignored);
     struct text rest = buffer_text(&file);
 
+    make_key(&cache->key, archive);
     is_known = is_known && take_bytes(&rest, &checksum, sizeof checksum) &&
                checksum == text_hash(rest) && text_starts_with(rest, buffer_text(&cache->key)) &&
                run_cache_decode(text_after(rest, cache->key.length), list);
@@ -142,22 +101,6 @@ bool run_cache_load(struct run_cache *cache, const struct archive *archive, stru
     return is_known;
 }
 
-/* Archives are deleted without a word to us. */
-static void prune(const char *directory)
-{
-    struct directory_listing listing = directory_list(directory);
-    struct stat status;
-
-    for (size_t i = 0; i < listing.count; i++) {
-        char *path = must_format("%s/%s", directory, listing.entries[i]->d_name);
-        if (lstat(path, &status) == 0 &&
-            time(NULL) - max_i64(status.st_atime, status.st_mtime) > UNUSED_SECONDS_MAX)
-            unlink(path);
-        free(path);
-    }
-    directory_listing_free(&listing);
-}
-
 /* A reader that meets a half-written entry finds its checksum wrong. */
 void run_cache_save(struct run_cache *cache, const struct archive *archive,
                     const struct run_list *list)
@@ -166,11 +109,13 @@ void run_cache_save(struct run_cache *cache, const struct archive *archive,
     struct error ignored;
     uint64_t checksum = 0;
 
-    if (!cache->directory || archive->is_growing ||
-        list->runs.count * sizeof(struct cached_run) > ENTRY_SIZE_MAX)
+    if (archive->is_growing || list->runs.count * sizeof(struct cached_run) > ENTRY_SIZE_MAX)
+        return;
+    char *path = cache_path(CACHE_KIND, archive->base, true);
+    if (!path)
         return;
     if (!cache->is_pruned)
-        prune(cache->directory);
+        cache_prune(CACHE_KIND);
     cache->is_pruned = true;
     buffer_add_text(&file, KEY_OF(checksum));
     buffer_add_text(&file, buffer_text(&cache->key));
@@ -178,7 +123,6 @@ void run_cache_save(struct run_cache *cache, const struct archive *archive,
     checksum = text_hash(text_after(buffer_text(&file), sizeof checksum));
     memcpy(file.data, &checksum, sizeof checksum);
 
-    char *path = entry_path(cache, archive);
     void (*on_large_file)(int) = signal(SIGXFSZ, SIG_IGN);
     file_write(path, buffer_text(&file), &ignored);
     signal(SIGXFSZ, on_large_file);
@@ -188,6 +132,5 @@ void run_cache_save(struct run_cache *cache, const struct archive *archive,
 
 void run_cache_close(struct run_cache *cache)
 {
-    free(cache->directory);
     buffer_free(&cache->key);
 }

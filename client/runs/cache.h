@@ -1,8 +1,4 @@
-/*
- * Remembers the runs of each archive, in a directory that is the user's alone. It only saves time:
- * an entry that is stale, damaged or missing is no error, and neither is one that cannot be
- * written.
- */
+/* Remembers the runs of each archive, in the cache. */
 #pragma once
 
 #include "client/analysis/runs.h"
@@ -10,8 +6,7 @@
 
 /* All zeros is one that has not been used yet. */
 struct run_cache {
-    char *directory; /* NULL if there is none that is private */
-    bool has_looked, is_pruned;
+    bool is_pruned;
     struct buffer key; /* of the archive that was last asked for */
 };
 

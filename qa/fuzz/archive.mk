@@ -1,4 +1,4 @@
-# The one target that needs the client.
-$(BUILD)/fuzz_archive: $(BUILD)/obj/qa/fuzz/fuzz_archive.o \
+# The targets that need the feed.
+$(BUILD)/fuzz_archive $(BUILD)/fuzz_index: $(BUILD)/%: $(BUILD)/obj/qa/fuzz/%.o \
 		$(call objects_under,client/base client/archive client/feed) $(BUILD)/libmetrics.a
 	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(CLIENT_LIBS) $(METRICS_LIBS)

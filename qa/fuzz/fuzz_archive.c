@@ -121,6 +121,7 @@ static void set_up(void)
     setenv("PCP_DERIVED_CONFIG", "", 1); /* libpcp would bind them in every context */
     require((directory = directory_make_scratch(&error)));
     atexit(clean_up);
+    setenv("XDG_CACHE_HOME", directory, 1);
     base = must_format("%s/a", directory);
     write_sound_archive();
     for (struct file *file = files; file < files + COUNT_OF(files); file++) {

@@ -18,3 +18,47 @@ test_a_span_that_has_ended_is_not_running_in_the_dashboard() {
     assert_contains "$(pmweave -a run -x 'state == "done"' --screenshot 120x40)" sleep
     assert_lacks "$(pmweave -a run -x 'state == "running"' --screenshot 120x40)" sleep
 }
+
+# Prints the data volumes that the command opens.
+volumes_opened_by() {
+    strace -f -qq -e trace=open,openat -o opened "$@" >printed
+    matching -oE '[a-z0-9]+\.[0-9]+(\.xz)?"' opened | tr -d '"' | sort -u | xargs
+}
+
+test_a_window_opens_only_its_own_archives_also_when_they_are_compressed() {
+    local i start
+    mkdir all
+    for i in 0 1 2; do
+        pmweave record -q -o "all/a$i" bash -c 'for ((i = 0; i < 3000; i++)); do :; done'
+        assert_equal 600 "$(stat -c %a "all/a$i.weave-index")"
+    done
+    start=$(dump all/a1 | jq -s 'map(.time_ns) | min / 1e9 + 0.001')
+    pmweave dump -a all/a1 -S "@$start" -T 1msec >expected
+    assert_contains "$(<expected)" bash
+    assert_contains "$(pminfo -a all weave.events)" weave.events
+
+    assert_equal a1.0 "$(volumes_opened_by pmweave dump -a all -S "@$start" -T 1msec)"
+    xz -0 all/a?.0
+    assert_equal a1.0.xz "$(volumes_opened_by pmweave dump -a all -S "@$start" -T 1msec)"
+    assert_equal "$(<expected)" "$(<printed)"
+
+    rm all/*.weave-index
+    assert_equal "a0.0.xz a1.0.xz a2.0.xz" \
+        "$(volumes_opened_by pmweave dump -a all -S "@$start" -T 1msec)"
+    assert_equal "$(<expected)" "$(<printed)"
+    assert_equal a1.0.xz "$(volumes_opened_by pmweave dump -a all -S "@$start" -T 1msec)"
+    assert_equal "$(<expected)" "$(<printed)"
+    assert_equal 700 "$(stat -c %a "$XDG_CACHE_HOME/weave/index")"
+}
+
+test_an_index_goes_with_its_archive_and_counts_for_no_size_limit() {
+    "$WEAVE_BUILD/system/span_archive" job 100000
+    assert_equal "job.0 job.index job.meta job.weave-index" "$(echo job*)"
+    mkdir copy
+    cp job.* copy
+    assert_equal 100000 "$(dump copy/job.weave-index | wc -l)"
+    [[ ! -e $XDG_CACHE_HOME/weave/index ]] || fail "the index of a copy was made again"
+
+    pmweave record -q -f --max-size 10M -o job bash -c 'for ((i = 0; i < 3000; i++)); do :; done'
+    assert_equal "job.0 job.index job.meta" "$(echo job*)"
+}

@@ -23,6 +23,7 @@ int main(void)
 {
     SRunner *runner = srunner_create(unit_suite());
 
+    setenv("XDG_CACHE_HOME", "/dev/null", 1); /* which leaves the user's cache alone */
     srunner_run_all(runner, CK_ENV);
     int failed = srunner_ntests_failed(runner);
     srunner_free(runner);

@@ -16,6 +16,7 @@ void agent_clock_metrics(int domain, pmID pmids[AGENT_CLOCK_METRICS])
 
 static void take(struct agent_clock *clock, enum metric_id metric, int64_t value, int64_t time)
 {
+    clock->is_known = true;
     if (metric == METRIC_CLOCK_NOW)
         clock->lead = wrapping_sub(value, time);
     else if (metric == METRIC_CLOCK_QUALITY)
@@ -46,6 +47,7 @@ struct stamp agent_clock_read(struct agent_clock *clock, int domain, int64_t tim
             if (sets[i]->pmid != pmids[k])
                 continue;
             clock->knows_gap |= metrics[k] == METRIC_CLOCK_GAP_END && sets[i]->numval >= 0;
+            clock->is_known |= clock->knows_gap;
             if (pcp_integer_value(sets[i], &value))
                 take(clock, metrics[k], value, time);
         }

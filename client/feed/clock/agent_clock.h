@@ -13,8 +13,8 @@ struct agent_clock {
     struct clock_tag tag;
     uint64_t reference; /* weave.clock.reference_id */
 
-    bool knows_gap;
-    struct time_range gap; /* weave.clock.gap; all zeros for none */
+    uint32_t is_known, knows_gap; /* not bool, since an index stores them */
+    struct time_range gap;        /* weave.clock.gap; all zeros for none */
 };
 
 void agent_clock_metrics(int domain, pmID pmids[AGENT_CLOCK_METRICS]);

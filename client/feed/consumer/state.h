@@ -7,7 +7,8 @@
 
 struct host_view {
     struct feed_host status;
-    enum host_state announced; /* by the last FEED_STATE */
+    const struct replay *replay; /* NULL unless it has archives */
+    enum host_state announced;   /* by the last FEED_STATE */
     bool has_ended;
     bool knows_now;
     int64_t now_offset;

@@ -1,5 +1,7 @@
 #include "client/feed/events/marks.h"
 
+#include "metrics/catalog/catalog.h"
+
 /* These numbers are stored. The cluster is that of weave.probe. */
 enum {
     MARK_CLUSTER = 9,
@@ -59,21 +61,18 @@ uint32_t record_mark_number(const struct archive_record *record, enum recording_
                : 0;
 }
 
-void marks_read(open_recordings *open, const struct archive_record *record, int domain,
-                struct stamp now)
+bool is_bookkeeping(pmID pmid, int domain)
 {
-    pmID first = mark_pmid(MARK_OPEN, domain);
+    return (int)pmID_domain(pmid) == domain &&
+           (pmID_cluster(pmid) == MARK_CLUSTER ||
+            pmID_cluster(pmid) == catalog_metrics[METRIC_CLOCK_NOW].cluster);
+}
 
-    for (size_t i = 0; i < record->count; i++) {
-        const pmValueSet *values = record->sets[i];
-        if (values->pmid - first > MARK_ENDED || values->numval < 1 ||
-            values->valfmt != PM_VAL_INSITU)
-            continue;
-        uint32_t number = values->vlist[0].value.lval;
-        for (size_t k = open->count; k-- > 0;)
-            if (open->items[k].number == number)
-                open->items[k] = open->items[--open->count];
-        if (values->pmid == first)
-            *ARRAY_PUSH(*open) = (struct open_recording){number, now};
-    }
+void marks_note(open_recordings *open, uint32_t number, bool is_open, struct stamp now)
+{
+    for (size_t i = open->count; i-- > 0;)
+        if (open->items[i].number == number)
+            open->items[i] = open->items[--open->count];
+    if (number && is_open)
+        *ARRAY_PUSH(*open) = (struct open_recording){number, now};
 }

@@ -23,11 +23,14 @@ bool record_has_mark(const struct archive_record *record, enum recording_mark ma
 uint32_t record_mark_number(const struct archive_record *record, enum recording_mark mark,
                             int domain);
 
+/* Whether the metric is a mark, a probe or the clock, which come with counters and without. */
+bool is_bookkeeping(pmID pmid, int domain);
+
 /* The recordings whose end has not come. A merged archive can have several at once. */
 typedef ARRAY_OF(struct open_recording {
     uint32_t number;
     struct stamp last;
 }) open_recordings;
 
-void marks_read(open_recordings *open, const struct archive_record *record, int domain,
-                struct stamp now);
+/* 0 is no recording. */
+void marks_note(open_recordings *open, uint32_t number, bool is_open, struct stamp now);

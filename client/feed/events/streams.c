@@ -3,7 +3,6 @@
 #include "client/feed/events/repeats.h"
 #include "metrics/filter/filter.h"
 
-#include <search.h>
 #include <stdlib.h>
 
 enum {
@@ -25,23 +24,19 @@ struct stream_list {
     size_t count;
 };
 
-struct held_event {
-    struct event event;
-    uint64_t epoch;
-    char text[];
-};
-
 struct streams {
     struct host_output *output;
     struct batch_reader *reader;
     struct batch_summary summary;
-    struct stream_list read, reread;
-    void *running;                      /* a tree of struct held_event */
-    ARRAY_OF(struct held_event *) kept; /* see put_kept() */
+    struct stream_list read;
+    struct running_spans running;
     struct stamp last;
     uint32_t recording;
     uint64_t root_parent;
     bool has_spoilt_event; /* in the open batch */
+
+    const struct batch_tap *tap;
+    bool is_event_intact, is_batch_intact; /* as the tap was shown them */
 
     bool may_overlap;
     struct repeats repeats;
@@ -61,10 +56,7 @@ void streams_free(struct streams *streams)
     if (!streams)
         return;
     repeats_forget(&streams->repeats);
-    tdestroy(streams->running, free);
-    for (size_t i = 0; i < streams->kept.count; i++)
-        free(streams->kept.items[i]);
-    free(streams->kept.items);
+    running_clear(&streams->running);
     batch_reader_free(streams->reader);
     free(streams);
 }
@@ -95,11 +87,14 @@ const struct batch_summary *streams_summary(const struct streams *streams)
     return &streams->summary;
 }
 
-static int compare_spans(const void *left, const void *right)
+void streams_set_tap(struct streams *streams, const struct batch_tap *tap)
 {
-    const struct event_head *a = left, *b = right;
+    streams->tap = tap;
+}
 
-    return a->id != b->id ? ORDER(a->id, b->id) : ORDER(a->uid, b->uid);
+const struct running_spans *streams_running(const struct streams *streams)
+{
+    return &streams->running;
 }
 
 /* Whether running spans are given when they come, and not only if they never end. A file's filter
@@ -113,40 +108,18 @@ static bool gives_early(const struct streams *streams)
                                      !filter_tests_state(output->filter);
 }
 
-static struct held_event *hold(const struct event *event, uint64_t epoch)
+void streams_start_span(struct streams *streams, const struct event *span, uint64_t epoch)
 {
-    struct held_event *held =
-        must_calloc(1, sizeof *held + event->name.length + event->fields.length);
+    struct event copy = *span;
 
-    held->event = *event;
-    held->epoch = epoch;
-    held->event.name.data = held->text;
-    held->event.fields.data = held->text + event->name.length;
-    if (event->name.length)
-        memcpy(held->text, event->name.data, event->name.length);
-    if (event->fields.length)
-        memcpy(held->text + event->name.length, event->fields.data, event->fields.length);
-    return held;
+    if (running_add(&streams->running, span, epoch) && gives_early(streams))
+        output_put_event(streams->output, &copy);
 }
 
-static void start_span(struct streams *streams, struct event *event, uint64_t epoch)
+void streams_end_span(struct streams *streams, uint64_t id, uint32_t uid)
 {
-    if (tfind(event, &streams->running, compare_spans))
-        return;
-    tsearch(hold(event, epoch), &streams->running, compare_spans);
-    if (gives_early(streams))
-        output_put_event(streams->output, event);
-}
-
-static void end_span(struct streams *streams, const struct event *event)
-{
-    void *const *found = tfind(event, &streams->running, compare_spans);
-
-    if (found) {
-        void *span = *found;
-        tdelete(event, &streams->running, compare_spans);
-        free(span);
-    }
+    if (streams->running.tree)
+        free(running_take(&streams->running, id, uid));
 }
 
 struct span_walk {
@@ -155,15 +128,12 @@ struct span_walk {
 };
 
 /* A span is known to have run for as long as its agent was heard. */
-static void give_span(const void *node, VISIT visit, void *context)
+static void give_span(void *context, const struct held_event *span)
 {
-    const struct held_event *span = *(const struct held_event *const *)node;
     const struct span_walk *walk = context;
     const struct stream_list *list = &walk->streams->read;
     struct event event = span->event;
 
-    if (visit != postorder && visit != leaf)
-        return;
     for (const struct stream_state *stream = list->items; stream < list->items + list->count;
          stream++)
         if (stream->resume.epoch == span->epoch)
@@ -175,7 +145,7 @@ static void give_span(const void *node, VISIT visit, void *context)
 
 static void give_running(struct streams *streams, enum span_state state)
 {
-    twalk_r(streams->running, give_span, &(struct span_walk){streams, state});
+    running_visit(&streams->running, give_span, &(struct span_walk){streams, state});
 }
 
 void streams_end(struct streams *streams)
@@ -184,25 +154,18 @@ void streams_end(struct streams *streams)
         give_running(streams, SPAN_RUNNING);
 }
 
-/* For what reading a file again would not find. */
-static void put_kept(struct streams *streams, struct event *event)
-{
-    if (!streams->output->status.live)
-        *ARRAY_PUSH(streams->kept) = hold(event, 0);
-    output_put_event(streams->output, event);
-}
-
 static void report_loss(struct streams *streams, enum loss_cause cause, int64_t count,
                         struct stamp from, struct stamp to)
 {
-    put_kept(streams,
-             &(struct event){.head = {.time = from.time,
-                                      .duration = max_i64(0, wrapping_sub(to.time, from.time)),
-                                      .count = count,
-                                      .clock = from.tag,
-                                      .uid = UID_UNKNOWN,
-                                      .type = EVENT_LOSS,
-                                      .cause = cause}});
+    output_put_event(
+        streams->output,
+        &(struct event){.head = {.time = from.time,
+                                 .duration = max_i64(0, wrapping_sub(to.time, from.time)),
+                                 .count = count,
+                                 .clock = from.tag,
+                                 .uid = UID_UNKNOWN,
+                                 .type = EVENT_LOSS,
+                                 .cause = cause}});
 }
 
 void streams_lose_at(struct streams *streams, enum loss_cause cause, struct stamp when)
@@ -215,10 +178,10 @@ void streams_lose(struct streams *streams, enum loss_cause cause, struct stamp n
     report_loss(streams, cause, COUNT_UNKNOWN, streams->last.time ? streams->last : now, now);
 }
 
-static struct stream_state *find_stream(struct stream_list *list, const struct batch_header *header)
+static struct stream_state *find_stream(struct stream_list *list, uint64_t id, uint64_t epoch)
 {
     for (struct stream_state *stream = list->items + list->count; stream-- > list->items;)
-        if (stream->id == header->stream && stream->resume.epoch == header->resume.epoch)
+        if (stream->id == id && stream->resume.epoch == epoch)
             return stream;
     return NULL;
 }
@@ -249,9 +212,18 @@ static enum loss_cause cause_of_damage(const struct streams *streams)
     return streams->output->status.live ? LOSS_OTHER : LOSS_ARCHIVE_DAMAGED;
 }
 
+static void show_tap(struct streams *streams, struct event *event, struct error *error)
+{
+    streams->is_event_intact = batch_read_rest(streams->reader, event, error);
+    streams->is_batch_intact &= streams->is_event_intact;
+    if (streams->is_event_intact)
+        streams->tap->take(streams->tap->context, event);
+}
+
 static bool read_rest(struct streams *streams, struct event *event, struct error *error)
 {
-    bool is_intact = batch_read_rest(streams->reader, event, error);
+    bool is_intact =
+        streams->tap ? streams->is_event_intact : batch_read_rest(streams->reader, event, error);
 
     streams->has_spoilt_event |= !is_intact;
     return is_intact;
@@ -263,7 +235,7 @@ static void take_running(struct streams *streams, struct event *event, uint64_t 
     struct stamp start = {event->head.time, event->head.clock};
 
     if (read_rest(streams, event, error))
-        start_span(streams, event, epoch);
+        streams_start_span(streams, event, epoch);
     else /* its end may yet come */
         streams_lose_at(streams, cause_of_damage(streams), start);
 }
@@ -290,8 +262,7 @@ static void take_finished(struct streams *streams, uint64_t slot, struct event *
 
 /* Reads the open batch, less what `stream` has had. Returns as batch_read() does at the end. */
 static int read_events(struct streams *streams, struct stream_state *stream,
-                       const struct batch_header *header, bool is_first_reading,
-                       struct error *error)
+                       const struct batch_header *header, struct error *error)
 {
     bool is_repeat = header->resume.index <= stream->resume.index;
     uint64_t sequence = header->sequence, had = is_repeat ? stream->sequence : 0;
@@ -302,20 +273,22 @@ static int read_events(struct streams *streams, struct stream_state *stream,
 
     /* Repeats are known by their fields too. */
     if (streams->output->request.options.no_fields && !streams->output->filter &&
-        !streams->output->folder && !streams->may_overlap)
+        !streams->output->folder && !streams->may_overlap && !streams->tap)
         batch_skip_fields(streams->reader);
     while ((got = batch_read_head(streams->reader, &event, error)) > 0) {
+        if (streams->tap)
+            show_tap(streams, &event, error);
         bool is_span = event.head.type == EVENT_SPAN;
         summary->records++;
         summary->has_root |= is_program_below(&event.head, streams->root_parent);
         summary->text_bytes += event.name.length + event.fields.length;
         if (is_span && event.head.state == SPAN_RUNNING) {
-            if (is_first_reading && header->sequence >= had)
+            if (header->sequence >= had)
                 take_running(streams, &event, header->resume.epoch, error);
             continue;
         }
-        if (is_span && is_first_reading && streams->running)
-            end_span(streams, &event);
+        if (is_span)
+            streams_end_span(streams, event.head.id, event.head.uid);
         summary->earliest_end =
             min_i64(summary->earliest_end, wrapping_add(event.head.time, event.head.duration));
         event_count_add(&summary->count, &event.head);
@@ -330,15 +303,6 @@ static int read_events(struct streams *streams, struct stream_state *stream,
         stream->resume = header->resume;
     }
     return got;
-}
-
-/* A logger that comes back starts a new stream from that moment, with a batch that is empty. */
-static bool logger_missed_some(const struct stream_state *before, const struct stream_state *after,
-                               const struct batch_header *header)
-{
-    return !before->has_ended && before->resume.epoch == header->resume.epoch &&
-           header->resume.index > before->resume.index &&
-           (header->sequence > 0 || after->sequence == 0);
 }
 
 /* An agent that keeps no tally sends zeros. */
@@ -361,18 +325,18 @@ static void report_gap(struct streams *streams, const struct stream_state *strea
         report_loss(streams, LOSS_GAP, COUNT_UNKNOWN, stream->last, now);
 }
 
-static bool read_batch(struct streams *streams, uint64_t slot, const struct batch_header *header,
-                       struct stamp now, struct error *error)
+/* If the stream is new, `before` becomes the one that had its slot. Otherwise its id is 0. */
+static struct stream_state *begin_batch(struct streams *streams, uint64_t slot,
+                                        const struct batch_header *header, struct stamp now,
+                                        struct stream_state *before)
 {
-    struct stream_state *stream = find_stream(&streams->read, header);
+    struct stream_state *stream = find_stream(&streams->read, header->stream, header->resume.epoch);
     const struct stream_state *latest = stream ? NULL : latest_in_slot(&streams->read, slot);
-    struct stream_state before = latest ? *latest : (struct stream_state){0};
-    bool is_live = streams->output->status.live;
 
-    if (latest && is_live && before.resume.epoch != header->resume.epoch) {
+    *before = latest ? *latest : (struct stream_state){0};
+    if (latest && streams->output->status.live && before->resume.epoch != header->resume.epoch) {
         give_running(streams, SPAN_UNFINISHED); /* the agent has forgotten them */
-        tdestroy(streams->running, free);
-        streams->running = NULL;
+        running_clear(&streams->running);
     }
     if (!stream)
         stream = add_stream(&streams->read, slot, header);
@@ -381,10 +345,29 @@ static bool read_batch(struct streams *streams, uint64_t slot, const struct batc
     stream->last = now;
     stream->recording = streams->recording;
     stream->has_ended = false;
+    return stream;
+}
+
+/* A logger that comes back starts a new stream from that moment, with a batch that is empty. */
+static void report_absence(struct streams *streams, const struct stream_state *before,
+                           const struct batch_header *header, uint64_t sequence_after,
+                           struct stamp now)
+{
+    if (before->id && !streams->output->status.live && !before->has_ended &&
+        before->resume.epoch == header->resume.epoch &&
+        header->resume.index > before->resume.index &&
+        (header->sequence > 0 || sequence_after == 0))
+        report_loss(streams, LOSS_GAP, COUNT_UNKNOWN, before->last, now);
+}
+
+static bool read_batch(struct streams *streams, uint64_t slot, const struct batch_header *header,
+                       struct stamp now, struct error *error)
+{
+    struct stream_state before, *stream = begin_batch(streams, slot, header, now, &before);
+
     streams->summary.header = *header;
-    int got = read_events(streams, stream, header, true, error);
-    if (latest && !is_live && logger_missed_some(&before, stream, header))
-        report_loss(streams, LOSS_GAP, COUNT_UNKNOWN, before.last, now);
+    int got = read_events(streams, stream, header, error);
+    report_absence(streams, &before, header, stream->sequence, now);
     return got == 0;
 }
 
@@ -400,10 +383,12 @@ static bool read_streamless(struct streams *streams, uint64_t slot, struct stamp
     if (quiet)
         quiet->last = now;
     while ((got = batch_read(streams->reader, &event, error)) > 0) {
+        if (streams->tap)
+            streams->tap->take(streams->tap->context, &event);
         if (event.head.type == EVENT_SPAN)
-            end_span(streams, &event);
+            streams_end_span(streams, event.head.id, event.head.uid);
         if (event.head.type != EVENT_POINT)
-            put_kept(streams, &event);
+            output_put_event(streams->output, &event);
     }
     return got == 0;
 }
@@ -418,8 +403,13 @@ bool streams_read(struct streams *streams, uint64_t slot, const pmValueBlock *ba
     streams->summary =
         (struct batch_summary){.header = streams->summary.header, .earliest_end = TIME_MAX};
     streams->summary.header.more = false;
+    streams->is_batch_intact = true;
+    if (streams->tap && is_intact)
+        streams->tap->begin(streams->tap->context, slot, &header);
     is_intact = is_intact && (header.stream ? read_batch(streams, slot, &header, now, error)
                                             : read_streamless(streams, slot, now, error));
+    if (streams->tap)
+        streams->tap->end(streams->tap->context, is_intact && streams->is_batch_intact);
     if (!is_intact)
         streams_lose(streams, cause_of_damage(streams), now);
     streams->last = now;
@@ -441,26 +431,39 @@ void streams_recall(struct streams *streams, uint64_t slot, const pmValueBlock *
             repeats_note(&streams->repeats, slot, &event);
 }
 
-void streams_rewind(struct streams *streams)
+bool streams_would_repeat(struct streams *streams, const struct batch_sequence *batches)
 {
-    streams->reread.count = 0;
-    repeats_forget(&streams->repeats);
-    for (size_t i = 0; i < streams->kept.count; i++) {
-        struct event event = streams->kept.items[i]->event;
-        output_put_event(streams->output, &event);
-    }
+    const struct stream_state *stream =
+        find_stream(&streams->read, batches->stream, batches->epoch);
+
+    return stream && batches->first.sequence < stream->sequence;
 }
 
-bool streams_reread(struct streams *streams, uint64_t slot, const pmValueBlock *batch,
-                    struct error *error)
+static struct stamp later_of(struct stamp a, struct stamp b)
 {
-    struct batch_header header;
+    return a.time > b.time ? a : b;
+}
 
-    if (!batch_open(streams->reader, batch, &header, error) || header.stream == 0)
-        return true;
-    struct stream_state *stream = find_stream(&streams->reread, &header);
-    streams->has_spoilt_event = false;
-    read_events(streams, stream ? stream : add_stream(&streams->reread, slot, &header), &header,
-                false, error);
-    return !streams->has_spoilt_event;
+void streams_pass(struct streams *streams, const struct batch_sequence *batches, struct stamp first,
+                  struct stamp last)
+{
+    struct batch_header header = {.stream = batches->stream,
+                                  .sequence = batches->first.sequence,
+                                  .losses = batches->first.losses,
+                                  .resume = {batches->epoch, batches->first.resume_index}};
+    struct stream_state before, *stream;
+
+    streams->last = later_of(streams->last, last);
+    if (!batches->stream) {
+        if ((stream = latest_in_slot(&streams->read, batches->slot)))
+            stream->last = later_of(stream->last, last);
+        return;
+    }
+    streams->recording = (uint32_t)batches->recording;
+    stream = begin_batch(streams, batches->slot, &header, first, &before);
+    report_absence(streams, &before, &header, batches->second_sequence, first);
+    stream->sequence = batches->next.sequence;
+    stream->losses = batches->next.losses;
+    stream->resume.index = batches->next.resume_index;
+    stream->last = last;
 }

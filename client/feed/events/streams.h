@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "client/feed/events/running.h"
 #include "client/feed/hub/output.h"
 
 struct streams;
@@ -41,11 +42,41 @@ void streams_lose_at(struct streams *streams, enum loss_cause cause, struct stam
 /* Gives the spans that are still running, unless they have been given. */
 void streams_end(struct streams *streams);
 
+/* Is shown each batch whole, with the agent's times, whatever is wanted of it. */
+struct batch_tap {
+    void *context;
+    void (*begin)(void *context, uint64_t slot, const struct batch_header *header);
+    void (*take)(void *context, const struct event *event);
+    void (*end)(void *context, bool is_intact); /* also of one that could not be begun */
+};
+
+/* NULL for none. */
+void streams_set_tap(struct streams *streams, const struct batch_tap *tap);
+
 /*
- * For reading part of an archive again. Begin with streams_rewind(), which repeats the losses that
- * were found. streams_reread() takes batches that streams_read() has seen, in any stretches.
- * It fails only for damage that reading another window can have missed.
+ * For passing over batches without reading them.
  */
-void streams_rewind(struct streams *streams);
-bool streams_reread(struct streams *streams, uint64_t slot, const pmValueBlock *batch,
-                    struct error *error);
+
+struct stream_place {
+    uint64_t sequence;
+    struct loss_tally losses;
+    uint64_t resume_index;
+};
+
+/* Batches that follow each other without a gap; or batches of no stream, if that is 0. */
+struct batch_sequence {
+    uint64_t slot, stream, epoch;
+    struct stream_place first; /* as the first batch's header has it */
+    struct stream_place next;  /* after the last batch */
+    uint64_t second_sequence;  /* after the first */
+    uint64_t recording;
+};
+
+/* If so, they have to be read. */
+bool streams_would_repeat(struct streams *streams, const struct batch_sequence *batches);
+/* `first` and `last` are the times of their fetches. */
+void streams_pass(struct streams *streams, const struct batch_sequence *batches, struct stamp first,
+                  struct stamp last);
+void streams_start_span(struct streams *streams, const struct event *span, uint64_t epoch);
+void streams_end_span(struct streams *streams, uint64_t id, uint32_t uid);
+const struct running_spans *streams_running(const struct streams *streams);

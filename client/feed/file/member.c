@@ -2,12 +2,7 @@
 
 #include "client/archive/metadata.h"
 #include "client/base/pcp.h"
-#include "client/feed/clock/probe_record.h"
 #include "metrics/catalog/catalog.h"
-
-enum {
-    PREVIEW_RECORDS = 4096
-};
 
 static int find_domain(void)
 {
@@ -42,7 +37,6 @@ void member_close(struct archive_member *member)
     *member = (struct archive_member){0};
 }
 
-/* In an archive that was cut, events come before the first probes, which must place them too. */
 struct first_clock member_read_first_clock(const struct archive *archive)
 {
     struct first_clock first = {0};
@@ -53,17 +47,10 @@ struct first_clock member_read_first_clock(const struct archive *archive)
     member_open(&member, archive);
     bool needs_clock = member.context >= 0 && pcp_lookup("weave.clock.now") != PM_ID_NULL;
     bool needs_probes = member.context >= 0 && pcp_lookup("weave.probe.epoch") != PM_ID_NULL;
-    for (int i = 0; i < PREVIEW_RECORDS && (needs_clock || needs_probes) &&
-                    archive_reader_next(member.reader, &record, &found_later) > 0;
-         i++) {
-        if (needs_clock)
-            agent_clock_read(&first.clock, member.domain, record.time, record.sets, record.count);
-        if (needs_probes)
-            first.has_probes =
-                probe_record_read(member.domain, record.sets, record.count, &first.probes);
-        needs_clock &= first.clock.lead == 0;
-        needs_probes &= !first.has_probes;
-    }
+    while (first.records < FIRST_CLOCK_RECORDS &&
+           ((needs_clock && first.clock.lead == 0) || (needs_probes && !first.has_probes)) &&
+           archive_reader_next(member.reader, &record, &found_later) > 0)
+        first_clock_take(&first, &record, member.domain);
     member_close(&member);
     return first;
 }

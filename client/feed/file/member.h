@@ -2,9 +2,7 @@
 #pragma once
 
 #include "client/archive/instances.h"
-#include "client/archive/reader.h"
-#include "client/feed/clock/agent_clock.h"
-#include "client/feed/clock/correction.h"
+#include "client/feed/clock/first_clock.h"
 
 /* All zeros is closed. */
 struct archive_member {
@@ -18,12 +16,5 @@ struct archive_member {
 /* Closes the one that was open. */
 void member_open(struct archive_member *member, const struct archive *archive);
 void member_close(struct archive_member *member);
-
-/* How the times at the archive's start are corrected. */
-struct first_clock {
-    struct agent_clock clock;
-    bool has_probes;
-    struct probe_burst probes;
-};
 
 struct first_clock member_read_first_clock(const struct archive *archive);

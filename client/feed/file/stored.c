@@ -1,6 +1,7 @@
 #include "client/feed/file/stored.h"
 
 #include "client/archive/input.h"
+#include "client/feed/index/index.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -98,9 +99,15 @@ static void group_archives(struct buffer *found, struct stored_list *list)
 static enum finding find_archive(const char *base, const struct directory_listing *listing,
                                  struct buffer *found, struct error *error)
 {
-    struct archive archive;
-    enum finding finding = base ? archive_find(base, listing, &archive, error) : NOTHING;
+    if (!base)
+        return NOTHING;
+    struct archive archive = archive_list(base, listing);
+    enum finding finding = FOUND;
 
+    if (!index_recall(&archive)) {
+        archive_free(&archive);
+        finding = archive_find(base, listing, &archive, error);
+    }
     if (finding == FOUND)
         buffer_add(found, &archive, sizeof archive);
     return finding;

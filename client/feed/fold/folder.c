@@ -1,12 +1,12 @@
 #include "client/feed/fold/folder.h"
 
-#include "metrics/event/outcome.h"
 #include "metrics/util/array.h"
 
 enum {
     NAMED_KINDS_MAX = 256, /* further kinds are not told apart by name */
     KINDS_MAX = 1280,      /* nor then by thread */
     BYTES_PER_WEIGHT = 128,
+    WEIGHT_MIN = 64, /* that any folder may have */
 };
 
 struct held_fold {
@@ -26,7 +26,8 @@ struct key_map {
 
 struct folder {
     unsigned shift;
-    size_t budget, weight, allowance;
+    size_t ratio, added;
+    size_t weight, allowance;
     ARRAY_OF(struct held_fold) folds;
     struct buffer text;
     struct key_map kinds, by_stretch;
@@ -80,11 +81,11 @@ static void map_add(struct key_map *map, uint64_t key, size_t value)
     free(old.slots);
 }
 
-struct folder *folder_new(unsigned shift, size_t budget)
+struct folder *folder_new(unsigned shift, size_t ratio)
 {
     struct folder *folder = must_calloc(1, sizeof *folder);
 
-    folder->budget = budget;
+    folder->ratio = ratio;
     folder_clear(folder, shift);
     return folder;
 }
@@ -103,7 +104,8 @@ void folder_free(struct folder *folder)
 void folder_clear(struct folder *folder, unsigned shift)
 {
     folder->shift = (unsigned)min_size(shift, FOLD_SHIFT_MAX);
-    folder->folds.count = folder->text.length = folder->weight = folder->allowance = 0;
+    folder->folds.count = folder->text.length = folder->added = folder->weight = 0;
+    folder->allowance = WEIGHT_MIN;
     map_clear(&folder->kinds);
     map_clear(&folder->by_stretch);
 }
@@ -205,9 +207,10 @@ static inline __attribute__((always_inline)) bool fold_in(struct folder *folder,
 
 static void keep_to_budget(struct folder *folder)
 {
-    while (folder->budget && folder->weight > folder->budget + folder->allowance &&
+    while (folder->ratio && folder->weight > folder->added / folder->ratio + folder->allowance &&
            folder->shift < FOLD_SHIFT_MAX) {
-        struct folder *wider = folder_new(folder->shift + 1, folder->budget), narrower = *folder;
+        struct folder *wider = folder_new(folder->shift + 1, folder->ratio), narrower = *folder;
+        wider->added = folder->added;
         for (size_t i = 0; i < folder->folds.count; i++) {
             struct fold fold = folder_get(folder, i);
             fold_in(wider,
@@ -219,23 +222,16 @@ static void keep_to_budget(struct folder *folder)
     }
 }
 
-static inline struct fold_sums fold_sums_of(const struct event *event)
-{
-    int64_t start = event->head.time, length = max_i64(event->head.duration, 0), end;
-
-    if (__builtin_add_overflow(start, length, &end))
-        end = TIME_MAX;
-    return (struct fold_sums){{start, end}, 1, length, MIXED_NOTHING, event_has_failed(event)};
-}
-
 void folder_add_event(struct folder *folder, const struct event *event, uint64_t apart)
 {
+    folder->added++;
     if (fold_in(folder, &(struct addend){event, fold_sums_of(event), apart}))
         keep_to_budget(folder);
 }
 
 void folder_add_fold(struct folder *folder, const struct fold *fold)
 {
+    folder->added++;
     if (fold_in(folder, &(struct addend){&fold->longest, fold->sums, 0}))
         keep_to_budget(folder);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "client/feed/types/item.h"
+#include "metrics/event/outcome.h"
 
 enum {
     FOLD_SHIFT_MAX = 62
@@ -13,9 +14,9 @@ enum {
 
 struct folder;
 
-/* With a `budget` other than 0, the stretches double whenever there are more folds than about that,
- * and two of each kind. */
-struct folder *folder_new(unsigned shift, size_t budget);
+/* With a `ratio` other than 0, the stretches double whenever there is more than about one fold for
+ * that many things added, beside two of each kind. */
+struct folder *folder_new(unsigned shift, size_t ratio);
 void folder_free(struct folder *folder);
 
 /* Events whose `apart` differs are of different kinds. */
@@ -29,6 +30,21 @@ size_t folder_bytes(const struct folder *folder);
 /* In the order in which they were begun. The text lasts until the folder next changes. */
 struct fold folder_get(const struct folder *folder, size_t index);
 void folder_clear(struct folder *folder, unsigned shift);
+
+static inline struct time_range fold_extent_of(const struct event_head *head)
+{
+    int64_t end;
+
+    if (__builtin_add_overflow(head->time, max_i64(head->duration, 0), &end))
+        end = TIME_MAX;
+    return (struct time_range){head->time, end};
+}
+
+static inline struct fold_sums fold_sums_of(const struct event *event)
+{
+    return (struct fold_sums){fold_extent_of(&event->head), 1, max_i64(event->head.duration, 0),
+                              MIXED_NOTHING, event_has_failed(event)};
+}
 
 /* The longest stretches that are no longer than `resolution`. */
 static inline unsigned fold_shift_for(int64_t resolution)

@@ -29,7 +29,6 @@ void output_free(struct host_output *output)
     offline_correction_release(&output->offline);
     filter_free(output->filter);
     folder_free(output->folder);
-    thinner_finish(&output->thinner, NULL);
     chunk_free(output->chunk);
     table_clear(&output->notices);
 }
@@ -50,7 +49,6 @@ bool output_take_request(struct host_output *output)
         output->folder = output->request.resolution > 0
                              ? folder_new(fold_shift_for(output->request.resolution), 0)
                              : NULL;
-        thinner_finish(&output->thinner, NULL);
         output->chunk->items.length = 0;
         output->status.state = HOST_CONNECTED;
         output->status.problem.message[0] = '\0';
@@ -101,10 +99,8 @@ static void place_event(struct host_output *output, struct event_head *head)
     head->clock = start.tag;
 }
 
-static inline bool note_extent(struct host_output *output, int64_t start, int64_t end)
+static inline bool meets_window(const struct host_output *output, int64_t start, int64_t end)
 {
-    output->extent.start = min_i64(output->extent.start, start);
-    output->extent.end = max_i64(output->extent.end, end);
     return start <= output->request.window.end && end >= output->request.window.start;
 }
 
@@ -117,13 +113,9 @@ static inline void flush_if_full(struct host_output *output)
 /* Returns whether it overlaps the window. */
 static inline bool place_in_window(struct host_output *output, struct event_head *head)
 {
-    int64_t end;
-
     if (output->request.options.raw || output->offline.correct || output->probes.pieces.count)
         place_event(output, head);
-    if (__builtin_add_overflow(head->time, max_i64(head->duration, 0), &end))
-        end = TIME_MAX;
-    return note_extent(output, head->time, end);
+    return meets_window(output, head->time, fold_extent_of(head).end);
 }
 
 bool output_wants(struct host_output *output, const struct event_head *head)
@@ -174,18 +166,32 @@ void output_put_event(struct host_output *output, struct event *event)
     }
 }
 
+void output_put_fold(struct host_output *output, struct fold fold)
+{
+    struct event_head *longest = &fold.longest.head;
+    struct time_range *extent = &fold.sums.extent;
+    int64_t given = longest->time;
+
+    if (fold.sums.count == 1)
+        return output_put_event(output, &fold.longest);
+    place_in_window(output, longest);
+    extent->start = wrapping_add(extent->start, wrapping_sub(longest->time, given));
+    extent->end = wrapping_add(extent->end, wrapping_sub(longest->time, given));
+    if (meets_window(output, extent->start, extent->end)) {
+        folder_add_fold(output->folder, &fold);
+        give_folds_if_full(output);
+    }
+}
+
 void output_put_sample(struct host_output *output, struct sample *sample)
 {
     struct stamp stamp = output_place(output, (struct stamp){sample->time, sample->clock});
 
     sample->time = stamp.time;
     sample->clock = stamp.tag;
-    if (!note_extent(output, stamp.time, stamp.time))
+    if (!meets_window(output, stamp.time, stamp.time))
         return;
-    if (output->folder)
-        thinner_add(&output->thinner, folder_shift(output->folder), sample, output->chunk);
-    else
-        chunk_add_sample(output->chunk, sample);
+    chunk_add_sample(output->chunk, sample);
     flush_if_full(output);
 }
 
@@ -195,7 +201,7 @@ void output_put_probes(struct host_output *output, const struct probe_burst *bur
          probe++) {
         bool is_repeat = probe > burst->probes && probe->sent == probe[-1].sent;
         if (output->request.options.probes && !is_repeat &&
-            note_extent(output, probe->sent, probe->received))
+            meets_window(output, probe->sent, probe->received))
             chunk_add_probe(output->chunk, probe);
     }
     flush_if_full(output);
@@ -244,7 +250,6 @@ void output_advance(struct host_output *output, struct stamp stamp)
     output->status.clock = corrected.tag;
     output->status.probed = output->probes.probed;
     output->status.delivered = output->status_time = output_place(output, stamp).time;
-    note_extent(output, output->status_time, output->status_time);
 }
 
 void output_set_now(struct host_output *output, struct stamp now, int64_t local)
@@ -292,7 +297,6 @@ void output_end(struct host_output *output)
 {
     if (output->folder)
         give_folds(output);
-    thinner_finish(&output->thinner, output->chunk);
     if (output->status.state == HOST_CONNECTED)
         output->status.state = HOST_ENDED;
     output->status.progress = 1;

@@ -8,7 +8,6 @@
 #include "client/feed/clock/correction.h"
 #include "client/feed/fold/folder.h"
 #include "client/feed/hub/hub.h"
-#include "client/feed/hub/thinner.h"
 #include "metrics/util/table.h"
 
 struct host_output {
@@ -17,12 +16,10 @@ struct host_output {
     struct read_request request;
     struct feed_host status;  /* goes with every chunk */
     struct correction probes; /* for the thread to add to */
-    struct time_range extent; /* of all that was put, wanted or not; the thread may reset it */
 
     struct offline_correction offline;
     struct filter *filter;
     struct folder *folder; /* NULL unless a summary is asked for */
-    sample_thinner thinner;
     struct item_chunk *chunk;
     int64_t status_time;
     struct table notices; /* those that were given */
@@ -41,13 +38,14 @@ bool output_is_cancelled(const struct host_output *output);
 /* Puts `stamp` on the axis. */
 struct stamp output_place(struct host_output *output, struct stamp stamp);
 
-/* Whether a finished event with this head lies in the window. One that does not has counted for
- * `extent`, and need not be put. */
+/* Whether a finished event with this head lies in the window. */
 bool output_wants(struct host_output *output, const struct event_head *head);
 
 /* These two change the time and the tag that they are given. */
 void output_put_event(struct host_output *output, struct event *event);
 void output_put_sample(struct host_output *output, struct sample *sample);
+/* A fold of more than one event is only for a summary without a filter. */
+void output_put_fold(struct host_output *output, struct fold fold);
 void output_put_probes(struct host_output *output, const struct probe_burst *burst);
 /* The host's name goes before the message, unless that is of damage and so names a file. A notice
  * is given once for each request. */

@@ -1,0 +1,126 @@
+#include "client/feed/index/follower.h"
+
+#include "client/archive/archive.h"
+#include "client/feed/index/indexer.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/resource.h>
+
+#define STEP_SIZE (4 * MEBIBYTE)
+
+struct index_follower {
+    char *base;
+    int domain;
+    uint64_t size, notified;
+    uint64_t events; /* that are indexed */
+    struct indexer *indexer;
+    pthread_t thread;
+    bool has_thread;
+    sem_t grown;
+    atomic_bool is_told_to_stop;
+};
+
+static void extend(struct index_follower *follower, struct archive_index *index,
+                   const struct archive *archive)
+{
+    struct archive_reader *reader = archive_reader_new(archive);
+    struct archive_record record;
+    struct error left_to_readers;
+    int got = 1;
+
+    archive_reader_seek(reader, index->root.head.end);
+    while (!follower->is_told_to_stop && !index->has_failed &&
+           (got = archive_reader_next(reader, &record, &left_to_readers)) > 0)
+        indexer_read_record(follower->indexer, &record, archive_reader_tell(reader));
+    indexer_finish(follower->indexer, got == 0);
+    archive_reader_free(reader);
+    follower->events = 0;
+    for (size_t i = 0; i < index->root.trees.count; i++)
+        follower->events += index->root.trees.items[i].events;
+}
+
+static void catch_up(struct index_follower *follower)
+{
+    struct archive archive;
+    struct error left_to_readers;
+
+    if (archive_find(follower->base, NULL, &archive, &left_to_readers) <= 0)
+        return;
+    struct archive_index *index = index_open_beside(&archive, follower->domain);
+    follower->indexer = follower->indexer ?: indexer_new();
+    if (index && indexer_start(follower->indexer, index, &archive))
+        extend(follower, index, &archive);
+    index_close(index);
+    archive_free(&archive);
+}
+
+/* One works at a time, since a recorder of many hosts has few descriptors to spare. */
+static void *follow(void *argument)
+{
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    struct index_follower *follower = argument;
+
+    setpriority(PRIO_PROCESS, gettid(), PRIO_MAX - 1);
+    while (sem_wait(&follower->grown) == 0 && !follower->is_told_to_stop) {
+        if (pthread_mutex_trylock(&turn) != 0)
+            continue;
+        while (sem_trywait(&follower->grown) == 0) {
+        }
+        catch_up(follower);
+        pthread_mutex_unlock(&turn);
+        if (follower->is_told_to_stop)
+            break;
+    }
+    return NULL;
+}
+
+struct index_follower *follower_new(const char *base, int domain)
+{
+    struct index_follower *follower = must_calloc(1, sizeof *follower);
+
+    follower->base = must_strdup(base);
+    follower->domain = domain;
+    sem_init(&follower->grown, 0, 0);
+    return follower;
+}
+
+static bool start_thread(struct index_follower *follower)
+{
+    pthread_attr_t attributes;
+    sigset_t all;
+
+    sigfillset(&all);
+    pthread_attr_init(&attributes);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    int code = pthread_create(&follower->thread, &attributes, follow, follower);
+    pthread_attr_destroy(&attributes);
+    return code == 0;
+}
+
+void follower_notify(struct index_follower *follower, uint64_t size)
+{
+    follower->size = size;
+    if (size - follower->notified < STEP_SIZE)
+        return;
+    follower->notified = size;
+    follower->has_thread = follower->has_thread || start_thread(follower);
+    sem_post(&follower->grown);
+}
+
+void follower_finish(struct index_follower *follower, uint64_t events, uint64_t patience)
+{
+    follower->is_told_to_stop = true;
+    sem_post(&follower->grown);
+    if (follower->has_thread)
+        pthread_join(follower->thread, NULL);
+    follower->is_told_to_stop = false;
+    if (follower->size >= LEAF_SIZE && events - min_size(events, follower->events) <= patience)
+        catch_up(follower);
+    indexer_free(follower->indexer);
+    sem_destroy(&follower->grown);
+    free(follower->base);
+    free(follower);
+}
