@@ -290,7 +290,8 @@ static void wipe_life(void)
 
 static CHANGED_BY_CHILD struct process_life plain_life;
 
-static void wipe_plain_life(void)
+/* Every child runs it, so it lies with the other such code. */
+__attribute__((hot)) static void wipe_plain_life(void)
 {
     plain_life = (struct process_life){0};
 }

@@ -18,7 +18,7 @@ static struct {
     struct shell_span *span;
     bool is_traced, is_started, is_current_command;
     struct text_scope scope; /* the child's outermost */
-    pid_t parent;
+    pid_t parent;            /* this process, or 0 until that is asked for */
 } forking HOT;
 
 void processes_before_fork(enum fork_purpose purpose, const char *text, bool is_piped)
@@ -41,7 +41,7 @@ void processes_before_fork(enum fork_purpose purpose, const char *text, bool is_
         return;
     }
     forking.is_traced = true;
-    forking.parent = getpid();
+    forking.parent = forking.parent ?: getpid();
     handover_prepare();
 }
 
@@ -56,6 +56,7 @@ void processes_in_child(void)
     tracer.own_span = forking.is_traced ? forking.span->id : 0;
     tracer.reaper = forking.is_traced ? forking.parent : 0;
     tracer.is_subshell = true;
+    forking.parent = 0;
 }
 
 void processes_forked(pid_t child, bool is_stage)
