@@ -179,13 +179,14 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
 
 bool proc_read_stat(int32_t pid, int32_t tid, struct proc_stat *stat)
 {
-    struct buffer text = {0};
-    bool parsed = proc_parse_stat(tid ? proc_read(&text, "/proc/%d/task/%d/stat", pid, tid)
-                                      : proc_read(&text, "/proc/%d/stat", pid),
-                                  stat);
+    int file = tid ? proc_open("/proc/%d/task/%d/stat", pid, tid) : proc_open("/proc/%d/stat", pid);
+    char line[READ_SIZE];
 
-    buffer_free(&text);
-    return parsed;
+    if (file < 0)
+        return false;
+    line[max_i64(read(file, line, sizeof line - 1), 0)] = '\0';
+    close(file);
+    return proc_parse_stat(line, stat);
 }
 
 bool proc_read_living(int32_t pid, struct proc_stat *stat)
