@@ -90,7 +90,7 @@ main() {
     echo >gate
     wait "$recorder"
     tell_troubles
-    dump job --unsorted | make_ledger >recorded
+    dump job --unsorted | jq -c 'select(.source != "process" or .type == "loss")' | make_ledger >recorded
     check_ledger recorded "$(produced shell user marker log)" '[a-z]+ no_ring null'
     assert_equal '' "$(pmlogcheck job 2>&1)$(ls -A scratch)"
 }
