@@ -22,6 +22,20 @@ limit() {
             ours <= most ? "met" : "MISSED" }'
 }
 
+# paired WHAT UNIT [MOST]: gives, and judges, the median of the rounds' figures on standard input. The
+# range is that median's 95% confidence interval, by the sign test.
+paired() {
+    local figures count outside row
+    mapfile -t figures < <(sort -g)
+    count=${#figures[@]}
+    outside=$(calculate "int(($count - 1.96 * sqrt($count)) / 2)")
+    outside=$((outside > 0 ? outside - 1 : 0))
+    row=$(limit "$1" "$2" "${figures[count / 2]}" "${3-}")
+    [[ -n ${3-} ]] || row=${row% (at most*}
+    printf '%s, %.3f to %.3f in %d rounds\n' "$row" \
+        "${figures[outside]}" "${figures[count - 1 - outside]}" "$count"
+}
+
 # The median of the numbers on standard input.
 median() {
     sort -g | awk '{ value[NR] = $1 } END { print value[int((NR + 1) / 2)] }'

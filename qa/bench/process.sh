@@ -37,19 +37,6 @@ compare_rounds() {
     done
 }
 
-# paired WHAT MOST: judges the median of the rounds' ratios, which are on standard input. The range
-# is that median's 95% confidence interval, by the sign test.
-paired() {
-    local ratios count outside
-    mapfile -t ratios < <(sort -g)
-    count=${#ratios[@]}
-    outside=$(calculate "int(($count - 1.96 * sqrt($count)) / 2)")
-    outside=$((outside > 0 ? outside - 1 : 0))
-    printf '%s, %.3f to %.3f in %d rounds\n' \
-        "$(limit "$1" times "${ratios[count / 2]}" "$2")" \
-        "${ratios[outside]}" "${ratios[count - 1 - outside]}" "$count"
-}
-
 # recorder_share LEVEL SCRIPT: the CPU time of the recorder, pmcd and the agent while the script
 # runs, in percent of the script's. Unlike elapsed time, it is steady in a single run.
 recorder_share() {
@@ -69,7 +56,8 @@ watched_build() {
         'CC = /usr/bin/cc' 'CFLAGS = -O2 -g -w -I. -D_GNU_SOURCE' >tree/Makefile
     compare_rounds 150 "$build" exact plain sampled
     for level in exact sampled; do
-        paste "$level" plain | awk '{ print $1 / $2 }' | paired "a build, $level, against untraced" 1.02
+        paste "$level" plain | awk '{ print $1 / $2 }' |
+            paired "a build, $level, against untraced" times 1.02
         limit "a build, $level: Weave's CPU against its own" % "$(recorder_share "$level" "$build")" 2
     done
 }
@@ -80,7 +68,7 @@ watched_loop() {
         exact plain sampled strace
     for level in exact sampled; do
         paste "$level" plain strace | awk '{ print ($1 - $2) / ($3 - $2) }' |
-            paired "added to /bin/true, $level, against strace" 0.1
+            paired "added to /bin/true, $level, against strace" times 0.1
     done
 }
 

@@ -4,7 +4,7 @@
 # shellcheck source=lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
-readonly ROUNDS=5 COMMANDS=100000 SLOW_COMMANDS=5000 PROGRAMS=50 JOB_ROUNDS=101
+readonly ROUNDS=5 COMMANDS=100000 SLOW_COMMANDS=5000 PROGRAMS=50 JOB_SECONDS=30
 
 # The stock agent, on a pmcd of its own. It reads only when its timer fires, and by default would
 # hold the script up for a second at a time; a short interval shows it at its best.
@@ -52,12 +52,26 @@ rounds() {
     median <rounds
 }
 
-# slowdown BODY: in per cent; short runs take turns, so that other load falls on both alike.
-slowdown() {
-    local loop="for i in {1..$PROGRAMS}; do $1; done" round
-    for ((round = 0; round < JOB_ROUNDS; round++)); do
-        calculate "100 * ($(microseconds "$ON" "$loop") / $(microseconds '' "$loop") - 1)"
-    done | median
+# slowdowns BODY: in per cent, a line for each pair of runs. A machine's speed drifts, so the runs are
+# short and many, and every other pair runs backwards. Which pages bash dirties after a fork depends
+# on the layout of its heap, so each pair has an environment of another size.
+slowdowns() {
+    local loop="for i in {1..$PROGRAMS}; do $1; done" end=$((SECONDS + JOB_SECONDS)) round plain traced
+    local -x PADDING
+    for ((round = 0; SECONDS < end; round++)); do
+        printf -v PADDING '%*s' $((round * 97 % 512)) ''
+        ((round % 2)) || plain=$(microseconds '' "$loop")
+        traced=$(microseconds "$ON" "$loop")
+        ((round % 2 == 0)) || plain=$(microseconds '' "$loop")
+        calculate "100 * ($traced / $plain - 1)"
+    done
+}
+
+# slowed_jobs HOW [MOST]
+slowed_jobs() {
+    slowdowns /bin/true | paired "/bin/true, $1, slowed by" % "${2-}"
+    slowdowns 'x=$(/bin/echo a); /bin/echo "$x" | cat >/dev/null' |
+        paired "pipelines, $1, slowed by" % "${2-}"
 }
 
 readonly ON='. "$PCP_TRACE_SH"; pcp_trace on'
@@ -70,9 +84,7 @@ bench() {
     wait_until metric_is $((ROUNDS * COMMANDS)) weave.hits.count "$EUID:shell::"
     figure "added to a bash command" us "$ours" pmdabash "$stock" at_most 0.25
 
-    limit "job of programs (/bin/true) slowed by" % "$(slowdown /bin/true)" 5
-    limit "job of pipelines and substitutions slowed by" % \
-        "$(slowdown 'x=$(/bin/echo a); /bin/echo "$x" | cat >/dev/null')" 5
+    slowed_jobs "processes not watched" 5
     limit "sourcing pcp.sh and pcp_trace on" ms \
         "$(for _ in {1..51}; do calculate "$(microseconds '' "$ON") / 1000"; done | median)" 2
 
@@ -80,4 +92,8 @@ bench() {
         "$(rounds added_per_command "$SLOW_COMMANDS" "PCP_TRACE_BUILTIN=no; $ON")" pmdabash "$stock"
     figure "added to a zsh command" us \
         "$(rounds added_per_command "$SLOW_COMMANDS" "$ON" zsh 'zmodload zsh/datetime; ')" pmdabash "$stock"
+
+    : >watching.conf
+    start_host watching --config "$PWD/watching.conf"
+    slowed_jobs "processes watched"
 }
