@@ -22,7 +22,7 @@ test_a_span_that_has_ended_is_not_running_in_the_dashboard() {
 # Prints the data volumes that the command opens.
 volumes_opened_by() {
     strace -f -qq -e trace=open,openat -o opened "$@" >printed
-    matching -oE '[a-z0-9]+\.[0-9]+(\.xz)?"' opened | tr -d '"' | sort -u | xargs
+    matching -oE '"all/a[0-9]\.[0-9]+(\.xz)?"' opened | tr -d '"' | cut -d/ -f2 | sort -u | xargs
 }
 
 test_a_window_opens_only_its_own_archives_also_when_they_are_compressed() {
@@ -32,9 +32,9 @@ test_a_window_opens_only_its_own_archives_also_when_they_are_compressed() {
         pmweave record -q -o "all/a$i" bash -c 'for ((i = 0; i < 3000; i++)); do :; done'
         assert_equal 600 "$(stat -c %a "all/a$i.weave-index")"
     done
-    start=$(dump all/a1 | jq -s 'map(.time_ns) | min / 1e9 + 0.001')
+    start=$(dump all/a1 | jq -s 'map(.time_ns) | sort[length / 2 | floor] / 1e9 - 0.0005')
     pmweave dump -a all/a1 -S "@$start" -T 1msec >expected
-    assert_contains "$(<expected)" bash
+    (($(wc -l <expected) > 1)) || fail "the window has only the root"
     assert_contains "$(pminfo -a all weave.events)" weave.events
 
     assert_equal a1.0 "$(volumes_opened_by pmweave dump -a all -S "@$start" -T 1msec)"
