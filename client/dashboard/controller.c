@@ -1,9 +1,9 @@
 #include "client/dashboard/controller.h"
 
 #include "client/base/complain.h"
+#include "client/base/spill.h"
 #include "client/dashboard/state/background.h"
 #include "client/dashboard/state/runs.h"
-#include "client/dashboard/state/seek.h"
 #include "client/dashboard/state/update.h"
 
 #define DEFAULT_INTERVAL (250 * MILLISECOND)
@@ -84,6 +84,8 @@ static void request_filter(struct controller *controller)
 
     if (!loader_set_filter(&controller->loader, filter, &error))
         view_error(controller->view, "%s", error.message);
+    else
+        errands_open(&controller->errands, &controller->errands.sources, filter);
     free(filter);
 }
 
@@ -95,7 +97,8 @@ int64_t controller_interval(const struct controller *controller)
 void controller_close(struct controller *controller)
 {
     if (controller->loader.feed) {
-        model_free(controller->loader.model);
+        errands_close(&controller->errands);
+        loader_end(&controller->loader);
         feed_close(controller->loader.feed);
     }
     free(controller->run_filter);
@@ -134,7 +137,12 @@ bool controller_open(struct controller *controller, const struct found_runs *fou
     if (feed) {
         controller_close(controller);
         controller->run_filter = run ? must_strdup(scope.sources.filter) : NULL;
-        loader_start(&controller->loader, feed, controller->options->memory_limit);
+
+        char *filter = filter_of(controller->view, controller->run_filter);
+        loader_start(&controller->loader, feed, controller->options->memory_limit, *filter);
+        errands_open(&controller->errands, &scope.sources, filter);
+        free(filter);
+        controller->loader.reads_ahead = !controller->is_screenshot;
         controller->loader.notify = take_notice;
         controller->loader.context = controller;
         view_attach(controller->view, controller->loader.model);
@@ -193,6 +201,24 @@ static void apply_run_requests(struct controller *controller)
     }
 }
 
+void controller_load_shown(struct controller *controller)
+{
+    struct view_state *view = controller->view;
+    struct model *model = view->model;
+
+    loader_show(&controller->loader, &view->axis,
+                (struct fold_rules){{view->filter, &view->hidden_names},
+                                    view->filter_text,
+                                    view->group,
+                                    view->palette.field},
+                view->motion == MOTION_REPLAYING);
+    if (model->outgoing)
+        view_refresh(view);
+    /* Analyses have what the events leave. */
+    spill_set_limit(model->memory_limit -
+                    min_size(model_bytes(model), model->memory_limit / 4 * 3));
+}
+
 void controller_apply_requests(struct controller *controller)
 {
     struct view_state *view = controller->view;
@@ -213,14 +239,8 @@ void controller_apply_requests(struct controller *controller)
     }
     if (view->wants & WANTS_METRIC_LIST)
         feed_list_metrics(controller->loader.feed, host);
-    if (view->wants & WANTS_FILE_SEARCH && !view->model->is_loading)
-        loader_read_for(&controller->loader, seek_take, view);
     view->wants &= WANTS_QUIT;
-    loader_seek(&controller->loader,
-                view->seek.stage == SEEK_LOADING
-                    ? seek_target(&view->seek)->head.time
-                    : view->cursor + model_shift(view->model, host, view->cursor),
-                view->cursor - view->axis.start);
+    controller_load_shown(controller);
 }
 
 /* Laying out again costs about a thirtieth of the time between two tries. */
@@ -228,11 +248,60 @@ static void tidy(struct controller *controller, int64_t now)
 {
     struct model *model = controller->loader.model;
 
-    if (model->is_loading || (model->is_live && now < controller->tidy_due) ||
+    if (model->is_loading || model->incoming || (model->is_live && now < controller->tidy_due) ||
         layout_is_behind(model->layout))
         return;
     controller->tidy_due = now + SECOND / 2 + (int64_t)model->store->count * 5 * MICROSECOND;
     model_tidy(model);
+}
+
+/* The screen's own events come first. */
+static bool run_errands(struct controller *controller)
+{
+    const struct model *model = controller->loader.model;
+    enum work work = WORK_NONE;
+    struct error error;
+
+    if (!model_is_whole(model) && !model->is_loading && !model->next_layout)
+        work =
+            errands_advance(&controller->errands, controller->view, controller->loader.is_indexed);
+    if (errands_take_failure(&controller->errands, &error)) {
+        complain(controller, error.message);
+        controller->has_failed = true;
+    }
+    controller->is_waiting = work == WORK_WAITING;
+    return work == WORK_DONE;
+}
+
+/* Returns whether there was anything to do. */
+static bool load(struct controller *controller)
+{
+    struct loader *loader = &controller->loader;
+    struct model *model = loader->model;
+    bool had_ended = loader->has_ended;
+    size_t taken = controller->is_frozen ? 0 : loader_pump(loader, PUMP_STEP);
+
+    controller->is_settled = taken < PUMP_STEP;
+
+    bool is_busy = model_advance(model, controller->is_settled) || taken > 0;
+    if (!model->is_live && (model->outgoing || loader->has_ended != had_ended)) {
+        view_refresh(controller->view);
+        controller_load_shown(controller);
+    }
+    return is_busy;
+}
+
+int controller_descriptor(const struct controller *controller)
+{
+    const struct pass *awaited = controller->is_waiting ? controller->errands.awaited : NULL;
+
+    return feed_descriptor(awaited && awaited->feed ? awaited->feed : controller->loader.feed);
+}
+
+bool controller_is_done(const struct controller *controller)
+{
+    return !controller->is_busy && !controller->is_waiting &&
+           !controller->loader.model->is_loading && controller->view->seek.stage == SEEK_NONE;
 }
 
 bool controller_work(struct controller *controller)
@@ -242,11 +311,9 @@ bool controller_work(struct controller *controller)
     bool has_worked = false, is_busy;
 
     do {
-        size_t taken = controller->is_frozen ? 0 : loader_pump(&controller->loader, PUMP_STEP);
-        controller->is_settled = taken < PUMP_STEP;
-        is_busy = taken > 0;
-        is_busy |= model_advance(model, controller->is_settled);
+        is_busy = load(controller);
         is_busy |= view_advance(controller->view);
+        is_busy |= run_errands(controller);
         if (!is_busy) {
             tidy(controller, start);
             is_busy = model->next_layout != NULL;

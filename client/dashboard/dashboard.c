@@ -35,10 +35,10 @@ static bool has_enough_for_screenshot(const struct controller *controller, int64
     const struct model *model = controller->loader.model;
     struct feed *feed = controller->loader.feed;
 
-    if (!model->is_live && controller->view->seek.stage != SEEK_NONE)
-        return false;
-    if (!model->is_live || feed_window(feed).end != TIME_MAX)
-        return controller->loader.has_ended || !(model->is_live || model->is_loading);
+    if (!model->is_live)
+        return controller_is_done(controller);
+    if (feed_window(feed).end != TIME_MAX)
+        return controller->loader.has_ended;
     if (feed_now(feed) - feed_range(feed).start > 2 * interval + SCREENSHOT_WAIT)
         return true;
     for (size_t i = 0; i < model->host_count; i++) {
@@ -57,12 +57,13 @@ static void load_for_screenshot(struct controller *controller, int64_t interval)
         view_update(controller->view, controller->options->columns, controller->options->rows,
                     clock_read(CLOCK_MONOTONIC));
         controller_apply_requests(controller);
-        controller_work(controller);
-        controller_apply_requests(controller);
-        if (has_enough_for_screenshot(controller, interval))
+
+        bool has_worked = controller_work(controller);
+        if (has_enough_for_screenshot(controller, interval) &&
+            (controller->loader.model->is_live || !has_worked))
             break;
-        if (!controller->is_busy)
-            poll(&(struct pollfd){feed_descriptor(controller->loader.feed), POLLIN, 0}, 1, 100);
+        if (!has_worked)
+            poll(&(struct pollfd){controller_descriptor(controller), POLLIN, 0}, 1, 100);
     }
     controller->tidy_due = 0;
     controller->is_frozen = true;
@@ -126,6 +127,7 @@ static void update_to_terminal(struct controller *controller)
 static void show_frame(struct controller *controller)
 {
     update_to_terminal(controller);
+    controller_load_shown(controller);
     draw_frame(controller->view, &controller->grid);
     terminal_show(&controller->grid);
 }
@@ -184,11 +186,15 @@ static void run_main_loop(struct controller *controller)
         bool has_keys = read_keys(controller);
         if (view->wants & WANTS_QUIT)
             return;
+
+        bool was_loading = view->model->is_loading;
+        uint64_t selected = view->selection.serial;
         if (!has_keys)
             has_new_data |= controller_work(controller);
         else if (view->model->store->count < 16 * CHUNK_RECORDS)
             work_for_key(controller);
-        if (has_keys ||
+        if (has_keys || view->model->is_loading != was_loading ||
+            view->selection.serial != selected ||
             clock_read(CLOCK_MONOTONIC) >= drawn + pause_between_frames(controller, has_new_data)) {
             show_frame(controller);
             controller_apply_requests(controller);
@@ -200,8 +206,8 @@ static void run_main_loop(struct controller *controller)
         int64_t left =
             drawn + pause_between_frames(controller, has_new_data) - clock_read(CLOCK_MONOTONIC);
         /* What comes before the next frame is due can wait for it, and be taken in one go. */
-        bool listens = !has_new_data || view->model->is_loading || !controller->is_settled;
-        terminal_wait(listens ? feed_descriptor(controller->loader.feed) : -1,
+        bool listens = !has_new_data || !view->model->is_live || !controller->is_settled;
+        terminal_wait(listens ? controller_descriptor(controller) : -1,
                       controller->is_busy ? 0 : max_i64(0, left));
     }
 }

@@ -1,36 +1,52 @@
-/* Moves a feed's items into a model, and reads files again by window when they do not fit. */
+/*
+ * Moves a feed's items into a model. Of files that are too large to hold, or to read in a moment,
+ * it reads the window that the screen needs: as it is if that is quick, and else folded.
+ */
 #pragma once
 
-#include "client/dashboard/model/model.h"
+#include "client/dashboard/files/refolder.h"
+#include "client/dashboard/model/columns.h"
 
-/* Is given events, and then NULL. Returns whether it wants more. */
-typedef bool event_reader(void *context, size_t host, const struct event *event);
+enum reading {
+    READING_NOTHING,
+    READING_OVERVIEW, /* of all the files; the first time with their events, whole or folded */
+    READING_WINDOW,
+    READING_AHEAD, /* every event, since there is room, while a window is shown */
+};
 
 struct loader {
     struct feed *feed;
     struct model *model;
-    bool has_ended;
-    int64_t overview_start; /* files: counters and density have been read from here on... */
-    bool has_overview;      /* ...to the end */
     void (*notify)(void *context, const struct notice *notice);
     void *context;
-    bool is_for_reader;   /* the files are being read for it, and not for the model */
-    event_reader *reader; /* NULL once it has had enough */
-    void *reader_context;
+    bool has_ended;
+    bool reads_ahead; /* may be set */
+
+    /* Private. */
+    enum reading reading;
+    bool needs_overview, is_untouched;
+    bool lacks_samples; /* the window that is shown has only those of the overview */
+    bool is_indexed;
+    bool is_too_large;       /* to hold whole */
+    bool is_filtered;        /* by the feed, which its estimates ignore */
+    struct time_range asked; /* what is being read, without its margin */
+    struct coverage crowded; /* the last that did not fit */
+    struct table told;
+    struct fold_rules rules;
+    struct refolder *refolder; /* or NULL */
 };
 
-/* Makes the model, which the caller frees. The feed stays the caller's. */
-void loader_start(struct loader *loader, struct feed *feed, size_t memory_limit);
+/* Makes the model. The feed stays the caller's, and has just been opened. */
+void loader_start(struct loader *loader, struct feed *feed, size_t memory_limit, bool is_filtered);
+void loader_end(struct loader *loader);
 
 /* Takes up to `limit` items without waiting, and returns their number. */
 size_t loader_pump(struct loader *loader, size_t limit);
 
-/* If the events at `time` are left out for want of memory, reads those, from about `before` ns
- * earlier. Returns whether it did. */
-bool loader_seek(struct loader *loader, int64_t time, int64_t before);
-
-/* Reads all the events of the files for `reader`. Any other reading cuts this short. */
-void loader_read_for(struct loader *loader, event_reader *reader, void *context);
+/* Reads what the model lacks for that axis. Call it whenever the axis or the rules have changed,
+ * before the next loader_pump(). `is_moving`: a window that is being read is not given up. */
+void loader_show(struct loader *loader, const struct axis *axis, struct fold_rules rules,
+                 bool is_moving);
 
 bool loader_set_filter(struct loader *loader, const char *filter, struct error *error);
 bool loader_set_metrics(struct loader *loader, struct string_list metrics, struct error *error);

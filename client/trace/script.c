@@ -59,6 +59,15 @@ struct script_span script_span_of(const struct store *store, record_ref ref)
     return span;
 }
 
+bool event_is_container(const struct event *event)
+{
+    struct script_span span = {0};
+
+    if (source_traits(event->head.source)->is_script)
+        take_string(&span, TEXT("kind"), string_field(event->fields, TEXT("kind")));
+    return span.is_container;
+}
+
 struct text span_real_name(const struct store *store, record_ref ref)
 {
     struct text program = script_span_of(store, ref).program;

@@ -25,5 +25,7 @@ struct script_span {
 };
 
 struct script_span script_span_of(const struct store *store, record_ref ref);
+/* The same as its `is_container`, for an event that is in no store. */
+bool event_is_container(const struct event *event);
 /* The program that really ran, or else the span's name. */
 struct text span_real_name(const struct store *store, record_ref ref);

@@ -45,6 +45,11 @@ static inline bool range_holds(struct time_range range, int64_t time)
     return range.start <= time && time <= range.end;
 }
 
+static inline bool range_covers(struct time_range outer, struct time_range inner)
+{
+    return outer.start <= inner.start && inner.end <= outer.end;
+}
+
 static inline bool ranges_meet(struct time_range a, struct time_range b)
 {
     return a.start <= b.end && b.start <= a.end;

@@ -1,11 +1,11 @@
 # shellcheck shell=bash
-# The dashboard on ten million spans, and on live hosts. dashboard_frames.c and dashboard_keys.c
-# say what is measured, and span_archive.c what the spans are.
+# The dashboard on ten million spans held whole, on WEAVE_BENCH_SPANS in 1 GB, and on live hosts.
+# The programs dashboard_*.c say what is measured, and span_archive.c what the spans are.
 
 # shellcheck source=lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
-readonly HOSTS=64
+readonly HOSTS=64 SPANS=${WEAVE_BENCH_SPANS:-100000000}
 
 bench_archive() {
     local count bytes seconds frame small_frame
@@ -20,8 +20,19 @@ bench_archive() {
     figure "  the same" ms "$frame" "with 1M spans" "$small_frame" at_most 2
     limit "memory for a span, besides its fields" bytes "$bytes" 64
     printf '%-46s %10.4g CPU s\n' "storing and laying out 10M spans" "$seconds"
-    seconds=$("$WEAVE_BUILD/bench/dashboard_keys" first 'thread 1007' pmweave -a large)
-    limit "first frame with spans, 10M spans" s "$seconds" 1
+    rm small.* large.*
+}
+
+# The title says ARCHIVE once the frame is complete.
+bench_any_size() {
+    local many="$((SPANS / 1000000))M spans" seconds result
+    "$WEAVE_BUILD/system/span_archive" huge "$SPANS"
+    seconds=$("$WEAVE_BUILD/bench/dashboard_keys" first ARCHIVE pmweave -a huge)
+    limit "first complete frame, $many" s "$seconds" 0.5
+    result=$("$WEAVE_BUILD/bench/dashboard_zooms" huge)
+    limit "slowest complete zoom, $many" s "${result% *}" 0.5
+    limit "peak memory over all zooms, $many" MB "${result#* }" 1024
+    rm huge.*
 }
 
 bench_live() {
@@ -44,5 +55,6 @@ bench_live() {
 
 bench() {
     bench_archive
+    bench_any_size
     bench_live
 }

@@ -1,5 +1,5 @@
 /*
- * dashboard_frames ARCHIVE: loads it as the dashboard does, and draws 200x60 frames at every zoom,
+ * dashboard_frames ARCHIVE: loads all of it, and draws 200x60 frames at every zoom,
  * each at other places. Prints the number of events, the bytes of heap for each besides its fields,
  * the CPU seconds that loading took on this thread, and the median CPU ms of the slowest zoom.
  */
@@ -120,7 +120,7 @@ int main(int argc, char **argv)
     size_t before = heap_bytes();
     double start = cpu_seconds();
     struct view_state *view = view_state_new((struct string_list){0}, NULL);
-    loader_start(&loader, feed, 4096 * MEBIBYTE);
+    loader_start(&loader, feed, 4096 * MEBIBYTE, false);
     loader.notify = print_notice;
     loader.context = stderr;
     view_attach(view, loader.model);
@@ -131,7 +131,7 @@ int main(int argc, char **argv)
     double bytes = (double)(heap_bytes() - before - field_bytes(store)) / store->count;
     printf("%zu %.2f %.2f %.3f\n", store->count, bytes, seconds, 1000 * slowest_zoom(view));
     view_state_free(view);
-    model_free(loader.model);
+    loader_end(&loader);
     feed_close(feed);
     return EXIT_SUCCESS;
 }

@@ -1,5 +1,5 @@
 DASHBOARD_PROGRAMS := $(addprefix $(BUILD)/,system/span_archive bench/shape_archive \
-	bench/dashboard_frames bench/dashboard_keys)
+	bench/dashboard_frames bench/dashboard_keys bench/dashboard_zooms)
 TEST_PROGRAMS += $(BUILD)/system/span_archive
 BENCH_PROGRAMS += $(DASHBOARD_PROGRAMS)
 

@@ -482,18 +482,18 @@ test_an_archive_beyond_the_memory_limit_is_read_by_window() {
     "$WEAVE_BUILD/system/span_archive" spans 400000
     open_terminal 120 40
     start_dashboard pmweave -a spans --memory 4M
-    expect 'ARCHIVE in part' 'history 5.00s' '····' 'fit in --memory'
+    expect ARCHIVE 'history 5.00s' summaries 'thread 1007'
     enter /request=70000
-    expect 'fields   request=70000' '(1 of 1 loaded)'
-    press g
-    expect '(0 loaded)'
+    expect 'fields   request=70000' '(1 found)' 'the median of 80k'
+    press f
+    expect '█request' db.query ' events, '
     (($(screen | sed -nE 's/.* events, ([0-9]+)%$/\1/p') <= 110)) || fail "over the limit"
     press q
     expect_end 0
 }
 
-# shot_in_part FILE COMMAND...: the screen after those commands, with too little memory for FILE.
-shot_in_part() {
+# shot_in_2m FILE COMMAND...: the screen after those commands, with too little memory for FILE.
+shot_in_2m() {
     local file=$1 command options=()
     shift
     for command; do options+=(-c "$command"); done
@@ -509,18 +509,18 @@ test_a_search_finds_in_a_large_archive_what_dump_finds() {
     assert_equal '4000 29000 54000' "${found[*]}"
     for n in "${found[@]}" 4000; do
         finds+=('find job.tag=needle')
-        shot_in_part big.log "${finds[@]}" >shot
-        assert_contains "$(<shot)" 'ARCHIVE in part'
+        shot_in_2m big.log "${finds[@]}" >shot
+        assert_contains "$(<shot)" ' summaries, '
         assert_contains "$(<shot)" " n=$n "
     done
     assert_contains "$(<shot)" 'Went round to the start.'
-    assert_contains "$(shot_in_part big.log 'filter n != 29000' 'find needle' find)" ' n=54000 '
-    assert_contains "$(shot_in_part big.log 'find thimble')" 'Nothing matches thimble'
+    assert_contains "$(shot_in_2m big.log 'filter n != 29000' 'find needle' find)" ' n=54000 '
+    assert_contains "$(shot_in_2m big.log 'find thimble')" 'Nothing matches thimble'
 
     echo '{"time":"2026-01-01T00:10:00Z","level":"error","n":"last"}' >>big.log
     open_terminal 120 40
     start_dashboard pmweave -a big.log --memory 2M -c '"search needle"'
-    expect 'ARCHIVE in part'
+    expect ARCHIVE summaries
     press e
     expect 'level=error'
     press N

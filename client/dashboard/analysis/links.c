@@ -78,7 +78,8 @@ static bool find_edges(struct link_search *search, const struct model *model,
 {
     struct tree *tree = &search->tree;
 
-    if (search->has_edges || !may_have_edges(model->store, search->span))
+    if (search->has_edges || !may_have_edges(model->store, search->span) ||
+        !model_holds(model, model_span_range(model, search->span)))
         return false;
     if (!tree->store || tree_is_stale(tree)) {
         struct tree_scope scope = model_scope(model, model_span_range(model, search->span));

@@ -50,8 +50,8 @@ static void begin_tree(struct path_marks *path, const struct model *model)
     for (size_t i = 0; i < model->host_count; i++)
         scope.hosts[i].range = model->window;
     end_search(path);
-    tree_begin(&path->tree, model->store, scope);
-    path->seen = model->store->end;
+    tree_begin(&path->tree, path->store, scope);
+    path->seen = path->store->end;
 }
 
 static void add_mark(void *context, const struct path_stretch *stretch, enum cause_why why)
@@ -133,14 +133,16 @@ static void keep_result(struct path_marks *path)
 static bool is_out_of_date(const struct path_marks *path, const struct model *model, int64_t clock)
 {
     if (!model->is_live)
-        return path->seen != model->store->end;
-    return clock >= path->due && (path->seen != model->store->end || path->is_running);
+        return path->seen != path->store->end;
+    return clock >= path->due && (path->seen != path->store->end || path->is_running);
 }
 
-bool path_marks_advance(struct path_marks *path, const struct model *model, int64_t clock)
+bool path_marks_advance(struct path_marks *path, const struct model *model,
+                        const struct store *store, int64_t clock)
 {
-    if (model->is_loading)
-        return false;
+    if (path->store != store)
+        path_marks_clear(path);
+    path->store = store;
     if (!path->tree.store && path->is_found && !is_out_of_date(path, model, clock))
         return false;
     if (!path->tree.store || tree_is_stale(&path->tree))
@@ -150,7 +152,7 @@ bool path_marks_advance(struct path_marks *path, const struct model *model, int6
             begin_walk(path);
     } else if (!causes_advance(&path->search)) {
         keep_result(path);
-        path->due = clock + SECOND + (int64_t)model->store->count * 10 * MICROSECOND;
+        path->due = clock + SECOND + (int64_t)path->store->count * 10 * MICROSECOND;
     }
     return true;
 }

@@ -24,6 +24,7 @@ struct path_cause {
 struct path_marks {
     uint64_t member; /* the id of a span of the run, or 0 for the run that `report` would take */
 
+    const struct store *store; /* that it is looked for in; it must have every event */
     bool is_found;
     char *run_name; /* NULL if there are no spans */
     bool is_running;
@@ -43,7 +44,8 @@ struct path_marks {
 /* Forgets the path if it was asked of another span. `ref` may be NO_RECORD. */
 void path_marks_choose(struct path_marks *path, const struct store *store, record_ref ref);
 /* One short step. `clock` is monotonic. Returns whether there was anything to do. */
-bool path_marks_advance(struct path_marks *path, const struct model *model, int64_t clock);
+bool path_marks_advance(struct path_marks *path, const struct model *model,
+                        const struct store *store, int64_t clock);
 /* Keeps only `member`. */
 void path_marks_clear(struct path_marks *path);
 

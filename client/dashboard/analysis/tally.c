@@ -1,16 +1,26 @@
 #include "client/dashboard/analysis/tally.h"
 
+#include "client/dashboard/model/columns.h"
+
 enum {
     LABELS_MAX = 4096
 };
 
-void tally_add(struct tally *tally, struct text label, const struct model *model, record_ref ref,
-               struct time_range range)
+void tally_add(struct tally *tally, struct text label, const struct model *model,
+               const struct timebase *timebase, record_ref ref, struct time_range range)
 {
-    struct time_range own = model_span_range(model, ref);
+    struct time_range own = model_range_in(model, timebase, ref);
+    const struct record_fold *fold = fold_of(timebase, ref);
+    uint64_t count = 1;
     int64_t length = max_i64(0, min_i64(own.end, range.end + 1) - max_i64(own.start, range.start));
     bool added;
 
+    if (fold) {
+        own = (struct time_range){own.start - fold->before, own.end + fold->after};
+        count = max_i64(1, fold_share(own, fold->count, range));
+        length = fold_share(own, fold->busy, range);
+        tally->has_folds = true;
+    }
     tally->by_label.value_size = sizeof(struct tally_entry);
     if (tally->by_label.count >= LABELS_MAX && !table_has(&tally->by_label, label))
         label = TEXT("(others)");
@@ -25,10 +35,10 @@ void tally_add(struct tally *tally, struct text label, const struct model *model
         entry->most = length;
         entry->example = ref;
     }
-    entry->count++;
-    entry->failures += store_record(model->store, ref)->has_failed;
+    entry->count += count;
+    entry->failures += count * store_record(timebase->store, ref)->has_failed;
     entry->total += (double)length;
-    tally->count++;
+    tally->count += count;
     tally->total += (double)length;
 }
 

@@ -14,14 +14,15 @@ struct tally_entry {
 /* All zeros is empty. Past some thousands of labels, the rest are one. */
 struct tally {
     uint64_t count;
+    bool has_folds;
     double total;
     ARRAY_OF(struct tally_entry *) ranked; /* from tally_rank() on; the most time first */
     struct table by_label;
 };
 
-/* Only the event's time within `range`, which is on the axis, counts. */
-void tally_add(struct tally *tally, struct text label, const struct model *model, record_ref ref,
-               struct time_range range);
+/* Only the event's time within `range`, which is on the axis, counts. Of a fold, a share does. */
+void tally_add(struct tally *tally, struct text label, const struct model *model,
+               const struct timebase *timebase, record_ref ref, struct time_range range);
 void tally_rank(struct tally *tally);
 void tally_clear(struct tally *tally);
 

@@ -30,11 +30,9 @@ static void draw_motion(const struct canvas *canvas, struct area *area)
     if (model->is_loading)
         area_format(area, STYLE_WARNING | STYLE_BOLD, "%sLOADING %d%%",
                     view->motion == MOTION_REPLAYING ? " " : "", (int)(model->progress * 100));
-    if (model_is_partial(model))
-        area_format(area, STYLE_WARNING, " in part");
     if (model_is_raw(model))
         area_format(area, STYLE_WARNING | STYLE_BOLD, "  RAW CLOCKS");
-    if (model->next_layout && canvas->store->count > 0)
+    if (model->next_layout && !model->incoming && canvas->store->count > 0)
         area_format(area, STYLE_WARNING, "  arranging %d%%",
                     (int)(100.0 * (model->next_layout->next - canvas->store->first) /
                           (canvas->store->end - canvas->store->first)));
@@ -85,15 +83,18 @@ static void draw_setting(struct area *area, const char *label, const char *text)
 static struct short_text format_matches(const struct view_state *view)
 {
     const struct match_count *matches = &view->matches;
-    bool is_partial = model_is_partial(view->model);
+    const struct census *census = &view->census;
 
+    if (!model_is_whole(view->model) && !census->is_complete)
+        return format_short("(%" PRIu64 " found in %d%%)", census->matches,
+                            (int)(100 * census->progress));
+    if (!model_is_whole(view->model))
+        return format_short("(%" PRIu64 " found)", census->matches);
     if (view->is_counting && matches->matches == 0)
         return format_short("(counting)");
     if (matches->rank && !view->is_counting)
-        return format_short("(%" PRIu64 " of %" PRIu64 "%s)", matches->rank, matches->matches,
-                            is_partial ? " loaded" : "");
-    return format_short("(%" PRIu64 "%s %s)", matches->matches, view->is_counting ? "+" : "",
-                        is_partial ? "loaded" : "found");
+        return format_short("(%" PRIu64 " of %" PRIu64 ")", matches->rank, matches->matches);
+    return format_short("(%" PRIu64 "%s found)", matches->matches, view->is_counting ? "+" : "");
 }
 
 static void draw_filters(const struct canvas *canvas, int y)
@@ -119,8 +120,9 @@ static void draw_filters(const struct canvas *canvas, int y)
         draw_setting(&area, "hidden names: ", format_count(view->hidden_names.count).text);
     if (view->outline.order != ORDER_START)
         draw_setting(&area, "sort: ", lane_order_names[view->outline.order]);
-    area_format_right(&area, STYLE_FAINT, "buffer %s events, %d%%",
+    area_format_right(&area, STYLE_FAINT, "buffer %s %s, %d%%",
                       format_count(canvas->store->count).text,
+                      model_is_folded(canvas->model) ? "summaries" : "events",
                       (int)(100.0 * model_bytes(canvas->model) / canvas->model->memory_limit));
 }
 

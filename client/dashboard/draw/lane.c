@@ -25,6 +25,11 @@ static bool is_relative(const struct canvas *canvas, record_ref ref)
     return selection->id && store_parent_id(canvas->store, ref) == selection->id;
 }
 
+static bool is_fold(const struct canvas *canvas, record_ref ref)
+{
+    return fold_of(&canvas->model->layout->timebase, ref) != NULL;
+}
+
 static bool is_match(const struct canvas *canvas, record_ref ref)
 {
     return search_matches(&canvas->view->pattern, canvas->store, ref);
@@ -183,7 +188,7 @@ static uint32_t glyph_for(const struct canvas *canvas, const struct column_summa
 
     if (column->failures == column->count)
         return '!';
-    if (column->count > 1 || occupancy >= 1)
+    if (column->count > 1 || occupancy >= 1 || is_fold(canvas, column->longest))
         return occupancy < 1.0 / 3 ? U'░' : occupancy < 2.0 / 3 ? U'▒' : U'▓';
     if (goes_on)
         return occupancy < 0.25 ? U'▕' : U'▐';
@@ -223,7 +228,7 @@ static bool starts_bar(const struct canvas *canvas, int start)
     const struct column_summary *columns = canvas->columns;
     int end = end_of_bar(canvas, start);
 
-    if (!columns[start].count || end - start < 2 ||
+    if (!columns[start].count || end - start < 2 || is_fold(canvas, columns[start].longest) ||
         store_record(canvas->store, columns[start].longest)->type != EVENT_SPAN)
         return false;
     if (end - start > 2)
@@ -317,7 +322,7 @@ static void draw_points(const struct canvas *canvas, struct area track)
             glyph = column->failures ? '!' : U'•';
         area_glyph(&area, is_match(canvas, column->longest) ? STYLE_WARNING | STYLE_REVERSE : style,
                    glyph);
-        if (column->count == 1)
+        if (column->count == 1 && !is_fold(canvas, column->longest))
             draw_caption(canvas, area, column->longest);
     }
 }

@@ -261,17 +261,14 @@ static void draw_guide(const struct canvas *canvas, struct area track, int64_t t
         grid_underlay(canvas->grid, track.y, track.x + column, STYLE_ACCENT, glyph);
 }
 
-static void draw_not_loaded(const struct canvas *canvas, const struct outline_line *line,
-                            struct area track)
+/* It is about to be read. */
+static void draw_not_loaded(const struct canvas *canvas, struct area track)
 {
     const struct model *model = canvas->model;
-    int64_t shift =
-        line->host == NO_HOST ? 0 : model_shift(model, line->host, canvas->view->cursor);
 
-    for (int i = 0; !model->is_live && i < canvas->axis->columns; i++) {
-        struct time_range range = {axis_time(canvas->axis, i) + shift,
-                                   axis_time(canvas->axis, i + 1) - 1 + shift};
-        if (!ranges_meet(range, model->loaded) && ranges_meet(range, model->range))
+    for (int i = 0; model->is_loading && i < canvas->axis->columns; i++) {
+        int64_t time = axis_time(canvas->axis, i);
+        if (!model_covers(model, (struct time_range){time, time + canvas->axis->step - 1}))
             grid_underlay(canvas->grid, track.y, track.x + i, STYLE_FAINT, U'·');
     }
 }
@@ -301,7 +298,7 @@ static void draw_line(const struct canvas *canvas, const struct outline_line *li
     if (view->motion != MOTION_FOLLOWING)
         draw_guide(canvas, strip.track, view->cursor, U'┊');
     if (line->kind == LINE_LANE)
-        draw_not_loaded(canvas, line, strip.track);
+        draw_not_loaded(canvas, strip.track);
 }
 
 /* The lanes that have a line below the screen, and the hosts and lanes that are folded there. */

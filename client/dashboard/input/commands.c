@@ -75,7 +75,8 @@ static void tell_of_absent_field(struct view_state *view, const char *list)
 {
     struct attribute attributes[GROUP_FIELDS_MAX];
 
-    if (!*list || !strcmp(list, GROUP_BY_FLOW) || !view->model || !view->model->store->count)
+    if (!*list || !strcmp(list, GROUP_BY_FLOW) || !view->model || !view->model->store->count ||
+        !model_is_whole(view->model))
         return;
     for (size_t i = 0, count = attributes_named(list, attributes); i < count; i++) {
         struct text name = attributes[i].path;

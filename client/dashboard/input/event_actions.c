@@ -11,7 +11,8 @@ static bool go_by(struct view_state *view, const struct event_query *query)
 {
     struct event_place place;
 
-    if (!query_run(view->model->layout, query, &place, 1))
+    if (!query_run(view->model->layout, query, &place, 1) ||
+        !model_covers(view->model, (struct time_range){place.entry.start, place.entry.end}))
         return false;
     view->pane_has_focus = false;
     navigate_to_place(view, &place);
@@ -33,7 +34,7 @@ void act_step(struct view_state *view, int direction)
     query.backwards = !query.backwards;
     if (query.past || !go_by(view, &query))
         view_inform(view, "Nothing %s on this line%s.", direction < 0 ? "earlier" : "later",
-                    model_is_partial(view->model) ? ", in the part that is loaded" : "");
+                    model_is_whole(view->model) ? "" : " near the screen");
 }
 
 void act_parent(struct view_state *view, int unused)
@@ -43,10 +44,10 @@ void act_parent(struct view_state *view, int unused)
     (void)unused;
     if (selection->ancestor_count)
         navigate_to_record(view, selection->ancestors[0]);
-    else if (selection->ref && store_parent_id(view->model->store, selection->ref))
-        view_inform(view, "Its parent is not among the events held.");
-    else
+    else if (!selection->ref || !store_parent_id(view->model->store, selection->ref))
         view_inform(view, selection->ref ? "It has no parent." : "Select a span first.");
+    else if (!seek_relatives(view, act_parent, false))
+        view_inform(view, "Its parent is not among the events held.");
 }
 
 /* The child under the cursor is best, so that [ and ] undo each other. */
@@ -57,7 +58,8 @@ void act_child(struct view_state *view, int unused)
 
     (void)unused;
     if (selection->child_count == 0) {
-        view_inform(view, selection->ref ? "It has no children." : "Select a span first.");
+        if (!selection->id || !seek_relatives(view, act_child, true))
+            view_inform(view, selection->ref ? "It has no children." : "Select a span first.");
         return;
     }
     while (--best > 0)
@@ -73,11 +75,11 @@ static void go_to_holder(struct view_state *view, record_ref wait)
 
     if (holder)
         navigate_to_record(view, holder);
-    else if (details.holder_pid)
+    else if (!details.holder_pid)
+        view_inform(view, "This wait has no known other party.");
+    else if (!seek_relatives(view, act_other_end, false))
         view_inform(view, "%.*s %d is not among the events held.", TEXT_ARGS(details.holder),
                     details.holder_pid);
-    else
-        view_inform(view, "This wait has no known other party.");
 }
 
 void act_other_end(struct view_state *view, int unused)
@@ -95,7 +97,7 @@ void act_other_end(struct view_state *view, int unused)
         view_inform(view, "Select a span that waits, or an event with the field send or receive.");
     else if (store_holds(store, selection->other_end))
         navigate_to_record(view, selection->other_end);
-    else
+    else if (!seek_relatives(view, act_other_end, false))
         view_inform(view, "The other end of this message is not among the events held.");
 }
 

@@ -91,7 +91,7 @@ void act_flow(struct view_state *view, int unused)
     (void)unused;
     if (!strcmp(view->group, GROUP_BY_FLOW))
         view_set_group(view, "");
-    else if (view->model->state_count)
+    else if (view->model->shown->state_count)
         view_set_group(view, GROUP_BY_FLOW);
     else
         view_inform(view, "No thread states: trace the kernel's spans:thread and spans:process.");

@@ -41,6 +41,21 @@ static void column_add(struct column_summary *column, const struct row_summary *
     column->failures += summary->failures;
 }
 
+static int64_t share_before(struct time_range all, int64_t amount, int64_t time)
+{
+    __int128 length = all.end - all.start + 1;
+
+    return (int64_t)(((__int128)amount * (clamp_i64(time, all.start, all.end + 1) - all.start) +
+                      length / 2) /
+                     length);
+}
+
+int64_t fold_share(struct time_range all, int64_t amount, struct time_range part)
+{
+    return share_before(all, amount, min_i64(part.end, all.end) + 1) -
+           share_before(all, amount, part.start);
+}
+
 /* Adds a summary that meets the axis. Returns false if it has to be taken apart instead. */
 static bool sample_whole(struct sampling *sampling, const struct row_summary *summary)
 {
@@ -72,6 +87,24 @@ static bool sample_whole(struct sampling *sampling, const struct row_summary *su
     return true;
 }
 
+/* Its events are taken to lie evenly, with one at each end. */
+static void sample_fold(struct sampling *sampling, const struct row_summary *fold)
+{
+    struct time_range all = fold->extent;
+    int64_t last = min_i64(all.end - (fold->length > 0), sampling->range.end);
+
+    for (int64_t start = max_i64(all.start, sampling->range.start); start <= last;
+         start = sampling->column_end) {
+        go_to(sampling, start);
+
+        struct time_range column = {start, sampling->column_end - 1};
+        struct row_summary part = *fold;
+        part.count = max_i64(1, fold_share(all, fold->count, column));
+        part.failures = fold->failures ? part.count : 0;
+        column_add(sampling->column, &part, fold_share(all, fold->busy, column), fold->length);
+    }
+}
+
 static void sample_tree(struct sampling *sampling, const struct subtree *tree, int height)
 {
     const struct row_leaf *leaf = tree->node;
@@ -89,8 +122,12 @@ static void sample_tree(struct sampling *sampling, const struct subtree *tree, i
         __builtin_prefetch(store_record(sampling->timebase->store, leaf->refs[i]));
     for (uint32_t i = 0; i < leaf->count; i++) {
         struct row_entry entry = row_entry_of(sampling->timebase, leaf->refs[i]);
-        struct row_summary summary = summary_of(&entry);
-        if (ranges_meet(summary.extent, sampling->range))
+        struct row_summary summary = summary_of(sampling->timebase, &entry);
+        if (!ranges_meet(summary.extent, sampling->range))
+            continue;
+        if (summary.count > 1)
+            sample_fold(sampling, &summary);
+        else
             sample_whole(sampling, &summary);
     }
 }

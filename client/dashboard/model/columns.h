@@ -45,3 +45,6 @@ struct column_summary {
  */
 void row_sample(const struct row *row, const struct timebase *timebase, const struct axis *axis,
                 int64_t now, int grain, struct column_summary *columns);
+
+/* How much of an amount that is spread evenly over `all` lies in `part`. The parts add up. */
+int64_t fold_share(struct time_range all, int64_t amount, struct time_range part);

@@ -104,6 +104,30 @@ void curve_thin(struct curve *curve)
     }
 }
 
+void curve_refine(struct curve *curve, const struct curve *finer)
+{
+    struct time_range extent = curve_extent(finer);
+    struct curve refined = {0};
+    const struct curve_point *old = curve->readings.items;
+    size_t count = curve->readings.count;
+    size_t first = COUNT_LEADING(count, i, old[i].end <= extent.start);
+    size_t end = COUNT_LEADING(count, i, old[i].end <= extent.end);
+
+    if (finer->readings.count == 0 || finer->readings.count <= end - first)
+        return;
+    for (size_t i = 0; i < first; i++)
+        push(&refined, old[i]);
+    if (first < count && old[first].start < extent.start)
+        push(&refined, (struct curve_point){old[first].start, extent.start, old[first].value});
+    for (size_t i = 0; i < finer->readings.count; i++)
+        push(&refined, finer->readings.items[i]);
+    for (size_t i = end; i < count; i++)
+        push(&refined,
+             (struct curve_point){max_i64(old[i].start, extent.end), old[i].end, old[i].value});
+    curve_clear(curve);
+    *curve = refined;
+}
+
 struct time_range curve_extent(const struct curve *curve)
 {
     if (!curve->readings.count)

@@ -32,6 +32,9 @@ void curve_accumulate(struct curve *curve, int64_t time, int64_t interval, doubl
 /* Saves a quarter of the memory: the older half keeps only the extremes of every four readings. */
 void curve_thin(struct curve *curve);
 
+/* Takes the readings of `finer` in place of its own of that time, if they are more. */
+void curve_refine(struct curve *curve, const struct curve *finer);
+
 struct time_range curve_extent(const struct curve *curve);
 /* Of the readings that meet `range`; `count` is 0 if none does. */
 struct curve_summary curve_summarise(const struct curve *curve, struct time_range range);

@@ -13,10 +13,15 @@ struct density {
     int shift;
     bool is_used;
     struct density_bucket {
-        uint64_t events, failures;
+        uint64_t events;
+        bool has_failures, is_used;
     } buckets[DENSITY_BUCKETS]; /* a ring */
 };
 
-void density_add(struct density *density, int64_t time, bool has_failed);
+/* The events are spread evenly over the range. */
+void density_add(struct density *density, struct time_range range, uint64_t count,
+                 bool have_failed);
 /* The events in `range`, with a share of each bucket that lies partly in it. */
 double density_count(const struct density *density, struct time_range range, bool *has_failures);
+/* The nearest time in that direction at which there may be events; TIME_MIN or TIME_MAX if none. */
+int64_t density_next(const struct density *density, int64_t time, bool backwards);

@@ -117,8 +117,8 @@ static size_t below_parent(const struct lane *lane, const struct timebase *timeb
     return 0;
 }
 
-static void put(struct lane *lane, const struct timebase *timebase, const struct row_entry *span,
-                size_t depth)
+void lane_put_span(struct lane *lane, const struct timebase *timebase, const struct row_entry *span,
+                   size_t depth)
 {
     depth = min_size(depth, LANE_DEPTH_MAX - 1);
     while (lane->rows.count <= depth)
@@ -175,8 +175,8 @@ static void push_down(struct lane *lane, const struct timebase *timebase,
     }
     for (size_t row = depth, i = 0; row < rows; row++)
         for (size_t from = row + (row == depth); i < ends[row]; i++)
-            put(lane, timebase, &inner.items[i],
-                find_room(lane, timebase, &inner.items[i], from, false, &fit));
+            lane_put_span(lane, timebase, &inner.items[i],
+                          find_room(lane, timebase, &inner.items[i], from, false, &fit));
     free(inner.items);
 }
 
@@ -187,7 +187,7 @@ void lane_add_span(struct lane *lane, const struct timebase *timebase, const str
 
     if (fit == FIT_AROUND)
         push_down(lane, timebase, span, depth);
-    put(lane, timebase, span, depth);
+    lane_put_span(lane, timebase, span, depth);
 }
 
 void lane_remove_span(struct lane *lane, const struct timebase *timebase,

@@ -55,6 +55,9 @@ bool lane_is_bystander(const struct lane *lane);
 /* Spans may come in any order, but it is quickest with parents first. */
 void lane_add_span(struct lane *lane, const struct timebase *timebase,
                    const struct row_entry *span);
+/* Puts it in that row, whatever it overlaps there. */
+void lane_put_span(struct lane *lane, const struct timebase *timebase, const struct row_entry *span,
+                   size_t depth);
 void lane_remove_span(struct lane *lane, const struct timebase *timebase,
                       const struct row_entry *span);
 

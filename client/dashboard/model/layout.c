@@ -14,16 +14,16 @@ struct placed_span {
     struct lane *lane; /* NULL if it is not shown */
 };
 
-struct lane_layout *layout_new(const struct store *store, const char *field,
-                               struct record_filter filter, bool raw)
+struct lane_layout *layout_new(struct timebase timebase, const char *field,
+                               struct record_filter filter)
 {
     struct lane_layout *layout = must_calloc(1, sizeof *layout);
 
-    layout->timebase = (struct timebase){store, raw};
+    layout->timebase = timebase;
     layout->filter = filter;
-    layout->next = store->first;
+    layout->next = layout->next_short = timebase.store->first;
     layout->open.value_size = sizeof(struct placed_span);
-    grouping_init(&layout->grouping, store, field);
+    grouping_init(&layout->grouping, timebase.store, field);
     return layout;
 }
 
@@ -33,12 +33,14 @@ void layout_free(struct lane_layout *layout)
         return;
     grouping_clear(&layout->grouping);
     table_clear(&layout->open);
+    nesting_clear(&layout->nesting);
     free(layout);
 }
 
 bool layout_is_behind(const struct lane_layout *layout)
 {
-    return layout->next != layout->timebase.store->end;
+    return (layout->timebase.folds ? layout->next_short : layout->next) !=
+           layout->timebase.store->end;
 }
 
 /* Of two spans that start together the longer is the outer, or else the one that came later. */
@@ -72,9 +74,10 @@ static void sort_entries(struct row_entry *entries, size_t count, struct row_ent
     }
 }
 
-static struct lane *place(struct lane_layout *layout, const struct row_entry *entry)
+static struct lane *place(struct lane_layout *layout, const struct row_entry *entry, bool is_first)
 {
     const struct store *store = layout->timebase.store;
+    bool is_short = may_be_folded(&layout->timebase, entry->ref);
     int row;
 
     if (!record_filter_passes(&layout->filter, store, entry->ref))
@@ -83,8 +86,13 @@ static struct lane *place(struct lane_layout *layout, const struct row_entry *en
     struct lane *lane = grouping_lane_for(&layout->grouping, entry->ref, &row);
     if (lane && !lane->is_traced && !store_traits(store, entry->ref)->is_system)
         lane_note_traced(lane);
-    if (lane && row < 0)
+    if (lane && is_short && is_first)
+        nesting_learn(&layout->nesting, lane, &layout->timebase, entry->ref);
+    else if (lane && row < 0)
         row_insert(lane_row(lane, row), &layout->timebase, entry);
+    else if (lane && is_short)
+        lane_put_span(lane, &layout->timebase, entry,
+                      nesting_depth(&layout->nesting, lane, &layout->timebase, entry->ref));
     else if (lane)
         lane_add_span(lane, &layout->timebase, entry);
     return lane;
@@ -135,18 +143,21 @@ static record_ref record_to_place(struct lane_layout *layout, record_ref ref)
 bool layout_advance(struct lane_layout *layout)
 {
     const struct store *store = layout->timebase.store;
-    size_t limit = min_size(store->end - layout->next, BATCH_MAX), count = 0;
+    bool is_first = layout->next != store->end || !layout->timebase.folds;
+    size_t limit = min_size(store->end - (is_first ? layout->next : layout->next_short), BATCH_MAX);
+    size_t count = 0;
     struct row_entry *entries = must_realloc(NULL, limit + limit / 2 + 1, sizeof *entries);
     uint32_t id;
 
     for (size_t i = 0; i < limit; i++) {
-        record_ref ref = record_to_place(layout, layout->next++);
-        if (ref != NO_RECORD)
+        record_ref ref = is_first ? record_to_place(layout, layout->next++) : layout->next_short++;
+        if (ref != NO_RECORD && (is_first || (!store_record(store, ref)->is_superseded &&
+                                              may_be_folded(&layout->timebase, ref))))
             entries[count++] = row_entry_of(&layout->timebase, ref);
     }
     sort_entries(entries, count, entries + limit);
     for (size_t i = 0; i < count; i++) {
-        struct lane *lane = place(layout, &entries[i]);
+        struct lane *lane = place(layout, &entries[i], is_first);
         if (entries[i].end == TIME_OPEN)
             running_span_of(layout, entries[i].ref, true, &id)->lane = lane;
     }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "client/dashboard/model/grouping.h"
+#include "client/dashboard/model/nesting.h"
 
 struct lane_layout {
     struct timebase timebase;
@@ -12,11 +13,14 @@ struct lane_layout {
     struct grouping grouping;
     record_ref next;   /* the first record that it has not read */
     struct table open; /* where it has put spans that were running */
+    /* Where there are folds, a second reading places the records that may be folded. */
+    record_ref next_short;
+    struct nesting nesting;
 };
 
 /* `field` is as for grouping_init(). The filter must last as long as layout_advance() is called. */
-struct lane_layout *layout_new(const struct store *store, const char *field,
-                               struct record_filter filter, bool raw);
+struct lane_layout *layout_new(struct timebase timebase, const char *field,
+                               struct record_filter filter);
 void layout_free(struct lane_layout *layout);
 
 /* Reads a few thousand more records, in about a millisecond. Returns whether any are left. */

@@ -1,13 +1,12 @@
 #include "client/dashboard/model/model.h"
 
-static struct store *new_store(const struct model *model)
+static struct holding *new_holding(const struct model *model, struct coverage coverage)
 {
-    struct store *store = store_new();
+    struct holding *holding = holding_new(coverage);
 
-    store->names_threads = true;
     for (size_t i = 0; i < model->host_count; i++)
-        store_name_host(store, i, model->hosts[i].feed->name);
-    return store;
+        store_name_host(holding->store, i, model->hosts[i].feed->name);
+    return holding;
 }
 
 struct model *model_new(const struct feed_host *const *hosts, size_t count, size_t memory_limit)
@@ -20,11 +19,15 @@ struct model *model_new(const struct feed_host *const *hosts, size_t count, size
     model->host_count = count;
     for (size_t i = 0; i < count; i++)
         model->hosts[i] = (struct model_host){.feed = hosts[i], .latest = TIME_EARLIEST};
-    model->store = new_store(model);
-    model->layout = layout_new(model->store, NULL, (struct record_filter){0}, false);
+    model->shown = model->intake = new_holding(model, EVERY_EVENT);
+    model->store = model->shown->store;
+    model->layout =
+        layout_new(holding_timebase(model->shown, false), NULL, (struct record_filter){0});
     model->range = NO_RANGE;
-    model->window = model->loaded = (struct time_range){TIME_MIN, TIME_MAX};
-    model->takes_events = model->takes_overview = true;
+    model->window = ALL_TIME;
+    model->evicted = TIME_MIN;
+    model->intake_limit = memory_limit;
+    model->takes_overview = true;
     return model;
 }
 
@@ -45,16 +48,7 @@ void model_forget_overview(struct model *model)
     for (size_t i = 0; i < model->host_count; i++)
         health_clear(&model->hosts[i].health);
     memset(&model->density, 0, sizeof model->density);
-}
-
-static void forget_states(struct model *model)
-{
-    for (size_t i = 0; i < model->host_count; i++) {
-        if (model->hosts[i].breakdown)
-            breakdown_free(model->hosts[i].breakdown);
-        model->hosts[i].breakdown = NULL;
-    }
-    model->state_count = 0;
+    memset(&model->failures, 0, sizeof model->failures);
 }
 
 void model_free(struct model *model)
@@ -62,6 +56,7 @@ void model_free(struct model *model)
     model_forget_overview(model);
     model_forget_metrics(model);
     for (size_t i = 0; i < model->charts.count; i++) {
+        curve_clear(&model->charts.items[i]->incoming);
         free(model->charts.items[i]->path);
         free(model->charts.items[i]);
     }
@@ -69,10 +64,11 @@ void model_free(struct model *model)
         free(model->hosts[i].charts.items);
         agent_metrics_free(&model->hosts[i].clock_links);
     }
-    forget_states(model);
     layout_free(model->layout);
     layout_free(model->next_layout);
-    store_free(model->store);
+    holding_free(model->shown);
+    holding_free(model->incoming);
+    holding_free(model->outgoing);
     free(model->charts.items);
     free(model->by_series.items);
     free(model->metrics.items);
@@ -85,47 +81,135 @@ static struct lane_layout *newest_layout(const struct model *model)
     return model->next_layout ? model->next_layout : model->layout;
 }
 
-static struct lane_layout *layout_again(const struct model *model, const struct store *store)
+static struct lane_layout *layout_again(const struct model *model, const struct holding *holding)
 {
     const struct lane_layout *old = newest_layout(model);
 
-    return layout_new(store, old->grouping.field, old->filter, old->timebase.raw);
+    return layout_new(holding_timebase(holding, old->timebase.raw), old->grouping.field,
+                      old->filter);
+}
+
+/* That of the newest layout. */
+static struct holding *newest_holding(const struct model *model)
+{
+    return newest_layout(model)->timebase.store == model->store ? model->shown : model->incoming;
 }
 
 static void set_next_layout(struct model *model, struct lane_layout *layout)
 {
     layout_free(model->next_layout);
     model->next_layout = layout;
-    model->tidied = model->store->end;
+    model->tidied = layout->timebase.store->end;
 }
 
 static void show_next_layout(struct model *model)
 {
+    if (newest_holding(model) != model->shown) {
+        if (model->outgoing)
+            holding_free(model->shown);
+        else
+            model->outgoing = model->shown;
+        model->shown = model->incoming;
+        model->store = model->shown->store;
+        model->incoming = NULL;
+    }
     layout_free(model->layout);
     model->layout = model->next_layout;
     model->next_layout = NULL;
     model->layout_serial++;
 }
 
-void model_forget_events(struct model *model, int64_t start)
+void model_cancel_window(struct model *model)
 {
-    struct store *old = model->store;
+    if (newest_holding(model) != model->shown)
+        set_next_layout(model, layout_again(model, model->shown));
+    holding_free(model->incoming);
+    model->incoming = model->intake = NULL;
+    for (size_t i = 0; i < model->charts.count; i++)
+        curve_clear(&model->charts.items[i]->incoming);
+}
 
-    model->store = new_store(model);
-    model->store_serial++;
-    set_next_layout(model, layout_again(model, model->store));
+static void begin_holding(struct model *model, struct coverage coverage)
+{
+    model_cancel_window(model);
+    model->incoming = model->intake = new_holding(model, coverage);
+    model->is_overfull = false;
+}
+
+void model_start_afresh(struct model *model, struct coverage coverage)
+{
+    begin_holding(model, coverage);
+    set_next_layout(model, layout_again(model, model->incoming));
     show_next_layout(model);
-    store_free(old);
-    forget_states(model);
-    model->loaded = (struct time_range){start, TIME_MAX};
-    model->is_full = false;
+    model->source_serial++;
     for (size_t i = 0; i < model->host_count; i++)
         model->hosts[i].latest = TIME_EARLIEST;
 }
 
+/* Returns whether to go on: past one event only in a lane of losses, and only while there is room.
+ */
+static bool carry_over(struct row_walk *walk, const struct row_entry *entry)
+{
+    const struct model *model = walk->context;
+    struct holding *incoming = model->incoming;
+    struct event event;
+
+    store_event(model->store, entry->ref, &event);
+    if (!ranges_meet(record_extent(store_record(model->store, entry->ref)),
+                     incoming->coverage.range))
+        holding_add(incoming, store_origin(model->store, entry->ref)->host, &event);
+    return event.head.type == EVENT_LOSS && holding_bytes(incoming) < model->intake_limit / 2;
+}
+
+static const struct row *earliest_row(const struct lane *lane)
+{
+    const struct row *earliest = &lane->points;
+
+    for (int number = lane_depth(lane) - 1; number >= ROW_FIRST; number--)
+        if (row_extent(lane_row(lane, number)).start <= row_extent(earliest).start)
+            earliest = lane_row(lane, number);
+    return earliest;
+}
+
+/* Each lane keeps its first event, so that it keeps its place; and no loss is forgotten. */
+void model_begin_window(struct model *model, struct coverage coverage)
+{
+    const struct lane_layout *layout = model->layout;
+    struct row_walk walk = {ALL_TIME, .visit = carry_over, .context = model};
+
+    begin_holding(model, coverage);
+    for (uint32_t i = 0; i < layout_lane_count(layout); i++) {
+        const struct lane *lane = layout_lane(layout, i);
+        if (lane->kind == LANE_LOSS || holding_bytes(model->incoming) < model->intake_limit / 2)
+            row_walk(earliest_row(lane), &layout->timebase, &walk);
+    }
+}
+
+void model_end_window(struct model *model)
+{
+    if (model->incoming)
+        set_next_layout(model, layout_again(model, model->incoming));
+    model->intake = NULL;
+    for (size_t i = 0; i < model->charts.count; i++) {
+        curve_refine(&model->charts.items[i]->curve, &model->charts.items[i]->incoming);
+        curve_clear(&model->charts.items[i]->incoming);
+    }
+    model_thin_curves(model);
+}
+
+record_ref model_adopt(struct model *model, const struct store *other, record_ref ref)
+{
+    if (other != model->store)
+        ref = holding_adopt(model->shown, other, ref);
+    while (other != model->store && layout_advance(model->layout))
+        continue;
+    return ref;
+}
+
 void model_lay_out(struct model *model, const char *field, struct record_filter filter, bool raw)
 {
-    set_next_layout(model, layout_new(model->store, field, filter, raw));
+    model->layout->filter = filter;
+    set_next_layout(model, layout_new(holding_timebase(newest_holding(model), raw), field, filter));
 }
 
 void model_note_server_filter(struct model *model, const char *text)
@@ -135,21 +219,23 @@ void model_note_server_filter(struct model *model, const char *text)
 
     store_drop_running(model->store, &kept);
     filter_free(kept.filter);
-    set_next_layout(model, layout_again(model, model->store));
+    set_next_layout(model, layout_again(model, model->shown));
 }
 
 void model_tidy(struct model *model)
 {
     if (!model->next_layout && model->tidied != model->store->end &&
         grouping_check(&model->layout->grouping))
-        set_next_layout(model, layout_again(model, model->store));
+        set_next_layout(model, layout_again(model, model->shown));
 }
 
 bool model_advance(struct model *model, bool is_settled)
 {
     struct lane_layout *layout = newest_layout(model);
 
-    if (model->store->end - layout->next > (is_settled ? 0 : 2 * CHUNK_RECORDS))
+    if (is_settled || model->intake != model->shown
+            ? layout_is_behind(layout)
+            : model->store->end - layout->next > 2 * CHUNK_RECORDS)
         layout_advance(layout);
     else if (model->next_layout)
         show_next_layout(model);
@@ -172,6 +258,32 @@ struct time_range model_corrected(const struct model *model, size_t host, struct
     int64_t shift = model_shift(model, host, range.start);
 
     return (struct time_range){range.start + shift, range.end + shift};
+}
+
+struct time_range model_corrected_for_all(const struct model *model, struct time_range range)
+{
+    struct time_range all = NO_RANGE;
+
+    range = (struct time_range){time_clamp(range.start), time_clamp(range.end)};
+    for (size_t i = 0; i < model->host_count; i++)
+        all = range_union(all, (struct time_range){range.start + model_shift(model, i, range.start),
+                                                   range.end + model_shift(model, i, range.end)});
+    return (struct time_range){all.start <= model->range.start ? TIME_MIN : all.start,
+                               all.end >= model->range.end ? TIME_MAX : all.end};
+}
+
+bool model_covers(const struct model *model, struct time_range range)
+{
+    return model_is_whole(model) ||
+           (!range_is_empty(model->shown->coverage.range) &&
+            ranges_meet(model->shown->coverage.range, model_corrected_for_all(model, range)));
+}
+
+bool model_holds(const struct model *model, struct time_range range)
+{
+    return model_is_whole(model) ||
+           (!model_is_folded(model) &&
+            range_covers(model->shown->coverage.range, model_corrected_for_all(model, range)));
 }
 
 static int64_t on_axis(const struct model *model, size_t host, int64_t corrected)
@@ -218,14 +330,20 @@ struct time_range model_extent(const struct model *model)
     return extent;
 }
 
-struct time_range model_span_range(const struct model *model, record_ref ref)
+struct time_range model_range_in(const struct model *model, const struct timebase *timebase,
+                                 record_ref ref)
 {
-    struct row_entry entry = row_entry_of(&model->layout->timebase, ref);
+    struct row_entry entry = record_entry(timebase, ref);
 
     if (entry.end == TIME_OPEN)
         entry.end =
-            max_i64(entry.start, model_host_now(model, store_origin(model->store, ref)->host));
+            max_i64(entry.start, model_host_now(model, store_origin(timebase->store, ref)->host));
     return (struct time_range){entry.start, entry.end};
+}
+
+struct time_range model_span_range(const struct model *model, record_ref ref)
+{
+    return model_range_in(model, &model->layout->timebase, ref);
 }
 
 const struct lane *model_loss_lane(const struct model *model, size_t host)

@@ -114,6 +114,16 @@ bool search_matches(struct search_pattern *pattern, const struct store *store, r
                                 text_of(store_host_name(store, store_origin(store, ref)->host)));
 }
 
+bool event_filter_passes(const struct record_filter *filter, const struct event *event,
+                         struct text host)
+{
+    const struct table *hidden = filter->hidden_names;
+
+    return event->head.type == EVENT_LOSS ||
+           (!(hidden && hidden->count && table_has(hidden, event->name)) &&
+            (!filter->filter || filter_passes(filter->filter, event, host)));
+}
+
 struct query_results {
     const struct store *store;
     const struct event_query *query;

@@ -27,6 +27,10 @@ bool search_matches(struct search_pattern *pattern, const struct store *store, r
 bool search_matches_event(struct search_pattern *pattern, const struct event *event,
                           struct text host);
 
+/* As record_filter_passes(), for an event that is in no store. */
+bool event_filter_passes(const struct record_filter *filter, const struct event *event,
+                         struct text host);
+
 /* Events are ordered by their start, and then as they came. */
 struct event_query {
     int64_t time;    /* where to start: events at that time count, unless... */

@@ -49,7 +49,7 @@ static void summarise_again(struct subtree *tree, int height, const struct timeb
     }
     for (uint32_t i = 0; i < leaf->count; i++) {
         struct row_entry entry = row_entry_of(timebase, leaf->refs[i]);
-        struct row_summary summary = summary_of(&entry);
+        struct row_summary summary = summary_of(timebase, &entry);
         summary_add(&tree->summary, &summary);
     }
 }
@@ -173,7 +173,7 @@ static struct subtree insert(const struct insertion *new, struct subtree *tree, 
 
 void row_insert(struct row *row, const struct timebase *timebase, const struct row_entry *entry)
 {
-    struct insertion new = {row, timebase, summary_of(entry),
+    struct insertion new = {row, timebase, summary_of(timebase, entry),
                             row_count(row) == 0 || entry->start >= row->last.start};
 
     if (!row->root.node)

@@ -8,11 +8,35 @@
 
 #include "client/trace/store.h"
 
+/* The short events that one record stands for. The record is the longest of them, unchanged. */
+struct record_fold {
+    int64_t before, after; /* how far they reach beyond it */
+    int64_t busy;
+    uint64_t count; /* 0 for a record that stands for itself alone */
+};
+
+struct record_folds {
+    int64_t stretch; /* spans of this length or less may be folded; 0 if none is */
+    ARRAY_OF(struct record_fold) by_record; /* from the store's first; it may lack the last ones */
+};
+
 /* Where a row reads its times, and whether on each host's own wall clock. */
 struct timebase {
     const struct store *store;
     bool raw;
+    const struct record_folds *folds; /* or NULL */
 };
+
+/* NULL unless the record stands for several events. */
+static inline struct record_fold *fold_of(const struct timebase *timebase, record_ref ref)
+{
+    const struct record_folds *folds = timebase->folds;
+    size_t at = ref - timebase->store->first;
+
+    return folds && at < folds->by_record.count && folds->by_record.items[at].count
+               ? &folds->by_record.items[at]
+               : NULL;
+}
 
 struct row_entry {
     int64_t start, end; /* TIME_OPEN while it runs */
@@ -54,12 +78,21 @@ struct row_branch {
     struct subtree children[BRANCH_MAX];
 };
 
-static inline struct row_summary summary_of(const struct row_entry *entry)
+static inline struct row_summary summary_of(const struct timebase *timebase,
+                                            const struct row_entry *entry)
 {
+    const struct record_fold *fold = fold_of(timebase, entry->ref);
     int64_t length = entry->end == TIME_OPEN ? 0 : entry->end - entry->start;
-
-    return (struct row_summary){
+    struct row_summary summary = {
         {entry->start, entry->end}, length, length, entry->ref, entry->ref, 1, entry->has_failed};
+
+    if (fold) {
+        summary.busy = fold->busy;
+        summary.length -= fold->before + fold->after;
+        summary.count = fold->count;
+        summary.failures *= fold->count;
+    }
+    return summary;
 }
 
 /* All zeros is an empty row. */
@@ -72,13 +105,26 @@ struct row {
 
 struct row_entry row_entry_in_raw_time(const struct store *store, struct row_entry entry);
 
-static inline struct row_entry row_entry_of(const struct timebase *timebase, record_ref ref)
+/* The record's own times, even if it stands for a fold. */
+static inline struct row_entry record_entry(const struct timebase *timebase, record_ref ref)
 {
     const struct store_record *record = store_record(timebase->store, ref);
     struct time_range extent = record_extent(record);
     struct row_entry entry = {extent.start, extent.end, ref, record->has_failed};
 
     return timebase->raw ? row_entry_in_raw_time(timebase->store, entry) : entry;
+}
+
+static inline struct row_entry row_entry_of(const struct timebase *timebase, record_ref ref)
+{
+    const struct record_fold *fold = fold_of(timebase, ref);
+    struct row_entry entry = record_entry(timebase, ref);
+
+    if (fold) {
+        entry.start -= fold->before;
+        entry.end += fold->after;
+    }
+    return entry;
 }
 
 static inline size_t row_count(const struct row *row)

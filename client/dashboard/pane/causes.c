@@ -14,14 +14,15 @@ static void draw_heading(const struct canvas *canvas, struct area area)
 
     area_take(&area, 1);
     if (!path->run_name) {
-        area_format(&area, STYLE_FAINT, path->is_found ? "There are no spans." : "Finding causes…");
+        if (path->is_found)
+            area_format(&area, STYLE_FAINT, "There are no spans.");
+        else
+            pane_draw_waiting(canvas, area, "Finding causes");
         return;
     }
     area_elide(&area, STYLE_BOLD, text_of(path->run_name));
     area_format(&area, STYLE_BOLD, " %s %s", path->is_running ? "has been running for" : "took",
                 format_duration(path->length).text);
-    if (model_is_partial(canvas->model))
-        area_format(&area, STYLE_WARNING, "; only the part that is loaded is explained");
     area_format_right(&area, STYLE_FAINT, "  J K choose, Enter goes there");
 }
 
@@ -58,13 +59,13 @@ static void go_to_cause(struct view_state *view)
         return;
 
     const struct path_cause *cause = &view->critical.causes.items[view->pane_row];
-    if (!store_holds(view->model->store, cause->span)) {
+    if (!store_holds(view->critical.store, cause->span)) {
         view_inform(view, "Its span is no longer among the events held.");
         return;
     }
     /* The cause may lie in another trace, and the list is to stay. */
     view->marks_path = true;
-    if (!navigate_to_record(view, cause->span))
+    if (!navigate_to_record(view, model_adopt(view->model, view->critical.store, cause->span)))
         return;
 
     int64_t start = model_span_range(view->model, view->selection.ref).start + cause->within.start;

@@ -10,6 +10,7 @@ struct column_walk {
     const struct canvas *canvas;
     struct tally *tally;
     struct time_range range;
+    int records;
     bool has_whole; /* an event lies wholly in the cell, so these are not two bars that meet */
 };
 
@@ -20,11 +21,11 @@ static bool count_entry(struct row_walk *walk, const struct row_entry *entry)
 
     if (entry->end == column->range.start && entry->start < entry->end)
         return true;
-    if (column->tally->count == COUNTED_MAX)
+    if (column->records++ == COUNTED_MAX)
         return false;
     column->has_whole |= entry->start >= column->range.start && entry->end <= column->range.end + 1;
-    tally_add(column->tally, colour_label(canvas, entry->ref), canvas->model, entry->ref,
-              column->range);
+    tally_add(column->tally, colour_label(canvas, entry->ref), canvas->model,
+              &canvas->model->layout->timebase, entry->ref, column->range);
     return true;
 }
 
@@ -42,7 +43,7 @@ bool column_count(const struct canvas *canvas, struct tally *tally, bool *is_cut
 {
     const struct outline_line *line = outline_current(&canvas->view->outline);
     const struct lane_layout *layout = canvas->model->layout;
-    struct column_walk column = {canvas, tally, view_cursor_range(canvas->view), false};
+    struct column_walk column = {canvas, tally, .range = view_cursor_range(canvas->view)};
 
     *is_cut = line->kind == LINE_LANE && !line->is_folded && line->row > ROW_STATES &&
               !count_row(&column, line->lane, line->row);
@@ -52,13 +53,16 @@ bool column_count(const struct canvas *canvas, struct tally *tally, bool *is_cut
                   !(count_row(&column, lane, 0) && count_row(&column, lane, ROW_POINTS));
     }
     tally_rank(tally);
-    return tally->count > 1 && (column.has_whole || line->is_folded);
+    return tally->count > 1 && (column.has_whole || tally->has_folds || line->is_folded);
 }
 
 void column_draw(const struct canvas *canvas, struct area area, const struct tally *tally,
                  bool is_cut)
 {
-    area_format(&area, STYLE_PLAIN, "%s%s events:", is_cut ? "the first " : "",
+    area_format(&area, STYLE_PLAIN, "%s%s events:",
+                is_cut             ? "the first "
+                : tally->has_folds ? "about "
+                                   : "",
                 format_count(tally->count).text);
     for (size_t i = 0; i < tally->ranked.count; i++) {
         const struct tally_entry *entry = tally->ranked.items[i];

@@ -71,17 +71,28 @@ static void draw_start(const struct canvas *canvas, struct viewport *viewport,
         area_format(&area, STYLE_FAINT, " wall clock, unbounded");
 }
 
+/* Of all spans like it; NULL until they are counted. */
+static const struct histogram *peers_of(const struct view_state *view, const struct event *event)
+{
+    if (!model_is_whole(view->model)) {
+        struct buffer key = {0};
+        uint32_t id = table_find(&view->census.lengths, census_key(event, &key));
+        buffer_free(&key);
+        return view->census.is_complete ? table_value(&view->census.lengths, id) : NULL;
+    }
+
+    const struct name_entry *peers =
+        view->stats && view->stats_pane == PANE_DETAIL
+            ? profile_find_name(&view->stats->profile, event->name.data, event_is_container(event))
+            : NULL;
+    return peers ? &peers->lengths : NULL;
+}
+
 static void draw_length(const struct canvas *canvas, struct viewport *viewport,
                         const struct event *event, int64_t length)
 {
-    const struct pane_stats *stats = canvas->view->stats;
-    bool is_container = script_span_of(canvas->store, canvas->view->selection.ref).is_container;
-    const struct name_entry *peers =
-        stats && canvas->view->stats_pane == PANE_DETAIL
-            ? profile_find_name(&stats->profile, event->name.data, is_container)
-            : NULL;
-    int64_t median =
-        peers && peers->lengths.count > 2 ? (int64_t)histogram_percentile(&peers->lengths, 50) : 0;
+    const struct histogram *peers = peers_of(canvas->view, event);
+    int64_t median = peers && peers->count > 2 ? (int64_t)histogram_percentile(peers, 50) : 0;
     struct area area = keyed_line(viewport, TEXT("length"));
 
     area_format(&area, STYLE_PLAIN, "%s", format_duration(length).text);
@@ -93,7 +104,7 @@ static void draw_length(const struct canvas *canvas, struct viewport *viewport,
                     event->head.status);
     if (median > 0)
         area_format(&area, STYLE_PLAIN, ", %.*fx the median of %s", length < 10.0 * median,
-                    (double)length / median, format_count(peers->lengths.count).text);
+                    (double)length / median, format_count(peers->count).text);
 }
 
 static void draw_ancestors(const struct canvas *canvas, struct viewport *viewport)

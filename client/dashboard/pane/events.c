@@ -18,8 +18,11 @@ static size_t within_marks(const struct view_state *view, const struct event_pla
 {
     size_t kept = 0;
 
-    while (kept < count && (view->mark_b == NO_MARK ||
-                            range_holds(view_marked_range(view), places[kept].entry.start)))
+    while (
+        kept < count &&
+        model_covers(view->model,
+                     (struct time_range){places[kept].entry.start, places[kept].entry.end}) &&
+        (view->mark_b == NO_MARK || range_holds(view_marked_range(view), places[kept].entry.start)))
         kept++;
     return kept;
 }
@@ -93,6 +96,11 @@ static int draw(const struct canvas *canvas, struct viewport *viewport)
 
     if (viewport->top < 0)
         return 0; /* It never has more than fits. */
+    if (model_is_folded(canvas->model)) {
+        struct area area = viewport_line(viewport);
+        area_format(&area, STYLE_FAINT, " Too many events to list; zoom in.");
+        return viewport->count;
+    }
     list(canvas->view, &listing);
     for (size_t i = listing.first; i < listing.end; i++)
         draw_event(canvas, viewport_line(viewport), &listing.places[i]);
@@ -122,7 +130,7 @@ static void choose(struct view_state *view)
 
     list(view, &listing);
     view->pane_has_focus = false;
-    if (listing.first + view->pane_row < listing.end)
+    if (!model_is_folded(view->model) && listing.first + view->pane_row < listing.end)
         navigate_to_place(view, &listing.places[listing.first + view->pane_row]);
 }
 

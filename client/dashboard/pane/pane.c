@@ -29,3 +29,16 @@ void draw_fields(struct area *area, struct text fields, struct text skipped)
     }
     buffer_free(&value);
 }
+
+void pane_draw_waiting(const struct canvas *canvas, struct area area, const char *doing)
+{
+    const struct survey *survey = &canvas->view->survey;
+
+    if (survey->is_too_large && !range_is_empty(survey->wanted))
+        area_format(&area, STYLE_WARNING,
+                    "Too many events to analyse at once; choose less time, or one run.");
+    else if (survey->store && !survey->is_complete)
+        area_format(&area, STYLE_FAINT, "%s… %d%% read", doing, (int)(100 * survey->progress));
+    else
+        area_format(&area, STYLE_FAINT, "%s…", doing);
+}

@@ -23,3 +23,6 @@ extern const struct pane detail_pane, tree_pane, stats_pane, events_pane, legend
 struct area pane_list_line(struct viewport *viewport, const struct view_state *view);
 /* Writes an event's fields as KEY=VALUE words, but for the key `skipped`. */
 void draw_fields(struct area *area, struct text fields, struct text skipped);
+
+/* Says that it is `doing` something, and how far the files have been read for that. */
+void pane_draw_waiting(const struct canvas *canvas, struct area area, const char *doing);

@@ -43,13 +43,17 @@ static struct short_text format_percentile(const struct name_entry *name, unsign
     return format_duration(histogram_percentile(&name->lengths, percent));
 }
 
-static bool draw_if_empty(const struct ranking *names, struct viewport *viewport)
+static bool draw_if_empty(const struct canvas *canvas, const struct ranking *names,
+                          struct viewport *viewport)
 {
     if (names && names->entries.count)
         return false;
 
     struct area area = viewport_line(viewport);
-    area_format(&area, STYLE_FAINT, names ? " No events here." : " Counting…");
+    if (names)
+        area_format(&area, STYLE_FAINT, " No events here.");
+    else
+        pane_draw_waiting(canvas, area, " Counting");
     return true;
 }
 
@@ -130,7 +134,7 @@ static int draw_stats(const struct canvas *canvas, struct viewport *viewport)
                                         : "On screen");
     area_format(&area, STYLE_FAINT, "%6s %7s %7s %7s %7s %7s %7s histogram", "count", "total",
                 "self", "p50", "p90", "p99", "max");
-    if (draw_if_empty(names, viewport))
+    if (draw_if_empty(canvas, names, viewport))
         return 0;
     for (size_t i = 0; i < names->entries.count; i++) {
         area = pane_list_line(viewport, view);
@@ -140,12 +144,18 @@ static int draw_stats(const struct canvas *canvas, struct viewport *viewport)
     return viewport->count;
 }
 
+static void go_to_example(struct view_state *view, record_ref example)
+{
+    const struct store *store = view->stats->timebase.store;
+
+    if (store_holds(store, example))
+        navigate_to_record(view, model_adopt(view->model, store, example));
+}
+
 static void go_to_longest(struct view_state *view)
 {
-    const struct name_entry *name = marked(view);
-
-    if (name && store_holds(view->model->store, name->entry.example))
-        navigate_to_record(view, name->entry.example);
+    if (marked(view))
+        go_to_example(view, marked(view)->entry.example);
 }
 
 static const struct tally *current_values(const struct view_state *view)
@@ -195,7 +205,7 @@ static int draw_legend(const struct canvas *canvas, struct viewport *viewport)
                       view->palette.field ? "Enter goes there" : "x hides or shows");
     if (current_values(view) && current_values(view)->count)
         return draw_values(canvas, viewport, name_width + 4);
-    if (draw_if_empty(names, viewport))
+    if (draw_if_empty(canvas, names, viewport))
         return 0;
     for (size_t i = 0; i < names->entries.count; i++) {
         const struct name_entry *name = name_at(names, i);
@@ -220,9 +230,8 @@ static void choose_in_legend(struct view_state *view)
 {
     const struct tally *values = current_values(view);
 
-    if (values && (size_t)view->pane_row < values->ranked.count &&
-        store_holds(view->model->store, values->ranked.items[view->pane_row]->example))
-        navigate_to_record(view, values->ranked.items[view->pane_row]->example);
+    if (values && (size_t)view->pane_row < values->ranked.count)
+        go_to_example(view, values->ranked.items[view->pane_row]->example);
     if (marked(view))
         view_toggle_name(view, marked(view)->name);
 }

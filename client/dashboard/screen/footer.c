@@ -71,13 +71,9 @@ static bool draw_why_empty(const struct canvas *canvas, struct area *area)
 
     if (model->is_loading || model->next_layout || layout_is_behind(model->layout))
         return false;
-    if (model->is_full)
-        area_format(area, STYLE_WARNING,
-                    "Events up to %s fit in --memory; move the cursor for others.",
-                    format_time(model->loaded.end, canvas->axis->step).text);
-    else if (canvas->store->count == 0)
+    if (!model->density.is_used && canvas->store->count == 0)
         area_format(area, STYLE_FAINT, model->is_live ? "No events yet." : "No events.");
-    else if (layout_lane_count(model->layout) == 0)
+    else if (layout_lane_count(model->layout) == 0 && model_is_whole(model))
         area_format(area, STYLE_WARNING, "Every event is filtered out or hidden.");
     else
         return false;

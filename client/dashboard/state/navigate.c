@@ -154,9 +154,11 @@ static void split_by_state(struct view_state *view)
 {
     const struct model *model = view->model;
     struct selection *selection = &view->selection;
-    struct breakdown *breakdown =
-        model->hosts[store_origin(model->store, selection->ref)->host].breakdown;
+    uint32_t host = store_origin(model->store, selection->ref)->host;
     struct time_range range = model_span_range(model, selection->ref);
+    struct breakdown *breakdown = host < model->shown->breakdowns.count && model_holds(model, range)
+                                      ? model->shown->breakdowns.items[host]
+                                      : NULL;
     struct event event;
 
     store_event(model->store, selection->ref, &event);
@@ -199,6 +201,8 @@ void navigate_select(struct view_state *view, record_ref ref)
         return;
     selection->ref = ref;
     selection->id = 0;
+    selection->serial++;
+    selection->has_kin = selection->has_children = false;
     selection->other_end = NO_RECORD;
     selection->ancestor_count = selection->child_count = 0;
     if (view->pane == PANE_DETAIL || view->pane == PANE_TREE)
@@ -210,6 +214,31 @@ void navigate_select(struct view_state *view, record_ref ref)
     find_relatives(view, store->first);
     if (view->pane == PANE_TREE)
         view->pane_row = selection->ancestor_count;
+}
+
+void navigate_find_relatives(struct view_state *view)
+{
+    view->selection.other_end = NO_RECORD;
+    find_relatives(view, view->model->store->first);
+}
+
+void navigate_carry_selection(struct view_state *view, const struct store *old)
+{
+    struct selection *selection = &view->selection;
+    struct model *model = view->model;
+
+    selection->seen = model->store->first;
+    if (!selection->ref)
+        return;
+    for (size_t i = selection->ancestor_count; i-- > 0;)
+        model_adopt(model, old, selection->ancestors[i]);
+    selection->ref = model_adopt(model, old, selection->ref);
+    if (selection->other_end)
+        selection->other_end = model_adopt(model, old, selection->other_end);
+    if (view->seek.query.past)
+        view->seek.query.past = selection->ref;
+    selection->has_children = false;
+    find_relatives(view, model->store->first);
 }
 
 void navigate_keep_selection(struct view_state *view)
@@ -302,7 +331,7 @@ struct event_query navigate_query(const struct view_state *view, bool backwards)
     struct event_query query = {.time = view->cursor, .backwards = backwards};
 
     if (ref && ranges_meet(model_span_range(view->model, ref), view_cursor_range(view))) {
-        query.time = model_span_range(view->model, ref).start;
+        query.time = row_entry_of(&view->model->layout->timebase, ref).start;
         query.past = ref;
     }
     return query;

@@ -33,7 +33,11 @@ bool navigate_to_record(struct view_state *view, record_ref ref);
 /* A query that starts at the selection, or else at the cursor. */
 struct event_query navigate_query(const struct view_state *view, bool backwards);
 
+/* Looks for the selection's relatives again, after some were added to the model. */
+void navigate_find_relatives(struct view_state *view);
+
 /* For view_update(): these keep up with the model and with time. */
+void navigate_carry_selection(struct view_state *view, const struct store *old);
 void navigate_keep_selection(struct view_state *view);
 void navigate_after_layout(struct view_state *view);
 void navigate_tick(struct view_state *view, int64_t elapsed);

@@ -75,19 +75,30 @@ static void resize(struct view_state *view, int width, int height)
 /* When the model has replaced its store or layout, the selection must be found in the new one. */
 static void follow_model(struct view_state *view)
 {
-    const struct model *model = view->model;
+    struct model *model = view->model;
 
-    if (view->store_serial != model->store_serial) {
-        view->store_serial = model->store_serial;
-        view->selection = (struct selection){.id = view->selection.id, .seen = model->store->first};
-        view_drop_stats(view);
-        path_marks_clear(&view->critical);
+    if (view->source_serial != model->source_serial) {
+        view->source_serial = model->source_serial;
+        view->selection = (struct selection){.id = view->selection.id,
+                                             .serial = view->selection.serial + 1,
+                                             .seen = model->store->first};
+        view->seek.query.past = NO_RECORD;
+        view_drop_census(view);
+        view_drop_survey(view);
+    }
+    if (model->outgoing) {
+        navigate_carry_selection(view, model->outgoing->store);
+        view_drop_results(view, model->outgoing->store);
         link_search_clear(&view->links);
+        holding_free(model->outgoing);
+        model->outgoing = NULL;
+        if (model_is_whole(model))
+            view_drop_survey(view);
     }
     navigate_keep_selection(view);
     if (view->layout_serial != model->layout_serial) {
         view->layout_serial = model->layout_serial;
-        if (view->stats && view->stats->is_raw != model_is_raw(model))
+        if (view->stats && view->stats->timebase.raw != model_is_raw(model))
             view_drop_stats(view);
         view_count_matches(view);
         navigate_after_layout(view);

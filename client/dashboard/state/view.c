@@ -1,5 +1,7 @@
 #include "client/dashboard/state/view.h"
 
+#include "client/trace/script.h"
+
 #include <stdarg.h>
 
 struct view_state *view_state_new(struct string_list metrics, const char *server_filter)
@@ -24,9 +26,9 @@ void view_attach(struct view_state *view, struct model *model)
 {
     view->outline.model = view->model = model;
     view->wants &= WANTS_QUIT;
-    view->store_serial = model->store_serial;
+    view->source_serial = model->source_serial;
     view->layout_serial = model->layout_serial;
-    view->selection = (struct selection){0};
+    view->selection = (struct selection){.serial = view->selection.serial + 1};
     view->mark_a = view->mark_b = view->pressed_at = NO_MARK;
     view->outline.place.is_set = false;
     view->outline.scroll = 0;
@@ -35,6 +37,7 @@ void view_attach(struct view_state *view, struct model *model)
     view->motion = model->is_live ? MOTION_FOLLOWING : MOTION_PAUSED;
     link_search_clear(&view->links);
     path_marks_clear(&view->critical);
+    view_drop_survey(view);
     view->cursor = model_extent(model).start;
     view_lay_out(view);
     view_count_matches(view);
@@ -43,6 +46,8 @@ void view_attach(struct view_state *view, struct model *model)
 void view_state_free(struct view_state *view)
 {
     view_drop_stats(view);
+    view_drop_census(view);
+    view_drop_survey(view);
     for (size_t i = 0; i < view->metrics.count; i++)
         free(view->metrics.items[i]);
     free(view->metrics.items);
@@ -54,10 +59,6 @@ void view_state_free(struct view_state *view)
     palette_set(&view->palette, "");
     filter_free(view->filter);
     pattern_clear(&view->pattern);
-    buffer_free(&view->seek.nearest.name);
-    buffer_free(&view->seek.nearest.fields);
-    buffer_free(&view->seek.outermost.name);
-    buffer_free(&view->seek.outermost.fields);
     link_search_clear(&view->links);
     path_marks_clear(&view->critical);
     found_runs_free(&view->runs.found);
@@ -93,6 +94,7 @@ void view_error(struct view_state *view, const char *format, ...)
 
 static void lay_out(struct view_state *view)
 {
+    view_drop_census(view);
     model_lay_out(view->model, *view->group ? view->group : NULL,
                   (struct record_filter){view->filter, &view->hidden_names}, view->is_raw);
 }
@@ -146,6 +148,7 @@ void view_set_search(struct view_state *view, const char *text)
     view->search = must_strdup(text);
     pattern_set(&view->pattern, text);
     view->seek.stage = SEEK_NONE;
+    view_drop_census(view);
     view_count_matches(view);
 }
 
@@ -242,9 +245,50 @@ void view_drop_stats(struct view_state *view)
     pane_stats_free(&view->next_stats);
 }
 
+void view_drop_census(struct view_state *view)
+{
+    struct census *census = &view->census;
+
+    for (uint32_t id = 0; id < table_limit(&census->lengths); id++)
+        histogram_clear(table_value(&census->lengths, id));
+    table_clear(&census->lengths);
+    free(census->match_starts);
+    *census = (struct census){.lengths.value_size = sizeof(struct histogram)};
+}
+
+static bool is_found_in(const struct pane_stats *stats, const struct store *store)
+{
+    return stats && stats->timebase.store == store;
+}
+
+void view_drop_results(struct view_state *view, const struct store *store)
+{
+    if (is_found_in(view->stats, store) || is_found_in(view->next_stats, store))
+        view_drop_stats(view);
+    if (view->critical.store == store)
+        path_marks_clear(&view->critical);
+}
+
+void view_drop_survey(struct view_state *view)
+{
+    if (view->survey.store)
+        view_drop_results(view, view->survey.store);
+    store_free(view->survey.store);
+    view->survey = (struct survey){NO_RANGE, .range = NO_RANGE};
+}
+
+struct text census_key(const struct event *event, struct buffer *scratch)
+{
+    scratch->length = 0;
+    buffer_add_text(scratch, event->name);
+    if (event_is_container(event))
+        buffer_add_char(scratch, '\0');
+    return buffer_text(scratch);
+}
+
 void view_count_matches(struct view_state *view)
 {
-    view->is_counting = view->model && *view->search;
+    view->is_counting = view->model && *view->search && model_is_whole(view->model);
     if (!view->is_counting)
         return;
     view->matches = (struct match_count){.scan = store_scan_all(view->model->store, ALL_TIME),

@@ -52,9 +52,8 @@ enum {
     WANTS_SERVER_FILTER = 1 << 1,
     WANTS_METRICS = 1 << 2,
     WANTS_METRIC_LIST = 1 << 3,
-    WANTS_FILE_SEARCH = 1 << 4,
-    WANTS_RUN_LIST = 1 << 5,
-    WANTS_RUN = 1 << 6, /* the one that is chosen */
+    WANTS_RUN_LIST = 1 << 4,
+    WANTS_RUN = 1 << 5, /* the one that is chosen */
 };
 
 enum {
@@ -80,8 +79,9 @@ struct geometry {
 struct selection {
     record_ref ref; /* or NO_RECORD */
     struct event_place
-        place;   /* where it is drawn, as of view_update(); without a lane if nowhere */
-    uint64_t id; /* finds a span again after files are read anew */
+        place;       /* where it is drawn, as of view_update(); without a lane if nowhere */
+    uint64_t id;     /* finds a span again after files are read anew */
+    uint64_t serial; /* changes with the event that is selected */
     record_ref ancestors[ANCESTORS_MAX]; /* its parent first */
     size_t ancestor_count;
     record_ref children[CHILDREN_MAX];
@@ -91,29 +91,48 @@ struct selection {
     int64_t states[THREAD_STATE_COUNT];
     record_ref first, seen; /* the store's first and end when these were looked up */
     int64_t seen_at;
+    bool has_kin, has_children; /* files that are not held whole have been read for them */
 };
+
+struct view_state;
+
+/* What a key does. An argument that is a direction is -1 or 1. */
+typedef void view_action(struct view_state *view, int argument);
 
 enum seek_stage {
     SEEK_NONE,
-    SEEK_WAITING, /* for loading and counting to end */
-    SEEK_READING, /* files that do not fit in memory */
-    SEEK_LOADING, /* their part that has the match */
+    SEEK_WAITING,  /* for loading and counting to end */
+    SEEK_READING,  /* files that are not held whole, for a match or a failure */
+    SEEK_WIDENING, /* those files, ever further from the selection, for its relatives */
 };
 
-/* A copy of an event of the files. */
-struct found_event {
-    bool is_set;
-    size_t host;
-    int64_t start; /* on the axis */
-    struct event_head head;
-    struct buffer name, fields;
-};
-
-/* A move to the next match or failure that could not be made at once. A key ends it. */
+/* A move that could not be made at once. A key ends it. */
 struct seek {
     enum seek_stage stage;
+    uint64_t serial; /* changes with each */
     struct event_query query;
-    struct found_event nearest, outermost; /* as in struct match_count */
+    view_action *retry; /* after each widening */
+    bool wants_child;
+    bool is_unmet;     /* it has asked for more */
+    bool is_exhausted; /* while it is tried for the last time */
+};
+
+/* What is counted over all of the files, where they are not held whole. */
+struct census {
+    bool is_complete;
+    double progress;
+    uint64_t matches;
+    struct density *match_starts; /* NULL until counting begins */
+    struct table lengths;         /* a histogram for each census_key() */
+};
+
+/* The events of a range that is not held, for statistics and causes. Few of them are in memory. */
+struct survey {
+    struct time_range wanted; /* corrected; NO_RANGE if the panes have what they need */
+    struct time_range range;  /* of `store` */
+    struct store *store;      /* or NULL */
+    bool is_complete, is_too_large;
+    double progress;
 };
 
 /* The figures of a pane, for one range on the axis. */
@@ -123,8 +142,8 @@ struct pane_stats {
     struct tally values;
     struct store_scan scan;
     struct time_range range;
-    bool is_raw;
-    record_ref end; /* of the store, when counting began */
+    struct timebase timebase; /* of the model's store, or of the survey's */
+    record_ref end;           /* of the store, when counting began */
 };
 
 /* Leaves NULL in its place. */
@@ -157,10 +176,10 @@ struct view_state {
     struct selection selection;
     struct link_search links;
     struct path_marks critical;
-    bool marks_path;                      /* of one run, whatever the pane and the selection */
-    uint64_t store_serial, layout_serial; /* the model's, when last looked at */
-    bool was_raw;                         /* likewise */
-    bool is_fitted;                       /* the axis is kept on all that there is */
+    bool marks_path;                       /* of one run, whatever the pane and the selection */
+    uint64_t source_serial, layout_serial; /* the model's, when last looked at */
+    bool was_raw;                          /* likewise */
+    bool is_fitted;                        /* the axis is kept on all that there is */
 
     /* What a saved view holds, besides the outline's settings. The strings are never NULL. */
     bool is_raw;
@@ -176,6 +195,8 @@ struct view_state {
     struct match_count matches;
     bool is_counting;
     struct seek seek;
+    struct census census;
+    struct survey survey;
 
     bool pane_is_in_use; /* or else Detail gives way to lines that do not fit */
     bool pane_has_focus; /* the last move was in the pane, so Enter goes there */
@@ -191,9 +212,6 @@ struct view_state {
     bool message_is_error;
 };
 
-/* What a key does. An argument that is a direction is -1 or 1. */
-typedef void view_action(struct view_state *view, int argument);
-
 /* With no metrics it charts some usual ones. */
 struct view_state *view_state_new(struct string_list metrics, const char *server_filter);
 /* Until this is done, only settings may be changed. The model stays the caller's. Another may take
@@ -204,6 +222,13 @@ void view_state_free(struct view_state *view);
 /* These make background.h count again from the start. */
 void view_count_matches(struct view_state *view);
 void view_drop_stats(struct view_state *view);
+void view_drop_census(struct view_state *view);
+/* The statistics and the path, if they were found in that store. */
+void view_drop_results(struct view_state *view, const struct store *store);
+void view_drop_survey(struct view_state *view);
+
+/* A function and a command of one name are counted apart. It points into `scratch`. */
+struct text census_key(const struct event *event, struct buffer *scratch);
 
 void view_inform(struct view_state *view, const char *format, ...) PRINTF_LIKE(2);
 void view_error(struct view_state *view, const char *format, ...) PRINTF_LIKE(2);
