@@ -1,7 +1,9 @@
 #include "client/record/pace.h"
 
 enum {
-    HISTORY_RECORD_SIZE = 112 /* without its text */
+    /* Without its text. A marker in a bundle takes less, which leaves room for a faster flood. */
+    HISTORY_RECORD_SIZE = 112,
+    UNPACKING_NS = 500 /* about what one event takes */
 };
 
 /* Shares of the agent's history: not yet fetched, and filled between two fetches. */
@@ -24,10 +26,13 @@ bool pace_needs_packing(struct pace *pace, const struct fetched *fetched, int64_
         (double)batch->records + (double)fetched->produced - batch->header.resume.index;
     double arrived = pace->has_begun ? (double)fetched->produced - (double)pace->produced : 0;
     bool is_behind = waiting > BEHIND * capacity && batch->records > 0;
+    bool is_still_flooded =
+        now < pace->packs_until && arrived * UNPACKING_NS > (double)(now - pace->time);
 
-    if (is_behind &&
-        (arrived > FLOODED * capacity || (pace->was_behind && arrived >= pace->records / 2.0)))
+    if (is_still_flooded || (is_behind && (arrived > FLOODED * capacity ||
+                                           (pace->was_behind && arrived >= pace->records / 2.0))))
         pace->packs_until = now + PACKED_STRETCH_MIN;
-    *pace = (struct pace){true, is_behind, fetched->produced, batch->records, pace->packs_until};
+    *pace =
+        (struct pace){true, is_behind, fetched->produced, batch->records, now, pace->packs_until};
     return now < pace->packs_until && batch->records > 0;
 }

@@ -6,8 +6,9 @@
 /* All zeros has seen no batch. */
 struct pace {
     bool has_begun, was_behind;
-    int64_t produced; /* these two as of the batch before */
+    int64_t produced; /* these three as of the batch before */
     size_t records;
+    int64_t time;
     int64_t packs_until;
 };
 

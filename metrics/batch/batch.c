@@ -22,7 +22,7 @@ struct batch_writer *batch_writer_new(enum batch_format format, int domain)
 
     writer->records.domain = domain;
     if (format == BATCH_PACKED)
-        writer->packed = packed_writer_new();
+        writer->packed = packed_writer_new(false);
     return writer;
 }
 
@@ -42,6 +42,11 @@ void batch_write(struct batch_writer *writer, const struct event *event, bool wa
         packed_write(writer->packed, event);
     else
         records_write(&writer->records, event, was_running);
+}
+
+void batch_write_bundle(struct batch_writer *writer, const struct event_bundle *bundle)
+{
+    packed_write_bundle(writer->packed, bundle);
 }
 
 size_t batch_size(const struct batch_writer *writer)
@@ -94,6 +99,16 @@ bool batch_open(struct batch_reader *reader, const pmValueBlock *value, struct b
 void batch_skip_fields(struct batch_reader *reader)
 {
     reader->skips_fields = true;
+}
+
+bool batch_peek_bundle(const struct batch_reader *reader, struct event_bundle *bundle)
+{
+    return reader->format == BATCH_PACKED && packed_peek_bundle(reader->packed, bundle);
+}
+
+void batch_skip_bundle(struct batch_reader *reader)
+{
+    packed_skip_bundle(reader->packed);
 }
 
 int batch_read_head(struct batch_reader *reader, struct event *event, struct error *error)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "metrics/batch/header.h"
+#include "metrics/batch/bundle.h"
 
 struct batch_writer;
 
@@ -15,6 +16,8 @@ void batch_writer_free(struct batch_writer *writer);
 
 /* `was_running`: an earlier batch of the stream had this span as running. */
 void batch_write(struct batch_writer *writer, const struct event *event, bool was_running);
+/* Only into a packed block. */
+void batch_write_bundle(struct batch_writer *writer, const struct event_bundle *bundle);
 /* The bytes written so far, before any compression. */
 size_t batch_size(const struct batch_writer *writer);
 /* Returns the value, for the caller to free(), and starts the next batch. `header` may be NULL
@@ -38,7 +41,11 @@ void batch_skip_fields(struct batch_reader *reader);
 /* 1: `event` is filled in, and valid until the next call. 0: the end. -1: damage. */
 int batch_read(struct batch_reader *reader, struct event *event, struct error *error);
 
-/* The same in two steps, for passing over events quickly. The head lacks its source and trace
+/* Whether a bundle is next, which can then be passed over without reading its events. */
+bool batch_peek_bundle(const struct batch_reader *reader, struct event_bundle *bundle);
+void batch_skip_bundle(struct batch_reader *reader);
+
+/* batch_read() in two steps, for passing over events quickly. The head lacks its source and trace
  * until the second, whose failure spoils that event alone. */
 int batch_read_head(struct batch_reader *reader, struct event *event, struct error *error);
 bool batch_read_rest(struct batch_reader *reader, struct event *event, struct error *error);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "metrics/batch/header.h"
+#include "metrics/batch/bundle.h"
 
 struct records_writer {
     int domain;
@@ -34,21 +35,14 @@ bool records_open(struct records_reader *reader, struct text value, struct batch
 int records_read_head(struct records_reader *reader, struct event *event, struct error *error);
 bool records_read_rest(struct records_reader *reader, bool skips_fields, struct event *event);
 
-struct packed_writer;
-struct packed_reader;
-
-struct packed_writer *packed_writer_new(void);
-void packed_writer_free(struct packed_writer *writer);
-void packed_write(struct packed_writer *writer, const struct event *event);
+void packed_write_bundle(struct packed_writer *writer, const struct event_bundle *bundle);
 size_t packed_size(const struct packed_writer *writer);
 pmValueBlock *packed_finish(struct packed_writer *writer, const struct batch_header *header);
 
-struct packed_reader *packed_reader_new(void);
-void packed_reader_free(struct packed_reader *reader);
 bool packed_open(struct packed_reader *reader, struct text value, struct batch_header *header,
                  struct error *error);
-int packed_read(struct packed_reader *reader, bool skips_fields, struct event *event,
-                struct error *error);
+bool packed_peek_bundle(const struct packed_reader *reader, struct event_bundle *bundle);
+void packed_skip_bundle(struct packed_reader *reader);
 
 /* Takes over a buffer that starts with PM_VAL_HDR_SIZE spare bytes. */
 static inline pmValueBlock *value_block_from(struct buffer *buffer, int type)

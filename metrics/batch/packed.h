@@ -9,8 +9,10 @@
 #define PACKED_MAGIC "WVPK"
 
 enum {
-    PACKED_VERSION = 2,
+    PACKED_VERSION = 3,
+    PACKED_VERSION_WITHOUT_BUNDLES = 2,
     PACKED_NAMES_MAX = 4096, /* a block with more names uses the last slot again and again */
+    PACKED_BUNDLE = PACKED_NAMES_MAX + 1, /* in the place of a slot's number */
     PACKED_BODY_MAX = 64 << 20,
     VARINT_MAX = 10,
 };
@@ -42,6 +44,7 @@ enum {
 struct packed_slot {
     struct event_head head;
     struct buffer name, fields;
+    size_t field_count; /* for a reader that skips the fields */
 };
 
 struct packed_state {

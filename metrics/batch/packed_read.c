@@ -15,6 +15,11 @@ struct packed_reader {
     struct packed_state state;
     struct packed_input input;
     uint64_t events;
+    /* Inside a bundle: what follows it. */
+    bool is_in_bundle;
+    struct text after_bundle;
+    uint64_t events_after_bundle;
+    struct packed_slot *last_slot;
     struct buffer body, fields, scratch;
     ZSTD_DCtx *decompressor;
 };
@@ -56,13 +61,16 @@ static inline uint8_t take_byte(struct packed_input *input)
 
 static inline uint64_t take_varint(struct packed_input *input)
 {
+    struct text rest = input->rest;
     uint64_t value = 0;
 
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint8_t byte = take_byte(input);
-        value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
+    for (size_t i = 0; i < rest.length && i < VARINT_MAX; i++) {
+        uint8_t byte = (uint8_t)rest.data[i];
+        value |= (uint64_t)(byte & 0x7f) << 7 * i;
+        if (byte < 0x80) {
+            input->rest = (struct text){rest.data + i + 1, rest.length - i - 1};
             return value;
+        }
     }
     input->damaged = true;
     return 0;
@@ -92,14 +100,30 @@ static bool decompress(struct packed_reader *reader)
     return ZSTD_decompressDCtx(reader->decompressor, body, size, frame.data, frame.length) == size;
 }
 
+/* A bundle starts from nothing, and so does what follows it. */
+static void start_on(struct packed_reader *reader, struct text body, uint64_t events,
+                     bool is_in_bundle)
+{
+    packed_state_reset(&reader->state);
+    reader->input = (struct packed_input){.rest = body};
+    reader->events = events;
+    reader->is_in_bundle = is_in_bundle;
+    reader->last_slot = NULL;
+}
+
+void packed_open_bundle(struct packed_reader *reader, const struct event_bundle *bundle)
+{
+    start_on(reader, bundle->body, bundle->count, true);
+    reader->events_after_bundle = 0;
+}
+
 bool packed_open(struct packed_reader *reader, struct text value, struct batch_header *header,
                  struct error *error)
 {
     struct packed_input *input = &reader->input;
 
-    packed_state_reset(&reader->state);
-    reader->events = 0;
-    *input = (struct packed_input){.rest = value};
+    start_on(reader, value, 0, false);
+    reader->events_after_bundle = 0;
     if (!text_equal(take_bytes(input, strlen(PACKED_MAGIC)), TEXT(PACKED_MAGIC)))
         return error_set(error, "a value is not a packed block of events");
     unsigned version = take_byte(input);
@@ -125,10 +149,59 @@ bool packed_open(struct packed_reader *reader, struct text value, struct batch_h
     return true;
 }
 
-static struct packed_slot *take_slot(struct packed_reader *reader)
+/* Whether the next event is the first of a sound bundle, and what follows that bundle. */
+static bool find_bundle(const struct packed_reader *reader, struct event_bundle *bundle,
+                        struct text *after, uint64_t *events_after)
 {
-    uint64_t number = take_varint(&reader->input);
+    if (reader->is_in_bundle && reader->events > 0)
+        return false;
+    struct packed_input input = {reader->is_in_bundle ? reader->after_bundle : reader->input.rest,
+                                 false};
+    uint64_t events = reader->is_in_bundle ? reader->events_after_bundle : reader->events;
 
+    if (events == 0 || take_varint(&input) != PACKED_BUNDLE)
+        return false;
+    bundle->count = take_varint(&input);
+    bundle->start = take_difference(&input, 0);
+    bundle->end = take_difference(&input, bundle->start);
+    bundle->body = take_text(&input);
+    *after = input.rest;
+    *events_after = events - bundle->count;
+    return !input.damaged && bundle->count > 0 &&
+           bundle->count <= min_size(events, bundle->body.length);
+}
+
+bool packed_peek_bundle(const struct packed_reader *reader, struct event_bundle *bundle)
+{
+    return find_bundle(reader, bundle, &(struct text){0}, &(uint64_t){0});
+}
+
+void packed_skip_bundle(struct packed_reader *reader)
+{
+    struct text after;
+    uint64_t events_after;
+
+    if (find_bundle(reader, &(struct event_bundle){0}, &after, &events_after))
+        start_on(reader, after, events_after, false);
+}
+
+static void cross_edge_of_bundle(struct packed_reader *reader)
+{
+    struct event_bundle bundle;
+    struct text after;
+    uint64_t events_after;
+
+    if (find_bundle(reader, &bundle, &after, &events_after)) {
+        start_on(reader, bundle.body, bundle.count, true);
+        reader->after_bundle = after;
+        reader->events_after_bundle = events_after;
+    } else if (reader->is_in_bundle) {
+        start_on(reader, reader->after_bundle, reader->events_after_bundle, false);
+    }
+}
+
+static struct packed_slot *take_slot(struct packed_reader *reader, uint64_t number)
+{
     if (number == 0)
         return packed_state_add(&reader->state,
                                 event_clean_name(take_text(&reader->input), &reader->scratch));
@@ -264,10 +337,12 @@ static bool take_fields(struct packed_reader *reader, struct packed_slot *slot)
     return true;
 }
 
-static bool skip_fields(struct packed_input *input)
+static bool skip_fields(struct packed_input *input, struct packed_slot *slot)
 {
+    slot->field_count = 0;
     for (unsigned tag; (tag = take_byte(input)) != FIELDS_END && !input->damaged;) {
         enum field_type type = tag & FIELD_TYPE_BITS;
+        slot->field_count++;
         if (type > FIELD_JSON)
             return false;
         if (!(tag & SAME_KEY))
@@ -284,20 +359,54 @@ static bool skip_fields(struct packed_input *input)
     return true;
 }
 
+/* The slot's fields are changed where they are. */
+static bool take_repeat(struct packed_reader *reader, struct packed_slot *slot, uint64_t gap)
+{
+    slot->head.time = reader->state.time = wrapping_add(reader->state.time, (int64_t)gap);
+    for (size_t i = 0; i < slot->field_count; i++)
+        take_varint(&reader->input);
+    for (size_t at = 0; at < slot->fields.length; at += FIELD_NUMBER_SIZE) {
+        char *type = slot->fields.data + at;
+        if (*type > FIELD_UINT)
+            return false;
+        at += FIELD_PREFIX_SIZE + (uint8_t)type[1];
+        int64_t value = take_difference(&reader->input, (int64_t)word_at(slot->fields.data + at));
+        if (*type == FIELD_UINT && value >= 0)
+            return false;
+        memcpy(slot->fields.data + at, &value, sizeof value);
+    }
+    return true;
+}
+
+static struct packed_slot *take_event(struct packed_reader *reader, bool skips_fields)
+{
+    uint64_t number = take_varint(&reader->input);
+    struct packed_slot *slot = reader->last_slot;
+
+    if (reader->is_in_bundle && number % 2)
+        return slot && take_repeat(reader, slot, number / 2) ? slot : NULL;
+    slot = reader->last_slot = take_slot(reader, number >> reader->is_in_bundle);
+    if (!slot)
+        return NULL;
+    take_head(&reader->input, &reader->state, &slot->head);
+    return (skips_fields ? skip_fields(&reader->input, slot) : take_fields(reader, slot)) ? slot
+                                                                                          : NULL;
+}
+
 int packed_read(struct packed_reader *reader, bool skips_fields, struct event *event,
                 struct error *error)
 {
+    if (!reader->is_in_bundle || reader->events == 0)
+        cross_edge_of_bundle(reader);
     if (reader->events == 0)
         return 0;
-    struct packed_slot *slot = take_slot(reader);
+    struct packed_slot *slot = take_event(reader, skips_fields);
 
-    if (slot)
-        take_head(&reader->input, &reader->state, &slot->head);
-    if (!slot || !(skips_fields ? skip_fields(&reader->input) : take_fields(reader, slot)) ||
-        reader->input.damaged) {
+    if (!slot || reader->input.damaged) {
+        reader->events += reader->is_in_bundle ? reader->events_after_bundle : 0;
         error_set(error, "a packed block of events is damaged, with %llu records still to come",
                   (unsigned long long)reader->events);
-        reader->events = 0;
+        reader->events = reader->events_after_bundle = 0;
         return -1;
     }
     reader->events--;

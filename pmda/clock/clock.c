@@ -152,6 +152,19 @@ struct placed_time clock_place_raw(struct clock *clock, int64_t raw)
     return (struct placed_time){clock_line_at(&cached.window.line, raw), cached.window.tag};
 }
 
+size_t clock_place_many(struct clock *clock, int64_t *times, size_t count, struct clock_tag *tag)
+{
+    struct placed_time first = clock_place_raw(clock, times[0]);
+    struct timeline_window window = cached.window;
+    size_t placed = 1;
+
+    times[0] = first.time;
+    *tag = first.tag;
+    for (; placed < count && times[placed] >= window.from && times[placed] < window.until; placed++)
+        times[placed] = clock_line_at(&window.line, times[placed]);
+    return placed;
+}
+
 /* A simulated clock has drifted only since the agent started. */
 static int64_t as_simulated(const struct clock_line *error, int64_t wall)
 {

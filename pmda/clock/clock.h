@@ -26,6 +26,10 @@ void clock_free(struct clock *clock);
 struct placed_time clock_place_raw(struct clock *clock, int64_t raw);
 struct placed_time clock_place_wall(struct clock *clock, int64_t wall);
 
+/* Places the first of these raw stamps, and as many more as have its tag, where they are. Returns
+ * how many: at least one. */
+size_t clock_place_many(struct clock *clock, int64_t *times, size_t count, struct clock_tag *tag);
+
 /* For events that were placed earlier, and are about to be sent. */
 struct clock_gaps clock_gaps(struct clock *clock);
 

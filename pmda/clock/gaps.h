@@ -27,5 +27,8 @@ struct clock_gaps {
 /* They are added in the order of their ends. */
 void clock_gaps_add(struct clock_gaps *gaps, struct clock_gap gap);
 
+/* False if no gap can change an event that has this clock tag, and starts at this time or later. */
+bool clock_gaps_reach(const struct clock_gaps *gaps, const struct event_head *head);
+
 /* Makes an event uncertain if it starts in a gap. */
 void clock_gaps_apply(const struct clock_gaps *gaps, struct event_head *head);

@@ -39,7 +39,7 @@ struct history_file {
 
 #define RING_OFFSET ((sizeof(struct history_file) + GRAIN - 1) / GRAIN * GRAIN)
 
-static const struct state_format format = {"history", "WEAVEHI", 1};
+static const struct state_format format = {"history", "WEAVEHI", 2, 1};
 
 static struct history_file *stored(const struct history *history)
 {
@@ -110,7 +110,7 @@ static bool is_valid(const struct history *history)
         const struct history_record *record = history_at(history, at);
         if (!record_is_valid(record, history->head - at) || record->index != index)
             return false;
-        index += record->kind != RECORD_START;
+        index = record_next_index(record);
         at += record->size;
     }
     return index == history->next_index;

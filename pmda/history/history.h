@@ -104,7 +104,7 @@ static inline struct history_record *history_append(struct history *history, enu
 
     record_fill(record, size, kind, event);
     record->index = history->appended_index;
-    history->appended_index += kind != RECORD_START;
+    history->appended_index = record_next_index(record);
     history->appended += size;
     if (event->head.type == EVENT_LOSS)
         history->last_loss_end = history->appended;

@@ -51,9 +51,12 @@ static bool is_ours(int descriptor, const struct state_format *format, size_t le
     if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) || status.st_uid != geteuid())
         return false;
     *size = status.st_size;
+    if (*size < least_size || pread(descriptor, &found, sizeof found, 0) != sizeof found)
+        return false;
+    if (found.version >= format->oldest_version && found.version < format->version)
+        found.version = format->version;
     /* A copy of the file may have holes, which a full disk would turn into SIGBUS. */
-    return *size >= least_size && pread(descriptor, &found, sizeof found, 0) == sizeof found &&
-           memcmp(&found, &expected, sizeof found) == 0 &&
+    return memcmp(&found, &expected, sizeof found) == 0 &&
            posix_fallocate(descriptor, 0, status.st_size) == 0;
 }
 
@@ -72,6 +75,7 @@ bool state_file_try(struct state_file *file, const char *directory,
         return false;
     }
     map(file);
+    *(struct state_header *)file->data = header_of(format);
     return true;
 }
 

@@ -16,6 +16,7 @@ struct state_format {
     const char *name; /* of the file */
     char magic[8];
     uint32_t version;
+    uint32_t oldest_version; /* since which the format has only been added to */
 };
 
 struct state_file {
@@ -25,7 +26,7 @@ struct state_file {
     bool on_disk;
 };
 
-/* False if there is none of that format and version. */
+/* False if there is none of that format. One of an older version is given the present number. */
 bool state_file_try(struct state_file *file, const char *directory,
                     const struct state_format *format, size_t least_size);
 

@@ -25,6 +25,16 @@ size_t core_stored_memory(const struct core *core)
     return 2 * core->history.capacity;
 }
 
+void core_append(struct core *core, const struct event *event)
+{
+    if (core->makes_bundles) {
+        if (bundle_add(&core->bundles, &core->history, event))
+            return;
+        bundle_close(&core->bundles, &core->history);
+    }
+    history_append(&core->history, RECORD_EVENT, event, 0);
+}
+
 static void write_start(struct core *core, struct running_span *span)
 {
     struct history_record *record =
@@ -48,6 +58,7 @@ bool core_commit(struct core *core, uint32_t source, const struct bookmark *book
 {
     struct running_span *first_new = NULL;
 
+    bundle_close(&core->bundles, &core->history);
     for (struct running_span *span = core->running.newest; span && !span->in_history;
          span = span->older)
         first_new = span;
@@ -94,11 +105,12 @@ void core_end_span(struct core *core, struct running_span *span, const struct sp
     event.head.has_status = end->has_status;
     event.head.status = end->has_status ? end->status : 0;
     if (span->in_history) {
+        bundle_close(&core->bundles, &core->history);
         struct history_record *record =
             history_append(&core->history, RECORD_END, &event, sizeof span->serial);
         *(uint64_t *)record_trailer(record, sizeof span->serial) = span->serial;
     } else {
-        history_append(&core->history, RECORD_EVENT, &event, 0);
+        core_append(core, &event);
     }
     hit_count_running(span->hit, -1);
     hit_count_event(span->hit, &event.head);
@@ -145,7 +157,7 @@ static void report_crash(struct core *core)
                                   .uid = UID_UNKNOWN}};
 
     hits_count_loss(core->hits, loss.head.cause, loss.head.count);
-    history_append(&core->history, RECORD_EVENT, &loss, 0);
+    core_append(core, &loss);
     history_commit(&core->history, 0, NULL);
 }
 
@@ -199,6 +211,7 @@ struct core *core_open(const char *state_directory, size_t memory, struct clock 
 
     *core = (struct core){.lock = LOCK_INITIALIZER, .clock = clock, .hits = hits_new()};
     history_open(&core->history, state_directory, history_share(memory));
+    bundle_builder_init(&core->bundles);
     running_init(&core->running, running_share(memory));
     recover_spans(core);
     if (core->history.from_earlier_boot)
@@ -229,6 +242,7 @@ void core_close(struct core *core)
     subscriptions_close(core->subscriptions);
     free(core->subscriptions);
     core_settings_free(core->settings);
+    bundle_builder_free(&core->bundles);
     running_free(&core->running);
     history_close(&core->history);
     hits_free(core->hits);

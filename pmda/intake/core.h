@@ -15,6 +15,8 @@ struct core {
     struct clock *clock;
     struct core_settings *settings;
     struct history history;
+    struct bundle_builder bundles;
+    bool makes_bundles; /* in this batch */
     struct running running;
     struct hits *hits;
     struct subscriptions *subscriptions;
@@ -54,6 +56,9 @@ void core_visit_counters(struct core *core, const struct identity *who, struct c
 
 /* Takes over `settings`. Call it before the first batch, and at each reload. */
 void core_configure(struct core *core, struct core_settings *settings);
+
+/* Appends a point, a loss, or a span that has no RECORD_START. */
+void core_append(struct core *core, const struct event *event);
 
 /* Commits what is appended, with the spans that have started. See history_commit(). */
 bool core_commit(struct core *core, uint32_t source, const struct bookmark *bookmark);

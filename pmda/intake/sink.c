@@ -56,6 +56,7 @@ bool sink_commit(struct sink *sink, const struct bookmark *bookmark)
     bool kept = core_commit(sink->core, sink->tag, bookmark);
 
     expected_at = (uintptr_t)history_at(&sink->core->history, sink->core->history.head);
+    sink->core->makes_bundles = false;
     lock_release(&sink->core->lock);
     return kept;
 }
@@ -106,7 +107,7 @@ static void write_loss(struct core *core, struct event *loss)
         loss->head.cause = LOSS_OTHER;
     loss->head.count = max_i64(loss->head.count, COUNT_UNKNOWN);
     hits_count_loss(core->hits, loss->head.cause, loss->head.count);
-    history_append(&core->history, RECORD_EVENT, loss, 0);
+    core_append(core, loss);
 }
 
 void sink_add(struct sink *sink, struct event *event, enum stamp stamp)
@@ -127,7 +128,24 @@ void sink_add(struct sink *sink, struct event *event, enum stamp stamp)
     if (head->type == EVENT_POINT || head->state != SPAN_UNFINISHED)
         head->state = SPAN_DONE;
     hit_count_event(hits_find(core->hits, event), head);
-    history_append(&core->history, RECORD_EVENT, event, 0);
+    core_append(core, event);
+}
+
+void sink_make_bundles(struct sink *sink)
+{
+    sink->core->makes_bundles = true;
+}
+
+size_t sink_add_repeats(struct sink *sink, const struct event *point,
+                        struct repeated_points repeats)
+{
+    struct core *core = sink->core;
+    struct clock_tag clock;
+
+    repeats.count = clock_place_many(core->clock, repeats.times, repeats.count, &clock);
+    size_t added = bundle_repeat(&core->bundles, &repeats, &clock);
+    hit_count(hits_find(core->hits, point), added);
+    return added;
 }
 
 size_t sink_add_points(struct sink *sink, struct event model, const struct point *points,

@@ -11,6 +11,7 @@
  */
 #pragma once
 
+#include "metrics/batch/bundle.h"
 #include "pmda/history/bookmark.h"
 #include "pmda/intake/span_end.h"
 
@@ -31,7 +32,16 @@ bool sink_commit(struct sink *sink, const struct bookmark *bookmark);
 /* A point, a whole span or a loss. The sink may change `event`. */
 void sink_add(struct sink *sink, struct event *event, enum stamp stamp);
 
-/* What one point of a run has of its own. */
+/* For a batch with many markers: they are packed into bundles, in a tenth of the room. */
+void sink_make_bundles(struct sink *sink);
+
+/* Straight after sink_add() of a point whose fields are all integers, in a batch that makes
+ * bundles. Adds the first few, and returns how many, which may be 0. It changes the times, which
+ * are raw. */
+size_t sink_add_repeats(struct sink *sink, const struct event *point,
+                        struct repeated_points repeats);
+
+/* What one point of a series has of its own. */
 struct point {
     int64_t time;
     enum stamp stamp;

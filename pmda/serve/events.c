@@ -45,15 +45,37 @@ static struct chosen_streams choose_streams(const struct reply *reply, const str
     return chosen;
 }
 
+static void encode_event(struct batch_writer *writer, const struct clock_gaps *gaps,
+                         const struct history_record *record)
+{
+    struct event event = record_event(record);
+
+    clock_gaps_apply(gaps, &event.head);
+    batch_write(writer, &event, record->kind == RECORD_END);
+}
+
+static void encode_bundle(struct batch_writer *writer, const struct clock_gaps *gaps,
+                          const struct history_record *record)
+{
+    if (!clock_gaps_reach(gaps, &record->head)) {
+        struct event_bundle bundle = record_bundle(record);
+        batch_write_bundle(writer, &bundle);
+        return;
+    }
+    struct bundle_cursor cursor = {0};
+
+    for (uint64_t index = record->index; index < record_next_index(record); index++)
+        encode_event(writer, gaps, bundle_cursor_at(&cursor, record, index));
+    bundle_cursor_free(&cursor);
+}
+
 static void encode(struct batch_writer *writer, const struct buffer *records)
 {
     struct clock_gaps gaps = clock_gaps(served.core->clock);
 
     for (size_t at = 0; at < records->length;) {
         const struct history_record *record = (const struct history_record *)(records->data + at);
-        struct event event = record_event(record);
-        clock_gaps_apply(&gaps, &event.head);
-        batch_write(writer, &event, record->kind == RECORD_END);
+        (record->kind == RECORD_BUNDLE ? encode_bundle : encode_event)(writer, &gaps, record);
         at += record->size;
     }
 }

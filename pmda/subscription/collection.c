@@ -3,8 +3,9 @@
 #include "pmda/subscription/scan.h"
 
 enum {
-    SCAN_STEP = 64 << 10,   /* of history, before a filter is worth starting */
-    READ_AHEAD_CHUNKS = 16, /* how far a queue is filled while the history still has it all */
+    SCAN_STEP = 64 << 10,       /* of history, before a filter is worth starting */
+    READ_AHEAD_STEPS = 1 << 15, /* after one commit, which has fewer events */
+    READ_AHEAD_CHUNKS = 16,     /* how far a queue is filled while the history still has it all */
 };
 
 static struct subscription *longest_queue(const struct subscriptions *subscriptions)
@@ -33,9 +34,11 @@ void subscriptions_drop_chunk(struct subscriptions *subscriptions)
     for (bool last = false; !last; queue_pop(pool, &longest->queue)) {
         const struct history_record *record = queue_peek(pool, &longest->queue);
         subscription_add_loss(subscriptions, longest, LOSS_CLIENT_SLOW,
-                              record->head.type == EVENT_LOSS ? record->head.count : 1,
+                              record->head.type == EVENT_LOSS
+                                  ? record->head.count
+                                  : (int64_t)record_count_from(record, longest->progress.settled),
                               &record->head);
-        longest->progress.settled = record->index + 1;
+        longest->progress.settled = record_next_index(record);
         last = queue_is_at_chunk_end(pool, &longest->queue);
         if (last)
             subscription_save(subscriptions, longest);
@@ -43,11 +46,12 @@ void subscriptions_drop_chunk(struct subscriptions *subscriptions)
 }
 
 static void read_ahead(struct subscriptions *subscriptions, struct subscription *subscription,
-                       size_t most_chunks, size_t spare)
+                       size_t most_chunks, size_t spare, size_t most_steps)
 {
     struct history_scan scan = scan_begin(subscriptions, subscription);
     const struct history_record *record;
 
+    scan.steps_left = most_steps;
     while (subscription->queue.chunk_count < most_chunks &&
            (record = scan_next(&scan, scan.history->head)) &&
            queue_push(&subscriptions->pool, &subscription->queue, record, spare))
@@ -58,7 +62,7 @@ static void read_ahead(struct subscriptions *subscriptions, struct subscription 
 void subscription_read_ahead(struct subscriptions *subscriptions, struct subscription *subscription)
 {
     if (subscription->terms->phase == PHASE_COLLECTING)
-        read_ahead(subscriptions, subscription, SIZE_MAX, 0);
+        read_ahead(subscriptions, subscription, SIZE_MAX, 0, SIZE_MAX);
 }
 
 void subscriptions_collect(struct subscriptions *subscriptions)
@@ -73,7 +77,7 @@ void subscriptions_collect(struct subscriptions *subscriptions)
             !subscription_takes_all(subscription) &&
             head - subscription->progress.scan_at >= SCAN_STEP &&
             subscription->queue.chunk_count < READ_AHEAD_CHUNKS)
-            read_ahead(subscriptions, subscription, READ_AHEAD_CHUNKS, spare);
+            read_ahead(subscriptions, subscription, READ_AHEAD_CHUNKS, spare, READ_AHEAD_STEPS);
     }
 }
 
@@ -82,9 +86,11 @@ static void skip_unfiltered(struct history_scan *scan, uint64_t end)
 {
     while (scan->progress->scan_at < end) {
         const struct history_record *record = history_at(scan->history, scan->progress->scan_at);
+        bool is_new = record_count_from(record, scan->progress->scan_index) > 0;
+        if (is_new && scan->subscription->rights.filter)
+            record = scan_part(scan, record, scan->progress->scan_index, NULL);
         struct event event = record_event(record);
-        if (record->kind != RECORD_START && record->index >= scan->progress->scan_index &&
-            rights_show_event(&scan->subscription->rights, &event))
+        if (is_new && rights_show_event(&scan->subscription->rights, &event))
             subscription_add_loss(scan->subscriptions, scan->subscription, LOSS_AGENT_LIMIT,
                                   COUNT_UNKNOWN, &record->head);
         scan_step_over(scan, record);

@@ -13,6 +13,7 @@ enum {
     ANNOUNCED_MAX = 4096,
     DELIVERY_BYTES = 256 << 10, /* given in one call */
     DELIVERY_SCAN = 1 << 20,    /* examined in one call */
+    DELIVERY_STEPS = 8192,      /* the same in records */
 };
 
 static void deliver_event(struct buffer *records, enum record_kind kind, const struct event *event)
@@ -51,7 +52,7 @@ static bool deliver_bare_loss(struct history_scan *scan, struct buffer *records,
 static inline void deliver_record(struct history_scan *scan, struct buffer *records,
                                   const struct history_record *record)
 {
-    scan->progress->sequence++;
+    scan->progress->sequence += record_count_from(record, 0);
     if (record->head.type == EVENT_LOSS) {
         loss_tally_add(&scan->progress->losses, &record->head);
         if (deliver_bare_loss(scan, records, record))
@@ -60,7 +61,8 @@ static inline void deliver_record(struct history_scan *scan, struct buffer *reco
     struct history_record *copy =
         memcpy(buffer_reserve(records, record->size), record, record->size);
 
-    copy->kind = was_announced(scan->subscription, record) ? RECORD_END : RECORD_EVENT;
+    if (record->kind == RECORD_END && !was_announced(scan->subscription, record))
+        copy->kind = RECORD_EVENT;
     records->length += record->size;
 }
 
@@ -71,15 +73,19 @@ static void deliver_queued(struct history_scan *scan, struct buffer *records)
     struct queue *queue = &scan->subscription->queue;
     const struct history_record *record;
 
-    for (size_t examined = 0; examined < DELIVERY_BYTES && (record = queue_peek(pool, queue)) &&
-                              cpu_budget_step(&scan->budget, record->size);
-         queue_pop(pool, queue)) {
-        if (scan_wants(scan, record, NULL))
-            deliver_record(scan, records, record);
-        scan->progress->settled = record->index + 1;
-        examined += record->size;
+    for (size_t examined = 0; examined < DELIVERY_BYTES && (record = queue_peek(pool, queue));) {
+        const struct history_record *part = scan_part(scan, record, scan->progress->settled, NULL);
+        if (!cpu_budget_step(&scan->budget, part->size))
+            break;
+        if (scan_wants(scan, part, NULL))
+            deliver_record(scan, records, part);
+        scan->progress->settled = record_next_index(part);
+        examined += part->size;
+        if (scan->progress->settled < record_next_index(record))
+            continue;
         if (queue_is_at_chunk_end(pool, queue))
             subscription_save(scan->subscriptions, scan->subscription);
+        queue_pop(pool, queue);
     }
 }
 
@@ -163,6 +169,8 @@ enum delivery_result subscription_deliver(struct subscriptions *subscriptions,
     uint64_t from = scan.progress->scan_at;
     size_t before = records->length;
 
+    scan.opens_bundles = subscription->terms->kind != STREAM_PACKED;
+    scan.steps_left = DELIVERY_STEPS;
     deliver_loss(&scan, records, &scan.progress->uncounted_loss);
     deliver_loss(&scan, records, &scan.progress->counted_loss);
     deliver_queued(&scan, records);
@@ -173,7 +181,10 @@ enum delivery_result subscription_deliver(struct subscriptions *subscriptions,
     if (is_up_to_date(&scan))
         deliver_running(&scan, records);
     scan_end(&scan);
-    extend_wait(subscription, from_queue + scan.progress->scan_at - from, is_up_to_date(&scan));
+    extend_wait(subscription,
+                max_i64((int64_t)(from_queue + scan.progress->scan_at - from),
+                        (int64_t)(records->length - before)),
+                is_up_to_date(&scan));
     if (scan.progress->scan_at > subscriptions->fetched_until)
         subscriptions->fetched_until = scan.progress->scan_at;
     if (is_up_to_date(&scan) && records->length < 2 * (size_t)DELIVERY_BYTES)

@@ -11,7 +11,7 @@ enum delivery_result {
 
 /* Adds the next records to `records`, taking no more than a millisecond or so: losses, then the
  * queue, the history and running spans. A RECORD_START is a running span, and a RECORD_END the end
- * of one that was delivered so. */
+ * of one that was delivered so. Only a packed stream is given a RECORD_BUNDLE. */
 enum delivery_result subscription_deliver(struct subscriptions *subscriptions,
                                           struct subscription *subscription,
                                           struct buffer *records);

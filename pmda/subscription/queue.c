@@ -11,7 +11,7 @@ struct queue_chunk {
 
 _Static_assert(RECORD_SIZE_MAX <= CHUNK_SIZE - 16, "a record must fit in a chunk");
 
-static const struct state_format format = {"queues", "WEAVEQU", 1};
+static const struct state_format format = {"queues", "WEAVEQU", 2, 1};
 
 static struct queue_chunk *chunk_at(const struct queue_pool *pool, uint32_t number)
 {
@@ -64,11 +64,12 @@ static bool adopt(struct queue_pool *pool, struct queue *queue, uint32_t number)
 
     if (chunk->used == 0 || chunk->used > sizeof chunk->records)
         return false;
-    for (size_t at = 0; at < chunk->used; at += record_at(chunk, at)->size, records++) {
+    for (size_t at = 0; at < chunk->used; at += record_at(chunk, at)->size) {
         const struct history_record *record = record_at(chunk, at);
         if (!record_is_valid(record, chunk->used - at) || record->index < next_index)
             return false;
-        next_index = record->index + 1;
+        next_index = record_next_index(record);
+        records += record_count_from(record, 0);
     }
     append_chunk(pool, queue, number);
     queue->record_count += records;
@@ -166,8 +167,8 @@ bool queue_push(struct queue_pool *pool, struct queue *queue, const struct histo
     memcpy(chunk->records + chunk->used, record, record->size);
     state_barrier();
     chunk->used += record->size;
-    queue->record_count++;
-    queue->next_index = record->index + 1;
+    queue->record_count += record_count_from(record, 0);
+    queue->next_index = record_next_index(record);
     return true;
 }
 
@@ -199,7 +200,7 @@ static void release_first(struct queue_pool *pool, struct queue *queue)
 
 void queue_pop(struct queue_pool *pool, struct queue *queue)
 {
-    queue->record_count--;
+    queue->record_count -= record_count_from(queue_peek(pool, queue), 0);
     if (queue_is_at_chunk_end(pool, queue))
         release_first(pool, queue);
     else

@@ -24,8 +24,9 @@ struct queue_pool {
 /* Empty when all but `owner` is zero. */
 struct queue {
     uint64_t owner; /* marks its chunks in the file; not 0 */
-    size_t chunk_count, record_count;
-    uint64_t next_index; /* one more than the index of the last record pushed */
+    size_t chunk_count;
+    size_t record_count; /* with each event of a bundle as one */
+    uint64_t next_index; /* after the last record pushed */
 
     /* Private. */
     uint32_t first, last;

@@ -13,6 +13,8 @@ struct history_scan {
     struct subscription_progress *progress;
     const struct history *history;
     struct cpu_budget budget;
+    bool opens_bundles; /* even those that are wanted whole */
+    size_t steps_left;  /* records that scan_next() may yet examine */
 };
 
 static inline struct history_scan scan_begin(struct subscriptions *subscriptions,
@@ -29,6 +31,7 @@ static inline struct history_scan scan_begin(struct subscriptions *subscriptions
         .progress = &subscription->progress,
         .history = subscriptions->history,
         .budget = cpu_budget_begin(is_limited ? account : NULL, &subscription->costly),
+        .steps_left = SIZE_MAX,
     };
 }
 
@@ -49,6 +52,27 @@ static inline bool was_announced(const struct subscription *subscription,
     return record->kind == RECORD_END && subscription->announced_count > 0 &&
            bsearch(record_trailer(record, sizeof(uint64_t)), subscription->announced,
                    subscription->announced_count, sizeof(uint64_t), compare_serials);
+}
+
+/* What to examine next of a stored record, from the index `from` on. That is one event of a bundle,
+ * unless the bundle's head decides for all of it. */
+static inline const struct history_record *scan_part(const struct history_scan *scan,
+                                                     const struct history_record *record,
+                                                     uint64_t from, const struct filter *filter)
+{
+    const struct subscription *subscription = scan->subscription;
+
+    if (record->kind != RECORD_BUNDLE)
+        return record;
+    struct event whole = record_event(record);
+    bool is_needed_open =
+        scan->opens_bundles || filter || subscription->narrowing || from > record->index;
+
+    if (!subscription->rights.filter &&
+        !(is_needed_open && rights_show_event(&subscription->rights, &whole)))
+        return record;
+    return bundle_cursor_at(&scan->subscriptions->cursor, record,
+                            from > record->index ? from : record->index);
 }
 
 /* Rights come first, so that a filter never runs on what its client may not see. */
@@ -72,17 +96,20 @@ static inline bool scan_wants(const struct history_scan *scan, const struct hist
     return false;
 }
 
-static inline void scan_step_over(struct history_scan *scan, const struct history_record *record)
+/* `part` is the record at which the scan stands, or an event of it. */
+static inline void scan_step_over(struct history_scan *scan, const struct history_record *part)
 {
     struct subscription_progress *progress = scan->progress;
+    const struct history_record *record = history_at(scan->history, progress->scan_at);
 
-    progress->scan_at += record->size;
-    if (record->kind != RECORD_START && record->index >= progress->scan_index)
-        progress->scan_index = record->index + 1;
+    if (record_count_from(part, progress->scan_index) > 0)
+        progress->scan_index = record_next_index(part);
+    if (record_count_from(record, progress->scan_index) == 0)
+        progress->scan_at += record->size;
 }
 
-/* Steps over points that lack a text which the filter needs. That is most of a busy log, and takes
- * linear time, so it earns its allowance and is not timed on the way. */
+/* Steps over points and bundles that lack a text which the filter needs. That is most of a busy
+ * log, and takes linear time, so it earns its allowance and is not timed on the way. */
 static inline void scan_skip_lacking(struct history_scan *scan, uint64_t end, struct text required)
 {
     uint64_t from = scan->progress->scan_at, at = from, index = scan->progress->scan_index;
@@ -94,7 +121,7 @@ static inline void scan_skip_lacking(struct history_scan *scan, uint64_t end, st
             text_search(fields, required))
             break;
         at += record->size;
-        index = record->index + 1;
+        index = record_next_index(record);
     }
     scan->progress->scan_at = at;
     scan->progress->scan_index = index;
@@ -102,7 +129,7 @@ static inline void scan_skip_lacking(struct history_scan *scan, uint64_t end, st
 }
 
 /* The next wanted record below `end`, not yet stepped over. NULL if there is none, or if the
- * filter has used up its budget. */
+ * scan has used up its budget or its steps. */
 static inline const struct history_record *scan_next(struct history_scan *scan, uint64_t end)
 {
     struct subscription_progress *progress = scan->progress;
@@ -116,9 +143,11 @@ static inline const struct history_record *scan_next(struct history_scan *scan, 
         if (progress->scan_at >= end)
             return NULL;
         const struct history_record *record = history_at(scan->history, progress->scan_at);
-        if (record->kind != RECORD_START && record->index >= progress->scan_index) {
-            if (!cpu_budget_step(&scan->budget, record->size))
+        if (record_count_from(record, progress->scan_index) > 0) {
+            record = scan_part(scan, record, progress->scan_index, subscription->filter);
+            if (scan->steps_left == 0 || !cpu_budget_step(&scan->budget, record->size))
                 return NULL;
+            scan->steps_left--;
             if (scan_wants(scan, record, scan->subscription->filter))
                 return record;
         }

@@ -94,14 +94,23 @@ bool subscription_narrow(struct subscription *subscription, const char *filter, 
     return true;
 }
 
+/* A record is settled and saved before it is popped, since that may free its chunk. A bundle may be
+ * settled in part. */
+uint64_t subscription_queued(const struct subscriptions *subscriptions,
+                             const struct subscription *subscription)
+{
+    const struct history_record *oldest = queue_peek(&subscriptions->pool, &subscription->queue);
+
+    return oldest ? subscription->queue.record_count - record_count_from(oldest, 0) +
+                        record_count_from(oldest, subscription->progress.settled)
+                  : 0;
+}
+
 void subscription_save(const struct subscriptions *subscriptions, struct subscription *subscription)
 {
     struct stored_subscription *stored = subscription->stored;
-    const struct history_record *oldest = queue_peek(&subscriptions->pool, &subscription->queue);
 
-    /* A record is settled and saved before it is popped, since that may free its chunk. */
-    subscription->progress.queued = subscription->queue.record_count -
-                                    (oldest && oldest->index < subscription->progress.settled);
+    subscription->progress.queued = subscription_queued(subscriptions, subscription);
     if (memcmp(&stored->saved[stored->saves % 2], &subscription->progress,
                sizeof subscription->progress) == 0)
         return;
@@ -263,9 +272,12 @@ struct position subscription_position(const struct subscriptions *subscriptions,
                                       const struct subscription *subscription)
 {
     const struct history_record *next = queue_peek(&subscriptions->pool, &subscription->queue);
+    const struct subscription_progress *progress = &subscription->progress;
 
     return (struct position){subscriptions->history->epoch,
-                             next ? next->index : subscription->progress.scan_index};
+                             next ? record_next_index(next) -
+                                        record_count_from(next, progress->settled)
+                                  : progress->scan_index};
 }
 
 uint64_t subscription_backlog(const struct subscriptions *subscriptions,
@@ -273,7 +285,7 @@ uint64_t subscription_backlog(const struct subscriptions *subscriptions,
 {
     const struct subscription_progress *progress = &subscription->progress;
 
-    return subscription->queue.record_count + subscriptions->history->next_index -
+    return subscription_queued(subscriptions, subscription) + subscriptions->history->next_index -
            progress->scan_index + (progress->counted_loss.type == EVENT_LOSS) +
            (progress->uncounted_loss.type == EVENT_LOSS);
 }

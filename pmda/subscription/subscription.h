@@ -16,8 +16,8 @@
 #include "pmda/access/rights.h"
 #include "pmda/clock/clock.h"
 #include "pmda/counters/hits.h"
-#include "pmda/history/history.h"
 #include "pmda/history/running.h"
+#include "pmda/history/bundles.h"
 #include "pmda/subscription/named.h"
 #include "pmda/subscription/queue.h"
 #include "pmda/subscription/subscription_file.h"
@@ -62,6 +62,7 @@ struct subscriptions {
     struct subscription *all[SUBSCRIPTIONS_MAX];
     size_t count;
     struct queue_pool pool;
+    struct bundle_cursor cursor;
     struct cpu_account cpu_accounts[USER_SLOT_COUNT];
     uint64_t fetched_until; /* the furthest offset in the history that a client has reached */
     struct state_file file;
@@ -105,6 +106,9 @@ void subscription_save(const struct subscriptions *subscriptions,
 
 struct position subscription_position(const struct subscriptions *subscriptions,
                                       const struct subscription *subscription);
+/* The records in its queue that are not settled. */
+uint64_t subscription_queued(const struct subscriptions *subscriptions,
+                             const struct subscription *subscription);
 uint64_t subscription_backlog(const struct subscriptions *subscriptions,
                               const struct subscription *subscription);
 

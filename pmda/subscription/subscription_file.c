@@ -1,7 +1,7 @@
 #include "pmda/subscription/subscription_file.h"
 
-static const struct state_format format = {"subscriptions", "WEAVESU", 2};
-static const struct state_format format_1 = {"subscriptions", "WEAVESU", 1};
+static const struct state_format format = {"subscriptions", "WEAVESU", 2, 2};
+static const struct state_format format_1 = {"subscriptions", "WEAVESU", 1, 1};
 
 /* Its progress ends before the tally of losses. */
 struct file_1 {

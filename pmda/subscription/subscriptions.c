@@ -56,8 +56,8 @@ static void resume(struct subscriptions *subscriptions, struct subscription *sub
         subscription_start_over(subscriptions, subscription);
         return;
     }
-    for (const struct history_record *record;
-         (record = queue_peek(&subscriptions->pool, queue)) && record->index < progress->settled;)
+    for (const struct history_record *record; (record = queue_peek(&subscriptions->pool, queue)) &&
+                                              record_next_index(record) <= progress->settled;)
         queue_pop(&subscriptions->pool, queue);
     if (progress->scan_index > history->next_index || queue->next_index > history->next_index) {
         subscription_seek(subscriptions, subscription, UINT64_MAX);
@@ -65,7 +65,7 @@ static void resume(struct subscriptions *subscriptions, struct subscription *sub
     }
     if (subscription->terms->phase == PHASE_DORMANT)
         return;
-    if (queue->record_count < progress->queued ||
+    if (subscription_queued(subscriptions, subscription) < progress->queued ||
         progress->scan_index < history_oldest_index(history)) {
         /* Some of its records did not reach the disk; the history may still have them. */
         subscription_seek(subscriptions, subscription, progress->settled);
@@ -113,6 +113,7 @@ void subscriptions_close(struct subscriptions *subscriptions)
     while (subscriptions->count > 0)
         subscription_unload(subscriptions, subscriptions->all[0]);
     queue_pool_close(&subscriptions->pool);
+    bundle_cursor_free(&subscriptions->cursor);
     state_file_close(&subscriptions->file);
 }
 

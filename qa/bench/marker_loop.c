@@ -2,7 +2,7 @@
  * marker_loop STYLE THREADS COUNT [RATE]: hits a marker COUNT times on each thread, for Weave or,
  * with -DWITH_LTTNG, for LTTng-UST. Each line on standard input starts a pass, and the answer is
  * its cost in ns a hit. With RATE, in hits a second over all threads, the hits are paced, and the
- * answer is the rate that was reached.
+ * answer is the time of day at which they began.
  */
 #include <pthread.h>
 #include <stdio.h>
@@ -46,6 +46,20 @@ LOOP integers(int from, int to)
     }
 }
 
+/* Every bit of both values is random, so nothing can compress them. */
+LOOP random_integers(int from, int to)
+{
+    static _Thread_local uint64_t state;
+    uint64_t bits = state ?: (uintptr_t)&state;
+    for (int i = from; i < to; i++) {
+        bits ^= bits << 13;
+        bits ^= bits >> 7;
+        bits ^= bits << 17;
+        MARK_INTEGERS((int)bits, (int)(bits >> 32));
+    }
+    state = bits;
+}
+
 LOOP printf_style(int from, int to)
 {
     static const char *const names[] = {"uid=ann,dc=example,dc=org",
@@ -71,14 +85,14 @@ static double seconds_on(clockid_t clock)
 
 static double paced_pass(void)
 {
-    double start = seconds_on(CLOCK_MONOTONIC);
+    double began = seconds_on(CLOCK_REALTIME), start = seconds_on(CLOCK_MONOTONIC);
     for (int done = 0; done < count; done += STRIDE) {
         double wait = start + (double)done * threads / rate - seconds_on(CLOCK_MONOTONIC);
         if (wait > 0)
             nanosleep(&(struct timespec){(time_t)wait, (long)(wait * 1e9) % 1000000000}, NULL);
         loop(done, done + STRIDE < count ? done + STRIDE : count);
     }
-    return (double)count * threads / (seconds_on(CLOCK_MONOTONIC) - start);
+    return began;
 }
 
 /* By the thread's own CPU time, since the consumer and the other thread may share its core. */
@@ -104,6 +118,7 @@ int main(int argc, char **argv)
     if (argc < 4)
         return 2;
     loop = strcmp(argv[1], "integers") == 0 ? integers
+           : strcmp(argv[1], "random") == 0 ? random_integers
            : strcmp(argv[1], "printf") == 0 ? printf_style
                                             : disabled;
     threads = atoi(argv[2]);
@@ -121,7 +136,7 @@ int main(int argc, char **argv)
         pthread_barrier_wait(&barrier);
         for (int i = 0; i < threads; i++)
             sum += costs[i];
-        printf("%.6g\n", sum / threads);
+        printf("%.6f\n", sum / threads);
         fflush(stdout);
     }
     return 0;

@@ -29,7 +29,8 @@ bench() {
     WEAVE_NO_TSC=1 compare_marker "printf style, by clock_gettime" printf 1 at_most 0.333
     HITS=100000000 compare_marker "disabled (equal to within 10%)" disabled 1 at_most 1.1
     pmweave host stop "$host"
-    compare_streams
+    compare_streams 1 "one thread"
+    compare_streams 2 "two threads"
 }
 
 # As `pmweave record` and a system's agent have it, the rings are in memory.
@@ -93,53 +94,56 @@ compare_marker() {
     figure "$1" ns "$(median <ours)" LTTng-UST "$(median <theirs)" "${@:4}"
 }
 
-# Each of these runs one thread at RATE for STREAM_SECONDS, far longer than any buffer lasts. If all
-# of it reaches the disk, it prints the rate until the last event was there, and the bytes an event.
+# Each of these takes THREADS HITS RATE, and makes so many hits in all, with two random integers.
+# If none is lost, it prints the rate from the first hit to the last write, and the bytes an event.
 
 stream_to_archive() {
-    local hits=$2 started
+    local count
     rm -f archive.*
-    # shellcheck disable=SC2016 # for the inner shell
-    pmweave record -q --no-processes --packed -o archive -- sh -c 'date +%s.%N >started; echo | "$@"' _ \
-        "$WEAVE_BUILD/markers/marker_loop" integers 1 "$hits" "$1" >/dev/null
-    started=$(<started)
-    rate_and_size "$hits" "$started" "$EPOCHREALTIME" "$(cat archive.* | wc -c)" >result
-    # Reports of loss pass every filter.
-    pmweave dump -a archive --json -x "a == $((hits - 1))" | grep -v '"type":"sample"' >last
-    if [[ $(jq -r .type last) == point ]]; then cat result; fi
+    echo | pmweave record -q --no-processes "${RECORD_OPTIONS[@]}" -o archive -- \
+        "$WEAVE_BUILD/markers/marker_loop" random "$1" $(($2 / $1)) "$3" >started 2>errors
+    count=$(pmweave query -a archive --json \
+        "select count(*) as n from points where name = 'bench.integers'" 2>/dev/null | jq .n)
+    ((count != $2)) || rate_and_size "$2" archive.*
 }
 
 stream_to_lttng() {
-    local hits=$2 started
     lttng_begin
-    started=$EPOCHREALTIME
-    echo | "$WEAVE_BUILD/markers/marker_loop_lttng" integers 1 "$hits" "$1" >/dev/null
+    echo | "$WEAVE_BUILD/markers/marker_loop_lttng" random "$1" $(($2 / $1)) "$3" >started
     lttng stop >/dev/null
-    rate_and_size "$hits" "$started" "$EPOCHREALTIME" "$(find trace -type f -exec cat {} + | wc -c)" >result
-    (($(lttng_lost))) || cat result
+    (($(lttng_lost))) || rate_and_size "$2" trace
     lttng destroy bench >/dev/null
 }
 
+# rate_and_size HITS PATH...
 rate_and_size() {
-    echo "$(calculate "$1 / ($3 - $2) / 1e6") $(calculate "$4 / $1")"
+    find "${@:2}" -type f -printf '%T@ %s\n' | awk -v hits="$1" -v started="$(<started)" '
+        { bytes += $2; if ($1 > last) last = $1 }
+        END { print hits / (last - started) / 1e6, bytes / hits }'
 }
 
-# best_stream FUNCTION: raises the rate until events are lost.
+# best_stream FUNCTION THREADS: raises the rate, each time for STREAM_SECONDS, until events are lost
+# or the threads can go no faster.
 best_stream() {
     local rate best="0 0" outcome
-    for rate in 2 4 5 6 7 8 10 14 20; do
-        outcome=$("$1" "${rate}e6" "$(calculate "int($rate * 1e6 * $STREAM_SECONDS)")")
+    for rate in 4 6 8 11 14 18 23 29 36 45; do
+        outcome=$("$1" "$2" $((rate * 1000000 * STREAM_SECONDS)) "${rate}e6")
         [[ $outcome ]] || break
         [[ $(calculate "(${outcome% *} > ${best% *})") == 0 ]] || best=$outcome
+        [[ $(calculate "(${outcome% *} < 0.75 * $rate)") == 0 ]] || break
     done
     [[ $best != "0 0" ]] || fail "$1 lost events at the lowest rate"
     echo "$best"
 }
 
+# compare_streams THREADS WHAT
 compare_streams() {
-    local ours theirs
-    ours=$(best_stream stream_to_archive)
-    theirs=$(best_stream stream_to_lttng)
-    figure "lossless rate to disk, --packed" M/s "${ours% *}" LTTng-UST "${theirs% *}" at_least 0.5
-    figure "size on disk, --packed" B/event "${ours#* }" LTTng-UST "${theirs#* }" at_most 1
+    local ours theirs option RECORD_OPTIONS
+    theirs=$(best_stream stream_to_lttng "$1")
+    for option in "" --packed; do
+        RECORD_OPTIONS=(${option:+"$option"})
+        ours=$(best_stream stream_to_archive "$1")
+        figure "lossless to disk, $2${option:+, $option}" M/s "${ours% *}" LTTng-UST "${theirs% *}" at_least 1
+        figure "size on disk, $2${option:+, $option}" B/event "${ours#* }" LTTng-UST "${theirs#* }" at_most 1
+    done
 }

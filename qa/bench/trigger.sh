@@ -11,12 +11,13 @@ ask_set() {
 # The markers are numbered, and the one that matches comes after 35 s, when the recorder has been
 # holding all that it ever will.
 bench() {
-    local match=3500000 recorder rate started=$EPOCHREALTIME held seconds first count
+    local match=3500000 recorder began rate started=$EPOCHREALTIME held seconds first count
     start_host host
     background pmweave record -o sets -h "$WEAVE_HOST" --trigger "a == $match" 2>messages
     recorder=$!
     wait_until grep -qs 'waiting for a match' messages
-    rate=$(echo | "$WEAVE_BUILD/markers/marker_loop" integers 1 $((match + 300000)) 100000)
+    began=$(echo | "$WEAVE_BUILD/markers/marker_loop" integers 1 $((match + 300000)) 100000)
+    rate=$(calculate "($match + 300000) / ($EPOCHREALTIME - $began)")
     held=$(metric weave.agent.history.seconds)
     wait_until grep -q ': saved' messages
     printf '%-46s %10.4g %s\n' "markers" "$rate" "a second" \

@@ -47,6 +47,10 @@ static void read_all(int type, struct text prefix, const uint8_t *data, size_t s
     while (is_open && batch_read(reader, &event, &error) == 1)
         if (event.fields.length > 0)
             abort();
+    is_open = batch_open(reader, value, &header, &error);
+    while (is_open && batch_read(reader, &event, &error) == 1)
+        if (batch_peek_bundle(reader, &(struct event_bundle){0}))
+            batch_skip_bundle(reader);
     batch_reader_free(reader);
     free(value);
 }
@@ -72,5 +76,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_all(PM_TYPE_AGGREGATE, TEXT("WVPK"), data, size);
     /* Version 1, a header that promises 100 events, and no compression. */
     read_all(PM_TYPE_AGGREGATE, TEXT("WVPK\1\1\1\1\1\0\144\0"), data, size);
+    /* The same in version 3, with a bundle of 9 events in 32 bytes. Its first has two numbers. */
+    read_all(PM_TYPE_AGGREGATE,
+             TEXT("WVPK\3\1\1\1\1\0\144\0\0\0"
+                  "\201\40\11\0\0\40"
+                  "\0\1p\0\0\0\1a\2\1\1b\1\377"),
+             data, size);
     return 0;
 }

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 static char state[] = "/tmp/weave-fuzz.XXXXXX";
+static struct core *core;
 static struct sink *sink;
 static struct reaper *reaper;
 static struct drainer *drainer;
@@ -32,7 +33,7 @@ static void set_up(void)
         abort();
     struct clock *clock = clock_new(NULL);
     static struct core_settings settings = {.recent = 60 * SECOND};
-    struct core *core = core_open(state, 16 * MEBIBYTE, clock, "fuzz");
+    core = core_open(state, 16 * MEBIBYTE, clock, "fuzz");
     core->settings = &settings;
     sink = core_add_sink(core, "ring");
     remove_state();
@@ -54,6 +55,7 @@ static void fill_chunk(struct ring_chunk *chunk, uint8_t span_kind)
 {
     static const char plain[] = "\1\1\2\0\0\0\0\0n\1\1a\5\1b";
     static const char formatted[] = "\1\1\2\1\14\0\0\0f%-5ld %.2s%%\1\0\5\0";
+    static const char numbers[] = "\1\1\2\0\0\0\0\0i\1\1a\2\1b";
     static const char values[] = "\1\0\0\0\0\0\0\0\3\0abc";
     static const uint64_t words[6] = {1};
     add_record(chunk, KIND_ANCHOR, 0, words, sizeof(struct ring_anchor) - 8);
@@ -63,6 +65,10 @@ static void fill_chunk(struct ring_chunk *chunk, uint8_t span_kind)
     add_record(chunk, KIND_POINT, 1, values, sizeof values);
     add_record(chunk, KIND_POINT, 0, values, sizeof values);
     add_record(chunk, span_kind, 0, words, sizeof words);
+    /* Enough for a bundle. */
+    add_record(chunk, KIND_DEFINITION, 2, numbers, sizeof numbers);
+    for (int i = 0; i < 40; i++)
+        add_record(chunk, KIND_POINT, 2, words, 2 * sizeof *words);
 }
 
 static void fill_ring(struct ring_header *header)
@@ -101,6 +107,20 @@ static void patch(struct ring_header *header, const uint8_t *data, size_t size)
     }
 }
 
+/* Whatever the ring held, each bundle that was made of it can be read. */
+static void check_bundles(uint64_t from)
+{
+    static struct bundle_cursor cursor;
+    while (from < core->history.head) {
+        const struct history_record *record = history_at(&core->history, from);
+        for (uint64_t index = record->index;
+             record->kind == RECORD_BUNDLE && index < record_next_index(record); index++)
+            if (bundle_cursor_at(&cursor, record, index)->head.type == EVENT_LOSS)
+                abort();
+        from += record->size;
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (!sink)
@@ -122,9 +142,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     ring->is_abandoned = size % 2;
     ring_file_check(ring, sink, true);
     if (ring->allocated) {
+        uint64_t from = core->history.head;
         /* An end with no start is dropped only in a second pass. */
         drainer_pass(drainer, &user, true);
         drainer_pass(drainer, &user, true);
+        check_bundles(from);
         losses_report_ring(ring, sink, 0);
         markers_update(&user, ring, &rules, sink, &(int64_t){1});
     }

@@ -63,7 +63,9 @@ struct client rig_connect(struct rig *rig, uint32_t uid)
 struct subscription *rig_subscribe(struct rig *rig, struct client *client, const char *name)
 {
     struct subscriptions *subscriptions = rig->core->subscriptions;
-    enum stream_kind kind = *name ? STREAM_FILTERED : STREAM_EVENTS;
+    enum stream_kind kind = !*name                   ? STREAM_EVENTS
+                            : rig->subscribes_packed ? STREAM_PACKED
+                                                     : STREAM_FILTERED;
     int instance = !*name             ? (int)PM_IN_NULL
                    : request_is(name) ? streams_request(subscriptions, client, kind, name)
                                       : instance_number(name);
@@ -96,18 +98,33 @@ static void count(struct tally *tally, const struct history_record *record)
     tally->next = number.integer + 1;
 }
 
-void rig_fetch(struct rig *rig, struct subscription *subscription, struct tally *tally)
+bool rig_fetch_once(struct rig *rig, struct subscription *subscription, struct tally *tally)
 {
     struct buffer records = {0};
+    struct bundle_cursor cursor = {0};
+    bool done =
+        subscription_deliver(rig->core->subscriptions, subscription, &records) == DELIVERED_ALL;
 
-    for (bool done = false; !done; records.length = 0) {
-        done =
-            subscription_deliver(rig->core->subscriptions, subscription, &records) == DELIVERED_ALL;
-        for (size_t at = 0; at < records.length;
-             at += ((struct history_record *)(records.data + at))->size)
-            count(tally, (const struct history_record *)(records.data + at));
+    for (size_t at = 0; at < records.length;) {
+        const struct history_record *record = (const struct history_record *)(records.data + at);
+        at += record->size;
+        if (record->kind != RECORD_BUNDLE) {
+            count(tally, record);
+            continue;
+        }
+        tally->bundles++;
+        for (uint64_t index = record->index; index < record_next_index(record); index++)
+            count(tally, bundle_cursor_at(&cursor, record, index));
     }
+    bundle_cursor_free(&cursor);
     buffer_free(&records);
+    return done;
+}
+
+void rig_fetch(struct rig *rig, struct subscription *subscription, struct tally *tally)
+{
+    while (!rig_fetch_once(rig, subscription, tally))
+        continue;
 }
 
 void rig_mark(struct rig *rig, uint32_t uid, int64_t first, int64_t count)
@@ -117,6 +134,8 @@ void rig_mark(struct rig *rig, uint32_t uid, int64_t first, int64_t count)
     for (int64_t n = first; n < first + count;) {
         struct bookmark bookmark = {.key = 1, .length = sizeof n};
         sink_begin_batch(rig->sink);
+        if (rig->makes_bundles)
+            sink_make_bundles(rig->sink);
         for (; n < first + count && !sink_batch_is_full(rig->sink); n++) {
             fields.length = 0;
             fields_add_int(&fields, TEXT("n"), n);

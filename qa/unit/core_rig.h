@@ -20,11 +20,12 @@ struct rig {
     struct core *core;
     struct sink *sink;
     int32_t contexts;
+    bool makes_bundles, subscribes_packed;
 };
 
 /* What a client has been given. Events are numbered by their field n. */
 struct tally {
-    int64_t events, lost, uncounted_losses, running, ends;
+    int64_t events, lost, uncounted_losses, running, ends, bundles;
     int64_t next; /* one more than the last number; the rig checks that they only rise */
     struct event_head last;
 };
@@ -41,6 +42,8 @@ void rig_close(struct rig *rig);
 struct client rig_connect(struct rig *rig, uint32_t uid);
 /* Starts collecting weave.filtered[name], or weave.events for "". */
 struct subscription *rig_subscribe(struct rig *rig, struct client *client, const char *name);
+/* Takes what one call gives, and returns whether that was all. */
+bool rig_fetch_once(struct rig *rig, struct subscription *subscription, struct tally *tally);
 /* Takes all that is waiting. */
 void rig_fetch(struct rig *rig, struct subscription *subscription, struct tally *tally);
 

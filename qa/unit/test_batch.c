@@ -118,6 +118,64 @@ START_TEST(both_formats_give_back_exactly_what_was_written)
 }
 END_TEST
 
+/* A point, and two repeats of it, whose field `n` is the time. */
+static void write_bundle(struct batch_writer *writer, int64_t time)
+{
+    struct packed_writer *bundle = packed_writer_new(true);
+    struct buffer fields = {0};
+    int64_t times[] = {time + 1, time + 2, time};
+
+    fields_add_int(&fields, TEXT("n"), time);
+    packed_write(bundle, &(struct event){{.time = time}, TEXT("p"), buffer_text(&fields)});
+    struct repeated_points repeats = {3, 1, times, (const char *)times, sizeof *times};
+    ck_assert_uint_eq(packed_write_repeats(bundle, &repeats, 1000), 2);
+    batch_write_bundle(writer, packed_bundle(bundle));
+    packed_writer_free(bundle);
+    buffer_free(&fields);
+}
+
+START_TEST(a_bundle_may_be_read_or_passed_over)
+{
+    static const char *const expected[] = {"5 10 11 12 20 21 22 25 30 31 32 ",
+                                           "5 [10,12] [20,22] 25 [30,32] "};
+    struct batch_writer *writer = batch_writer_new(BATCH_PACKED, WEAVE_DEFAULT_DOMAIN);
+    struct batch_reader *reader = batch_reader_new();
+    struct batch_header read;
+    struct event_bundle bundle;
+    struct event event;
+    struct field n;
+    struct error error;
+
+    for (int64_t time = 10; time <= 30; time += 10) {
+        if (time != 20)
+            batch_write(writer, &(struct event){{.time = time - 5}, TEXT("p"), {0}}, false);
+        write_bundle(writer, time);
+    }
+    pmValueBlock *value = batch_finish(writer, &header);
+    for (int round = 0; round < 3; round++) {
+        struct buffer seen = {0};
+        ck_assert(batch_open(reader, value, &read, &error));
+        if (round == 2)
+            batch_skip_fields(reader);
+        for (int got = 1; got;) {
+            for (; round == 1 && batch_peek_bundle(reader, &bundle); batch_skip_bundle(reader))
+                buffer_format(&seen, "[%d,%d] ", (int)bundle.start, (int)bundle.end);
+            ck_assert_int_ge(got = batch_read(reader, &event, &error), 0);
+            if (got)
+                buffer_format(&seen, "%d ",
+                              (int)(fields_find(event.fields, TEXT("n"), &n)
+                                        ? 2 * n.integer - event.head.time
+                                        : event.head.time));
+        }
+        ck_assert_str_eq(buffer_string(&seen), expected[round % 2]);
+        buffer_free(&seen);
+    }
+    free(value);
+    batch_reader_free(reader);
+    batch_writer_free(writer);
+}
+END_TEST
+
 START_TEST(libpcp_unpacks_the_records_with_id_and_parent_in_place)
 {
     struct batch_writer *writer = batch_writer_new(BATCH_RECORDS, 123);
@@ -159,6 +217,8 @@ START_TEST(a_batch_cut_anywhere_is_reported_as_damaged)
 
     for (enum batch_format format = BATCH_RECORDS; format <= BATCH_PACKED; format++) {
         struct batch_writer *writer = batch_writer_new(format, WEAVE_DEFAULT_DOMAIN);
+        if (format == BATCH_PACKED)
+            write_bundle(writer, 10);
         pmValueBlock *value = write_batch(writer, 20, 3);
         while (--value->vlen > PM_VAL_HDR_SIZE + 5) {
             int status = batch_open(reader, value, &read, &error) ? 1 : -1;
@@ -184,7 +244,7 @@ START_TEST(a_later_format_is_refused_by_its_version)
     for (enum batch_format format = BATCH_RECORDS; format <= BATCH_PACKED; format++) {
         struct batch_writer *writer = batch_writer_new(format, WEAVE_DEFAULT_DOMAIN);
         pmValueBlock *value = write_batch(writer, 1, 1);
-        ((char *)value)[version_at[format]]++;
+        ((char *)value)[version_at[format]] = 100;
         ck_assert(!batch_open(reader, value, &read, &error));
         ck_assert_ptr_nonnull(strstr(error.message, "upgrade Weave"));
         free(value);
@@ -195,5 +255,6 @@ START_TEST(a_later_format_is_refused_by_its_version)
 END_TEST
 
 UNIT_SUITE("batch", both_formats_give_back_exactly_what_was_written,
+           a_bundle_may_be_read_or_passed_over,
            libpcp_unpacks_the_records_with_id_and_parent_in_place,
            a_batch_cut_anywhere_is_reported_as_damaged, a_later_format_is_refused_by_its_version)

@@ -38,6 +38,10 @@ START_TEST(only_a_backlog_that_lasts_or_a_flood_is_packed)
 
     ck_assert(!packs(&flood, 0, 0, 0, 0));
     ck_assert(packs(&flood, 1, 75000, 30000, 45000));
+    /* Packed blocks keep up with it, but standard records would not. */
+    for (int64_t i = 1; i <= 600; i++)
+        ck_assert(packs(&flood, i * 5 * MILLISECOND, 75000 + i * 20000, 20000, 0));
+    ck_assert(!packs(&flood, 5 * SECOND, 12076000, 1000, 0));
 }
 
 START_TEST(a_large_block_becomes_batches_that_follow_each_other)

@@ -61,6 +61,7 @@ START_TEST(a_kill_at_any_moment_loses_nothing_silently_and_repeats_nothing)
     rig_subscribe(&rig, &client, "kept");
     rig_start_span(&rig, 0, 1, clock_raw_now());
     for (unsigned round = 0; round < 60; round++) {
+        rig.makes_bundles = round / 6 % 2;
         run_and_kill_agent(DURABLE, round * 137);
         rig_fetch(&rig, rig_subscribe(&rig, &client, "kept"), &few);
         if (round % 3 == 2)

@@ -218,6 +218,66 @@ START_TEST(an_agent_killed_just_after_a_commit_repeats_nothing)
 }
 END_TEST
 
+/* Values of every length, and stretches in which the type of the unsigned one stays the same. */
+static int64_t awkward_value(int n)
+{
+    return (int64_t)(n * UINT64_C(0x9e3779b97f4a7c15)) >> n % 64;
+}
+
+static uint64_t awkward_unsigned(int n)
+{
+    return n / 70 % 2 ? UINT64_MAX - n : (uint64_t)n;
+}
+
+static void check_repeated(const struct history_record *record, int n, const uint64_t *parents,
+                           int64_t *time)
+{
+    struct buffer fields = {0};
+    fields_add_int(&fields, TEXT("i"), awkward_value(n));
+    fields_add_uint(&fields, TEXT("u"), awkward_unsigned(n));
+    if (!text_equal(record_event(record).fields, buffer_text(&fields)) ||
+        record->head.parent != parents[n / 1000] || record->head.pid != getpid() ||
+        record->head.time < *time - MILLISECOND || record->head.time > *time + 600 * SECOND)
+        ck_abort_msg("point %d differs", n);
+    *time = record->head.time;
+    buffer_free(&fields);
+}
+
+START_TEST(a_repeated_marker_keeps_each_value_and_parent)
+{
+    uint64_t parents[5];
+    struct buffer records = {0};
+    int n = 0;
+    open_world(RING_CHUNKS_DEFAULT);
+    struct client client = rig_connect(&world.rig, 0);
+    struct subscription *points = rig_subscribe(&world.rig, &client, "?name == 'repeated'");
+    int64_t time = clock_place_raw(world.rig.clock, clock_raw_now()).time;
+    for (int round = 0; round < 5; round++) {
+        weave_span_t span = weave_begin("parent");
+        parents[round] = span.id;
+        for (int i = round * 1000; i < (round + 1) * 1000; i++)
+            weave_mark("repeated", WEAVE_INT("i", awkward_value(i)),
+                       WEAVE_UINT("u", awkward_unsigned(i)));
+        weave_end(span, 0);
+    }
+    drain();
+    ck_assert_uint_lt(world.rig.core->history.head, 20 * 5000);
+    for (bool done = false; !done; records.length = 0) {
+        done =
+            subscription_deliver(world.rig.core->subscriptions, points, &records) == DELIVERED_ALL;
+        for (size_t at = 0; at < records.length && n < 5000; n++) {
+            const struct history_record *record =
+                (const struct history_record *)(records.data + at);
+            check_repeated(record, n, parents, &time);
+            at += record->size;
+        }
+    }
+    ck_assert(n == 5000 && world.points == 5000 && world.done == 5);
+    buffer_free(&records);
+    close_world();
+}
+END_TEST
+
 static atomic_int writers_made, writers_done, ends_dropped;
 static _Atomic uint64_t handed_on;
 
@@ -321,5 +381,6 @@ END_TEST
 UNIT_SUITE("ring", an_end_waits_for_a_start_in_another_process,
            a_span_is_reaped_once_nobody_can_end_it,
            an_agent_killed_just_after_a_commit_repeats_nothing,
-           under_stress_delivered_and_lost_add_up, the_last_rule_that_matches_decides,
-           a_format_that_does_not_fit_its_arguments_stays_text, a_traceparent_is_read_strictly)
+           a_repeated_marker_keeps_each_value_and_parent, under_stress_delivered_and_lost_add_up,
+           the_last_rule_that_matches_decides, a_format_that_does_not_fit_its_arguments_stays_text,
+           a_traceparent_is_read_strictly)

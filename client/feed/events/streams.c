@@ -260,6 +260,23 @@ static void take_finished(struct streams *streams, uint64_t slot, struct event *
     output_put_event(streams->output, event);
 }
 
+/* An observer's consumer gets no events, so the bundles that come next are only counted. */
+static void count_bundles(struct streams *streams, uint64_t *sequence)
+{
+    struct batch_summary *summary = &streams->summary;
+    struct event_bundle bundle;
+
+    while (streams->output->request.options.observer &&
+           batch_peek_bundle(streams->reader, &bundle)) {
+        batch_skip_bundle(streams->reader);
+        summary->records += bundle.count;
+        summary->count.events += bundle.count;
+        summary->text_bytes += bundle.body.length;
+        summary->earliest_end = min_i64(summary->earliest_end, bundle.start);
+        *sequence += bundle.count;
+    }
+}
+
 /* Reads the open batch, less what `stream` has had. Returns as batch_read() does at the end. */
 static int read_events(struct streams *streams, struct stream_state *stream,
                        const struct batch_header *header, struct error *error)
@@ -275,7 +292,10 @@ static int read_events(struct streams *streams, struct stream_state *stream,
     if (streams->output->request.options.no_fields && !streams->output->filter &&
         !streams->output->folder && !streams->may_overlap && !streams->tap)
         batch_skip_fields(streams->reader);
-    while ((got = batch_read_head(streams->reader, &event, error)) > 0) {
+    for (;;) {
+        count_bundles(streams, &sequence);
+        if ((got = batch_read_head(streams->reader, &event, error)) <= 0)
+            break;
         if (streams->tap)
             show_tap(streams, &event, error);
         bool is_span = event.head.type == EVENT_SPAN;

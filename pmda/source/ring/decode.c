@@ -3,6 +3,8 @@
 #include "metrics/event/json.h"
 #include "pmda/source/ring/message.h"
 
+_Static_assert((int)RING_FIELDS_MAX <= (int)REPEATED_FIELDS_MAX, "any point can be repeated");
+
 /* What is left of a record. */
 struct record_bytes {
     const char *at, *end;
@@ -220,6 +222,13 @@ static inline int64_t on_wanted_clock(const struct chunk_decoder *decoder, int64
     return decoder->wants_wall ? wrapping_add(anchor->wall, wrapping_sub(raw, anchor->raw)) : raw;
 }
 
+static inline int64_t time_written(const struct chunk_decoder *decoder, uint32_t ticks)
+{
+    uint64_t since_anchor =
+        decoder->anchor.ticks_are_tsc ? ticks * decoder->tsc_period >> 32 : ticks;
+    return wrapping_add(decoder->anchor.raw, (int64_t)since_anchor);
+}
+
 static bool read_span(const struct chunk_decoder *decoder, struct record_bytes *bytes,
                       struct decoded_record *record)
 {
@@ -255,9 +264,7 @@ static inline bool read_event(struct chunk_decoder *decoder, struct ring_record 
     *head = decoder->blank;
     head->source = definition->source;
     head->tid = definition->source == SOURCE_SHELL ? 0 : decoder->context.tid;
-    uint64_t since_anchor =
-        decoder->anchor.ticks_are_tsc ? stored.ticks * decoder->tsc_period >> 32 : stored.ticks;
-    int64_t time = record->written = wrapping_add(decoder->anchor.raw, (int64_t)since_anchor);
+    int64_t time = record->written = time_written(decoder, stored.ticks);
     bytes.at += sizeof stored;
     if (((stored.kind & KIND_HAS_PARENT) && !take(&bytes, &head->parent, sizeof head->parent)) ||
         ((stored.kind & KIND_HAS_TIME) && !take(&bytes, &time, sizeof time)))
@@ -288,6 +295,7 @@ enum decode_result decoder_next(struct chunk_decoder *decoder, struct decoded_re
         struct record_bytes bytes;
         if (!record_at(decoder, decoder->position, &head, &bytes))
             return DECODE_DAMAGED;
+        decoder->last = decoder->position;
         decoder->position += head.size;
         if (head.kind > KIND_DEFINITION)
             return read_event(decoder, head, bytes, record) ? DECODE_RECORD : DECODE_DAMAGED;
@@ -295,6 +303,51 @@ enum decode_result decoder_next(struct chunk_decoder *decoder, struct decoded_re
             return DECODE_DAMAGED;
     }
     return DECODE_END;
+}
+
+/* An unsigned number has another type once it is above INT64_MAX. */
+static bool has_same_types(const char *values, const char *model, uint64_t unsigned_ones)
+{
+    for (; unsigned_ones; unsigned_ones &= unsigned_ones - 1) {
+        size_t at = __builtin_ctzll(unsigned_ones) * sizeof(uint64_t);
+        if ((int64_t)(word_at(values + at) ^ word_at(model + at)) < 0)
+            return false;
+    }
+    return true;
+}
+
+/* A record with the same kind, definition and size is as sound as the one that was checked. */
+struct repeated_points decoder_find_repeats(struct chunk_decoder *decoder, int64_t shift)
+{
+    const char *model = decoder->data + decoder->last, *at = decoder->data + decoder->position;
+    struct ring_record first, head;
+    memcpy(&first, model, sizeof first);
+    const struct parsed_definition *definition = find_definition(decoder, first.definition);
+    bool has_parent = first.kind & KIND_HAS_PARENT;
+    size_t values = sizeof first + (has_parent ? sizeof(uint64_t) : 0), count = 0;
+    size_t most = min_size((decoder->size - decoder->position) / first.size, REPEATS_MAX);
+
+    if (!definition->has_only_integers || (first.kind & KIND_HAS_TIME))
+        return (struct repeated_points){0};
+    for (; count < most; count++, at += first.size) {
+        memcpy(&head, at, sizeof head);
+        if (memcmp(at, model, offsetof(struct ring_record, ticks)) != 0 ||
+            (has_parent && word_at(at + sizeof head) != word_at(model + sizeof head)) ||
+            !has_same_types(at + values, model + values, definition->unsigned_ones))
+            break;
+        decoder->times[count] = wrapping_add(time_written(decoder, head.ticks), shift);
+    }
+    return (struct repeated_points){count, definition->field_count, decoder->times,
+                                    decoder->data + decoder->position + values, first.size};
+}
+
+int64_t decoder_pass_over(struct chunk_decoder *decoder, const struct repeated_points *repeats,
+                          size_t count)
+{
+    struct ring_record last;
+    decoder->position += count * repeats->stride;
+    memcpy(&last, decoder->data + decoder->position - repeats->stride, sizeof last);
+    return time_written(decoder, last.ticks);
 }
 
 void decoder_free(struct chunk_decoder *decoder)

@@ -1,7 +1,7 @@
 /* Reads the records of one chunk, whatever its bytes are. Free of I/O. */
 #pragma once
 
-#include "metrics/event/event.h"
+#include "metrics/batch/bundle.h"
 #include "pmda/ring/format.h"
 
 /* What a chunk's definition says. */
@@ -16,6 +16,10 @@ struct parsed_definition {
     struct buffer integers; /* with `has_only_integers`: the fields of its last record */
 };
 
+enum {
+    REPEATS_MAX = 256 /* at one go */
+};
+
 /* Set the first two members and zero the rest; free with decoder_free(). */
 struct chunk_decoder {
     uint64_t tsc_period; /* ns a tick, times 2^32 */
@@ -23,11 +27,13 @@ struct chunk_decoder {
 
     const char *data;
     size_t position, size;
+    size_t last; /* where the record that was given last starts */
     struct ring_anchor anchor;
     struct ring_context context;
     struct event_head blank; /* a point in that context; copying it is faster than clearing one */
     struct parsed_definition definitions[RING_DEFINITIONS];
     struct buffer fields, message;
+    int64_t times[REPEATS_MAX];
 };
 
 struct decoded_record {
@@ -49,5 +55,12 @@ void decoder_start(struct chunk_decoder *decoder, const char *data, size_t size,
 
 /* The record is valid until the next call. `position` is then just past it. */
 enum decode_result decoder_next(struct chunk_decoder *decoder, struct decoded_record *record);
+
+/* The records that come next and repeat the last, which was a point with a raw time. `shift` is
+ * added to their times. None of them is read until decoder_pass_over(). */
+struct repeated_points decoder_find_repeats(struct chunk_decoder *decoder, int64_t shift);
+/* Returns when the last of those `count` was written. */
+int64_t decoder_pass_over(struct chunk_decoder *decoder, const struct repeated_points *repeats,
+                          size_t count);
 
 void decoder_free(struct chunk_decoder *decoder);

@@ -15,8 +15,10 @@
 
 enum {
     PASS_BYTES = 1 << 20,
-    VISIT_BYTES = 1024, /* what a visit to a chunk counts as, at least */
-    STAMP_ERROR = 10000 /* ns by which the stamps of two threads may be out of order */
+    VISIT_BYTES = 1024,  /* what a visit to a chunk counts as, at least */
+    SORTED_BYTES = 512,  /* that each waiting chunk adds to a pass */
+    BUNDLE_BYTES = 1024, /* of a chunk, from which on its markers are worth packing */
+    STAMP_ERROR = 10000  /* ns by which the stamps of two threads may be out of order */
 };
 
 /* A claimed chunk, as it stood when the pass began. */
@@ -232,6 +234,17 @@ static inline bool deliver(struct drainer *drainer, struct decoded_record *recor
     }
 }
 
+/* Straight after a point. Returns whether the stream has moved on. */
+static bool deliver_repeats(struct drainer *drainer, struct slot_stream *stream,
+                            const struct event *point)
+{
+    struct repeated_points repeats = decoder_find_repeats(&drainer->decoder, drainer->time_shift);
+    size_t added = repeats.count ? sink_add_repeats(drainer->sink, point, repeats) : 0;
+    if (added)
+        stream->position = decoder_pass_over(&drainer->decoder, &repeats, added);
+    return added;
+}
+
 /* Within a batch. Advances `*read` past what it has dealt with. */
 static void deliver_piece(struct drainer *drainer, struct slot_stream *stream, int64_t horizon,
                           size_t *read)
@@ -240,8 +253,11 @@ static void deliver_piece(struct drainer *drainer, struct slot_stream *stream, i
     uint32_t uid = drainer->user->uid, token = 0;
     enum stamp stamp = ring_file_stamp(stream->next->ring);
     int64_t shift = stamp == STAMP_RAW ? drainer->time_shift : 0, seen = 0;
+    bool makes_bundles = decoder->size - decoder->position >= BUNDLE_BYTES;
     struct decoded_record record;
 
+    if (makes_bundles)
+        sink_make_bundles(drainer->sink);
     while (!sink_batch_is_full(drainer->sink)) {
         enum decode_result result = decoder_next(decoder, &record);
         if (result != DECODE_RECORD) {
@@ -263,6 +279,9 @@ static void deliver_piece(struct drainer *drainer, struct slot_stream *stream, i
             stream->is_too_fresh = decoder->position > stream->next->settled;
             break;
         }
+        while (makes_bundles && record.kind == KIND_POINT && stamp == STAMP_RAW &&
+               deliver_repeats(drainer, stream, &record.event))
+            seen = wrapping_add(stream->position, shift);
         *read = decoder->position;
     }
     if (token)
@@ -345,7 +364,9 @@ size_t drainer_pass(struct drainer *drainer, struct ring_user *user, bool knows_
     drainer->user = user;
     drainer->bytes = drainer->visits = 0;
     find_streams(drainer, knows_all);
-    size_t allowance = PASS_BYTES + 2 * drainer->streams.count * VISIT_BYTES;
+    /* Or a long backlog would take more time to sort than to read. */
+    size_t allowance = PASS_BYTES + 2 * drainer->streams.count * VISIT_BYTES +
+                       drainer->pieces.count * SORTED_BYTES;
     while (sweep(drainer, allowance, false) || sweep(drainer, allowance, true))
         continue;
 
