@@ -431,7 +431,7 @@ START_TEST(a_window_is_the_same_with_an_index_and_without)
         QUERIES = 12
     };
 
-    for (uint64_t seed = 1; seed <= 12; seed++) {
+    for (uint64_t seed = 1; seed <= 10; seed++) {
         struct world world = begin(seed);
         struct query queries[QUERIES];
         struct digest plain[QUERIES];

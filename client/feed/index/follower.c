@@ -1,6 +1,7 @@
 #include "client/feed/index/follower.h"
 
 #include "client/archive/archive.h"
+#include "client/base/pcp.h"
 #include "client/feed/index/indexer.h"
 
 #include <pthread.h>
@@ -10,6 +11,7 @@
 #include <sys/resource.h>
 
 #define STEP_SIZE (4 * MEBIBYTE)
+#define STOP_TIMEOUT (200 * MILLISECOND)
 
 struct index_follower {
     char *base;
@@ -21,7 +23,18 @@ struct index_follower {
     bool has_thread;
     sem_t grown;
     atomic_bool is_told_to_stop;
+    atomic_int users;
 };
+
+static void release(struct index_follower *follower)
+{
+    if (--follower->users > 0)
+        return;
+    indexer_free(follower->indexer);
+    sem_destroy(&follower->grown);
+    free(follower->base);
+    free(follower);
+}
 
 static void extend(struct index_follower *follower, struct archive_index *index,
                    const struct archive *archive)
@@ -49,7 +62,8 @@ static void catch_up(struct index_follower *follower)
 
     if (archive_find(follower->base, NULL, &archive, &left_to_readers) <= 0)
         return;
-    struct archive_index *index = index_open_beside(&archive, follower->domain);
+    struct archive_index *index =
+        follower->is_told_to_stop ? NULL : index_open_beside(&archive, follower->domain);
     follower->indexer = follower->indexer ?: indexer_new();
     if (index && indexer_start(follower->indexer, index, &archive))
         extend(follower, index, &archive);
@@ -74,6 +88,7 @@ static void *follow(void *argument)
         if (follower->is_told_to_stop)
             break;
     }
+    release(follower);
     return NULL;
 }
 
@@ -83,6 +98,7 @@ struct index_follower *follower_new(const char *base, int domain)
 
     follower->base = must_strdup(base);
     follower->domain = domain;
+    follower->users = 1;
     sem_init(&follower->grown, 0, 0);
     return follower;
 }
@@ -95,7 +111,9 @@ static bool start_thread(struct index_follower *follower)
     sigfillset(&all);
     pthread_attr_init(&attributes);
     pthread_attr_setsigmask_np(&attributes, &all);
+    follower->users++;
     int code = pthread_create(&follower->thread, &attributes, follow, follower);
+    follower->users -= code != 0;
     pthread_attr_destroy(&attributes);
     return code == 0;
 }
@@ -110,17 +128,33 @@ void follower_notify(struct index_follower *follower, uint64_t size)
     sem_post(&follower->grown);
 }
 
-void follower_finish(struct index_follower *follower, uint64_t events, uint64_t patience)
+/* On a busy machine, the thread may not get to run for seconds. */
+static bool stop_thread(struct index_follower *follower, bool waits)
 {
+    struct timespec until = timespec_of(clock_read(CLOCK_REALTIME) + STOP_TIMEOUT);
+
     follower->is_told_to_stop = true;
     sem_post(&follower->grown);
-    if (follower->has_thread)
-        pthread_join(follower->thread, NULL);
+    if (pthread_timedjoin_np(follower->thread, NULL, waits ? NULL : &until) != 0) {
+        pthread_detach(follower->thread);
+        return false;
+    }
     follower->is_told_to_stop = false;
-    if (follower->size >= LEAF_SIZE && events - min_size(events, follower->events) <= patience)
-        catch_up(follower);
-    indexer_free(follower->indexer);
-    sem_destroy(&follower->grown);
-    free(follower->base);
-    free(follower);
+    return true;
+}
+
+void follower_finish(struct index_follower *follower, uint64_t events, uint64_t patience)
+{
+    if (!follower->has_thread || stop_thread(follower, patience == UINT64_MAX)) {
+        if (follower->size >= LEAF_SIZE && events - min_size(events, follower->events) <= patience)
+            catch_up(follower);
+    } else if (events <= patience) {
+        struct index_follower *anew = follower_new(follower->base, follower->domain);
+        char *path = must_format("%s" TIME_INDEX_ENDING, follower->base);
+        unlink(path); /* which the thread may still be writing */
+        free(path);
+        catch_up(anew);
+        release(anew);
+    }
+    release(follower);
 }
