@@ -10,6 +10,8 @@
 #include <stdlib.h>
 
 #define SORT_MEMORY (64 * MEBIBYTE)
+#define CACHE_LINE_SIZE ((size_t)64)
+#define PREFETCH_DISTANCE KIBIBYTE
 #define SORT_TIMEOUT SECOND
 #define SLOW_AFTER (2 * SECOND)
 #define ABANDON_AFTER (5 * SECOND) /* a host that hangs when the feed is to finish */
@@ -86,6 +88,9 @@ static bool next_in_chunk(struct feed *feed, struct feed_item *item)
         struct packed_item *packed =
             (struct packed_item *)(feed->chunk->items.data + feed->delivered);
         feed->delivered += packed->size;
+        /* Another core wrote them. */
+        for (size_t ahead = 0; ahead < 3 * CACHE_LINE_SIZE; ahead += CACHE_LINE_SIZE)
+            __builtin_prefetch((const char *)packed + PREFETCH_DISTANCE + ahead, 1);
         if (!feed->sorter || !item_is_sorted(packed)) {
             item_unpack(packed, item);
             return true;

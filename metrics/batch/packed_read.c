@@ -76,9 +76,35 @@ static inline uint64_t take_varint(struct packed_input *input)
     return 0;
 }
 
+/* Times and ids take several bytes, and a branch for each would often be mispredicted. */
+static inline __attribute__((always_inline)) uint64_t take_long_varint(struct packed_input *input)
+{
+    struct text rest = input->rest;
+
+    if (rest.length < VARINT_MAX)
+        return take_varint(input);
+    uint64_t word = le64toh(word_at(rest.data)), stops = ~word & EVERY_BYTE(0x80);
+    uint64_t value = word & (stops ^ (stops - 1));
+    size_t length;
+
+    value = (value & 0x007f007f007f007f) | (value & 0x7f007f007f007f00) >> 1;
+    value = (value & 0x00003fff00003fff) | (value & 0x3fff00003fff0000) >> 2;
+    value = (value & 0x000000000fffffff) | (value & 0x0fffffff00000000) >> 4;
+    if (stops) {
+        length = (size_t)__builtin_ctzll(stops) / 8 + 1;
+    } else {
+        uint64_t ninth = (uint8_t)rest.data[8], tenth = (uint8_t)rest.data[9] * (ninth >> 7);
+        value |= (ninth & 0x7f) << 56 | tenth << 63;
+        length = 9 + (ninth >> 7);
+        input->damaged |= tenth >= 0x80;
+    }
+    input->rest = text_after(rest, length);
+    return value;
+}
+
 static inline int64_t take_difference(struct packed_input *input, int64_t last)
 {
-    return wrapping_add(last, unzigzag(take_varint(input)));
+    return wrapping_add(last, unzigzag(take_long_varint(input)));
 }
 
 static inline struct text take_text(struct packed_input *input)
@@ -330,6 +356,10 @@ static bool take_fields(struct packed_reader *reader, struct packed_slot *slot)
             last = (struct field){0};
         if (!take_field(reader, tag, &last) || reader->input.damaged)
             return false;
+    }
+    if (reader->fields.length == 0) {
+        slot->fields.length = 0;
+        return true;
     }
     struct buffer spare = slot->fields;
     slot->fields = reader->fields;

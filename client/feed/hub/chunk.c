@@ -31,7 +31,7 @@ static inline char *add_item(struct item_chunk *chunk, enum feed_item_type type,
 
 static inline char *put_text(char *place, struct text text)
 {
-    return text.length ? mempcpy(place, text.data, text.length) : place;
+    return copy_short(place, text.data, text.length);
 }
 
 void chunk_add_event(struct item_chunk *chunk, const struct event *event)
