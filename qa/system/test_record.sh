@@ -167,7 +167,7 @@ test_nothing_is_overwritten_or_left_behind() {
     assert_refused 2 "with -o" pmweave record true
     assert_refused 2 "give a command" pmweave record -o x
     assert_refused 2 "--log does not go" pmweave record -o x -h a --log b
-    assert_refused 2 "--finish goes only" pmweave record -o x -T 1 true
+    assert_refused 2 "--finish does not go with a command" pmweave record -o x -T 1 true
     assert_equal "new scratch" "$(echo *)"
     assert_equal 1 "$(dump new/job | numbers m)"
     pmweave record -q -f -o new/job bash -c 'pcp_trace mark m n=2'
