@@ -1,5 +1,5 @@
 # See base/spill.h.
-CLIENT_LIBS += -Wl,--wrap=calloc,--wrap=reallocarray,--wrap=free
+CLIENT_LIBS += -Wl,--wrap=calloc,--wrap=reallocarray,--wrap=free,--undefined=__wrap_free
 
 CLIENT_OBJECTS := $(call objects_under,client)
 $(BUILD)/libclient.a: $(filter-out %/client/main.o,$(CLIENT_OBJECTS))

@@ -25,6 +25,7 @@ void loader_start(struct loader *loader, struct feed *feed, size_t memory_limit,
                               .is_untouched = true,
                               .is_filtered = is_filtered,
                               .asked = ALL_TIME,
+                              .estimated = NO_RANGE,
                               .crowded.range = NO_RANGE};
     if (model->is_live) {
         model->now = min_i64(feed_now(feed), window.end);
@@ -33,6 +34,7 @@ void loader_start(struct loader *loader, struct feed *feed, size_t memory_limit,
     }
     model->window = window;
     model->is_loading = true;
+    loader->is_indexed = feed_estimate_events(feed, window) >= 0;
     range = (struct time_range){max_i64(range.start, window.start), min_i64(range.end, window.end)};
     if (!range_is_empty(range))
         model->range = range;
@@ -167,6 +169,9 @@ static void end_reading(struct loader *loader)
                                         "events are missing here: even merged, they do not fit "
                                         "in --memory"});
     model_end_window(model);
+    /* The first reading may have made an index. */
+    if (loader->reading == READING_OVERVIEW && !model->is_live)
+        loader->is_indexed = feed_estimate_events(loader->feed, model->window) >= 0;
     loader->lacks_samples &= loader->reading == READING_OVERVIEW;
     loader->has_ended = true;
     loader->reading = READING_NOTHING;
@@ -207,9 +212,18 @@ static size_t whole_bytes(const struct model *model)
     return model->memory_limit / 4 * 3;
 }
 
-static double events_in(const struct loader *loader, struct time_range range)
+/* Each estimate opens every index, and most frames ask for the same one again. */
+static int64_t estimate(struct loader *loader, struct time_range range)
 {
-    int64_t known = loader->is_filtered ? -1 : feed_estimate_events(loader->feed, range);
+    if (range.start != loader->estimated.start || range.end != loader->estimated.end)
+        loader->estimate = feed_estimate_events(loader->feed, range);
+    loader->estimated = range;
+    return loader->estimate;
+}
+
+static double events_in(struct loader *loader, struct time_range range)
+{
+    int64_t known = loader->is_filtered || !loader->is_indexed ? -1 : estimate(loader, range);
     bool unused;
 
     return known >= 0 ? (double)known : density_count(&loader->model->density, range, &unused);
@@ -232,8 +246,7 @@ static bool is_crowded(const struct loader *loader, struct time_range range)
            4 * length_within(loader->model, shared) >= length_within(loader->model, crowded);
 }
 
-static struct coverage needed_for(const struct loader *loader, struct time_range range,
-                                  int64_t step)
+static struct coverage needed_for(struct loader *loader, struct time_range range, int64_t step)
 {
     bool is_dense = events_in(loader, range) > events_at_most(loader, window_bytes(loader->model));
 
@@ -252,7 +265,7 @@ static bool serves(struct coverage held, struct coverage needed)
 }
 
 /* With as much of a margin, for panning, as costs little. */
-static struct coverage with_margin(const struct loader *loader, struct coverage coverage,
+static struct coverage with_margin(struct loader *loader, struct coverage coverage,
                                    const struct axis *axis)
 {
     const struct model *model = loader->model;
@@ -274,7 +287,7 @@ static struct coverage with_margin(const struct loader *loader, struct coverage 
 }
 
 /* A filter may leave few events of many, and only reading them tells. */
-static bool may_hold_whole(const struct loader *loader)
+static bool may_hold_whole(struct loader *loader)
 {
     return !loader->is_too_large && (loader->is_filtered || !loader->is_indexed ||
                                      events_in(loader, loader->model->window) <=
@@ -318,6 +331,14 @@ static void read_window(struct loader *loader, enum reading reading, struct cove
     start_reading(loader, reading, coverage);
 }
 
+static bool may_fit_whole(const struct model *model)
+{
+    bool unused;
+
+    return density_count(&model->density, ALL_TIME, &unused) * EVENT_BYTES <
+           (double)whole_bytes(model);
+}
+
 static void show_window(struct loader *loader, const struct axis *axis, bool is_moving)
 {
     struct model *model = loader->model;
@@ -329,8 +350,7 @@ static void show_window(struct loader *loader, const struct axis *axis, bool is_
     if (!model->is_loading) {
         if (loader->reading == READING_WINDOW)
             stop_reading(loader);
-        else if (!incoming && loader->reads_ahead && !loader->is_too_large &&
-                 events_in(loader, model->window) * EVENT_BYTES < (double)whole_bytes(model))
+        else if (!incoming && loader->reads_ahead && !loader->is_too_large && may_fit_whole(model))
             read_window(loader, READING_AHEAD, EVERY_EVENT);
     } else if (!incoming || loader->reading == READING_AHEAD ||
                !(serves(incoming->coverage, needed) ||
@@ -348,7 +368,6 @@ void loader_show(struct loader *loader, const struct axis *axis, struct fold_rul
     if (model->is_live)
         return;
     loader->rules = rules;
-    loader->is_indexed = feed_estimate_events(loader->feed, model->window) >= 0;
     /* A feed that has just been opened is reading everything. */
     if (loader->is_untouched && !may_hold_whole(loader))
         forget_events(loader);

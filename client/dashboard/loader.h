@@ -31,6 +31,8 @@ struct loader {
     bool is_filtered;        /* by the feed, which its estimates ignore */
     struct time_range asked; /* what is being read, without its margin */
     struct coverage crowded; /* the last that did not fit */
+    struct time_range estimated;
+    int64_t estimate;
     struct table told;
     struct fold_rules rules;
     struct refolder *refolder; /* or NULL */
