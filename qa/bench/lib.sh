@@ -30,8 +30,7 @@ paired() {
     count=${#figures[@]}
     outside=$(calculate "int(($count - 1.96 * sqrt($count)) / 2)")
     outside=$((outside > 0 ? outside - 1 : 0))
-    row=$(limit "$1" "$2" "${figures[count / 2]}" "${3-}")
-    [[ -n ${3-} ]] || row=${row% (at most*}
+    row=$(limit "$1" "$2" "${figures[count / 2]}" "${3-}" | sed 's/ *(at most : .*//')
     printf '%s, %.3f to %.3f in %d rounds\n' "$row" \
         "${figures[outside]}" "${figures[count - 1 - outside]}" "$count"
 }
