@@ -1,5 +1,6 @@
 #include "shell/builtin/environment.h"
 
+#include "shell/builtin/hot.h"
 #include "shell/builtin/interpreter.h"
 
 #include <dlfcn.h>
@@ -32,11 +33,11 @@ const char *installed_file(const char *name)
 
 static char **find(const struct exec_environment *environment, const char *name)
 {
-    size_t length = strlen(name);
-
-    for (char **entry = environment->entries; *entry; entry++)
-        if (**entry == *name && strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
+    for (char **entry = environment->entries; *entry; entry++) {
+        const char *rest = text_past(*entry, name);
+        if (rest && *rest == '=')
             return entry;
+    }
     return NULL;
 }
 
@@ -44,7 +45,7 @@ static const char *get(const struct exec_environment *environment, const char *n
 {
     char **entry = find(environment, name);
 
-    return entry ? *entry + strlen(name) + 1 : NULL;
+    return entry ? text_past(*entry, name) + 1 : NULL;
 }
 
 static void put(struct exec_environment *environment, const char *name, char *entry)
@@ -91,13 +92,14 @@ static void add_auto_start(struct exec_environment *environment)
 static void add_context(struct exec_environment *environment, const struct exec_context *exec)
 {
     const char *own = get(environment, "TRACEPARENT");
-    char text[EMIT_TRACEPARENT_SIZE];
 
     /* A script that has set another since is running a trace of its own. */
-    if (own && *own && strcmp(own, exec->inherited ?: "") != 0)
+    const char *rest = own && *own ? text_past(own, exec->inherited ?: "") : "";
+    if (!rest || *rest)
         return;
-    traceparent_write(text, &exec->context);
-    set(environment, "TRACEPARENT", text);
+    memcpy(environment->traceparent, TRACEPARENT_START, sizeof TRACEPARENT_START);
+    traceparent_write(environment->traceparent + strlen(TRACEPARENT_START), &exec->context);
+    put(environment, "TRACEPARENT", environment->traceparent);
 
     if (exec->script) {
         char script[COMMAND_NAME_SIZE + 32];
@@ -118,7 +120,8 @@ bool environment_build(struct exec_environment *environment, char *const origina
         room <= ENVIRONMENT_USUAL_MAX ? environment->usual : calloc(room, sizeof *original);
     if (!environment->entries)
         return false;
-    memcpy(environment->entries, original, (count + 1) * sizeof *original);
+    for (size_t i = 0; (environment->entries[i] = original[i]); i++)
+        continue;
     environment->count = count;
     environment->used = 0;
 

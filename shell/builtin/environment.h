@@ -29,6 +29,8 @@ const char *installed_file(const char *name);
 /* Once, before the first fork. `since` is when the job began. */
 void environment_prepare(int64_t since);
 
+#define TRACEPARENT_START "TRACEPARENT="
+
 enum {
     ENVIRONMENT_USUAL_MAX = 128
 };
@@ -38,7 +40,8 @@ struct exec_environment {
     char **entries; /* up to a NULL */
     size_t count, used;
     char *usual[ENVIRONMENT_USUAL_MAX];
-    char text[256];
+    char traceparent[sizeof TRACEPARENT_START + EMIT_TRACEPARENT_SIZE];
+    char text[192];
 };
 
 /* Makes `original` with the additions; false for lack of memory. */

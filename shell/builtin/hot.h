@@ -12,6 +12,15 @@
 /* For one large object of which only the start is much used. */
 #define HOT_START __attribute__((section("hot_start")))
 
+/* What follows `start` in `text`, or NULL. A child that only runs a program calls none of libc's
+ * string functions, which would cost it a fault for their code. */
+static inline const char *text_past(const char *text, const char *start)
+{
+    while (*start && *text == *start)
+        text++, start++;
+    return *start ? NULL : text;
+}
+
 /* Doubles an array that begins as the static `first`. NULL for lack of memory. */
 static inline void *grow_array(void *array, const void *first, size_t *capacity, size_t item_size)
 {

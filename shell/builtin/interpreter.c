@@ -46,9 +46,11 @@ static void *look_up(const HASH_TABLE *table, const char *name, unsigned hash)
     if (!table || !table->nentries)
         return NULL;
     for (BUCKET_CONTENTS *entry = table->bucket_array[hash & (table->nbuckets - 1)]; entry;
-         entry = entry->next)
-        if (entry->khash == hash && strcmp(entry->key, name) == 0)
+         entry = entry->next) {
+        const char *rest = entry->khash == hash ? text_past(entry->key, name) : NULL;
+        if (rest && !*rest)
             return entry->data;
+    }
     return NULL;
 }
 
