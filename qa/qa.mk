@@ -38,8 +38,11 @@ unit-sanitized:
 
 test-programs: all $(TEST_PROGRAMS)
 
+# Tests get the Python of CHECK_PACKAGES. A version manager's stand-in takes 0.2 s to start.
 unpacked:
 	@qa/packaging/unpack-packages $(BUILD)/unpacked $(sort $(UNPACKED_PACKAGES))
+	@[ ! -x /usr/bin/python3 ] || { mkdir -p $(BUILD)/unpacked/bin && \
+		ln -sf /usr/bin/python3 $(BUILD)/unpacked/bin; }
 
 # `make system SYSTEM='agent access:remote'` runs a file, or those of its tests that match.
 system: test-programs unpacked

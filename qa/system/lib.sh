@@ -21,7 +21,9 @@ enter_test() {
         cp -aT --remove-destination "$WEAVE_BUILD/stage" "$WEAVE_PREFIX"
     sed -i "s|$WEAVE_BUILD/stage|$WEAVE_PREFIX|g" "$WEAVE_PREFIX"/lib/{weave/pcp.sh,pkgconfig/*.pc}
     export PATH=$WEAVE_PREFIX/bin:$WEAVE_BUILD/unpacked/bin:$PATH:/usr/lib/pcp/bin:/usr/sbin:/sbin
-    export LC_ALL=C.UTF-8 TZ=UTC XDG_CACHE_HOME=$WEAVE_TEST/.cache
+    # The other categories of C.UTF-8 are those of C, and take a small program longer than its work.
+    unset "${!LC_@}" LANGUAGE
+    export LANG=C LC_CTYPE=C.UTF-8 TZ=UTC XDG_CACHE_HOME=$WEAVE_TEST/.cache
     # LTTng looks for its own files by absolute paths.
     LTTNG_CONSUMERD64_BIN=$(unpacked '/usr/lib*/*/lttng/libexec/lttng-consumerd')
     LTTNG_SESSION_CONFIG_XSD_PATH=$(unpacked /usr/share/xml/lttng)

@@ -27,16 +27,16 @@ test_agent_stopped_during_a_loop() {
     local agent
     agent=$(agent_pid)
     at_exit kill -CONT "$agent"
-    # Long commands, so that the ring is sure to fill.
+    # Long commands, so that the ring is sure to fill: 93 MB, where it takes 64 MiB at most.
     traced_script job.sh <<END
-for ((i = 0; i < 100000; i++)); do
+for ((i = 0; i < 50000; i++)); do
     ((i != 1000)) || kill -STOP $agent
     x='$(printf '%01900d' 0)'
 done
 END
     expect_run 0 '' ./job.sh
     kill -CONT "$agent"
-    wait_until accounts_for 200002
+    wait_until accounts_for 100002
     (($(metric weave.lost.total) > 0))
 }
 

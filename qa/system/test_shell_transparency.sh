@@ -18,7 +18,7 @@ observe() {
     local status=0
     mkdir work
     (cd work && exec "$@") >out 2>err </dev/null || status=$?
-    echo "status $status" && cat out && echo errors && cat err
+    echo "status $status" && tail -v -n +1 out err
     rm -rf work
 } 2>/dev/null
 
