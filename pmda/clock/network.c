@@ -45,6 +45,14 @@ struct network {
     struct error problem;
 };
 
+static const char *describe_failure(bool is_vsock, int code)
+{
+    if (is_vsock && (code == EAFNOSUPPORT || code == ESOCKTNOSUPPORT))
+        return "the kernel has no VSOCK; load the module vhost_vsock on a host, or "
+               "vmw_vsock_virtio_transport in a guest";
+    return strerror(code);
+}
+
 static void close_socket(int *descriptor)
 {
     if (*descriptor >= 0)
@@ -133,7 +141,7 @@ static void open_listeners(struct network *network, int64_t now)
         }
         if (listener->descriptor < 0)
             error_set(&network->problem, "cannot listen on %s, port %s: %s", endpoint->host,
-                      endpoint->port, strerror(listener->failure));
+                      endpoint->port, describe_failure(endpoint->is_vsock, listener->failure));
     }
 }
 
@@ -178,7 +186,7 @@ static void keep_connected(struct network *network, size_t index, int64_t now)
         connection->descriptor = watch(
             network, peer->is_vsock ? vsock_connect(&address) : udp_connect(&address), EPOLLIN);
         if (connection->descriptor < 0)
-            peer_note_failure(peer, now, strerror(errno));
+            peer_note_failure(peer, now, describe_failure(peer->is_vsock, errno));
     }
 }
 

@@ -288,7 +288,7 @@ static void explain_peer(const struct clock_peer *peer, struct error *detail)
 {
     static const char *const reasons[PEER_STATE_COUNT] = {
         [PEER_SEARCHING] = "is being probed",
-        [PEER_SILENT] = "does not answer; check its listen setting, and the firewalls between",
+        [PEER_SILENT] = "does not answer; check that its agent runs and listens there",
         [PEER_UNREACHABLE] = "cannot be reached: ",
         [PEER_WRONG_KEY] = "refuses this host's key; give both the same key file",
         [PEER_UNSYNCHRONISED] = "has no reference; set reference = yes on one host",
@@ -301,7 +301,9 @@ static void explain_peer(const struct clock_peer *peer, struct error *detail)
     };
 
     error_set(detail, "peer %s %s%s", peer->name, reasons[peer->state],
-              peer->state == PEER_UNREACHABLE ? peer->problem.message : "");
+              peer->state == PEER_UNREACHABLE                 ? peer->problem.message
+              : peer->state == PEER_SILENT && !peer->is_vsock ? ", and the firewalls between"
+                                                              : "");
 }
 
 /* Of the reasons why the node is not locked, the one that most needs someone to act. */

@@ -98,3 +98,15 @@ test_a_followed_commands_disk_requests_end_on_any_thread() {
     assert_equal '[["done","dd"]]' "$(query 'named("block:read") | map([.state, .fields.process]) | unique')"
     assert_equal '' "$(matching tracefs /proc/mounts)" "mounts that the agent left"
 }
+
+sync_says() {
+    [[ $(pmweave sync -h "$WEAVE_HOST" 2>&1) == *"$1"* ]]
+}
+
+test_a_kernel_without_vsock_is_named() {
+    need_guest
+    (umask 077 && echo 'a key for both machines' >clock.key)
+    printf '%s\n' '[clock]' 'peer = vsock:2:44330' "key = $PWD/clock.key" >clock.conf
+    start_host host --config "$PWD/clock.conf"
+    wait_until sync_says 'cannot be reached: the kernel has no VSOCK; load the module'
+}
