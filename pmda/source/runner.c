@@ -82,7 +82,9 @@ static void *run(void *argument)
         int pause = runner->type->drain(runner->source, flush);
         if (pause == DRAIN_AGAIN)
             continue;
-        if (!sink->is_waiting) {
+        if (pause >= DRAIN_PARTLY) {
+            pause -= DRAIN_PARTLY;
+        } else if (!sink->is_waiting) {
             flush = false;
             sink_note_drained(sink, began);
         }

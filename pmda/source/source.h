@@ -33,7 +33,8 @@ struct control {
 };
 
 enum {
-    DRAIN_AGAIN = 0
+    DRAIN_AGAIN = 0,
+    DRAIN_PARTLY = 1 << 30 /* added to the sleep by a drain that has not looked everywhere */
 };
 
 struct source_type {

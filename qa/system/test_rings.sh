@@ -74,6 +74,22 @@ test_a_flood_starves_no_other_user() {
     ctl disable flood
 }
 
+test_among_many_quiet_users_each_is_heard_again() {
+    need_root "to be many users"
+    start
+    chmod 711 host
+    local uid
+    # A shell's ring outlasts it.
+    # shellcheck disable=SC2016 # for the traced shell
+    for uid in {4201..4212} 4201 4206; do
+        as_user "$uid" bash -c '. "$PCP_TRACE_SH"; for _ in {1..200}; do pcp_trace mark hello; done'
+    done
+    as_user 4203 ./cases flood 100000
+    settle
+    assert_equal 100000 "$(hits flood 4203)"
+    assert_equal 2800 "$(recent -x 'name == "hello"' | jq -s 'map(select(.type == "point")) | length')"
+}
+
 test_a_ring_is_its_users_and_the_agents_alone() {
     need_root "to be three users"
     install -d -o 4200 -g 4200 -m 755 owner

@@ -56,6 +56,9 @@ void ring_files_open(struct ring_files *files, const char *path, struct sink *si
 
 static void forget_idle_users(struct ring_files *files)
 {
+    if (!files->may_have_ringless_user)
+        return;
+    files->may_have_ringless_user = false;
     for (struct ring_user **link = &files->users, *user; (user = *link);) {
         if (user->ring_count) {
             link = &user->next;
@@ -64,6 +67,21 @@ static void forget_idle_users(struct ring_files *files)
             free(user);
         }
     }
+}
+
+size_t ring_files_sort_users(struct ring_files *files)
+{
+    struct ring_user *quiet = NULL, **busy_end = &files->users, **quiet_end = &quiet;
+    size_t count = 0;
+    for (struct ring_user *user = files->users; user; user = user->next) {
+        struct ring_user ***end = user->is_busy ? &busy_end : &quiet_end;
+        **end = user;
+        *end = &user->next;
+        count += !user->is_busy;
+    }
+    *quiet_end = NULL;
+    *busy_end = quiet;
+    return count;
 }
 
 void ring_files_close(struct ring_files *files)
@@ -133,26 +151,38 @@ static bool is_genuine(struct ring_files *files, const struct ring_name *name, s
     return false;
 }
 
+/* Notes that it is still there. */
 static bool is_known(const struct ring_files *files, ino_t inode, const char *name)
 {
-    const struct ring_file *ring = NULL;
-    while ((ring = hash_table_find(&files->rings, inode, ring)))
-        if (strcmp(ring->name.text, name) == 0)
+    struct ring_file *ring = NULL;
+    while ((ring = hash_table_find(&files->rings, inode, ring))) {
+        if (strcmp(ring->name.text, name) == 0) {
+            ring->last_scan = files->scans;
             return true;
+        }
+    }
     return false;
 }
 
+/* The user becomes a busy one. */
 static struct ring_user *find_user(struct ring_files *files, uint32_t uid)
 {
     struct ring_user **link = &files->users;
     while (*link && (*link)->uid != uid)
         link = &(*link)->next;
-    if (!*link) {
-        *link = must_calloc(1, sizeof **link);
-        (*link)->uid = uid;
-        TAILQ_INIT(&(*link)->rings);
+    struct ring_user *user = *link;
+    if (user) {
+        *link = user->next;
+    } else {
+        user = must_calloc(1, sizeof *user);
+        user->uid = uid;
+        user->posted_size = -1;
+        TAILQ_INIT(&user->rings);
+        files->may_have_ringless_user = true;
     }
-    return *link;
+    user->is_busy = true;
+    user->next = files->users;
+    return files->users = user;
 }
 
 static void refuse_unreadable(struct ring_files *files, const struct ring_name *name)
@@ -309,12 +339,13 @@ static bool follow_directory(struct ring_files *files)
     if (files->directory && stat(files->path, &named) == 0 &&
         fstat(dirfd(files->directory), &held) == 0 && named.st_ino == held.st_ino &&
         named.st_dev == held.st_dev) {
-        /* A second change within a tick of the filesystem's clock would leave the same time. */
-        int64_t tick = held.st_ctim.tv_nsec ? 50 * MILLISECOND : 2 * SECOND;
+        /* A second change within a tick of the filesystem's clock would leave the same time.
+         * That is the kernel's coarse clock, unless the filesystem keeps only seconds. */
+        int64_t tick = held.st_ctim.tv_nsec ? 0 : 2 * SECOND;
         int64_t time = held.st_ctim.tv_sec * SECOND + held.st_ctim.tv_nsec;
         if (time == files->scanned_time)
             return false;
-        files->scanned_time = system_clock(CLOCK_REALTIME) - time > tick ? time : 0;
+        files->scanned_time = system_clock(CLOCK_REALTIME_COARSE) - time > tick ? time : 0;
         return true;
     }
     if (files->directory) {
@@ -331,8 +362,10 @@ void ring_files_scan(struct ring_files *files)
     if (!files->is_scanning) {
         files->scan_began = clock_raw_now();
         files->is_scanning = follow_directory(files);
-        if (files->is_scanning)
+        if (files->is_scanning) {
             rewinddir(files->directory);
+            files->scans++;
+        }
     }
     for (int work = 0; files->is_scanning && work < SCAN_ALLOWANCE;) {
         const struct dirent *entry = readdir(files->directory);
@@ -356,7 +389,7 @@ void ring_files_remove(struct ring_files *files, struct ring_user *user, struct 
         forget_ring_bookmark(files->sink, ring_name_bookmark_key(&ring->name));
     hash_table_remove(&files->rings, &ring->by_inode);
     TAILQ_REMOVE(&user->rings, ring, of_user);
-    user->ring_count--;
+    files->may_have_ringless_user |= --user->ring_count == 0;
     user->shared_count -= is_shared;
     ring_file_free(ring);
 }

@@ -14,13 +14,15 @@ struct ring_files {
     struct sink *sink;
     DIR *directory; /* NULL while it cannot be opened */
     char boot[RING_BOOT_LENGTH + 1];
-    struct ring_user *users; /* who have a ring */
+    struct ring_user *users; /* who have a ring; the busy ones come first */
+    bool may_have_ringless_user;
     struct hash_table rings; /* by inode */
     size_t rings_max;
     struct table tallies;    /* of struct tally_file, by name */
     struct table unreadable; /* the uids whose rings were reported as such */
 
     bool is_scanning;     /* a scan has stopped part of the way */
+    uint64_t scans;       /* how often the directory has been read */
     int64_t scan_began;   /* raw time */
     int64_t known_until;  /* every ring from before this raw time has been seen; 0 at first */
     int64_t scanned_time; /* the directory's, if it need not be read until that changes; else 0 */
@@ -35,6 +37,9 @@ void ring_files_close(struct ring_files *files);
 
 /* Adds new rings, and reports what the tallies have gained. Of a huge directory it reads a part. */
 void ring_files_scan(struct ring_files *files);
+
+/* After `is_busy` has changed. Returns how many users are not busy. */
+size_t ring_files_sort_users(struct ring_files *files);
 
 /* A user leaves a seventeenth of the room to the others. */
 static inline bool ring_files_have_room(const struct ring_files *files,

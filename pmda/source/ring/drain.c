@@ -114,6 +114,9 @@ static void find_pieces(struct drainer *drainer, struct ring_file *ring, bool kn
 {
     size_t first = drainer->pieces.count;
     bool has_damage = false;
+    uint64_t digest = ring_file_digest(ring);
+    if (digest == ring->quiet_digest)
+        return;
     ring->chunks_used = drainer->claims.count = 0;
     for (uint32_t i = 0; i < ring->allocated; i++)
         *ARRAY_PUSH(drainer->claims) = SHARED_LOAD(ring->claims[i]);
@@ -144,6 +147,7 @@ static void find_pieces(struct drainer *drainer, struct ring_file *ring, bool kn
     }
     if (has_damage)
         report_uncounted_loss(drainer->sink, ring->name.uid, LOSS_RING_DAMAGED);
+    ring->quiet_digest = drainer->pieces.count == first ? digest : 0;
     if (drainer->pieces.count > first)
         array_sort(drainer->pieces.items + first, drainer->pieces.count - first,
                    sizeof(struct chunk_piece), compare_pieces);

@@ -215,6 +215,27 @@ void ring_file_check(struct ring_file *ring, struct sink *sink, bool looks_at_fi
         look_at_file(ring);
 }
 
+static uint64_t digest_with(uint64_t digest, uint64_t word)
+{
+    digest = (digest ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    return digest ^ digest >> 32;
+}
+
+uint64_t ring_file_digest(const struct ring_file *ring)
+{
+    uint64_t digest = digest_with(1, ring->allocated);
+    for (uint32_t i = 0, count = ring_file_slots_used(ring); i < count; i++) {
+        uint64_t place = SHARED_LOAD(ring->slots[i].current);
+        uint32_t index = ring_chunk_of(place);
+        uint64_t written =
+            index < ring->allocated ? SHARED_LOAD(ring_chunk_at(ring->header, index)->written) : 0;
+        digest =
+            digest_with(digest_with(digest, place), written << 1 | ring_file_has_writer(ring, i));
+    }
+    /* For a writer that was killed between taking a chunk and saying so in its slot. */
+    return digest_with(digest, ring->allocated ? SHARED_LOAD(ring->header->sequence) : 0) ?: 1;
+}
+
 void ring_file_free_chunk(struct ring_file *ring, uint32_t index)
 {
     struct ring_header *header = ring->header;

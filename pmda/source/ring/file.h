@@ -39,7 +39,8 @@ struct ring_file {
     bool is_active;    /* records were read since its last probe */
     bool is_abandoned; /* no process has it mapped, and the agent's lock keeps new ones out */
     volatile sig_atomic_t has_faulted;
-    int64_t found, last_active, next_probe; /* raw times */
+    int64_t found, last_active, next_probe, next_look; /* raw times */
+    uint64_t last_scan; /* of the directory, after which it was known to be there */
 
     struct ring_header *header; /* NULL while it is not mapped */
     size_t mapped_size;
@@ -51,8 +52,9 @@ struct ring_file {
     uint64_t *claims;
     struct ring_loss (*losses)[RING_LOSS_CAUSES][RING_ACCOUNTS];
 
-    uint32_t chunks_used; /* at the latest pass */
-    uint64_t checkpoint;  /* its sequence at the source's checkpoint */
+    uint32_t chunks_used;  /* at the latest pass */
+    uint64_t quiet_digest; /* from just before a pass that found nothing to do; else 0 */
+    uint64_t checkpoint;   /* its sequence at the source's checkpoint */
     struct chunk_state {
         uint64_t claim;
         uint32_t written;
@@ -69,8 +71,10 @@ struct ring_user {
     size_t listed;       /* markers */
     size_t turn;         /* which of its writers is read first */
     size_t backlog;      /* chunks that the latest pass left unread */
+    bool is_busy;        /* it has a new ring, or the latest full pass found records */
     bool is_behind;      /* some of them are from before the checkpoint */
     bool has_more_rules; /* some markers have yet to be switched */
+    int64_t posted_size, posted_used, posted_writers; /* weave.ring.*; the size is -1 for none */
     struct {
         uint64_t name;
         int64_t time;
@@ -90,6 +94,9 @@ void ring_file_free(struct ring_file *ring);
 /* Maps the file once it is ready, follows its growth, and sets `health`. It makes no system call
  * for a ring that has not grown, unless `looks_at_file`. */
 void ring_file_check(struct ring_file *ring, struct sink *sink, bool looks_at_file);
+
+/* Changes whenever a writer comes, goes, takes a chunk or adds to one. It is never 0. */
+uint64_t ring_file_digest(const struct ring_file *ring);
 
 /*
  * Commits the open batch and then raises `counter`, which lies in the ring, to `value`. If the
@@ -116,6 +123,11 @@ static inline bool ring_file_has_writer(const struct ring_file *ring, uint32_t s
 {
     return !ring->is_abandoned && ring->name.is_of_this_boot &&
            ring_slot_is_held(&ring->slots[slot]);
+}
+
+static inline uint32_t ring_file_slots_used(const struct ring_file *ring)
+{
+    return ring->allocated ? min_size(SHARED_LOAD(ring->header->slots_used), ring->slot_count) : 0;
 }
 
 static inline enum stamp ring_file_stamp(const struct ring_file *ring)

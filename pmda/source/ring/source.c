@@ -10,6 +10,7 @@
 #include <fcntl.h>
 
 #define RETIRE_AFTER (60 * SECOND)
+#define QUIET_LOOK_PERIOD SECOND /* for damage to a ring that nobody writes to */
 
 enum {
     BUSY_SLEEP_MS = 2,
@@ -17,7 +18,9 @@ enum {
     BUSY_BYTES = 4096,
     RINGS_A_MILLISECOND = 128, /* each look costs time, so many rings are looked at less often */
     RINGS_ALWAYS_PROBED = 16,
-    PROBE_SPACING = 200000,  /* ns between probes of any more, each of which is two system calls */
+    QUIET_USERS_MAX = 8, /* with more, they are looked at no more often than by an idle agent */
+    PROBE_SPACING =
+        200000, /* ns between probes of any more, each of which may be two system calls */
     MARKERS_AT_ONCE = 20000, /* of a user's, whose modes are worked out */
 };
 
@@ -29,6 +32,7 @@ struct ring_source {
     struct reaper *reaper;
     struct drainer *drainer;
     int64_t checkpoint; /* see follow_backlog(); 0 for none */
+    int64_t next_full_pass;
     int sleep_ms;
 };
 
@@ -76,8 +80,10 @@ static void drop_ring(struct ring_source *source, struct ring_user *user, struct
     ring_files_remove(&source->files, user, ring, unlink);
     char instance[16];
     snprintf(instance, sizeof instance, "%u", user->uid);
-    if (user->ring_count == 0)
+    if (user->ring_count == 0) {
         registry_remove(INDOM_RING, instance);
+        user->posted_size = -1;
+    }
 }
 
 static void close_source(void *opaque)
@@ -107,6 +113,13 @@ static void retire(struct ring_file *ring, enum ring_state state)
     markers_unbind(ring);
 }
 
+static bool needs_look(const struct ring_source *source, const struct ring_file *ring, int64_t now)
+{
+    return now >= ring->next_look || ring->is_abandoned || ring->health != RING_SOUND ||
+           (!source->files.is_scanning && ring->last_scan != source->files.scans) ||
+           ring_file_digest(ring) != ring->quiet_digest;
+}
+
 /* Finds out whether the file is still there, and whether any process has it mapped. */
 static void probe(struct ring_source *source, struct ring_file *ring, int64_t now)
 {
@@ -119,24 +132,39 @@ static void probe(struct ring_source *source, struct ring_file *ring, int64_t no
     if ((ring->name.role == RING_PRIVATE && ring->header) || !ring->name.is_of_this_boot ||
         ring->is_unlinked || now - ring->last_active > RETIRE_AFTER)
         ring->is_abandoned = system_lock(ring->fd, F_WRLCK);
-    ring_file_check(ring, source->sink, true);
+    if (needs_look(source, ring, now)) {
+        ring_file_check(ring, source->sink, true);
+        ring->next_look = now + QUIET_LOOK_PERIOD;
+        ring->quiet_digest = 0;
+        if (!source->files.is_scanning)
+            ring->last_scan = source->files.scans;
+    }
     if (ring->is_unlinked && source->files.directory && !is_damaged(ring))
         retire(ring, RING_REMOVED);
 }
 
-/* Each user gets the same share, so one user's flood holds up no other. */
+static size_t read_user(struct ring_source *source, struct ring_user *user)
+{
+    int64_t now = clock_raw_now();
+    FOR_EACH_RING (ring, user) {
+        ring_file_check(ring, source->sink, false);
+        if (now >= ring->next_probe && !ring->is_abandoned)
+            probe(source, ring, now);
+    }
+    return drainer_pass(source->drainer, user, !source->files.is_scanning);
+}
+
+/* Each user gets a bounded share, so one user's flood holds up no other. */
 static size_t read_rings(struct ring_source *source)
 {
+    int64_t next = clock_raw_now() + IDLE_SLEEP_MS * MILLISECOND;
     size_t bytes = 0;
     for (struct ring_user *user = source->files.users; user; user = user->next) {
-        int64_t now = clock_raw_now();
-        FOR_EACH_RING (ring, user) {
-            ring_file_check(ring, source->sink, false);
-            if (now >= ring->next_probe && !ring->is_abandoned)
-                probe(source, ring, now);
-        }
-        bytes += drainer_pass(source->drainer, user, !source->files.is_scanning);
+        size_t read = read_user(source, user);
+        user->is_busy = read > 0 || user->backlog;
+        bytes += read;
     }
+    source->next_full_pass = ring_files_sort_users(&source->files) > QUIET_USERS_MAX ? next : 0;
     return bytes;
 }
 
@@ -144,6 +172,8 @@ static size_t read_rings(struct ring_source *source)
 static void settle_accounts(struct ring_source *source, const struct ring_user *user,
                             struct ring_file *ring)
 {
+    if (ring->name.role == RING_PRIVATE || !ring->header || ring->health == RING_RUINED)
+        return;
     losses_report_ring(ring, source->sink, source->time_shift);
     if (ring->name.is_version_1 || !ring_files_have_room(&source->files, user))
         return;
@@ -157,8 +187,7 @@ static void settle_accounts(struct ring_source *source, const struct ring_user *
 static uint32_t note_writers(struct ring_source *source, const struct ring_file *ring, int64_t now)
 {
     uint32_t writers = 0;
-    uint32_t count = ring->allocated ? SHARED_LOAD(ring->header->slots_used) : 0;
-    for (uint32_t i = 0; i < count && i < ring->slot_count; i++) {
+    for (uint32_t i = 0, count = ring_file_slots_used(ring); i < count; i++) {
         if (ring_file_has_writer(ring, i)) {
             reaper_note_alive(source->reaper, ring->name.uid, SHARED_LOAD(ring->slots[i].token),
                               now);
@@ -188,8 +217,7 @@ static void update_user(struct ring_source *source, struct ring_user *user)
     int64_t now = clock_raw_now(), allowance = MARKERS_AT_ONCE, size = 0, used = 0, writers = 0;
     user->has_more_rules = false;
     FOR_EACH_RING (ring, user) {
-        if (ring->name.role != RING_PRIVATE && ring->header && ring->health != RING_RUINED)
-            settle_accounts(source, user, ring);
+        settle_accounts(source, user, ring);
         uint32_t token = markers_update(user, ring, &source->rules, source->sink, &allowance);
         if (token)
             reaper_note_alive(source->reaper, user->uid, token, now);
@@ -199,8 +227,12 @@ static void update_user(struct ring_source *source, struct ring_user *user)
         size += (int64_t)ring->mapped_size;
         used += (int64_t)ring->chunks_used * RING_CHUNK_SIZE;
     }
-    if (user->ring_count == 0)
+    if (user->ring_count == 0 ||
+        (size == user->posted_size && used == user->posted_used && writers == user->posted_writers))
         return;
+    user->posted_size = size;
+    user->posted_used = used;
+    user->posted_writers = writers;
     char instance[16];
     snprintf(instance, sizeof instance, "%u", user->uid);
     registry_post_int(METRIC_RING_SIZE, instance, size);
@@ -240,16 +272,42 @@ static void follow_backlog(struct ring_source *source)
             ring->checkpoint = ring->header ? SHARED_LOAD(ring->header->sequence) : 0;
 }
 
+static int plan_sleep(struct ring_source *source, size_t bytes)
+{
+    int64_t wanted =
+        bytes >= BUSY_BYTES
+            ? max_i64(BUSY_SLEEP_MS, (int64_t)source->files.rings.count / RINGS_A_MILLISECOND)
+            : 2 * (int64_t)source->sleep_ms;
+    return source->sleep_ms = (int)min_i64(wanted, IDLE_SLEEP_MS);
+}
+
+/* Between two full passes, so that the cost of a busy user does not grow with the quiet ones. */
+static int drain_busy_users(struct ring_source *source, int64_t now)
+{
+    size_t bytes = 0;
+    bool is_done = !source->files.is_scanning;
+    for (struct ring_user *user = source->files.users; user && user->is_busy; user = user->next) {
+        bytes += read_user(source, user);
+        FOR_EACH_RING (ring, user)
+            settle_accounts(source, user, ring);
+        is_done &= !user->backlog;
+    }
+    int sleep_ms =
+        (int)min_i64(plan_sleep(source, bytes), (source->next_full_pass - now) / MILLISECOND + 1);
+    return is_done ? DRAIN_PARTLY + sleep_ms : DRAIN_AGAIN;
+}
+
 static int drain(void *opaque, bool flush)
 {
     struct ring_source *source = opaque;
     struct ring_files *files = &source->files;
     int64_t began = clock_raw_now();
-    (void)flush;
     ring_files_scan(files);
     rule_store_publish(&source->rules, files);
     if (!files->known_until)
         return DRAIN_AGAIN; /* an unfinished commit may be for a ring that is yet to be found */
+    if (began < source->next_full_pass && !flush)
+        return drain_busy_users(source, began);
     bool is_done = !files->is_scanning;
     reaper_resume_scripts(source->reaper);
     size_t bytes = read_rings(source);
@@ -266,11 +324,8 @@ static int drain(void *opaque, bool flush)
     else if (!is_done)
         follow_backlog(source);
 
-    int64_t wanted = bytes >= BUSY_BYTES
-                         ? max_i64(BUSY_SLEEP_MS, (int64_t)files->rings.count / RINGS_A_MILLISECOND)
-                         : 2 * (int64_t)source->sleep_ms;
-    source->sleep_ms = (int)min_i64(wanted, IDLE_SLEEP_MS);
-    return is_done ? source->sleep_ms : DRAIN_AGAIN;
+    int sleep_ms = plan_sleep(source, bytes);
+    return is_done ? sleep_ms : DRAIN_AGAIN;
 }
 
 static const struct source_type ring_source = {
