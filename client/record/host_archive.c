@@ -237,6 +237,8 @@ static void add_fetched(struct host_archive *archive, const struct fetched *fetc
 
 void host_archive_add(struct host_archive *archive, const struct fetched *fetched)
 {
+    if (fetched->batch && fetched->summary->header.more)
+        follower_hold(archive->follower);
     add_fetched(archive, fetched, NULL,
                 fetched->batch &&
                     (pace_needs_packing(&archive->pace, fetched, clock_read(CLOCK_MONOTONIC)) ||

@@ -8,6 +8,7 @@ enum {
     COMPRESSION_LEVEL = 1,
     HURRIED_LEVEL = -20,
     NAME_CACHE_SIZE = 4096,
+    DENSE_EVENT_SIZE = 16, /* below this, hurried compression finds little in bundles */
     HEAD_ROOM = 256,
     LEAST_EVENT_SIZE = 4 /* outside a bundle */
 };
@@ -287,10 +288,11 @@ static void add_body(struct packed_writer *writer, struct buffer *value, int lev
     struct text body = buffer_text(&writer->body);
     size_t room = ZSTD_compressBound(body.length), size = body.length;
     char *out = buffer_reserve(value, 1 + room);
+    bool is_dense = writer->has_bundles && body.length / DENSE_EVENT_SIZE < writer->written.count;
 
     if (!writer->compressor)
         writer->compressor = ZSTD_createCCtx();
-    if (writer->compressor && body.length > 0)
+    if (writer->compressor && body.length > 0 && !(level == HURRIED_LEVEL && is_dense))
         size = ZSTD_compressCCtx(writer->compressor, out + 1, room, body.data, body.length, level);
     bool compressed = !ZSTD_isError(size) && size < body.length;
     out[0] = (char)compressed;

@@ -11,6 +11,7 @@
 #include <sys/resource.h>
 
 #define STEP_SIZE (4 * MEBIBYTE)
+#define HOLD (100 * MILLISECOND)
 #define STOP_TIMEOUT (200 * MILLISECOND)
 
 struct index_follower {
@@ -23,6 +24,7 @@ struct index_follower {
     bool has_thread;
     sem_t grown;
     atomic_bool is_told_to_stop;
+    _Atomic int64_t held_until;
     atomic_int users;
 };
 
@@ -36,6 +38,14 @@ static void release(struct index_follower *follower)
     free(follower);
 }
 
+/* A low priority is not enough, since the agent is scheduled in a group of its own. */
+static bool may_go_on(const struct index_follower *follower)
+{
+    while (!follower->is_told_to_stop && clock_read(CLOCK_MONOTONIC) < follower->held_until)
+        sleep_for(HOLD / 10);
+    return !follower->is_told_to_stop;
+}
+
 static void extend(struct index_follower *follower, struct archive_index *index,
                    const struct archive *archive)
 {
@@ -45,7 +55,7 @@ static void extend(struct index_follower *follower, struct archive_index *index,
     int got = 1;
 
     archive_reader_seek(reader, index->root.head.end);
-    while (!follower->is_told_to_stop && !index->has_failed &&
+    while (may_go_on(follower) && !index->has_failed &&
            (got = archive_reader_next(reader, &record, &left_to_readers)) > 0)
         indexer_read_record(follower->indexer, &record, archive_reader_tell(reader));
     indexer_finish(follower->indexer, got == 0);
@@ -128,6 +138,11 @@ void follower_notify(struct index_follower *follower, uint64_t size)
     sem_post(&follower->grown);
 }
 
+void follower_hold(struct index_follower *follower)
+{
+    follower->held_until = clock_read(CLOCK_MONOTONIC) + HOLD;
+}
+
 /* On a busy machine, the thread may not get to run for seconds. */
 static bool stop_thread(struct index_follower *follower, bool waits)
 {
@@ -145,6 +160,7 @@ static bool stop_thread(struct index_follower *follower, bool waits)
 
 void follower_finish(struct index_follower *follower, uint64_t events, uint64_t patience)
 {
+    follower->held_until = 0;
     if (!follower->has_thread || stop_thread(follower, patience == UINT64_MAX)) {
         if (follower->size >= LEAF_SIZE && events - min_size(events, follower->events) <= patience)
             catch_up(follower);
