@@ -126,7 +126,7 @@ rate_and_size() {
 # or the threads can go no faster.
 best_stream() {
     local rate best="0 0" outcome
-    for rate in 4 6 8 11 14 18 23 29 36 45; do
+    for rate in 4 6 8 10 12 15 18 22 27 33 40; do
         outcome=$("$1" "$2" $((rate * 1000000 * STREAM_SECONDS)) "${rate}e6")
         [[ $outcome ]] || break
         [[ $(calculate "(${outcome% *} > ${best% *})") == 0 ]] || best=$outcome
