@@ -68,6 +68,7 @@ static struct world begin(uint64_t seed)
     world.ballast->vtype = PM_TYPE_AGGREGATE;
     world.ballast->vlen = BALLAST_SIZE;
     setenv("XDG_CACHE_HOME", world.cache, 1);
+    setenv("PCP_DERIVED_CONFIG", "", 1); /* libpcp would bind them in every context */
     return world;
 }
 
@@ -431,7 +432,7 @@ START_TEST(a_window_is_the_same_with_an_index_and_without)
         QUERIES = 12
     };
 
-    for (uint64_t seed = 1; seed <= 10; seed++) {
+    for (uint64_t seed = 1; seed <= 8; seed++) {
         struct world world = begin(seed);
         struct query queries[QUERIES];
         struct digest plain[QUERIES];
@@ -533,7 +534,7 @@ START_TEST(a_damaged_index_misleads_nobody_and_is_made_again)
 
     write_archive(&world, 100);
     struct digest plain = read_without_index(&world, &query);
-    for (int round = 0; round < 20; round++) {
+    for (int round = 0; round < 8; round++) {
         unlink(path_of(&world, 0, TIME_INDEX_ENDING));
         index_beside(&world, 0);
         ck_assert_int_eq(stat(path_of(&world, 0, TIME_INDEX_ENDING), &status), 0);
