@@ -1,5 +1,6 @@
 #include "client/analysis/place.h"
 
+#include "client/analysis/edges.h"
 #include "client/base/bisect.h"
 #include "client/trace/parties.h"
 
@@ -356,6 +357,27 @@ static int rank_worker(struct place_finder *finder, const struct place *worker, 
            (wait->kind != WAITS_SLEEP || wait->share > 0.999F);
 }
 
+/* A futex leads nowhere, unless a marker says that it is a mutex, whose holder is then known. The
+ * worker must have got the mutex by the time that the waiter went on. */
+static bool awaits_mutex(struct place_finder *finder, const struct place *worker,
+                         const struct place *waiter, int64_t time, int64_t *from)
+{
+    const struct tree *tree = finder->reader->tree;
+    int64_t shift = tree_shift(tree, waiter->span);
+    uint32_t root = thread_root_before(&finder->threads, place_thread(tree, worker), time);
+
+    if (root == NO_SPAN || edge_awaited_by(tree, root) != EDGE_MUTEX)
+        return false;
+    if (tree->spans.items[root].end < time) {
+        *from = max_i64(*from, tree->spans.items[root].end);
+        return false;
+    }
+
+    const struct tree_wait *wait =
+        activity_before(finder->reader, waiter->span, place_thread(tree, waiter), time).wait;
+    return wait && tree->spans.items[root].end - shift - wait->range.end < SAMPLED_END_ERROR;
+}
+
 struct place place_of_worker(struct place_finder *finder, const struct place *place, int64_t time,
                              int64_t *from)
 {
@@ -376,7 +398,7 @@ struct place place_of_worker(struct place_finder *finder, const struct place *pl
         struct place worker = place_beside(finder, span, tids[i], time);
         int rank = tids[i] == place->tid || worker.birth >= time
                        ? 0
-                       : rank_worker(finder, &worker, time, &changed);
+                       : rank_worker(finder, &worker, time, &changed) ?: awaits_mutex(finder, &worker, place, time, &changed);
         if (rank > best_rank) {
             best = worker;
             best_rank = rank;

@@ -54,7 +54,8 @@ pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 int fsync(int fd)
 {
     await_blocked(&mutex, sizeof mutex, 3);
-    usleep(100000);
+    for (int i = 0; i < 250; i++) /* so that it looks like a timer thread */
+        usleep(2000);
     return syscall(SYS_fsync, fd);
 }
 END
@@ -104,7 +105,7 @@ END
     assert_contains "$(<text)" "io.sync"
     assert_equal "[$((address))]" "$(pmweave dump -a archive --json | jq -cs 'map(.fields.lock // empty) | unique')"
     pmweave report --json -a archive >found
-    assert_equal true "$(jq '.causes | map(select(.name == "io.sync").critical_ns) | add >= 1e8' found)" "$(<found)"
+    assert_equal io.sync "$(jq -r 'first(.causes[] | select(.why != "starved")).name' found)" "$(<found)"
 }
 
 test_readers_writers_and_conditions() {
