@@ -1,5 +1,7 @@
 #include "client/dashboard/model/model.h"
 
+#include <malloc.h>
+
 static struct holding *new_holding(const struct model *model, struct coverage coverage)
 {
     struct holding *holding = holding_new(coverage);
@@ -195,6 +197,17 @@ void model_end_window(struct model *model)
         curve_clear(&model->charts.items[i]->incoming);
     }
     model_thin_curves(model);
+}
+
+/* The heap would keep its memory, which neither the feed's threads nor analyses take from there. */
+void model_drop_outgoing(struct model *model)
+{
+    bool is_large = holding_bytes(model->outgoing) > model->memory_limit / 8;
+
+    holding_free(model->outgoing);
+    model->outgoing = NULL;
+    if (is_large)
+        malloc_trim(0);
 }
 
 record_ref model_adopt(struct model *model, const struct store *other, record_ref ref)

@@ -90,6 +90,7 @@ void model_start_afresh(struct model *model, struct coverage coverage);
 void model_begin_window(struct model *model, struct coverage coverage);
 void model_end_window(struct model *model);
 void model_cancel_window(struct model *model);
+void model_drop_outgoing(struct model *model);
 /* The record of an event of another store, which is added and laid out if it is not held. */
 record_ref model_adopt(struct model *model, const struct store *other, record_ref ref);
 

@@ -90,8 +90,7 @@ static void follow_model(struct view_state *view)
         navigate_carry_selection(view, model->outgoing->store);
         view_drop_results(view, model->outgoing->store);
         link_search_clear(&view->links);
-        holding_free(model->outgoing);
-        model->outgoing = NULL;
+        model_drop_outgoing(model);
         if (model_is_whole(model))
             view_drop_survey(view);
     }
