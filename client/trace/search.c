@@ -27,19 +27,49 @@ static size_t chunk_index(const struct store *store, record_ref ref)
     return store_is_older(ref, store->first) ? 0 : (ref - store->first) / CHUNK_RECORDS;
 }
 
-record_ref store_find(const struct store *store, uint64_t id, record_ref near,
-                      struct time_range range)
+static record_ref find_within(const struct store *store, uint64_t id, size_t middle,
+                              struct time_range range, size_t reach)
 {
-    size_t middle = store_holds(store, near) ? chunk_index(store, near) : 0;
     record_ref found = NO_RECORD;
 
-    for (size_t away = 0; id && !found && away < store->chunks.count; away++) {
+    for (size_t away = 0; id && !found && away < reach; away++) {
         const size_t sides[] = {middle + away, middle - away - 1}; /* which may wrap round */
         for (size_t i = 0; !found && i < COUNT_OF(sides); i++)
             if (sides[i] < store->chunks.count &&
                 (away < NEAR_CHUNKS || ranges_meet(store->chunks.items[sides[i]]->extent, range)))
                 found = find_in_chunk(store, sides[i], id);
     }
+    return found;
+}
+
+record_ref store_find(const struct store *store, uint64_t id, record_ref near,
+                      struct time_range range)
+{
+    return find_within(store, id, store_holds(store, near) ? chunk_index(store, near) : 0, range,
+                       store->chunks.count);
+}
+
+record_ref store_find_often(const struct store *store, struct store_finder *finder, uint64_t id,
+                            record_ref near, int64_t time)
+{
+    const struct store_chunk *chunk = store_chunk(store, near);
+    size_t middle = chunk_index(store, near);
+
+    if (!id || !range_holds(chunk->extent, time))
+        return store_find(store, id, near, (struct time_range){time, time});
+    if (finder->chunk != chunk || finder->first != store->first || finder->end != store->end) {
+        *finder = (struct store_finder){chunk, store->first, store->end, finder->far};
+        finder->far.count = 0;
+        for (size_t i = 0; i < store->chunks.count; i++)
+            if ((i + NEAR_CHUNKS < middle || i >= middle + NEAR_CHUNKS) &&
+                ranges_meet(store->chunks.items[i]->extent, chunk->extent))
+                *ARRAY_PUSH(finder->far) = i;
+    }
+
+    record_ref found = find_within(store, id, middle, NO_RANGE, NEAR_CHUNKS);
+    for (size_t i = 0; !found && i < finder->far.count; i++)
+        if (range_holds(store->chunks.items[finder->far.items[i]]->extent, time))
+            found = find_in_chunk(store, finder->far.items[i], id);
     return found;
 }
 

@@ -9,7 +9,17 @@
  * some thousands of records it looks only for spans that meet `range`. */
 record_ref store_find(const struct store *store, uint64_t id, record_ref near,
                       struct time_range range);
-/* The same among the records from `from` on. */
+/* Remembers which far chunks meet the time of one chunk. All zeros is empty; free `far.items`. */
+struct store_finder {
+    const struct store_chunk *chunk;
+    record_ref first, end;
+    ARRAY_OF(size_t) far;
+};
+
+/* As store_find() at one time, for many searches in a row near each other. */
+record_ref store_find_often(const struct store *store, struct store_finder *finder, uint64_t id,
+                            record_ref near, int64_t time);
+/* The span with that id among the records from `from` on. */
 record_ref store_find_since(const struct store *store, uint64_t id, record_ref from);
 
 /* Up to `limit` events that name the span as their parent, the earliest first, but for states.

@@ -57,6 +57,7 @@ void grouping_clear(struct grouping *grouping)
         lane_clear(table_value(&grouping->lanes, i));
     table_clear(&grouping->lanes);
     free(grouping->by_thread.items);
+    free(grouping->finder.far.items);
     free(grouping->field);
     buffer_free(&grouping->path);
     buffer_free(&grouping->value);
@@ -143,8 +144,8 @@ static record_ref find_parent(struct grouping *grouping, const struct thread_inf
         (*cached == NO_RECORD || store_holds(grouping->store, *cached)))
         return *cached;
     grouping->parents[slot].id = thread->parent;
-    *cached = store_find(grouping->store, thread->parent, near,
-                         (struct time_range){thread->root.start, thread->root.start});
+    *cached = store_find_often(grouping->store, &grouping->finder, thread->parent, near,
+                               thread->root.start);
     if (*cached == NO_RECORD) {
         size_t orphan = grouping->orphan_count++ % ORPHANS_MAX;
         grouping->orphans[orphan].id = thread->parent;

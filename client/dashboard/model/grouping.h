@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/dashboard/model/lane.h"
+#include "client/trace/search.h"
 #include "metrics/event/attribute.h"
 
 enum {
@@ -45,6 +46,7 @@ struct grouping {
         uint64_t id;
         record_ref ref;
     } parents[PARENT_CACHE_SIZE];
+    struct store_finder finder;
 };
 
 /* In the place of a field: the control flow, which is one line of states for each thread. */
