@@ -8,6 +8,17 @@ enum {
     COARSER = 4,           /* the next try, after folds did not fit */
 };
 
+/* A third each is for the window that is shown, for the next one, and for analyses. */
+static size_t window_bytes(const struct model *model)
+{
+    return model_room(model) / 3;
+}
+
+static size_t whole_bytes(const struct model *model)
+{
+    return model->memory_limit / 4 * 3;
+}
+
 void loader_start(struct loader *loader, struct feed *feed, size_t memory_limit, bool is_filtered)
 {
     size_t count = feed_host_count(feed);
@@ -34,6 +45,7 @@ void loader_start(struct loader *loader, struct feed *feed, size_t memory_limit,
     }
     model->window = window;
     model->is_loading = true;
+    model->intake_limit = whole_bytes(model);
     loader->is_indexed = feed_estimate_events(feed, window) >= 0;
     range = (struct time_range){max_i64(range.start, window.start), min_i64(range.end, window.end)};
     if (!range_is_empty(range))
@@ -199,17 +211,6 @@ size_t loader_pump(struct loader *loader, size_t limit)
     else if (has_overflowed(loader))
         give_up(loader);
     return count + loader->has_ended;
-}
-
-/* A third each is for the window that is shown, for the next one, and for analyses. */
-static size_t window_bytes(const struct model *model)
-{
-    return model_room(model) / 3;
-}
-
-static size_t whole_bytes(const struct model *model)
-{
-    return model->memory_limit / 4 * 3;
 }
 
 /* Each estimate opens every index, and most frames ask for the same one again. */
