@@ -17,9 +17,10 @@ void tally_add(struct tally *tally, struct text label, const struct model *model
 
     if (fold) {
         own = (struct time_range){own.start - fold->before, own.end + fold->after};
-        count = max_i64(1, fold_share(own, fold->count, range));
+        count = max_i64(1, fold_share(own, (int64_t)fold->count, range));
         length = fold_share(own, fold->busy, range);
         tally->has_folds = true;
+        label = fold->has_other_names ? TEXT("(various)") : label;
     }
     tally->by_label.value_size = sizeof(struct tally_entry);
     if (tally->by_label.count >= LABELS_MAX && !table_has(&tally->by_label, label))

@@ -202,6 +202,11 @@ static void draw_lane_title(struct area *area, unsigned style, const struct outl
                             const struct lane *lane)
 {
     struct short_text whole = lane_title(lane);
+
+    /* Only the processes that have been read are counted. */
+    if (lane->thread_count > 1 && strstr(whole.text, "×") && !model_is_whole(outline->model))
+        whole = format_short("%s+", lane_title(lane).text);
+
     struct text title = text_of(whole.text);
     const char *last_word = strrchr(whole.text, ' ');
     int room = area_room(area), tail = (room - 1) / 2;

@@ -62,9 +62,10 @@ void holding_add_fold(struct holding *holding, size_t host, const struct fold *f
         return;
     while (holding->folds.by_record.count < (size_t)(ref - holding->store->first))
         *ARRAY_PUSH(holding->folds.by_record) = (struct record_fold){0};
-    *ARRAY_PUSH(holding->folds.by_record) = (struct record_fold){
-        max_i64(0, own.start - time_clamp(sums->extent.start)),
-        max_i64(0, time_clamp(sums->extent.end) - own.end), sums->busy, sums->count};
+    *ARRAY_PUSH(holding->folds.by_record) =
+        (struct record_fold){max_i64(0, own.start - time_clamp(sums->extent.start)),
+                             max_i64(0, time_clamp(sums->extent.end) - own.end), sums->busy,
+                             sums->count, sums->mixture != MIXED_NOTHING};
 }
 
 bool record_is_of(const struct store *store, record_ref ref, size_t host, const struct event *event)

@@ -12,7 +12,8 @@
 struct record_fold {
     int64_t before, after; /* how far they reach beyond it */
     int64_t busy;
-    uint64_t count; /* 0 for a record that stands for itself alone */
+    uint64_t count : 63; /* 0 for a record that stands for itself alone */
+    bool has_other_names : 1;
 };
 
 struct record_folds {
