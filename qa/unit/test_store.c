@@ -34,7 +34,8 @@ static record_ref add(struct store *store, int64_t start, int64_t length, uint64
 
 static struct lane_layout *lay_out(const struct store *store)
 {
-    struct lane_layout *layout = layout_new(store, NULL, (struct record_filter){0}, false);
+    struct lane_layout *layout =
+        layout_new((struct timebase){.store = store}, NULL, (struct record_filter){0});
 
     while (layout_advance(layout))
         ;
@@ -110,7 +111,7 @@ static void sample_slowly(const struct row_entries *entries, const struct axis *
 START_TEST(a_row_samples_exactly_at_every_zoom)
 {
     struct store *store = new_store();
-    struct timebase timebase = {store, false};
+    struct timebase timebase = {.store = store};
     struct row_entries kept = {0};
     struct row row = {0};
 
@@ -166,7 +167,8 @@ static int64_t plant(struct store *store, forest *all, int64_t start, int depth,
 START_TEST(spans_that_come_before_their_parents_nest_under_them)
 {
     struct store *store = new_store();
-    struct lane_layout *eager = layout_new(store, NULL, (struct record_filter){0}, false);
+    struct lane_layout *eager =
+        layout_new((struct timebase){.store = store}, NULL, (struct record_filter){0});
     forest all = {0};
 
     plant(store, &all, plant(store, &all, 0, 0, 0), 0, 0);
@@ -201,7 +203,8 @@ static bool follows_last(struct row_walk *walk, const struct row_entry *entry)
 START_TEST(spans_that_cross_never_share_a_row)
 {
     struct store *store = new_store();
-    struct lane_layout *layout = layout_new(store, NULL, (struct record_filter){0}, false);
+    struct lane_layout *layout =
+        layout_new((struct timebase){.store = store}, NULL, (struct record_filter){0});
 
     for (int i = 0; i < 5000; i++) {
         int64_t length = 1 + below(i % 10 ? 40 : 400);
@@ -356,8 +359,10 @@ START_TEST(the_density_keeps_every_event_as_it_widens)
     static struct density density;
     bool has_failures;
 
-    for (int64_t i = 0; i < 1000; i++)
-        density_add(&density, SCENE_START + (i % 2 ? i : -i) * i * SECOND, i == 999);
+    for (int64_t i = 0; i < 1000; i++) {
+        int64_t time = SCENE_START + (i % 2 ? i : -i) * i * SECOND;
+        density_add(&density, (struct time_range){time, time}, 1, i == 999);
+    }
     ck_assert_double_eq_tol(
         density_count(&density, (struct time_range){0, TIME_LATEST}, &has_failures), 1000, 1e-6);
     ck_assert(has_failures);
