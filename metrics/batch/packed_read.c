@@ -345,21 +345,44 @@ static bool take_field(struct packed_reader *reader, unsigned tag, const struct 
     return false;
 }
 
+/* Changes the leading integers whose keys stay, where they are. Returns the bytes that they take.
+ */
+static inline size_t take_same_integers(struct packed_input *input, struct buffer *fields)
+{
+    size_t at = 0;
+
+    while (at < fields->length && fields->data[at] == FIELD_INT && input->rest.length > 0 &&
+           input->rest.data[0] == (SAME_KEY | FIELD_INT)) {
+        take_byte(input);
+        at += FIELD_PREFIX_SIZE + (uint8_t)fields->data[at + 1];
+        int64_t value = take_difference(input, (int64_t)word_at(fields->data + at));
+        memcpy(fields->data + at, &value, sizeof value);
+        at += sizeof value;
+    }
+    return at;
+}
+
 static bool take_fields(struct packed_reader *reader, struct packed_slot *slot)
 {
+    size_t kept = take_same_integers(&reader->input, &slot->fields);
     struct text last_fields = buffer_text(&slot->fields);
 
+    if (reader->input.rest.length > 0 && (uint8_t)reader->input.rest.data[0] == FIELDS_END) {
+        take_byte(&reader->input);
+        slot->fields.length = kept;
+        return true;
+    }
     reader->fields.length = 0;
+    if (kept > 0) {
+        buffer_add(&reader->fields, last_fields.data, kept);
+        last_fields = text_after(last_fields, kept);
+    }
     for (unsigned tag; (tag = take_byte(&reader->input)) != FIELDS_END;) {
         struct field last;
         if (!fields_next(&last_fields, &last))
             last = (struct field){0};
         if (!take_field(reader, tag, &last) || reader->input.damaged)
             return false;
-    }
-    if (reader->fields.length == 0) {
-        slot->fields.length = 0;
-        return true;
     }
     struct buffer spare = slot->fields;
     slot->fields = reader->fields;
