@@ -247,6 +247,11 @@ void lookback_cut(struct lookback *lookback, int64_t start, const struct fetched
     for (; held && !pass_batch(lookback, held, start, &event); held = held->next)
         if (held->summary.records > 0)
             keep_nothing(lookback, held);
+    /* An empty batch from before events that are cut would make those read as missing. */
+    for (struct held_fetch *early = *lookback->whole; early != held; early = early->next)
+        if (early->fetched.batch && early->summary.header.stream &&
+            early->summary.header.sequence != lookback->passed.sequence)
+            keep_nothing(lookback, early);
     if (held)
         keep_the_rest(lookback, held, &event);
     if (lookback->running.count > 0)

@@ -122,6 +122,26 @@ START_TEST(a_cut_keeps_the_sequence_and_the_spans_that_run)
     ck_assert_int_eq(pool.used, 0);
 }
 
+START_TEST(an_empty_batch_before_a_cut_leaves_no_gap)
+{
+    struct lookback_pool pool = {.limit = MEBIBYTE, .share = MEBIBYTE};
+    struct batch_writer *writer = batch_writer_new(BATCH_PACKED, WEAVE_DEFAULT_DOMAIN);
+    struct batch_summary summary = {.header = {.stream = 1, .resume.epoch = 1}};
+    pmValueBlock *empty = batch_finish(writer, &summary.header);
+    struct fetched fetched = {.stamp.time = SECOND, .batch = empty, .summary = &summary};
+    struct lookback lookback;
+
+    lookback_init(&lookback, &pool);
+    lookback_add(&lookback, held_fetch_new(&fetched, (struct fetch_timing){0, TIME_MIN}, NULL));
+    add_seconds(&lookback, 3);
+    lookback_cut(&lookback, 3 * SECOND, NULL);
+    for (const struct held_fetch *held = lookback.first; held; held = held->next)
+        ck_assert(!held->summary.header.stream || held->summary.header.sequence == 18);
+    lookback_free(&lookback);
+    free(empty);
+    batch_writer_free(writer);
+}
+
 START_TEST(memory_stays_within_the_limit_and_the_drop_is_known)
 {
     struct lookback_pool pool = {.limit = 64 * KIBIBYTE, .share = 32 * KIBIBYTE};
@@ -143,4 +163,5 @@ START_TEST(memory_stays_within_the_limit_and_the_drop_is_known)
 UNIT_SUITE("trigger", matches_whose_windows_meet_are_one_firing,
            a_storm_is_limited_and_every_match_is_counted,
            a_cut_keeps_the_sequence_and_the_spans_that_run,
+           an_empty_batch_before_a_cut_leaves_no_gap,
            memory_stays_within_the_limit_and_the_drop_is_known)
