@@ -379,14 +379,13 @@ struct activity_slice activity_before(struct activity_reader *reader, uint32_t s
                                       uint64_t thread, int64_t time)
 {
     const struct tree *tree = reader->tree;
-    const struct span_index *states = activity_states(reader);
 
-    if (!states->count && !tree->waits.count && !tree->has_cpu_times)
+    if (!activity_may_be_known(tree))
         return (struct activity_slice){TIME_EARLIEST, .measured_cpus = -1, .state = NO_SPAN};
 
     int64_t shift = tree_shift(tree, span), recorded = wrapping_sub(time, shift);
-    const struct indexed_span *state =
-        span_index_before(states, thread ?: thread_key(tree_origin(tree, span)), recorded);
+    const struct indexed_span *state = span_index_before(
+        activity_states(reader), thread ?: thread_key(tree_origin(tree, span)), recorded);
     int64_t state_end = state ? tree->spans.items[state->span].end : TIME_MIN;
     struct activity_slice slice;
 
@@ -402,29 +401,34 @@ struct activity_slice activity_before(struct activity_reader *reader, uint32_t s
     return slice;
 }
 
+static float slice_rest(const struct activity_slice *slice)
+{
+    return slice_awake(slice) < 1 ? 1 - slice_awake(slice) : 0;
+}
+
 void slice_shares(const struct activity_slice *slice, float shares[static WHY_COUNT])
 {
     memset(shares, 0, WHY_COUNT * sizeof *shares);
     shares[WHY_CPU] = slice->cpu;
     shares[WHY_STARVED] = slice->starved;
     shares[WHY_MEMORY] = slice->memory;
-    shares[slice->why] += fmaxf(0, 1 - slice_awake(slice));
+    shares[slice->why] += slice_rest(slice);
 }
 
 double activity_add(struct activity *activity, struct activity_reader *reader, uint32_t span,
                     int64_t from, int64_t to)
 {
     double cpu = -1;
-    float shares[WHY_COUNT];
 
     while (to > from) {
         struct activity_slice slice = activity_before(reader, span, 0, to);
         double seconds = (double)(to - max_i64(slice.from, from)) / SECOND;
-        slice_shares(&slice, shares);
-        for (enum cause_why why = 0; why < WHY_COUNT; why++)
-            activity->seconds[why] += shares[why] * (float)seconds;
+        activity->seconds[WHY_CPU] += slice.cpu * seconds;
+        activity->seconds[WHY_STARVED] += slice.starved * seconds;
+        activity->seconds[WHY_MEMORY] += slice.memory * seconds;
+        activity->seconds[slice.why] += slice_rest(&slice) * seconds;
         if (slice.measured_cpus >= 0)
-            cpu = fmax(cpu, 0) + slice.measured_cpus * seconds;
+            cpu = (cpu < 0 ? 0 : cpu) + slice.measured_cpus * seconds;
         to = slice.from;
     }
     return cpu;
@@ -445,7 +449,7 @@ static void add_waits_for_others(void *context, uint32_t span, int64_t from, int
     for (const struct tree_wait *wait = waits.first; wait != waits.end; wait++)
         if (wait->other != NO_SPAN && why_of(wait) != WHY_UNKNOWN)
             count->activity->seconds[why_of(wait)] +=
-                WEIGHT_OF_OTHERS * wait->share * (float)wait_overlap(wait, range) / SECOND;
+                WEIGHT_OF_OTHERS * wait->share * (double)wait_overlap(wait, range) / SECOND;
 }
 
 void activity_add_waits_for_others(struct activity *activity, const struct tree *tree,

@@ -75,6 +75,12 @@ void activity_reader_clear(struct activity_reader *reader);
 struct activity_slice activity_before(struct activity_reader *reader, uint32_t span,
                                       uint64_t thread, int64_t time);
 
+/* If not, all that a thread did is WHY_UNKNOWN. */
+static inline bool activity_may_be_known(const struct tree *tree)
+{
+    return tree->has_system_spans || tree->waits.count || tree->has_cpu_times;
+}
+
 /* The kernel's states, by thread_key() and start. */
 const struct span_index *activity_states(struct activity_reader *reader);
 /* The span that has the figures of the span's process, or NO_SPAN. */
@@ -84,7 +90,7 @@ const struct script_span *activity_script(struct activity_reader *reader, uint32
 
 /* Sums of stretches, in seconds. All zeros is nothing. */
 struct activity {
-    float seconds[WHY_COUNT];
+    double seconds[WHY_COUNT];
 };
 
 /* Adds a stretch of the span's self time, on the tree's times. Returns the CPU seconds that were

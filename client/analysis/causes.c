@@ -30,7 +30,7 @@ struct cause_sum {
     int64_t longest_wait;
     int64_t holding; /* the time for which it held up `held_up` */
     struct text held_up;
-    float by_evidence[EVIDENCE_COUNT];
+    int64_t by_evidence[EVIDENCE_COUNT];
     uint32_t span, best_span, woken;
     record_ref wait;
     int32_t rank;
@@ -53,6 +53,8 @@ struct cause_search {
             uint32_t name, host;
         } id;
         uint64_t hash, command;
+        struct cause_key key; /* of its last stretch, and the sum for that or NULL */
+        struct cause_sum *sum;
     } sites[RECENT_SITES];
 };
 
@@ -82,7 +84,7 @@ static void find_ranks(struct cause_search *search)
     struct field rank;
 
     search->ranks.value_size = sizeof(int32_t);
-    for (uint32_t span = 0; span < tree->spans.count; span++) {
+    for (uint32_t span = 0; tree->has_marker_fields && span < tree->spans.count; span++) {
         record_ref ref = tree->spans.items[span].ref;
         uint64_t process = process_key(store_origin(tree->store, ref));
         if (process == last || !store_is_marker(tree->store, ref) ||
@@ -141,7 +143,7 @@ static struct text name_of(struct cause_search *search, uint32_t span, bool is_b
     return name.length ? name : is_between ? TEXT("(between spans)") : store_name(tree->store, ref);
 }
 
-static const struct recent_site *site_of(struct cause_search *search, const struct path_step *step)
+static struct recent_site *site_of(struct cause_search *search, const struct path_step *step)
 {
     const struct tree *tree = search->reader.tree;
     uint32_t line_span = line_span_of(search, step->span);
@@ -152,13 +154,14 @@ static const struct recent_site *site_of(struct cause_search *search, const stru
                          store_origin(tree->store, ref)->host + 1};
     struct recent_site *site = &search->sites[(id.fields + UINT64_C(31) * id.name) % RECENT_SITES];
 
-    if (memcmp(&site->id, &id, sizeof id) != 0) {
+    if (site->id.fields != id.fields || site->id.line_fields != id.line_fields ||
+        site->id.name != id.name || site->id.host != id.host) {
         uint64_t name = text_hash(name_of(search, step->span, step->is_between));
         const struct script_span *place = activity_script(&search->reader, line_span);
         uint64_t parts[] = {name, text_hash(place->file), place->line, id.host};
-        *site =
-            (struct recent_site){id, text_hash(KEY_OF(parts)),
-                                 text_hash(activity_script(&search->reader, step->span)->command)};
+        *site = (struct recent_site){
+            id, text_hash(KEY_OF(parts)),
+            text_hash(activity_script(&search->reader, step->span)->command), .sum = NULL};
     }
     return site;
 }
@@ -215,17 +218,34 @@ static void note_example(struct cause_sum *sum, const struct tree *tree,
     }
 }
 
+static struct cause_sum *sum_for(struct cause_search *search, struct recent_site *site,
+                                 struct cause_key key)
+{
+    bool added;
+
+    if (site->sum && site->key.object == key.object && site->key.command == key.command &&
+        site->key.rank == key.rank && site->key.why == key.why)
+        return site->sum;
+    site->key = key;
+
+    uint32_t id = table_add(&search->sums, KEY_OF(site->key), &added);
+    site->sum = table_value(&search->sums, id);
+    if (added)
+        *site->sum =
+            (struct cause_sum){.why = key.why, .rank = key.rank, .woken = NO_SPAN, .place = id};
+    return site->sum;
+}
+
 static void add_stretch(struct causes *causes, const struct path_step *step, enum cause_why why,
                         struct time_range range)
 {
     struct cause_search *search = causes->search;
     const struct tree *tree = search->reader.tree;
     record_ref wait = wait_behind(step, why);
-    const struct recent_site *site = site_of(search, step);
+    struct recent_site *site = site_of(search, step);
     const struct tree_span *span = &tree->spans.items[step->span];
     struct cause_key key = {site->hash, .rank = rank_of(search, step->span), .why = why};
     int64_t length = range.end - range.start;
-    bool added;
 
     if (why == WHY_LOCK || why == WHY_SOCKET)
         key.object = text_hash(object_of(tree, step->span, wait, why));
@@ -234,12 +254,10 @@ static void add_stretch(struct causes *causes, const struct path_step *step, enu
         span->end - span->start > (causes->range.end - causes->range.start) / LONG_PROGRAMS_MAX)
         key.command = site->command;
 
-    uint32_t id = table_add(&search->sums, KEY_OF(key), &added);
-    struct cause_sum *sum = table_value(&search->sums, id);
-    if (added)
-        *sum = (struct cause_sum){.why = why, .rank = key.rank, .woken = NO_SPAN, .place = id};
+    struct cause_sum *sum = sum_for(search, site, key);
+    uint32_t id = sum->place;
     sum->critical += length;
-    sum->by_evidence[step->slice.evidence] += (float)length;
+    sum->by_evidence[step->slice.evidence] += length;
     note_example(sum, tree, step, length);
     if (why == WHY_CPU)
         hot_functions_note(&search->functions, tree, step->span, id, range);
@@ -367,7 +385,7 @@ static void rank_causes(struct causes *causes)
     struct cause_search *search = causes->search;
     ARRAY_OF(struct cause_sum *) sums = {0};
 
-    for (uint32_t id = 0; id < table_limit(&search->sums); id++)
+    for (uint32_t id = table_limit(&search->sums); id-- > 0;)
         *ARRAY_PUSH(sums) = table_value(&search->sums, id);
     ARRAY_SORT(sums, by_length);
     hot_functions_find(&search->functions, search->reader.tree);
@@ -449,13 +467,6 @@ bool causes_advance(struct causes *causes)
         add_step(causes, &step);
     }
     return true;
-}
-
-void causes_find(struct causes *causes, const struct tree *tree, uint32_t member)
-{
-    causes_begin(causes, tree, (struct causes_options){.member = member});
-    while (causes_advance(causes))
-        continue;
 }
 
 void causes_clear(struct causes *causes)

@@ -61,8 +61,6 @@ struct causes_options {
 void causes_begin(struct causes *causes, const struct tree *tree, struct causes_options options);
 /* Takes about a millisecond. Call it until it returns false; but not once tree_is_stale(). */
 bool causes_advance(struct causes *causes);
-/* Both at once. */
-void causes_find(struct causes *causes, const struct tree *tree, uint32_t member);
 void causes_clear(struct causes *causes);
 
 /* Whether the event, or its fields, may be evidence. The fields of other spans may be left out. */

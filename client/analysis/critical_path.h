@@ -21,7 +21,7 @@ struct path_step {
 
 struct path_walk;
 
-/* See causes_find() for `member`. Gives the run's range, which the steps cover. */
+/* See causes_options for `member`. Gives the run's range, which the steps cover. */
 struct path_walk *path_walk_new(struct activity_reader *reader, uint32_t member,
                                 struct time_range *range);
 void path_walk_free(struct path_walk *walk);

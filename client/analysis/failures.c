@@ -141,7 +141,7 @@ bool *failures_find_fatal(const struct tree *tree)
     struct span_list roots = tree_children(tree, NO_SPAN);
     bool *fatal = NULL;
 
-    for (uint32_t i = 0; i < roots.count; i++) {
+    for (uint32_t i = 0; tree->has_failures && i < roots.count; i++) {
         if (!record_of(tree, roots.items[i])->has_failed ||
             store_traits(tree->store, tree->spans.items[roots.items[i]].ref)->is_system)
             continue;

@@ -92,7 +92,7 @@ void lock_edges(const struct tree *tree, struct wait_edges *edges)
     struct buffer key = {0};
     struct field lock;
 
-    for (uint32_t i = 0; i < tree->spans.count; i++) {
+    for (uint32_t i = 0; tree->has_marker_fields && i < tree->spans.count; i++) {
         const struct tree_span *span = &tree->spans.items[i];
         const struct store_origin *origin = store_origin(tree->store, span->ref);
         if (origin->source != SOURCE_MARKER ||

@@ -269,6 +269,23 @@ static uint32_t last_child_among(const struct tree *tree, struct span_list child
     return NO_SPAN;
 }
 
+/* The walk goes back in small steps, so the answer is mostly the last one or just below it. */
+static size_t count_ended(struct place_finder *finder, uint32_t span, struct span_list children,
+                          int64_t time)
+{
+    const struct tree_span *spans = finder->reader->tree->spans.items;
+    uint32_t *last = &finder->ended[span % COUNT_OF(finder->ended)];
+
+    for (uint32_t count = *last; count > 0 && count < children.count && *last - count < 4; count--)
+        if (spans[children.items[count - 1]].end <= time && time < spans[children.items[count]].end)
+            return *last = count;
+
+    size_t ended = COUNT_LEADING(children.count, i, spans[children.items[i]].end <= time);
+    if (children.count > 16)
+        *last = ended;
+    return ended;
+}
+
 uint32_t place_child(struct place_finder *finder, const struct place *place, int64_t time,
                      int64_t limit)
 {
@@ -293,7 +310,7 @@ uint32_t place_child(struct place_finder *finder, const struct place *place, int
             return child;
     }
 
-    size_t ended = COUNT_LEADING(children.count, i, spans[children.items[i]].end <= time);
+    size_t ended = count_ended(finder, place->span, children, time);
     if (tree->has_programs && !place->is_from_above)
         ended = count_late_end(finder, place->span, ended, time);
     return last_child_among(tree, children, ended, time, limit, avoided);

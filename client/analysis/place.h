@@ -21,8 +21,11 @@ struct place {
 struct place_finder {
     struct activity_reader *reader;
     struct thread_map threads;
-    bool follows_threads;  /* from one marker to the one before, and not to their common parent */
-    struct table earliest; /* private */
+    bool follows_threads; /* from one marker to the one before, and not to their common parent */
+
+    /* Private. */
+    struct table earliest;
+    uint32_t ended[64]; /* by span: how many of its children had ended when that was last asked */
 };
 
 void place_finder_clear(struct place_finder *finder);

@@ -21,8 +21,11 @@ struct entry_instance {
     struct profile_entry *entry;
     enum ranking_kind kind;
     record_ref ref, line_span;
+    uint32_t host;
+    struct time_range extent;
     size_t depth;
-    int64_t length; /* that it has added to the entry's total */
+    bool is_in_order; /* that of by_host_and_last_first() */
+    int64_t length;   /* that it has added to the entry's total */
     ARRAY_OF(struct host_stretch) stretches;
 };
 
@@ -37,7 +40,7 @@ struct event_site {
         uint8_t has_failed, is_fatal;
         uint16_t is_detached;
     } key;
-    uint32_t name, file, line; /* the real name and the file are numbers in profile->texts */
+    uint32_t name, file, line; /* the real name and the file are numbers that stand for them */
     bool is_grouping, is_container;
     unsigned rankings; /* a bit for each that has a place for them; 0 in a site that is unused */
     struct profile_entry *entries[RANKING_COUNT]; /* NULL until they are needed */
@@ -76,8 +79,11 @@ void profile_clear(struct profile *profile)
         histogram_clear(
             &((struct name_entry *)profile->rankings[BY_NAME].entries.items[i])->lengths);
     for (enum ranking_kind kind = 0; kind < RANKING_COUNT; kind++) {
-        for (size_t i = 0; i < profile->rankings[kind].entries.count; i++)
-            spread_free(profile->rankings[kind].entries.items[i]->spread);
+        for (uint32_t id = 0; id < table_limit(&profile->rankings[kind].table); id++) {
+            struct profile_entry *entry = table_value(&profile->rankings[kind].table, id);
+            spread_free(entry->spread);
+            free(entry->details);
+        }
         free(profile->rankings[kind].entries.items);
         table_clear(&profile->rankings[kind].table);
     }
@@ -108,6 +114,25 @@ const struct name_entry *profile_find_name(const struct profile *profile, const 
     const struct table *names = &profile->rankings[BY_NAME].table;
 
     return table_value(names, table_find(names, name_key(text_of(name), is_container)));
+}
+
+const struct entry_details *entry_details(const struct profile_entry *entry)
+{
+    static const struct entry_details none;
+
+    return entry->details ?: &none;
+}
+
+const char *entry_verdict(const struct profile_entry *entry, enum ranking_kind kind)
+{
+    if (entry->details)
+        return activity_verdict(&entry->details->activity);
+    return entry->self > 0 || kind == BY_PATH ? cause_why_name(WHY_UNKNOWN) : NULL;
+}
+
+static struct entry_details *make_details(struct profile_entry *entry)
+{
+    return entry->details ?: (entry->details = must_calloc(1, sizeof *entry->details));
 }
 
 static void add_time(int64_t *sum, int64_t length)
@@ -145,6 +170,50 @@ record_ref profile_line_span(const struct profile *profile, uint32_t span)
     return key.line_span;
 }
 
+/* The number of an equal name in the store, or else one that no name has. */
+static uint32_t number_of_program(struct profile *profile, struct text program)
+{
+    uint32_t name = table_find(&profile->tree.store->names, program);
+
+    return name != TABLE_NONE ? name : ~table_add(&profile->texts, program, NULL);
+}
+
+__attribute__((noinline)) static void fill_site(struct profile *profile, struct event_site *site,
+                                                struct site_key key, record_ref ref, uint32_t span)
+{
+    const struct store *store = profile->tree.store;
+    struct script_span script = script_span_of(store, ref);
+    struct script_span place = key.line_span ? script_span_of(store, key.line_span) : script;
+    if (script.is_container && span != NO_SPAN)
+        script.is_container = tree_is_container(&profile->tree, span);
+    profile->is_sampled |=
+        script.is_sampled && span != NO_SPAN && profile->tree.spans.items[span].parent == NO_SPAN;
+    *site = (struct event_site){
+        .key = key,
+        .name = script.program.length ? number_of_program(profile, script.program) : key.name,
+        .file = table_add(&profile->texts, place.file, NULL),
+        .line = place.line,
+        .is_grouping = script.is_grouping,
+        .is_container = script.is_container,
+        .rankings = (place.line > 0 && !key.is_detached) << BY_LINE |
+                    !(script.is_container || script.is_grouping) << BY_COMMAND |
+                    script.is_container << BY_FUNCTION |
+                    key.has_failed << (key.is_fatal ? BY_FAILURE : BY_OTHER_FAILURE),
+    };
+    if (source_traits(key.source)->is_system)
+        site->rankings = 1 << BY_SYSTEM;
+    site->rankings = (site->rankings | 1 << BY_NAME | 1 << BY_PATH) & profile->options.rankings;
+}
+
+/* Member by member: one that has just been made in pieces is slow to compare as bytes. */
+static bool is_same_site(const struct site_key *a, const struct site_key *b)
+{
+    return !((a->fields ^ b->fields) | (a->name ^ b->name) | (a->host ^ b->host) |
+             (a->status ^ b->status) | (a->line_span ^ b->line_span) | (a->source ^ b->source) |
+             (a->has_failed ^ b->has_failed) | (a->is_fatal ^ b->is_fatal) |
+             (a->is_detached ^ b->is_detached));
+}
+
 static struct event_site *site_of(struct profile *profile, record_ref ref, uint32_t span)
 {
     const struct store *store = profile->tree.store;
@@ -162,35 +231,13 @@ static struct event_site *site_of(struct profile *profile, record_ref ref, uint3
 
     if (source_traits(origin->source)->is_process)
         find_line(&profile->tree, span, &key);
-    if (site->rankings && !memcmp(&site->key, &key, sizeof key))
-        return site;
-
-    struct script_span script = script_span_of(store, ref);
-    struct script_span place = key.line_span ? script_span_of(store, key.line_span) : script;
-    if (script.is_container && span != NO_SPAN)
-        script.is_container = tree_is_container(&profile->tree, span);
-    profile->is_sampled |=
-        script.is_sampled && span != NO_SPAN && profile->tree.spans.items[span].parent == NO_SPAN;
-    *site = (struct event_site){
-        .key = key,
-        .name = table_add(&profile->texts,
-                          script.program.length ? script.program : store_name(store, ref), NULL),
-        .file = table_add(&profile->texts, place.file, NULL),
-        .line = place.line,
-        .is_grouping = script.is_grouping,
-        .is_container = script.is_container,
-        .rankings = (place.line > 0 && !key.is_detached) << BY_LINE |
-                    !(script.is_container || script.is_grouping) << BY_COMMAND |
-                    script.is_container << BY_FUNCTION |
-                    record->has_failed << (key.is_fatal ? BY_FAILURE : BY_OTHER_FAILURE),
-    };
-    if (source_traits(origin->source)->is_system)
-        site->rankings = 1 << BY_SYSTEM;
-    site->rankings = (site->rankings | 1 << BY_NAME | 1 << BY_PATH) & profile->options.rankings;
+    if (!site->rankings || !is_same_site(&site->key, &key))
+        fill_site(profile, site, key, ref, span);
     return site;
 }
 
-static struct profile_entry *find_entry(const struct counted_event *event, enum ranking_kind kind)
+__attribute__((noinline)) static struct profile_entry *find_entry(const struct counted_event *event,
+                                                                  enum ranking_kind kind)
 {
     /* Each kind's key is a run of these parts. */
     static const struct {
@@ -252,7 +299,8 @@ static bool look_up(struct counted_event *event, struct profile *profile, record
     struct time_range part =
         range_within(extent, options->scope.hosts[store_origin(store, ref)->host].range);
 
-    if (range_is_empty(part) || !record_filter_passes(&options->filter, store, ref))
+    if (range_is_empty(part) || ((options->filter.filter || options->filter.hidden_names) &&
+                                 !record_filter_passes(&options->filter, store, ref)))
         return false;
 
     struct event_site *site = site_of(profile, ref, span);
@@ -303,14 +351,11 @@ static struct host_stretch stretch_of(const struct counted_event *event, uint32_
 }
 
 /* What comes after `new_to` has been counted for another span that ran beside this one. */
-static void add_usage(struct profile *profile, struct profile_entry *entry,
-                      struct host_stretch stretch, int64_t new_to, struct activity *activity)
+static void add_usage(struct profile *profile, struct usage *usage, struct activity *activity,
+                      struct host_stretch stretch, int64_t new_to)
 {
-    struct usage *usage = &entry->usage;
     int64_t shift = tree_shift(&profile->tree, stretch.span);
 
-    if (!profile->options.usage)
-        return;
     usage_add_stretch(usage, profile->options.usage, stretch.host, stretch.from, new_to);
     profile->has_counters |= usage->seconds[RESOURCE_CPU] > 0;
 
@@ -322,7 +367,16 @@ static void add_usage(struct profile *profile, struct profile_entry *entry,
     usage->seconds[RESOURCE_OWN_CPU] += (double)(new_to - stretch.from) / SECOND;
 }
 
-static void add_self(void *context, uint32_t span, int64_t from, int64_t to)
+/* As self_time_visit() gives them. */
+static int by_host_and_last_first(const void *left, const void *right)
+{
+    const struct host_stretch *a = left, *b = right;
+
+    return ORDER(a->host, b->host) ?: ORDER(b->to, a->to);
+}
+
+__attribute__((flatten)) static void add_self(void *context, uint32_t span, int64_t from,
+                                              int64_t to)
 {
     const struct counted_event *event = context;
     struct host_stretch stretch = stretch_of(event, span, from, to);
@@ -330,6 +384,9 @@ static void add_self(void *context, uint32_t span, int64_t from, int64_t to)
     for (unsigned left = event->site->rankings & ~(1U << BY_PATH);
          left && stretch.to > stretch.from;) {
         struct entry_instance *instance = event->site->entries[next_kind(&left)]->instance;
+        if (instance->stretches.count &&
+            by_host_and_last_first(&ARRAY_LAST(instance->stretches), &stretch) > 0)
+            instance->is_in_order = false;
         *ARRAY_PUSH(instance->stretches) = stretch;
     }
 }
@@ -348,10 +405,10 @@ static void add_states(struct profile_entry *entry, const struct counted_event *
         /* A pipeline has the pid of its first stage, but all its stages descend from the shell. */
         if (shell != NO_SPAN && script_span_of(event->profile->tree.store, event->ref).is_pipeline)
             span.head.pid = span.head.tid = tree_origin(&event->profile->tree, shell)->pid;
-        entry->has_states |= breakdown_split(breakdown, &span.head, times);
+        make_details(entry)->has_states |= breakdown_split(breakdown, &span.head, times);
     }
     for (enum thread_state state = 0; state < THREAD_STATE_COUNT; state++)
-        add_time(&entry->states[state], times[state]);
+        add_time(&make_details(entry)->states[state], times[state]);
 }
 
 static void begin_instance(const struct counted_event *event, enum ranking_kind kind,
@@ -364,13 +421,15 @@ static void begin_instance(const struct counted_event *event, enum ranking_kind 
         *ARRAY_PUSH(profile->instances) = must_calloc(1, sizeof *entry->instance);
 
     struct entry_instance *instance = profile->instances.items[profile->instances_used++];
-    *instance = (struct entry_instance){entry,
-                                        kind,
-                                        event->ref,
-                                        event->line_span,
-                                        profile->ancestors.count,
-                                        event->part.end - event->part.start,
-                                        instance->stretches};
+    instance->entry = entry;
+    instance->kind = kind;
+    instance->ref = event->ref;
+    instance->line_span = event->line_span;
+    instance->host = event->site->key.host;
+    instance->extent = event->extent;
+    instance->depth = profile->ancestors.count;
+    instance->is_in_order = true;
+    instance->length = event->part.end - event->part.start;
     instance->stretches.count = 0;
     entry->instance = instance;
     add_time(&entry->total, instance->length);
@@ -378,14 +437,6 @@ static void begin_instance(const struct counted_event *event, enum ranking_kind 
     entry->first = min_i64(entry->first, span->start);
     if (profile->options.breakdowns && kind != BY_SYSTEM)
         add_states(entry, event, span->parent);
-}
-
-/* As self_time_visit() gives them. */
-static int by_host_and_last_first(const void *left, const void *right)
-{
-    const struct host_stretch *a = left, *b = right;
-
-    return ORDER(a->host, b->host) ?: ORDER(b->to, a->to);
 }
 
 static struct timed_instance timed(const struct profile *profile, record_ref ref, int64_t self)
@@ -399,13 +450,15 @@ static struct timed_instance timed(const struct profile *profile, record_ref ref
 
 /* Many entries have only the one instance, and so need no spread. */
 static void add_to_spread(const struct profile *profile, struct profile_entry *entry,
-                          record_ref ref, int64_t self)
+                          const struct entry_instance *instance, int64_t self)
 {
     if (!profile->options.keeps_spread || entry->example_self < 0)
         return;
     if (!entry->spread)
         entry->spread = spread_new(timed(profile, entry->example, entry->example_self));
-    spread_add(entry->spread, timed(profile, ref, self));
+    spread_add(entry->spread,
+               &(struct timed_instance){instance->ref, instance->host, instance->extent.start,
+                                        instance->extent.end - instance->extent.start, self});
 }
 
 static void end_instance(struct profile *profile, struct entry_instance *instance)
@@ -414,14 +467,17 @@ static void end_instance(struct profile *profile, struct entry_instance *instanc
     struct host_stretch counted = {.host = UINT32_MAX};
     int64_t self = 0;
 
-    ARRAY_SORT(instance->stretches, by_host_and_last_first);
+    if (!instance->is_in_order)
+        ARRAY_SORT(instance->stretches, by_host_and_last_first);
     for (size_t i = 0; i < instance->stretches.count; i++) {
         struct host_stretch stretch = instance->stretches.items[i];
         int64_t new_to = stretch.host == counted.host
                              ? clamp_i64(counted.from, stretch.from, stretch.to)
                              : stretch.to;
         add_time(&self, new_to - stretch.from);
-        add_usage(profile, entry, stretch, new_to, &entry->activity);
+        if (profile->has_details)
+            add_usage(profile, &make_details(entry)->usage, &make_details(entry)->activity, stretch,
+                      new_to);
         if (new_to > stretch.from)
             counted = stretch;
     }
@@ -430,7 +486,7 @@ static void end_instance(struct profile *profile, struct entry_instance *instanc
     if (instance->kind == BY_LINE && self > instance->length)
         add_time(&entry->total, self - instance->length);
     if (instance->kind < BY_FAILURE)
-        add_to_spread(profile, entry, instance->ref, self);
+        add_to_spread(profile, entry, instance, self);
     if (self > entry->example_self && instance->kind != BY_NAME) {
         entry->example = instance->ref;
         entry->line_span = instance->line_span;
@@ -458,7 +514,7 @@ static bool is_part_of_line(const struct counted_event *event)
             ARRAY_LAST(event->profile->ancestors).is_grouping);
 }
 
-static void count_span(struct profile *profile, uint32_t number)
+__attribute__((flatten)) static void count_span(struct profile *profile, uint32_t number)
 {
     const struct tree_span *span = &profile->tree.spans.items[number];
     struct counted_event event;
@@ -473,11 +529,11 @@ static void count_span(struct profile *profile, uint32_t number)
             if (!entry_of(&event, kind)->instance)
                 begin_instance(&event, kind, span);
             if (profile->options.usage && profile->tree.waits.count)
-                activity_add_waits_for_others(&entry_of(&event, kind)->activity, &profile->tree,
-                                              number);
+                activity_add_waits_for_others(&make_details(entry_of(&event, kind))->activity,
+                                              &profile->tree, number);
         }
         /* A probe is often put on a wait, to measure it. */
-        if (store_traits(profile->tree.store, span->ref)->is_system)
+        if (!profile->tree.waits.count || source_traits(event.site->key.source)->is_system)
             childless_time_visit(&profile->tree, number, add_self, &event);
         else
             self_time_visit(&profile->tree, number, add_self, &event);
@@ -489,7 +545,8 @@ static void count_span(struct profile *profile, uint32_t number)
         (struct profile_ancestor){number, is_counted && event.site->is_grouping};
 }
 
-static void add_critical(void *context, const struct path_stretch *path, enum cause_why why)
+__attribute__((flatten)) static void add_critical(void *context, const struct path_stretch *path,
+                                                  enum cause_why why)
 {
     struct profile *profile = context;
     uint32_t span = path->span;
@@ -499,34 +556,23 @@ static void add_critical(void *context, const struct path_stretch *path, enum ca
         return;
 
     struct host_stretch stretch = stretch_of(&event, span, path->from, path->to);
-    if (stretch.to == stretch.from)
+    int64_t length = stretch.to - stretch.from;
+    if (length == 0)
         return;
-    profile->path_length += stretch.to - stretch.from;
+    profile->path_length += length;
     for (unsigned left = event.site->rankings; left;)
-        entry_of(&event, next_kind(&left))->critical += stretch.to - stretch.from;
-    entry_of(&event, BY_PATH)->first = stretch.from + tree_shift(&profile->tree, span);
-    entry_of(&event, BY_PATH)->activity.seconds[why] += (float)(stretch.to - stretch.from) / SECOND;
-    add_usage(profile, entry_of(&event, BY_PATH), stretch, stretch.to, &(struct activity){0});
-}
+        entry_of(&event, next_kind(&left))->critical += length;
 
-static int by_time(const void *left, const void *right)
-{
-    return ORDER((*(struct profile_entry *const *)left)->first,
-                 (*(struct profile_entry *const *)right)->first);
-}
-
-static int by_self(const void *left, const void *right)
-{
-    const struct profile_entry *const *a = left, *const *b = right;
-
-    return ORDER((*b)->self, (*a)->self) ?: by_time(left, right);
-}
-
-static int by_total(const void *left, const void *right)
-{
-    const struct profile_entry *const *a = left, *const *b = right;
-
-    return ORDER((*b)->total, (*a)->total) ?: by_time(left, right);
+    struct profile_entry *entry = entry_of(&event, BY_PATH);
+    entry->first = stretch.from + tree_shift(&profile->tree, span);
+    if (!entry->details && !profile->has_details && why == WHY_UNKNOWN)
+        return;
+    if (!entry->details)
+        make_details(entry)->activity.seconds[WHY_UNKNOWN] =
+            (double)(entry->critical - length) / SECOND;
+    entry->details->activity.seconds[why] += (double)length / SECOND;
+    if (profile->has_details)
+        add_usage(profile, &entry->details->usage, &(struct activity){0}, stretch, stretch.to);
 }
 
 /* Points have no times, and a live list should keep its order. */
@@ -538,14 +584,40 @@ static int by_total_and_name(const void *left, const void *right)
     return ORDER(b->entry.total, a->entry.total) ?: ORDER(b->entry.count, a->entry.count) ?: strcmp(a->name.data, b->name.data);
 }
 
+struct ranked_entry {
+    int64_t measure, first;
+    size_t found;
+    struct profile_entry *entry;
+};
+
+static int by_measure_and_time(const void *left, const void *right)
+{
+    const struct ranked_entry *a = left, *b = right;
+
+    return ORDER(b->measure, a->measure) ?: ORDER(a->first, b->first) ?: ORDER(a->found, b->found);
+}
+
+/* It sorts copies of the keys, since many entries would not stay in the cache. The walks meet the
+ * last entry first, so reversed they are often in order. */
+static void rank(struct ranking *ranking, enum ranking_kind kind)
+{
+    size_t count = ranking->entries.count;
+    struct ranked_entry *ranked = must_calloc(count, sizeof *ranked);
+
+    for (size_t i = 0; i < count; i++) {
+        struct profile_entry *entry = ranking->entries.items[count - 1 - i];
+        ranked[i] = (struct ranked_entry){kind == BY_LINE || kind == BY_COMMAND ? entry->self
+                                                                                : entry->total,
+                                          entry->first, count - 1 - i, entry};
+    }
+    array_sort(ranked, count, sizeof *ranked, by_measure_and_time);
+    for (size_t i = 0; i < count; i++)
+        ranking->entries.items[i] = ranked[i].entry;
+    free(ranked);
+}
+
 static void finish(struct profile *profile)
 {
-    static int (*const orders[RANKING_COUNT])(const void *, const void *) = {
-        [BY_LINE] = by_self,     [BY_COMMAND] = by_self,        [BY_FUNCTION] = by_total,
-        [BY_FAILURE] = by_total, [BY_NAME] = by_total_and_name, [BY_PATH] = by_time,
-        [BY_SYSTEM] = by_total,  [BY_OTHER_FAILURE] = by_total,
-    };
-
     return_to(profile, NO_SPAN);
     if (range_is_empty(profile->range))
         profile->range = profile->system_range;
@@ -557,7 +629,10 @@ static void finish(struct profile *profile)
     while (causes_advance(&profile->causes))
         continue;
     for (enum ranking_kind kind = 0; kind < RANKING_COUNT; kind++)
-        ARRAY_SORT(profile->rankings[kind].entries, orders[kind]);
+        if (kind == BY_NAME)
+            ARRAY_SORT(profile->rankings[kind].entries, by_total_and_name);
+        else
+            rank(&profile->rankings[kind], kind);
 }
 
 bool profile_advance(struct profile *profile)
@@ -571,8 +646,14 @@ bool profile_advance(struct profile *profile)
         return true;
     if (profile->next == 0 && tree->spans.count > 0 && profile->options.rankings & 1 << BY_FAILURE)
         profile->fatal = failures_find_fatal(tree);
-    for (size_t end = min_size(profile->next + STEP_SPANS, tree->spans.count); profile->next < end;)
+    profile->has_details =
+        profile->options.usage && (profile->options.usage->hosts.count ||
+                                   profile->options.breakdowns || activity_may_be_known(tree));
+    for (size_t end = min_size(profile->next + STEP_SPANS, tree->spans.count);
+         profile->next < end;) {
+        tree_prefetch(tree, (struct span_list){tree->top_down, tree->spans.count}, profile->next);
         count_span(profile, tree->top_down[profile->next++]);
+    }
     if (profile->next < tree->spans.count)
         return true;
     finish(profile);

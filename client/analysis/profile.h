@@ -22,6 +22,13 @@ enum ranking_kind {
     RANKING_COUNT
 };
 
+struct entry_details {
+    struct usage usage;       /* during the self time; BY_PATH: during the critical time */
+    struct activity activity; /* likewise */
+    int64_t states[THREAD_STATE_COUNT]; /* parts of `total` */
+    bool has_states;
+};
+
 /* Spans inside another of the same entry, such as the stages of a pipeline on its line, are part
  * of that one: they add no total time, and self time that they share counts once. */
 struct profile_entry {
@@ -30,14 +37,11 @@ struct profile_entry {
     record_ref line_span; /* which has the example's source line: itself, or a program's ancestor */
     uint64_t count, failures;
     int64_t total, self, longest, critical;
-    int64_t first;            /* the earliest time */
-    struct usage usage;       /* during the self time; BY_PATH: during the critical time */
-    struct activity activity; /* likewise */
-    int64_t states[THREAD_STATE_COUNT]; /* parts of `total` */
-    bool has_states;
+    int64_t first;         /* the earliest time */
     struct spread *spread; /* of its outermost spans, if it has several and `keeps_spread` */
 
     /* Private. */
+    struct entry_details *details; /* NULL while there is nothing to tell */
     int64_t example_self;
     struct entry_instance *instance; /* while an outermost span is being counted */
 };
@@ -83,6 +87,7 @@ struct profile {
     struct time_range system_range;
     struct table texts;
     struct activity_reader reader;
+    bool has_details; /* counters, or evidence of what threads did */
     struct event_site *sites;
     ARRAY_OF(struct entry_instance *) instances; /* those in use first, the innermost last */
     size_t instances_used;
@@ -96,6 +101,10 @@ void profile_begin(struct profile *profile, const struct store *store,
  * once tree_is_stale(). */
 bool profile_advance(struct profile *profile);
 void profile_clear(struct profile *profile);
+
+const struct entry_details *entry_details(const struct profile_entry *entry);
+/* As activity_verdict(). */
+const char *entry_verdict(const struct profile_entry *entry, enum ranking_kind kind);
 
 /* The span that has the source line of `span`: itself, or a program's nearest ancestor with one. */
 record_ref profile_line_span(const struct profile *profile, uint32_t span);

@@ -5,6 +5,10 @@
 
 #include <strings.h>
 
+enum {
+    SELECTION_ROUNDS_MAX = 48 /* unlucky values are sorted after that */
+};
+
 static bool is_running(const struct event_head *head)
 {
     return head->state == SPAN_RUNNING;
@@ -113,11 +117,39 @@ static int by_value(const void *left, const void *right)
     return ORDER(*(const int64_t *)left, *(const int64_t *)right);
 }
 
+/* Hoare's selection. It leaves no greater value before that rank. */
+int64_t value_of_rank(int64_t *values, size_t count, size_t rank)
+{
+    ptrdiff_t first = 0, last = (ptrdiff_t)count - 1;
+
+    for (int rounds = 0; first < last && rounds < SELECTION_ROUNDS_MAX; rounds++) {
+        int64_t pivot = values[rank];
+        ptrdiff_t low = first, high = last;
+        while (low <= high) {
+            while (values[low] < pivot)
+                low++;
+            while (values[high] > pivot)
+                high--;
+            if (low > high)
+                break;
+            int64_t moved = values[low];
+            values[low++] = values[high];
+            values[high--] = moved;
+        }
+        first = high < (ptrdiff_t)rank ? low : first;
+        last = (ptrdiff_t)rank < low ? high : last;
+    }
+    if (first < last)
+        array_sort(values + first, (size_t)(last - first + 1), sizeof *values, by_value);
+    return values[rank];
+}
+
 int64_t median_of(int64_t *values, size_t count)
 {
-    array_sort(values, count, sizeof *values, by_value);
+    int64_t high = value_of_rank(values, count, count / 2), low = count % 2 ? high : values[0];
 
-    int64_t low = values[(count - 1) / 2], high = values[count / 2];
+    for (size_t i = 1; i < count / 2; i++)
+        low = max_i64(low, values[i]);
     return wrapping_add(low, (int64_t)((uint64_t)wrapping_sub(high, low) / 2));
 }
 

@@ -74,5 +74,7 @@ struct run_id run_id_of(const uint8_t *trace);
 /* It has ended and did not fail. Only such runs say what is usual. */
 bool run_is_sound(const struct run_summary *run);
 
-/* Sorts them. Of an even count it is the mean of the middle two. `count` is above 0. */
+/* These reorder the values, of which there is at least one. The least has rank 0. */
+int64_t value_of_rank(int64_t *values, size_t count, size_t rank);
+/* Of an even count it is the mean of the middle two. */
 int64_t median_of(int64_t *values, size_t count);

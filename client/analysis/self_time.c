@@ -63,17 +63,3 @@ void self_time_visit(const struct tree *tree, uint32_t span, stretch_visitor *vi
     else
         childless_time_visit(tree, span, visit, context);
 }
-
-static void add_time(void *total, uint32_t span, int64_t from, int64_t to)
-{
-    (void)span;
-    *(int64_t *)total = wrapping_add(*(int64_t *)total, to - from);
-}
-
-int64_t self_time_of(const struct tree *tree, uint32_t span)
-{
-    int64_t total = 0;
-
-    self_time_visit(tree, span, add_time, &total);
-    return total;
-}

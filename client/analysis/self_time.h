@@ -9,5 +9,3 @@ void childless_time_visit(const struct tree *tree, uint32_t span, stretch_visito
                           void *context);
 /* The same, less its waits for other processes of its trace. */
 void self_time_visit(const struct tree *tree, uint32_t span, stretch_visitor *visit, void *context);
-/* The sum of those stretches. */
-int64_t self_time_of(const struct tree *tree, uint32_t span);

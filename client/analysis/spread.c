@@ -14,11 +14,11 @@ static struct host_part *part_of(struct spread *spread, uint32_t host)
     return &spread->hosts.items[at];
 }
 
-static void add_to_host(struct spread *spread, struct timed_instance instance)
+static void add_to_host(struct spread *spread, const struct timed_instance *instance)
 {
     uint32_t only = spread->slowest[0].host;
 
-    if (spread->hosts.count == 0 && instance.host == only)
+    if (spread->hosts.count == 0 && instance->host == only)
         return;
     if (spread->hosts.count == 0) {
         struct host_part *first = part_of(spread, only);
@@ -26,26 +26,26 @@ static void add_to_host(struct spread *spread, struct timed_instance instance)
         histogram_merge(&first->lengths, &spread->lengths);
     }
 
-    struct host_part *part = part_of(spread, instance.host);
-    part->total = wrapping_add(part->total, instance.length);
-    part->self = wrapping_add(part->self, instance.self);
-    histogram_add(&part->lengths, instance.length);
+    struct host_part *part = part_of(spread, instance->host);
+    part->total = wrapping_add(part->total, instance->length);
+    part->self = wrapping_add(part->self, instance->self);
+    histogram_add(&part->lengths, instance->length);
 }
 
-void spread_add(struct spread *spread, struct timed_instance instance)
+void spread_add(struct spread *spread, const struct timed_instance *instance)
 {
     struct timed_instance *slowest = spread->slowest;
     int at = SLOWEST_KEPT;
 
     add_to_host(spread, instance);
-    histogram_add(&spread->lengths, instance.length);
-    spread->total = wrapping_add(spread->total, instance.length);
-    spread->self = wrapping_add(spread->self, instance.self);
-    for (; at > 0 && (!slowest[at - 1].ref || slowest[at - 1].length < instance.length); at--)
+    histogram_add(&spread->lengths, instance->length);
+    spread->total = wrapping_add(spread->total, instance->length);
+    spread->self = wrapping_add(spread->self, instance->self);
+    for (; at > 0 && (!slowest[at - 1].ref || slowest[at - 1].length < instance->length); at--)
         if (at < SLOWEST_KEPT)
             slowest[at] = slowest[at - 1];
     if (at < SLOWEST_KEPT)
-        slowest[at] = instance;
+        slowest[at] = *instance;
 }
 
 struct spread *spread_new(struct timed_instance first)
@@ -53,7 +53,7 @@ struct spread *spread_new(struct timed_instance first)
     struct spread *spread = must_calloc(1, sizeof *spread);
 
     spread->slowest[0].host = first.host;
-    spread_add(spread, first);
+    spread_add(spread, &first);
     return spread;
 }
 

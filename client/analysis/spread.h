@@ -30,5 +30,5 @@ struct spread {
 };
 
 struct spread *spread_new(struct timed_instance first);
-void spread_add(struct spread *spread, struct timed_instance instance);
+void spread_add(struct spread *spread, const struct timed_instance *instance);
 void spread_free(struct spread *spread);

@@ -14,7 +14,6 @@ enum edge_kind {
     EDGE_COLLECTIVE,
     EDGE_MUTEX,
     EDGE_WAKE_UP,
-    EDGE_KIND_COUNT
 };
 
 /*

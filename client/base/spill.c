@@ -28,7 +28,7 @@
 /* Shares of the limit. The rest is for whatever else the process needs, and for late trimming. */
 #define ORDINARY_SHARE(limit) ((limit) / 64)
 #define RAM_SHARE(limit) ((limit) / 2)
-#define MAPPED_SHARE(limit) ((limit) / 8)
+#define MAPPED_SHARE(limit) ((limit) / 4)
 
 enum {
     CLASS_STEPS = 4, /* for each doubling of the size */
@@ -162,10 +162,11 @@ static void open_file(void)
     madvise(base + REGION, REGION, MADV_DONTDUMP);
 }
 
-/* Writing the zeros finds a full disk now, and is quicker than a fault for each page. */
+/* Writing the zeros finds a full disk now, and is quicker than a fault for each page. The kernel
+ * may map and dirty at one touch all that one write brought, so the writes are short. */
 static char *extend_file(size_t size)
 {
-    static char zeros[HUGE_PAGE];
+    static char zeros[128 * KIBIBYTE];
     char *extent = base + REGION + heap.file_end;
 
     if (!file)

@@ -205,8 +205,7 @@ static int64_t spread_of(int64_t *values, size_t count, int64_t median)
 {
     for (size_t i = 0; i < count; i++)
         values[i] = llabs(time_clamp(wrapping_sub(values[i], median)));
-    median_of(values, count);
-    return 3 * min_i64(values[(count - 1) * 3 / 4], TIME_MAX / 3);
+    return 3 * min_i64(value_of_rank(values, count, (count - 1) * 3 / 4), TIME_MAX / 3);
 }
 
 /* Leaves one figure of each run in `values`. */

@@ -97,7 +97,8 @@ static void add_figures(struct buffer *out, enum ranking_kind kind,
                                                               "network_bytes_per_s", "own_cpu"};
     static const char *const state_keys[THREAD_STATE_COUNT] = {"on_cpu_ns", "runnable_ns",
                                                                "blocked_ns", "not_traced_ns"};
-    const char *verdict = activity_verdict(&entry->activity);
+    const char *verdict = entry_verdict(entry, kind);
+    const struct entry_details *details = entry_details(entry);
     double mean;
 
     JSON_INT(out, "time_ns", entry->first);
@@ -114,12 +115,12 @@ static void add_figures(struct buffer *out, enum ranking_kind kind,
         JSON_INT(out, "p99_ns", entry->longest);
     }
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
-        if (usage_mean(&entry->usage, resource, &mean) && isfinite(mean * 1000))
+        if (usage_mean(&details->usage, resource, &mean) && isfinite(mean * 1000))
             JSON_DOUBLE(out, resource_keys[resource], round(mean * 1000) / 1000);
     if (verdict)
         JSON_STRING(out, "doing", verdict);
-    for (enum thread_state state = 0; entry->has_states && state < THREAD_STATE_COUNT; state++)
-        JSON_INT(out, state_keys[state], entry->states[state]);
+    for (enum thread_state state = 0; details->has_states && state < THREAD_STATE_COUNT; state++)
+        JSON_INT(out, state_keys[state], details->states[state]);
 }
 
 static void add_ranking(struct buffer *out, const struct profiled_run *run, enum ranking_kind kind,

@@ -50,10 +50,10 @@ static void add_percent(struct buffer *out, const struct usage *usage, enum reso
         buffer_format(out, " %5s", "-");
 }
 
-static void add_doing(struct buffer *out, const struct profile_entry *entry)
+static void add_doing(struct buffer *out, enum ranking_kind kind, const struct profile_entry *entry)
 {
-    add_percent(out, &entry->usage, RESOURCE_OWN_CPU);
-    buffer_format(out, " %-7s", activity_verdict(&entry->activity) ?: "-");
+    add_percent(out, &entry_details(entry)->usage, RESOURCE_OWN_CPU);
+    buffer_format(out, " %-7s", entry_verdict(entry, kind) ?: "-");
 }
 
 static void add_host_counters(struct buffer *out, const struct usage *usage)
@@ -85,9 +85,9 @@ static void add_path(struct buffer *out, const struct report_view *view)
         }
         buffer_format(out, "%8s %7s", since_start(view, entry->first).text,
                       format_duration(entry->critical).text);
-        add_doing(out, entry);
+        add_doing(out, BY_PATH, entry);
         if (profile->has_counters)
-            add_host_counters(out, &entry->usage);
+            add_host_counters(out, &entry_details(entry)->usage);
         end_row(out, view, subject_of_entry(view->run, entry));
     }
     if (rest > 0)
@@ -100,10 +100,10 @@ static void add_states(struct buffer *out, const struct profile_entry *entry)
 
     buffer_format(out, "%10s", "");
     for (enum thread_state state = 0; state < THREAD_STATE_COUNT; state++) {
-        if (entry->states[state] == 0)
+        if (entry_details(entry)->states[state] == 0)
             continue;
         buffer_format(out, "%s%s %s", separator, thread_state_label(state),
-                      format_duration(entry->states[state]).text);
+                      format_duration(entry_details(entry)->states[state]).text);
         separator = ", ";
     }
     buffer_add_char(out, '\n');
@@ -169,9 +169,9 @@ static void add_entry(struct buffer *out, const struct report_view *view, enum r
     if (hosts)
         subject.host = buffer_text(&names);
     add_times(out, entry->self, entry->total, entry->count, spread ? &spread->lengths : NULL);
-    add_doing(out, entry);
+    add_doing(out, kind, entry);
     end_row(out, view, kind == BY_LINE ? subject : by_name(subject));
-    if (entry->has_states)
+    if (entry_details(entry)->has_states)
         add_states(out, entry);
     if (hosts)
         add_hosts(out, view, spread);

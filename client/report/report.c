@@ -13,7 +13,7 @@
 
 enum {
     EARLIER_RUNS_MAX = 30,
-    CONCLUDED_EVENTS_MAX = 500000, /* about half a second, and 100 MB */
+    CONCLUDED_EVENTS_MAX = 2000000, /* one or two seconds, and 200 to 400 MB */
     CONCLUDED_CAUSES = 3,
     CONCLUDING_SECONDS_MAX = 20,
     WIDTH_MIN = 80,

@@ -41,27 +41,27 @@ void run_free(struct profiled_run *run)
     free(run);
 }
 
-static void add_event(struct profiled_run *run, size_t host, struct event event)
+static void add_event(struct profiled_run *run, size_t host, const struct event *event)
 {
-    const struct source_traits *traits = source_traits(event.head.source);
+    const struct source_traits *traits = source_traits(event->head.source);
 
-    if (event.head.type == EVENT_LOSS) {
-        loss_total_add(&run->lost, event.head.count);
+    if (event->head.type == EVENT_LOSS) {
+        loss_total_add(&run->lost, event->head.count);
         return;
     }
-    run->has_log_lines |= is_log_line(&event.head);
+    run->has_log_lines |= is_log_line(&event->head);
     if (traits->is_system) {
         if (!run->breakdowns[host])
             run->breakdowns[host] = breakdown_new();
         run->has_states = true;
-        breakdown_add(run->breakdowns[host], &event);
+        breakdown_add(run->breakdowns[host], event);
     }
-    bool is_evidence = causes_need(&event);
-    /* No analysis reads the fields of other spans, and they may be large. */
-    if (!is_evidence && !traits->is_script && !traits->is_process && !event_has_failed(&event))
-        event.fields = TEXT("");
-    if (is_evidence || event.head.type == EVENT_SPAN)
-        store_add(run->store, host, &event);
+    bool is_span = event->head.type == EVENT_SPAN;
+    if ((is_span && (!event->fields.length || traits->is_script || event_has_failed(event))) ||
+        causes_need(event))
+        store_add(run->store, host, event);
+    else if (is_span) /* No analysis reads its fields, and they may be large. */
+        store_add(run->store, host, &(struct event){event->head, event->name, TEXT("")});
 }
 
 void run_add(struct profiled_run *run, const struct feed_item *item)
@@ -73,16 +73,13 @@ void run_add(struct profiled_run *run, const struct feed_item *item)
         usage_log_add(&run->usage, item->sample);
     } else if (item->type == FEED_EVENT) {
         *now = max_i64(*now, event_extent(&item->event->head).end);
-        add_event(run, item->host, *item->event);
+        add_event(run, item->host, item->event);
     }
 }
 
 static bool is_of_run(const struct profiled_run *run, uint32_t span)
 {
-    const struct tree_span *spans = run->profile.tree.spans.items;
-
-    return text_equal(store_trace(run->store, spans[span].ref),
-                      store_trace(run->store, spans[run->root].ref));
+    return tree_is_same_trace(&run->profile.tree, span, run->root);
 }
 
 /* Spans without a trace make no run together, and the kernel's make none at all. */
@@ -98,7 +95,8 @@ static void summarise(struct profiled_run *run)
         run->root = tree->spans.items[run->root].parent;
     for (uint32_t i = 0, first = run->root; i < roots.count; i++) {
         record_ref ref = tree->spans.items[roots.items[i]].ref;
-        bool has_trace = store_trace(run->store, ref).length;
+        tree_prefetch(tree, roots, i);
+        bool has_trace = store_record(run->store, ref)->trace;
         if (roots.items[i] != first && !(has_trace && is_of_run(run, roots.items[i]))) {
             run->has_other_runs |= has_trace;
             continue;
@@ -117,20 +115,23 @@ static int64_t find_usual(const struct profiled_run *run)
 {
     const struct tree *tree = &run->profile.tree;
     struct span_list roots = tree_children(tree, NO_SPAN);
-    ARRAY_OF(int64_t) lengths = {0};
+    uint32_t name = table_find(&run->store->names, run->summary->root.name);
+    int64_t *lengths = must_calloc(roots.count, sizeof *lengths);
+    size_t count = 0;
     bool has_other = false;
-    struct run_summary peer;
 
     for (uint32_t i = 0; i < roots.count; i++) {
-        store_event(run->store, tree->spans.items[roots.items[i]].ref, &peer.root);
-        if (!run_is_sound(&peer) || !text_equal(peer.root.name, run->summary->root.name))
+        const struct store_record *peer =
+            store_record(run->store, tree->spans.items[roots.items[i]].ref);
+        tree_prefetch(tree, roots, i);
+        if (peer->state == SPAN_RUNNING || peer->has_failed || peer->name != name)
             continue;
-        *ARRAY_PUSH(lengths) = peer.root.head.duration;
-        has_other |= !is_of_run(run, roots.items[i]);
+        lengths[count++] = peer->duration;
+        has_other = has_other || !is_of_run(run, roots.items[i]);
     }
 
-    int64_t usual = has_other ? median_of(lengths.items, lengths.count) : 0;
-    free(lengths.items);
+    int64_t usual = has_other ? median_of(lengths, count) : 0;
+    free(lengths);
     return usual;
 }
 
@@ -138,8 +139,11 @@ static size_t count_hosts(const struct profiled_run *run)
 {
     const struct tree *tree = &run->profile.tree;
     size_t all = run->store->host_names.count, count = 0;
-    bool *is_counted = must_calloc(all, sizeof *is_counted);
 
+    if (all == 1)
+        return 1;
+
+    bool *is_counted = must_calloc(all, sizeof *is_counted);
     for (uint32_t i = 0; i < tree->spans.count && count < all; i++) {
         bool *host = &is_counted[store_origin(run->store, tree->spans.items[i].ref)->host];
         if (!*host && is_of_run(run, i)) {
@@ -189,6 +193,8 @@ static struct peak_memory find_peak(const struct profiled_run *run)
     const struct tree *tree = &run->profile.tree;
     struct peak_memory peak = {0};
 
+    if (!tree->has_programs && !tree->has_scripts && !tree->has_marker_fields)
+        return peak;
     for (size_t i = 0; i < tree->spans.count; i++) {
         uint32_t span = tree->top_down[i];
         int64_t bytes = peak_of(run, span);

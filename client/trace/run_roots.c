@@ -32,9 +32,11 @@ static uint32_t best_root(const struct tree *tree)
 {
     struct span_list roots = tree_children(tree, NO_SPAN);
     uint32_t best = roots.items[0];
-    int best_rank = rank_of(tree, best);
+    int best_rank = rank_of(tree, best), top_rank = tree->store->open.count ? 3 : 2;
 
     for (uint32_t i = 1; i < roots.count; i++) {
+        if (best_rank >= top_rank && length_of(tree, roots.items[i]) <= length_of(tree, best))
+            continue;
         int rank = rank_of(tree, roots.items[i]);
         if (rank > best_rank ||
             (rank == best_rank && length_of(tree, roots.items[i]) > length_of(tree, best))) {
@@ -98,10 +100,12 @@ struct run_roots run_roots_choose(const struct tree *tree, uint32_t member, bool
 
     while (tree->spans.items[run.chosen].parent != NO_SPAN)
         run.chosen = tree->spans.items[run.chosen].parent;
-    for (const uint32_t *root = roots.items; root < roots.items + roots.count; root++)
-        if (is_of_run(&run, tree, *root))
-            run.range = range_union(run.range, (struct time_range){tree->spans.items[*root].start,
-                                                                   tree->spans.items[*root].end});
+    for (uint32_t i = 0; i < roots.count; i++) {
+        const struct tree_span *root = &tree->spans.items[roots.items[i]];
+        tree_prefetch(tree, roots, i);
+        if (is_of_run(&run, tree, roots.items[i]))
+            run.range = range_union(run.range, (struct time_range){root->start, root->end});
+    }
     if (member == NO_SPAN && rank_of(tree, run.chosen) == 0)
         choose_thread(&run, tree);
     else

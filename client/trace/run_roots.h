@@ -10,7 +10,7 @@ struct run_roots {
     uint32_t left;  /* private */
 };
 
-/* The tree must have a span. See causes_find() for `member`. */
+/* The tree must have a span. See causes_options for `member`. */
 struct run_roots run_roots_choose(const struct tree *tree, uint32_t member, bool has_thread_states);
 
 /* The last of them to end that started before `time`, which must be within the range and must never

@@ -1,8 +1,19 @@
 #include "client/trace/store.h"
 
 enum {
-    /* Each record may bring an origin, a clock, a parent, a trace and fields. */
-    CHUNK_VALUES_MAX = 1 + 5 * CHUNK_RECORDS
+    /* Each record may bring five values: an origin, a clock, a parent, a trace and fields. */
+    VALUE_SLOTS = 8 * CHUNK_RECORDS,
+    RECENT_NAMES = 64,
+};
+
+/* What makes adding quick. */
+struct store_intake {
+    value_ref values[VALUE_SLOTS]; /* those of the last chunk, open-addressed by their hashes */
+    struct recent_name {
+        struct text text;
+        record_ref *last; /* its value in store->names, or NULL */
+        uint32_t number;
+    } names[RECENT_NAMES];
 };
 
 struct running_key {
@@ -20,7 +31,7 @@ struct store *store_new(void)
     store->first = store->end = -(record_ref)CHUNK_RECORDS;
     store->names.value_size = sizeof(record_ref);
     store->open.value_size = sizeof(record_ref);
-    store->links = must_calloc(CHUNK_VALUES_MAX, sizeof *store->links);
+    store->intake = must_calloc(1, sizeof *store->intake);
     threads_init(&store->threads);
     return store;
 }
@@ -45,8 +56,7 @@ void store_free(struct store *store)
         chunk_free(store->chunks.items[i]);
     free(store->chunks.items);
     free(store->host_names.items);
-    free(store->links);
-    hash_table_free(&store->values);
+    free(store->intake);
     table_clear(&store->names);
     table_clear(&store->open);
     table_clear(&store->threads.table);
@@ -81,27 +91,23 @@ static void *shrink(void *items, size_t count, size_t *capacity, size_t size)
  * A chunk with few but large records is closed early, so that memory can be given back in small
  * steps. The unused places, and that of NO_RECORD, hold records that are superseded by nothing.
  */
-static struct store_chunk *chunk_with_room(struct store *store)
+static struct store_chunk *begin_chunk(struct store *store, struct store_chunk *full)
 {
-    struct store_chunk *chunk = store->chunks.count ? ARRAY_LAST(store->chunks) : NULL;
+    struct store_chunk *chunk = must_calloc(1, sizeof *chunk);
 
-    if (chunk && chunk->count < CHUNK_RECORDS && chunk->values.length < 2 * MEBIBYTE)
-        return chunk;
-    if (chunk) {
-        for (; chunk->count < CHUNK_RECORDS; store->end++)
-            chunk->records[chunk->count++] = unused;
-        chunk->value_starts.items = shrink(chunk->value_starts.items, chunk->value_starts.count,
-                                           &chunk->value_starts.capacity, sizeof(uint32_t));
-        chunk->values.data =
-            shrink(chunk->values.data, chunk->values.length, &chunk->values.capacity, 1);
-        store->chunk_bytes += chunk_bytes(chunk);
-        /* The buckets are kept, since the next chunk will need about as many. */
-        memset(store->values.buckets, 0, store->values.bucket_count * sizeof(void *));
-        store->values.count = 0;
+    if (full) {
+        for (; full->count < CHUNK_RECORDS; store->end++)
+            full->records[full->count++] = unused;
+        full->value_starts.items = shrink(full->value_starts.items, full->value_starts.count,
+                                          &full->value_starts.capacity, sizeof(uint32_t));
+        full->values.data =
+            shrink(full->values.data, full->values.length, &full->values.capacity, 1);
+        store->chunk_bytes += chunk_bytes(full);
+        memset(store->intake->values, 0, sizeof store->intake->values);
     }
-    chunk = must_calloc(1, sizeof *chunk);
     chunk->extent = NO_RANGE;
-    buffer_reserve(&chunk->values, 1); /* The empty value needs an address too. */
+    /* It will need about as much as the last. The empty value needs an address too. */
+    buffer_reserve(&chunk->values, full ? full->values.length + full->values.length / 16 : 1);
     *ARRAY_PUSH(chunk->value_starts) = 0;
     *ARRAY_PUSH(chunk->value_starts) = 0;
     *ARRAY_PUSH(store->chunks) = chunk;
@@ -112,37 +118,77 @@ static struct store_chunk *chunk_with_room(struct store *store)
     return chunk;
 }
 
-static value_ref add_value(struct store_chunk *chunk, struct text value)
+static struct store_chunk *chunk_with_room(struct store *store)
 {
-    buffer_add_text(&chunk->values, value);
+    struct store_chunk *chunk = store->chunks.count ? ARRAY_LAST(store->chunks) : NULL;
+
+    return chunk && chunk->count < CHUNK_RECORDS && chunk->values.length < 2 * MEBIBYTE
+               ? chunk
+               : begin_chunk(store, chunk);
+}
+
+/* Inlined, these take no call for a value whose size is fixed. */
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+ALWAYS_INLINE value_ref add_value(struct store_chunk *chunk, struct text value)
+{
+    buffer_add(&chunk->values, value.data, value.length);
     *ARRAY_PUSH(chunk->value_starts) = chunk->values.length;
     return chunk->value_starts.count - 2;
 }
 
-static value_ref find_or_add_value(struct store *store, struct store_chunk *chunk,
-                                   struct text value)
+ALWAYS_INLINE bool is_value(const struct store_chunk *chunk, value_ref held, struct text value)
 {
-    uint64_t hash = text_hash(value);
-
-    for (struct hash_link *link = NULL; (link = hash_table_find(&store->values, hash, link));)
-        if (text_equal(chunk_value(chunk, link - store->links), value))
-            return link - store->links;
-
-    value_ref added = add_value(chunk, value);
-    hash_table_insert(&store->values, &store->links[added], hash);
-    return added;
+    return chunk_value(chunk, held).length == value.length &&
+           !memcmp(chunk_value(chunk, held).data, value.data, value.length);
 }
 
-/* `likely` is tried first, to save the hashing. Inlined, most of the comparisons take no call. */
-static inline __attribute__((always_inline)) value_ref
-intern(struct store *store, struct store_chunk *chunk, struct text value, value_ref likely)
+ALWAYS_INLINE value_ref find_or_add_value(struct store *store, struct store_chunk *chunk,
+                                          struct text value, uint64_t hash)
 {
-    if (value.length == 0)
-        return 0;
-    if (chunk_value(chunk, likely).length == value.length &&
-        !memcmp(chunk_value(chunk, likely).data, value.data, value.length))
+    for (size_t at = hash >> 32;; at++) {
+        value_ref *slot = &store->intake->values[at % VALUE_SLOTS];
+        if (!*slot)
+            return *slot = add_value(chunk, value);
+        if (is_value(chunk, *slot, value))
+            return *slot;
+    }
+}
+
+/* `likely` is tried first, to save the hashing. The value is not empty. */
+ALWAYS_INLINE value_ref intern(struct store *store, struct store_chunk *chunk, struct text value,
+                               value_ref likely)
+{
+    if (is_value(chunk, likely, value))
         return likely;
-    return find_or_add_value(store, chunk, value);
+    if (value.length != sizeof(uint64_t) && value.length != 2 * sizeof(uint64_t))
+        return find_or_add_value(store, chunk, value, text_hash(value));
+
+    uint64_t last_word = word_at(value.data + value.length - sizeof last_word);
+    return find_or_add_value(store, chunk, value,
+                             hash_of_id(hash_of_id(word_at(value.data)) + last_word));
+}
+
+/* Member by member: one that has just been made in pieces is slow to compare as bytes. */
+static bool is_same_origin(const struct store_origin *a, const struct store_origin *b)
+{
+    return a->pid == b->pid && a->tid == b->tid && a->status == b->status && a->uid == b->uid &&
+           a->host == b->host && a->thread == b->thread && a->clock == b->clock &&
+           a->source == b->source;
+}
+
+static const struct recent_name *intern_name(struct store *store, struct text name)
+{
+    size_t ends = name.length ? 5 * (uint8_t)name.data[0] + (uint8_t)name.data[name.length - 1] : 0;
+    struct recent_name *recent = &store->intake->names[(ends + 11 * name.length) % RECENT_NAMES];
+
+    if (!recent->last || !text_equal(recent->text, name)) {
+        uint32_t number = table_add(&store->names, name, NULL);
+        *recent = (struct recent_name){table_key(&store->names, number),
+                                       table_value(&store->names, number), number};
+        store->has_pthread_names |= text_starts_with(name, TEXT("pthread."));
+    }
+    return recent;
 }
 
 static void bloom_add(struct store_chunk *chunk, uint64_t id)
@@ -153,22 +199,21 @@ static void bloom_add(struct store_chunk *chunk, uint64_t id)
     chunk->bloom[word] |= bits;
 }
 
-static struct store_record record_of(const struct event *event)
+/* In its place, which is all zeros: a copy would stall on the many small stores before it. */
+static void fill_record(struct store_record *record, const struct event *event)
 {
     const struct event_head *head = &event->head;
     struct time_range extent = event_extent(head);
 
-    return (struct store_record){
-        .time = extent.start,
-        .duration = extent.end - extent.start,
-        .id = head->id,
-        .type = head->type,
-        .state = head->state,
-        .has_status = head->has_status,
-        .has_failed = event_has_failed(event),
-        .is_open = head->type == EVENT_SPAN && head->state == SPAN_RUNNING && head->id,
-        .is_state = event_is_state(head),
-    };
+    record->time = extent.start;
+    record->duration = extent.end - extent.start;
+    record->id = head->id;
+    record->type = head->type;
+    record->state = head->state;
+    record->has_status = head->has_status;
+    record->has_failed = event_has_failed(event);
+    record->is_open = head->type == EVENT_SPAN && head->state == SPAN_RUNNING && head->id;
+    record->is_state = event_is_state(head);
 }
 
 static record_ref append(struct store *store, size_t host, const struct event *event,
@@ -176,13 +221,13 @@ static record_ref append(struct store *store, size_t host, const struct event *e
 {
     const struct event_head *head = &event->head;
     struct store_chunk *chunk = chunk_with_room(store);
-    /* Made in its place: a copy would stall on the many small stores before it. */
     struct store_record *record = &chunk->records[chunk->count];
 
-    *record = record_of(event);
+    fill_record(record, event);
 
     const struct store_record *last = chunk->count ? &chunk->records[chunk->count - 1] : &unused;
-    value_ref last_clock = last->origin ? store_origin(store, store->end - 1)->clock : 0;
+    const void *last_origin = chunk_value(chunk, last->origin).data;
+    value_ref last_clock = last->origin ? ((const struct store_origin *)last_origin)->clock : 0;
     struct store_origin origin = {
         .pid = head->pid,
         .tid = head->tid,
@@ -195,19 +240,22 @@ static record_ref append(struct store *store, size_t host, const struct event *e
         .clock = intern(store, chunk, KEY_OF(head->clock), last_clock),
         .source = head->source,
     };
+    const struct recent_name *name = intern_name(store, event->name);
 
     record->is_successor = is_successor;
-    record->name = table_add(&store->names, event->name, NULL);
+    record->name = name->number;
     /* Events of one name mostly have the same fields, and others seldom do. */
-    record_ref *namesake = table_value(&store->names, record->name);
-    if (*namesake && store->end - *namesake <= chunk->count)
+    if (event->fields.length && *name->last && store->end - *name->last <= chunk->count)
         record->fields =
-            intern(store, chunk, event->fields, store_record(store, *namesake)->fields);
+            intern(store, chunk, event->fields, store_record(store, *name->last)->fields);
     else if (event->fields.length)
         record->fields = add_value(chunk, event->fields);
-    *namesake = store->end;
-    record->origin = intern(store, chunk, KEY_OF(origin), last->origin);
-    if (event_has_trace(head))
+    *name->last = store->end;
+    record->origin =
+        last->origin && is_same_origin(&origin, (const void *)chunk_value(chunk, last->origin).data)
+            ? last->origin
+            : find_or_add_value(store, chunk, KEY_OF(origin), text_hash(KEY_OF(origin)));
+    if (word_at((const char *)head->trace) | word_at((const char *)head->trace + sizeof(uint64_t)))
         record->trace = intern(store, chunk, KEY_OF(head->trace), last->trace);
     if (head->parent)
         record->parent = intern(store, chunk, KEY_OF(head->parent), last->parent);
@@ -308,6 +356,7 @@ void store_evict(struct store *store, size_t bytes)
         evict_chunk(store);
     }
     remove_unused(store, &store->names, 0);
+    memset(store->intake->names, 0, sizeof store->intake->names);
     remove_unused(store, &store->threads.table, offsetof(struct thread_info, newest));
 }
 

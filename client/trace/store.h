@@ -85,13 +85,13 @@ struct store {
     struct table open;  /* the record_ref of each span that is running */
     ARRAY_OF(const char *) host_names;
     bool has_unbounded_spans; /* on a clock with no bound; the system's spans do not count */
+    bool has_pthread_names;   /* any name begins as those of the pthread wrapper do */
     bool names_threads;       /* set it before the first event, if `threads` is needed */
     struct threads threads;
 
     /* Private. */
-    size_t chunk_bytes;       /* of all chunks but the last */
-    struct hash_table values; /* of the last chunk */
-    struct hash_link *links;  /* by value_ref */
+    size_t chunk_bytes; /* of all chunks but the last */
+    struct store_intake *intake;
 };
 
 struct store *store_new(void);

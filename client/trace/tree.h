@@ -76,20 +76,17 @@ struct tree {
     struct tree_scope scope;
     ARRAY_OF(struct tree_span) spans;
     uint32_t *top_down; /* every span, each followed by all that is below it */
-    bool has_programs, has_scripts, has_system_spans;
-    bool has_cpu_times; /* of any span, or may have once it ends */
+    bool has_programs, has_scripts, has_system_spans, has_failures;
+    bool has_marker_fields; /* of any span */
+    bool has_cpu_times;     /* of any span, or may have once it ends */
 
     /* Private. */
     uint32_t *children, *first_child;
     ARRAY_OF(struct awaited_job) jobs; /* in order of the spans that waited */
     ARRAY_OF(struct tree_wait) waits;  /* in order of waiter, and then of time */
     struct span_index processes;       /* by process_key(), on the records' times */
-    uint32_t *by_id, id_mask;
-    uint64_t
-        plain_fields[256]; /* keys of recent fields that had neither `background` nor `waited` */
-    struct store_scan scan;
+    struct tree_builder *builder;      /* NULL once it is built */
     record_ref oldest;
-    uint32_t pass, next, stacked;
 };
 
 void tree_begin(struct tree *tree, const struct store *store, struct tree_scope scope);
@@ -109,6 +106,15 @@ static inline struct span_list tree_children(const struct tree *tree, uint32_t s
     const uint32_t *first = &tree->first_child[(span + 1) & NO_SPAN];
 
     return (struct span_list){tree->children + first[0], first[1] - first[0]};
+}
+
+/* For a loop over a long list that reads the spans' records, which lie too far apart for the CPU to
+ * foresee. */
+static inline void tree_prefetch(const struct tree *tree, struct span_list list, uint32_t at)
+{
+    if (at + 16 < list.count)
+        __builtin_prefetch(
+            &store_record(tree->store, tree->spans.items[list.items[at + 16]].ref)->origin);
 }
 
 static inline uint64_t tree_id(const struct tree *tree, uint32_t span)
@@ -145,8 +151,10 @@ static inline bool tree_is_same_process(const struct tree *tree, uint32_t first,
 
 static inline bool tree_is_same_trace(const struct tree *tree, uint32_t first, uint32_t second)
 {
-    return text_equal(store_trace(tree->store, tree->spans.items[first].ref),
-                      store_trace(tree->store, tree->spans.items[second].ref));
+    struct text a = store_trace(tree->store, tree->spans.items[first].ref);
+    struct text b = store_trace(tree->store, tree->spans.items[second].ref);
+
+    return a.length == b.length && (!a.length || !memcmp(a.data, b.data, TRACE_ID_SIZE));
 }
 
 /* The last program or shell with that process_key() to start by `time`, which is on the times of

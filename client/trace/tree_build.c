@@ -1,11 +1,19 @@
 /* Builds a tree, in the passes that are listed at the end. */
 #include "client/trace/background.h"
+#include "client/trace/parents.h"
 #include "client/trace/parties.h"
 #include "client/trace/script.h"
 
 enum {
     STEP_SPANS = 8192,
-    PREFETCH_SPANS = 16,
+};
+
+struct tree_builder {
+    struct store_scan scan;
+    struct wanted_ids wanted;
+    ARRAY_OF(uint64_t) job_ids; /* of tree->jobs */
+    uint64_t plain_fields[256]; /* keys of recent ones that had neither `background` nor `waited` */
+    uint32_t pass, next, stacked;
 };
 
 void tree_begin(struct tree *tree, const struct store *store, struct tree_scope scope)
@@ -13,12 +21,24 @@ void tree_begin(struct tree *tree, const struct store *store, struct tree_scope 
     /* A child from any time may have to be moved into the range. */
     bool may_move = store->host_names.count > 1 && store->has_unbounded_spans;
 
-    *tree = (struct tree){
-        .store = store,
-        .scope = scope,
-        .scan = store_scan_all(store, may_move ? ALL_TIME : tree_scope_range(&scope, store)),
-        .oldest = store->first,
-    };
+    *tree = (struct tree){.store = store, .scope = scope, .oldest = store->first};
+    tree->builder = must_calloc(1, sizeof *tree->builder);
+    tree->builder->scan =
+        store_scan_all(store, may_move ? ALL_TIME : tree_scope_range(&scope, store));
+    /* Growing would hold a large array twice. */
+    if (tree->builder->scan.range.start == TIME_MIN && !scope.trace_of)
+        tree->spans.items =
+            must_realloc(NULL, tree->spans.capacity = store->count, sizeof *tree->spans.items);
+}
+
+static void drop_builder(struct tree *tree)
+{
+    if (tree->builder) {
+        free(tree->builder->wanted.slots);
+        free(tree->builder->job_ids.items);
+    }
+    free(tree->builder);
+    tree->builder = NULL;
 }
 
 void tree_clear(struct tree *tree)
@@ -31,8 +51,38 @@ void tree_clear(struct tree *tree)
     free(tree->jobs.items);
     free(tree->waits.items);
     free(tree->processes.items);
-    free(tree->by_id);
+    drop_builder(tree);
     *tree = (struct tree){0};
+}
+
+static void note_jobs(struct tree *tree, uint32_t span, struct text waited)
+{
+    char *ids = text_dup(waited), *at = ids;
+
+    for (uint64_t id; (id = strtoull(at, &at, 16));) {
+        *ARRAY_PUSH(tree->jobs) = (struct awaited_job){span, NO_SPAN};
+        *ARRAY_PUSH(tree->builder->job_ids) = id;
+    }
+    tree->spans.items[span].has_waited = true;
+    free(ids);
+}
+
+static void read_script_fields(struct tree *tree, uint32_t span)
+{
+    struct tree_span *own = &tree->spans.items[span];
+    uint64_t key = store_fields_key(tree->store, own->ref);
+    uint64_t *plain = &tree->builder->plain_fields[key % COUNT_OF(tree->builder->plain_fields)];
+
+    if (*plain == key)
+        return;
+
+    struct script_span script = script_span_of(tree->store, own->ref);
+    own->is_background = script.is_background;
+    tree->has_cpu_times |= script.cpu >= 0;
+    if (script.waited.length)
+        note_jobs(tree, span, script.waited);
+    else if (!script.is_background)
+        *plain = key;
 }
 
 static void collect(void *context, record_ref ref)
@@ -40,103 +90,71 @@ static void collect(void *context, record_ref ref)
     struct tree *tree = context;
     const struct store *store = tree->store;
     const struct tree_scope *scope = &tree->scope;
+    const struct store_record *record = store_record(store, ref);
 
-    if (store_record(store, ref)->type != EVENT_SPAN ||
-        (scope->skips_system && store_traits(store, ref)->is_system) ||
+    if (record->type != EVENT_SPAN)
+        return;
+
+    const struct source_traits *traits = store_traits(store, ref);
+    if ((scope->skips_system && traits->is_system) ||
         (scope->trace_of &&
          !text_equal(store_trace(store, ref), store_trace(store, scope->trace_of))))
         return;
 
     struct time_range extent = tree_scope_extent(scope, store, ref);
-    if (is_wait(store, ref))
+    if (record->is_state && is_wait(store, ref))
         *ARRAY_PUSH(tree->waits) =
             (struct tree_wait){.range = extent, .ref = ref, .other = NO_SPAN};
-    else if (!store_record(store, ref)->is_state && ranges_meet(extent, tree->scan.range))
-        *ARRAY_PUSH(tree->spans) = (struct tree_span){extent.start, extent.end, .ref = ref};
-}
-
-static inline uint64_t parent_id_of(const struct tree *tree, uint32_t span)
-{
-    return store_parent_id(tree->store, tree->spans.items[span].ref);
-}
-
-/*
- * The index by id is an open-addressed array, because a hash_table would take four times the memory
- * and miss the cache at each link. Under `id_mask` a slot has a span's number plus 1, or 0 if it is
- * free; above that it has part of the id's hash.
- */
-static uint32_t *home_slot(const struct tree *tree, uint64_t id)
-{
-    return &tree->by_id[hash_of_id(id) >> 32 & tree->id_mask];
-}
-
-static uint32_t hash_part(const struct tree *tree, uint64_t id)
-{
-    return (uint32_t)hash_of_id(id) & ~tree->id_mask;
-}
-
-/* The slot that has the id, or else the free one where it belongs. */
-static uint32_t *slot_for(const struct tree *tree, uint64_t id)
-{
-    for (uint32_t at = home_slot(tree, id) - tree->by_id;; at++) {
-        uint32_t *slot = &tree->by_id[at & tree->id_mask];
-        if (!*slot || ((*slot & ~tree->id_mask) == hash_part(tree, id) &&
-                       tree_id(tree, (*slot & tree->id_mask) - 1) == id))
-            return slot;
-    }
-}
-
-static uint32_t find_span(const struct tree *tree, uint64_t id)
-{
-    return id ? ((*slot_for(tree, id) & tree->id_mask) - 1) & NO_SPAN : NO_SPAN;
-}
-
-static void index_id(struct tree *tree, uint32_t span)
-{
-    uint64_t id = tree_id(tree, span);
-
-    if (span + PREFETCH_SPANS < tree->spans.count)
-        __builtin_prefetch(home_slot(tree, tree_id(tree, span + PREFETCH_SPANS)));
-    *slot_for(tree, id) = hash_part(tree, id) | (span + 1);
-}
-
-static void link_jobs(struct tree *tree, uint32_t span, struct text waited)
-{
-    char *ids = text_dup(waited), *at = ids;
-
-    for (uint64_t id; (id = strtoull(at, &at, 16));) {
-        struct awaited_job wait = {span, find_span(tree, id)};
-        if (wait.awaited != NO_SPAN)
-            *ARRAY_PUSH(tree->jobs) = wait;
-    }
-    tree->spans.items[span].has_waited = true;
-    free(ids);
-}
-
-static void link_span(struct tree *tree, uint32_t span)
-{
-    struct tree_span *own = &tree->spans.items[span];
-    const struct source_traits *traits = store_traits(tree->store, own->ref);
-    uint64_t key = store_fields_key(tree->store, own->ref);
-    uint64_t *plain = &tree->plain_fields[key % COUNT_OF(tree->plain_fields)];
-
-    if (span + PREFETCH_SPANS < tree->spans.count)
-        __builtin_prefetch(home_slot(tree, parent_id_of(tree, span + PREFETCH_SPANS)));
-    own->parent = find_span(tree, parent_id_of(tree, span));
-    tree->has_programs |= traits->is_process;
-    tree->has_cpu_times |= traits->is_process;
-    tree->has_scripts |= traits->is_script;
-    tree->has_system_spans |= traits->is_system;
-    if (*plain == key || !traits->is_script)
+    if (record->is_state || !ranges_meet(extent, tree->builder->scan.range))
         return;
 
-    struct script_span script = script_span_of(tree->store, own->ref);
-    own->is_background = script.is_background;
-    tree->has_cpu_times |= script.cpu >= 0;
-    if (script.waited.length)
-        link_jobs(tree, span, script.waited);
-    else if (!script.is_background)
-        *plain = key;
+    uint32_t span = tree->spans.count;
+    uint64_t parent_id = store_parent_id(store, ref);
+    bool has_marker_fields = record->fields && store_is_marker(store, ref);
+    *ARRAY_PUSH(tree->spans) =
+        (struct tree_span){extent.start, time_clamp(extent.end), ref, .parent = NO_SPAN};
+    parents_meet(&tree->builder->wanted, tree, span, record->id, parent_id);
+    if (record->has_failed)
+        tree->has_failures = true;
+    if (has_marker_fields)
+        tree->has_marker_fields = true;
+    if (traits->is_process)
+        tree->has_programs = tree->has_cpu_times = true;
+    if (traits->is_system)
+        tree->has_system_spans = true;
+    if (traits->is_script) {
+        tree->has_scripts = true;
+        read_script_fields(tree, span);
+    }
+}
+
+static void want_other_ids(struct tree *tree)
+{
+    struct tree_builder *builder = tree->builder;
+
+    for (size_t i = 0; i < builder->job_ids.count; i++)
+        parents_want(&builder->wanted, builder->job_ids.items[i]);
+    for (size_t i = 0; i < tree->waits.count; i++)
+        parents_want(&builder->wanted, store_parent_id(tree->store, tree->waits.items[i].ref));
+}
+
+static void offer_id(struct tree *tree, uint32_t span)
+{
+    parents_offer(&tree->builder->wanted, tree, span);
+}
+
+static void link_parents_and_jobs(struct tree *tree)
+{
+    struct tree_builder *builder = tree->builder;
+
+    parents_settle(&builder->wanted, tree);
+    tree->jobs.count = 0;
+    for (size_t i = 0; i < builder->job_ids.count; i++) {
+        struct awaited_job job = {tree->jobs.items[i].span,
+                                  parents_find(&builder->wanted, builder->job_ids.items[i])};
+        if (job.awaited != NO_SPAN)
+            tree->jobs.items[tree->jobs.count++] = job;
+    }
 }
 
 static void add_process(struct tree *tree, uint32_t span, record_ref ref)
@@ -169,7 +187,8 @@ static void link_waits(struct tree *tree)
         struct tree_wait *wait = &tree->waits.items[i];
         const struct store_origin *origin = store_origin(tree->store, wait->ref);
         struct wait_details details = wait_details_of(tree->store, wait->ref);
-        uint32_t span = find_span(tree, store_parent_id(tree->store, wait->ref));
+        uint32_t span =
+            parents_find(&tree->builder->wanted, store_parent_id(tree->store, wait->ref));
         bool is_proxy = span != NO_SPAN && origin->tid == origin->pid &&
                         tree_origin(tree, span)->pid != origin->pid;
         wait->waiter = is_proxy ? span : thread_key(origin);
@@ -190,7 +209,7 @@ static void adopt_marker(struct tree *tree, uint32_t span)
     struct tree_span *own = &tree->spans.items[span];
     const struct store_origin *origin = tree_origin(tree, span);
 
-    if (!tree->processes.count || !store_is_marker(tree->store, own->ref) ||
+    if (!store_is_marker(tree->store, own->ref) ||
         (own->parent != NO_SPAN && tree_is_same_process(tree, span, own->parent)))
         return;
 
@@ -198,8 +217,10 @@ static void adopt_marker(struct tree *tree, uint32_t span)
     if (process == NO_SPAN || tree->spans.items[process].end < own->start)
         return;
     if (own->parent == NO_SPAN ? !store_parent_id(tree->store, own->ref)
-                               : tree_branch_to(tree, own->parent, process) != NO_SPAN)
+                               : tree_branch_to(tree, own->parent, process) != NO_SPAN) {
         own->parent = process;
+        tree->builder->wanted.may_have_cycles = true;
+    }
 }
 
 /* Ids are their producers' choice, so a span may claim to be its own ancestor. The lowest id of
@@ -288,83 +309,145 @@ static int by_end(const void *left, const void *right, void *context)
     return ORDER(a->end, b->end) ?: ORDER(b->start, a->start) ?: ORDER(tree_id(tree, first), tree_id(tree, second));
 }
 
-/* Gives the children their final times and order, and stacks them at the end of `top_down`. */
-static void stack_children(struct tree *tree, uint32_t parent)
+static void move_children(struct tree *tree, uint32_t parent)
 {
     struct span_list children = tree_children(tree, parent);
-    bool may_move = parent != NO_SPAN && tree->store->host_names.count > 1, is_sorted = true;
-    bool has_repeats = may_move && tree->has_programs &&
+    bool has_repeats = tree->has_programs &&
                        (tree->spans.items[parent].is_repeat || goes_on_elsewhere(tree, parent));
 
     for (uint32_t i = 0; i < children.count; i++) {
         struct tree_span *child = &tree->spans.items[children.items[i]];
-        int64_t shift = may_move ? shift_into_parent(tree, child) : 0;
+        int64_t shift = shift_into_parent(tree, child);
         child->start = time_clamp(wrapping_add(child->start, shift));
         child->end = clamp_i64(wrapping_add(child->end, shift), child->start, TIME_LATEST);
         child->is_repeat = has_repeats && store_is_program(tree->store, child->ref) &&
                            store_origin(tree->store, child->ref)->host ==
                                store_origin(tree->store, tree->spans.items[parent].ref)->host;
-        if (parent != NO_SPAN)
-            child->is_background |= child->is_repeat || runs_in_background(tree, children.items[i]);
-        is_sorted &= i == 0 || by_end(&children.items[i - 1], &children.items[i], tree) <= 0;
     }
-    if (!is_sorted)
+}
+
+/* Gives the children their final times and order, and stacks them at the end of `top_down`. */
+static void stack_children(struct tree *tree, uint32_t parent, struct span_list children)
+{
+    struct tree_span *spans = tree->spans.items;
+    bool may_be_background = parent != NO_SPAN && (tree->has_programs || tree->has_scripts ||
+                                                   tree->store->has_pthread_names);
+    uint32_t in_order = 1;
+
+    if (parent != NO_SPAN && tree->store->host_names.count > 1)
+        move_children(tree, parent);
+    for (uint32_t i = 0; may_be_background && i < children.count; i++)
+        if (spans[children.items[i]].is_repeat || runs_in_background(tree, children.items[i]))
+            spans[children.items[i]].is_background = true;
+    while (in_order < children.count &&
+           spans[children.items[in_order - 1]].end < spans[children.items[in_order]].end)
+        in_order++;
+    if (in_order < children.count)
         array_sort_with((void *)children.items, children.count, sizeof *children.items, by_end,
                         tree);
     if (tree->has_programs && parent != NO_SPAN)
         find_dismissed_helpers(tree, parent);
+
+    uint32_t *top = &tree->top_down[tree->spans.count - tree->builder->stacked];
     for (uint32_t i = 0; i < children.count; i++)
-        tree->top_down[tree->spans.count - ++tree->stacked] = children.items[i];
+        *--top = children.items[i];
+    tree->builder->stacked += children.count;
 }
 
-static void list_top_down(struct tree *tree, uint32_t place)
+static inline void list_top_down(struct tree *tree, uint32_t place)
 {
     if (place == 0)
-        stack_children(tree, NO_SPAN);
-    tree->top_down[place] = tree->top_down[tree->spans.count - tree->stacked--];
-    stack_children(tree, tree->top_down[place]);
-}
+        stack_children(tree, NO_SPAN, tree_children(tree, NO_SPAN));
 
-/* Each is called with every number below that of the spans, before the next one is. */
-static void (*const passes[])(struct tree *tree, uint32_t number) = {
-    index_id,      link_span,  index_process, adopt_marker,  break_cycle,
-    count_sibling, sum_counts, place_sibling, list_top_down,
-};
+    uint32_t span = tree->top_down[tree->spans.count - tree->builder->stacked--];
+    struct span_list children = tree_children(tree, span);
+    tree->top_down[place] = span;
+    if (children.count)
+        stack_children(tree, span, children);
+}
 
 static void make_room(struct tree *tree)
 {
     size_t count = tree->spans.count;
 
-    while (tree->id_mask <= count + count / 2)
-        tree->id_mask = 2 * tree->id_mask + 1;
-    tree->by_id = must_calloc((size_t)tree->id_mask + 1, sizeof *tree->by_id);
     tree->top_down = must_calloc(count + 1, sizeof *tree->top_down);
     tree->children = must_calloc(count + 1, sizeof *tree->children);
     tree->first_child = must_calloc(count + 3, sizeof *tree->first_child);
 }
 
+/* Calls `visit` with the next numbers below that of the spans. Returns whether more are left. */
+static inline __attribute__((always_inline)) bool
+visit_some(struct tree *tree, void (*visit)(struct tree *tree, uint32_t number))
+{
+    uint32_t next = tree->builder->next;
+
+    for (size_t end = min_size(next + STEP_SPANS, tree->spans.count); next < end; next++)
+        visit(tree, next);
+    tree->builder->next = next < tree->spans.count ? next : 0;
+    return next < tree->spans.count;
+}
+
+enum tree_pass {
+    COLLECTING,
+    LINKING,
+    INDEXING_PROCESSES,
+    ADOPTING_MARKERS,
+    BREAKING_CYCLES,
+    COUNTING_SIBLINGS,
+    SUMMING_COUNTS,
+    PLACING_SIBLINGS,
+    LISTING,
+    FINISHED
+};
+
+/* Returns whether the pass has more to do. */
+static bool advance_pass(struct tree *tree)
+{
+    struct tree_builder *builder = tree->builder;
+
+    switch ((enum tree_pass)builder->pass) {
+    case COLLECTING:
+        if (tree->spans.count == 0 && !tree->scope.trace_of)
+            tree->oldest = builder->scan.next;
+        if (store_scan_step(tree->store, &builder->scan, collect, tree))
+            return true;
+        want_other_ids(tree);
+        make_room(tree);
+        break;
+    case LINKING:
+        if (builder->wanted.count && visit_some(tree, offer_id))
+            return true;
+        link_parents_and_jobs(tree);
+        break;
+    case INDEXING_PROCESSES:
+        if ((tree->has_programs || tree->has_scripts) && visit_some(tree, index_process))
+            return true;
+        link_waits(tree);
+        break;
+    case ADOPTING_MARKERS:
+        return tree->processes.count && visit_some(tree, adopt_marker);
+    case BREAKING_CYCLES:
+        return builder->wanted.may_have_cycles && visit_some(tree, break_cycle);
+    case COUNTING_SIBLINGS:
+        return visit_some(tree, count_sibling);
+    case SUMMING_COUNTS:
+        return visit_some(tree, sum_counts);
+    case PLACING_SIBLINGS:
+        return visit_some(tree, place_sibling);
+    case LISTING:
+        return visit_some(tree, list_top_down);
+    case FINISHED:
+        find_parties(tree);
+        break;
+    }
+    return false;
+}
+
 bool tree_advance(struct tree *tree)
 {
-    if (!tree->top_down) {
-        if (tree->spans.count == 0 && !tree->scope.trace_of)
-            tree->oldest = tree->scan.next;
-        if (!store_scan_step(tree->store, &tree->scan, collect, tree))
-            make_room(tree);
-        return true;
-    }
-    if (tree->pass == COUNT_OF(passes))
+    if (!tree->builder)
         return false;
-    for (size_t end = min_size(tree->next + STEP_SPANS, tree->spans.count); tree->next < end;)
-        passes[tree->pass](tree, tree->next++);
-    if (tree->next < tree->spans.count)
-        return true;
-    if (passes[tree->pass] == list_top_down)
-        find_parties(tree);
-    if (passes[tree->pass++] == index_process) {
-        link_waits(tree);
-        free(tree->by_id);
-        tree->by_id = NULL;
-    }
-    tree->next = 0;
+    if (!advance_pass(tree) && tree->builder->pass++ == FINISHED)
+        drop_builder(tree);
     return true;
 }

@@ -7,27 +7,34 @@
 # shellcheck source=../system/fetcher.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../system/fetcher.sh"
 
-# cost ARGUMENT...: leaves in $seconds the median processor time of five runs, and in $megabytes
-# the peak memory. The time is bash's, because time(1) cuts it down to hundredths of a second.
-cost() {
-    local TIMEFORMAT='%3U %3S'
-    : >runs
-    for _ in {1..5}; do
-        { time pmweave "$@" >/dev/null 2>errors; } 2>>runs || fail "$(<errors)"
-    done
-    seconds=$(awk '{ print $1 + $2 }' runs | median)
-    /usr/bin/time -f %M -o peak pmweave "$@" >/dev/null
-    megabytes=$(calculate "$(<peak) / 1024")
+# cpu_seconds TIMES ARGUMENT...: of so many runs together. The time is bash's, because time(1) cuts
+# it down to hundredths of a second.
+cpu_seconds() {
+    local TIMEFORMAT='%3U %3S' n
+    for ((n = 0; n < $1; n++)); do
+        { time pmweave "${@:2}" >/dev/null 2>errors; } 2>&1 || fail "$(<errors)"
+    done >runs
+    awk '{ total += $1 + $2 } END { print total }' runs
 }
 
-# compare_sizes TOOL SHAPE ARGUMENT...
+peak_megabytes() {
+    /usr/bin/time -f %M -o peak pmweave "$@" >/dev/null
+    calculate "$(<peak) / 1024"
+}
+
+# compare_sizes TOOL SHAPE ARGUMENT...: the sizes take turns of equal length, so that a change in the
+# machine's speed meets both.
 compare_sizes() {
-    local seconds megabytes small
-    cost "${@:3}" -a "small-$2"
-    small=("$(calculate "10 * $seconds")" "$(calculate "10 * $megabytes")")
-    cost "${@:3}" -a "large-$2"
-    figure "$1, a million spans, $2: time" s "$seconds" "10 x 100,000:" "${small[0]}"
-    figure "$1, a million spans, $2: memory" MB "$megabytes" "10 x 100,000:" "${small[1]}"
+    : >large.times
+    : >small.times
+    for _ in {1..5}; do
+        cpu_seconds 10 "${@:3}" -a "small-$2" >>small.times
+        cpu_seconds 1 "${@:3}" -a "large-$2" >>large.times
+    done
+    figure "$1, a million spans, $2: time" s "$(median <large.times)" "10 x 100,000:" \
+        "$(median <small.times)" at_most 1.1
+    figure "$1, a million spans, $2: memory" MB "$(peak_megabytes "${@:3}" -a "large-$2")" \
+        "10 x 100,000:" "$(calculate "10 * $(peak_megabytes "${@:3}" -a "small-$2")")" at_most 1.1
 }
 
 # shellcheck disable=SC2016 # for the traced shell to expand
@@ -56,7 +63,7 @@ load_users() {
     done
 }
 
-# agent_cost LOAD SIZE: as `cost`, for a new agent under load_LOAD.
+# agent_cost LOAD SIZE: sets $seconds and $megabytes, for a new agent under load_LOAD.
 agent_cost() {
     local agent before
     mkdir -m 755 logs host

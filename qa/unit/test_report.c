@@ -212,7 +212,7 @@ static const struct profile_entry *command_named(const struct profiled_run *run,
 
 static const char *doing(const struct profiled_run *run, const char *name)
 {
-    return activity_verdict(&command_named(run, name)->activity);
+    return entry_verdict(command_named(run, name), BY_COMMAND);
 }
 
 START_TEST(programs_take_the_line_above_them_and_a_daemon_is_on_no_path)
@@ -264,9 +264,10 @@ START_TEST(programs_that_replace_each_other_count_their_cpu_once)
     struct profiled_run *run = PROCESSES({1, 0, 1, 0, 4000, "env", "{\"cpu_ns\":2000000000}"},
                                          {2, 1, 1, 3000, 4000, "gzip", "{\"cpu_ns\":2000000000}"});
 
-    ck_assert_double_eq_tol(command_named(run, "env")->usage.amount[RESOURCE_OWN_CPU] +
-                                command_named(run, "gzip")->usage.amount[RESOURCE_OWN_CPU],
-                            2, 1e-3);
+    ck_assert_double_eq_tol(
+        entry_details(command_named(run, "env"))->usage.amount[RESOURCE_OWN_CPU] +
+            entry_details(command_named(run, "gzip"))->usage.amount[RESOURCE_OWN_CPU],
+        2, 1e-3);
     run_free(run);
 }
 END_TEST
