@@ -25,7 +25,7 @@
 #define SHARED_EXTENT (4 * HUGE_PAGE)
 #define LARGE_BLOCK MEBIBYTE
 
-/* Shares of the limit. The rest is for whatever else the process needs, and for late trimming. */
+/* Shares of the limit. The rest is for whatever else the process needs. */
 #define ORDINARY_SHARE(limit) ((limit) / 64)
 #define RAM_SHARE(limit) ((limit) / 2)
 #define MAPPED_SHARE(limit) ((limit) / 4)
@@ -33,7 +33,6 @@
 enum {
     CLASS_STEPS = 4, /* for each doubling of the size */
     CLASS_COUNT = 21 * CLASS_STEPS,
-    TRIM_INTERVAL_US = 2000,
 };
 
 struct block {
@@ -48,12 +47,13 @@ void *spill_calloc(size_t count, size_t size) __asm__("__wrap_calloc");
 void *spill_resize(void *memory, size_t count, size_t size) __asm__("__wrap_reallocarray");
 void spill_free(void *memory) __asm__("__wrap_free");
 
-static _Thread_local bool thread_may_spill;
+static _Thread_local bool thread_may_spill, thread_trims;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(char *) base;
 static atomic_size_t limit = SIZE_MAX, ordinary_bytes;
 static FILE *file;
-static bool is_trimming;
+static int statm;
+static size_t other_mapped_bytes;
 
 static struct heap {
     size_t blocks;
@@ -98,46 +98,47 @@ static size_t round_up(size_t size, size_t unit)
 }
 
 /* The bytes of all files that the process has mapped and touched. */
-static size_t mapped_bytes(int statm)
+static size_t mapped_bytes(void)
 {
-    char line[128] = "", *at = line;
+    char line[128];
+    ssize_t length = pread(statm, line, sizeof line, 0);
+    size_t pages = 0;
 
-    if (pread(statm, line, sizeof line - 1, 0) <= 0)
-        return 0;
-    for (int skipped = 0; skipped < 2; skipped++)
-        strtoull(at, &at, 10);
-    return strtoull(at, NULL, 10) * (size_t)getpagesize();
+    for (ssize_t i = 0, column = 0; i < length; i++) {
+        if (line[i] == ' ')
+            column++;
+        else if (column == 2)
+            pages = 10 * pages + (size_t)(line[i] - '0');
+    }
+    return pages * (size_t)getpagesize();
 }
 
 /* Hands the file's pages back to the kernel's cache, which keeps them only while it has room. */
-static void *trim(void *unused)
+static void trim(int number)
 {
-    int statm = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-    size_t others = mapped_bytes(statm);
+    int error = errno;
 
-    for (bool goes_on = true; goes_on; usleep(TRIM_INTERVAL_US)) {
-        if (mapped_bytes(statm) > others + MAPPED_SHARE(limit) + SHARED_EXTENT)
-            madvise(base + REGION, REGION, MADV_DONTNEED);
-        if (pthread_mutex_trylock(&lock) == 0) {
-            goes_on = is_trimming = heap.file_bytes > 0;
-            pthread_mutex_unlock(&lock);
-        }
-    }
-    close(statm);
-    return unused;
+    (void)number;
+    if (mapped_bytes() > other_mapped_bytes + MAPPED_SHARE(limit) + SHARED_EXTENT)
+        madvise(base + REGION, REGION, MADV_DONTNEED);
+    errno = error;
 }
 
+/* By the calling thread's own CPU time: another thread might be late on a busy machine. */
 static void start_trimming(void)
 {
-    pthread_t thread;
-    sigset_t all, before;
+    struct sigevent event = {
+        .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGVTALRM, ._sigev_un._tid = gettid()};
+    struct timespec interval = {.tv_nsec = MILLISECOND};
+    timer_t timer;
+    sigset_t own;
 
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    is_trimming = pthread_create(&thread, NULL, trim, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (is_trimming)
-        pthread_detach(thread);
+    sigaction(SIGVTALRM, &(struct sigaction){.sa_handler = trim, .sa_flags = SA_RESTART}, NULL);
+    sigemptyset(&own);
+    sigaddset(&own, SIGVTALRM);
+    pthread_sigmask(SIG_UNBLOCK, &own, NULL);
+    thread_trims = timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer) == 0 &&
+                   timer_settime(timer, 0, &(struct itimerspec){interval, interval}, NULL) == 0;
 }
 
 static _Noreturn void give_up(const char *cause)
@@ -160,6 +161,8 @@ static void open_file(void)
         give_up(strerror(errno));
     madvise(base + REGION, REGION, MADV_DONTFORK);
     madvise(base + REGION, REGION, MADV_DONTDUMP);
+    statm = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    other_mapped_bytes = mapped_bytes();
 }
 
 /* Writing the zeros finds a full disk now, and is quicker than a fault for each page. The kernel
@@ -181,7 +184,7 @@ static char *extend_file(size_t size)
         heap.file_end += (size_t)written;
     }
     heap.file_bytes += size;
-    if (!is_trimming)
+    if (!thread_trims)
         start_trimming();
     return extent;
 }
