@@ -1,13 +1,19 @@
 #include "metrics/util/table.h"
 
 struct table_entry {
-    struct hash_link link;
-    uint32_t id, key_length;
+    uint64_t key_length;
     char value[]; /* and then the key */
 };
 
+/* With the hash here, neither a search for a new key nor growth has to touch any entry. */
+struct table_slot {
+    uint32_t hash;
+    uint32_t after_id; /* the entry's number plus 1, or 0 if the slot is free */
+};
+
 enum {
-    ENTRY_OVERHEAD = sizeof(struct table_entry) + 4 * sizeof(void *)
+    FIRST_SLOTS = 16,
+    ENTRY_OVERHEAD = sizeof(struct table_entry) + 3 * sizeof(struct table_slot) + 3 * sizeof(void *)
 };
 
 /* By words, since most keys are structures and every event looks up a few. */
@@ -32,14 +38,58 @@ static struct text key_of(const struct table *table, const struct table_entry *e
     return (struct text){entry->value + table->value_size, entry->key_length};
 }
 
-static struct table_entry *find(const struct table *table, struct text key, uint32_t hash)
+/* By the hash's top bits, so that growth moves the slots in order. */
+static size_t home_of(const struct table *table, uint32_t hash)
 {
-    struct table_entry *entry = NULL;
+    return (uint64_t)hash * table->slot_count >> 32;
+}
 
-    do
-        entry = hash_table_find(&table->by_key, hash, entry);
-    while (entry && !text_equal(key_of(table, entry), key));
-    return entry;
+static size_t after(const struct table *table, size_t slot)
+{
+    return (slot + 1) & (table->slot_count - 1);
+}
+
+/* The slot that has the key, or else the free one where it belongs. */
+static struct table_slot *slot_for(const struct table *table, struct text key, uint32_t hash)
+{
+    for (size_t at = home_of(table, hash);; at = after(table, at)) {
+        struct table_slot *slot = &table->slots[at];
+        if (!slot->after_id ||
+            (slot->hash == hash && text_equal(table_key(table, slot->after_id - 1), key)))
+            return slot;
+    }
+}
+
+static void grow(struct table *table)
+{
+    struct table_slot *old = table->slots;
+    size_t old_count = table->slot_count;
+
+    table->slot_count = old_count ? 2 * old_count : FIRST_SLOTS;
+    table->slots = must_calloc(table->slot_count, sizeof *table->slots);
+    for (size_t i = 0; i < old_count; i++) {
+        if (!old[i].after_id)
+            continue;
+        size_t at = home_of(table, old[i].hash);
+        while (table->slots[at].after_id)
+            at = after(table, at);
+        table->slots[at] = old[i];
+    }
+    free(old);
+}
+
+/* Closes the gap, so that every later slot can still be reached from its home. */
+static void free_slot(struct table *table, size_t gap)
+{
+    size_t mask = table->slot_count - 1;
+
+    for (size_t at = after(table, gap); table->slots[at].after_id; at = after(table, at)) {
+        if (((at - home_of(table, table->slots[at].hash)) & mask) >= ((at - gap) & mask)) {
+            table->slots[gap] = table->slots[at];
+            gap = at;
+        }
+    }
+    table->slots[gap].after_id = 0;
 }
 
 void table_clear(struct table *table)
@@ -48,49 +98,48 @@ void table_clear(struct table *table)
         free(table->entries.items[i]);
     free(table->entries.items);
     free(table->spare.items);
-    hash_table_free(&table->by_key);
+    free(table->slots);
     *table = (struct table){.value_size = table->value_size};
 }
 
 uint32_t table_add(struct table *table, struct text key, bool *added)
 {
+    if (table->count >= table->slot_count / 8 * 5)
+        grow(table);
+
     uint32_t hash = hash_of(key);
-    struct table_entry *entry = find(table, key, hash);
-
+    struct table_slot *slot = slot_for(table, key, hash);
     if (added)
-        *added = !entry;
-    if (entry)
-        return entry->id;
+        *added = !slot->after_id;
+    if (slot->after_id)
+        return slot->after_id - 1;
 
-    entry = must_calloc(1, sizeof *entry + table->value_size + key.length + 1);
+    struct table_entry *entry = must_calloc(1, sizeof *entry + table->value_size + key.length + 1);
+    uint32_t id =
+        table->spare.count ? table->spare.items[--table->spare.count] : table->entries.count;
     entry->key_length = key.length;
     if (key.length)
         memcpy(entry->value + table->value_size, key.data, key.length);
-    if (table->spare.count) {
-        entry->id = table->spare.items[--table->spare.count];
-        table->entries.items[entry->id] = entry;
-    } else {
-        entry->id = table->entries.count;
-        *ARRAY_PUSH(table->entries) = entry;
-    }
-    hash_table_insert(&table->by_key, &entry->link, hash);
+    *(id < table->entries.count ? &table->entries.items[id] : ARRAY_PUSH(table->entries)) = entry;
+    *slot = (struct table_slot){hash, id + 1};
     table->count++;
     table->bytes += ENTRY_OVERHEAD + table->value_size + key.length;
-    return entry->id;
+    return id;
 }
 
 uint32_t table_find(const struct table *table, struct text key)
 {
-    const struct table_entry *entry = find(table, key, hash_of(key));
+    const struct table_slot *slot = table->count ? slot_for(table, key, hash_of(key)) : NULL;
 
-    return entry ? entry->id : TABLE_NONE;
+    return slot && slot->after_id ? slot->after_id - 1 : TABLE_NONE;
 }
 
 void table_remove(struct table *table, uint32_t id)
 {
     struct table_entry *entry = table->entries.items[id];
+    struct text key = key_of(table, entry);
 
-    hash_table_remove(&table->by_key, &entry->link);
+    free_slot(table, slot_for(table, key, hash_of(key)) - table->slots);
     table->entries.items[id] = NULL;
     *ARRAY_PUSH(table->spare) = id;
     table->count--;

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "metrics/util/array.h"
-#include "metrics/util/hash_table.h"
 #include "metrics/util/text.h"
 
 #define TABLE_NONE UINT32_MAX
@@ -19,7 +18,8 @@ struct table {
     size_t count, bytes;
     ARRAY_OF(struct table_entry *) entries; /* by number; NULL where one was removed */
     ARRAY_OF(uint32_t) spare;
-    struct hash_table by_key;
+    struct table_slot *slots; /* open-addressed by the keys' hashes */
+    size_t slot_count;
 };
 
 /* Leaves it empty and usable. */

@@ -1,5 +1,7 @@
 #include "pmda/counters/hits.h"
 
+#include "metrics/util/hash_table.h"
+
 #include "metrics/util/histogram.h"
 #include "pmda/counters/user_slot.h"
 

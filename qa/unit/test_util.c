@@ -1,5 +1,6 @@
 #include "metrics/util/glob.h"
 #include "metrics/util/hash_table.h"
+#include "metrics/util/table.h"
 #include "qa/unit/unit.h"
 
 #include <fnmatch.h>
@@ -88,6 +89,25 @@ START_TEST(entries_with_one_hash_stay_newest_first)
 }
 END_TEST
 
-UNIT_SUITE("util", globs_agree_with_fnmatch, a_glob_takes_whole_characters,
-           only_a_glob_with_more_than_stars_runs_out_of_steps,
+START_TEST(a_table_finds_what_was_added_and_not_removed)
+{
+    struct table table = {.value_size = sizeof(int)};
+    bool is_there[500] = {0};
+    unsigned seed = 1;
+    int wrong = 0;
+
+    for (int i = 0; i < 100000; i++) {
+        int key = rand_r(&seed) % (int)min_size(1 + (size_t)i / 50, COUNT_OF(is_there));
+        const int *value = table_value(&table, table_find(&table, KEY_OF(key)));
+        wrong += is_there[key] ? !value || *value != key : value != NULL;
+        if ((is_there[key] = table_toggle(&table, KEY_OF(key))))
+            *(int *)table_value(&table, table_find(&table, KEY_OF(key))) = key;
+    }
+    ck_assert_int_eq(wrong, 0);
+    ck_assert_uint_le(table_limit(&table), COUNT_OF(is_there));
+    table_clear(&table);
+}
+
+UNIT_SUITE("util", a_table_finds_what_was_added_and_not_removed, globs_agree_with_fnmatch,
+           a_glob_takes_whole_characters, only_a_glob_with_more_than_stars_runs_out_of_steps,
            entries_with_one_hash_stay_newest_first)
