@@ -7,8 +7,8 @@
 
 readonly RELEASE=fe32936
 
-# measure PMWEAVE SPANS: prints the seconds and the peak MB of a report on the archive SPANS.
-measure() {
+# report_cost PMWEAVE SPANS: prints the seconds and the peak MB of a report on the archive SPANS.
+report_cost() {
     /usr/bin/time -f '%e %M' -o cost "$1" report -a "$2" --json >report.json
     assert_equal "$2" "$(jq .spans report.json)" "spans in the report"
     awk '{ print $1, $2 * 1024 / 1e6 }' cost
@@ -22,8 +22,8 @@ build_release() {
         fail "the release does not build"
 }
 
-# column FILE NUMBER
-column() {
+# cost_column FILE NUMBER
+cost_column() {
     cut -d ' ' -f "$2" "$1"
 }
 
@@ -32,22 +32,22 @@ bench() {
     build_release || echo "git lacks the release, $RELEASE, so there is nothing to compare with"
     "$WEAVE_BUILD/system/span_archive" $spans $spans
     for _ in 1 2 3; do
-        measure pmweave $spans >>ours
-        [[ ! -d release ]] || measure release/build/stage/bin/pmweave $spans >>theirs
+        report_cost pmweave $spans >>ours
+        [[ ! -d release ]] || report_cost release/build/stage/bin/pmweave $spans >>theirs
     done
-    seconds=$(column ours 1 | median)
+    seconds=$(cost_column ours 1 | median)
     if [[ -d release ]]; then
-        figure "report, 24M spans" s "$seconds" "release 0.2" "$(column theirs 1 | median)" at_most 0.333
+        figure "report, 24M spans" s "$seconds" "release 0.2" "$(cost_column theirs 1 | median)" at_most 0.333
     else
         printf '%-46s %10.4g s\n' "report, 24M spans" "$seconds"
     fi
-    limit "  its memory" MB "$(column ours 2 | sort -g | tail -1)" 1000
+    limit "  its memory" MB "$(cost_column ours 2 | sort -g | tail -1)" 1000
 
     rm $spans.*
     spans=100000000
     "$WEAVE_BUILD/system/span_archive" $spans $spans
-    measure pmweave $spans >ours
-    megabytes=$(column ours 2)
-    figure "report, 100M spans" s "$(column ours 1)" "at the pace of 24M:" "$(calculate "$seconds * 100 / 24")"
+    report_cost pmweave $spans >ours
+    megabytes=$(cost_column ours 2)
+    figure "report, 100M spans" s "$(cost_column ours 1)" "at the pace of 24M:" "$(calculate "$seconds * 100 / 24")"
     limit "  its memory" MB "$megabytes" 1000
 }
