@@ -83,7 +83,7 @@ static void open_both(void)
 
     setenv("TZ", "UTC", 1);
     setlocale(LC_CTYPE, "C.UTF-8");
-    strcpy(directory + strlen(directory) - 6, "XXXXXX");
+    memset(directory + strlen(directory) - 6, 'X', 6);
     ck_assert_ptr_nonnull(mkdtemp(directory));
     setenv("XDG_CACHE_HOME", directory, 1);
     archive = must_format("%s/large", directory);
