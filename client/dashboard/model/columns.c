@@ -105,6 +105,21 @@ static void sample_fold(struct sampling *sampling, const struct row_summary *fol
     }
 }
 
+static inline __attribute__((always_inline)) void
+sample_leaf(struct sampling *sampling, struct timebase timebase, const struct row_leaf *leaf)
+{
+    for (uint32_t i = 0; i < leaf->count; i++) {
+        struct row_entry entry = row_entry_of(&timebase, leaf->refs[i]);
+        struct row_summary summary = summary_of(&timebase, &entry);
+        if (!ranges_meet(summary.extent, sampling->range))
+            continue;
+        if (summary.count > 1)
+            sample_fold(sampling, &summary);
+        else
+            sample_whole(sampling, &summary);
+    }
+}
+
 static void sample_tree(struct sampling *sampling, const struct subtree *tree, int height)
 {
     const struct row_leaf *leaf = tree->node;
@@ -120,16 +135,13 @@ static void sample_tree(struct sampling *sampling, const struct subtree *tree, i
     }
     for (uint32_t i = 0; i < leaf->count; i++)
         __builtin_prefetch(store_record(sampling->timebase->store, leaf->refs[i]));
-    for (uint32_t i = 0; i < leaf->count; i++) {
-        struct row_entry entry = row_entry_of(sampling->timebase, leaf->refs[i]);
-        struct row_summary summary = summary_of(sampling->timebase, &entry);
-        if (!ranges_meet(summary.extent, sampling->range))
-            continue;
-        if (summary.count > 1)
-            sample_fold(sampling, &summary);
-        else
-            sample_whole(sampling, &summary);
-    }
+    /* Most of a frame's time goes here, so there is a copy without the tests for folds. */
+    if (sampling->timebase->folds)
+        sample_leaf(sampling, *sampling->timebase, leaf);
+    else
+        sample_leaf(sampling,
+                    (struct timebase){sampling->timebase->store, sampling->timebase->raw, NULL},
+                    leaf);
 }
 
 void row_sample(const struct row *row, const struct timebase *timebase, const struct axis *axis,
