@@ -89,7 +89,7 @@ static bool is_ours(const void *memory)
 {
     const char *start = atomic_load_explicit(&base, memory_order_relaxed);
 
-    return start && (uintptr_t)memory - (uintptr_t)start < 2 * REGION;
+    return memory && start && (uintptr_t)memory - (uintptr_t)start < 2 * REGION;
 }
 
 static size_t round_up(size_t size, size_t unit)
