@@ -1,7 +1,7 @@
 # Builds Weave into build/stage, a tree laid out as `make install` lays out PREFIX.
 # Each part of the project describes itself in a *.mk file beside its sources.
 
-VERSION := 0.2.0
+VERSION := 0.3.0
 PREFIX ?= /usr/local
 BUILD ?= build
 STAGE := $(BUILD)/stage

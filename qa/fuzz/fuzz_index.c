@@ -40,7 +40,7 @@ static void encode_sound(enum part part, struct buffer *bytes)
     for (int i = 1; i < 12; i++) {
         struct event span = span_at(i);
         folder_add_event(folder, &span, 0);
-        running_add(&details.notes.running, &span, 1);
+        running_hold(&details.notes.running, &span, 1);
         notes_add_end(&details.notes, (struct end_note){.id = 2 * (uint64_t)i});
         notes_add_stream(&details.notes, &(struct stream_note){.batches.stream = i % 3});
     }

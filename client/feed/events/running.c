@@ -28,7 +28,7 @@ struct held_event *event_hold(const struct event *event, uint64_t epoch)
     return span;
 }
 
-bool running_add(struct running_spans *spans, const struct event *event, uint64_t epoch)
+bool running_hold(struct running_spans *spans, const struct event *event, uint64_t epoch)
 {
     if (tfind(event, &spans->tree, compare_spans))
         return false;

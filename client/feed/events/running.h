@@ -19,7 +19,7 @@ struct running_spans {
 struct held_event *event_hold(const struct event *event, uint64_t epoch);
 
 /* False if it is there already. */
-bool running_add(struct running_spans *spans, const struct event *event, uint64_t epoch);
+bool running_hold(struct running_spans *spans, const struct event *event, uint64_t epoch);
 /* Removes the span, and returns it for the caller to free; or NULL. */
 struct held_event *running_take(struct running_spans *spans, uint64_t id, uint32_t uid);
 void running_clear(struct running_spans *spans);

@@ -112,7 +112,7 @@ void streams_start_span(struct streams *streams, const struct event *span, uint6
 {
     struct event copy = *span;
 
-    if (running_add(&streams->running, span, epoch) && gives_early(streams))
+    if (running_hold(&streams->running, span, epoch) && gives_early(streams))
         output_put_event(streams->output, &copy);
 }
 

@@ -180,8 +180,8 @@ static void take_event(void *context, const struct event *event)
     const struct event_head *head = &event->head;
 
     if (batch->stream && head->type == EVENT_SPAN && head->state == SPAN_RUNNING) {
-        if (running_add(&indexer->running, event, batch->epoch))
-            running_add(&indexer->details.notes.running, event, batch->epoch);
+        if (running_hold(&indexer->running, event, batch->epoch))
+            running_hold(&indexer->details.notes.running, event, batch->epoch);
         return;
     }
     if (head->type == EVENT_SPAN)

@@ -69,7 +69,7 @@ void notes_add_own(struct notes *notes, const struct event *event)
 
 static void add_running(void *notes, const struct held_event *span)
 {
-    running_add(&((struct notes *)notes)->running, &span->event, span->epoch);
+    running_hold(&((struct notes *)notes)->running, &span->event, span->epoch);
 }
 
 void notes_join(struct notes *notes, const struct notes *next)
@@ -141,7 +141,7 @@ static bool take_event(void *context, const struct event *event)
     struct noted_events *events = context;
 
     if (events->taken < events->epochs.count)
-        running_add(&events->notes->running, event, events->epochs.items[events->taken++]);
+        running_hold(&events->notes->running, event, events->epochs.items[events->taken++]);
     else
         notes_add_own(events->notes, event);
     return true;
