@@ -346,9 +346,10 @@ END
     assert_equal '[40]' "$(events 'map(.fields.s // empty | match("t*").length) | unique')"
 }
 
-test_a_program_compiled_for_0_2_works_with_this_library() {
+# check_header_of RELEASE
+check_header_of() {
     start
-    tar -xf "$SOURCE_ROOT/qa/fixtures/0.2/include.tar.xz"
+    tar -xf "$SOURCE_ROOT/qa/fixtures/$1/include.tar.xz"
     compile gcc -O2 -D_GNU_SOURCE -I. -M "$SOURCE_ROOT/qa/system/marker_cases.c" >headers
     assert_contains "$(<headers)" " pcp/weave.h"
     compile gcc -O2 -D_GNU_SOURCE -I. "$SOURCE_ROOT/qa/system/marker_cases.c" -o cases -Wno-error
@@ -358,6 +359,14 @@ test_a_program_compiled_for_0_2_works_with_this_library() {
     ctl disable db.query
     assert_equal "2 3" "$(hit one 1)"
     assert_equal 8 "$(accounted a b db.query db.retry)"
+}
+
+test_a_program_compiled_for_0_2_works_with_this_library() {
+    check_header_of 0.2
+}
+
+test_a_program_compiled_for_0_3_works_with_this_library() {
+    check_header_of 0.3
 }
 
 test_the_libraries_show_only_their_interface() {

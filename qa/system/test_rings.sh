@@ -274,6 +274,17 @@ test_a_ring_of_version_1_is_delivered() {
     wait_until test ! -e "$ring"
 }
 
+test_a_ring_of_version_2_is_delivered() {
+    [[ $(uname -m) == x86_64 ]] || skip "the ring is of an x86-64 host"
+    start
+    kill_agent
+    xz -dc "$SOURCE_ROOT/qa/fixtures/0.3/ring.xz" >"$WEAVE_DIR/p1.$EUID.0123456789abcdef0123456789abcdef.v2.ring"
+    revive_agent
+    assert_equal "82 80" "$(accounted row commit import) $(hits row)"
+    assert_equal '[3,80]' "$(events '.[] | select(.name == "commit") | [.status, .fields.rows]')"
+    assert_equal "0 0" "$(metric weave.ring.damaged) $(metric weave.lost.total)"
+}
+
 test_a_ring_from_an_earlier_boot_is_placed_by_the_wall_clock() {
     start
     kill_agent
