@@ -249,8 +249,10 @@ static int read_shared_options(struct invocation *invocation)
 
     if (takes & TAKES_HOSTS)
         sources->hosts = option_values(invocation, "host");
-    if (takes & TAKES_ARCHIVES)
+    if (takes & TAKES_ARCHIVES) {
         sources->archives = option_values(invocation, "archive");
+        signal(SIGXFSZ, SIG_IGN); /* a cache or a temporary file that is too large is an error */
+    }
     if (takes & TAKES_WINDOW) {
         sources->start = option_value(invocation, "start");
         sources->finish = option_value(invocation, "finish");

@@ -10,8 +10,6 @@
 #include "client/reading/progress.h"
 #include "client/reading/reading.h"
 
-#include <signal.h>
-
 #define FORMATS "chrome, otlp, ctf2, slog2, otf2 or pmchart"
 #define FLUSH_SIZE (256 * KIBIBYTE)
 
@@ -95,7 +93,6 @@ static int export_feed(struct exporting *exporting, const struct invocation *inv
     struct destination *destination = &exporting->destination;
     int status = EXIT_FAILED;
 
-    signal(SIGXFSZ, SIG_IGN);
     if (destination_open(destination, path, exporting->format->is_directory)) {
         exporting->export = exporting->format->begin(destination, exporting->feed);
         if (group)

@@ -5,7 +5,6 @@
 #include "client/base/files.h"
 
 #include <inttypes.h>
-#include <signal.h>
 #include <sys/stat.h>
 
 #define CACHE_KIND "runs"
@@ -123,9 +122,7 @@ void run_cache_save(struct run_cache *cache, const struct archive *archive,
     checksum = text_hash(text_after(buffer_text(&file), sizeof checksum));
     memcpy(file.data, &checksum, sizeof checksum);
 
-    void (*on_large_file)(int) = signal(SIGXFSZ, SIG_IGN);
     file_write(path, buffer_text(&file), &ignored);
-    signal(SIGXFSZ, on_large_file);
     buffer_free(&file);
     free(path);
 }

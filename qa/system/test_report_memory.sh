@@ -68,9 +68,16 @@ test_the_locks_of_a_foreign_trace() {
 
 test_a_file_that_cannot_grow_gives_no_partial_answer() {
     "$WEAVE_BUILD/system/span_archive" server 200000
-    if (trap '' XFSZ && ulimit -f 9000 && pmweave report -a server --memory 2M >part 2>errors); then
+    if (ulimit -f 9000 && pmweave report -a server --memory 2M >part 2>errors); then
         fail "it found room"
     fi
     assert_equal '' "$(<part)"
     assert_contains "$(<errors)" 'File too large'
+}
+
+test_dump_says_when_it_has_to_sort_in_memory() {
+    "$WEAVE_BUILD/system/span_archive" server 600000
+    TMPDIR=$PWD/absent pmweave dump -a server 2>errors | wc -l >count
+    assert_equal 600000 "$(<count)"
+    assert_contains "$(<errors)" 'sorting in memory'
 }

@@ -186,7 +186,8 @@ static uint32_t glyph_for(const struct canvas *canvas, const struct column_summa
     bool goes_on = column + 1 < canvas->columns + canvas->axis->columns && column[1].count &&
                    column[1].longest == column->longest;
 
-    if (column->failures == column->count)
+    /* Plain text has no red to show that some of them failed. */
+    if (column->failures == column->count || (column->failures && !canvas->grid->has_fills))
         return '!';
     if (column->count > 1 || occupancy >= 1 || is_fold(canvas, column->longest))
         return occupancy < 1.0 / 3 ? U'░' : occupancy < 2.0 / 3 ? U'▒' : U'▓';

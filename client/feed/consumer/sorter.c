@@ -1,9 +1,11 @@
 #include "client/feed/consumer/sorter.h"
 
+#include "client/base/complain.h"
 #include "client/base/files.h"
 #include "metrics/util/array.h"
 #include "metrics/util/merge.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -175,8 +177,11 @@ void sorter_add(struct sorter *sorter, struct item_chunk *chunk, int64_t arrival
     }
     buffer_add(&sorter->held, &held, sizeof held);
     sorter->held_size += chunk->items.capacity + sizeof *chunk;
-    if (sorter->held_size > sorter->memory && !spill(sorter))
+    if (sorter->held_size > sorter->memory && !spill(sorter)) {
+        command_warn("sorting in memory, since no file can be written in TMPDIR: %s",
+                     strerror(errno));
         sorter->memory = SIZE_MAX;
+    }
 }
 
 void sorter_release(struct sorter *sorter, int64_t time, int64_t arrived_before)
