@@ -132,6 +132,7 @@ int main(void)
     struct lock a = {0}, b = {0};
     pthread_t admitter;
 
+    alarm(120); /* so that a lost answer fails here, and not at the test's time limit */
     configure_cluster();
     require((errno = pthread_create(&admitter, NULL, admit_node, NULL)) == 0, "pthread_create");
     require((space = dlm_create_lockspace(SPACE, 0600)) != NULL, "dlm_create_lockspace");
