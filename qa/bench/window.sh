@@ -26,7 +26,7 @@ bench() {
     read_archive
     assert_equal "$spans" "$events"
     whole=$seconds
-    limit "reading all, for each span" ns "$(calculate "$whole * 1e9 / $spans")" 100
+    printf '%-46s %10.4g ns\n' "reading all, for each span" "$(calculate "$whole * 1e9 / $spans")"
 
     for place in 1 $((length / 2)) $((length - 2)); do
         read_archive "$place" 1

@@ -19,6 +19,17 @@ START_TEST(spans_lie_under_their_hosts_charts_on_one_axis)
     scene_close();
 }
 
+START_TEST(one_failure_among_merged_spans_shows_in_plain_text)
+{
+    scene_open((struct scene_options){0});
+    for (int i = 0; i < 7000; i++)
+        scene_span(
+            (struct sketch){"read", i / 10.0, (i + 0.9) / 10, .id = i + 1, .status = i == 3500});
+    ASSERT_LINE("pid 1", "▓!▓");
+    scene_close();
+}
+END_TEST
+
 START_TEST(merged_spans_show_occupancy_and_the_dominant_name)
 {
     scene_open((struct scene_options){0});
@@ -234,6 +245,7 @@ START_TEST(control_characters_are_spelled_out)
 }
 
 UNIT_SUITE("view_lanes", spans_lie_under_their_hosts_charts_on_one_axis,
+           one_failure_among_merged_spans_shows_in_plain_text,
            merged_spans_show_occupancy_and_the_dominant_name,
            lanes_are_grouped_folded_pinned_and_sorted,
            processes_form_a_tree_though_their_parents_come_last,
