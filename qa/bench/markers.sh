@@ -18,7 +18,7 @@ bench() {
     wait_until lttng --no-sessiond --quiet list 2>/dev/null
 
     local target=0.333
-    [[ $(</sys/devices/system/clocksource/clocksource0/current_clocksource) == tsc ]] && target=0.2
+    [[ $(</sys/devices/system/clocksource/clocksource0/current_clocksource) == tsc ]] && target=0.143
     start_memory_host
     compare_marker "two integers, one thread" integers 1 at_most "$target"
     compare_marker "two integers, two threads" integers 2 at_most "$target"
