@@ -4,7 +4,7 @@
 .PHONY: lint format tidy symbols
 
 DEMO_PACKAGES += pcp
-CHECK_PACKAGES += check tmux jq curl xz-utils procps util-linux iproute2 patchelf
+CHECK_PACKAGES += check tmux jq curl xz-utils zstd procps util-linux iproute2 patchelf
 UNPACKED_PACKAGES += chrony logrotate lttng-tools openssh-server sasl2-bin slapd \
 	systemd-journal-remote
 # Lint compiles the tests and benchmarks but runs none, so of their packages it needs only headers.

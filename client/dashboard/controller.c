@@ -5,6 +5,7 @@
 #include "client/dashboard/state/background.h"
 #include "client/dashboard/state/runs.h"
 #include "client/dashboard/state/update.h"
+#include "metrics/util/format.h"
 
 #define DEFAULT_INTERVAL (250 * MILLISECOND)
 /* The longest that work goes on before keys are looked at again. */
@@ -122,6 +123,18 @@ static struct feed *open_feed(const struct controller *controller, struct feed_o
     return feed;
 }
 
+static void tell_if_window_misses(struct controller *controller, const struct feed *feed)
+{
+    struct time_range range = feed_range(feed);
+    struct error line;
+
+    if (feed_is_live(feed) || range_is_empty(range) || ranges_meet(range, feed_window(feed)))
+        return;
+    error_set(&line, "-S and -T lie outside the recording, from %s to %s",
+              format_date(range.start, "%F %T").text, format_date(range.end, "%F %T").text);
+    complain(controller, line.message);
+}
+
 bool controller_open(struct controller *controller, const struct found_runs *found,
                      const struct run_summary *run, enum feed_failure *failure, struct error *error)
 {
@@ -147,6 +160,7 @@ bool controller_open(struct controller *controller, const struct found_runs *fou
         controller->loader.context = controller;
         view_attach(controller->view, controller->loader.model);
         runs_note_shown(controller->view, run);
+        tell_if_window_misses(controller, feed);
     }
     run_scope_free(&scope);
     return feed;

@@ -47,9 +47,9 @@ void loader_start(struct loader *loader, struct feed *feed, size_t memory_limit,
     model->is_loading = true;
     model->intake_limit = whole_bytes(model);
     loader->is_indexed = feed_estimate_events(feed, window) >= 0;
-    range = (struct time_range){max_i64(range.start, window.start), min_i64(range.end, window.end)};
     if (!range_is_empty(range))
-        model->range = range;
+        model->range = (struct time_range){clamp_i64(range.start, window.start, window.end),
+                                           clamp_i64(range.end, window.start, window.end)};
 }
 
 void loader_end(struct loader *loader)

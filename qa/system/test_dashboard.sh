@@ -539,6 +539,9 @@ test_archives_open_together_compressed_cut_or_damaged() {
     assert_contains "$whole" 'buffer 100k events'
     assert_equal 30 "$(wc -l <<<"$whole")" lines
     assert_contains "$(pmweave -a both/spans -S +1 --screenshot 100x30)" 'buffer 20k events'
+    shot=$(TZ=UTC pmweave -a both/spans -S +1hour --screenshot 100x30 2>errors)
+    assert_contains "$shot" 'ARCHIVE  2026-12-25'
+    assert_contains "$(<errors)" 'lie outside the recording, from 2026-12-25 12:00:00 to'
     assert_contains "$(pmweave -a both/spans -c 'server name == "reply"' --screenshot 100x30)" \
         'buffer 20k events'
 

@@ -62,3 +62,17 @@ test_an_index_goes_with_its_archive_and_counts_for_no_size_limit() {
     pmweave record -q -f --max-size 10M -o job bash -c 'for ((i = 0; i < 3000; i++)); do :; done'
     assert_equal "job.0 job.index job.meta" "$(echo job*)"
 }
+
+# Later releases of PCP read zstd.
+test_zstd_gives_every_event_and_the_counters_or_the_reason() {
+    pmweave record -q -o job bash -c 'sleep 0.2; true'
+    pmweave dump -a job >expected
+    zstd -q --rm job.0
+    if pminfo -a job weave.events &>/dev/null; then
+        pmweave dump -a job >printed
+    else
+        assert_refused 1 'cannot read the counters of job: run unzstd' pmweave report -a job
+        pmweave dump -a job >printed 2>/dev/null || :
+    fi
+    assert_equal "$(<expected)" "$(<printed)"
+}

@@ -4,6 +4,8 @@
 #include "client/feed/counters/name_space.h"
 #include "client/feed/events/slots.h"
 
+#include <fnmatch.h>
+
 #define PROGRESS_STEP 0.005
 
 void scan_init(struct scan *scan, struct replay *replay)
@@ -50,7 +52,11 @@ static void check_metadata(struct scan *scan)
     const char *base = scan->archive->base;
     struct error damage;
 
-    if (!strchr(base, ','))
+    if (scan->replay->member.context == PM_ERR_LOGFILE &&
+        fnmatch("*.zst", scan->archive->volumes[0].path, 0) == 0)
+        error_set(&damage, "this release of PCP cannot read the counters of %s: run unzstd on it",
+                  base);
+    else if (!strchr(base, ','))
         error_set(&damage,
                   "%s has no counters to show, since its .meta or .index is unreadable: %s", base,
                   PCP_ERROR(scan->replay->member.context));
