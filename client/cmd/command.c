@@ -263,8 +263,8 @@ static int read_shared_options(struct invocation *invocation)
         if (sources->interval < MILLISECOND)
             return command_misuse("-t: the shortest interval is 1ms");
     }
-    if ((takes & TAKES_MEMORY) &&
-        !parse_memory(option_value(invocation, "memory"), &invocation->memory))
+    if (!parse_memory(takes & TAKES_MEMORY ? option_value(invocation, "memory") : NULL,
+                      &invocation->memory))
         return command_misuse("--memory needs a size of at least 2M, such as 256M or 4G");
     if (takes & TAKES_MEMORY)
         spill_set_limit(invocation->memory);

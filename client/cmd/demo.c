@@ -151,7 +151,7 @@ static bool run_workload(struct demo *demo, bool has_terminal, struct error *err
     return ran;
 }
 
-static int run_demo(struct demo *demo)
+static int run_demo(struct demo *demo, size_t memory)
 {
     struct feed_options sources = {.hosts = {demo->addresses, HOST_COUNT}, .recent = true};
     bool has_terminal = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
@@ -170,6 +170,7 @@ static int run_demo(struct demo *demo)
     if (has_terminal)
         return dashboard_run(&(struct dashboard_options){
             .sources = sources,
+            .memory_limit = memory,
             .first_message =
                 "A nightly import on three hosts. C names its causes; ? is for help."});
     printf("A nightly import on three hosts; the clocks of %s (%s) and %s (%s) were corrected.\n"
@@ -184,10 +185,9 @@ static int run(const struct invocation *invocation)
     struct error error;
     struct demo demo = {.directory = directory_make_scratch(&error)};
 
-    (void)invocation;
     if (!demo.directory)
         return command_fail("%s", error.message);
-    int status = run_demo(&demo);
+    int status = run_demo(&demo, invocation->memory);
 
     if (demo.workload > 0)
         daemon_stop(demo.workload);

@@ -195,6 +195,7 @@ test_the_demo_in_a_terminal_is_live_and_cleans_up() {
     terminal new-session -d -x 160 -y 90 'pmweave demo; echo "status $?"; read -r _'
     wait_until shows load.sh
     wait_until shows "offset -2.50s"
+    wait_until shows " events, 0%"
     terminal send-keys C
     wait_until shows "[Causes]"
     terminal send-keys q
