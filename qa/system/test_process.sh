@@ -137,6 +137,13 @@ for pause in 0.2, 0.3, 0.4:
     done
 }
 
+test_without_perf_a_child_starts_after_its_parent() {
+    use_level sampled
+    watch_job bash -c 'for n in 1 2 3 4 5; do dash -c "dash -c \"sleep 0.2 | cat; :\"; :"; done'
+    assert_equal '[true]' "$(of_job 'programs | map(select(.parent and .pid != $by[.parent].pid) |
+        .time_ns > $by[.parent].time_ns) | unique')"
+}
+
 test_a_short_privileged_program_does_not_end_early() {
     need_root "to be two users"
     prints_nothing matching nosuid <(findmnt -no OPTIONS -T .) ||

@@ -337,11 +337,13 @@ static void place_in(struct shell_span *span, struct process *child, bool is_wit
     if (child->programs.items->state != PROGRAM_NEW || child->shell_spans.count)
         return;
     if (!is_command_of(span, child, is_within && is_alone && !child->parent_span)) {
-        if (is_within && !child->parent_span)
+        if (is_within && !child->parent_span) {
             child->parent_span = span->id;
+            process_start_after(child, span->start);
+        }
         return;
     }
-    stand_for(child, 0, span->id, child->birth);
+    stand_for(child, 0, span->id, max_i64(child->birth, span->start));
     memcpy(child->trace, span->process->trace, sizeof child->trace);
     span->command = child;
     child->is_command = true;

@@ -103,6 +103,9 @@ static void start_programs(struct sink *sink, struct process *process, int64_t h
         struct program *program = &process->programs.items[i];
         if (program->state == PROGRAM_OF_SHELL)
             return;
+        if (i == 0 && process->parent)
+            process_start_after(process,
+                                process_program_at(process->parent, process->birth)->start);
         struct event event = describe_program(process, program);
         sink_start_span(sink, &event, STAMP_RAW, owner);
         program->state = PROGRAM_RUNNING;

@@ -207,6 +207,14 @@ struct program *process_program_at(const struct process *process, int64_t time)
     return program;
 }
 
+void process_start_after(struct process *process, int64_t time)
+{
+    int64_t earliest = min_i64(time + MICROSECOND, process->found_at);
+
+    for (size_t i = 0; i < process->programs.count && !process->is_exact; i++)
+        process->programs.items[i].start = max_i64(process->programs.items[i].start, earliest);
+}
+
 bool process_is_helper(const struct process *process)
 {
     const char *name = process_program(process)->name;

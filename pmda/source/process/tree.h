@@ -128,6 +128,9 @@ static inline struct program *process_program(const struct process *process)
 }
 
 struct program *process_program_at(const struct process *process, int64_t time);
+/* Without perf, a birth may be guessed too early and an end seen late. The span would then lie
+ * around its parent, which began at `time`. */
+void process_start_after(struct process *process, int64_t time);
 
 /* Whether it is the one that writes the spans of a shell without the builtin. */
 bool process_is_helper(const struct process *process);
