@@ -82,11 +82,18 @@ agent_cost() {
 # compare_agent LOAD SIZE
 compare_agent() {
     local seconds megabytes small
-    agent_cost "$1" $(($2 / 10))
-    small=("$(calculate "10 * $seconds")" "$(calculate "10 * $megabytes")")
-    agent_cost "$1" "$2"
-    figure "the agent, $2 $1: time" s "$seconds" "10 x a tenth:" "${small[0]}"
-    figure "the agent, $2 $1: memory" MB "$megabytes" "10 x a tenth:" "${small[1]}"
+    : >large.times
+    : >small.times
+    for _ in {1..5}; do
+        agent_cost "$1" $(($2 / 10))
+        calculate "10 * $seconds" >>small.times
+        small=$(calculate "10 * $megabytes")
+        agent_cost "$1" "$2"
+        echo "$seconds" >>large.times
+    done
+    figure "the agent, $2 $1: time" s "$(median <large.times)" "10 x a tenth:" \
+        "$(median <small.times)" at_most 1.1
+    figure "the agent, $2 $1: memory" MB "$megabytes" "10 x a tenth:" "$small" at_most 1.1
 }
 
 bench() {
