@@ -242,6 +242,11 @@ static void measure_use(struct activity_reader *reader, uint32_t owner, struct p
     use->runnable = (double)script.runnable * fmin(1, use->cpu / (double)max_i64(script.cpu, 1));
     count_spans_of(reader, owner, use);
     use->slice = judge_use(use, script.is_watched);
+    /* Outside the scope its waits are missing, and so its totals explain too little. */
+    if (script.is_watched && slice_awake(&use->slice) < 0.5 &&
+        !range_covers(tree->scope.hosts[tree_origin(tree, owner)->host].range,
+                      tree_scope_extent(&tree->scope, tree->store, span->ref)))
+        use->slice = (struct activity_slice){.cpu = 1, .measured_cpus = -1};
     if (use->cpu > 2 * own_cpu)
         use->slice.evidence = EVIDENCE_INFERRED;
 }

@@ -447,7 +447,7 @@ void causes_begin(struct causes *causes, const struct tree *tree, struct causes_
     search->options = options;
     search->reader.tree = tree;
     search->sums.value_size = sizeof(struct cause_sum);
-    search->walk = path_walk_new(&search->reader, options.member, &causes->range);
+    search->walk = path_walk_new(&search->reader, options.member, &causes->whole, &causes->range);
     find_ranks(search);
 }
 

@@ -40,7 +40,9 @@ struct cause {
 
 /* All zeros is empty. */
 struct causes {
-    struct time_range range; /* of the run; `path` covers it, and `ranked` adds up to its length */
+    struct time_range whole; /* of the run */
+    struct time_range
+        range; /* its part in the scope; `path` covers it, and `ranked` adds up to it */
     ARRAY_OF(struct path_stretch) path; /* in order of time */
     ARRAY_OF(struct cause) ranked; /* the largest first; past 1,000 the rest are one, "(others)" */
     struct cause_search *search;   /* private */

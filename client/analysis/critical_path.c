@@ -43,7 +43,7 @@ struct path_walk {
 };
 
 struct path_walk *path_walk_new(struct activity_reader *reader, uint32_t member,
-                                struct time_range *range)
+                                struct time_range *whole, struct time_range *range)
 {
     struct path_walk *walk = must_calloc(1, sizeof *walk);
 
@@ -53,6 +53,13 @@ struct path_walk *path_walk_new(struct activity_reader *reader, uint32_t member,
     if (walk->tree->spans.count) {
         walk->run = run_roots_choose(walk->tree, member, activity_states(reader)->count > 0);
         edges_find(walk->tree, &walk->edges);
+    }
+    *whole = walk->run.range;
+    /* The tree lacks what happened outside its scope. */
+    if (walk->tree->spans.count) {
+        struct time_range scope = tree_scope_range(&walk->tree->scope, walk->tree->store);
+        walk->run.range = (struct time_range){clamp_i64(scope.start, whole->start, whole->end),
+                                              clamp_i64(scope.end, whole->start, whole->end)};
     }
     walk->finder.follows_threads = walk->edges.count > 0;
     walk->time = walk->run.range.end;
@@ -292,12 +299,17 @@ static bool follow_other_thread(struct path_walk *walk, struct path_step *step)
         return false;
 
     struct place worker = {.span = NO_SPAN};
+    int64_t awaited_since = TIME_MAX, earliest = way ? way->since : walk->run.range.start;
     if (wait->kind == WAITS_FUTEX)
         worker = place_of_copy(&walk->finder, step->span, walk->time, &step->from);
     if (worker.span == NO_SPAN)
-        worker = place_of_worker(&walk->finder, &walk->place, walk->time, &step->from);
-    if (cross(walk, step, worker, EDGE_MUTEX, true))
+        worker = place_of_worker(&walk->finder, &walk->place, wait, walk->time, &step->from,
+                                 &awaited_since);
+    if (cross(walk, step, worker, EDGE_MUTEX, true)) {
+        /* As with a child, the work that was done before the wait began counts too. */
+        ARRAY_LAST(walk->ways_back).since = clamp_i64(awaited_since, earliest, step->from);
         return true;
+    }
     /* A party that slept through the request explains nothing, so its client's wait stands. */
     if (way && way->kind == EDGE_SOCKET && walk->chain.count &&
         step->slice.from < way->since - SAMPLED_END_ERROR) {

@@ -21,9 +21,10 @@ struct path_step {
 
 struct path_walk;
 
-/* See causes_options for `member`. Gives the run's range, which the steps cover. */
+/* See causes_options for `member`. Gives the run's `whole` range, and the part of it in the tree's
+ * scope, which the steps cover. */
 struct path_walk *path_walk_new(struct activity_reader *reader, uint32_t member,
-                                struct time_range *range);
+                                struct time_range *whole, struct time_range *range);
 void path_walk_free(struct path_walk *walk);
 
 /* The next step back in time. False at the start of the run. */

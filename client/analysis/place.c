@@ -395,8 +395,40 @@ static bool awaits_mutex(struct place_finder *finder, const struct place *worker
     return wait && tree->spans.items[root].end - shift - wait->range.end < SAMPLED_END_ERROR;
 }
 
-struct place place_of_worker(struct place_finder *finder, const struct place *place, int64_t time,
-                             int64_t *from)
+static bool is_idling(const struct tree_wait *wait)
+{
+    return (wait->kind == WAITS_FUTEX || wait->kind == WAITS_UNKNOWN) && wait->share > 0.9F;
+}
+
+/* Whether the worker ended, or ran out of work, as a wait ended at `recorded`. */
+static bool finishes_at(struct place_finder *finder, const struct place *worker, int64_t recorded)
+{
+    uint64_t thread = place_thread(finder->reader->tree, worker);
+    struct time_range near = {recorded - SAMPLED_END_ERROR, recorded + SAMPLED_END_ERROR};
+    struct wait_list waits = tree_waits_of(finder->reader->tree, thread, near);
+    int64_t end = thread_life(&finder->threads, thread).end;
+
+    return (near.start <= end && end <= near.end) ||
+           (waits.first && is_idling(waits.end - 1) && waits.end[-1].range.start >= near.start &&
+            waits.end[-1].range.end > near.end);
+}
+
+/* When the worker was born, or last came out of idleness before `time`. */
+static int64_t work_start(const struct tree *tree, const struct place *worker, int64_t time)
+{
+    int64_t shift = tree_shift(tree, worker->span);
+    struct wait_list waits = tree_waits_of(
+        tree, place_thread(tree, worker), (struct time_range){TIME_MIN, wrapping_sub(time, shift)});
+
+    for (const struct tree_wait *wait = waits.end; wait != waits.first;)
+        if (is_idling(--wait) && wait->range.start < wrapping_sub(time, shift))
+            return wrapping_add(wait->range.end, shift);
+    return worker->birth;
+}
+
+struct place place_of_worker(struct place_finder *finder, const struct place *place,
+                             const struct tree_wait *wait, int64_t time, int64_t *from,
+                             int64_t *awaited_since)
 {
     const struct tree *tree = finder->reader->tree;
     uint64_t process = process_key(tree_origin(tree, place->span));
@@ -407,9 +439,9 @@ struct place place_of_worker(struct place_finder *finder, const struct place *pl
     size_t count = covers(tree, span, time) ? threads_alive(&finder->threads, process, recorded,
                                                             tids, WORKERS_MAX, &last_end)
                                             : 0;
-    struct place best = NOWHERE;
+    struct place best = NOWHERE, finisher = NOWHERE;
     int64_t changed = *from;
-    int best_rank = 0;
+    int best_rank = 0, finishers = 0;
 
     for (size_t i = 0; i < count; i++) {
         struct place worker = place_beside(finder, span, tids[i], time);
@@ -420,6 +452,15 @@ struct place place_of_worker(struct place_finder *finder, const struct place *pl
             best = worker;
             best_rank = rank;
         }
+        if (rank > 0 && wait->kind == WAITS_FUTEX &&
+            finishes_at(finder, &worker, wait->range.end)) {
+            finisher = worker;
+            finishers++;
+        }
+    }
+    if (finishers == 1) {
+        *awaited_since = work_start(tree, &finisher, time);
+        return finisher;
     }
     if (best.span == NO_SPAN)
         *from = max_i64(changed, wrapping_add(last_end, time - recorded));

@@ -65,9 +65,11 @@ struct place place_of_waker(struct place_finder *finder, uint32_t woken, uint32_
                             int64_t time, bool *is_bystander);
 
 /* Another thread of the process that was at work just before `time`. Raises `from` to when that may
- * have been different. */
-struct place place_of_worker(struct place_finder *finder, const struct place *place, int64_t time,
-                             int64_t *from);
+ * have been different. If that thread alone finished its work as the place's `wait` ended, sets
+ * `awaited_since` to when that work began. */
+struct place place_of_worker(struct place_finder *finder, const struct place *place,
+                             const struct tree_wait *wait, int64_t time, int64_t *from,
+                             int64_t *awaited_since);
 /* The same among a pool of processes: the copies that the span's process, or its parent, forked. */
 struct place place_of_copy(struct place_finder *finder, uint32_t span, int64_t time, int64_t *from);
 

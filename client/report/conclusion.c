@@ -93,6 +93,7 @@ static void add_against_usual(struct buffer *out, const struct report_view *view
 static void add_headline(struct buffer *out, const struct report_view *view)
 {
     const struct profiled_run *run = view->run;
+    const struct causes *causes = &run->profile.causes;
     const struct event *root = &run->summary->root;
     bool is_running = root->head.state == SPAN_RUNNING;
 
@@ -114,7 +115,11 @@ static void add_headline(struct buffer *out, const struct report_view *view)
     else if (event_has_failed(root))
         buffer_format(out,
                       root->head.state == SPAN_UNFINISHED ? ", and was cut off" : ", and failed");
-    buffer_format(out, ".\n");
+    buffer_add_char(out, '.');
+    if (!range_covers(causes->range, causes->whole))
+        buffer_format(out, " Of its %s inside the window:",
+                      format_duration(causes->range.end - causes->range.start).text);
+    buffer_add_char(out, '\n');
 }
 
 static void add_log(struct buffer *out, const struct report_view *view, const struct cause_log *log)

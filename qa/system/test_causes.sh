@@ -76,6 +76,35 @@ test_a_pool_leads_to_its_slow_worker() {
     at_both_levels pool_of_workers
 }
 
+pool_of_threads() {
+    explain python3 -c 'import concurrent.futures, sys, time
+def compute(seconds):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        pass
+seconds = float(sys.argv[1])
+with concurrent.futures.ThreadPoolExecutor() as pool:
+    for task in [pool.submit(compute, 0.8 * seconds), pool.submit(time.sleep, seconds)]:
+        task.result()' "$1"
+    expect_cause python3 sleep
+}
+
+test_the_thread_that_ends_last_is_the_cause_whichever_is_awaited_first() {
+    at_both_levels pool_of_threads
+}
+
+test_a_window_has_only_its_own_causes() {
+    write_script job /bin/bash 'sleep 0.01' 'sleep 2' 'sleep 0.01'
+    pmweave record -q -o run ./job
+    local start
+    start=$(dump run -x 'name == "sleep" && duration > 1s' | jq '.time_ns / 1e9 + 1')
+    local -r within=(-a run -S "@$start" -T 500msec)
+    assert_equal '[500,"sleep",3]' "$(pmweave report "${within[@]}" --json | jq -c '.causes |
+        [(map(.critical_ns) | add / 1e6 | round), .[0].name, .[0].line]')"
+    assert_contains "$(pmweave report "${within[@]}")" 'Of its 500ms inside the window:'
+    assert_contains "$(pmweave "${within[@]}" -c 'pane causes' --screenshot 120x30)" '500ms of it inside'
+}
+
 sleep_beside_a_writer() {
     beside actor sync:data
     explain sh -c "sleep $1; :"

@@ -230,6 +230,31 @@ START_TEST(opening_a_named_pipe_leads_to_the_process_that_went_on)
 }
 END_TEST
 
+START_TEST(a_joined_thread_counts_from_its_birth)
+{
+    ASSERT_CAUSES("3000 sleep main@a;", PROGRAM(1, 0, 0, 3010, "main", ""),
+                  WAIT(10, 1, 0, 2000, "futex", ""), WAIT(11, 1, 2000, 3000, "futex", ""),
+                  PLAN(PROCESS, 12, 1, 1, 0, 2000, "thread:life", "", 0, 7),
+                  PLAN(PROCESS, 13, 1, 1, 0, 3000, "thread:life", "", 0, 8),
+                  THREAD_WAIT(14, 1, 7, 0, 2000, "disk", ""),
+                  THREAD_WAIT(15, 1, 8, 0, 3000, "sleep", ""));
+}
+END_TEST
+
+START_TEST(a_task_of_a_pool_counts_from_when_it_was_taken)
+{
+    /* Another thread computes all along, and the pool outlives the task. */
+    ASSERT_CAUSES("3000 sleep main@a;2000 disk main@a;", PROGRAM(1, 0, 0, 5000, "main", ""),
+                  WAIT(10, 1, 0, 1000, "disk", ""), WAIT(11, 1, 3000, 4000, "futex", ""),
+                  WAIT(12, 1, 4000, 5000, "disk", ""),
+                  PLAN(PROCESS, 13, 1, 1, 0, 5000, "thread:life", "", 0, 7),
+                  PLAN(PROCESS, 14, 1, 1, 0, 5000, "thread:life", "", 0, 8),
+                  THREAD_WAIT(15, 1, 8, 0, 1000, "futex", ""),
+                  THREAD_WAIT(16, 1, 8, 1000, 4000, "sleep", ""),
+                  THREAD_WAIT(17, 1, 8, 4000, 5000, "futex", ""));
+}
+END_TEST
+
 START_TEST(a_heartbeat_thread_ends_no_wait)
 {
     /* The last beat goes on for long, or is cut off with the recording. */
@@ -393,6 +418,7 @@ UNIT_SUITE("causes", a_lock_on_another_host_is_reached_through_ssh, a_receiver_l
            an_idle_child_that_is_killed_did_not_end_the_wait,
            a_child_that_waits_for_input_leads_to_its_parent,
            opening_a_named_pipe_leads_to_the_process_that_went_on, a_heartbeat_thread_ends_no_wait,
+           a_joined_thread_counts_from_its_birth, a_task_of_a_pool_counts_from_when_it_was_taken,
            a_cause_names_the_lock_that_it_held_up, a_pipe_is_left_to_a_child,
            a_script_named_like_an_mpi_call_is_none, a_line_lasts_as_long_as_its_programs,
            a_probe_keeps_the_time_that_it_waited,

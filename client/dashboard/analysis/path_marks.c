@@ -119,6 +119,7 @@ static void keep_result(struct path_marks *path)
     for (size_t i = 0; i < found->ranked.count; i++)
         *ARRAY_PUSH(path->causes) = copy_cause(path, &found->ranked.items[i]);
     path->length = found->range.end - found->range.start;
+    path->run_length = found->whole.end - found->whole.start;
     path->is_running = false;
     if (path->tree.spans.count) {
         record_ref root = path->tree.spans.items[path->root].ref;

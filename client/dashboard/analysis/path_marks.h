@@ -28,7 +28,7 @@ struct path_marks {
     bool is_found;
     char *run_name; /* NULL if there are no spans */
     bool is_running;
-    int64_t length;
+    int64_t length, run_length;         /* the first leaves out what is beyond -S and -T */
     path_mark_list marks;               /* by span, and then by time */
     ARRAY_OF(struct path_cause) causes; /* the largest first */
 

@@ -22,7 +22,10 @@ static void draw_heading(const struct canvas *canvas, struct area area)
     }
     area_elide(&area, STYLE_BOLD, text_of(path->run_name));
     area_format(&area, STYLE_BOLD, " %s %s", path->is_running ? "has been running for" : "took",
-                format_duration(path->length).text);
+                format_duration(path->run_length).text);
+    if (path->length < path->run_length)
+        area_format(&area, STYLE_PLAIN, ", %s of it inside -S and -T",
+                    format_duration(path->length).text);
     area_format_right(&area, STYLE_FAINT, "  J K choose, Enter goes there");
 }
 
