@@ -158,6 +158,19 @@ START_TEST(a_search_may_be_set_before_there_is_a_model)
     scene_close();
 }
 
+START_TEST(a_search_counts_a_running_span_once)
+{
+    scene_open((struct scene_options){.is_live = true});
+    view_set_search(scene.view, "import");
+    scene_span((struct sketch){"import", .start = 1, .end = 1, .id = 1, .state = SPAN_RUNNING});
+    scene_settle();
+    ASSERT_SHOWS("(1 found)");
+    scene_span((struct sketch){"import", .start = 1, .end = 2, .id = 1});
+    scene_settle();
+    ASSERT_SHOWS("(1 found)");
+    scene_close();
+}
+
 START_TEST(a_saved_view_replaces_only_a_view)
 {
     char home[] = "/tmp/weave-view.XXXXXX", line[16] = "";
@@ -235,6 +248,6 @@ UNIT_SUITE("view_panes", the_detail_pane_tells_of_bounds_counters_order_and_loss
            a_marked_range_has_statistics, a_function_and_a_command_of_one_name_are_counted_apart,
            the_event_list_steps_through_all_lanes_in_time, the_legend_counts_hides_and_shows,
            a_bad_filter_is_mended_in_place_and_never_hides_loss, a_saved_view_gives_the_same_screen,
-           a_search_may_be_set_before_there_is_a_model, a_saved_view_replaces_only_a_view,
-           the_picker_narrows_by_name_and_help_text,
+           a_search_may_be_set_before_there_is_a_model, a_search_counts_a_running_span_once,
+           a_saved_view_replaces_only_a_view, the_picker_narrows_by_name_and_help_text,
            the_help_and_the_manual_have_every_key_and_command)

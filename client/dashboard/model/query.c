@@ -279,11 +279,28 @@ static void count_match(void *context, record_ref ref)
                    (entry.start == count->until.start && !store_is_older(count->until.ref, ref));
 }
 
+static void count_if_finished(void *context, record_ref ref)
+{
+    if (!store_record(((const struct match_step *)context)->timebase->store, ref)->is_open)
+        count_match(context, ref);
+}
+
+/* A running span will come again when it ends, so those are counted anew each time. */
 bool match_count_advance(struct match_count *count, const struct lane_layout *layout,
                          const struct record_filter *filter, struct search_pattern *pattern)
 {
-    count->scan.end = layout->timebase.store->end;
-    return store_scan_step(
-        layout->timebase.store, &count->scan, count_match,
-        &(struct match_step){count, &layout->timebase, &layout->grouping, filter, pattern});
+    const struct store *store = layout->timebase.store;
+    struct match_step step = {count, &layout->timebase, &layout->grouping, filter, pattern};
+
+    count->matches = count->finished_matches;
+    count->rank = count->finished_rank;
+    count->scan.end = store->end;
+
+    bool has_more = store_scan_step(store, &count->scan, count_if_finished, &step);
+    count->finished_matches = count->matches;
+    count->finished_rank = count->rank;
+    for (uint32_t id = 0; !has_more && id < table_limit(&store->open); id++)
+        if (table_value(&store->open, id))
+            count_match(&step, *(const record_ref *)table_value(&store->open, id));
+    return has_more;
 }

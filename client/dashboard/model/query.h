@@ -56,6 +56,7 @@ struct match_count {
     uint64_t matches;
     struct row_entry until; /* `rank` counts the matches up to this one */
     uint64_t rank;
+    uint64_t finished_matches, finished_rank; /* private */
     struct event_query query;
     /* The query's answer, and where it goes round to if it has none. Each may have no ref. */
     struct row_entry nearest, outermost;
