@@ -154,6 +154,41 @@ static void match(struct change_list *list, enum change_kind kind, unsigned like
     buffer_free(&key);
 }
 
+static struct text identify_place(struct buffer *key, const struct entry_change *change)
+{
+    return change->subject.line > 0 ? identify(key, CHANGED_LINE, change, SAME_NUMBER)
+                                    : change->subject.real_name;
+}
+
+/* Earlier time without evidence, as in a recording without processes, may have had any cause. So
+ * it goes to the new causes of its line, to each as far as that reaches. */
+static void match_unknown(struct change_list *list, struct change_list *earlier,
+                          const bool *matched)
+{
+    struct table unknown = {.value_size = sizeof(struct change_figures *)};
+    struct buffer key = {0};
+
+    for (size_t i = 0; i < earlier->all.count; i++) {
+        struct entry_change *entry = &earlier->all.items[i];
+        if (entry->now.count > 0 && entry->cause.why == WHY_UNKNOWN)
+            *(struct change_figures **)table_value(
+                &unknown, table_add(&unknown, identify_place(&key, entry), NULL)) = &entry->now;
+    }
+    for (size_t i = 0; i < list->current && unknown.count > 0; i++) {
+        struct entry_change *change = &list->all.items[i];
+        struct change_figures **like =
+            table_value(&unknown, table_find(&unknown, identify_place(&key, change)));
+        if (matched[i] || !like || (*like)->count == 0)
+            continue;
+        int64_t part = min_i64((*like)->measure, change->now.measure);
+        *ARRAY_PUSH(change->earlier) = (struct change_figures){.count = 1, .measure = part};
+        (*like)->measure -= part;
+        (*like)->count = (*like)->measure > 0;
+    }
+    table_clear(&unknown);
+    buffer_free(&key);
+}
+
 static void add_gone(struct comparison *comparison, enum change_kind kind,
                      struct entry_change *entry, struct buffer *key)
 {
@@ -183,6 +218,8 @@ void comparison_add(struct comparison *comparison, const struct profiled_run *ea
         list_entries(&theirs, kind, earlier);
         for (unsigned likeness = SAME_LINE; likeness > 0; likeness--)
             match(list, kind, likeness, &theirs, matched);
+        if (kind == CHANGED_CAUSE)
+            match_unknown(list, &theirs, matched);
         for (size_t i = 0; i < theirs.all.count; i++)
             if (theirs.all.items[i].now.count > 0)
                 add_gone(comparison, kind, &theirs.all.items[i], &key);

@@ -129,6 +129,14 @@ END
         -a after --diff before)"
 }
 
+test_a_diff_takes_new_evidence_for_no_change() {
+    echo 'sleep 1' >job.sh
+    pmweave record -q --no-processes -o before bash job.sh
+    pmweave record -q -o after bash job.sh
+    assert_equal true "$(of_report '.diff.causes[] | select(.why == "sleep") |
+        .before_critical_ns > .critical_ns / 2' -a after --diff before)"
+}
+
 test_run_narrows_every_subcommand() {
     local id
     make_nights 23
