@@ -50,18 +50,21 @@ static void add_part(struct buffer *out, const char *lead, struct text part)
 
 void cause_add_sentence(struct buffer *out, const struct cause *cause)
 {
+    bool is_futex = cause->why == WHY_UNKNOWN && text_starts_with(cause->object, TEXT("0x"));
+
     buffer_add_printable(out, cause->name);
     if (cause->rank >= 0)
         buffer_format(out, " on rank %d", cause->rank);
     buffer_format(out, " %s", cause->object.length ? "" : phrases[cause->why].alone);
-    add_part(out, phrases[cause->why].before_object, cause->object);
+    add_part(out, is_futex ? "waited on the futex " : phrases[cause->why].before_object,
+             cause->object);
     add_part(out, phrases[cause->why].before_holder, cause->holder);
     if (cause->holder_pid && cause->holder.length)
         buffer_format(out, " (%d)", cause->holder_pid);
     else if (cause->holder_pid)
         buffer_format(out, "%sprocess %d", phrases[cause->why].before_holder, cause->holder_pid);
     add_part(out, cause->why == WHY_CPU ? ", mostly in " : ", in ", cause->function);
-    add_part(out, ", which held up the lock ", cause->held_up);
+    add_part(out, ", and so held up the lock ", cause->held_up);
 }
 
 void cause_add_whole(struct buffer *out, struct text host, const struct cause *cause)

@@ -66,7 +66,7 @@ test_otlp_gives_spans_points_logs_and_losses() {
  "parent":"00000000000000a1","fields":{"level":"error","message":"full"}}
 EOF
     assert_same_lines expected actual
-    assert_contains "$(<err)" '1 metrics are not read'
+    assert_contains "$(<err)" '1 records of metrics are not read'
     assert_equal 0102030405060708090a0b0c0d0e0f10 "$(spans "$SEEDS/otlp" 2>/dev/null | jq -r .trace | sort -u)"
     # An exporter that tries again writes its spans twice.
     head -n 1 "$SEEDS/otlp" >once

@@ -415,7 +415,7 @@ static void load(struct loaded_trace *trace, struct text json)
     struct otlp_reader reader = {trace, &trace->fault, .spans.value_size = 2 * sizeof(size_t)};
     struct json_walk request = json_walk(&trace->fault, json, JSON_SEQUENCE);
 
-    trace->skipped_kinds = "metrics";
+    trace->skipped_kinds = "records of metrics";
     while (json_walk_next(&request))
         read_request(&reader, request.value);
     table_clear(&reader.spans);
