@@ -190,6 +190,7 @@ test_a_file_may_be_replaced_by_a_later_copy_or_by_another() {
 start_journald() {
     need_root 'to run journald'
     [[ -x $JOURNALD && -e /etc/machine-id ]] || skip 'needs a machine that has systemd'
+    compgen -G '/sys/fs/cgroup/*' >/dev/null || skip 'journald needs /sys/fs/cgroup to be mounted'
     mkdir -p run/systemd/journald.conf.d run/log log
     printf '%s\n' '[Journal]' ReadKMsg=no Audit= ForwardToWall=no ForwardToSyslog=no \
         SystemKeepFree=0 RuntimeKeepFree=0 >run/systemd/journald.conf.d/test.conf
