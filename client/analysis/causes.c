@@ -260,7 +260,10 @@ static void add_stretch(struct causes *causes, const struct path_step *step, enu
     sum->by_evidence[step->slice.evidence] += length;
     note_example(sum, tree, step, length);
     if (why == WHY_CPU)
-        hot_functions_note(&search->functions, tree, step->span, id, range);
+        hot_functions_note(&search->functions, tree, step->span,
+                           step->slice.wait && step->slice.wait->kind == WAITS_FUTEX ? 0
+                                                                                     : step->thread,
+                           id, range);
     if (!wait && step->slice.state != NO_SPAN)
         wait = tree->spans.items[step->slice.state].ref;
 

@@ -1,6 +1,6 @@
 #include "client/analysis/critical_path.h"
 
-#include "client/analysis/place.h"
+#include "client/analysis/workers.h"
 #include "client/trace/run_roots.h"
 
 #include <math.h>
@@ -279,6 +279,22 @@ static bool follow_party(struct path_walk *walk, struct path_step *step)
                  kind == EDGE_SOCKET || (kind == EDGE_LOCK && lives_on));
 }
 
+/* As with a child, what a thread had done before the wait for it began counts too. */
+static bool follow_work(struct path_walk *walk, struct path_step *step, struct awaited_work work)
+{
+    int64_t earliest =
+        walk->ways_back.count ? ARRAY_LAST(walk->ways_back).since : walk->run.range.start;
+
+    if (work.range.end < walk->time) {
+        step->from = max_i64(step->from, work.range.end);
+        return false;
+    }
+    if (!cross(walk, step, work.place, EDGE_MUTEX, true))
+        return false;
+    ARRAY_LAST(walk->ways_back).since = max_i64(work.range.start, earliest);
+    return true;
+}
+
 /* A wait that tells only that some other thread or copy of the process is at work: in a futex, or
  * in a server's main loop while it has a request. */
 static bool follow_other_thread(struct path_walk *walk, struct path_step *step)
@@ -289,7 +305,7 @@ static bool follow_other_thread(struct path_walk *walk, struct path_step *step)
     if (!wait || wait->other != NO_SPAN)
         return false;
 
-    bool is_idle = wait->kind == WAITS_FUTEX || wait->kind == WAITS_UNKNOWN;
+    bool is_idle = wait_is_for_thread(wait);
     if (wait->kind == WAITS_SOCKET || wait->kind == WAITS_PIPE) {
         int32_t holder = wait_details_of(walk->tree->store, wait->ref).holder_pid;
         is_idle = holder == store_origin(walk->tree->store, wait->ref)->pid ||
@@ -298,18 +314,22 @@ static bool follow_other_thread(struct path_walk *walk, struct path_step *step)
     if (!is_idle)
         return false;
 
-    struct place worker = {.span = NO_SPAN};
-    int64_t awaited_since = TIME_MAX, earliest = way ? way->since : walk->run.range.start;
+    struct place worker = NOWHERE;
+    float cpus = 1;
     if (wait->kind == WAITS_FUTEX)
         worker = place_of_copy(&walk->finder, step->span, walk->time, &step->from);
-    if (worker.span == NO_SPAN)
-        worker = place_of_worker(&walk->finder, &walk->place, wait, walk->time, &step->from,
-                                 &awaited_since);
-    if (cross(walk, step, worker, EDGE_MUTEX, true)) {
-        /* As with a child, the work that was done before the wait began counts too. */
-        ARRAY_LAST(walk->ways_back).since = clamp_i64(awaited_since, earliest, step->from);
-        return true;
+    if (worker.span == NO_SPAN && wait_is_for_thread(wait)) {
+        struct awaited_work work = place_of_awaited(&walk->finder, &walk->place, wait, walk->time);
+        if (work.place.span != NO_SPAN)
+            return follow_work(walk, step, work);
     }
+    if (worker.span == NO_SPAN)
+        worker = place_of_worker(&walk->finder, &walk->place, walk->time, &step->from, &cpus);
+    if (cross(walk, step, worker, EDGE_MUTEX, true))
+        return true;
+    /* The process's totals may say that its threads worked, but they did so at another time. */
+    if (walk->time - step->from > SAMPLED_END_ERROR)
+        step->slice.cpu = fminf(step->slice.cpu, wait->cpu + cpus);
     /* A party that slept through the request explains nothing, so its client's wait stands. */
     if (way && way->kind == EDGE_SOCKET && walk->chain.count &&
         step->slice.from < way->since - SAMPLED_END_ERROR) {
@@ -383,8 +403,9 @@ static bool look_further(struct path_walk *walk, struct path_step *step)
         (struct path_step){max_i64(start, walk->ways_back.count ? ARRAY_LAST(walk->ways_back).since
                                                                 : walk->run.range.start),
                            walk->time, place->span, place->is_between, .woken = NO_SPAN};
-    step->slice = activity_before(walk->finder.reader, place->span, place_thread(walk->tree, place),
-                                  walk->time);
+    step->thread = place_thread(walk->tree, place);
+    step->slice = activity_before(walk->finder.reader, place->span, step->thread, walk->time);
+    step->thread = step->thread ?: thread_key(tree_origin(walk->tree, place->span));
     if (follow_job(walk, step, &has_job))
         return true;
 

@@ -16,6 +16,7 @@ struct path_step {
     enum edge_kind edge;
     struct activity_slice slice;
     uint32_t woken;      /* the state that followed a wait, if it names the waker; or NO_SPAN */
+    uint64_t thread;     /* its thread_key() */
     struct text held_up; /* a lock that the run was waiting for meanwhile */
 };
 

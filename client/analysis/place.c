@@ -1,14 +1,7 @@
 #include "client/analysis/place.h"
 
-#include "client/analysis/edges.h"
 #include "client/base/bisect.h"
 #include "client/trace/parties.h"
-
-enum {
-    WORKERS_MAX = 256
-};
-
-#define NOWHERE ((struct place){.span = NO_SPAN})
 
 void place_finder_clear(struct place_finder *finder)
 {
@@ -62,9 +55,7 @@ int64_t place_start(struct place_finder *finder, const struct place *place, int6
     return place->birth;
 }
 
-/* A thread other than the first, where its process has a span but it has none of its own. */
-static struct place place_beside(struct place_finder *finder, uint32_t process, int32_t tid,
-                                 int64_t time)
+struct place place_beside(struct place_finder *finder, uint32_t process, int32_t tid, int64_t time)
 {
     const struct tree *tree = finder->reader->tree;
     uint64_t thread = key_on_host(tree_origin(tree, process)->host, tid);
@@ -77,12 +68,6 @@ static struct place place_beside(struct place_finder *finder, uint32_t process, 
     return (struct place){process, tid, .birth = max_i64(birth, tree->spans.items[process].start)};
 }
 
-static bool covers(const struct tree *tree, uint32_t span, int64_t time)
-{
-    return span != NO_SPAN && tree->spans.items[span].start < time &&
-           time <= tree->spans.items[span].end;
-}
-
 /* The place of the span's thread within the span of its process, if there is one. */
 static struct place place_in_process(struct place_finder *finder, uint32_t span, int64_t time)
 {
@@ -92,7 +77,7 @@ static struct place place_in_process(struct place_finder *finder, uint32_t span,
     bool is_first = thread_key(origin) == process_key(origin);
     uint32_t process = (is_first ? party_at : tree_process_at)(tree, process_key(origin), recorded);
 
-    if (!covers(tree, process, time))
+    if (!tree_span_covers(tree, process, time))
         return NOWHERE;
 
     struct place place =
@@ -105,19 +90,19 @@ struct place place_of_thread(struct place_finder *finder, uint32_t span, int64_t
     const struct tree *tree = finder->reader->tree;
     const struct tree_span *own = &tree->spans.items[span];
 
-    if (!store_is_marker(tree->store, own->ref) && covers(tree, span, time))
+    if (!store_is_marker(tree->store, own->ref) && tree_span_covers(tree, span, time))
         return place_in(span);
 
     uint32_t root = thread_root_before(&finder->threads, thread_key(tree_origin(tree, span)), time);
     struct place place =
-        covers(tree, root, time) ? place_in(root) : place_in_process(finder, span, time);
+        tree_span_covers(tree, root, time) ? place_in(root) : place_in_process(finder, span, time);
     if (place.span != NO_SPAN)
         return place;
-    if (covers(tree, span, time))
+    if (tree_span_covers(tree, span, time))
         return place_in(span);
     if (root != NO_SPAN)
         return place_between(tree, span, TIME_MIN);
-    return covers(tree, own->parent, time) ? place_from_below(own->parent) : NOWHERE;
+    return tree_span_covers(tree, own->parent, time) ? place_from_below(own->parent) : NOWHERE;
 }
 
 static int32_t waker_of(const struct tree *tree, uint32_t state)
@@ -314,189 +299,6 @@ uint32_t place_child(struct place_finder *finder, const struct place *place, int
     if (tree->has_programs && !place->is_from_above)
         ended = count_late_end(finder, place->span, ended, time);
     return last_child_among(tree, children, ended, time, limit, avoided);
-}
-
-/* A wait for a child is cut short if its process ends, but the child is not. */
-static bool awaits_child_beyond(const struct tree *tree, const struct tree_wait *wait,
-                                int64_t recorded)
-{
-    if (wait->kind != WAITS_CHILD || wait->other == NO_SPAN ||
-        store_record(tree->store, wait->ref)->is_open)
-        return false;
-
-    const struct tree_span *child = &tree->spans.items[wait->other];
-    return child->end - tree_shift(tree, wait->other) - recorded > JUST_ENDED ||
-           (child->parent != NO_SPAN && child->end > tree->spans.items[child->parent].end &&
-            child->is_background);
-}
-
-bool place_is_bystanders(struct place_finder *finder, uint32_t child, const struct tree_wait *wait)
-{
-    const struct tree *tree = finder->reader->tree;
-    const struct store_origin *origin = store_origin(tree->store, wait->ref);
-    struct time_range life =
-        tree_scope_extent(&tree->scope, tree->store, tree->spans.items[child].ref);
-    int32_t tids[WORKERS_MAX];
-    int64_t last_end = TIME_EARLIEST, end = wait->range.end;
-    size_t count =
-        threads_alive(&finder->threads, process_key(origin), end, tids, WORKERS_MAX, &last_end);
-
-    for (size_t i = 0; i < count; i++) {
-        uint64_t thread = key_on_host(origin->host, tids[i]);
-        struct wait_list waits = tree_waits_of(tree, thread, life);
-        const struct tree_wait *then =
-            tree_waits_of(tree, thread, (struct time_range){end - 1, end}).first;
-        for (; then && waits.first != waits.end; waits.first++)
-            if (waits.first->other == child)
-                return awaits_child_beyond(tree, then, end);
-    }
-    return false;
-}
-
-/* Higher for a thread that is likelier to be the one that was waited for; 0 for one that is not. */
-static int rank_worker(struct place_finder *finder, const struct place *worker, int64_t time,
-                       int64_t *from)
-{
-    const struct tree *tree = finder->reader->tree;
-    uint64_t thread = place_thread(tree, worker);
-    int64_t recorded = wrapping_sub(time, tree_shift(tree, worker->span));
-    struct activity_slice slice = activity_before(finder->reader, worker->span, thread, time);
-    const struct tree_wait *wait = slice.wait;
-
-    *from = max_i64(*from, slice.from);
-    if (!wait || wait->kind == WAITS_STARVED || wait->share < 0.5)
-        return slice.is_blocked ? 0 : 2;
-    /* A wait that goes on for long afterwards, as a timer thread's does, held up nobody. */
-    return wait->kind != WAITS_FUTEX && wait->kind != WAITS_UNKNOWN &&
-           !awaits_child_beyond(tree, wait, recorded) &&
-           (wait->range.end - recorded < SAMPLED_END_ERROR ||
-            store_record(tree->store, wait->ref)->is_open) &&
-           (wait->kind != WAITS_SLEEP || wait->share > 0.999F);
-}
-
-/* A futex leads nowhere, unless a marker says that it is a mutex, whose holder is then known. The
- * worker must have got the mutex by the time that the waiter went on. */
-static bool awaits_mutex(struct place_finder *finder, const struct place *worker,
-                         const struct place *waiter, int64_t time, int64_t *from)
-{
-    const struct tree *tree = finder->reader->tree;
-    int64_t shift = tree_shift(tree, waiter->span);
-    uint32_t root = thread_root_before(&finder->threads, place_thread(tree, worker), time);
-
-    if (root == NO_SPAN || edge_awaited_by(tree, root) != EDGE_MUTEX)
-        return false;
-    if (tree->spans.items[root].end < time) {
-        *from = max_i64(*from, tree->spans.items[root].end);
-        return false;
-    }
-
-    const struct tree_wait *wait =
-        activity_before(finder->reader, waiter->span, place_thread(tree, waiter), time).wait;
-    return wait && tree->spans.items[root].end - shift - wait->range.end < SAMPLED_END_ERROR;
-}
-
-static bool is_idling(const struct tree_wait *wait)
-{
-    return (wait->kind == WAITS_FUTEX || wait->kind == WAITS_UNKNOWN) && wait->share > 0.9F;
-}
-
-/* Whether the worker ended, or ran out of work, as a wait ended at `recorded`. */
-static bool finishes_at(struct place_finder *finder, const struct place *worker, int64_t recorded)
-{
-    uint64_t thread = place_thread(finder->reader->tree, worker);
-    struct time_range near = {recorded - SAMPLED_END_ERROR, recorded + SAMPLED_END_ERROR};
-    struct wait_list waits = tree_waits_of(finder->reader->tree, thread, near);
-    int64_t end = thread_life(&finder->threads, thread).end;
-
-    return (near.start <= end && end <= near.end) ||
-           (waits.first && is_idling(waits.end - 1) && waits.end[-1].range.start >= near.start &&
-            waits.end[-1].range.end > near.end);
-}
-
-/* When the worker was born, or last came out of idleness before `time`. */
-static int64_t work_start(const struct tree *tree, const struct place *worker, int64_t time)
-{
-    int64_t shift = tree_shift(tree, worker->span);
-    struct wait_list waits = tree_waits_of(
-        tree, place_thread(tree, worker), (struct time_range){TIME_MIN, wrapping_sub(time, shift)});
-
-    for (const struct tree_wait *wait = waits.end; wait != waits.first;)
-        if (is_idling(--wait) && wait->range.start < wrapping_sub(time, shift))
-            return wrapping_add(wait->range.end, shift);
-    return worker->birth;
-}
-
-struct place place_of_worker(struct place_finder *finder, const struct place *place,
-                             const struct tree_wait *wait, int64_t time, int64_t *from,
-                             int64_t *awaited_since)
-{
-    const struct tree *tree = finder->reader->tree;
-    uint64_t process = process_key(tree_origin(tree, place->span));
-    int64_t recorded = wrapping_sub(time, tree_shift(tree, place->span));
-    uint32_t span = tree_process_at(tree, process, recorded - 1);
-    int32_t tids[WORKERS_MAX];
-    int64_t last_end = TIME_EARLIEST;
-    size_t count = covers(tree, span, time) ? threads_alive(&finder->threads, process, recorded,
-                                                            tids, WORKERS_MAX, &last_end)
-                                            : 0;
-    struct place best = NOWHERE, finisher = NOWHERE;
-    int64_t changed = *from;
-    int best_rank = 0, finishers = 0;
-
-    for (size_t i = 0; i < count; i++) {
-        struct place worker = place_beside(finder, span, tids[i], time);
-        int rank = tids[i] == place->tid || worker.birth >= time
-                       ? 0
-                       : rank_worker(finder, &worker, time, &changed) ?: awaits_mutex(finder, &worker, place, time, &changed);
-        if (rank > best_rank) {
-            best = worker;
-            best_rank = rank;
-        }
-        if (rank > 0 && wait->kind == WAITS_FUTEX &&
-            finishes_at(finder, &worker, wait->range.end)) {
-            finisher = worker;
-            finishers++;
-        }
-    }
-    if (finishers == 1) {
-        *awaited_since = work_start(tree, &finisher, time);
-        return finisher;
-    }
-    if (best.span == NO_SPAN)
-        *from = max_i64(changed, wrapping_add(last_end, time - recorded));
-    return best;
-}
-
-struct place place_of_copy(struct place_finder *finder, uint32_t span, int64_t time, int64_t *from)
-{
-    const struct tree *tree = finder->reader->tree;
-    const struct tree_span *spans = tree->spans.items;
-    bool is_copy =
-        activity_script(finder->reader, span)->is_forked && spans[span].parent != NO_SPAN;
-    struct span_list pool = tree_children(tree, is_copy ? spans[span].parent : span);
-    size_t ended = COUNT_LEADING(pool.count, i, spans[pool.items[i]].end < time);
-    struct place best = NOWHERE;
-    int64_t changed = *from;
-    int best_rank = 0;
-
-    if (ended && activity_script(finder->reader, pool.items[ended - 1])->is_forked)
-        changed = max_i64(changed, spans[pool.items[ended - 1]].end);
-    for (size_t i = ended; i < min_size(pool.count, ended + WORKERS_MAX); i++) {
-        struct place copy = place_in(pool.items[i]);
-        if (copy.span == span || spans[copy.span].start >= time ||
-            !activity_script(finder->reader, copy.span)->is_forked)
-            continue;
-        int rank = rank_worker(finder, &copy, time, &changed);
-        const struct tree_wait *wait = activity_before(finder->reader, copy.span, 0, time).wait;
-        /* An idle one waits on a pipe for its next task. */
-        if (rank > best_rank && !(wait && wait->kind == WAITS_PIPE)) {
-            best = copy;
-            best_rank = rank;
-        }
-    }
-    if (best.span == NO_SPAN)
-        *from = changed;
-    return best;
 }
 
 struct place place_of_busy_stage(struct place_finder *finder, uint32_t span, int64_t time)

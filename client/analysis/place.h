@@ -17,6 +17,12 @@ struct place {
     int64_t birth;      /* of that thread, as far as the walk goes */
 };
 
+#define NOWHERE ((struct place){.span = NO_SPAN})
+
+enum {
+    WORKERS_MAX = 256 /* threads, copies or stages that one search considers */
+};
+
 /* Set `reader` and `threads.tree`, and the rest to zero. */
 struct place_finder {
     struct activity_reader *reader;
@@ -36,6 +42,8 @@ static inline struct place place_in(uint32_t span)
 }
 
 struct place place_between(const struct tree *tree, uint32_t span, int64_t birth);
+/* A thread other than the first, where its process has a span but it has none of its own. */
+struct place place_beside(struct place_finder *finder, uint32_t process, int32_t tid, int64_t time);
 
 /* As activity_before() takes it. */
 uint64_t place_thread(const struct tree *tree, const struct place *place);
@@ -49,10 +57,6 @@ struct place place_above(struct place_finder *finder, const struct place *place,
 uint32_t place_child(struct place_finder *finder, const struct place *place, int64_t time,
                      int64_t limit);
 
-/* Whether `child` was run by a thread that cannot have ended `wait`, a futex of its parent's first
- * thread, since it was then blocked itself. */
-bool place_is_bystanders(struct place_finder *finder, uint32_t child, const struct tree_wait *wait);
-
 /* Where the thread of `span` was just before `time`. */
 struct place place_of_thread(struct place_finder *finder, uint32_t span, int64_t time);
 
@@ -63,15 +67,6 @@ uint32_t place_woken(struct place_finder *finder, const struct place *place, int
  * thread does, and one that was there before the trace began is a bystander. */
 struct place place_of_waker(struct place_finder *finder, uint32_t woken, uint32_t waiter,
                             int64_t time, bool *is_bystander);
-
-/* Another thread of the process that was at work just before `time`. Raises `from` to when that may
- * have been different. If that thread alone finished its work as the place's `wait` ended, sets
- * `awaited_since` to when that work began. */
-struct place place_of_worker(struct place_finder *finder, const struct place *place,
-                             const struct tree_wait *wait, int64_t time, int64_t *from,
-                             int64_t *awaited_since);
-/* The same among a pool of processes: the copies that the span's process, or its parent, forked. */
-struct place place_of_copy(struct place_finder *finder, uint32_t span, int64_t time, int64_t *from);
 
 /* For a stage of a pipeline that was idle and has no waits: the stage that did the work. */
 struct place place_of_busy_stage(struct place_finder *finder, uint32_t span, int64_t time);

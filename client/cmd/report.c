@@ -42,8 +42,8 @@ static int run(const struct invocation *invocation)
     if (!option_given(invocation, "locks"))
         return report_run(&(struct report_options){
             .sources = invocation->sources,
-            .chosen = invocation->chosen.run,
-            .given_filter = invocation->all_sources.filter,
+            .chosen = invocation->chosen.run ? &invocation->chosen : NULL,
+            .given = &invocation->all_sources,
             .limit = limit,
             .earlier = option_values(invocation, "diff"),
             .format = folded ? REPORT_FOLDED

@@ -154,6 +154,13 @@ static void match(struct change_list *list, enum change_kind kind, unsigned like
     buffer_free(&key);
 }
 
+static void match_all(struct change_list *list, enum change_kind kind, struct change_list *earlier,
+                      bool *matched)
+{
+    for (unsigned likeness = SAME_LINE; likeness > 0; likeness--)
+        match(list, kind, likeness, earlier, matched);
+}
+
 static struct text identify_place(struct buffer *key, const struct entry_change *change)
 {
     return change->subject.line > 0 ? identify(key, CHANGED_LINE, change, SAME_NUMBER)
@@ -189,6 +196,18 @@ static void match_unknown(struct change_list *list, struct change_list *earlier,
     buffer_free(&key);
 }
 
+/* What is unknown now comes last, so that a little of it cannot stand for all that was. */
+static void match_causes(struct change_list *list, struct change_list *earlier, bool *matched)
+{
+    for (size_t i = 0; i < list->current; i++)
+        matched[i] = list->all.items[i].cause.why == WHY_UNKNOWN;
+    match_all(list, CHANGED_CAUSE, earlier, matched);
+    match_unknown(list, earlier, matched);
+    for (size_t i = 0; i < list->current; i++)
+        matched[i] = list->all.items[i].cause.why != WHY_UNKNOWN;
+    match_all(list, CHANGED_CAUSE, earlier, matched);
+}
+
 static void add_gone(struct comparison *comparison, enum change_kind kind,
                      struct entry_change *entry, struct buffer *key)
 {
@@ -216,10 +235,10 @@ void comparison_add(struct comparison *comparison, const struct profiled_run *ea
         struct change_list *list = &comparison->changes[kind], theirs = {0};
         bool *matched = must_calloc(list->current + 1, sizeof *matched);
         list_entries(&theirs, kind, earlier);
-        for (unsigned likeness = SAME_LINE; likeness > 0; likeness--)
-            match(list, kind, likeness, &theirs, matched);
         if (kind == CHANGED_CAUSE)
-            match_unknown(list, &theirs, matched);
+            match_causes(list, &theirs, matched);
+        else
+            match_all(list, kind, &theirs, matched);
         for (size_t i = 0; i < theirs.all.count; i++)
             if (theirs.all.items[i].now.count > 0)
                 add_gone(comparison, kind, &theirs.all.items[i], &key);

@@ -154,7 +154,7 @@ static void print(const struct report_options *options, const struct report_view
 
 static int report_alone(const struct report_options *options)
 {
-    const struct run_summary *chosen = options->chosen;
+    const struct run_summary *chosen = options->chosen ? options->chosen->run : NULL;
     int status = EXIT_OK;
     struct profiled_run *run =
         read_run(options->sources, options->format != REPORT_FOLDED, &status);
@@ -212,7 +212,7 @@ static int check_limit(const struct slowdown_limit *limit, const struct report_v
 static int report_against(const struct report_options *options, const struct feed_options *sources,
                           const struct run_summary *run, const struct found_runs *earlier)
 {
-    struct feed_options theirs = {.archives = options->earlier, .filter = options->given_filter};
+    struct feed_options theirs = {.archives = options->earlier, .filter = options->given->filter};
     const struct run_summary *runs[EARLIER_RUNS_MAX];
     size_t count = run ? run_list_find_peers(&earlier->list, run, runs, COUNT_OF(runs)) : 0;
     struct comparison comparison;
@@ -263,12 +263,24 @@ static int report_unchosen(const struct report_options *options, const struct fo
                        !run_list_find(&earlier->list, ARRAY_LAST(own.list.runs)->root.head.trace));
 
     if (!is_whole && count > 1)
-        run_scope_init(&scope, &own, ARRAY_LAST(own.list.runs), &options->sources);
+        run_scope_init_whole(&scope, &own, ARRAY_LAST(own.list.runs), options->sources);
     if (status == EXIT_OK || (status == EXIT_FAILED && count > 0))
         status = report_against(options, &scope.sources,
                                 is_whole ? NULL : ARRAY_LAST(own.list.runs), earlier);
     run_scope_free(&scope);
     found_runs_free(&own);
+    return status;
+}
+
+static int report_chosen(const struct report_options *options, const struct found_runs *earlier)
+{
+    const struct chosen_run *chosen = options->chosen;
+    struct run_scope scope;
+
+    run_scope_init_whole(&scope, &chosen->found, chosen->run, *options->given);
+
+    int status = report_against(options, &scope.sources, chosen->run, earlier);
+    run_scope_free(&scope);
     return status;
 }
 
@@ -281,9 +293,7 @@ int report_run(const struct report_options *options)
 
     int status = runs_find(&(struct feed_options){.archives = options->earlier}, &earlier);
     if (status == EXIT_OK)
-        status = options->chosen
-                     ? report_against(options, &options->sources, options->chosen, &earlier)
-                     : report_unchosen(options, &earlier);
+        status = (options->chosen ? report_chosen : report_unchosen)(options, &earlier);
     found_runs_free(&earlier);
     return status;
 }

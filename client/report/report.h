@@ -22,8 +22,8 @@ struct slowdown_limit {
 
 struct report_options {
     struct feed_options sources;
-    const struct run_summary *chosen; /* the run that they are narrowed to, or NULL */
-    const char *given_filter;         /* what their filter was before that */
+    const struct chosen_run *chosen;  /* the run that they are narrowed to, or NULL */
+    const struct feed_options *given; /* what they were before that; NULL without `earlier` */
     struct string_list earlier;       /* archives of the runs to compare with, or none */
     struct slowdown_limit limit;      /* against those */
     enum report_format format;

@@ -34,6 +34,7 @@ static int find_live(const struct feed_options *sources, struct found_runs *foun
 
     if (!feed)
         return status;
+    found->window = feed_window(feed);
     status = command_read_feed(feed, take_event, &found->list);
     for (size_t i = 0; i < feed_host_count(feed); i++)
         *ARRAY_PUSH(found->sources) =
@@ -116,6 +117,7 @@ static int keep_to_window(const struct feed_options *sources, struct found_runs 
         return command_misuse("%s", error.message);
     range = (struct time_range){sources->start ? range.start : TIME_MIN,
                                 sources->finish ? range.end : TIME_MAX};
+    found->window = range;
     for (size_t i = 0; i < list->runs.count; i++)
         if (ranges_meet(range, event_extent(&list->runs.items[i]->root.head)))
             list->runs.items[kept++] = list->runs.items[i];
@@ -223,11 +225,23 @@ void run_scope_init(struct run_scope *scope, const struct found_runs *found,
     scope->sources.filter = scope->filter =
         must_format("%s%s%s(trace == \"%s\" || !(trace ~ \"*\"))", *given ? "(" : "", given,
                     *given ? ") && " : "", run_id_of(run->root.head.trace).text);
-    scope->sources.start = scope->start =
-        must_strdup(format_exact_time(extent.start - margin).text);
-    if (run->root.head.state != SPAN_RUNNING)
-        scope->finish = must_strdup(format_exact_time(extent.end + margin).text);
+    extent.start -= margin;
+    extent.end = run->root.head.state == SPAN_RUNNING ? TIME_MAX : extent.end + margin;
+    if (sources->start)
+        extent.start = clamp_i64(found->window.start, extent.start, extent.end);
+    if (sources->finish)
+        extent.end = clamp_i64(found->window.end, extent.start, extent.end);
+    scope->sources.start = scope->start = must_strdup(format_exact_time(extent.start).text);
+    if (extent.end != TIME_MAX)
+        scope->finish = must_strdup(format_exact_time(extent.end).text);
     scope->sources.finish = scope->finish;
+}
+
+void run_scope_init_whole(struct run_scope *scope, const struct found_runs *found,
+                          const struct run_summary *run, struct feed_options sources)
+{
+    sources.start = sources.finish = NULL;
+    run_scope_init(scope, found, run, &sources);
 }
 
 void run_scope_free(struct run_scope *scope)

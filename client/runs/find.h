@@ -20,6 +20,7 @@ struct found_runs {
 
     /* Private. */
     ARRAY_OF(struct run_holding) holdings;
+    struct time_range window; /* if the sources had one */
 };
 
 /*
@@ -32,8 +33,8 @@ void found_runs_free(struct found_runs *found);
 
 /* All zeros is empty. */
 struct run_scope {
-    /* The run's files and its stretch of time. The filter passes its own events and those of no
-     * trace, such as log lines, if the filter that was given does. */
+    /* The run's files and its time within the sources' window. The filter passes its own events and
+     * those of no trace, such as log lines, if the filter that was given does. */
     struct feed_options sources;
 
     /* Private. */
@@ -44,6 +45,9 @@ struct run_scope {
 /* `scope` borrows from `found` and `sources`. */
 void run_scope_init(struct run_scope *scope, const struct found_runs *found,
                     const struct run_summary *run, const struct feed_options *sources);
+/* The same without the window, for a run that is compared with others. */
+void run_scope_init_whole(struct run_scope *scope, const struct found_runs *found,
+                          const struct run_summary *run, struct feed_options sources);
 void run_scope_free(struct run_scope *scope);
 
 /* What --run chose. All zeros is nothing. */

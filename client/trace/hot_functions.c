@@ -2,6 +2,7 @@
 
 /* A shorter stretch is unlikely to have a sample of its own. */
 #define SHORTEST_STRETCH (2 * MILLISECOND)
+#define ANY_THREAD (UINT64_C(1) << 63)
 
 struct hottest {
     struct text function;
@@ -15,12 +16,12 @@ struct sample_count {
 };
 
 void hot_functions_note(struct hot_functions *hot, const struct tree *tree, uint32_t span,
-                        uint32_t group, struct time_range range)
+                        uint64_t thread, uint32_t group, struct time_range range)
 {
     if (range.end - range.start < SHORTEST_STRETCH)
         return;
 
-    struct indexed_span stretch = {process_key(tree_origin(tree, span)),
+    struct indexed_span stretch = {thread ?: ANY_THREAD | process_key(tree_origin(tree, span)),
                                    wrapping_sub(range.start, tree_shift(tree, span)), group};
     if (hot->stretches.count && ARRAY_LAST(hot->stretches).key == stretch.key &&
         ARRAY_LAST(hot->stretches).span == group)
@@ -28,7 +29,13 @@ void hot_functions_note(struct hot_functions *hot, const struct tree *tree, uint
     *ARRAY_PUSH(hot->stretches) = stretch;
 }
 
-/* A point sums the samples of a second or more, so it goes to its process's nearest stretch, unless
+static const struct indexed_span *nearest(const struct span_index *stretches, uint64_t key,
+                                          int64_t time)
+{
+    return span_index_before(stretches, key, time + 1) ?: span_index_from(stretches, key, time);
+}
+
+/* A point sums the samples of a second or more, so it goes to its thread's nearest stretch, unless
  * that is of a program which came later. */
 static void count_sample(void *context, record_ref ref)
 {
@@ -41,8 +48,9 @@ static void count_sample(void *context, record_ref ref)
 
     uint64_t process = process_key(store_origin(store, ref));
     const struct span_index *stretches = &count->hot->stretches;
-    const struct indexed_span *stretch = span_index_before(stretches, process, record->time + 1)
-                                             ?: span_index_from(stretches, process, record->time);
+    const struct indexed_span *stretch =
+        nearest(stretches, thread_key(store_origin(store, ref)), record->time)
+            ?: nearest(stretches, ANY_THREAD | process, record->time);
     struct text function = string_field(store_fields(store, ref), TEXT("function"));
     if (!stretch || !function.length ||
         tree_process_at(count->tree, process, stretch->time) !=

@@ -6,14 +6,14 @@
 /* All zeros is empty. */
 struct hot_functions {
     /* Private. */
-    struct span_index stretches; /* by process and start, with groups for spans */
+    struct span_index stretches; /* by thread and start, with groups for spans */
     struct table hottest;
 };
 
-/* The span's process computed in `range`, which is on the tree's times. Give them the last first.
- */
+/* A thread of the span's process computed in `range`, which is on the tree's times. `thread` is its
+ * thread_key(), or 0 if it may have been any. Give them the last first. */
 void hot_functions_note(struct hot_functions *hot, const struct tree *tree, uint32_t span,
-                        uint32_t group, struct time_range range);
+                        uint64_t thread, uint32_t group, struct time_range range);
 /* Reads the stack samples. Call it once, after the last stretch. */
 void hot_functions_find(struct hot_functions *hot, const struct tree *tree);
 /* Borrowed from the store. Empty if there is none, or it says no more than the program's name. */

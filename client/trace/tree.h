@@ -41,7 +41,8 @@ struct tree_wait {
     float share, cpu; /* as in wait_details */
     uint8_t kind;     /* enum wait_kind */
     bool is_inferred; /* waits like that of `ref`, which were too short to be seen */
-    bool is_misnamed; /* the record's object and holder are not what ended it */
+    bool has_expired, was_woken; /* as in wait_details */
+    bool is_misnamed;            /* the record's object and holder are not what ended it */
 };
 
 struct awaited_job {
@@ -120,6 +121,13 @@ static inline void tree_prefetch(const struct tree *tree, struct span_list list,
 static inline uint64_t tree_id(const struct tree *tree, uint32_t span)
 {
     return store_record(tree->store, tree->spans.items[span].ref)->id;
+}
+
+/* Whether there is such a span, and it was running just before `time`. */
+static inline bool tree_span_covers(const struct tree *tree, uint32_t span, int64_t time)
+{
+    return span != NO_SPAN && tree->spans.items[span].start < time &&
+           time <= tree->spans.items[span].end;
 }
 
 /* How far the span was moved to lie inside an ancestor on another host. */

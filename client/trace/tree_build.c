@@ -11,7 +11,8 @@ enum {
 struct tree_builder {
     struct store_scan scan;
     struct wanted_ids wanted;
-    ARRAY_OF(uint64_t) job_ids; /* of tree->jobs */
+    ARRAY_OF(uint64_t) job_ids;                     /* of tree->jobs */
+    ARRAY_OF(uint32_t) running_waits, running_jobs; /* of shells */
     uint64_t plain_fields[256]; /* keys of recent ones that had neither `background` nor `waited` */
     uint32_t pass, next, stacked;
 };
@@ -36,6 +37,8 @@ static void drop_builder(struct tree *tree)
     if (tree->builder) {
         free(tree->builder->wanted.slots);
         free(tree->builder->job_ids.items);
+        free(tree->builder->running_waits.items);
+        free(tree->builder->running_jobs.items);
     }
     free(tree->builder);
     tree->builder = NULL;
@@ -125,6 +128,10 @@ static void collect(void *context, record_ref ref)
     if (traits->is_script) {
         tree->has_scripts = true;
         read_script_fields(tree, span);
+        if (record->is_open && tree->spans.items[span].is_background)
+            *ARRAY_PUSH(tree->builder->running_jobs) = span;
+        else if (record->is_open && text_equal(store_name(store, ref), TEXT("wait")))
+            *ARRAY_PUSH(tree->builder->running_waits) = span;
     }
 }
 
@@ -143,6 +150,32 @@ static void offer_id(struct tree *tree, uint32_t span)
     parents_offer(&tree->builder->wanted, tree, span);
 }
 
+static int by_waiting_span(const void *left, const void *right)
+{
+    const struct awaited_job *a = left, *b = right;
+
+    return ORDER(a->span, b->span) ?: ORDER(a->awaited, b->awaited);
+}
+
+/* `wait` names its jobs only when it ends. Until then, they are among those that still run. */
+static void link_running_jobs(struct tree *tree)
+{
+    const struct tree_builder *builder = tree->builder;
+
+    for (size_t i = 0; i < builder->running_waits.count; i++) {
+        uint32_t wait = builder->running_waits.items[i];
+        for (size_t j = 0; j < builder->running_jobs.count; j++) {
+            uint32_t job = builder->running_jobs.items[j], parent = tree->spans.items[job].parent;
+            if (parent == NO_SPAN || !tree_is_same_process(tree, parent, wait))
+                continue;
+            *ARRAY_PUSH(tree->jobs) = (struct awaited_job){wait, job};
+            tree->spans.items[wait].has_waited = true;
+        }
+    }
+    if (builder->running_waits.count)
+        ARRAY_SORT(tree->jobs, by_waiting_span);
+}
+
 static void link_parents_and_jobs(struct tree *tree)
 {
     struct tree_builder *builder = tree->builder;
@@ -155,6 +188,7 @@ static void link_parents_and_jobs(struct tree *tree)
         if (job.awaited != NO_SPAN)
             tree->jobs.items[tree->jobs.count++] = job;
     }
+    link_running_jobs(tree);
 }
 
 static void add_process(struct tree *tree, uint32_t span, record_ref ref)
@@ -194,6 +228,8 @@ static void link_waits(struct tree *tree)
         wait->waiter = is_proxy ? span : thread_key(origin);
         wait->span = span;
         wait->kind = details.kind;
+        wait->has_expired = details.has_expired;
+        wait->was_woken = details.was_woken;
         wait->share = (float)details.share;
         wait->cpu = (float)details.cpu;
         if (is_proxy)

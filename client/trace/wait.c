@@ -26,7 +26,7 @@ struct wait_details wait_details_of(const struct store *store, record_ref ref)
     const struct store_record *record = store_record(store, ref);
     struct text fields = store_fields(store, ref);
     struct text why = text_after(store_name(store, ref), PREFIX.length);
-    struct field timeout;
+    struct field timeout, expired;
     struct wait_details wait = {WAIT_KIND_COUNT - 1,
                                 string_field(fields, TEXT("object")),
                                 string_field(fields, TEXT("holder")),
@@ -34,10 +34,19 @@ struct wait_details wait_details_of(const struct store *store, record_ref ref)
                                 1,
                                 0,
                                 number_field(fields, TEXT("others")) > 0,
-                                fields_find(fields, TEXT("timeout"), &timeout)};
+                                .has_timeout = fields_find(fields, TEXT("timeout"), &timeout)};
 
     while (wait.kind != WAITS_UNKNOWN && !text_equal(why, text_of(wait_kind_name(wait.kind))))
         wait.kind--;
+    if (fields_find(fields, TEXT("expired"), &expired) && expired.type == FIELD_BOOL) {
+        wait.has_expired = expired.boolean;
+        wait.was_woken = !expired.boolean;
+    }
+    /* Java and others sleep in a futex. */
+    if (wait.kind == WAITS_FUTEX && wait.has_expired) {
+        wait.kind = WAITS_SLEEP;
+        wait.object = TEXT("");
+    }
 
     double length = (double)max_i64(record->duration, 1);
     double cpu = (double)number_field(fields, TEXT("cpu_ns")), awake = cpu;

@@ -28,6 +28,8 @@ struct wait_details {
     double cpu;         /* and the share that was spent on a CPU */
     bool has_others;    /* other descriptors could have ended it too */
     bool has_timeout;   /* and so could a timer */
+    bool has_expired;   /* it is known to have lasted until its timer ended it */
+    bool was_woken;     /* a sleep that is known to have ended before that */
 };
 
 bool is_wait(const struct store *store, record_ref ref);

@@ -32,6 +32,17 @@ int proc_open(const char *path, ...)
     return open(name, O_RDONLY | O_CLOEXEC);
 }
 
+size_t proc_read_memory(int32_t pid, uint64_t address, void *data, size_t size)
+{
+    int memory = address && size ? proc_open("/proc/%d/mem", pid) : -1;
+
+    if (memory < 0)
+        return 0;
+    ssize_t got = pread(memory, data, size, (off_t)address);
+    close(memory);
+    return max_i64(got, 0);
+}
+
 const char *proc_read_again(struct buffer *text, int descriptor)
 {
     text->length = 0;

@@ -56,6 +56,8 @@ int32_t proc_living_thread(int32_t pid);
 const char *proc_read(struct buffer *text, const char *path, ...) PRINTF_LIKE(2);
 const char *proc_read_link(struct buffer *text, const char *path, ...) PRINTF_LIKE(2);
 const char *proc_read_again(struct buffer *text, int descriptor);
+/* Returns the number of bytes read. */
+size_t proc_read_memory(int32_t pid, uint64_t address, void *data, size_t size);
 
 int proc_open(const char *path, ...) PRINTF_LIKE(1);
 

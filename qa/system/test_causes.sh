@@ -18,6 +18,11 @@ cast() {
     done
 }
 
+need_system_calls() {
+    [[ $(cat /proc/sys/kernel/yama/ptrace_scope 2>/dev/null) != [123] ]] ||
+        skip "Yama hides the arguments of system calls, and so their timers"
+}
+
 sh_that_fails() {
     write_script job /bin/sh "sleep $1" 'exit 9'
     "${ORDINARY[@]}" pmweave record -q -f -o run ./job || (($? == 9))
@@ -91,6 +96,73 @@ with concurrent.futures.ThreadPoolExecutor() as pool:
 
 test_the_thread_that_ends_last_is_the_cause_whichever_is_awaited_first() {
     at_both_levels pool_of_threads
+}
+
+# Event.wait() sleeps in a futex, as Java does.
+timed_wait_beside_a_busy_daemon() {
+    explain python3 -c 'import hashlib, sys, threading
+def compute():
+    while True:
+        hashlib.sha256(bytes(1 << 20))
+threading.Thread(target=compute, daemon=True).start()
+task = threading.Thread(target=threading.Event().wait, args=[float(sys.argv[1])])
+task.start()
+task.join()' "$1"
+    expect_cause python3 sleep
+}
+
+test_a_thread_that_nobody_waits_for_is_no_cause() {
+    need_system_calls
+    at_both_levels timed_wait_beside_a_busy_daemon
+}
+
+test_the_hottest_function_is_that_of_the_thread_that_mattered() {
+    use_actors exact
+    cat >two.c <<'END'
+#include <pthread.h>
+#include <time.h>
+#include <unistd.h>
+volatile long sink;
+void *unneeded(void *unused) { for (;;) sink++; }
+void needed(void) { for (int i = 0; i < 1000000; i++) sink++; }
+int main(void)
+{
+    struct timespec used = {0};
+    for (int i = 0; i < 2; i++)
+        pthread_create(&(pthread_t){0}, NULL, unneeded, NULL);
+    while (clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used) == 0 && used.tv_nsec < 400000000)
+        needed();
+}
+END
+    cc -pthread -o two two.c
+    explain ./two
+    assert_equal needed "$(jq -r 'first(.causes[] | select(.why == "cpu")).function' report.json)"
+}
+
+worker_under_a_timeout() {
+    explain python3 -c 'import asyncio, sys, time
+def compute(seconds):
+    while time.thread_time() < seconds:
+        pass
+asyncio.run(asyncio.wait_for(asyncio.to_thread(compute, float(sys.argv[1])), 600))' "$1"
+    expect_cause python3 cpu
+    expect_also 'all(.causes[]; .why != "sleep" or .critical_ns < 2e8)'
+}
+
+test_a_timer_that_did_not_expire_is_no_cause() {
+    need_system_calls
+    at_both_levels worker_under_a_timeout
+}
+
+test_a_window_reaches_the_thread_that_ends_a_later_wait() {
+    local start
+    pmweave record -q -o run python3 -c 'import threading, time
+task = threading.Thread(target=time.sleep, args=[3])
+task.start()
+task.join()'
+    start=$(dump run -x 'name == "wait:sleep"' | jq -s 'max_by(.duration_ns).time_ns / 1e9 + 1')
+    assert_equal '["sleep",500]' "$(pmweave report -a run --run last -S "@$start" -T 500msec --json |
+        jq -c '.causes[0] | [.why, (.critical_ns / 1e6 | round)]')"
 }
 
 test_a_window_has_only_its_own_causes() {
@@ -305,4 +377,15 @@ test_a_live_run_is_explained_while_it_is_stuck() {
     beside ./job lock:table
     expect_cause hot lock holder=keeper line=3 "object=$PWD/table"
     wait_until is_stuck_on_the_lock
+}
+
+test_a_running_wait_leads_to_its_job() {
+    use_actors sampled
+    start_ordinary_host
+    beside bash -c '. "$PCP_TRACE_SH"; pcp_trace on; nap() { sleep 300; }; nap & wait'
+    wait_until first_live_cause_is sleep
+}
+
+first_live_cause_is() {
+    [[ $(pmweave report -h "$WEAVE_HOST" --json 2>/dev/null | jq -r '.causes[0].why') == "$1" ]]
 }

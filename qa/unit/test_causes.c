@@ -255,6 +255,18 @@ START_TEST(a_task_of_a_pool_counts_from_when_it_was_taken)
 }
 END_TEST
 
+START_TEST(a_producer_that_sleeps_often_ends_a_join)
+{
+    ASSERT_CAUSES("2000 sleep main@a;500 cpu main@a;", PROGRAM(1, 0, 0, 2500, "main", ""),
+                  WAIT(10, 1, 0, 2000, "futex", ""), WAIT(11, 1, 2000, 2500, "futex", ""),
+                  PLAN(PROCESS, 12, 1, 1, 0, 2005, "thread:life", "", 0, 7),
+                  PLAN(PROCESS, 13, 1, 1, 0, 2500, "thread:life", "", 0, 8),
+                  THREAD_WAIT(14, 1, 7, 0, 2005, "sleep", "'cpu_ns':4000000"),
+                  THREAD_WAIT(15, 1, 8, 0, 500, "futex", ""),
+                  THREAD_WAIT(16, 1, 8, 1500, 2000, "futex", ""));
+}
+END_TEST
+
 START_TEST(a_heartbeat_thread_ends_no_wait)
 {
     /* The last beat goes on for long, or is cut off with the recording. */
@@ -418,10 +430,10 @@ UNIT_SUITE("causes", a_lock_on_another_host_is_reached_through_ssh, a_receiver_l
            an_idle_child_that_is_killed_did_not_end_the_wait,
            a_child_that_waits_for_input_leads_to_its_parent,
            opening_a_named_pipe_leads_to_the_process_that_went_on, a_heartbeat_thread_ends_no_wait,
-           a_joined_thread_counts_from_its_birth, a_task_of_a_pool_counts_from_when_it_was_taken,
-           a_cause_names_the_lock_that_it_held_up, a_pipe_is_left_to_a_child,
-           a_script_named_like_an_mpi_call_is_none, a_line_lasts_as_long_as_its_programs,
-           a_probe_keeps_the_time_that_it_waited,
+           a_producer_that_sleeps_often_ends_a_join, a_joined_thread_counts_from_its_birth,
+           a_task_of_a_pool_counts_from_when_it_was_taken, a_cause_names_the_lock_that_it_held_up,
+           a_pipe_is_left_to_a_child, a_script_named_like_an_mpi_call_is_none,
+           a_line_lasts_as_long_as_its_programs, a_probe_keeps_the_time_that_it_waited,
            nothing_is_charged_for_cpu_time_that_it_did_not_use,
            a_long_program_is_told_apart_by_its_files,
            a_kernel_trace_is_followed_through_wakers_up_to_an_interrupt,

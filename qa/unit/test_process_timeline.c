@@ -45,6 +45,41 @@ START_TEST(the_counters_place_the_ends_between_two_looks)
 }
 END_TEST
 
+static const struct wait *timed(enum wait_reason reason, int64_t deadline)
+{
+    static struct wait wait;
+
+    wait = (struct wait){.key = 5, .reason = reason, .timer.deadline = (1000 + deadline) * MS};
+    return &wait;
+}
+
+START_TEST(a_timer_says_how_a_wait_ended)
+{
+    static const struct {
+        enum wait_reason reason;
+        int64_t first, second; /* deadlines; it ends between 50 and 90 */
+        enum wait_ending ending;
+    } cases[] = {
+        {WAIT_FUTEX, 80, 80, ENDING_EXPIRED},   {WAIT_FUTEX, 30, 80, ENDING_UNKNOWN},
+        {WAIT_FUTEX, 500, 500, ENDING_UNKNOWN}, {WAIT_SLEEP, 80, 80, ENDING_EXPIRED},
+        {WAIT_SLEEP, 30, 500, ENDING_EARLY},    {WAIT_SLEEP, 30, 80, ENDING_UNKNOWN},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        begin();
+        look(10, 3, 0, timed(cases[i].reason, cases[i].first));
+        look(50, 4, 0, timed(cases[i].reason, cases[i].second));
+        look(90, 7, 0, NULL);
+        ck_assert_uint_eq(spans.count, 1);
+        ck_assert_int_eq(spans.items[0].ending, cases[i].ending);
+    }
+    begin();
+    look(40, 3, 0, timed(WAIT_FUTEX, 45));
+    look(80, 7, 0, NULL);
+    ck_assert_int_eq(spans.items[0].ending, ENDING_UNKNOWN);
+}
+END_TEST
+
 START_TEST(going_back_to_a_wait_is_one_span_that_is_announced_once)
 {
     begin();
@@ -164,7 +199,7 @@ START_TEST(a_lapse_is_time_that_scheduling_does_not_explain)
 END_TEST
 
 UNIT_SUITE("process timeline", the_counters_place_the_ends_between_two_looks,
-           going_back_to_a_wait_is_one_span_that_is_announced_once,
+           a_timer_says_how_a_wait_ended, going_back_to_a_wait_is_one_span_that_is_announced_once,
            a_running_wait_starts_again_when_its_holder_is_found_or_changes,
            a_thread_with_a_cpu_to_itself_is_not_starved, starvation_lasts_while_the_cpu_is_shared,
            a_thread_that_never_gets_its_turn_is_starved, requests_are_read_or_refused,

@@ -21,13 +21,14 @@ static bool is_recorders_own(int32_t pid)
 {
     struct buffer text = {0};
     struct proc_stat stat;
-    bool is_in_exec = !proc_read(&text, "/proc/%d/cmdline", pid) || text.length == 0;
     const char *environment = proc_read(&text, "/proc/%d/environ", pid);
     bool is_own =
-        is_in_exec || pid == getppid() || pid == getpid() ||
+        pid == getppid() || pid == getpid() ||
         (environment && strcmp(environment, "WEAVE_RECORDER=1") == 0) ||
         (proc_read_stat(pid, 0, &stat) && stat.is_forked && strcmp(stat.name, "pmweave") == 0);
 
+    /* Nothing above can be told of one that is in an exec, or that ended meanwhile. */
+    is_own = is_own || !proc_read(&text, "/proc/%d/cmdline", pid) || text.length == 0;
     buffer_free(&text);
     return is_own;
 }

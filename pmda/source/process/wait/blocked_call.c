@@ -23,24 +23,22 @@ static const struct system_call {
     enum call_kind kind;
     int reads, writes; /* the arguments that are descriptors; for CALL_OPEN, `reads` is the path */
     enum descriptor_set set;
-    int timeout; /* the argument */
-    bool timeout_is_pointer;
 } system_calls[] = {
 #define READS(name, kind, argument) \
     { \
-        SYS_##name, CALL_##kind, argument, NO_ARGUMENT, SET_NONE, 0, false \
+        SYS_##name, CALL_##kind, argument, NO_ARGUMENT, SET_NONE \
     }
 #define WRITES(name) \
     { \
-        SYS_##name, CALL_TRANSFER, NO_ARGUMENT, 0, SET_NONE, 0, false \
+        SYS_##name, CALL_TRANSFER, NO_ARGUMENT, 0, SET_NONE \
     }
 #define COPIES(name, from, to) \
     { \
-        SYS_##name, CALL_TRANSFER, from, to, SET_NONE, 0, false \
+        SYS_##name, CALL_TRANSFER, from, to, SET_NONE \
     }
-#define POLLS(name, set, ...) \
+#define POLLS(name, set) \
     { \
-        SYS_##name, CALL_POLL, NO_ARGUMENT, NO_ARGUMENT, SET_##set, __VA_ARGS__ \
+        SYS_##name, CALL_POLL, NO_ARGUMENT, NO_ARGUMENT, SET_##set \
     }
 #define WAITS(name, kind) READS(name, kind, NO_ARGUMENT)
     READS(read, TRANSFER, 0),
@@ -78,10 +76,10 @@ static const struct system_call {
     READS(flock, LOCK, 0),
     READS(fcntl, LOCK, 0),
     READS(openat, OPEN, 1),
-    POLLS(ppoll, POLL, 2, true),
-    POLLS(pselect6, SELECT, 4, true),
-    POLLS(epoll_pwait, EPOLL, 3, false),
-    POLLS(epoll_pwait2, EPOLL, 3, true),
+    POLLS(ppoll, POLL),
+    POLLS(pselect6, SELECT),
+    POLLS(epoll_pwait, EPOLL),
+    POLLS(epoll_pwait2, EPOLL),
     WAITS(wait4, CHILD),
     WAITS(waitid, CHILD),
     WAITS(clone, CHILD),
@@ -94,9 +92,9 @@ static const struct system_call {
     WAITS(restart_syscall, RESTART),
 #ifdef SYS_poll /* older architectures have these too */
     READS(open, OPEN, 0),
-    POLLS(poll, POLL, 2, false),
-    POLLS(select, SELECT, 4, true),
-    POLLS(epoll_wait, EPOLL, 3, false),
+    POLLS(poll, POLL),
+    POLLS(select, SELECT),
+    POLLS(epoll_wait, EPOLL),
     WAITS(vfork, CHILD),
     WAITS(pause, SIGNAL),
 #endif
@@ -141,25 +139,13 @@ static void add_descriptor(struct blocked_call *call, int32_t pid, int number, b
     call->count++;
 }
 
-/* Returns the number of bytes read. */
-static size_t read_memory(int32_t pid, uint64_t address, void *data, size_t size)
-{
-    int memory = address && size ? proc_open("/proc/%d/mem", pid) : -1;
-
-    if (memory < 0)
-        return 0;
-    ssize_t got = pread(memory, data, size, (off_t)address);
-    close(memory);
-    return max_i64(got, 0);
-}
-
 static void add_polled(struct blocked_call *call, int32_t pid, const uint64_t *arguments)
 {
     struct pollfd set[POLLED_MAX];
     size_t size = min_size((uint32_t)arguments[1], POLLED_MAX) * sizeof *set;
 
-    for (size_t i = 0, count = read_memory(pid, arguments[0], set, size) / sizeof *set; i < count;
-         i++)
+    for (size_t i = 0, count = proc_read_memory(pid, arguments[0], set, size) / sizeof *set;
+         i < count; i++)
         if (set[i].fd >= 0 && (set[i].events & (POLLIN | POLLOUT)))
             add_descriptor(call, pid, set[i].fd, set[i].events & POLLOUT);
 }
@@ -170,7 +156,7 @@ static void add_selected(struct blocked_call *call, int32_t pid, const uint64_t 
 
     for (int is_writing = 0; is_writing <= 1; is_writing++) {
         uint64_t bits[POLLED_MAX / 64] = {0};
-        read_memory(pid, arguments[1 + is_writing], bits, (count + 63) / 64 * sizeof *bits);
+        proc_read_memory(pid, arguments[1 + is_writing], bits, (count + 63) / 64 * sizeof *bits);
         for (size_t number = 0; number < count; number++)
             if (bits[number / 64] >> number % 64 & 1)
                 add_descriptor(call, pid, (int)number, is_writing);
@@ -237,11 +223,11 @@ static void read_arguments(const struct system_call *known, int32_t pid, const u
 {
     call->kind = known->kind;
     call->address = known->kind == CALL_FUTEX ? arguments[0] : 0;
-    call->has_timeout = known->timeout_is_pointer ? arguments[known->timeout] != 0
-                                                  : (int)arguments[known->timeout] >= 0;
+    call->timer = call_timer_read(pid, known->number, arguments);
+    call->has_timeout = call->timer.deadline != INT64_MAX;
     if (known->kind == CALL_OPEN)
-        call->path[read_memory(pid, arguments[known->reads], call->path, sizeof call->path - 1)] =
-            0;
+        call->path[proc_read_memory(pid, arguments[known->reads], call->path,
+                                    sizeof call->path - 1)] = 0;
     else if (known->reads != NO_ARGUMENT)
         add_descriptor(call, pid, (int)arguments[known->reads], false);
     if (known->writes != NO_ARGUMENT)
@@ -263,6 +249,7 @@ void blocked_call_read(int32_t pid, int32_t tid, struct blocked_call *call)
 
     call->kind = rest && strncmp(rest, "running", 7) == 0 ? CALL_NONE : CALL_OTHER;
     call->has_timeout = false;
+    call->timer = (struct call_timer){0};
     call->count = call->address = 0;
     call->path[0] = '\0';
     long number = rest && call->kind != CALL_NONE ? strtol(rest, &rest, 10) : -1;

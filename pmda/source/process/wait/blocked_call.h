@@ -2,6 +2,7 @@
 #pragma once
 
 #include "metrics/util/procfs.h"
+#include "pmda/source/process/wait/timer.h"
 
 enum call_kind {
     CALL_OTHER,
@@ -32,6 +33,7 @@ struct blocked_call {
     uint64_t address; /* of a futex */
     char path[256];   /* of CALL_OPEN */
     bool has_timeout; /* of CALL_POLL */
+    struct call_timer timer;
     size_t count;
     struct awaited_descriptor descriptors[CALL_DESCRIPTORS_MAX];
 };

@@ -282,6 +282,8 @@ static void explain_call(struct explainer *explainer, int32_t pid, const struct 
             (struct wait){.key = wait->key,
                           .reason = call->count && !call->has_timeout ? WAIT_UNKNOWN : WAIT_SLEEP};
     }
+    wait->is_timed = call->kind == CALL_FUTEX || call->kind == CALL_SLEEP ||
+                     (is_idle && wait->reason == WAIT_SLEEP);
 }
 
 /* Two are as good as any more. */
@@ -327,6 +329,8 @@ bool explain_wait(struct explainer *explainer, int32_t pid, int32_t tid, char st
         if (wait->reason == WAIT_UNKNOWN && state == 'D')
             wait->reason = reason_from_function(pid, tid);
     }
+    if (wait->is_timed)
+        wait->timer = call.timer;
     free(children.items);
     return true;
 }

@@ -4,6 +4,7 @@
 #define LEAST_STARVATION (20 * MILLISECOND)
 #define ANNOUNCE_AFTER (100 * MILLISECOND)
 #define ANNOUNCE_INCOMPLETE_AFTER SECOND
+#define FIRST_LOOK_DELAY (30 * MILLISECOND) /* after a job's start */
 /* Long enough to hold a turn on the CPU, when the counters catch up. */
 #define STARVATION_WINDOW (100 * MILLISECOND)
 
@@ -13,8 +14,9 @@ static void open_span(struct thread_timeline *timeline, const struct wait *wait,
 
     span->wait = *wait;
     span->start = start;
-    span->end = span->cpu = span->runnable = 0;
-    span->was_announced = false;
+    span->end = span->cpu = span->runnable = span->deadline = 0;
+    span->ending = ENDING_UNKNOWN;
+    span->was_announced = span->is_repeated = span->was_seen_twice = false;
     timeline->is_open = true;
 }
 
@@ -26,6 +28,25 @@ static void close_span(struct thread_timeline *timeline, int64_t end, wait_span_
     if (timeline->is_open && (span->was_announced || end - span->start >= SHORTEST_WAIT))
         *ARRAY_PUSH(*spans) = *span;
     timeline->is_open = false;
+}
+
+/* The thread began the call at most `elapsed` ago. */
+static void note_timer(struct wait_span *span, const struct wait *wait, int64_t elapsed)
+{
+    bool is_inexact = wait->timer.is_relative && wait->timer.deadline;
+
+    span->deadline = wait->timer.deadline - (is_inexact ? elapsed : 0);
+    span->may_be_older = false;
+}
+
+/* It has ended by `time`. One that keeps waking and waiting again is polling for something, as for
+ * Python's interpreter lock; and one look cannot tell that it did not. */
+static void judge_ending(struct wait_span *span, int64_t time)
+{
+    if (span->deadline > time && span->wait.reason == WAIT_SLEEP && !span->may_be_older)
+        span->ending = ENDING_EARLY;
+    else if (span->deadline && span->deadline <= time && span->was_seen_twice && !span->is_repeated)
+        span->ending = ENDING_EXPIRED;
 }
 
 static bool is_blocked(const struct thread_timeline *timeline)
@@ -88,6 +109,12 @@ void timeline_add_look(struct thread_timeline *timeline, struct thread_counters 
     if (is_blocked(timeline) && wait && is_same_wait(&span->wait, wait)) {
         span->cpu += now.cpu - last.cpu;
         span->runnable += now.runnable - last.runnable;
+        /* It has woken, and set a new timer. */
+        if (llabs(wait->timer.deadline - span->wait.timer.deadline) > MILLISECOND) {
+            span->is_repeated = true;
+            note_timer(span, wait, elapsed);
+        }
+        span->was_seen_twice = true;
         bool is_news = span->was_announced && span->wait.is_incomplete && !wait->is_incomplete;
         if (!span->was_announced || wait->reason == span->wait.reason)
             span->wait = *wait;
@@ -99,14 +126,19 @@ void timeline_add_look(struct thread_timeline *timeline, struct thread_counters 
     } else if (is_blocked(timeline)) {
         /* Two waits share the time asleep. */
         int64_t woke = last.time + (elapsed - awake) / (wait ? 2 : 1);
+        judge_ending(span, now.time);
         close_span(timeline, woke, spans);
         timeline->window = (struct thread_counters){woke, last.cpu, last.runnable};
-        if (wait)
+        if (wait) {
             open_span(timeline, wait, woke + awake);
+            note_timer(span, wait, elapsed);
+        }
     } else if (wait) {
         end_window(timeline, (struct thread_counters){last.time + awake, now.cpu, now.runnable},
                    spans);
         open_span(timeline, wait, last.time + awake);
+        note_timer(span, wait, now.cpu == last.cpu ? FIRST_LOOK_DELAY : elapsed);
+        span->may_be_older = now.cpu == last.cpu && wait->timer.is_relative;
     } else if (now.time - timeline->window.time >= STARVATION_WINDOW) {
         judge_window(timeline, now, spans);
     }
@@ -124,5 +156,7 @@ void timeline_finish(struct thread_timeline *timeline, int64_t time, wait_span_l
 {
     if (!is_blocked(timeline) && timeline->window.time)
         end_window(timeline, timeline->last, spans);
+    else if (is_blocked(timeline))
+        judge_ending(&timeline->open, time);
     close_span(timeline, time, spans);
 }

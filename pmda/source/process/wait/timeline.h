@@ -12,10 +12,21 @@ struct thread_counters {
     int64_t time, cpu, runnable;
 };
 
+enum wait_ending {
+    ENDING_UNKNOWN,
+    ENDING_EXPIRED, /* it was one call, which lasted until its deadline */
+    ENDING_EARLY,   /* a sleep whose last call had time left */
+};
+
 struct wait_span {
     struct wait wait;
     int64_t start, end; /* `end` is 0 while it runs */
     int64_t cpu, runnable;
+    int64_t deadline;  /* of its last call, at the earliest; or 0 */
+    bool may_be_older; /* the call began before the watching, and so may be due sooner */
+    bool was_seen_twice;
+    bool is_repeated; /* there were calls with other deadlines before */
+    enum wait_ending ending;
     bool was_announced; /* it has been given as running before */
     int32_t tid;
     char thread[16];
