@@ -305,8 +305,9 @@ static struct activity_slice sampled_slice(struct activity_reader *reader, uint3
             .evidence = wait->is_inferred ? EVIDENCE_INFERRED : EVIDENCE_SAMPLED,
             .measured_cpus = slice.measured_cpus < 0 ? -1 : wait->cpu,
         };
-        /* It waited for its other threads, and they worked. */
-        if (wait->kind == WAITS_FUTEX && !thread && use->life_cpus >= 0.5)
+        /* It waited for its other threads, or took turns with them, and they worked. */
+        if (wait->kind == WAITS_FUTEX && use->life_cpus >= 0.5 &&
+            (!thread || wait->range.end - wait->range.start < SAMPLED_END_ERROR))
             slice = (struct activity_slice){.cpu = 1, .measured_cpus = use->life_cpus};
     }
     if (wait && wait->range.end >= time) {
