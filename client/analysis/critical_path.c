@@ -311,17 +311,19 @@ static bool follow_other_thread(struct path_walk *walk, struct path_step *step)
         is_idle = holder == store_origin(walk->tree->store, wait->ref)->pid ||
                   (!holder && way && way->kind == EDGE_SOCKET);
     }
-    if (!is_idle)
+    if (!is_idle && !wait_is_polling(wait))
         return false;
 
     struct place worker = NOWHERE;
     float cpus = 1;
     if (wait->kind == WAITS_FUTEX)
         worker = place_of_copy(&walk->finder, step->span, walk->time, &step->from);
-    if (worker.span == NO_SPAN && wait_is_for_thread(wait)) {
+    if (worker.span == NO_SPAN && (wait_is_for_thread(wait) || !is_idle)) {
         struct awaited_work work = place_of_awaited(&walk->finder, &walk->place, wait, walk->time);
         if (work.place.span != NO_SPAN)
             return follow_work(walk, step, work);
+        if (!is_idle)
+            return false;
     }
     if (worker.span == NO_SPAN)
         worker = place_of_worker(&walk->finder, &walk->place, walk->time, &step->from, &cpus);

@@ -92,6 +92,7 @@ static bool is_idling(const struct tree_wait *wait)
 /* How well it is shown that a thread ended another's wait, the weakest first. */
 enum waking {
     WAKING_NONE,
+    WAKING_POLLING,  /* it kept waking until the process ended */
     WAKING_AT_EXIT,  /* it was at work until the process ended, as it may be if nobody needs it */
     WAKING_FINISHED, /* it ended, or ran out of work */
     WAKING_WOKEN,    /* it came out of a wait of its own */
@@ -100,8 +101,11 @@ enum waking {
 struct waker {
     struct place place;
     enum waking waking;
-    int rank;      /* as rank_worker() gives it */
-    int64_t until; /* when it did that, on the times of the records */
+    int rank;       /* as rank_worker() gives it */
+    int64_t until;  /* when it did that, on the times of the records */
+    int64_t start;  /* of its work, on the tree's times */
+    int64_t period; /* if it kept sleeping and waking; or 0 */
+    bool is_tied;   /* with another thread */
 };
 
 /* What the thread did within `near`, which is on the times of the records, as is `exit`. */
@@ -112,7 +116,6 @@ static struct waker judge_waker(struct place_finder *finder, struct place place,
     uint64_t thread = place_thread(tree, &place);
     struct wait_list waits = tree_waits_of(tree, thread, near);
     struct waker waker = {place, .until = thread_life(&finder->threads, thread).end};
-    bool is_polling = false;
 
     for (const struct tree_wait *wait = waits.first; wait != waits.end; wait++) {
         bool is_blocked = wait->kind != WAITS_STARVED && wait->share >= 0.5;
@@ -122,11 +125,15 @@ static struct waker judge_waker(struct place_finder *finder, struct place place,
             waker.until = wait->range.start;
             break;
         }
-        is_polling |= wait->kind == WAITS_SLEEP && !wait->has_expired;
-        if (is_blocked && !wait_is_for_thread(wait) && !is_polling && wait->range.end <= near.end &&
+        if (wait_is_polling(wait))
+            waker.period = 1 + (wait->range.end - wait->range.start) /
+                                   max_i64(1, number_field(store_fields(tree->store, wait->ref),
+                                                           TEXT("timers")));
+        if (is_blocked && !wait_is_for_thread(wait) &&
+            (wait->kind != WAITS_SLEEP || wait->has_expired) && wait->range.end <= near.end &&
             wait->range.start < near.start && (wait->has_expired || wait->range.end < exit) &&
             !awaits_child_beyond(tree, wait, wait->range.end))
-            return (struct waker){place, WAKING_WOKEN, 1, wait->range.end};
+            return (struct waker){place, WAKING_WOKEN, 1, .until = wait->range.end};
     }
     if (waker.until < near.start || waker.until > near.end)
         return (struct waker){0};
@@ -134,17 +141,31 @@ static struct waker judge_waker(struct place_finder *finder, struct place place,
     int64_t unused = TIME_EARLIEST;
     waker.rank = rank_worker(finder, &place, wrapping_add(near.start, tree_shift(tree, place.span)),
                              &unused);
-    if (waker.until < exit && (waker.rank || is_polling))
+    if (waker.until < exit && waker.rank && !waker.period)
         waker.waking = WAKING_FINISHED;
+    else if (waker.period)
+        waker.waking = WAKING_POLLING;
     else if (waker.rank)
         waker.waking = WAKING_AT_EXIT;
     return waker;
 }
 
-/* Of the other threads of `process`, the one that ended a wait at `recorded`. None if there is no
- * telling which. A thread's end is seen late, but not much earlier than its waiter's waking. */
+/* When the waker was born, or last came out of idleness before `recorded`; on the tree's times. */
+static int64_t work_start(const struct tree *tree, const struct waker *waker, int64_t recorded)
+{
+    struct wait_list waits = tree_waits_of(tree, place_thread(tree, &waker->place),
+                                           (struct time_range){TIME_MIN, recorded});
+
+    for (const struct tree_wait *wait = waits.end; wait != waits.first;)
+        if (is_idling(--wait))
+            return wrapping_add(wait->range.end, tree_shift(tree, waker->place.span));
+    return waker->place.birth;
+}
+
+/* Of the other threads of `process` whose work began before `limit`, the one that ended a wait at
+ * `recorded`. A thread's end is seen late, but not much earlier than its waiter's waking. */
 static struct waker find_waker(struct place_finder *finder, uint32_t process, int32_t waiter,
-                               int64_t recorded)
+                               int64_t recorded, int64_t limit)
 {
     const struct tree *tree = finder->reader->tree;
     struct time_range near = {recorded - SAMPLED_END_ERROR / 4, recorded + SAMPLED_END_ERROR};
@@ -154,7 +175,6 @@ static struct waker find_waker(struct place_finder *finder, uint32_t process, in
     size_t count = threads_alive(&finder->threads, process_key(tree_origin(tree, process)),
                                  near.start, tids, WORKERS_MAX, &unused);
     struct waker best = {0};
-    bool is_tied = false;
 
     for (size_t i = 0; i < count; i++) {
         if (tids[i] == waiter)
@@ -163,22 +183,15 @@ static struct waker find_waker(struct place_finder *finder, uint32_t process, in
             finder, place_beside(finder, process, tids[i], wrapping_add(near.start, shift)), near,
             exit);
         int order = ORDER(waker.waking, best.waking) ?: ORDER(waker.rank, best.rank);
-        is_tied = order < 0 ? is_tied : order == 0;
-        best = order > 0 ? waker : best;
+        if (!waker.waking || order < 0 ||
+            (waker.start = work_start(tree, &waker, near.start)) >= limit)
+            continue;
+        if (order > 0)
+            best = waker;
+        else
+            best.is_tied = true;
     }
-    return is_tied ? (struct waker){0} : best;
-}
-
-/* When the waker was born, or last came out of idleness; on the tree's times. */
-static int64_t work_start(const struct tree *tree, const struct waker *waker)
-{
-    struct wait_list waits = tree_waits_of(tree, place_thread(tree, &waker->place),
-                                           (struct time_range){TIME_MIN, waker->until});
-
-    for (const struct tree_wait *wait = waits.end; wait != waits.first;)
-        if (is_idling(--wait))
-            return wrapping_add(wait->range.end, tree_shift(tree, waker->place.span));
-    return waker->place.birth;
+    return best;
 }
 
 static uint32_t process_of(const struct tree *tree, const struct place *place, int64_t time)
@@ -189,22 +202,49 @@ static uint32_t process_of(const struct tree *tree, const struct place *place, i
     return tree_span_covers(tree, span, time) ? span : NO_SPAN;
 }
 
+/* After a short wait, what the waiter did before matters about as much. A thread that ends at its
+ * next turn may have been told to stop, as a progress meter is. */
+static bool was_needed_earlier(const struct waker *waker, int64_t waited)
+{
+    return waited >= SAMPLED_END_ERROR &&
+           (waker->period ? waited > waker->period + waker->period / 2 : !waker->is_tied);
+}
+
+/* A poller learns of a thread's end only at its next turn. */
+static int64_t end_of_polled_work(struct place_finder *finder, const struct tree_wait *wait)
+{
+    int64_t end = wait->range.end, last_end = TIME_EARLIEST;
+    int32_t tids[WORKERS_MAX];
+
+    threads_alive(&finder->threads,
+                  process_key(store_origin(finder->reader->tree->store, wait->ref)), end, tids,
+                  WORKERS_MAX, &last_end);
+    return last_end > end - min_i64(SECOND, (end - wait->range.start) / 4) ? last_end : end;
+}
+
 struct awaited_work place_of_awaited(struct place_finder *finder, const struct place *place,
                                      const struct tree_wait *wait, int64_t time)
 {
     const struct tree *tree = finder->reader->tree;
-    int64_t shift = tree_shift(tree, place->span);
-    int64_t ends[] = {wait->range.end, wrapping_sub(time, shift)};
     uint32_t process = process_of(tree, place, time);
+    int64_t shift = tree_shift(tree, place->span);
+    bool is_polling = wait_is_polling(wait);
+    int64_t end = is_polling ? end_of_polled_work(finder, wait) : wait->range.end;
 
-    /* If the work that ended the wait began later, it was handed over by work that ended now. */
-    for (size_t i = 0; process != NO_SPAN && i < COUNT_OF(ends); i++) {
-        struct waker waker = find_waker(finder, process, place->tid, ends[i]);
-        int64_t start = waker.waking ? work_start(tree, &waker) : TIME_MAX;
-        if (start < time)
-            return (struct awaited_work){waker.place, {start, wrapping_add(waker.until, shift)}};
-    }
-    return (struct awaited_work){NOWHERE, NO_RANGE};
+    if (process == NO_SPAN)
+        return (struct awaited_work){NOWHERE, NO_RANGE};
+
+    /* Work that began later was handed over by work that ended now, or that went on beside it. */
+    struct waker waker = find_waker(finder, process, place->tid, end, TIME_MAX);
+    if (!is_polling && (!waker.waking || waker.start >= time))
+        waker = find_waker(finder, process, place->tid, wrapping_sub(time, shift), time);
+    if (!waker.waking || waker.start >= time)
+        waker = find_waker(finder, process, place->tid, end, time);
+    if (!waker.waking || (is_polling && waker.waking == WAKING_POLLING))
+        return (struct awaited_work){NOWHERE, NO_RANGE};
+    if (!is_polling && !was_needed_earlier(&waker, wait->range.end - wait->range.start))
+        waker.start = max_i64(waker.start, wrapping_add(wait->range.start, shift));
+    return (struct awaited_work){waker.place, {waker.start, wrapping_add(waker.until, shift)}};
 }
 
 struct place place_of_worker(struct place_finder *finder, const struct place *place, int64_t time,

@@ -9,6 +9,13 @@ static inline bool wait_is_for_thread(const struct tree_wait *wait)
     return wait->kind == WAITS_FUTEX || wait->kind == WAITS_UNKNOWN || wait->was_woken;
 }
 
+/* Whether it may be many short sleeps, between which the thread looked whether to go on. */
+static inline bool wait_is_polling(const struct tree_wait *wait)
+{
+    return wait->kind == WAITS_SLEEP && !wait->has_expired && !wait->was_woken &&
+           (wait->cpu > 0 || wait->range.end - wait->range.start < SAMPLED_END_ERROR);
+}
+
 /* A stretch in which one thread was never idle. */
 struct awaited_work {
     struct place place;

@@ -230,14 +230,15 @@ START_TEST(opening_a_named_pipe_leads_to_the_process_that_went_on)
 }
 END_TEST
 
+#define THREAD(id, tid, start, end) PLAN(PROCESS, id, 1, 1, start, end, "thread:life", "", 0, tid)
+#define POLLS "'cpu_ns':1000000"
+
 START_TEST(a_joined_thread_counts_from_its_birth)
 {
-    ASSERT_CAUSES("3000 sleep main@a;", PROGRAM(1, 0, 0, 3010, "main", ""),
-                  WAIT(10, 1, 0, 2000, "futex", ""), WAIT(11, 1, 2000, 3000, "futex", ""),
-                  PLAN(PROCESS, 12, 1, 1, 0, 2000, "thread:life", "", 0, 7),
-                  PLAN(PROCESS, 13, 1, 1, 0, 3000, "thread:life", "", 0, 8),
-                  THREAD_WAIT(14, 1, 7, 0, 2000, "disk", ""),
-                  THREAD_WAIT(15, 1, 8, 0, 3000, "sleep", ""));
+    ASSERT_CAUSES(
+        "3000 sleep main@a;", PROGRAM(1, 0, 0, 3010, "main", ""), WAIT(10, 1, 0, 2000, "futex", ""),
+        WAIT(11, 1, 2000, 3000, "futex", ""), THREAD(12, 7, 0, 2000), THREAD(13, 8, 0, 3000),
+        THREAD_WAIT(14, 1, 7, 0, 2000, "disk", ""), THREAD_WAIT(15, 1, 8, 0, 3000, "sleep", ""));
 }
 END_TEST
 
@@ -246,10 +247,8 @@ START_TEST(a_task_of_a_pool_counts_from_when_it_was_taken)
     /* Another thread computes all along, and the pool outlives the task. */
     ASSERT_CAUSES("3000 sleep main@a;2000 disk main@a;", PROGRAM(1, 0, 0, 5000, "main", ""),
                   WAIT(10, 1, 0, 1000, "disk", ""), WAIT(11, 1, 3000, 4000, "futex", ""),
-                  WAIT(12, 1, 4000, 5000, "disk", ""),
-                  PLAN(PROCESS, 13, 1, 1, 0, 5000, "thread:life", "", 0, 7),
-                  PLAN(PROCESS, 14, 1, 1, 0, 5000, "thread:life", "", 0, 8),
-                  THREAD_WAIT(15, 1, 8, 0, 1000, "futex", ""),
+                  WAIT(12, 1, 4000, 5000, "disk", ""), THREAD(13, 7, 0, 5000),
+                  THREAD(14, 8, 0, 5000), THREAD_WAIT(15, 1, 8, 0, 1000, "futex", ""),
                   THREAD_WAIT(16, 1, 8, 1000, 4000, "sleep", ""),
                   THREAD_WAIT(17, 1, 8, 4000, 5000, "futex", ""));
 }
@@ -259,11 +258,45 @@ START_TEST(a_producer_that_sleeps_often_ends_a_join)
 {
     ASSERT_CAUSES("2000 sleep main@a;500 cpu main@a;", PROGRAM(1, 0, 0, 2500, "main", ""),
                   WAIT(10, 1, 0, 2000, "futex", ""), WAIT(11, 1, 2000, 2500, "futex", ""),
-                  PLAN(PROCESS, 12, 1, 1, 0, 2005, "thread:life", "", 0, 7),
-                  PLAN(PROCESS, 13, 1, 1, 0, 2500, "thread:life", "", 0, 8),
+                  THREAD(12, 7, 0, 2005), THREAD(13, 8, 0, 2500),
                   THREAD_WAIT(14, 1, 7, 0, 2005, "sleep", "'cpu_ns':4000000"),
                   THREAD_WAIT(15, 1, 8, 0, 500, "futex", ""),
                   THREAD_WAIT(16, 1, 8, 1500, 2000, "futex", ""));
+}
+END_TEST
+
+START_TEST(a_helper_that_is_stopped_at_the_end_is_no_cause)
+{
+    ASSERT_CAUSES("2000 disk main@a;150 sleep main@a;", PROGRAM(1, 0, 0, 2150, "main", ""),
+                  WAIT(10, 1, 0, 2000, "disk", ""), WAIT(11, 1, 2000, 2150, "futex", ""),
+                  THREAD(12, 7, 0, 2150), THREAD_WAIT(13, 1, 7, 0, 2150, "sleep", POLLS));
+    ASSERT_CAUSES("2000 sleep main@a;", PROGRAM(1, 0, 0, 2040, "main", ""),
+                  WAIT(10, 1, 0, 2000, "sleep", "'expired':true"),
+                  WAIT(11, 1, 2000, 2020, "futex", ""), THREAD(12, 7, 0, 2030));
+}
+END_TEST
+
+START_TEST(a_thread_that_polls_leads_to_the_work_that_it_polled_for)
+{
+    ASSERT_CAUSES("2000 disk main@a;200 sleep main@a;", PROGRAM(1, 0, 0, 2200, "main", ""),
+                  WAIT(10, 1, 0, 2200, "sleep", POLLS), THREAD(11, 7, 0, 2000),
+                  THREAD_WAIT(12, 1, 7, 0, 2000, "disk", ""));
+    ASSERT_CAUSES("2200 sleep main@a;", PROGRAM(1, 0, 0, 2200, "main", ""),
+                  WAIT(10, 1, 0, 2200, "sleep", POLLS), THREAD(11, 7, 0, 1000),
+                  THREAD_WAIT(12, 1, 7, 0, 1000, "disk", ""));
+}
+END_TEST
+
+START_TEST(a_pool_whose_tasks_sleep_has_slept)
+{
+    ASSERT_CAUSES("2000 sleep main@a;", PROGRAM(1, 0, 0, 2000, "main", ""),
+                  WAIT(10, 1, 0, 1500, "futex", ""), WAIT(11, 1, 1500, 2000, "futex", ""),
+                  THREAD(12, 7, 0, 2000),
+                  THREAD_WAIT(13, 1, 7, 0, 2000, "sleep", POLLS ",'timers':20"));
+    ASSERT_CAUSES("2000 sleep main@a;", PROGRAM(1, 0, 0, 2000, "main", ""),
+                  WAIT(10, 1, 0, 2000, "futex", ""), THREAD(11, 7, 0, 2000), THREAD(12, 8, 0, 2000),
+                  THREAD_WAIT(13, 1, 7, 0, 2000, "sleep", "'cpu_ns':9000000"),
+                  THREAD_WAIT(14, 1, 8, 0, 2000, "sleep", "'cpu_ns':9000000"));
 }
 END_TEST
 
@@ -272,10 +305,8 @@ START_TEST(a_heartbeat_thread_ends_no_wait)
     /* The last beat goes on for long, or is cut off with the recording. */
     for (int end = 2030; end < 4000; end += 1500)
         ASSERT_CAUSES("2000 sleep main@a;", PROGRAM(1, 0, 0, 2010, "main", ""),
-                      WAIT(10, 1, 0, 2000, "futex", ""),
-                      PLAN(PROCESS, 11, 1, 1, 0, 2005, "thread:life", "", 0, 7),
-                      PLAN(PROCESS, 12, 1, 1, 0, 2010, "thread:life", "", 0, 8),
-                      THREAD_WAIT(13, 1, 7, 0, 2000, "sleep", ""),
+                      WAIT(10, 1, 0, 2000, "futex", ""), THREAD(11, 7, 0, 2005),
+                      THREAD(12, 8, 0, 2010), THREAD_WAIT(13, 1, 7, 0, 2000, "sleep", ""),
                       THREAD_WAIT(14, 1, 8, 0, 1800, "child", "'holder_pid':2"),
                       THREAD_WAIT(15, 1, 8, 1800, 2010, "child", "'holder_pid':3"),
                       PROGRAM(2, 1, 0, 1800, "beat", ""), PROGRAM(3, 1, 1800, end, "beat", ""));
@@ -430,7 +461,10 @@ UNIT_SUITE("causes", a_lock_on_another_host_is_reached_through_ssh, a_receiver_l
            an_idle_child_that_is_killed_did_not_end_the_wait,
            a_child_that_waits_for_input_leads_to_its_parent,
            opening_a_named_pipe_leads_to_the_process_that_went_on, a_heartbeat_thread_ends_no_wait,
-           a_producer_that_sleeps_often_ends_a_join, a_joined_thread_counts_from_its_birth,
+           a_producer_that_sleeps_often_ends_a_join,
+           a_helper_that_is_stopped_at_the_end_is_no_cause,
+           a_thread_that_polls_leads_to_the_work_that_it_polled_for,
+           a_pool_whose_tasks_sleep_has_slept, a_joined_thread_counts_from_its_birth,
            a_task_of_a_pool_counts_from_when_it_was_taken, a_cause_names_the_lock_that_it_held_up,
            a_pipe_is_left_to_a_child, a_script_named_like_an_mpi_call_is_none,
            a_line_lasts_as_long_as_its_programs, a_probe_keeps_the_time_that_it_waited,

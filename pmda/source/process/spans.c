@@ -178,6 +178,7 @@ static void write_wait(struct sink *sink, const struct process *process,
         fields_add_bool(&fields, TEXT("timeout"), true);
     if (span->ending != ENDING_UNKNOWN)
         fields_add_bool(&fields, TEXT("expired"), span->ending == ENDING_EXPIRED);
+    add_if_positive("timers", span->end && span->timers > 1 ? span->timers : 0);
     add_if_known("thread", span->tid == process->pid ? "" : span->thread);
     add_if_positive("cpu_ns", span->end ? span->cpu : 0);
     add_if_positive("runnable_ns", span->end ? span->runnable : 0);

@@ -5,6 +5,7 @@
 #define ANNOUNCE_AFTER (100 * MILLISECOND)
 #define ANNOUNCE_INCOMPLETE_AFTER SECOND
 #define FIRST_LOOK_DELAY (30 * MILLISECOND) /* after a job's start */
+#define STEADY_LOOK_ERROR (40 * MILLISECOND)
 /* Long enough to hold a turn on the CPU, when the counters catch up. */
 #define STARVATION_WINDOW (100 * MILLISECOND)
 
@@ -16,7 +17,8 @@ static void open_span(struct thread_timeline *timeline, const struct wait *wait,
     span->start = start;
     span->end = span->cpu = span->runnable = span->deadline = 0;
     span->ending = ENDING_UNKNOWN;
-    span->was_announced = span->is_repeated = span->was_seen_twice = false;
+    span->was_announced = span->was_seen_twice = false;
+    span->timers = 1;
     timeline->is_open = true;
 }
 
@@ -39,13 +41,23 @@ static void note_timer(struct wait_span *span, const struct wait *wait, int64_t 
     span->may_be_older = false;
 }
 
+/* An event loop that wakes early goes back to the same deadline, as far as looks can tell. */
+static bool has_new_timer(const struct wait_span *span, const struct wait *wait, int64_t time,
+                          int64_t elapsed)
+{
+    int64_t before = span->wait.timer.deadline, change = llabs(wait->timer.deadline - before);
+
+    return change > MILLISECOND &&
+           (!wait->timer.is_relative || before <= time + elapsed || change > STEADY_LOOK_ERROR);
+}
+
 /* It has ended by `time`. One that keeps waking and waiting again is polling for something, as for
  * Python's interpreter lock; and one look cannot tell that it did not. */
 static void judge_ending(struct wait_span *span, int64_t time)
 {
     if (span->deadline > time && span->wait.reason == WAIT_SLEEP && !span->may_be_older)
         span->ending = ENDING_EARLY;
-    else if (span->deadline && span->deadline <= time && span->was_seen_twice && !span->is_repeated)
+    else if (span->deadline && span->deadline <= time && span->was_seen_twice && span->timers == 1)
         span->ending = ENDING_EXPIRED;
 }
 
@@ -109,9 +121,8 @@ void timeline_add_look(struct thread_timeline *timeline, struct thread_counters 
     if (is_blocked(timeline) && wait && is_same_wait(&span->wait, wait)) {
         span->cpu += now.cpu - last.cpu;
         span->runnable += now.runnable - last.runnable;
-        /* It has woken, and set a new timer. */
-        if (llabs(wait->timer.deadline - span->wait.timer.deadline) > MILLISECOND) {
-            span->is_repeated = true;
+        if (wait->timer.deadline != span->wait.timer.deadline) {
+            span->timers += has_new_timer(span, wait, now.time, elapsed);
             note_timer(span, wait, elapsed);
         }
         span->was_seen_twice = true;

@@ -25,7 +25,7 @@ struct wait_span {
     int64_t deadline;  /* of its last call, at the earliest; or 0 */
     bool may_be_older; /* the call began before the watching, and so may be due sooner */
     bool was_seen_twice;
-    bool is_repeated; /* there were calls with other deadlines before */
+    int64_t timers; /* how many deadlines it was seen with */
     enum wait_ending ending;
     bool was_announced; /* it has been given as running before */
     int32_t tid;
