@@ -49,7 +49,7 @@ bench_live() {
 
     at_exit kill -CONT "$(<host2/pmcd.pid)"
     kill -STOP "$(<host2/pmcd.pid)"
-    result=$("$WEAVE_BUILD/bench/dashboard_keys" keys 'cpu busy' pmweave "${sources[@]}")
+    result=$("$WEAVE_BUILD/bench/dashboard_keys" keys host3 pmweave "${sources[@]}")
     limit "slowest of 200 keys, $HOSTS hosts, one hung" ms "$result" 50
 }
 
