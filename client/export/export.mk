@@ -7,9 +7,11 @@ CLIENT_LIBS += $(OTF2_LIBS) -lm
 $(BUILD)/obj/client/export/otf2.o $(BUILD)/tidy/client/export/otf2.ok: EXTRA_CFLAGS = \
 	$(if $(OTF2_LIBS),-DHAVE_OTF2 $(call package_cflags,otf2))
 # So that installing the library rebuilds it.
-$(BUILD)/obj/client/export/otf2.o: $(BUILD)/otf2.$(if $(OTF2_LIBS),found,missing)
-$(BUILD)/otf2.found $(BUILD)/otf2.missing:
-	@mkdir -p $(@D) && rm -f $(BUILD)/otf2.* && touch $@
+$(BUILD)/obj/client/export/otf2.o: $(BUILD)/otf2.libs
+.PHONY: look-for-otf2
+$(BUILD)/otf2.libs: look-for-otf2
+	@mkdir -p $(@D)
+	@echo '$(OTF2_LIBS)' | cmp -s - $@ || echo '$(OTF2_LIBS)' >$@
 
 GENERATED += $(BUILD)/gen/view_counters.h
 $(BUILD)/gen/view_counters.h: metrics/pcp/pmchart.view

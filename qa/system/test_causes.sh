@@ -19,7 +19,7 @@ cast() {
 }
 
 need_system_calls() {
-    [[ $(cat /proc/sys/kernel/yama/ptrace_scope 2>/dev/null) != [123] ]] ||
+    ! grep -qs '[123]' /proc/sys/kernel/yama/ptrace_scope ||
         skip "Yama hides the arguments of system calls, and so their timers"
 }
 

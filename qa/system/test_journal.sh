@@ -15,6 +15,7 @@ export_entry() {
 }
 
 receive() {
+    [[ -e /etc/machine-id ]] || skip 'journal files cannot be written without /etc/machine-id'
     mkdir -p journal
     systemd-journal-remote --split-mode=none --output="journal/$file.journal" - 2>/dev/null
 }

@@ -184,3 +184,18 @@ test_two_hosts() {
     pmweave record -o together -h "$(address_of web1)" -h "$(address_of db1)" -T 1s
     assert_lacks "$(pmweave -a together --screenshot 120x40)" unbounded
 }
+
+history_has() {
+    [[ $(pmweave dump -h "$WEAVE_HOST" --recent -x "$1" 2>/dev/null) == *"$2"* ]]
+}
+
+test_a_restart_of_the_agent() {
+    : >weave.conf
+    start_host host --config weave.conf
+    background bash -c '. "$PCP_TRACE_SH"; pcp_trace on; read -r _ <> <(:)'
+    wait_until history_has 'source == "process"' wait:
+    pmweave host stop "$PWD/host"
+    start_host host
+    wait_until history_has 'source == "process"' LOST
+    has_symptom 'Processes were not watched for a time' 0 pmweave dump -h "$WEAVE_HOST" --recent
+}
