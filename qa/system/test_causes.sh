@@ -19,7 +19,8 @@ cast() {
 }
 
 need_system_calls() {
-    ! grep -qs '[123]' /proc/sys/kernel/yama/ptrace_scope ||
+    local -r scope=/proc/sys/kernel/yama/ptrace_scope
+    [[ ! -e $scope || $(<$scope) == 0 ]] ||
         skip "Yama hides the arguments of system calls, and so their timers"
 }
 
