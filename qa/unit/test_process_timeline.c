@@ -57,7 +57,7 @@ START_TEST(a_timer_says_how_a_wait_ended)
 {
     static const struct {
         enum wait_reason reason;
-        int64_t first, second; /* deadlines; it ends between 50 and 90 */
+        int first, second; /* deadlines; it ends between 50 and 90 */
         enum wait_ending ending;
     } cases[] = {
         {WAIT_FUTEX, 80, 80, ENDING_EXPIRED},   {WAIT_FUTEX, 30, 80, ENDING_UNKNOWN},

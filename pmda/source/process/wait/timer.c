@@ -74,16 +74,15 @@ struct call_timer call_timer_read(int32_t pid, long number, const uint64_t *argu
         return timer_at(pid, arguments[3], 1, RELATIVE);
     case SYS_pselect6:
         return timer_at(pid, arguments[4], 1, RELATIVE);
-    case SYS_epoll_pwait:
-        return timer_of_poll((int)arguments[3]);
 #ifdef SYS_poll
-    case SYS_epoll_wait:
-        return timer_of_poll((int)arguments[3]);
     case SYS_poll:
         return timer_of_poll((int)arguments[2]);
     case SYS_select:
         return timer_at(pid, arguments[4], MICROSECOND, RELATIVE);
+    case SYS_epoll_wait:
 #endif
+    case SYS_epoll_pwait:
+        return timer_of_poll((int)arguments[3]);
     default:
         return (struct call_timer){0};
     }
