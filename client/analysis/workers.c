@@ -92,7 +92,7 @@ static bool is_idling(const struct tree_wait *wait)
 /* How well it is shown that a thread ended another's wait, the weakest first. */
 enum waking {
     WAKING_NONE,
-    WAKING_POLLING,  /* it kept waking until the process ended */
+    WAKING_POLLING,  /* it kept sleeping and waking, and then ended */
     WAKING_AT_EXIT,  /* it was at work until the process ended, as it may be if nobody needs it */
     WAKING_FINISHED, /* it ended, or ran out of work */
     WAKING_WOKEN,    /* it came out of a wait of its own */
