@@ -124,15 +124,18 @@ static void describe(struct buffer *text, const struct feed_item *item)
         buffer_format(text, "%d ", (int)head->id);
 }
 
+/* Events, and then samples. How they interleave depends on whether there is an index yet. */
 static void expect(struct feed *feed, const char *expected)
 {
-    struct buffer text = {0};
+    struct buffer text = {0}, samples = {0};
     struct feed_item item;
 
     while (feed_next(feed, &item, WAIT_FOREVER) == FEED_ITEM)
-        describe(&text, &item);
+        describe(item.type == FEED_SAMPLE ? &samples : &text, &item);
+    buffer_add_text(&text, text_of(buffer_string(&samples)));
     ck_assert_str_eq(buffer_string(&text), expected);
     ck_assert_double_eq(feed_progress(feed), 1);
+    buffer_free(&samples);
     buffer_free(&text);
 }
 
@@ -229,7 +232,7 @@ static struct fixture write_long_archive(void)
 
 START_TEST(a_window_is_the_same_however_it_is_reached)
 {
-    const char *const expected = "101 100@101 102 100@102 103 1001 1002:running:200 ";
+    const char *const expected = "101 102 103 1001 1002:running:200 100@101 100@102 ";
     struct feed_options options = {.metrics = {(const char *[]){COUNTER}, 1}};
     struct fixture fixture = write_long_archive();
     struct feed *feed = open_feed(&fixture, options);
