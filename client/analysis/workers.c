@@ -210,6 +210,22 @@ static bool was_needed_earlier(const struct waker *waker, int64_t waited)
            (waker->period ? waited > waker->period + waker->period / 2 : !waker->is_tied);
 }
 
+/* A thread that does I/O for others is blocked on its descriptors while it is idle. So its work
+ * before `wait` counts only from the end of its last such wait; on the tree's times. */
+static int64_t last_transfer(const struct tree *tree, const struct waker *waker,
+                             const struct tree_wait *wait)
+{
+    int64_t shift = tree_shift(tree, waker->place.span);
+    struct wait_list waits =
+        tree_waits_of(tree, place_thread(tree, &waker->place),
+                      (struct time_range){wrapping_sub(waker->start, shift), wait->range.start});
+
+    for (const struct tree_wait *own = waits.end; own != waits.first;)
+        if ((--own)->kind == WAITS_SOCKET || own->kind == WAITS_PIPE || own->kind == WAITS_INPUT)
+            return wrapping_add(min_i64(own->range.end, wait->range.start), shift);
+    return TIME_EARLIEST;
+}
+
 /* A poller learns of a thread's end only at its next turn. */
 static int64_t end_of_polled_work(struct place_finder *finder, const struct tree_wait *wait)
 {
@@ -244,6 +260,7 @@ struct awaited_work place_of_awaited(struct place_finder *finder, const struct p
         return (struct awaited_work){NOWHERE, NO_RANGE};
     if (!is_polling && !was_needed_earlier(&waker, wait->range.end - wait->range.start))
         waker.start = max_i64(waker.start, wrapping_add(wait->range.start, shift));
+    waker.start = max_i64(waker.start, last_transfer(tree, &waker, wait));
     return (struct awaited_work){waker.place, {waker.start, wrapping_add(waker.until, shift)}};
 }
 

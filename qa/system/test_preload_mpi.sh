@@ -219,8 +219,9 @@ test_the_late_ranks_are_the_causes() {
         [.[0, 3].waiting_ns >= 2e8, .[1, 2].waiting_ns >= 1e8],
         [.[1, 2] | .delaying_ns >= 3e8 and .computing_ns >= 1e8],
         map([.rank] + (.sent[] | [.to, .messages, .bytes]))]' found)" "$(<found)"
+    # The ends of each 100 ms sleep are sampled.
     assert_equal '[true,true]' "$(jq -c '[.causes | map(select(.name == "late")) | (1, 2) as $rank |
-        map(select(.rank == $rank).critical_ns) | add >= 1e8]' found)" "$(<found)"
+        map(select(.rank == $rank).critical_ns) | add >= 5e7]' found)" "$(<found)"
     pmweave report -a archive >found
     assert_contains "$(<found)" 'made others wait'
     assert_contains "$(tr -s ' ' <found)" ' 1 0 1 1'

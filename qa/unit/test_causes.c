@@ -270,6 +270,9 @@ START_TEST(a_helper_that_is_stopped_at_the_end_is_no_cause)
     ASSERT_CAUSES("2000 disk main@a;150 sleep main@a;", PROGRAM(1, 0, 0, 2150, "main", ""),
                   WAIT(10, 1, 0, 2000, "disk", ""), WAIT(11, 1, 2000, 2150, "futex", ""),
                   THREAD(12, 7, 0, 2150), THREAD_WAIT(13, 1, 7, 0, 2150, "sleep", POLLS));
+    ASSERT_CAUSES("2000 disk main@a;300 socket main@a;", PROGRAM(1, 0, 0, 2320, "main", ""),
+                  WAIT(10, 1, 0, 2000, "disk", ""), WAIT(11, 1, 2000, 2300, "futex", ""),
+                  THREAD(12, 7, 0, 2305), THREAD_WAIT(13, 1, 7, 0, 2300, "socket", ""));
     ASSERT_CAUSES("2000 sleep main@a;", PROGRAM(1, 0, 0, 2040, "main", ""),
                   WAIT(10, 1, 0, 2000, "sleep", "'expired':true"),
                   WAIT(11, 1, 2000, 2020, "futex", ""), THREAD(12, 7, 0, 2030));
