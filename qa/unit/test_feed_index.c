@@ -316,6 +316,7 @@ struct query {
     struct time_range window;
     int64_t resolution;
     bool raw, moves, has_counters;
+    bool cancels_nothing; /* the feed's first window is read to its end */
     const char *filter;
 };
 
@@ -342,6 +343,9 @@ static struct feed *open_feed(const struct world *world, const struct query *que
     struct feed *feed = feed_open(&options, &failure, &error);
     ck_assert_msg(feed, "%s", error.message);
     ck_assert_uint_eq(feed_host_count(feed), 1);
+    for (struct feed_item item;
+         query->cancels_nothing && feed_next(feed, &item, WAIT_FOREVER) == FEED_ITEM;)
+        continue;
     if (query->moves)
         feed_set_correction(feed, 0, move_clock, NULL, NULL);
     feed_read_summary(feed, query->window, query->resolution);
@@ -534,6 +538,7 @@ START_TEST(a_damaged_index_misleads_nobody_and_is_made_again)
 
     write_archive(&world, 100);
     struct digest plain = read_without_index(&world, &query);
+    query.cancels_nothing = summary.cancels_nothing = true;
     for (int round = 0; round < 8; round++) {
         unlink(path_of(&world, 0, TIME_INDEX_ENDING));
         index_beside(&world, 0);
