@@ -1,5 +1,6 @@
 #include "client/query/percentile.h"
 
+#include "client/analysis/runs.h"
 #include "metrics/util/array.h"
 
 #include <math.h>
@@ -87,32 +88,6 @@ static void remove_value(sqlite3_context *context, int count, sqlite3_value **ar
     state->keys.count--;
 }
 
-/* Quickselect. The pivots' places are scattered, so that no usual order of keys is slow. */
-static int64_t select_key(int64_t *keys, int64_t count, int64_t place)
-{
-    uint64_t scatter = 0;
-
-    for (int64_t low = 0, high = count - 1; low < high;) {
-        scatter += UINT64_C(0x9e3779b97f4a7c15);
-        int64_t pivot = keys[low + (int64_t)((scatter >> 16) % (uint64_t)(high - low + 1))];
-        int64_t up = low, down = high;
-        while (up <= down) {
-            while (keys[up] < pivot)
-                up++;
-            while (keys[down] > pivot)
-                down--;
-            if (up > down)
-                break;
-            int64_t swapped = keys[up];
-            keys[up++] = keys[down];
-            keys[down--] = swapped;
-        }
-        low = place > down ? up : low;
-        high = place < up ? down : high;
-    }
-    return keys[place];
-}
-
 static void give_value(sqlite3_context *context)
 {
     struct percentile_state *state = sqlite3_aggregate_context(context, 0);
@@ -121,7 +96,7 @@ static void give_value(sqlite3_context *context)
         return;
     uint64_t parts = (uint64_t)llround(state->percent * PARTS_OF_PERCENT) * state->keys.count;
     int64_t rank = max_i64(1, (int64_t)((parts + PARTS_OF_ALL - 1) / PARTS_OF_ALL));
-    int64_t key = select_key(state->keys.items, (int64_t)state->keys.count, rank - 1);
+    int64_t key = value_of_rank(state->keys.items, state->keys.count, (size_t)rank - 1);
     double real;
 
     memcpy(&real, &(int64_t){flip_negative(key)}, sizeof real);

@@ -3,8 +3,7 @@
 #include "client/base/pcp.h"
 #include "client/feed/counters/name_space.h"
 #include "client/feed/events/slots.h"
-
-#include <fnmatch.h>
+#include "metrics/util/glob.h"
 
 #define PROGRESS_STEP 0.005
 
@@ -53,7 +52,7 @@ static void check_metadata(struct scan *scan)
     struct error damage;
 
     if (scan->replay->member.context == PM_ERR_LOGFILE &&
-        fnmatch("*.zst", scan->archive->volumes[0].path, 0) == 0)
+        glob_match(TEXT("*.zst"), text_of(scan->archive->volumes[0].path)))
         error_set(&damage, "this release of PCP cannot read the counters of %s: run unzstd on it",
                   base);
     else if (!strchr(base, ','))
